@@ -1,0 +1,64 @@
+"""Adds a phase's adapters and TTT modules to a model, and marks what trains."""
+
+import hashlib
+
+import torch
+from torch import nn
+
+from .fast_weights import KERNEL_WIDTH
+from .lora import LoraLinear
+from .model import Model, ttt_modules
+from .requests import LoraConfig, PhaseSetup, TttConfig
+
+PROJECTION_DEVIATION = 0.02
+
+
+def generator_for(seed: int, name: str) -> torch.Generator:
+    """A tensor's starting value depends on its name, not on which other tensors are added."""
+    digest = hashlib.sha256(f"{seed}/{name}".encode()).digest()
+    return torch.Generator().manual_seed(int.from_bytes(digest[:7], "little"))
+
+
+def attach_ttt(model: Model, config: TttConfig | None, seed: int) -> None:
+    present, wanted = ttt_modules(model.ttt), ttt_modules(config)
+    width = model.network.config.hidden_size
+    for layer, name in present:
+        if (layer, name) not in wanted:
+            delattr(model.layers[layer].mlp, name)
+    for layer, name in wanted:
+        if (layer, name) in present:
+            continue
+        if name == "ttt_conv":
+            start = torch.zeros(width, 1, KERNEL_WIDTH)
+        else:
+            start = torch.randn(width, generator=generator_for(seed, f"{layer}.{name}")).diag() * PROJECTION_DEVIATION
+        model.set_ttt_module(layer, name, start)
+    model.ttt = config
+
+
+def attach_lora(model: Model, config: LoraConfig, seed: int) -> None:
+    for layer in config["layers"]:
+        for parent in (model.layers[layer].self_attn, model.layers[layer].mlp):
+            for name, child in list(parent.named_children()):
+                if name in config["modules"]:
+                    generator = generator_for(seed, f"{layer}.{name}")
+                    setattr(parent, name, LoraLinear(child, config["rank"], config["alpha"], generator))
+
+
+def attach(model: Model, setup: PhaseSetup) -> dict[str, nn.Parameter]:
+    """Returns the tensors that train, all in float32."""
+    attach_ttt(model, setup["ttt"], setup["seed"])
+    if setup["lora"]:
+        attach_lora(model, setup["lora"], setup["seed"])
+    parameters: dict[str, nn.Parameter] = dict(model.network.named_parameters())
+    named = set(parameters if setup["tensors"] == "all" else setup["tensors"])
+    if unknown := named - parameters.keys():
+        raise ValueError(f"the model has no tensor {min(unknown)}")
+    trained = {name: tensor for name, tensor in parameters.items() if name in named or ".lora_" in name}
+    model.network.requires_grad_(False)
+    for name, tensor in trained.items():
+        # From the file, since loading in bf16 has rounded the weights of a float32 checkpoint.
+        exact = model.shards.read(name) if name in model.shards.file_of else tensor.data
+        tensor.data = exact.to(tensor.device, torch.float32, copy=True)
+        tensor.requires_grad_()
+    return trained

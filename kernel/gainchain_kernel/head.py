@@ -1,0 +1,83 @@
+"""Log-probabilities and losses at target positions, a few positions' logits at a time."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from .model import Model
+from .requests import Row
+
+CPU_BLOCK, GPU_BLOCK = 128, 1024
+
+
+@dataclass(frozen=True)
+class PackTargets:
+    """The targets of a pack's rows, in the rows' order."""
+
+    wanted: Tensor
+    """Indices in the pack that have a target, each once."""
+    slots: Tensor
+    """For each target, its place in `wanted`."""
+    tokens: Tensor
+    weights: Tensor
+    counts: list[int]
+
+    @staticmethod
+    def of(rows: Sequence[Row]) -> "PackTargets":
+        positions, tokens, weights = [], [], []
+        offset = 0
+        for row in rows:
+            if given := row.get("targets"):
+                at, chosen = torch.tensor(given["positions"], dtype=torch.long), given["tokens"]
+                weight = torch.tensor(given["weights"]) if "weights" in given else torch.ones(len(at))
+            else:
+                at, chosen = torch.arange(len(row["tokens"]) - 1), row["tokens"][1:]
+                weight = torch.full((len(at),), float(row.get("nextTokenWeight", 1)))
+            positions.append(at + offset)
+            tokens.append(torch.tensor(chosen, dtype=torch.long))
+            weights.append(weight)
+            offset += len(row["tokens"])
+        wanted, slots = torch.cat(positions).unique(return_inverse=True)
+        return PackTargets(wanted, slots, torch.cat(tokens), torch.cat(weights), [len(at) for at in positions])
+
+
+def block_size(model: Model) -> int:
+    return GPU_BLOCK if model.hardware.is_gpu else CPU_BLOCK
+
+
+def picked_blocks(model: Model, hidden: Tensor, targets: PackTargets) -> Iterator[tuple[Tensor, Tensor]]:
+    """Yields indices of targets, and those targets' log-probabilities."""
+    size = block_size(model)
+    for start in range(0, len(hidden), size):
+        (members,) = torch.where((targets.slots >= start) & (targets.slots < start + size))
+        block = hidden[start : start + size]
+        yield members, model.log_probabilities(block)[targets.slots[members] - start, targets.tokens[members]]
+
+
+def target_log_probabilities(model: Model, hidden: Tensor, targets: PackTargets) -> Tensor:
+    scores = hidden.new_empty(len(targets.tokens), dtype=torch.float32)
+    for members, picked in picked_blocks(model, hidden, targets):
+        scores[members] = picked
+    return scores.cpu()
+
+
+def backward_loss(model: Model, hidden: Tensor, targets: PackTargets) -> list[float]:
+    """Adds the gradient of the weighted negative log-likelihood, and returns each row's part of it."""
+    weights = targets.weights.to(hidden.device)
+    losses = torch.empty_like(weights)
+    # Each block's logits are differentiated and freed at once; the layers get the sum in one pass.
+    cut = hidden.detach().requires_grad_()
+    for members, picked in picked_blocks(model, cut, targets):
+        terms = -weights[members] * picked
+        terms.sum().backward()
+        losses[members] = terms.detach()
+    if hidden.requires_grad and cut.grad is not None:
+        hidden.backward(cut.grad)
+    return [row.sum().item() for row in losses.cpu().double().split(targets.counts)]
+
+
+def top_log_probabilities(model: Model, hidden: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    best = [model.log_probabilities(block).topk(count) for block in hidden.split(block_size(model))]
+    return torch.cat([block.values for block in best]).cpu(), torch.cat([block.indices for block in best]).cpu()

@@ -1,0 +1,92 @@
+"""Several documents laid end to end in one pass, with no padding, and what decoding remembers of each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from .fast_weights import FastState
+
+PROMPT = -1
+
+
+@dataclass
+class Memory:
+    """One prompt's keys, values and fast weights. Its continuations are branches that share them."""
+
+    prompt_length: int
+    capacity: int
+    keys: dict[int, Tensor] = field(default_factory=dict)
+    values: dict[int, Tensor] = field(default_factory=dict)
+    fast: dict[tuple[int, int], FastState] = field(default_factory=dict)
+    """By layer and branch."""
+    owners: list[int] = field(default_factory=list)
+    """The branch of each token stored behind the prompt."""
+
+
+@dataclass
+class Span:
+    """The tokens of one document in a pass."""
+
+    runs: list[tuple[int, int]]
+    """Branch and token count, in order. A document read from its start has the one branch PROMPT."""
+    memory: Memory | None = None
+    mask: Tensor | None = None
+    """While decoding: which of the memory's tokens each new token sees."""
+
+    @property
+    def length(self) -> int:
+        return sum(count for _, count in self.runs)
+
+
+@dataclass
+class Pack:
+    tokens: Tensor
+    positions: Tensor
+    spans: list[Span]
+
+    @property
+    def lengths(self) -> list[int]:
+        return [span.length for span in self.spans]
+
+
+def pack_documents(
+    documents: Sequence[Sequence[int]], device: torch.device, memories: Sequence[Memory] | None = None
+) -> Pack:
+    return Pack(
+        torch.cat([torch.tensor(tokens, dtype=torch.long) for tokens in documents]).to(device),
+        torch.cat([torch.arange(len(tokens)) for tokens in documents]).to(device),
+        [Span([(PROMPT, len(tokens))], memories[i] if memories else None) for i, tokens in enumerate(documents)],
+    )
+
+
+def pack_branches(steps: Sequence[tuple[Memory, dict[int, list[int]]]], device: torch.device) -> Pack:
+    """Extends branches of each memory by the given tokens."""
+    tokens: list[int] = []
+    positions: list[int] = []
+    spans = []
+    for memory, branches in steps:
+        stored = len(memory.owners)
+        for branch, new in branches.items():
+            start = memory.prompt_length + memory.owners.count(branch)
+            tokens += new
+            positions += range(start, start + len(new))
+            memory.owners += [branch] * len(new)
+        owners = torch.tensor(memory.owners)
+        own_past = (owners[stored:, None] == owners).tril(stored)
+        mask = torch.nn.functional.pad(own_past, (memory.prompt_length, 0), value=True)
+        spans.append(Span([(branch, len(new)) for branch, new in branches.items()], memory, mask.to(device)))
+    return Pack(torch.tensor(tokens, device=device), torch.tensor(positions, device=device), spans)
+
+
+def micro_batches(lengths: Sequence[int], budget: int) -> list[range]:
+    """Consecutive rows of at most `budget` tokens together. A longer row goes alone."""
+    batches = []
+    start = total = 0
+    for index, length in enumerate(lengths):
+        if index > start and total + length > budget:
+            batches.append(range(start, index))
+            start, total = index, 0
+        total += length
+    return [*batches, range(start, len(lengths))] if lengths else []

@@ -1,0 +1,56 @@
+"""The shapes of what the controller sends. src/engines/contract.ts documents them."""
+
+from collections.abc import Callable, Sequence
+from typing import Literal, TypedDict
+
+Progress = Callable[[float], None]
+
+
+class TttConfig(TypedDict):
+    layers: list[int]
+    chunk: int
+    rate: float
+    projection: bool
+    target: Literal["hidden_states", "input_embed"]
+    updateCap: float | None
+
+
+class LoraConfig(TypedDict):
+    rank: int
+    alpha: float
+    layers: list[int]
+    modules: list[str]
+
+
+class PhaseSetup(TypedDict):
+    seed: int
+    lora: LoraConfig | None
+    ttt: TttConfig | None
+    tensors: list[str] | Literal["all"]
+
+
+class Targets(TypedDict):
+    positions: Sequence[int]
+    tokens: Sequence[int]
+    weights: Sequence[float]
+
+
+class Row(TypedDict, total=False):
+    tokens: Sequence[int]
+    targets: Targets
+    nextTokenWeight: float
+    positions: Sequence[int]
+
+
+class Prompt(TypedDict):
+    tokens: Sequence[int]
+    seed: int
+
+
+class Decoding(TypedDict):
+    samples: int
+    maxNewTokens: int
+    temperature: float
+    topP: float
+    stopTokens: list[int]
+    given: list[list[int]]

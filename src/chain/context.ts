@@ -1,0 +1,34 @@
+import type { TttConfig } from "../engines/contract.js";
+import type { Step } from "../methods/train.js";
+import type { Plan } from "../recipe/plan.js";
+import type { Recipe } from "../recipe/schema.js";
+import type { PhaseGain } from "../report/gain.js";
+import type { RunFolder } from "../store/run-folder.js";
+import type { Job } from "../support/job.js";
+import type { Session } from "./session.js";
+
+export type ChainEvent =
+  /** From here on, `resume` on this folder continues this plan. */
+  | { type: "plan"; folder: string; plan: Plan }
+  /** `phase` ends in " (reset)" for a phase's reset control. */
+  | ({ type: "step"; phase: string; steps: number } & Step)
+  | { type: "phase"; gain: PhaseGain };
+
+/** A model's weights, wherever they are. */
+export interface Checkpoint {
+  /** Names it in messages. */
+  label: string;
+  digest: string;
+  ttt: TttConfig | null;
+  /** Finds or downloads its folder. Null once pruned. */
+  locate: (() => Promise<string>) | null;
+}
+
+/** What every part of a running chain works with. */
+export interface Context {
+  folder: RunFolder;
+  recipe: Recipe;
+  plan: Plan;
+  session: Session;
+  job: Job<ChainEvent>;
+}

@@ -1,0 +1,85 @@
+// Takes a plan from wherever its folder stands to the end. Every part first looks for its own result.
+import { folderOf } from "../hub/models.js";
+import { type PlannedModel, type PlannedPhase, type Training, trainingsOf } from "../recipe/plan.js";
+import type { Gain } from "../report/gain.js";
+import { withdrawResults, writeReport } from "../report/write.js";
+import { finishedRecord } from "../store/records.js";
+import { remove } from "../support/durable.js";
+import { GainchainError } from "../support/errors.js";
+import { findDamage } from "../support/hash.js";
+import { type Job, throwIfStopped } from "../support/job.js";
+import type { Checkpoint, Context } from "./context.js";
+import { checkDisk, prune } from "./disk.js";
+import { measureLossByPosition, predict, readTruths, writePredictions } from "./evaluate-phase.js";
+import { type Assignment, checkpointOf, trainPhase } from "./train-phase.js";
+
+function outside(model: PlannedModel, label: string, job: Job): Checkpoint {
+  let folder: Promise<string> | undefined;
+  return { label, digest: model.digest, ttt: model.ttt, locate: () => (folder ??= folderOf(model, job, true)) };
+}
+
+async function ensureTrained(
+  phase: PlannedPhase,
+  assignment: Assignment,
+  context: Context,
+): Promise<Assignment["parent"]> {
+  const { label, training, folder, parent } = assignment;
+  let damage: string | undefined;
+  const record = await finishedRecord(folder, training, () => {
+    damage = `${folder.record} is damaged`;
+  });
+  if (record && !record.pruned) damage = await findDamage(folder.root, record.sha256, context.job);
+  if (record && !damage) {
+    // A crash may have come between finishing and tidying up.
+    for (const left of [folder.states, ...(record.pruned ? [folder.model] : [])]) await remove(left);
+    return checkpointOf(assignment, record);
+  }
+  if (!parent.locate) {
+    throw new GainchainError(
+      `${damage ?? `${label} is still to be trained`}, but the checkpoint it starts from, that of ${parent.label}, ` +
+        "was pruned (checkpoints.keep). Restore it from a backup, or run the chain again in a new folder.",
+    );
+  }
+  if (damage) context.job.emit({ type: "warning", message: `${damage}. Rebuilding the checkpoint of ${label}.` });
+  if (damage) await withdrawResults(context.folder, [phase.name]);
+  const trained = await context.session.supervise(`training ${label}`, () => trainPhase(assignment, context));
+  return checkpointOf(assignment, trained);
+}
+
+export async function execute(context: Context): Promise<Gain> {
+  const { folder, plan, recipe, job } = context;
+  await checkDisk(context);
+  const base = outside(plan.model, "the base model", job);
+  const truths = await readTruths(context);
+  const stateless = await predict("stateless", outside(plan.baseline, "the stateless model", job), truths, context);
+  let parent: Assignment["parent"] = base;
+  let gain: Gain | undefined;
+
+  for (const [position, phase] of plan.phases.entries()) {
+    throwIfStopped(job);
+    const assign = (training: Training, reset: boolean): Assignment => ({
+      label: reset ? `${phase.name} (reset)` : phase.name,
+      training,
+      folder: folder.training(phase.name, reset),
+      parent: reset ? base : parent,
+    });
+    const state: Checkpoint =
+      phase.method === "external"
+        ? outside(phase.checkpoint, phase.name, job)
+        : await ensureTrained(phase, assign(phase.training, false), context);
+    const arms = [await predict("stateful", state, truths, context), stateless];
+    if (state.ttt && recipe.evaluate.fastWeights) arms.push(await predict("fast-weights-off", state, truths, context));
+    await measureLossByPosition(phase, state, context);
+    if (phase.method !== "external" && phase.reset) {
+      const own = trainingsOf(phase).find(({ reset }) => reset);
+      const alone = own ? await ensureTrained(phase, assign(own.training, true), context) : state;
+      arms.push(await predict("reset", alone, truths, context));
+    }
+    await writePredictions(phase, arms.flat(), context);
+    await prune(position + 1, context);
+    gain = await writeReport(folder, plan);
+    for (const own of gain.phases.filter(({ name }) => name === phase.name)) job.emit({ type: "phase", gain: own });
+    parent = state;
+  }
+  return gain ?? writeReport(folder, plan);
+}

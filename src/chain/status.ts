@@ -1,0 +1,86 @@
+import { existsSync } from "node:fs";
+import { readFile } from "node:fs/promises";
+import type { Step } from "../methods/train.js";
+import type { PlannedPhase } from "../recipe/plan.js";
+import { finishedRecord, requireRunRecord } from "../store/records.js";
+import { RunFolder } from "../store/run-folder.js";
+import { ifMissing } from "../support/errors.js";
+import type { ProgressEvent } from "../support/job.js";
+import { sum } from "../support/lists.js";
+import { isLocked } from "../support/lock.js";
+import { readActivity } from "./activity.js";
+
+export interface PhaseStatus {
+  name: string;
+  method: PlannedPhase["method"];
+  state: "waiting" | "training" | "converting" | "evaluating" | "done";
+  step: number;
+  steps: number;
+  loss: number | null;
+  /** Of its training, at its own speed so far or that of earlier phases of its method. Null if there is neither. */
+  secondsLeft: number | null;
+  pruned: boolean;
+}
+
+export interface Status {
+  name: string;
+  state: "running" | "stopped" | "failed" | "done";
+  /** While it runs: who holds it, and the task in hand. */
+  process: { host: string; pid: number } | null;
+  progress: ProgressEvent | null;
+  failure: string | null;
+  /** Empty until the data is prepared. */
+  phases: PhaseStatus[];
+}
+
+async function readSteps(path: string): Promise<Step[]> {
+  const lines = (await readFile(path, "utf8").catch(ifMissing))?.split("\n") ?? [];
+  // The last line is empty, or still being written.
+  return lines.slice(0, -1).map((line) => JSON.parse(line));
+}
+
+/** Where a run stands. Changes nothing, and works while it runs. */
+export async function status(path: string): Promise<Status> {
+  const folder = new RunFolder(path);
+  const { recipe, plan } = await requireRunRecord(folder);
+  const secondsPerToken = new Map<string, number>();
+  const phases: PhaseStatus[] = [];
+  for (const phase of plan?.phases ?? []) {
+    const { name, method } = phase;
+    const evaluated = existsSync(folder.predictions(name));
+    if (phase.method === "external") {
+      const state = evaluated ? "done" : "evaluating";
+      phases.push({ name, method, state, step: 0, steps: 0, loss: null, secondsLeft: 0, pruned: false });
+      continue;
+    }
+    const record = await finishedRecord(folder.training(name), phase.training);
+    const taken = await readSteps(folder.training(name).steps);
+    const { steps } = phase.training.identity.schedule;
+    const step = record ? steps : Math.min(steps, taken.length);
+    if (taken.length > 0) {
+      secondsPerToken.set(method, sum(taken.map(({ seconds }) => seconds)) / sum(taken.map(({ tokens }) => tokens)));
+    }
+    const speed = secondsPerToken.get(method);
+    const begun = step === steps ? "converting" : existsSync(folder.training(name).steps) ? "training" : "waiting";
+    phases.push({
+      name,
+      method,
+      state: record ? (evaluated ? "done" : "evaluating") : begun,
+      step,
+      steps,
+      loss: taken.at(-1)?.loss ?? null,
+      secondsLeft: step === steps ? 0 : speed ? speed * phase.training.tokens * (1 - step / steps) : null,
+      pruned: record?.pruned ?? false,
+    });
+  }
+  const [running, activity] = [await isLocked(folder.lock), await readActivity(folder)];
+  const done = plan !== null && phases.every(({ state }) => state === "done") && existsSync(folder.gain.json);
+  return {
+    name: recipe.name,
+    state: running ? "running" : activity?.failure ? "failed" : done ? "done" : "stopped",
+    process: running && activity ? { host: activity.host, pid: activity.pid } : null,
+    progress: (running && activity?.progress) || null,
+    failure: activity?.failure ?? null,
+    phases,
+  };
+}

@@ -1,0 +1,57 @@
+// Progress and warnings, on standard error.
+import type { ChainEvent } from "../chain/context.js";
+import type { JobEvent, ProgressEvent } from "../support/job.js";
+import { bytes, count, duration } from "../support/words.js";
+
+const REDRAW_MS = 100;
+const PLAIN_LINE_MS = 15_000;
+const CLEAR_LINE = "\r\x1b[2K";
+
+export function progressLine({ task, unit, done, total, perSecond, secondsLeft, detail }: ProgressEvent): string {
+  const amount = (value: number): string => (unit === "bytes" ? bytes(value) : `${count(value)} ${unit}`);
+  const parts = [
+    total ? `${Math.min(100, Math.floor((100 * done) / total))}% of ${amount(total)}` : amount(done),
+    detail,
+    perSecond !== null && `${amount(perSecond)}/s`,
+    secondsLeft && `${duration(secondsLeft)} left`,
+  ];
+  return `${task}: ${parts.filter(Boolean).join(", ")}`;
+}
+
+/** On a terminal, one line that is redrawn. Elsewhere, a plain line now and then. */
+export class Display {
+  private current?: { event: ProgressEvent; startedAt: number; shownAt: number; shown: boolean } | undefined;
+
+  constructor(private readonly stream: NodeJS.WriteStream = process.stderr) {}
+
+  show(event: JobEvent | ChainEvent): void {
+    if (event.type === "progress") this.progress(event);
+    else if (event.type === "info") this.line(event.message);
+    else if (event.type === "warning") this.line(`warning: ${event.message}`);
+  }
+
+  line(text: string): void {
+    this.finish();
+    this.stream.write(`${text}\n`);
+  }
+
+  private progress(event: ProgressEvent): void {
+    const now = Date.now();
+    if (this.current?.event.task !== event.task) this.finish();
+    this.current = { startedAt: now, shownAt: now, ...this.current, event, shown: false };
+    if (now - this.current.shownAt < (this.stream.isTTY ? REDRAW_MS : PLAIN_LINE_MS)) return;
+    const text = progressLine(event);
+    this.stream.write(this.stream.isTTY ? CLEAR_LINE + text.slice(0, (this.stream.columns || 80) - 1) : `${text}\n`);
+    Object.assign(this.current, { shownAt: now, shown: !this.stream.isTTY });
+  }
+
+  /** Leaves the last state of the task in hand as a line of its own, unless it was a moment's reading or writing. */
+  finish(): void {
+    if (!this.current) return;
+    const { event, startedAt, shown } = this.current;
+    this.current = undefined;
+    if (this.stream.isTTY) this.stream.write(CLEAR_LINE);
+    if (!shown && (event.unit === "tokens" || Date.now() - startedAt > 1000))
+      this.stream.write(`${progressLine(event)}\n`);
+  }
+}

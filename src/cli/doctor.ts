@@ -1,0 +1,34 @@
+import type { Command } from "commander";
+import { type Diagnosis, doctor } from "../chain/doctor.js";
+import { bytes, table } from "../support/words.js";
+import { jsonOption } from "./options.js";
+import type { Shell } from "./shell.js";
+
+function diagnosisText({ versions, python, engine, hub, problems }: Diagnosis): string {
+  const origin = python.managed ? "managed by gainchain" : "from GAINCHAIN_PYTHON";
+  const rows = [
+    ...Object.entries({ ...versions, ...engine?.versions }),
+    ["interpreter", `${python.path} (${python.installed ? origin : 'to be set up by "run" or "prepare --fetch"'})`],
+    ...(engine
+      ? [
+          ["GPUs", engine.gpus.map((gpu) => `${gpu.name}, ${bytes(gpu.bytes)}`).join("; ") || "none"],
+          ["a run uses", `${engine.device} in ${engine.precision}, ${engine.threads} threads`],
+        ]
+      : []),
+    ["Hub cache", `${hub.cache}${hub.offline ? " (HF_HUB_OFFLINE is set)" : ""}`],
+  ];
+  return `${table(rows)}\n\n${problems.map((problem) => `problem: ${problem}`).join("\n") || "No problems found."}`;
+}
+
+export function addDoctor(program: Command, shell: Shell): void {
+  program
+    .command("doctor")
+    .description("show the Python, torch and GPUs that a run would use, and what is wrong")
+    .addOption(jsonOption())
+    .action(async ({ json }: { json?: boolean }) => {
+      const diagnosis = await shell.follow(doctor({ signal: shell.signal }));
+      if (json) shell.printJson(diagnosis);
+      else shell.print(diagnosisText(diagnosis));
+      shell.exitCode = diagnosis.problems.length > 0 ? 1 : 0;
+    });
+}

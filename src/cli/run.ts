@@ -1,0 +1,48 @@
+import { type Command, Option } from "commander";
+import { evaluate, type RunEvents, type RunOptions, resume, run } from "../chain/run.js";
+import { gainTable } from "../report/table.js";
+import { setOption } from "./options.js";
+import { nearPath, type Shell } from "./shell.js";
+
+const replaceOption = (): Option => new Option("--replace", "let a changed recipe replace finished phases");
+
+export function addRunCommands(program: Command, shell: Shell): void {
+  const { signal } = shell;
+  async function finish(events: RunEvents): Promise<void> {
+    const { folder, gain } = await shell.follow(events);
+    shell.print(
+      `${gainTable(gain)}\n\nIn ${nearPath(folder)}: gain.svg, gain.csv, gain.json, and each phase's predictions.`,
+    );
+  }
+
+  program
+    .command("run")
+    .description("prepare, train, evaluate and report; run again, it resumes")
+    .argument("<recipe>")
+    .option("--out <dir>", "the run folder (default: checkpoints/<name>)")
+    .addOption(setOption())
+    .addOption(replaceOption())
+    .action((recipe: string, options: RunOptions) => finish(run(recipe, { ...options, signal })));
+
+  program
+    .command("resume")
+    .description("continue a run from its folder")
+    .argument("<dir>")
+    .addOption(setOption())
+    .addOption(replaceOption())
+    .action((folder: string, options: RunOptions) => finish(resume(folder, { ...options, signal })));
+
+  program
+    .command("evaluate")
+    .description("the gain of checkpoints trained elsewhere")
+    .argument("<checkpoint...>", "folders or Hub ids")
+    .requiredOption("--recipe <file>", "gives the stateless model, the held-out rows and the prompt")
+    .option("--periods <list>", "the last period each was trained on (default: the recipe's phases)", (list) =>
+      list.split(","),
+    )
+    .option("--out <dir>", "where the results go (default: checkpoints/<name>-evaluate)")
+    .addOption(setOption())
+    .action((checkpoints: string[], options: RunOptions & { recipe: string; periods?: string[] }) =>
+      finish(evaluate(checkpoints, options.recipe, { ...options, signal })),
+    );
+}

@@ -1,0 +1,49 @@
+import { type Command, Option } from "commander";
+import { type EngineSettings, engineSettings } from "../engines/settings.js";
+import { type Scores, score } from "../evaluate/score-text.js";
+import { mean, range } from "../support/lists.js";
+import { readText } from "../support/text-files.js";
+import { count, table } from "../support/words.js";
+import { jsonOption } from "./options.js";
+import type { Shell } from "./shell.js";
+
+const MOST_ROWS = 16;
+
+function scoresText({ tokens, logprobs }: Scores): string {
+  // A power of two, as chunks usually are.
+  const width = 2 ** Math.max(3, Math.ceil(Math.log2(logprobs.length / MOST_ROWS)));
+  const rows = range(Math.ceil(logprobs.length / width)).map((index) => {
+    const stretch = logprobs.slice(index * width, (index + 1) * width);
+    return [`${count(index * width)}-${count(index * width + stretch.length - 1)}`, (-mean(stretch)).toFixed(4)];
+  });
+  const loss = -mean(logprobs);
+  const overall = `${count(tokens.length)} tokens, mean loss ${loss.toFixed(4)}, perplexity ${Math.exp(loss).toFixed(2)}`;
+  return `${table([["positions", "loss"], ...rows])}\n\n${overall}`;
+}
+
+interface Flags {
+  text: string;
+  fastWeights: "on" | "off";
+  engine: EngineSettings["kind"];
+  json?: boolean;
+}
+
+export function addScore(program: Command, shell: Shell): void {
+  program
+    .command("score")
+    .description("a checkpoint's loss along a document")
+    .argument("<checkpoint>", "a folder or Hub id")
+    .requiredOption("--text <file>", "the document")
+    .addOption(new Option("--fast-weights <state>", "whether TTT layers update").choices(["on", "off"]).default("on"))
+    .addOption(
+      new Option("--engine <kind>", "what computes")
+        .choices(engineSettings.shape.kind.unwrap().options)
+        .default("torch"),
+    )
+    .addOption(jsonOption())
+    .action(async (checkpoint: string, flags: Flags) => {
+      const options = { fastWeights: flags.fastWeights === "on", engine: { kind: flags.engine }, signal: shell.signal };
+      const scores = await shell.follow(score(checkpoint, await readText(flags.text), options));
+      shell.print(flags.json ? JSON.stringify(scores) : scoresText(scores));
+    });
+}

@@ -1,0 +1,52 @@
+// What every command has to work with.
+import { relative } from "node:path";
+import type { ChainEvent } from "../chain/context.js";
+import { jsonText } from "../support/durable.js";
+import { type Events, resultOf } from "../support/job.js";
+import { Display } from "./display.js";
+
+export function nearPath(path: string): string {
+  const near = relative(".", path) || ".";
+  return near.startsWith("..") ? path : near.replace(/^-/, "./-");
+}
+
+function quoted(word: string): string {
+  return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+}
+
+export class Shell {
+  readonly display = new Display();
+  /** The run's folder, once it holds the plan. Until then, only the same command again continues the work. */
+  runFolder?: string;
+  exitCode = 0;
+
+  constructor(
+    private readonly args: string[],
+    readonly signal: AbortSignal,
+  ) {}
+
+  get resumeCommand(): string {
+    return ["gainchain", ...(this.runFolder ? ["resume", this.runFolder] : this.args)].map(quoted).join(" ");
+  }
+
+  /** Shows a job's events, and returns its result. */
+  async follow<Result>(events: Events<Result, ChainEvent>): Promise<Result> {
+    const shell = this;
+    async function* shown(): Events<Result> {
+      for await (const event of events) {
+        if (event.type === "plan") shell.runFolder = event.folder;
+        if (event.type === "done") yield event;
+        else shell.display.show(event);
+      }
+    }
+    return resultOf(shown()).finally(() => this.display.finish());
+  }
+
+  print(text: string): void {
+    process.stdout.write(`${text}\n`);
+  }
+
+  printJson(value: unknown): void {
+    process.stdout.write(jsonText(value));
+  }
+}

@@ -1,0 +1,99 @@
+// The files of a Hugging Face checkpoint, whichever engine wrote its weights.
+import { constants, existsSync } from "node:fs";
+import { chmod, copyFile, link, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { z } from "zod";
+import { jsonText } from "../support/durable.js";
+import { InputError } from "../support/errors.js";
+import { unique } from "../support/lists.js";
+import { readJson } from "../support/text-files.js";
+import type { ExportRequest, LoraConfig, PhaseSetup } from "./contract.js";
+import { childConfig } from "./model-config.js";
+
+export const SINGLE_WEIGHTS_FILE = "model.safetensors";
+export const WEIGHTS_INDEX_FILE = "model.safetensors.index.json";
+export const ADAPTER_WEIGHTS_FILE = "adapter_model.safetensors";
+
+/** Handed on byte for byte. */
+export const COMPANION_FILES = [
+  "generation_config.json",
+  "tokenizer.json",
+  "tokenizer_config.json",
+  "special_tokens_map.json",
+  "added_tokens.json",
+  "chat_template.jinja",
+  "vocab.json",
+  "merges.txt",
+  "tokenizer.model",
+];
+
+// Shard names become paths that we write to, so none may leave the folder.
+const weightsIndex = z.object({ weight_map: z.record(z.string(), z.string().regex(/^[^/\\]+\.safetensors$/)) });
+
+export async function shardsInIndex(folder: string): Promise<string[]> {
+  const path = join(folder, WEIGHTS_INDEX_FILE);
+  const { data } = weightsIndex.safeParse(await readJson(path));
+  if (!data) throw new InputError(`${path} must map each tensor to a .safetensors file in the same folder.`);
+  return unique(Object.values(data.weight_map)).sort();
+}
+
+/** Every file that makes up the checkpoint in `folder`. Throws if one that is needed is absent. */
+export async function checkpointFiles(folder: string): Promise<string[]> {
+  const has = (file: string): boolean => existsSync(join(folder, file));
+  if (!has("config.json")) throw new InputError(`${folder} has no config.json, so it isn't a Hugging Face checkpoint.`);
+  if (!has(SINGLE_WEIGHTS_FILE) && !has(WEIGHTS_INDEX_FILE)) {
+    throw new InputError(
+      `${folder} has no ${SINGLE_WEIGHTS_FILE}. Only safetensors weights are loaded, since other formats can run code.`,
+    );
+  }
+  const weights = has(SINGLE_WEIGHTS_FILE)
+    ? [SINGLE_WEIGHTS_FILE]
+    : [WEIGHTS_INDEX_FILE, ...(await shardsInIndex(folder))];
+  const absent = weights.find((file) => !has(file));
+  if (absent) throw new InputError(`${join(folder, absent)} is missing, though ${WEIGHTS_INDEX_FILE} lists it.`);
+  return ["config.json", ...COMPANION_FILES.filter(has), ...weights];
+}
+
+async function copy(from: string, to: string): Promise<void> {
+  await copyFile(from, to, constants.COPYFILE_FICLONE);
+  // A read-only parent's mode is copied too.
+  await chmod(to, 0o644);
+}
+
+function peftConfig(lora: LoraConfig, base: string): object {
+  return {
+    peft_type: "LORA",
+    task_type: "CAUSAL_LM",
+    base_model_name_or_path: base,
+    r: lora.rank,
+    lora_alpha: lora.alpha,
+    lora_dropout: 0,
+    bias: "none",
+    target_modules: lora.modules,
+    layers_to_transform: lora.layers,
+    inference_mode: true,
+  };
+}
+
+/** Adds to freshly written weights all else that makes them a checkpoint. */
+export async function completeCheckpoint(
+  parent: string,
+  setup: PhaseSetup,
+  request: ExportRequest,
+  unchangedShards: string[],
+): Promise<void> {
+  for (const shard of unchangedShards) {
+    const [from, to] = [join(parent, shard), join(request.folder, shard)];
+    // Some file systems have no hard links.
+    await (request.link ? link(from, to).catch(() => copy(from, to)) : copy(from, to));
+  }
+  for (const file of COMPANION_FILES.filter((name) => existsSync(join(parent, name)))) {
+    await copy(join(parent, file), join(request.folder, file));
+  }
+  const config = (await readJson(join(parent, "config.json"))) as Record<string, unknown>;
+  await writeFile(join(request.folder, "config.json"), jsonText(childConfig(config, setup.ttt, request.dtype)));
+  if (request.adapter && setup.lora) {
+    const { folder, base } = request.adapter;
+    await writeFile(join(folder, "adapter_config.json"), jsonText(peftConfig(setup.lora, base)));
+  }
+}

@@ -1,0 +1,148 @@
+// What the controller may ask of an engine. Engines own tensors and nothing else.
+import { GainchainError } from "../support/errors.js";
+
+export type Dtype = "float32" | "bfloat16" | "float16";
+
+/** The `ttt_*` keys of a checkpoint's config. */
+export interface TttConfig {
+  layers: number[];
+  chunk: number;
+  rate: number;
+  projection: boolean;
+  target: "hidden_states" | "input_embed";
+  updateCap: number | null;
+}
+
+export interface LoraConfig {
+  rank: number;
+  alpha: number;
+  layers: number[];
+  modules: string[];
+}
+
+export interface PhaseSetup {
+  seed: number;
+  lora: LoraConfig | null;
+  /** All the TTT layers that the model has from now on. Those it lacks start at K = 0; those not listed are removed. */
+  ttt: TttConfig | null;
+  /** The tensors that train, besides the adapters. */
+  tensors: string[] | "all";
+}
+
+/** Target i asks for `tokens[i]` after the row's tokens up to and including `positions[i]`. */
+export interface Targets {
+  positions: Int32Array;
+  tokens: Int32Array;
+}
+
+export type TrainingRow =
+  | { tokens: Int32Array; targets: Targets & { weights: Float32Array } }
+  | { tokens: Int32Array; nextTokenWeight: number };
+
+/** Without `targets`, every next token is one. */
+export interface ScoredRow {
+  tokens: Int32Array;
+  targets?: Targets;
+}
+
+export interface OptimSettings {
+  /** The TTT modules take `ttt` where it is given. */
+  rates: { default: number; ttt?: number };
+  /** Applies to matrices, not to norms or biases. */
+  weightDecay: number;
+  clip: number | null;
+}
+
+export interface Decoding {
+  samples: number;
+  maxNewTokens: number;
+  /** Zero is greedy. */
+  temperature: number;
+  topP: number;
+  stopTokens: number[];
+  /** Continuations to score after every prompt. */
+  given: number[][];
+}
+
+export interface Sampled {
+  /** Each includes its stop token, if it reached one. */
+  samples: number[][];
+  /** The log-probability of each given continuation. */
+  given: Float64Array;
+}
+
+export interface CallOptions {
+  /** Ends the call with a StoppedError. */
+  signal?: AbortSignal;
+  /** Gets the number of the call's tokens done so far. */
+  onProgress?: (tokens: number) => void;
+}
+
+/** Both are on unless set to false. */
+export interface Switches {
+  fastWeights?: boolean;
+  adapters?: boolean;
+}
+
+export interface ExportRequest {
+  /** An empty folder for the checkpoint. */
+  folder: string;
+  dtype: Dtype;
+  /** An empty folder for the adapter in PEFT's format, and the name of the model it applies to. */
+  adapter?: { folder: string; base: string };
+  /** Whether unchanged shards may be hard links to the parent's. */
+  link: boolean;
+}
+
+export interface EngineInfo {
+  device: string;
+  precision: string;
+  threads: number;
+  gpus: { name: string; bytes: number }[];
+  versions: Record<string, string>;
+}
+
+export interface Engine {
+  readonly info: EngineInfo;
+  /** Opens a Hugging Face checkpoint, with its TTT layers if its config has them. Stopping it closes the engine. */
+  load(folder: string, options?: CallOptions): Promise<void>;
+  /** Attaches what this phase trains, and a fresh optimiser. Once per `load`. */
+  beginPhase(setup: PhaseSetup): Promise<{ trainedValues: number }>;
+  /** Adds the gradient of −Σ weight · log p(token), and returns each row's part of that sum. */
+  forwardBackward(rows: TrainingRow[], options?: CallOptions): Promise<Float64Array>;
+  discardGradients(): Promise<void>;
+  /** Clips, applies AdamW and returns the norm before clipping. Applies nothing if that isn't finite. */
+  optimStep(settings: OptimSettings): Promise<number>;
+  /** Each target's log-probability. */
+  score(rows: ScoredRow[], options?: CallOptions & Switches): Promise<Float32Array[]>;
+  /** The `count` likeliest next tokens at each position, position by position. */
+  scoreTop(
+    rows: { tokens: Int32Array; positions: Int32Array }[],
+    count: number,
+    options?: CallOptions & Switches,
+  ): Promise<{ tokens: Int32Array; logprobs: Float32Array }[]>;
+  /** Reads each prompt once, however many samples and given continuations there are. */
+  sample(
+    prompts: { tokens: Int32Array; seed: number }[],
+    decoding: Decoding,
+    options?: CallOptions & Switches,
+  ): Promise<Sampled[]>;
+  /** After an OutOfMemoryError: trades speed for memory and says how, or returns null if it can't. */
+  reduceMemory(): Promise<string | null>;
+  /** One safetensors file with `value/`, `exp_avg/`, `exp_avg_sq/` and `step/` before each trained tensor's name. */
+  saveState(file: string): Promise<void>;
+  loadState(file: string): Promise<void>;
+  /** `updateKept` is the share of the change in the weights that survived rounding. Stopping it closes the engine. */
+  exportCheckpoint(request: ExportRequest, options?: CallOptions): Promise<{ updateKept: number | null }>;
+  close(): Promise<void>;
+}
+
+/** The engine died or stopped answering. A new one may succeed. */
+export class EngineCrashError extends GainchainError {
+  override name = "EngineCrashError";
+}
+
+/** The engine lives on, but holds part of the failed call's gradient. */
+export class OutOfMemoryError extends GainchainError {
+  override name = "OutOfMemoryError";
+}

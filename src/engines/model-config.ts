@@ -1,0 +1,134 @@
+// What the controller needs to know of a checkpoint, from its config.json alone.
+import { join } from "node:path";
+import { z } from "zod";
+import { InputError } from "../support/errors.js";
+import { readJson } from "../support/text-files.js";
+import { shown } from "../support/words.js";
+import type { Dtype, TttConfig } from "./contract.js";
+
+const ARCHITECTURES = ["qwen3", "qwen2", "llama"];
+
+export interface ModelConfig {
+  type: string;
+  dtype: Dtype;
+  layers: number;
+  hidden: number;
+  intermediate: number;
+  /** Widths of the query projection, and of the key and the value projection. */
+  queryWidth: number;
+  keyWidth: number;
+  vocabulary: number;
+  tied: boolean;
+  context: number;
+  ttt: TttConfig | null;
+}
+
+export class UnsupportedModelError extends InputError {
+  constructor(
+    source: string,
+    readonly type: string,
+  ) {
+    super(`${source} is a ${shown(type)} model. Use one of type ${ARCHITECTURES.join(", ")}, which have a gated MLP.`);
+  }
+}
+
+const size = z.int().positive();
+const dtype = z.enum(["float32", "bfloat16", "float16"]).nullish();
+const ropeScaling = z.object({ factor: z.number().nullish(), original_max_position_embeddings: size.nullish() });
+
+const shapeKeys = z.object({
+  num_hidden_layers: size,
+  hidden_size: size,
+  intermediate_size: size,
+  num_attention_heads: size,
+  num_key_value_heads: size.nullish(),
+  head_dim: size.nullish(),
+  vocab_size: size,
+  max_position_embeddings: size,
+  tie_word_embeddings: z.boolean().default(false),
+  dtype,
+  torch_dtype: dtype,
+  rope_scaling: ropeScaling.nullish(),
+  rope_parameters: ropeScaling.nullish(),
+  use_sliding_window: z.literal(false, { error: "sliding-window attention isn't supported" }).nullish(),
+  quantization_config: z.null({ error: "quantised models aren't supported" }).optional(),
+});
+
+const tttKeys = z.object({
+  ttt_layers: z.array(z.int().min(0)),
+  ttt_chunk: size,
+  ttt_lr: z.number(),
+  ttt_proj: z.boolean(),
+  ttt_target: z.enum(["hidden_states", "input_embed"]),
+  ttt_update_cap: z.number().positive().nullish(),
+});
+
+function parse<Output>(schema: z.ZodType<Output>, config: unknown, source: string): Output {
+  const { data, error } = schema.safeParse(config);
+  if (!error) return data;
+  const faults = error.issues.map((issue) => `${issue.path.join(".")}: ${issue.message}`);
+  throw new InputError(`The config.json of ${source} can't be used. ${faults.join("; ")}.`);
+}
+
+function readTtt(config: unknown, layers: number, source: string): TttConfig | null {
+  const keys = parse(tttKeys, config, source);
+  const absent = keys.ttt_layers.find((layer) => layer >= layers);
+  if (absent !== undefined) {
+    throw new InputError(
+      `ttt_layers in the config.json of ${source} has ${absent}, but its layers are 0 to ${layers - 1}. Remove it.`,
+    );
+  }
+  if (keys.ttt_layers.length === 0) return null;
+  return {
+    layers: keys.ttt_layers.toSorted((a, b) => a - b),
+    chunk: keys.ttt_chunk,
+    rate: keys.ttt_lr,
+    projection: keys.ttt_proj,
+    target: keys.ttt_target,
+    updateCap: keys.ttt_update_cap ?? null,
+  };
+}
+
+/** `source` is the model's name in messages. */
+export async function readModelConfig(folder: string, source = folder): Promise<ModelConfig> {
+  const config = await readJson(join(folder, "config.json"));
+  const kind = parse(z.object({ model_type: z.string(), ttt_mode: z.boolean().nullish() }), config, source);
+  if (!ARCHITECTURES.includes(kind.model_type)) throw new UnsupportedModelError(source, kind.model_type);
+  const keys = parse(shapeKeys, config, source);
+  const headWidth = keys.head_dim ?? keys.hidden_size / keys.num_attention_heads;
+  const scaling = keys.rope_parameters ?? keys.rope_scaling;
+  return {
+    type: kind.model_type,
+    dtype: keys.dtype ?? keys.torch_dtype ?? "float32",
+    layers: keys.num_hidden_layers,
+    hidden: keys.hidden_size,
+    intermediate: keys.intermediate_size,
+    queryWidth: headWidth * keys.num_attention_heads,
+    keyWidth: headWidth * (keys.num_key_value_heads ?? keys.num_attention_heads),
+    vocabulary: keys.vocab_size,
+    tied: keys.tie_word_embeddings,
+    context: Math.max(
+      keys.max_position_embeddings,
+      (scaling?.factor ?? 0) * (scaling?.original_max_position_embeddings ?? 0),
+    ),
+    ttt: kind.ttt_mode ? readTtt(config, keys.num_hidden_layers, source) : null,
+  };
+}
+
+/** The parent's config with only `ttt_*` and the dtype changed. Saved by transformers 5, it would be misread by 4. */
+export function childConfig(parent: Record<string, unknown>, ttt: TttConfig | null, stored: Dtype): object {
+  const config = Object.fromEntries(Object.entries(parent).filter(([key]) => !key.startsWith("ttt_")));
+  const dtypeKeys = ["dtype", "torch_dtype"].filter((key) => key in parent);
+  for (const key of dtypeKeys.length > 0 ? dtypeKeys : ["torch_dtype"]) config[key] = stored;
+  if (!ttt) return config;
+  return {
+    ...config,
+    ttt_mode: true,
+    ttt_layers: ttt.layers,
+    ttt_chunk: ttt.chunk,
+    ttt_lr: ttt.rate,
+    ttt_proj: ttt.projection,
+    ttt_target: ttt.target,
+    ...(ttt.updateCap !== null && { ttt_update_cap: ttt.updateCap }),
+  };
+}

@@ -1,0 +1,32 @@
+import { z } from "zod";
+
+/** None of these changes what is computed beyond rounding, so a run may be resumed with others. */
+export const engineSettings = z.strictObject({
+  kind: z.enum(["torch"]).default("torch").describe("What computes."),
+  processes: z
+    .literal(1, { error: "must be 1: training on several GPUs at once isn't available" })
+    .default(1)
+    .describe("Processes per node."),
+  device: z.enum(["auto", "cuda", "cpu"]).default("auto").describe("auto takes CUDA where there is a GPU."),
+  precision: z
+    .enum(["auto", "bfloat16", "float32"])
+    .default("auto")
+    .describe("Of the arithmetic. auto is bfloat16 on a GPU that has it. What trains is always held in float32."),
+  microBatchTokens: z
+    .int()
+    .positive()
+    .optional()
+    .describe("Tokens in one pass; a longer row goes alone. By default 16,384 on a GPU and 1,024 on the CPU."),
+  recompute: z
+    .enum(["auto", "all"])
+    .default("auto")
+    .describe("Which layers' activations are recomputed instead of kept. auto keeps as many as memory allows."),
+  timeout: z
+    .number()
+    .min(2)
+    .default(120)
+    .describe("Seconds of silence after which the kernel is restarted. A call with no progress gets 15 times this."),
+  restarts: z.int().min(0).default(3).describe("Restarts of a failed kernel, per training or evaluation."),
+});
+
+export type EngineSettings = z.output<typeof engineSettings>;

@@ -1,0 +1,23 @@
+import { z } from "zod";
+import { periodSchema } from "../filings/periods.js";
+import { CONTROLS } from "../gain/prediction.js";
+
+export const evaluateSettings = z.strictObject({
+  periods: z.array(periodSchema).min(1).optional().describe("By default the trained periods and the next with data."),
+  controls: z
+    .array(z.enum(CONTROLS))
+    .default([])
+    .describe("Add `reset` to train each phase a second time, from the base model. The other controls always run."),
+  samples: z.int().positive().default(1).describe("Answers per row. Their rewards are averaged."),
+  temperature: z.number().min(0).optional().describe("By default 0 (greedy) for one sample and 0.6 for several."),
+  topP: z.number().gt(0).max(1).default(0.95).describe("Share of probability sampled from."),
+  maxNewTokens: z.int().positive().default(16).describe("Most tokens in an answer."),
+  fastWeights: z.boolean().default(true).describe("False evaluates TTT checkpoints as stock transformers would."),
+  lossDocuments: z
+    .int()
+    .min(0)
+    .default(8)
+    .describe("Held-out filings on which a TTT phase's loss is measured by position, fast weights on and off."),
+});
+
+export type EvaluateSettings = z.output<typeof evaluateSettings>;

@@ -1,0 +1,27 @@
+export type { ChainEvent } from "./chain/context.js";
+export { type Diagnosis, doctor } from "./chain/doctor.js";
+export { RunBusyError } from "./chain/hold.js";
+export { type PlanOptions, type PrepareOptions, type Preview, plan, prepare } from "./chain/preview.js";
+export { ReplaceError, type Replacement } from "./chain/replacements.js";
+export {
+  evaluate,
+  type ResumeOptions,
+  type RunEvents,
+  type RunOptions,
+  type RunResult,
+  resume,
+  run,
+} from "./chain/run.js";
+export { type PhaseStatus, type Status, status } from "./chain/status.js";
+export { OutOfMemoryError } from "./engines/contract.js";
+export { type ScoreOptions, type Scores, score } from "./evaluate/score-text.js";
+export type { Cell, Comparison } from "./gain/cells.js";
+export type { Prediction } from "./gain/prediction.js";
+export { NotFiniteError, type Step } from "./methods/train.js";
+export type { Plan } from "./recipe/plan.js";
+export { type Problem, RecipeError } from "./recipe/problems.js";
+export type { RecipeSource } from "./recipe/read.js";
+export { type Recipe, type RecipeInput, recipeJsonSchema } from "./recipe/schema.js";
+export type { Gain, PhaseGain } from "./report/gain.js";
+export { DiskFullError, GainchainError, InputError, StoppedError } from "./support/errors.js";
+export { type Events, type JobEvent, type JobOptions, type ProgressEvent, resultOf } from "./support/job.js";

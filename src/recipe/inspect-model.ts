@@ -1,0 +1,19 @@
+import { type ModelConfig, readModelConfig } from "../engines/model-config.js";
+import { locateModel } from "../hub/models.js";
+import type { Job } from "../support/job.js";
+import { ChatTokenizer } from "../tasks/tokenizer.js";
+import type { PlannedModel } from "./plan.js";
+
+export interface InspectedModel {
+  planned: PlannedModel;
+  config: ModelConfig;
+  tokenizer: ChatTokenizer;
+}
+
+/** Reads all but the weights. A Hub model that is among `pinned` stays at that commit. */
+export async function inspectModel(source: string, pinned: PlannedModel[], job: Job): Promise<InspectedModel> {
+  const revision = pinned.find((model) => model.source === source)?.revision;
+  const { folder, ...found } = await locateModel(source, job, { revision });
+  const config = await readModelConfig(folder, source);
+  return { planned: { ...found, ttt: config.ttt }, config, tokenizer: await ChatTokenizer.open(folder, source) };
+}

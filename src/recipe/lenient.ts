@@ -1,0 +1,83 @@
+// Parses past mistakes, so that a misspelt key doesn't hide a missing layer or an empty period.
+import { closest, distance } from "fastest-levenshtein";
+import type { z } from "zod";
+import { shown } from "../support/words.js";
+import type { Path, Problems } from "./problems.js";
+
+const KINDS: Record<string, string> = {
+  string: "text",
+  number: "a number",
+  int: "a whole number",
+  boolean: "true or false",
+  array: "a list",
+  object: "a mapping of keys to values",
+};
+
+function requirement(issue: z.core.$ZodRawIssue): string | undefined {
+  switch (issue.code) {
+    case "invalid_type":
+      return `must be ${KINDS[issue.expected] ?? issue.expected}`;
+    case "invalid_value":
+      return `must be one of ${issue.values.join(", ")}`;
+    case "invalid_union":
+      return "options" in issue && Array.isArray(issue.options)
+        ? `must be one of ${issue.options.join(", ")}`
+        : undefined;
+    case "too_small":
+      if (issue.origin === "array" || issue.origin === "string") return "must not be empty";
+      return `must be ${issue.inclusive ? "at least" : "above"} ${issue.minimum}`;
+    case "too_big":
+      return `must be ${issue.inclusive ? "at most" : "below"} ${issue.maximum}`;
+    case "unrecognized_keys":
+      // The schema is only at hand here, so its keys travel in the message.
+      return Object.keys((issue.inst as z.ZodObject).shape).join(" ");
+    default:
+      return undefined;
+  }
+}
+
+function unknownKey(key: string, known: string[]): string {
+  const nearest = known.find((other) => other.toLowerCase() === key.toLowerCase()) ?? closest(key, known);
+  const isNear = distance(key.toLowerCase(), nearest.toLowerCase()) <= Math.max(2, key.length / 3);
+  const listed = known.filter((other) => !other.startsWith("$")).join(", ");
+  return `isn't a setting. ${isNear ? `Did you mean ${nearest}?` : `The settings here are ${listed}.`}`;
+}
+
+function valueAt(root: unknown, path: Path): unknown {
+  return path.reduce((value, key) => (value as Record<PropertyKey, unknown> | null | undefined)?.[key], root);
+}
+
+function drop(root: unknown, path: Path): boolean {
+  const [owner, key] = [valueAt(root, path.slice(0, -1)), path.at(-1)];
+  return key !== undefined && valueAt(root, path) !== undefined && Reflect.deleteProperty(owner as object, key);
+}
+
+/** Reports each bad setting and deletes it from `value`, so its default applies. Undefined if it had none. */
+export function parseLeniently<Output>(
+  schema: z.ZodType<Output>,
+  value: unknown,
+  base: Path,
+  problems: Problems,
+): Output | undefined {
+  for (;;) {
+    const { data, error } = schema.safeParse(value, { error: requirement });
+    if (!error) return data;
+    const faulty: Path[] = [];
+    for (const issue of error.issues) {
+      const [place, given] = [[...base, ...issue.path], valueAt(value, issue.path)];
+      if (issue.code === "unrecognized_keys") {
+        for (const key of issue.keys) problems.add([...place, key], unknownKey(key, issue.message.split(" ")));
+        faulty.push(...issue.keys.map((key) => [...issue.path, key]));
+        continue;
+      }
+      // A bad item takes its whole list with it.
+      const setting = issue.path.slice(0, issue.path.findLastIndex((key) => typeof key === "string") + 1);
+      faulty.push(setting);
+      // A key with nothing after it means "not set".
+      if (given === null && setting.length > 0 && setting.length === issue.path.length) continue;
+      if (given !== undefined) problems.add(place, `is ${shown(given)}, but ${issue.message}.`);
+      else if (!problems.has(place)) problems.add(place, `is missing. It ${issue.message}.`);
+    }
+    if (faulty.filter((path) => drop(value, path)).length === 0) return undefined;
+  }
+}

@@ -1,0 +1,93 @@
+// Which JSONL files a chain needs, and whether the filings can fill them.
+import type { Collection } from "../filings/collect.js";
+import { kindOf, periodOf } from "../filings/periods.js";
+import type { PeriodSplit } from "../filings/split.js";
+import { groupBy, unique } from "../support/lists.js";
+import { counted } from "../support/words.js";
+import type { FileKind } from "../tasks/manifest.js";
+import type { FileRequest } from "../tasks/write-jsonl.js";
+import type { Path } from "./problems.js";
+import type { Draft } from "./read.js";
+
+/** A period that the chain reaches, and the file that a phase there learns from, if one does. */
+export interface Stop {
+  period: string;
+  periodPath: Path;
+  source: FileKind | null;
+}
+
+function whyEmpty(period: string, draft: Draft, collection: Collection, withData: string[]): string {
+  const kind = draft.recipe.data.period;
+  if (kindOf(period) !== kind) return `a ${kindOf(period)}, but data.period is ${kind}. Change one of them.`;
+  const lost = collection.dropped.filter(({ filingDate }) => periodOf(filingDate, kind) === period);
+  const reasons = [...groupBy(lost, ({ reason }) => reason)].map(([reason, all]) => `${all.length} for ${reason}`);
+  if (lost.length > 0) return `whose filings were all dropped: ${reasons.join(", ")}. Check data.prices.`;
+  const choice = withData.length > 12 ? `${withData[0]} to ${withData.at(-1)}` : withData.join(", ");
+  return `which has no filings. ${choice ? `Periods with filings: ${choice}.` : "Check data.filings."}`;
+}
+
+export function planFiles(
+  stops: Stop[],
+  collection: Collection,
+  periods: Map<string, PeriodSplit>,
+  draft: Draft,
+): { evalSets: string[]; requests: FileRequest[] } {
+  const { recipe, problems } = draft;
+  const withData = [...periods]
+    .filter(([, sides]) => sides.filed.length + sides.heldOut.length > 0)
+    .map(([name]) => name);
+  const reached = unique(stops.map(({ period }) => period)).sort();
+  const next = withData.filter((period) => period > (reached.at(-1) ?? "")).slice(0, 1);
+  const evalSets = unique(recipe.evaluate.periods ?? [...reached, ...next]).sort();
+  const requests: FileRequest[] = [];
+  const want = (period: string, kind: FileKind, examples: FileRequest["examples"]): void => {
+    if (!requests.some((known) => known.period === period && known.kind === kind))
+      requests.push({ period, kind, examples });
+  };
+
+  function sidesOf(period: string, path: Path): PeriodSplit | undefined {
+    const sides = periods.get(period);
+    if (!sides || !withData.includes(period)) {
+      problems.add(path, `has ${period}, ${whyEmpty(period, draft, collection, withData)}`);
+      return undefined;
+    }
+    if (sides.heldOut.length === 0) {
+      const remedy = "Raise data.heldOut, add filings, or leave the period out.";
+      problems.add(
+        path,
+        `has ${period}, of whose ${counted(sides.filed.length, "filing")} none is held out. ${remedy}`,
+      );
+    }
+    return sides;
+  }
+
+  for (const { period, periodPath, source } of stops) {
+    const sides = source && sidesOf(period, periodPath);
+    if (!sides) continue;
+    if ((source === "train" ? sides.labelled : sides.filed).length === 0) {
+      const why =
+        sides.filed.length === 0 ? "whose filings are all held out" : "in which no training label becomes known";
+      problems.add(periodPath, `has ${period}, ${why}. Lower data.heldOut, add filings, or use longer periods.`);
+    }
+    want(period, "train", sides.labelled);
+    if (source === "train") continue;
+    want(period, "corpus", sides.filed);
+    if (source === "cumulative") {
+      const soFar = reached.filter((earlier) => earlier <= period);
+      want(
+        period,
+        source,
+        soFar.flatMap((earlier) => periods.get(earlier)?.filed ?? []),
+      );
+    }
+    const { lossDocuments } = recipe.evaluate;
+    if (lossDocuments > 0) want(period, "eval-corpus", sides.heldOut.slice(0, lossDocuments));
+  }
+  for (const period of evalSets) {
+    // A trained period's problems were reported at its phase.
+    const isTrained = stops.some((stop) => stop.period === period && stop.source);
+    const sides = isTrained ? periods.get(period) : sidesOf(period, ["evaluate", "periods"]);
+    if (sides) want(period, "eval", sides.heldOut);
+  }
+  return { evalSets, requests };
+}

@@ -1,0 +1,72 @@
+// A plan that trains nothing, for checkpoints made elsewhere.
+import { basename, dirname } from "node:path";
+import { periodSchema } from "../filings/periods.js";
+import { modelSource, withoutRevision } from "../hub/models.js";
+import { InputError } from "../support/errors.js";
+import { at } from "../support/lists.js";
+import { counted, shown } from "../support/words.js";
+import { type InspectedModel, inspectModel } from "./inspect-model.js";
+import { inspectModels, type Planner } from "./make-plan.js";
+import { expandPhases, freeName, type Phase } from "./phases.js";
+import type { PlannedPhase } from "./plan.js";
+import { prepareData } from "./prepare-data.js";
+import { asName } from "./schema.js";
+
+/** Checkpoints, and the last period that each was trained on where the recipe's phases don't say. */
+export interface Given {
+  checkpoints: string[];
+  periods?: (string | number)[] | undefined;
+}
+
+function nameOf(source: string): string {
+  const name = basename(withoutRevision(source));
+  return asName(name === "model" ? basename(dirname(source)) : name);
+}
+
+function periodsOf({ checkpoints, periods }: Given, phases: Phase[]): string[] {
+  if (periods) {
+    if (periods.length !== checkpoints.length) {
+      throw new InputError(
+        `Got ${counted(periods.length, "period")} for ${counted(checkpoints.length, "checkpoint")}.`,
+      );
+    }
+    return periods.map((period) => {
+      const { data } = periodSchema.safeParse(period);
+      if (!data) throw new InputError(`${shown(period)} isn't a period. Write it as 2015, 2015-Q1 or 2015-03.`);
+      return data;
+    });
+  }
+  return checkpoints.map((source, position) => {
+    const phase = phases.find(({ name }) => name === nameOf(source)) ?? phases[position];
+    if (phase) return phase.period;
+    throw new InputError(`No phase of the recipe says what period ${source} was trained on. Give it with --periods.`);
+  });
+}
+
+export function withSources(given: Given): Given {
+  if (given.checkpoints.length === 0) throw new InputError("Name at least one checkpoint.");
+  return { ...given, checkpoints: given.checkpoints.map((written) => modelSource(written, ".")) };
+}
+
+export function planCheckpoints(given: Given): Planner {
+  return async (draft, folder, pinned, job) => {
+    const periods = periodsOf(given, expandPhases(draft));
+    const { model, baseline } = await inspectModels(draft, pinned, job);
+    const inspected: InspectedModel[] = [];
+    for (const source of given.checkpoints) inspected.push(await inspectModel(source, pinned, job));
+    const stops = periods.map((period) => ({ period, periodPath: [], source: null }));
+    const others = [...(baseline ? [baseline] : []), ...inspected];
+    const prepared = await prepareData(folder, draft, stops, { model, others }, job);
+    if (!model || !baseline) throw draft.problems.error();
+
+    const phases: PlannedPhase[] = [];
+    for (const [position, { planned: checkpoint }] of inspected.entries()) {
+      const name = freeName(nameOf(checkpoint.source), phases);
+      phases.push({ name, period: at(periods, position), method: "external", checkpoint });
+    }
+    if (draft.recipe.evaluate.controls.includes("reset")) {
+      prepared.warnings.push("The reset control needs training, so it is left out here.");
+    }
+    return { model: model.planned, baseline: baseline.planned, phases, ...prepared };
+  };
+}

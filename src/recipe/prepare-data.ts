@@ -1,0 +1,83 @@
+import { collect } from "../filings/collect.js";
+import { split } from "../filings/split.js";
+import { TextStore } from "../filings/text-store.js";
+import type { Job } from "../support/job.js";
+import { count, counted } from "../support/words.js";
+import { NoRoomError } from "../tasks/fit.js";
+import { LineMaker } from "../tasks/lines.js";
+import type { Manifest } from "../tasks/manifest.js";
+import { type FileRequest, writeJsonl } from "../tasks/write-jsonl.js";
+import type { InspectedModel } from "./inspect-model.js";
+import { planFiles, type Stop } from "./needs.js";
+import type { Draft } from "./read.js";
+
+const DEFAULT_MAX_TOKENS = 16_384;
+
+export interface Prepared {
+  data: Manifest;
+  evalSets: string[];
+  warnings: string[];
+}
+
+function warningsAbout(data: Manifest, requests: FileRequest[]): string[] {
+  const examples = (heldOut: boolean) =>
+    requests.filter(({ kind }) => kind.startsWith("eval") === heldOut).flatMap((request) => request.examples);
+  const trained = new Set(examples(false).map(({ textHash }) => textHash));
+  const repeated = new Set(examples(true).filter(({ textHash }) => trained.has(textHash)));
+  const warnings = Object.entries(data.dropped).map(([why, total]) => `Dropped ${counted(total, "filing")}: ${why}.`);
+  if (repeated.size > 0) {
+    warnings.push(
+      `The text of ${counted(repeated.size, "held-out filing")} is also that of a different training filing.`,
+    );
+  }
+  if (data.labelledBy.prices > 0 && data.labelledBy.filing > 0) {
+    warnings.push(`The prices don't cover ${counted(data.labelledBy.filing, "filing")}, whose own labels are used.`);
+  }
+  return warnings;
+}
+
+/**
+ * Finishes checking a recipe against its filings, throws all its problems together, and otherwise writes its JSONL.
+ * `others` are the models, besides the base, that will read the rows.
+ */
+export async function prepareData(
+  folder: string,
+  draft: Draft,
+  stops: Stop[],
+  { model, others }: { model: InspectedModel | undefined; others: InspectedModel[] },
+  job: Job,
+): Promise<Prepared> {
+  const { recipe, problems } = draft;
+  const maxTokens = recipe.data.maxTokens ?? Math.min(DEFAULT_MAX_TOKENS, model?.config.context ?? Infinity);
+  for (const { config, planned } of [...(model ? [model] : []), ...others]) {
+    if (maxTokens <= config.context) continue;
+    const limit = `the context of ${planned.source} is ${count(config.context)} tokens`;
+    problems.add(["data", "maxTokens"], `is ${maxTokens}, but ${limit}. Lower it to ${config.context} or less.`);
+  }
+  if (!(recipe.prompt.system + recipe.prompt.user).includes("{text}")) {
+    problems.add(["prompt", "user"], "has no {text}, so the model would never see the filing. Add it.");
+  }
+  const noRoom = (error: unknown): undefined => {
+    if (!(error instanceof NoRoomError)) throw error;
+    const taken = `the prompt and answer take ${error.needed} tokens before any of the filing`;
+    problems.add(["data", "maxTokens"], `is ${maxTokens}, but ${taken}. Raise it, or shorten the prompt.`);
+  };
+
+  const store = await TextStore.open();
+  try {
+    const collection = await problems.catching(["data"], () => collect(recipe.data, store, job));
+    if (!collection) throw problems.error();
+    const periods = split(collection.examples, recipe.data, recipe.seed);
+    const { evalSets, requests } = planFiles(stops, collection, periods, draft);
+    const maker = model && new LineMaker({ ...recipe.data, maxTokens }, recipe.prompt, model.tokenizer);
+    const [first] = collection.examples;
+    if (maker && first && problems.any)
+      await problems.catching(["prompt"], () => maker.chat(first, true).catch(noRoom));
+    if (!maker || problems.any) throw problems.error();
+    const data = await writeJsonl(folder, requests, { collection, periods, maker, maxTokens }, job).catch(noRoom);
+    if (!data) throw problems.error();
+    return { data, evalSets, warnings: warningsAbout(data, requests) };
+  } finally {
+    await store.close();
+  }
+}

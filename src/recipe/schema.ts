@@ -1,0 +1,72 @@
+import { z } from "zod";
+import { engineSettings } from "../engines/settings.js";
+import { evaluateSettings } from "../evaluate/settings.js";
+import { periodSchema } from "../filings/periods.js";
+import { dataSettings } from "../filings/settings.js";
+import { loraSettings } from "../methods/lora.js";
+import { tttSettings } from "../methods/ttt.js";
+import { promptSettings } from "../tasks/prompt.js";
+
+const name = z.string().regex(/^[A-Za-z0-9][\w.-]{0,99}$/, {
+  error: 'must be letters, digits, "-", "_" and ".", beginning with a letter or digit, since it names a folder',
+});
+
+/** The nearest thing to `text` that can name a run or a phase. */
+export function asName(text: string): string {
+  return (
+    text
+      .replace(/[^\w.-]+/g, "-")
+      .replace(/^[^A-Za-z0-9]+/, "")
+      .slice(0, 80) || "unnamed"
+  );
+}
+
+const placement = {
+  period: periodSchema.optional().describe("The period that the phase learns from."),
+  periods: z.array(periodSchema).min(1).optional().describe("In place of `period`: one such phase for each."),
+  name: name.optional().describe("Names its folder. By default PERIOD-METHOD; with `periods`, PERIOD-NAME."),
+};
+
+export const phaseSchema = z.discriminatedUnion("method", [
+  loraSettings.extend(placement),
+  tttSettings.extend(placement),
+]);
+
+const checkpointSettings = z.strictObject({
+  dtype: z
+    .enum(["auto", "float32", "bfloat16", "float16"])
+    .default("auto")
+    .describe("Of the saved weights. auto is the base model's; float32 keeps small updates, at twice the size."),
+  keep: z
+    .union([z.literal("all"), z.int().positive()], { error: "must be all, or a whole number from 1" })
+    .default("all")
+    .describe(
+      "How many of the latest phases keep their checkpoint. Earlier ones are deleted once evaluated, for good.",
+    ),
+});
+
+export const recipeSchema = z.strictObject({
+  $schema: z.string().optional().describe("For editors."),
+  name: name.optional().describe("Names the run's folder. By default the recipe file's name."),
+  model: z.string().min(1).describe("A checkpoint's folder, or a Hub id as OWNER/NAME or OWNER/NAME@REVISION."),
+  baseline: z.string().min(1).optional().describe("The stateless model, if it isn't `model`."),
+  seed: z.int().min(0).default(42).describe("Decides the split, the order of rows, starting values and samples."),
+  engine: engineSettings.prefault({}),
+  data: dataSettings,
+  prompt: promptSettings.prefault({}),
+  phases: z.array(phaseSchema).default([]).describe("In order. Each starts from the checkpoint of the one before."),
+  evaluate: evaluateSettings.prefault({}),
+  checkpoints: checkpointSettings.prefault({}),
+});
+
+/** A recipe as it is written. */
+export type RecipeInput = z.input<typeof recipeSchema>;
+
+/** A recipe with its defaults filled in and its paths absolute. */
+export type Recipe = z.output<typeof recipeSchema> & { name: string };
+
+export type PhaseSettings = z.output<typeof phaseSchema>;
+
+export function recipeJsonSchema(): object {
+  return { title: "gainchain recipe", ...z.toJSONSchema(recipeSchema, { io: "input", target: "draft-7" }) };
+}

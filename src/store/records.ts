@@ -1,0 +1,89 @@
+// run.json and phase.json.
+import { existsSync } from "node:fs";
+import type { EngineInfo } from "../engines/contract.js";
+import type { Plan, Training } from "../recipe/plan.js";
+import type { Given } from "../recipe/plan-checkpoints.js";
+import type { Recipe } from "../recipe/schema.js";
+import { jsonText, writeIfChanged } from "../support/durable.js";
+import { InputError } from "../support/errors.js";
+import type { FileHashes } from "../support/hash.js";
+import { packageVersion } from "../support/places.js";
+import { readSealed } from "../support/sealed.js";
+import { readJson } from "../support/text-files.js";
+import { FORMAT_VERSION, type RunFolder, type TrainingFolder } from "./run-folder.js";
+
+export interface RunRecord {
+  formatVersion: number;
+  recipe: Recipe;
+  /** In a folder made by `evaluate`, what it was asked about. */
+  given?: Given | undefined;
+  /** Null until the data is first prepared. */
+  plan: Plan | null;
+  /** Both are of the latest process that computed something. */
+  versions: Record<string, string>;
+  hardware: (Omit<EngineInfo, "versions"> & { cpu: string }) | null;
+}
+
+/** How far saving the weights moved the log-probabilities of a probe batch, beside how far training did. */
+export interface Conversion {
+  probeTokens: number;
+  meanUpdate: number;
+  meanDrift: number;
+  maxDrift: number;
+  updateKept: number | null;
+}
+
+export interface PhaseRecord extends Pick<Training, "id" | "identity" | "settings" | "rows"> {
+  /** Of the files in model/ and adapter/. */
+  sha256: FileHashes;
+  /** Of the checkpoint as a whole. */
+  digest: string;
+  conversion: Conversion;
+  pruned: boolean;
+}
+
+export function ownVersions(): RunRecord["versions"] {
+  return { gainchain: packageVersion, node: process.versions.node };
+}
+
+export async function readRunRecord(folder: RunFolder): Promise<RunRecord | undefined> {
+  if (!existsSync(folder.record)) return undefined;
+  const remedy = "Delete it and run the recipe again: finished phases are kept.";
+  const record = (await readJson(folder.record).catch((error) => {
+    throw new InputError(`${error.message} ${remedy}`);
+  })) as Partial<RunRecord> | null;
+  if (typeof record?.formatVersion === "number" && record.formatVersion > FORMAT_VERSION) {
+    throw new InputError(
+      `${folder.root} has format version ${record.formatVersion}, written by a newer gainchain. ` +
+        `This one (${packageVersion}) reads up to version ${FORMAT_VERSION}. Upgrade gainchain.`,
+    );
+  }
+  if (record?.formatVersion !== FORMAT_VERSION || !record.recipe) {
+    throw new InputError(`${folder.record} isn't the record of a gainchain run. Choose another folder.`);
+  }
+  return record as RunRecord;
+}
+
+export async function requireRunRecord(folder: RunFolder): Promise<RunRecord> {
+  const record = await readRunRecord(folder);
+  if (!record) throw new InputError(`${folder.root} has no run.json, so it isn't a run folder.`);
+  return record;
+}
+
+export function writeRunRecord(folder: RunFolder, record: RunRecord): Promise<void> {
+  return writeIfChanged(folder.record, jsonText(record));
+}
+
+export function readPhaseRecord(folder: TrainingFolder, onDamage?: () => void): Promise<PhaseRecord | undefined> {
+  return readSealed<PhaseRecord>(folder.record, onDamage);
+}
+
+/** The record of `training`, if it has been finished in this folder. */
+export async function finishedRecord(
+  folder: TrainingFolder,
+  training: Training,
+  onDamage?: () => void,
+): Promise<PhaseRecord | undefined> {
+  const record = await readPhaseRecord(folder, onDamage);
+  return record?.id === training.id ? record : undefined;
+}

@@ -1,0 +1,35 @@
+/** A failure whose message says all that a user needs. The command exits with 1. */
+export class GainchainError extends Error {
+  override name = "GainchainError";
+}
+
+/** Something is wrong with a recipe, a file or an argument, and nothing was changed. The command exits with 2. */
+export class InputError extends GainchainError {
+  override name = "InputError";
+}
+
+/** The caller's signal stopped the work, and what was done is saved. The command exits with 75. */
+export class StoppedError extends GainchainError {
+  override name = "StoppedError";
+
+  constructor(message = "Stopped.") {
+    super(message);
+  }
+}
+
+export class DiskFullError extends GainchainError {
+  override name = "DiskFullError";
+}
+
+export function codeOf(error: unknown): string | undefined {
+  return (error as NodeJS.ErrnoException | undefined)?.code;
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** For a `catch`: turns a missing file into `undefined`. */
+export function ifMissing(error: unknown): undefined {
+  if (codeOf(error) !== "ENOENT" && codeOf(error) !== "ENOTDIR") throw error;
+}

@@ -1,0 +1,89 @@
+import { StoppedError } from "./errors.js";
+
+export interface ProgressEvent {
+  type: "progress";
+  task: string;
+  unit: "tokens" | "bytes" | "filings";
+  done: number;
+  /** Null when it can't be known before the end. */
+  total: number | null;
+  perSecond: number | null;
+  secondsLeft: number | null;
+  /** Such as the step and its loss. */
+  detail?: string;
+}
+
+export type JobEvent = { type: "info" | "warning"; message: string } | ProgressEvent;
+
+/** How long work reports to its caller, and how the caller stops it. */
+export interface Job<Event = never> {
+  emit: (event: JobEvent | Event) => void;
+  signal: AbortSignal;
+}
+
+export function throwIfStopped({ signal }: Pick<Job, "signal">): void {
+  if (signal.aborted) throw new StoppedError();
+}
+
+export type Meter = (done: number, detail?: string) => void;
+
+/** Reports a task's progress. Work done before a resume counts towards the total, but not the rate. */
+export function meter(job: Job, task: string, unit: ProgressEvent["unit"], total: number | null, start = 0): Meter {
+  const startedAt = performance.now();
+  return (done, detail) => {
+    const perSecond = done > start ? (done - start) / ((performance.now() - startedAt) / 1000) : null;
+    const secondsLeft = perSecond && total !== null ? Math.max(0, total - done) / perSecond : null;
+    job.emit({ type: "progress", task, unit, done, total, perSecond, secondsLeft, ...(detail && { detail }) });
+  };
+}
+
+export interface JobOptions {
+  /** Stops the work at the next safe point, with a StoppedError. */
+  signal?: AbortSignal;
+}
+
+/** Events as they happen; the last is `done`, and holds the result. */
+export type Events<Result, Event = never> = AsyncGenerator<JobEvent | Event | { type: "done"; result: Result }, void>;
+
+/** Runs `work` while its events are iterated. Leaving the loop early stops it as the signal would. */
+export async function* eventsOf<Result, Event = never>(
+  options: JobOptions,
+  work: (job: Job<Event>) => Promise<Result>,
+): Events<Result, Event> {
+  const left = new AbortController();
+  const signal = AbortSignal.any([left.signal, ...(options.signal ? [options.signal] : [])]);
+  const waiting: (JobEvent | Event)[] = [];
+  let wake = (): void => {};
+  let running = true;
+  const outcome = work({
+    signal,
+    emit: (event) => {
+      waiting.push(event);
+      wake();
+    },
+  });
+  const settled = Promise.allSettled([outcome]).then(() => {
+    running = false;
+    wake();
+  });
+  try {
+    while (running || waiting.length > 0) {
+      if (waiting.length === 0) await new Promise<void>((resolve) => (wake = resolve));
+      yield* waiting.splice(0);
+    }
+    yield { type: "done", result: await outcome };
+  } finally {
+    left.abort();
+    await settled;
+  }
+}
+
+/** For callers who want only the result. */
+export async function resultOf<Event extends { type: string }>(
+  events: AsyncIterable<Event>,
+): Promise<Extract<Event, { type: "done" }> extends { result: infer Result } ? Result : never> {
+  for await (const event of events) {
+    if (event.type === "done" && "result" in event) return event.result as never;
+  }
+  throw new Error("The events ended without a result.");
+}

@@ -1,0 +1,25 @@
+import { readFileSync } from "node:fs";
+import { homedir } from "node:os";
+import { join, resolve } from "node:path";
+import { fileURLToPath } from "node:url";
+
+export const packageFolder: string = fileURLToPath(new URL("../..", import.meta.url));
+
+export const packageVersion: string = JSON.parse(readFileSync(join(packageFolder, "package.json"), "utf8")).version;
+
+export function userCacheFolder(): string {
+  return process.env.XDG_CACHE_HOME || join(homedir(), ".cache");
+}
+
+/** Everything here can be deleted and is made again when needed. */
+export function cacheFolder(...parts: string[]): string {
+  return resolve(process.env.GAINCHAIN_CACHE || join(userCacheFolder(), "gainchain"), ...parts);
+}
+
+/** A path as a user wrote it in a file in `folder`. */
+export function resolveFrom(folder: string, path: string): string {
+  return resolve(
+    folder,
+    path.replace(/^~(?=\/|$)/, () => homedir()),
+  );
+}

@@ -1,0 +1,18 @@
+// Randomness by hashing, so that nothing has a state to save and no draw depends on another.
+import { digest } from "./hash.js";
+
+/** Uniform on [0, 1), fixed by its arguments. */
+export function draw(...key: (string | number)[]): number {
+  return Number.parseInt(digest(key).slice(0, 12), 16) / 2 ** 48;
+}
+
+export function seedFrom(...key: (string | number)[]): number {
+  return Math.floor(draw(...key) * 2 ** 31);
+}
+
+export function shuffled<Item>(items: readonly Item[], ...key: (string | number)[]): Item[] {
+  return items
+    .map((item, index) => ({ item, place: draw(...key, index) }))
+    .sort((a, b) => a.place - b.place)
+    .map(({ item }) => item);
+}

@@ -1,0 +1,69 @@
+// Turns one filing into one line of JSONL.
+import type { Example } from "../filings/collect.js";
+import { LABELS } from "../filings/filing.js";
+import { periodOf } from "../filings/periods.js";
+import type { DataSettings } from "../filings/settings.js";
+import { digest } from "../support/hash.js";
+import { firstChars, fitPrompt, NoRoomError } from "./fit.js";
+import { companyName, type PromptSettings, promptFor } from "./prompt.js";
+import { answerTokens, type ChatLine, type CorpusLine, documentRows } from "./rows.js";
+import type { ChatTokenizer } from "./tokenizer.js";
+
+export interface Line {
+  value: ChatLine | CorpusLine;
+  /** Stands for what a model is given of it. */
+  content: string;
+  rowLengths: number[];
+  shortened: boolean;
+}
+
+export class LineMaker {
+  /** A cumulative corpus repeats every earlier period's records. */
+  private readonly rowLengths = new Map<string, number[]>();
+
+  constructor(
+    private readonly data: DataSettings & { maxTokens: number },
+    private readonly prompt: PromptSettings,
+    private readonly tokenizer: ChatTokenizer,
+  ) {}
+
+  /** `learned` says whether the answer is part of what the model is given. */
+  async chat(example: Example, learned: boolean): Promise<Line> {
+    const { data, tokenizer } = this;
+    const answerLength = async (label: string): Promise<number> => (await answerTokens(label, tokenizer)).length;
+    // Room for the longer answer whichever is right, or where the text ends would give the label away.
+    const reserved = Math.max(...(await Promise.all(LABELS.map(answerLength))));
+    const whole = await example.text();
+    const text = firstChars(whole, data.maxChars);
+    const build = (part: string) => promptFor(this.prompt, example, part, tokenizer);
+    const fitted = await fitPrompt(build, text, data.maxTokens - reserved, tokenizer).catch((error) => {
+      throw error instanceof NoRoomError ? new NoRoomError(error.needed + reserved) : error;
+    });
+    const { id, cik, ticker, company, filingDate, labelDate, label } = example;
+    const messages = [...fitted.messages, { role: "assistant" as const, content: label }];
+    return {
+      value: { id, cik, ticker, company, filingDate, labelDate, label, return: example.return, messages },
+      content: digest(learned ? messages : [id, fitted.messages]),
+      rowLengths: [fitted.tokens + (learned ? await answerLength(label) : 0)],
+      shortened: fitted.shortened || text !== whole,
+    };
+  }
+
+  /** A label is written only if it was known by the end of the period `knownBy`, and never without one. */
+  async corpus(example: Example, knownBy?: string): Promise<Line> {
+    const { data } = this;
+    const whole = await example.text();
+    const body = data.corpusText === "excerpt" ? firstChars(whole, data.maxChars) : whole;
+    const known = knownBy !== undefined && periodOf(example.labelDate, data.period) <= knownBy;
+    const facts = [`Company: ${companyName(example)}`, `Filing date: ${example.filingDate}`];
+    if (known) facts.push(`Direction of the stock after the filing: ${example.label}`);
+    const parts = { none: [body], before: [facts.join("\n"), body], after: [body, facts.join("\n")] };
+    const record = parts[data.corpusLabels].join("\n\n");
+    const content = digest(record);
+    const rowLengths =
+      this.rowLengths.get(content) ??
+      (await documentRows(record, data.maxTokens, this.tokenizer)).map((row) => row.length);
+    this.rowLengths.set(content, rowLengths);
+    return { value: { content_split: record }, content, rowLengths, shortened: body !== whole };
+  }
+}

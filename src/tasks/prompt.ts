@@ -1,0 +1,53 @@
+import { z } from "zod";
+import type { Example } from "../filings/collect.js";
+import type { Message, TextTokenizer } from "./tokenizer.js";
+
+const FIELDS = ["text", "company", "ticker", "cik", "form", "filingDate"] as const;
+const PLACEHOLDER = /\{(\w+)\}/g;
+
+const template = z.string().check(({ value, issues }) => {
+  for (const [written, field] of value.matchAll(PLACEHOLDER)) {
+    if (FIELDS.some((known) => known === field)) continue;
+    const message = `must not have ${written}; the fields are ${FIELDS.map((known) => `{${known}}`).join(", ")}`;
+    issues.push({ code: "custom", input: value, message });
+  }
+});
+
+export const promptSettings = z.strictObject({
+  system: template
+    .default(
+      "You are a financial analyst. You read a company's annual report and judge where its stock goes next. " +
+        "Reply with one word: up or down.",
+    )
+    .describe("The system message; empty for none. It may use the same fields as `user`."),
+  user: template
+    .default(
+      "Company: {company}\nFiling date: {filingDate}\n\n[START OF FILING]\n{text}\n[END OF FILING]\n\n" +
+        "Will the stock be up or down 30 days after this filing? Reply with one word.",
+    )
+    .describe("The user message, with any of {text}, {company}, {ticker}, {cik}, {form} and {filingDate}."),
+});
+
+export type PromptSettings = z.output<typeof promptSettings>;
+
+export type Described = Pick<Example, "company" | "ticker" | "cik" | "form" | "filingDate">;
+
+export function companyName(filing: Described): string {
+  return filing.company ?? filing.ticker ?? filing.cik ?? "unknown";
+}
+
+/** In one pass, so that braces in a filing are never taken for a field. */
+export function promptFor(
+  prompt: PromptSettings,
+  filing: Described,
+  text: string,
+  tokenizer: TextTokenizer,
+): Message[] {
+  const values = { ...filing, company: companyName(filing), text };
+  const fill = (written: string): string =>
+    written.replace(PLACEHOLDER, (_, field: (typeof FIELDS)[number]) =>
+      tokenizer.asPlainText(values[field] ?? "unknown"),
+    );
+  const user: Message = { role: "user", content: fill(prompt.user) };
+  return prompt.system ? [{ role: "system", content: fill(prompt.system) }, user] : [user];
+}

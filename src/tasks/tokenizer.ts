@@ -1,0 +1,139 @@
+// A checkpoint's tokenizer and chat template.
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { Template } from "@huggingface/jinja";
+import { Tokenizer } from "tokenizers";
+import { z } from "zod";
+import { InputError, messageOf } from "../support/errors.js";
+import { unique } from "../support/lists.js";
+import { parseJson, readJson, readText } from "../support/text-files.js";
+
+export interface Message {
+  role: "system" | "user" | "assistant";
+  content: string;
+}
+
+const TEMPLATE_SETTINGS = {
+  enable_thinking: false,
+  // Llama 3's own fallback. Left out, its templates write today's date, and a run resumed tomorrow would differ.
+  date_string: "26 Jul 2024",
+};
+const QUESTION: Message = { role: "user", content: "?" };
+const MARK = "gainchain-answer";
+
+const token = z.union([z.string(), z.object({ content: z.string() }).transform(({ content }) => content)]).nullish();
+const tokenizerConfig = z.object({
+  bos_token: token,
+  eos_token: token,
+  chat_template: z.union([z.string(), z.array(z.object({ name: z.string(), template: z.string() }))]).nullish(),
+});
+const generationConfig = z.object({ eos_token_id: z.union([z.int(), z.array(z.int())]).nullish() });
+const addedTokens = z.object({
+  added_tokens: z.array(z.object({ id: z.int(), content: z.string(), special: z.boolean() })),
+});
+
+async function optionalJson(folder: string, file: string): Promise<object> {
+  return existsSync(join(folder, file)) ? ((await readJson(join(folder, file))) as object) : {};
+}
+
+export class TextTokenizer {
+  protected constructor(
+    private readonly native: Tokenizer,
+    protected readonly special: Map<number, string>,
+  ) {}
+
+  protected static async parts(folder: string): Promise<[Tokenizer, Map<number, string>]> {
+    const path = join(folder, "tokenizer.json");
+    const text = await readText(path);
+    const { added_tokens: added = [] } = addedTokens.safeParse(parseJson(text, path)).data ?? {};
+    try {
+      const native = Tokenizer.fromString(text);
+      native.disableTruncation();
+      native.disablePadding();
+      return [native, new Map(added.filter(({ special }) => special).map(({ id, content }) => [id, content]))];
+    } catch (error) {
+      throw new InputError(`${path} isn't a tokenizer: ${messageOf(error)}.`);
+    }
+  }
+
+  static async open(folder: string): Promise<TextTokenizer> {
+    return new TextTokenizer(...(await TextTokenizer.parts(folder)));
+  }
+
+  /** Adds no special tokens: a chat template writes its own, and a second BOS would follow. */
+  async encode(text: string): Promise<number[]> {
+    return (await this.native.encode(text, null, { addSpecialTokens: false })).getIds();
+  }
+
+  decode(tokens: number[]): Promise<string> {
+    return this.native.decode(tokens, false);
+  }
+
+  /** Breaks up what would be read as a special token, so that a filing can't end a turn or a document. */
+  asPlainText(text: string): string {
+    let plain = text;
+    for (const content of this.special.values()) {
+      plain = plain.replaceAll(content, () => `${content.slice(0, 1)} ${content.slice(1)}`);
+    }
+    return plain;
+  }
+
+  protected idOf(content: string): number | null {
+    return this.native.tokenToId(content);
+  }
+}
+
+export class ChatTokenizer extends TextTokenizer {
+  /** Ends a document in a corpus. */
+  endToken = 0;
+  /** What the template puts after an answer, up to the token that ends the turn. */
+  endOfTurn: number[] = [];
+  stopTokens: number[] = [];
+  private render: (messages: Message[], prompt: boolean) => string = () => "";
+
+  static override async open(folder: string, source = folder): Promise<ChatTokenizer> {
+    const tokenizer = new ChatTokenizer(...(await TextTokenizer.parts(folder)));
+    try {
+      await tokenizer.configure(folder);
+    } catch (error) {
+      throw new InputError(`The tokenizer of ${source} can't be used for chat: ${messageOf(error)}`);
+    }
+    return tokenizer;
+  }
+
+  private async configure(folder: string): Promise<void> {
+    const { chat_template: configured, ...names } = tokenizerConfig.parse({
+      ...(await optionalJson(folder, "special_tokens_map.json")),
+      ...(await optionalJson(folder, "tokenizer_config.json")),
+    });
+    const file = join(folder, "chat_template.jinja");
+    const inConfig = Array.isArray(configured)
+      ? configured.find(({ name }) => name === "default")?.template
+      : configured;
+    const text = existsSync(file) ? await readText(file) : inConfig;
+    if (!text)
+      throw new Error("it has no chat template. Use an instruction-tuned model, or add a chat_template.jinja.");
+    const template = new Template(text);
+    const settings = { ...TEMPLATE_SETTINGS, bos_token: names.bos_token ?? "", eos_token: names.eos_token ?? "" };
+    this.render = (messages, prompt) => template.render({ ...settings, messages, add_generation_prompt: prompt });
+
+    const endToken = this.idOf(names.eos_token ?? "");
+    if (endToken === null) throw new Error("tokenizer_config.json names no eos_token.");
+    const [, ending = ""] = this.render([QUESTION, { role: "assistant", content: MARK }], false).split(MARK);
+    const after = await this.encode(ending);
+    const end = after.findIndex((id) => this.special.has(id));
+    const generation = generationConfig.parse(await optionalJson(folder, "generation_config.json"));
+    this.endToken = endToken;
+    this.endOfTurn = end < 0 ? [endToken] : after.slice(0, end + 1);
+    this.stopTokens = unique([...this.endOfTurn.slice(-1), endToken, ...[generation.eos_token_id ?? []].flat()]);
+  }
+
+  /** The conversation up to where the model's answer begins. */
+  encodePrompt(messages: Message[]): Promise<number[]> {
+    try {
+      return this.encode(this.render(messages, true));
+    } catch (error) {
+      throw new InputError(`The model's chat template refuses the prompt: ${messageOf(error)}`);
+    }
+  }
+}
