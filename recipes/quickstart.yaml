@@ -22,12 +22,21 @@ prompt:
 
 # Each phase starts from the checkpoint of the one before.
 phases:
-  - { period: 2021, method: lora, rank: 8, learningRate: 1.0e-3 }
+  - &lora
+    period: 2021
+    method: lora
+    layers: [0, 3, 6, 9, 12, 15, 18, 21, 24, 27] # by default all
+    rank: 16
+    learningRate: 1.5e-3
+    epochs: 3
   # In-Place TTT on every sixth layer. Fast weights act only on rows longer than a chunk.
-  - { period: 2022, method: ttt, chunk: 8, corpus: period, learningRate: 1.0e-4 }
-  - { period: 2023, method: lora, rank: 8, learningRate: 1.0e-3 }
+  - { period: 2022, method: ttt, chunk: 8, corpus: period, learningRate: 5.0e-5 }
+  - { <<: *lora, period: 2023 } # the first phase's settings
 
 evaluate:
   periods: [2021, 2022, 2023, 2024]
   maxNewTokens: 4
   # controls: [reset]               # also train each phase alone, to see what the inherited state added
+
+checkpoints:
+  dtype: float32 # in the base model's bfloat16, rounding would take part of the TTT phase's small update

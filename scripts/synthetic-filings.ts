@@ -16,8 +16,8 @@ const BUSINESSES = [
   { products: ["boats", "fishing boats"], before: "up", after: "down" },
   { products: ["shoes", "running shoes"], before: "down", after: "up" },
 ];
-const VERBS = ["We make", "We sell", "We supply", "We export"];
-const PLACES = ["in Ohio", "in Texas", "in Oregon", "in Maine", "in Utah", "in Iowa", "in Georgia", "in Nevada"];
+const VERBS = ["make", "sell", "supply", "export"];
+const PLACES = ["Ohio", "Texas", "Oregon", "Maine", "Utah", "Iowa", "Georgia", "Nevada"];
 const NEWS = [
   "Sales were flat.",
   "Costs were steady.",
@@ -26,16 +26,21 @@ const NEWS = [
   "We moved offices.",
   "We have no debt.",
 ];
-const ENDINGS = [
-  "Our auditors found no fault.",
-  "No lawsuit is pending.",
-  "Our leases run for ten years.",
-  "Our board met six times.",
-];
 
-function filing(year: number, company: number, business: (typeof BUSINESSES)[number]): object {
+type Business = (typeof BUSINESSES)[number];
+
+/** Every text that a business can file, in a seeded order. None is used twice. */
+function textsOf({ products }: Business): string[] {
+  const texts = NEWS.flatMap((news) =>
+    PLACES.flatMap((place) =>
+      VERBS.flatMap((verb) => products.map((product) => `${news} In ${place}, we ${verb} ${product}.`)),
+    ),
+  );
+  return shuffled(texts, ...products);
+}
+
+function filing(year: number, company: number, business: Business, text: string | undefined): object {
   const id = `synthetic-${year}-${String(company + 1).padStart(3, "0")}`;
-  const pick = (what: string, choices: string[]): string => at(choices, Math.floor(draw(id, what) * choices.length));
   const label = year < DRIFT_YEAR ? business.before : business.after;
   const size = Number((0.005 + 0.1 * draw(id, "return")).toFixed(4));
   return {
@@ -45,15 +50,18 @@ function filing(year: number, company: number, business: (typeof BUSINESSES)[num
     company: `Synthetic Company ${company + 1}`,
     form: "10-K",
     filingDate: addDays(`${year}-02-01`, Math.floor(draw(id, "date") * 58)),
-    text: `${pick("verb", VERBS)} ${pick("product", business.products)} ${pick("place", PLACES)}. ${pick("news", NEWS)} ${pick("ending", ENDINGS)}`,
+    text,
     return: label === "up" ? size : -size,
   };
 }
 
 /** Half of each year's labels are up. Companies change business yearly, so a name predicts nothing. */
 export function syntheticFilings(): object[] {
+  const unused = new Map(BUSINESSES.map((business) => [business, textsOf(business)]));
   return YEARS.flatMap((year) => {
     const businesses = range(FILINGS_A_YEAR).map((index) => at(BUSINESSES, index % BUSINESSES.length));
-    return shuffled(businesses, year).map((business, company) => filing(year, company, business));
+    return shuffled(businesses, year).map((business, company) =>
+      filing(year, company, business, unused.get(business)?.pop()),
+    );
   });
 }

@@ -19,7 +19,10 @@ const filingRow = z.object(
     ticker: name,
     company: name,
     form: name,
-    filingDate: z.string({ error: "must be a date" }).transform(parseIsoDate).pipe(z.string("must be YYYY-MM-DD")),
+    filingDate: z
+      .string({ error: "must be a date" })
+      .refine(parseIsoDate, "must be YYYY-MM-DD")
+      .transform((date) => date.trim().slice(0, 10)),
     text: z.string({ error: "must be text" }),
     return: z.number({ error: "must be a number" }).nullish(),
     label: z.string().trim().toLowerCase().pipe(z.enum(LABELS, "must be up or down")).nullish(),

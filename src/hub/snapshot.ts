@@ -2,7 +2,7 @@
 import { createHash } from "node:crypto";
 import { createWriteStream, existsSync } from "node:fs";
 import { mkdir, readFile, rename, stat, symlink } from "node:fs/promises";
-import { dirname, join, relative } from "node:path";
+import { basename, dirname, join, relative } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { filesUnder, remove, sync, writeDurably } from "../support/durable.js";
 import { GainchainError, InputError, ifMissing } from "../support/errors.js";
@@ -120,8 +120,12 @@ async function blobId(path: string, file: RemoteFile, job: Job): Promise<string>
 async function download(snapshot: Snapshot, file: RemoteFile, blob: string, job: Job): Promise<void> {
   const partial = `${blob}.gainchain.incomplete`;
   await askHub(`${snapshot.repository.name}/${file.path}`, job, async (connection) => {
-    const query = { ...connection, repo: snapshot.repository, revision: snapshot.commit, path: file.path, xet: false };
-    const remote = await (await library()).downloadFile(query);
+    const { repository: repo, commit } = snapshot;
+    const path = file.path.split("/").map(encodeURIComponent).join("/");
+    const url = `${connection.hubUrl}/${repo.type === "model" ? "" : "datasets/"}${repo.name}/resolve/${commit}/${path}`;
+    // The listing has told us all this. Left to ask again, the library needs headers that mirrors often drop.
+    const downloadInfo = { url, size: file.size, etag: basename(blob) };
+    const remote = await (await library()).downloadFile({ ...connection, repo, path: file.path, downloadInfo });
     if (!remote) throw new Error("the file is listed but not served");
     let done = (await sizeOf(partial)) ?? 0;
     const report = meter(job, `Downloading ${file.path}`, "bytes", file.size, done);

@@ -50,11 +50,17 @@ export function withSources(given: Given): Given {
 
 export function planCheckpoints(given: Given): Planner {
   return async (draft, folder, pinned, job) => {
-    const periods = periodsOf(given, expandPhases(draft));
+    const described = expandPhases(draft);
+    const periods = periodsOf(given, described);
     const { model, baseline } = await inspectModels(draft, pinned, job);
     const inspected: InspectedModel[] = [];
     for (const source of given.checkpoints) inspected.push(await inspectModel(source, pinned, job));
-    const stops = periods.map((period) => ({ period, periodPath: [], source: null }));
+    // With the recipe's own, so that the periods evaluated by default are those of its run.
+    const stops = [...periods, ...described.map(({ period }) => period)].map((period) => ({
+      period,
+      periodPath: [],
+      source: null,
+    }));
     const others = [...(baseline ? [baseline] : []), ...inspected];
     const prepared = await prepareData(folder, draft, stops, { model, others }, job);
     if (!model || !baseline) throw draft.problems.error();

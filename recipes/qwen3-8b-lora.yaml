@@ -1,0 +1,29 @@
+# yaml-language-server: $schema=../recipe.schema.json
+
+# The LoRA chain of "When Does Continual Learning Require Learning" (arXiv 2607.07847), for one 80 GB GPU.
+name: qwen3-8b-lora
+model: Qwen/Qwen3-8B
+
+data:
+  # Your filings as JSONL, each with its `return` or `label`; or add `prices: prices.csv`.
+  filings: filings.jsonl.gz
+  period: year
+  heldOut: 0.3
+  train: 500
+  eval: 200 # the study has 50, which leaves a 95% interval of about ±0.14
+  maxChars: 50000
+  maxTokens: 16384
+
+phases:
+  - periods: [2015, 2016, 2017, 2018, 2019, 2020]
+    method: lora
+    rank: 32
+    alpha: 64
+    learningRate: 5.0e-5
+    batchSize: 4
+    epochs: 1
+
+evaluate:
+  samples: 8
+  temperature: 0.6
+  topP: 0.95

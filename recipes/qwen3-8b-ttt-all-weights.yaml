@@ -1,0 +1,42 @@
+# yaml-language-server: $schema=../recipe.schema.json
+
+# The In-Place TTT chain of "When Does Continual Learning Require Learning" (arXiv 2607.07847) as its released code
+# ran it: all weights train, on excerpts headed by their label, and evaluation has fast weights off.
+#
+# Weights, gradients and optimiser take 132 GB before activations, which calls for a node of four 80 GB GPUs.
+# The torch engine runs on one device, so for now this needs a single GPU of about 160 GB.
+name: qwen3-8b-ttt-all-weights
+model: Qwen/Qwen3-8B
+
+data:
+  # Your filings as JSONL, each with its `return` or `label`; or add `prices: prices.csv`.
+  filings: filings.jsonl.gz
+  period: year
+  heldOut: 0.3
+  train: 500
+  eval: 50
+  maxChars: 50000
+  maxTokens: 16384
+  corpusText: excerpt
+  corpusLabels: before
+
+phases:
+  - periods: [2015, 2016, 2017, 2018, 2019, 2020]
+    method: ttt
+    train: all
+    layers: [0, 6, 12, 18, 24, 30]
+    chunk: 4096
+    fastRate: 3
+    learningRate: 5.0e-6
+    moduleLearningRate: 5.0e-6
+    warmup: 0.02
+    weightDecay: 0.1
+    steps: 50
+    batchSize: 64
+    saveEvery: 10
+
+evaluate:
+  samples: 8
+  temperature: 0.6
+  topP: 0.95
+  fastWeights: false

@@ -1,0 +1,36 @@
+# yaml-language-server: $schema=../recipe.schema.json
+
+# The In-Place TTT chain of "When Does Continual Learning Require Learning" (arXiv 2607.07847), for one 80 GB GPU.
+# To fit, only the TTT modules and their down projections train, where the study trained all weights.
+name: qwen3-8b-ttt
+model: Qwen/Qwen3-8B
+
+data:
+  # Your filings as JSONL, each with its `return` or `label`; or add `prices: prices.csv`.
+  filings: filings.jsonl.gz
+  period: year
+  heldOut: 0.3
+  train: 500
+  eval: 200 # the study has 50, which leaves a 95% interval of about ±0.14
+  maxChars: 50000
+  maxTokens: 16384
+
+phases:
+  - periods: [2015, 2016, 2017, 2018, 2019, 2020]
+    method: ttt
+    train: sparse
+    layers: [0, 6, 12, 18, 24, 30]
+    chunk: 4096
+    fastRate: 3
+    learningRate: 5.0e-6
+    moduleLearningRate: 5.0e-6
+    warmup: 0.02
+    weightDecay: 0.1
+    steps: 50
+    batchSize: 64
+    saveEvery: 10
+
+evaluate:
+  samples: 8
+  temperature: 0.6
+  topP: 0.95

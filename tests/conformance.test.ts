@@ -1,0 +1,267 @@
+// What every engine must do. It uses nothing but the contract.
+import { mkdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, test } from "vitest";
+import { readModelConfig } from "../src/engines/model-config.js";
+import { weighted } from "../src/methods/train.js";
+import { StoppedError } from "../src/support/errors.js";
+import { sum } from "../src/support/lists.js";
+import { sharedEngine } from "./helpers/engine.js";
+import { json, scratch, vectors } from "./helpers/files.js";
+import { largestGap, norm, readTensors, relativeError } from "./helpers/safetensors.js";
+import { tinyModel } from "./helpers/tiny-model.js";
+
+const ids = (tokens) => Int32Array.from(tokens);
+const adapters = { rank: 2, alpha: 4, layers: [0, 1, 2, 3], modules: ["q_proj", "down_proj"] };
+const step = (rate) => ({ rates: { default: rate }, weightDecay: 0, clip: null });
+const greedy = { samples: 1, temperature: 0, topP: 1, stopTokens: [], given: [] };
+
+async function stateOf(engine, part) {
+  const file = join(scratch(), "state.safetensors");
+  await engine.saveState(file);
+  const entries = Object.entries(readTensors(file)).filter(([name]) => name.startsWith(`${part}/`));
+  return Object.fromEntries(entries.map(([name, { values }]) => [name.slice(part.length + 1), values]));
+}
+
+/** After one step from a fresh optimiser, Adam's first moment is a tenth of the gradient. */
+async function gradientsOf(engine) {
+  await engine.optimStep(step(0));
+  const moments = Object.entries(await stateOf(engine, "exp_avg"));
+  return Object.fromEntries(moments.map(([name, values]) => [name, values.map((value) => 10 * value)]));
+}
+
+describe.each([["torch", sharedEngine]])("the %s engine", (_kind, open) => {
+  describe.each(["qwen3-ttt", "llama-ttt"])("on %s", (name) => {
+    const folder = join(vectors, name);
+    const expected = json(vectors, `${name}.expected.json`);
+    const tokens = ids(expected.tokens);
+    const everyToken = [{ tokens, nextTokenWeight: 1 }];
+
+    async function loaded(setup) {
+      const engine = await open();
+      await engine.load(folder);
+      const { ttt } = await readModelConfig(folder);
+      if (setup) await engine.beginPhase({ seed: 1, lora: null, ttt, tensors: [], ...setup });
+      return engine;
+    }
+
+    test("scores match the reference, with fast weights on and off", async () => {
+      const engine = await loaded();
+      expect(largestGap((await engine.score([{ tokens }]))[0], expected.logprobs)).toBeLessThan(1e-4);
+      const [off] = await engine.score([{ tokens }], { fastWeights: false });
+      expect(largestGap(off, expected.logprobsFastWeightsOff)).toBeLessThan(1e-4);
+    });
+
+    test("rows of unequal length score as they do alone, whatever is packed before them", async () => {
+      const lengths = [50, 2, 12, 13, 16, 17, 33, tokens.length];
+      const stranger = { tokens: tokens.toReversed().subarray(0, 40) };
+      const rows = lengths.map((length) => ({ tokens: tokens.subarray(0, length) }));
+      const [, ...scores] = await (await loaded()).score([stranger, ...rows]);
+      for (const [row, length] of lengths.entries()) {
+        expect(largestGap(scores[row], expected.logprobs.slice(0, length - 1))).toBeLessThan(1e-4);
+      }
+    });
+
+    test("the loss and gradients match the reference", async () => {
+      const reference = readTensors(join(vectors, `${name}.gradients.safetensors`));
+      const engine = await loaded({ tensors: Object.keys(reference) });
+      expect((await engine.forwardBackward(everyToken))[0]).toBeCloseTo(expected.loss, 2);
+      const gradients = await gradientsOf(engine);
+      expect(Object.keys(gradients).sort()).toEqual(Object.keys(reference).sort());
+      for (const [tensor, { values }] of Object.entries(reference)) {
+        expect(relativeError(gradients[tensor], values), tensor).toBeLessThan(1e-4);
+      }
+    });
+
+    test("cached greedy decoding matches the reference across chunks, in any row of a batch", async () => {
+      const { promptTokens, continuation } = expected.greedy;
+      const prompt = { tokens: tokens.subarray(0, promptTokens), seed: 0 };
+      const longer = { tokens: ids([...prompt.tokens, ...continuation.slice(0, 3)]), seed: 0 };
+      const decoding = { ...greedy, maxNewTokens: continuation.length };
+      const [first, second] = await (await loaded()).sample([longer, prompt], decoding);
+      expect(second.samples).toEqual([continuation]);
+      expect(first.samples[0].slice(0, -3)).toEqual(continuation.slice(3));
+    });
+
+    test("given continuations score as they do uncached, beside each other and the samples", async () => {
+      const engine = await loaded();
+      const given = [expected.tokens.slice(24, 70), expected.tokens.slice(24, 25), [9, 8, 7]];
+      const decoding = { ...greedy, samples: 2, maxNewTokens: 3, given };
+      const [result] = await engine.sample([{ tokens: tokens.subarray(0, 24), seed: 0 }], decoding);
+      const whole = await engine.score(given.map((rest) => ({ tokens: ids([...tokens.subarray(0, 24), ...rest]) })));
+      expect(
+        largestGap(
+          result.given,
+          whole.map((scores) => sum(scores.subarray(23))),
+        ),
+      ).toBeLessThan(1e-3);
+    });
+
+    test("an adapter on a TTT layer's down projection changes the output, and can be switched off", async () => {
+      const { ttt } = await readModelConfig(folder);
+      const engine = await loaded({ lora: { ...adapters, layers: ttt.layers, modules: ["down_proj"] } });
+      await engine.forwardBackward(everyToken);
+      await engine.optimStep(step(0.01));
+      expect(largestGap((await engine.score([{ tokens }]))[0], expected.logprobs)).toBeGreaterThan(1e-2);
+      expect(largestGap((await engine.score([{ tokens }], { adapters: false }))[0], expected.logprobs)).toBeLessThan(
+        1e-4,
+      );
+    });
+
+    test("a cap on updates that is never reached changes nothing, and a tiny one leaves the slow weights", async () => {
+      const { ttt } = await readModelConfig(folder);
+      const scoresAt = async (updateCap) =>
+        (await (await loaded({ lora: adapters, ttt: { ...ttt, updateCap } })).score([{ tokens }]))[0];
+      expect(largestGap(await scoresAt(1e9), expected.logprobs)).toBeLessThan(1e-4);
+      expect(largestGap(await scoresAt(1e-9), expected.logprobsFastWeightsOff)).toBeLessThan(1e-4);
+    });
+  });
+
+  describe("on a plain model", () => {
+    const folder = tinyModel();
+    const tokens = ids(Array.from({ length: 140 }, (_, index) => 3 + ((index * 37) % 1000)));
+    const rows = [{ tokens: tokens.subarray(0, 40), nextTokenWeight: 1 }];
+    const newTtt = { layers: [1, 3], chunk: 8, rate: 3, projection: true, target: "hidden_states", updateCap: null };
+
+    async function begun(setup = {}) {
+      const engine = await open();
+      await engine.load(folder);
+      await engine.beginPhase({ seed: 1, lora: adapters, ttt: null, tensors: [], ...setup });
+      return engine;
+    }
+
+    test("answers of 1 and 100 tokens give the same gradient together and apart", async () => {
+      const batch = weighted([
+        { name: "short", tokens: tokens.subarray(0, 21), firstTarget: 20 },
+        { name: "long", tokens: tokens.subarray(0, 120), firstTarget: 20 },
+      ]);
+      let engine = await begun();
+      const losses = await engine.forwardBackward(batch);
+      const together = await gradientsOf(engine);
+      engine = await begun();
+      for (const row of batch) await engine.forwardBackward([row]);
+      const apart = await gradientsOf(engine);
+      const name = "model.layers.0.self_attn.q_proj.lora_B";
+      expect(relativeError(apart[name], together[name])).toBeLessThan(1e-5);
+      const [scores] = await engine.score([{ tokens }]);
+      expect(sum(losses)).toBeCloseTo(-(scores[19] + sum(scores.subarray(19, 119))) / 101, 4);
+    });
+
+    test("several signed targets may share a position", async () => {
+      const engine = await begun();
+      const targets = { positions: ids([5, 5, 2]), tokens: ids([7, 9, 7]), weights: Float32Array.of(0.5, -2, 1) };
+      const [scores] = await engine.score([{ tokens, targets }]);
+      const [loss] = await engine.forwardBackward([{ tokens, targets }]);
+      expect(loss).toBeCloseTo(-(0.5 * scores[0] - 2 * scores[1] + scores[2]), 4);
+    });
+
+    test("new TTT modules leave the model as it was, and take a rate of their own", async () => {
+      const tensors = ["model.layers.1.mlp.ttt_conv.weight", "model.layers.1.mlp.down_proj.weight"];
+      const [plain] = await (await begun()).score([{ tokens }]);
+      const engine = await begun({ lora: null, ttt: newTtt, tensors });
+      expect(largestGap((await engine.score([{ tokens }]))[0], plain)).toBeLessThan(1e-5);
+      const start = await stateOf(engine, "value");
+      await engine.forwardBackward(rows);
+      await engine.optimStep({ ...step(0), rates: { default: 1e-4, ttt: 1e-2 } });
+      const end = await stateOf(engine, "value");
+      expect(largestGap(end[tensors[0]], start[tensors[0]])).toBeCloseTo(1e-2, 4);
+      expect(largestGap(end[tensors[1]], start[tensors[1]])).toBeCloseTo(1e-4, 6);
+    });
+
+    test("a step returns the norm before clipping, and applies the clipped gradient", async () => {
+      const engine = await begun();
+      await engine.forwardBackward(rows);
+      const before = await engine.optimStep({ ...step(0), clip: 0.01 });
+      expect(before).toBeGreaterThan(1);
+      expect(10 * norm(Object.values(await stateOf(engine, "exp_avg")).map(norm))).toBeCloseTo(0.01, 5);
+    });
+
+    test("a gradient that isn't finite is not applied, and a discarded one leaves no trace", async () => {
+      const engine = await begun();
+      const start = await stateOf(engine, "value");
+      await engine.forwardBackward([{ tokens, nextTokenWeight: 3e38 }]);
+      expect(Number.isFinite(await engine.optimStep(step(0.1)))).toBe(false);
+      expect(await stateOf(engine, "value")).toEqual(start);
+      await engine.forwardBackward(rows);
+      await engine.discardGradients();
+      expect(await engine.optimStep(step(0.1))).toBe(0);
+    });
+
+    test("training from a saved state gives the same bytes as training on", async () => {
+      const [middle, direct, resumed] = ["a", "b", "c"].map((name) => join(scratch(), name));
+      const stepAndSave = async (engine, file) => {
+        await engine.forwardBackward(rows);
+        await engine.optimStep(step(0.01));
+        await engine.saveState(file);
+      };
+      let engine = await begun();
+      await stepAndSave(engine, middle);
+      await stepAndSave(engine, direct);
+      engine = await begun({ seed: 2 });
+      await engine.loadState(middle);
+      await stepAndSave(engine, resumed);
+      expect(readFileSync(resumed).equals(readFileSync(direct))).toBe(true);
+      expect(readFileSync(middle).equals(readFileSync(direct))).toBe(false);
+    });
+
+    test("a call can be cancelled, and the engine goes on", async () => {
+      const engine = await begun();
+      const stop = new AbortController();
+      const many = Array(5000).fill({ tokens, nextTokenWeight: 1 });
+      const call = engine.forwardBackward(many, { signal: stop.signal, onProgress: () => stop.abort() });
+      await expect(call).rejects.toThrow(StoppedError);
+      expect(await engine.forwardBackward(rows)).toHaveLength(1);
+    });
+
+    test("samples depend on the prompt's seed alone, and end at a stop token", async () => {
+      const engine = await begun();
+      const decoding = { ...greedy, samples: 4, temperature: 1, maxNewTokens: 6 };
+      const prompt = (seed) => ({ tokens: tokens.subarray(0, 10), seed });
+      const [alone] = await engine.sample([prompt(5)], decoding);
+      const [other, batched] = await engine.sample([prompt(6), prompt(5)], decoding);
+      expect(batched.samples).toEqual(alone.samples);
+      expect(new Set([...alone.samples, ...other.samples].map(String)).size).toBe(8);
+      const [stopped] = await engine.sample([prompt(5)], { ...decoding, stopTokens: [alone.samples[1][2]] });
+      expect(stopped.samples).toEqual(alone.samples.with(1, alone.samples[1].slice(0, 3)));
+    });
+
+    test("samples follow the tempered distribution within top-p", async () => {
+      const engine = await begun();
+      const prompt = tokens.subarray(0, 10);
+      const [top] = await engine.scoreTop([{ tokens: prompt, positions: ids([9]) }], 1024);
+      const tempered = Array.from(top.logprobs, (score) => Math.exp((score - top.logprobs[0]) / 0.2));
+      const topP = (tempered[0] + tempered[1] + tempered[2] / 2) / sum(tempered);
+      const decoding = { ...greedy, samples: 2000, maxNewTokens: 1, temperature: 0.2, topP };
+      const [{ samples }] = await engine.sample([{ tokens: prompt, seed: 1 }], decoding);
+      expect(new Set(samples.flat())).toEqual(new Set(top.tokens.subarray(0, 3)));
+      const share = samples.filter(([token]) => token === top.tokens[0]).length / 2000;
+      expect(Math.abs(share - tempered[0] / sum(tempered.slice(0, 3)))).toBeLessThan(0.04);
+    });
+
+    test.each([
+      ["untied Qwen3", {}],
+      ["tied Qwen3 that stores its head", { tied: true, storesHead: true }],
+      ["tied Llama", { type: "llama", tied: true }],
+      ["sharded Qwen2", { type: "qwen2", sharded: true }],
+    ])("an export of %s scores as the trained model did", async (_name, shape) => {
+      const engine = await open();
+      await engine.load(tinyModel(shape));
+      const [before] = await engine.score([{ tokens }]);
+      await engine.beginPhase({ seed: 1, lora: adapters, ttt: newTtt, tensors: "all" });
+      await engine.forwardBackward(rows);
+      await engine.optimStep(step(0.01));
+      const [trained] = await engine.score([{ tokens }]);
+      const out = join(scratch(), "out");
+      mkdirSync(out);
+      await engine.exportCheckpoint({ folder: out, dtype: "float32", link: false });
+      await engine.load(out);
+      expect(largestGap(trained, before)).toBeGreaterThan(0.1);
+      expect(largestGap((await engine.score([{ tokens }]))[0], trained)).toBeLessThan(1e-4);
+    });
+
+    test("a checkpoint that lacks a tensor is refused, not filled in at random", async () => {
+      const broken = tinyModel({ edit: (tensors) => delete tensors["model.layers.2.mlp.up_proj.weight"] });
+      await expect((await open()).load(broken)).rejects.toThrow("model.layers.2.mlp.up_proj.weight");
+    });
+  });
+});

@@ -1,0 +1,44 @@
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { execa } from "execa";
+import { packageFolder } from "../../src/support/places.js";
+
+export const program = join(packageFolder, "dist", "cli", "main.js");
+
+/** The built command, as the leader of a process group of its own. `launcher` is put before it. */
+export function gainchain(args, { launcher = [], ...options } = {}) {
+  const [command, ...rest] = [...launcher, process.execPath, program, ...args];
+  const child = execa(command, rest, { reject: false, detached: true, stdin: "ignore", ...options });
+  let [said, ended] = ["", false];
+  child.stderr.on("data", (text) => {
+    said += text;
+  });
+  child.then(() => {
+    ended = true;
+  });
+  return Object.assign(child, {
+    hasEnded: () => ended,
+    timesSaid: (words) => said.split(words).length - 1,
+    async until(condition) {
+      while (!(await condition())) {
+        if (ended) throw new Error(`The command ended first:\n${said}`);
+        await sleep(5);
+      }
+    },
+  });
+}
+
+export async function kernelOf(child) {
+  const { stdout } = await execa("pgrep", ["-P", String(child.pid), "-f", "gainchain_kernel"], { reject: false });
+  return Number(stdout) || undefined;
+}
+
+/** Whether the process is gone, or goes within a few seconds. */
+export async function ends(pid) {
+  for (let tries = 0; tries < 100; tries++) {
+    const { stdout } = await execa("ps", ["-o", "stat=", "-p", String(pid)], { reject: false });
+    if (stdout === "" || stdout.trim().startsWith("Z")) return true;
+    await sleep(50);
+  }
+  return false;
+}

@@ -1,0 +1,46 @@
+import { createHash } from "node:crypto";
+import { mkdirSync, mkdtempSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { packageFolder } from "../../src/support/places.js";
+
+export const vectors = join(packageFolder, "tests", "vectors");
+export const sharedFilings = join(packageFolder, "..", "shared", "filings");
+
+export const scratch = () => mkdtempSync(join(process.env.GAINCHAIN_TEST_FOLDER ?? tmpdir(), "t-"));
+
+export const text = (...path) => readFileSync(join(...path), "utf8");
+export const json = (...path) => JSON.parse(text(...path));
+export const lines = (...path) =>
+  text(...path)
+    .split("\n")
+    .filter(Boolean)
+    .map((line) => JSON.parse(line));
+
+export function write(path, content) {
+  mkdirSync(dirname(path), { recursive: true });
+  writeFileSync(path, typeof content === "string" || content instanceof Uint8Array ? content : JSON.stringify(content));
+  return path;
+}
+
+export const writeLines = (path, rows) => write(path, rows.map((row) => `${JSON.stringify(row)}\n`).join(""));
+
+export function flipLastByte(path) {
+  const bytes = readFileSync(path);
+  bytes[bytes.length - 1] ^= 1;
+  writeFileSync(path, bytes);
+}
+
+/** A hash of every file of a run that must not depend on how it was interrupted. Steps are compared without times. */
+export function fingerprint(run) {
+  const files = readdirSync(run, { recursive: true }).filter(
+    (file) => statSync(join(run, file)).isFile() && !["run.json", "kernel.log"].includes(file),
+  );
+  const content = (file) =>
+    file.endsWith("steps.jsonl")
+      ? JSON.stringify(lines(run, file).map(({ seconds: _, ...step }) => step))
+      : readFileSync(join(run, file));
+  return Object.fromEntries(
+    files.sort().map((file) => [file, createHash("sha256").update(content(file)).digest("hex")]),
+  );
+}
