@@ -135,8 +135,6 @@ test.skipIf(!existsSync(sharedFilings))("all 669 labels of the real corpus match
   const answers = parse(text(corpus, "returns.csv"), { columns: true });
   expect([plan.data.read, plan.data.dropped, answers.length]).toEqual([669, {}, 669]);
   for (const answer of answers) {
-    // A training filing whose window closes after the last period is in no file.
-    if (!rows.has(answer.id) && answer.endDate > "2021") continue;
     const label = Number(answer.return) > 0 ? "up" : "down";
     expect(rows.get(answer.id)).toMatchObject({
       label,

@@ -2,6 +2,7 @@ import { cpSync, existsSync, readdirSync, renameSync, rmSync, truncateSync } fro
 import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
 import { OutOfMemoryError } from "../src/engines/contract.js";
+import { isHeldOut } from "../src/filings/split.js";
 import { InputError, NotFiniteError, resume, run, StoppedError, status } from "../src/index.js";
 import { beforeCall, finish, follow } from "./helpers/engine.js";
 import { fingerprint, flipLastByte, json, lines, scratch, write } from "./helpers/files.js";
@@ -188,7 +189,8 @@ test("a run can be moved, and resumed without its recipe or filings", async () =
 });
 
 test("a loss that isn't finite names its step and rows, and reaches no state or checkpoint", async () => {
-  const filings = tinyFilings().map((filing) => (filing.id === "2015-6" ? { ...filing, text: "~" } : filing));
+  const { id } = tinyFilings().find((filing) => !isHeldOut(filing.id, 0.3, 42));
+  const filings = tinyFilings().map((filing) => (filing.id === id ? { ...filing, text: "~" } : filing));
   const tilde = json(tinyModel(), "tokenizer.json").model.vocab["~"];
   const model = tinyModel({
     edit: (tensors) => tensors["model.embed_tokens.weight"].values.fill(NaN, tilde * 32, tilde * 32 + 32),
@@ -196,7 +198,7 @@ test("a loss that isn't finite names its step and rows, and reaches no state or 
   const chain = tinyRecipe({ filings, model, phases: [lora(2015, { batchSize: 2, saveEvery: 1 })] });
   const { error, steps } = await follow((options) => run(chain.file, { ...options, out: chain.out }));
   expect(error).toBeInstanceOf(NotFiniteError);
-  expect(error.message).toContain(`step ${steps.length + 1}: the loss isn't finite on 2015-6.`);
+  expect(error.message).toContain(`step ${steps.length + 1}: the loss isn't finite on ${id}.`);
   expect(lines(chain.out, "phases/2015-lora/steps.jsonl")).toHaveLength(steps.length);
   expect(existsSync(join(chain.out, "phases/2015-lora/model"))).toBe(false);
 });

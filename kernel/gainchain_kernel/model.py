@@ -92,8 +92,9 @@ class Model:
         )
         hidden = hidden + attended[0]
         if self.ttt and self.fast_weights_on and index in self.ttt["layers"]:
-            hidden = hidden + self._fast_mlp(index, self.ttt, layer.post_attention_layernorm(hidden), embedded, pack)
-            return hidden if wanted is None else hidden[wanted]
+            normed = layer.post_attention_layernorm(hidden)
+            whole: Tensor = hidden + self._fast_mlp(index, self.ttt, normed, embedded, pack)
+            return whole if wanted is None else whole[wanted]
         # Past the last attention no token affects another, so the rest needn't be computed.
         hidden = hidden if wanted is None else hidden[wanted]
         output: Tensor = hidden + layer.mlp(layer.post_attention_layernorm(hidden))
