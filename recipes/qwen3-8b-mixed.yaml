@@ -6,8 +6,8 @@ name: qwen3-8b-mixed
 model: Qwen/Qwen3-8B
 
 data:
-  # Your filings as JSONL, each with its `return` or `label`; or add `prices: prices.csv`.
-  filings: filings.jsonl.gz
+  # The study's data, 13.4 GB, with its own labels. For a first try, data/small/train is a few dozen megabytes.
+  filings: hf://datasets/JanosAudran/financial-reports-sec/data/large/train
   period: year
   heldOut: 0.3
   train: 500

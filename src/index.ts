@@ -1,5 +1,6 @@
 export type { ChainEvent } from "./chain/context.js";
 export { type Diagnosis, doctor } from "./chain/doctor.js";
+export { type Filing, type FilingsOptions, type FilingsResult, filings } from "./chain/filings.js";
 export { RunBusyError } from "./chain/hold.js";
 export { type PlanOptions, type PrepareOptions, type Preview, plan, prepare } from "./chain/preview.js";
 export { ReplaceError, type Replacement } from "./chain/replacements.js";

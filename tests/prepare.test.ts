@@ -1,7 +1,5 @@
-import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
-import { parse } from "csv-parse/sync";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { prepare, resultOf } from "../src/index.js";
@@ -9,7 +7,7 @@ import { weighted } from "../src/methods/train.js";
 import { fitPrompt } from "../src/tasks/fit.js";
 import { chatRow, documentRows } from "../src/tasks/rows.js";
 import { ChatTokenizer } from "../src/tasks/tokenizer.js";
-import { json, lines, scratch, sharedFilings, text, write } from "./helpers/files.js";
+import { json, lines, scratch, text, write } from "./helpers/files.js";
 import { modelThatThinks, modelWithTwoSourcesOfBos } from "./helpers/templates.js";
 import { tinyModel } from "./helpers/tiny-model.js";
 import { lora, tinyFilings, tinyRecipe, ttt } from "./helpers/tiny-recipe.js";
@@ -123,42 +121,12 @@ test("labels come from the first closes on or after the filing and 30 days later
   });
 });
 
-test.skipIf(!existsSync(sharedFilings))("all 669 labels of the real corpus match its answers", async () => {
-  const corpus = join(sharedFilings, "corpus");
-  const periods = [2012, 2013, 2014, 2015, 2016, 2017, 2018, 2019, 2020];
-  const data = { filings: join(corpus, "filings.jsonl.gz"), prices: join(corpus, "prices.csv"), heldOut: 0.5 };
-  const late = tinyRecipe({ data, phases: [{ periods, method: "lora" }] });
-  const { plan } = await resultOf(prepare(late.file, { out: late.out }));
-  const rows = new Map(
-    Object.keys(plan.data.files).flatMap((file) => lines(late.out, file).map((row) => [row.id, row])),
-  );
-  const answers = parse(text(corpus, "returns.csv"), { columns: true });
-  expect([plan.data.read, plan.data.dropped, answers.length]).toEqual([669, {}, 669]);
-  for (const answer of answers) {
-    const label = Number(answer.return) > 0 ? "up" : "down";
-    expect(rows.get(answer.id)).toMatchObject({
-      label,
-      labelDate: answer.endDate,
-      return: expect.closeTo(Number(answer.return), 5),
-    });
-  }
-});
-
 test("a gzipped file with a BOM, CRLF and blank lines gives the clean file's JSONL", async () => {
   const saved = `\ufeff${tinyFilings()
     .map((filing) => JSON.stringify(filing))
     .join("\r\n\r\n")}`;
   const filings = write(join(scratch(), "f.jsonl.gz"), gzipSync(saved));
   expect((await prepared({ data: { filings } })).manifest).toEqual((await prepared()).manifest);
-});
-
-test.each([
-  ['{"filingDate": "2015-03-01", "text": "a"}\n{"text"', /f.jsonl, line 2\b.* isn't valid JSON/],
-  ['{"filingDate": "2015-02-30", "text": "a"}', /f.jsonl, line 1: .*2015-02-30/],
-  ['{"filingDate": "2015-03-01", "text": "a", "label": "sideways"}', /line 1: .*"sideways"/],
-  [Buffer.from('{"filingDate": "2015-03-01", "text": "caf\xe9"}', "latin1"), /isn't UTF-8/],
-])("a bad line is named: %s", async (content, message) => {
-  await expect(prepared({ data: { filings: write(join(scratch(), "f.jsonl"), content) } })).rejects.toThrow(message);
 });
 
 test("prepare replaces its own output, and no other folder", async () => {

@@ -2,6 +2,7 @@ import { Command, CommanderError } from "commander";
 import { codeOf, GainchainError, InputError, messageOf, StoppedError } from "../support/errors.js";
 import { packageVersion } from "../support/places.js";
 import { addDoctor } from "./doctor.js";
+import { addFilings } from "./filings.js";
 import { addInit } from "./init.js";
 import { addPlanAndPrepare } from "./plan.js";
 import { addRunCommands } from "./run.js";
@@ -36,7 +37,8 @@ export async function main(args: string[], signal: AbortSignal): Promise<number>
     .version(packageVersion)
     .showHelpAfterError("(add --help for usage)")
     .exitOverride();
-  for (const add of [addInit, addPlanAndPrepare, addRunCommands, addStatus, addScore, addDoctor]) add(program, shell);
+  for (const add of [addInit, addFilings, addPlanAndPrepare, addRunCommands, addStatus, addScore, addDoctor])
+    add(program, shell);
   try {
     await program.parseAsync(args, { from: "user" });
     return shell.exitCode;

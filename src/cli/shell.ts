@@ -46,6 +46,11 @@ export class Shell {
     process.stdout.write(`${text}\n`);
   }
 
+  /** For long output: waits until the line is taken, and says whether anyone is still reading. */
+  printLine(text: string): Promise<boolean> {
+    return new Promise((resolve) => process.stdout.write(`${text}\n`, (error) => resolve(!error)));
+  }
+
   printJson(value: unknown): void {
     process.stdout.write(jsonText(value));
   }

@@ -1,51 +1,78 @@
-// Reads and labels all of a recipe's filings, keeping count of those that can't be used.
-import { digest } from "../support/hash.js";
-import { type Job, meter, throwIfStopped } from "../support/job.js";
-import { compareText } from "../support/lists.js";
-import type { Filing } from "./filing.js";
-import { type Outcome, outcomeOf } from "./outcome.js";
-import { readPrices } from "./prices.js";
-import { readFilings } from "./read.js";
+// A survey as a run takes it: the filings that it can use, and an account of the rest.
+import type { Job } from "../support/job.js";
+import { compareText, groupBy } from "../support/lists.js";
+import { counted } from "../support/words.js";
+import type { Facts } from "./filing.js";
+import type { Outcome } from "./outcome.js";
 import type { DataSettings } from "./settings.js";
-import type { StoredText, TextStore } from "./text-store.js";
+import type { BodyPlace } from "./shelf.js";
+import { type Survey, survey } from "./survey.js";
 
-export interface Example extends Omit<Filing, "text" | "label" | "return">, Outcome {
-  text: StoredText;
-  textHash: string;
-}
+const SKIPPED_SHOWN = 5;
+const REMEDIES: Record<string, string> = {
+  "no filing date": "Put dates in their files' names, as in AAPL_2020-10-30.htm, or in a table given as data.index.",
+  "no ticker": "Put tickers in their files' names, or give a table of CIKs and tickers as data.index.",
+};
 
-export interface Dropped {
+export interface Example extends Facts, Outcome {
   id: string;
   filingDate: string;
-  reason: string;
+  body: BodyPlace;
 }
 
-export interface Collection {
+/** One line of dropped.jsonl. */
+export interface Dropped {
+  id: string | null;
+  filingDate: string | null;
+  reason: string;
+  file: string;
+  place: string | null;
+}
+
+export interface Collection extends Pick<Survey, "datasets" | "warnings"> {
   /** By date, then id, whatever the order of the files. */
   examples: Example[];
   dropped: Dropped[];
+  skipped: Dropped[];
 }
 
-export async function collect(settings: DataSettings, store: TextStore, job: Job): Promise<Collection> {
-  const prices = settings.prices ? await readPrices(settings.prices) : undefined;
-  const { examples, dropped }: Collection = { examples: [], dropped: [] };
-  const seen = new Set<string>();
-  const report = meter(job, "Reading filings", "filings", null);
-  for await (const filing of readFilings([settings.filings].flat())) {
-    throwIfStopped(job);
-    const { id, filingDate, text } = filing;
-    const textHash = digest(text);
-    // One filing can come from two sources under two ids, and must not land on both sides of the split.
-    const identities = [id, digest([filing.cik ?? filing.ticker ?? filing.company ?? id, filingDate, textHash])];
-    let outcome = text.trim() ? outcomeOf(filing, prices) : "no text";
-    if (identities.some((identity) => seen.has(identity))) outcome = "duplicate";
-    if (typeof outcome === "string") dropped.push({ id, filingDate, reason: outcome });
-    else {
-      for (const identity of identities) seen.add(identity);
-      examples.push({ ...filing, ...outcome, textHash, text: await store.add(text) });
-    }
-    report(examples.length + dropped.length);
+/** The survey's own warnings, and what it left out. */
+export function warningsOf({ filings, skipped, warnings }: Survey): string[] {
+  const dropped = [...groupBy(filings, (filing) => filing.dropped)].flatMap(([why, all]) =>
+    why ? `Dropped ${counted(all.length, "filing")}: ${why}. ${REMEDIES[why] ?? ""}`.trim() : [],
+  );
+  const listed = skipped.slice(0, SKIPPED_SHOWN).map(({ message }) => `\n  ${message}`);
+  const more = skipped.length > SKIPPED_SHOWN ? "\n  and more" : "";
+  const passed = `Skipped ${skipped.length} that can't be read, files or rows (data.skipBad):${listed.join("")}${more}`;
+  return [...(skipped.length > 0 ? [passed] : []), ...dropped, ...warnings];
+}
+
+export async function collect(settings: DataSettings, job: Job): Promise<Collection> {
+  const found = await survey(settings, job);
+  const [examples, dropped]: [Example[], Dropped[]] = [[], []];
+  for (const {
+    id,
+    cik,
+    ticker,
+    company,
+    form,
+    filingDate,
+    body,
+    outcome,
+    dropped: reason,
+    path,
+    place,
+  } of found.filings) {
+    if (reason) dropped.push({ id, filingDate, reason, file: path, place });
+    else if (outcome && filingDate) examples.push({ id, cik, ticker, company, form, filingDate, body, ...outcome });
   }
   examples.sort((a, b) => compareText(a.filingDate, b.filingDate) || compareText(a.id, b.id));
-  return { examples, dropped };
+  const skipped = found.skipped.map(({ path, place, fault }) => ({
+    id: null,
+    filingDate: null,
+    reason: fault,
+    file: path,
+    place,
+  }));
+  return { examples, dropped, skipped, datasets: found.datasets, warnings: warningsOf(found) };
 }

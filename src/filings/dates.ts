@@ -2,12 +2,17 @@
 
 const DAY_MS = 86_400_000;
 
-export function addDays(date: string, days: number): string {
-  return new Date(Date.parse(date) + days * DAY_MS).toISOString().slice(0, 10);
+/** Days since 1970. */
+export function dayNumber(date: string): number {
+  return Date.parse(date) / DAY_MS;
 }
 
-export function daysBetween(from: string, to: string): number {
-  return (Date.parse(to) - Date.parse(from)) / DAY_MS;
+export function dateOfDay(day: number): string {
+  return new Date(Math.floor(day) * DAY_MS).toISOString().slice(0, 10);
+}
+
+export function addDays(date: string, days: number): string {
+  return dateOfDay(dayNumber(date) + days);
 }
 
 export function weekdayOnOrAfter(date: string): string {
@@ -15,8 +20,9 @@ export function weekdayOnOrAfter(date: string): string {
   return addDays(date, day === 6 ? 2 : Number(day === 0));
 }
 
-/** The day of an ISO date or time stamp, or undefined if there is no such day. */
-export function parseIsoDate(text: string): string | undefined {
-  const date = text.trim().match(/^(\d{4}-\d\d-\d\d)(?:$|[T ])/)?.[1];
-  return date && !Number.isNaN(Date.parse(date)) && addDays(date, 0) === date ? date : undefined;
+/** Undefined if there is no such day, or it is too remote to be meant. */
+export function calendarDate(year: number, month: number, day: number): string | undefined {
+  const date = new Date(Date.UTC(year, month - 1, day));
+  const exists = year >= 1800 && year < 2200 && date.getUTCMonth() === month - 1 && date.getUTCDate() === day;
+  return exists ? date.toISOString().slice(0, 10) : undefined;
 }

@@ -2,20 +2,75 @@ export const LABELS = ["up", "down"] as const;
 
 export type Label = (typeof LABELS)[number];
 
-export interface Filing {
-  id: string;
+/** Annual reports. Their amendments are left out, since most only add Part III. */
+export const ANNUAL_FORMS = ["10-K", "10-K405", "10-KSB", "10-KSB40", "10-KT", "10-KT405"] as const;
+
+/** What identifies a filing, as far as it is known. */
+export interface Facts {
+  id: string | null;
   /** Ten digits. */
   cik: string | null;
   ticker: string | null;
   company: string | null;
   form: string | null;
   /** YYYY-MM-DD. */
-  filingDate: string;
+  filingDate: string | null;
+}
+
+/** Where an item's heading starts, where its text starts, and where that ends. */
+export type Span = [heading: number, start: number, end: number];
+
+export interface Body {
   text: string;
-  return: number | null;
-  label: Label | null;
+  items: Record<string, Span>;
+  /** What the spans point into, where a source gives items apart from the text. */
+  itemText?: string;
+}
+
+/** What a file says about one filing, besides its text. */
+export interface Stated extends Facts {
+  return?: number | undefined;
+  label?: Label | undefined;
+  /** The day on which its own label became known. */
+  labelDate?: string | undefined;
+  /** The file that a table's row was made from. */
+  file?: string | undefined;
+  /** The end of the fiscal year, which many file names give in place of the filing date. */
+  yearEnd?: string | undefined;
+  /** Doubts about it, each completing "3 filings: …". */
+  notes?: string[];
+}
+
+export interface Found {
+  stated: Stated;
+  body: Body;
+  /** Within a table. Null for a file that is one filing. */
+  place: string | null;
 }
 
 export function labelOf(change: number): Label {
   return change > 0 ? "up" : "down";
+}
+
+/** 10k, 10KSB and "10-K / A" as 10-K, 10-KSB and 10-K/A. */
+export function formName(written: string): string {
+  const form = written
+    .trim()
+    .toUpperCase()
+    .replace(/^FORM\s+/, "");
+  const [, kind, amended] = form.replace(/[\s_\p{Pd}]/gu, "").match(/^10([KQ](?:SB|T)?\d*)(\/?A\d*)?$/) ?? [];
+  return kind ? `10-${kind}${amended ? "/A" : ""}` : form;
+}
+
+/** Vendors write BRK.B, BRK-B and BRK/B, and some add the market. */
+export function tickerKey(ticker: string): string {
+  return ticker
+    .trim()
+    .toUpperCase()
+    .replace(/(\.US| US( EQUITY)?)$/, "")
+    .replace(/[./]/g, "-");
+}
+
+export function cikOf(written: string): string | undefined {
+  return written.match(/^(?:CIK)?\s*(\d{1,10})(?:\.0)?$/i)?.[1]?.padStart(10, "0");
 }

@@ -1,49 +1,51 @@
 // What the stock did after a filing.
-import { at } from "../support/lists.js";
-import { addDays, daysBetween, weekdayOnOrAfter } from "./dates.js";
-import { type Filing, type Label, labelOf } from "./filing.js";
-import type { Close, Prices } from "./prices.js";
-
-const HORIZON_DAYS = 30;
-/** The longest that US markets have been shut since 1933 is six days, in September 2001. */
-const LONGEST_GAP_DAYS = 6;
+import { addDays, weekdayOnOrAfter } from "./dates.js";
+import { type Label, labelOf, type Stated, tickerKey } from "./filing.js";
+import type { Prices } from "./prices/series.js";
+import type { DataSettings } from "./settings.js";
 
 export interface Outcome {
   label: Label;
   return: number | null;
+  /** The day of the close that opens the window, where prices give it. */
+  startDate: string | null;
   /** The day on which the window closed, and so the label became known. */
   labelDate: string;
   labelledBy: "prices" | "filing";
 }
 
-function closeOnOrAfter(series: Close[], date: string): Close | undefined {
-  let [low, high] = [0, series.length];
-  while (low < high) {
-    const middle = (low + high) >> 1;
-    if (at(series, middle).date < date) low = middle + 1;
-    else high = middle;
-  }
-  const found = series[low];
-  return found && daysBetween(date, found.date) <= LONGEST_GAP_DAYS ? found : undefined;
-}
+type Dated = Stated & { filingDate: string };
+type Window = Pick<DataSettings, "horizon" | "entry" | "benchmark">;
 
-function fromPrices(filing: Filing, prices: Prices): Outcome | string {
-  if (!filing.ticker) return "no ticker";
-  const series = prices.get(filing.ticker.toUpperCase());
+function fromPrices(
+  { ticker, filingDate }: Dated,
+  prices: Prices,
+  { horizon, entry, benchmark }: Window,
+): Outcome | string {
+  if (!ticker) return "no ticker";
+  const series = prices.get(tickerKey(ticker));
   if (!series) return "no prices for its ticker";
-  const start = closeOnOrAfter(series, filing.filingDate);
+  const start = series.onOrAfter(addDays(filingDate, entry === "next-day" ? 1 : 0));
   if (!start) return "no price near the start of its window";
-  const end = closeOnOrAfter(series, addDays(filing.filingDate, HORIZON_DAYS));
+  const end = series.onOrAfter(addDays(filingDate, horizon));
   if (!end) return "no price near the end of its window";
-  const change = end.close / start.close - 1;
-  return { label: labelOf(change), return: change, labelDate: end.date, labelledBy: "prices" };
+  if (end.date <= start.date) return "no trading day within its window";
+  let change = end.close / start.close - 1;
+  if (benchmark) {
+    const [opening, closing] = [start, end].map(({ date }) => prices.get(tickerKey(benchmark))?.onOrAfter(date));
+    if (opening?.date !== start.date || closing?.date !== end.date) return "no benchmark price on its window's days";
+    change -= closing.close / opening.close - 1;
+  }
+  return { label: labelOf(change), return: change, startDate: start.date, labelDate: end.date, labelledBy: "prices" };
 }
 
 /** From prices where they cover the filing, else from the filing itself. A string says why there is none. */
-export function outcomeOf(filing: Filing, prices: Prices | undefined): Outcome | string {
-  const priced = prices ? fromPrices(filing, prices) : "no label, return or prices";
-  const label = filing.label ?? (filing.return === null ? null : labelOf(filing.return));
-  if (typeof priced !== "string" || !label) return priced;
-  const labelDate = weekdayOnOrAfter(addDays(filing.filingDate, HORIZON_DAYS));
-  return { label, return: filing.return, labelDate, labelledBy: "filing" };
+export function outcomeOf(filing: Dated, prices: Prices | undefined, window: Window): Outcome | string {
+  const priced = prices ? fromPrices(filing, prices, window) : "no label, return or prices";
+  const label = filing.label ?? (filing.return === undefined ? undefined : labelOf(filing.return));
+  // A filing's own label answers another question than one with a benchmark or a later entry.
+  if (typeof priced !== "string" || !label || window.benchmark || window.entry === "next-day") return priced;
+  const earliest = weekdayOnOrAfter(addDays(filing.filingDate, window.horizon));
+  const labelDate = filing.labelDate && filing.labelDate > earliest ? filing.labelDate : earliest;
+  return { label, return: filing.return ?? null, startDate: null, labelDate, labelledBy: "filing" };
 }

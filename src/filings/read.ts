@@ -1,49 +1,120 @@
-import { z } from "zod";
-import { InputError } from "../support/errors.js";
-import { digest } from "../support/hash.js";
-import { jsonLines } from "../support/text-files.js";
-import { shown } from "../support/words.js";
-import { parseIsoDate } from "./dates.js";
-import { type Filing, LABELS } from "./filing.js";
-import { expandSources } from "./sources.js";
+// Reads files of filings: from the cache where their content has been read before, and several at once where that pays.
+import { stat } from "node:fs/promises";
+import { availableParallelism } from "node:os";
+import { fileURLToPath } from "node:url";
+import type { Tinypool } from "tinypool";
+import { cachePath } from "../support/cache.js";
+import { BadFileError, codeOf, GainchainError, InputError, messageOf } from "../support/errors.js";
+import { digest, hashFile, hashFiles } from "../support/hash.js";
+import { type Job, meter, throwIfStopped } from "../support/job.js";
+import { at, sum } from "../support/lists.js";
+import { packageVersion } from "../support/places.js";
+import type { Failure, ReadTask } from "./read-file.js";
+import type { DataSettings } from "./settings.js";
+import { type Fault, readShelf, type Shelved } from "./shelf.js";
+import type { Source } from "./sources.js";
+import { extensionOf, type OnBad, unlessBad } from "./tables/table.js";
 
-const name = z
-  .union([z.string().trim(), z.int().transform(String)], { error: "must be text" })
-  .nullish()
-  .transform((text) => text || null);
+/** Less than this is read before threads would have started. */
+const THREADS_FROM_BYTES = 32e6;
+/** Each takes about 100 MB. */
+const MOST_THREADS = 4;
 
-const filingRow = z.object(
-  {
-    id: name,
-    cik: name.refine((cik) => cik === null || /^\d{1,10}$/.test(cik), { error: "must have up to ten digits" }),
-    ticker: name,
-    company: name,
-    form: name,
-    filingDate: z
-      .string({ error: "must be a date" })
-      .refine(parseIsoDate, "must be YYYY-MM-DD")
-      .transform((date) => date.trim().slice(0, 10)),
-    text: z.string({ error: "must be text" }),
-    return: z.number({ error: "must be a number" }).nullish(),
-    label: z.string().trim().toLowerCase().pipe(z.enum(LABELS, "must be up or down")).nullish(),
-  },
-  { error: "must be an object" },
-);
+export interface FileRead {
+  path: string;
+  shelf: string;
+  entries: Shelved[];
+}
 
-export async function* readFilings(sources: readonly string[]): AsyncGenerator<Filing> {
-  for (const file of await expandSources(sources, "**/*.jsonl{,.gz}")) {
-    for await (const { value, line } of jsonLines(file)) {
-      const { data, error } = filingRow.safeParse(value, { reportInput: true });
-      if (error) {
-        const faults = error.issues.map(
-          (issue) => `${issue.path.join(".") || "it"} ${issue.message}, not ${shown(issue.input)}`,
-        );
-        throw new InputError(`${file}, line ${line}: ${faults.join("; ")}.`);
-      }
-      const cik = data.cik?.padStart(10, "0") ?? null;
-      const owner = cik ?? data.ticker ?? data.company ?? digest(data.text).slice(0, 12);
-      const id = data.id ?? `${owner}-${data.filingDate}`;
-      yield { ...data, id, cik, return: data.return ?? null, label: data.label ?? null };
+let readerDigest: Promise<string> | undefined;
+
+/** The readers' own code is part of a shelf's key, so that no corrected reader ever serves an old mistake. */
+function readerVersion(job: Job): Promise<string> {
+  const folder = fileURLToPath(new URL(".", import.meta.url));
+  readerDigest ??= hashFiles(folder, { signal: new AbortController().signal }).then((hashes) =>
+    digest([packageVersion, hashes]),
+  );
+  throwIfStopped(job);
+  return readerDigest;
+}
+
+function explained(error: unknown): unknown {
+  if (!["ENOSPC", "EDQUOT", "EROFS", "EACCES"].includes(codeOf(error) ?? "")) return error;
+  const remedy = "It needs about as much room as their text. Free some, or set GAINCHAIN_CACHE to another folder.";
+  return new GainchainError(`The filings can't be written to the cache (${messageOf(error)}). ${remedy}`);
+}
+
+/** In the order of `sources`, whatever the order in which they finish. */
+export async function* readFiles(
+  sources: Source[],
+  data: DataSettings,
+  onBad: OnBad,
+  job: Job,
+): AsyncGenerator<FileRead> {
+  const { columns, dateOrder, decimal, encoding, horizon, skipBad } = data;
+  const settings = { columns, dateOrder, decimal, encoding, horizon };
+  const sizes = await Promise.all(sources.map(async ({ path }) => (await stat(path)).size));
+  const lanes = sum(sizes) < THREADS_FROM_BYTES ? 1 : Math.min(sources.length, availableParallelism(), MOST_THREADS);
+  const report = meter(job, "Reading filings", lanes > 1 ? "bytes" : "filings", lanes > 1 ? sum(sizes) : null);
+  const ended = new AbortController();
+  const own = { signal: AbortSignal.any([job.signal, ended.signal]) };
+  let pool: Promise<Tinypool> | undefined;
+  let done = 0;
+
+  async function shelve(task: ReadTask): Promise<Failure | undefined> {
+    if (lanes === 1) {
+      let count = done;
+      return (await import("./read-file.js")).readOntoShelf(task, () => {
+        throwIfStopped(own);
+        report(++count);
+      });
     }
+    const filename = new URL("./read-file.js", import.meta.url).href;
+    pool ??= import("tinypool").then(
+      ({ Tinypool }) => new Tinypool({ filename, name: "readOntoShelf", minThreads: lanes, maxThreads: lanes }),
+    );
+    return (await pool).run(task, own).finally(() => throwIfStopped(own));
+  }
+
+  async function read({ path }: Source): Promise<{ shelf: string; contents: (Shelved | Fault)[] | Failure }> {
+    const kind = [extensionOf(path), /\.gz$/i.test(path)];
+    const shelf = cachePath("filings", digest([await readerVersion(job), await hashFile(path, own), kind, settings]));
+    const contents =
+      (await readShelf(shelf)) ??
+      (await shelve({ path, shelf, settings, skipBad }).catch((error) => Promise.reject(explained(error)))) ??
+      (await readShelf(shelf));
+    if (!contents) throw new GainchainError(`${shelf} isn't as it was just written. Check that disk.`);
+    return { shelf, contents };
+  }
+
+  // Reading runs some files ahead, so that one large file leaves no thread idle.
+  const ahead = lanes === 1 ? 1 : 4 * lanes;
+  const started: ReturnType<typeof read>[] = [];
+  try {
+    for (const [position, { path, inFolder }] of sources.entries()) {
+      throwIfStopped(job);
+      for (const source of sources.slice(position + started.length, position + ahead)) {
+        // Its failure is thrown in its turn.
+        at(started, started.push(read(source)) - 1).catch(() => {});
+      }
+      const { shelf = "", contents = [] } = (await unlessBad(onBad, () => at(started.splice(0, 1), 0))) ?? {};
+      if ("refusal" in contents) throw new InputError(contents.refusal);
+      if ("isOtherJson" in contents && contents.isOtherJson && inFolder) {
+        job.emit({ type: "warning", message: `${path} has none of a filing's fields, and is passed over.` });
+        continue;
+      }
+      const entries: Shelved[] = [];
+      for (const entry of [contents].flat()) {
+        if ("fault" in entry) onBad(new BadFileError(path, entry.place, entry.fault));
+        else entries.push(entry);
+      }
+      done += lanes > 1 ? at(sizes, position) : entries.length;
+      report(done);
+      yield { path, shelf, entries };
+    }
+  } finally {
+    ended.abort();
+    await Promise.allSettled(started);
+    await (await pool)?.destroy();
   }
 }

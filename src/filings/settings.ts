@@ -1,13 +1,89 @@
 import { z } from "zod";
+import { ANNUAL_FORMS, formName } from "./filing.js";
+import { DATE_ORDERS } from "./tables/date-spellings.js";
+import { DECIMAL_MARKS } from "./tables/number-spellings.js";
 
 const path = z.string().min(1);
+const paths = z.union([path, z.array(path).min(1)], { error: "must be a file, a folder, a glob or a list of them" });
 const cap = z.int().positive();
+const column = (holds: string) => z.string().min(1).optional().describe(`The column that holds ${holds}.`);
+
+const AN_ITEM = { error: "must be an item, such as 1A or 7" };
+const item = z
+  .union(
+    [z.int().min(1, AN_ITEM).max(16, AN_ITEM), z.string().regex(/^([Ii]tem ?)?([1-9]|1[0-6])[A-Da-d]?$/, AN_ITEM)],
+    AN_ITEM,
+  )
+  .transform((written) =>
+    String(written)
+      .replace(/^item ?/i, "")
+      .toUpperCase(),
+  );
+
+function isEncoding(label: string): boolean {
+  try {
+    return Boolean(new TextDecoder(label));
+  } catch {
+    return false;
+  }
+}
 
 export const dataSettings = z.strictObject({
-  filings: z
-    .union([path, z.array(path).min(1)], { error: "must be a file, a folder, a glob or a list of them" })
-    .describe("JSONL files of filings, plain or gzipped: a file, a folder, a glob or a list of them."),
-  prices: path.optional().describe("A date,ticker,close file. Not needed where filings carry `return` or `label`."),
+  filings: paths.describe("A file, a folder, a glob or hf://datasets/OWNER/NAME/PATH, or a list of them."),
+  index: paths.optional().describe("Tables that give dates and tickers by file name or id, or tickers by CIK."),
+  prices: paths
+    .optional()
+    .describe("Like `filings`; a file may be written TICKER=PATH. Not needed where filings carry `return` or `label`."),
+  forms: z
+    .union([z.literal("all"), z.array(z.string().min(1).transform(formName)).min(1)], {
+      error: "must be all, or a list such as [10-K, 10-K/A]",
+    })
+    .default([...ANNUAL_FORMS])
+    .describe("The forms that count, or all. A filing whose form is unknown always counts."),
+  sections: z
+    .array(item)
+    .min(1)
+    .optional()
+    .describe("The items that a prompt has, in this order, such as [7, 1A]. By default the whole text."),
+  horizon: z.int().min(1).max(3660).default(30).describe("Calendar days from a filing to the end of its window."),
+  entry: z
+    .enum(["filing-day", "next-day"])
+    .default("filing-day")
+    .describe("The close that opens the window. Many filings arrive after their day's close, so next-day is tradable."),
+  benchmark: z.string().min(1).optional().describe("A ticker in the prices. Returns are then in excess of its own."),
+  columns: z
+    .strictObject({
+      id: column("a filing's id"),
+      file: column("a filing's file name, in an index"),
+      cik: column("the CIK"),
+      ticker: column("the ticker"),
+      company: column("the company's name"),
+      form: column("the form"),
+      filingDate: column("the filing date"),
+      text: column("the text"),
+      return: column("the return, as a fraction or with a per cent sign"),
+      label: column("up or down"),
+    })
+    .prefault({})
+    .describe("For tables of filings and indexes whose column names aren't the usual ones."),
+  priceColumns: z
+    .strictObject({ date: column("the date"), ticker: column("the ticker"), close: column("the close") })
+    .prefault({})
+    .describe("The same for prices."),
+  dateOrder: z
+    .enum(DATE_ORDERS)
+    .optional()
+    .describe("How to read 01/02/2020. By default as the file's other dates show."),
+  decimal: z.enum(DECIMAL_MARKS).optional().describe("How to read 1,234. By default as the file's other numbers show."),
+  encoding: z
+    .string()
+    .refine(isEncoding, "must be an encoding, such as utf-8, windows-1252 or utf-16le")
+    .default("utf-8")
+    .describe("Of tables, and of documents that don't state their own."),
+  skipBad: z
+    .boolean()
+    .default(false)
+    .describe("Skips and counts files and rows that can't be read, in place of stopping."),
   period: z.enum(["year", "quarter", "month"]).default("year").describe("Written as 2015, 2015-Q1 or 2015-03."),
   heldOut: z.number().gt(0).lt(1).default(0.3).describe("Share of each period kept for evaluation, chosen by hash."),
   train: cap.optional().describe("Most training filings per period."),
@@ -21,7 +97,7 @@ export const dataSettings = z.strictObject({
   corpusText: z
     .enum(["full", "excerpt"])
     .default("full")
-    .describe("What TTT phases read: each filing's whole body, or its first maxChars characters."),
+    .describe("What TTT phases read: each filing's whole body, or what `sections` and `maxChars` leave of it."),
   corpusLabels: z
     .enum(["none", "after", "before"])
     .default("none")
@@ -33,3 +109,6 @@ export const dataSettings = z.strictObject({
 });
 
 export type DataSettings = z.output<typeof dataSettings>;
+
+/** All the settings that decide what is read from a file of filings. */
+export type ReadSettings = Pick<DataSettings, "columns" | "dateOrder" | "decimal" | "encoding" | "horizon">;

@@ -1,23 +1,44 @@
 import { stat } from "node:fs/promises";
+import { resolve } from "node:path";
 import { glob } from "tinyglobby";
+import { fetchDataset, isDataset } from "../hub/datasets.js";
 import { InputError, ifMissing } from "../support/errors.js";
-import { unique } from "../support/lists.js";
+import type { Job } from "../support/job.js";
 
-/** The files that paths, folders and globs name, each once. `inFolder` is the glob that picks from a folder. */
-export async function expandSources(sources: readonly string[], inFolder: string): Promise<string[]> {
-  const files: string[] = [];
-  for (const source of sources) {
-    const found = await stat(source).catch(ifMissing);
-    const options = { absolute: true, caseSensitiveMatch: false, expandDirectories: false };
-    const matches = found?.isDirectory()
-      ? await glob(inFolder, { ...options, cwd: source })
-      : found
-        ? [source]
-        : await glob(source, options);
-    if (matches.length === 0) {
-      throw new InputError(found ? `${source} holds no file like ${inFolder}.` : `No file matches ${source}.`);
-    }
-    files.push(...matches.sort());
+export interface Source {
+  path: string;
+  /** It wasn't named, but found in a folder that was. */
+  inFolder: boolean;
+  /** For a file of a Hub data set: OWNER/NAME@COMMIT. */
+  dataset?: string;
+}
+
+async function expand(source: string, extensions: string[], job: Job): Promise<Source[]> {
+  const inFolder = `**/*.{${extensions}}{,.gz}`;
+  if (isDataset(source)) return fetchDataset(source, inFolder, job);
+  const found = await stat(source).catch(ifMissing);
+  if (found && !found.isDirectory()) return [{ path: resolve(source), inFolder: false }];
+  const options = { absolute: true, caseSensitiveMatch: false, expandDirectories: false };
+  // What archives made on a Mac add, and a spreadsheet's lock files.
+  const ignore = ["**/__MACOSX/**", "**/~$*"];
+  const matches = await (found ? glob(inFolder, { ...options, ignore, cwd: source }) : glob(source, options));
+  if (matches.length === 0) {
+    throw new InputError(
+      found ? `${source} holds no file that ends in ${extensions.join(", ")}.` : `No file matches ${source}.`,
+    );
   }
-  return unique(files);
+  return matches.sort().map((path) => ({ path, inFolder: Boolean(found) }));
+}
+
+/** The files that paths, folders, globs and Hub addresses name, each once. From a folder, those with the extensions. */
+export async function expandSources(
+  sources: string | string[] | undefined,
+  extensions: string[],
+  job: Job,
+): Promise<Source[]> {
+  const files = new Map<string, Source>();
+  for (const source of [sources ?? []].flat()) {
+    for (const file of await expand(source, extensions, job)) files.set(file.path, files.get(file.path) ?? file);
+  }
+  return [...files.values()];
 }

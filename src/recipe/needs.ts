@@ -3,11 +3,13 @@ import type { Collection } from "../filings/collect.js";
 import { kindOf, periodOf } from "../filings/periods.js";
 import type { PeriodSplit } from "../filings/split.js";
 import { groupBy, unique } from "../support/lists.js";
-import { counted } from "../support/words.js";
+import { count, counted } from "../support/words.js";
 import type { FileKind } from "../tasks/manifest.js";
 import type { FileRequest } from "../tasks/write-jsonl.js";
 import type { Path } from "./problems.js";
 import type { Draft } from "./read.js";
+
+const SEE_FILINGS = '"gainchain filings --recipe" shows what is missing.';
 
 /** A period that the chain reaches, and the file that a phase there learns from, if one does. */
 export interface Stop {
@@ -19,11 +21,16 @@ export interface Stop {
 function whyEmpty(period: string, draft: Draft, collection: Collection, withData: string[]): string {
   const kind = draft.recipe.data.period;
   if (kindOf(period) !== kind) return `a ${kindOf(period)}, but data.period is ${kind}. Change one of them.`;
-  const lost = collection.dropped.filter(({ filingDate }) => periodOf(filingDate, kind) === period);
+  const lost = collection.dropped.filter(({ filingDate }) => filingDate && periodOf(filingDate, kind) === period);
   const reasons = [...groupBy(lost, ({ reason }) => reason)].map(([reason, all]) => `${all.length} for ${reason}`);
-  if (lost.length > 0) return `whose filings were all dropped: ${reasons.join(", ")}. Check data.prices.`;
+  if (lost.length > 0) return `whose filings were all dropped: ${reasons.join(", ")}. ${SEE_FILINGS}`;
   const choice = withData.length > 12 ? `${withData[0]} to ${withData.at(-1)}` : withData.join(", ");
-  return `which has no filings. ${choice ? `Periods with filings: ${choice}.` : "Check data.filings."}`;
+  const undated = collection.dropped.filter(({ filingDate }) => !filingDate).length;
+  const lead =
+    undated > 0
+      ? `which has no filings, though ${count(undated)} have no date (see data.index).`
+      : "which has no filings.";
+  return `${lead} ${choice ? `Periods with filings: ${choice}.` : SEE_FILINGS}`;
 }
 
 export function planFiles(

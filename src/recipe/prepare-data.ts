@@ -1,6 +1,5 @@
-import { collect } from "../filings/collect.js";
+import { type Collection, collect } from "../filings/collect.js";
 import { split } from "../filings/split.js";
-import { TextStore } from "../filings/text-store.js";
 import type { Job } from "../support/job.js";
 import { count, counted } from "../support/words.js";
 import { NoRoomError } from "../tasks/fit.js";
@@ -19,12 +18,12 @@ export interface Prepared {
   warnings: string[];
 }
 
-function warningsAbout(data: Manifest, requests: FileRequest[]): string[] {
+function warningsAbout(data: Manifest, requests: FileRequest[], collection: Collection): string[] {
   const examples = (heldOut: boolean) =>
     requests.filter(({ kind }) => kind.startsWith("eval") === heldOut).flatMap((request) => request.examples);
-  const trained = new Set(examples(false).map(({ textHash }) => textHash));
-  const repeated = new Set(examples(true).filter(({ textHash }) => trained.has(textHash)));
-  const warnings = Object.entries(data.dropped).map(([why, total]) => `Dropped ${counted(total, "filing")}: ${why}.`);
+  const trained = new Set(examples(false).map(({ body }) => body.hash));
+  const repeated = new Set(examples(true).filter(({ body }) => trained.has(body.hash)));
+  const warnings = [...collection.warnings];
   if (repeated.size > 0) {
     warnings.push(
       `The text of ${counted(repeated.size, "held-out filing")} is also that of a different training filing.`,
@@ -63,21 +62,15 @@ export async function prepareData(
     problems.add(["data", "maxTokens"], `is ${maxTokens}, but ${taken}. Raise it, or shorten the prompt.`);
   };
 
-  const store = await TextStore.open();
-  try {
-    const collection = await problems.catching(["data"], () => collect(recipe.data, store, job));
-    if (!collection) throw problems.error();
-    const periods = split(collection.examples, recipe.data, recipe.seed);
-    const { evalSets, requests } = planFiles(stops, collection, periods, draft);
-    const maker = model && new LineMaker({ ...recipe.data, maxTokens }, recipe.prompt, model.tokenizer);
-    const [first] = collection.examples;
-    if (maker && first && problems.any)
-      await problems.catching(["prompt"], () => maker.chat(first, true).catch(noRoom));
-    if (!maker || problems.any) throw problems.error();
-    const data = await writeJsonl(folder, requests, { collection, periods, maker, maxTokens }, job).catch(noRoom);
-    if (!data) throw problems.error();
-    return { data, evalSets, warnings: warningsAbout(data, requests) };
-  } finally {
-    await store.close();
-  }
+  const collection = await problems.catching(["data"], () => collect(recipe.data, job));
+  if (!collection) throw problems.error();
+  const periods = split(collection.examples, recipe.data, recipe.seed);
+  const { evalSets, requests } = planFiles(stops, collection, periods, draft);
+  const maker = model && new LineMaker({ ...recipe.data, maxTokens }, recipe.prompt, model.tokenizer);
+  const [first] = collection.examples;
+  if (maker && first && problems.any) await problems.catching(["prompt"], () => maker.chat(first, true).catch(noRoom));
+  if (!maker || problems.any) throw problems.error();
+  const data = await writeJsonl(folder, requests, { collection, periods, maker, maxTokens }, job).catch(noRoom);
+  if (!data) throw problems.error();
+  return { data, evalSets, warnings: warningsAbout(data, requests, collection) };
 }

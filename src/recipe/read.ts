@@ -1,6 +1,9 @@
+import { existsSync } from "node:fs";
 import { dirname, parse as parsePath, resolve } from "node:path";
 import { isMap, isNode, isScalar, LineCounter, parseDocument } from "yaml";
 import { z } from "zod";
+import { splitTicker } from "../filings/prices/read.js";
+import { isDataset } from "../hub/datasets.js";
 import { modelSource } from "../hub/models.js";
 import { InputError, messageOf } from "../support/errors.js";
 import { resolveFrom } from "../support/places.js";
@@ -65,14 +68,25 @@ export async function readRecipe(source: RecipeSource, overrides: readonly strin
 
   // A path typed on the command line is relative to where it was typed.
   const home = (...path: Path): string => resolve(file === undefined || wasSet(path) ? "." : dirname(file));
-  const filings = [rest.data.filings].flat().map((path, at) => resolveFrom(home("data", "filings", at), path));
-  const { prices } = rest.data;
+  const located = (key: "filings" | "index" | "prices"): string[] =>
+    [rest.data[key] ?? []].flat().map((written, at) => {
+      const folder = home("data", key, at);
+      const isPlain = key !== "prices" || existsSync(resolveFrom(folder, written));
+      const { ticker, path } = isPlain ? { ticker: undefined, path: written } : splitTicker(written);
+      return (ticker ? `${ticker}=` : "") + (isDataset(path) ? path : resolveFrom(folder, path));
+    });
+  const { index, prices } = rest.data;
   const recipe: Recipe = {
     ...rest,
     name: rest.name ?? asName(parsePath(file ?? "run").name),
     model: modelSource(rest.model, home("model")),
     ...(rest.baseline && { baseline: modelSource(rest.baseline, home("baseline")) }),
-    data: { ...rest.data, filings, ...(prices && { prices: resolveFrom(home("data", "prices"), prices) }) },
+    data: {
+      ...rest.data,
+      filings: located("filings"),
+      ...(index && { index: located("index") }),
+      ...(prices && { prices: located("prices") }),
+    },
     phases: entries.map(({ settings }) => settings),
   };
   return { recipe, entries, problems };

@@ -8,6 +8,17 @@ export class InputError extends GainchainError {
   override name = "InputError";
 }
 
+/** What is wrong with a file, or with one place in it, such as "line 3". */
+export class BadFileError extends InputError {
+  constructor(
+    readonly path: string,
+    readonly place: string | null,
+    readonly fault: string,
+  ) {
+    super(`${path}${place ? `, ${place}` : ""}: ${fault}.`);
+  }
+}
+
 /** The caller's signal stopped the work, and what was done is saved. The command exits with 75. */
 export class StoppedError extends GainchainError {
   override name = "StoppedError";

@@ -1,40 +1,57 @@
 import { createReadStream } from "node:fs";
 import { pipeline } from "node:stream";
 import { createGunzip } from "node:zlib";
-import { codeOf, InputError, messageOf } from "./errors.js";
+import { BadFileError, codeOf, InputError, messageOf } from "./errors.js";
+import { bytes } from "./words.js";
+
+/** The largest 10-Ks have main documents of tens of megabytes, and a line may hold all of one company's. */
+export const LIMITS = { documentBytes: 250e6, lineBytes: 125e6 };
 
 const CAUSES: Record<string, string> = {
   ENOENT: "there is no such file",
   EISDIR: "it is a folder",
-  EACCES: "permission is denied",
-  ERR_ENCODING_INVALID_ENCODED_DATA: "it isn't UTF-8 text. Save it as UTF-8",
+  EACCES: "permission to read it is denied",
   Z_BUF_ERROR: "the gzip file is cut short",
   Z_DATA_ERROR: "it isn't a valid gzip file",
 };
 
-export function unreadable(path: string, error: unknown): InputError {
-  return new InputError(`Can't read ${path}: ${CAUSES[codeOf(error) ?? ""] ?? messageOf(error)}.`, { cause: error });
+function unreadable(path: string, error: unknown): BadFileError {
+  return new BadFileError(path, null, CAUSES[codeOf(error) ?? ""] ?? messageOf(error));
 }
 
-export function byteStream(path: string): AsyncIterable<Buffer> {
-  const file = createReadStream(path, { highWaterMark: 2 ** 20 });
-  // An error reaches the reader through the last stream, so the callback has nothing to do.
-  return /\.gz$/i.test(path) ? pipeline(file, createGunzip({ chunkSize: 2 ** 18 }), () => {}) : file;
+export function overLimit(path: string, place: string | null, limit: number): BadFileError {
+  return new BadFileError(path, place, `it is over the limit of ${bytes(limit)}`);
 }
 
-export async function* textStream(path: string): AsyncGenerator<string> {
-  const decoder = new TextDecoder("utf-8", { fatal: true });
+export async function* byteStream(path: string): AsyncGenerator<Buffer> {
+  const file = createReadStream(path, { highWaterMark: 2 ** 18 });
   try {
-    for await (const bytes of byteStream(path)) yield decoder.decode(bytes, { stream: true });
-    yield decoder.decode();
+    // An error reaches the reader through the last stream, so the callback has nothing to do.
+    yield* /\.gz$/i.test(path) ? pipeline(file, createGunzip({ chunkSize: 2 ** 18 }), () => {}) : file;
   } catch (error) {
     throw unreadable(path, error);
   }
 }
 
-export async function readText(path: string): Promise<string> {
+/** Give `encoding` only for files that `data.encoding` governs: the message then names that setting. */
+export async function* textStream(path: string, encoding?: string): AsyncGenerator<string> {
+  const decoder = new TextDecoder(encoding, { fatal: true });
+  try {
+    for await (const piece of byteStream(path)) yield decoder.decode(piece, { stream: true });
+    yield decoder.decode();
+  } catch (error) {
+    if (codeOf(error) !== "ERR_ENCODING_INVALID_ENCODED_DATA") throw error;
+    const setting = encoding ? ", or set data.encoding, such as to windows-1252 or utf-16le" : "";
+    throw new BadFileError(path, null, `it isn't ${decoder.encoding.toUpperCase()} text. Save it as UTF-8${setting}`);
+  }
+}
+
+export async function readText(path: string, encoding?: string): Promise<string> {
   let text = "";
-  for await (const piece of textStream(path)) text += piece;
+  for await (const piece of textStream(path, encoding)) {
+    text += piece;
+    if (text.length > LIMITS.documentBytes) throw overLimit(path, null, LIMITS.documentBytes);
+  }
   return text;
 }
 
@@ -51,21 +68,25 @@ export async function readJson(path: string): Promise<unknown> {
 }
 
 /** Skips blank lines. Lines end at a line feed alone, since JSON strings may hold U+2028. */
-export async function* jsonLines<Value = unknown>(path: string): AsyncGenerator<{ value: Value; line: number }> {
-  let open = "";
-  let line = 0;
-  function* finish(): Generator<{ value: Value; line: number }> {
-    line++;
-    if (open.trim()) yield { value: parseJson(open, `${path}, line ${line},`) as Value, line };
-    open = "";
-  }
-  for await (const piece of textStream(path)) {
+export async function* textLines(path: string, encoding?: string): AsyncGenerator<{ text: string; line: number }> {
+  let [text, line] = ["", 1];
+  for await (const piece of textStream(path, encoding)) {
     for (const [index, part] of piece.split("\n").entries()) {
-      if (index > 0) yield* finish();
-      open += part;
+      if (index > 0) {
+        if (text.trim()) yield { text, line };
+        [text, line] = ["", line + 1];
+      }
+      text += part;
+      if (text.length > LIMITS.lineBytes) throw overLimit(path, `line ${line}`, LIMITS.lineBytes);
     }
   }
-  yield* finish();
+  if (text.trim()) yield { text, line };
+}
+
+export async function* jsonLines<Value = unknown>(path: string): AsyncGenerator<{ value: Value; line: number }> {
+  for await (const { text, line } of textLines(path)) {
+    yield { value: parseJson(text, `${path}, line ${line},`) as Value, line };
+  }
 }
 
 export async function readJsonLines<Value>(path: string): Promise<Value[]> {

@@ -27,7 +27,10 @@ export function signed(value: number): string {
 
 /** A user's value, quoted and cut short. */
 export function shown(value: unknown): string {
-  const text = (typeof value === "number" ? String(value) : JSON.stringify(value)) ?? "nothing";
+  const text =
+    (typeof value === "number" || typeof value === "bigint"
+      ? String(value)
+      : JSON.stringify(value, (_, part) => (typeof part === "bigint" ? Number(part) : part))) ?? "nothing";
   return text.length > 80 ? `${text.slice(0, 77)}...` : text;
 }
 

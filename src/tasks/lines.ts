@@ -1,8 +1,10 @@
 // Turns one filing into one line of JSONL.
 import type { Example } from "../filings/collect.js";
 import { LABELS } from "../filings/filing.js";
+import { pickSections } from "../filings/items/sections.js";
 import { periodOf } from "../filings/periods.js";
 import type { DataSettings } from "../filings/settings.js";
+import { readBody } from "../filings/shelf.js";
 import { digest } from "../support/hash.js";
 import { firstChars, fitPrompt, NoRoomError } from "./fit.js";
 import { companyName, type PromptSettings, promptFor } from "./prompt.js";
@@ -33,9 +35,9 @@ export class LineMaker {
     const answerLength = async (label: string): Promise<number> => (await answerTokens(label, tokenizer)).length;
     // Room for the longer answer whichever is right, or where the text ends would give the label away.
     const reserved = Math.max(...(await Promise.all(LABELS.map(answerLength))));
-    const whole = await example.text();
+    const whole = pickSections(await readBody(example.body), data.sections, example.form);
     const text = firstChars(whole, data.maxChars);
-    const build = (part: string) => promptFor(this.prompt, example, part, tokenizer);
+    const build = (part: string) => promptFor(this.prompt, { ...example, horizon: data.horizon }, part, tokenizer);
     const fitted = await fitPrompt(build, text, data.maxTokens - reserved, tokenizer).catch((error) => {
       throw error instanceof NoRoomError ? new NoRoomError(error.needed + reserved) : error;
     });
@@ -52,8 +54,12 @@ export class LineMaker {
   /** A label is written only if it was known by the end of the period `knownBy`, and never without one. */
   async corpus(example: Example, knownBy?: string): Promise<Line> {
     const { data } = this;
-    const whole = await example.text();
-    const body = data.corpusText === "excerpt" ? firstChars(whole, data.maxChars) : whole;
+    const read = await readBody(example.body);
+    const whole = read.text;
+    const body =
+      data.corpusText === "excerpt"
+        ? firstChars(pickSections(read, data.sections, example.form), data.maxChars)
+        : whole;
     const known = knownBy !== undefined && periodOf(example.labelDate, data.period) <= knownBy;
     const facts = [`Company: ${companyName(example)}`, `Filing date: ${example.filingDate}`];
     if (known) facts.push(`Direction of the stock after the filing: ${example.label}`);

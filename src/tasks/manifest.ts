@@ -31,6 +31,10 @@ export interface Manifest {
   labelledBy: { prices: number; filing: number };
   /** Counts by reason. dropped.jsonl names each filing. */
   dropped: Record<string, number>;
+  /** Files and rows that `data.skipBad` passed over. dropped.jsonl names these too. */
+  skipped: number;
+  /** The Hub data sets read, as OWNER/NAME@COMMIT. */
+  datasets: string[];
   /** For each period in use, the filings that `data.train` and `data.eval` left out. */
   overCap: Record<string, { train: number; eval: number }>;
   maxTokens: number;

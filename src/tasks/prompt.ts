@@ -2,7 +2,7 @@ import { z } from "zod";
 import type { Example } from "../filings/collect.js";
 import type { Message, TextTokenizer } from "./tokenizer.js";
 
-const FIELDS = ["text", "company", "ticker", "cik", "form", "filingDate"] as const;
+const FIELDS = ["text", "company", "ticker", "cik", "form", "filingDate", "horizon"] as const;
 const PLACEHOLDER = /\{(\w+)\}/g;
 
 const template = z.string().check(({ value, issues }) => {
@@ -23,9 +23,9 @@ export const promptSettings = z.strictObject({
   user: template
     .default(
       "Company: {company}\nFiling date: {filingDate}\n\n[START OF FILING]\n{text}\n[END OF FILING]\n\n" +
-        "Will the stock be up or down 30 days after this filing? Reply with one word.",
+        "Will the stock be up or down {horizon} days after this filing? Reply with one word.",
     )
-    .describe("The user message, with any of {text}, {company}, {ticker}, {cik}, {form} and {filingDate}."),
+    .describe("The user message, with any of {text}, {company}, {ticker}, {cik}, {form}, {filingDate} and {horizon}."),
 });
 
 export type PromptSettings = z.output<typeof promptSettings>;
@@ -39,11 +39,11 @@ export function companyName(filing: Described): string {
 /** In one pass, so that braces in a filing are never taken for a field. */
 export function promptFor(
   prompt: PromptSettings,
-  filing: Described,
+  filing: Described & { horizon: number },
   text: string,
   tokenizer: TextTokenizer,
 ): Message[] {
-  const values = { ...filing, company: companyName(filing), text };
+  const values = { ...filing, company: companyName(filing), horizon: String(filing.horizon), text };
   const fill = (written: string): string =>
     written.replace(PLACEHOLDER, (_, field: (typeof FIELDS)[number]) =>
       tokenizer.asPlainText(values[field] ?? "unknown"),

@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { Template } from "@huggingface/jinja";
 import { Tokenizer } from "tokenizers";
 import { z } from "zod";
+import { cachedNumbers, sha256 } from "../support/cache.js";
 import { InputError, messageOf } from "../support/errors.js";
 import { unique } from "../support/lists.js";
 import { parseJson, readJson, readText } from "../support/text-files.js";
@@ -18,6 +19,8 @@ const TEMPLATE_SETTINGS = {
   // Llama 3's own fallback. Left out, its templates write today's date, and a run resumed tomorrow would differ.
   date_string: "26 Jul 2024",
 };
+/** A shorter text is tokenised in about the time that a file takes to read. */
+const CACHED_FROM_CHARS = 2000;
 const QUESTION: Message = { role: "user", content: "?" };
 const MARK = "gainchain-answer";
 
@@ -40,9 +43,10 @@ export class TextTokenizer {
   protected constructor(
     private readonly native: Tokenizer,
     protected readonly special: Map<number, string>,
+    private readonly fileHash: string,
   ) {}
 
-  protected static async parts(folder: string): Promise<[Tokenizer, Map<number, string>]> {
+  protected static async parts(folder: string): Promise<[Tokenizer, Map<number, string>, string]> {
     const path = join(folder, "tokenizer.json");
     const text = await readText(path);
     const { added_tokens: added = [] } = addedTokens.safeParse(parseJson(text, path)).data ?? {};
@@ -50,7 +54,11 @@ export class TextTokenizer {
       const native = Tokenizer.fromString(text);
       native.disableTruncation();
       native.disablePadding();
-      return [native, new Map(added.filter(({ special }) => special).map(({ id, content }) => [id, content]))];
+      return [
+        native,
+        new Map(added.filter(({ special }) => special).map(({ id, content }) => [id, content])),
+        sha256(text),
+      ];
     } catch (error) {
       throw new InputError(`${path} isn't a tokenizer: ${messageOf(error)}.`);
     }
@@ -61,8 +69,20 @@ export class TextTokenizer {
   }
 
   /** Adds no special tokens: a chat template writes its own, and a second BOS would follow. */
-  async encode(text: string): Promise<number[]> {
+  async encodeOnce(text: string): Promise<number[]> {
     return (await this.native.encode(text, null, { addSpecialTokens: false })).getIds();
+  }
+
+  /** The same through the cache, for a text that will be met again. */
+  encode(text: string): Promise<number[]> {
+    return this.remember("tokens", text, () => this.encodeOnce(text));
+  }
+
+  /** Caches what is computed from a long text with this tokenizer. `purpose` names all else that it depends on. */
+  remember(purpose: string, text: string, compute: () => Promise<number[]>): Promise<number[]> {
+    return text.length < CACHED_FROM_CHARS
+      ? compute()
+      : cachedNumbers(sha256(this.fileHash, sha256(purpose), text), compute);
   }
 
   decode(tokens: number[]): Promise<string> {
@@ -129,11 +149,15 @@ export class ChatTokenizer extends TextTokenizer {
   }
 
   /** The conversation up to where the model's answer begins. */
-  encodePrompt(messages: Message[]): Promise<number[]> {
+  renderPrompt(messages: Message[]): string {
     try {
-      return this.encode(this.render(messages, true));
+      return this.render(messages, true);
     } catch (error) {
       throw new InputError(`The model's chat template refuses the prompt: ${messageOf(error)}`);
     }
+  }
+
+  encodePrompt(messages: Message[]): Promise<number[]> {
+    return this.encode(this.renderPrompt(messages));
   }
 }

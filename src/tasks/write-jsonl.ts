@@ -59,7 +59,7 @@ export async function writeJsonl(
   source: { collection: Collection; periods: Map<string, PeriodSplit>; maker: LineMaker; maxTokens: number },
   job: Job,
 ): Promise<Manifest> {
-  const { examples, dropped } = source.collection;
+  const { examples, dropped, skipped, datasets } = source.collection;
   const report = meter(job, "Writing JSONL", "filings", sum(requests.map((request) => request.examples.length)));
   let done = 0;
   const files: Manifest["files"] = {};
@@ -70,7 +70,7 @@ export async function writeJsonl(
       report(++done);
     });
   }
-  await writeDurably(join(folder, "dropped.jsonl"), jsonLinesText(dropped));
+  await writeDurably(join(folder, "dropped.jsonl"), jsonLinesText([...dropped, ...skipped]));
   const priced = examples.filter((example) => example.labelledBy === "prices").length;
   const inUse = [...source.periods].filter(([period]) => requests.some((request) => request.period === period));
   const manifest: Manifest = {
@@ -78,6 +78,8 @@ export async function writeJsonl(
     read: examples.length + dropped.length,
     labelledBy: { prices: priced, filing: examples.length - priced },
     dropped: Object.fromEntries([...groupBy(dropped, ({ reason }) => reason)].map(([why, all]) => [why, all.length])),
+    skipped: skipped.length,
+    datasets,
     overCap: Object.fromEntries(inUse.map(([period, { overCap }]) => [period, overCap])),
     maxTokens: source.maxTokens,
     files,

@@ -1,0 +1,116 @@
+// The text that a browser would show of an HTML or inline XBRL document, and its cover page's tagged facts.
+import { Parser } from "htmlparser2";
+
+const BLOCKS = new Set(
+  "address article blockquote br caption center dd div dl dt footer h1 h2 h3 h4 h5 h6 header hr li ol p page pre section table ul".split(
+    " ",
+  ),
+);
+const UNSHOWN = new Set(["script", "style", "title", "template", "ix:header", "ix:hidden"]);
+const DISPLAY = /(?:^|[;\s])display\s*:\s*([\w-]+)/i;
+const SET_APART = /(?:padding|margin)-left\s*:\s*0*\.?0*[1-9]/i;
+const INVISIBLE = /[\u00ad\u200b-\u200f\u2060\ufeff]/g;
+
+type Role = "inline" | "block" | "row" | "cell" | "pre" | "hidden";
+
+const SEPARATORS = ["", " ", "\t", "\n"];
+const [NONE, SPACE, TAB, LINE] = [0, 1, 2, 3];
+
+function roleOf(name: string, attributes: Record<string, string>): Role {
+  const display = attributes.style?.match(DISPLAY)?.[1]?.toLowerCase();
+  if (display === "none" || UNSHOWN.has(name) || "hidden" in attributes) return "hidden";
+  if (name === "td" || name === "th" || display === "table-cell") return "cell";
+  if (name === "tr" || display === "table-row") return "row";
+  if (name === "pre") return "pre";
+  // Some filing agents wrap each tagged number, in mid-sentence, in an inline div.
+  if (display?.startsWith("inline") && name !== "table" && name !== "br") return "inline";
+  return BLOCKS.has(name) || display === "block" ? "block" : "inline";
+}
+
+/** Holds separators back until text follows, so that empty cells and blocks leave nothing behind. */
+class Lines {
+  readonly parts: string[] = [];
+  private pending = NONE;
+  private cellHasText = true;
+  private rowHasText = false;
+
+  separate(separator: number): void {
+    this.pending = Math.max(this.pending, separator);
+  }
+
+  /** A block at the edge of a cell doesn't break its row. */
+  block(): void {
+    if (this.cellHasText) this.pending = LINE;
+  }
+
+  cell(): void {
+    this.pending = this.rowHasText ? TAB : LINE;
+    this.cellHasText = false;
+  }
+
+  row(): void {
+    [this.pending, this.cellHasText, this.rowHasText] = [LINE, true, false];
+  }
+
+  write(text: string): void {
+    // Statements give the signs around an amount cells of their own.
+    const joins = this.pending === TAB && (/^[$€£(]$/.test(this.parts.at(-1) ?? "") || /^[)%]+$/.test(text));
+    if (this.pending !== NONE && this.parts.length > 0 && !joins) this.parts.push(SEPARATORS[this.pending] ?? "");
+    this.parts.push(text);
+    [this.pending, this.cellHasText, this.rowHasText] = [NONE, true, true];
+  }
+
+  flow(written: string): void {
+    const spaced = written.replace(INVISIBLE, "").replace(/\s{2,}|[^\S ]/g, " ");
+    const text = spaced.trim();
+    if (spaced.startsWith(" ")) this.separate(SPACE);
+    if (text) this.write(text);
+    if (spaced.endsWith(" ")) this.separate(SPACE);
+  }
+}
+
+/** Blocks go on lines of their own, and a row's cells on one line with tabs between. `facts` has each `dei:` name's first value. */
+export function readHtml(html: string): { text: string; facts: Map<string, string> } {
+  const lines = new Lines();
+  const facts = new Map<string, string>();
+  const open: Role[] = [];
+  const depth = { hidden: 0, pre: 0 };
+  let fact: { name: string; depth: number } | undefined;
+
+  const parser = new Parser(
+    {
+      onopentag(name, attributes) {
+        const role = roleOf(name, attributes);
+        open.push(role);
+        if (name === "ix:nonnumeric" && attributes.name?.startsWith("dei:") && !facts.has(attributes.name)) {
+          fact ??= { name: attributes.name, depth: open.length };
+        }
+        if (role === "hidden" || role === "pre") depth[role]++;
+        if (depth.hidden > 0) return;
+        if (role === "cell" || role === "row") lines[role]();
+        else if (role !== "inline") lines.block();
+        else if (attributes.style && SET_APART.test(attributes.style)) lines.separate(SPACE);
+      },
+      onclosetag(name, implied) {
+        if (fact?.depth === open.length) fact = undefined;
+        const role = open.pop();
+        const wasHidden = depth.hidden > 0;
+        if (role === "hidden" || role === "pre") depth[role]--;
+        if (wasHidden) return;
+        if (role === "row" || name === "table") lines.row();
+        else if (role === "cell") lines.separate(SPACE);
+        // In <b><p>one</b> two</p>, the parser ends the paragraph early, where a browser doesn't.
+        else if (role !== "inline" && !(implied && name === "p")) lines.block();
+      },
+      ontext(text) {
+        if (fact) facts.set(fact.name, (facts.get(fact.name) ?? "") + text);
+        if (depth.hidden > 0) return;
+        if (depth.pre > 0) lines.write(text.replace(INVISIBLE, "").replaceAll("\u00a0", " "));
+        else lines.flow(text);
+      },
+    },
+    { recognizeSelfClosing: true },
+  );
+  parser.end(html);
+  return { text: lines.parts.join("").trim(), facts };
+}

@@ -1,0 +1,108 @@
+// Finds what might be the heading of an item. Which of them are is decided in split.ts.
+import { titleLength } from "./titles.js";
+
+const AHEAD_CHARS = 400;
+/** Text with lines this long on average has lost its line ends. */
+const FLATTENED_LINE_CHARS = 3000;
+const NUMBER = /^\s{0,20}(?:no\.\s?)?\.?\s?(1[0-6]|0?[1-9]|[Il](?=[A-C]?\b))(?![\d]|\.\d)/i;
+const SUFFIX = /^(?:[ .-]{0,2}\(([A-D])\)|([ .-]?)([A-D]))(?:\s?\(T\))?/i;
+const JOINED =
+  /^\.?\s?(?:,\s?and|,|and|&|\/|(through|to|[-–]))\s?(?:items?\s)?(1[0-6]|[1-9])([A-D](?![a-z]))?(?![\d(])/i;
+const LEAD = /^[\s.:\-–—|*_]*/;
+const LINE_START = /(?:^|\n)[ \t#*_|>]*(?:part\s+[IV]+\b[\s.,:\-–—]*)?$/i;
+const SENTENCE_START = /(?:[.)\d]|PART [IV]+|Contents)\s+$/;
+const MID_SENTENCE =
+  /(?:\b(?:[Ss]ee|also|in|under|to|and|of|at|within|captioned|entitled|this|our|the)|Part [IV]+,|“|\s")[ \t]*\n[ \t]*$/;
+
+export interface Heading {
+  /** More than one for a joint heading, such as "Items 1 and 2". */
+  items: string[];
+  /** Where its line starts, and where its title ends. */
+  start: number;
+  end: number;
+  titled: boolean;
+  /** Nothing follows it on its line. */
+  alone: boolean;
+  /** A page number follows, as in a table of contents. */
+  paged: boolean;
+}
+
+export function rankOf(item: string): number {
+  return Number.parseInt(item, 10) * 10 + " ABCD".indexOf(item.replace(/\d+/, "") || " ");
+}
+
+/** The first item that a heading names. A letter after the number may be a suffix, or the start of the title. */
+function firstItem(ahead: string): { item: string; length: number } | undefined {
+  const [matched, digits = ""] = ahead.match(NUMBER) ?? [];
+  if (!matched) return undefined;
+  const plain = { item: String(Number(digits) || 1), length: matched.length };
+  const [suffix = "", bracketed, gap, letter = bracketed] = ahead.slice(plain.length).match(SUFFIX) ?? [];
+  const lettered = { item: plain.item + (letter?.toUpperCase() ?? ""), length: plain.length + suffix.length };
+  const isTitled = ({ item, length }: typeof plain): boolean => titleLength(ahead.slice(length), [item]) > 0;
+  if (isTitled(lettered)) return lettered;
+  // A typist's I or l for 1 is believed only with the title.
+  if (!Number(digits)) return isTitled(plain) ? plain : undefined;
+  return gap === "" && !/^\p{L}/u.test(ahead.slice(lettered.length)) ? lettered : plain;
+}
+
+/** The heading whose word "Item" ends at `from`, unless what follows makes it a mention or a page's header. */
+export function headingAt(text: string, from: number): Omit<Heading, "start"> | undefined {
+  const ahead = text.slice(from, from + AHEAD_CHARS);
+  const first = firstItem(ahead);
+  if (!first) return undefined;
+  const items = [first.item];
+  let { length } = first;
+  for (let more = ahead.slice(length).match(JOINED); more; more = ahead.slice(length).match(JOINED)) {
+    const [matched, isRange, number = "", letter = ""] = more;
+    for (let between = Number.parseInt(items.at(-1) ?? "", 10) + 1; isRange && between < Number(number); between++) {
+      items.push(String(between));
+    }
+    items.push(number + letter.toUpperCase());
+    length += matched.length;
+  }
+  const rest = ahead.slice(length);
+  const title = titleLength(rest, items);
+  const after = rest.slice(title).replace(/^[\])]/, "");
+  const [line = ""] = after.split("\n", 1);
+  if (/^[\s.:\-–—]*\(?\s?(?:continued|cont['’.]?d?\b|concluded)/i.test(after) || /\(cont/i.test(line.slice(0, 80)))
+    return undefined;
+  if (/^[.\s]*(?:["”,;)]|\p{Ll}{2})/u.test(line) || /^[\s.,:\-–—]*(?:["“]|of |in )/.test(rest.slice(0, 8))) {
+    // "Item 1. Business and strategy" is still a title.
+    if (!title || !/^ (?:and|&) [\p{L} ]{1,40}\.?$/u.test(line)) return undefined;
+  }
+  const page = String.raw`(?:pages? )?(?:[A-Z]-)?\d{1,3}(?:\s?[-–,]\s?\d{1,3})*[ \t]*`;
+  return {
+    items,
+    end: from + ahead.length - after.length,
+    titled: title > 0,
+    alone: !/[\p{L}\d]/u.test(line),
+    paged: new RegExp(String.raw`^(?:[^\n]{0,120}(?:\t|  |\.\.\s?)|[\s.·…_-]*)${page}(?:\n|$|item|part)`, "i").test(
+      after,
+    ),
+  };
+}
+
+export function findHeadings(text: string): Heading[] {
+  const flattened =
+    text.split("\n", text.length / FLATTENED_LINE_CHARS + 2).length <= text.length / FLATTENED_LINE_CHARS + 1;
+  const headings: Heading[] = [];
+  for (const { 0: word, index } of text.matchAll(/\bi ?tems?/gi)) {
+    const from = Math.max(0, index - 200);
+    const before = text.slice(from, index);
+    const lineStart = (from > 0 ? `x${before}` : before).match(LINE_START)?.[0];
+    if (lineStart === undefined && !(flattened && SENTENCE_START.test(before))) continue;
+    const heading = headingAt(text, index + word.length);
+    if (!heading || (lineStart === undefined && !heading.titled)) continue;
+    const start = index - (lineStart?.trimStart().length ?? 0);
+    // A mention can begin a line too, where the line above breaks off.
+    if (!MID_SENTENCE.test(text.slice(Math.max(0, start - 120), start))) headings.push({ ...heading, start });
+  }
+  return headings;
+}
+
+/** Where the text under a heading begins: past the stop and any underlining that end its title. */
+export function textStart(text: string, headingEnd: number): number {
+  const lead = text.slice(headingEnd, headingEnd + AHEAD_CHARS).match(LEAD)?.[0] ?? "";
+  // A dash right before a word is a minus or a bullet.
+  return headingEnd + lead.replace(/(?<=\n)[ \t]*[-–—*][ \t]*$/, "").length;
+}

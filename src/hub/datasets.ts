@@ -1,0 +1,45 @@
+// Files of a data set on the Hub, addressed as hf://datasets/OWNER/NAME[@REVISION][/PATH].
+import { join } from "node:path";
+import picomatch from "picomatch";
+import { InputError } from "../support/errors.js";
+import type { Job } from "../support/job.js";
+import { sum } from "../support/lists.js";
+import { bytes, counted } from "../support/words.js";
+import { fetchFiles, openSnapshot } from "./snapshot.js";
+
+const ADDRESS = /^hf:\/\/datasets\/(\w[\w.-]*\/\w[\w.-]*)(?:@(\w[\w.-]*))?(?:\/(.*?))?\/?$/;
+
+export function isDataset(source: string): boolean {
+  return source.startsWith("hf://");
+}
+
+/** Gets the files that the address names: one, those under a folder that match `inFolder`, or those that match it as a glob. */
+export async function fetchDataset(
+  address: string,
+  inFolder: string,
+  job: Job,
+): Promise<{ path: string; inFolder: boolean; dataset: string }[]> {
+  const [, name, revision = "main", wanted = ""] = address.match(ADDRESS) ?? [];
+  if (!name) throw new InputError(`${address} isn't a data set's address. Write hf://datasets/OWNER/NAME/PATH.`);
+  const snapshot = await openSnapshot({ type: "dataset", name }, revision, job);
+  const isNamed = wanted ? picomatch(wanted) : () => false;
+  const hasExtension = picomatch(inFolder, { nocase: true });
+  const files = snapshot.files
+    .filter(({ path }) => isNamed(path) || (path.startsWith(wanted && `${wanted}/`) && hasExtension(path)))
+    .sort((a, b) => (a.path < b.path ? -1 : 1));
+  if (files.length === 0) {
+    const examples = snapshot.files.filter(({ path }) => hasExtension(path)).slice(0, 3);
+    const hint = examples.length > 0 ? ` It has files such as ${examples.map(({ path }) => path).join(", ")}.` : "";
+    throw new InputError(`No file of ${name} matches ${wanted || inFolder}.${hint}`);
+  }
+  const size = sum(files.map((file) => file.size));
+  if (size > 0)
+    job.emit({ type: "info", message: `Using ${counted(files.length, "file")} of ${name}, ${bytes(size)}` });
+  await fetchFiles(
+    snapshot,
+    files.map(({ path }) => path),
+    job,
+  );
+  const dataset = `${name}@${snapshot.commit}`;
+  return files.map(({ path }) => ({ path: join(snapshot.folder, path), inFolder: !isNamed(path), dataset }));
+}
