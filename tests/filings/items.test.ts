@@ -91,6 +91,13 @@ test("text that has lost its line ends is split at titled headings", () => {
   expect(sections(text)).toEqual({ 1: "General We make widgets, as Item 7 says.", "1A": "Widgets may fail." });
 });
 
+test("so is text whose blocks were run together, and a quoted mention isn't a heading", () => {
+  const text =
+    "PART IITEM 1. BUSINESSWE make widgets. See “Part II. Item 7. Management’s Discussion—Outlook.”" +
+    "12Table of ContentsItem 7.Management’s Discussion and Analysis of Results of Operations and Financial ConditionSales rose.";
+  expect(sections(text)).toEqual({ 1: expect.stringMatching(/^WE make.*Outlook/), 7: "Sales rose." });
+});
+
 const TITLES = [
   ["1", "Business"],
   ["1A", "Risk Factors"],

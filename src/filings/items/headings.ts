@@ -10,7 +10,7 @@ const JOINED =
   /^\.?\s?(?:,\s?and|,|and|&|\/|(through|to|[-–]))\s?(?:items?\s)?(1[0-6]|[1-9])([A-D](?![a-z]))?(?![\d(])/i;
 const LEAD = /^[\s.:\-–—|*_]*/;
 const LINE_START = /(?:^|\n)[ \t#*_|>]*(?:part\s+[IV]+\b[\s.,:\-–—]*)?$/i;
-const SENTENCE_START = /(?:[.)\d]|PART [IV]+|Contents)\s+$/;
+const SENTENCE_START = /(?:(?:[.)\d]|PART [IV]+|Contents)\s*|\p{L})$/u;
 const MID_SENTENCE =
   /(?:\b(?:[Ss]ee|also|in|under|to|and|of|at|within|captioned|entitled|this|our|the)|Part [IV]+,|“|\s")[ \t]*\n[ \t]*$/;
 
@@ -70,6 +70,8 @@ export function headingAt(text: string, from: number): Omit<Heading, "start"> | 
     // "Item 1. Business and strategy" is still a title.
     if (!title || !/^ (?:and|&) [\p{L} ]{1,40}\.?$/u.test(line)) return undefined;
   }
+  // The end of a quotation that began before it, as in “Item 7. Management’s Discussion—Outlook.”
+  if (/^[^“"]{0,150}(?:”|\S"(?!\w))/.test(line)) return undefined;
   const page = String.raw`(?:pages? )?(?:[A-Z]-)?\d{1,3}(?:\s?[-–,]\s?\d{1,3})*[ \t]*`;
   return {
     items,
@@ -86,7 +88,7 @@ export function findHeadings(text: string): Heading[] {
   const flattened =
     text.split("\n", text.length / FLATTENED_LINE_CHARS + 2).length <= text.length / FLATTENED_LINE_CHARS + 1;
   const headings: Heading[] = [];
-  for (const { 0: word, index } of text.matchAll(/\bi ?tems?/gi)) {
+  for (const { 0: word, index } of text.matchAll(/I ?(?:tems?|TEMS?)|\bitems?/g)) {
     const from = Math.max(0, index - 200);
     const before = text.slice(from, index);
     const lineStart = (from > 0 ? `x${before}` : before).match(LINE_START)?.[0];

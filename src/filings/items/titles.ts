@@ -1,4 +1,5 @@
 // The items' titles, as the SEC's forms have had them since 1993, and how much of one a heading uses.
+import { at } from "../../support/lists.js";
 
 const MDA = "managements discussion analysis plan consolidated financial condition position results operations";
 const STATEMENTS = "consolidated financial statements supplementary supplemental supplementing data";
@@ -30,7 +31,7 @@ const TITLES: Record<string, string[]> = {
     "market common equity stock related stockholder shareholder security holder matters small business issuer purchases repurchases equity securities",
   ],
   "6": ["selected consolidated financial operating data information", "removed reserved", MDA],
-  "7": [MDA, STATEMENTS],
+  "7": [MDA, "managements discussion analysis consolidated results operations financial condition", STATEMENTS],
   "7A": ["quantitative qualitative quantitative disclosures market risk"],
   "8": [STATEMENTS, ACCOUNTANTS],
   "8A": [CONTROLS],
@@ -56,24 +57,35 @@ const LATEST_START = 2;
 
 const singular = (word: string): string => word.replace(/s$/, "");
 
+/** The first title word from `next` on that `written` is, or else begins with, as in "OperationsThe" where tags were stripped. */
+function findWord(written: string, title: string[], next: number): { position: number; length: number } | undefined {
+  const word = written.toLowerCase().replace(/['’`]/, "");
+  const position = title.findIndex((own, index) => index >= next && singular(own) === singular(word));
+  if (position >= 0) return { position, length: written.length };
+  const isGlued = (own: string): boolean => word.startsWith(own) && /^[\p{Lu}\d]/u.test(written.slice(own.length));
+  const glued = title.findIndex((own, index) => index >= next && own.length > 3 && isGlued(own));
+  return glued < 0 ? undefined : { position: glued, length: at(title, glued).length };
+}
+
 /** How much of `text` is the title with these words: to the last of them that a line's end or a stop follows. */
 function matchedLength(text: string, title: string[]): number {
+  const words = /[\p{L}\d]+(?:['’`]s)?/giu;
   let [next, closed, runIn] = [0, 0, 0];
-  for (const { 0: written, index } of text.matchAll(/[\p{L}\d]+(?:['’`]s)?/giu)) {
-    const word = written.toLowerCase().replace(/['’`]/, "");
-    const position = title.findIndex((own, index) => index >= next && singular(own) === singular(word));
-    if (position < 0 && !FILLERS.has(word)) break;
-    if (position < 0 && next === 0) continue;
-    if (next === 0 && position > LATEST_START) break;
-    next = Math.max(next, position + 1);
-    const end = index + written.length;
-    if (position < 0 && !word.startsWith("registrant")) continue;
-    if (/^[\])]?(?: *(?:$|[\n.:\t–—(])| -| {2})/.test(text.slice(end, end + 80))) closed = end;
-    else runIn = end;
+  for (let match = words.exec(text); match; match = words.exec(text)) {
+    const found = findWord(match[0], title, next);
+    const word = match[0].toLowerCase().replace(/['’`]/, "");
+    if (found ? next === 0 && found.position > LATEST_START : !FILLERS.has(word)) break;
+    if (!found && !(next > 0 && word.startsWith("registrant"))) continue;
+    next = found ? found.position + 1 : next;
+    words.lastIndex = match.index + (found ?? match[0]).length;
+    const after = text.slice(words.lastIndex, words.lastIndex + 80);
+    if (/^[\p{L}\d]|^[\])]?(?: *(?:$|[\n.:\t–—(])| -| {2})/u.test(after)) closed = words.lastIndex;
+    else runIn = words.lastIndex;
     // After a full stop comes the text, whatever its words.
-    if (/^[.:]/.test(text.slice(end, end + 1))) break;
+    if (/^[.:]/.test(after)) break;
   }
-  return closed || runIn;
+  // A title may wrap, but a line that goes on in other words is the text's first.
+  return closed && /[\n.:]|\p{Ll}\p{Lu}/u.test(text.slice(closed - 1, runIn)) ? closed : Math.max(closed, runIn);
 }
 
 /** How many characters at the start of `text` are the title of these items. Zero if it begins otherwise. */
