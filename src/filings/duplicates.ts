@@ -1,5 +1,5 @@
 // One filing can come from two sources, under two ids or none, and must not land on both sides of the split.
-import { type Facts, tickerKey } from "./filing.js";
+import { type Facts, isAnnual, tickerKey } from "./filing.js";
 
 export class Duplicates {
   /** For each way of knowing a filing again, whether a copy that can be used has been met. */
@@ -9,7 +9,7 @@ export class Duplicates {
   isCopy({ id, cik, ticker, company, form, filingDate }: Facts, textHash: string, usable: boolean): boolean {
     const owners = [cik, ticker && tickerKey(ticker)].filter(Boolean);
     // An amendment or a quarterly report may share its day with the annual one.
-    const kind = !form || /^10-K[^/]*$/.test(form) ? "" : form;
+    const kind = isAnnual(form) ? "" : form;
     const days = (owners.length > 0 ? owners : [company]).flatMap((owner) =>
       owner && filingDate ? `${owner} ${filingDate} ${kind}` : [],
     );

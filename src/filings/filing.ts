@@ -48,6 +48,12 @@ export interface Found {
   place: string | null;
 }
 
+/** The facts of `first`, and those of `second` where it has none. */
+export function withFacts<First extends Facts>(first: First, second: Partial<Facts>): First {
+  const known = Object.entries(second).filter(([key]) => (first[key as keyof Facts] ?? null) === null);
+  return { ...first, ...Object.fromEntries(known) };
+}
+
 export function labelOf(change: number): Label {
   return change > 0 ? "up" : "down";
 }
@@ -62,12 +68,18 @@ export function formName(written: string): string {
   return kind ? `10-${kind}${amended ? "/A" : ""}` : form;
 }
 
+/** An unknown form is taken to be an annual report. */
+export function isAnnual(form: string | null): boolean {
+  return form === null || ANNUAL_FORMS.some((annual) => annual === form);
+}
+
 /** Vendors write BRK.B, BRK-B and BRK/B, and some add the market. */
 export function tickerKey(ticker: string): string {
   return ticker
+    .normalize("NFKC")
     .trim()
     .toUpperCase()
-    .replace(/(\.US| US( EQUITY)?)$/, "")
+    .replace(/(\.US|\.| US( EQUITY)?)$/, "")
     .replace(/[./]/g, "-");
 }
 

@@ -2,9 +2,8 @@
 import { BadFileError } from "../support/errors.js";
 import { shown } from "../support/words.js";
 import { CellReader, FILING_COLUMNS, type FilingColumns } from "./cells.js";
-import { withFacts } from "./documents/document.js";
 import { accessionIn, stemOf } from "./file-names.js";
-import type { Stated } from "./filing.js";
+import { type Stated, withFacts } from "./filing.js";
 import type { ReadSettings } from "./settings.js";
 import { findColumns, perLayout } from "./tables/columns.js";
 import { type OnBad, openTable, unlessBad } from "./tables/table.js";

@@ -29,12 +29,9 @@ export interface FileRead {
 let readerDigest: Promise<string> | undefined;
 
 /** The readers' own code is part of a shelf's key, so that no corrected reader ever serves an old mistake. */
-function readerVersion(job: Job): Promise<string> {
+function readerVersion(): Promise<string> {
   const folder = fileURLToPath(new URL(".", import.meta.url));
-  readerDigest ??= hashFiles(folder, { signal: new AbortController().signal }).then((hashes) =>
-    digest([packageVersion, hashes]),
-  );
-  throwIfStopped(job);
+  readerDigest ??= hashFiles(folder, { signal: new AbortController().signal }).then(digest);
   return readerDigest;
 }
 
@@ -78,7 +75,10 @@ export async function* readFiles(
 
   async function read({ path }: Source): Promise<{ shelf: string; contents: (Shelved | Fault)[] | Failure }> {
     const kind = [extensionOf(path), /\.gz$/i.test(path)];
-    const shelf = cachePath("filings", digest([await readerVersion(job), await hashFile(path, own), kind, settings]));
+    const shelf = cachePath(
+      "filings",
+      digest([packageVersion, await readerVersion(), await hashFile(path, own), kind, settings]),
+    );
     const contents =
       (await readShelf(shelf)) ??
       (await shelve({ path, shelf, settings, skipBad }).catch((error) => Promise.reject(explained(error)))) ??

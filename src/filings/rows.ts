@@ -2,8 +2,8 @@
 import { BadFileError } from "../support/errors.js";
 import { shown } from "../support/words.js";
 import { CellReader, FILING_COLUMNS, type FilingColumns } from "./cells.js";
-import { isSource, readSource, withFacts } from "./documents/document.js";
-import type { Body, Found } from "./filing.js";
+import { isSource, readSource } from "./documents/document.js";
+import { type Body, type Found, withFacts } from "./filing.js";
 import { joinSections } from "./items/sections.js";
 import { splitItems } from "./items/split.js";
 import type { ReadSettings } from "./settings.js";

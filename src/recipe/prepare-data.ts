@@ -18,7 +18,7 @@ export interface Prepared {
   warnings: string[];
 }
 
-function warningsAbout(data: Manifest, requests: FileRequest[], collection: Collection): string[] {
+function warningsAbout(requests: FileRequest[], collection: Collection): string[] {
   const examples = (heldOut: boolean) =>
     requests.filter(({ kind }) => kind.startsWith("eval") === heldOut).flatMap((request) => request.examples);
   const trained = new Set(examples(false).map(({ body }) => body.hash));
@@ -28,9 +28,6 @@ function warningsAbout(data: Manifest, requests: FileRequest[], collection: Coll
     warnings.push(
       `The text of ${counted(repeated.size, "held-out filing")} is also that of a different training filing.`,
     );
-  }
-  if (data.labelledBy.prices > 0 && data.labelledBy.filing > 0) {
-    warnings.push(`The prices don't cover ${counted(data.labelledBy.filing, "filing")}, whose own labels are used.`);
   }
   return warnings;
 }
@@ -72,5 +69,5 @@ export async function prepareData(
   if (!maker || problems.any) throw problems.error();
   const data = await writeJsonl(folder, requests, { collection, periods, maker, maxTokens }, job).catch(noRoom);
   if (!data) throw problems.error();
-  return { data, evalSets, warnings: warningsAbout(data, requests, collection) };
+  return { data, evalSets, warnings: warningsAbout(requests, collection) };
 }

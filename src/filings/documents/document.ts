@@ -3,7 +3,7 @@ import { stat } from "node:fs/promises";
 import { decodeBuffer } from "encoding-sniffer";
 import { BadFileError } from "../../support/errors.js";
 import { byteStream, LIMITS, overLimit } from "../../support/text-files.js";
-import type { Facts, Found, Stated } from "../filing.js";
+import { type Found, type Stated, withFacts } from "../filing.js";
 import { splitItems } from "../items/split.js";
 import { readCover } from "./cover.js";
 import { readHtml } from "./html.js";
@@ -15,12 +15,6 @@ const START_CHARS = 20_000;
 const HTML = /<(?:!doctype html|html|body|div|p|font|span|br|td|h[1-6]|ix:\w+)[\s/>]/i;
 const DOCUMENT_END = "</DOCUMENT>";
 const CUT_SHORT = `it is cut short: its main document has no ${DOCUMENT_END}. Download it again`;
-
-/** The facts of `first`, and those of `second` where it has none. */
-export function withFacts<First extends Facts>(first: First, second: Partial<Facts>): First {
-  const known = Object.entries(second).filter(([key]) => (first[key as keyof Facts] ?? null) === null);
-  return { ...first, ...Object.fromEntries(known) };
-}
 
 /** Whether a table's cell holds a document's source, and not its text. */
 export function isSource(text: string): boolean {

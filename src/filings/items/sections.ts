@@ -36,8 +36,8 @@ export function sectionsOf({ text, items, itemText = text }: Body): Record<strin
 }
 
 /** The filing's own number for what Form 10-K calls `item`. */
-export function ownNumber(item: string, form: string | null): string {
-  return form?.startsWith("10-KSB") && rankOf(item) >= rankOf("6") ? (ON_SMALL_BUSINESS_FORM[item] ?? "") : item;
+export function ownNumber(item: string, form: string | null): string | undefined {
+  return form?.startsWith("10-KSB") && rankOf(item) >= rankOf("6") ? ON_SMALL_BUSINESS_FORM[item] : item;
 }
 
 /** The wanted items under their headings, in the order asked for. Without any wanted, the whole text. */
@@ -48,7 +48,7 @@ export function pickSections(
 ): string {
   if (!wanted) return text;
   const picked = wanted.flatMap((item) => {
-    const span = items[ownNumber(item, form)];
+    const span = items[ownNumber(item, form) ?? ""];
     return span ? itemText.slice(span[0], span[2]) : [];
   });
   // Items under a joint heading share their text.

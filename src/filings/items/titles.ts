@@ -62,7 +62,8 @@ function findWord(written: string, title: string[], next: number): { position: n
   const word = written.toLowerCase().replace(/['’`]/, "");
   const position = title.findIndex((own, index) => index >= next && singular(own) === singular(word));
   if (position >= 0) return { position, length: written.length };
-  const isGlued = (own: string): boolean => word.startsWith(own) && /^[\p{Lu}\d]/u.test(written.slice(own.length));
+  const isGlued = (own: string): boolean =>
+    word.startsWith(own) && /^(?:[\p{Lu}\d]|(?:of|and)$)/u.test(written.slice(own.length));
   const glued = title.findIndex((own, index) => index >= next && own.length > 3 && isGlued(own));
   return glued < 0 ? undefined : { position: glued, length: at(title, glued).length };
 }

@@ -105,7 +105,10 @@ export async function openCsv(path: string, encoding: string, findHeader: FindHe
       // Files that were joined end to end repeat their header.
       if (above-- > 0 || names.every((name, column) => cells[column]?.trim() === name)) continue;
       if (isEmpty(cells.slice(names.length))) {
-        yield { place: `line ${line}`, cells: Object.fromEntries(columns.map(([at, name]) => [name, cells[at]])) };
+        yield {
+          place: `line ${line}`,
+          cells: Object.fromEntries(columns.map(([at, name]) => [name, cells[at]?.trim()])),
+        };
       } else {
         const fault = `it has ${cells.length} cells, but the header has ${names.length}. Quote cells that hold a ${shown(delimiter)}`;
         onBad(new BadFileError(path, `line ${line}`, fault));
