@@ -72,6 +72,13 @@ describe("an interrupted chain", () => {
     expect(fingerprint(out)).toEqual(unbroken);
   });
 
+  test("half-written JSONL from a crash is cleared, though the whole one is kept", async () => {
+    const out = copyOfFinished();
+    write(join(out, "jsonl.partial/2015/train.jsonl.partial"), "{");
+    await resumed(out);
+    expect(fingerprint(out)).toEqual(unbroken);
+  });
+
   test("an evaluation goes on from its last block, and a conversion repeats no step", async () => {
     const asked = [];
     const out = await stopped(stopAt("sample", 2));

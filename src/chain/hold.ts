@@ -2,7 +2,7 @@
 import { existsSync } from "node:fs";
 import { readdir } from "node:fs/promises";
 import type { RunFolder } from "../store/run-folder.js";
-import { remove } from "../support/durable.js";
+import { ASIDE_SUFFIX, remove } from "../support/durable.js";
 import { codeOf, DiskFullError, GainchainError, InputError, messageOf, StoppedError } from "../support/errors.js";
 import { withLock } from "../support/lock.js";
 import { ActivityFile, readActivity } from "./activity.js";
@@ -52,6 +52,9 @@ export async function holding<Result>(
   async function watched(): Promise<Result> {
     activity.write();
     try {
+      // A crash can leave these half-written, and what follows may have no reason to write them again.
+      for (const path of [folder.jsonl, folder.record, ...Object.values(folder.gain)])
+        await remove(path + ASIDE_SUFFIX);
       const result = await work({ signal: job.signal, emit });
       await remove(folder.activity);
       return result;

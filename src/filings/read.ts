@@ -18,7 +18,9 @@ import { extensionOf, type OnBad, unlessBad } from "./tables/table.js";
 /** Less than this is read before threads would have started. */
 const THREADS_FROM_BYTES = 32e6;
 /** Each takes about 100 MB. */
-const MOST_THREADS = 4;
+const MOST_THREADS = 3;
+/** V8 lets garbage pile up in proportion to these. Left to its defaults, a thread takes half as much again. */
+const THREAD_HEAP = { maxYoungGenerationSizeMb: 8, maxOldGenerationSizeMb: 2000 };
 
 export interface FileRead {
   path: string;
@@ -33,6 +35,18 @@ function readerVersion(): Promise<string> {
   const folder = fileURLToPath(new URL(".", import.meta.url));
   readerDigest ??= hashFiles(folder, { signal: new AbortController().signal }).then(digest);
   return readerDigest;
+}
+
+async function startThreads(threads: number): Promise<Tinypool> {
+  const { Tinypool } = await import("tinypool");
+  const filename = new URL("./read-file.js", import.meta.url).href;
+  return new Tinypool({
+    filename,
+    name: "readOntoShelf",
+    minThreads: threads,
+    maxThreads: threads,
+    resourceLimits: THREAD_HEAP,
+  });
 }
 
 function explained(error: unknown): unknown {
@@ -58,19 +72,22 @@ export async function* readFiles(
   let pool: Promise<Tinypool> | undefined;
   let done = 0;
 
+  async function shelveHere(task: ReadTask): Promise<Failure | undefined> {
+    let count = done;
+    return (await import("./read-file.js")).readOntoShelf(task, () => {
+      throwIfStopped(own);
+      if (lanes === 1) report(++count);
+    });
+  }
+
   async function shelve(task: ReadTask): Promise<Failure | undefined> {
-    if (lanes === 1) {
-      let count = done;
-      return (await import("./read-file.js")).readOntoShelf(task, () => {
-        throwIfStopped(own);
-        report(++count);
-      });
-    }
-    const filename = new URL("./read-file.js", import.meta.url).href;
-    pool ??= import("tinypool").then(
-      ({ Tinypool }) => new Tinypool({ filename, name: "readOntoShelf", minThreads: lanes, maxThreads: lanes }),
-    );
-    return (await pool).run(task, own).finally(() => throwIfStopped(own));
+    if (lanes === 1) return shelveHere(task);
+    pool ??= startThreads(lanes);
+    return (await pool).run(task, own).catch((error) => {
+      throwIfStopped(own);
+      if (codeOf(error) !== "ERR_WORKER_OUT_OF_MEMORY") throw error;
+      return shelveHere(task);
+    });
   }
 
   async function read({ path }: Source): Promise<{ shelf: string; contents: (Shelved | Fault)[] | Failure }> {

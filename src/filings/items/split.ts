@@ -68,7 +68,7 @@ export function splitItems(text: string): Record<string, Span> {
   const weighed = candidates.map((heading, index) => {
     // Past a page's header, which may come right under a heading.
     const next = candidates.slice(index + 1, index + 4).find(({ titled }) => titled)?.start ?? text.length;
-    return { heading, weight: weightOf(heading, text.slice(textStart(text, heading.end), next).slice(0, 20_000)) };
+    return { heading, weight: weightOf(heading, text.slice(textStart(text, heading.end), next).slice(0, 4000)) };
   });
   const chosen = inOrder(weighed);
   // Some filings put an item out of its order, such as the statements after the exhibits.
