@@ -22,14 +22,19 @@ function section(title: string, { properties = {}, required = [] }: Schema): str
   return [`## ${title}`, "", "| Key | Default | Meaning |", "|---|---|---|", ...rows, ""].join("\n");
 }
 
+function groupsIn({ properties = {} }: Schema, prefix: string): string[] {
+  return Object.entries(properties)
+    .filter(([, setting]) => setting.properties)
+    .flatMap(([key, group]) => [section(`\`${prefix}${key}\``, group), ...groupsIn(group, `${prefix}${key}.`)]);
+}
+
 export function settingsReference(): string {
   const recipe: Schema = recipeJsonSchema();
-  const groups = Object.entries(recipe.properties ?? {}).filter(([, setting]) => setting.properties);
   const methods = recipe.properties?.phases?.items?.oneOf ?? [];
   return [
     "# Recipe settings\n\nEvery key of a [recipe](recipes.md). `npm run generate` writes this page from the schema.\n",
     section("Top level", recipe),
-    ...groups.map(([key, group]) => section(`\`${key}\``, group)),
+    ...groupsIn(recipe, ""),
     ...methods.map((method) => section(`A \`${method.properties?.method?.const}\` phase`, method)),
   ].join("\n");
 }

@@ -39,7 +39,9 @@ export const dataSettings = z.strictObject({
       error: "must be all, or a list such as [10-K, 10-K/A]",
     })
     .default([...ANNUAL_FORMS])
-    .describe("The forms that count, or all. A filing whose form is unknown always counts."),
+    .describe(
+      "The forms that count, or all. By default the 10-K and its variants, less amendments. A filing whose form is unknown always counts.",
+    ),
   sections: z
     .array(item)
     .min(1)

@@ -1,43 +1,40 @@
 import { parse, View } from "vega";
 import { compile, type TopLevelSpec } from "vega-lite";
+import type { Encoding } from "vega-lite/types_unstable/encoding.js";
 import { CONTROLS } from "../gain/prediction.js";
-import { unique } from "../support/lists.js";
+import { range, unique } from "../support/lists.js";
 import type { Gain } from "./gain.js";
 
 const MEASURES = ["Accuracy", "Balanced accuracy", "Balanced accuracy of the likelier label"];
 
+/** The share of the distance between two phases over which a phase's periods are spread. */
+const SPREAD = 0.6;
+
 function specOf({ phases }: Gain): TopLevelSpec {
-  const values = phases.flatMap(({ name, cells }) =>
+  const evalSets = unique(phases.flatMap(({ cells }) => cells.map(({ evalSet }) => evalSet))).sort();
+  const values = phases.flatMap(({ cells }, position) =>
     cells.flatMap(({ evalSet, relation, control, ...cell }) =>
       [cell, cell.balanced, cell.likelier.balanced].flatMap((comparison, index) => {
         if (!comparison) return [];
         const [low, high] = comparison.interval;
+        // A number, since Vega-Lite breaks a line at every category of an axis that has an offset.
+        const place = position + SPREAD * ((evalSets.indexOf(evalSet) + 0.5) / evalSets.length - 0.5);
         const measure = MEASURES[index];
-        return {
-          phase: name,
-          evalSet,
-          relation,
-          control: `against ${control}`,
-          measure,
-          gain: comparison.gain,
-          low,
-          high,
-        };
+        return { place, evalSet, relation, control: `against ${control}`, measure, gain: comparison.gain, low, high };
       }),
     ),
   );
-  const evalSets = unique(values.map(({ evalSet }) => evalSet)).length;
+  const labelExpr = `${JSON.stringify(phases.map(({ name }) => name))}[datum.value]`;
   const placed = {
     x: {
-      field: "phase",
-      type: "ordinal",
-      sort: phases.map(({ name }) => name),
+      field: "place",
+      type: "quantitative",
       title: null,
-      axis: { labelAngle: -30 },
+      scale: { domain: [-0.5, phases.length - 0.5], nice: false },
+      axis: { values: range(phases.length), labelExpr, labelAngle: -30, labelOverlap: false, grid: false },
     },
-    xOffset: { field: "evalSet" },
-    color: { field: "evalSet", type: "nominal", title: "Held-out period" },
-  } as const;
+    color: { field: "evalSet", type: "nominal", title: "Held-out period", legend: { symbolOpacity: 1 } },
+  } satisfies Encoding<string>;
   const gain = { field: "gain", type: "quantitative", title: "Gain" } as const;
   const shape = {
     field: "relation",
@@ -53,7 +50,7 @@ function specOf({ phases }: Gain): TopLevelSpec {
       column: { field: "measure", title: null, sort: MEASURES },
     },
     spec: {
-      width: Math.max(220, phases.length * Math.max(60, 14 * evalSets)),
+      width: Math.max(220, phases.length * Math.max(60, 14 * evalSets.length)),
       height: 180,
       layer: [
         { mark: { type: "rule", color: "#555" }, encoding: { y: { datum: 0, type: "quantitative" } } },
