@@ -14,7 +14,7 @@ export default defineConfig({
     globalSetup: "tests/helpers/global-setup.ts",
     env: {
       OMP_NUM_THREADS: "1",
-      CUDA_VISIBLE_DEVICES: "",
+      ...(!process.env.GAINCHAIN_TEST_GPU && { CUDA_VISIBLE_DEVICES: "" }),
       GAINCHAIN_TEST_FOLDER: join(tmpdir(), `gainchain-tests-${process.pid}`),
     },
   },

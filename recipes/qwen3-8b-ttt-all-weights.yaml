@@ -4,9 +4,10 @@
 # ran it: all weights train, on excerpts headed by their label, and evaluation has fast weights off.
 #
 # Weights, gradients and optimiser take 132 GB before activations, which calls for a node of four 80 GB GPUs.
-# The torch engine runs on one device, so for now this needs a single GPU of about 160 GB.
 name: qwen3-8b-ttt-all-weights
 model: Qwen/Qwen3-8B
+engine: { processes: 4, gpuMemory: 80 } # FSDP2
+slurm: { notice: 900 } # a saved state is 98 GB
 
 data:
   # The study's data, 13.4 GB, with its own labels. For a first try, data/small/train is a few dozen megabytes.

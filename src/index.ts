@@ -14,6 +14,7 @@ export {
   run,
 } from "./chain/run.js";
 export { type PhaseStatus, type Status, status } from "./chain/status.js";
+export { type Submission, type SubmitOptions, submit } from "./chain/submit.js";
 export { OutOfMemoryError } from "./engines/contract.js";
 export { type ScoreOptions, type Scores, score } from "./evaluate/score-text.js";
 export type { Cell, Comparison } from "./gain/cells.js";

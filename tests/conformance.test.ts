@@ -3,13 +3,15 @@ import { mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { readModelConfig } from "../src/engines/model-config.js";
+import { run } from "../src/index.js";
 import { weighted } from "../src/methods/train.js";
 import { StoppedError } from "../src/support/errors.js";
 import { sum } from "../src/support/lists.js";
-import { sharedEngine } from "./helpers/engine.js";
-import { json, scratch, vectors } from "./helpers/files.js";
+import { beforeCall, finish, follow, sharedEngine, TWO_PROCESSES } from "./helpers/engine.js";
+import { json, lines, scratch, vectors } from "./helpers/files.js";
 import { largestGap, norm, readTensors, relativeError } from "./helpers/safetensors.js";
 import { tinyModel } from "./helpers/tiny-model.js";
+import { lora, tinyRecipe, ttt as tttPhase } from "./helpers/tiny-recipe.js";
 
 const ids = (tokens) => Int32Array.from(tokens);
 const adapters = { rank: 2, alpha: 4, layers: [0, 1, 2, 3], modules: ["q_proj", "down_proj"] };
@@ -30,7 +32,13 @@ async function gradientsOf(engine) {
   return Object.fromEntries(moments.map(([name, values]) => [name, values.map((value) => 10 * value)]));
 }
 
-describe.each([["torch", sharedEngine]])("the %s engine", (_kind, open) => {
+describe.each([
+  ["torch", {}],
+  ["replicated torch", TWO_PROCESSES.replicated],
+  ["sharded torch", TWO_PROCESSES.sharded],
+])("the %s engine", (_kind, settings) => {
+  const open = () => sharedEngine(settings);
+
   describe.each(["qwen3-ttt", "llama-ttt"])("on %s", (name) => {
     const folder = join(vectors, name);
     const expected = json(vectors, `${name}.expected.json`);
@@ -263,5 +271,74 @@ describe.each([["torch", sharedEngine]])("the %s engine", (_kind, open) => {
       const broken = tinyModel({ edit: (tensors) => delete tensors["model.layers.2.mlp.up_proj.weight"] });
       await expect((await open()).load(broken)).rejects.toThrow("model.layers.2.mlp.up_proj.weight");
     });
+  });
+});
+
+// Here, and not in a file of their own, so that they share these kernels.
+describe.each(Object.entries(TWO_PROCESSES))("two %s processes", (_kind, settings) => {
+  const folder = tinyModel({ tied: true, sharded: true });
+  const ttt = { layers: [1, 3], chunk: 8, rate: 0.3, projection: true, target: "hidden_states", updateCap: null };
+  const sparse = ttt.layers.flatMap((layer) =>
+    ["down_proj", "ttt_conv", "ttt_proj"].map((name) => `model.layers.${layer}.mlp.${name}.weight`),
+  );
+  const rowOf = (length, firstTarget) => ({
+    tokens: ids(Array.from({ length }, (_, at) => (at * length + 7) % 1000)),
+    firstTarget,
+  });
+  // Odd numbers of rows, unequal numbers of passes, a rank with rows shorter than a chunk, and one with none.
+  const batches = [[250, 100, 90, 80, 3], [40, 5, 6], [30]].map((lengths) =>
+    weighted(lengths.map((length, row) => rowOf(length, 1 + (row % 2)))),
+  );
+
+  async function train(engine, some) {
+    const figures = [];
+    for (const rows of some)
+      figures.push(...(await engine.forwardBackward(rows)), await engine.optimStep({ ...step(1e-3), clip: 0.5 }));
+    return figures;
+  }
+
+  test.each([
+    ["LoRA", { lora: { ...adapters, rank: 3, layers: [1, 2] }, ttt: null, tensors: [] }],
+    ["sparse TTT", { lora: null, ttt, tensors: sparse }],
+    ["all weights", { lora: null, ttt, tensors: "all" }],
+  ])("train %s as one does, and each resumes from the other's state", async (_name, setup) => {
+    const [one, two] = [await sharedEngine(), await sharedEngine(settings)];
+    async function begin(engine) {
+      await engine.load(folder);
+      await engine.beginPhase({ seed: 1, ...setup });
+    }
+    for (const engine of [one, two]) await begin(engine);
+    const start = await stateOf(one, "value");
+    async function expectAlike(some) {
+      const [expected, actual] = [await train(one, some), await train(two, some)];
+      expect(Math.max(...actual.map((value, at) => Math.abs(value / expected[at] - 1)))).toBeLessThan(1e-4);
+      const [ones, twos] = [await stateOf(one, "value"), await stateOf(two, "value")];
+      const change = (state, name) => state[name].map((value, at) => value - start[name][at]);
+      for (const name of Object.keys(start))
+        expect(relativeError(change(twos, name), change(ones, name)), name).toBeLessThan(1e-3);
+    }
+    await expectAlike(batches);
+
+    const states = [join(scratch(), "state"), join(scratch(), "state")];
+    for (const [index, engine] of [one, two].entries()) await engine.saveState(states[index]);
+    for (const [index, engine] of [two, one].entries()) await begin(engine).then(() => engine.loadState(states[index]));
+    await expectAlike(batches.slice(0, 1));
+  });
+
+  test("finish a chain that one process began, with its losses and answers", async () => {
+    const chain = tinyRecipe({ phases: [lora(2015), tttPhase(2016, { train: "all" })], evaluate: { samples: 2 } });
+    const start = (out) => (options) => run(chain.file, { ...options, out });
+    const alone = join(scratch(), "run");
+    await finish(start(alone));
+    await follow(start(chain.out), { wrap: beforeCall("forwardBackward", 2, (stop) => stop()) });
+    expect((await finish(start(chain.out), { settings })).steps[0].step).toBe(2);
+    const near = (rows, key) =>
+      rows.map((row) => ({ [key]: expect.closeTo(row[key], 3), ...(row.outputs && { outputs: row.outputs }) }));
+    for (const [file, key] of [
+      ["steps.jsonl", "loss"],
+      ["predictions.jsonl", "pUp"],
+    ]) {
+      expect(lines(chain.out, "phases/2016-ttt", file)).toMatchObject(near(lines(alone, "phases/2016-ttt", file), key));
+    }
   });
 });

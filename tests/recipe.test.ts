@@ -6,6 +6,7 @@ import { readRecipe } from "../src/recipe/read.js";
 import { packageFolder } from "../src/support/places.js";
 import { follow } from "./helpers/engine.js";
 import { json, scratch, vectors, write } from "./helpers/files.js";
+import { QWEN3_8B } from "./helpers/shapes.js";
 import { tinyModel } from "./helpers/tiny-model.js";
 import { lora, tinyFilings, tinyRecipe, ttt } from "./helpers/tiny-recipe.js";
 
@@ -182,20 +183,25 @@ test("a recipe with a BOM and CRLF reads as the clean one does", async () => {
 test.each(["lora", "ttt", "mixed", "ttt-all-weights"])(
   "the shipped %s recipe plans, on Qwen3-8B's shape",
   async (name) => {
-    const config = {
-      ...{ num_hidden_layers: 36, hidden_size: 4096, intermediate_size: 12288, num_attention_heads: 32 },
-      ...{ num_key_value_heads: 8, head_dim: 128, vocab_size: 151936, max_position_embeddings: 40960 },
-    };
     const filings = tinyFilings([2015, 2016, 2017, 2018, 2019, 2020], 8).map((filing, index) => ({
       ...filing,
       text: filing.text + " Demand was steady, 123.".repeat(index % 2 ? 2000 : 0),
     }));
-    const { recipe } = tinyRecipe({ filings, model: tinyModel({ dtype: "bfloat16", config }) });
+    const { recipe } = tinyRecipe({ filings, model: tinyModel({ dtype: "bfloat16", config: QWEN3_8B }) });
     const set = [`model=${recipe.model}`, `data.filings=${recipe.data.filings}`, "data.heldOut=0.4"];
-    const { phases, data } = await resultOf(plan(join(packageFolder, "recipes", `qwen3-8b-${name}.yaml`), { set }));
+    const planned = (...more) =>
+      resultOf(plan(join(packageFolder, "recipes", `qwen3-8b-${name}.yaml`), { set: [...set, ...more] }));
+    const { phases, data, fits } = await planned();
     expect(Math.max(...Object.values(data.files).map(({ longestRow }) => longestRow))).toBeGreaterThan(16_000);
-    const memory = Math.max(...phases.map(({ training }) => training.estimate.memory.bfloat16));
-    expect(memory < 70e9).toBe(name !== "ttt-all-weights");
+    expect(fits).toMatchObject(phases.map(() => ({ fits: true, sharded: name === "ttt-all-weights" })));
+    if (name === "ttt-all-weights") {
+      expect((await planned("engine.processes=1")).warnings.join()).toMatch(/don't fit.*train: sparse; 4 GPUs/);
+    }
+    if (name === "lora") {
+      expect((await planned("engine.gpuMemory=24")).warnings.join()).toMatch(
+        /don't fit.*data.maxTokens: \d+.*GPUs of 48 GB/,
+      );
+    }
     expect(phases[0].training.estimate.checkpointBytes / 16.4e9).toBeCloseTo(1, 1);
   },
 );

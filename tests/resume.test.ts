@@ -1,9 +1,11 @@
 import { cpSync, existsSync, readdirSync, renameSync, rmSync, truncateSync } from "node:fs";
 import { join } from "node:path";
+import { execa } from "execa";
 import { beforeAll, describe, expect, test } from "vitest";
 import { OutOfMemoryError } from "../src/engines/contract.js";
 import { isHeldOut } from "../src/filings/split.js";
 import { InputError, NotFiniteError, resume, run, StoppedError, status } from "../src/index.js";
+import { packageFolder } from "../src/support/places.js";
 import { beforeCall, finish, follow } from "./helpers/engine.js";
 import { fingerprint, flipLastByte, json, lines, scratch, write } from "./helpers/files.js";
 import { tinyModel } from "./helpers/tiny-model.js";
@@ -70,6 +72,18 @@ describe("an interrupted chain", () => {
     expect((await status(out)).state).toBe("stopped");
     await resumed(out);
     expect(fingerprint(out)).toEqual(unbroken);
+  });
+
+  test("TensorBoard reads each step once, though some were taken twice, and every gain", async () => {
+    const out = await stopped(stopAt("forwardBackward", 7));
+    rmSync(join(states(out), readdirSync(states(out)).sort().at(-1)), { recursive: true });
+    await resumed(out);
+    const oracle = [join(packageFolder, "tests/oracles/events.py"), join(out, "phases/2015-lora"), out];
+    const [training, gains] = JSON.parse((await execa(join(packageFolder, ".venv/bin/python"), oracle)).stdout);
+    const steps = lines(out, "phases/2015-lora/steps.jsonl");
+    expect(training["train/loss"]).toEqual(steps.map(({ step, loss }) => [step, Math.fround(loss)]));
+    const { phases } = json(out, "gain.json");
+    expect(gains["gain/stateless/2017"]).toEqual(phases.map(({ cells }, at) => [at + 1, Math.fround(cells[0].gain)]));
   });
 
   test("half-written JSONL from a crash is cleared, though the whole one is kept", async () => {

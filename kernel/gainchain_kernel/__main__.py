@@ -1,32 +1,32 @@
-"""Started by the controller as `python -m gainchain_kernel SOCKET`."""
+"""One rank, started as `python -m gainchain_kernel SOCKET` by the controller or by torchrun."""
 
-import ctypes
 import gc
-import signal
+import os
 import sys
 
 from .connection import Connection
+from .lifetime import bind_to_parent, obey_torchrun
 
-PR_SET_PDEATHSIG = 1
+UNDER_TORCHRUN = "--under-torchrun"
 
 
 def main() -> None:
-    # The controller decides when to stop, because it must save state through us first.
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
-        signal.signal(number, signal.SIG_IGN)
-    if sys.platform == "linux":
-        # A closed socket ends us too, but only while Python is still able to run.
-        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
-    connection = Connection(sys.argv[1])
+    bind_to_parent()
+    # Asked for, not read from the environment: a scheduler may set RANK for a lone process too.
+    in_group = UNDER_TORCHRUN in sys.argv
+    if in_group:
+        obey_torchrun()
+    connection = None if in_group and os.environ["RANK"] != "0" else Connection(sys.argv[1])
 
     # Imported late so that heartbeats cover it, and without the collector, which would rescan
     # the hundreds of thousands of permanent objects that torch and transformers create.
     gc.disable()
+    from .group import Group
     from .server import serve
 
     gc.freeze()
     gc.enable()
-    serve(connection)
+    serve(connection, Group.join() if in_group else Group())
 
 
 if __name__ == "__main__":

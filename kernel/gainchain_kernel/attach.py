@@ -45,8 +45,7 @@ def attach_lora(model: Model, config: LoraConfig, seed: int) -> None:
                     setattr(parent, name, LoraLinear(child, config["rank"], config["alpha"], generator))
 
 
-def attach(model: Model, setup: PhaseSetup) -> dict[str, nn.Parameter]:
-    """Returns the tensors that train, all in float32."""
+def attach(model: Model, setup: PhaseSetup) -> None:
     attach_ttt(model, setup["ttt"], setup["seed"])
     if setup["lora"]:
         attach_lora(model, setup["lora"], setup["seed"])
@@ -54,11 +53,5 @@ def attach(model: Model, setup: PhaseSetup) -> dict[str, nn.Parameter]:
     named = set(parameters if setup["tensors"] == "all" else setup["tensors"])
     if unknown := named - parameters.keys():
         raise ValueError(f"the model has no tensor {min(unknown)}")
-    trained = {name: tensor for name, tensor in parameters.items() if name in named or ".lora_" in name}
-    model.network.requires_grad_(False)
-    for name, tensor in trained.items():
-        # From the file, since loading in bf16 has rounded the weights of a float32 checkpoint.
-        exact = model.shards.read(name) if name in model.shards.file_of else tensor.data
-        tensor.data = exact.to(tensor.device, torch.float32, copy=True)
-        tensor.requires_grad_()
-    return trained
+    for name, tensor in parameters.items():
+        tensor.requires_grad_(name in named or ".lora_" in name)

@@ -1,15 +1,15 @@
-"""Fused attention over a pack, plugged into transformers' attention modules."""
-
-from typing import Any
+"""Fused attention over a pack. Each document attends to itself alone, so none can see another and no mask is built."""
 
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
-from transformers import AttentionInterface
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.functional import pad, scaled_dot_product_attention
 
 from .packing import Pack, Span
 
-NAME = "gainchain_packed"
+WITHOUT_CUDNN = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+# cuDNN builds a plan for every new length. So it gets only long rows, rounded up to few lengths.
+CUDNN_FROM_TOKENS, CUDNN_STRIDE = 4096, 512
 
 
 def remember(store: dict[int, Tensor], layer: int, new: Tensor, capacity: int, end: int) -> Tensor:
@@ -17,6 +17,16 @@ def remember(store: dict[int, Tensor], layer: int, new: Tensor, capacity: int, e
         store[layer] = new.new_empty(1, new.shape[1], capacity, new.shape[3])
     store[layer][:, :, end - new.shape[2] : end] = new
     return store[layer][:, :, :end]
+
+
+def causal_in_strides(query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+    """Padding comes after every real token, so none sees it."""
+    length = query.shape[2]
+    if extra := -length % CUDNN_STRIDE:
+        query, key, value = (pad(part, (0, 0, 0, extra)) for part in (query, key, value))
+    with sdpa_kernel([SDPBackend.CUDNN_ATTENTION, *WITHOUT_CUDNN], set_priority=True):
+        attended = scaled_dot_product_attention(query, key, value, is_causal=True, scale=scale, enable_gqa=True)
+    return attended[:, :, :length] if extra else attended
 
 
 def attend(span: Span, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
@@ -33,20 +43,18 @@ def attend(span: Span, layer: int, query: Tensor, key: Tensor, value: Tensor, sc
     if query.is_cuda and value.dtype == torch.float32:
         # The only fused CUDA kernel for float32 lacks grouped heads, and the fallback is quadratic in memory.
         key, value = (part.repeat_interleave(query.shape[1] // part.shape[1], dim=1) for part in (key, value))
+    elif query.is_cuda and span.length >= CUDNN_FROM_TOKENS:
+        return causal_in_strides(query, key, value, scale)
     return scaled_dot_product_attention(query, key, value, is_causal=True, scale=scale, enable_gqa=True)
 
 
-def packed_attention(
-    module: Any, query: Tensor, key: Tensor, value: Tensor, mask: None, *, pack: Pack, scaling: float, **_: Any
-) -> tuple[Tensor, None]:
-    """Each document attends to itself alone, so none can see another and no mask is built."""
-    # Norms that are being trained are float32, and would widen the queries and keys.
-    parts = (part.to(value.dtype).split(pack.lengths, dim=2) for part in (query, key, value))
-    outputs = [
-        attend(span, module.layer_idx, q, k, v, scaling).transpose(1, 2)
-        for span, q, k, v in zip(pack.spans, *parts, strict=True)
-    ]
-    return (outputs[0] if len(outputs) == 1 else torch.cat(outputs, dim=1)), None
-
-
-AttentionInterface.register(NAME, packed_attention)
+def packed_attention(pack: Pack, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+    """From tensors of [tokens, heads, width] to one of [tokens, heads * width]."""
+    by_head = (part[None].transpose(1, 2) for part in (query, key, value))
+    parts = ((part,) if len(pack.spans) == 1 else part.split(pack.lengths, dim=2) for part in by_head)
+    with sdpa_kernel(WITHOUT_CUDNN):
+        outputs = [
+            attend(span, layer, q, k, v, scale).transpose(1, 2).reshape(span.length, -1)
+            for span, q, k, v in zip(pack.spans, *parts, strict=True)
+        ]
+    return outputs[0] if len(outputs) == 1 else torch.cat(outputs)

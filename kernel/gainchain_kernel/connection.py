@@ -5,6 +5,7 @@ import queue
 import socket
 import threading
 import time
+from collections.abc import Callable
 from typing import Any
 
 from . import wire
@@ -16,6 +17,7 @@ class Connection:
     def __init__(self, path: str) -> None:
         self.calls: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
         self.cancelled_call = -1
+        self.on_cancel: Callable[[int], None] = lambda _: None
         self._socket = socket.socket(socket.AF_UNIX)
         self._socket.connect(path)
         self._sending = threading.Lock()
@@ -34,11 +36,13 @@ class Connection:
                 message = wire.read(stream)
                 if message["type"] == "cancel":
                     self.cancelled_call = message["id"]
+                    self.on_cancel(message["id"])
                 else:
                     self.calls.put(message)
         finally:
-            # Nobody is left to take a result, so don't wait for the call in flight.
-            os._exit(0)
+            # Nobody is left to take a result, so don't wait for the call in flight. As a failure, so that
+            # torchrun ends the other ranks.
+            os._exit(1)
 
     def _beat(self) -> None:
         while True:

@@ -1,8 +1,9 @@
-"""The primitives of the engine contract, which src/engines/contract.ts documents."""
+"""One rank's part of the primitives of the engine contract, which src/engines/contract.ts documents."""
 
 import gc
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -12,14 +13,19 @@ import torch
 from . import decoding as decoder
 from . import head
 from .attach import attach
+from .block import Kept
+from .errors import CancelledError
 from .export import export_adapter, export_weights
+from .group import Group
 from .hardware import Hardware
-from .model import Model
+from .lockstep import in_lockstep
+from .model import Model, read_network
 from .optimiser import Optimiser
 from .packing import Pack, micro_batches, pack_documents
 from .requests import Decoding, PhaseSetup, Progress, Prompt, Row, TttConfig
+from .shards import Shards
 
-CPU_MICRO_BATCH_TOKENS, GPU_MICRO_BATCH_TOKENS = 1024, 16384
+GATHERING = {"forward_backward", "score", "score_top", "sample", "save_state", "export_weights", "export_adapter"}
 
 
 class Engine:
@@ -27,56 +33,75 @@ class Engine:
     model: Model
     optimiser: Optimiser
 
-    def __init__(self) -> None:
-        self.progress: Progress = lambda _: None
-        self.micro_batch_tokens = 0
-        self.recompute_all = False
+    def __init__(self, group: Group) -> None:
+        self.group = group
+        self.report: Progress = lambda _: None
+        self.is_cancelled: Callable[[], bool] = lambda: False
+        # Limits that running out of memory has set, whatever a call asks for.
+        self.most_tokens, self.most_kept = 2**31, Kept.ALL
         self.latest_micro_batch: Sequence[int] = []
-        self.could_recompute_more = False
+        self.latest_kept = Kept.INPUT
 
-    def configure(self, device: str, precision: str, micro_batch_tokens: int | None, recompute: str) -> dict[str, Any]:
-        self.hardware = Hardware.choose(device, precision)
-        default = GPU_MICRO_BATCH_TOKENS if self.hardware.is_gpu else CPU_MICRO_BATCH_TOKENS
-        self.micro_batch_tokens = micro_batch_tokens or default
-        self.recompute_all = recompute == "all"
-        return self.hardware.describe()
+    def moves_in_step(self, method: str) -> bool:
+        """Whether the ranks exchange tensors within this call, so that none may leave it alone."""
+        is_sharded = hasattr(self, "model") and self.model.is_sharded
+        return self.group.size > 1 and (method == "optim_step" or (is_sharded and method in GATHERING))
 
-    def load(self, folder: str, ttt: TttConfig | None) -> None:
+    def progress(self, tokens: float) -> None:
+        self.report(tokens)
+        if not self.model.is_sharded and self.is_cancelled():
+            raise CancelledError
+
+    def configure(self, device: str, precision: str, compilation: str) -> dict[str, Any]:
+        self.hardware = Hardware.choose(device, precision, compilation, self.group.local_rank)
+        self.group.use_device(self.hardware.device)
+        return {**self.hardware.describe(), "processes": self.group.size}
+
+    def _read(self, folder: Path, ttt: TttConfig | None) -> None:
         # Two models may not fit at once.
         for held in ("model", "optimiser"):
             vars(self).pop(held, None)
         gc.collect()
-        self.model = Model(Path(folder), ttt, self.hardware)
+        shards = Shards(folder)
+        self.model = Model(read_network(folder, self.hardware.dtype), shards, ttt, self.hardware)
 
-    def begin_phase(self, setup: PhaseSetup) -> dict[str, int]:
-        self.optimiser = Optimiser(attach(self.model, setup))
-        return {"trainedValues": sum(tensor.numel() for tensor in self.optimiser.tensors.values())}
+    def load(self, folder: str, ttt: TttConfig | None, sharded: bool) -> None:
+        self._read(Path(folder), ttt)
+        self.model.place(self.group if sharded else None)
 
-    def _micro_batches(self, lengths: Sequence[int]) -> Iterator[slice]:
-        for batch in micro_batches(lengths, self.micro_batch_tokens):
+    def begin_phase(self, setup: PhaseSetup, sharded: bool) -> dict[str, int]:
+        if sharded or self.model.is_sharded:
+            # FSDP takes a model's tensors as they are when it shards them.
+            self._read(self.model.shards.folder, self.model.ttt)
+        attach(self.model, setup)
+        self.model.place(self.group if sharded else None)
+        trained = {name: tensor for name, tensor in self.model.network.named_parameters() if tensor.requires_grad}
+        self.optimiser = Optimiser(trained, self.group)
+        return {"trainedValues": sum(tensor.numel() for tensor in trained.values())}
+
+    def _passes(self, fast_weights: bool, adapters: bool) -> AbstractContextManager[None]:
+        self.model.switch(fast_weights=fast_weights, adapters=adapters)
+        return in_lockstep(self.model, self.group, self.is_cancelled) if self.model.is_sharded else nullcontext()
+
+    def _micro_batches(self, lengths: Sequence[int], budget: int) -> Iterator[slice]:
+        for batch in micro_batches(lengths, min(budget, self.most_tokens)):
             part = slice(batch.start, batch.stop)
-            self.latest_micro_batch, self.could_recompute_more = lengths[part], False
+            self.latest_micro_batch, self.latest_kept = lengths[part], Kept.INPUT
             yield part
-        self.latest_micro_batch, self.could_recompute_more = [], False
+        self.latest_micro_batch, self.latest_kept = [], Kept.INPUT
 
-    def _packs(self, rows: list[Row]) -> Iterator[tuple[list[Row], Pack]]:
-        for part in self._micro_batches([len(row["tokens"]) for row in rows]):
+    def _packs(self, rows: list[Row], budget: int) -> Iterator[tuple[list[Row], Pack]]:
+        for part in self._micro_batches([len(row["tokens"]) for row in rows], budget):
             yield rows[part], pack_documents([row["tokens"] for row in rows[part]], self.hardware.device)
 
-    def _layers_to_recompute(self, tokens: int) -> int:
-        layers = len(self.model.layers)
-        kept = 0 if self.recompute_all else self.hardware.activation_budget() // self.model.activation_bytes(tokens)
-        self.could_recompute_more = kept > 0
-        return max(0, layers - kept)
-
-    def forward_backward(self, rows: list[Row]) -> "array[float]":
-        self.model.switch(fast_weights=True, adapters=True)
-        losses = array("d")
-        for batch, pack in self._packs(rows):
-            targets = head.PackTargets.of(batch)
-            recomputed = self._layers_to_recompute(len(pack.tokens))
-            hidden = self.model.hidden_states(pack, targets.wanted, self.progress, recomputed)
-            losses.extend(head.backward_loss(self.model, hidden, targets))
+    def forward_backward(self, rows: list[Row], budget: int, kept: list[int]) -> "array[float]":
+        """`budget` is the most tokens in one pass, and `kept` has each layer's `Kept`."""
+        losses, levels = array("d"), [Kept(min(level, self.most_kept)) for level in kept]
+        with self._passes(True, True):
+            for batch, pack in self._packs(rows, budget):
+                targets, self.latest_kept = head.PackTargets.of(batch), max(levels)
+                hidden = self.model.hidden_states(pack, targets.wanted, self.progress, levels)
+                losses.extend(head.backward_loss(self.model, hidden, targets))
         return losses
 
     def discard_gradients(self) -> None:
@@ -87,60 +112,72 @@ class Engine:
         return array("d", [self.optimiser.step(rates, weight_decay, clip)])
 
     @torch.no_grad()
-    def score(self, rows: list[Row], fast_weights: bool, adapters: bool) -> list["array[float]"]:
-        self.model.switch(fast_weights=fast_weights, adapters=adapters)
+    def score(self, rows: list[Row], budget: int, fast_weights: bool, adapters: bool) -> list["array[float]"]:
         scores: list[array[float]] = []
-        for batch, pack in self._packs(rows):
-            targets = head.PackTargets.of(batch)
-            hidden = self.model.hidden_states(pack, targets.wanted, self.progress)
-            picked = head.target_log_probabilities(self.model, hidden, targets)
-            scores += (array("f", row.tolist()) for row in picked.split(targets.counts))
+        with self._passes(fast_weights, adapters):
+            for batch, pack in self._packs(rows, budget):
+                targets = head.PackTargets.of(batch)
+                hidden = self.model.hidden_states(pack, targets.wanted, self.progress)
+                picked = head.target_log_probabilities(self.model, hidden, targets)
+                scores += (array("f", row.tolist()) for row in picked.split(targets.counts))
         return scores
 
     @torch.no_grad()
-    def score_top(self, rows: list[Row], count: int, fast_weights: bool, adapters: bool) -> list[dict[str, Any]]:
-        self.model.switch(fast_weights=fast_weights, adapters=adapters)
+    def score_top(
+        self, rows: list[Row], count: int, budget: int, fast_weights: bool, adapters: bool
+    ) -> list[dict[str, Any]]:
         results = []
-        for batch, pack in self._packs(rows):
-            starts = accumulate(pack.lengths, initial=0)
-            wanted = [start + at for row, start in zip(batch, starts, strict=False) for at in row["positions"]]
-            hidden = self.model.hidden_states(pack, torch.tensor(wanted, dtype=torch.long), self.progress)
-            counts = [len(row["positions"]) for row in batch]
-            scores, tokens = (part.split(counts) for part in head.top_log_probabilities(self.model, hidden, count))
-            for row_scores, row_tokens in zip(scores, tokens, strict=True):
-                flat_tokens, flat_scores = row_tokens.flatten().tolist(), row_scores.flatten().tolist()
-                results.append({"tokens": array("i", flat_tokens), "logprobs": array("f", flat_scores)})
+        with self._passes(fast_weights, adapters):
+            for batch, pack in self._packs(rows, budget):
+                starts = accumulate(pack.lengths, initial=0)
+                wanted = [start + at for row, start in zip(batch, starts, strict=False) for at in row["positions"]]
+                hidden = self.model.hidden_states(pack, torch.tensor(wanted, dtype=torch.long), self.progress)
+                counts = [len(row["positions"]) for row in batch]
+                scores, tokens = (part.split(counts) for part in head.top_log_probabilities(self.model, hidden, count))
+                for row_scores, row_tokens in zip(scores, tokens, strict=True):
+                    flat_tokens, flat_scores = row_tokens.flatten().tolist(), row_scores.flatten().tolist()
+                    results.append({"tokens": array("i", flat_tokens), "logprobs": array("f", flat_scores)})
         return results
 
     @torch.no_grad()
     def sample(
-        self, prompts: list[Prompt], decoding: Decoding, fast_weights: bool, adapters: bool
+        self, prompts: list[Prompt], decoding: Decoding, budget: int, fast_weights: bool, adapters: bool
     ) -> list[dict[str, Any]]:
-        self.model.switch(fast_weights=fast_weights, adapters=adapters)
         results = []
-        for part in self._micro_batches([decoder.room_needed(prompt, decoding) for prompt in prompts]):
-            results += decoder.sample(self.model, prompts[part], decoding, self.progress)
+        with self._passes(fast_weights, adapters):
+            for part in self._micro_batches([decoder.room_needed(prompt, decoding) for prompt in prompts], budget):
+                results += decoder.sample(self.model, prompts[part], decoding, self.progress)
         return results
 
     def reduce_memory(self) -> str | None:
         gc.collect()
         torch.cuda.empty_cache()
         if len(self.latest_micro_batch) > 1:
-            self.micro_batch_tokens = sum(self.latest_micro_batch) // 2
-            return f"micro-batches of {self.micro_batch_tokens} tokens"
-        if self.could_recompute_more:
-            self.recompute_all, self.could_recompute_more = True, False
-            return "every layer recomputed"
-        return None
+            self.most_tokens = sum(self.latest_micro_batch) // 2
+            return f"micro-batches of {self.most_tokens} tokens"
+        if self.latest_kept == Kept.INPUT:
+            return None
+        self.most_kept = self.latest_kept = Kept(self.latest_kept - 1)
+        return "all but attention recomputed" if self.most_kept == Kept.ATTENTION else "every layer recomputed"
+
+    def peak_memory(self) -> int:
+        return self.hardware.peak_bytes()
+
+    def _takes_part_in_writing(self) -> bool:
+        return self.group.rank == 0 or self.model.is_sharded
 
     def save_state(self, path: str) -> None:
-        self.optimiser.save(Path(path))
+        if self._takes_part_in_writing():
+            self.optimiser.save(Path(path))
 
     def load_state(self, path: str) -> None:
         self.optimiser.load(Path(path))
 
-    def export_weights(self, folder: str, dtype: str) -> dict[str, Any]:
-        return export_weights(self.model, Path(folder), dtype, self.progress)
+    def export_weights(self, folder: str, dtype: str) -> dict[str, Any] | None:
+        if not self._takes_part_in_writing():
+            return None
+        return export_weights(self.model, Path(folder) if self.group.rank == 0 else None, dtype, self.progress)
 
     def export_adapter(self, path: str) -> None:
-        export_adapter(self.model, Path(path))
+        if self._takes_part_in_writing():
+            export_adapter(self.model, Path(path) if self.group.rank == 0 else None)

@@ -11,6 +11,7 @@ from torch import Tensor
 from .hardware import DTYPES
 from .model import Model
 from .requests import Progress
+from .sharding import whole
 from .shards import INDEX_FILE
 
 STORED_NAMES = {"float32": "F32", "bfloat16": "BF16", "float16": "F16"}
@@ -27,13 +28,23 @@ def layout(model: Model, parameters: dict[str, Tensor]) -> dict[str, str]:
 
 
 @torch.no_grad()
-def export_weights(model: Model, folder: Path, dtype: str, progress: Progress) -> dict[str, Any]:
-    """Shards that would equal the parent's are not written but named, for the caller to link or copy."""
+def export_weights(model: Model, folder: Path | None, dtype: str, progress: Progress) -> dict[str, Any] | None:
+    """Shards that would equal the parent's are not written but named, for the caller to link or copy.
+
+    A rank with no folder only gives its rows of each tensor, in the same order.
+    """
     # With duplicates, so that a tied head that the parent stores follows the embedding.
     parameters: dict[str, Tensor] = dict(model.network.named_parameters(remove_duplicate=False))
     adapters = {f"{name}.weight": adapter for name, adapter in model.adapters()}
     trained = {name for name, tensor in parameters.items() if tensor.requires_grad or name not in model.shards.file_of}
     files = layout(model, parameters)
+    if folder is None:
+        for name in sorted(files, key=lambda name: (files[name], name)):
+            if name in trained:
+                whole(parameters[name])
+            if name in adapters:
+                adapters[name].delta()
+        return None
     unchanged, total_size = [], 0
     intended = kept = 0.0
 
@@ -45,7 +56,7 @@ def export_weights(model: Model, folder: Path, dtype: str, progress: Progress) -
             if name not in trained and name not in adapters:
                 shard[name] = model.shards.read(name).to(DTYPES[dtype])
                 continue
-            exact = parameters[name].float().cpu() if name in trained else model.shards.read(name).float()
+            exact = whole(parameters[name]).float().cpu() if name in trained else model.shards.read(name).float()
             if name in adapters:
                 exact = exact + adapters[name].delta().cpu()
             shard[name] = exact.to(DTYPES[dtype], copy=True)
@@ -72,11 +83,12 @@ def export_weights(model: Model, folder: Path, dtype: str, progress: Progress) -
     return {"unchangedShards": unchanged, "updateKept": kept / intended if intended else None}
 
 
-def export_adapter(model: Model, path: Path) -> None:
+def export_adapter(model: Model, path: Path | None) -> None:
     """Under the names that PEFT gives an adapter's tensors."""
     tensors = {
-        f"base_model.model.{name}.{half}.weight": getattr(adapter, half).data
+        f"base_model.model.{name}.{half}.weight": whole(getattr(adapter, half))
         for name, adapter in model.adapters()
         for half in ("lora_A", "lora_B")
     }
-    save_file(tensors, path, METADATA)
+    if path:
+        save_file(tensors, path, METADATA)

@@ -1,54 +1,23 @@
 """In-Place TTT: what reading a document adds to an MLP's down projection. See docs/methods.md."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 
 import torch
 from torch import Tensor
 from torch.nn.functional import linear, pad
 
+from .fast_state import FastState
+from .packing import PROMPT, Pack
 from .requests import TttConfig
 
 KERNEL_WIDTH = 5
 
 
-@dataclass(frozen=True)
-class Updates:
-    """The sum of the updates so far, kept apart from the slow weight, in which bf16 would round it away."""
-
-    matrix: Tensor | None = None
-    factors: tuple[Tensor, Tensor] | None = None
-    """The latest ones as (values, activations), until multiplying them out makes them smaller."""
-
-    def plus(self, values: Tensor, activations: Tensor) -> "Updates":
-        if self.factors is not None:
-            values, activations = torch.cat((self.factors[0], values)), torch.cat((self.factors[1], activations))
-        if values.numel() + activations.numel() < values.shape[1] * activations.shape[1]:
-            return Updates(self.matrix, (values, activations))
-        product = (values.T @ activations).float()
-        return Updates(product if self.matrix is None else self.matrix + product)
-
-    def times(self, activations: Tensor, width: int) -> Tensor:
-        output = (
-            activations.new_zeros(len(activations), width) if self.matrix is None else linear(activations, self.matrix)
-        )
-        if self.factors is None:
-            return output
-        return torch.addmm(output, linear(activations, self.factors[1]), self.factors[0])
-
-
-@dataclass(frozen=True)
-class FastState:
-    """Never changed in place, so the branches of a prompt can share one."""
-
-    updates: Updates = Updates()
-    open_chunk: tuple[tuple[Tensor, Tensor], ...] = ()
-    """Pieces of (activations, targets) read since the last update."""
-
-    def compact(self) -> "FastState":
-        """Copies the newest piece, which would otherwise keep its whole pass's activations alive."""
-        *earlier, (activations, targets) = self.open_chunk
-        return FastState(self.updates, (*earlier, (activations.clone(), targets.clone())))
+def update_sizes(values: Tensor, activations: Tensor) -> Tensor:
+    """Each chunk's squared Frobenius norm of VᵀZ, by way of whichever products are smaller."""
+    if 2 * values.shape[1] ** 2 < values.shape[2] * activations.shape[2]:
+        return ((values @ values.mT).float() * (activations @ activations.mT)).sum((1, 2))
+    return (values.mT @ activations).float().square().sum((1, 2))
 
 
 @dataclass(frozen=True)
@@ -58,34 +27,69 @@ class FastWeights:
     projection: Tensor | None
 
     def values(self, activations: Tensor, targets: Tensor) -> Tensor:
-        """For a whole chunk, the V of its update VᵀZ."""
-        count, reach = len(targets), KERNEL_WIDTH // 2
-        padded = pad(targets.to(activations.dtype), (0, 0, reach, reach))
+        """For whole chunks, the V of their updates VᵀZ."""
+        chunk, reach = self.config["chunk"], KERNEL_WIDTH // 2
+        padded = pad(targets.to(activations.dtype).unflatten(0, (-1, chunk)), (0, 0, reach, reach))
         taps = (self.config["rate"] * self.kernel[:, 0].T).to(activations.dtype).contiguous()
-        values = padded[:count] * taps[0]
+        values = padded[:, :chunk] * taps[0]
         for tap in range(1, KERNEL_WIDTH):
-            values = torch.addcmul(values, padded[tap : tap + count], taps[tap])
+            values = torch.addcmul(values, padded[:, tap : tap + chunk], taps[tap])
         if self.projection is not None:
             values = values @ self.projection
-        if (cap := self.config["updateCap"]) is None:
-            return values
-        size = torch.linalg.matrix_norm(values.T @ activations, dtype=torch.float32)
-        capped: Tensor = values * (cap / size.clamp(min=cap))
-        return capped
+        if (cap := self.config["updateCap"]) is not None:
+            sizes = update_sizes(values, activations.unflatten(0, (-1, chunk)))
+            values = (values * (cap * sizes.clamp(min=cap**2).rsqrt())[:, None, None]).to(activations.dtype)
+        return values.flatten(0, 1)
 
     def read(self, state: FastState, activations: Tensor, targets: Tensor) -> tuple[Tensor, FastState]:
         """Returns what to add to the slow weight's output for these tokens, and the state after them."""
-        chunk, count = self.config["chunk"], len(activations)
-        updates, open_chunk = state.updates, state.open_chunk
-        filled = sum(len(piece) for piece, _ in open_chunk)
-        cuts = sorted({0, *range(chunk - filled, count, chunk), count})
-        sizes = [end - start for start, end in pairwise(cuts)]
-        outputs = []
-        for piece in zip(activations.split(sizes), targets.split(sizes), strict=True):
-            # A full chunk is applied only once a token follows it, so a row's last chunk costs nothing.
-            if filled == chunk:
-                whole = open_chunk[0] if len(open_chunk) == 1 else tuple(map(torch.cat, zip(*open_chunk, strict=True)))
-                updates, open_chunk, filled = updates.plus(self.values(*whole), whole[0]), (), 0
-            outputs.append(updates.times(piece[0], targets.shape[1]))
-            open_chunk, filled = (*open_chunk, piece), filled + len(piece[0])
-        return torch.cat(outputs), FastState(updates, open_chunk)
+        chunk, width, updates = self.config["chunk"], targets.shape[1], state.updates
+        pieces = (*state.open_chunk, (activations, targets))
+        filled = sum(len(piece) for piece, _ in state.open_chunk)
+        # A full chunk is applied only once a token follows it, so a row's last chunk costs nothing.
+        applied = (filled + len(activations) - 1) // chunk * chunk
+        if applied == 0:
+            return updates.times(activations, width), FastState(updates, pieces)
+        if filled:
+            activations, targets = map(torch.cat, zip(*pieces, strict=True))
+        values = self.values(activations[:applied], targets[:applied])
+
+        # The scan makes a matrix only after as many tokens as would fill one, so however small the chunks,
+        # memory grows with tokens alone. Between two matrices, chunks reach each other as in linear attention.
+        stride = chunk * max(1, width * activations.shape[1] // (width + activations.shape[1]) // chunk)
+        outputs, value_parts = [], values.split(stride)
+        for index, own in enumerate(activations.split(stride)):
+            output = updates.times(own, width)
+            if index < len(value_parts):
+                count = len(value_parts[index])
+                sources = own if count == len(own) else own[:count]
+                if len(own) > chunk:
+                    chunk_of = torch.arange(len(own), device=own.device) // chunk
+                    overlaps = linear(own, sources) * (chunk_of[:, None] > chunk_of[:count])
+                    output = torch.addmm(output, overlaps, value_parts[index])
+                updates = updates.plus(value_parts[index], sources)
+            outputs.append(output)
+        additions = torch.cat(outputs)
+        state = FastState(updates, ((activations[applied:], targets[applied:]),))
+        return (additions[filled:] if filled else additions), state
+
+
+def read_pack(fast: FastWeights, pack: Pack, layer: int, activations: Tensor, targets: Tensor) -> Tensor:
+    """Each document starts afresh, and each branch of a prompt from where the prompt ended."""
+    runs = [(span.memory, branch) for span in pack.spans for branch, _ in span.runs]
+    sizes = [count for span in pack.spans for _, count in span.runs]
+    parts = ((part,) if len(runs) == 1 else part.split(sizes) for part in (activations, targets))
+    additions = []
+    for (memory, branch), *run in zip(runs, *parts, strict=True):
+        states = memory.fast if memory else {}
+        addition, after = fast.read(states.get((layer, branch)) or states.get((layer, PROMPT)) or FastState(), *run)
+        additions.append(addition)
+        if memory:
+            states[layer, branch] = after.compact()
+    output = additions[0] if len(additions) == 1 else torch.cat(additions)
+    if torch.is_grad_enabled() and max(sizes) <= fast.config["chunk"]:
+        # Short rows never reach K and P, but FSDP needs every rank to have the same gradients.
+        output = output + sum(
+            0 * tensor.sum().to(output.dtype) for tensor in (fast.kernel, fast.projection) if tensor is not None
+        )
+    return output

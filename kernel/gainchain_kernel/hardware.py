@@ -1,7 +1,8 @@
-"""Chooses the device and precision, and says how much memory they leave."""
+"""Chooses the device, the precision and whether to compile."""
 
-import os
 import platform
+import resource
+import sys
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -16,17 +17,31 @@ DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch
 class Hardware:
     device: torch.device
     precision: str
+    compiles: bool
 
     @staticmethod
-    def choose(device: str, precision: str) -> "Hardware":
+    def choose(device: str, precision: str, compilation: str, local_rank: int) -> "Hardware":
         if device == "auto":
             device = "cuda" if torch.cuda.is_available() else "cpu"
         if device == "cuda" and not torch.cuda.is_available():
             raise RuntimeError(f"engine.device is cuda, but torch {torch.__version__} sees no GPU")
+        if device == "cuda":
+            if local_rank >= torch.cuda.device_count():
+                raise RuntimeError(
+                    f"engine.processes is more than the {torch.cuda.device_count()} GPUs that torch sees"
+                )
+            torch.cuda.set_device(local_rank)
+            device = f"cuda:{local_rank}"
         if precision == "auto":
-            native = device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+            native = device != "cpu" and torch.cuda.is_bf16_supported(including_emulation=False)
             precision = "bfloat16" if native else "float32"
-        return Hardware(torch.device(device), precision)
+        compiles = compilation == "on" or (compilation == "auto" and device != "cpu")
+        if compiles:
+            # One version for each mix of adapters, gradients and switches in a chain.
+            torch._dynamo.config.recompile_limit = 64
+            # Compute nodes often lack the C compiler that Triton needs. Then only speed should be lost.
+            torch._dynamo.config.suppress_errors = compilation == "auto"
+        return Hardware(torch.device(device), precision, compiles)
 
     @property
     def dtype(self) -> torch.dtype:
@@ -40,12 +55,11 @@ class Hardware:
         # The cache would hold a bf16 copy of every trained weight for a whole pass.
         return torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32, cache_enabled=False)
 
-    def activation_budget(self) -> int:
-        """Bytes that a backward pass may keep. The rest is left for one layer's work and the logits."""
+    def peak_bytes(self) -> int:
+        """Since the process began: of tensors on a GPU, and of the whole process on the CPU."""
         if self.is_gpu:
-            total: int = torch.cuda.get_device_properties(self.device).total_memory
-            return (total - torch.cuda.memory_allocated(self.device)) // 2
-        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 4
+            return torch.cuda.max_memory_allocated(self.device)
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
     def describe(self) -> dict[str, Any]:
         gpus = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))

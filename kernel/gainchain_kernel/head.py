@@ -47,18 +47,17 @@ def block_size(model: Model) -> int:
     return GPU_BLOCK if model.hardware.is_gpu else CPU_BLOCK
 
 
-def picked_blocks(model: Model, hidden: Tensor, targets: PackTargets) -> Iterator[tuple[Tensor, Tensor]]:
+def picked_blocks(model: Model, blocks: Sequence[Tensor], targets: PackTargets) -> Iterator[tuple[Tensor, Tensor]]:
     """Yields indices of targets, and those targets' log-probabilities."""
     size = block_size(model)
-    for start in range(0, len(hidden), size):
-        (members,) = torch.where((targets.slots >= start) & (targets.slots < start + size))
-        block = hidden[start : start + size]
-        yield members, model.log_probabilities(block)[targets.slots[members] - start, targets.tokens[members]]
+    for index, block in enumerate(blocks):
+        (members,) = torch.where(targets.slots // size == index)
+        yield members, model.log_probabilities(block)[targets.slots[members] % size, targets.tokens[members]]
 
 
 def target_log_probabilities(model: Model, hidden: Tensor, targets: PackTargets) -> Tensor:
     scores = hidden.new_empty(len(targets.tokens), dtype=torch.float32)
-    for members, picked in picked_blocks(model, hidden, targets):
+    for members, picked in picked_blocks(model, hidden.split(block_size(model)), targets):
         scores[members] = picked
     return scores.cpu()
 
@@ -68,13 +67,13 @@ def backward_loss(model: Model, hidden: Tensor, targets: PackTargets) -> list[fl
     weights = targets.weights.to(hidden.device)
     losses = torch.empty_like(weights)
     # Each block's logits are differentiated and freed at once; the layers get the sum in one pass.
-    cut = hidden.detach().requires_grad_()
+    cut = [block.requires_grad_() for block in map(Tensor.detach, hidden.split(block_size(model)))]
     for members, picked in picked_blocks(model, cut, targets):
         terms = -weights[members] * picked
         terms.sum().backward()
         losses[members] = terms.detach()
-    if hidden.requires_grad and cut.grad is not None:
-        hidden.backward(cut.grad)
+    if hidden.requires_grad:
+        hidden.backward(torch.cat([block.grad for block in cut if block.grad is not None]))
     return [row.sum().item() for row in losses.cpu().double().split(targets.counts)]
 
 

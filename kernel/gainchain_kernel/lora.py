@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
+from .sharding import whole
+
 
 class LoraLinear(nn.Module):
     """Takes a linear layer's place and keeps its tensors' names."""
@@ -16,14 +18,15 @@ class LoraLinear(nn.Module):
         bound = base.in_features**-0.5
         # Drawn on the CPU, so that a seed gives the same start on every device.
         start = torch.empty(rank, base.in_features).uniform_(-bound, bound, generator=generator)
-        self.lora_A = nn.Parameter(start.to(base.weight.device))
-        self.lora_B = nn.Parameter(torch.zeros(base.out_features, rank, device=base.weight.device))
+        self.lora_A = nn.Parameter(start)
+        self.lora_B = nn.Parameter(torch.zeros(base.out_features, rank))
 
     def forward(self, inputs: Tensor) -> Tensor:
         outputs = linear(inputs, self.weight, self.bias)
         if not self.enabled:
             return outputs
-        return outputs + linear(linear(inputs, self.lora_A) * self.scale, self.lora_B)
+        # Added in place, and scaled while it is narrow: at long rows, passes over the output are what costs.
+        return outputs.addmm_(linear(inputs, self.lora_A) * self.scale, self.lora_B.T.to(outputs.dtype))
 
     def delta(self) -> Tensor:
-        return (self.lora_B @ self.lora_A) * self.scale
+        return (whole(self.lora_B) @ whole(self.lora_A)) * self.scale

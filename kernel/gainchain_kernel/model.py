@@ -1,22 +1,26 @@
 """A transformers causal model, run over packs, with TTT modules on some of its MLPs."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
 from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint
 
-from . import attention
+from .block import Block, Kept, Pass
+from .elementwise import normed
 from .errors import BadCheckpointError
-from .fast_weights import FastState, FastWeights
+from .group import Group
 from .hardware import Hardware
 from .lora import LoraLinear
-from .packing import PROMPT, Pack
+from .packing import Pack
 from .requests import Progress, TttConfig
+from .sharding import shard
 from .shards import Shards
+
+# Below this, compiling saves less than it costs.
+COMPILED_FROM_TOKENS = 512
 
 
 def ttt_modules(config: TttConfig | None) -> list[tuple[int, str]]:
@@ -26,34 +30,82 @@ def ttt_modules(config: TttConfig | None) -> list[tuple[int, str]]:
     return [(layer, name) for layer in config["layers"] for name in names]
 
 
+def read_network(folder: Path, dtype: torch.dtype) -> Any:
+    # Its report would call the TTT tensors unexpected. What matters in it is checked below.
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    network, loading = transformers.AutoModelForCausalLM.from_pretrained(
+        folder,
+        dtype=dtype,
+        use_safetensors=True,
+        trust_remote_code=False,
+        local_files_only=True,
+        ignore_mismatched_sizes=True,
+        output_loading_info=True,
+    )
+    if unusable := sorted([*loading["missing_keys"], *(entry[0] for entry in loading["mismatched_keys"])]):
+        raise BadCheckpointError(f"{folder} has no tensor {unusable[0]} of the shape its config.json calls for")
+    return network
+
+
+class Stack(nn.Module):
+    """The layers as one module, which FSDP takes as its root."""
+
+    def __init__(self, layers: Iterable[nn.Module]) -> None:
+        super().__init__()
+        self.blocks = nn.ModuleList(Block(layer, index) for index, layer in enumerate(layers))
+
+    def forward(
+        self, embedded: Tensor, shared: Pass, wanted: Tensor, kept: Sequence[Kept], progress: Progress
+    ) -> Tensor:
+        hidden, count = embedded, len(self.blocks)
+        for index, block in enumerate(self.blocks):
+            hidden = block(hidden, embedded, shared, wanted if index == count - 1 else None, kept[index])
+            progress(len(embedded) / count)
+        return hidden
+
+
 class Model:
-    def __init__(self, folder: Path, ttt: TttConfig | None, hardware: Hardware) -> None:
-        self.shards, self.hardware, self.ttt = Shards(folder), hardware, ttt
-        self.fast_weights_on = True
-        # Its report would call the TTT tensors unexpected. What matters in it is checked below.
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
-        network, loading = transformers.AutoModelForCausalLM.from_pretrained(
-            folder,
-            dtype=hardware.dtype,
-            attn_implementation=attention.NAME,
-            use_safetensors=True,
-            trust_remote_code=False,
-            local_files_only=True,
-            ignore_mismatched_sizes=True,
-            output_loading_info=True,
-        )
-        if unusable := sorted([*loading["missing_keys"], *(entry[0] for entry in loading["mismatched_keys"])]):
-            raise BadCheckpointError(f"{folder} has no tensor {unusable[0]} of the shape its config.json calls for")
-        self.network: Any = network.to(hardware.device).eval()
+    """Stays on the CPU until it is placed, so that a phase can attach to it before it is sharded."""
+
+    def __init__(self, network: Any, shards: Shards, ttt: TttConfig | None, hardware: Hardware) -> None:
+        self.shards, self.hardware, self.ttt = shards, hardware, ttt
+        self.fast_weights_on, self.is_sharded = True, False
+        self.before_pass: Callable[[], None] = lambda: None
+        self.network: Any = network.eval()
         self.layers: Any = self.network.model.layers
+        self.stack = Stack(self.layers)
         for layer, name in ttt_modules(ttt):
             self.set_ttt_module(layer, name, self.shards.read(f"model.layers.{layer}.mlp.{name}.weight"))
         self.network.requires_grad_(False)
 
+    def place(self, sharded_over: Group | None) -> None:
+        """Moves to the device, with what trains in float32. By layer, so that no rank holds more than its share."""
+        name_of = {tensor: name for name, tensor in self.network.named_parameters()}
+
+        def move(module: nn.Module) -> None:
+            for tensor in module.parameters():
+                name, values = name_of.pop(tensor), tensor.data
+                # From the file, since loading in bf16 has rounded the weights of a float32 checkpoint.
+                if tensor.requires_grad and name in self.shards.file_of:
+                    values = self.shards.read(name).to(torch.float32, copy=True)
+                tensor.data = values.to(
+                    self.hardware.device, torch.float32 if tensor.requires_grad else self.hardware.dtype
+                )
+
+        for block in self.stack.blocks:
+            move(block)
+            if sharded_over:
+                shard(block, sharded_over, self.hardware)
+        move(nn.ParameterList(list(name_of)))
+        self.network.model.rotary_emb.to(self.hardware.device)
+        if sharded_over:
+            shard(self.stack, sharded_over, self.hardware)
+        self.is_sharded = sharded_over is not None
+
     def set_ttt_module(self, layer: int, name: str, weight: Tensor) -> None:
         module = nn.Module()
-        module.weight = nn.Parameter(weight.to(self.hardware.device, self.hardware.dtype))
+        module.weight = nn.Parameter(weight)
         setattr(self.layers[layer].mlp, name, module)
 
     def adapters(self) -> Iterable[tuple[str, LoraLinear]]:
@@ -64,68 +116,19 @@ class Model:
         for _, adapter in self.adapters():
             adapter.enabled = adapters
 
-    def hidden_states(self, pack: Pack, wanted: Tensor, progress: Progress, recomputed_layers: int = 0) -> Tensor:
+    def hidden_states(self, pack: Pack, wanted: Tensor, progress: Progress, kept: Sequence[Kept] = ()) -> Tensor:
         """The final hidden state at the wanted indices of the pack."""
-        body = self.network.model
-        with self.hardware.autocast():
-            hidden = embedded = body.embed_tokens(pack.tokens).to(self.hardware.dtype)
-            rotation = body.rotary_emb(hidden[None], pack.positions[None])
-            for index in range(len(self.layers)):
-                inputs = (index, hidden, embedded, rotation, pack, wanted if index == len(self.layers) - 1 else None)
-                if index < recomputed_layers:
-                    hidden = checkpoint(self._block, *inputs, use_reentrant=False, preserve_rng_state=False)
-                else:
-                    hidden = self._block(*inputs)
-                progress(len(pack.tokens) / len(self.layers))
-            final: Tensor = body.norm(hidden)
-        return final
-
-    def _block(
-        self, index: int, hidden: Tensor, embedded: Tensor, rotation: Any, pack: Pack, wanted: Tensor | None
-    ) -> Tensor:
-        layer = self.layers[index]
-        attended, _ = layer.self_attn(
-            hidden_states=layer.input_layernorm(hidden)[None],
-            position_embeddings=rotation,
-            attention_mask=None,
-            pack=pack,
-        )
-        hidden = hidden + attended[0]
-        if self.ttt and self.fast_weights_on and index in self.ttt["layers"]:
-            normed = layer.post_attention_layernorm(hidden)
-            whole: Tensor = hidden + self._fast_mlp(index, self.ttt, normed, embedded, pack)
-            return whole if wanted is None else whole[wanted]
-        # Past the last attention no token affects another, so the rest needn't be computed.
-        hidden = hidden if wanted is None else hidden[wanted]
-        output: Tensor = hidden + layer.mlp(layer.post_attention_layernorm(hidden))
-        return output
-
-    def _fast_mlp(self, index: int, ttt: TttConfig, inputs: Tensor, embedded: Tensor, pack: Pack) -> Tensor:
-        mlp = self.layers[index].mlp
-        fast = FastWeights(ttt, mlp.ttt_conv.weight, mlp.ttt_proj.weight if ttt["projection"] else None)
-        activations = mlp.act_fn(mlp.gate_proj(inputs)) * mlp.up_proj(inputs)
-        targets = inputs if ttt["target"] == "hidden_states" else embedded
-        runs = [(span.memory, branch) for span in pack.spans for branch, _ in span.runs]
-        sizes = [count for span in pack.spans for _, count in span.runs]
-        additions = []
-        for (memory, branch), *run in zip(runs, activations.split(sizes), targets.split(sizes), strict=True):
-            states = memory.fast if memory else {}
-            before = states.get((index, branch)) or states.get((index, PROMPT)) or FastState()
-            addition, after = fast.read(before, *run)
-            additions.append(addition)
-            if memory:
-                states[index, branch] = after.compact()
-        # Calling the module, not reading its weight, keeps an adapter on it in effect.
-        output: Tensor = mlp.down_proj(activations) + torch.cat(additions)
-        return output
+        self.before_pass()
+        body, hardware = self.network.model, self.hardware
+        with hardware.autocast():
+            embedded = body.embed_tokens(pack.tokens).to(hardware.dtype)
+            cosine, sine = (part[0, :, None] for part in body.rotary_emb(embedded[None], pack.positions[None]))
+            compiled = hardware.compiles and len(pack.tokens) >= COMPILED_FROM_TOKENS
+            shared = Pass(pack, cosine, sine, self.ttt if self.fast_weights_on else None, compiled)
+            kept = kept or [Kept.ALL] * len(self.layers)
+            return normed(body.norm, self.stack(embedded, shared, wanted.to(hardware.device), kept, progress))
 
     def log_probabilities(self, hidden: Tensor) -> Tensor:
         with self.hardware.autocast():
             logits: Tensor = self.network.lm_head(hidden)
         return logits.log_softmax(-1, dtype=torch.float32)
-
-    def activation_bytes(self, tokens: int) -> int:
-        """A generous estimate of what one layer keeps for its backward pass."""
-        config = self.network.config
-        width: int = 20 * config.hidden_size + 4 * config.intermediate_size
-        return tokens * width * self.hardware.dtype.itemsize

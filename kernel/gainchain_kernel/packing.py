@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from .fast_weights import FastState
+from .fast_state import FastState
 
 PROMPT = -1
 

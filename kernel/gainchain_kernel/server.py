@@ -1,7 +1,8 @@
-"""Runs the controller's calls on the engine, one at a time."""
+"""Runs the controller's calls on every rank's engine, one at a time."""
 
 import errno
 import os
+import sys
 import time
 import traceback
 from typing import Any
@@ -12,6 +13,8 @@ from safetensors import SafetensorError
 from .connection import Connection
 from .engine import Engine
 from .errors import BadCheckpointError, CancelledError
+from .group import Group
+from .shares import Shares
 
 PROGRESS_SECONDS = 0.25
 
@@ -19,18 +22,25 @@ PROGRESS_SECONDS = 0.25
 class CallProgress:
     """Counts a call's tokens for the controller, and is where the call learns it was cancelled."""
 
-    def __init__(self, connection: Connection, call: int) -> None:
-        self.connection, self.call = connection, call
+    def __init__(self, connection: Connection | None, group: Group, call: int) -> None:
+        self.connection, self.group, self.call = connection, group, call
         self.tokens = 0.0
         self.sent_at = time.monotonic()
+        self.heard_of_cancel = False
+
+    def is_cancelled(self) -> bool:
+        return self.connection.cancelled_call == self.call if self.connection else self.heard_of_cancel
 
     def __call__(self, tokens: float) -> None:
-        if self.connection.cancelled_call == self.call:
-            raise CancelledError
         self.tokens += tokens
-        if time.monotonic() - self.sent_at >= PROGRESS_SECONDS:
-            self.sent_at = time.monotonic()
-            self.connection.send({"type": "progress", "id": self.call, "tokens": round(self.tokens)})
+        if time.monotonic() - self.sent_at < PROGRESS_SECONDS:
+            return
+        self.sent_at = time.monotonic()
+        if self.connection:
+            # The ranks have about equal shares.
+            self.connection.send({"type": "progress", "tokens": round(self.tokens * self.group.size)})
+        else:
+            self.heard_of_cancel = self.group.cancelled_call() == self.call
 
 
 def kind_of(error: Exception) -> str:
@@ -49,16 +59,31 @@ def kind_of(error: Exception) -> str:
     return "bad-checkpoint" if isinstance(error, SafetensorError) and "deserializing" in str(error) else "failed"
 
 
-def serve(connection: Connection) -> None:
-    engine = Engine()
+def attempt(engine: Engine, method: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    try:
+        return {"type": "result", "value": getattr(engine, method)(**arguments)}
+    except CancelledError:
+        return {"type": "error", "kind": "cancelled", "message": ""}
+    except Exception as error:
+        traceback.print_exc()
+        failure = {"type": "error", "kind": kind_of(error), "message": str(error) or type(error).__name__}
+        if engine.moves_in_step(method):
+            # The other ranks are waiting for this one's tensors, and only its end releases them.
+            print(f"gainchain-fatal {failure['kind']}: {failure['message']}", file=sys.stderr, flush=True)
+            os._exit(1)
+        return failure
+
+
+def serve(connection: Connection | None, group: Group) -> None:
+    engine = Engine(group)
+    if connection:
+        connection.on_cancel = group.cancel
     while True:
-        call = connection.calls.get()
-        engine.progress = CallProgress(connection, call["id"])
-        reply: dict[str, Any]
-        try:
-            reply = {"type": "result", "value": getattr(engine, call["method"])(**call["arguments"])}
-        except Exception as error:
-            reply = {"type": "error", "kind": kind_of(error), "message": str(error) or type(error).__name__}
-            if reply["kind"] != "cancelled":
-                traceback.print_exc()
-        connection.send({"id": call["id"], **reply})
+        call = group.exchange(connection.calls.get() if connection else {})[0]
+        progress = CallProgress(connection, group, call["id"])
+        engine.report, engine.is_cancelled = progress, progress.is_cancelled
+        shares = Shares(call, group.size)
+        outcomes = group.exchange(attempt(engine, call["method"], shares.arguments_of(group.rank)))
+        failure = next((outcome for outcome in outcomes if outcome["type"] == "error"), None)
+        if connection:
+            connection.send(failure or {"type": "result", "value": shares.merge([own["value"] for own in outcomes])})

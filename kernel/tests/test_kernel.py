@@ -1,13 +1,19 @@
 """What the engine contract can't show: agreement with PEFT, and how the kernel spends memory."""
 
 import json
+import os
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import torch
-from gainchain_kernel import head
+from gainchain_kernel import block, head
+from gainchain_kernel.attention import causal_in_strides
+from gainchain_kernel.block import Kept
 from gainchain_kernel.engine import Engine
-from gainchain_kernel.fast_weights import FastState, FastWeights
+from gainchain_kernel.fast_state import FastState
+from gainchain_kernel.fast_weights import FastWeights
+from gainchain_kernel.group import Group
 from gainchain_kernel.server import kind_of
 from peft import LoraConfig, get_peft_model
 from safetensors.torch import load_file
@@ -16,6 +22,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 VECTORS = Path(__file__).parents[2] / "tests" / "vectors"
 EXPECTED = json.loads((VECTORS / "qwen3-ttt.expected.json").read_text())
 TOKENS = EXPECTED["tokens"]
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 ROW = {"tokens": TOKENS, "nextTokenWeight": 1}
 TTT = {"layers": [0, 2], "chunk": 16, "rate": 0.3, "projection": True, "target": "hidden_states", "updateCap": None}
 MODULES = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
@@ -23,15 +30,19 @@ LORA = {"rank": 4, "alpha": 12, "layers": [0, 2], "modules": MODULES}
 
 
 def relative_error(actual, expected):
-    return ((actual - expected).norm() / expected.norm()).item()
+    return ((actual.cpu() - expected.cpu()).norm() / expected.norm()).item()
 
 
-def begun(folder=VECTORS / "qwen3-ttt", ttt=TTT, lora=None, tensors="all", precision="auto", recompute="auto"):
-    engine = Engine()
-    engine.configure("cpu", precision, None, recompute)
-    engine.load(str(folder), ttt)
-    engine.begin_phase({"seed": 1, "lora": lora, "ttt": ttt, "tensors": tensors})
+def begun(folder=VECTORS / "qwen3-ttt", ttt=TTT, lora=None, tensors="all", precision="float32", compilation="off"):
+    engine = Engine(Group())
+    engine.configure(DEVICE, precision, compilation)
+    engine.load(str(folder), ttt, False)
+    engine.begin_phase({"seed": 1, "lora": lora, "ttt": ttt, "tensors": tensors}, False)
     return engine
+
+
+def learn(engine, rows, kept=Kept.ALL):
+    return engine.forward_backward(rows, 1024, [kept] * len(engine.model.layers))
 
 
 def gradients(engine):
@@ -57,7 +68,7 @@ def test_lora_gradients_and_merged_weights_match_peft(tmp_path, kind, tied):
     ids = torch.tensor([TOKENS])
     loss = peer(ids, labels=ids).loss
     loss.backward()
-    assert engine.forward_backward([{**ROW, "nextTokenWeight": 1 / (len(TOKENS) - 1)}])[0] == pytest.approx(loss.item())
+    assert learn(engine, [{**ROW, "nextTokenWeight": 1 / (len(TOKENS) - 1)}])[0] == pytest.approx(loss.item())
     assert max(relative_error(ours.grad, other.grad) for ours, other in pairs) < 1e-4
 
     engine.export_weights(str(tmp_path), "float32")
@@ -67,39 +78,74 @@ def test_lora_gradients_and_merged_weights_match_peft(tmp_path, kind, tied):
         torch.testing.assert_close(tensor, merged[name], atol=1e-6, rtol=0)
 
 
-def test_recomputation_changes_no_gradient():
-    kept, recomputed = begun(lora=LORA), begun(lora=LORA, recompute="all")
-    for engine in (kept, recomputed):
-        engine.forward_backward([ROW, {**ROW, "tokens": TOKENS[:40]}])
-    assert relative_error(gradients(recomputed), gradients(kept)) < 1e-6
+@pytest.mark.parametrize(("kept", "attentions"), [(Kept.ATTENTION, 1), (Kept.INPUT, 2)])
+def test_recomputation_changes_no_gradient(kept, attentions, monkeypatch):
+    whole, recomputed, rows = begun(lora=LORA), begun(lora=LORA), [ROW, {**ROW, "tokens": TOKENS[:40]}]
+    learn(whole, rows)
+    monkeypatch.setattr(block, "packed_attention", attention := Mock(wraps=block.packed_attention))
+    learn(recomputed, rows, kept)
+    assert relative_error(gradients(recomputed), gradients(whole)) < 1e-5
+    assert attention.call_count == attentions * len(whole.model.layers)
+
+
+@pytest.mark.skipif(not os.environ.get("GAINCHAIN_SLOW_TESTS"), reason="compiling takes minutes on a CPU")
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-4), ("bfloat16", 0.1)])
+def test_compiled_layers_give_the_same_gradients_and_compile_once_for_all_lengths(precision, tolerance):
+    setup = {"lora": {**LORA, "layers": [0, 1, 2, 3]}, "tensors": [], "precision": precision}
+    eager, compiled = begun(**setup), begun(**setup, compilation="on")
+    graphs = torch._dynamo.utils.counters["stats"]
+    counts = [graphs["unique_graphs"]]
+    for repeats in (6, 7):
+        for engine in (eager, compiled):
+            learn(engine, [{**ROW, "tokens": (TOKENS * 9)[: 100 * repeats]}], Kept.ATTENTION)
+        counts.append(graphs["unique_graphs"])
+    assert counts[0] < counts[1] == counts[2]
+    assert relative_error(gradients(compiled), gradients(eager)) < tolerance
+
+
+def test_rounding_a_rows_length_up_changes_no_attention():
+    query, key, value = (torch.randn(1, heads, 700, 8, device=DEVICE) for heads in (4, 2, 2))
+    plain = torch.nn.functional.scaled_dot_product_attention(
+        query, key, value, is_causal=True, scale=0.3, enable_gqa=True
+    )
+    torch.testing.assert_close(causal_in_strides(query, key, value, 0.3), plain, atol=1e-4, rtol=0)
+
+
+def test_no_layer_below_the_lowest_trained_one_has_a_backward_pass():
+    engine, needs = begun(ttt=None, lora={**LORA, "layers": [2]}, tensors=[]), []
+    for own in engine.model.stack.blocks:
+        own.register_forward_hook(lambda _module, _inputs, output: needs.append(output.requires_grad))
+    learn(engine, [ROW])
+    assert needs == [False, False, True, True]
 
 
 @pytest.mark.parametrize("setup", [{"lora": LORA, "tensors": []}, {"tensors": "all"}])
 def test_bf16_trains_float32_tensors_and_stays_near_float32(setup):
-    exact, rounded = begun(**setup), begun(**setup, precision="bfloat16", recompute="all")
-    losses = [engine.forward_backward([ROW])[0] for engine in (exact, rounded)]
+    exact, rounded = begun(**setup), begun(**setup, precision="bfloat16")
+    losses = [learn(engine, [ROW], Kept.ATTENTION)[0] for engine in (exact, rounded)]
     assert {tensor.dtype for tensor in rounded.optimiser.tensors.values()} == {torch.float32}
     assert losses[1] == pytest.approx(losses[0], rel=5e-3)
     assert 1e-4 < relative_error(gradients(rounded), gradients(exact)) < 0.1
     decoding = {"samples": 2, "maxNewTokens": 20, "temperature": 1, "topP": 1, "stopTokens": [], "given": [TOKENS[29:]]}
-    (sampled,) = rounded.sample([{"tokens": TOKENS[:29], "seed": 1}], decoding, True, True)
+    (sampled,) = rounded.sample([{"tokens": TOKENS[:29], "seed": 1}], decoding, 1024, True, True)
     assert sampled["given"][0] == pytest.approx(sum(EXPECTED["logprobs"][28:]), rel=5e-3)
 
 
 def test_logits_are_computed_only_at_targets_and_in_blocks():
     engine, sizes = begun(), []
     engine.model.network.lm_head.register_forward_hook(lambda _module, _inputs, logits: sizes.append(len(logits)))
-    engine.forward_backward([{"tokens": TOKENS, "targets": {"positions": [7, 7, 9], "tokens": [1, 2, 3]}}])
+    learn(engine, [{"tokens": TOKENS, "targets": {"positions": [7, 7, 9], "tokens": [1, 2, 3]}}])
     assert sizes == [2]
-    engine.forward_backward([{**ROW, "tokens": TOKENS * 4}])
-    assert (max(sizes), sum(sizes)) == (head.CPU_BLOCK, 2 + 4 * len(TOKENS) - 1)
+    learn(engine, [{**ROW, "tokens": TOKENS * 4}])
+    assert sum(sizes) == 2 + 4 * len(TOKENS) - 1
+    assert max(sizes) <= head.block_size(engine.model)
 
 
 def test_a_prompt_is_read_once_for_all_its_samples_and_labels():
     engine, sizes = begun(), []
     engine.model.network.model.embed_tokens.register_forward_hook(lambda _m, _i, out: sizes.append(len(out)))
     decoding = {"samples": 8, "maxNewTokens": 3, "temperature": 1, "topP": 1, "stopTokens": [], "given": [[5], [6, 7]]}
-    engine.sample([{"tokens": TOKENS, "seed": 1}], decoding, True, True)
+    engine.sample([{"tokens": TOKENS, "seed": 1}], decoding, 1024, True, True)
     assert sizes == [len(TOKENS), 1, 8, 8]
 
 
@@ -113,10 +159,15 @@ def test_memory_is_given_up_in_steps_until_there_is_nothing_left():
     changes = []
     while None not in changes:
         with pytest.raises(RuntimeError) as failure:
-            engine.forward_backward([{**ROW, "tokens": TOKENS[:100]}] * 4)
+            learn(engine, [{**ROW, "tokens": TOKENS[:100]}] * 4)
         assert kind_of(failure.value) == "out-of-memory"
         changes.append(engine.reduce_memory())
-    assert changes == ["micro-batches of 200 tokens", "micro-batches of 100 tokens", "every layer recomputed", None]
+    assert changes == [
+        *(f"micro-batches of {tokens} tokens" for tokens in (200, 100)),
+        "all but attention recomputed",
+        "every layer recomputed",
+        None,
+    ]
 
 
 def test_the_cap_bounds_each_chunks_update():
@@ -128,3 +179,54 @@ def test_the_cap_bounds_each_chunks_update():
         for cap in (None, 0.5)
     )
     torch.testing.assert_close(capped.matrix, 0.5 * free.matrix / free.matrix.norm())
+
+
+def by_the_definition(config, kernel, projection, activations, targets):
+    fast, outputs = torch.zeros(targets.shape[1], activations.shape[1], dtype=torch.double), []
+    for z, u in zip(activations.split(config["chunk"]), targets.split(config["chunk"]), strict=True):
+        outputs.append(z @ fast.T)
+        v = torch.nn.functional.conv1d(u.T, kernel, padding=2, groups=len(kernel)).T
+        update = config["rate"] * projection.T @ v.T @ z
+        fast = fast + update * (min(1, config["updateCap"] / update.norm()) if config["updateCap"] else 1)
+    return torch.cat(outputs)
+
+
+@pytest.mark.parametrize("cap", [None, 20])
+@pytest.mark.parametrize("chunk", [1, 3, 7, 16, 40, 99])
+def test_the_scan_follows_the_definition_however_a_document_is_cut(chunk, cap):
+    torch.manual_seed(0)
+    config = {**TTT, "chunk": chunk, "updateCap": cap}
+    tensors = [torch.randn(shape, requires_grad=True) for shape in [(24, 1, 5), (24, 24), (97, 48), (97, 24)]]
+    expected = by_the_definition(config, *(tensor.double() for tensor in tensors))
+    fast, (activations, targets) = FastWeights(config, *tensors[:2]), tensors[2:]
+    for sizes in ([97], [30, 1, 1, 20, 45]):
+        state, outputs = FastState(), []
+        for piece in zip(activations.split(sizes), targets.split(sizes), strict=True):
+            output, state = fast.read(state, *piece)
+            outputs.append(output)
+        torch.testing.assert_close(
+            torch.cat(outputs).double(), expected, rtol=1e-4, atol=1e-5 * expected.abs().max().item()
+        )
+        if chunk < 97:
+            ours, theirs = (
+                torch.autograd.grad(side.square().sum(), tensors, retain_graph=True)
+                for side in (torch.cat(outputs), expected)
+            )
+            assert max(map(relative_error, ours, theirs)) < 1e-4
+
+
+def test_the_scans_memory_doesnt_grow_with_the_number_of_chunks():
+    tensors = [torch.randn(shape, requires_grad=True) for shape in [(64, 1, 5), (64, 64), (1024, 192), (1024, 64)]]
+
+    def saved_bytes(chunk):
+        storages = {}
+
+        def note(tensor):
+            storages[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage()
+            return tensor
+
+        with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+            FastWeights({**TTT, "chunk": chunk, "updateCap": 1}, *tensors[:2]).read(FastState(), *tensors[2:])
+        return sum(storage.nbytes() for storage in storages.values())
+
+    assert saved_bytes(4) < 2 * saved_bytes(256)

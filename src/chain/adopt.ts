@@ -1,7 +1,7 @@
 // Makes a recipe the one that a run folder follows.
 import { existsSync } from "node:fs";
 import type { Planner } from "../recipe/make-plan.js";
-import type { Plan } from "../recipe/plan.js";
+import type { Plan, PlannedModel } from "../recipe/plan.js";
 import type { Draft } from "../recipe/read.js";
 import { withdrawResults } from "../report/write.js";
 import { type RunRecord, writeRunRecord } from "../store/records.js";
@@ -15,6 +15,12 @@ export async function damageToData(folder: RunFolder, plan: Plan, job: Job): Pro
   return existsSync(folder.jsonl) ? findDamage(folder.jsonl, plan.data.sha256, job) : `${folder.jsonl} is missing`;
 }
 
+/** The models that a run goes on using at the commits it began with. */
+export function pinnedModels(plan: Plan | null): PlannedModel[] {
+  const outsiders = plan?.phases.flatMap((phase) => (phase.method === "external" ? [phase.checkpoint] : [])) ?? [];
+  return plan ? [plan.model, plan.baseline, ...outsiders] : [];
+}
+
 /** Prepares and plans the draft. Nothing in the folder changes unless the plan is sound and loses no work unasked. */
 export async function adopt(
   folder: RunFolder,
@@ -23,8 +29,7 @@ export async function adopt(
   job: Job,
 ): Promise<RunRecord & { plan: Plan }> {
   const oldPhases = old.plan?.phases ?? [];
-  const outsiders = oldPhases.flatMap((phase) => (phase.method === "external" ? [phase.checkpoint] : []));
-  const pinned = old.plan ? [old.plan.model, old.plan.baseline, ...outsiders] : [];
+  const pinned = pinnedModels(old.plan);
   const dataIsWhole = old.plan !== null && !(await damageToData(folder, old.plan, job));
 
   async function planAndClear(aside: string): Promise<Plan> {

@@ -15,7 +15,7 @@ export class RunBusyError extends GainchainError {
   override name = "RunBusyError";
 }
 
-async function checkIsOurs({ root, record, lock }: RunFolder): Promise<void> {
+export async function checkIsOurs({ root, record, lock }: RunFolder): Promise<void> {
   if (!existsSync(root) || existsSync(record) || existsSync(lock)) return;
   const entries = await readdir(root).catch((error) => {
     throw new InputError(`${root} can't be a run folder: ${messageOf(error)}.`);

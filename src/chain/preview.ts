@@ -2,8 +2,12 @@
 import { existsSync } from "node:fs";
 import { readdir } from "node:fs/promises";
 import { join, resolve } from "node:path";
+import { expectedDevice } from "../engines/device.js";
+import type { Device } from "../engines/memory.js";
+import { readModelConfig } from "../engines/model-config.js";
 import { folderOf } from "../hub/models.js";
 import { diskNeeded } from "../recipe/estimate.js";
+import { fitPhases, fitWarnings, type PhaseFit } from "../recipe/fitting.js";
 import { planChain } from "../recipe/make-plan.js";
 import type { Plan } from "../recipe/plan.js";
 import { type RecipeSource, readRecipe } from "../recipe/read.js";
@@ -21,6 +25,9 @@ export interface PlanOptions extends JobOptions {
 export interface Preview extends Plan {
   recipe: Recipe;
   diskBytes: number;
+  device: Device;
+  /** For each training, in order. */
+  fits: PhaseFit[];
 }
 
 /** Checks everything and works out what a run would do. Loads no weights and leaves no files. */
@@ -28,8 +35,17 @@ export function plan(source: RecipeSource, options: PlanOptions = {}): Events<Pr
   return eventsOf(options, async (job) => {
     const draft = await readRecipe(source, options.set);
     const planned = await withScratchFolder((scratch) => planChain(draft, scratch, [], job));
-    for (const message of planned.warnings) job.emit({ type: "warning", message });
-    return { recipe: draft.recipe, ...planned, diskBytes: diskNeeded(planned.phases, draft.recipe.checkpoints) };
+    const { recipe } = draft;
+    const device = await expectedDevice(recipe.engine);
+    const fits = fitPhases(
+      planned,
+      await readModelConfig(await folderOf(planned.model, job, false)),
+      device,
+      recipe.engine,
+    );
+    const warnings = [...planned.warnings, ...fitWarnings(planned, fits, device)];
+    for (const message of warnings) job.emit({ type: "warning", message });
+    return { recipe, ...planned, warnings, diskBytes: diskNeeded(planned.phases, recipe.checkpoints), device, fits };
   });
 }
 

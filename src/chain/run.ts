@@ -58,7 +58,7 @@ async function carryOut(
     const hardware = { ...device, cpu: cpus()[0]?.model ?? "unknown" };
     job.emit({
       type: "info",
-      message: `Computing on ${device.gpus[0] && device.device === "cuda" ? device.gpus[0].name : "the CPU"} in ${device.precision}`,
+      message: `Computing on ${device.gpus[0] && device.device === "cuda" ? device.gpus[0].name : "the CPU"} in ${device.precision}${device.processes > 1 ? `, with ${device.processes} processes` : ""}`,
     });
     await writeRunRecord(folder, { ...record, versions: { ...ownVersions(), ...versions }, hardware }).catch(
       async (error) => {
@@ -139,7 +139,7 @@ export function resume(path: string, options: ResumeOptions = {}): RunEvents {
       const draft = await readRecipe(old.recipe, options.set);
       const damage = plan && (await damageToData(folder, plan, job));
       if (damage) job.emit({ type: "warning", message: `${damage}. Preparing the data again.` });
-      const keepsPlan = (options.set ?? []).every((change) => /^(engine\.|checkpoints\.keep=)/.test(change));
+      const keepsPlan = (options.set ?? []).every((change) => /^(engine\.|slurm\.|checkpoints\.keep=)/.test(change));
       if (plan && !damage && keepsPlan && !draft.problems.any) {
         const record = { ...old, recipe: draft.recipe, plan };
         await writeRunRecord(folder, record);

@@ -20,6 +20,7 @@ interface StateRecord {
 
 export class SavedStates {
   private readonly prefix: string;
+  private sealing = Promise.resolve();
 
   /** States are named after their training, so those of other settings are left alone, and never used. */
   constructor(
@@ -62,13 +63,28 @@ export class SavedStates {
     return [];
   }
 
+  /** Returns once the engine has written its tensors. Hashing and syncing them goes on while it trains. */
   async save(engine: Engine, steps: Step[]): Promise<void> {
+    await this.settled();
+    await new Promise<void>((written, failed) => {
+      this.sealing = this.write(engine, [...steps], written);
+      this.sealing.catch(failed);
+    });
+  }
+
+  private async write(engine: Engine, steps: Step[], onWritten: () => void): Promise<void> {
     await writeFolder(join(this.folder, this.prefix + String(steps.length).padStart(9, "0")), async (aside) => {
       await engine.saveState(join(aside, TENSORS));
+      onWritten();
       // Saving is what a stop signal asks for, so none may interrupt it.
       const sha256 = await hashFiles(aside, { signal: new AbortController().signal });
       await writeSealed(join(aside, RECORD), { sha256, steps } satisfies StateRecord);
     });
     for (const old of (await this.newestFirst()).slice(KEPT)) await remove(old);
+  }
+
+  /** Waits until the last state is safe on disk, and throws if it couldn't be made so. */
+  settled(): Promise<void> {
+    return this.sealing;
   }
 }

@@ -48,7 +48,7 @@ export class Session {
         if (error instanceof OutOfMemoryError) {
           throw new OutOfMemoryError(
             `Out of memory while ${task}, and neither smaller micro-batches nor recomputation can help. ` +
-              "Lower data.maxTokens, train fewer layers or a lower rank, or use a device with more memory. " +
+              "Lower data.maxTokens or engine.gpuMemory, train fewer layers, or use more or larger devices. " +
               `"gainchain plan" estimates what a recipe needs.\n${error.message}`,
           );
         }

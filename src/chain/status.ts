@@ -2,13 +2,17 @@ import { existsSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import type { Step } from "../methods/train.js";
 import type { PlannedPhase } from "../recipe/plan.js";
+import type { Recipe } from "../recipe/schema.js";
+import { isActive, type SlurmJob } from "../slurm/jobs.js";
 import { finishedRecord, requireRunRecord } from "../store/records.js";
 import { RunFolder } from "../store/run-folder.js";
 import { ifMissing } from "../support/errors.js";
 import type { ProgressEvent } from "../support/job.js";
 import { sum } from "../support/lists.js";
 import { isLocked } from "../support/lock.js";
+import { readJson } from "../support/text-files.js";
 import { readActivity } from "./activity.js";
+import { jobOf } from "./submit.js";
 
 export interface PhaseStatus {
   name: string;
@@ -24,11 +28,13 @@ export interface PhaseStatus {
 
 export interface Status {
   name: string;
-  state: "running" | "stopped" | "failed" | "done";
+  state: "running" | "queued" | "stopped" | "failed" | "done";
   /** While it runs: who holds it, and the task in hand. */
   process: { host: string; pid: number } | null;
   progress: ProgressEvent | null;
   failure: string | null;
+  /** The Slurm job last submitted for it. */
+  job: SlurmJob | null;
   /** Empty until the data is prepared. */
   phases: PhaseStatus[];
 }
@@ -42,7 +48,12 @@ async function readSteps(path: string): Promise<Step[]> {
 /** Where a run stands. Changes nothing, and works while it runs. */
 export async function status(path: string): Promise<Status> {
   const folder = new RunFolder(path);
-  const { recipe, plan } = await requireRunRecord(folder);
+  const job = await jobOf(folder);
+  // A job that is still in the queue has written no record yet.
+  const { recipe, plan } =
+    job && !existsSync(folder.record)
+      ? { recipe: (await readJson(folder.slurm.recipe)) as Recipe, plan: null }
+      : await requireRunRecord(folder);
   const secondsPerToken = new Map<string, number>();
   const phases: PhaseStatus[] = [];
   for (const phase of plan?.phases ?? []) {
@@ -77,10 +88,19 @@ export async function status(path: string): Promise<Status> {
   const done = plan !== null && phases.every(({ state }) => state === "done") && existsSync(folder.gain.json);
   return {
     name: recipe.name,
-    state: running ? "running" : activity?.failure ? "failed" : done ? "done" : "stopped",
+    state: running
+      ? "running"
+      : job && isActive(job) && !done
+        ? "queued"
+        : activity?.failure
+          ? "failed"
+          : done
+            ? "done"
+            : "stopped",
     process: running && activity ? { host: activity.host, pid: activity.pid } : null,
     progress: (running && activity?.progress) || null,
     failure: activity?.failure ?? null,
+    job,
     phases,
   };
 }

@@ -12,6 +12,7 @@ import { type ChatLine, promptOf } from "../tasks/rows.js";
 import type { ChatTokenizer } from "../tasks/tokenizer.js";
 import type { Checkpoint, Context } from "./context.js";
 
+/** For each process. */
 const BLOCK = { rows: 64, tokens: 16_384 };
 
 /** A file named by everything that decides its content, so that a stale one can never be found. */
@@ -25,12 +26,20 @@ export async function storedResult<Result extends object>(
 }
 
 /** Rows that share a pass affect each other's rounding, so blocks end at the same rows however often a run stops. */
-async function* blocks(path: string, skipped: number, tokenizer: ChatTokenizer): AsyncGenerator<Question[]> {
+async function* blocks(
+  path: string,
+  skipped: number,
+  tokenizer: ChatTokenizer,
+  processes: number,
+): AsyncGenerator<Question[]> {
   let block: Question[] = [];
   for await (const { value, line } of jsonLines<ChatLine>(path)) {
     if (line <= skipped) continue;
     block.push({ id: value.id, tokens: Int32Array.from(await tokenizer.encodePrompt(promptOf(value))) });
-    if (block.length < BLOCK.rows && sum(block.map(({ tokens }) => tokens.length)) < BLOCK.tokens) continue;
+    const tokens = sum(block.map((question) => question.tokens.length));
+    // A block is a multiple of the processes, so that none waits while another reads one more long row.
+    if (block.length % processes !== 0 || (block.length < processes * BLOCK.rows && tokens < processes * BLOCK.tokens))
+      continue;
     yield block;
     block = [];
   }
@@ -60,7 +69,7 @@ export async function answersOf(
     const { engine, tokenizer } = await session.load(checkpoint);
     const report = meter(job, `Evaluating ${subject}`, "tokens", summary.tokens, done.tokens);
     const call = { signal: job.signal, fastWeights, onProgress: (tokens: number) => report(done.tokens + tokens) };
-    for await (const block of blocks(join(folder.jsonl, file), done.answers.length, tokenizer)) {
+    for await (const block of blocks(join(folder.jsonl, file), done.answers.length, tokenizer, engine.info.processes)) {
       done.answers.push(...(await fitInMemory(engine, job, () => answer(engine, tokenizer, block, asking, call))));
       done.tokens += sum(block.map(({ tokens }) => tokens.length));
       await store(done);

@@ -2,6 +2,7 @@ import { appendFile } from "node:fs/promises";
 import type { Engine } from "../engines/contract.js";
 import { type Lesson, train } from "../methods/train.js";
 import type { Training } from "../recipe/plan.js";
+import { appendStepEvent, writeStepEvents } from "../report/tensorboard.js";
 import type { TrainingFolder } from "../store/run-folder.js";
 import { jsonLinesText, sync, writeDurably } from "../support/durable.js";
 import { StoppedError } from "../support/errors.js";
@@ -28,6 +29,7 @@ export async function takeSteps(
   if (steps.length > 0) job.emit({ type: "info", message: `Resuming ${label} after step ${steps.length}` });
   // Steps taken after the state was saved are about to be taken again.
   await writeDurably(folder.steps, jsonLinesText(steps));
+  await writeStepEvents(folder.events, steps);
 
   let saved = { steps: steps.length, at: Date.now() };
   async function save(): Promise<void> {
@@ -39,14 +41,17 @@ export async function takeSteps(
     for await (const step of train(engine, lesson, steps.length, job)) {
       steps.push(step);
       await appendFile(folder.steps, jsonLinesText([step]));
+      await appendStepEvent(folder.events, step);
       job.emit({ type: "step", phase: label, steps: schedule.steps, ...step });
       if (step.step % training.settings.saveEvery === 0 || Date.now() - saved.at >= SAVE_AFTER_MS) await save();
     }
   } catch (error) {
     // The step in flight has touched only gradients, which are no part of a state.
     if (error instanceof StoppedError) await save();
+    await states.settled();
     throw error;
   }
   await save();
+  await states.settled();
   await sync(folder.steps);
 }

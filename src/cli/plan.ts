@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import { type PlanOptions, type PrepareOptions, type Preview, plan, prepare } from "../chain/preview.js";
+import { KEPT } from "../engines/memory.js";
 import { type PlannedModel, trainingsOf } from "../recipe/plan.js";
 import { bytes, count, counted, table } from "../support/words.js";
 import { fileName, type Manifest, summaryOf } from "../tasks/manifest.js";
@@ -18,34 +19,38 @@ function modelName({ source, revision }: PlannedModel): string {
   return revision ? `${source} at ${revision.slice(0, 10)}` : source;
 }
 
-function planText({ recipe, model, baseline, data, phases, evalSets, diskBytes }: Preview): string {
+function memoryText(device: Preview["device"], fits: Preview["fits"]): string {
+  const rows = fits.map(({ phase, reset, peakBytes, fits, sharded, microBatchTokens, kept }) => [
+    reset ? "  its reset" : phase,
+    `${bytes(peakBytes)}${fits ? "" : ", too much"}`,
+    count(microBatchTokens),
+    ...[KEPT.all, KEPT.attention, KEPT.input].map((level) => String(kept.filter((own) => own === level).length)),
+    device.processes === 1 ? "" : sharded ? "FSDP2" : "replicas",
+  ]);
+  const where = device.kind === "gpu" ? `${counted(device.processes, "GPU")} of ${bytes(device.bytes)}` : "the CPU";
+  const header = ["phase", "peak memory", "tokens a pass", "layers kept", "attention kept", "recomputed"];
+  return `On ${where}, in ${device.width === 2 ? "bfloat16" : "float32"}, by estimate\n${table([header, ...rows])}`;
+}
+
+function planText({ recipe, model, baseline, data, phases, evalSets, diskBytes, device, fits }: Preview): string {
   const trainings = phases.flatMap((phase) =>
     trainingsOf(phase).map(({ training: { file, rows, tokens, identity, estimate }, reset }) => [
       ...[reset ? "  its reset" : phase.name, file],
       ...[rows, tokens, identity.schedule.steps, estimate.trainedValues].map(count),
-      `${bytes(estimate.memory.bfloat16)} / ${bytes(estimate.memory.float32)}`,
       bytes(estimate.checkpointBytes),
     ]),
   );
-  const header = [
-    "phase",
-    "learns from",
-    "rows",
-    "tokens",
-    "steps",
-    "trained values",
-    "memory bf16 / fp32",
-    "checkpoint",
-  ];
+  const header = ["phase", "learns from", "rows", "tokens", "steps", "trained values", "checkpoint"];
   const stateless = baseline.digest === model.digest ? "" : `, against ${modelName(baseline)}`;
   return [
     `${recipe.name}: ${modelName(model)}${stateless}\n${counted(data.read, "filing")} read; rows of up to ${count(data.maxTokens)} tokens`,
     table([header, ...trainings]),
+    memoryText(device, fits),
     `Each phase is evaluated on\n${filesTable(
       data,
       evalSets.map((period) => fileName(period, "eval")),
     )}`,
-    `Disk: up to ${bytes(diskBytes)}, besides the base model. Memory is an estimate, with every layer recomputed.`,
+    `Disk: up to ${bytes(diskBytes)}, besides the base model.`,
   ].join("\n\n");
 }
 

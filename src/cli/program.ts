@@ -9,6 +9,7 @@ import { addRunCommands } from "./run.js";
 import { addScore } from "./score.js";
 import { Shell } from "./shell.js";
 import { addStatus } from "./status.js";
+import { addSubmit } from "./submit.js";
 
 const EXIT = { failed: 1, badInput: 2, stopped: 75 };
 
@@ -37,7 +38,7 @@ export async function main(args: string[], signal: AbortSignal): Promise<number>
     .version(packageVersion)
     .showHelpAfterError("(add --help for usage)")
     .exitOverride();
-  for (const add of [addInit, addFilings, addPlanAndPrepare, addRunCommands, addStatus, addScore, addDoctor])
+  for (const add of [addInit, addFilings, addPlanAndPrepare, addRunCommands, addSubmit, addStatus, addScore, addDoctor])
     add(program, shell);
   try {
     await program.parseAsync(args, { from: "user" });

@@ -1,10 +1,8 @@
-import { type Command, Option } from "commander";
+import type { Command } from "commander";
 import { evaluate, type RunEvents, type RunOptions, resume, run } from "../chain/run.js";
 import { gainTable } from "../report/table.js";
-import { setOption } from "./options.js";
+import { outOption, replaceOption, setOption } from "./options.js";
 import { nearPath, type Shell } from "./shell.js";
-
-const replaceOption = (): Option => new Option("--replace", "let a changed recipe replace finished phases");
 
 export function addRunCommands(program: Command, shell: Shell): void {
   const { signal } = shell;
@@ -19,7 +17,7 @@ export function addRunCommands(program: Command, shell: Shell): void {
     .command("run")
     .description("prepare, train, evaluate and report; run again, it resumes")
     .argument("<recipe>")
-    .option("--out <dir>", "the run folder (default: checkpoints/<name>)")
+    .addOption(outOption())
     .addOption(setOption())
     .addOption(replaceOption())
     .action((recipe: string, options: RunOptions) => finish(run(recipe, { ...options, signal })));

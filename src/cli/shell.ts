@@ -3,15 +3,12 @@ import { relative } from "node:path";
 import type { ChainEvent } from "../chain/context.js";
 import { jsonText } from "../support/durable.js";
 import { type Events, resultOf } from "../support/job.js";
+import { shellWord } from "../support/words.js";
 import { Display } from "./display.js";
 
 export function nearPath(path: string): string {
   const near = relative(".", path) || ".";
   return near.startsWith("..") ? path : near.replace(/^-/, "./-");
-}
-
-function quoted(word: string): string {
-  return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 }
 
 export class Shell {
@@ -26,7 +23,7 @@ export class Shell {
   ) {}
 
   get resumeCommand(): string {
-    return ["gainchain", ...(this.runFolder ? ["resume", this.runFolder] : this.args)].map(quoted).join(" ");
+    return ["gainchain", ...(this.runFolder ? ["resume", this.runFolder] : this.args)].map(shellWord).join(" ");
   }
 
   /** Shows a job's events, and returns its result. */

@@ -5,7 +5,7 @@ import { progressLine } from "./display.js";
 import { jsonOption } from "./options.js";
 import type { Shell } from "./shell.js";
 
-function statusText({ name, state, process, progress, failure, phases }: Status): string {
+function statusText({ name, state, process, progress, failure, job, phases }: Status): string {
   const rows = phases.map((phase) => [
     phase.name,
     phase.pruned ? `${phase.state}, pruned` : phase.state,
@@ -15,6 +15,9 @@ function statusText({ name, state, process, progress, failure, phases }: Status)
   ]);
   return [
     `${name}: ${state}${process ? ` as process ${process.pid} on ${process.host}` : ""}`,
+    ...(job
+      ? [`Slurm job ${job.id}: ${job.state?.toLowerCase() ?? "not in the queue"} ${job.detail ?? ""}`.trim()]
+      : []),
     ...(progress ? [progressLine(progress)] : []),
     ...(failure ? [failure] : []),
     "",

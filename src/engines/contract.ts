@@ -98,6 +98,8 @@ export interface EngineInfo {
   device: string;
   precision: string;
   threads: number;
+  /** On all nodes. */
+  processes: number;
   gpus: { name: string; bytes: number }[];
   versions: Record<string, string>;
 }
@@ -129,6 +131,8 @@ export interface Engine {
   ): Promise<Sampled[]>;
   /** After an OutOfMemoryError: trades speed for memory and says how, or returns null if it can't. */
   reduceMemory(): Promise<string | null>;
+  /** The most bytes that its first process has held: of tensors on a GPU, and in all on the CPU. */
+  peakMemory(): Promise<number>;
   /** One safetensors file with `value/`, `exp_avg/`, `exp_avg_sq/` and `step/` before each trained tensor's name. */
   saveState(file: string): Promise<void>;
   loadState(file: string): Promise<void>;

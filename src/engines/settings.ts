@@ -3,10 +3,18 @@ import { z } from "zod";
 /** None of these changes what is computed beyond rounding, so a run may be resumed with others. */
 export const engineSettings = z.strictObject({
   kind: z.enum(["torch"]).default("torch").describe("What computes."),
-  processes: z
-    .literal(1, { error: "must be 1: training on several GPUs at once isn't available" })
-    .default(1)
-    .describe("Processes per node."),
+  processes: z.int().positive().default(1).describe("Per node, one for each GPU. More than one start under torchrun."),
+  nodes: z.int().positive().default(1).describe("More than one need a Slurm job; `submit` sets it."),
+  sharding: z
+    .enum(["auto", "on", "off"])
+    .default("auto")
+    .describe("FSDP2 in place of replicas. auto shards where all weights train, or they take over 60% of a GPU."),
+  compile: z.enum(["auto", "on", "off"]).default("auto").describe("torch.compile. auto is on a GPU, where it works."),
+  gpuMemory: z
+    .number()
+    .positive()
+    .optional()
+    .describe("Gigabytes of each GPU to use. By default all. Give it to plan for a GPU that this machine lacks."),
   device: z.enum(["auto", "cuda", "cpu"]).default("auto").describe("auto takes CUDA where there is a GPU."),
   precision: z
     .enum(["auto", "bfloat16", "float32"])
@@ -16,7 +24,9 @@ export const engineSettings = z.strictObject({
     .int()
     .positive()
     .optional()
-    .describe("Tokens in one pass; a longer row goes alone. By default 16,384 on a GPU and 1,024 on the CPU."),
+    .describe(
+      "Tokens in one pass; a longer row goes alone. By default 16,384 on a GPU and 1,024 on the CPU, or what fits.",
+    ),
   recompute: z
     .enum(["auto", "all"])
     .default("auto")

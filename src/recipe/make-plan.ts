@@ -49,7 +49,7 @@ function trainingOf(
   const method = methodOf(settings);
   const source = method.source(settings);
   const file = fileName(period, source);
-  const { rows, tokens, longestRow, content } = summaryOf(data, file);
+  const { rows, tokens, content } = summaryOf(data, file);
   const schedule = scheduleOf(settings, method.rates(settings), rows);
   const dtype = recipe.checkpoints.dtype === "auto" ? model.config.dtype : recipe.checkpoints.dtype;
   const identity = {
@@ -67,7 +67,7 @@ function trainingOf(
     file,
     rows,
     tokens: Math.round((tokens * schedule.steps) / Math.ceil(rows / schedule.batchSize)),
-    estimate: estimate(model.config, setup, longestRow, dtype),
+    estimate: estimate(model.config, setup, dtype),
   };
 }
 

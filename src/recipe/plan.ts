@@ -19,8 +19,6 @@ export interface Identity {
 
 export interface Estimate {
   trainedValues: number;
-  /** Peak bytes on the device at each precision, with every layer recomputed. */
-  memory: { bfloat16: number; float32: number };
   checkpointBytes: number;
   stateBytes: number;
 }

@@ -5,6 +5,7 @@ import { periodSchema } from "../filings/periods.js";
 import { dataSettings } from "../filings/settings.js";
 import { loraSettings } from "../methods/lora.js";
 import { tttSettings } from "../methods/ttt.js";
+import { slurmSettings } from "../slurm/settings.js";
 import { promptSettings } from "../tasks/prompt.js";
 
 const name = z.string().regex(/^[A-Za-z0-9][\w.-]{0,99}$/, {
@@ -57,6 +58,7 @@ export const recipeSchema = z.strictObject({
   phases: z.array(phaseSchema).default([]).describe("In order. Each starts from the checkpoint of the one before."),
   evaluate: evaluateSettings.prefault({}),
   checkpoints: checkpointSettings.prefault({}),
+  slurm: slurmSettings.prefault({}),
 });
 
 /** A recipe as it is written. */

@@ -6,6 +6,7 @@ import { jsonText, remove, writeDurably, writeIfChanged } from "../support/durab
 import { ifMissing } from "../support/errors.js";
 import { gainCsv } from "./csv.js";
 import { type Gain, readGain } from "./gain.js";
+import { writeGainEvents } from "./tensorboard.js";
 
 /** Brings gain.json, gain.csv and gain.svg up to date with the predictions. */
 export async function writeReport(folder: RunFolder, plan: Plan): Promise<Gain> {
@@ -15,6 +16,7 @@ export async function writeReport(folder: RunFolder, plan: Plan): Promise<Gain> 
   // Loading Vega takes about a second, which a resume with nothing new needn't pay.
   if ((await readFile(folder.gain.json, "utf8").catch(ifMissing)) !== text || !existsSync(folder.gain.svg)) {
     await writeDurably(folder.gain.svg, await (await import("./chart.js")).gainSvg(gain));
+    await writeGainEvents(folder.gain.events, gain);
     await writeDurably(folder.gain.json, text);
   }
   return gain;

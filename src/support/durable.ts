@@ -15,7 +15,7 @@ export function remove(path: string): Promise<void> {
   return rm(path, { recursive: true, force: true });
 }
 
-export async function writeDurably(path: string, content: string | AsyncIterable<string>): Promise<void> {
+export async function writeDurably(path: string, content: string | Uint8Array | AsyncIterable<string>): Promise<void> {
   const aside = path + ASIDE_SUFFIX;
   await mkdir(dirname(path), { recursive: true });
   try {

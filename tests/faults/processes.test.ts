@@ -5,7 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { execaSync } from "execa";
 import { expect, test } from "vitest";
 import { status } from "../../src/index.js";
-import { ends, gainchain, kernelOf } from "../helpers/command.js";
+import { ends, gainchain, kernelOf, kernelProcesses } from "../helpers/command.js";
 import { json, lines, scratch, text, write } from "../helpers/files.js";
 import { lora, tinyRecipe } from "../helpers/tiny-recipe.js";
 
@@ -35,29 +35,36 @@ test.each(["SIGTERM", "SIGINT", "SIGUSR1"])(
   },
 );
 
-test("in mid-phase, a second run is refused, status works, and a signal to every process saves the last step", async () => {
-  const chain = endless();
-  const child = start(chain);
-  await child.until(async () => (await stepOf(chain.out)) >= 3);
+const ENGINES = ["{}", "{processes: 2, sharding: on, device: cpu}"];
+const allEnd = async (pids) => (await Promise.all(pids.map(ends))).every(Boolean);
 
-  const second = await gainchain(["resume", chain.out]);
-  expect([second.exitCode, second.stderr]).toEqual([
-    1,
-    expect.stringContaining(`already being run by process ${child.pid}`),
-  ]);
-  const live = JSON.parse((await gainchain(["status", chain.out, "--json"])).stdout);
-  expect(live).toMatchObject({ state: "running", phases: [{ state: "training", loss: expect.any(Number) }] });
-  expect(live.phases[0].secondsLeft).toBeGreaterThan(0);
+test.each(ENGINES)(
+  "in mid-phase, a second run is refused, status works, and a signal to every process saves the last step: %s",
+  async (engine) => {
+    const chain = endless();
+    const child = start(chain, ["--set", `engine=${engine}`]);
+    await child.until(async () => (await stepOf(chain.out)) >= 3);
 
-  // As Slurm does.
-  for (const pid of [await kernelOf(child), child.pid]) process.kill(pid, "SIGTERM");
-  expect((await child).exitCode).toBe(75);
-  const states = join(chain.out, "phases/2015-lora/states");
-  expect(json(states, readdirSync(states)[0], "state.json").steps).toEqual(
-    lines(chain.out, "phases/2015-lora/steps.jsonl"),
-  );
-  expect((await gainchain(["status", chain.out])).stdout).toMatch(/tiny: stopped.*2015-lora +training +\d+\/20000/s);
-});
+    const second = await gainchain(["resume", chain.out]);
+    expect([second.exitCode, second.stderr]).toEqual([
+      1,
+      expect.stringContaining(`already being run by process ${child.pid}`),
+    ]);
+    const live = JSON.parse((await gainchain(["status", chain.out, "--json"])).stdout);
+    expect(live).toMatchObject({ state: "running", phases: [{ state: "training", loss: expect.any(Number) }] });
+    expect(live.phases[0].secondsLeft).toBeGreaterThan(0);
+
+    // As Slurm does.
+    const kernel = await kernelProcesses(child);
+    for (const pid of [...kernel, child.pid]) process.kill(pid, "SIGTERM");
+    expect([(await child).exitCode, await allEnd(kernel)]).toEqual([75, true]);
+    const states = join(chain.out, "phases/2015-lora/states");
+    expect(json(states, readdirSync(states)[0], "state.json").steps).toEqual(
+      lines(chain.out, "phases/2015-lora/steps.jsonl"),
+    );
+    expect((await gainchain(["status", chain.out])).stdout).toMatch(/tiny: stopped.*2015-lora +training +\d+\/20000/s);
+  },
+);
 
 test("a silent kernel is restarted from the last state; a second SIGINT ends the controller, and a frozen kernel with it", async () => {
   const chain = endless({ saveEvery: 5 });
@@ -77,6 +84,22 @@ test("a silent kernel is restarted from the last state; a second SIGINT ends the
   child.kill("SIGINT");
   expect((await child).exitCode).toBe(75);
   expect(await ends(second)).toBe(true);
+});
+
+test("one rank's death ends the other and the run goes on; the controller's ends them all", async () => {
+  const chain = endless({ saveEvery: 5 });
+  const child = start(chain, ["--set", "engine={processes: 2, device: cpu}"]);
+  await child.until(async () => (await stepOf(chain.out)) > 10);
+  const first = await kernelProcesses(child);
+  expect(first).toHaveLength(3);
+  process.kill(first[2], "SIGKILL");
+  await child.until(() => child.timesSaid("Resuming 2015-lora after step"));
+  expect(await allEnd(first)).toBe(true);
+
+  const second = await kernelProcesses(child);
+  process.kill(second[2], "SIGSTOP");
+  child.kill("SIGKILL");
+  expect(await allEnd(second)).toBe(true);
 });
 
 test("a kernel that keeps crashing is given up on, with its last words", async () => {

@@ -33,6 +33,13 @@ export async function kernelOf(child) {
   return Number(stdout) || undefined;
 }
 
+/** The kernel's process and, under torchrun, its ranks after it. */
+export async function kernelProcesses(child) {
+  const first = await kernelOf(child);
+  const { stdout } = await execa("pgrep", ["-P", String(first), "-f", "gainchain_kernel"], { reject: false });
+  return [first, ...stdout.split("\n").filter(Boolean).map(Number)];
+}
+
 /** Whether the process is gone, or goes within a few seconds. */
 export async function ends(pid) {
   for (let tries = 0; tries < 100; tries++) {

@@ -3,26 +3,36 @@ import { engineSettings } from "../../src/engines/settings.js";
 
 export const quietJob = () => ({ emit() {}, signal: new AbortController().signal });
 
-let shared = null;
+const shared = new Map();
 
-/** One real kernel for all the tests of a worker. It ends with the worker, as it would with any controller. */
-export async function sharedEngine() {
-  const alive = await shared?.reduceMemory().then(
-    () => true,
-    () => false,
-  );
-  if (!alive) shared = await openEngine(engineSettings.parse({ microBatchTokens: 256 }), quietJob());
-  return { ...shared, close: async () => {} };
+/** One real kernel for all the tests of a worker that ask for these settings. It ends with the worker. */
+export async function sharedEngine(settings = {}) {
+  const key = JSON.stringify(settings);
+  const alive = await shared
+    .get(key)
+    ?.peakMemory()
+    .catch(() => false);
+  const all = engineSettings.parse({ microBatchTokens: 256, precision: "float32", ...settings });
+  if (!alive) shared.set(key, await openEngine(all, quietJob()));
+  return { ...shared.get(key), close: async () => {} };
 }
 
+export const TWO_PROCESSES = {
+  replicated: { processes: 2, sharding: "off", device: "cpu" },
+  sharded: { processes: 2, sharding: "on", device: "cpu" },
+};
+
 /** Runs a job to its end on the shared kernel. `onEvent` may stop it; an error is returned, not thrown. */
-export async function follow(start, { onEvent = (_event, _stop) => {}, wrap = (engine, _stop) => engine } = {}) {
+export async function follow(
+  start,
+  { onEvent = (_event, _stop) => {}, wrap = (engine, _stop) => engine, settings = {} } = {},
+) {
   const stopper = new AbortController();
   const stop = () => stopper.abort();
   const outcome = { events: [], enginesOpened: 0, result: undefined, error: undefined };
   const open = async () => {
     outcome.enginesOpened++;
-    return wrap(await sharedEngine(), stop);
+    return wrap(await sharedEngine(settings), stop);
   };
   try {
     for await (const event of start({ signal: stopper.signal, openEngine: open })) {

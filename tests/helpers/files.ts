@@ -31,10 +31,10 @@ export function flipLastByte(path) {
   writeFileSync(path, bytes);
 }
 
-/** A hash of every file of a run that must not depend on how it was interrupted. Steps are compared without times. */
+/** A hash of every file of a run that must not depend on how it was interrupted. Times are left out. */
 export function fingerprint(run) {
   const files = readdirSync(run, { recursive: true }).filter(
-    (file) => statSync(join(run, file)).isFile() && !["run.json", "kernel.log"].includes(file),
+    (file) => statSync(join(run, file)).isFile() && !/^(run.json|kernel.log|slurm)|tfevents.0.gainchain$/.test(file),
   );
   const content = (file) =>
     file.endsWith("steps.jsonl")

@@ -1,59 +1,81 @@
 import { join, resolve } from "node:path";
 import type { Job } from "../../support/job.js";
 import { at } from "../../support/lists.js";
+import { bytes } from "../../support/words.js";
 import { ADAPTER_WEIGHTS_FILE, completeCheckpoint } from "../checkpoint-files.js";
 import type { CallOptions, Engine, EngineInfo, PhaseSetup, Switches } from "../contract.js";
-import { readModelConfig } from "../model-config.js";
+import { deviceOf } from "../device.js";
+import { chooseFit, isSharded, microBatchTokens } from "../memory.js";
+import { type ModelConfig, readModelConfig } from "../model-config.js";
 import type { EngineSettings } from "../settings.js";
 import { Kernel } from "./kernel.js";
 import { ensurePython } from "./python.js";
 
-function switches(options: (CallOptions & Switches) | undefined): object {
-  return { fast_weights: options?.fastWeights ?? true, adapters: options?.adapters ?? true };
-}
-
 export async function openTorchEngine(settings: EngineSettings, job: Job, logFile?: string): Promise<Engine> {
-  const kernel = await Kernel.start({ python: await ensurePython(job), timeout: settings.timeout, logFile });
-  const { device, precision, recompute } = settings;
-  const configuration = { device, precision, recompute, micro_batch_tokens: settings.microBatchTokens ?? null };
+  const kernel = await Kernel.start({ python: await ensurePython(job), settings, logFile });
+  const configuration = { device: settings.device, precision: settings.precision, compilation: settings.compile };
   const info = await kernel.request<EngineInfo>("configure", configuration, job, "kill").catch(async (error) => {
     await kernel.close();
     throw error;
   });
-  let parent = "";
-  let phase: PhaseSetup | undefined;
+  const device = deviceOf(settings, info.device === "cuda" ? info.gpus[0]?.bytes : undefined, info.precision);
+  let loaded: { folder: string; model: ModelConfig; setup?: PhaseSetup; warned?: boolean } | undefined;
+
+  function phase(): { folder: string; model: ModelConfig; setup: PhaseSetup } {
+    if (!loaded?.setup) throw new Error("The engine has begun no phase.");
+    return { ...loaded, setup: loaded.setup };
+  }
+
+  const asking = (options: (CallOptions & Switches) | undefined): object => ({
+    budget: microBatchTokens(device, settings),
+    fast_weights: options?.fastWeights ?? true,
+    adapters: options?.adapters ?? true,
+  });
 
   return {
     info,
     async load(folder, options) {
-      [parent, phase] = [resolve(folder), undefined];
-      await kernel.request("load", { folder: parent, ttt: (await readModelConfig(parent)).ttt }, options, "kill");
+      const model = await readModelConfig(folder);
+      loaded = { folder: resolve(folder), model };
+      const sharded = isSharded(model, undefined, device, settings);
+      await kernel.request("load", { folder: loaded.folder, ttt: model.ttt, sharded }, options, "kill");
     },
     beginPhase(setup) {
-      phase = setup;
-      return kernel.request("begin_phase", { setup });
+      if (loaded) loaded.setup = setup;
+      return kernel.request("begin_phase", { setup, sharded: isSharded(phase().model, setup, device, settings) });
     },
-    forwardBackward: (rows, options) => kernel.request("forward_backward", { rows }, options),
+    forwardBackward(rows, options) {
+      const { model, setup } = phase();
+      const longestRow = rows.reduce((longest, { tokens }) => Math.max(longest, tokens.length), 0);
+      const { microBatchTokens: budget, kept, fits, peakBytes } = chooseFit(model, setup, longestRow, device, settings);
+      if (!fits && loaded && !loaded.warned) {
+        loaded.warned = true;
+        const message = `This phase needs about ${bytes(peakBytes)} of ${bytes(device.bytes)}, and may run out. "gainchain plan" says what would fit.`;
+        job.emit({ type: "warning", message });
+      }
+      return kernel.request("forward_backward", { rows, budget, kept }, options);
+    },
     discardGradients: () => kernel.request("discard_gradients"),
     optimStep: async ({ rates, weightDecay, clip }) =>
       at(await kernel.request<Float64Array>("optim_step", { rates, weight_decay: weightDecay, clip }), 0),
-    score: (rows, options) => kernel.request("score", { rows, ...switches(options) }, options),
-    scoreTop: (rows, count, options) => kernel.request("score_top", { rows, count, ...switches(options) }, options),
+    score: (rows, options) => kernel.request("score", { rows, ...asking(options) }, options),
+    scoreTop: (rows, count, options) => kernel.request("score_top", { rows, count, ...asking(options) }, options),
     sample: (prompts, decoding, options) =>
-      kernel.request("sample", { prompts, decoding, ...switches(options) }, options),
+      kernel.request("sample", { prompts, decoding, ...asking(options) }, options),
     reduceMemory: () => kernel.request("reduce_memory"),
+    peakMemory: () => kernel.request("peak_memory"),
     saveState: (file) => kernel.request("save_state", { path: resolve(file) }),
     loadState: (file) => kernel.request("load_state", { path: resolve(file) }),
     async exportCheckpoint(request, options) {
-      if (!phase) throw new Error("exportCheckpoint was called before beginPhase.");
+      const { folder: parent, setup } = phase();
       const { unchangedShards, updateKept } = await kernel.request<{
         unchangedShards: string[];
         updateKept: number | null;
       }>("export_weights", { folder: resolve(request.folder), dtype: request.dtype }, options, "kill");
-      if (request.adapter && phase.lora) {
+      if (request.adapter && setup.lora) {
         await kernel.request("export_adapter", { path: resolve(join(request.adapter.folder, ADAPTER_WEIGHTS_FILE)) });
       }
-      await completeCheckpoint(parent, phase, request, unchangedShards);
+      await completeCheckpoint(parent, setup, request, unchangedShards);
       return { updateKept };
     },
     close: () => kernel.close(),

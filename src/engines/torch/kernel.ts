@@ -8,10 +8,12 @@ import { execa, type ResultPromise } from "execa";
 import { remove } from "../../support/durable.js";
 import { GainchainError, InputError, StoppedError } from "../../support/errors.js";
 import { type CallOptions, EngineCrashError, OutOfMemoryError } from "../contract.js";
+import type { EngineSettings } from "../settings.js";
+import { type Launch, launchOf } from "./launch.js";
 import { kernelFolder, requirementsFile } from "./python.js";
 import { encodeFrame, readFrames } from "./wire.js";
 
-const OUTPUT_KEPT = 16_000;
+const OUTPUT_KEPT = 64_000;
 const IDLE_CALL_FACTOR = 15;
 
 const ERRORS: Record<string, new (message: string) => Error> = {
@@ -19,6 +21,12 @@ const ERRORS: Record<string, new (message: string) => Error> = {
   "bad-checkpoint": InputError,
   crash: EngineCrashError,
 };
+
+function errorOf(kind: string, message: string): Error {
+  const error = new (ERRORS[kind] ?? GainchainError)(message);
+  // Marked as Node marks its own, so that one handler serves both.
+  return kind === "disk-full" ? Object.assign(error, { code: "ENOSPC" }) : error;
+}
 
 type Message =
   | { type: "heartbeat" }
@@ -34,7 +42,7 @@ interface Call {
 
 export interface KernelOptions {
   python: string;
-  timeout: number;
+  settings: EngineSettings;
   /** Gets the kernel's last output whenever it fails. */
   logFile?: string | undefined;
 }
@@ -54,10 +62,14 @@ export class Kernel {
   static async start(options: KernelOptions): Promise<Kernel> {
     // A socket's path is limited to about 100 bytes, and schedulers set long TMPDIRs.
     const folder = await mkdtemp(join(Buffer.byteLength(tmpdir()) < 70 ? tmpdir() : "/tmp", "gainchain-"));
+    const launch = await launchOf(options.python, join(folder, "socket"), options.settings).catch(async (error) => {
+      await remove(folder);
+      throw error;
+    });
     const server = createServer().listen(join(folder, "socket"));
     await once(server, "listening");
     const socket = new Promise<Socket>((resolve) => server.once("connection", resolve));
-    const kernel = new Kernel(options, join(folder, "socket"), socket);
+    const kernel = new Kernel(options, launch, socket);
     void Promise.race([socket, kernel.exited]).then(() => {
       server.close();
       return remove(folder);
@@ -67,11 +79,11 @@ export class Kernel {
 
   private constructor(
     private readonly options: KernelOptions,
-    socketPath: string,
+    launch: Launch,
     socket: Promise<Socket>,
   ) {
     this.socket = socket;
-    this.process = execa(options.python, ["-m", "gainchain_kernel", socketPath], {
+    this.process = execa(launch.command, launch.args, {
       cwd: kernelFolder,
       // In its own process group, so that a signal to ours leaves it able to save state.
       detached: true,
@@ -79,6 +91,9 @@ export class Kernel {
       buffer: false,
       reject: false,
       env: {
+        // Rows of many lengths would otherwise leave a GPU's memory in pieces too small to use.
+        PYTORCH_CUDA_ALLOC_CONF: process.env.PYTORCH_CUDA_ALLOC_CONF ?? "expandable_segments:True",
+        ...launch.env,
         HF_HUB_OFFLINE: "1",
         PYTHONUNBUFFERED: "1",
         PYTHONFAULTHANDLER: "1",
@@ -112,6 +127,8 @@ export class Kernel {
         `${python} can't run the kernel. ${absent[0]}. It needs what ${requirementsFile} lists.`,
       );
     }
+    const [, kind, message = ""] = this.output.match(/gainchain-fatal (out-of-memory|disk-full): (.*)/) ?? [];
+    if (kind) return errorOf(kind, message);
     const how = signal ? `was killed by ${signal}` : `exited with status ${exitCode}`;
     const hint = signal === "SIGKILL" ? ", as happens when the machine runs out of memory" : "";
     return new EngineCrashError(`The kernel ${how}${hint}.\n${this.output.split("\n").slice(-12).join("\n")}`.trim());
@@ -125,7 +142,7 @@ export class Kernel {
   }
 
   private watch(): void {
-    const { timeout } = this.options;
+    const { timeout } = this.options.settings;
     this.idleSeconds = this.call ? this.idleSeconds + 1 : 0;
     if (++this.silentSeconds > timeout) {
       this.kill(new EngineCrashError(`The kernel gave no answer for ${timeout} seconds (engine.timeout).`));
@@ -145,9 +162,7 @@ export class Kernel {
       else if (message.kind === "cancelled") this.call?.reject(new StoppedError());
       else {
         await this.log(message.message);
-        const error = new (ERRORS[message.kind] ?? GainchainError)(message.message);
-        // Marked as Node marks its own, so that one handler serves both.
-        this.call?.reject(message.kind === "disk-full" ? Object.assign(error, { code: "ENOSPC" }) : error);
+        this.call?.reject(errorOf(message.kind, message.message));
       }
     }
   }
@@ -158,6 +173,8 @@ export class Kernel {
 
   private kill(reason: Error): void {
     this.killedFor ??= reason;
+    // Under srun, the ranks aren't our descendants, and end when rank 0 finds its socket closed.
+    void this.socket.then((socket) => socket.destroy());
     const { pid } = this.process;
     try {
       // The whole group, since GAINCHAIN_PYTHON may be a script that starts the interpreter.

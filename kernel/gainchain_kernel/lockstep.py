@@ -1,0 +1,46 @@
+"""Keeps the ranks of a sharded model making equal numbers of passes: each needs the others' weights for every one."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import torch
+
+from . import head
+from .errors import CancelledError
+from .group import Group
+from .model import Model
+from .packing import pack_documents
+from .requests import Row
+
+FILLER: Row = {"tokens": [0, 0], "nextTokenWeight": 0}
+
+
+def idle_pass(model: Model) -> None:
+    targets = head.PackTargets.of([FILLER])
+    hidden = model.hidden_states(
+        pack_documents([FILLER["tokens"]], model.hardware.device), targets.wanted, lambda _: None
+    )
+    if torch.is_grad_enabled():
+        head.backward_loss(model, hidden, targets)
+
+
+@contextmanager
+def in_lockstep(model: Model, group: Group, is_cancelled: Callable[[], bool]) -> Iterator[None]:
+    """A rank that has finished its rows makes idle passes until all have. All cancel together, between passes."""
+
+    def anyone_has_work(working: bool) -> bool:
+        votes = group.exchange({"working": working, "cancelled": is_cancelled()})
+        if any(vote["cancelled"] for vote in votes):
+            raise CancelledError
+        return any(vote["working"] for vote in votes)
+
+    def announce() -> None:
+        anyone_has_work(True)
+
+    model.before_pass = announce
+    try:
+        yield
+    finally:
+        model.before_pass = lambda: None
+    while anyone_has_work(False):
+        idle_pass(model)

@@ -1,0 +1,61 @@
+// The command that starts a kernel: one process, torchrun on this node, or torchrun on each node of a Slurm job.
+import { once } from "node:events";
+import { type AddressInfo, createServer } from "node:net";
+import { hostname } from "node:os";
+import { InputError } from "../../support/errors.js";
+import type { EngineSettings } from "../settings.js";
+
+export interface Launch {
+  command: string;
+  args: string[];
+  env: Record<string, string>;
+}
+
+async function freePort(): Promise<number> {
+  const server = createServer().listen(0, "127.0.0.1");
+  await once(server, "listening");
+  const { port } = server.address() as AddressInfo;
+  await once(server.close(), "close");
+  return port;
+}
+
+export async function launchOf(python: string, socket: string, { processes, nodes }: EngineSettings): Promise<Launch> {
+  if (processes * nodes === 1) return { command: python, args: ["-m", "gainchain_kernel", socket], env: {} };
+  const {
+    SLURM_JOB_NUM_NODES: allotted = "0",
+    SLURMD_NODENAME: ownNode,
+    GAINCHAIN_HOST: host = hostname(),
+  } = process.env;
+  const torchrun = [
+    "-m",
+    "gainchain_kernel.launch",
+    socket,
+    nodes,
+    processes,
+    nodes > 1 ? host : "127.0.0.1",
+    await freePort(),
+  ];
+  if (nodes === 1) {
+    return {
+      command: python,
+      args: torchrun.map(String),
+      env: process.platform === "linux" ? { GLOO_SOCKET_IFNAME: "lo" } : {},
+    };
+  }
+  if (Number(allotted) < nodes || !ownNode) {
+    throw new InputError(
+      `engine.nodes is ${nodes}, which needs a Slurm job of as many. Use "gainchain submit", or set it to 1.`,
+    );
+  }
+  // A batch script runs on its job's first node, which is where srun puts the first task, and so rank 0.
+  const cpus = process.env.SLURM_CPUS_PER_TASK;
+  const step = [
+    `--nodes=${nodes}`,
+    `--ntasks=${nodes}`,
+    "--ntasks-per-node=1",
+    ...(cpus ? [`--cpus-per-task=${cpus}`] : []),
+  ];
+  // With --overlap, a restarted kernel needn't wait until Slurm has cleared the last one away.
+  const args = [...step, "--kill-on-bad-exit=1", "--overlap", "--export=ALL", python, ...torchrun.map(String)];
+  return { command: "srun", args, env: {} };
+}

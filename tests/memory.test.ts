@@ -1,0 +1,65 @@
+import { join } from "node:path";
+import { execa } from "execa";
+import { expect, test } from "vitest";
+import { chooseFit, KEPT } from "../src/engines/memory.js";
+import { readModelConfig } from "../src/engines/model-config.js";
+import { engineSettings } from "../src/engines/settings.js";
+import { lora, loraSettings } from "../src/methods/lora.js";
+import { ttt, tttSettings } from "../src/methods/ttt.js";
+import { packageFolder } from "../src/support/places.js";
+import { QWEN3_8B } from "./helpers/shapes.js";
+import { tinyModel } from "./helpers/tiny-model.js";
+
+const model = await readModelConfig(tinyModel({ config: QWEN3_8B }));
+const context = { model, inherited: null, problem: expect.unreachable };
+const setups = {
+  lora: { seed: 1, ...lora.setup(loraSettings.parse({ method: "lora" }), context) },
+  ttt: { seed: 1, ...ttt.setup(tttSettings.parse({ method: "ttt" }), context) },
+};
+const gpu = (gigabytes, processes = 1) => ({ kind: "gpu", bytes: gigabytes * 1e9, width: 2, processes });
+const choose = (setup, row, device, settings = {}) =>
+  chooseFit(model, setup, row, device, engineSettings.parse(settings));
+
+test("the predicted peak of Qwen3-8B at 16,384 tokens is within 15% of that of a step on fake tensors", async () => {
+  const cases = [
+    [setups.lora, 80],
+    [setups.lora, 40],
+    [setups.ttt, 80],
+  ].map(([setup, gigabytes]) => ({ setup, fit: choose(setup, 16_384, gpu(gigabytes)) }));
+  const input = JSON.stringify(
+    cases.map(({ setup, fit }) => ({ config: QWEN3_8B, setup, tokens: 16_384, kept: fit.kept })),
+  );
+  const { stdout } = await execa(
+    join(packageFolder, ".venv/bin/python"),
+    [join(packageFolder, "tests/oracles/fake_step.py")],
+    {
+      input,
+      env: { PYTHONPATH: join(packageFolder, "kernel") },
+    },
+  );
+  const ratios = JSON.parse(stdout).map((peak, index) => cases[index].fit.peakBytes / peak);
+  console.info("Predicted over traced:", ratios);
+  expect(cases.map(({ fit }) => fit.fits)).toEqual([true, true, true]);
+  expect(Math.max(...ratios.map((ratio) => Math.abs(ratio - 1)))).toBeLessThan(0.15);
+});
+
+test("less memory first costs whole layers, then attention, then the micro-batch", () => {
+  const levels = (fit) => new Set(fit.kept);
+  expect(levels(choose(setups.lora, 16_384, gpu(180)))).toEqual(new Set([KEPT.all]));
+  expect(levels(choose(setups.lora, 16_384, gpu(80)))).toEqual(new Set([KEPT.all, KEPT.attention]));
+  expect(levels(choose(setups.lora, 16_384, gpu(40)))).toEqual(new Set([KEPT.attention, KEPT.input]));
+  expect(levels(choose(setups.lora, 16_384, gpu(80), { recompute: "all" }))).toEqual(new Set([KEPT.input]));
+  expect(choose(setups.lora, 1000, gpu(24))).toMatchObject({ fits: true, microBatchTokens: 4096 });
+  expect(choose(setups.lora, 16_384, gpu(24)).fits).toBe(false);
+});
+
+test("processes are replicas unless all weights train or the model outgrows a card", () => {
+  const sharded = (setup, device) => choose(setup, 2048, device).sharded;
+  const all = { ...setups.ttt, tensors: "all" };
+  expect([sharded(setups.lora, gpu(80, 4)), sharded(setups.ttt, gpu(80, 4)), sharded(all, gpu(80))]).toEqual([
+    false,
+    false,
+    false,
+  ]);
+  expect([sharded(all, gpu(80, 4)), sharded(setups.lora, gpu(24, 4))]).toEqual([true, true]);
+});

@@ -1,0 +1,42 @@
+"""One training step of a model with no real tensors, to see the most bytes that they would take at once."""
+
+import json
+import sys
+from types import SimpleNamespace
+
+import torch
+from gainchain_kernel.attach import attach
+from gainchain_kernel.block import Kept
+from gainchain_kernel.hardware import Hardware
+from gainchain_kernel.model import Model
+from gainchain_kernel.packing import pack_documents
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.distributed._tools.mem_tracker import MemTracker
+from transformers import AutoConfig, AutoModelForCausalLM
+
+
+def peak_of(config, setup, tokens, kept):
+    hardware = Hardware(torch.device("cpu"), "bfloat16", False)
+    network = AutoModelForCausalLM.from_config(AutoConfig.for_model(**config), dtype=torch.float32)
+    model = Model(network, SimpleNamespace(file_of={}), None, hardware)
+    attach(model, setup)
+    model.place(None)
+    trained = [tensor for tensor in network.parameters() if tensor.requires_grad]
+    # As in any row but a step's first: the moments and the gradients so far are there.
+    held = [torch.zeros_like(tensor) for tensor in trained for _ in range(3)]
+    tracker = MemTracker()
+    tracker.track_external(*network.parameters(), *held)
+    for tensor, gradient in zip(trained, held[::3], strict=True):
+        tensor.grad = gradient
+    with tracker:
+        wanted = torch.arange(tokens - 2 if setup["lora"] else 0, tokens)
+        pack = pack_documents([[0] * tokens], hardware.device)
+        hidden = model.hidden_states(pack, wanted, lambda _: None, [Kept(level) for level in kept])
+        # The head picks targets by their values, which fake tensors lack. One block of logits stands for it.
+        model.log_probabilities(hidden[:1024].detach().requires_grad_()).sum().backward()
+        hidden.backward(torch.zeros_like(hidden))
+    return tracker.get_tracker_snapshot("peak")[hardware.device]["Total"]
+
+
+with FakeTensorMode(allow_non_fake_inputs=True):
+    print(json.dumps([peak_of(**case) for case in json.load(sys.stdin)]))
