@@ -23,7 +23,7 @@ test("init writes a recipe that plans and prepares in an empty folder, and overw
 });
 
 test.each([
-  [["run", "absent.yaml"], /Can't read absent.yaml: there is no such file/],
+  [["run", "absent.yaml"], /absent.yaml: there is no such file/],
   [["run"], /missing required argument/],
   [["frobnicate"], /unknown command/],
   [["resume", "."], /isn't a run folder/],

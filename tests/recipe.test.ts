@@ -149,7 +149,7 @@ describe("--set", () => {
     ]);
     expect(recipe.phases.map(({ rank }) => rank)).toEqual([32, 8]);
     expect(recipe).toMatchObject({ name: "r", evaluate: { periods: ["2016"] }, prompt: { user: "{text}: up?" } });
-    expect([recipe.data.filings, recipe.data.prices]).toEqual([[join(file, "../f")], join(process.cwd(), "p.csv")]);
+    expect([recipe.data.filings, recipe.data.prices]).toEqual([[join(file, "../f")], [join(process.cwd(), "p.csv")]]);
   });
 
   test.each([

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import weakref
 from types import SimpleNamespace
 
 import torch
@@ -11,21 +12,44 @@ from gainchain_kernel.hardware import Hardware
 from gainchain_kernel.model import Model
 from gainchain_kernel.packing import pack_documents
 from torch._subclasses.fake_tensor import FakeTensorMode
-from torch.distributed._tools.mem_tracker import MemTracker
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 from transformers import AutoConfig, AutoModelForCausalLM
+
+
+class Tracker(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.live, self.peak = {}, 0
+
+    def track(self, values):
+        for tensor in values:
+            if isinstance(tensor, torch.Tensor) and id(storage := tensor.untyped_storage()) not in self.live:
+                self.live[id(storage)] = storage.nbytes()
+                weakref.finalize(storage, self.live.pop, id(storage))
+        self.peak = max(self.peak, sum(self.live.values()))
+
+    def __torch_dispatch__(self, operation, _types, args=(), kwargs=None):
+        result = operation(*args, **(kwargs or {}))
+        self.track(tree_leaves(result))
+        return result
 
 
 def peak_of(config, setup, tokens, kept):
     hardware = Hardware(torch.device("cpu"), "bfloat16", False)
-    network = AutoModelForCausalLM.from_config(AutoConfig.for_model(**config), dtype=torch.float32)
+    network = AutoModelForCausalLM.from_config(AutoConfig.for_model(**config), dtype=torch.bfloat16)
     model = Model(network, SimpleNamespace(file_of={}), None, hardware)
     attach(model, setup)
-    model.place(None)
+    for module in network.modules():
+        for name, tensor in module._parameters.items():
+            # What `place` does, though not in place, which fake tensors can't follow.
+            if tensor is not None and tensor.requires_grad:
+                module._parameters[name] = torch.nn.Parameter(tensor.float())
     trained = [tensor for tensor in network.parameters() if tensor.requires_grad]
     # As in any row but a step's first: the moments and the gradients so far are there.
     held = [torch.zeros_like(tensor) for tensor in trained for _ in range(3)]
-    tracker = MemTracker()
-    tracker.track_external(*network.parameters(), *held)
+    tracker = Tracker()
+    tracker.track([*network.parameters(), *held])
     for tensor, gradient in zip(trained, held[::3], strict=True):
         tensor.grad = gradient
     with tracker:
@@ -35,7 +59,7 @@ def peak_of(config, setup, tokens, kept):
         # The head picks targets by their values, which fake tensors lack. One block of logits stands for it.
         model.log_probabilities(hidden[:1024].detach().requires_grad_()).sum().backward()
         hidden.backward(torch.zeros_like(hidden))
-    return tracker.get_tracker_snapshot("peak")[hardware.device]["Total"]
+    return tracker.peak
 
 
 with FakeTensorMode(allow_non_fake_inputs=True):

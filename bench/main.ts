@@ -1,0 +1,107 @@
+// npm run bench -- [--only lora,ttt,evaluation,chain] [--shape NAME] [--tokens N] [--rounds 3] [--compile on] [--no-peer] [--json FILE]
+import { writeFile } from "node:fs/promises";
+import { cpus } from "node:os";
+import { parseArgs } from "node:util";
+import { jsonText, withScratchFolder } from "../src/support/durable.js";
+import { bytes, count, table } from "../src/support/words.js";
+import { chain } from "./chain.js";
+import { display, type Measurement, type Setting, setUp } from "./setting.js";
+import { evaluation, loraStep, tttStep } from "./steps.js";
+
+const WORKS: Record<string, (setting: Setting) => AsyncGenerator<Measurement>> = {
+  lora: loraStep,
+  ttt: tttStep,
+  evaluation,
+  chain,
+};
+/** How far the peak may be from `plan`'s, and a peer's gradient norm from ours. */
+const TOLERANCE = { memory: 0.15, float32: 1e-3, bfloat16: 0.05 };
+
+const { values: options } = parseArgs({
+  options: {
+    only: { type: "string", default: Object.keys(WORKS).join() },
+    shape: { type: "string" },
+    tokens: { type: "string" },
+    rounds: { type: "string", default: "3" },
+    compile: { type: "string", default: "auto" },
+    "no-peer": { type: "boolean", default: false },
+    json: { type: "string", default: "bench.json" },
+  },
+});
+
+const percent = (share: number, digits = 0): string => `${(100 * share).toFixed(digits)}%`;
+
+function report({ info, rate, shape }: Setting, measurements: Measurement[]): { text: string; failures: string[] } {
+  const oursOf = (work: string): Measurement | undefined => measurements.find((own) => own.work === work);
+  const rows = measurements.map(({ work, who, seconds, tokens, peakBytes, predictedBytes, operations, gradNorm }) => [
+    ...[
+      work,
+      who,
+      seconds.toFixed(2),
+      count(tokens / seconds),
+      (seconds / (oursOf(work)?.seconds ?? seconds)).toFixed(2),
+    ],
+    ...[bytes(peakBytes), predictedBytes ? bytes(predictedBytes) : ""],
+    ...[operations ? percent(operations / seconds / rate) : "", gradNorm?.toPrecision(5) ?? ""],
+  ]);
+  const isOff = (value: number | undefined, expected: number | undefined, tolerance: number): boolean =>
+    Boolean(value && expected && Math.abs(value / expected - 1) > tolerance);
+  const failures = measurements.flatMap(({ work, who, gradNorm, peakBytes, predictedBytes }) => [
+    ...(who.startsWith("TRL") && isOff(gradNorm, oursOf(work)?.gradNorm, TOLERANCE[info.precision as "float32"])
+      ? [`${who} didn't do the same work: its gradient norm differs.`]
+      : []),
+    // On the CPU, the peak includes Python and its libraries.
+    ...(info.device === "cuda" && isOff(predictedBytes, peakBytes, TOLERANCE.memory)
+      ? [`${work}: plan's memory is over 15% off.`]
+      : []),
+  ]);
+  const outside = oursOf("Chain")?.outsideEngine;
+  const device = info.gpus[0]?.name ?? `${info.threads} threads of ${cpus()[0]?.model}`;
+  const header = [
+    "work",
+    "by",
+    "seconds",
+    "tokens/s",
+    "time, relative",
+    "peak memory",
+    "planned",
+    "of the rate",
+    "gradient norm",
+  ];
+  const parts = [
+    `${shape} in ${info.precision} on ${device}, whose matrix-product rate is ${count(rate / 1e9)} GFLOP/s`,
+    table([header, ...rows]),
+    ...(outside === undefined ? [] : [`Outside the engine while training: ${percent(outside, 2)} of the time.`]),
+    ...failures,
+  ];
+  return { text: parts.join("\n\n"), failures };
+}
+
+await withScratchFolder(async (scratch) => {
+  const works = options.only
+    .split(",")
+    .map((name) => WORKS[name] ?? new Error(`--only takes ${Object.keys(WORKS).join(", ")}.`));
+  const { shape, compile, tokens, rounds } = options;
+  const setting = await setUp(scratch, {
+    shape,
+    compile,
+    tokens: Number(tokens) || undefined,
+    rounds: Number(rounds),
+    withPeer: !options["no-peer"],
+  });
+  const measurements: Measurement[] = [];
+  for (const work of works) {
+    if (work instanceof Error) throw work;
+    for await (const measured of work(setting)) {
+      display.line(`${measured.work}, ${measured.who}: ${measured.seconds.toFixed(2)} s`);
+      measurements.push(measured);
+    }
+  }
+  const { text, failures } = report(setting, measurements);
+  console.log(text);
+  await writeFile(
+    options.json,
+    jsonText({ shape: setting.shape, engine: setting.info, rate: setting.rate, measurements }),
+  );
+  process.exitCode = failures.length > 0 ? 1 : 0;
+});

@@ -1,0 +1,141 @@
+// One row's training step and evaluation, by us and by the peer.
+import { join } from "node:path";
+import type { Engine, PhaseSetup, TrainingRow } from "../src/engines/contract.js";
+import { deviceOf } from "../src/engines/device.js";
+import { chooseFit, countValues } from "../src/engines/memory.js";
+import { lora, loraSettings } from "../src/methods/lora.js";
+import type { MethodContext } from "../src/methods/method.js";
+import { weighted } from "../src/methods/train.js";
+import { ttt, tttSettings } from "../src/methods/ttt.js";
+import { at, range } from "../src/support/lists.js";
+import { type Measurement, type Setting, withEngine } from "./setting.js";
+
+const PROMPT_TOKENS = 2048;
+
+/** The fastest after the first, which warms up. */
+const best = (seconds: number[]): number => Math.min(...seconds.slice(1));
+
+function contextOf({ model }: Setting): MethodContext {
+  return {
+    model,
+    inherited: null,
+    problem: (key, message) => {
+      throw new Error(`${key} ${message}`);
+    },
+  };
+}
+
+/** A forward pass's, and a backward pass's that needs no gradient of a frozen weight. */
+function operations({ model }: Setting, tokens: number, setup?: PhaseSetup, logits = 0): number {
+  const { layer, adapters, trainedWeights } = countValues(model, setup ?? { lora: null, ttt: null, tensors: [] });
+  const products = tokens * model.layers * layer + logits * model.vocabulary * model.hidden;
+  const attention = model.layers * tokens ** 2 * model.queryWidth;
+  return 2 * (setup ? 2 * products + 3 * attention + tokens * (3 * adapters + trainedWeights) : products + attention);
+}
+
+async function timedStep(engine: Engine, rows: TrainingRow[]): Promise<{ seconds: number; gradNorm: number }> {
+  const startedAt = performance.now();
+  await engine.forwardBackward(rows);
+  const gradNorm = await engine.optimStep({ rates: { default: 5e-5 }, weightDecay: 0, clip: 1 });
+  return { seconds: (performance.now() - startedAt) / 1000, gradNorm };
+}
+
+async function ourSteps(
+  setting: Setting,
+  setup: PhaseSetup,
+  firstTarget: number,
+  state?: string,
+): Promise<Omit<Measurement, "work" | "who">> {
+  const { row, info, model } = setting;
+  return withEngine(setting.engine, async (engine) => {
+    await engine.load(setting.folder);
+    await engine.beginPhase(setup);
+    if (state) await engine.saveState(state);
+    const steps = [];
+    for (const _ of range(setting.rounds + 1))
+      steps.push(await timedStep(engine, weighted([{ name: "row", tokens: row, firstTarget }])));
+    const device = deviceOf(setting.engine, info.gpus[0]?.bytes, info.precision);
+    return {
+      seconds: best(steps.map(({ seconds }) => seconds)),
+      tokens: row.length,
+      peakBytes: await engine.peakMemory(),
+      predictedBytes: chooseFit(model, setup, row.length, device, setting.engine).peakBytes,
+      gradNorm: at(steps, 0).gradNorm,
+      operations: operations(setting, row.length, setup, row.length - firstTarget),
+    };
+  });
+}
+
+/** TRL as it comes, and the settings that might make it faster. One that runs out of memory is left out. */
+function peerVariants({ info }: Setting): Record<string, object> {
+  const plain = { gradient_checkpointing: false };
+  if (info.device !== "cuda") {
+    return { defaults: {}, "no recomputation": plain, "no recomputation, compiled": { ...plain, torch_compile: true } };
+  }
+  const half = { model_init_kwargs: { dtype: "bfloat16" } };
+  return {
+    defaults: {},
+    "bf16 weights": half,
+    "bf16 weights, compiled": { ...half, torch_compile: true },
+    "bf16 weights, Liger": { ...half, use_liger_kernel: true },
+    "bf16 weights, Liger, no recomputation": { ...half, ...plain, use_liger_kernel: true },
+  };
+}
+
+export async function* loraStep(setting: Setting): AsyncGenerator<Measurement> {
+  const setup = { seed: 1, ...lora.setup(loraSettings.parse({ method: "lora" }), contextOf(setting)) };
+  const state = join(setting.scratch, "adapters.safetensors");
+  const ours = {
+    work: "LoRA step",
+    who: "gainchain",
+    ...(await ourSteps(setting, setup, setting.row.length - 2, state)),
+  };
+  yield ours;
+  for (const [name, settings] of Object.entries(peerVariants(setting))) {
+    const peer = await setting.peer({
+      work: "lora",
+      row: [...setting.row],
+      steps: setting.rounds + 1,
+      state,
+      settings,
+    });
+    const { predictedBytes: _, ...same } = ours;
+    if (peer)
+      yield {
+        ...same,
+        who: `TRL, ${name}`,
+        seconds: best(peer.seconds),
+        peakBytes: peer.peakBytes,
+        gradNorm: peer.gradNorm,
+      };
+  }
+}
+
+/** The peer has no TTT, so the comparison is with our own step on the same down projections. */
+export async function* tttStep(setting: Setting): AsyncGenerator<Measurement> {
+  const chunk = Math.ceil(setting.row.length / 4);
+  const setup = { seed: 1, ...ttt.setup(tttSettings.parse({ method: "ttt", chunk }), contextOf(setting)) };
+  const slow = { ...setup, ttt: null, tensors: [...setup.tensors].filter((name) => !name.includes(".ttt_")) };
+  const ours = await ourSteps(setting, setup, 1);
+  yield { work: "TTT step", who: "gainchain", ...ours };
+  const { predictedBytes: _, ...without } = await ourSteps(setting, slow, 1);
+  yield { work: "TTT step", who: "gainchain, no fast weights", ...without };
+}
+
+export async function* evaluation(setting: Setting): AsyncGenerator<Measurement> {
+  const tokens = setting.row.slice(0, PROMPT_TOKENS);
+  const same = { work: "Evaluation", tokens: tokens.length, operations: operations(setting, tokens.length) };
+  const decoding = { samples: 8, maxNewTokens: 4, temperature: 0.6, topP: 0.95, stopTokens: [], given: [[5], [6, 7]] };
+  yield await withEngine(setting.engine, async (engine) => {
+    await engine.load(setting.folder);
+    const seconds = [];
+    for (const seed of range(setting.rounds + 1)) {
+      const startedAt = performance.now();
+      await engine.sample([{ tokens, seed }], decoding);
+      seconds.push((performance.now() - startedAt) / 1000);
+    }
+    return { ...same, who: "gainchain", seconds: best(seconds), peakBytes: await engine.peakMemory() };
+  });
+  const peer = await setting.peer({ work: "evaluation", row: [...tokens], steps: setting.rounds + 1 });
+  if (peer) yield { ...same, who: "transformers' generate", seconds: best(peer.seconds), peakBytes: peer.peakBytes };
+}
