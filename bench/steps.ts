@@ -67,10 +67,12 @@ async function ourSteps(
 }
 
 /** TRL as it comes, and the settings that might make it faster. One that runs out of memory is left out. */
-function peerVariants({ info }: Setting): Record<string, object> {
+function peerVariants({ info, engine }: Setting): Record<string, object> {
   const plain = { gradient_checkpointing: false };
   if (info.device !== "cuda") {
-    return { defaults: {}, "no recomputation": plain, "no recomputation, compiled": { ...plain, torch_compile: true } };
+    // Compiling takes many minutes on a CPU, so both sides do it only when asked.
+    const compiled = engine.compile === "on" && { "no recomputation, compiled": { ...plain, torch_compile: true } };
+    return { defaults: {}, "no recomputation": plain, ...compiled };
   }
   const half = { model_init_kwargs: { dtype: "bfloat16" } };
   return {

@@ -1,5 +1,6 @@
 """Chooses the device, the precision and whether to compile."""
 
+import ctypes
 import platform
 import resource
 import sys
@@ -11,6 +12,15 @@ from typing import Any
 import torch
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+
+
+def keep_freed_memory() -> None:
+    """glibc gives a step's activations back to the system, and faulting them in again takes a fifth of the next."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_TRIM_THRESHOLD, -1)
+        libc.mallopt(M_MMAP_THRESHOLD, 32 * 2**20)
 
 
 @dataclass(frozen=True)
@@ -32,6 +42,8 @@ class Hardware:
                 )
             torch.cuda.set_device(local_rank)
             device = f"cuda:{local_rank}"
+        else:
+            keep_freed_memory()
         if precision == "auto":
             native = device != "cpu" and torch.cuda.is_bf16_supported(including_emulation=False)
             precision = "bfloat16" if native else "float32"
