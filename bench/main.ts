@@ -41,7 +41,7 @@ function report({ info, rate, shape }: Setting, measurements: Measurement[]): { 
       count(tokens / seconds),
       (seconds / (oursOf(work)?.seconds ?? seconds)).toFixed(2),
     ],
-    ...[bytes(peakBytes), predictedBytes ? bytes(predictedBytes) : ""],
+    ...[peakBytes, predictedBytes].map((size) => (size ? bytes(size) : "")),
     ...[operations ? percent(operations / seconds / rate) : "", gradNorm?.toPrecision(5) ?? ""],
   ]);
   const isOff = (value: number | undefined, expected: number | undefined, tolerance: number): boolean =>

@@ -50,7 +50,7 @@ export interface Measurement {
   who: string;
   seconds: number;
   tokens: number;
-  peakBytes: number;
+  peakBytes?: number;
   /** Arithmetic that the work needs, with nothing recomputed. */
   operations?: number;
   gradNorm?: number;
@@ -79,7 +79,7 @@ export interface Setting {
   /** Operations a second in a plain matrix product. */
   rate: number;
   /** Undefined if it fails, as when it runs out of memory. */
-  peer: (job: object) => Promise<PeerFigures | undefined>;
+  peer: (job: object, env?: Record<string, string>) => Promise<PeerFigures | undefined>;
 }
 
 export const display = new Display();
@@ -94,8 +94,8 @@ export async function withEngine<Result>(
   return work(engine).finally(() => engine.close());
 }
 
-async function python(interpreter: string, script: string, input: object): Promise<{ wallSeconds: number }> {
-  const env = { HF_HUB_OFFLINE: "1", PYTHONDONTWRITEBYTECODE: "" };
+async function python(interpreter: string, script: string, input: object, more = {}): Promise<{ wallSeconds: number }> {
+  const env = { HF_HUB_OFFLINE: "1", PYTHONDONTWRITEBYTECODE: "", ...more };
   const { stdout, durationMs } = await execa(interpreter, [join(PEERS, script)], { input: JSON.stringify(input), env });
   return { ...JSON.parse(stdout.split("\n").at(-1) ?? ""), wallSeconds: durationMs / 1000 };
 }
@@ -125,9 +125,9 @@ export async function setUp(
   const requirements = join(PEERS, device === "cuda" ? "requirements-gpu.txt" : "requirements.txt");
   const peerPython = options.withPeer && (await layeredPython(cacheFolder("bench-trl"), requirements));
 
-  async function peer(own: object): Promise<PeerFigures | undefined> {
+  async function peer(own: object, env = {}): Promise<PeerFigures | undefined> {
     if (!peerPython) return undefined;
-    return (python(peerPython, "trl_peer.py", { ...common, settings: {}, ...own }) as Promise<PeerFigures>).catch(
+    return (python(peerPython, "trl_peer.py", { ...common, settings: {}, ...own }, env) as Promise<PeerFigures>).catch(
       (error) => {
         display.line(`The peer failed: ${String(error.stderr).split("\n").at(-1)}`);
         return undefined;

@@ -40,39 +40,55 @@ async function timedStep(engine: Engine, rows: TrainingRow[]): Promise<{ seconds
   return { seconds: (performance.now() - startedAt) / 1000, gradNorm };
 }
 
+type Figures = Omit<Measurement, "work" | "who">;
+
+/** Several setups take turns, so that a change in the machine's speed meets them alike. Memory is the first's. */
 async function ourSteps(
   setting: Setting,
-  setup: PhaseSetup,
+  setups: PhaseSetup[],
   firstTarget: number,
   state?: string,
-): Promise<Omit<Measurement, "work" | "who">> {
+): Promise<Figures[]> {
   const { row, info, model } = setting;
+  const rows = weighted([{ name: "row", tokens: row, firstTarget }]);
+  const device = deviceOf(setting.engine, info.gpus[0]?.bytes, info.precision);
   return withEngine(setting.engine, async (engine) => {
-    await engine.load(setting.folder);
-    await engine.beginPhase(setup);
-    if (state) await engine.saveState(state);
-    const steps = [];
-    for (const _ of range(setting.rounds + 1))
-      steps.push(await timedStep(engine, weighted([{ name: "row", tokens: row, firstTarget }])));
-    const device = deviceOf(setting.engine, info.gpus[0]?.bytes, info.precision);
-    return {
-      seconds: best(steps.map(({ seconds }) => seconds)),
+    const steps = setups.map((): { seconds: number; gradNorm: number }[] => []);
+    for (const round of range(setting.rounds + 1)) {
+      for (const [index, setup] of setups.entries()) {
+        if (round === 0 || setups.length > 1) await engine.load(setting.folder).then(() => engine.beginPhase(setup));
+        if (round === 0 && state) await engine.saveState(state);
+        at(steps, index).push(await timedStep(engine, rows));
+      }
+    }
+    const [peakBytes, { peakBytes: predictedBytes }] = [
+      await engine.peakMemory(),
+      chooseFit(model, at(setups, 0), row.length, device, setting.engine),
+    ];
+    return steps.map((own, index) => ({
+      seconds: best(own.map(({ seconds }) => seconds)),
       tokens: row.length,
-      peakBytes: await engine.peakMemory(),
-      predictedBytes: chooseFit(model, setup, row.length, device, setting.engine).peakBytes,
-      gradNorm: at(steps, 0).gradNorm,
-      operations: operations(setting, row.length, setup, row.length - firstTarget),
-    };
+      ...(index === 0 && { peakBytes, predictedBytes }),
+      gradNorm: at(own, 0).gradNorm,
+      operations: operations(setting, row.length, at(setups, index), row.length - firstTarget),
+    }));
   });
 }
 
 /** TRL as it comes, and the settings that might make it faster. One that runs out of memory is left out. */
-function peerVariants({ info, engine }: Setting): Record<string, object> {
+function peerVariants({
+  info,
+  engine,
+}: Setting): Record<string, { env?: Record<string, string>; [setting: string]: unknown }> {
   const plain = { gradient_checkpointing: false };
   if (info.device !== "cuda") {
+    // What the kernel does for itself, a user could ask of glibc.
+    const env = { MALLOC_TRIM_THRESHOLD_: String(2 ** 40), MALLOC_MMAP_THRESHOLD_: String(2 ** 25) };
     // Compiling takes many minutes on a CPU, so both sides do it only when asked.
-    const compiled = engine.compile === "on" && { "no recomputation, compiled": { ...plain, torch_compile: true } };
-    return { defaults: {}, "no recomputation": plain, ...compiled };
+    const compiled = engine.compile === "on" && {
+      "no recomputation, compiled": { ...plain, env, torch_compile: true },
+    };
+    return { defaults: {}, "no recomputation, malloc tuned": { ...plain, env }, ...compiled };
   }
   const half = { model_init_kwargs: { dtype: "bfloat16" } };
   return {
@@ -90,10 +106,10 @@ export async function* loraStep(setting: Setting): AsyncGenerator<Measurement> {
   const ours = {
     work: "LoRA step",
     who: "gainchain",
-    ...(await ourSteps(setting, setup, setting.row.length - 2, state)),
+    ...at(await ourSteps(setting, [setup], setting.row.length - 2, state), 0),
   };
   yield ours;
-  for (const [name, settings] of Object.entries(peerVariants(setting))) {
+  for (const [name, { env, ...settings }] of Object.entries(peerVariants(setting))) {
     const peer = await setting.peer({
       work: "lora",
       row: [...setting.row],
@@ -118,10 +134,12 @@ export async function* tttStep(setting: Setting): AsyncGenerator<Measurement> {
   const chunk = Math.ceil(setting.row.length / 4);
   const setup = { seed: 1, ...ttt.setup(tttSettings.parse({ method: "ttt", chunk }), contextOf(setting)) };
   const slow = { ...setup, ttt: null, tensors: [...setup.tensors].filter((name) => !name.includes(".ttt_")) };
-  const ours = await ourSteps(setting, setup, 1);
-  yield { work: "TTT step", who: "gainchain", ...ours };
-  const { predictedBytes: _, ...without } = await ourSteps(setting, slow, 1);
-  yield { work: "TTT step", who: "gainchain, no fast weights", ...without };
+  const figures = await ourSteps(setting, [setup, slow], 1);
+  yield* ["gainchain", "gainchain, no fast weights"].map((who, index) => ({
+    work: "TTT step",
+    who,
+    ...at(figures, index),
+  }));
 }
 
 export async function* evaluation(setting: Setting): AsyncGenerator<Measurement> {

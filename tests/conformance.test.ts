@@ -1,13 +1,15 @@
 // What every engine must do. It uses nothing but the contract.
 import { mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { readModelConfig } from "../src/engines/model-config.js";
+import { openEngine } from "../src/engines/open.js";
+import { engineSettings } from "../src/engines/settings.js";
 import { run } from "../src/index.js";
 import { weighted } from "../src/methods/train.js";
 import { StoppedError } from "../src/support/errors.js";
 import { sum } from "../src/support/lists.js";
-import { beforeCall, finish, follow, sharedEngine, TWO_PROCESSES } from "./helpers/engine.js";
+import { beforeCall, finish, follow, quietJob, sharedEngine, TWO_PROCESSES } from "./helpers/engine.js";
 import { json, lines, scratch, vectors } from "./helpers/files.js";
 import { largestGap, norm, readTensors, relativeError } from "./helpers/safetensors.js";
 import { tinyModel } from "./helpers/tiny-model.js";
@@ -341,4 +343,24 @@ describe.each(Object.entries(TWO_PROCESSES))("two %s processes", (_kind, setting
       expect(lines(chain.out, "phases/2016-ttt", file)).toMatchObject(near(lines(alone, "phases/2016-ttt", file), key));
     }
   });
+});
+
+test("two sharded processes in bfloat16 stay near one in float32, with frozen and trained tensors in one layer", async () => {
+  const rounded = await openEngine(
+    engineSettings.parse({ ...TWO_PROCESSES.sharded, precision: "bfloat16" }),
+    quietJob(),
+  );
+  onTestFinished(() => rounded.close());
+  const folder = join(vectors, "qwen3-ttt");
+  const tokens = ids(json(vectors, "qwen3-ttt.expected.json").tokens);
+  const figures = [];
+  for (const engine of [await sharedEngine(), rounded]) {
+    await engine.load(folder);
+    await engine.beginPhase({ seed: 1, lora: adapters, ttt: (await readModelConfig(folder)).ttt, tensors: [] });
+    const losses = await engine.forwardBackward(
+      [tokens, tokens.subarray(9)].map((own) => ({ tokens: own, nextTokenWeight: 1 })),
+    );
+    figures.push([...losses, await engine.optimStep(step(0))]);
+  }
+  expect(Math.max(...figures[1].map((value, at) => Math.abs(value / figures[0][at] - 1)))).toBeLessThan(0.05);
 });

@@ -38,7 +38,7 @@ test("the predicted peak of Qwen3-8B at 16,384 tokens is within 15% of that of a
     },
   );
   const ratios = JSON.parse(stdout).map((peak, index) => cases[index].fit.peakBytes / peak);
-  console.info("Predicted over traced:", ratios);
+  console.info("Predicted peak over traced peak:", ratios);
   expect(cases.map(({ fit }) => fit.fits)).toEqual([true, true, true]);
   expect(Math.max(...ratios.map((ratio) => Math.abs(ratio - 1)))).toBeLessThan(0.15);
 });

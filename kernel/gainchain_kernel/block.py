@@ -91,16 +91,15 @@ class Block(nn.Module):
 
         query, key, value = run(tuned(before_attention), hidden, shared.cosine, shared.sine)
         attended = packed_attention(shared.pack, self.index, query, key, value, self.layer.self_attn.scaling)
-        output: Tensor
         if shared.ttt and self.index in shared.ttt["layers"]:
             part = partial(self.with_fast_weights, tuned(up_to_activations), shared.ttt, shared.pack)
-            output = run(part, hidden, attended, embedded)
-            return output if wanted is None else output[wanted]
-        if wanted is None:
-            output = run(tuned(after_attention), hidden, attended)
-        else:
+            whole: Tensor = run(part, hidden, attended, embedded)
+            return whole if wanted is None else whole[wanted]
+        if wanted is not None:
             # Past the last attention no token affects another, so the rest needn't be computed.
-            output = run(partial(after_attention, self.layer), hidden[wanted], attended[wanted])
+            hidden, attended = hidden[wanted], attended[wanted]
+        finish = tuned(after_attention) if wanted is None else partial(after_attention, self.layer)
+        output: Tensor = run(finish, hidden, attended)
         return output
 
     def with_fast_weights(

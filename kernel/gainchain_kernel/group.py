@@ -8,6 +8,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from torch import Tensor
+from torch.distributed.rendezvous import rendezvous
 
 from . import wire
 
@@ -24,7 +25,7 @@ class Group:
 
     @staticmethod
     def join() -> "Group":
-        store, rank, size = next(dist.rendezvous("env://"))
+        store, rank, size = next(rendezvous("env://"))
         dist.init_process_group("gloo", timeout=PATIENCE, world_size=size, rank=rank, store=store)
         store.add("cancelled", 0)
         return Group(rank, size, store)

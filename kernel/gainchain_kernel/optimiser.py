@@ -90,7 +90,7 @@ class Optimiser:
         entries = [
             (kind, name, value)
             for name, part in self.parts.items()
-            for kind, value in [("value", None), *sorted(self.adam.state.get(part, {}).items())]
+            for kind, value in [("value", local(self.tensors[name])), *sorted(self.adam.state.get(part, {}).items())]
         ]
         values = (value if kind == "step" else whole(self.tensors[name], value) for kind, name, value in entries)
         if self.group.rank > 0:
