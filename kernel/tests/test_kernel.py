@@ -14,7 +14,7 @@ from gainchain_kernel.engine import Engine
 from gainchain_kernel.fast_state import FastState
 from gainchain_kernel.fast_weights import FastWeights
 from gainchain_kernel.group import Group
-from gainchain_kernel.server import kind_of
+from gainchain_kernel.server import attempt
 from peft import LoraConfig, get_peft_model
 from safetensors.torch import load_file
 from transformers import AutoConfig, AutoModelForCausalLM
@@ -158,9 +158,9 @@ def test_memory_is_given_up_in_steps_until_there_is_nothing_left():
     engine.model.layers[1].self_attn.q_proj.register_forward_pre_hook(run_out)
     changes = []
     while None not in changes:
-        with pytest.raises(RuntimeError) as failure:
-            learn(engine, [{**ROW, "tokens": TOKENS[:100]}] * 4)
-        assert kind_of(failure.value) == "out-of-memory"
+        # As the server does. In torch 2.11, a traceback that is kept leaves a checkpoint's hooks in force.
+        call = {"rows": [{**ROW, "tokens": TOKENS[:100]}] * 4, "budget": 1024, "kept": [Kept.ALL] * 4}
+        assert attempt(engine, "forward_backward", call)["kind"] == "out-of-memory"
         changes.append(engine.reduce_memory())
     assert changes == [
         *(f"micro-batches of {tokens} tokens" for tokens in (200, 100)),
