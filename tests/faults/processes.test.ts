@@ -19,21 +19,23 @@ function script(body) {
   return path;
 }
 
-test.each(["SIGTERM", "SIGINT", "SIGUSR1"])(
-  "%s to the group while the kernel loads exits 75 and leaves none",
-  async (signal) => {
-    const chain = endless();
-    const child = start(chain);
-    await child.until(() => kernelOf(child));
-    const kernel = await kernelOf(child);
-    process.kill(-child.pid, signal);
-    const { exitCode, stderr } = await child;
-    expect(exitCode).toBe(75);
-    expect(stderr).toContain(`gainchain resume ${chain.out}`);
-    expect(stderr).not.toMatch(/debugger/i);
-    expect(await ends(kernel)).toBe(true);
-  },
-);
+test.each([
+  ["SIGTERM", 1],
+  ["SIGINT", 1],
+  ["SIGUSR1", 1],
+  ["SIGTERM", 2],
+])("%s to the group while a kernel of %i processes loads exits 75 and leaves none", async (signal, processes) => {
+  const chain = endless();
+  const child = start(chain, ["--set", `engine.processes=${processes}`]);
+  await child.until(() => kernelOf(child));
+  const kernel = await kernelOf(child);
+  process.kill(-child.pid, signal);
+  const { exitCode, stderr } = await child;
+  expect(exitCode).toBe(75);
+  expect(stderr).toContain(`gainchain resume ${chain.out}`);
+  expect(stderr).not.toMatch(/debugger/i);
+  expect(await ends(kernel)).toBe(true);
+});
 
 const ENGINES = ["{}", "{processes: 2, sharding: on, device: cpu}"];
 const allEnd = async (pids) => (await Promise.all(pids.map(ends))).every(Boolean);
@@ -137,20 +139,26 @@ test.skipIf(!canMount)("too little disk is found before a kernel starts", async 
   expect(stderr).not.toContain("Starting the");
 });
 
-test.skipIf(!canMount)("a disk that fills in mid-phase loses nothing that was saved", async () => {
-  const chain = tinyRecipe({ phases: [lora(2015, { steps: 150, saveEvery: 5 })] });
-  const { stdout, stderr } = await onSmallDisk(
-    "4m",
-    chain,
-    `"$@" & until ls "$DISK"/run/phases/*/states/*10 >/dev/null 2>&1 || ! kill -0 $!; do sleep 0.01; done
+test.skipIf(!canMount).each([1, 2])(
+  "a disk that fills in mid-phase loses nothing that %i processes saved",
+  async (processes) => {
+    const chain = tinyRecipe({
+      engine: { processes, sharding: "on", device: "cpu" },
+      phases: [lora(2015, { steps: 150, saveEvery: 5 })],
+    });
+    const { stdout, stderr } = await onSmallDisk(
+      "4m",
+      chain,
+      `"$@" & until ls "$DISK"/run/phases/*/states/*10 >/dev/null 2>&1 || ! kill -0 $!; do sleep 0.01; done
      while kill -0 $! 2>/dev/null; do cat /dev/zero >>"$DISK/filler" 2>/dev/null; sleep 0.01; done
      wait $!; echo "status $?"; rm "$DISK/filler"; "$@"; echo "status $?"; cp -r "$DISK/run" "$KEEP"`,
-  );
-  expect(stdout.match(/status \d+/g)).toEqual(["status 1", "status 0"]);
-  expect(stderr).toMatch(/The disk is full.*Resuming 2015-lora after step \d\d/s);
-  expect(stderr).not.toContain("damaged");
-  expect(lines(chain.out, "phases/2015-lora/steps.jsonl").map(({ step }) => step)).toEqual(
-    Array.from({ length: 150 }, (_, i) => i + 1),
-  );
-  expect(existsSync(join(chain.out, "gain.svg"))).toBe(true);
-});
+    );
+    expect(stdout.match(/status \d+/g)).toEqual(["status 1", "status 0"]);
+    expect(stderr).toMatch(/The disk is full.*Resuming 2015-lora after step \d\d/s);
+    expect(stderr).not.toContain("damaged");
+    expect(lines(chain.out, "phases/2015-lora/steps.jsonl").map(({ step }) => step)).toEqual(
+      Array.from({ length: 150 }, (_, i) => i + 1),
+    );
+    expect(existsSync(join(chain.out, "gain.svg"))).toBe(true);
+  },
+);
