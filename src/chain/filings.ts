@@ -2,6 +2,7 @@
 import { warningsOf } from "../filings/collect.js";
 import type { Facts, Label } from "../filings/filing.js";
 import { inItemOrder, sectionsOf } from "../filings/items/sections.js";
+import { UNLABELLED } from "../filings/outcome.js";
 import { readBody } from "../filings/shelf.js";
 import { type Surveyed, survey } from "../filings/survey.js";
 import { type RecipeSource, readRecipe } from "../recipe/read.js";
@@ -69,7 +70,7 @@ export function filings(paths: string[], options: FilingsOptions = {}): Events<F
     if (problems.any) throw problems.error();
     const found = await survey(recipe.data, job);
     // Looking at filings before there are any prices is no mistake.
-    const worthSaying = found.filings.filter(({ dropped }) => dropped !== "no label, return or prices");
+    const worthSaying = found.filings.filter(({ dropped }) => dropped !== UNLABELLED);
     for (const message of warningsOf({ ...found, filings: worthSaying })) job.emit({ type: "warning", message });
     if (found.filings.length + found.skipped.length === 0)
       throw new InputError(`There is no filing in ${recipe.data.filings}.`);

@@ -86,17 +86,15 @@ export async function status(path: string): Promise<Status> {
   }
   const [running, activity] = [await isLocked(folder.lock), await readActivity(folder)];
   const done = plan !== null && phases.every(({ state }) => state === "done") && existsSync(folder.gain.json);
+  function stateOf(): Status["state"] {
+    if (running) return "running";
+    if (job && isActive(job) && !done) return "queued";
+    if (activity?.failure) return "failed";
+    return done ? "done" : "stopped";
+  }
   return {
     name: recipe.name,
-    state: running
-      ? "running"
-      : job && isActive(job) && !done
-        ? "queued"
-        : activity?.failure
-          ? "failed"
-          : done
-            ? "done"
-            : "stopped",
+    state: stateOf(),
     process: running && activity ? { host: activity.host, pid: activity.pid } : null,
     progress: (running && activity?.progress) || null,
     failure: activity?.failure ?? null,

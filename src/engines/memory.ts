@@ -39,13 +39,13 @@ export interface Fit {
 export function countValues(model: ModelConfig, { lora, ttt, tensors }: Omit<PhaseSetup, "seed">) {
   const { hidden, intermediate, queryWidth, keyWidth } = model;
   const shapes: Record<string, [number, number]> = {
-    ...{
-      q_proj: [hidden, queryWidth],
-      k_proj: [hidden, keyWidth],
-      v_proj: [hidden, keyWidth],
-      o_proj: [queryWidth, hidden],
-    },
-    ...{ gate_proj: [hidden, intermediate], up_proj: [hidden, intermediate], down_proj: [intermediate, hidden] },
+    q_proj: [hidden, queryWidth],
+    k_proj: [hidden, keyWidth],
+    v_proj: [hidden, keyWidth],
+    o_proj: [queryWidth, hidden],
+    gate_proj: [hidden, intermediate],
+    up_proj: [hidden, intermediate],
+    down_proj: [intermediate, hidden],
   };
   const layer = sum(Object.values(shapes).map(([inputs, outputs]) => inputs * outputs)) + 2 * hidden;
   const tttValues = ttt ? ttt.layers.length * hidden * (5 + (ttt.projection ? hidden : 0)) : 0;

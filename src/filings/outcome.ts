@@ -4,6 +4,8 @@ import { type Label, labelOf, type Stated, tickerKey } from "./filing.js";
 import type { Prices } from "./prices/series.js";
 import type { DataSettings } from "./settings.js";
 
+export const UNLABELLED = "no label, return or prices";
+
 export interface Outcome {
   label: Label;
   return: number | null;
@@ -41,7 +43,7 @@ function fromPrices(
 
 /** From prices where they cover the filing, else from the filing itself. A string says why there is none. */
 export function outcomeOf(filing: Dated, prices: Prices | undefined, window: Window): Outcome | string {
-  const priced = prices ? fromPrices(filing, prices, window) : "no label, return or prices";
+  const priced = prices ? fromPrices(filing, prices, window) : UNLABELLED;
   const label = filing.label ?? (filing.return === undefined ? undefined : labelOf(filing.return));
   // A filing's own label answers another question than one with a benchmark or a later entry.
   if (typeof priced !== "string" || !label || window.benchmark || window.entry === "next-day") return priced;
