@@ -57,7 +57,7 @@ export async function* chain(setting: Setting): AsyncGenerator<Measurement> {
     engine: setting.engine,
     data: { filings, maxTokens, ...ROWS },
     phases: [{ periods: YEARS.slice(0, 3), method: "lora" as const }],
-    evaluate: { samples: 8, maxNewTokens: 4 },
+    evaluate: { samples: 8, maxNewTokens: 4, walkForward: "heldOut" as const },
   };
   const clock = { inside: 0, stretches: [] as [number, number][], peakBytes: 0 };
   const startedAt = performance.now();

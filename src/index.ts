@@ -2,11 +2,11 @@ export type { ChainEvent } from "./chain/context.js";
 export { type Diagnosis, doctor } from "./chain/doctor.js";
 export { type Filing, type FilingsOptions, type FilingsResult, filings } from "./chain/filings.js";
 export { RunBusyError } from "./chain/hold.js";
+export type { ResumeOptions } from "./chain/one-run.js";
 export { type PlanOptions, type PrepareOptions, type Preview, plan, prepare } from "./chain/preview.js";
 export { ReplaceError, type Replacement } from "./chain/replacements.js";
 export {
   evaluate,
-  type ResumeOptions,
   type RunEvents,
   type RunOptions,
   type RunResult,
@@ -17,13 +17,17 @@ export { type PhaseStatus, type Status, status } from "./chain/status.js";
 export { type Submission, type SubmitOptions, submit } from "./chain/submit.js";
 export { OutOfMemoryError } from "./engines/contract.js";
 export { type ScoreOptions, type Scores, score } from "./evaluate/score-text.js";
-export type { Cell, Comparison } from "./gain/cells.js";
+export type { Cell } from "./gain/cells.js";
+export type { Comparison } from "./gain/compare.js";
 export type { Prediction } from "./gain/prediction.js";
+export type { Verdict } from "./gain/verdict.js";
 export { NotFiniteError, type Step } from "./methods/train.js";
 export type { Plan } from "./recipe/plan.js";
 export { type Problem, RecipeError } from "./recipe/problems.js";
 export type { RecipeSource } from "./recipe/read.js";
 export { type Recipe, type RecipeInput, recipeJsonSchema } from "./recipe/schema.js";
+export type { RunComparison } from "./report/comparison.js";
 export type { Gain, PhaseGain } from "./report/gain.js";
+export { type Report, type ReportOptions, report } from "./report/report.js";
 export { DiskFullError, GainchainError, InputError, StoppedError } from "./support/errors.js";
 export { type Events, type JobEvent, type JobOptions, type ProgressEvent, resultOf } from "./support/job.js";

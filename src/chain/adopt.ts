@@ -6,10 +6,11 @@ import type { Draft } from "../recipe/read.js";
 import { withdrawResults } from "../report/write.js";
 import { type RunRecord, writeRunRecord } from "../store/records.js";
 import type { RunFolder } from "../store/run-folder.js";
+import { sweepAbove } from "../store/sweep.js";
 import { remove, writeFolder } from "../support/durable.js";
 import { digest, findDamage } from "../support/hash.js";
 import type { Job } from "../support/job.js";
-import { checkParentsRemain, findReplacements, ReplaceError } from "./replacements.js";
+import { allowedReplacements } from "./replacements.js";
 
 export async function damageToData(folder: RunFolder, plan: Plan, job: Job): Promise<string | undefined> {
   return existsSync(folder.jsonl) ? findDamage(folder.jsonl, plan.data.sha256, job) : `${folder.jsonl} is missing`;
@@ -29,14 +30,13 @@ export async function adopt(
   job: Job,
 ): Promise<RunRecord & { plan: Plan }> {
   const oldPhases = old.plan?.phases ?? [];
-  const pinned = pinnedModels(old.plan);
+  const sweep = await sweepAbove(folder);
+  const pinned = [...pinnedModels(old.plan), ...(sweep?.record.models ?? [])];
   const dataIsWhole = old.plan !== null && !(await damageToData(folder, old.plan, job));
 
   async function planAndClear(aside: string): Promise<Plan> {
-    const plan = await planner(draft, aside, pinned, job);
-    const replacements = await findReplacements(folder, plan);
-    await checkParentsRemain(folder, plan);
-    if (replacements.length > 0 && !replace) throw new ReplaceError(folder.root, replacements);
+    const plan = await planner({ ...draft, shared: sweep?.folder.shared }, aside, pinned, job);
+    const replacements = await allowedReplacements(folder, plan, replace);
     if (digest([plan, draft.recipe]) !== digest([old.plan, old.recipe])) {
       await withdrawResults(
         folder,

@@ -10,6 +10,8 @@ import type { Session } from "./session.js";
 export type ChainEvent =
   /** From here on, `resume` on this folder continues this plan. */
   | { type: "plan"; folder: string; plan: Plan }
+  /** Comes first for a recipe with `seeds` or `sweep`. Each of its runs then has a `plan` event of its own. */
+  | { type: "sweep"; folder: string; runs: string[] }
   /** `phase` ends in " (reset)" for a phase's reset control. */
   | ({ type: "step"; phase: string; steps: number } & Step)
   | { type: "phase"; gain: PhaseGain };
@@ -30,5 +32,7 @@ export interface Context {
   recipe: Recipe;
   plan: Plan;
   session: Session;
+  /** Where the runs of a sweep keep what they have in common. */
+  shared: string | undefined;
   job: Job<ChainEvent>;
 }

@@ -2,7 +2,8 @@
 import { folderOf } from "../hub/models.js";
 import { type PlannedModel, type PlannedPhase, type Training, trainingsOf } from "../recipe/plan.js";
 import type { Gain } from "../report/gain.js";
-import { withdrawResults, writeReport } from "../report/write.js";
+import { reportRun } from "../report/report.js";
+import { withdrawResults } from "../report/write.js";
 import { finishedRecord } from "../store/records.js";
 import { remove } from "../support/durable.js";
 import { GainchainError } from "../support/errors.js";
@@ -10,8 +11,10 @@ import { findDamage } from "../support/hash.js";
 import { type Job, throwIfStopped } from "../support/job.js";
 import type { Checkpoint, Context } from "./context.js";
 import { checkDisk, prune } from "./disk.js";
-import { measureLossByPosition, predict, readTruths, writePredictions } from "./evaluate-phase.js";
+import { Evaluator } from "./evaluate-phase.js";
+import { measureLossByPosition } from "./measure-loss.js";
 import { type Assignment, checkpointOf, trainPhase } from "./train-phase.js";
+import { evaluateWithin, predictionsWithin } from "./within-phase.js";
 
 function outside(model: PlannedModel, label: string, job: Job): Checkpoint {
   let folder: Promise<string> | undefined;
@@ -50,8 +53,14 @@ export async function execute(context: Context): Promise<Gain> {
   const { folder, plan, recipe, job } = context;
   await checkDisk(context);
   const base = outside(plan.model, "the base model", job);
-  const truths = await readTruths(context);
-  const stateless = await predict("stateless", outside(plan.baseline, "the stateless model", job), truths, context);
+  const baseline = outside(plan.baseline, "the stateless model", job);
+  const evaluator = new Evaluator(context);
+  const { heldOut } = evaluator;
+  // All at once, so that it is loaded once.
+  await evaluator.predict("stateless", baseline, [
+    ...heldOut,
+    ...plan.phases.flatMap((own) => evaluator.unseenBy(own)),
+  ]);
   let parent: Assignment["parent"] = base;
   let gain: Gain | undefined;
 
@@ -66,20 +75,35 @@ export async function execute(context: Context): Promise<Gain> {
     const state: Checkpoint =
       phase.method === "external"
         ? outside(phase.checkpoint, phase.name, job)
-        : await ensureTrained(phase, assign(phase.training, false), context);
-    const arms = [await predict("stateful", state, truths, context), stateless];
-    if (state.ttt && recipe.evaluate.fastWeights) arms.push(await predict("fast-weights-off", state, truths, context));
-    await measureLossByPosition(phase, state, context);
+        : await ensureTrained(
+            phase,
+            { ...assign(phase.training, false), afterStep: evaluateWithin(phase, context) },
+            context,
+          );
+    const unseen = evaluator.unseenBy(phase);
+    const walkForward = [
+      await evaluator.predict("stateful", state, unseen, "walk-forward"),
+      await evaluator.predict("stateless", baseline, unseen),
+    ];
+    const arms = [
+      await evaluator.predict("stateful", state, heldOut),
+      await evaluator.predict("stateless", baseline, heldOut),
+    ];
+    if (state.ttt && recipe.evaluate.fastWeights)
+      arms.push(await evaluator.predict("fast-weights-off", state, heldOut));
+    evaluator.note(...(await measureLossByPosition(phase, state, context)));
     if (phase.method !== "external" && phase.reset) {
       const own = trainingsOf(phase).find(({ reset }) => reset);
       const alone = own ? await ensureTrained(phase, assign(own.training, true), context) : state;
-      arms.push(await predict("reset", alone, truths, context));
+      arms.push(await evaluator.predict("reset", alone, heldOut));
     }
-    await writePredictions(phase, arms.flat(), context);
+    const within =
+      phase.method === "external" ? [] : await predictionsWithin(phase, { parent, state }, evaluator, context);
+    const isNew = await evaluator.write(phase, { predictions: arms.flat(), walkForward: walkForward.flat(), within });
     await prune(position + 1, context);
-    gain = await writeReport(folder, plan);
+    if (!gain || isNew || position === plan.phases.length - 1) gain = await reportRun(folder, job);
     for (const own of gain.phases.filter(({ name }) => name === phase.name)) job.emit({ type: "phase", gain: own });
     parent = state;
   }
-  return gain ?? writeReport(folder, plan);
+  return gain ?? reportRun(folder, job);
 }

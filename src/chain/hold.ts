@@ -1,7 +1,8 @@
 // One process at a time works in a run folder.
 import { existsSync } from "node:fs";
 import { readdir } from "node:fs/promises";
-import type { RunFolder } from "../store/run-folder.js";
+import { join } from "node:path";
+import { type RunFolder, SWEEP_FILE } from "../store/run-folder.js";
 import { ASIDE_SUFFIX, remove } from "../support/durable.js";
 import { codeOf, DiskFullError, GainchainError, InputError, messageOf, StoppedError } from "../support/errors.js";
 import { withLock } from "../support/lock.js";
@@ -16,12 +17,17 @@ export class RunBusyError extends GainchainError {
 }
 
 export async function checkIsOurs({ root, record, lock }: RunFolder): Promise<void> {
+  if (existsSync(join(root, SWEEP_FILE))) {
+    throw new InputError(
+      `${root} holds a sweep, but this recipe has no seeds or sweep. Choose another folder with --out.`,
+    );
+  }
   if (!existsSync(root) || existsSync(record) || existsSync(lock)) return;
   const entries = await readdir(root).catch((error) => {
     throw new InputError(`${root} can't be a run folder: ${messageOf(error)}.`);
   });
   // A run replaces and deletes only these, so other files, such as a scheduler's log, may be there.
-  const clash = entries.find((name) => /^(jsonl|phases|answers|gain\.(json|csv|svg))$/.test(name));
+  const clash = entries.find((name) => /^(jsonl|phases|answers|charts|report\.html|gain\.(json|csv|svg))$/.test(name));
   if (clash)
     throw new InputError(`${root} isn't a run folder, and a run would overwrite its ${clash}. Choose another.`);
 }
@@ -53,8 +59,7 @@ export async function holding<Result>(
     activity.write();
     try {
       // A crash can leave these half-written, and what follows may have no reason to write them again.
-      for (const path of [folder.jsonl, folder.record, ...Object.values(folder.gain)])
-        await remove(path + ASIDE_SUFFIX);
+      for (const path of [folder.jsonl, folder.record]) await remove(path + ASIDE_SUFFIX);
       const result = await work({ signal: job.signal, emit });
       await remove(folder.activity);
       return result;

@@ -10,12 +10,16 @@ import { diskNeeded } from "../recipe/estimate.js";
 import { fitPhases, fitWarnings, type PhaseFit } from "../recipe/fitting.js";
 import { planChain } from "../recipe/make-plan.js";
 import type { Plan } from "../recipe/plan.js";
-import { type RecipeSource, readRecipe } from "../recipe/read.js";
+import { type Power, powerOf } from "../recipe/power.js";
+import { type RecipeSource, readRecipes } from "../recipe/read.js";
 import type { Recipe } from "../recipe/schema.js";
-import { withScratchFolder, writeFolder } from "../support/durable.js";
+import { writeFolder } from "../support/durable.js";
 import { InputError, ifMissing } from "../support/errors.js";
-import { type Events, eventsOf, type JobOptions } from "../support/job.js";
+import { type Events, eventsOf, type Job, type JobOptions } from "../support/job.js";
+import { at, unique } from "../support/lists.js";
 import { MANIFEST_FILE } from "../tasks/manifest.js";
+import { pinnedModels } from "./adopt.js";
+import { rehearse } from "./rehearse.js";
 
 export interface PlanOptions extends JobOptions {
   /** Changes to the recipe, each as `key.path=value`. */
@@ -28,24 +32,41 @@ export interface Preview extends Plan {
   device: Device;
   /** For each training, in order. */
   fits: PhaseFit[];
+  power: Power;
+  /** Every run of a recipe with `seeds` or `sweep`. The rest of this preview is the first one's. */
+  runs?: (Preview & { folder: string })[];
+}
+
+/** Also gives their warnings, each once. */
+export async function previewsOf(recipes: Recipe[], plans: Plan[], job: Job, variants = 1): Promise<Preview[]> {
+  const previews: Preview[] = [];
+  for (const [position, planned] of plans.entries()) {
+    const recipe = at(recipes, position);
+    const device = await expectedDevice(recipe.engine);
+    const config = await readModelConfig(await folderOf(planned.model, job, false));
+    const fits = fitPhases(planned, config, device, recipe.engine);
+    const warnings = [...planned.warnings, ...fitWarnings(planned, fits, device)];
+    const diskBytes = diskNeeded(planned.phases, recipe.checkpoints);
+    previews.push({ recipe, ...planned, warnings, diskBytes, device, fits, power: powerOf(planned, variants) });
+  }
+  for (const message of unique(previews.flatMap(({ warnings }) => warnings))) job.emit({ type: "warning", message });
+  return previews;
 }
 
 /** Checks everything and works out what a run would do. Loads no weights and leaves no files. */
 export function plan(source: RecipeSource, options: PlanOptions = {}): Events<Preview> {
   return eventsOf(options, async (job) => {
-    const draft = await readRecipe(source, options.set);
-    const planned = await withScratchFolder((scratch) => planChain(draft, scratch, [], job));
-    const { recipe } = draft;
-    const device = await expectedDevice(recipe.engine);
-    const fits = fitPhases(
-      planned,
-      await readModelConfig(await folderOf(planned.model, job, false)),
-      device,
-      recipe.engine,
+    const { draft, members } = await readRecipes(source, options.set);
+    const runs = members ?? [{ draft, variant: "" }];
+    const [recipes, variants] = [runs.map((run) => run.draft.recipe), unique(runs.map(({ variant }) => variant))];
+    const plans = await rehearse(
+      runs.map((run) => ({ draft: run.draft })),
+      {},
+      job,
     );
-    const warnings = [...planned.warnings, ...fitWarnings(planned, fits, device)];
-    for (const message of warnings) job.emit({ type: "warning", message });
-    return { recipe, ...planned, warnings, diskBytes: diskNeeded(planned.phases, recipe.checkpoints), device, fits };
+    const previews = await previewsOf(recipes, plans, job, variants.length);
+    const named = members?.map(({ folder }, position) => ({ folder, ...at(previews, position) }));
+    return { ...at(previews, 0), ...(named && { runs: named }) };
   });
 }
 
@@ -68,16 +89,21 @@ async function checkReplaceable(folder: string): Promise<void> {
   throw new InputError(`${folder} holds something other than prepared JSONL. Choose another folder with --out.`);
 }
 
-/** Writes a recipe's JSONL. */
+/** Writes a recipe's JSONL. Of a sweep, it writes the first run's, and fetches the models of all. */
 export function prepare(source: RecipeSource, options: PrepareOptions = {}): Events<{ folder: string; plan: Plan }> {
   return eventsOf(options, async (job) => {
-    const draft = await readRecipe(source, options.set);
+    const { draft, members } = await readRecipes(source, options.set);
     const folder = resolve(options.out ?? join("jsonl", draft.recipe.name));
     await checkReplaceable(folder);
     const planned = await writeFolder(folder, (aside) => planChain(draft, aside, [], job));
     for (const message of planned.warnings) job.emit({ type: "warning", message });
     if (options.fetch) {
-      for (const model of [planned.model, planned.baseline]) await folderOf(model, job, true);
+      const others = await rehearse(
+        (members ?? []).map((member) => ({ draft: member.draft })),
+        {},
+        job,
+      );
+      for (const model of [planned, ...others].flatMap(pinnedModels)) await folderOf(model, job, true);
       await (await import("../engines/torch/python.js")).ensurePython(job);
     }
     return { folder, plan: planned };

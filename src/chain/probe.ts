@@ -4,6 +4,7 @@ import { fitInMemory } from "../engines/fit-memory.js";
 import type { Conversion } from "../store/records.js";
 import type { Job } from "../support/job.js";
 import { at, mean } from "../support/lists.js";
+import { percent } from "../support/words.js";
 import type { TokenRow } from "../tasks/rows.js";
 
 const PROBE_TOKENS = 256;
@@ -57,7 +58,7 @@ export function roundingWarning(
     ...(dtype === "float32" ? [] : ["checkpoints.dtype: float32"]),
     ...(precision === "float32" ? [] : ["engine.precision: float32"]),
   ];
-  const kept = updateKept === null ? "" : `, and ${Math.round(100 * updateKept)}% of the change in weights survived`;
+  const kept = updateKept === null ? "" : `, and ${percent(updateKept)} of the change in weights survived`;
   return (
     `${label}: rounding took a real part of the update. Training moved the probe's log-probabilities by ` +
     `${meanUpdate.toPrecision(2)} on average, saving in ${dtype} by ${meanDrift.toPrecision(2)}${kept}. ` +

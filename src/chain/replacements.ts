@@ -49,7 +49,7 @@ function changesBetween(old: PhaseRecord, next: Training, isFirst: boolean): str
 }
 
 /** From the phases' own records, which hold even if run.json was lost. */
-export async function findReplacements(folder: RunFolder, plan: Plan): Promise<Replacement[]> {
+async function findReplacements(folder: RunFolder, plan: Plan): Promise<Replacement[]> {
   const replacements: Replacement[] = [];
   for (const name of ((await readdir(folder.phases).catch(ifMissing)) ?? []).sort()) {
     const record = await readPhaseRecord(folder.training(name));
@@ -65,7 +65,7 @@ export async function findReplacements(folder: RunFolder, plan: Plan): Promise<R
 }
 
 /** Refuses a plan that needs a pruned checkpoint, before anything is deleted for its sake. */
-export async function checkParentsRemain(folder: RunFolder, plan: Plan): Promise<void> {
+async function checkParentsRemain(folder: RunFolder, plan: Plan): Promise<void> {
   let pruned: string | undefined;
   for (const phase of plan.phases) {
     if (phase.method === "external") continue;
@@ -79,4 +79,12 @@ export async function checkParentsRemain(folder: RunFolder, plan: Plan): Promise
     }
     pruned = finished && record.pruned ? phase.name : undefined;
   }
+}
+
+/** What a plan replaces in a folder. Throws if it can't be followed there, or would lose work without `replace`. */
+export async function allowedReplacements(folder: RunFolder, plan: Plan, replace: boolean): Promise<Replacement[]> {
+  const replacements = await findReplacements(folder, plan);
+  await checkParentsRemain(folder, plan);
+  if (replacements.length > 0 && !replace) throw new ReplaceError(folder.root, replacements);
+  return replacements;
 }

@@ -1,117 +1,37 @@
-import { existsSync } from "node:fs";
-import { rmdir } from "node:fs/promises";
-import { cpus } from "node:os";
+// The main job, as the library offers it.
 import { join } from "node:path";
-import { type OpenEngine, openEngine } from "../engines/open.js";
-import { planChain } from "../recipe/make-plan.js";
-import type { Plan } from "../recipe/plan.js";
-import { type Given, planCheckpoints, withSources } from "../recipe/plan-checkpoints.js";
-import { type Draft, type RecipeSource, readRecipe } from "../recipe/read.js";
-import type { Gain } from "../report/gain.js";
-import { ownVersions, type RunRecord, readRunRecord, requireRunRecord, writeRunRecord } from "../store/records.js";
-import { FORMAT_VERSION, RunFolder } from "../store/run-folder.js";
-import { remove, withScratchFolder } from "../support/durable.js";
-import { InputError } from "../support/errors.js";
-import { type Events, eventsOf, type JobOptions } from "../support/job.js";
-import { adopt, damageToData } from "./adopt.js";
-import type { ChainEvent, Context } from "./context.js";
-import { execute } from "./execute.js";
-import { holding } from "./hold.js";
-import { Session } from "./session.js";
-
-export interface ResumeOptions extends JobOptions {
-  /** Changes to the recipe, each as `key.path=value`. */
-  set?: string[];
-  /** Allows a changed recipe to replace finished phases. */
-  replace?: boolean;
-  /** Starts the engine, in place of the one that the recipe names. */
-  openEngine?: OpenEngine;
-}
+import { type Given, withSources } from "../recipe/plan-checkpoints.js";
+import { type RecipeSource, readRecipe, readRecipes } from "../recipe/read.js";
+import type { Report } from "../report/report.js";
+import { RunFolder } from "../store/run-folder.js";
+import { SweepFolder, sweepAt } from "../store/sweep.js";
+import { type Events, eventsOf } from "../support/job.js";
+import type { ChainEvent } from "./context.js";
+import { type ResumeOptions, resumeRun, startRun } from "./one-run.js";
+import { resumeSweep, startSweep } from "./sweep.js";
 
 export interface RunOptions extends ResumeOptions {
   /** The run folder. By default `checkpoints/<name>`. */
   out?: string;
 }
 
-export interface RunResult {
-  folder: string;
-  gain: Gain;
-}
+export type RunResult = Report;
 
 export type RunEvents = Events<RunResult, ChainEvent>;
 
-async function carryOut(
-  folder: RunFolder,
-  record: RunRecord & { plan: Plan },
-  options: ResumeOptions,
-  job: Context["job"],
-): Promise<RunResult> {
-  const { recipe, plan } = record;
-  job.emit({ type: "plan", folder: folder.root, plan });
-  for (const message of plan.warnings) job.emit({ type: "warning", message });
-  const session = new Session(open, recipe.engine.restarts, folder.kernelLog, job);
-
-  async function open() {
-    job.emit({ type: "info", message: `Starting the ${recipe.engine.kind} engine` });
-    const engine = await (options.openEngine ?? openEngine)(recipe.engine, job, folder.kernelLog);
-    const { versions, ...device } = engine.info;
-    const hardware = { ...device, cpu: cpus()[0]?.model ?? "unknown" };
-    job.emit({
-      type: "info",
-      message: `Computing on ${device.gpus[0] && device.device === "cuda" ? device.gpus[0].name : "the CPU"} in ${device.precision}${device.processes > 1 ? `, with ${device.processes} processes` : ""}`,
-    });
-    await writeRunRecord(folder, { ...record, versions: { ...ownVersions(), ...versions }, hardware }).catch(
-      async (error) => {
-        await engine.close();
-        throw error;
-      },
-    );
-    return engine;
-  }
-
-  const gain = await execute({ folder, recipe, plan, session, job }).finally(() => session.close());
-  return { folder: folder.root, gain };
-}
-
-function plannerFor(given: Given | undefined) {
-  return given ? planCheckpoints(given) : planChain;
-}
-
-async function start(
-  draft: Draft,
-  given: Given | undefined,
-  options: RunOptions,
-  job: Context["job"],
-): Promise<RunResult> {
-  const { recipe, problems } = draft;
-  const planner = plannerFor(given);
-  // This finds the rest of the problems and throws them all, without making a folder for a run that can't start.
-  if (problems.any) await withScratchFolder((scratch) => planner(draft, scratch, [], job));
-  const folder = new RunFolder(options.out ?? join("checkpoints", given ? `${recipe.name}-evaluate` : recipe.name));
-  const existed = existsSync(folder.root);
-
-  return holding(folder, job, async (job) => {
-    const old = await readRunRecord(folder);
-    const first = { formatVersion: FORMAT_VERSION, recipe, given, plan: null, versions: ownVersions(), hardware: null };
-    // Written before the data is, so that a run stopped while preparing can be resumed from its folder.
-    if (!old?.plan) await writeRunRecord(folder, first);
-    const change = { draft, planner, given, replace: options.replace ?? false };
-    const record = await adopt(folder, old ?? first, change, job).catch(async (error) => {
-      if (error instanceof InputError && !old && !existsSync(folder.phases)) {
-        for (const file of [folder.record, folder.activity, folder.lock]) await remove(file);
-        if (!existed) await rmdir(folder.root);
-      }
-      throw error;
-    });
-    return carryOut(folder, record, options, job);
-  });
+export function defaultFolder(name: string): string {
+  return join("checkpoints", name);
 }
 
 /** Prepares, trains, evaluates and reports. On a folder that has part of that, it does only the rest. */
 export function run(recipe: RecipeSource, options: RunOptions = {}): RunEvents {
-  return eventsOf<RunResult, ChainEvent>(options, async (job) =>
-    start(await readRecipe(recipe, options.set), undefined, options, job),
-  );
+  return eventsOf<RunResult, ChainEvent>(options, async (job) => {
+    const { draft, members } = await readRecipes(recipe, options.set);
+    const out = options.out ?? defaultFolder(draft.recipe.name);
+    return members
+      ? startSweep(new SweepFolder(out), members, options, job)
+      : startRun(new RunFolder(out), draft, undefined, options, job);
+  });
 }
 
 /**
@@ -123,30 +43,17 @@ export function evaluate(
   recipe: RecipeSource,
   options: RunOptions & Pick<Given, "periods"> = {},
 ): RunEvents {
-  return eventsOf<RunResult, ChainEvent>(options, async (job) =>
-    start(await readRecipe(recipe, options.set), withSources({ checkpoints, periods: options.periods }), options, job),
-  );
+  return eventsOf<RunResult, ChainEvent>(options, async (job) => {
+    const draft = await readRecipe(recipe, options.set);
+    const folder = new RunFolder(options.out ?? defaultFolder(`${draft.recipe.name}-evaluate`));
+    return startRun(folder, draft, withSources({ checkpoints, periods: options.periods }), options, job);
+  });
 }
 
-/** Continues a run from its folder alone: the recipe file and the filings may be gone. */
+/** Continues a run or a sweep from its folder. The recipe file may be gone, and once data is prepared, the filings. */
 export function resume(path: string, options: ResumeOptions = {}): RunEvents {
   return eventsOf<RunResult, ChainEvent>(options, async (job) => {
-    const folder = new RunFolder(path);
-    await requireRunRecord(folder);
-    return holding(folder, job, async (job) => {
-      const old = await requireRunRecord(folder);
-      const { plan, given } = old;
-      const draft = await readRecipe(old.recipe, options.set);
-      const damage = plan && (await damageToData(folder, plan, job));
-      if (damage) job.emit({ type: "warning", message: `${damage}. Preparing the data again.` });
-      const keepsPlan = (options.set ?? []).every((change) => /^(engine\.|slurm\.|checkpoints\.keep=)/.test(change));
-      if (plan && !damage && keepsPlan && !draft.problems.any) {
-        const record = { ...old, recipe: draft.recipe, plan };
-        await writeRunRecord(folder, record);
-        return carryOut(folder, record, options, job);
-      }
-      const change = { draft, planner: plannerFor(given), given, replace: options.replace ?? false };
-      return carryOut(folder, await adopt(folder, old, change, job), options, job);
-    });
+    const sweep = await sweepAt(path);
+    return sweep ? resumeSweep(sweep, options, job) : resumeRun(new RunFolder(path), options, job);
   });
 }

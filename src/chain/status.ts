@@ -1,12 +1,10 @@
 import { existsSync } from "node:fs";
-import { readFile } from "node:fs/promises";
-import type { Step } from "../methods/train.js";
 import type { PlannedPhase } from "../recipe/plan.js";
 import type { Recipe } from "../recipe/schema.js";
 import { isActive, type SlurmJob } from "../slurm/jobs.js";
-import { finishedRecord, requireRunRecord } from "../store/records.js";
+import { finishedRecord, readSteps, requireRunRecord } from "../store/records.js";
 import { RunFolder } from "../store/run-folder.js";
-import { ifMissing } from "../support/errors.js";
+import { sweepAt } from "../store/sweep.js";
 import type { ProgressEvent } from "../support/job.js";
 import { sum } from "../support/lists.js";
 import { isLocked } from "../support/lock.js";
@@ -37,35 +35,26 @@ export interface Status {
   job: SlurmJob | null;
   /** Empty until the data is prepared. */
   phases: PhaseStatus[];
+  /** Of a sweep, in place of its phases. */
+  runs: Status[];
 }
 
-async function readSteps(path: string): Promise<Step[]> {
-  const lines = (await readFile(path, "utf8").catch(ifMissing))?.split("\n") ?? [];
-  // The last line is empty, or still being written.
-  return lines.slice(0, -1).map((line) => JSON.parse(line));
-}
-
-/** Where a run stands. Changes nothing, and works while it runs. */
-export async function status(path: string): Promise<Status> {
-  const folder = new RunFolder(path);
-  const job = await jobOf(folder);
-  // A job that is still in the queue has written no record yet.
+/** `waiting` is its recipe, if it has yet to start and so has written no record. */
+async function runStatus(folder: RunFolder, job: SlurmJob | null, waiting: Recipe | undefined): Promise<Status> {
   const { recipe, plan } =
-    job && !existsSync(folder.record)
-      ? { recipe: (await readJson(folder.slurm.recipe)) as Recipe, plan: null }
-      : await requireRunRecord(folder);
+    waiting && !existsSync(folder.record) ? { recipe: waiting, plan: null } : await requireRunRecord(folder);
   const secondsPerToken = new Map<string, number>();
   const phases: PhaseStatus[] = [];
   for (const phase of plan?.phases ?? []) {
     const { name, method } = phase;
-    const evaluated = existsSync(folder.predictions(name));
+    const evaluated = existsSync(folder.results(name).predictions);
     if (phase.method === "external") {
       const state = evaluated ? "done" : "evaluating";
       phases.push({ name, method, state, step: 0, steps: 0, loss: null, secondsLeft: 0, pruned: false });
       continue;
     }
     const record = await finishedRecord(folder.training(name), phase.training);
-    const taken = await readSteps(folder.training(name).steps);
+    const taken = await readSteps(folder.training(name));
     const { steps } = phase.training.identity.schedule;
     const step = record ? steps : Math.min(steps, taken.length);
     if (taken.length > 0) {
@@ -85,7 +74,7 @@ export async function status(path: string): Promise<Status> {
     });
   }
   const [running, activity] = [await isLocked(folder.lock), await readActivity(folder)];
-  const done = plan !== null && phases.every(({ state }) => state === "done") && existsSync(folder.gain.json);
+  const done = plan !== null && phases.every(({ state }) => state === "done") && existsSync(folder.report.files.json);
   function stateOf(): Status["state"] {
     if (running) return "running";
     if (job && isActive(job) && !done) return "queued";
@@ -100,5 +89,20 @@ export async function status(path: string): Promise<Status> {
     failure: activity?.failure ?? null,
     job,
     phases,
+    runs: [],
   };
+}
+
+/** Where a run or a sweep stands. Changes nothing, and works while it runs. */
+export async function status(path: string): Promise<Status> {
+  const [folder, sweep] = [new RunFolder(path), await sweepAt(path)];
+  const job = await jobOf(folder);
+  if (!sweep) return runStatus(folder, job, job ? ((await readJson(folder.slurm.recipe)) as Recipe) : undefined);
+  const runs: Status[] = [];
+  for (const member of sweep.record.runs) {
+    runs.push({ ...(await runStatus(sweep.folder.run(member), job, member.recipe)), name: member.folder, job: null });
+  }
+  const states = ["running", "queued", "failed", "stopped"] as const;
+  const state = states.find((own) => runs.some((run) => run.state === own)) ?? "done";
+  return { name: sweep.record.name, state, process: null, progress: null, failure: null, job, phases: [], runs };
 }

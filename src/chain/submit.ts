@@ -1,21 +1,22 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
-import { planChain } from "../recipe/make-plan.js";
-import { type Draft, type RecipeSource, readRecipe } from "../recipe/read.js";
+import { type Draft, type RecipeSource, readRecipes } from "../recipe/read.js";
 import type { Recipe } from "../recipe/schema.js";
 import { findJob, isActive, type SlurmJob, submitScript } from "../slurm/jobs.js";
 import { jobScript } from "../slurm/script.js";
 import { secondsOf } from "../slurm/settings.js";
-import { readRunRecord } from "../store/records.js";
 import { RunFolder } from "../store/run-folder.js";
-import { jsonText, withScratchFolder, writeDurably } from "../support/durable.js";
+import { SweepFolder } from "../store/sweep.js";
+import { jsonText, writeDurably } from "../support/durable.js";
 import { InputError, ifMissing } from "../support/errors.js";
-import { type Events, eventsOf, type Job, type JobOptions } from "../support/job.js";
+import { type Events, eventsOf, type JobOptions } from "../support/job.js";
 import { packageFolder } from "../support/places.js";
 import { shown } from "../support/words.js";
-import { pinnedModels } from "./adopt.js";
-import { checkIsOurs, RunBusyError } from "./hold.js";
-import { findReplacements, ReplaceError } from "./replacements.js";
+import { RunBusyError } from "./hold.js";
+import { previewsOf } from "./preview.js";
+import { rehearse } from "./rehearse.js";
+import { defaultFolder } from "./run.js";
+import { enlist } from "./sweep.js";
 
 /** Slurm may send its signal up to a minute early. */
 const SLACK_SECONDS = 60;
@@ -59,41 +60,59 @@ function onCluster({ recipe, problems }: Draft): Recipe & { slurm: { nodes: numb
   return { ...recipe, engine: { ...engine, nodes, processes }, slurm: { ...slurm, nodes, gpus } };
 }
 
-/** Finds now what the job would only find after its wait in the queue. */
-async function checkCanRun(draft: Draft, folder: RunFolder, replace: boolean, job: Job): Promise<void> {
-  await checkIsOurs(folder);
+async function checkNotQueued(folder: RunFolder): Promise<void> {
   const earlier = await jobOf(folder);
   if (earlier && isActive(earlier)) {
     throw new RunBusyError(
       `Job ${earlier.id} is already ${earlier.state?.toLowerCase()} for ${folder.root}. Wait for it, or cancel it.`,
     );
   }
-  const pinned = pinnedModels((await readRunRecord(folder))?.plan ?? null);
-  const plan = await withScratchFolder((scratch) => planChain(draft, scratch, pinned, job));
-  for (const message of plan.warnings) job.emit({ type: "warning", message });
-  const replacements = await findReplacements(folder, plan);
-  if (replacements.length > 0 && !replace) throw new ReplaceError(folder.root, replacements);
 }
 
-/** Runs a recipe as a Slurm job that requeues itself until the chain is done. */
+/** Runs a recipe as a Slurm job that requeues itself until the chain is done. A sweep's runs make a job array. */
 export function submit(source: RecipeSource, options: SubmitOptions = {}): Events<Submission> {
   return eventsOf(options, async (job) => {
-    const draft = await readRecipe(source, options.set);
-    const recipe = onCluster(draft);
-    const folder = new RunFolder(options.out ?? join("checkpoints", recipe.name));
+    const { draft, members } = await readRecipes(source, options.set);
+    const folder = new RunFolder(options.out ?? defaultFolder(draft.recipe.name));
     if (/[\p{Cc}\\]/u.test(folder.root)) {
       throw new InputError(`Slurm can't write its log to ${shown(folder.root)}, which has a backslash or a line end.`);
     }
+    const sweep = new SweepFolder(folder.root);
+    const runs = (members ?? [{ folder: "", draft }]).map((member) => ({
+      folder: sweep.run(member),
+      draft: member.draft,
+      recipe: onCluster(member.draft),
+    }));
     // The job reads a copy of the recipe, so that editing it while the job waits changes nothing.
-    const run = ["run", folder.slurm.recipe, "--out", folder.root, ...(options.replace ? ["--replace"] : [])];
-    const command = [process.execPath, join(packageFolder, "dist", "cli", "main.js"), ...run];
-    const script = jobScript({ ...recipe.slurm, name: recipe.name, log: folder.slurm.log, command });
+    const commands = runs.map(({ folder: { slurm, root } }) => [
+      ...[process.execPath, join(packageFolder, "dist", "cli", "main.js")],
+      ...["run", slurm.recipe, "--out", root, ...(options.replace ? ["--replace"] : [])],
+    ]);
+    // The tasks of an array all get the same share of the cluster.
+    const most = (key: "nodes" | "gpus"): number => Math.max(...runs.map(({ recipe }) => recipe.slurm[key]));
+    const { name, slurm } = draft.recipe;
+    const script = jobScript({
+      ...slurm,
+      nodes: most("nodes"),
+      gpus: most("gpus"),
+      name,
+      log: folder.slurm.log,
+      commands,
+    });
     if (options.dryRun) {
-      if (draft.problems.any) throw draft.problems.error();
+      for (const { problems } of runs.map((run) => run.draft)) if (problems.any) throw problems.error();
       return { folder: folder.root, script, jobId: null };
     }
-    await checkCanRun(draft, folder, options.replace ?? false, job);
-    await writeDurably(folder.slurm.recipe, jsonText(recipe));
+    await checkNotQueued(folder);
+    const plans = members
+      ? (await enlist(sweep, members, options.replace, job)).plans
+      : await rehearse(runs, options, job);
+    await previewsOf(
+      runs.map(({ recipe }) => recipe),
+      plans,
+      job,
+    );
+    for (const run of runs) await writeDurably(run.folder.slurm.recipe, jsonText(run.recipe));
     await writeDurably(folder.slurm.script, script);
     const jobId = await submitScript(folder.slurm.script);
     await writeDurably(folder.slurm.jobId, `${jobId}\n`);

@@ -18,6 +18,7 @@ export async function takeSteps(
   training: Training,
   folder: TrainingFolder,
   job: Context["job"],
+  afterStep: (step: number) => Promise<void>,
 ): Promise<void> {
   const { label, schedule } = lesson;
   const states = new SavedStates(folder.states, training.id);
@@ -38,11 +39,14 @@ export async function takeSteps(
   }
 
   try {
+    // A stop may have come between the last saved step and what follows it.
+    await afterStep(steps.length);
     for await (const step of train(engine, lesson, steps.length, job)) {
       steps.push(step);
       await appendFile(folder.steps, jsonLinesText([step]));
       await appendStepEvent(folder.events, step);
       job.emit({ type: "step", phase: label, steps: schedule.steps, ...step });
+      await afterStep(step.step);
       if (step.step % training.settings.saveEvery === 0 || Date.now() - saved.at >= SAVE_AFTER_MS) await save();
     }
   } catch (error) {

@@ -14,6 +14,7 @@ import { readRows } from "../tasks/rows.js";
 import type { Checkpoint, Context } from "./context.js";
 import { conversionOf, probeRows, roundingWarning, scoreProbe } from "./probe.js";
 import { takeSteps } from "./take-steps.js";
+import type { AfterStep } from "./within-phase.js";
 
 export interface Assignment {
   label: string;
@@ -21,6 +22,7 @@ export interface Assignment {
   folder: TrainingFolder;
   /** With its folder, if it is an earlier phase of this run and not the base model. */
   parent: Checkpoint & { folder?: TrainingFolder };
+  afterStep?: AfterStep;
 }
 
 export function checkpointOf(
@@ -76,6 +78,7 @@ export async function trainPhase(assignment: Assignment, context: Context): Prom
     training,
     folder,
     job,
+    async (step) => assignment.afterStep?.(step, { engine, tokenizer }),
   );
   const trained = await scoreProbe(engine, probe, job);
   if (!trained.every(Number.isFinite)) {

@@ -1,8 +1,11 @@
 import type { Command } from "commander";
 import { type PlanOptions, type PrepareOptions, type Preview, plan, prepare } from "../chain/preview.js";
 import { KEPT } from "../engines/memory.js";
+import { ASSUMED_DISAGREEMENT } from "../gain/power.js";
 import { type PlannedModel, trainingsOf } from "../recipe/plan.js";
-import { bytes, count, counted, table } from "../support/words.js";
+import type { Detectable } from "../recipe/power.js";
+import { sum } from "../support/lists.js";
+import { bytes, count, counted, percent, table } from "../support/words.js";
 import { fileName, type Manifest, summaryOf } from "../tasks/manifest.js";
 import { jsonOption, setOption } from "./options.js";
 import { nearPath, type Shell } from "./shell.js";
@@ -10,7 +13,7 @@ import { nearPath, type Shell } from "./shell.js";
 function filesTable(data: Manifest, files: string[]): string {
   const rows = files.map((file) => {
     const { filings, upShare, shortened, rows, tokens } = summaryOf(data, file);
-    return [file, count(filings), `${Math.round(100 * upShare)}%`, count(shortened), count(rows), count(tokens)];
+    return [file, count(filings), percent(upShare), count(shortened), count(rows), count(tokens)];
   });
   return table([["file", "filings", "up", "shortened", "rows", "tokens"], ...rows]);
 }
@@ -32,7 +35,46 @@ function memoryText(device: Preview["device"], fits: Preview["fits"]): string {
   return `On ${where}, in ${device.width === 2 ? "bfloat16" : "float32"}, by estimate\n${table([header, ...rows])}`;
 }
 
-function planText({ recipe, model, baseline, data, phases, evalSets, diskBytes, device, fits }: Preview): string {
+function powerText({ heldOut, walkForward }: Preview["power"]): string {
+  const line = (name: string, { rows, smallestGain }: Detectable): string[] => [
+    name,
+    count(rows),
+    smallestGain === null ? "none: one label only" : smallestGain < 1 ? smallestGain.toFixed(2) : "none: too few rows",
+  ];
+  const rows = [
+    ...Object.entries(heldOut).map(([period, own]) => line(`held out of ${period}`, own)),
+    ...(walkForward.rows > 0 ? [line("all unseen periods, for the verdict", walkForward)] : []),
+  ];
+  const lead = `Gain in balanced accuracy that the rows would show four times in five, if two models disagree on ${percent(ASSUMED_DISAGREEMENT)}`;
+  return `${lead}\n${table([["on", "rows", "smallest gain"], ...rows])}`;
+}
+
+function sweepText(runs: NonNullable<Preview["runs"]>): string {
+  const rows = runs.map(({ folder, phases, diskBytes }) => {
+    const trainings = phases.flatMap(trainingsOf).map(({ training }) => training);
+    const totals = [
+      sum(trainings.map(({ identity }) => identity.schedule.steps)),
+      sum(trainings.map(({ tokens }) => tokens)),
+    ];
+    return [folder, ...totals.map(count), bytes(diskBytes)];
+  });
+  const disk = bytes(sum(runs.map(({ diskBytes }) => diskBytes)));
+  return `That is the first of ${counted(runs.length, "run")}, which take up to ${disk} in all\n${table([["run", "steps", "tokens", "disk"], ...rows])}`;
+}
+
+function planText({
+  recipe,
+  model,
+  baseline,
+  data,
+  phases,
+  evalSets,
+  diskBytes,
+  device,
+  fits,
+  power,
+  runs,
+}: Preview): string {
   const trainings = phases.flatMap((phase) =>
     trainingsOf(phase).map(({ training: { file, rows, tokens, identity, estimate }, reset }) => [
       ...[reset ? "  its reset" : phase.name, file],
@@ -50,7 +92,9 @@ function planText({ recipe, model, baseline, data, phases, evalSets, diskBytes, 
       data,
       evalSets.map((period) => fileName(period, "eval")),
     )}`,
+    powerText(power),
     `Disk: up to ${bytes(diskBytes)}, besides the base model.`,
+    ...(runs ? [sweepText(runs)] : []),
   ].join("\n\n");
 }
 

@@ -5,6 +5,7 @@ import { addDoctor } from "./doctor.js";
 import { addFilings } from "./filings.js";
 import { addInit } from "./init.js";
 import { addPlanAndPrepare } from "./plan.js";
+import { addReport } from "./report.js";
 import { addRunCommands } from "./run.js";
 import { addScore } from "./score.js";
 import { Shell } from "./shell.js";
@@ -38,7 +39,17 @@ export async function main(args: string[], signal: AbortSignal): Promise<number>
     .version(packageVersion)
     .showHelpAfterError("(add --help for usage)")
     .exitOverride();
-  for (const add of [addInit, addFilings, addPlanAndPrepare, addRunCommands, addSubmit, addStatus, addScore, addDoctor])
+  for (const add of [
+    addInit,
+    addFilings,
+    addPlanAndPrepare,
+    addRunCommands,
+    addSubmit,
+    addStatus,
+    addReport,
+    addScore,
+    addDoctor,
+  ])
     add(program, shell);
   try {
     await program.parseAsync(args, { from: "user" });

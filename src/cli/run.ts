@@ -1,16 +1,13 @@
 import type { Command } from "commander";
 import { evaluate, type RunEvents, type RunOptions, resume, run } from "../chain/run.js";
-import { gainTable } from "../report/table.js";
 import { outOption, replaceOption, setOption } from "./options.js";
-import { nearPath, type Shell } from "./shell.js";
+import { printReport } from "./report.js";
+import type { Shell } from "./shell.js";
 
 export function addRunCommands(program: Command, shell: Shell): void {
   const { signal } = shell;
   async function finish(events: RunEvents): Promise<void> {
-    const { folder, gain } = await shell.follow(events);
-    shell.print(
-      `${gainTable(gain)}\n\nIn ${nearPath(folder)}: gain.svg, gain.csv, gain.json, and each phase's predictions.`,
-    );
+    printReport(await shell.follow(events), shell);
   }
 
   program

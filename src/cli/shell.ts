@@ -31,7 +31,7 @@ export class Shell {
     const shell = this;
     async function* shown(): Events<Result> {
       for await (const event of events) {
-        if (event.type === "plan") shell.runFolder = event.folder;
+        if (event.type === "plan" || event.type === "sweep") shell.runFolder ??= event.folder;
         if (event.type === "done") yield event;
         else shell.display.show(event);
       }

@@ -5,7 +5,7 @@ import { progressLine } from "./display.js";
 import { jsonOption } from "./options.js";
 import type { Shell } from "./shell.js";
 
-function statusText({ name, state, process, progress, failure, job, phases }: Status): string {
+function statusText({ name, state, process, progress, failure, job, phases, runs }: Status): string {
   const rows = phases.map((phase) => [
     phase.name,
     phase.pruned ? `${phase.state}, pruned` : phase.state,
@@ -21,9 +21,10 @@ function statusText({ name, state, process, progress, failure, job, phases }: St
     ...(progress ? [progressLine(progress)] : []),
     ...(failure ? [failure] : []),
     "",
-    rows.length > 0
-      ? table([["phase", "state", "step", "loss", "training left"], ...rows])
-      : "The data isn't prepared yet.",
+    runs.map(statusText).join("\n\n") ||
+      (rows.length > 0
+        ? table([["phase", "state", "step", "loss", "training left"], ...rows])
+        : "The data isn't prepared yet."),
   ].join("\n");
 }
 

@@ -18,6 +18,8 @@ export interface Answer {
   outputs: string[];
   pUp: number;
   pLabel: number;
+  /** Tokens, over all samples. */
+  written: number;
 }
 
 export interface Question {
@@ -58,12 +60,13 @@ export async function answer(
       const { id } = at(questions, index);
       const probabilities = labelProbabilities(result.given);
       if (Number.isNaN(probabilities.pUp)) throw new GainchainError(`The model's scores for ${id} aren't finite.`);
-      return { id, outputs: await Promise.all(result.samples.map(textOf)), ...probabilities };
+      const written = sum(result.samples.map(({ length }) => length));
+      return { id, outputs: await Promise.all(result.samples.map(textOf)), ...probabilities, written };
     }),
   );
 }
 
-export type Truth = Pick<ChatLine, "id" | "cik" | "filingDate" | "label" | "return">;
+export type Truth = Pick<ChatLine, "id" | "cik" | "company" | "ticker" | "filingDate" | "label" | "return" | "trade">;
 
 export function predictionOf(truth: Truth, { outputs, pUp, pLabel }: Answer, evalSet: string, arm: Arm): Prediction {
   const { id, cik, filingDate, label } = truth;
@@ -71,6 +74,7 @@ export function predictionOf(truth: Truth, { outputs, pUp, pLabel }: Answer, eva
   return {
     id,
     cik,
+    company: truth.company ?? truth.ticker,
     filingDate,
     evalSet,
     arm,
@@ -78,9 +82,11 @@ export function predictionOf(truth: Truth, { outputs, pUp, pLabel }: Answer, eva
     output: at(outputs, 0),
     ...(outputs.length > 1 && { outputs }),
     answer: vote(answers),
+    parsed: mean(answers.map((given) => Number(given !== null))),
     pUp,
     pLabel,
     reward: mean(answers.map((given) => Number(given === label))),
     return: truth.return,
+    trade: truth.trade,
   };
 }

@@ -1,4 +1,4 @@
-import { mean, range } from "../support/lists.js";
+import { mean, range, variance } from "../support/lists.js";
 
 export interface PositionLoss {
   /** Positions from `start` up to but not including `end`. */
@@ -13,6 +13,13 @@ export interface PositionLoss {
   standardError: number | null;
 }
 
+/** loss-by-position.json */
+export interface LossByPosition {
+  period: string;
+  chunk: number;
+  positions: PositionLoss[];
+}
+
 /** Mean loss in consecutive stretches of `width` tokens, each document counting equally. */
 export function lossByPosition(on: Float32Array[], off: Float32Array[], width: number): PositionLoss[] {
   const longest = Math.max(0, ...on.map((scores) => scores.length));
@@ -23,7 +30,6 @@ export function lossByPosition(on: Float32Array[], off: Float32Array[], width: n
     const losses = (side: Float32Array[]): number[] => stretches(side).map((scores) => -mean(scores));
     const [withFast, without] = [losses(on), losses(off)];
     const differences = withFast.map((loss, document) => loss - (without[document] ?? 0));
-    const spread = mean(differences.map((difference) => (difference - mean(differences)) ** 2));
     return {
       start,
       end,
@@ -31,7 +37,7 @@ export function lossByPosition(on: Float32Array[], off: Float32Array[], width: n
       tokens: stretches(on).flat().length,
       loss: mean(withFast),
       lossFastWeightsOff: mean(without),
-      standardError: differences.length > 1 ? Math.sqrt(spread / (differences.length - 1)) : null,
+      standardError: differences.length > 1 ? Math.sqrt(variance(differences) / differences.length) : null,
     };
   });
 }

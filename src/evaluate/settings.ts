@@ -8,6 +8,15 @@ export const evaluateSettings = z.strictObject({
     .array(z.enum(CONTROLS))
     .default([])
     .describe("Add `reset` to train each phase a second time, from the base model. The other controls always run."),
+  walkForward: z
+    .enum(["all", "heldOut"])
+    .default("all")
+    .describe("Which filings of an unseen period count. `all` adds its training filings, for far narrower intervals."),
+  every: z
+    .int()
+    .positive()
+    .optional()
+    .describe("Steps between evaluations within a phase, on the held-out rows of its own period and the next."),
   samples: z.int().positive().default(1).describe("Answers per row. Their rewards are averaged."),
   temperature: z.number().min(0).optional().describe("By default 0 (greedy) for one sample and 0.6 for several."),
   topP: z.number().gt(0).max(1).default(0.95).describe("Share of probability sampled from."),

@@ -5,6 +5,9 @@ export type Label = (typeof LABELS)[number];
 /** Annual reports. Their amendments are left out, since most only add Part III. */
 export const ANNUAL_FORMS = ["10-K", "10-K405", "10-KSB", "10-KSB40", "10-KT", "10-KT405"] as const;
 
+export const EARLY_WINDOW =
+  "the return's window opens the day before the filing, so it includes a move that nobody could trade";
+
 /** What identifies a filing, as far as it is known. */
 export interface Facts {
   id: string | null;

@@ -1,6 +1,7 @@
 // What the stock did after a filing.
+import type { Trade } from "../gain/prediction.js";
 import { addDays, weekdayOnOrAfter } from "./dates.js";
-import { type Label, labelOf, type Stated, tickerKey } from "./filing.js";
+import { EARLY_WINDOW, type Label, labelOf, type Stated, tickerKey } from "./filing.js";
 import type { Prices } from "./prices/series.js";
 import type { DataSettings } from "./settings.js";
 
@@ -14,16 +15,26 @@ export interface Outcome {
   /** The day on which the window closed, and so the label became known. */
   labelDate: string;
   labelledBy: "prices" | "filing";
+  trade: Trade | null;
 }
 
+type Labelled = Omit<Outcome, "trade">;
 type Dated = Stated & { filingDate: string };
 type Window = Pick<DataSettings, "horizon" | "entry" | "benchmark">;
+
+/** Entered at the next close where prices allow, whatever window the label has. */
+function tradeOf(filing: Dated, outcome: Labelled, prices: Prices | undefined, window: Window): Trade | null {
+  const next = prices && fromPrices(filing, prices, { ...window, entry: "next-day" });
+  if (typeof next === "object" && next.return !== null) return { return: next.return, entry: "next-close" };
+  const isEarly = outcome.labelledBy === "filing" && filing.notes?.includes(EARLY_WINDOW);
+  return outcome.return === null ? null : { return: outcome.return, entry: isEarly ? "before-filing" : "as-labelled" };
+}
 
 function fromPrices(
   { ticker, filingDate }: Dated,
   prices: Prices,
   { horizon, entry, benchmark }: Window,
-): Outcome | string {
+): Labelled | string {
   if (!ticker) return "no ticker";
   const series = prices.get(tickerKey(ticker));
   if (!series) return "no prices for its ticker";
@@ -41,8 +52,8 @@ function fromPrices(
   return { label: labelOf(change), return: change, startDate: start.date, labelDate: end.date, labelledBy: "prices" };
 }
 
-/** From prices where they cover the filing, else from the filing itself. A string says why there is none. */
-export function outcomeOf(filing: Dated, prices: Prices | undefined, window: Window): Outcome | string {
+/** From prices where they cover the filing, else from the filing itself. */
+function labelled(filing: Dated, prices: Prices | undefined, window: Window): Labelled | string {
   const priced = prices ? fromPrices(filing, prices, window) : UNLABELLED;
   const label = filing.label ?? (filing.return === undefined ? undefined : labelOf(filing.return));
   // A filing's own label answers another question than one with a benchmark or a later entry.
@@ -50,4 +61,10 @@ export function outcomeOf(filing: Dated, prices: Prices | undefined, window: Win
   const earliest = weekdayOnOrAfter(addDays(filing.filingDate, window.horizon));
   const labelDate = filing.labelDate && filing.labelDate > earliest ? filing.labelDate : earliest;
   return { label, return: filing.return ?? null, startDate: null, labelDate, labelledBy: "filing" };
+}
+
+/** A string says why there is none. */
+export function outcomeOf(filing: Dated, prices: Prices | undefined, window: Window): Outcome | string {
+  const found = labelled(filing, prices, window);
+  return typeof found === "string" ? found : { ...found, trade: tradeOf(filing, found, prices, window) };
 }

@@ -3,7 +3,7 @@ import { BadFileError } from "../support/errors.js";
 import { shown } from "../support/words.js";
 import { CellReader, FILING_COLUMNS, type FilingColumns } from "./cells.js";
 import { isSource, readSource } from "./documents/document.js";
-import { type Body, type Found, withFacts } from "./filing.js";
+import { type Body, EARLY_WINDOW, type Found, withFacts } from "./filing.js";
 import { joinSections } from "./items/sections.js";
 import { splitItems } from "./items/split.js";
 import type { ReadSettings } from "./settings.js";
@@ -12,8 +12,6 @@ import { isObject } from "./tables/json.js";
 import { isBlank, type OnBad, openTable, type Row, unlessBad } from "./tables/table.js";
 
 const SPREADSHEET_CELL_CHARS = 32_767;
-const EARLY_WINDOW =
-  "the return's window opens the day before the filing, so it includes a move that nobody could trade";
 
 interface Layout {
   columns: FilingColumns;

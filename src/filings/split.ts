@@ -37,8 +37,8 @@ function withShuffledLabels(side: Example[], settings: DataSettings, seed: numbe
     [...groupBy(side, groupOf)].map(([key, group]) => [key, shuffled(group, seed, "labels", key)]),
   );
   return side.map((example) => {
-    const { label, return: change } = donors.get(groupOf(example))?.pop() ?? example;
-    return { ...example, label, return: change };
+    const { label, return: change, trade } = donors.get(groupOf(example))?.pop() ?? example;
+    return { ...example, label, return: change, trade };
   });
 }
 

@@ -1,75 +1,78 @@
-import { groupBy, mean } from "../support/lists.js";
-import { type Interval, pairedInterval } from "./interval.js";
-import { CONTROLS, type Control, type Prediction } from "./prediction.js";
+import { mean, unique } from "../support/lists.js";
+import { type PhaseRows, type Relation, relationOf } from "./chain.js";
+import { type Inference, type Measures, measuresOf } from "./compare.js";
+import { type Metrics, metricsOf } from "./metrics.js";
+import { against, byPeriod, type Pair } from "./pairs.js";
+import { CONTROLS, type Control } from "./prediction.js";
+import { type Sources, sourcesOf } from "./sources.js";
 
-export interface Comparison {
-  reward: number;
-  controlReward: number;
-  gain: number;
-  interval: Interval;
-}
-
-export interface Accuracies extends Comparison {
-  /** The same on balanced accuracy; null where the rows have one label only. */
-  balanced: Comparison | null;
-}
-
-export interface Cell extends Accuracies {
-  evalSet: string;
-  relation: "past" | "current" | "future";
-  control: Control;
+export interface Pooled extends Measures {
   n: number;
-  /** The same with the likelier label taken as the answer, which learning the answer's format can't raise. */
-  likelier: Accuracies;
-  /** Rows with no answer that could be parsed. */
-  unparsed: number;
-  controlUnparsed: number;
+  sources: Sources;
 }
 
-type Pair = [stateful: Prediction, control: Prediction];
-type Reward = (prediction: Prediction) => number;
-
-function compare(groups: Pair[][], rewardOf: Reward): Comparison {
-  const side = (index: 0 | 1): number => mean(groups.map((pairs) => mean(pairs.map((pair) => rewardOf(pair[index])))));
-  const differences = groups.map((pairs) => pairs.map(([stateful, control]) => rewardOf(stateful) - rewardOf(control)));
-  return { reward: side(0), controlReward: side(1), gain: side(0) - side(1), interval: pairedInterval(differences) };
+export interface PeriodGain extends Pooled {
+  evalSet: string;
+  /** The share of the rows whose label is `up`. */
+  upShare: number;
+  /** The accuracy of always giving the commoner label of the phase's training rows. */
+  majorityReward: number | null;
+  metrics: Metrics;
+  controlMetrics: Metrics;
 }
 
-function accuracies(pairs: Pair[], rewardOf: Reward): Accuracies {
-  const classes = [...groupBy(pairs, ([stateful]) => stateful.label).values()];
-  return { ...compare([pairs], rewardOf), balanced: classes.length > 1 ? compare(classes, rewardOf) : null };
+export interface Cell extends PeriodGain {
+  relation: Relation;
+  control: Control;
 }
 
-function likelierReward({ pUp, label }: Prediction): number {
-  return Number((pUp >= 0.5 ? "up" : "down") === label);
+/** A phase's cells of one relation and control, as one. */
+export interface RelationGain extends Pooled {
+  relation: Relation;
+  control: Control;
 }
 
-export function relationOf(evalSet: string, period: string): Cell["relation"] {
-  if (evalSet === period) return "current";
-  return evalSet < period ? "past" : "future";
+export function pooled(pairs: readonly Pair[], inference: Inference): Pooled {
+  return { n: pairs.length, ...measuresOf(pairs, inference), sources: sourcesOf(pairs) };
+}
+
+export function periodGains(pairs: Pair[], majority: PhaseRows["majority"], inference: Inference): PeriodGain[] {
+  return [...byPeriod(pairs)].map(([evalSet, own]) => {
+    const shareOf = (label: string): number => mean(own.map(({ row }) => Number(row.label === label)));
+    return {
+      evalSet,
+      ...pooled(own, inference),
+      upShare: shareOf("up"),
+      majorityReward: majority && shareOf(majority),
+      metrics: metricsOf(own.flatMap(({ ours }) => ours)),
+      controlMetrics: metricsOf(own.flatMap(({ theirs }) => theirs)),
+    };
+  });
 }
 
 /** One phase's cells. Each compares only the rows that both sides answered. */
-export function cellsOf(predictions: readonly Prediction[], period: string): Cell[] {
-  return [...groupBy(predictions, ({ evalSet }) => evalSet)].flatMap(([evalSet, rows]) => {
-    const arms = groupBy(rows, ({ arm }) => arm);
-    const stateful = new Map(arms.get("stateful")?.map((row) => [row.id, row]));
-    return CONTROLS.flatMap((control) => {
-      const pairs = (arms.get(control) ?? []).flatMap((row): Pair[] => {
-        const partner = stateful.get(row.id);
-        return partner ? [[partner, row]] : [];
-      });
-      if (pairs.length === 0) return [];
-      return {
-        evalSet,
-        relation: relationOf(evalSet, period),
-        control,
-        n: pairs.length,
-        ...accuracies(pairs, ({ reward }) => reward),
-        likelier: accuracies(pairs, likelierReward),
-        unparsed: pairs.filter(([row]) => row.answer === null).length,
-        controlUnparsed: pairs.filter(([, row]) => row.answer === null).length,
-      };
+export function cellsOf({ heldOut, period, majority }: PhaseRows, timeline: string[], inference: Inference): Cell[] {
+  const order = unique(heldOut.map(({ evalSet }) => evalSet));
+  return CONTROLS.flatMap((control) =>
+    periodGains(against(control, heldOut), majority, inference).map(({ evalSet, ...gain }) => ({
+      evalSet,
+      relation: relationOf(evalSet, period, timeline),
+      control,
+      ...gain,
+    })),
+  ).sort((a, b) => order.indexOf(a.evalSet) - order.indexOf(b.evalSet));
+}
+
+export function relationGains(
+  { heldOut, period }: PhaseRows,
+  timeline: string[],
+  inference: Inference,
+): RelationGain[] {
+  return CONTROLS.flatMap((control) => {
+    const pairs = against(control, heldOut);
+    return (["past", "current", "future"] as const).flatMap((relation) => {
+      const own = pairs.filter(({ row }) => relationOf(row.evalSet, period, timeline) === relation);
+      return own.length > 0 ? { relation, control, ...pooled(own, inference) } : [];
     });
   });
 }

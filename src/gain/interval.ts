@@ -1,24 +1,89 @@
-import { mean, sum } from "../support/lists.js";
+// How uncertain a weighted sum of means is.
+import jStat from "jstat";
+import { groupBy, mean, sum, variance } from "../support/lists.js";
 
-const Z_95 = 1.959964;
+const ALPHA = 0.05;
+const POWER = 0.8;
 
 export type Interval = [low: number, high: number];
 
+export interface Stratum {
+  weight: number;
+  /** Each lies in [−1, 1]. Values of one cluster may depend on each other, in any strata. */
+  values: { value: number; cluster?: string | undefined }[];
+}
+
+export interface Uncertainty {
+  centre: number;
+  variance: number;
+  /** Degrees of freedom. */
+  freedom: number;
+}
+
 /**
- * A 95% interval for the mean, over groups, of each group's mean paired difference. Differences lie in [−1, 1].
- *
- * Each group gets one imagined row won by each side, which for right-or-wrong rewards and one group is Bonett and
- * Price's adjusted Wald interval. A plain Wald or bootstrap interval has no width when the two sides agree on
- * every row, and too little when rows are few.
+ * Each stratum gets one imagined value at −1 and one at +1, which for paired right-or-wrong rewards is Bonett and
+ * Price's adjusted Wald interval. A plain Wald or bootstrap interval has no width when the two sides agree on every
+ * row, and too little when rows are few. Beyond two strata they share two such pairs in the centre, or many small
+ * ones would pull it to zero.
  */
-export function pairedInterval(groups: readonly (readonly number[])[]): Interval {
-  const adjusted = groups.map((differences) => {
-    const rows = differences.length + 2;
-    const centre = sum(differences) / rows;
-    const meanSquare = (sum(differences.map((difference) => difference ** 2)) + 2) / rows;
-    return { centre, variance: (meanSquare - centre ** 2) / rows };
+export function uncertaintyOf(strata: Stratum[]): Uncertainty {
+  const imagined = Math.min(2, 4 / strata.length);
+  const parts = strata.map(({ weight, values }) => {
+    const total = sum(values.map(({ value }) => value));
+    const scale = weight / (values.length + imagined);
+    const middle = total / (values.length + 2);
+    const spread = (sum(values.map(({ value }) => value ** 2)) + 2) / (values.length + 2) - middle ** 2;
+    const residuals = values.map(({ value, cluster }) => ({ cluster, size: scale * (value - total / values.length) }));
+    return { centre: scale * total, variance: scale * weight * spread, residuals };
   });
-  const centre = mean(adjusted.map((group) => group.centre));
-  const margin = (Z_95 * Math.sqrt(sum(adjusted.map((group) => group.variance)))) / groups.length;
+  const independent = {
+    centre: sum(parts.map((part) => part.centre)),
+    variance: sum(parts.map((part) => part.variance)),
+  };
+  const residuals = parts.flatMap((part) => part.residuals);
+  const clusters = [...groupBy(residuals, (residual) => residual.cluster ?? residual).values()];
+  if (clusters.length === residuals.length) return { ...independent, freedom: Infinity };
+  if (clusters.length === 1) return { ...independent, variance: Infinity, freedom: Infinity };
+  const sizes = clusters.map((cluster) => cluster.map(({ size }) => size));
+  const covariance = sum(sizes.map((own) => sum(own) ** 2 - sum(own.map((size) => size ** 2))));
+  const freedom = clusters.length - 1;
+  // A negative covariance is more often luck than real, so clustering never narrows an interval.
+  return {
+    ...independent,
+    variance: ((independent.variance + Math.max(0, covariance)) * clusters.length) / freedom,
+    freedom,
+  };
+}
+
+/** Adds the uncertainty of a mean over training seeds, with Satterthwaite's degrees of freedom. */
+export function withSeeds(own: Uncertainty, bySeed: number[]): Uncertainty {
+  const added = bySeed.length > 1 ? variance(bySeed) / bySeed.length : 0;
+  if (added === 0 || own.variance === Infinity) return own;
+  const total = own.variance + added;
+  const freedom = total ** 2 / (own.variance ** 2 / own.freedom + added ** 2 / (bySeed.length - 1));
+  return { centre: own.centre, variance: total, freedom };
+}
+
+function quantile(probability: number, freedom: number): number {
+  return freedom > 1e4 ? jStat.normal.inv(probability, 0, 1) : jStat.studentt.inv(probability, freedom);
+}
+
+/** At 95% for all of `tests` intervals together, by Bonferroni's rule. */
+export function intervalOf({ centre, variance, freedom }: Uncertainty, tests = 1): Interval {
+  const margin = quantile(1 - ALPHA / 2 / tests, freedom) * Math.sqrt(variance);
   return [Math.max(-1, centre - margin), Math.min(1, centre + margin)];
+}
+
+/** The smallest true value whose interval would exclude zero four times in five. */
+export function detectable({ variance, freedom }: Omit<Uncertainty, "centre">, tests = 1): number {
+  return Math.min(1, (quantile(1 - ALPHA / 2 / tests, freedom) + quantile(POWER, freedom)) * Math.sqrt(variance));
+}
+
+/** +1 or −1 where the interval lies wholly on that side of zero, else 0. */
+export function sideOf([low, high]: Interval): number {
+  return low > 0 ? 1 : high < 0 ? -1 : 0;
+}
+
+export function weightedMean(strata: Stratum[]): number {
+  return sum(strata.map(({ weight, values }) => weight * mean(values.map(({ value }) => value))));
 }

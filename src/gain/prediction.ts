@@ -4,10 +4,17 @@ export type Control = (typeof CONTROLS)[number];
 
 export type Arm = "stateful" | Control;
 
+/** The return that a position earns, and where its window opens. */
+export interface Trade {
+  return: number;
+  entry: "next-close" | "as-labelled" | "before-filing";
+}
+
 /** One line of predictions.jsonl. */
 export interface Prediction {
   id: string;
   cik: string | null;
+  company: string | null;
   filingDate: string;
   evalSet: string;
   arm: Arm;
@@ -18,6 +25,8 @@ export interface Prediction {
   outputs?: string[];
   /** With several samples, their vote. Null if nothing could be parsed. */
   answer: "up" | "down" | null;
+  /** The share of samples that could be parsed. */
+  parsed: number;
   /** The probability that the answer begins with `up`, given that it begins with a label. */
   pUp: number;
   /** The probability that it begins with a label at all. */
@@ -25,4 +34,23 @@ export interface Prediction {
   /** The share of samples that were right. */
   reward: number;
   return: number | null;
+  trade: Trade | null;
+}
+
+/** A prediction of one of the runs that are pooled, which differ only in their training seed. */
+export interface Row extends Prediction {
+  run: number;
+}
+
+export type Reward = (prediction: Prediction) => number;
+
+export const plainReward: Reward = ({ reward }) => reward;
+
+/** An answer that couldn't be parsed is taken to be the likelier label, so learning the format earns nothing. */
+export const formatFreeReward: Reward = ({ reward, parsed, pUp, label }) =>
+  reward + (1 - parsed) * Number((pUp >= 0.5 ? "up" : "down") === label);
+
+/** The share of a row's samples that say `up`. */
+export function saidUp({ label, reward, parsed }: Prediction): number {
+  return label === "up" ? reward : parsed - reward;
 }

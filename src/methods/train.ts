@@ -16,6 +16,8 @@ export interface Step {
   gradNorm: number;
   tokens: number;
   seconds: number;
+  /** Where there is more than one. */
+  processes?: number;
 }
 
 export class NotFiniteError extends GainchainError {
@@ -79,6 +81,8 @@ export async function* train(engine: Engine, lesson: Lesson, done: number, job: 
     seen += tokens;
     detail = `step ${step}/${schedule.steps}, loss ${loss.toFixed(3)}`;
     report(seen, detail);
-    yield { step, loss, learningRate: peak * share, gradNorm, tokens, seconds: (performance.now() - startedAt) / 1000 };
+    const { processes } = engine.info;
+    const time = { seconds: (performance.now() - startedAt) / 1000, ...(processes > 1 && { processes }) };
+    yield { step, loss, learningRate: peak * share, gradNorm, tokens, ...time };
   }
 }

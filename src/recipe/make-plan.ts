@@ -98,7 +98,7 @@ export const planChain: Planner = async (draft, folder, pinned, job) => {
   const setups = model ? setUpPhases(phases, model.config, draft) : [];
   const stops = phases.map((phase) => ({ ...phase, source: methodOf(phase.settings).source(phase.settings) }));
   const others = baseline ? [baseline] : [];
-  const { data, evalSets, warnings } = await prepareData(folder, draft, stops, { model, others }, job);
+  const { data, evalSets, timeline, warnings } = await prepareData(folder, draft, stops, { model, others }, job);
   if (!model || !baseline) throw problems.error();
 
   const context = { recipe, model, data };
@@ -118,6 +118,7 @@ export const planChain: Planner = async (draft, folder, pinned, job) => {
     data,
     phases: planned,
     evalSets,
+    timeline,
     warnings: [...warnings, ...chunkWarnings(planned, evalSets, data)],
   };
 };

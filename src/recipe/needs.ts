@@ -94,7 +94,11 @@ export function planFiles(
     // A trained period's problems were reported at its phase.
     const isTrained = stops.some((stop) => stop.period === period && stop.source);
     const sides = isTrained ? periods.get(period) : sidesOf(period, ["evaluate", "periods"]);
-    if (sides) want(period, "eval", sides.heldOut);
+    if (!sides) continue;
+    want(period, "eval", sides.heldOut);
+    const isUnseen = reached.some((earlier) => earlier < period);
+    if (isUnseen && recipe.evaluate.walkForward === "all" && sides.filed.length > 0)
+      want(period, "forward", sides.filed);
   }
   return { evalSets, requests };
 }

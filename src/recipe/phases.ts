@@ -62,7 +62,7 @@ export function setUpPhases(
     const problem = (key: string, message: string): void => problems.add([...path, key], message);
     const chained = {
       ...methodOf(settings).setup(settings, { model, inherited, problem }),
-      seed: seedFrom(recipe.seed, "phase", position),
+      seed: seedFrom(recipe.trainingSeed ?? recipe.seed, "phase", position),
     };
     inherited = chained.ttt;
     // A TTT phase keeps its layers when it runs alone. Any other has only those of the base model.

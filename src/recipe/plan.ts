@@ -51,6 +51,8 @@ export interface Plan {
   data: Manifest;
   phases: PlannedPhase[];
   evalSets: string[];
+  /** Every period that is trained or evaluated, in order. */
+  timeline: string[];
   warnings: string[];
 }
 

@@ -1,6 +1,7 @@
 import { type Collection, collect } from "../filings/collect.js";
 import { split } from "../filings/split.js";
 import type { Job } from "../support/job.js";
+import { unique } from "../support/lists.js";
 import { count, counted } from "../support/words.js";
 import { NoRoomError } from "../tasks/fit.js";
 import { LineMaker } from "../tasks/lines.js";
@@ -15,12 +16,15 @@ const DEFAULT_MAX_TOKENS = 16_384;
 export interface Prepared {
   data: Manifest;
   evalSets: string[];
+  timeline: string[];
   warnings: string[];
 }
 
 function warningsAbout(requests: FileRequest[], collection: Collection): string[] {
   const examples = (heldOut: boolean) =>
-    requests.filter(({ kind }) => kind.startsWith("eval") === heldOut).flatMap((request) => request.examples);
+    requests
+      .filter(({ kind }) => kind !== "forward" && kind.startsWith("eval") === heldOut)
+      .flatMap((request) => request.examples);
   const trained = new Set(examples(false).map(({ body }) => body.hash));
   const repeated = new Set(examples(true).filter(({ body }) => trained.has(body.hash)));
   const warnings = [...collection.warnings];
@@ -63,11 +67,18 @@ export async function prepareData(
   if (!collection) throw problems.error();
   const periods = split(collection.examples, recipe.data, recipe.seed);
   const { evalSets, requests } = planFiles(stops, collection, periods, draft);
-  const maker = model && new LineMaker({ ...recipe.data, maxTokens }, recipe.prompt, model.tokenizer);
+  const maker =
+    model && new LineMaker({ ...recipe.data, maxTokens }, recipe.prompt, model.tokenizer, model.planned.digest);
   const [first] = collection.examples;
   if (maker && first && problems.any) await problems.catching(["prompt"], () => maker.chat(first, true).catch(noRoom));
   if (!maker || problems.any) throw problems.error();
-  const data = await writeJsonl(folder, requests, { collection, periods, maker, maxTokens }, job).catch(noRoom);
+  const data = await writeJsonl(
+    folder,
+    requests,
+    { collection, periods, maker, maxTokens, shared: draft.shared },
+    job,
+  ).catch(noRoom);
   if (!data) throw problems.error();
-  return { data, evalSets, warnings: warningsAbout(requests, collection) };
+  const timeline = unique([...evalSets, ...stops.map(({ period }) => period)]).sort();
+  return { data, evalSets, timeline, warnings: warningsAbout(requests, collection) };
 }

@@ -6,12 +6,14 @@ import { splitTicker } from "../filings/prices/read.js";
 import { isDataset } from "../hub/datasets.js";
 import { modelSource } from "../hub/models.js";
 import { InputError, messageOf } from "../support/errors.js";
+import { at } from "../support/lists.js";
 import { resolveFrom } from "../support/places.js";
 import { readText } from "../support/text-files.js";
 import { parseLeniently } from "./lenient.js";
-import { applyOverride } from "./overrides.js";
+import { applyOverride, setAt } from "./overrides.js";
 import { type Path, Problems } from "./problems.js";
 import { asName, type PhaseSettings, phaseSchema, type Recipe, type RecipeInput, recipeSchema } from "./schema.js";
+import { sweepSettings, type Variant, variantsOf } from "./sweep.js";
 
 /** A YAML or JSON file's path, or the recipe itself, whose paths are then relative to the working folder. */
 export type RecipeSource = string | RecipeInput;
@@ -22,6 +24,8 @@ export interface Draft {
   /** The readable phases, each with its position in the recipe. */
   entries: { index: number; settings: PhaseSettings }[];
   problems: Problems;
+  /** Where the runs of a sweep keep what they have in common. */
+  shared?: string | undefined;
 }
 
 interface Written {
@@ -50,21 +54,39 @@ async function readFile(file: string): Promise<Written> {
   }
 }
 
-export async function readRecipe(source: RecipeSource, overrides: readonly string[] = []): Promise<Draft> {
-  const file = typeof source === "string" ? source : undefined;
-  const written: Written = file === undefined ? { value: source, lineOf: () => undefined } : await readFile(file);
-  // A copy in which no two keys share an object, as YAML aliases do, since settings are changed in place.
-  const value = JSON.parse(JSON.stringify(written.value ?? {}));
-  const set = typeof value === "object" ? overrides.map((override) => applyOverride(value, override)) : [];
-  const wasSet = (path: Path): boolean => set.some((keys) => keys.every((key, depth) => path[depth] === key));
-  const problems = new Problems(file ?? "The recipe", (path) => (wasSet(path) ? undefined : written.lineOf(path)));
+/** A copy in which no two keys share an object, as YAML aliases do, since settings are changed in place. */
+function copyOf({ value }: Written) {
+  return JSON.parse(JSON.stringify(value ?? {}));
+}
+
+function covers(paths: Path[], path: Path): boolean {
+  return paths.some((keys) => keys.every((key, depth) => path[depth] === key));
+}
+
+function draftOf(written: Written, file: string | undefined, overrides: readonly string[], variant: Variant): Draft {
+  const value = copyOf(written);
+  const swept = variant.changes.map(([key, setting]) => ({
+    key,
+    paths: setAt(value, key, setting, (what) => new InputError(`sweep has ${key}, but ${what}.`)),
+  }));
+  const set = typeof value === "object" ? overrides.flatMap((override) => applyOverride(value, override)) : [];
+  const sweptAs = (path: Path): Path | undefined =>
+    swept.filter(({ paths }) => covers(paths, path)).map(({ key }) => ["sweep", key])[0];
+  const wasSet = (path: Path): boolean => covers(set, path) || covers(set, sweptAs(path) ?? []);
+  const problems = new Problems(`${file ?? "The recipe"}${variant.name && `, as ${variant.name},`}`, (path) =>
+    wasSet(path) ? undefined : written.lineOf(sweptAs(path) ?? path),
+  );
+  for (const { key } of swept.filter(({ paths }) => paths.some((path) => covers(set, path)))) {
+    problems.add(["sweep", key], "is also given by --set, which would make its variants the same. Keep one.");
+  }
 
   const entries = (Array.isArray(value.phases) ? (value.phases as unknown[]) : []).flatMap((entry, index) => {
     const settings = parseLeniently(phaseSchema, entry, ["phases", index], problems);
     return settings ? [{ index, settings }] : [];
   });
-  const rest = parseLeniently(withoutPhases, value, [], problems);
-  if (!rest) throw problems.error();
+  const parsed = parseLeniently(withoutPhases, value, [], problems);
+  if (!parsed) throw problems.error();
+  const { seeds: _seeds, sweep: _sweep, ...rest } = parsed;
 
   // A path typed on the command line is relative to where it was typed.
   const home = (...path: Path): string => resolve(file === undefined || wasSet(path) ? "." : dirname(file));
@@ -90,4 +112,43 @@ export async function readRecipe(source: RecipeSource, overrides: readonly strin
     phases: entries.map(({ settings }) => settings),
   };
   return { recipe, entries, problems };
+}
+
+export interface MemberDraft {
+  /** Its folder's name. */
+  folder: string;
+  variant: string;
+  draft: Draft;
+}
+
+/** `members` is null for a recipe of one run. Otherwise `draft` is the first member's. */
+export async function readRecipes(
+  source: RecipeSource,
+  overrides: readonly string[] = [],
+): Promise<{ draft: Draft; members: MemberDraft[] | null }> {
+  const file = typeof source === "string" ? source : undefined;
+  const written: Written = file === undefined ? { value: source, lineOf: () => undefined } : await readFile(file);
+  const { seeds, sweep } = copyOf(written);
+  const own = { seeds, sweep };
+  for (const override of overrides.filter((text) => /^(seeds|sweep)\b/.test(text))) applyOverride(own, override);
+  const problems = new Problems(file ?? "The recipe", written.lineOf);
+  const settings = parseLeniently(sweepSettings, own, [], problems) ?? {};
+  const variants = variantsOf(settings, problems);
+  if (problems.any) throw problems.error();
+
+  const members = variants.flatMap((variant) =>
+    (settings.seeds ?? [undefined]).map((seed): MemberDraft => {
+      const draft = draftOf(written, file, overrides, variant);
+      if (seed !== undefined) draft.recipe.trainingSeed = seed;
+      const folder = [variant.name, seed === undefined ? "" : `seed-${seed}`].filter(Boolean).join("_");
+      return { folder, variant: variant.name || draft.recipe.name, draft };
+    }),
+  );
+  const { draft, folder } = at(members, 0);
+  return { draft, members: folder ? members : null };
+}
+
+/** Of a sweep, its first run. */
+export async function readRecipe(source: RecipeSource, overrides: readonly string[] = []): Promise<Draft> {
+  return (await readRecipes(source, overrides)).draft;
 }

@@ -5,8 +5,10 @@ import { periodSchema } from "../filings/periods.js";
 import { dataSettings } from "../filings/settings.js";
 import { loraSettings } from "../methods/lora.js";
 import { tttSettings } from "../methods/ttt.js";
+import { reportSettings } from "../report/settings.js";
 import { slurmSettings } from "../slurm/settings.js";
 import { promptSettings } from "../tasks/prompt.js";
+import { sweepSettings } from "./sweep.js";
 
 const name = z.string().regex(/^[A-Za-z0-9][\w.-]{0,99}$/, {
   error: 'must be letters, digits, "-", "_" and ".", beginning with a letter or digit, since it names a folder',
@@ -51,21 +53,24 @@ export const recipeSchema = z.strictObject({
   name: name.optional().describe("Names the run's folder. By default the recipe file's name."),
   model: z.string().min(1).describe("A checkpoint's folder, or a Hub id as OWNER/NAME or OWNER/NAME@REVISION."),
   baseline: z.string().min(1).optional().describe("The stateless model, if it isn't `model`."),
-  seed: z.int().min(0).default(42).describe("Decides the split, the order of rows, starting values and samples."),
+  seed: z.int().min(0).default(42).describe("Decides the split and the samples, and by default the training too."),
+  trainingSeed: z.int().min(0).optional().describe("Decides the order of rows and starting values. By default `seed`."),
+  ...sweepSettings.shape,
   engine: engineSettings.prefault({}),
   data: dataSettings,
   prompt: promptSettings.prefault({}),
   phases: z.array(phaseSchema).default([]).describe("In order. Each starts from the checkpoint of the one before."),
   evaluate: evaluateSettings.prefault({}),
   checkpoints: checkpointSettings.prefault({}),
+  report: reportSettings.prefault({}),
   slurm: slurmSettings.prefault({}),
 });
 
 /** A recipe as it is written. */
 export type RecipeInput = z.input<typeof recipeSchema>;
 
-/** A recipe with its defaults filled in and its paths absolute. */
-export type Recipe = z.output<typeof recipeSchema> & { name: string };
+/** The recipe of one run, with its defaults filled in and its paths absolute. */
+export type Recipe = Omit<z.output<typeof recipeSchema>, "seeds" | "sweep"> & { name: string };
 
 export type PhaseSettings = z.output<typeof phaseSchema>;
 

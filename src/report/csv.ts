@@ -1,43 +1,48 @@
 import { stringify } from "csv-stringify/sync";
-import type { Cell, Comparison } from "../gain/cells.js";
+import type { Cell } from "../gain/cells.js";
+import type { Comparison } from "../gain/compare.js";
+import { unique } from "../support/lists.js";
 import type { Gain } from "./gain.js";
 
-const MEASURES: Record<string, (cell: Cell) => Comparison | null> = {
-  "": (cell) => cell,
-  balanced: (cell) => cell.balanced,
-  likelier: (cell) => cell.likelier,
-  likelierBalanced: (cell) => cell.likelier.balanced,
-};
-const PARTS = ["reward", "controlReward", "gain", "low", "high"];
+export type Datum = Record<string, string | number | boolean | null | undefined>;
 
-function numbers(comparison: Comparison | null): (number | null)[] {
-  if (!comparison) return PARTS.map(() => null);
-  const { reward, controlReward, gain, interval } = comparison;
-  return [reward, controlReward, gain, ...interval].map((value) => Number(value.toFixed(6)));
+/** Text that a spreadsheet would take for a formula gets a leading apostrophe. */
+export function csvText(rows: Datum[]): string {
+  const cast = { number: (value: number): string => String(Number(value.toFixed(6))), boolean: String };
+  return stringify(rows, { header: true, columns: unique(rows.flatMap(Object.keys)), escape_formulas: true, cast });
+}
+
+export function flat(comparison: Comparison | null): Datum {
+  const { reward, controlReward, gain, interval, normalised } = comparison ?? {};
+  return { reward, controlReward, gain, low: interval?.[0], high: interval?.[1], normalised };
+}
+
+function prefixed(prefix: string, values: Datum): Datum {
+  return Object.fromEntries(
+    Object.entries(values).map(([key, value]) => [prefix + key.replace(/^./, (first) => first.toUpperCase()), value]),
+  );
+}
+
+function cellRow({ evalSet, relation, control, n, ...cell }: Cell): Datum {
+  return {
+    ...{ evalSet, relation, control, n },
+    ...flat({ ...cell }),
+    ...prefixed("balanced", flat(cell.balanced)),
+    ...prefixed("formatFree", flat(cell.formatFree)),
+    ...prefixed("formatFreeBalanced", flat(cell.formatFree.balanced)),
+    ...prefixed("from", { ...cell.sources }),
+    ...cell.metrics,
+    ...prefixed("control", { ...cell.controlMetrics }),
+    labelUpShare: cell.upShare,
+    majorityReward: cell.majorityReward,
+  };
 }
 
 export function gainCsv({ phases }: Gain): string {
-  const measureColumns = Object.keys(MEASURES).flatMap((measure) =>
-    PARTS.map((part) => (measure ? measure + part.charAt(0).toUpperCase() + part.slice(1) : part)),
-  );
-  const columns = [
-    "phase",
-    "method",
-    "evalSet",
-    "relation",
-    "control",
-    "n",
-    ...measureColumns,
-    "unparsed",
-    "controlUnparsed",
-  ];
-  const rows = phases.flatMap(({ name, method, cells, unavailable }) => [
-    ...cells.map((cell) => [
-      ...[name, method, cell.evalSet, cell.relation, cell.control, cell.n],
-      ...Object.values(MEASURES).flatMap((pick) => numbers(pick(cell))),
-      ...[cell.unparsed, cell.controlUnparsed],
+  return csvText(
+    phases.flatMap(({ name: phase, method, cells, unavailable }) => [
+      ...cells.map((cell) => ({ phase, method, ...cellRow(cell) })),
+      ...unavailable.map((evalSet) => ({ phase, method, evalSet, relation: "unavailable" })),
     ]),
-    ...unavailable.map((evalSet) => [name, method, evalSet, "unavailable"]),
-  ]);
-  return stringify(rows, { header: true, columns });
+  );
 }

@@ -1,33 +1,74 @@
-import type { Comparison } from "../gain/cells.js";
+// Results as text for a terminal.
+import { type Comparison, skillOf } from "../gain/compare.js";
+import { sideOf } from "../gain/interval.js";
 import { CONTROLS } from "../gain/prediction.js";
-import { signed, table } from "../support/words.js";
+import { count, duration, table, withInterval } from "../support/words.js";
+import type { RunComparison } from "./comparison.js";
 import type { Gain } from "./gain.js";
 
-const HEADER = ["phase", "period", "", "n", "reward", "control", "gain", "balanced gain", "likelier label, balanced"];
-
-function withInterval(comparison: Comparison | null): string {
-  if (!comparison) return "one label only";
-  const [low, high] = comparison.interval;
-  return `${signed(comparison.gain)} (${signed(low)}, ${signed(high)})${low > 0 || high < 0 ? "*" : ""}`;
+export function marked(comparison: Comparison | null): string {
+  if (!comparison) return "n/a";
+  return withInterval(comparison.gain, comparison.interval) + (sideOf(comparison.interval) === 0 ? "" : "*");
 }
 
-/** The gain as text for a terminal: one table for each control. */
-export function gainTable({ phases }: Gain): string {
+/** One table for each control, and then the verdict. */
+export function gainTable({ phases, verdict }: Gain): string {
+  const header = ["phase", "period", "", "n", "reward", "control", "gain", "balanced gain, format aside"];
   const sections = CONTROLS.flatMap((control) => {
     const rows = phases.flatMap(({ name, cells, unavailable }) => [
       ...cells
         .filter((cell) => cell.control === control)
         .map((cell) => [
           ...[name, cell.evalSet, cell.relation, String(cell.n), cell.reward.toFixed(2), cell.controlReward.toFixed(2)],
-          ...[cell, cell.balanced, cell.likelier.balanced].map(withInterval),
+          ...[cell, skillOf(cell)].map(marked),
         ]),
       ...(control === "stateless" ? unavailable.map((evalSet) => [name, evalSet, "unavailable"]) : []),
     ]);
-    return rows.length > 0 ? `Gain against ${control}\n${table([HEADER, ...rows])}` : [];
+    return rows.length > 0 ? `Gain against ${control}\n${table([header, ...rows])}` : [];
   });
-  const notes = [
-    "In brackets: paired 95% intervals. * excludes zero, as one in twenty does by chance.",
-    "Plain gain also rises from learning the answer's format or the commoner label. The last column rises from neither.",
+  const key =
+    "In brackets: paired 95% intervals. * excludes zero, as one in twenty does by chance. Current periods are not causal.";
+  return [...sections, key, [verdict.headline, ...verdict.notes.map((note) => `- ${note}`)].join("\n")].join("\n\n");
+}
+
+export function entrantRows({ entrants }: RunComparison): string[][] {
+  const priced = entrants.some(({ cost }) => cost.money !== null);
+  return [
+    ["run", "seeds", "reward", "stateless", "gain", "tokens", "device time", ...(priced ? ["money"] : []), "frontier"],
+    ...entrants.map(({ name, common, cost, onFrontier, gain }) => [
+      ...[
+        name,
+        String(gain.runs),
+        common?.reward.toFixed(2) ?? "n/a",
+        common?.controlReward.toFixed(2) ?? "n/a",
+        marked(common),
+      ],
+      ...[count(cost.tokens), duration(cost.deviceSeconds), ...(priced ? [cost.money?.toFixed(2) ?? ""] : [])],
+      (["gain", "reward"] as const).filter((value) => onFrontier[value]).join(", "),
+    ]),
   ];
-  return [...sections, notes.join("\n")].join("\n\n");
+}
+
+export function differenceRows({ differences }: RunComparison): string[][] {
+  return [
+    ["run", "minus", "n", "accuracy", "balanced, format aside"],
+    ...differences.map(({ ours, theirs, n, accuracy, skill }) => [
+      ours,
+      theirs,
+      count(n),
+      marked(accuracy),
+      marked(skill),
+    ]),
+  ];
+}
+
+export function comparisonTable(comparison: RunComparison): string {
+  return [
+    `Walk-forward on ${count(comparison.commonRows)} shared rows, in balanced accuracy with the format aside\n${table(entrantRows(comparison))}`,
+    ...(comparison.differences.length > 0 ? [`Paired differences\n${table(differenceRows(comparison))}`] : []),
+    [
+      "In brackets: 95% intervals that allow for the number of runs or pairs. * excludes zero.",
+      ...comparison.notices,
+    ].join("\n"),
+  ].join("\n\n");
 }

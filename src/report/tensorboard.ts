@@ -67,7 +67,7 @@ export function writeGainEvents(path: string, { phases }: Gain): Promise<void> {
     scalars(
       position + 1,
       cells.flatMap((cell) =>
-        Object.entries({ gain: cell, balanced: cell.balanced, likelierBalanced: cell.likelier.balanced }).flatMap(
+        Object.entries({ gain: cell, balanced: cell.balanced, formatFreeBalanced: cell.formatFree.balanced }).flatMap(
           ([name, measure]): [string, number][] =>
             measure ? [[`${name}/${cell.control}/${cell.evalSet}`, measure.gain]] : [],
         ),

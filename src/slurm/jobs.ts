@@ -22,8 +22,13 @@ export async function submitScript(path: string): Promise<string> {
 export async function findJob(id: string): Promise<SlurmJob> {
   const query = ["--noheader", "--states=all", `--jobs=${id}`, "--format=%T %R"];
   const { stdout = "" } = await execa("squeue", query, { reject: false, timeout: 20_000 });
-  const [, state = null, detail] = stdout.match(/^([A-Z_]+) ?(.*)/) ?? [];
-  return { id, state, detail: detail || null };
+  // An array has a line for each task.
+  const tasks = [...stdout.matchAll(/^([A-Z_]+) ?(.*)/gm)].map(([, state = null, detail]) => ({
+    id,
+    state,
+    detail: detail || null,
+  }));
+  return tasks.find(isActive) ?? tasks[0] ?? { id, state: null, detail: null };
 }
 
 export function isActive({ state }: SlurmJob): boolean {

@@ -1,11 +1,14 @@
-// run.json and phase.json.
+// run.json, phase.json and steps.jsonl.
 import { existsSync } from "node:fs";
+import { readFile } from "node:fs/promises";
+import { dirname } from "node:path";
 import type { EngineInfo } from "../engines/contract.js";
+import type { Step } from "../methods/train.js";
 import type { Plan, Training } from "../recipe/plan.js";
 import type { Given } from "../recipe/plan-checkpoints.js";
 import type { Recipe } from "../recipe/schema.js";
 import { jsonText, writeIfChanged } from "../support/durable.js";
-import { InputError } from "../support/errors.js";
+import { InputError, ifMissing } from "../support/errors.js";
 import type { FileHashes } from "../support/hash.js";
 import { packageVersion } from "../support/places.js";
 import { readSealed } from "../support/sealed.js";
@@ -46,22 +49,29 @@ export function ownVersions(): RunRecord["versions"] {
   return { gainchain: packageVersion, node: process.versions.node };
 }
 
-export async function readRunRecord(folder: RunFolder): Promise<RunRecord | undefined> {
-  if (!existsSync(folder.record)) return undefined;
+/** `required` is a key that every such record has. */
+export async function readVersioned<Kept extends { formatVersion: number }>(
+  path: string,
+  required: keyof Kept,
+): Promise<Kept> {
   const remedy = "Delete it and run the recipe again: finished phases are kept.";
-  const record = (await readJson(folder.record).catch((error) => {
+  const record = (await readJson(path).catch((error) => {
     throw new InputError(`${error.message} ${remedy}`);
-  })) as Partial<RunRecord> | null;
+  })) as Partial<Kept> | null;
   if (typeof record?.formatVersion === "number" && record.formatVersion > FORMAT_VERSION) {
     throw new InputError(
-      `${folder.root} has format version ${record.formatVersion}, written by a newer gainchain. ` +
+      `${dirname(path)} has format version ${record.formatVersion}, written by a newer gainchain. ` +
         `This one (${packageVersion}) reads up to version ${FORMAT_VERSION}. Upgrade gainchain.`,
     );
   }
-  if (record?.formatVersion !== FORMAT_VERSION || !record.recipe) {
-    throw new InputError(`${folder.record} isn't the record of a gainchain run. Choose another folder.`);
+  if (record?.formatVersion !== FORMAT_VERSION || !record[required]) {
+    throw new InputError(`${path} isn't the record of a gainchain run. Choose another folder.`);
   }
-  return record as RunRecord;
+  return record as Kept;
+}
+
+export async function readRunRecord(folder: RunFolder): Promise<RunRecord | undefined> {
+  return existsSync(folder.record) ? readVersioned<RunRecord>(folder.record, "recipe") : undefined;
 }
 
 export async function requireRunRecord(folder: RunFolder): Promise<RunRecord> {
@@ -70,8 +80,8 @@ export async function requireRunRecord(folder: RunFolder): Promise<RunRecord> {
   return record;
 }
 
-export function writeRunRecord(folder: RunFolder, record: RunRecord): Promise<void> {
-  return writeIfChanged(folder.record, jsonText(record));
+export async function writeRunRecord(folder: RunFolder, record: RunRecord): Promise<void> {
+  await writeIfChanged(folder.record, jsonText(record));
 }
 
 export function readPhaseRecord(folder: TrainingFolder, onDamage?: () => void): Promise<PhaseRecord | undefined> {
@@ -86,4 +96,10 @@ export async function finishedRecord(
 ): Promise<PhaseRecord | undefined> {
   const record = await readPhaseRecord(folder, onDamage);
   return record?.id === training.id ? record : undefined;
+}
+
+export async function readSteps({ steps }: TrainingFolder): Promise<Step[]> {
+  const lines = (await readFile(steps, "utf8").catch(ifMissing))?.split("\n") ?? [];
+  // The last line is empty, or still being written.
+  return lines.slice(0, -1).map((line) => JSON.parse(line));
 }

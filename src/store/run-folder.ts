@@ -3,6 +3,8 @@ import { join, resolve } from "node:path";
 
 export const FORMAT_VERSION = 1;
 
+export const SWEEP_FILE = "sweep.json";
+
 const EVENTS_FILE = "events.out.tfevents.0.gainchain";
 
 /** The folder of one training: a phase's, or its reset control's. */
@@ -25,6 +27,27 @@ export class TrainingFolder {
   }
 }
 
+/** Where a report goes: a run's own folder, a sweep's, or one for a comparison. */
+export class ReportFolder {
+  readonly lock: string;
+  /** Each chart as SVG and CSV. */
+  readonly charts: string;
+  readonly files: Record<"page" | "json" | "csv" | "svg" | "events" | "comparison", string>;
+
+  constructor(readonly root: string) {
+    this.lock = join(root, "report.lock");
+    this.charts = join(root, "charts");
+    this.files = {
+      page: join(root, "report.html"),
+      json: join(root, "gain.json"),
+      csv: join(root, "gain.csv"),
+      svg: join(root, "gain.svg"),
+      events: join(root, EVENTS_FILE),
+      comparison: join(root, "comparison.json"),
+    };
+  }
+}
+
 export class RunFolder {
   readonly root: string;
   readonly record: string;
@@ -34,7 +57,7 @@ export class RunFolder {
   readonly jsonl: string;
   readonly phases: string;
   readonly answers: string;
-  readonly gain: { json: string; csv: string; svg: string; events: string };
+  readonly report: ReportFolder;
   readonly slurm: { recipe: string; script: string; jobId: string; log: string };
 
   constructor(path: string) {
@@ -47,12 +70,7 @@ export class RunFolder {
     this.jsonl = inside("jsonl");
     this.phases = inside("phases");
     this.answers = inside("answers");
-    this.gain = {
-      json: inside("gain.json"),
-      csv: inside("gain.csv"),
-      svg: inside("gain.svg"),
-      events: inside(EVENTS_FILE),
-    };
+    this.report = new ReportFolder(this.root);
     const slurm = (name: string): string => join(this.root, "slurm", name);
     this.slurm = {
       recipe: slurm("recipe.json"),
@@ -66,11 +84,14 @@ export class RunFolder {
     return new TrainingFolder(join(this.phases, phase, reset ? "reset" : ""));
   }
 
-  predictions(phase: string): string {
-    return join(this.phases, phase, "predictions.jsonl");
-  }
-
-  lossByPosition(phase: string): string {
-    return join(this.phases, phase, "loss-by-position.json");
+  results(phase: string): Record<"predictions" | "walkForward" | "within" | "lossByPosition" | "cost", string> {
+    const inside = (name: string): string => join(this.phases, phase, name);
+    return {
+      predictions: inside("predictions.jsonl"),
+      walkForward: inside("walk-forward.jsonl"),
+      within: inside("within.jsonl"),
+      lossByPosition: inside("loss-by-position.json"),
+      cost: inside("cost.json"),
+    };
   }
 }

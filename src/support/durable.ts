@@ -28,8 +28,11 @@ export async function writeDurably(path: string, content: string | Uint8Array | 
   await sync(dirname(path));
 }
 
-export async function writeIfChanged(path: string, content: string): Promise<void> {
-  if ((await readFile(path, "utf8").catch(ifMissing)) !== content) await writeDurably(path, content);
+/** Says whether it wrote. */
+export async function writeIfChanged(path: string, content: string): Promise<boolean> {
+  const differs = (await readFile(path, "utf8").catch(ifMissing)) !== content;
+  if (differs) await writeDurably(path, content);
+  return differs;
 }
 
 /** Paths relative to `folder`, sorted. */

@@ -36,3 +36,9 @@ export function at<Item>(items: ArrayLike<Item>, index: number): Item {
 export function compareText(a: string, b: string): number {
   return a < b ? -1 : Number(a > b);
 }
+
+/** Of a sample, so with one degree of freedom less. */
+export function variance(values: readonly number[]): number {
+  const middle = mean(values);
+  return sum(values.map((value) => (value - middle) ** 2)) / (values.length - 1);
+}

@@ -25,6 +25,19 @@ export function signed(value: number): string {
   return `${value < 0 && size !== "0.00" ? "-" : "+"}${size}`;
 }
 
+export function withInterval(value: number, [low, high]: readonly [number, number]): string {
+  return `${signed(value)} (${signed(low)} to ${signed(high)})`;
+}
+
+export function percent(share: number): string {
+  return `${Math.round(100 * share)}%`;
+}
+
+/** As "a, b and c". */
+export function listed(items: readonly string[]): string {
+  return new Intl.ListFormat("en-GB").format(items);
+}
+
 /** A user's value, quoted and cut short. */
 export function shown(value: unknown): string {
   const text =

@@ -6,6 +6,8 @@ import { periodOf } from "../filings/periods.js";
 import type { DataSettings } from "../filings/settings.js";
 import { readBody } from "../filings/shelf.js";
 import { digest } from "../support/hash.js";
+import { packageVersion } from "../support/places.js";
+import { anonymise } from "./anonymise.js";
 import { firstChars, fitPrompt, NoRoomError } from "./fit.js";
 import { companyName, type PromptSettings, promptFor } from "./prompt.js";
 import { answerTokens, type ChatLine, type CorpusLine, documentRows } from "./rows.js";
@@ -27,7 +29,13 @@ export class LineMaker {
     private readonly data: DataSettings & { maxTokens: number },
     private readonly prompt: PromptSettings,
     private readonly tokenizer: ChatTokenizer,
+    private readonly tokenizerDigest: string,
   ) {}
+
+  /** Stands for all that decides a line, besides its filing. */
+  get identity(): string {
+    return digest([packageVersion, this.data, this.prompt, this.tokenizerDigest]);
+  }
 
   /** `learned` says whether the answer is part of what the model is given. */
   async chat(example: Example, learned: boolean): Promise<Line> {
@@ -35,16 +43,17 @@ export class LineMaker {
     const answerLength = async (label: string): Promise<number> => (await answerTokens(label, tokenizer)).length;
     // Room for the longer answer whichever is right, or where the text ends would give the label away.
     const reserved = Math.max(...(await Promise.all(LABELS.map(answerLength))));
-    const whole = pickSections(await readBody(example.body), data.sections, example.form);
+    const picked = pickSections(await readBody(example.body), data.sections, example.form);
+    const whole = this.prompt.anonymous ? anonymise(picked, example) : picked;
     const text = firstChars(whole, data.maxChars);
     const build = (part: string) => promptFor(this.prompt, { ...example, horizon: data.horizon }, part, tokenizer);
     const fitted = await fitPrompt(build, text, data.maxTokens - reserved, tokenizer).catch((error) => {
       throw error instanceof NoRoomError ? new NoRoomError(error.needed + reserved) : error;
     });
-    const { id, cik, ticker, company, filingDate, labelDate, label } = example;
+    const { id, cik, ticker, company, filingDate, labelDate, label, trade } = example;
     const messages = [...fitted.messages, { role: "assistant" as const, content: label }];
     return {
-      value: { id, cik, ticker, company, filingDate, labelDate, label, return: example.return, messages },
+      value: { id, cik, ticker, company, filingDate, labelDate, label, return: example.return, trade, messages },
       content: digest(learned ? messages : [id, fitted.messages]),
       rowLengths: [fitted.tokens + (learned ? await answerLength(label) : 0)],
       shortened: fitted.shortened || text !== whole,

@@ -4,10 +4,11 @@ import type { FileHashes } from "../support/hash.js";
 export const MANIFEST_FILE = "manifest.json";
 
 /**
- * `train` and `eval` are chat JSONL. The others are plain text: a period's training filings, those of the
- * chain's periods so far, and its held-out filings.
+ * `train`, `eval` and `forward` are chat JSONL, the last being a period's training filings as questions for a state
+ * that came before them. The others are plain text: a period's training filings, those of the chain's periods so far,
+ * and its held-out filings.
  */
-export type FileKind = "train" | "eval" | "corpus" | "cumulative" | "eval-corpus";
+export type FileKind = "train" | "eval" | "forward" | "corpus" | "cumulative" | "eval-corpus";
 
 export function fileName(period: string, kind: FileKind): string {
   return `${period}/${kind}.jsonl`;

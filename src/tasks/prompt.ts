@@ -5,6 +5,10 @@ import type { Message, TextTokenizer } from "./tokenizer.js";
 const FIELDS = ["text", "company", "ticker", "cik", "form", "filingDate", "horizon"] as const;
 const PLACEHOLDER = /\{(\w+)\}/g;
 
+const IDENTIFYING = { company: "withheld", ticker: "withheld", cik: "withheld", filingDate: "withheld" };
+/** Such as "Company: {company}". */
+const IDENTIFYING_LINE = new RegExp(`^[^{}\\n]*: *\\{(?:${Object.keys(IDENTIFYING).join("|")})\\} *(?:\\n+|$)`, "gm");
+
 const template = z.string().check(({ value, issues }) => {
   for (const [written, field] of value.matchAll(PLACEHOLDER)) {
     if (FIELDS.some((known) => known === field)) continue;
@@ -26,6 +30,10 @@ export const promptSettings = z.strictObject({
         "Will the stock be up or down {horizon} days after this filing? Reply with one word.",
     )
     .describe("The user message, with any of {text}, {company}, {ticker}, {cik}, {form}, {filingDate} and {horizon}."),
+  anonymous: z
+    .boolean()
+    .default(false)
+    .describe("Leaves the company and date out, and masks its name, ticker and years in the text."),
 });
 
 export type PromptSettings = z.output<typeof promptSettings>;
@@ -43,10 +51,17 @@ export function promptFor(
   text: string,
   tokenizer: TextTokenizer,
 ): Message[] {
-  const values = { ...filing, company: companyName(filing), horizon: String(filing.horizon), text };
+  const values = {
+    ...filing,
+    company: companyName(filing),
+    horizon: String(filing.horizon),
+    text,
+    ...(prompt.anonymous && IDENTIFYING),
+  };
   const fill = (written: string): string =>
-    written.replace(PLACEHOLDER, (_, field: (typeof FIELDS)[number]) =>
-      tokenizer.asPlainText(values[field] ?? "unknown"),
+    (prompt.anonymous ? written.replace(IDENTIFYING_LINE, "") : written).replace(
+      PLACEHOLDER,
+      (_, field: (typeof FIELDS)[number]) => tokenizer.asPlainText(values[field] ?? "unknown"),
     );
   const user: Message = { role: "user", content: fill(prompt.user) };
   return prompt.system ? [{ role: "system", content: fill(prompt.system) }, user] : [user];

@@ -6,7 +6,10 @@ import { jsonLines } from "../support/text-files.js";
 import type { ChatTokenizer, Message } from "./tokenizer.js";
 
 export interface ChatLine
-  extends Pick<Example, "id" | "cik" | "ticker" | "company" | "filingDate" | "labelDate" | "label" | "return"> {
+  extends Pick<
+    Example,
+    "id" | "cik" | "ticker" | "company" | "filingDate" | "labelDate" | "label" | "return" | "trade"
+  > {
   /** The last is the right answer. */
   messages: Message[];
 }

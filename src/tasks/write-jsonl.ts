@@ -5,6 +5,7 @@ import { jsonLinesText, jsonText, writeDurably } from "../support/durable.js";
 import { digest, hashFiles } from "../support/hash.js";
 import { type Job, meter, throwIfStopped } from "../support/job.js";
 import { groupBy, sum } from "../support/lists.js";
+import { makeOnce } from "../support/shared.js";
 import type { Line, LineMaker } from "./lines.js";
 import { type FileKind, type FileSummary, fileName, MANIFEST_FILE, type Manifest } from "./manifest.js";
 
@@ -18,7 +19,7 @@ export interface FileRequest {
 }
 
 function lineFor(maker: LineMaker, { period, kind }: FileRequest, example: Example): Promise<Line> {
-  if (kind === "train" || kind === "eval") return maker.chat(example, kind === "train");
+  if (kind === "train" || kind === "eval" || kind === "forward") return maker.chat(example, kind === "train");
   return maker.corpus(example, kind === "eval-corpus" ? undefined : period);
 }
 
@@ -56,7 +57,13 @@ async function writeOne(
 export async function writeJsonl(
   folder: string,
   requests: FileRequest[],
-  source: { collection: Collection; periods: Map<string, PeriodSplit>; maker: LineMaker; maxTokens: number },
+  source: {
+    collection: Collection;
+    periods: Map<string, PeriodSplit>;
+    maker: LineMaker;
+    maxTokens: number;
+    shared: string | undefined;
+  },
   job: Job,
 ): Promise<Manifest> {
   const { examples, dropped, skipped, datasets } = source.collection;
@@ -65,10 +72,13 @@ export async function writeJsonl(
   const files: Manifest["files"] = {};
   for (const request of requests) {
     const name = fileName(request.period, request.kind);
-    files[name] = await writeOne(join(folder, name), request, source.maker, () => {
-      throwIfStopped(job);
-      report(++done);
-    });
+    const [path, key] = [join(folder, name), digest([source.maker.identity, request])];
+    files[name] = await makeOnce({ shared: source.shared, key, path, what: `preparing ${name}` }, job, () =>
+      writeOne(path, request, source.maker, () => {
+        throwIfStopped(job);
+        report(++done);
+      }),
+    );
   }
   await writeDurably(join(folder, "dropped.jsonl"), jsonLinesText([...dropped, ...skipped]));
   const priced = examples.filter((example) => example.labelledBy === "prices").length;

@@ -1,0 +1,23 @@
+import { type Command, Option } from "commander";
+import { type Report, type ReportOptions, report } from "../report/report.js";
+import { comparisonTable, gainTable } from "../report/table.js";
+import { ReportFolder } from "../store/run-folder.js";
+import { nearPath, type Shell } from "./shell.js";
+
+export function printReport({ folder, gain, comparison }: Report, shell: Shell): void {
+  const page = nearPath(new ReportFolder(folder).files.page);
+  shell.print(`${comparison ? comparisonTable(comparison) : gainTable(gain)}\n\nThe full report is ${page}`);
+}
+
+export function addReport(program: Command, shell: Shell): void {
+  program
+    .command("report")
+    .description("rebuild a run's report, or compare several")
+    .argument("<dir...>", "folders of runs or sweeps")
+    .option("--out <dir>", "where it goes (default: the run's folder; for several, checkpoints/comparison)")
+    .option("--price-per-hour <price>", "of one device, to show cost as money", Number)
+    .addOption(new Option("--cluster-by <unit>", "what intervals take to be independent").choices(["row", "company"]))
+    .action(async (folders: string[], options: ReportOptions) =>
+      printReport(await shell.follow(report(folders, { ...options, signal: shell.signal })), shell),
+    );
+}

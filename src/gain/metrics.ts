@@ -1,0 +1,43 @@
+// What one side's answers are like, besides how often they are right.
+import { groupBy, mean, sum } from "../support/lists.js";
+import { type Prediction, type Row, saidUp } from "./prediction.js";
+
+/** Keeps one certain mistake from making the log loss infinite. */
+const LEAST_PROBABILITY = Number.EPSILON;
+
+export interface Metrics {
+  /** Of `pUp`. Null where the rows have one label only. */
+  auc: number | null;
+  logLoss: number;
+  /** The share of parsed answers that are `up`. Null if there are none. */
+  upShare: number | null;
+  /** The share of answers that couldn't be parsed. */
+  unparsed: number;
+}
+
+/** The chance that an `up` row has a higher `pUp` than a `down` row, a tie counting half. */
+export function auc(rows: readonly Prediction[]): number | null {
+  let [ups, downs, won] = [0, 0, 0];
+  for (const [, tied] of [...groupBy(rows, ({ pUp }) => pUp)].sort(([a], [b]) => a - b)) {
+    const up = tied.filter(({ label }) => label === "up").length;
+    won += up * (downs + (tied.length - up) / 2);
+    [ups, downs] = [ups + up, downs + tied.length - up];
+  }
+  return ups > 0 && downs > 0 ? won / (ups * downs) : null;
+}
+
+export function logLoss(rows: readonly Prediction[]): number {
+  return -mean(rows.map(({ pUp, label }) => Math.log(Math.max(LEAST_PROBABILITY, label === "up" ? pUp : 1 - pUp))));
+}
+
+/** Of one period's rows, averaged over runs. */
+export function metricsOf(rows: readonly Row[]): Metrics {
+  const areas = [...groupBy(rows, ({ run }) => run).values()].flatMap((own) => auc(own) ?? []);
+  const parsed = sum(rows.map((row) => row.parsed));
+  return {
+    auc: areas.length > 0 ? mean(areas) : null,
+    logLoss: logLoss(rows),
+    upShare: parsed > 0 ? sum(rows.map(saidUp)) / parsed : null,
+    unparsed: 1 - parsed / rows.length,
+  };
+}

@@ -1,0 +1,63 @@
+// Summaries of R[i][j], the reward on period j after the last phase of period i. docs/gain.md defines them.
+import { at, mean } from "../support/lists.js";
+import type { Chain } from "./chain.js";
+import { type Comparison, type Inference, type Measures, measuresOf, skillOf } from "./compare.js";
+import type { Interval } from "./interval.js";
+import { ofArm, pairsOf } from "./pairs.js";
+import type { Arm, Row } from "./prediction.js";
+
+export interface Change {
+  value: number;
+  interval: Interval;
+}
+
+/** Each is null where the chain has no cells for it. */
+export interface Transfer {
+  backward: Change | null;
+  forward: Change | null;
+  plasticity: Change | null;
+  /** The opposite of stability. A maximum of noisy cells is biased upwards, so it has no interval. */
+  forgetting: number | null;
+}
+
+type Pick = (measures: Measures) => Comparison | null;
+
+function transferIn({ phases, timeline }: Chain, pick: Pick, inference: Inference): Transfer {
+  const states = timeline.flatMap((period) => phases.findLast((phase) => phase.period === period) ?? []);
+  const last = states.length - 1;
+  /** State −1 is the stateless model. */
+  function rowsOf(state: number, period: number): Row[] {
+    const [phase, arm]: [number, Arm] = state < 0 ? [period, "stateless"] : [state, "stateful"];
+    return ofArm(at(states, phase).heldOut, arm).filter(({ evalSet }) => evalSet === at(states, period).period);
+  }
+  function change(terms: [ours: number, theirs: number, period: number][]): Change | null {
+    const pairs = terms.flatMap(([ours, theirs, period]) => pairsOf(rowsOf(ours, period), rowsOf(theirs, period)));
+    const comparison = pairs.length > 0 ? pick(measuresOf(pairs, { ...inference, equalPeriods: true })) : null;
+    return comparison && { value: comparison.gain, interval: comparison.interval };
+  }
+  const periods = [...states.keys()];
+  const earlier = periods.slice(0, -1);
+  const drops = earlier.flatMap((period) => {
+    const since = earlier.slice(period).flatMap((state) => change([[state, last, period]])?.value ?? []);
+    return since.length > 0 ? Math.max(...since) : [];
+  });
+  return {
+    backward: change(earlier.map((period) => [last, period, period])),
+    forward: change(periods.slice(1).map((period) => [period - 1, -1, period])),
+    plasticity: change(periods.map((period) => [period, period - 1, period])),
+    forgetting: drops.length > 0 ? mean(drops) : null,
+  };
+}
+
+export interface Transfers {
+  accuracy: Transfer;
+  /** In balanced accuracy with the format aside. */
+  skill: Transfer;
+}
+
+export function transfersOf(chain: Chain, inference: Inference): Transfers {
+  return {
+    accuracy: transferIn(chain, (measures) => measures, inference),
+    skill: transferIn(chain, skillOf, inference),
+  };
+}

@@ -1,0 +1,24 @@
+// Gain while a phase trains.
+import { groupBy } from "../support/lists.js";
+import type { PhaseRows } from "./chain.js";
+import { type Inference, type Measures, measuresOf } from "./compare.js";
+import { byPeriod, ofArm, pairsOf } from "./pairs.js";
+
+export interface StepGain extends Measures {
+  step: number;
+  evalSet: string;
+  n: number;
+}
+
+/** Against the stateless model. */
+export function stepGains({ within, heldOut }: PhaseRows, inference: Inference): StepGain[] {
+  const stateless = ofArm(heldOut, "stateless");
+  return [...groupBy(within, ({ step }) => step)].flatMap(([step, rows]) =>
+    [...byPeriod(pairsOf(rows, stateless))].map(([evalSet, pairs]) => ({
+      step,
+      evalSet,
+      n: pairs.length,
+      ...measuresOf(pairs, inference),
+    })),
+  );
+}

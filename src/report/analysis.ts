@@ -1,0 +1,51 @@
+import type { Chain } from "../gain/chain.js";
+import type { Inference } from "../gain/compare.js";
+import type { Pair } from "../gain/pairs.js";
+import { type Pnl, pnlOf } from "../gain/pnl.js";
+import { forwardPairs, type RunningPoint, runningGain } from "../gain/walk-forward.js";
+import { at } from "../support/lists.js";
+import { type CostLine, costLines } from "./cost.js";
+import { type Gain, gainOf } from "./gain.js";
+import { chainOf, type RunResults, type Subject } from "./read.js";
+import type { ReportSettings } from "./settings.js";
+
+/** All that a page, its charts or a comparison show of one subject. */
+export interface Analysis extends Subject {
+  /** Speaks for the rest in all that seeds don't change. */
+  first: RunResults;
+  settings: ReportSettings;
+  chain: Chain;
+  gain: Gain;
+  /** Walk-forward, in date order. */
+  pairs: Pair[];
+  running: RunningPoint[];
+  pnl: Pnl;
+  costs: CostLine[];
+}
+
+export interface Viewpoint {
+  /** The folder that paths are relative to. */
+  root: string;
+  variants: number;
+  /** In place of the recipe's. */
+  settings?: Partial<ReportSettings>;
+}
+
+export function analyse(subject: Subject, { root, variants, settings: given }: Viewpoint): Analysis {
+  const first = at(subject.runs, 0);
+  const settings = { ...first.recipe.report, ...given };
+  const inference: Inference = { clusterBy: settings.clusterBy };
+  const chain = chainOf(subject);
+  const pairs = forwardPairs(chain);
+  return {
+    ...subject,
+    first,
+    settings,
+    chain,
+    gain: gainOf(subject, chain, { ...inference, tests: variants }, root),
+    pairs,
+    running: runningGain(pairs, inference),
+    pnl: pnlOf(pairs),
+    costs: costLines(subject, settings.pricePerHour),
+  };
+}

@@ -1,0 +1,57 @@
+// A chart's numbers and how to draw them.
+import { readFile } from "node:fs/promises";
+import type { TopLevelSpec } from "vega-lite";
+import { writeDurably } from "../../support/durable.js";
+import { ifMissing } from "../../support/errors.js";
+import { digest } from "../../support/hash.js";
+import type { Datum } from "../csv.js";
+
+type WithoutData<Spec> = Spec extends unknown ? Omit<Spec, "data"> : never;
+
+export interface Figure {
+  /** Names its files. */
+  name: string;
+  title: string;
+  rows: Datum[];
+  spec: WithoutData<TopLevelSpec>;
+}
+
+export interface Drawn extends Figure {
+  svg: string;
+}
+
+/** Okabe and Ito's colours, which stay apart for colour-blind readers. */
+export const COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#444444", "#999933"];
+
+const CONFIG: TopLevelSpec["config"] = {
+  font: "Helvetica, Arial, sans-serif",
+  aria: false,
+  view: { continuousWidth: 360, continuousHeight: 200, stroke: null },
+  title: { anchor: "start", fontSize: 13 },
+  axis: { labelFontSize: 11, titleFontSize: 11, titleFontWeight: "normal", gridColor: "#eee", labelLimit: 160 },
+  legend: {
+    orient: "bottom",
+    columns: 3,
+    labelFontSize: 11,
+    titleFontWeight: "normal",
+    symbolOpacity: 1,
+    labelLimit: 200,
+  },
+  header: { labelFontSize: 12 },
+  range: { category: COLOURS },
+};
+
+/** Draws the figure into `path`, unless the file there was drawn from the same numbers: loading Vega takes a second. */
+export async function draw(figure: Figure, path: string): Promise<Drawn> {
+  const { title, rows: values, spec } = figure;
+  const whole = { title, ...spec, data: { values }, background: "white", config: CONFIG } as TopLevelSpec;
+  const stamp = `<!-- ${digest(whole).slice(0, 16)} -->\n`;
+  const old = await readFile(path, "utf8").catch(ifMissing);
+  if (old?.endsWith(stamp)) return { ...figure, svg: old };
+  const [{ parse, View }, { compile }] = await Promise.all([import("vega"), import("vega-lite")]);
+  const markup = await new View(parse(compile(whole).spec), { renderer: "none" }).toSVG();
+  // XML has no way to hold most control characters.
+  const svg = markup.replace(/[\p{Cc}\uFFFE\uFFFF]/gu, " ") + stamp;
+  await writeDurably(path, svg);
+  return { ...figure, svg };
+}

@@ -1,0 +1,126 @@
+// Charts of held-out rows, phase by phase.
+import { CONTROLS } from "../../gain/prediction.js";
+import { signed } from "../../support/words.js";
+import type { Analysis } from "../analysis.js";
+import { flat } from "../csv.js";
+import type { Figure } from "./figure.js";
+import { banded, byPhase, category, MEASURES, number } from "./parts.js";
+
+const RELATIONS = ["past", "current", "future"];
+
+/** gain.svg: every cell in one picture. */
+export function overview({ gain: { phases }, first }: Analysis): Figure {
+  const rows = phases.flatMap(({ name: phase, cells }) =>
+    cells.flatMap((cell) =>
+      MEASURES.filter(({ of }) => of(cell)).map(({ measure, of }) => {
+        const { evalSet, relation, control } = cell;
+        return { phase, evalSet, relation, control: `against ${control}`, measure, ...flat(of(cell)) };
+      }),
+    ),
+  );
+  const { evalSets } = first.plan;
+  const shape = {
+    field: "relation",
+    title: "Period is",
+    scale: { domain: RELATIONS, range: ["square", "circle", "triangle-up"] },
+  };
+  const { transform, layer } = byPhase(
+    phases.map(({ name }) => name),
+    "evalSet",
+    evalSets,
+    "Held-out period",
+    { shape },
+  );
+  return {
+    name: "gain",
+    title: "Gain after each phase, with paired 95% intervals",
+    rows,
+    spec: {
+      transform,
+      facet: {
+        row: { field: "control", title: null, sort: CONTROLS.map((control) => `against ${control}`) },
+        column: { field: "measure", title: null, sort: MEASURES.map(({ measure }) => measure) },
+      },
+      spec: { width: Math.max(300, phases.length * Math.max(60, 14 * evalSets.length)), height: 170, layer },
+    },
+  };
+}
+
+export function relationFigures({ gain: { phases } }: Analysis): Figure[] {
+  const order = ["past", "current (not causal)", "future"];
+  return CONTROLS.flatMap((control) =>
+    MEASURES.map(({ key, measure, of }) => ({
+      name: `gain-${control}-${key}`,
+      title: `Against ${control}: ${measure.toLowerCase()}`,
+      rows: phases.flatMap(({ name: phase, relations }) =>
+        relations
+          .filter((own) => own.control === control && of(own))
+          .map((own) => ({ phase, periods: order[RELATIONS.indexOf(own.relation)], n: own.n, ...flat(of(own)) })),
+      ),
+      spec: byPhase(
+        phases.map(({ name }) => name),
+        "periods",
+        order,
+        null,
+      ),
+    })),
+  );
+}
+
+export function matrixFigures({ gain: { phases }, first }: Analysis): Figure[] {
+  const { evalSets } = first.plan;
+  return MEASURES.map(({ key, measure, of }) => {
+    const rows = phases.flatMap(({ name: phase, cells }) =>
+      cells.flatMap((cell) => {
+        const own = cell.control === "stateless" && of(cell);
+        if (!own) return [];
+        const text = `${signed(own.gain)}${cell.relation === "current" ? "†" : ""}\n${own.normalised === null ? "" : `(${signed(own.normalised)})`}`;
+        return { phase, evalSet: cell.evalSet, relation: cell.relation, n: cell.n, ...flat(own), text };
+      }),
+    );
+    const color = {
+      ...number("gain", null),
+      legend: null,
+      scale: { domain: [-0.5, 0, 0.5], range: ["#f0a071", "#f7f7f7", "#6db3e0"], clamp: true },
+    };
+    return {
+      name: `matrix-${key}`,
+      title: `Gain (normalised): ${measure.toLowerCase()}`,
+      rows,
+      spec: {
+        width: { step: Math.max(52, Math.min(90, 340 / evalSets.length)) },
+        height: { step: 40 },
+        encoding: {
+          x: {
+            field: "evalSet",
+            type: "nominal",
+            title: "Held-out period",
+            scale: { domain: evalSets },
+            axis: { labelAngle: 0 },
+          },
+          y: category("phase", rows),
+        },
+        layer: [
+          { mark: { type: "rect", stroke: "white" }, encoding: { color } },
+          { mark: { type: "text", lineBreak: "\n", dy: -6 }, encoding: { text: { field: "text" } } },
+        ],
+      },
+    };
+  });
+}
+
+export function withinFigures({ gain: { phases } }: Analysis): Figure[] {
+  return phases.map(({ name, within }) => {
+    const rows = within.flatMap((own) => {
+      const [shown] = MEASURES.filter(({ of }) => of(own));
+      return shown
+        ? { step: own.step, evalSet: own.evalSet, n: own.n, measure: shown.measure, ...flat(shown.of(own)) }
+        : [];
+    });
+    const encoding = {
+      x: { ...number("step", "Step"), axis: { tickMinStep: 1 } },
+      color: category("evalSet", rows, "Held-out period"),
+    };
+    return { name: `within-${name}`, title: `While ${name} trains`, rows, spec: { layer: banded(encoding) } };
+  });
+}

@@ -1,0 +1,38 @@
+import type { Analysis } from "../analysis.js";
+import type { Figure } from "./figure.js";
+import { category, number } from "./parts.js";
+
+export function lossFigures({ first, runs }: Analysis): Figure[] {
+  return first.phases.map(({ planned: { name } }, position) => {
+    const rows = runs.flatMap(({ phases, recipe }) => {
+      const { steps = [], resetSteps = [] } = phases[position] ?? {};
+      return Object.entries({ chained: steps, reset: resetSteps }).flatMap(([start, own]) =>
+        own.map(({ step, loss }) => ({ seed: recipe.trainingSeed ?? recipe.seed, start, step, loss })),
+      );
+    });
+    const encoding = {
+      x: { ...number("step", "Step"), axis: { tickMinStep: 1 } },
+      y: number("loss", "Loss per target token"),
+      color: category("start", rows),
+      detail: { field: "seed" },
+    };
+    const mark = { type: "line", strokeWidth: 1.5, point: rows.length < 20 } as const;
+    return { name: `loss-${name}`, title: `Training loss of ${name}`, rows, spec: { height: 150, mark, encoding } };
+  });
+}
+
+export function positionFigures({ first }: Analysis): Figure[] {
+  return first.phases.map(({ planned: { name }, lossByPosition }) => {
+    const rows = (lossByPosition?.positions ?? []).flatMap(({ loss, lossFastWeightsOff, ...stretch }) => [
+      { ...stretch, fastWeights: "on", loss },
+      { ...stretch, fastWeights: "off", loss: lossFastWeightsOff },
+    ]);
+    const encoding = {
+      x: number("end", "Position in a held-out filing"),
+      y: { ...number("loss", "Loss per token"), scale: { zero: false } },
+      color: category("fastWeights", rows, "Fast weights"),
+    };
+    const spec = { height: 150, mark: { type: "line", point: true }, encoding } as const;
+    return { name: `loss-by-position-${name}`, title: `Held-out loss of ${name}`, rows, spec };
+  });
+}

@@ -1,0 +1,90 @@
+// Charts of the answers that were given before their period was trained on.
+import type { RunningPoint } from "../../gain/walk-forward.js";
+import type { Analysis } from "../analysis.js";
+import { type Datum, flat } from "../csv.js";
+import type { Figure } from "./figure.js";
+import { banded, category, DATE, number, SKILL, ZERO } from "./parts.js";
+
+export const FILINGS = number("filings", "Filings answered, in date order");
+
+export function runningRows(running: RunningPoint[], measure: "skill" | "accuracy"): Datum[] {
+  return running.flatMap(({ filings, date, evalSet, [measure]: own }) =>
+    own ? { filings, date, evalSet, ...flat(own) } : [],
+  );
+}
+
+export function runningFigures({ running }: Analysis): Figure[] {
+  return (["skill", "accuracy"] as const).flatMap((measure) => {
+    const [key, title] = measure === "skill" ? ["balanced", SKILL.toLowerCase()] : ["accuracy", "accuracy"];
+    const rows = runningRows(running, measure);
+    const sides = rows.flatMap(({ filings, date, reward, controlReward }) => [
+      { filings, date, side: "chain", reward },
+      { filings, date, side: "stateless", reward: controlReward },
+    ]);
+    const y = { ...number("reward", "Mean so far"), scale: { domain: [0, 1] } };
+    return [
+      {
+        name: `walk-forward-reward-${key}`,
+        title: `Reward: ${title}`,
+        rows: sides,
+        spec: { mark: "line", encoding: { x: FILINGS, y, color: category("side", sides) } },
+      },
+      {
+        name: `walk-forward-gain-${key}`,
+        title: `Running gain: ${title}`,
+        rows,
+        spec: { layer: banded({ x: FILINGS }) },
+      },
+    ];
+  });
+}
+
+export function sourcesFigure({ gain: { walkForward } }: Analysis): Figure {
+  const sets = walkForward ? [...walkForward.periods, { ...walkForward, evalSet: "all" }] : [];
+  const rows = sets.flatMap(({ evalSet, sources: { format, prior, text } }) => [
+    { evalSet, source: "answer's format", gain: format },
+    { evalSet, source: "label prior", gain: prior },
+    { evalSet, source: "the filing's text", gain: text },
+  ]);
+  const source = category("source", rows);
+  const x = { ...category("evalSet", rows), axis: { labelAngle: 0 } };
+  return {
+    name: "sources",
+    title: "Where the gain in accuracy comes from",
+    rows,
+    spec: {
+      width: 360,
+      layer: [{ mark: "bar", encoding: { x, xOffset: source, y: number("gain", "Gain"), color: source } }, ZERO],
+    },
+  };
+}
+
+export function seedsFigure({ gain: { walkForward }, runs }: Analysis): Figure {
+  const gains = runs.length > 1 ? (walkForward?.skillByRun ?? []) : [];
+  const rows = gains.map((gain, run) => ({ seed: String(runs[run]?.recipe.trainingSeed), gain }));
+  const x = { ...category("seed", rows, "Training seed"), axis: { labelAngle: 0 } };
+  return {
+    name: "seeds",
+    title: "Walk-forward gain by seed",
+    rows,
+    spec: {
+      width: 360,
+      layer: [ZERO, { mark: { type: "point", filled: true, size: 80 }, encoding: { x, y: number("gain", SKILL) } }],
+    },
+  };
+}
+
+export function pnlFigure({ pnl }: Analysis): Figure {
+  const rows = pnl.days.flatMap(({ date, filings, chain, stateless, alwaysLong }) => [
+    { date, filings, strategy: "chain", total: chain },
+    { date, filings, strategy: "stateless", total: stateless },
+    { date, filings, strategy: "always long", total: alwaysLong },
+  ]);
+  const encoding = { x: DATE, y: number("total", "Sum of daily mean returns"), color: category("strategy", rows) };
+  return {
+    name: "pnl",
+    title: "Cumulative PnL",
+    rows,
+    spec: { layer: [ZERO, { mark: { type: "line", interpolate: "step-after" }, encoding }] },
+  };
+}

@@ -1,0 +1,121 @@
+// Several subjects side by side.
+import { type Comparison, compareSkill, type Inference, measuresOf, skillOf } from "../gain/compare.js";
+import { pairsOf, rowKey } from "../gain/pairs.js";
+import { paretoFrontier } from "../gain/pareto.js";
+import type { Row } from "../gain/prediction.js";
+import { FORMAT_VERSION } from "../store/run-folder.js";
+import { digest } from "../support/hash.js";
+import { groupBy } from "../support/lists.js";
+import { counted, listed } from "../support/words.js";
+import type { Analysis } from "./analysis.js";
+import { type Cost, totalCost } from "./cost.js";
+import type { Gain } from "./gain.js";
+
+export interface Entrant {
+  name: string;
+  /** Walk-forward, on the rows that all entrants answered, in the verdict's measure. Null if there are none. */
+  common: Comparison | null;
+  /** Of learning and of answering walk-forward. */
+  cost: Cost;
+  /** Whether no other is at least as cheap and as good, and better in one. */
+  onFrontier: { gain: boolean; reward: boolean };
+  gain: Gain;
+}
+
+/** `ours` minus `theirs`, walk-forward on the rows that both answered. The intervals allow for the number of pairs. */
+export interface Difference {
+  ours: string;
+  theirs: string;
+  n: number;
+  accuracy: Comparison;
+  skill: Comparison | null;
+}
+
+/** comparison.json */
+export interface RunComparison {
+  formatVersion: number;
+  commonRows: number;
+  notices: string[];
+  entrants: Entrant[];
+  differences: Difference[];
+}
+
+const answersOf = ({ pairs }: Analysis): Row[] => pairs.flatMap(({ ours }) => ours);
+
+function differencesOf(all: Analysis[], inference: Inference): Difference[] {
+  const couples = all.flatMap((theirs, position) => all.slice(position + 1).map((ours) => ({ ours, theirs })));
+  return couples.flatMap(({ ours, theirs }) => {
+    const pairs = pairsOf(answersOf(ours), answersOf(theirs));
+    if (pairs.length === 0) return [];
+    const { balanced, formatFree, ...accuracy } = measuresOf(pairs, { ...inference, tests: couples.length });
+    return {
+      ours: ours.name,
+      theirs: theirs.name,
+      n: pairs.length,
+      accuracy,
+      skill: skillOf({ ...accuracy, balanced, formatFree }),
+    };
+  });
+}
+
+function noticesOf(all: Analysis[], commonRows: number): string[] {
+  const camps = (of: (analysis: Analysis) => unknown): string[] =>
+    [...groupBy(all, (analysis) => digest([of(analysis)])).values()].map((own) => listed(own.map(({ name }) => name)));
+  const differ = (what: string, of: (analysis: Analysis) => unknown): string[] =>
+    camps(of).length > 1 ? [`${what}: ${camps(of).join("; against ")}.`] : [];
+  const sizes = listed(all.map(({ name, pairs }) => `${name} has ${counted(pairs.length, "row")}`));
+  const unfinished = all.filter(({ gain }) => !gain.complete).map(({ name }) => name);
+  return [
+    ...(all.some(({ pairs }) => pairs.length > commonRows)
+      ? [
+          `These runs used different rows. Walk-forward, ${sizes}, and all share ${commonRows}. Only shared rows are compared.`,
+        ]
+      : []),
+    ...differ(
+      "Their stateless models differ, so their gains have different baselines",
+      ({ first }) => first.plan.baseline.digest,
+    ),
+    ...differ("Their prompts differ", ({ first }) => first.recipe.prompt),
+    ...differ("They ran on different hardware, so their device times don't compare", ({ first }) => first.hardware),
+    ...(unfinished.length > 0 ? [`Not finished yet: ${listed(unfinished)}.`] : []),
+  ];
+}
+
+export function comparisonOf(all: Analysis[]): RunComparison {
+  const inference = { clusterBy: all.find(({ settings }) => settings.clusterBy !== "row")?.settings.clusterBy };
+  const answered = groupBy(
+    all.flatMap(({ pairs }) => pairs),
+    ({ row }) => rowKey(row),
+  );
+  const isCommon = (row: Row): boolean => answered.get(rowKey(row))?.length === all.length;
+  const measured = all.map(({ name, gain, pairs, costs, settings }) => ({
+    name,
+    common: compareSkill(
+      pairs.filter(({ row }) => isCommon(row)),
+      { ...inference, tests: gain.verdict.variants },
+    ),
+    cost: totalCost(
+      costs.filter(({ purpose }) => purpose !== "measuring"),
+      settings.pricePerHour,
+    ),
+    gain,
+  }));
+  const leaders = (value: "gain" | "reward"): string[] =>
+    paretoFrontier(
+      measured.flatMap(({ name, common, cost }) =>
+        common ? { name, cost: cost.deviceSeconds, value: common[value] } : [],
+      ),
+    ).map(({ name }) => name);
+  const commonRows = [...answered.values()].filter(({ length }) => length === all.length).length;
+  return {
+    formatVersion: FORMAT_VERSION,
+    commonRows,
+    notices: noticesOf(all, commonRows),
+    entrants: measured.map(({ gain, ...own }) => ({
+      ...own,
+      onFrontier: { gain: leaders("gain").includes(own.name), reward: leaders("reward").includes(own.name) },
+      gain,
+    })),
+    differences: differencesOf(all, inference),
+  };
+}

@@ -1,0 +1,87 @@
+import { sideOf } from "../../gain/interval.js";
+import { counted, listed } from "../../support/words.js";
+import type { Analysis } from "../analysis.js";
+import { curveFigures, paretoFigures } from "../charts/comparison.js";
+import type { RunComparison } from "../comparison.js";
+import { differenceRows, entrantRows } from "../table.js";
+import { Figures, Folded, List, pageText, Table } from "./parts.js";
+import type { Painter } from "./run-page.js";
+import { cellRows } from "./tables.js";
+
+function headlineOf({ entrants, commonRows }: RunComparison): string {
+  if (!entrants.some(({ common }) => common)) return "No verdict: these runs share no unseen rows that can be compared";
+  const gaining = entrants.filter(({ common }) => common && sideOf(common.interval) > 0).map(({ name }) => name);
+  const rows = `on ${counted(commonRows, "shared unseen row")}`;
+  return gaining.length > 0
+    ? `Gain ${rows} for ${gaining.length} of ${entrants.length}: ${listed(gaining)}`
+    : `No gain ${rows} for any of ${entrants.length}`;
+}
+
+export async function comparisonPage(all: Analysis[], comparison: RunComparison, paint: Painter): Promise<string> {
+  const header = (
+    <header>
+      <h1>{headlineOf(comparison)}</h1>
+      <p>
+        Walk-forward, in balanced accuracy with the format aside. The 95% intervals allow for the number of runs
+        compared, and * marks one that excludes zero.
+      </p>
+      <Table rows={entrantRows(comparison)} />
+      {comparison.notices.map((notice) => (
+        <p class="warning">{notice}</p>
+      ))}
+    </header>
+  );
+  const frontier =
+    "Cost is learning and answering walk-forward, for one seed. The dashed line joins the runs that no cheaper one beats; it ignores their intervals.";
+  return pageText(listed(all.map(({ name }) => name)), header, [
+    {
+      id: "curves",
+      title: "Curves",
+      body: (
+        <>
+          <p>Each run on all its own rows.</p>
+          <Figures of={await paint(curveFigures(all))} />
+        </>
+      ),
+    },
+    {
+      id: "differences",
+      title: "Paired differences",
+      body: (
+        <>
+          <p>On the rows that both answered, allowing for the number of pairs.</p>
+          <Table rows={differenceRows(comparison)} />
+        </>
+      ),
+    },
+    {
+      id: "frontiers",
+      title: "Against cost",
+      body: (
+        <>
+          <p>{frontier}</p>
+          <Figures of={await paint(paretoFigures(comparison))} />
+        </>
+      ),
+    },
+    {
+      id: "runs",
+      title: "Each run",
+      body: (
+        <>
+          {all.map(({ name, gain }) => (
+            <>
+              <h3>
+                {name}. {gain.verdict.headline}
+              </h3>
+              <List items={gain.verdict.notes} />
+              <Folded title="Every cell's gain">
+                <Table rows={cellRows(gain)} />
+              </Folded>
+            </>
+          ))}
+        </>
+      ),
+    },
+  ]);
+}

@@ -1,0 +1,117 @@
+// Preact escapes every value, and the policy lets the page neither run a script nor fetch anything.
+import type { ComponentChildren, JSX } from "preact";
+import { renderToString } from "preact-render-to-string";
+import type { Drawn } from "../charts/figure.js";
+import { STYLE } from "./style.js";
+
+export interface Section {
+  id: string;
+  title: string;
+  body: JSX.Element;
+}
+
+export function pageText(title: string, header: JSX.Element, sections: Section[]): string {
+  const page = (
+    <html lang="en">
+      <head>
+        <meta charset="utf-8" />
+        <meta
+          http-equiv="Content-Security-Policy"
+          content="default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+        />
+        <meta name="viewport" content="width=device-width, initial-scale=1" />
+        <link rel="icon" href="data:," />
+        <title>{`${title}: gainchain report`}</title>
+        <style dangerouslySetInnerHTML={{ __html: STYLE }} />
+      </head>
+      <body>
+        {header}
+        <nav>
+          {sections.map(({ id, title }) => (
+            <a href={`#${id}`}>{title}</a>
+          ))}
+        </nav>
+        {sections.map(({ id, title, body }) => (
+          <section id={id}>
+            <h2>{title}</h2>
+            {body}
+          </section>
+        ))}
+      </body>
+    </html>
+  );
+  return `<!doctype html>\n${renderToString(page)}\n`;
+}
+
+export function Figures({ of }: { of: Drawn[] }): JSX.Element {
+  return (
+    <div class="figures">
+      {of.map(({ title, svg }) => (
+        <div role="img" aria-label={title} dangerouslySetInnerHTML={{ __html: svg }} />
+      ))}
+    </div>
+  );
+}
+
+export function Scrolling({ header, children }: { header: string[]; children: ComponentChildren }): JSX.Element {
+  return (
+    <div class="scroll">
+      <table>
+        <thead>
+          <tr>
+            {header.map((name) => (
+              <th>{name}</th>
+            ))}
+          </tr>
+        </thead>
+        <tbody>{children}</tbody>
+      </table>
+    </div>
+  );
+}
+
+/** The first row is the header. */
+export function Table({ rows: [header = [], ...rows] }: { rows: string[][] }): JSX.Element {
+  return (
+    <Scrolling header={header}>
+      {rows.map((row) => (
+        <tr>
+          {row.map((cell) => (
+            <td>{cell}</td>
+          ))}
+        </tr>
+      ))}
+    </Scrolling>
+  );
+}
+
+export function Folded({
+  title,
+  open,
+  children,
+}: {
+  title: string;
+  open?: boolean;
+  children: ComponentChildren;
+}): JSX.Element {
+  return (
+    <details open={open}>
+      <summary>{title}</summary>
+      {children}
+    </details>
+  );
+}
+
+export function List({ items }: { items: string[] }): JSX.Element {
+  return (
+    <ul>
+      {items.map((item) => (
+        <li>{item}</li>
+      ))}
+    </ul>
+  );
+}
+
+export function fixed(value: number | null | undefined): string {
+  return value?.toFixed(2) ?? "n/a";
+}

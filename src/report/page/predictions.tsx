@@ -1,0 +1,106 @@
+// Each row as the chain and the stateless model answered it. The filter is CSS, so the page needs no script.
+import type { JSX } from "preact";
+import { against, type Pair } from "../../gain/pairs.js";
+import { plainReward } from "../../gain/prediction.js";
+import { at, mean } from "../../support/lists.js";
+import { count, counted } from "../../support/words.js";
+import type { Analysis } from "../analysis.js";
+import type { Datum } from "../csv.js";
+import { Folded, fixed, Scrolling } from "./parts.js";
+
+const MOST_CHARACTERS = 300;
+const MOST_ROWS = 5000;
+
+function changeOf({ ours, theirs }: Pair): "fixed" | "broke" | "same" {
+  const change = mean(ours.map(plainReward)) - mean(theirs.map(plainReward));
+  return change > 1e-9 ? "fixed" : change < -1e-9 ? "broke" : "same";
+}
+
+function setsOf({ pairs, chain }: Analysis): { name: string; pairs: Pair[] }[] {
+  const heldOut = chain.phases.map(({ name, heldOut }) => ({
+    name: `held out, after ${name}`,
+    pairs: against("stateless", heldOut),
+  }));
+  return [{ name: "walk-forward", pairs }, ...heldOut].filter((set) => set.pairs.length > 0);
+}
+
+export function predictionRows(analysis: Analysis): Datum[] {
+  return setsOf(analysis).flatMap(({ name: set, pairs }) =>
+    pairs.flatMap((pair) =>
+      pair.ours.map(({ evalSet, id, company, filingDate, label, output, pUp, reward, run }, position) => {
+        const other = at(pair.theirs, position);
+        const stateless = { statelessOutput: other.output, statelessPUp: other.pUp, statelessReward: other.reward };
+        return {
+          set,
+          run,
+          evalSet,
+          id,
+          company,
+          filingDate,
+          label,
+          output,
+          pUp,
+          reward,
+          ...stateless,
+          change: changeOf(pair),
+        };
+      }),
+    ),
+  );
+}
+
+function Line({ pair }: { pair: Pair }): JSX.Element {
+  const { evalSet, filingDate, company, id, label } = pair.row;
+  const change = changeOf(pair);
+  return (
+    <tr class={change}>
+      <td>{evalSet}</td>
+      <td>{filingDate}</td>
+      <td class="text">{company ?? id}</td>
+      <td>{label}</td>
+      {[at(pair.ours, 0), at(pair.theirs, 0)].map(({ output, pUp }) => (
+        <>
+          <td class="text">{output.length > MOST_CHARACTERS ? `${output.slice(0, MOST_CHARACTERS)}…` : output}</td>
+          <td>{fixed(pUp)}</td>
+        </>
+      ))}
+      <td>{change === "same" ? "" : change}</td>
+    </tr>
+  );
+}
+
+export function Predictions({ analysis }: { analysis: Analysis }): JSX.Element {
+  const filters = { all: "All rows", fixed: "Fixed by the chain", broke: "Broken by the chain" };
+  return (
+    <>
+      {analysis.runs.length > 1 && (
+        <p class="aside">Answers are the first seed's. Fixed and broken go by the mean of all.</p>
+      )}
+      <fieldset>
+        {Object.entries(filters).map(([value, label]) => (
+          <label>
+            <input type="radio" name="change" value={value} checked={value === "all"} /> {label}
+          </label>
+        ))}
+      </fieldset>
+      {setsOf(analysis).map(({ name, pairs }, position) => {
+        const tally = (change: string): string => count(pairs.filter((pair) => changeOf(pair) === change).length);
+        return (
+          <Folded
+            open={position === 0}
+            title={`${name}: ${counted(pairs.length, "row")}, ${tally("fixed")} fixed, ${tally("broke")} broken`}
+          >
+            {pairs.length > MOST_ROWS && (
+              <p class="aside">The first {count(MOST_ROWS)}. All are in charts/predictions.csv.</p>
+            )}
+            <Scrolling header={["Period", "Filed", "Company", "Label", "Chain", "P(up)", "Stateless", "P(up)", ""]}>
+              {pairs.slice(0, MOST_ROWS).map((pair) => (
+                <Line pair={pair} />
+              ))}
+            </Scrolling>
+          </Folded>
+        );
+      })}
+    </>
+  );
+}

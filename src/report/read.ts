@@ -1,0 +1,111 @@
+// What a report is made from. It needs no weights.
+import { existsSync } from "node:fs";
+import type { LossByPosition } from "../evaluate/position-loss.js";
+import type { Chain } from "../gain/chain.js";
+import type { Prediction } from "../gain/prediction.js";
+import type { Step } from "../methods/train.js";
+import type { Plan, PlannedPhase } from "../recipe/plan.js";
+import type { EvaluationCost } from "../store/costs.js";
+import { type PhaseRecord, type RunRecord, readPhaseRecord, readRunRecord, readSteps } from "../store/records.js";
+import type { RunFolder } from "../store/run-folder.js";
+import { followsSweep, type Sweep, variantsOf } from "../store/sweep.js";
+import { at } from "../support/lists.js";
+import { readJson, readJsonLines } from "../support/text-files.js";
+import { fileName } from "../tasks/manifest.js";
+
+export interface PhaseResults {
+  planned: PlannedPhase;
+  record: PhaseRecord | undefined;
+  heldOut: Prediction[];
+  forward: Prediction[];
+  within: (Prediction & { step: number })[];
+  steps: Step[];
+  resetSteps: Step[];
+  lossByPosition: LossByPosition | null;
+  costs: EvaluationCost[];
+}
+
+export interface RunResults extends RunRecord {
+  folder: RunFolder;
+  plan: Plan;
+  /** Those evaluated so far. */
+  phases: PhaseResults[];
+}
+
+/** One recipe's results: a run, or several that differ only in their training seed. */
+export interface Subject {
+  name: string;
+  /** Never empty. */
+  runs: RunResults[];
+  /** Runs that are planned, but not as far on as these. */
+  awaited: number;
+}
+
+async function readPhase(folder: RunFolder, planned: PlannedPhase): Promise<PhaseResults> {
+  const { name } = planned;
+  const files = folder.results(name);
+  const lines = async <Line>(path: string): Promise<Line[]> => (existsSync(path) ? readJsonLines(path) : []);
+  const json = async <Value>(path: string): Promise<Value | null> =>
+    existsSync(path) ? ((await readJson(path)) as Value) : null;
+  return {
+    planned,
+    record: await readPhaseRecord(folder.training(name)),
+    heldOut: await lines(files.predictions),
+    forward: await lines(files.walkForward),
+    within: await lines(files.within),
+    steps: await readSteps(folder.training(name)),
+    resetSteps: await readSteps(folder.training(name, true)),
+    lossByPosition: await json(files.lossByPosition),
+    costs: (await json<EvaluationCost[]>(files.cost)) ?? [],
+  };
+}
+
+/** Undefined until the run has a plan. */
+export async function readRun(folder: RunFolder): Promise<RunResults | undefined> {
+  const record = await readRunRecord(folder);
+  if (!record?.plan) return undefined;
+  const evaluated = record.plan.phases.filter(({ name }) => existsSync(folder.results(name).predictions));
+  return {
+    ...record,
+    plan: record.plan,
+    folder,
+    phases: await Promise.all(evaluated.map((own) => readPhase(folder, own))),
+  };
+}
+
+/** One subject for each variant that has results. */
+export async function readSweep({ folder, record }: Sweep): Promise<Subject[]> {
+  const subjects: Subject[] = [];
+  for (const variant of variantsOf(record)) {
+    const members = record.runs.filter((member) => member.variant === variant);
+    const begun: RunResults[] = [];
+    for (const member of members) {
+      const run = await readRun(folder.run(member));
+      if (run && run.phases.length > 0 && followsSweep(run.recipe, member)) begun.push(run);
+    }
+    const furthest = Math.max(...begun.map(({ phases }) => phases.length));
+    const runs = begun.filter(({ phases }) => phases.length === furthest);
+    if (runs.length > 0) subjects.push({ name: variant || record.name, runs, awaited: members.length - runs.length });
+  }
+  return subjects;
+}
+
+export function chainOf({ runs }: Subject): Chain {
+  const { plan, phases } = at(runs, 0);
+  return {
+    timeline: plan.timeline,
+    phases: phases.map(({ planned: { name, period, method } }, position) => {
+      const pool = <Own extends Prediction>(pick: (phase: PhaseResults) => Own[]): (Own & { run: number })[] =>
+        runs.flatMap(({ phases }, run) => pick(at(phases, position)).map((row) => ({ ...row, run })));
+      const trained = method === "external" ? undefined : plan.data.files[fileName(period, "train")];
+      return {
+        name,
+        period,
+        majority: trained ? (trained.upShare >= 0.5 ? "up" : "down") : null,
+        heldOut: pool(({ heldOut }) => heldOut),
+        forward: pool(({ forward }) => forward),
+        within: pool(({ within }) => within),
+      };
+    }),
+  };
+}

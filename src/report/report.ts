@@ -1,0 +1,118 @@
+// Reports from folders: of a run, of a sweep, or of several compared.
+import { existsSync } from "node:fs";
+import { basename, join, relative } from "node:path";
+import { requireRunRecord } from "../store/records.js";
+import { ReportFolder, RunFolder } from "../store/run-folder.js";
+import { type Sweep, SweepFolder, sweepAbove, sweepAt, variantsOf } from "../store/sweep.js";
+import { InputError } from "../support/errors.js";
+import { type Events, eventsOf, type Job, type JobOptions } from "../support/job.js";
+import { at, sum, unique } from "../support/lists.js";
+import { announceWait, withLock } from "../support/lock.js";
+import { shown } from "../support/words.js";
+import { analyse } from "./analysis.js";
+import { comparisonOf, type RunComparison } from "./comparison.js";
+import type { Gain } from "./gain.js";
+import { readRun, readSweep, type Subject } from "./read.js";
+import { type ReportSettings, reportSettings } from "./settings.js";
+import { writeComparison, writeReport } from "./write.js";
+
+export interface Report {
+  /** Holds report.html. */
+  folder: string;
+  /** Where several are compared, the first's. */
+  gain: Gain;
+  comparison: RunComparison | null;
+}
+
+export interface ReportOptions extends JobOptions, Partial<ReportSettings> {
+  /** By default a run's or sweep's own folder, and for several, `checkpoints/comparison`. */
+  out?: string;
+}
+
+interface Found {
+  subjects: Subject[];
+  /** Including those of a sweep that have no results yet, or aren't shown. */
+  variants: number;
+}
+
+async function findRun(folder: RunFolder): Promise<Found> {
+  await requireRunRecord(folder);
+  const [run, sweep] = [await readRun(folder), await sweepAbove(folder)];
+  const subjects = run?.phases.length ? [{ name: basename(folder.root), runs: [run], awaited: 0 }] : [];
+  return { subjects, variants: sweep ? variantsOf(sweep.record).length : 1 };
+}
+
+async function findSweep(sweep: Sweep): Promise<Found> {
+  return { subjects: await readSweep(sweep), variants: variantsOf(sweep.record).length };
+}
+
+/** Reads under the lock, so that of two writers the later has the later results. */
+function publish(
+  root: string,
+  find: () => Promise<Found>,
+  job: Job,
+  settings?: Partial<ReportSettings>,
+): Promise<Report> {
+  const folder = new ReportFolder(root);
+  return withLock(folder.lock, job, announceWait(job, "writing the report"), async () => {
+    const { subjects, variants } = await find();
+    const all = subjects.map((subject) => analyse(subject, { root, variants, settings }));
+    const comparison = all.length > 1 ? comparisonOf(all) : null;
+    await (comparison ? writeComparison(folder, all, comparison) : writeReport(folder, at(all, 0)));
+    return { folder: root, gain: at(all, 0).gain, comparison };
+  });
+}
+
+export async function reportRun(folder: RunFolder, job: Job): Promise<Gain> {
+  return (await publish(folder.root, () => findRun(folder), job)).gain;
+}
+
+export function reportSweep(sweep: Sweep, job: Job): Promise<Report> {
+  return publish(sweep.folder.root, () => findSweep(sweep), job);
+}
+
+async function findAll(roots: string[]): Promise<Found> {
+  const found: Found[] = [];
+  for (const root of roots) {
+    const sweep = await sweepAt(root);
+    const own = await (sweep ? findSweep(sweep) : findRun(new RunFolder(root)));
+    if (own.subjects.length === 0)
+      throw new InputError(`${root} has no evaluated phase yet. "gainchain status" shows where it stands.`);
+    found.push(own);
+  }
+  const names = found.flatMap(({ subjects }) => subjects.map(({ name }) => name));
+  const subjects = found.flatMap((own, position) =>
+    own.subjects.map((subject) => {
+      const isShared = names.filter((name) => name === subject.name).length > 1;
+      const path = relative(".", at(roots, position));
+      return isShared ? { ...subject, name: own.subjects.length > 1 ? join(path, subject.name) : path } : subject;
+    }),
+  );
+  const shownVariants = sum(found.map((own) => own.subjects.length));
+  return { subjects, variants: Math.max(shownVariants, ...found.map(({ variants }) => variants)) };
+}
+
+/** Rebuilds the report of a run or a sweep, or compares several. It needs no weights, and works during a run. */
+export function report(folders: string[], { out, signal, ...given }: ReportOptions = {}): Events<Report> {
+  return eventsOf<Report>({ signal }, async (job) => {
+    const settings = Object.fromEntries(Object.entries(given).filter(([, value]) => value !== undefined));
+    const [issue] = reportSettings.safeParse(settings).error?.issues ?? [];
+    if (issue)
+      throw new InputError(`${issue.path.join(".")} is ${shown(settings[String(issue.path[0])])}. ${issue.message}.`);
+    const roots = unique(folders.map((path) => new RunFolder(path).root));
+    if (roots.length === 0) throw new InputError("Name at least one run folder.");
+    const target = new RunFolder(out ?? (roots.length > 1 ? join("checkpoints", "comparison") : at(roots, 0)));
+    const isOwn = roots.length === 1 && roots[0] === target.root;
+    const isRun = existsSync(target.record) || existsSync(new SweepFolder(target.root).record);
+    const { lock, charts, files } = target.report;
+    const clash = !existsSync(lock) && [charts, ...Object.values(files)].find((path) => existsSync(path));
+    if (!isOwn && (isRun || clash)) {
+      throw new InputError(
+        `This would overwrite ${clash || `the report of ${target.root}`}. Choose another folder with --out.`,
+      );
+    }
+    // Before the lock, which would make the folder.
+    await findAll(roots);
+    return publish(target.root, () => findAll(roots), job, settings);
+  });
+}

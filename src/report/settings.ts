@@ -1,0 +1,12 @@
+import { z } from "zod";
+
+/** Neither changes what is computed, so `report` can be given others afterwards. */
+export const reportSettings = z.strictObject({
+  pricePerHour: z.number().min(0).optional().describe("Of one device, in any currency. The report then shows money."),
+  clusterBy: z
+    .enum(["row", "company"])
+    .default("row")
+    .describe("`company` widens intervals where one company's filings succeed or fail together."),
+});
+
+export type ReportSettings = z.output<typeof reportSettings>;

@@ -1,0 +1,79 @@
+// The parent folder of several runs, one for each variant and training seed.
+import { existsSync } from "node:fs";
+import { basename, dirname, join, resolve } from "node:path";
+import type { PlannedModel } from "../recipe/plan.js";
+import type { Recipe } from "../recipe/schema.js";
+import { jsonText, writeIfChanged } from "../support/durable.js";
+import { digest } from "../support/hash.js";
+import { unique } from "../support/lists.js";
+import { readVersioned } from "./records.js";
+import { RunFolder, SWEEP_FILE } from "./run-folder.js";
+
+export interface Member {
+  /** Its run folder's name. */
+  folder: string;
+  variant: string;
+  recipe: Recipe;
+}
+
+/** sweep.json */
+export interface SweepRecord {
+  formatVersion: number;
+  name: string;
+  /** At the commits that all its runs use, whenever they start. */
+  models: PlannedModel[];
+  runs: Member[];
+}
+
+export class SweepFolder {
+  readonly root: string;
+  readonly record: string;
+  /** Prepared files and answers that one run made, and the others needn't make again. It can be deleted. */
+  readonly shared: string;
+
+  constructor(path: string) {
+    this.root = resolve(path);
+    this.record = join(this.root, SWEEP_FILE);
+    this.shared = join(this.root, "shared.cache");
+  }
+
+  run({ folder }: Pick<Member, "folder">): RunFolder {
+    return new RunFolder(join(this.root, folder));
+  }
+
+  async read(): Promise<SweepRecord | undefined> {
+    return existsSync(this.record) ? readVersioned<SweepRecord>(this.record, "runs") : undefined;
+  }
+
+  async write(record: SweepRecord): Promise<void> {
+    await writeIfChanged(this.record, jsonText(record));
+  }
+}
+
+export interface Sweep {
+  folder: SweepFolder;
+  record: SweepRecord;
+}
+
+export async function sweepAt(path: string): Promise<Sweep | undefined> {
+  const folder = new SweepFolder(path);
+  const record = await folder.read();
+  return record && { folder, record };
+}
+
+/** The sweep that a run belongs to, while it lies in that sweep's folder. */
+export async function sweepAbove({ root }: RunFolder): Promise<Sweep | undefined> {
+  const sweep = await sweepAt(dirname(root));
+  return sweep?.record.runs.some(({ folder }) => folder === basename(root)) ? sweep : undefined;
+}
+
+export function variantsOf({ runs }: SweepRecord): string[] {
+  return unique(runs.map(({ variant }) => variant));
+}
+
+/** Whether a run's recipe is the one that its sweep lists for it, but for settings that change no result. */
+export function followsSweep(recipe: Recipe, member: Member): boolean {
+  const essence = ({ engine: _e, slurm: _s, report: _r, ...rest }: Recipe): string =>
+    digest({ ...rest, checkpoints: rest.checkpoints.dtype });
+  return essence(recipe) === essence(member.recipe);
+}

@@ -1,0 +1,7 @@
+declare module "jstat" {
+  const jStat: {
+    normal: { inv(probability: number, mean: number, deviation: number): number };
+    studentt: { inv(probability: number, freedom: number): number };
+  };
+  export default jStat;
+}
