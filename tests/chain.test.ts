@@ -173,11 +173,11 @@ test("a planted signal is learned, and shuffled labels show none", async () => {
   });
   const [real] = (await runOf(chain)).result.gain.phases[0].cells;
   expect(real.interval[0]).toBeGreaterThan(0.5);
-  expect(real.likelier.balanced.interval[0]).toBeGreaterThan(0);
+  expect(real.formatFree.balanced.interval[0]).toBeGreaterThan(0);
   const placebo = await runOf(chain, { out: join(scratch(), "placebo"), set: ["data.shuffleLabels=true"] });
-  const [{ likelier, gain }] = placebo.result.gain.phases[0].cells;
+  const [{ formatFree, gain }] = placebo.result.gain.phases[0].cells;
   expect(gain).toBeGreaterThan(0.2);
-  expect(likelier.balanced.interval[0]).toBeLessThan(0);
+  expect(formatFree.balanced.interval[0]).toBeLessThan(0);
 });
 
 test("an update that bf16 rounds away is reported, and float32 checkpoints keep it", async () => {

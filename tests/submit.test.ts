@@ -73,7 +73,7 @@ test.each([
     nodes: 1,
     gpus: 0,
     log: "log",
-    command: ["sh", "-c", body, awkward],
+    commands: [["sh", "-c", body, awkward]],
   });
   const job = execa("bash", [write(join(folder, "job.sh"), script)], { reject: false, env: { SLURM_JOB_ID: "7" } });
   await vi.waitUntil(() => existsSync(awkward), { timeout: 20_000 });
@@ -95,4 +95,17 @@ test("a job is checked, submitted with a copy of its recipe, shown by status, an
     job: { id: "41", state: "PENDING", detail: "(Resources)" },
   });
   await expect(resultOf(submit(file, { out }))).rejects.toThrow(/Job 41 is already pending/);
+});
+
+test("a sweep is an array whose tasks each run one member's recipe into its own folder", async () => {
+  standIns({ sbatch: "echo 50", squeue: "echo 'PENDING (Resources)'" });
+  const { file, out } = tinyRecipe({ phases: [lora(2015, { steps: 1 })], seeds: [3, 4] });
+  const { script } = await resultOf(submit(file, { out }));
+  expect(script).toContain("#SBATCH --array=0-1\n");
+  await execa("bash", [write(join(scratch(), "job.sh"), script)], {
+    env: { SLURM_JOB_ID: "51", SLURM_ARRAY_TASK_ID: "1" },
+  });
+  expect(json(out, "seed-4/run.json").recipe.trainingSeed).toBe(4);
+  expect(json(out, "gain.json")).toMatchObject({ runs: 1, complete: false });
+  expect((await status(out)).runs.map(({ state }) => state)).toEqual(["queued", "done"]);
 });

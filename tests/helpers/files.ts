@@ -33,12 +33,13 @@ export function flipLastByte(path) {
 
 /** A hash of every file of a run that must not depend on how it was interrupted. Times are left out. */
 export function fingerprint(run) {
+  const timed = /^(run.json|kernel.log|slurm|report.html|charts\/cost.csv)|tfevents.0.gainchain$/;
   const files = readdirSync(run, { recursive: true }).filter(
-    (file) => statSync(join(run, file)).isFile() && !/^(run.json|kernel.log|slurm)|tfevents.0.gainchain$/.test(file),
+    (file) => statSync(join(run, file)).isFile() && !timed.test(file),
   );
   const content = (file) =>
-    file.endsWith("steps.jsonl")
-      ? JSON.stringify(lines(run, file).map(({ seconds: _, ...step }) => step))
+    /(steps.jsonl|cost.json)$|^answers/.test(file)
+      ? text(run, file).replace(/"(seconds|deviceSeconds|checksum)": ?[^,}\n]+/g, "")
       : readFileSync(join(run, file));
   return Object.fromEntries(
     files.sort().map((file) => [file, createHash("sha256").update(content(file)).digest("hex")]),

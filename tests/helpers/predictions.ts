@@ -1,0 +1,40 @@
+import { predictionOf } from "../../src/evaluate/answer.js";
+import { verdictOf } from "../../src/gain/verdict.js";
+import { walkForwardOf } from "../../src/gain/walk-forward.js";
+
+/** Lehmer's generator: quick, and the same on every run. */
+export function generator(seed) {
+  let state = 12345 + 7919 * seed;
+  return () => {
+    state = (state * 48271) % 2147483647;
+    return state / 2147483647;
+  };
+}
+
+export function row(arm, id, label, output, { evalSet = "2016", pUp = 0.5, run = 0, ...truth } = {}) {
+  const known = { id: String(id), label, filingDate: `${evalSet}-03-01`, trade: null, ...truth };
+  return { ...predictionOf(known, { outputs: [output], pUp }, evalSet, arm), run };
+}
+
+const WORDS = { u: "up", d: "down", "?": "no idea" };
+
+/** One letter a row: u, d, or ? for an answer that can't be parsed. */
+export function rows(labels, ours, theirs, more = {}) {
+  return Object.entries({ stateful: ours, stateless: theirs }).flatMap(([arm, said]) =>
+    [...labels].map((label, id) =>
+      row(arm, id, WORDS[label], WORDS[said[id]], typeof more === "function" ? more(id, arm) : more),
+    ),
+  );
+}
+
+export const phase = (period, parts) => ({
+  name: `${period}-lora`,
+  period,
+  majority: "up",
+  heldOut: [],
+  forward: [],
+  within: [],
+  ...parts,
+});
+
+export const verdictOn = (chain, inference = {}) => verdictOf(chain, walkForwardOf(chain, inference), inference);
