@@ -107,7 +107,10 @@ describe("a LoRA → TTT → LoRA chain", () => {
     const { result } = await finish((options) => evaluate(checkpoints, chain.file, { ...options, out: elsewhere }));
     for (const { name, cells } of result.gain.phases) {
       const own = outcome.result.gain.phases.find((phase) => phase.name === name);
-      expect(cells).toEqual(own.cells.filter(({ control }) => control !== "reset"));
+      // What an outside checkpoint was trained on isn't known, so neither is its training majority.
+      expect(cells).toEqual(
+        own.cells.filter(({ control }) => control !== "reset").map((cell) => ({ ...cell, majorityReward: null })),
+      );
       const predictions = (folder) =>
         lines(folder, "phases", name, "predictions.jsonl").filter(({ arm }) => arm !== "reset");
       expect(predictions(elsewhere)).toEqual(predictions(out));

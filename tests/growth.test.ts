@@ -20,9 +20,11 @@ test("next year's filings and phase run alone, and the result is that of one lon
   writeLines(chain.recipe.data.filings, tinyFilings().reverse());
   const { trained, evaluated } = await finish(running(chain));
   expect(trained).toEqual(["2017-lora"]);
-  expect(evaluated.filter((task) => !task.startsWith("2017-lora"))).toEqual(
-    ["the stateless model", "2015-lora", "2016-ttt", "2016-ttt (fast weights off)"].map((who) => `${who} on 2018`),
-  );
+  expect(evaluated.filter((task) => !task.startsWith("2017-lora"))).toEqual([
+    "the stateless model on 2018",
+    "the stateless model on the rest of 2018",
+    ...["2015-lora", "2016-ttt", "2016-ttt (fast weights off)"].map((who) => `${who} on 2018`),
+  ]);
   const out = join(scratch(), "run");
   await finish(running(chain, {}, { out }));
   expect(fingerprint(chain.out)).toEqual(fingerprint(out));

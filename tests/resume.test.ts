@@ -158,7 +158,11 @@ describe("an interrupted chain", () => {
 
   test("a failed evaluation leaves the run failed, not done", async () => {
     const out = join(scratch(), "run");
-    const failing = beforeCall("sample", 5, () => Promise.reject(new Error("no answer")));
+    const failing = (engine) => ({
+      ...engine,
+      sample: (...args) =>
+        existsSync(join(out, "gain.json")) ? Promise.reject(new Error("no answer")) : engine.sample(...args),
+    });
     expect((await follow(start(out), { wrap: failing })).error.message).toBe("no answer");
     expect(await status(out)).toMatchObject({ state: "failed", failure: "no answer" });
     expect(json(out, "gain.json")).toMatchObject({ complete: false, phases: [{ name: "2015-lora" }] });
