@@ -6,11 +6,13 @@ import { jsonLinesText, jsonText } from "../src/support/durable.js";
 import { packageFolder } from "../src/support/places.js";
 import { settingsReference } from "./settings-reference.js";
 import { syntheticFilings } from "./synthetic-filings.js";
+import { syntheticStreams } from "./synthetic-streams.js";
 
 const files = {
   "recipe.schema.json": jsonText(recipeJsonSchema()),
   "docs/settings.md": settingsReference(),
   "jsonl/synthetic.jsonl": jsonLinesText(syntheticFilings()),
+  ...Object.fromEntries(syntheticStreams().map(([name, rows]) => [`recipes/data/${name}.jsonl`, jsonLinesText(rows)])),
 };
 
 for (const [name, content] of Object.entries(files)) {

@@ -1,4 +1,5 @@
 import { recipeJsonSchema } from "../src/recipe/schema.js";
+import { groupBy } from "../src/support/lists.js";
 
 interface Schema {
   description?: string;
@@ -28,6 +29,27 @@ function groupsIn({ properties = {} }: Schema, prefix: string): string[] {
     .flatMap(([key, group]) => [section(`\`${prefix}${key}\``, group), ...groupsIn(group, `${prefix}${key}.`)]);
 }
 
+/** A method's keys, less those that an earlier section has with the same meaning and default. */
+function methodSections(methods: Schema[]): string[] {
+  return methods.map((method, position) => {
+    const entries = Object.entries(method.properties ?? {}).filter(([, setting]) => !setting.properties);
+    const homeOf = ([key, setting]: [string, Schema]): Schema | undefined =>
+      methods
+        .slice(0, position)
+        .find(({ properties = {} }) => JSON.stringify(properties[key]) === JSON.stringify(setting));
+    const shared = [...groupBy(entries, homeOf)].flatMap(([home, own]) =>
+      home ? `As in \`${home.properties?.method?.const}\`: ${own.map(([key]) => `\`${key}\``).join(", ")}.\n` : [],
+    );
+    const properties = Object.fromEntries(entries.filter((entry) => !homeOf(entry)));
+    const reflects = method.properties?.reflector ? ["It takes a [`reflector`](#reflector).\n"] : [];
+    return [
+      section(`A phase of \`${method.properties?.method?.const}\``, { ...method, properties }),
+      ...shared,
+      ...reflects,
+    ].join("\n");
+  });
+}
+
 export function settingsReference(): string {
   const recipe: Schema = recipeJsonSchema();
   const methods = recipe.properties?.phases?.items?.oneOf ?? [];
@@ -35,6 +57,8 @@ export function settingsReference(): string {
     "# Recipe settings\n\nEvery key of a [recipe](recipes.md). `npm run generate` writes this page from the schema.\n",
     section("Top level", recipe),
     ...groupsIn(recipe, ""),
-    ...methods.map((method) => section(`A \`${method.properties?.method?.const}\` phase`, method)),
+    section("A stage, or without `train` a probe", recipe.properties?.stages?.items ?? {}),
+    ...methodSections(methods),
+    ...groupsIn(methods.find(({ properties }) => properties?.reflector) ?? {}, ""),
   ].join("\n");
 }

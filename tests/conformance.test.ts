@@ -6,7 +6,7 @@ import { readModelConfig } from "../src/engines/model-config.js";
 import { openEngine } from "../src/engines/open.js";
 import { engineSettings } from "../src/engines/settings.js";
 import { run } from "../src/index.js";
-import { weighted } from "../src/methods/train.js";
+import { weighted } from "../src/methods/likelihood.js";
 import { StoppedError } from "../src/support/errors.js";
 import { sum } from "../src/support/lists.js";
 import { beforeCall, finish, follow, quietJob, sharedEngine, TWO_PROCESSES } from "./helpers/engine.js";

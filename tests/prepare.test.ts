@@ -3,9 +3,9 @@ import { gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { prepare, resultOf } from "../src/index.js";
-import { weighted } from "../src/methods/train.js";
+import { weighted } from "../src/methods/likelihood.js";
 import { fitPrompt } from "../src/tasks/fit.js";
-import { chatRow, documentRows } from "../src/tasks/rows.js";
+import { chatRows, documentRows } from "../src/tasks/rows.js";
 import { ChatTokenizer } from "../src/tasks/tokenizer.js";
 import { json, lines, scratch, text, write } from "./helpers/files.js";
 import { modelThatThinks, modelWithTwoSourcesOfBos } from "./helpers/templates.js";
@@ -156,7 +156,7 @@ describe("rows", () => {
     expect(ups.map(({ messages }) => messages[1])).toEqual(downs.map(({ messages }) => messages[1]));
     const tokenizer = await ChatTokenizer.open(tinyModel());
     for (const row of [...ups, ...downs]) {
-      const { tokens } = await chatRow(row, tokenizer);
+      const [{ tokens }] = await chatRows(row, tokenizer);
       expect(tokens.length).toBeLessThanOrEqual(128);
       expect(tokens.length).toBeGreaterThan(122);
       expect(await tokenizer.decode([...tokens])).toMatch(
@@ -184,13 +184,13 @@ describe("rows", () => {
 
   test("only the answer and its end of turn carry loss, not the template's empty think block", async () => {
     const tokenizer = await ChatTokenizer.open(modelThatThinks());
-    const [{ tokens, targets }] = weighted([await chatRow(line, tokenizer)]);
+    const [{ tokens, targets }] = weighted(await chatRows(line, tokenizer));
     expect(await tokenizer.decode([...targets.tokens])).toBe("down<|im_end|>");
     expect(await tokenizer.decode([...tokens.subarray(0, targets.positions[0] + 1)])).toMatch(/<\/think>\n\n$/);
   });
 
   test("there is one BOS when both the tokenizer and the template would add it", async () => {
-    const { tokens } = await chatRow(line, await ChatTokenizer.open(modelWithTwoSourcesOfBos()));
+    const [{ tokens }] = await chatRows(line, await ChatTokenizer.open(modelWithTwoSourcesOfBos()));
     expect([...tokens.subarray(0, 2)]).toEqual([0, 1]);
   });
 

@@ -1,10 +1,8 @@
 import { expect, test } from "vitest";
-import { predictionOf } from "../src/evaluate/answer.js";
 import { lossByPosition } from "../src/evaluate/position-loss.js";
-import { parseAnswer } from "../src/tasks/scorer.js";
-
-const row = (arm, id, label, outputs, pUp = 0.5) =>
-  predictionOf({ id: String(id), label }, { outputs, pUp }, "2016", arm);
+import { tokenF1 } from "../src/tasks/matching.js";
+import { judge, parseAnswer } from "../src/tasks/scorer.js";
+import { row } from "./helpers/predictions.js";
 
 test.each([
   ["Down.", "down"],
@@ -35,4 +33,32 @@ test("loss by position averages over the documents that reach each stretch", () 
     { start: 0, end: 2, documents: 2, tokens: 4, loss: 3, lossFastWeightsOff: 5, standardError: 1 },
     { start: 2, end: 3, documents: 1, tokens: 1, loss: 2, lossFastWeightsOff: 5, standardError: null },
   ]);
+});
+
+const LABELS = { label: ["card", "card lost", "C++"], choice: [..."ABCD"] };
+
+test.each([
+  ["exact", " Paris. ", "paris", 1],
+  ["exact", "Paris, France", "Paris", 0],
+  ["f1", "It is the Red Sea!", "red sea", 1],
+  ["f1", "It is surely not the red one", "red sea", 0],
+  ["number", "3 + 4 = 7.", "7", 1],
+  ["number", "about $1,010", "1000", 1],
+  ["number", "1011", "1000", 0],
+  ["number", "-.0009", "0", 1],
+  ["number", "in 2020-21", "21", 1],
+  ["number", "−5", "5", 0],
+  ["choice", "b", "B", 1],
+  ["choice", "(C) Paris", "C", 1],
+  ["choice", "A fair question. B fails, so the answer is D.", "D", 1],
+  ["choice", "I think B", "B", 1],
+  ["choice", "A cat", "A", 0],
+  ["label", "Card lost, I think", "card lost", 1],
+  ["label", "discard c++", "C++", 1],
+])("the %s scorer gives %j, where %j is right, %i", (scorer, output, right, reward) => {
+  expect(judge({ scorer, labels: LABELS[scorer] }, output, right).reward).toBe(reward);
+});
+
+test("token F1 counts a repeated word as often as both sides have it", () => {
+  expect(tokenF1("the sea, the sea, a red sea", "Red sea water")).toBeCloseTo((2 * 2) / (4 + 3));
 });

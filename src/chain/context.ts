@@ -1,10 +1,11 @@
 import type { TttConfig } from "../engines/contract.js";
-import type { Step } from "../methods/train.js";
+import type { Step } from "../methods/method.js";
 import type { Plan } from "../recipe/plan.js";
 import type { Recipe } from "../recipe/schema.js";
 import type { PhaseGain } from "../report/gain.js";
-import type { RunFolder } from "../store/run-folder.js";
+import type { RunFolder, TrainingFolder } from "../store/run-folder.js";
 import type { Job } from "../support/job.js";
+import type { Memory } from "../tasks/memory.js";
 import type { Session } from "./session.js";
 
 export type ChainEvent =
@@ -24,6 +25,13 @@ export interface Checkpoint {
   ttt: TttConfig | null;
   /** Finds or downloads its folder. Null once pruned. */
   locate: (() => Promise<string>) | null;
+}
+
+/** What a phase hands on. The stateless model's has the base weights and an empty memory. */
+export interface State extends Checkpoint {
+  memory: Memory;
+  /** The training whose weights these are, if it is one of this run's. */
+  folder?: TrainingFolder | undefined;
 }
 
 /** What every part of a running chain works with. */

@@ -1,7 +1,7 @@
 import { stat, statfs } from "node:fs/promises";
 import { join } from "node:path";
 import { diskNeeded } from "../recipe/estimate.js";
-import { type PlannedPhase, trainingsOf } from "../recipe/plan.js";
+import { hasWeights, type PlannedPhase, trainingsOf } from "../recipe/plan.js";
 import { finishedRecord, readPhaseRecord } from "../store/records.js";
 import { filesUnder, remove } from "../support/durable.js";
 import { DiskFullError, ifMissing } from "../support/errors.js";
@@ -36,7 +36,7 @@ export async function checkDisk({ folder, plan, recipe }: Context): Promise<void
 /** Deletes the checkpoints that `checkpoints.keep` no longer covers, now that the first `evaluated` phases are done. */
 export async function prune(evaluated: number, { folder, plan, recipe, job }: Context): Promise<void> {
   const { keep } = recipe.checkpoints;
-  for (const phase of keep === "all" ? [] : plan.phases.slice(0, Math.max(0, evaluated - keep))) {
+  for (const phase of keep === "all" ? [] : plan.phases.slice(0, evaluated).filter(hasWeights).slice(0, -keep)) {
     for (const { reset } of trainingsOf(phase)) {
       const own = folder.training(phase.name, reset);
       const record = await readPhaseRecord(own);

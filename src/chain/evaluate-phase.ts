@@ -1,20 +1,21 @@
 // Gathers one phase's predictions from stored answers, computing those that are missing.
 import { join } from "node:path";
-import { predictionOf, type Truth } from "../evaluate/answer.js";
-import { stateBefore } from "../gain/chain.js";
+import { predictionsOf } from "../evaluate/predictions.js";
+import { hasLearned, relationOf, stateBefore } from "../gain/chain.js";
 import type { Arm, Prediction } from "../gain/prediction.js";
 import type { PlannedPhase } from "../recipe/plan.js";
 import type { EvaluationCost } from "../store/costs.js";
 import { jsonLinesText, jsonText, writeIfChanged } from "../support/durable.js";
-import { at } from "../support/lists.js";
 import { jsonLines } from "../support/text-files.js";
-import { fileName } from "../tasks/manifest.js";
+import { fileName, scoringOf } from "../tasks/manifest.js";
 import type { ChatLine } from "../tasks/rows.js";
-import type { Checkpoint, Context } from "./context.js";
+import type { Context, State } from "./context.js";
 import { answersOf, type Questions } from "./stored-answers.js";
 
 export class Evaluator {
-  private readonly truths = new Map<string, Truth[]>();
+  private readonly truths = new Map<string, ChatLine[]>();
+  /** So that a scorer of the user's own, which may be slow, judges each answer once. */
+  private readonly predictions = new Map<string, Prediction[]>();
   private costs: EvaluationCost[] = [];
 
   constructor(private readonly context: Context) {}
@@ -25,20 +26,27 @@ export class Evaluator {
 
   /** The rows that `phase` answers walk-forward. */
   unseenBy(phase: PlannedPhase): Questions[] {
-    const { evalSets, phases, timeline, data } = this.context.plan;
+    const { stream, evalSets, phases, timeline, data } = this.context.plan;
     return evalSets
-      .filter((period) => stateBefore(period, phases, timeline) === phase)
+      .filter((period) => stream === "filings" && stateBefore(period, phases, timeline) === phase)
       .flatMap((period) => (["eval", "forward"] as const).map((kind) => ({ period, kind })))
       .filter(({ period, kind }) => fileName(period, kind) in data.files);
   }
 
-  private async truthsOf({ period, kind }: Questions): Promise<Truth[]> {
+  /** The held-out rows that the verdict rests on where there are stages: those that the last phase has reached. */
+  learnedBy(phase: PlannedPhase): Questions[] {
+    const { stream, phases, timeline } = this.context.plan;
+    const isLearned = ({ period }: Questions): boolean => hasLearned(relationOf(period, phase.period, timeline));
+    return stream === "stages" && phase === phases.at(-1) ? this.heldOut.filter(isLearned) : [];
+  }
+
+  private async truthsOf({ period, kind }: Questions): Promise<ChatLine[]> {
     const path = join(this.context.folder.jsonl, fileName(period, kind));
     const rows = this.truths.get(path) ?? [];
     if (rows.length > 0) return rows;
     for await (const { value } of jsonLines<ChatLine>(path)) {
-      const { messages: _, ...truth } = value;
-      rows.push(truth);
+      // A filing's text is large, and no scorer of filings reads it.
+      rows.push(value.filingDate ? { ...value, messages: [] } : value);
     }
     this.truths.set(path, rows);
     return rows;
@@ -47,38 +55,46 @@ export class Evaluator {
   /** One arm's predictions, on each of the sets for which they can be had. */
   async predict(
     arm: Arm,
-    checkpoint: Checkpoint,
+    state: State,
     sets: Questions[],
     purpose: EvaluationCost["purpose"] = arm,
   ): Promise<Prediction[]> {
     const fastWeights = this.context.recipe.evaluate.fastWeights && arm !== "fast-weights-off";
     const predictions: Prediction[][] = [];
     for (const set of sets) {
-      const answered = await answersOf(checkpoint, fastWeights, set, this.context);
+      const answered = await answersOf(state, fastWeights, set, this.context);
       if (!answered) continue;
       const { key, tokens, deviceSeconds, answers } = answered;
-      const truths = await this.truthsOf(set);
-      predictions.push(answers.map((answer, row) => predictionOf(at(truths, row), answer, set.period, arm)));
+      const scoring = scoringOf(this.context.plan.data, set.period);
+      const known =
+        this.predictions.get(`${key} ${set.period} ${set.kind}`) ??
+        (await predictionsOf(await this.truthsOf(set), answers, scoring, set.period, arm));
+      this.predictions.set(`${key} ${set.period} ${set.kind}`, known);
+      predictions.push(known.map((prediction) => ({ ...prediction, arm })));
       this.note({ key, purpose, tokens, deviceSeconds });
     }
     return predictions.flat();
   }
 
-  /** A result that serves two purposes is charged to the first. */
   note(...costs: EvaluationCost[]): void {
-    this.costs.push(...costs.filter(({ key }) => !this.costs.some((known) => known.key === key)));
+    this.costs.push(
+      ...costs.filter(
+        ({ key, purpose }) => !this.costs.some((known) => known.key === key && known.purpose === purpose),
+      ),
+    );
   }
 
   /** Writes a phase's results, with the costs noted since those of the phase before. Says whether they are new. */
   async write(
     phase: PlannedPhase,
-    rows: Record<"predictions" | "walkForward" | "within", Prediction[]>,
+    rows: Record<"predictions" | "walkForward" | "online" | "within", Prediction[]>,
   ): Promise<boolean> {
     const files = this.context.folder.results(phase.name);
     await writeIfChanged(files.cost, jsonText(this.costs));
     this.costs = [];
-    if (rows.walkForward.length > 0) await writeIfChanged(files.walkForward, jsonLinesText(rows.walkForward));
-    if (rows.within.length > 0) await writeIfChanged(files.within, jsonLinesText(rows.within));
+    for (const kind of ["walkForward", "online", "within"] as const) {
+      if (rows[kind].length > 0) await writeIfChanged(files[kind], jsonLinesText(rows[kind]));
+    }
     // Last, since it is what says that the phase has been evaluated.
     return writeIfChanged(files.predictions, jsonLinesText(rows.predictions));
   }

@@ -4,28 +4,32 @@ import { type PlannedModel, type PlannedPhase, type Training, trainingsOf } from
 import type { Gain } from "../report/gain.js";
 import { reportRun } from "../report/report.js";
 import { withdrawResults } from "../report/write.js";
-import { finishedRecord } from "../store/records.js";
-import { remove } from "../support/durable.js";
+import { finishedRecord, type PhaseRecord } from "../store/records.js";
+import { remove, writeIfChanged } from "../support/durable.js";
 import { GainchainError } from "../support/errors.js";
 import { findDamage } from "../support/hash.js";
 import { type Job, throwIfStopped } from "../support/job.js";
-import type { Checkpoint, Context } from "./context.js";
+import { isEmpty, memoryText } from "../tasks/memory.js";
+import type { Context, State } from "./context.js";
 import { checkDisk, prune } from "./disk.js";
 import { Evaluator } from "./evaluate-phase.js";
 import { measureLossByPosition } from "./measure-loss.js";
-import { type Assignment, checkpointOf, trainPhase } from "./train-phase.js";
+import { answerOnline, onlineSets, predictionsOnline } from "./online.js";
+import { type Assignment, stateOf, trainPhase } from "./train-phase.js";
 import { evaluateWithin, predictionsWithin } from "./within-phase.js";
 
-function outside(model: PlannedModel, label: string, job: Job): Checkpoint {
+function outside(model: PlannedModel, label: string, job: Job): State {
   let folder: Promise<string> | undefined;
-  return { label, digest: model.digest, ttt: model.ttt, locate: () => (folder ??= folderOf(model, job, true)) };
+  return {
+    label,
+    digest: model.digest,
+    ttt: model.ttt,
+    memory: {},
+    locate: () => (folder ??= folderOf(model, job, true)),
+  };
 }
 
-async function ensureTrained(
-  phase: PlannedPhase,
-  assignment: Assignment,
-  context: Context,
-): Promise<Assignment["parent"]> {
+async function ensureTrained(phase: PlannedPhase, assignment: Assignment, context: Context): Promise<PhaseRecord> {
   const { label, training, folder, parent } = assignment;
   let damage: string | undefined;
   const record = await finishedRecord(folder, training, () => {
@@ -35,7 +39,7 @@ async function ensureTrained(
   if (record && !damage) {
     // A crash may have come between finishing and tidying up.
     for (const left of [folder.states, ...(record.pruned ? [folder.model] : [])]) await remove(left);
-    return checkpointOf(assignment, record);
+    return record;
   }
   if (!parent.locate) {
     throw new GainchainError(
@@ -45,8 +49,17 @@ async function ensureTrained(
   }
   if (damage) context.job.emit({ type: "warning", message: `${damage}. Rebuilding the checkpoint of ${label}.` });
   if (damage) await withdrawResults(context.folder, [phase.name]);
-  const trained = await context.session.supervise(`training ${label}`, () => trainPhase(assignment, context));
-  return checkpointOf(assignment, trained);
+  return context.session.supervise(`training ${label}`, () => trainPhase(assignment, context));
+}
+
+async function reach(
+  phase: PlannedPhase,
+  assignment: Assignment,
+  context: Context,
+): Promise<{ state: State; steps: number }> {
+  const record = await ensureTrained(phase, assignment, context);
+  if (!isEmpty(record.memory)) await writeIfChanged(assignment.folder.memory, memoryText(record.memory));
+  return { state: stateOf(assignment, record), steps: record.steps };
 }
 
 export async function execute(context: Context): Promise<Gain> {
@@ -60,8 +73,9 @@ export async function execute(context: Context): Promise<Gain> {
   await evaluator.predict("stateless", baseline, [
     ...heldOut,
     ...plan.phases.flatMap((own) => evaluator.unseenBy(own)),
+    ...plan.phases.flatMap((own) => (own.method === "external" ? [] : onlineSets(own))),
   ]);
-  let parent: Assignment["parent"] = base;
+  let parent = base;
   let gain: Gain | undefined;
 
   for (const [position, phase] of plan.phases.entries()) {
@@ -72,17 +86,21 @@ export async function execute(context: Context): Promise<Gain> {
       folder: folder.training(phase.name, reset),
       parent: reset ? base : parent,
     });
-    const state: Checkpoint =
+    const { state, steps } =
       phase.method === "external"
-        ? outside(phase.checkpoint, phase.name, job)
-        : await ensureTrained(
+        ? { state: outside(phase.checkpoint, phase.name, job), steps: 0 }
+        : await reach(
             phase,
-            { ...assign(phase.training, false), afterStep: evaluateWithin(phase, context) },
+            {
+              ...assign(phase.training, false),
+              observers: [answerOnline(phase, context), evaluateWithin(phase, context)],
+            },
             context,
           );
+    await evaluator.predict("stateful", state, evaluator.learnedBy(phase), "answering");
     const unseen = evaluator.unseenBy(phase);
     const walkForward = [
-      await evaluator.predict("stateful", state, unseen, "walk-forward"),
+      await evaluator.predict("stateful", state, unseen, "answering"),
       await evaluator.predict("stateless", baseline, unseen),
     ];
     const arms = [
@@ -94,12 +112,18 @@ export async function execute(context: Context): Promise<Gain> {
     evaluator.note(...(await measureLossByPosition(phase, state, context)));
     if (phase.method !== "external" && phase.reset) {
       const own = trainingsOf(phase).find(({ reset }) => reset);
-      const alone = own ? await ensureTrained(phase, assign(own.training, true), context) : state;
+      const alone = own ? (await reach(phase, assign(own.training, true), context)).state : state;
       arms.push(await evaluator.predict("reset", alone, heldOut));
     }
     const within =
-      phase.method === "external" ? [] : await predictionsWithin(phase, { parent, state }, evaluator, context);
-    const isNew = await evaluator.write(phase, { predictions: arms.flat(), walkForward: walkForward.flat(), within });
+      phase.method === "external" ? [] : await predictionsWithin(phase, { parent, state, steps }, evaluator, context);
+    const online = phase.method === "external" ? [] : await predictionsOnline(phase, baseline, evaluator, context);
+    const isNew = await evaluator.write(phase, {
+      predictions: arms.flat(),
+      walkForward: walkForward.flat(),
+      online,
+      within,
+    });
     await prune(position + 1, context);
     if (!gain || isNew || position === plan.phases.length - 1) gain = await reportRun(folder, job);
     for (const own of gain.phases.filter(({ name }) => name === phase.name)) job.emit({ type: "phase", gain: own });

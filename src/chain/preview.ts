@@ -17,7 +17,8 @@ import { writeFolder } from "../support/durable.js";
 import { InputError, ifMissing } from "../support/errors.js";
 import { type Events, eventsOf, type Job, type JobOptions } from "../support/job.js";
 import { at, unique } from "../support/lists.js";
-import { MANIFEST_FILE } from "../tasks/manifest.js";
+import { readJson } from "../support/text-files.js";
+import { MANIFEST_FILE, type Manifest } from "../tasks/manifest.js";
 import { pinnedModels } from "./adopt.js";
 import { rehearse } from "./rehearse.js";
 
@@ -80,8 +81,9 @@ export interface PrepareOptions extends PlanOptions {
 /** The folder is replaced whole, so it must hold nothing but earlier output. */
 async function checkReplaceable(folder: string): Promise<void> {
   const entries = await readdir(folder).catch(ifMissing);
+  const old = (await readJson(join(folder, MANIFEST_FILE)).catch(() => null)) as Partial<Manifest> | null;
   const isOurs = (name: string): boolean =>
-    [MANIFEST_FILE, "dropped.jsonl"].includes(name) || /^\d{4}(-\w\w)?$/.test(name);
+    [MANIFEST_FILE, "dropped.jsonl", ...Object.keys(old?.scoring ?? {})].includes(name);
   if (
     entries ? entries.length === 0 || (entries.includes(MANIFEST_FILE) && entries.every(isOurs)) : !existsSync(folder)
   )

@@ -1,6 +1,6 @@
 // Which finished phases a new plan would throw away, and why.
 import { readdir } from "node:fs/promises";
-import type { Plan, Training } from "../recipe/plan.js";
+import { hasWeights, type Plan, type Training } from "../recipe/plan.js";
 import { type PhaseRecord, readPhaseRecord } from "../store/records.js";
 import type { RunFolder } from "../store/run-folder.js";
 import { InputError, ifMissing } from "../support/errors.js";
@@ -44,6 +44,12 @@ function changesBetween(old: PhaseRecord, next: Training, isFirst: boolean): str
   if (before.setup.seed !== after.setup.seed)
     changes.push("its seed differs, by the recipe's seed or its place in the chain");
   if (before.dtype !== after.dtype) changes.push(`checkpoints.dtype was ${before.dtype} and is now ${after.dtype}`);
+  if (changes.length === 0 && digest([before.replay]) !== digest([after.replay]))
+    changes.push("the rows that it replays differ");
+  if (changes.length === 0 && before.rule !== after.rule)
+    changes.push("its module, its scorer or the length of its answers differs");
+  if (changes.length === 0 && before.online !== after.online)
+    changes.push("the rows that it answers online, or how it is asked, differ");
   if (before.parent !== after.parent) changes.push(isFirst ? "the base model differs" : "it follows a changed phase");
   return changes;
 }
@@ -77,7 +83,7 @@ async function checkParentsRemain(folder: RunFolder, plan: Plan): Promise<void> 
           "and is never rebuilt. Nothing was changed. Use --out to run the chain in another folder.",
       );
     }
-    pruned = finished && record.pruned ? phase.name : undefined;
+    if (hasWeights(phase)) pruned = finished && record.pruned ? phase.name : undefined;
   }
 }
 

@@ -2,7 +2,7 @@
 import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import type { Engine } from "../engines/contract.js";
-import type { Step } from "../methods/train.js";
+import type { Progress } from "../methods/train.js";
 import { ASIDE_SUFFIX, remove, writeFolder } from "../support/durable.js";
 import { ifMissing } from "../support/errors.js";
 import { type FileHashes, findDamage, hashFiles } from "../support/hash.js";
@@ -13,9 +13,8 @@ const KEPT = 2;
 const TENSORS = "state.safetensors";
 const RECORD = "state.json";
 
-interface StateRecord {
+interface StateRecord extends Progress {
   sha256: FileHashes;
-  steps: Step[];
 }
 
 export class SavedStates {
@@ -44,15 +43,16 @@ export class SavedStates {
     return (await this.names()).some((name) => !name.startsWith(this.prefix));
   }
 
-  /** Loads the newest whole state into the engine, and returns the steps that led to it. */
-  async restore(engine: Engine, job: Job): Promise<Step[]> {
+  /** Loads the newest whole state into the engine, and returns the rest of it. There is no engine where no weight trains. */
+  async restore(engine: Engine | undefined, job: Job): Promise<Progress | undefined> {
     for (const name of await this.names()) if (name.endsWith(ASIDE_SUFFIX)) await remove(join(this.folder, name));
     for (const state of await this.newestFirst()) {
       const record = await readSealed<StateRecord>(join(state, RECORD));
       const damage = record ? await findDamage(state, record.sha256, job) : `${join(state, RECORD)} is damaged`;
       if (record && !damage) {
-        await engine.loadState(join(state, TENSORS));
-        return record.steps;
+        await engine?.loadState(join(state, TENSORS));
+        const { sha256: _, ...progress } = record;
+        return progress;
       }
       job.emit({
         type: "warning",
@@ -60,26 +60,29 @@ export class SavedStates {
       });
       await remove(state);
     }
-    return [];
+    return undefined;
   }
 
   /** Returns once the engine has written its tensors. Hashing and syncing them goes on while it trains. */
-  async save(engine: Engine, steps: Step[]): Promise<void> {
+  async save(engine: Engine | undefined, progress: Progress): Promise<void> {
     await this.settled();
     await new Promise<void>((written, failed) => {
-      this.sealing = this.write(engine, [...steps], written);
+      this.sealing = this.write(engine, progress, written);
       this.sealing.catch(failed);
     });
   }
 
-  private async write(engine: Engine, steps: Step[], onWritten: () => void): Promise<void> {
-    await writeFolder(join(this.folder, this.prefix + String(steps.length).padStart(9, "0")), async (aside) => {
-      await engine.saveState(join(aside, TENSORS));
-      onWritten();
-      // Saving is what a stop signal asks for, so none may interrupt it.
-      const sha256 = await hashFiles(aside, { signal: new AbortController().signal });
-      await writeSealed(join(aside, RECORD), { sha256, steps } satisfies StateRecord);
-    });
+  private async write(engine: Engine | undefined, progress: Progress, onWritten: () => void): Promise<void> {
+    await writeFolder(
+      join(this.folder, this.prefix + String(progress.steps.length).padStart(9, "0")),
+      async (aside) => {
+        await engine?.saveState(join(aside, TENSORS));
+        onWritten();
+        // Saving is what a stop signal asks for, so none may interrupt it.
+        const sha256 = await hashFiles(aside, { signal: new AbortController().signal });
+        await writeSealed(join(aside, RECORD), { sha256, ...progress } satisfies StateRecord);
+      },
+    );
     for (const old of (await this.newestFirst()).slice(KEPT)) await remove(old);
   }
 

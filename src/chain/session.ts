@@ -1,5 +1,6 @@
 // The one engine of a run: started when first needed, reloaded only when it must be, restarted when it dies.
 import { type Engine, EngineCrashError, OutOfMemoryError } from "../engines/contract.js";
+import { readModelConfig } from "../engines/model-config.js";
 import { GainchainError } from "../support/errors.js";
 import { type Job, throwIfStopped } from "../support/job.js";
 import { counted } from "../support/words.js";
@@ -9,6 +10,8 @@ import type { Checkpoint } from "./context.js";
 export interface Loaded {
   engine: Engine;
   tokenizer: ChatTokenizer;
+  /** The model's, in tokens. */
+  context: number;
 }
 
 export class Session {
@@ -29,7 +32,8 @@ export class Session {
     this.loaded = undefined;
     this.engine ??= await this.open();
     await this.engine.load(folder, this.job);
-    this.loaded = { engine: this.engine, tokenizer: await ChatTokenizer.open(folder), digest, folder };
+    const { context } = await readModelConfig(folder);
+    this.loaded = { engine: this.engine, tokenizer: await ChatTokenizer.open(folder), context, digest, folder };
     return this.loaded;
   }
 

@@ -55,10 +55,14 @@ async function runStatus(folder: RunFolder, job: SlurmJob | null, waiting: Recip
     }
     const record = await finishedRecord(folder.training(name), phase.training);
     const taken = await readSteps(folder.training(name));
-    const { steps } = phase.training.identity.schedule;
+    const steps = record?.steps ?? phase.training.identity.schedule.steps;
     const step = record ? steps : Math.min(steps, taken.length);
     if (taken.length > 0) {
-      secondsPerToken.set(method, sum(taken.map(({ seconds }) => seconds)) / sum(taken.map(({ tokens }) => tokens)));
+      // By planned tokens, since a method that samples reads many more.
+      secondsPerToken.set(
+        method,
+        sum(taken.map(({ seconds }) => seconds)) / ((phase.training.tokens * taken.length) / steps),
+      );
     }
     const speed = secondsPerToken.get(method);
     const begun = step === steps ? "converting" : existsSync(folder.training(name).steps) ? "training" : "waiting";

@@ -1,19 +1,19 @@
-// A checkpoint's answers on a file of rows, computed once and resumed block by block.
+// A state's answers on a file of rows, computed once and resumed block by block.
 import { join } from "node:path";
 import { fitInMemory } from "../engines/fit-memory.js";
 import { stopwatch } from "../engines/stopwatch.js";
-import { type Answer, answer, askingOf, type Question } from "../evaluate/answer.js";
+import { type Answer, answer, askingOf, measureLoss, type Question } from "../evaluate/answer.js";
 import type { Spent } from "../store/costs.js";
 import { digest } from "../support/hash.js";
-import { meter } from "../support/job.js";
+import { type Meter, meter } from "../support/job.js";
 import { sum } from "../support/lists.js";
 import { readSealed, writeSealed } from "../support/sealed.js";
 import { makeOnce } from "../support/shared.js";
 import { jsonLines } from "../support/text-files.js";
-import { fileName, summaryOf } from "../tasks/manifest.js";
-import { type ChatLine, promptOf } from "../tasks/rows.js";
-import type { ChatTokenizer } from "../tasks/tokenizer.js";
-import type { Checkpoint, Context } from "./context.js";
+import { fileName, scoringOf, summaryOf } from "../tasks/manifest.js";
+import { type Memory, tokensAdded } from "../tasks/memory.js";
+import { type ChatLine, promptTokens, rowsOf } from "../tasks/rows.js";
+import type { Context, State } from "./context.js";
 import type { Loaded } from "./session.js";
 
 /** For each process. */
@@ -37,31 +37,10 @@ export async function storedResult<Result extends object>(
   return { key, path, stored: await readSealed<Result>(path, warn), store: (result) => writeSealed(path, result) };
 }
 
-/** Rows that share a pass affect each other's rounding, so blocks end at the same rows however often a run stops. */
-async function* blocks(
-  path: string,
-  skipped: number,
-  tokenizer: ChatTokenizer,
-  processes: number,
-): AsyncGenerator<Question[]> {
-  let block: Question[] = [];
-  for await (const { value, line } of jsonLines<ChatLine>(path)) {
-    if (line <= skipped) continue;
-    block.push({ id: value.id, tokens: Int32Array.from(await tokenizer.encodePrompt(promptOf(value))) });
-    const tokens = sum(block.map((question) => question.tokens.length));
-    // A block is a multiple of the processes, so that none waits while another reads one more long row.
-    if (block.length % processes !== 0 || (block.length < processes * BLOCK.rows && tokens < processes * BLOCK.tokens))
-      continue;
-    yield block;
-    block = [];
-  }
-  if (block.length > 0) yield block;
-}
-
-/** A period's held-out rows, or the rest of its filings, which only a state that came before them may be asked. */
+/** A period's held-out rows, or its training rows: for a state that came before them, or one that learns them online. */
 export interface Questions {
   period: string;
-  kind: "eval" | "forward";
+  kind: "eval" | "forward" | "online";
 }
 
 export interface Answered extends Spent {
@@ -69,63 +48,113 @@ export interface Answered extends Spent {
   promptTokens: number;
 }
 
-/** What is stored of a checkpoint's answers, and how to get the rest from an engine that holds it. */
+function tokensIn(questions: Question[]): number {
+  return sum(questions.flatMap(({ rows }) => rows.map(({ tokens }) => tokens.length)));
+}
+
+/** Rows that share a pass affect each other's rounding, so blocks end at the same rows however often a run stops. */
+async function* blocks<Line>(
+  lines: AsyncIterable<Line> | Iterable<Line>,
+  questionOf: (line: Line) => Promise<Question>,
+  processes: number,
+): AsyncGenerator<Question[]> {
+  let block: Question[] = [];
+  for await (const line of lines) {
+    block.push(await questionOf(line));
+    // A block is a multiple of the processes, so that none waits while another reads one more long row.
+    if (
+      block.length % processes !== 0 ||
+      (block.length < processes * BLOCK.rows && tokensIn(block) < processes * BLOCK.tokens)
+    )
+      continue;
+    yield block;
+    block = [];
+  }
+  if (block.length > 0) yield block;
+}
+
+async function* linesAfter(path: string, skipped: number): AsyncGenerator<ChatLine> {
+  for await (const { value, line } of jsonLines<ChatLine>(path)) if (line > skipped) yield value;
+}
+
+/** What is stored of a state's answers, and how to get the rest from an engine that holds its weights. */
 export async function answering(
-  checkpoint: Pick<Checkpoint, "label" | "digest" | "ttt">,
+  state: Pick<State, "label" | "digest" | "ttt" | "memory">,
   wantsFastWeights: boolean,
   { period, kind }: Questions,
   context: Context,
 ) {
   const { folder, recipe, plan, job } = context;
   const file = fileName(period, kind);
-  const summary = summaryOf(plan.data, file);
-  const asking = askingOf(recipe.evaluate, recipe.seed);
-  const fastWeights = wantsFastWeights && checkpoint.ttt !== null;
-  const decidedBy = { checkpoint: checkpoint.digest, fastWeights, prompts: summary.content, asking };
+  const [summary, scoring, { maxTokens }] = [summaryOf(plan.data, file), scoringOf(plan.data, period), plan.data];
+  const asking = scoring.scorer === "loss" ? null : askingOf(recipe.evaluate, recipe.seed, scoring);
+  const fastWeights = wantsFastWeights && state.ttt !== null;
+  const decidedBy = {
+    checkpoint: state.digest,
+    memory: state.memory,
+    fastWeights,
+    prompts: summary.content,
+    asking: asking ?? maxTokens,
+  };
   const { key, path, stored, store } = await storedResult<Answered>(decidedBy, context);
   const done = stored ?? { answers: [], promptTokens: 0, tokens: 0, deviceSeconds: 0 };
   const rows = kind === "eval" ? period : `the rest of ${period}`;
-  const subject = `${checkpoint.label}${checkpoint.ttt && !fastWeights ? " (fast weights off)" : ""} on ${rows}`;
+  const subject = `${state.label}${state.ttt && !fastWeights ? " (fast weights off)" : ""} on ${rows}`;
 
-  async function finish({ engine, tokenizer }: Loaded): Promise<void> {
-    const { processes } = engine.info;
-    const report = meter(job, `Evaluating ${subject}`, "tokens", summary.tokens, done.promptTokens);
-    const onProgress = (tokens: number): void => report(done.promptTokens + tokens);
-    const call = { signal: job.signal, fastWeights, onProgress };
-    for await (const block of blocks(join(folder.jsonl, file), done.answers.length, tokenizer, processes)) {
+  /** Answers `lines`, which must be the next ones. */
+  async function extend(
+    { engine, tokenizer }: Loaded,
+    lines: AsyncIterable<ChatLine> | ChatLine[],
+    memory: Memory,
+    report: Meter = () => {},
+  ): Promise<void> {
+    const questionOf = async (line: ChatLine): Promise<Question> => {
+      if (!asking) return { id: line.id, rows: await rowsOf(line, { tokenizer, maxTokens, memory }) };
+      const tokens = await promptTokens(line, memory, tokenizer);
+      return { id: line.id, rows: [{ name: line.id, tokens, firstTarget: tokens.length }] };
+    };
+    const call = {
+      signal: job.signal,
+      fastWeights,
+      onProgress: (tokens: number) => report(done.promptTokens + tokens),
+    };
+    for await (const block of blocks(lines, questionOf, engine.info.processes)) {
       const spent = stopwatch(engine);
-      const answers = await fitInMemory(engine, job, () => answer(engine, tokenizer, block, asking, call));
-      const read = sum(block.map(({ tokens }) => tokens.length));
+      const answers = await fitInMemory(engine, job, () =>
+        asking ? answer(engine, tokenizer, block, asking, call) : measureLoss(engine, block, call),
+      );
       done.answers.push(...answers);
-      done.promptTokens += read;
-      done.tokens += read + sum(answers.map(({ written }) => written));
+      done.promptTokens += tokensIn(block);
+      done.tokens += tokensIn(block) + sum(answers.map(({ written }) => written));
       done.deviceSeconds += spent();
       await store(done);
       report(done.promptTokens);
     }
   }
-  return { key, path, subject, done, isDone: done.answers.length === summary.rows, finish };
+
+  /** `memory` is for a state that is only passed through, whose own can't be known before or after. */
+  async function finish(loaded: Loaded, memory = state.memory): Promise<void> {
+    const added = summary.rows * (await tokensAdded(memory, loaded.tokenizer));
+    const report = meter(job, `Evaluating ${subject}`, "tokens", summary.tokens + added, done.promptTokens);
+    await extend(loaded, linesAfter(join(folder.jsonl, file), done.answers.length), memory, report);
+  }
+  return { key, path, subject, done, isDone: done.answers.length === summary.rows, extend, finish };
 }
 
 /** Undefined if they were never computed and the checkpoint has been pruned. */
 export async function answersOf(
-  checkpoint: Checkpoint,
+  state: State,
   wantsFastWeights: boolean,
   questions: Questions,
   context: Context,
 ): Promise<(Answered & { key: string }) | undefined> {
   const { session, shared, job } = context;
-  const { key, path, subject, done, isDone, finish } = await answering(
-    checkpoint,
-    wantsFastWeights,
-    questions,
-    context,
-  );
+  const { key, path, subject, done, isDone, finish } = await answering(state, wantsFastWeights, questions, context);
   if (isDone) return { ...done, key };
-  if (!checkpoint.locate) return undefined;
+  if (!state.locate) return undefined;
   const what = `evaluating ${subject}`;
   const answered = await makeOnce({ shared, key, path, what }, job, async () => {
-    await session.supervise(what, async () => finish(await session.load(checkpoint)));
+    await session.supervise(what, async () => finish(await session.load(state)));
     return done;
   });
   return { ...answered, key };

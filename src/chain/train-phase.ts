@@ -1,36 +1,37 @@
-// One training, from its parent's checkpoint to its own.
-import { join, relative } from "node:path";
+// One training, from its parent's state to its own.
+import { relative } from "node:path";
 import type { Engine } from "../engines/contract.js";
 import { withoutRevision } from "../hub/models.js";
-import { NotFiniteError } from "../methods/train.js";
-import type { Training } from "../recipe/plan.js";
+import { countsOf, type Lesson, NotFiniteError, type Progress } from "../methods/train.js";
+import { type Training, trainsWeights } from "../recipe/plan.js";
 import type { PhaseRecord } from "../store/records.js";
 import type { TrainingFolder } from "../store/run-folder.js";
 import { remove, writeFolder } from "../support/durable.js";
 import { digest, type FileHashes, hashFiles } from "../support/hash.js";
 import { writeSealed } from "../support/sealed.js";
 import { count } from "../support/words.js";
-import { readRows } from "../tasks/rows.js";
-import type { Checkpoint, Context } from "./context.js";
+import type { Context, State } from "./context.js";
+import { lessonOf } from "./lesson.js";
 import { conversionOf, probeRows, roundingWarning, scoreProbe } from "./probe.js";
-import { takeSteps } from "./take-steps.js";
-import type { AfterStep } from "./within-phase.js";
+import { type Observer, takeSteps } from "./take-steps.js";
 
 export interface Assignment {
   label: string;
   training: Training;
   folder: TrainingFolder;
-  /** With its folder, if it is an earlier phase of this run and not the base model. */
-  parent: Checkpoint & { folder?: TrainingFolder };
-  afterStep?: AfterStep;
+  parent: State;
+  observers?: Observer[];
 }
 
-export function checkpointOf(
-  { label, training, folder }: Assignment,
-  record: Pick<PhaseRecord, "digest" | "pruned">,
-): Assignment["parent"] {
-  const locate = record.pruned ? null : async (): Promise<string> => folder.model;
-  return { label, digest: record.digest, ttt: training.identity.setup.ttt, locate, folder };
+type Weights = Pick<PhaseRecord, "digest" | "sha256" | "conversion">;
+
+export function stateOf(
+  { label, training, folder, parent }: Assignment,
+  { digest, pruned, memory }: Pick<PhaseRecord, "digest" | "pruned" | "memory">,
+): State {
+  if (digest === null) return { ...parent, label, memory };
+  const locate = pruned ? null : async (): Promise<string> => folder.model;
+  return { label, digest, ttt: training.identity.setup.ttt, locate, folder, memory };
 }
 
 function under(prefix: string, hashes: FileHashes): FileHashes {
@@ -57,29 +58,20 @@ async function convert(
   return { digest: digest(model), sha256: { ...under("model", model), ...under("adapter", adapter) }, updateKept };
 }
 
-export async function trainPhase(assignment: Assignment, context: Context): Promise<PhaseRecord> {
-  const { label, training, folder, parent } = assignment;
-  const { id, identity, settings } = training;
+async function trainWeights(lesson: Lesson, assignment: Assignment, context: Context): Promise<[Progress, Weights]> {
+  const { label, engine, examples } = lesson;
+  const { identity } = assignment.training;
   const { session, job } = context;
-  const { engine, tokenizer } = await session.load(parent);
-  const rows = await readRows(join(context.folder.jsonl, training.file), context.plan.data.maxTokens, tokenizer, job);
-  const probe = probeRows(rows);
+  const probe = probeRows(examples.flatMap(({ rows }) => rows));
   const before = await scoreProbe(engine, probe, job);
 
   session.forgetLoaded();
   const { trainedValues } = await engine.beginPhase(identity.setup);
   job.emit({
     type: "info",
-    message: `Phase ${label}: ${count(rows.length)} rows, ${count(trainedValues)} values to train`,
+    message: `Phase ${label}: ${count(examples.length)} rows, ${count(trainedValues)} values to train`,
   });
-  await takeSteps(
-    engine,
-    { label, rows, schedule: identity.schedule, seed: identity.setup.seed },
-    training,
-    folder,
-    job,
-    async (step) => assignment.afterStep?.(step, { engine, tokenizer }),
-  );
+  const progress = await takeSteps(lesson, assignment, job);
   const trained = await scoreProbe(engine, probe, job);
   if (!trained.every(Number.isFinite)) {
     const step = `${label}, step ${identity.schedule.steps}`;
@@ -91,12 +83,38 @@ export async function trainPhase(assignment: Assignment, context: Context): Prom
   job.emit({ type: "info", message: `Converting ${label} to a ${identity.dtype} checkpoint` });
   const { updateKept, ...files } = await convert(engine, assignment, context);
   // From here on, evaluation and the next phase have only what was saved.
-  await session.load(checkpointOf(assignment, { ...files, pruned: false }));
+  await session.load(stateOf(assignment, { ...files, pruned: false, memory: progress.memory }));
   const conversion = conversionOf({ before, trained, reloaded: await scoreProbe(engine, probe, job) }, updateKept);
   const warning = roundingWarning(label, conversion, identity.dtype, engine.info.precision);
   if (warning) job.emit({ type: "warning", message: warning });
 
-  const record: PhaseRecord = { id, identity, settings, rows: rows.length, ...files, conversion, pruned: false };
+  return [progress, { ...files, conversion }];
+}
+
+export async function trainPhase(assignment: Assignment, context: Context): Promise<PhaseRecord> {
+  const { label, training, folder, parent } = assignment;
+  const { id, identity, settings } = training;
+  const { session, job } = context;
+  const lesson = await lessonOf(assignment, await session.load(parent), context);
+  const [{ steps, memory }, weights] = trainsWeights(identity.setup)
+    ? await trainWeights(lesson, assignment, context)
+    : [await takeSteps(lesson, assignment, job), { digest: null, sha256: {}, conversion: null }];
+  const why = lesson.method.shortfall?.(countsOf(steps), steps);
+  const shortfall = why ? `${label} had nothing to learn from: ${why}.` : null;
+  if (shortfall) job.emit({ type: "warning", message: shortfall });
+
+  const rows = lesson.examples.length;
+  const record: PhaseRecord = {
+    id,
+    identity,
+    settings,
+    rows,
+    ...weights,
+    pruned: false,
+    memory,
+    steps: steps.length,
+    shortfall,
+  };
   await writeSealed(folder.record, record);
   await remove(folder.states);
   return record;

@@ -3,12 +3,12 @@ import { relationOf } from "../gain/chain.js";
 import type { Prediction } from "../gain/prediction.js";
 import type { PlannedPhase, Training } from "../recipe/plan.js";
 import { range } from "../support/lists.js";
-import type { Checkpoint, Context } from "./context.js";
+import type { Context, State } from "./context.js";
 import type { Evaluator } from "./evaluate-phase.js";
-import type { Loaded } from "./session.js";
 import { answering, type Questions } from "./stored-answers.js";
+import type { Observer } from "./take-steps.js";
 
-type Trained = PlannedPhase & { training: Training };
+export type Trained = PlannedPhase & { training: Training };
 
 function setsOf({ period: own }: Trained, { plan }: Context): Questions[] {
   const first = (relation: string): string[] =>
@@ -16,49 +16,48 @@ function setsOf({ period: own }: Trained, { plan }: Context): Questions[] {
   return [...first("current"), ...first("future")].map((period) => ({ period, kind: "eval" }));
 }
 
-/** Not the last, whose answers are those of the saved checkpoint. */
-function stepsOf({ training }: Trained, every = Infinity): number[] {
-  return range(Math.ceil(training.identity.schedule.steps / every) - 1).map((index) => (index + 1) * every);
+/** Not the last, whose answers are those of the saved state. */
+function stepsOf(last: number, every = Infinity): number[] {
+  return range(Math.ceil(last / every) - 1).map((index) => (index + 1) * every);
 }
 
-/** These weights exist only in the engine, for a moment. */
-function inPassing({ name, training }: Trained, step: number): Checkpoint {
+/** This state exists only in the engine and the loop, for a moment. Its name stands for its memory too. */
+export function inPassing({ name, training }: Trained, moment: string): State {
   return {
-    label: `${name} at step ${step}`,
-    digest: `${training.id}@${step}`,
+    label: `${name} ${moment}`,
+    digest: `${training.id} ${moment}`,
     ttt: training.identity.setup.ttt,
     locate: null,
+    memory: {},
   };
 }
 
-export type AfterStep = (step: number, loaded: Loaded) => Promise<void>;
-
-export function evaluateWithin(phase: Trained, context: Context): AfterStep {
+export function evaluateWithin(phase: Trained, context: Context): Observer {
   const { every, fastWeights } = context.recipe.evaluate;
-  return async (step, loaded) => {
-    for (const set of stepsOf(phase, every).includes(step) ? setsOf(phase, context) : []) {
-      const { isDone, finish } = await answering(inPassing(phase, step), fastWeights, set, context);
-      if (!isDone) await finish(loaded);
+  return async ({ steps: { length: step }, memory, done }, lesson) => {
+    for (const set of !done && stepsOf(lesson.schedule.steps, every).includes(step) ? setsOf(phase, context) : []) {
+      const { isDone, finish } = await answering(inPassing(phase, `at step ${step}`), fastWeights, set, context);
+      if (!isDone) await finish(lesson, memory);
     }
   };
 }
 
 export async function predictionsWithin(
   phase: Trained,
-  { parent, state }: Record<"parent" | "state", Checkpoint>,
+  { parent, state, steps }: Record<"parent" | "state", State> & { steps: number },
   evaluator: Evaluator,
   context: Context,
 ): Promise<(Prediction & { step: number })[]> {
   const { every } = context.recipe.evaluate;
   if (!every) return [];
-  const stops: [number, Checkpoint][] = [
+  const stops: [number, State][] = [
     [0, parent],
-    ...stepsOf(phase, every).map((step): [number, Checkpoint] => [step, inPassing(phase, step)]),
-    [phase.training.identity.schedule.steps, state],
+    ...stepsOf(steps, every).map((step): [number, State] => [step, inPassing(phase, `at step ${step}`)]),
+    [steps, state],
   ];
   const rows: (Prediction & { step: number })[][] = [];
-  for (const [step, checkpoint] of stops) {
-    const predictions = await evaluator.predict("stateful", checkpoint, setsOf(phase, context), "within");
+  for (const [step, own] of stops) {
+    const predictions = await evaluator.predict("stateful", own, setsOf(phase, context), "within");
     rows.push(predictions.map((prediction) => ({ ...prediction, step })));
   }
   if (rows.some(({ length }) => length === 0)) {

@@ -12,7 +12,7 @@ export function progressLine({ task, unit, done, total, perSecond, secondsLeft, 
   const parts = [
     total ? `${Math.min(100, Math.floor((100 * done) / total))}% of ${amount(total)}` : amount(done),
     detail,
-    perSecond !== null && `${amount(perSecond)}/s`,
+    perSecond !== null && unit !== "steps" && `${amount(perSecond)}/s`,
     secondsLeft && `${duration(secondsLeft)} left`,
   ];
   return `${task}: ${parts.filter(Boolean).join(", ")}`;
@@ -51,7 +51,7 @@ export class Display {
     const { event, startedAt, shown } = this.current;
     this.current = undefined;
     if (this.stream.isTTY) this.stream.write(CLEAR_LINE);
-    if (!shown && (event.unit === "tokens" || Date.now() - startedAt > 1000))
+    if (!shown && (event.unit === "tokens" || event.unit === "steps" || Date.now() - startedAt > 1000))
       this.stream.write(`${progressLine(event)}\n`);
   }
 }

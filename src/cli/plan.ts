@@ -2,6 +2,7 @@ import type { Command } from "commander";
 import { type PlanOptions, type PrepareOptions, type Preview, plan, prepare } from "../chain/preview.js";
 import { KEPT } from "../engines/memory.js";
 import { ASSUMED_DISAGREEMENT } from "../gain/power.js";
+import { VERDICT_ON } from "../gain/verdict.js";
 import { type PlannedModel, trainingsOf } from "../recipe/plan.js";
 import type { Detectable } from "../recipe/power.js";
 import { sum } from "../support/lists.js";
@@ -13,9 +14,17 @@ import { nearPath, type Shell } from "./shell.js";
 function filesTable(data: Manifest, files: string[]): string {
   const rows = files.map((file) => {
     const { filings, upShare, shortened, rows, tokens } = summaryOf(data, file);
-    return [file, count(filings), percent(upShare), count(shortened), count(rows), count(tokens)];
+    return [
+      file,
+      count(filings),
+      upShare === null ? "" : percent(upShare),
+      count(shortened),
+      count(rows),
+      count(tokens),
+    ];
   });
-  return table([["file", "filings", "up", "shortened", "rows", "tokens"], ...rows]);
+  const all = [["file", "filings", "up", "shortened", "rows", "tokens"], ...rows];
+  return table(rows.some((row) => row[2]) ? all : all.map((row) => row.toSpliced(1, 3)));
 }
 
 function modelName({ source, revision }: PlannedModel): string {
@@ -35,7 +44,7 @@ function memoryText(device: Preview["device"], fits: Preview["fits"]): string {
   return `On ${where}, in ${device.width === 2 ? "bfloat16" : "float32"}, by estimate\n${table([header, ...rows])}`;
 }
 
-function powerText({ heldOut, walkForward }: Preview["power"]): string {
+function powerText({ heldOut, verdict }: Preview["power"], stream: Preview["stream"]): string {
   const line = (name: string, { rows, smallestGain }: Detectable): string[] => [
     name,
     count(rows),
@@ -43,9 +52,9 @@ function powerText({ heldOut, walkForward }: Preview["power"]): string {
   ];
   const rows = [
     ...Object.entries(heldOut).map(([period, own]) => line(`held out of ${period}`, own)),
-    ...(walkForward.rows > 0 ? [line("all unseen periods, for the verdict", walkForward)] : []),
+    ...(verdict.rows > 0 ? [line(`${VERDICT_ON[stream]}, for the verdict`, verdict)] : []),
   ];
-  const lead = `Gain in balanced accuracy that the rows would show four times in five, if two models disagree on ${percent(ASSUMED_DISAGREEMENT)}`;
+  const lead = `Gain in ${stream === "filings" ? "balanced accuracy" : "reward"} that the rows would show four times in five, if two models disagree on ${percent(ASSUMED_DISAGREEMENT)}`;
   return `${lead}\n${table([["on", "rows", "smallest gain"], ...rows])}`;
 }
 
@@ -63,6 +72,7 @@ function sweepText(runs: NonNullable<Preview["runs"]>): string {
 }
 
 function planText({
+  stream,
   recipe,
   model,
   baseline,
@@ -79,20 +89,20 @@ function planText({
     trainingsOf(phase).map(({ training: { file, rows, tokens, identity, estimate }, reset }) => [
       ...[reset ? "  its reset" : phase.name, file],
       ...[rows, tokens, identity.schedule.steps, estimate.trainedValues].map(count),
-      bytes(estimate.checkpointBytes),
+      estimate.checkpointBytes > 0 ? bytes(estimate.checkpointBytes) : "none",
     ]),
   );
   const header = ["phase", "learns from", "rows", "tokens", "steps", "trained values", "checkpoint"];
   const stateless = baseline.digest === model.digest ? "" : `, against ${modelName(baseline)}`;
   return [
-    `${recipe.name}: ${modelName(model)}${stateless}\n${counted(data.read, "filing")} read; rows of up to ${count(data.maxTokens)} tokens`,
+    `${recipe.name}: ${modelName(model)}${stateless}\n${counted(data.read, stream === "filings" ? "filing" : "row")} read; rows of up to ${count(data.maxTokens)} tokens`,
     table([header, ...trainings]),
-    memoryText(device, fits),
+    ...(fits.length > 0 ? [memoryText(device, fits)] : []),
     `Each phase is evaluated on\n${filesTable(
       data,
       evalSets.map((period) => fileName(period, "eval")),
     )}`,
-    powerText(power),
+    powerText(power, stream),
     `Disk: up to ${bytes(diskBytes)}, besides the base model.`,
     ...(runs ? [sweepText(runs)] : []),
   ].join("\n\n");

@@ -20,7 +20,11 @@ export const evaluateSettings = z.strictObject({
   samples: z.int().positive().default(1).describe("Answers per row. Their rewards are averaged."),
   temperature: z.number().min(0).optional().describe("By default 0 (greedy) for one sample and 0.6 for several."),
   topP: z.number().gt(0).max(1).default(0.95).describe("Share of probability sampled from."),
-  maxNewTokens: z.int().positive().default(16).describe("Most tokens in an answer."),
+  maxNewTokens: z
+    .int()
+    .positive()
+    .default(16)
+    .describe("Most tokens in an answer. A stage always has room for its longest right one."),
   fastWeights: z.boolean().default(true).describe("False evaluates TTT checkpoints as stock transformers would."),
   lossDocuments: z
     .int()

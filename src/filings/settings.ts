@@ -4,7 +4,9 @@ import { DATE_ORDERS } from "./tables/date-spellings.js";
 import { DECIMAL_MARKS } from "./tables/number-spellings.js";
 
 const path = z.string().min(1);
-const paths = z.union([path, z.array(path).min(1)], { error: "must be a file, a folder, a glob or a list of them" });
+export const paths = z.union([path, z.array(path).min(1)], {
+  error: "must be a file, a folder, a glob or a list of them",
+});
 const cap = z.int().positive();
 const column = (holds: string) => z.string().min(1).optional().describe(`The column that holds ${holds}.`);
 
@@ -29,7 +31,11 @@ function isEncoding(label: string): boolean {
 }
 
 export const dataSettings = z.strictObject({
-  filings: paths.describe("A file, a folder, a glob or hf://datasets/OWNER/NAME/PATH, or a list of them."),
+  filings: paths
+    .optional()
+    .describe(
+      "A file, a folder, a glob or hf://datasets/OWNER/NAME/PATH, or a list of them. Needed unless there are `stages`.",
+    ),
   index: paths.optional().describe("Tables that give dates and tickers by file name or id, or tickers by CIK."),
   prices: paths
     .optional()
@@ -47,6 +53,10 @@ export const dataSettings = z.strictObject({
     .min(1)
     .optional()
     .describe("The items that a prompt has, in this order, such as [7, 1A]. By default the whole text."),
+  itemByItem: z
+    .boolean()
+    .default(false)
+    .describe("Asks about each of `sections` on its own, allowing abstain, and lets the items that answer vote."),
   horizon: z.int().min(1).max(3660).default(30).describe("Calendar days from a filing to the end of its window."),
   entry: z
     .enum(["filing-day", "next-day"])
@@ -88,8 +98,12 @@ export const dataSettings = z.strictObject({
     .describe("Skips and counts files and rows that can't be read, in place of stopping."),
   period: z.enum(["year", "quarter", "month"]).default("year").describe("Written as 2015, 2015-Q1 or 2015-03."),
   heldOut: z.number().gt(0).lt(1).default(0.3).describe("Share of each period kept for evaluation, chosen by hash."),
-  train: cap.optional().describe("Most training filings per period."),
-  eval: cap.optional().describe("Most held-out filings per period."),
+  train: cap.optional().describe("Most training filings per period, or rows per stage."),
+  eval: cap.optional().describe("Most held-out filings per period, or rows per stage."),
+  allowOverlap: z
+    .boolean()
+    .default(false)
+    .describe("Allows held-out rows of stages and probes that are also trained on."),
   maxTokens: z
     .int()
     .min(8)

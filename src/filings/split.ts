@@ -19,7 +19,7 @@ export function isHeldOut(id: string, share: number, seed: number): boolean {
   return draw(seed, "side", id) < share;
 }
 
-function capped(examples: Example[], cap: number | undefined, seed: number): Example[] {
+export function capped<Row extends { id: string }>(examples: Row[], cap: number | undefined, seed: number): Row[] {
   if (cap === undefined || examples.length <= cap) return examples;
   const ranked = examples.map((example) => ({ example, rank: draw(seed, "cap", example.id) }));
   const lastKept = at(

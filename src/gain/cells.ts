@@ -1,5 +1,5 @@
 import { mean, unique } from "../support/lists.js";
-import { type PhaseRows, type Relation, relationOf } from "./chain.js";
+import { type PhaseRows, RELATIONS, type Relation, relationOf } from "./chain.js";
 import { type Inference, type Measures, measuresOf } from "./compare.js";
 import { type Metrics, metricsOf } from "./metrics.js";
 import { against, byPeriod, type Pair } from "./pairs.js";
@@ -13,8 +13,8 @@ export interface Pooled extends Measures {
 
 export interface PeriodGain extends Pooled {
   evalSet: string;
-  /** The share of the rows whose label is `up`. */
-  upShare: number;
+  /** The share of the rows whose label is `up`. Null unless they are filings. */
+  upShare: number | null;
   /** The accuracy of always giving the commoner label of the phase's training rows. */
   majorityReward: number | null;
   metrics: Metrics;
@@ -38,12 +38,13 @@ export function pooled(pairs: readonly Pair[], inference: Inference): Pooled {
 
 export function periodGains(pairs: Pair[], majority: PhaseRows["majority"], inference: Inference): PeriodGain[] {
   return [...byPeriod(pairs)].map(([evalSet, own]) => {
-    const shareOf = (label: string): number => mean(own.map(({ row }) => Number(row.label === label)));
+    const shareOf = (label: string | null): number | null =>
+      label && own[0]?.row.pUp !== null ? mean(own.map(({ row }) => Number(row.label === label))) : null;
     return {
       evalSet,
       ...pooled(own, inference),
       upShare: shareOf("up"),
-      majorityReward: majority && shareOf(majority),
+      majorityReward: shareOf(majority),
       metrics: metricsOf(own.flatMap(({ ours }) => ours)),
       controlMetrics: metricsOf(own.flatMap(({ theirs }) => theirs)),
     };
@@ -70,7 +71,7 @@ export function relationGains(
 ): RelationGain[] {
   return CONTROLS.flatMap((control) => {
     const pairs = against(control, heldOut);
-    return (["past", "current", "future"] as const).flatMap((relation) => {
+    return RELATIONS.flatMap((relation) => {
       const own = pairs.filter(({ row }) => relationOf(row.evalSet, period, timeline) === relation);
       return own.length > 0 ? { relation, control, ...pooled(own, inference) } : [];
     });

@@ -2,7 +2,7 @@
 import { at, groupBy, mean, range, sum } from "../support/lists.js";
 import { detectable, type Interval, intervalOf, type Stratum, uncertaintyOf, withSeeds } from "./interval.js";
 import { byPeriod, type Pair } from "./pairs.js";
-import { formatFreeReward, plainReward, type Reward, type Row } from "./prediction.js";
+import { formatFreeReward, hasLabels, plainReward, type Reward, type Row } from "./prediction.js";
 
 export interface Comparison {
   reward: number;
@@ -23,6 +23,8 @@ export interface Accuracies extends Comparison {
 export interface Measures extends Accuracies {
   /** The same with an unparsed answer taken to be the likelier label. */
   formatFree: Accuracies;
+  /** Whether any of the rows' answers are labels. If none is, only the plain reward means anything. */
+  labelled: boolean;
 }
 
 export interface Inference {
@@ -43,9 +45,11 @@ export interface Group {
  * can't drown the rest, and the weights owe nothing to the answers.
  */
 export function groupsOf(pairs: readonly Pair[], balanced: boolean, { equalPeriods }: Inference = {}): Group[] {
-  const periods = [...byPeriod(pairs).values()]
-    .map((own) => (balanced ? [...groupBy(own, ({ row }) => row.label).values()] : [own]))
-    .filter((classes) => !balanced || classes.length > 1);
+  const periods = [...byPeriod(pairs).values()].flatMap((own) => {
+    if (!balanced || !hasLabels(at(own, 0).row)) return [[own]];
+    const classes = [...groupBy(own, ({ row }) => row.label).values()];
+    return classes.length > 1 ? [classes] : [];
+  });
   const weights = periods.map((classes) =>
     equalPeriods ? 1 : classes.length ** 2 / sum(classes.map(({ length }) => 1 / length)),
   );
@@ -58,6 +62,7 @@ export function strataOf(groups: Group[], measure: (pair: Pair) => number, { clu
   const clusterOf = ({ cik, company }: Row) => (clusterBy === "company" ? (cik ?? company ?? undefined) : undefined);
   return groups.map(({ weight, pairs }) => ({
     weight,
+    isContinuous: pairs[0]?.row.loss !== undefined,
     values: pairs.map((pair) => ({ value: measure(pair), cluster: clusterOf(pair.row) })),
   }));
 }
@@ -86,17 +91,18 @@ export function compare(groups: Group[], rewardOf: Reward, inference: Inference)
 
 /** `pairs` must not be empty. */
 export function measuresOf(pairs: readonly Pair[], inference: Inference): Measures {
-  const [plain, balanced] = [groupsOf(pairs, false, inference), groupsOf(pairs, true, inference)];
+  const labelled = pairs.some(({ row }) => hasLabels(row));
+  const [plain, balanced] = [groupsOf(pairs, false, inference), labelled ? groupsOf(pairs, true, inference) : []];
   const accuracies = (rewardOf: Reward): Accuracies => ({
     ...compare(plain, rewardOf, inference),
     balanced: balanced.length > 0 ? compare(balanced, rewardOf, inference) : null,
   });
-  return { ...accuracies(plainReward), formatFree: accuracies(formatFreeReward) };
+  return { ...accuracies(plainReward), formatFree: accuracies(formatFreeReward), labelled };
 }
 
 /** The measure that a verdict rests on, which neither the answer's format nor the label prior can raise. */
-export function skillOf(measures: Measures): Comparison | null {
-  return measures.formatFree.balanced;
+export function skillOf({ labelled, formatFree: { balanced, ...plain } }: Measures): Comparison | null {
+  return labelled ? balanced : plain;
 }
 
 /** `skillOf` alone. */

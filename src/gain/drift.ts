@@ -23,7 +23,8 @@ function stretched(pairs: Pair[], sign: number, inference: Inference): Stratum[]
   return strataOf(groups, ({ ours }) => 2 * mean(ours.map(formatFreeReward)) - 1, inference);
 }
 
-export function driftsOf({ phases }: Chain, inference: Inference): Drift[] {
+export function driftsOf({ stream, phases }: Chain, inference: Inference): Drift[] {
+  if (stream !== "filings") return [];
   const contrasts = phases.flatMap(({ name, period, heldOut, forward }) => {
     const own = stretched(byPeriod(against("stateless", heldOut)).get(period) ?? [], -1, inference);
     return [...byPeriod(against("stateless", forward))].flatMap(([evalSet, pairs]) => {

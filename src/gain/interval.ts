@@ -9,6 +9,8 @@ export type Interval = [low: number, high: number];
 
 export interface Stratum {
   weight: number;
+  /** For rewards made from a loss, whose differences are far below 1. Its imagined values are as large as its largest. */
+  isContinuous?: boolean;
   /** Each lies in [−1, 1]. Values of one cluster may depend on each other, in any strata. */
   values: { value: number; cluster?: string | undefined }[];
 }
@@ -28,11 +30,12 @@ export interface Uncertainty {
  */
 export function uncertaintyOf(strata: Stratum[]): Uncertainty {
   const imagined = Math.min(2, 4 / strata.length);
-  const parts = strata.map(({ weight, values }) => {
+  const parts = strata.map(({ weight, values, isContinuous }) => {
+    const extreme = isContinuous ? values.reduce((most, { value }) => Math.max(most, Math.abs(value)), 0) : 1;
     const total = sum(values.map(({ value }) => value));
     const scale = weight / (values.length + imagined);
     const middle = total / (values.length + 2);
-    const spread = (sum(values.map(({ value }) => value ** 2)) + 2) / (values.length + 2) - middle ** 2;
+    const spread = (sum(values.map(({ value }) => value ** 2)) + 2 * extreme ** 2) / (values.length + 2) - middle ** 2;
     const residuals = values.map(({ value, cluster }) => ({ cluster, size: scale * (value - total / values.length) }));
     return { centre: scale * total, variance: scale * weight * spread, residuals };
   });

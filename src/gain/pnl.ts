@@ -31,7 +31,7 @@ function position(runs: Row[]): number {
 export function pnlOf(pairs: Pair[]): Pnl {
   const traded = pairs.flatMap((pair) => (pair.row.trade ? { ...pair, trade: pair.row.trade } : []));
   const total = { chain: 0, stateless: 0, alwaysLong: 0 };
-  const days = [...groupBy(traded, ({ row }) => row.filingDate)].map(([date, own]) => {
+  const days = [...groupBy(traded, ({ row }) => String(row.filingDate))].map(([date, own]) => {
     total.chain += mean(own.map(({ ours, trade }) => position(ours) * trade.return));
     total.stateless += mean(own.map(({ theirs, trade }) => position(theirs) * trade.return));
     total.alwaysLong += mean(own.map(({ trade }) => trade.return));

@@ -1,40 +1,36 @@
 // Where a gain in accuracy comes from.
 import { mean, sum } from "../support/lists.js";
+import { groupsOf, rewardByRun } from "./compare.js";
 import { byPeriod, type Pair } from "./pairs.js";
-import { formatFreeReward, type Row } from "./prediction.js";
+import { formatFreeReward, plainReward, type Reward } from "./prediction.js";
 
 /** The three add up to the gain in accuracy. */
 export interface Sources {
-  /** From giving an answer that can be parsed. */
+  /** From giving an answer that can be parsed: what balanced accuracy loses once the format is set aside. */
   format: number;
-  /** From leaning towards each period's commoner label: what the same answers would earn, dealt out at random. */
+  /** From leaning towards each period's commoner label: what accuracy has over balanced accuracy. */
   prior: number;
-  /** From which filing got which answer. */
+  /** From which row got which answer: balanced accuracy with the format aside. */
   text: number;
 }
 
-/** One side's accuracy on one period, with the format aside, and then with its answers dealt out at random too. */
-function accuraciesOf(rows: Row[]): { plain: number; formatFree: number; blind: number } {
-  const isUp = mean(rows.map(({ label }) => Number(label === "up")));
-  const saysUp = mean(rows.map((row) => (row.label === "up" ? formatFreeReward(row) : 1 - formatFreeReward(row))));
-  return {
-    plain: mean(rows.map(({ reward }) => reward)),
-    formatFree: mean(rows.map(formatFreeReward)),
-    blind: isUp * saysUp + (1 - isUp) * (1 - saysUp),
+function sourcesIn(period: Pair[]): Sources {
+  const gainIn = (balanced: boolean, rewardOf: Reward): number => {
+    const groups = groupsOf(period, balanced);
+    return mean(rewardByRun(groups, "ours", rewardOf)) - mean(rewardByRun(groups, "theirs", rewardOf));
   };
+  const accuracy = gainIn(false, plainReward);
+  if (groupsOf(period, true).length === 0) {
+    // With one label only, no answer can show that it came from the text.
+    const prior = gainIn(false, formatFreeReward);
+    return { format: accuracy - prior, prior, text: 0 };
+  }
+  const [balanced, text] = [gainIn(true, plainReward), gainIn(true, formatFreeReward)];
+  return { format: balanced - text, prior: accuracy - balanced, text };
 }
 
 export function sourcesOf(pairs: readonly Pair[]): Sources {
-  const periods = [...byPeriod(pairs).values()].map((own) => ({
-    share: own.length / pairs.length,
-    ours: accuraciesOf(own.flatMap(({ ours }) => ours)),
-    theirs: accuraciesOf(own.flatMap(({ theirs }) => theirs)),
-  }));
-  const gainIn = (accuracy: keyof ReturnType<typeof accuraciesOf>): number =>
-    sum(periods.map(({ share, ours, theirs }) => share * (ours[accuracy] - theirs[accuracy])));
-  return {
-    format: gainIn("plain") - gainIn("formatFree"),
-    prior: gainIn("blind"),
-    text: gainIn("formatFree") - gainIn("blind"),
-  };
+  const periods = [...byPeriod(pairs).values()].map((own) => ({ share: own.length / pairs.length, ...sourcesIn(own) }));
+  const total = (source: keyof Sources): number => sum(periods.map((own) => own.share * own[source]));
+  return { format: total("format"), prior: total("prior"), text: total("text") };
 }

@@ -14,10 +14,10 @@ export interface WalkForward extends Pooled {
   skillByRun: number[];
 }
 
-/** Of the first `filings` in date order. */
+/** Of the first `filings`, or rows, in order. */
 export interface RunningPoint {
   filings: number;
-  date: string;
+  date: string | null;
   evalSet: string;
   accuracy: Comparison;
   skill: Comparison | null;
@@ -27,7 +27,7 @@ export interface RunningPoint {
 export function forwardPairs({ phases }: Chain): Pair[] {
   return phases
     .flatMap(({ forward }) => against("stateless", forward))
-    .sort(({ row: a }, { row: b }) => compareText(a.filingDate, b.filingDate) || compareText(a.id, b.id));
+    .sort(({ row: a }, { row: b }) => compareText(a.filingDate ?? "", b.filingDate ?? "") || compareText(a.id, b.id));
 }
 
 export function walkForwardOf(chain: Chain, inference: Inference): WalkForward | null {

@@ -1,10 +1,38 @@
 import type { z } from "zod";
-import { lora, type loraSettings } from "./lora.js";
+import type { OwnModule } from "../support/own-module.js";
+import { ace, aceSettings } from "./ace.js";
+import { gepa, gepaSettings } from "./gepa.js";
+import { grpo, grpoSettings } from "./grpo.js";
+import { icl, iclSettings } from "./icl.js";
+import { lora, loraSettings } from "./lora.js";
 import type { Method } from "./method.js";
-import { ttt, type tttSettings } from "./ttt.js";
+import { loadOwnMethod, ownSettings } from "./own.js";
+import { sdft, sdftSettings } from "./sdft.js";
+import { ttt, tttSettings } from "./ttt.js";
 
-export type MethodSettings = z.output<typeof loraSettings | typeof tttSettings>;
+export const METHOD_SETTINGS = [
+  loraSettings,
+  tttSettings,
+  iclSettings,
+  aceSettings,
+  gepaSettings,
+  sdftSettings,
+  grpoSettings,
+  ownSettings,
+] as const;
 
-export function methodOf({ method }: MethodSettings): Method<MethodSettings> {
-  return { lora, ttt }[method];
+export type MethodSettings = z.output<(typeof METHOD_SETTINGS)[number]>;
+
+/** `module` is that of a method of the user's own. */
+export async function methodOf(
+  { method }: MethodSettings,
+  module: OwnModule | undefined,
+): Promise<Method<MethodSettings>> {
+  if (method !== "own") return { lora, ttt, icl, ace, gepa, sdft, grpo }[method] as Method<MethodSettings>;
+  if (!module) throw new Error("A method of one's own needs its module.");
+  return loadOwnMethod(module);
+}
+
+export function isOnline(settings: MethodSettings): boolean {
+  return "online" in settings && settings.online;
 }

@@ -1,12 +1,25 @@
 // Which rows and which learning rate a step has. Both are functions of the step's number, so resuming needs no state.
 import { z } from "zod";
-import { range } from "../support/lists.js";
+import { compareText, range } from "../support/lists.js";
 import { shuffled } from "../support/random.js";
 
 interface Defaults {
   learningRate: number;
   batchSize: number;
   weightDecay: number;
+}
+
+export function saveEvery(steps: number) {
+  return z.int().positive().default(steps).describe("Steps between saved states. One is also saved every 10 minutes.");
+}
+
+export const online = z
+  .boolean()
+  .default(false)
+  .describe("Answers each row in order before learning from it, in blocks of batchSize, which gives gain@t.");
+
+export function memoryTokens(byDefault: string) {
+  return z.int().positive().optional().describe(`Most tokens that it adds to a prompt. By default ${byDefault}.`);
 }
 
 export function trainingSettings(defaults: Defaults) {
@@ -19,11 +32,7 @@ export function trainingSettings(defaults: Defaults) {
     schedule: z.enum(["cosine", "linear", "constant"]).default("cosine").describe("How the rate falls after that."),
     weightDecay: z.number().min(0).default(defaults.weightDecay).describe("On matrices, not norms or biases."),
     clip: z.number().positive().nullable().default(1).describe("Largest gradient norm; null for no limit."),
-    saveEvery: z
-      .int()
-      .positive()
-      .default(50)
-      .describe("Steps between saved states. One is also saved every 10 minutes."),
+    saveEvery: saveEvery(50),
   });
 }
 
@@ -33,6 +42,13 @@ export type TrainingSettings = z.output<ReturnType<typeof trainingSettings>>;
 export interface Schedule extends Pick<TrainingSettings, "batchSize" | "warmup" | "schedule" | "weightDecay" | "clip"> {
   steps: number;
   rates: { default: number; ttt?: number };
+  /** In place of a shuffle: in the order given, or in that in which labels become known. */
+  order?: "given" | "known";
+}
+
+/** For a method that changes no weight. */
+export function stepsOnly(steps: number, batchSize: number): Schedule {
+  return { steps, batchSize, rates: { default: 0 }, warmup: 0, schedule: "constant", weightDecay: 0, clip: null };
 }
 
 export function scheduleOf(settings: TrainingSettings, rates: Schedule["rates"], rows: number): Schedule {
@@ -51,12 +67,23 @@ export function rateShare({ steps, warmup, schedule }: Schedule, step: number): 
 }
 
 /** Every step's rows. Each epoch has an order of its own, and ends with a short batch rather than drop rows. */
-export function batchesOf<Row>(rows: Row[], { steps, batchSize }: Schedule, seed: number): Row[][] {
+export function batchesOf<Row extends { labelDate?: string | undefined }>(
+  rows: Row[],
+  { steps, batchSize, order }: Schedule,
+  seed: number,
+): Row[][] {
   const perEpoch = Math.ceil(rows.length / batchSize);
+  if (order) {
+    // There is no going back, so each block gets all its passes at once.
+    const inOrder =
+      order === "known" ? rows.toSorted((a, b) => compareText(a.labelDate ?? "", b.labelDate ?? "")) : rows;
+    const blockAt = (step: number): number => Math.floor((step * perEpoch) / steps);
+    return range(steps).map((step) => inOrder.slice(blockAt(step) * batchSize, (blockAt(step) + 1) * batchSize));
+  }
   return range(Math.ceil(steps / perEpoch))
     .flatMap((epoch) => {
-      const order = shuffled(rows, seed, "order", epoch);
-      return range(perEpoch).map((batch) => order.slice(batch * batchSize, (batch + 1) * batchSize));
+      const mixed = shuffled(rows, seed, "order", epoch);
+      return range(perEpoch).map((batch) => mixed.slice(batch * batchSize, (batch + 1) * batchSize));
     })
     .slice(0, steps);
 }

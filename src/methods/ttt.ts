@@ -2,8 +2,9 @@ import { z } from "zod";
 import type { TttConfig } from "../engines/contract.js";
 import { range } from "../support/lists.js";
 import { shown } from "../support/words.js";
+import { imitate } from "./likelihood.js";
 import { checkLayers, layerList, type Method, type MethodContext } from "./method.js";
-import { trainingSettings } from "./schedule.js";
+import { scheduleOf, trainingSettings } from "./schedule.js";
 
 const LAYER_STRIDE = 6;
 const FIRST_TIME = { chunk: 4096, rate: 3, projection: true, target: "hidden_states", updateCap: null } as const;
@@ -59,12 +60,14 @@ function sparseTensors({ layers, projection }: TttConfig): string[] {
   return layers.flatMap((layer) => modules.map((module) => `model.layers.${layer}.mlp.${module}.weight`));
 }
 
-export const ttt: Method<Settings> = {
+export const ttt = {
+  needs: "text",
+  step: imitate,
   source: ({ corpus }) => (corpus === "period" ? "corpus" : "cumulative"),
-  rates: ({ learningRate, moduleLearningRate = 10 * learningRate }) => ({
-    default: learningRate,
-    ttt: moduleLearningRate,
-  }),
+  schedule(settings, rows) {
+    const { learningRate, moduleLearningRate = 10 * learningRate } = settings;
+    return scheduleOf(settings, { default: learningRate, ttt: moduleLearningRate }, rows);
+  },
   setup(settings, context) {
     const everySixth = range(context.model.layers).filter((layer) => layer % LAYER_STRIDE === 0);
     const before = context.inherited ?? { ...FIRST_TIME, layers: everySixth };
@@ -87,4 +90,4 @@ export const ttt: Method<Settings> = {
       tensors: settings.train === "all" ? "all" : sparseTensors(config),
     };
   },
-};
+} satisfies Method<Settings>;

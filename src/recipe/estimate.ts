@@ -3,7 +3,7 @@ import type { Dtype, PhaseSetup } from "../engines/contract.js";
 import { countValues } from "../engines/memory.js";
 import type { ModelConfig } from "../engines/model-config.js";
 import { sum } from "../support/lists.js";
-import { type Estimate, type PlannedPhase, trainingsOf } from "./plan.js";
+import { type Estimate, type PlannedPhase, trainingsOf, trainsWeights } from "./plan.js";
 import type { Recipe } from "./schema.js";
 
 /** Two are kept while a third is written. */
@@ -14,7 +14,7 @@ export function estimate(model: ModelConfig, setup: PhaseSetup, dtype: Dtype): E
   const trainedValues = trainedWeights + adapters;
   return {
     trainedValues,
-    checkpointBytes: weights * (dtype === "float32" ? 4 : 2) + adapters * 4,
+    checkpointBytes: trainsWeights(setup) ? weights * (dtype === "float32" ? 4 : 2) + adapters * 4 : 0,
     stateBytes: trainedValues * 12,
   };
 }

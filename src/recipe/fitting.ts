@@ -5,8 +5,7 @@ import type { ModelConfig } from "../engines/model-config.js";
 import type { EngineSettings } from "../engines/settings.js";
 import { range } from "../support/lists.js";
 import { bytes, count } from "../support/words.js";
-import { summaryOf } from "../tasks/manifest.js";
-import { type Plan, trainingsOf } from "./plan.js";
+import { hasWeights, type Plan, trainingsOf } from "./plan.js";
 
 const GPU_GIGABYTES = [24, 48, 80, 141, 180];
 const SHORTEST_ROW = 256;
@@ -47,15 +46,9 @@ function remediesFor(
   ];
 }
 
-export function fitPhases(
-  { phases, data }: Plan,
-  model: ModelConfig,
-  device: Device,
-  settings: EngineSettings,
-): PhaseFit[] {
-  return phases.flatMap((phase) =>
-    trainingsOf(phase).map(({ training: { file, identity }, reset }) => {
-      const { longestRow } = summaryOf(data, file);
+export function fitPhases({ phases }: Plan, model: ModelConfig, device: Device, settings: EngineSettings): PhaseFit[] {
+  return phases.filter(hasWeights).flatMap((phase) =>
+    trainingsOf(phase).map(({ training: { longestRow, identity }, reset }) => {
       const chosen = chooseFit(model, identity.setup, longestRow, device, settings);
       const remedies = chosen.fits ? [] : remediesFor(model, identity.setup, longestRow, device, settings);
       return { phase: phase.name, reset, ...chosen, remedies };
@@ -80,7 +73,10 @@ export function fitWarnings({ phases }: Plan, fits: PhaseFit[], device: Device):
       `${subject} fit: it needs ${bytes(worst.peakBytes)} with every layer recomputed, and ${has}. ${remedy}`,
     );
   }
-  const batches = phases.flatMap(trainingsOf).map(({ training }) => training.identity.schedule.batchSize);
+  const batches = phases
+    .filter(hasWeights)
+    .flatMap(trainingsOf)
+    .map(({ training }) => training.identity.schedule.batchSize);
   if (Math.min(...batches) < device.processes) {
     warnings.push(
       `A batch of ${count(Math.min(...batches))} rows leaves some of ${device.processes} processes idle. Raise batchSize.`,

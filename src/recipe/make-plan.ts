@@ -1,19 +1,15 @@
-import type { PhaseSetup } from "../engines/contract.js";
 import { UnsupportedModelError } from "../engines/model-config.js";
-import { methodOf } from "../methods/methods.js";
-import { scheduleOf } from "../methods/schedule.js";
-import { digest } from "../support/hash.js";
+import { isOnline } from "../methods/methods.js";
 import type { Job } from "../support/job.js";
 import { at } from "../support/lists.js";
 import { count } from "../support/words.js";
 import { fileName, type Manifest, summaryOf } from "../tasks/manifest.js";
-import { estimate } from "./estimate.js";
 import { type InspectedModel, inspectModel } from "./inspect-model.js";
-import { expandPhases, type Phase, setUpPhases } from "./phases.js";
-import { type Plan, type PlannedModel, type PlannedPhase, type Training, tttOf } from "./plan.js";
+import { expandPhases, setUpPhases, withMethods } from "./phases.js";
+import { type Plan, type PlannedModel, type PlannedPhase, tttOf } from "./plan.js";
+import { sourceOf, trainingOf } from "./plan-training.js";
 import { prepareData } from "./prepare-data.js";
 import type { Draft } from "./read.js";
-import type { Recipe } from "./schema.js";
 
 /** Checks a recipe, writes its JSONL into `folder` and plans it. Hub models in `pinned` stay at their commits. */
 export type Planner = (draft: Draft, folder: string, pinned: PlannedModel[], job: Job) => Promise<Plan>;
@@ -40,37 +36,6 @@ export async function inspectModels(
   };
 }
 
-function trainingOf(
-  { settings, period }: Phase,
-  setup: PhaseSetup,
-  parent: string,
-  { recipe, model, data }: { recipe: Recipe; model: InspectedModel; data: Manifest },
-): Training {
-  const method = methodOf(settings);
-  const source = method.source(settings);
-  const file = fileName(period, source);
-  const { rows, tokens, content } = summaryOf(data, file);
-  const schedule = scheduleOf(settings, method.rates(settings), rows);
-  const dtype = recipe.checkpoints.dtype === "auto" ? model.config.dtype : recipe.checkpoints.dtype;
-  const identity = {
-    parent,
-    rows: content,
-    maxTokens: source === "train" ? null : data.maxTokens,
-    schedule,
-    setup,
-    dtype,
-  };
-  return {
-    id: digest(identity),
-    identity,
-    settings,
-    file,
-    rows,
-    tokens: Math.round((tokens * schedule.steps) / Math.ceil(rows / schedule.batchSize)),
-    estimate: estimate(model.config, setup, dtype),
-  };
-}
-
 function chunkWarnings(phases: PlannedPhase[], evalSets: string[], data: Manifest): string[] {
   const longestPrompt = Math.max(...evalSets.map((period) => summaryOf(data, fileName(period, "eval")).longestRow));
   return phases.flatMap((phase) => {
@@ -90,35 +55,35 @@ function chunkWarnings(phases: PlannedPhase[], evalSets: string[], data: Manifes
 
 export const planChain: Planner = async (draft, folder, pinned, job) => {
   const { recipe, problems } = draft;
-  const phases = expandPhases(draft);
+  const phases = await withMethods(expandPhases(draft), draft);
   if (phases.length === 0 && !problems.any) {
-    problems.add(["phases"], "is empty. Add a phase, such as { period: 2015, method: lora }.");
+    const example = recipe.stages ? `stage: ${recipe.stages[0]?.name}` : "period: 2015";
+    problems.add(["phases"], `is empty. Add a phase, such as { ${example}, method: lora }.`);
   }
   const { model, baseline } = await inspectModels(draft, pinned, job);
   const setups = model ? setUpPhases(phases, model.config, draft) : [];
-  const stops = phases.map((phase) => ({ ...phase, source: methodOf(phase.settings).source(phase.settings) }));
+  const stops = phases.map((phase) => ({ ...phase, source: sourceOf(phase), online: isOnline(phase.settings) }));
   const others = baseline ? [baseline] : [];
-  const { data, evalSets, timeline, warnings } = await prepareData(folder, draft, stops, { model, others }, job);
+  const { warnings, ...prepared } = await prepareData(folder, draft, stops, { model, others }, job);
   if (!model || !baseline) throw problems.error();
 
-  const context = { recipe, model, data };
   let parent = model.planned.digest;
   const planned = phases.map((phase, position): PlannedPhase => {
     const { chained, alone } = at(setups, position);
-    const training = trainingOf(phase, chained, parent, context);
+    const around = { recipe, problems, model: model.config, data: prepared.data, earlier: phases.slice(0, position) };
+    const training = trainingOf(phase, chained, parent, around);
     parent = training.id;
     const reset = recipe.evaluate.controls.includes("reset")
-      ? trainingOf(phase, alone, model.planned.digest, context)
+      ? trainingOf(phase, alone, model.planned.digest, around)
       : null;
     return { name: phase.name, period: phase.period, method: phase.settings.method, training, reset };
   });
+  if (problems.any) throw problems.error();
   return {
     model: model.planned,
     baseline: baseline.planned,
-    data,
+    ...prepared,
     phases: planned,
-    evalSets,
-    timeline,
-    warnings: [...warnings, ...chunkWarnings(planned, evalSets, data)],
+    warnings: [...warnings, ...chunkWarnings(planned, prepared.evalSets, prepared.data)],
   };
 };

@@ -4,7 +4,7 @@ import { kindOf, periodOf } from "../filings/periods.js";
 import type { PeriodSplit } from "../filings/split.js";
 import { groupBy, unique } from "../support/lists.js";
 import { count, counted } from "../support/words.js";
-import type { FileKind } from "../tasks/manifest.js";
+import type { FileKind, Written } from "../tasks/manifest.js";
 import type { FileRequest } from "../tasks/write-jsonl.js";
 import type { Path } from "./problems.js";
 import type { Draft } from "./read.js";
@@ -16,6 +16,15 @@ export interface Stop {
   period: string;
   periodPath: Path;
   source: FileKind | null;
+  online?: boolean;
+}
+
+/** A source of rows that has been checked. It may be written only if the recipe has no problems. */
+export interface Checked {
+  evalSets: string[];
+  timeline: string[];
+  warnings: string[];
+  write(folder: string): Promise<Written>;
 }
 
 function whyEmpty(period: string, draft: Draft, collection: Collection, withData: string[]): string {
@@ -68,7 +77,7 @@ export function planFiles(
     return sides;
   }
 
-  for (const { period, periodPath, source } of stops) {
+  for (const { period, periodPath, source, online } of stops) {
     const sides = source && sidesOf(period, periodPath);
     if (!sides) continue;
     if ((source === "train" ? sides.labelled : sides.filed).length === 0) {
@@ -77,6 +86,7 @@ export function planFiles(
       problems.add(periodPath, `has ${period}, ${why}. Lower data.heldOut, add filings, or use longer periods.`);
     }
     want(period, "train", sides.labelled);
+    if (online) want(period, "online", sides.filed);
     if (source === "train") continue;
     want(period, "corpus", sides.filed);
     if (source === "cumulative") {

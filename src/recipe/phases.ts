@@ -1,7 +1,9 @@
 // From a recipe's entries to one named phase per period.
 import type { PhaseSetup } from "../engines/contract.js";
 import type { ModelConfig } from "../engines/model-config.js";
-import { type MethodSettings, methodOf } from "../methods/methods.js";
+import type { Method } from "../methods/method.js";
+import { isOnline, type MethodSettings, methodOf } from "../methods/methods.js";
+import { findModule, type OwnModule } from "../support/own-module.js";
 import { seedFrom } from "../support/random.js";
 import type { Path } from "./problems.js";
 import type { Draft } from "./read.js";
@@ -23,45 +25,89 @@ export function freeName(wanted: string, taken: readonly { name: string }[]): st
   return name;
 }
 
-export function expandPhases({ entries, problems }: Draft): Phase[] {
+export function expandPhases({ recipe, entries, problems }: Draft): Phase[] {
   const phases: Phase[] = [];
+  const order = recipe.stages?.map(({ name }) => name);
+  const [one, many] = order ? (["stage", "stages"] as const) : (["period", "periods"] as const);
   for (const { index, settings: entry } of entries) {
-    const { period: single, periods, name: given, ...settings } = entry;
-    const path = ["phases", index];
-    const periodPath = [...path, periods ? "periods" : "period"];
-    if (single && periods) problems.add(path, "has both period and periods. Keep one.");
-    if (settings.epochs && settings.steps) problems.add(path, "has both epochs and steps. Keep one.");
-    if (!single && !periods && !problems.has(periodPath))
-      problems.add(periodPath, "is missing. Give period or periods.");
+    const { period: _period, periods: _periods, stage: _stage, stages: _stages, name: given, ...settings } = entry;
+    const [path, single, periods] = [["phases", index], entry[one], entry[many]];
+    const periodPath = [...path, periods ? many : one];
+    const misplaced = (order ? (["period", "periods"] as const) : (["stage", "stages"] as const)).find(
+      (key) => entry[key],
+    );
+    if (misplaced)
+      problems.add(
+        [...path, misplaced],
+        `is given, but the recipe has ${order ? "stages" : "no stages"}. Use ${one} or ${many}.`,
+      );
+    else if (!single && !periods && !problems.has(periodPath))
+      problems.add(periodPath, `is missing. Give ${one} or ${many}.`);
+    if (single && periods) problems.add(path, `has both ${one} and ${many}. Keep one.`);
+    if ("steps" in settings && settings.steps && settings.epochs)
+      problems.add(path, "has both epochs and steps. Keep one.");
+    for (const key of isOnline(settings) ? ["steps", "replay"] : []) {
+      if (Reflect.get(settings, key))
+        problems.add(
+          [...path, key],
+          "can't be set in an online phase, which takes its rows as they come. Remove one of them.",
+        );
+    }
     for (const period of periods ?? (single ? [single] : [])) {
+      if (order && !order.includes(period)) {
+        problems.add(periodPath, `has ${period}, but the stages are ${order.join(", ")}. Name one of those.`);
+        continue;
+      }
       const wanted = given && !periods ? given : `${period}-${given ?? settings.method}`;
       const name = freeName(wanted, phases);
       if (given && name !== wanted)
         problems.add([...path, "name"], `is ${given}, as is an earlier phase's. Change one.`);
       const latest = phases.at(-1)?.period ?? period;
-      if (period < latest) {
+      if (order ? order.indexOf(period) < order.indexOf(latest) : period < latest) {
         problems.add(
           periodPath,
           `has ${period} after ${latest}, so the phase would know its own future. Reorder them.`,
         );
       }
+      if (isOnline(settings) && phases.some((earlier) => earlier.period === period))
+        problems.add(
+          [...path, "online"],
+          `is true, but an earlier phase has already seen the rows of ${period}. Put this one first.`,
+        );
       phases.push({ name, period, settings, path, periodPath });
     }
   }
   return phases;
 }
 
+export interface MethodPhase extends Phase {
+  method: Method<MethodSettings>;
+  module: OwnModule | undefined;
+}
+
+/** Leaves out a phase whose module can't be used, which is then a problem. */
+export async function withMethods(phases: Phase[], { problems }: Draft): Promise<MethodPhase[]> {
+  const found: MethodPhase[] = [];
+  for (const phase of phases) {
+    await problems.catching([...phase.path, "module"], async () => {
+      const module = phase.settings.method === "own" ? await findModule(phase.settings.module) : undefined;
+      found.push({ ...phase, module, method: await methodOf(phase.settings, module) });
+    });
+  }
+  return found;
+}
+
 /** What each phase attaches in the chain, and what it would attach alone on the base model. */
 export function setUpPhases(
-  phases: Phase[],
+  phases: MethodPhase[],
   model: ModelConfig,
   { recipe, problems }: Draft,
 ): { chained: PhaseSetup; alone: PhaseSetup }[] {
   let inherited = model.ttt;
-  return phases.map(({ settings, path }, position) => {
+  return phases.map(({ method, settings, path }, position) => {
     const problem = (key: string, message: string): void => problems.add([...path, key], message);
     const chained = {
-      ...methodOf(settings).setup(settings, { model, inherited, problem }),
+      ...(method.setup?.(settings, { model, inherited, problem }) ?? { lora: null, ttt: inherited, tensors: [] }),
       seed: seedFrom(recipe.trainingSeed ?? recipe.seed, "phase", position),
     };
     inherited = chained.ttt;

@@ -23,7 +23,7 @@ function nameOf(source: string): string {
   return asName(name === "model" ? basename(dirname(source)) : name);
 }
 
-function periodsOf({ checkpoints, periods }: Given, phases: Phase[]): string[] {
+function periodsOf({ checkpoints, periods }: Given, phases: Phase[], stages: string[] | undefined): string[] {
   if (periods) {
     if (periods.length !== checkpoints.length) {
       throw new InputError(
@@ -31,6 +31,8 @@ function periodsOf({ checkpoints, periods }: Given, phases: Phase[]): string[] {
       );
     }
     return periods.map((period) => {
+      if (stages?.includes(String(period))) return String(period);
+      if (stages) throw new InputError(`${shown(period)} isn't a stage. The recipe has ${stages.join(", ")}.`);
       const { data } = periodSchema.safeParse(period);
       if (!data) throw new InputError(`${shown(period)} isn't a period. Write it as 2015, 2015-Q1 or 2015-03.`);
       return data;
@@ -51,7 +53,11 @@ export function withSources(given: Given): Given {
 export function planCheckpoints(given: Given): Planner {
   return async (draft, folder, pinned, job) => {
     const described = expandPhases(draft);
-    const periods = periodsOf(given, described);
+    const periods = periodsOf(
+      given,
+      described,
+      draft.recipe.stages?.map(({ name }) => name),
+    );
     const { model, baseline } = await inspectModels(draft, pinned, job);
     const inspected: InspectedModel[] = [];
     for (const source of given.checkpoints) inspected.push(await inspectModel(source, pinned, job));

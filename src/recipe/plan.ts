@@ -3,9 +3,10 @@ import type { Dtype, PhaseSetup, TttConfig } from "../engines/contract.js";
 import type { PinnedModel } from "../hub/models.js";
 import type { MethodSettings } from "../methods/methods.js";
 import type { Schedule } from "../methods/schedule.js";
+import type { OwnModule } from "../support/own-module.js";
 import type { Manifest } from "../tasks/manifest.js";
 
-/** All that decides the weights that a training ends with. */
+/** All that decides the weights and memory that a training ends with. */
 export interface Identity {
   /** The base model's digest, or the id of the phase before. */
   parent: string;
@@ -15,6 +16,12 @@ export interface Identity {
   schedule: Schedule;
   setup: PhaseSetup;
   dtype: Dtype;
+  /** The rows of each earlier period that it draws on, and how many it draws. */
+  replay?: { from: string[]; rows: number };
+  /** For a method that does more than imitate its rows: a hash of its other settings, its scorers and its decoding. */
+  rule?: string;
+  /** A hash of the questions that it answers online, their dates and their decoding. */
+  online?: string;
 }
 
 export interface Estimate {
@@ -31,8 +38,16 @@ export interface Training {
   /** Within the prepared JSONL. */
   file: string;
   rows: number;
-  /** Over all steps; approximate where they end within an epoch. */
+  /** Of its rows, over all steps. A method that samples or reflects reads more. */
   tokens: number;
+  /** With the most that memory can add. */
+  longestRow: number;
+  period: string;
+  /** The earlier periods that it replays. */
+  replayed: string[];
+  /** Tokens for its own part of the memory. */
+  budget: number;
+  module?: OwnModule | undefined;
   estimate: Estimate;
 }
 
@@ -46,12 +61,14 @@ export type PlannedPhase = { name: string; period: string } & (
 );
 
 export interface Plan {
+  stream: "filings" | "stages";
   model: PlannedModel;
   baseline: PlannedModel;
   data: Manifest;
   phases: PlannedPhase[];
+  /** Periods or stages, and then probes. */
   evalSets: string[];
-  /** Every period that is trained or evaluated, in order. */
+  /** Every period or stage that is trained or evaluated, in order. */
   timeline: string[];
   warnings: string[];
 }
@@ -66,4 +83,13 @@ export function trainingsOf(phase: PlannedPhase): { training: Training; reset: b
   if (phase.method === "external") return [];
   const { training, reset } = phase;
   return [{ training, reset: false }, ...(reset && reset.id !== training.id ? [{ training: reset, reset: true }] : [])];
+}
+
+export function trainsWeights({ lora, tensors }: PhaseSetup): boolean {
+  return lora !== null || tensors.length > 0;
+}
+
+/** Whether a phase has a checkpoint of its own, and doesn't just hand on the one that it got. */
+export function hasWeights(phase: PlannedPhase): boolean {
+  return phase.method === "external" || trainsWeights(phase.training.identity.setup);
 }

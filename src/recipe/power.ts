@@ -15,21 +15,24 @@ export interface Power {
   /** For one cell, by period. */
   heldOut: Record<string, Detectable>;
   /** For the verdict, allowing for the variants. */
-  walkForward: Detectable;
+  verdict: Detectable;
 }
 
-export function powerOf({ data, evalSets, phases, timeline }: Plan, variants: number): Power {
+export function powerOf({ stream, data, evalSets, phases, timeline }: Plan, variants: number): Power {
   function detectable(periods: string[], kinds: FileKind[], tests: number): Detectable {
     const counts = periods.map((period) => {
       const files = kinds.flatMap((kind) => data.files[fileName(period, kind)] ?? []);
-      const rows = sum(files.map((file) => file.rows));
-      return { rows, upShare: sum(files.map((file) => file.rows * file.upShare)) / rows };
+      const rows = sum(files.map((file) => file.filings));
+      return { rows, upShare: sum(files.map((file) => file.filings * (file.upShare ?? 0.5))) / rows };
     });
     return { rows: sum(counts.map(({ rows }) => rows)), smallestGain: smallestGain(counts, tests) };
   }
-  const unseen = evalSets.filter((period) => stateBefore(period, phases, timeline));
+  const judged =
+    stream === "filings"
+      ? evalSets.filter((period) => stateBefore(period, phases, timeline))
+      : timeline.slice(0, 1 + timeline.indexOf(phases.at(-1)?.period ?? ""));
   return {
     heldOut: Object.fromEntries(evalSets.map((period) => [period, detectable([period], ["eval"], 1)])),
-    walkForward: detectable(unseen, ["eval", "forward"], variants),
+    verdict: detectable(judged, ["eval", "forward"], variants),
   };
 }

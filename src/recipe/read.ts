@@ -9,6 +9,7 @@ import { InputError, messageOf } from "../support/errors.js";
 import { at } from "../support/lists.js";
 import { resolveFrom } from "../support/places.js";
 import { readText } from "../support/text-files.js";
+import { MODULE, type StageSettings } from "../tasks/stages/settings.js";
 import { parseLeniently } from "./lenient.js";
 import { applyOverride, setAt } from "./overrides.js";
 import { type Path, Problems } from "./problems.js";
@@ -97,7 +98,19 @@ function draftOf(written: Written, file: string | undefined, overrides: readonly
       const { ticker, path } = isPlain ? { ticker: undefined, path: written } : splitTicker(written);
       return (ticker ? `${ticker}=` : "") + (isDataset(path) ? path : resolveFrom(folder, path));
     });
-  const { index, prices } = rest.data;
+  function withPaths<Stage extends StageSettings>(stage: Stage, ...path: Path): Stage {
+    const own = (["train", "eval", "task", "scorer"] as const).flatMap((key) => {
+      const written = stage[key];
+      if (!written || (key === "scorer" && !MODULE.test(String(written)))) return [];
+      const place = (one: string): string => (isDataset(one) ? one : resolveFrom(home(...path, key), one));
+      return [[key, Array.isArray(written) ? written.map(place) : place(written)]];
+    });
+    return { ...stage, ...Object.fromEntries(own) };
+  }
+  for (const { index, settings } of entries) {
+    if (settings.method === "own") settings.module = resolveFrom(home("phases", index, "module"), settings.module);
+  }
+  const { filings, index, prices } = rest.data;
   const recipe: Recipe = {
     ...rest,
     name: rest.name ?? asName(parsePath(file ?? "run").name),
@@ -105,10 +118,12 @@ function draftOf(written: Written, file: string | undefined, overrides: readonly
     ...(rest.baseline && { baseline: modelSource(rest.baseline, home("baseline")) }),
     data: {
       ...rest.data,
-      filings: located("filings"),
+      ...(filings && { filings: located("filings") }),
       ...(index && { index: located("index") }),
       ...(prices && { prices: located("prices") }),
     },
+    ...(rest.stages && { stages: rest.stages.map((stage, place) => withPaths(stage, "stages", place)) }),
+    probes: rest.probes.map((probe, place) => withPaths(probe, "probes", place)),
     phases: entries.map(({ settings }) => settings),
   };
   return { recipe, entries, problems };

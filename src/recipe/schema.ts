@@ -3,11 +3,11 @@ import { engineSettings } from "../engines/settings.js";
 import { evaluateSettings } from "../evaluate/settings.js";
 import { periodSchema } from "../filings/periods.js";
 import { dataSettings } from "../filings/settings.js";
-import { loraSettings } from "../methods/lora.js";
-import { tttSettings } from "../methods/ttt.js";
+import { METHOD_SETTINGS } from "../methods/methods.js";
 import { reportSettings } from "../report/settings.js";
 import { slurmSettings } from "../slurm/settings.js";
 import { promptSettings } from "../tasks/prompt.js";
+import { probeSettings, stageName, stageSettings } from "../tasks/stages/settings.js";
 import { sweepSettings } from "./sweep.js";
 
 const name = z.string().regex(/^[A-Za-z0-9][\w.-]{0,99}$/, {
@@ -27,13 +27,22 @@ export function asName(text: string): string {
 const placement = {
   period: periodSchema.optional().describe("The period that the phase learns from."),
   periods: z.array(periodSchema).min(1).optional().describe("In place of `period`: one such phase for each."),
+  stage: stageName.optional().describe("In place of `period`, where the recipe has `stages`."),
+  stages: z.array(stageName).min(1).optional().describe("One such phase for each."),
   name: name.optional().describe("Names its folder. By default PERIOD-METHOD; with `periods`, PERIOD-NAME."),
 };
 
-export const phaseSchema = z.discriminatedUnion("method", [
-  loraSettings.extend(placement),
-  tttSettings.extend(placement),
-]);
+type Placed<Settings> =
+  Settings extends z.ZodObject<infer Shape> ? z.ZodObject<Shape & typeof placement, z.core.$strict> : never;
+type PlacedMethod = Placed<(typeof METHOD_SETTINGS)[number]>;
+
+export const phaseSchema = z.discriminatedUnion(
+  "method",
+  METHOD_SETTINGS.map((settings: z.ZodObject) => settings.extend(placement)) as unknown as [
+    PlacedMethod,
+    ...PlacedMethod[],
+  ],
+);
 
 const checkpointSettings = z.strictObject({
   dtype: z
@@ -57,9 +66,14 @@ export const recipeSchema = z.strictObject({
   trainingSeed: z.int().min(0).optional().describe("Decides the order of rows and starting values. By default `seed`."),
   ...sweepSettings.shape,
   engine: engineSettings.prefault({}),
-  data: dataSettings,
+  data: dataSettings.prefault({}),
+  stages: z.array(stageSettings).min(1).optional().describe("Any stream of tasks, in order, in place of filings."),
+  probes: z.array(probeSettings).default([]).describe("Sets that are scored after every phase and never trained on."),
   prompt: promptSettings.prefault({}),
-  phases: z.array(phaseSchema).default([]).describe("In order. Each starts from the checkpoint of the one before."),
+  phases: z
+    .array(phaseSchema)
+    .default([])
+    .describe("In order. Each starts from the checkpoint and memory of the one before."),
   evaluate: evaluateSettings.prefault({}),
   checkpoints: checkpointSettings.prefault({}),
   report: reportSettings.prefault({}),

@@ -1,5 +1,6 @@
 import type { Chain } from "../gain/chain.js";
 import type { Inference } from "../gain/compare.js";
+import { onlinePairs } from "../gain/online.js";
 import type { Pair } from "../gain/pairs.js";
 import { type Pnl, pnlOf } from "../gain/pnl.js";
 import { forwardPairs, type RunningPoint, runningGain } from "../gain/walk-forward.js";
@@ -16,9 +17,10 @@ export interface Analysis extends Subject {
   settings: ReportSettings;
   chain: Chain;
   gain: Gain;
-  /** Walk-forward, in date order. */
+  /** The verdict's rows, in date order. */
   pairs: Pair[];
   running: RunningPoint[];
+  runningOnline: RunningPoint[];
   pnl: Pnl;
   costs: CostLine[];
 }
@@ -44,7 +46,8 @@ export function analyse(subject: Subject, { root, variants, settings: given }: V
     chain,
     gain: gainOf(subject, chain, { ...inference, tests: variants }, root),
     pairs,
-    running: runningGain(pairs, inference),
+    running: chain.stream === "filings" ? runningGain(pairs, inference) : [],
+    runningOnline: runningGain(onlinePairs(chain), inference),
     pnl: pnlOf(pairs),
     costs: costLines(subject, settings.pricePerHour),
   };

@@ -1,11 +1,12 @@
 // Several subjects side by side.
+import type { Chain } from "../gain/chain.js";
 import { type Comparison, compareSkill, type Inference, measuresOf, skillOf } from "../gain/compare.js";
 import { pairsOf, rowKey } from "../gain/pairs.js";
 import { paretoFrontier } from "../gain/pareto.js";
 import type { Row } from "../gain/prediction.js";
 import { FORMAT_VERSION } from "../store/run-folder.js";
 import { digest } from "../support/hash.js";
-import { groupBy } from "../support/lists.js";
+import { at, groupBy } from "../support/lists.js";
 import { counted, listed } from "../support/words.js";
 import type { Analysis } from "./analysis.js";
 import { type Cost, totalCost } from "./cost.js";
@@ -34,6 +35,8 @@ export interface Difference {
 /** comparison.json */
 export interface RunComparison {
   formatVersion: number;
+  /** Which rows are compared: walk-forward for filings, and for stages the held-out rows of those learned. */
+  stream: Chain["stream"];
   commonRows: number;
   notices: string[];
   entrants: Entrant[];
@@ -47,13 +50,14 @@ function differencesOf(all: Analysis[], inference: Inference): Difference[] {
   return couples.flatMap(({ ours, theirs }) => {
     const pairs = pairsOf(answersOf(ours), answersOf(theirs));
     if (pairs.length === 0) return [];
-    const { balanced, formatFree, ...accuracy } = measuresOf(pairs, { ...inference, tests: couples.length });
+    const measures = measuresOf(pairs, { ...inference, tests: couples.length });
+    const { balanced: _balanced, formatFree: _formatFree, labelled: _labelled, ...accuracy } = measures;
     return {
       ours: ours.name,
       theirs: theirs.name,
       n: pairs.length,
       accuracy,
-      skill: skillOf({ ...accuracy, balanced, formatFree }),
+      skill: skillOf(measures),
     };
   });
 }
@@ -68,7 +72,7 @@ function noticesOf(all: Analysis[], commonRows: number): string[] {
   return [
     ...(all.some(({ pairs }) => pairs.length > commonRows)
       ? [
-          `These runs used different rows. Walk-forward, ${sizes}, and all share ${commonRows}. Only shared rows are compared.`,
+          `These runs used different rows. For its verdict, ${sizes}, and all share ${commonRows}. Only shared rows are compared.`,
         ]
       : []),
     ...differ(
@@ -77,6 +81,9 @@ function noticesOf(all: Analysis[], commonRows: number): string[] {
     ),
     ...differ("Their prompts differ", ({ first }) => first.recipe.prompt),
     ...differ("They ran on different hardware, so their device times don't compare", ({ first }) => first.hardware),
+    ...all.flatMap(({ name, first }) =>
+      first.phases.flatMap(({ record }) => (record?.shortfall ? `In ${name}, ${record.shortfall}` : [])),
+    ),
     ...(unfinished.length > 0 ? [`Not finished yet: ${listed(unfinished)}.`] : []),
   ];
 }
@@ -109,6 +116,7 @@ export function comparisonOf(all: Analysis[]): RunComparison {
   const commonRows = [...answered.values()].filter(({ length }) => length === all.length).length;
   return {
     formatVersion: FORMAT_VERSION,
+    stream: at(all, 0).chain.stream,
     commonRows,
     notices: noticesOf(all, commonRows),
     entrants: measured.map(({ gain, ...own }) => ({

@@ -1,5 +1,5 @@
 // What a chain cost, apart from what measuring it did.
-import type { Step } from "../methods/train.js";
+import type { Step } from "../methods/method.js";
 import type { Spent } from "../store/costs.js";
 import { groupBy, sum } from "../support/lists.js";
 import type { RunResults, Subject } from "./read.js";
@@ -11,23 +11,44 @@ export interface Cost extends Spent {
 
 export interface CostLine extends Cost {
   phase: string;
-  /** `answering` is walk-forward. `measuring` is every other evaluation, and training the reset control. */
-  purpose: "learning" | "answering" | "measuring";
+  /**
+   * `reflecting` is an endpoint's tokens, whose price isn't known. `answering` is the chain's answers for the verdict.
+   * `measuring` is every other evaluation, and training the reset control.
+   */
+  purpose: "learning" | "reflecting" | "answering" | "measuring";
 }
 
 function spentOn(steps: Step[]): Spent[] {
   return steps.map(({ tokens, seconds, processes = 1 }) => ({ tokens, deviceSeconds: seconds * processes }));
 }
 
+function spentElsewhere(steps: Step[]): Spent[] {
+  return steps.flatMap(({ endpointTokens: tokens }) => (tokens ? { tokens, deviceSeconds: 0 } : []));
+}
+
 function entriesOf({ phases }: RunResults): Omit<CostLine, "money">[] {
-  const counted = new Set<string>();
+  // A result that serves several purposes counts once: as answering if that is one of them, and else as the first.
+  const byResult = groupBy(
+    phases.flatMap(({ costs }) => costs),
+    ({ key }) => key,
+  );
+  const charged = new Set(
+    [...byResult.values()].map((own) => own.find(({ purpose }) => purpose === "answering") ?? own[0]),
+  );
   return phases.flatMap(({ planned, steps, resetSteps, costs }) => {
-    const fresh = costs.filter(({ key }) => !counted.has(key));
-    for (const { key } of fresh) counted.add(key);
+    const fresh = costs.filter((cost) => charged.has(cost));
     const parts: [CostLine["purpose"], Spent[]][] = [
       ["learning", spentOn(steps)],
-      ["answering", fresh.filter(({ purpose }) => purpose === "walk-forward")],
-      ["measuring", [...spentOn(resetSteps), ...fresh.filter(({ purpose }) => purpose !== "walk-forward")]],
+      ["reflecting", spentElsewhere(steps)],
+      ["answering", fresh.filter(({ purpose }) => purpose === "answering")],
+      [
+        "measuring",
+        [
+          ...spentOn(resetSteps),
+          ...spentElsewhere(resetSteps),
+          ...fresh.filter(({ purpose }) => purpose !== "answering"),
+        ],
+      ],
     ];
     return parts.flatMap(([purpose, spent]) => spent.map((own) => ({ ...own, phase: planned.name, purpose })));
   });

@@ -2,14 +2,17 @@ import { isAbsolute, relative } from "node:path";
 import { type Cell, cellsOf, type RelationGain, relationGains } from "../gain/cells.js";
 import type { Chain } from "../gain/chain.js";
 import type { Inference } from "../gain/compare.js";
+import { type ItemUse, itemUses } from "../gain/items.js";
+import { type OnlineGain, onlineGain } from "../gain/online.js";
 import { type Transfers, transfersOf } from "../gain/transfer.js";
 import { type Verdict, verdictOf } from "../gain/verdict.js";
 import { type WalkForward, walkForwardOf } from "../gain/walk-forward.js";
 import { type StepGain, stepGains } from "../gain/within.js";
-import type { PlannedPhase } from "../recipe/plan.js";
+import { hasWeights, type PlannedPhase } from "../recipe/plan.js";
 import type { Conversion } from "../store/records.js";
 import { FORMAT_VERSION } from "../store/run-folder.js";
 import { at } from "../support/lists.js";
+import { isEmpty } from "../tasks/memory.js";
 import type { Subject } from "./read.js";
 
 export interface PhaseGain {
@@ -18,11 +21,15 @@ export interface PhaseGain {
   period: string;
   /** Relative to the folder of gain.json, or a Hub id. Null once pruned. Of several seeds, the first's. */
   checkpoint: string | null;
+  /** The path of its memory as text, where it has one. */
+  memory: string | null;
   conversion: Conversion | null;
   cells: Cell[];
   /** The cells pooled over past, current and future periods. */
   relations: RelationGain[];
   within: StepGain[];
+  /** On its held-out rows, where a filing's items vote. */
+  items: ItemUse[];
   /** Periods on which the phase can't be evaluated, its checkpoint having been pruned. */
   unavailable: string[];
 }
@@ -37,6 +44,9 @@ export interface Gain {
   verdict: Verdict;
   /** Its pooled intervals allow for the variants tried, as the verdict's do. */
   walkForward: WalkForward | null;
+  /** In its place where there are stages: the latest state on the held-out rows of those that it has reached. */
+  learned: WalkForward | null;
+  online: OnlineGain | null;
   transfer: Transfers;
   phases: PhaseGain[];
 }
@@ -45,28 +55,40 @@ export interface Gain {
 export function gainOf({ runs, awaited }: Subject, chain: Chain, inference: Inference, root: string): Gain {
   const { folder, plan, phases } = at(runs, 0);
   const singly = { ...inference, tests: 1 };
-  const walkForward = walkForwardOf(chain, inference);
+  const judged = walkForwardOf(chain, inference);
+  const verdict = verdictOf(chain, judged, inference);
+  const near = (path: string): string => (isAbsolute(path) ? relative(root, path) : path);
   return {
     formatVersion: FORMAT_VERSION,
     complete: phases.length === plan.phases.length && awaited === 0,
     runs: runs.length,
-    verdict: verdictOf(chain, walkForward, inference),
-    walkForward,
+    verdict: { ...verdict, notes: [...phases.flatMap(({ record }) => record?.shortfall ?? []), ...verdict.notes] },
+    walkForward: plan.stream === "filings" ? judged : null,
+    learned: plan.stream === "stages" ? judged : null,
+    online: onlineGain(chain, singly),
     transfer: transfersOf(chain, singly),
     phases: phases.map(({ planned, record }, position) => {
       const { name, method, period } = planned;
       const rows = at(chain.phases, position);
       const cells = cellsOf(rows, chain.timeline, singly);
-      const source = planned.method === "external" ? planned.checkpoint.source : folder.training(name).model;
+      const owner = phases.slice(0, position + 1).findLast((own) => hasWeights(own.planned));
+      const source =
+        owner?.planned.method === "external"
+          ? owner.planned.checkpoint.source
+          : owner
+            ? folder.training(owner.planned.name).model
+            : plan.model.source;
       return {
         name,
         method,
         period,
-        checkpoint: record?.pruned ? null : isAbsolute(source) ? relative(root, source) : source,
+        checkpoint: owner?.record?.pruned ? null : near(source),
+        memory: record && !isEmpty(record.memory) ? near(folder.training(name).memory) : null,
         conversion: record?.conversion ?? null,
         cells,
         relations: relationGains(rows, chain.timeline, singly),
         within: stepGains(rows, singly),
+        items: itemUses(rows.heldOut),
         unavailable: plan.evalSets.filter((evalSet) => !cells.some((cell) => cell.evalSet === evalSet)),
       };
     }),

@@ -1,9 +1,9 @@
 // What a report is made from. It needs no weights.
 import { existsSync } from "node:fs";
 import type { LossByPosition } from "../evaluate/position-loss.js";
-import type { Chain } from "../gain/chain.js";
+import { type Chain, hasLearned, relationOf } from "../gain/chain.js";
 import type { Prediction } from "../gain/prediction.js";
-import type { Step } from "../methods/train.js";
+import type { Step } from "../methods/method.js";
 import type { Plan, PlannedPhase } from "../recipe/plan.js";
 import type { EvaluationCost } from "../store/costs.js";
 import { type PhaseRecord, type RunRecord, readPhaseRecord, readRunRecord, readSteps } from "../store/records.js";
@@ -18,6 +18,7 @@ export interface PhaseResults {
   record: PhaseRecord | undefined;
   heldOut: Prediction[];
   forward: Prediction[];
+  online: Prediction[];
   within: (Prediction & { step: number })[];
   steps: Step[];
   resetSteps: Step[];
@@ -52,6 +53,7 @@ async function readPhase(folder: RunFolder, planned: PlannedPhase): Promise<Phas
     record: await readPhaseRecord(folder.training(name)),
     heldOut: await lines(files.predictions),
     forward: await lines(files.walkForward),
+    online: await lines(files.online),
     within: await lines(files.within),
     steps: await readSteps(folder.training(name)),
     resetSteps: await readSteps(folder.training(name, true)),
@@ -93,17 +95,23 @@ export async function readSweep({ folder, record }: Sweep): Promise<Subject[]> {
 export function chainOf({ runs }: Subject): Chain {
   const { plan, phases } = at(runs, 0);
   return {
+    stream: plan.stream,
     timeline: plan.timeline,
     phases: phases.map(({ planned: { name, period, method } }, position) => {
       const pool = <Own extends Prediction>(pick: (phase: PhaseResults) => Own[]): (Own & { run: number })[] =>
         runs.flatMap(({ phases }, run) => pick(at(phases, position)).map((row) => ({ ...row, run })));
-      const trained = method === "external" ? undefined : plan.data.files[fileName(period, "train")];
+      const upShare = method === "external" ? null : (plan.data.files[fileName(period, "train")]?.upShare ?? null);
+      const heldOut = pool((own) => own.heldOut);
+      const isLastStage = plan.stream === "stages" && position === phases.length - 1;
       return {
         name,
         period,
-        majority: trained ? (trained.upShare >= 0.5 ? "up" : "down") : null,
-        heldOut: pool(({ heldOut }) => heldOut),
-        forward: pool(({ forward }) => forward),
+        majority: upShare === null ? null : upShare >= 0.5 ? "up" : "down",
+        heldOut,
+        forward: isLastStage
+          ? heldOut.filter(({ evalSet }) => hasLearned(relationOf(evalSet, period, plan.timeline)))
+          : pool(({ forward }) => forward),
+        online: pool(({ online }) => online),
         within: pool(({ within }) => within),
       };
     }),

@@ -5,6 +5,7 @@ import { CONTROLS } from "../gain/prediction.js";
 import { count, duration, table, withInterval } from "../support/words.js";
 import type { RunComparison } from "./comparison.js";
 import type { Gain } from "./gain.js";
+import { WORDING } from "./wording.js";
 
 export function marked(comparison: Comparison | null): string {
   if (!comparison) return "n/a";
@@ -12,22 +13,31 @@ export function marked(comparison: Comparison | null): string {
 }
 
 /** One table for each control, and then the verdict. */
-export function gainTable({ phases, verdict }: Gain): string {
-  const header = ["phase", "period", "", "n", "reward", "control", "gain", "balanced gain, format aside"];
+export function gainTable({ phases, verdict, learned }: Gain): string {
+  const labelled = phases.some(({ cells }) => cells.some((cell) => cell.labelled));
+  const header = [
+    "phase",
+    learned ? "stage" : "period",
+    "",
+    "n",
+    "reward",
+    "control",
+    "gain",
+    labelled ? "balanced gain, format aside" : "",
+  ];
   const sections = CONTROLS.flatMap((control) => {
     const rows = phases.flatMap(({ name, cells, unavailable }) => [
       ...cells
         .filter((cell) => cell.control === control)
         .map((cell) => [
           ...[name, cell.evalSet, cell.relation, String(cell.n), cell.reward.toFixed(2), cell.controlReward.toFixed(2)],
-          ...[cell, skillOf(cell)].map(marked),
+          ...[marked(cell), cell.labelled ? marked(skillOf(cell)) : ""],
         ]),
       ...(control === "stateless" ? unavailable.map((evalSet) => [name, evalSet, "unavailable"]) : []),
     ]);
     return rows.length > 0 ? `Gain against ${control}\n${table([header, ...rows])}` : [];
   });
-  const key =
-    "In brackets: paired 95% intervals. * excludes zero, as one in twenty does by chance. Current periods are not causal.";
+  const key = `In brackets: paired 95% intervals. * excludes zero, as one in twenty does by chance.${learned ? "" : " Current periods are not causal."}`;
   return [...sections, key, [verdict.headline, ...verdict.notes.map((note) => `- ${note}`)].join("\n")].join("\n\n");
 }
 
@@ -49,9 +59,9 @@ export function entrantRows({ entrants }: RunComparison): string[][] {
   ];
 }
 
-export function differenceRows({ differences }: RunComparison): string[][] {
+export function differenceRows({ differences, stream }: RunComparison): string[][] {
   return [
-    ["run", "minus", "n", "accuracy", "balanced, format aside"],
+    ["run", "minus", "n", WORDING[stream].plain.toLowerCase(), WORDING[stream].skill.toLowerCase()],
     ...differences.map(({ ours, theirs, n, accuracy, skill }) => [
       ours,
       theirs,
@@ -63,8 +73,9 @@ export function differenceRows({ differences }: RunComparison): string[][] {
 }
 
 export function comparisonTable(comparison: RunComparison): string {
+  const { rows, skill } = WORDING[comparison.stream];
   return [
-    `Walk-forward on ${count(comparison.commonRows)} shared rows, in balanced accuracy with the format aside\n${table(entrantRows(comparison))}`,
+    `${rows}, on ${count(comparison.commonRows)} shared rows. ${skill}\n${table(entrantRows(comparison))}`,
     ...(comparison.differences.length > 0 ? [`Paired differences\n${table(differenceRows(comparison))}`] : []),
     [
       "In brackets: 95% intervals that allow for the number of runs or pairs. * excludes zero.",

@@ -2,7 +2,7 @@
 import { appendFile } from "node:fs/promises";
 import crc32c from "crc-32/crc32c.js";
 import protobuf from "protobufjs/light.js";
-import type { Step } from "../methods/train.js";
+import type { Step } from "../methods/method.js";
 import { writeDurably } from "../support/durable.js";
 import type { Gain } from "./gain.js";
 
@@ -40,11 +40,13 @@ function scalars(step: number, values: [tag: string, value: number][]): Buffer {
   return record({ step, summary: { value: values.map(([tag, simpleValue]) => ({ tag, simpleValue })) } });
 }
 
-function ofStep({ step, loss, learningRate, gradNorm, tokens, seconds }: Step): Buffer {
-  const values = { loss, learningRate, gradNorm, tokensPerSecond: tokens / seconds };
+function ofStep({ step, loss, learningRate, gradNorm, reward, tokens, seconds }: Step): Buffer {
+  const values = { loss, learningRate, gradNorm, reward, tokensPerSecond: tokens / seconds };
   return scalars(
     step,
-    Object.entries(values).map(([name, value]) => [`train/${name}`, value]),
+    Object.entries(values).flatMap(([name, value]): [string, number][] =>
+      value == null ? [] : [[`train/${name}`, value]],
+    ),
   );
 }
 

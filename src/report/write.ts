@@ -44,7 +44,12 @@ async function writePage(
 
 export async function writeReport(folder: ReportFolder, analysis: Analysis): Promise<void> {
   const { files } = folder;
-  const tables = { predictions: predictionRows(analysis), cost: analysis.costs.map((line) => ({ ...line })) };
+  const gainAt = analysis.gain.online?.gainAt.map((gain, row) => ({ t: row + 1, gain }));
+  const tables = {
+    predictions: predictionRows(analysis),
+    cost: analysis.costs.map((line) => ({ ...line })),
+    ...(gainAt && { "gain-at-t": gainAt }),
+  };
   await writePage(folder, tables, (paint) => runPage(analysis, paint));
   await draw(overview(analysis), files.svg);
   if ((await writeIfChanged(files.csv, gainCsv(analysis.gain))) || !existsSync(files.events)) {

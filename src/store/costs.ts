@@ -11,6 +11,6 @@ export interface Spent {
 export interface EvaluationCost extends Spent {
   /** Names the stored result, which counts once however many phases use it. */
   key: string;
-  /** `walk-forward` is the chain's answers on unseen periods, which are all that using it would cost. */
-  purpose: Arm | "walk-forward" | "within" | "loss-by-position";
+  /** `answering` is the chain's answers that the verdict rests on, which are all that using it would cost. */
+  purpose: Arm | "answering" | "online" | "within" | "loss-by-position";
 }

@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { dirname } from "node:path";
 import type { EngineInfo } from "../engines/contract.js";
-import type { Step } from "../methods/train.js";
+import type { Step } from "../methods/method.js";
 import type { Plan, Training } from "../recipe/plan.js";
 import type { Given } from "../recipe/plan-checkpoints.js";
 import type { Recipe } from "../recipe/schema.js";
@@ -13,6 +13,7 @@ import type { FileHashes } from "../support/hash.js";
 import { packageVersion } from "../support/places.js";
 import { readSealed } from "../support/sealed.js";
 import { readJson } from "../support/text-files.js";
+import type { Memory } from "../tasks/memory.js";
 import { FORMAT_VERSION, type RunFolder, type TrainingFolder } from "./run-folder.js";
 
 export interface RunRecord {
@@ -39,10 +40,16 @@ export interface Conversion {
 export interface PhaseRecord extends Pick<Training, "id" | "identity" | "settings" | "rows"> {
   /** Of the files in model/ and adapter/. */
   sha256: FileHashes;
-  /** Of the checkpoint as a whole. */
-  digest: string;
-  conversion: Conversion;
+  /** Of the checkpoint as a whole. Both are null for a phase that leaves the weights alone. */
+  digest: string | null;
+  conversion: Conversion | null;
   pruned: boolean;
+  /** All that it hands on, what it inherited included. */
+  memory: Memory;
+  /** How many it took. */
+  steps: number;
+  /** Why it learned nothing, if it didn't. */
+  shortfall: string | null;
 }
 
 export function ownVersions(): RunRecord["versions"] {

@@ -11,6 +11,8 @@ const EVENTS_FILE = "events.out.tfevents.0.gainchain";
 export class TrainingFolder {
   readonly model: string;
   readonly adapter: string;
+  /** For reading. The record has the memory itself. */
+  readonly memory: string;
   readonly steps: string;
   readonly events: string;
   readonly states: string;
@@ -20,6 +22,7 @@ export class TrainingFolder {
   constructor(readonly root: string) {
     this.model = join(root, "model");
     this.adapter = join(root, "adapter");
+    this.memory = join(root, "memory.txt");
     this.steps = join(root, "steps.jsonl");
     this.events = join(root, EVENTS_FILE);
     this.states = join(root, "states");
@@ -84,11 +87,14 @@ export class RunFolder {
     return new TrainingFolder(join(this.phases, phase, reset ? "reset" : ""));
   }
 
-  results(phase: string): Record<"predictions" | "walkForward" | "within" | "lossByPosition" | "cost", string> {
+  results(
+    phase: string,
+  ): Record<"predictions" | "walkForward" | "online" | "within" | "lossByPosition" | "cost", string> {
     const inside = (name: string): string => join(this.phases, phase, name);
     return {
       predictions: inside("predictions.jsonl"),
       walkForward: inside("walk-forward.jsonl"),
+      online: inside("online.jsonl"),
       within: inside("within.jsonl"),
       lossByPosition: inside("loss-by-position.json"),
       cost: inside("cost.json"),

@@ -1,4 +1,4 @@
-// Turns one filing into one line of JSONL.
+// Turns one filing into lines of JSONL.
 import type { Example } from "../filings/collect.js";
 import { LABELS } from "../filings/filing.js";
 import { pickSections } from "../filings/items/sections.js";
@@ -9,17 +9,11 @@ import { digest } from "../support/hash.js";
 import { packageVersion } from "../support/places.js";
 import { anonymise } from "./anonymise.js";
 import { firstChars, fitPrompt, NoRoomError } from "./fit.js";
+import type { Line } from "./manifest.js";
 import { companyName, type PromptSettings, promptFor } from "./prompt.js";
-import { answerTokens, type ChatLine, type CorpusLine, documentRows } from "./rows.js";
+import { answerTokens, documentRows } from "./rows.js";
+import { filingScoring, type Scoring } from "./scorer.js";
 import type { ChatTokenizer } from "./tokenizer.js";
-
-export interface Line {
-  value: ChatLine | CorpusLine;
-  /** Stands for what a model is given of it. */
-  content: string;
-  rowLengths: number[];
-  shortened: boolean;
-}
 
 export class LineMaker {
   /** A cumulative corpus repeats every earlier period's records. */
@@ -37,24 +31,40 @@ export class LineMaker {
     return digest([packageVersion, this.data, this.prompt, this.tokenizerDigest]);
   }
 
-  /** `learned` says whether the answer is part of what the model is given. */
-  async chat(example: Example, learned: boolean): Promise<Line> {
+  get scoring(): Scoring {
+    return filingScoring(this.data.itemByItem);
+  }
+
+  /** One, or one for each item that the filing has. `learned` says whether the answer is part of what the model is given. */
+  async chats(example: Example, learned: boolean): Promise<Line[]> {
+    const { sections, itemByItem } = this.data;
+    const body = await readBody(example.body);
+    if (!itemByItem) return [await this.chat(example, pickSections(body, sections, example.form), learned)];
+    const parts = (sections ?? []).map((item) => ({ item, text: pickSections(body, [item], example.form) }));
+    // Items under a joint heading share their text, which must not vote twice.
+    const distinct = parts.filter(({ text }, place) => text && parts.findIndex((part) => part.text === text) === place);
+    return Promise.all(distinct.map(({ item, text }) => this.chat(example, text, learned, item)));
+  }
+
+  private async chat(example: Example, picked: string, learned: boolean, item?: string): Promise<Line> {
     const { data, tokenizer } = this;
     const answerLength = async (label: string): Promise<number> => (await answerTokens(label, tokenizer)).length;
     // Room for the longer answer whichever is right, or where the text ends would give the label away.
     const reserved = Math.max(...(await Promise.all(LABELS.map(answerLength))));
-    const picked = pickSections(await readBody(example.body), data.sections, example.form);
     const whole = this.prompt.anonymous ? anonymise(picked, example) : picked;
     const text = firstChars(whole, data.maxChars);
-    const build = (part: string) => promptFor(this.prompt, { ...example, horizon: data.horizon }, part, tokenizer);
+    const build = (part: string) =>
+      promptFor(this.prompt, { ...example, horizon: data.horizon, item }, part, tokenizer);
     const fitted = await fitPrompt(build, text, data.maxTokens - reserved, tokenizer).catch((error) => {
       throw error instanceof NoRoomError ? new NoRoomError(error.needed + reserved) : error;
     });
-    const { id, cik, ticker, company, filingDate, labelDate, label, trade } = example;
+    const { cik, ticker, company, filingDate, labelDate, label, trade } = example;
+    const names = item ? { id: `${example.id}#${item}`, filing: example.id, item } : { id: example.id };
     const messages = [...fitted.messages, { role: "assistant" as const, content: label }];
     return {
-      value: { id, cik, ticker, company, filingDate, labelDate, label, return: example.return, trade, messages },
-      content: digest(learned ? messages : [id, fitted.messages]),
+      value: { ...names, cik, ticker, company, filingDate, labelDate, label, return: example.return, trade, messages },
+      content: digest(learned ? messages : [names.id, fitted.messages]),
+      rows: 1,
       rowLengths: [fitted.tokens + (learned ? await answerLength(label) : 0)],
       shortened: fitted.shortened || text !== whole,
     };
@@ -79,6 +89,12 @@ export class LineMaker {
       this.rowLengths.get(content) ??
       (await documentRows(record, data.maxTokens, this.tokenizer)).map((row) => row.length);
     this.rowLengths.set(content, rowLengths);
-    return { value: { content_split: record }, content, rowLengths, shortened: body !== whole };
+    return {
+      value: { content_split: record },
+      content,
+      rows: rowLengths.length,
+      rowLengths,
+      shortened: body !== whole,
+    };
   }
 }

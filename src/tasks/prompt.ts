@@ -2,7 +2,7 @@ import { z } from "zod";
 import type { Example } from "../filings/collect.js";
 import type { Message, TextTokenizer } from "./tokenizer.js";
 
-const FIELDS = ["text", "company", "ticker", "cik", "form", "filingDate", "horizon"] as const;
+const FIELDS = ["text", "company", "ticker", "cik", "form", "filingDate", "horizon", "item"] as const;
 const PLACEHOLDER = /\{(\w+)\}/g;
 
 const IDENTIFYING = { company: "withheld", ticker: "withheld", cik: "withheld", filingDate: "withheld" };
@@ -29,7 +29,9 @@ export const promptSettings = z.strictObject({
       "Company: {company}\nFiling date: {filingDate}\n\n[START OF FILING]\n{text}\n[END OF FILING]\n\n" +
         "Will the stock be up or down {horizon} days after this filing? Reply with one word.",
     )
-    .describe("The user message, with any of {text}, {company}, {ticker}, {cik}, {form}, {filingDate} and {horizon}."),
+    .describe(
+      "The user message, with any of {text}, {company}, {ticker}, {cik}, {form}, {filingDate}, {horizon} and {item}.",
+    ),
   anonymous: z
     .boolean()
     .default(false)
@@ -37,6 +39,22 @@ export const promptSettings = z.strictObject({
 });
 
 export type PromptSettings = z.output<typeof promptSettings>;
+
+const ITEM_BY_ITEM = {
+  system:
+    "You are a financial analyst. You read one item of a company's annual report and judge where its stock goes next. " +
+    "Reply with one word: up, down, or abstain if the item gives no grounds for either.",
+  user:
+    "Company: {company}\nFiling date: {filingDate}\n\n[START OF ITEM {item}]\n{text}\n[END OF ITEM {item}]\n\n" +
+    "Will the stock be up or down {horizon} days after this filing? Reply with one word: up, down or abstain.",
+};
+
+/** Messages that were left at their defaults become ones that ask about an item and offer abstention. */
+export function itemByItemPrompt(prompt: PromptSettings): PromptSettings {
+  const usual = promptSettings.parse({});
+  const own = (key: "system" | "user"): string => (prompt[key] === usual[key] ? ITEM_BY_ITEM[key] : prompt[key]);
+  return { ...prompt, system: own("system"), user: own("user") };
+}
 
 export type Described = Pick<Example, "company" | "ticker" | "cik" | "form" | "filingDate">;
 
@@ -47,7 +65,7 @@ export function companyName(filing: Described): string {
 /** In one pass, so that braces in a filing are never taken for a field. */
 export function promptFor(
   prompt: PromptSettings,
-  filing: Described & { horizon: number },
+  filing: Described & { horizon: number; item?: string | undefined },
   text: string,
   tokenizer: TextTokenizer,
 ): Message[] {

@@ -1,20 +1,27 @@
 // The lines of prepared JSONL, and the rows of tokens that they become.
 import type { Example } from "../filings/collect.js";
-import { type Job, throwIfStopped } from "../support/job.js";
 import { range } from "../support/lists.js";
-import { jsonLines } from "../support/text-files.js";
-import type { ChatTokenizer, Message } from "./tokenizer.js";
+import { type Memory, withMemory } from "./memory.js";
+import type { ChatTokenizer, Message, Tools } from "./tokenizer.js";
 
-export interface ChatLine
-  extends Pick<
-    Example,
-    "id" | "cik" | "ticker" | "company" | "filingDate" | "labelDate" | "label" | "return" | "trade"
-  > {
-  /** The last is the right answer. */
+type FilingFacts = Pick<Example, "cik" | "ticker" | "company" | "filingDate" | "labelDate" | "return" | "trade">;
+
+export interface ChatLine extends Partial<FilingFacts> {
+  id: string;
+  /** The right answer. */
+  label: string;
+  /** The last gives it. */
   messages: Message[];
+  tools?: Tools;
+  /** Where each item of a filing is asked about on its own: the filing's id, and the item. */
+  filing?: string;
+  item?: string;
+  /** The other fields of a stage's row, for a scorer of your own. */
+  extra?: Record<string, unknown>;
 }
 
 export interface CorpusLine {
+  id?: string;
   content_split: string;
 }
 
@@ -24,21 +31,45 @@ export interface TokenRow {
   tokens: Int32Array;
   /** Tokens from this index on carry loss. */
   firstTarget: number;
+  /** But for these spans, which are others' turns between the assistant's. */
+  skipped?: [start: number, end: number][];
+}
+
+/** The indexes of the tokens that carry loss. */
+export function targetsOf({ tokens, firstTarget, skipped = [] }: TokenRow): number[] {
+  return range(tokens.length - firstTarget)
+    .map((index) => firstTarget + index)
+    .filter((index) => !skipped.some(([start, end]) => start <= index && index < end));
 }
 
 export function promptOf(line: ChatLine): Message[] {
   return line.messages.slice(0, -1);
 }
 
+export async function promptTokens(line: ChatLine, memory: Memory, tokenizer: ChatTokenizer): Promise<Int32Array> {
+  return Int32Array.from(await tokenizer.encodePrompt(withMemory(promptOf(line), memory), line.tools));
+}
+
 export async function answerTokens(answer: string, tokenizer: ChatTokenizer): Promise<number[]> {
   return [...(await tokenizer.encode(answer)), ...tokenizer.endOfTurn];
 }
 
-/** Built on the very prompt that evaluation sends, so whatever the template adds before an answer carries no loss. */
-export async function chatRow(line: ChatLine, tokenizer: ChatTokenizer): Promise<TokenRow> {
-  const prompt = await tokenizer.encodePrompt(promptOf(line));
-  const answer = await answerTokens(line.messages.at(-1)?.content ?? "", tokenizer);
-  return { name: line.id, tokens: Int32Array.from(prompt.concat(answer)), firstTarget: prompt.length };
+/**
+ * Each of the assistant's turns follows the very prompt that evaluation would send, so whatever the template adds before
+ * an answer carries no loss. Turns share a row unless the template rewrites earlier ones, as Qwen3's does.
+ */
+export async function chatRows(line: ChatLine, tokenizer: ChatTokenizer, memory: Memory = {}): Promise<TokenRow[]> {
+  const rows: TokenRow[] = [];
+  for (const [position, turn] of line.messages.entries()) {
+    if (turn.role !== "assistant") continue;
+    const prompt = await tokenizer.encodePrompt(withMemory(line.messages.slice(0, position), memory), line.tools);
+    const tokens = Int32Array.from(prompt.concat(await answerTokens(tokenizer.turnText(turn), tokenizer)));
+    const last = rows.at(-1);
+    if (last?.tokens.every((token, index) => token === prompt[index])) {
+      Object.assign(last, { tokens, skipped: [...(last.skipped ?? []), [last.tokens.length, prompt.length]] });
+    } else rows.push({ name: line.id, tokens, firstTarget: prompt.length });
+  }
+  return rows;
 }
 
 /** One end token, then consecutive rows. A last row of one token has nothing to predict, and is left out. */
@@ -49,21 +80,12 @@ export async function documentRows(text: string, maxTokens: number, tokenizer: C
   );
 }
 
-export async function readRows(
-  path: string,
-  maxTokens: number,
-  tokenizer: ChatTokenizer,
-  job: Job,
+/** Memory enters chats alone: plain text has no prompt. */
+export async function rowsOf(
+  line: ChatLine | CorpusLine,
+  { tokenizer, maxTokens, memory }: { tokenizer: ChatTokenizer; maxTokens: number; memory: Memory },
 ): Promise<TokenRow[]> {
-  const rows: TokenRow[] = [];
-  for await (const { value, line } of jsonLines<ChatLine | CorpusLine>(path)) {
-    throwIfStopped(job);
-    if ("messages" in value) rows.push(await chatRow(value, tokenizer));
-    else {
-      for (const [part, tokens] of (await documentRows(value.content_split, maxTokens, tokenizer)).entries()) {
-        rows.push({ name: `line ${line} part ${part + 1}`, tokens, firstTarget: 1 });
-      }
-    }
-  }
-  return rows;
+  if ("messages" in line) return chatRows(line, tokenizer, memory);
+  const rows = await documentRows(line.content_split, maxTokens, tokenizer);
+  return rows.map((tokens, part) => ({ name: `${line.id} part ${part + 1}`, tokens, firstTarget: 1 }));
 }

@@ -1,23 +1,113 @@
-import type { Label } from "../filings/filing.js";
+// From what a model wrote to an answer and its reward.
+import { LABELS } from "../filings/filing.js";
+import { GainchainError, messageOf } from "../support/errors.js";
+import { unique } from "../support/lists.js";
+import { loadModule, type OwnModule } from "../support/own-module.js";
+import { shown } from "../support/words.js";
+import { choiceIn, earliestLabel, isClose, lastNumber, normalised, tokenF1 } from "./matching.js";
+import type { ChatLine } from "./rows.js";
+
+export const SCORERS = ["label", "exact", "f1", "number", "choice", "loss"] as const;
+export const ABSTAIN = "abstain";
 
 const THINKING = /<think>.*?(?:<\/think>|$)/gis;
 const TERMINATOR = /<\|(?:im_end|im_start|endoftext|eot_id|end_of_text|end)\|>|<\/s>|<end_of_turn>/;
-const LABEL = /(?<![\p{L}\p{N}_])(?:up|down)(?![\p{L}\p{N}_])/iu;
+const RIGHT_FROM_F1 = 0.5;
+/** What a coin earns, so that a learner gains by abstaining exactly where it would do worse. */
+const ABSTAIN_REWARD = 0.5;
 
-/** The earliest whole word `up` or `down` outside thinking and before the turn's end, or null. */
-export function parseAnswer(output: string): Label | null {
-  const [said = ""] = output.replace(THINKING, " ").split(TERMINATOR);
-  return (said.match(LABEL)?.[0].toLowerCase() as Label | undefined) ?? null;
+/** How a period's or a stage's rows are scored. It is plain data, and part of a plan. */
+export interface Scoring {
+  /** `items` is a label for each item of a filing, with abstention. */
+  scorer: (typeof SCORERS)[number] | "items" | "own";
+  /** Where answers are classes. */
+  labels: string[] | null;
+  module?: OwnModule;
+  /** Of a stage's longest right answer. */
+  answerTokens?: number;
+  /** Whether a stage trains on any plain text. */
+  plainText?: boolean;
 }
 
-/** The majority of the answers that could be parsed. A tie goes to `up`. */
-export function vote(answers: readonly (Label | null)[]): Label | null {
-  const votes = (label: Label): number => answers.filter((answer) => answer === label).length;
-  if (votes("up") + votes("down") === 0) return null;
-  return votes("up") >= votes("down") ? "up" : "down";
+export interface Judged {
+  /** Null if none could be parsed. */
+  answer: string | null;
+  reward: number;
 }
 
-/** The scorer takes any letter case, so a label's probability is the sum over these. */
-export function spellings(label: Label): string[] {
-  return [label, label.charAt(0).toUpperCase() + label.slice(1), label.toUpperCase()];
+export type Judge = (output: string, row: ChatLine) => Promise<Judged>;
+
+/** A scorer of your own. `output` has no thinking or end token, and the reward lies from 0 to 1. */
+export type Scorer = (output: string, row: ChatLine) => number | boolean | Promise<number | boolean>;
+
+export function filingScoring(itemByItem: boolean): Scoring {
+  return { scorer: itemByItem ? "items" : "label", labels: [...LABELS] };
+}
+
+/** What stands outside thinking and before the turn's end. */
+export function saidIn(output: string): string {
+  return output.replace(THINKING, " ").split(TERMINATOR)[0]?.trim() ?? "";
+}
+
+/** The earliest whole word `up` or `down`, or null. */
+export function parseAnswer(output: string): string | null {
+  return earliestLabel(saidIn(output), LABELS);
+}
+
+/** The commonest of the answers that could be parsed. A tie goes to the earlier of `labels`, so to `up`. */
+export function vote(answers: readonly (string | null)[], labels: readonly string[] | null): string | null {
+  const votes = (label: string): number => answers.filter((answer) => answer === label).length;
+  const candidates = labels ?? answers.filter((answer) => answer !== null);
+  return candidates.filter(votes).sort((a, b) => votes(b) - votes(a))[0] ?? null;
+}
+
+/** A label is taken in any letter case, so its probability is the sum over these. */
+export function spellings(label: string): string[] {
+  const lower = label.toLowerCase();
+  return unique([lower, lower.charAt(0).toUpperCase() + lower.slice(1), label.toUpperCase(), label]);
+}
+
+export function judge({ scorer, labels }: Scoring, output: string, right: string): Judged {
+  const said = saidIn(output);
+  const judged = (answer: string | null, isRight = answer === right): Judged => ({ answer, reward: Number(isRight) });
+  switch (scorer) {
+    case "label":
+      return judged(earliestLabel(said, labels ?? []));
+    case "items": {
+      const answer = earliestLabel(said, [...LABELS, ABSTAIN]);
+      return answer === ABSTAIN ? { answer, reward: ABSTAIN_REWARD } : judged(answer);
+    }
+    case "choice":
+      return judged(choiceIn(said, labels ?? []));
+    case "number": {
+      const number = lastNumber(said);
+      return judged(number === null ? null : String(number), number !== null && isClose(number, Number(right)));
+    }
+    case "f1":
+      return judged(said || null, tokenF1(said, right) >= RIGHT_FROM_F1);
+    default:
+      return judged(said || null, normalised(said) === normalised(right));
+  }
+}
+
+type Exported = Scorer | { score: Scorer };
+
+export async function judgeOf(scoring: Scoring): Promise<Judge> {
+  const { module } = scoring;
+  if (!module) return async (output, { label }) => judge(scoring, output, label);
+  const scorerIn = (exported: Partial<Exported> | undefined) =>
+    exported && "score" in exported ? exported.score : exported;
+  const shape = "a function from an output and its row to a reward";
+  const score = scorerIn(
+    await loadModule<Exported>(module, shape, (own) => typeof scorerIn(Object(own)) === "function"),
+  ) as Scorer;
+  return async (output, row) => {
+    const said = saidIn(output);
+    const given = await (async () => score(said, row))().catch((error) => {
+      throw new GainchainError(`${module.path} failed on row ${row.id}: ${messageOf(error)}`);
+    });
+    const reward = typeof given === "boolean" ? Number(given) : given;
+    if (typeof reward === "number" && reward >= 0 && reward <= 1) return { answer: said || null, reward };
+    throw new GainchainError(`${module.path} gave ${shown(given)} for row ${row.id}, but a reward lies from 0 to 1.`);
+  };
 }

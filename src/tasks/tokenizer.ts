@@ -9,10 +9,22 @@ import { InputError, messageOf } from "../support/errors.js";
 import { unique } from "../support/lists.js";
 import { parseJson, readJson, readText } from "../support/text-files.js";
 
-export interface Message {
-  role: "system" | "user" | "assistant";
-  content: string;
+export interface ToolCall {
+  type: "function";
+  id?: string | undefined;
+  function: { name: string; arguments: unknown };
 }
+
+export interface Message {
+  role: "system" | "user" | "assistant" | "tool";
+  content: string;
+  tool_calls?: ToolCall[] | undefined;
+  tool_call_id?: string | undefined;
+  name?: string | undefined;
+}
+
+/** JSON schemas of the functions that the assistant may call. */
+export type Tools = object[] | undefined;
 
 const TEMPLATE_SETTINGS = {
   enable_thinking: false,
@@ -22,6 +34,7 @@ const TEMPLATE_SETTINGS = {
 /** A shorter text is tokenised in about the time that a file takes to read. */
 const CACHED_FROM_CHARS = 2000;
 const QUESTION: Message = { role: "user", content: "?" };
+const GAP = " [...] ";
 const MARK = "gainchain-answer";
 
 const token = z.union([z.string(), z.object({ content: z.string() }).transform(({ content }) => content)]).nullish();
@@ -89,6 +102,16 @@ export class TextTokenizer {
     return this.native.decode(tokens, false);
   }
 
+  /** Loses the middle of a text that has more than `most` tokens, since a prompt's question is at one of its ends. */
+  async shorten(text: string, most: number): Promise<string> {
+    const tokens = await this.encode(text);
+    if (tokens.length <= most) return text;
+    const room = Math.max(2, most - (await this.encode(GAP)).length);
+    const tail = Math.ceil(room / 3);
+    const ends = await Promise.all([tokens.slice(0, room - tail), tokens.slice(-tail)].map((end) => this.decode(end)));
+    return ends.join(GAP);
+  }
+
   /** Breaks up what would be read as a special token, so that a filing can't end a turn or a document. */
   asPlainText(text: string): string {
     let plain = text;
@@ -109,7 +132,7 @@ export class ChatTokenizer extends TextTokenizer {
   /** What the template puts after an answer, up to the token that ends the turn. */
   endOfTurn: number[] = [];
   stopTokens: number[] = [];
-  private render: (messages: Message[], prompt: boolean) => string = () => "";
+  private render: (messages: Message[], prompt: boolean, tools?: Tools) => string = () => "";
 
   static override async open(folder: string, source = folder): Promise<ChatTokenizer> {
     const tokenizer = new ChatTokenizer(...(await TextTokenizer.parts(folder)));
@@ -135,7 +158,8 @@ export class ChatTokenizer extends TextTokenizer {
       throw new Error("it has no chat template. Use an instruction-tuned model, or add a chat_template.jinja.");
     const template = new Template(text);
     const settings = { ...TEMPLATE_SETTINGS, bos_token: names.bos_token ?? "", eos_token: names.eos_token ?? "" };
-    this.render = (messages, prompt) => template.render({ ...settings, messages, add_generation_prompt: prompt });
+    this.render = (messages, prompt, tools) =>
+      template.render({ ...settings, messages, add_generation_prompt: prompt, ...(tools && { tools }) });
 
     const endToken = this.idOf(names.eos_token ?? "");
     if (endToken === null) throw new Error("tokenizer_config.json names no eos_token.");
@@ -148,16 +172,38 @@ export class ChatTokenizer extends TextTokenizer {
     this.stopTokens = unique([...this.endOfTurn.slice(-1), endToken, ...[generation.eos_token_id ?? []].flat()]);
   }
 
-  /** The conversation up to where the model's answer begins. */
-  renderPrompt(messages: Message[]): string {
+  private rendered(messages: Message[], prompt: boolean, tools: Tools): string {
     try {
-      return this.render(messages, true);
+      return this.render(messages, prompt, tools);
     } catch (error) {
       throw new InputError(`The model's chat template refuses the prompt: ${messageOf(error)}`);
     }
   }
 
-  encodePrompt(messages: Message[]): Promise<number[]> {
-    return this.encode(this.renderPrompt(messages));
+  /** The conversation up to where the model's answer begins. */
+  renderPrompt(messages: Message[], tools?: Tools): string {
+    return this.rendered(messages, true, tools);
+  }
+
+  encodePrompt(messages: Message[], tools?: Tools): Promise<number[]> {
+    return this.encode(this.renderPrompt(messages, tools));
+  }
+
+  /** What the model must write to take this turn, less its end: with tool calls, as the template spells them. */
+  turnText(turn: Message): string {
+    if (!turn.tool_calls) return turn.content;
+    const [opening = "", ending = ""] = this.rendered(
+      [QUESTION, { role: "assistant", content: MARK }],
+      false,
+      undefined,
+    ).split(MARK);
+    const whole = this.rendered([QUESTION, turn], false, undefined);
+    return whole.slice(whole.startsWith(opening) ? opening.length : whole.length, whole.length - ending.length);
+  }
+
+  /** Whether the template writes tool calls, or would leave them out without a word. */
+  get knowsTools(): boolean {
+    const call: ToolCall = { type: "function", id: "123456789", function: { name: MARK, arguments: {} } };
+    return this.turnText({ role: "assistant", content: "", tool_calls: [call] }).includes(MARK);
   }
 }

@@ -1,13 +1,21 @@
 import { join } from "node:path";
 import type { Collection, Example } from "../filings/collect.js";
 import type { PeriodSplit } from "../filings/split.js";
-import { jsonLinesText, jsonText, writeDurably } from "../support/durable.js";
-import { digest, hashFiles } from "../support/hash.js";
+import { jsonLinesText, writeDurably } from "../support/durable.js";
+import { digest } from "../support/hash.js";
 import { type Job, meter, throwIfStopped } from "../support/job.js";
-import { groupBy, sum } from "../support/lists.js";
+import { sum } from "../support/lists.js";
 import { makeOnce } from "../support/shared.js";
-import type { Line, LineMaker } from "./lines.js";
-import { type FileKind, type FileSummary, fileName, MANIFEST_FILE, type Manifest } from "./manifest.js";
+import type { LineMaker } from "./lines.js";
+import {
+  type FileKind,
+  type FileSummary,
+  fileName,
+  type Line,
+  type Manifest,
+  summarise,
+  type Written,
+} from "./manifest.js";
 
 /** The tokenizer works on Node's thread pool, which has this many threads. */
 const AT_ONCE = 4;
@@ -18,54 +26,44 @@ export interface FileRequest {
   examples: Example[];
 }
 
-function lineFor(maker: LineMaker, { period, kind }: FileRequest, example: Example): Promise<Line> {
-  if (kind === "train" || kind === "eval" || kind === "forward") return maker.chat(example, kind === "train");
-  return maker.corpus(example, kind === "eval-corpus" ? undefined : period);
+async function linesFor(maker: LineMaker, { period, kind }: FileRequest, example: Example): Promise<Line[]> {
+  if (["train", "eval", "forward", "online"].includes(kind)) return maker.chats(example, kind === "train");
+  return [await maker.corpus(example, kind === "eval-corpus" ? undefined : period)];
 }
 
 async function writeOne(
   path: string,
   request: FileRequest,
   maker: LineMaker,
-  onLine: () => void,
+  onFiling: () => void,
 ): Promise<FileSummary> {
   const { examples } = request;
   const written: Omit<Line, "value">[] = [];
   async function* lines(): AsyncGenerator<string> {
     for (let start = 0; start < examples.length; start += AT_ONCE) {
       const batch = examples.slice(start, start + AT_ONCE);
-      for (const { value, ...line } of await Promise.all(batch.map((example) => lineFor(maker, request, example)))) {
-        written.push(line);
-        onLine();
-        yield jsonLinesText([value]);
+      for (const own of await Promise.all(batch.map((example) => linesFor(maker, request, example)))) {
+        written.push(...own.map(({ value: _, ...line }) => line));
+        onFiling();
+        yield jsonLinesText(own.map(({ value }) => value));
       }
     }
   }
   await writeDurably(path, lines());
-  const lengths = written.flatMap((line) => line.rowLengths);
   return {
     filings: examples.length,
     upShare: examples.filter(({ label }) => label === "up").length / Math.max(1, examples.length),
-    shortened: written.filter((line) => line.shortened).length,
-    rows: lengths.length,
-    tokens: sum(lengths),
-    longestRow: lengths.reduce((longest, length) => Math.max(longest, length), 0),
-    content: digest(written.map((line) => line.content)),
+    ...summarise(written),
+    dates: digest(examples.map(({ filingDate, labelDate }) => [filingDate, labelDate])),
   };
 }
 
 export async function writeJsonl(
   folder: string,
   requests: FileRequest[],
-  source: {
-    collection: Collection;
-    periods: Map<string, PeriodSplit>;
-    maker: LineMaker;
-    maxTokens: number;
-    shared: string | undefined;
-  },
+  source: { collection: Collection; periods: Map<string, PeriodSplit>; maker: LineMaker; shared: string | undefined },
   job: Job,
-): Promise<Manifest> {
+): Promise<Written> {
   const { examples, dropped, skipped, datasets } = source.collection;
   const report = meter(job, "Writing JSONL", "filings", sum(requests.map((request) => request.examples.length)));
   let done = 0;
@@ -80,21 +78,16 @@ export async function writeJsonl(
       }),
     );
   }
-  await writeDurably(join(folder, "dropped.jsonl"), jsonLinesText([...dropped, ...skipped]));
   const priced = examples.filter((example) => example.labelledBy === "prices").length;
   const inUse = [...source.periods].filter(([period]) => requests.some((request) => request.period === period));
-  const manifest: Manifest = {
-    formatVersion: 1,
+  return {
     read: examples.length + dropped.length,
     labelledBy: { prices: priced, filing: examples.length - priced },
-    dropped: Object.fromEntries([...groupBy(dropped, ({ reason }) => reason)].map(([why, all]) => [why, all.length])),
-    skipped: skipped.length,
+    dropped,
+    skipped,
     datasets,
     overCap: Object.fromEntries(inUse.map(([period, { overCap }]) => [period, overCap])),
-    maxTokens: source.maxTokens,
     files,
-    sha256: await hashFiles(folder, job, Object.keys(files)),
+    scoring: Object.fromEntries(inUse.map(([period]) => [period, source.maker.scoring])),
   };
-  await writeDurably(join(folder, MANIFEST_FILE), jsonText(manifest));
-  return manifest;
 }

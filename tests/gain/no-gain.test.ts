@@ -44,6 +44,7 @@ function chainOf(random, n) {
         reward: Number(answer === label),
         parsed: 1,
         pUp: 0.5,
+        likelier: "up",
       };
     });
   };

@@ -72,7 +72,8 @@ test("only matched rows count, and the gain splits into format, label prior and 
     gain: near(0.8),
     upShare: 0.8,
     majorityReward: 0.8,
-    sources: { format: near(0.1), prior: near(0.8 * 0.9 + 0.2 * 0.1 - 0.2), text: near(0.9 - 0.74) },
+    // Balanced, the chain scores 0.75 and the control 0.25, or 0.5 with the format aside.
+    sources: { prior: near(0.8 - 0.5), format: near(0.5 - 0.25), text: near(0.25) },
     formatFree: { balanced: { reward: 0.75, controlReward: 0.5 } },
     metrics: { upShare: 0.9, unparsed: 0 },
     controlMetrics: { upShare: 0, unparsed: near(0.2) },

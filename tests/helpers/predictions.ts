@@ -1,6 +1,7 @@
-import { predictionOf } from "../../src/evaluate/answer.js";
+import { predictionOf } from "../../src/evaluate/predictions.js";
 import { verdictOf } from "../../src/gain/verdict.js";
 import { walkForwardOf } from "../../src/gain/walk-forward.js";
+import { filingScoring, judge } from "../../src/tasks/scorer.js";
 
 /** Lehmer's generator: quick, and the same on every run. */
 export function generator(seed) {
@@ -13,7 +14,12 @@ export function generator(seed) {
 
 export function row(arm, id, label, output, { evalSet = "2016", pUp = 0.5, run = 0, ...truth } = {}) {
   const known = { id: String(id), label, filingDate: `${evalSet}-03-01`, trade: null, ...truth };
-  return { ...predictionOf(known, { outputs: [output], pUp }, evalSet, arm), run };
+  const [outputs, scoring] = [[output].flat(), filingScoring(false)];
+  const judged = outputs.map((own) => judge(scoring, own, label));
+  return {
+    ...predictionOf({ truth: known, outputs, judged, shares: [pUp, 1 - pUp] }, scoring.labels, evalSet, arm),
+    run,
+  };
 }
 
 const WORDS = { u: "up", d: "down", "?": "no idea" };
@@ -33,8 +39,12 @@ export const phase = (period, parts) => ({
   majority: "up",
   heldOut: [],
   forward: [],
+  online: [],
   within: [],
   ...parts,
 });
 
-export const verdictOn = (chain, inference = {}) => verdictOf(chain, walkForwardOf(chain, inference), inference);
+export function verdictOn(parts, inference = {}) {
+  const chain = { stream: "filings", ...parts };
+  return verdictOf(chain, walkForwardOf(chain, inference), inference);
+}

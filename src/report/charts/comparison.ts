@@ -3,16 +3,17 @@ import { unique } from "../../support/lists.js";
 import type { Analysis } from "../analysis.js";
 import type { RunComparison } from "../comparison.js";
 import { flat } from "../csv.js";
+import { WORDING } from "../wording.js";
 import type { Figure } from "./figure.js";
-import { byPhase, category, type Layers, number, SKILL, ZERO } from "./parts.js";
-import { FILINGS, runningRows } from "./walk-forward.js";
+import { byPhase, category, type Layers, number, ZERO } from "./parts.js";
+import { FILINGS, runningRows, TURNS } from "./walk-forward.js";
 
-export function curveFigures(all: Analysis[]): Figure[] {
-  const running = all.flatMap(({ name: run, running }) =>
-    runningRows(running, "skill").map((row) => ({ run, ...row })),
-  );
+export function curveFigures(all: Analysis[], { stream }: RunComparison): Figure[] {
+  const curves = (kind: "running" | "runningOnline") =>
+    all.flatMap(({ name: run, [kind]: points }) => runningRows(points, "skill").map((row) => ({ run, ...row })));
+  const running = curves("running");
   const periods = all.flatMap(({ name: run, gain }) =>
-    (gain.walkForward?.periods ?? [])
+    ((gain.walkForward ?? gain.learned)?.periods ?? [])
       .filter(skillOf)
       .map((own) => ({ run, phase: own.evalSet, n: own.n, ...flat(skillOf(own)) })),
   );
@@ -26,25 +27,35 @@ export function curveFigures(all: Analysis[]): Figure[] {
       name: "running-gain",
       title: "Running walk-forward gain",
       rows: running,
-      spec: { layer: [ZERO, { mark: "line", encoding: { x: FILINGS, y: number("gain", SKILL), color } }] },
+      spec: {
+        layer: [ZERO, { mark: "line", encoding: { x: FILINGS, y: number("gain", WORDING[stream].skill), color } }],
+      },
+    },
+    {
+      name: "online-gain",
+      title: "Running online gain",
+      rows: curves("runningOnline"),
+      spec: {
+        layer: [ZERO, { mark: "line", encoding: { x: TURNS, y: number("gain", WORDING[stream].skill), color } }],
+      },
     },
     {
       name: "gain-by-period",
-      title: "Walk-forward gain by period",
+      title: `${WORDING[stream].rows}: gain by ${WORDING[stream].period.toLowerCase()}`,
       rows: periods,
       spec: byPhase(order, "run", names, null),
     },
   ];
 }
 
-export function paretoFigures({ entrants }: RunComparison): Figure[] {
+export function paretoFigures({ entrants, stream }: RunComparison): Figure[] {
   return (["gain", "reward"] as const).map((measure) => {
     const rows = entrants.flatMap(({ name: run, common, cost, onFrontier }) =>
       common ? { run, ...cost, value: common[measure], onFrontier: onFrontier[measure] } : [],
     );
     const encoding = {
       x: number("deviceSeconds", "Device seconds to learn and answer"),
-      y: { ...number("value", SKILL), scale: { zero: false, padding: 12 } },
+      y: { ...number("value", WORDING[stream].skill), scale: { zero: false, padding: 12 } },
     };
     const color = { ...category("run", rows), scale: { domain: entrants.map(({ name }) => name) } };
     const layer: Layers = [

@@ -1,34 +1,41 @@
 // Charts of held-out rows, phase by phase.
+import { RELATIONS, type Relation } from "../../gain/chain.js";
 import { CONTROLS } from "../../gain/prediction.js";
 import { signed } from "../../support/words.js";
 import type { Analysis } from "../analysis.js";
 import { flat } from "../csv.js";
+import { WORDING } from "../wording.js";
 import type { Figure } from "./figure.js";
-import { banded, byPhase, category, MEASURES, number } from "./parts.js";
+import { banded, byPhase, category, measuresIn, number } from "./parts.js";
 
-const RELATIONS = ["past", "current", "future"];
+function relationsIn({ gain }: Analysis): Relation[] {
+  const hasProbes = gain.phases.some(({ cells }) => cells.some(({ relation }) => relation === "probe"));
+  return RELATIONS.filter((relation) => hasProbes || relation !== "probe");
+}
 
 /** gain.svg: every cell in one picture. */
-export function overview({ gain: { phases }, first }: Analysis): Figure {
+export function overview(analysis: Analysis): Figure {
+  const [{ phases }, { evalSets, stream }] = [analysis.gain, analysis.first.plan];
   const rows = phases.flatMap(({ name: phase, cells }) =>
     cells.flatMap((cell) =>
-      MEASURES.filter(({ of }) => of(cell)).map(({ measure, of }) => {
-        const { evalSet, relation, control } = cell;
-        return { phase, evalSet, relation, control: `against ${control}`, measure, ...flat(of(cell)) };
-      }),
+      measuresIn(analysis)
+        .filter(({ of }) => of(cell))
+        .map(({ measure, of }) => {
+          const { evalSet, relation, control } = cell;
+          return { phase, evalSet, relation, control: `against ${control}`, measure, ...flat(of(cell)) };
+        }),
     ),
   );
-  const { evalSets } = first.plan;
   const shape = {
     field: "relation",
-    title: "Period is",
-    scale: { domain: RELATIONS, range: ["square", "circle", "triangle-up"] },
+    title: `${WORDING[stream].period} is`,
+    scale: { domain: relationsIn(analysis), range: ["square", "circle", "triangle-up", "diamond"] },
   };
   const { transform, layer } = byPhase(
     phases.map(({ name }) => name),
     "evalSet",
     evalSets,
-    "Held-out period",
+    `Held-out ${WORDING[stream].period.toLowerCase()}`,
     { shape },
   );
   return {
@@ -39,17 +46,21 @@ export function overview({ gain: { phases }, first }: Analysis): Figure {
       transform,
       facet: {
         row: { field: "control", title: null, sort: CONTROLS.map((control) => `against ${control}`) },
-        column: { field: "measure", title: null, sort: MEASURES.map(({ measure }) => measure) },
+        column: { field: "measure", title: null, sort: measuresIn(analysis).map(({ measure }) => measure) },
       },
       spec: { width: Math.max(300, phases.length * Math.max(60, 14 * evalSets.length)), height: 170, layer },
     },
   };
 }
 
-export function relationFigures({ gain: { phases } }: Analysis): Figure[] {
-  const order = ["past", "current (not causal)", "future"];
+export function relationFigures(analysis: Analysis): Figure[] {
+  const [{ phases }, { stream }] = [analysis.gain, analysis.chain];
+  const { caveat } = WORDING[stream];
+  const order = relationsIn(analysis).map((relation) =>
+    relation === "current" && caveat ? `current (${caveat})` : relation,
+  );
   return CONTROLS.flatMap((control) =>
-    MEASURES.map(({ key, measure, of }) => ({
+    measuresIn(analysis).map(({ key, measure, of }) => ({
       name: `gain-${control}-${key}`,
       title: `Against ${control}: ${measure.toLowerCase()}`,
       rows: phases.flatMap(({ name: phase, relations }) =>
@@ -67,9 +78,9 @@ export function relationFigures({ gain: { phases } }: Analysis): Figure[] {
   );
 }
 
-export function matrixFigures({ gain: { phases }, first }: Analysis): Figure[] {
-  const { evalSets } = first.plan;
-  return MEASURES.map(({ key, measure, of }) => {
+export function matrixFigures(analysis: Analysis): Figure[] {
+  const [{ phases }, { evalSets, stream }] = [analysis.gain, analysis.first.plan];
+  return measuresIn(analysis).map(({ key, measure, of }) => {
     const rows = phases.flatMap(({ name: phase, cells }) =>
       cells.flatMap((cell) => {
         const own = cell.control === "stateless" && of(cell);
@@ -94,7 +105,7 @@ export function matrixFigures({ gain: { phases }, first }: Analysis): Figure[] {
           x: {
             field: "evalSet",
             type: "nominal",
-            title: "Held-out period",
+            title: `Held-out ${WORDING[stream].period.toLowerCase()}`,
             scale: { domain: evalSets },
             axis: { labelAngle: 0 },
           },
@@ -109,17 +120,18 @@ export function matrixFigures({ gain: { phases }, first }: Analysis): Figure[] {
   });
 }
 
-export function withinFigures({ gain: { phases } }: Analysis): Figure[] {
+export function withinFigures(analysis: Analysis): Figure[] {
+  const [{ phases }, { stream }] = [analysis.gain, analysis.chain];
   return phases.map(({ name, within }) => {
     const rows = within.flatMap((own) => {
-      const [shown] = MEASURES.filter(({ of }) => of(own));
+      const [shown] = measuresIn(analysis).filter(({ of }) => of(own));
       return shown
         ? { step: own.step, evalSet: own.evalSet, n: own.n, measure: shown.measure, ...flat(shown.of(own)) }
         : [];
     });
     const encoding = {
       x: { ...number("step", "Step"), axis: { tickMinStep: 1 } },
-      color: category("evalSet", rows, "Held-out period"),
+      color: category("evalSet", rows, `Held-out ${WORDING[stream].period.toLowerCase()}`),
     };
     return { name: `within-${name}`, title: `While ${name} trains`, rows, spec: { layer: banded(encoding) } };
   });

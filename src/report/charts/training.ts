@@ -3,21 +3,29 @@ import type { Figure } from "./figure.js";
 import { category, number } from "./parts.js";
 
 export function lossFigures({ first, runs }: Analysis): Figure[] {
-  return first.phases.map(({ planned: { name } }, position) => {
+  return first.phases.map(({ planned: { name }, steps: firsts }, position) => {
+    const shown = firsts.some(({ reward }) => reward !== undefined) ? "reward" : "loss";
     const rows = runs.flatMap(({ phases, recipe }) => {
       const { steps = [], resetSteps = [] } = phases[position] ?? {};
       return Object.entries({ chained: steps, reset: resetSteps }).flatMap(([start, own]) =>
-        own.map(({ step, loss }) => ({ seed: recipe.trainingSeed ?? recipe.seed, start, step, loss })),
+        own
+          .filter((step) => step[shown] != null)
+          .map(({ step, loss, reward }) => ({ seed: recipe.trainingSeed ?? recipe.seed, start, step, loss, reward })),
       );
     });
     const encoding = {
       x: { ...number("step", "Step"), axis: { tickMinStep: 1 } },
-      y: number("loss", "Loss per target token"),
+      y: number(shown, shown === "loss" ? "Loss per target token" : "Mean reward of its attempts"),
       color: category("start", rows),
       detail: { field: "seed" },
     };
     const mark = { type: "line", strokeWidth: 1.5, point: rows.length < 20 } as const;
-    return { name: `loss-${name}`, title: `Training loss of ${name}`, rows, spec: { height: 150, mark, encoding } };
+    return {
+      name: `${shown}-${name}`,
+      title: `Training ${shown} of ${name}`,
+      rows,
+      spec: { height: 150, mark, encoding },
+    };
   });
 }
 

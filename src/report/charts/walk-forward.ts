@@ -2,10 +2,12 @@
 import type { RunningPoint } from "../../gain/walk-forward.js";
 import type { Analysis } from "../analysis.js";
 import { type Datum, flat } from "../csv.js";
+import { WORDING } from "../wording.js";
 import type { Figure } from "./figure.js";
-import { banded, category, DATE, number, SKILL, ZERO } from "./parts.js";
+import { banded, category, DATE, measuresIn, number, ZERO } from "./parts.js";
 
 export const FILINGS = number("filings", "Filings answered, in date order");
+export const TURNS = number("filings", "Rows answered, t");
 
 export function runningRows(running: RunningPoint[], measure: "skill" | "accuracy"): Datum[] {
   return running.flatMap(({ filings, date, evalSet, [measure]: own }) =>
@@ -13,10 +15,11 @@ export function runningRows(running: RunningPoint[], measure: "skill" | "accurac
   );
 }
 
-export function runningFigures({ running }: Analysis): Figure[] {
-  return (["skill", "accuracy"] as const).flatMap((measure) => {
-    const [key, title] = measure === "skill" ? ["balanced", SKILL.toLowerCase()] : ["accuracy", "accuracy"];
-    const rows = runningRows(running, measure);
+export function runningFigures(analysis: Analysis, kind: "walk-forward" | "online"): Figure[] {
+  const [running, x] = kind === "online" ? [analysis.runningOnline, TURNS] : [analysis.running, FILINGS];
+  return measuresIn(analysis).flatMap(({ key, measure }) => {
+    const title = measure.toLowerCase();
+    const rows = runningRows(running, key === "accuracy" ? "accuracy" : "skill");
     const sides = rows.flatMap(({ filings, date, reward, controlReward }) => [
       { filings, date, side: "chain", reward },
       { filings, date, side: "stateless", reward: controlReward },
@@ -24,27 +27,28 @@ export function runningFigures({ running }: Analysis): Figure[] {
     const y = { ...number("reward", "Mean so far"), scale: { domain: [0, 1] } };
     return [
       {
-        name: `walk-forward-reward-${key}`,
+        name: `${kind}-reward-${key}`,
         title: `Reward: ${title}`,
         rows: sides,
-        spec: { mark: "line", encoding: { x: FILINGS, y, color: category("side", sides) } },
+        spec: { mark: "line", encoding: { x, y, color: category("side", sides) } },
       },
       {
-        name: `walk-forward-gain-${key}`,
+        name: `${kind}-gain-${key}`,
         title: `Running gain: ${title}`,
         rows,
-        spec: { layer: banded({ x: FILINGS }) },
+        spec: { layer: banded({ x }) },
       },
     ];
   });
 }
 
-export function sourcesFigure({ gain: { walkForward } }: Analysis): Figure {
-  const sets = walkForward ? [...walkForward.periods, { ...walkForward, evalSet: "all" }] : [];
+export function sourcesFigure({ gain }: Analysis): Figure {
+  const judged = gain.walkForward ?? gain.learned;
+  const sets = judged?.labelled ? [...judged.periods, { ...judged, evalSet: "all" }] : [];
   const rows = sets.flatMap(({ evalSet, sources: { format, prior, text } }) => [
     { evalSet, source: "answer's format", gain: format },
     { evalSet, source: "label prior", gain: prior },
-    { evalSet, source: "the filing's text", gain: text },
+    { evalSet, source: "the text", gain: text },
   ]);
   const source = category("source", rows);
   const x = { ...category("evalSet", rows), axis: { labelAngle: 0 } };
@@ -59,17 +63,23 @@ export function sourcesFigure({ gain: { walkForward } }: Analysis): Figure {
   };
 }
 
-export function seedsFigure({ gain: { walkForward }, runs }: Analysis): Figure {
-  const gains = runs.length > 1 ? (walkForward?.skillByRun ?? []) : [];
+export function seedsFigure({ gain: { walkForward, learned }, runs, chain }: Analysis): Figure {
+  const gains = runs.length > 1 ? ((walkForward ?? learned)?.skillByRun ?? []) : [];
   const rows = gains.map((gain, run) => ({ seed: String(runs[run]?.recipe.trainingSeed), gain }));
   const x = { ...category("seed", rows, "Training seed"), axis: { labelAngle: 0 } };
   return {
     name: "seeds",
-    title: "Walk-forward gain by seed",
+    title: "The verdict's gain by seed",
     rows,
     spec: {
       width: 360,
-      layer: [ZERO, { mark: { type: "point", filled: true, size: 80 }, encoding: { x, y: number("gain", SKILL) } }],
+      layer: [
+        ZERO,
+        {
+          mark: { type: "point", filled: true, size: 80 },
+          encoding: { x, y: number("gain", WORDING[chain.stream].skill) },
+        },
+      ],
     },
   };
 }

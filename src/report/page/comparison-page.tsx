@@ -4,14 +4,15 @@ import type { Analysis } from "../analysis.js";
 import { curveFigures, paretoFigures } from "../charts/comparison.js";
 import type { RunComparison } from "../comparison.js";
 import { differenceRows, entrantRows } from "../table.js";
+import { WORDING } from "../wording.js";
 import { Figures, Folded, List, pageText, Table } from "./parts.js";
 import type { Painter } from "./run-page.js";
 import { cellRows } from "./tables.js";
 
-function headlineOf({ entrants, commonRows }: RunComparison): string {
-  if (!entrants.some(({ common }) => common)) return "No verdict: these runs share no unseen rows that can be compared";
+function headlineOf({ entrants, commonRows, stream }: RunComparison): string {
+  if (!entrants.some(({ common }) => common)) return "No verdict: these runs share no rows that can be compared";
   const gaining = entrants.filter(({ common }) => common && sideOf(common.interval) > 0).map(({ name }) => name);
-  const rows = `on ${counted(commonRows, "shared unseen row")}`;
+  const rows = `on ${counted(commonRows, stream === "filings" ? "shared unseen row" : "shared held-out row")}`;
   return gaining.length > 0
     ? `Gain ${rows} for ${gaining.length} of ${entrants.length}: ${listed(gaining)}`
     : `No gain ${rows} for any of ${entrants.length}`;
@@ -22,8 +23,8 @@ export async function comparisonPage(all: Analysis[], comparison: RunComparison,
     <header>
       <h1>{headlineOf(comparison)}</h1>
       <p>
-        Walk-forward, in balanced accuracy with the format aside. The 95% intervals allow for the number of runs
-        compared, and * marks one that excludes zero.
+        {WORDING[comparison.stream].method} The intervals allow for the number of runs compared, and * marks one that
+        excludes zero.
       </p>
       <Table rows={entrantRows(comparison)} />
       {comparison.notices.map((notice) => (
@@ -32,7 +33,7 @@ export async function comparisonPage(all: Analysis[], comparison: RunComparison,
     </header>
   );
   const frontier =
-    "Cost is learning and answering walk-forward, for one seed. The dashed line joins the runs that no cheaper one beats; it ignores their intervals.";
+    "Cost is learning and answering those rows, for one seed. The dashed line joins the runs that no cheaper one beats; it ignores their intervals.";
   return pageText(listed(all.map(({ name }) => name)), header, [
     {
       id: "curves",
@@ -40,7 +41,7 @@ export async function comparisonPage(all: Analysis[], comparison: RunComparison,
       body: (
         <>
           <p>Each run on all its own rows.</p>
-          <Figures of={await paint(curveFigures(all))} />
+          <Figures of={await paint(curveFigures(all, comparison))} />
         </>
       ),
     },

@@ -1,15 +1,21 @@
 // Each row as the chain and the stateless model answered it. The filter is CSS, so the page needs no script.
 import type { JSX } from "preact";
+import { onlinePairs } from "../../gain/online.js";
 import { against, type Pair } from "../../gain/pairs.js";
 import { plainReward } from "../../gain/prediction.js";
 import { at, mean } from "../../support/lists.js";
 import { count, counted } from "../../support/words.js";
 import type { Analysis } from "../analysis.js";
 import type { Datum } from "../csv.js";
+import { WORDING } from "../wording.js";
 import { Folded, fixed, Scrolling } from "./parts.js";
 
 const MOST_CHARACTERS = 300;
 const MOST_ROWS = 5000;
+const HEADERS = {
+  filings: ["Period", "Filed", "Company", "Label", "Chain", "P(up)", "Stateless", "P(up)", ""],
+  stages: ["Stage", "Row", "Right answer", "Chain", "Reward", "Stateless", "Reward", ""],
+};
 
 function changeOf({ ours, theirs }: Pair): "fixed" | "broke" | "same" {
   const change = mean(ours.map(plainReward)) - mean(theirs.map(plainReward));
@@ -21,7 +27,8 @@ function setsOf({ pairs, chain }: Analysis): { name: string; pairs: Pair[] }[] {
     name: `held out, after ${name}`,
     pairs: against("stateless", heldOut),
   }));
-  return [{ name: "walk-forward", pairs }, ...heldOut].filter((set) => set.pairs.length > 0);
+  const judged = { name: WORDING[chain.stream].rows.toLowerCase(), pairs };
+  return [judged, { name: "online", pairs: onlinePairs(chain) }, ...heldOut].filter((set) => set.pairs.length > 0);
 }
 
 export function predictionRows(analysis: Analysis): Datum[] {
@@ -49,19 +56,23 @@ export function predictionRows(analysis: Analysis): Datum[] {
   );
 }
 
-function Line({ pair }: { pair: Pair }): JSX.Element {
+function cut(text: string): string {
+  return text.length > MOST_CHARACTERS ? `${text.slice(0, MOST_CHARACTERS)}…` : text;
+}
+
+function Line({ pair, isFilings }: { pair: Pair; isFilings: boolean }): JSX.Element {
   const { evalSet, filingDate, company, id, label } = pair.row;
   const change = changeOf(pair);
   return (
     <tr class={change}>
       <td>{evalSet}</td>
-      <td>{filingDate}</td>
+      {isFilings && <td>{filingDate}</td>}
       <td class="text">{company ?? id}</td>
-      <td>{label}</td>
-      {[at(pair.ours, 0), at(pair.theirs, 0)].map(({ output, pUp }) => (
+      <td class={isFilings ? undefined : "text"}>{cut(label)}</td>
+      {[at(pair.ours, 0), at(pair.theirs, 0)].map(({ output, pUp, reward }) => (
         <>
-          <td class="text">{output.length > MOST_CHARACTERS ? `${output.slice(0, MOST_CHARACTERS)}…` : output}</td>
-          <td>{fixed(pUp)}</td>
+          <td class="text">{cut(output)}</td>
+          <td>{fixed(isFilings ? pUp : reward)}</td>
         </>
       ))}
       <td>{change === "same" ? "" : change}</td>
@@ -93,9 +104,9 @@ export function Predictions({ analysis }: { analysis: Analysis }): JSX.Element {
             {pairs.length > MOST_ROWS && (
               <p class="aside">The first {count(MOST_ROWS)}. All are in charts/predictions.csv.</p>
             )}
-            <Scrolling header={["Period", "Filed", "Company", "Label", "Chain", "P(up)", "Stateless", "P(up)", ""]}>
+            <Scrolling header={HEADERS[analysis.chain.stream]}>
               {pairs.slice(0, MOST_ROWS).map((pair) => (
-                <Line pair={pair} />
+                <Line pair={pair} isFilings={analysis.chain.stream === "filings"} />
               ))}
             </Scrolling>
           </Folded>

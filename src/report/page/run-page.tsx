@@ -7,15 +7,17 @@ import type { Drawn, Figure } from "../charts/figure.js";
 import { matrixFigures, relationFigures, withinFigures } from "../charts/phases.js";
 import { lossFigures, positionFigures } from "../charts/training.js";
 import { pnlFigure, runningFigures, seedsFigure, sourcesFigure } from "../charts/walk-forward.js";
+import { WORDING } from "../wording.js";
+import { memoriesOf } from "./memory.js";
 import { Figures, Folded, List, pageText, type Section, Table } from "./parts.js";
 import { PnlNotes } from "./pnl.js";
 import { Predictions } from "./predictions.js";
-import { cellRows, costRows, guardRows, provenanceRows, transferRows } from "./tables.js";
+import { cellRows, costRows, guardRows, itemRows, provenanceRows, transferRows } from "./tables.js";
 
 /** Leaves out figures that have no rows. */
 export type Painter = (figures: Figure[]) => Promise<Drawn[]>;
 
-function Header({ analysis: { name, gain, first, awaited, settings } }: { analysis: Analysis }): JSX.Element {
+function Header({ analysis: { name, gain, first, awaited, settings, chain } }: { analysis: Analysis }): JSX.Element {
   const { verdict, phases } = gain;
   const facts = [
     name,
@@ -28,18 +30,15 @@ function Header({ analysis: { name, gain, first, awaited, settings } }: { analys
     <header class={verdict.finding}>
       <p>{facts.join(" · ")}</p>
       <h1>{verdict.headline}</h1>
-      <p>
-        In balanced accuracy within each period, against the same model with no memory, with a paired 95% interval. An
-        answer that can't be parsed counts as the likelier label. So neither the format nor the market's direction earns
-        anything.
-      </p>
+      <p>{WORDING[chain.stream].method}</p>
       <List items={verdict.notes} />
     </header>
   );
 }
 
 export async function runPage(analysis: Analysis, paint: Painter): Promise<string> {
-  const { gain, first } = analysis;
+  const { gain, first, chain } = analysis;
+  const [wording, judged] = [WORDING[chain.stream], gain.walkForward ?? gain.learned];
   const sections: Section[] = [];
   const add = (id: string, title: string, body: JSX.Element): number => sections.push({ id, title, body });
   async function charted(
@@ -67,8 +66,10 @@ export async function runPage(analysis: Analysis, paint: Painter): Promise<strin
     "Gain per phase",
     relationFigures(analysis),
     <p>
-      On held-out rows that both sides answered. A phase has trained on other filings of its current period, some filed
-      later, so that gain is not causal. Each interval stands alone: one in twenty excludes zero by chance.
+      On held-out rows that both sides answered.
+      {wording.caveat &&
+        " A phase has trained on other filings of its current period, some filed later, so that gain is not causal."}{" "}
+      Each interval stands alone: one in twenty excludes zero by chance.
     </p>,
     <Folded title="Every cell's gain">
       <Table rows={cellRows(gain)} />
@@ -76,22 +77,37 @@ export async function runPage(analysis: Analysis, paint: Painter): Promise<strin
   );
   await charted(
     "matrix",
-    "Phase × period",
+    `Phase × ${wording.period.toLowerCase()}`,
     matrixFigures(analysis),
     <p>
-      Against the stateless model. In brackets, the gain as a share of what there was to gain. † marks a phase's own
-      period, which is not causal.
+      Against the stateless model. In brackets, the gain as a share of what there was to gain. † marks a phase's own{" "}
+      {wording.caveat ? `period, which is ${wording.caveat}` : "stage"}.
     </p>,
-    <Table rows={transferRows(gain.transfer)} />,
+    <Table rows={transferRows(gain.transfer, wording)} />,
   );
   await charted(
     "walk-forward",
     "Walk-forward",
-    [...runningFigures(analysis), seedsFigure(analysis)],
+    runningFigures(analysis, "walk-forward"),
     <p>
       Each filing is answered by the latest state that was complete before its period began. The verdict rests on these
       rows.
     </p>,
+  );
+  await charted(
+    "online",
+    "Online",
+    runningFigures(analysis, "online"),
+    <p>
+      Each training row is answered in its turn, by the state that has learned from all whose answers were known by
+      then. Gain on each is in charts/gain-at-t.csv.
+    </p>,
+  );
+  await charted(
+    "seeds",
+    "Seeds",
+    [seedsFigure(analysis)],
+    <p>The same split, trained in another order from other starting values.</p>,
   );
   const heldOut = gain.phases.flatMap(({ name: phase, cells }) =>
     cells.filter(({ control }) => control === "stateless").map((cell) => ({ ...cell, phase })),
@@ -100,21 +116,36 @@ export async function runPage(analysis: Analysis, paint: Painter): Promise<strin
     "guards",
     "Guards",
     <>
-      <p>
+      <p hidden={!heldOut.some(({ labelled }) => labelled)}>
         Accuracy also rises when a model learns to answer in one word, or leans towards the commoner label. AUC and log
         loss come from the labels' probabilities. By chance, balanced accuracy and AUC are 0.50, and log loss is 0.69.
       </p>
       <Figures of={await paint([sourcesFigure(analysis)])} />
-      {gain.walkForward && (
-        <Folded open title="Walk-forward">
-          <Table rows={guardRows(gain.walkForward.periods)} />
+      {judged && (
+        <Folded open title={wording.rows}>
+          <Table rows={guardRows(judged.periods, wording)} />
         </Folded>
       )}
-      <Folded open={!gain.walkForward} title="Held-out rows">
-        <Table rows={guardRows(heldOut)} />
+      <Folded open={!judged} title="Held-out rows">
+        <Table rows={guardRows(heldOut, wording)} />
       </Folded>
     </>,
   );
+  if (gain.phases.some(({ items }) => items.length > 0)) {
+    add(
+      "items",
+      "Items",
+      <>
+        <p>
+          On held-out filings. An item is used when it gives a label, and so votes. Its accuracy is on those filings
+          alone.
+        </p>
+        <Table rows={itemRows(gain)} />
+      </>,
+    );
+  }
+  const memories = memoriesOf(first);
+  if (memories.length > 0) add("memory", "Memory and counts", <div>{memories}</div>);
   await charted(
     "within",
     "Within a phase",
@@ -127,17 +158,19 @@ export async function runPage(analysis: Analysis, paint: Painter): Promise<strin
   await charted("pnl", "PnL", [pnlFigure(analysis)], <PnlNotes analysis={analysis} />);
   await charted(
     "loss",
-    "Loss",
+    "Training",
     [...lossFigures(analysis), ...positionFigures(analysis)],
-    <p>Fast weights first change after one chunk, so on and off agree until then.</p>,
+    <p hidden={!first.phases.some(({ lossByPosition }) => lossByPosition)}>
+      Fast weights first change after one chunk, so on and off agree until then.
+    </p>,
   );
   add(
     "cost",
     "Cost",
     <>
       <p>
-        Learning and answering walk-forward are what using the chain would cost. Measuring is the other evaluations and
-        the reset control. Loading and saving are not counted.
+        Learning, reflecting at an endpoint and answering the verdict's rows are what using the chain would cost.
+        Measuring is the other evaluations and the reset control. Loading and saving are not counted.
         {analysis.runs.length > 1 && " These are means for one seed."}
         {analysis.settings.pricePerHour === undefined &&
           " To see money, set report.pricePerHour or pass --price-per-hour."}

@@ -17,7 +17,7 @@ table { border-collapse: collapse; font-size: .85rem; font-variant-numeric: tabu
 th, td { padding: .25rem .9rem .25rem 0; text-align: left; vertical-align: top; border-bottom: 1px solid #e6e9ec; white-space: nowrap }
 th { vertical-align: bottom; white-space: normal }
 td.text { white-space: pre-wrap; min-width: 7rem; max-width: 20rem; overflow-wrap: anywhere }
-pre { font-size: .8rem; background: #f5f7f9; padding: .8rem; white-space: pre-wrap; overflow-wrap: anywhere }
+pre { max-height: 32rem; overflow-y: auto; font-size: .8rem; background: #f5f7f9; padding: .8rem; white-space: pre-wrap; overflow-wrap: anywhere }
 summary { cursor: pointer; padding: .3rem 0 }
 details .scroll { max-height: 32rem }
 fieldset { border: 0; padding: 0; display: flex; flex-wrap: wrap; gap: 0 1.2rem }

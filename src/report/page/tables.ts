@@ -7,17 +7,19 @@ import type { Analysis } from "../analysis.js";
 import { type Cost, totalCost } from "../cost.js";
 import type { Gain } from "../gain.js";
 import { marked } from "../table.js";
+import { WORDING, type Wording } from "../wording.js";
 import { fixed } from "./parts.js";
 
-export function cellRows({ phases }: Gain): string[][] {
+export function cellRows({ phases, learned }: Gain): string[][] {
+  const { period, plain, skill, caveat } = WORDING[learned ? "stages" : "filings"];
   return [
-    ["Phase", "Period", "", "Control", "Rows", "Accuracy", "Balanced", "Balanced, format aside"],
+    ["Phase", period, "", "Control", "Rows", plain, "Balanced", skill],
     ...phases.flatMap(({ name, cells, unavailable }) => [
       ...cells.map((cell) => [
         ...[
           name,
           cell.evalSet,
-          cell.relation === "current" ? "current, not causal" : cell.relation,
+          cell.relation === "current" && caveat ? `current, ${caveat}` : cell.relation,
           cell.control,
           count(cell.n),
         ],
@@ -28,11 +30,11 @@ export function cellRows({ phases }: Gain): string[][] {
   ];
 }
 
-export function transferRows({ skill, accuracy }: Transfers): string[][] {
+export function transferRows({ skill, accuracy }: Transfers, wording: Wording): string[][] {
   const change = (own: Change | null): string => (own ? withInterval(own.value, own.interval) : "n/a");
   const sides = [skill, accuracy];
   return [
-    ["", "Balanced, format aside", "Accuracy", "Compares"],
+    ["", wording.skill, wording.plain, "Compares"],
     [
       "Forward transfer",
       ...sides.map(({ forward }) => change(forward)),
@@ -52,16 +54,37 @@ export function transferRows({ skill, accuracy }: Transfers): string[][] {
   ];
 }
 
-export function guardRows(periods: (PeriodGain & { phase: string })[]): string[][] {
-  const share = (value: number | null): string => (value === null ? "n/a" : percent(value));
+function share(value: number | null): string {
+  return value === null ? "n/a" : percent(value);
+}
+
+/** Without the columns that say nothing of any row. */
+function informative([header = [], ...rows]: string[][]): string[][] {
+  const kept = header.map((_, column) => rows.some((row) => !["", "n/a"].includes(row[column] ?? "")));
+  return [header, ...rows].map((row) => row.filter((_, column) => kept[column]));
+}
+
+export function itemRows({ phases }: Gain): string[][] {
   return [
+    ["Phase", "Item", "Filings", "Used", "By stateless", "Relative use", "Accuracy", "Of stateless"],
+    ...phases.flatMap(({ name, items }) =>
+      items.map(({ item, n, use, controlUse, relativeUse, accuracy, controlAccuracy }) => [
+        ...[name, item, count(n), share(use), share(controlUse)],
+        ...[relativeUse, accuracy, controlAccuracy].map(fixed),
+      ]),
+    ),
+  ];
+}
+
+export function guardRows(periods: (PeriodGain & { phase: string })[], wording: Wording): string[][] {
+  return informative([
     [
-      "Period",
+      wording.period,
       "Rows",
       "Labels up",
       "Training majority scores",
       "Model",
-      "Accuracy",
+      wording.plain,
       "Balanced",
       "AUC",
       "Log loss",
@@ -81,7 +104,7 @@ export function guardRows(periods: (PeriodGain & { phase: string })[]): string[]
         ];
       }),
     ),
-  ];
+  ]);
 }
 
 export function costRows({ costs, settings: { pricePerHour } }: Analysis): string[][] {

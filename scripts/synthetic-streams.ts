@@ -1,0 +1,86 @@
+// The data of the recipes for domain shift and for facts that change. All of it is invented.
+import { at, range } from "../src/support/lists.js";
+import { shuffled } from "../src/support/random.js";
+
+const SIZES = { train: 64, eval: 32 };
+
+/** Each domain sends its messages to two desks of its own. */
+const DOMAINS = {
+  shop: { red: ["parcel", "delivery", "courier", "shipment"], blue: ["invoice", "refund", "receipt", "payment"] },
+  clinic: { green: ["tooth", "filling", "crown", "brace"], yellow: ["ankle", "knee", "elbow", "wrist"] },
+  garage: { black: ["engine", "gearbox", "clutch", "exhaust"], white: ["window", "mirror", "door", "seat"] },
+};
+const OPENINGS = ["I have a question about", "There is a problem with", "Please help with", "I am calling about"];
+const ENDINGS = ["today", "again", "this week", "once more"];
+
+const SHIPS = [
+  "Heron",
+  "Otter",
+  "Falcon",
+  "Badger",
+  "Marlin",
+  "Raven",
+  "Walrus",
+  "Osprey",
+  "Beaver",
+  "Condor",
+  "Salmon",
+  "Lynx",
+];
+const PORTS = ["Oslo", "Lisbon", "Dublin", "Naples", "Boston", "Sydney"];
+/** The last two are held out, so that a right answer is more than a remembered sentence. */
+const QUESTIONS = [
+  (ship: string) => `Which port is home to the ${ship}?`,
+  (ship: string) => `Name the home port of the ${ship}.`,
+  (ship: string) => `Where is the ${ship} based?`,
+  (ship: string) => `From where does the ${ship} sail?`,
+  (ship: string) => `What is the home port of the ${ship}?`,
+];
+
+function domainFiles(): [string, object[]][] {
+  return Object.entries(DOMAINS).flatMap(([name, desks]) => {
+    const all = Object.entries(desks).flatMap(([desk, topics]) =>
+      topics.flatMap((topic) =>
+        OPENINGS.flatMap((opening) =>
+          ENDINGS.map((ending) => ({ prompt: `${opening} my ${topic} ${ending}. Which desk?`, completion: desk })),
+        ),
+      ),
+    );
+    // Without a system message, a chat template may add a long one of its own.
+    const rows = shuffled(all, name).map(({ prompt, completion }) => chat("Route the message.", prompt, completion));
+    return [
+      [`${name}-train`, rows.slice(0, SIZES.train)],
+      [`${name}-eval`, rows.slice(-SIZES.eval)],
+    ];
+  });
+}
+
+function chat(system: string, user: string, assistant: string): object {
+  return { messages: Object.entries({ system, user, assistant }).map(([role, content]) => ({ role, content })) };
+}
+
+/** Every second ship moves between the two years. */
+function factFiles(): [string, object[]][] {
+  return [0, 1].flatMap((year) => {
+    const rows = (questions: typeof QUESTIONS): object[] =>
+      SHIPS.flatMap((ship, place) =>
+        questions.map((ask) =>
+          chat("Name the port.", ask(ship), at(PORTS, (place + year * (place % 2) * 3) % PORTS.length)),
+        ),
+      );
+    return [
+      [`ports-${2023 + year}-train`, rows(QUESTIONS.slice(0, 3))],
+      [`ports-${2023 + year}-eval`, rows(QUESTIONS.slice(3))],
+    ];
+  });
+}
+
+/** By the name of their file. */
+export function syntheticStreams(): [string, object[]][] {
+  const sums = range(25).map((row) => [1 + (row % 5), 1 + Math.floor(row / 5)] as const);
+  return [
+    ...domainFiles(),
+    ...factFiles(),
+    ["sums", sums.map(([a, b]) => chat("Answer briefly.", `What is ${a} + ${b}?`, String(a + b)))],
+  ];
+}

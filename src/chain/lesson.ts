@@ -1,0 +1,71 @@
+// Gathers what a training learns from.
+import { join } from "node:path";
+import { askingOf } from "../evaluate/answer.js";
+import type { Example } from "../methods/method.js";
+import { methodOf } from "../methods/methods.js";
+import { batchesOf } from "../methods/schedule.js";
+import type { Lesson } from "../methods/train.js";
+import { trainsWeights } from "../recipe/plan.js";
+import { throwIfStopped } from "../support/job.js";
+import { at } from "../support/lists.js";
+import { shuffled } from "../support/random.js";
+import { readJsonLines } from "../support/text-files.js";
+import { fileName, scoringOf } from "../tasks/manifest.js";
+import { type ChatLine, type CorpusLine, rowsOf } from "../tasks/rows.js";
+import { judgeOf } from "../tasks/scorer.js";
+import type { Context } from "./context.js";
+import type { Loaded } from "./session.js";
+import type { Assignment } from "./train-phase.js";
+
+type Line = (ChatLine | CorpusLine) & { period: string };
+
+export async function lessonOf(
+  { label, training, parent }: Assignment,
+  loaded: Loaded,
+  { folder, plan, recipe, job }: Context,
+): Promise<Lesson> {
+  const { identity, settings, period, replayed, budget } = training;
+  const { schedule, setup, replay } = identity;
+  const shape = { tokenizer: loaded.tokenizer, maxTokens: plan.data.maxTokens, memory: parent.memory };
+
+  async function read(own: string, file: string): Promise<Line[]> {
+    const lines = await readJsonLines<ChatLine | CorpusLine>(join(folder.jsonl, file));
+    return lines.map((line, index) => ({ ...line, id: line.id ?? `line ${index + 1}`, period: own }));
+  }
+  async function examplesOf(lines: Line[], most = Infinity): Promise<Example[]> {
+    const examples: Example[] = [];
+    for (const line of lines) {
+      throwIfStopped(job);
+      if (examples.length >= most) break;
+      const rows = trainsWeights(setup) ? await rowsOf(line, shape) : [];
+      if ("messages" in line) examples.push({ ...line, rows });
+      else
+        for (const row of rows)
+          examples.push({ id: row.name, label: "", messages: [], period: line.period, rows: [row] });
+    }
+    return examples.slice(0, most);
+  }
+
+  const earlier = await Promise.all(replayed.map((own) => read(own, fileName(own, "train"))));
+  const examples = [
+    ...(await examplesOf(await read(period, training.file))),
+    ...(await examplesOf(shuffled(earlier.flat(), setup.seed, "replay"), replay?.rows ?? 0)),
+  ];
+  const periods = [period, ...replayed];
+  const scorings = periods.map((own) => scoringOf(plan.data, own));
+  const judges = await Promise.all(scorings.map(judgeOf));
+  return {
+    ...loaded,
+    label,
+    method: await methodOf(settings, training.module),
+    settings,
+    examples,
+    batches: batchesOf(examples, schedule, setup.seed),
+    schedule,
+    seed: setup.seed,
+    budget,
+    maxNewTokens: Math.max(...scorings.map((scoring) => askingOf(recipe.evaluate, recipe.seed, scoring).maxNewTokens)),
+    judge: (output, example) => at(judges, periods.indexOf(example.period))(output, example),
+    reflector: "reflector" in settings ? settings.reflector : undefined,
+  };
+}

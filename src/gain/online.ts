@@ -1,0 +1,23 @@
+// gain@t: each row answered by the state of its moment, beside the stateless model.
+import { mean } from "../support/lists.js";
+import { type Pooled, pooled } from "./cells.js";
+import type { Chain } from "./chain.js";
+import type { Inference } from "./compare.js";
+import { against, type Pair } from "./pairs.js";
+import { plainReward } from "./prediction.js";
+
+export interface OnlineGain extends Pooled {
+  /** The stateful reward minus the stateless one, on each row in turn. */
+  gainAt: number[];
+}
+
+/** In the order in which they were answered. */
+export function onlinePairs({ phases }: Chain): Pair[] {
+  return phases.flatMap(({ online }) => against("stateless", online));
+}
+
+export function onlineGain(chain: Chain, inference: Inference): OnlineGain | null {
+  const pairs = onlinePairs(chain);
+  const gainAt = pairs.map(({ ours, theirs }) => mean(ours.map(plainReward)) - mean(theirs.map(plainReward)));
+  return pairs.length > 0 ? { ...pooled(pairs, inference), gainAt } : null;
+}

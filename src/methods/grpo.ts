@@ -1,0 +1,44 @@
+// A policy gradient, with each answer measured against the others to the same row.
+import { z } from "zod";
+import { at, groupBy, mean, range, sum } from "../support/lists.js";
+import { adapterSettings, onAdapters } from "./adapters.js";
+import { targeting } from "./likelihood.js";
+import type { Method } from "./method.js";
+
+export const grpoSettings = adapterSettings(1e-5, 8).extend({
+  method: z
+    .literal("grpo")
+    .describe("Reinforcement learning into adapters, from the rewards of the model's own answers."),
+  samples: z.int().min(2).default(8).describe("Answers per row."),
+  temperature: z.number().positive().default(1).describe("Of those answers."),
+});
+
+export const grpo: Method<z.output<typeof grpoSettings>> = {
+  ...onAdapters,
+  needs: "rewards",
+  async step({ batch, settings, attempt }) {
+    const attempts = await attempt(batch, { samples: settings.samples, temperature: settings.temperature });
+    const informative = attempts.filter(({ samples }) =>
+      samples.some(({ reward }) => reward !== at(samples, 0).reward),
+    );
+    const rows = informative.flatMap(({ prompt, samples }) => {
+      const baseline = mean(samples.map(({ reward }) => reward));
+      // Equal answers share a pass.
+      return [...groupBy(samples, ({ tokens }) => tokens.join()).values()].map((same) => {
+        const { tokens } = at(same, 0);
+        const advantage = sum(same.map(({ reward }) => reward - baseline));
+        const indexes = range(tokens.length).map((index) => prompt.length + index);
+        return targeting(
+          Int32Array.from([...prompt, ...tokens]),
+          indexes,
+          advantage / (tokens.length * samples.length * batch.length),
+        );
+      });
+    });
+    return { rows, counts: { groups: batch.length, informative: informative.length } };
+  },
+  shortfall: ({ informative }) =>
+    informative
+      ? undefined
+      : "every row's answers earned the same reward. Teach the format first, with a lora phase or a clearer prompt",
+};

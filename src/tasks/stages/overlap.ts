@@ -1,0 +1,24 @@
+// Held-out rows that are also in the training data.
+import { digest } from "../../support/hash.js";
+import { normalised } from "../matching.js";
+import { afterSystem, transcript } from "../memory.js";
+import type { StageRow } from "./read.js";
+
+/** A chat up to each of the assistant's turns, or each line of a text. */
+function piecesOf(row: StageRow): string[] {
+  if ("text" in row) return row.text.split("\n").map(normalised).filter(Boolean).map(digest);
+  const turns = afterSystem(row.messages).map((turn) => ({ ...turn, content: normalised(turn.content) }));
+  return turns.flatMap(({ role }, place) =>
+    role === "assistant" ? digest(transcript(turns.slice(0, place + 1))) : [],
+  );
+}
+
+/** A chat is found if its question was trained on with the same answer, and a text if all its lines were. */
+export function overlapping(heldOut: StageRow[], trained: StageRow[]): StageRow[] {
+  const known = new Set(trained.flatMap(piecesOf));
+  return heldOut.filter((row) =>
+    piecesOf(row)
+      .slice("text" in row ? 0 : -1)
+      .every((piece) => known.has(piece)),
+  );
+}

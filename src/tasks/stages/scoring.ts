@@ -1,0 +1,56 @@
+// Settles how a stage is scored, and each row's right answer in that scorer's terms.
+import { BadFileError } from "../../support/errors.js";
+import { groupBy, unique } from "../../support/lists.js";
+import type { OwnModule } from "../../support/own-module.js";
+import { shown } from "../../support/words.js";
+import { choiceIn, earliestLabel, lastNumber, normalised } from "../matching.js";
+import { SCORERS, type Scoring, saidIn } from "../scorer.js";
+import type { StageRow } from "./read.js";
+import type { StageSettings } from "./settings.js";
+
+const LETTERS = [..."ABCDEFGHIJKLMNOPQRSTUVWXYZ"];
+
+function answerOf(row: StageRow): string[] {
+  return "messages" in row ? [saidIn(row.messages.at(-1)?.content ?? "")] : [];
+}
+
+export function scoringFor(
+  stage: StageSettings,
+  rows: Record<"train" | "eval", StageRow[]>,
+  module: OwnModule | undefined,
+): Scoring {
+  const hasText = (side: StageRow[]): boolean => side.some((row) => "text" in row);
+  const scorer = module
+    ? "own"
+    : (SCORERS.find((name) => name === stage.scorer) ?? (hasText(rows.eval) ? "loss" : "exact"));
+  const answers = [...rows.train, ...rows.eval].flatMap(answerOf);
+  const found = {
+    label: () => [...groupBy(answers, normalised).values()].map(([first = ""]) => first.replace(/\.$/, "")),
+    choice: () =>
+      LETTERS.slice(
+        0,
+        1 + Math.max(...unique(answers.map((answer) => LETTERS.indexOf(choiceIn(answer, LETTERS) ?? "B")))),
+      ),
+  };
+  const given = scorer === "choice" ? stage.labels?.map((letter) => letter.toUpperCase()) : stage.labels;
+  const labels = scorer === "label" || scorer === "choice" ? unique(given ?? found[scorer]().sort()) : null;
+  return { scorer, labels, ...(module && { module }), plainText: hasText(rows.train) };
+}
+
+/** `answer` is the text of the row's last turn. */
+export function labelFor({ scorer, labels }: Scoring, answer: string, { file, place }: StageRow): string {
+  const said = saidIn(answer);
+  const read: Partial<Record<Scoring["scorer"], () => string | number | null>> = {
+    label: () => earliestLabel(said, labels ?? []),
+    choice: () => choiceIn(said, labels ?? []),
+    number: () => lastNumber(said),
+  };
+  const label = read[scorer] ? read[scorer]() : said;
+  if (label !== null) return String(label);
+  const wanted = labels ? `none of ${shown(labels)}` : "no number";
+  throw new BadFileError(
+    file,
+    place,
+    `its answer ${shown(said)} has ${wanted}, so the ${scorer} scorer could never find it right`,
+  );
+}

@@ -1,0 +1,38 @@
+import { z } from "zod";
+import { paths } from "../../filings/settings.js";
+import { SCORERS } from "../scorer.js";
+
+export const MODULE = /\.[cm]?[jt]s$/;
+
+const NAME = {
+  error: 'must be letters, digits, "-" and "_", beginning with a letter or digit, since it names a folder',
+};
+const SCORER = { error: `must be one of ${SCORERS.join(", ")}, or the path of a .js or .mjs file` };
+
+export const stageName = z
+  .union([z.int().min(0, NAME), z.string().regex(/^[A-Za-z0-9][\w-]{0,79}$/, NAME)], NAME)
+  .transform(String);
+
+export const stageSettings = z.strictObject({
+  name: stageName.describe("What phases and the report call it."),
+  train: paths.optional().describe("Chat JSONL, JSONL of texts, or text files: a file, a folder, a glob or a list."),
+  eval: paths.optional().describe("The same, held out. Needed unless there is a `task`."),
+  task: z
+    .string()
+    .regex(MODULE, "must be the path of a .js or .mjs file")
+    .optional()
+    .describe("A module of your own that gives the rows, and may score them."),
+  scorer: z
+    .union([z.enum(SCORERS, SCORER), z.string().regex(MODULE, SCORER)], SCORER)
+    .optional()
+    .describe(`One of ${SCORERS.join(", ")}, or a module of your own. By default exact, and loss for plain text.`),
+  labels: z
+    .array(z.union([z.string().min(1), z.number(), z.boolean()]).transform(String))
+    .min(2)
+    .optional()
+    .describe("For the label and choice scorers. By default those that the rows have."),
+});
+
+export const probeSettings = stageSettings.omit({ train: true });
+
+export type StageSettings = z.output<typeof stageSettings>;

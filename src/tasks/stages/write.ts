@@ -1,0 +1,47 @@
+import { join } from "node:path";
+import { jsonLinesText, writeDurably } from "../../support/durable.js";
+import { sum } from "../../support/lists.js";
+import { type FileKind, type FileSummary, fileName, type Line, summarise, type Written } from "../manifest.js";
+import { asText, type Shape, textLine } from "./lines.js";
+import type { Stage } from "./stage.js";
+
+/** Writes each stage's held-out rows, and the other files that `wanted` names. A cumulative corpus takes the wanted stages so far. */
+export async function writeStages(
+  folder: string,
+  stages: Stage[],
+  wanted: { period: string; kind: FileKind }[],
+  { lossDocuments, ...shape }: Shape & { lossDocuments: number },
+): Promise<Written> {
+  const files: Record<string, FileSummary> = {};
+  async function corpus(entries: Stage["train"]): Promise<Line[]> {
+    const lines: Line[] = [];
+    for (const { row } of entries) lines.push(await textLine(asText(row), undefined, shape));
+    return lines;
+  }
+  for (const [position, stage] of stages.entries()) {
+    const soFar = stages.slice(0, position + 1).filter(({ name }) => wanted.some(({ period }) => period === name));
+    const chats = async (side: "train" | "eval"): Promise<Line[]> => stage[side].flatMap(({ lines }) => lines);
+    const makers: Partial<Record<FileKind, () => Promise<Line[]>>> = {
+      train: () => chats("train"),
+      online: () => chats("train"),
+      eval: () => chats("eval"),
+      corpus: () => corpus(stage.train),
+      cumulative: () => corpus(soFar.flatMap(({ train }) => train)),
+      "eval-corpus": () => corpus(stage.eval.slice(0, lossDocuments)),
+    };
+    for (const kind of new Set<FileKind>([
+      "eval",
+      ...wanted.flatMap(({ period, kind }) => (period === stage.name ? kind : [])),
+    ])) {
+      const [name, lines = []] = [fileName(stage.name, kind), await makers[kind]?.()];
+      await writeDurably(join(folder, name), jsonLinesText(lines.map(({ value }) => value)));
+      files[name] = { filings: lines.length, upShare: null, ...summarise(lines) };
+    }
+  }
+  return {
+    read: sum(stages.map(({ read }) => read)),
+    dropped: stages.flatMap(({ dropped }) => dropped),
+    files,
+    scoring: Object.fromEntries(stages.map(({ name, scoring }) => [name, scoring])),
+  };
+}
