@@ -10,9 +10,9 @@ stages:
   - { name: 2024, train: data/ports-2024-train.jsonl, eval: data/ports-2024-eval.jsonl, scorer: f1 }
 
 probes:
-  - { name: sums, eval: data/sums.jsonl, scorer: number }
+  - { name: capitals, eval: data/capitals.jsonl, scorer: loss }
 
 phases:
   - { stages: [2023, 2024], method: lora, layers: [12, 15, 18, 21, 24, 27], rank: 16, learningRate: 2.0e-3, epochs: 8 }
 
-evaluate: { maxNewTokens: 12 }
+evaluate: { maxNewTokens: 8 }

@@ -14,7 +14,7 @@ stages:
   - { <<: *desks, name: garage, train: data/garage-train.jsonl, eval: data/garage-eval.jsonl }
 
 probes:
-  - { name: sums, eval: data/sums.jsonl, scorer: number }
+  - { name: capitals, eval: data/capitals.jsonl, scorer: loss }
 
 phases:
   - stages: [shop, clinic, garage]
@@ -27,5 +27,5 @@ phases:
 sweep:
   phases.0.replay: [0, 0.25]
 
-evaluate: { maxNewTokens: 12 }
+evaluate: { maxNewTokens: 8 }
 checkpoints: { keep: 1 }

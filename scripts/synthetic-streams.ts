@@ -1,5 +1,5 @@
-// The data of the recipes for domain shift and for facts that change. All of it is invented.
-import { at, range } from "../src/support/lists.js";
+// The data of the recipes for domain shift and for facts that change. All but the probe is invented.
+import { at } from "../src/support/lists.js";
 import { shuffled } from "../src/support/random.js";
 
 const SIZES = { train: 64, eval: 32 };
@@ -36,6 +36,13 @@ const QUESTIONS = [
   (ship: string) => `From where does the ${ship} sail?`,
   (ship: string) => `What is the home port of the ${ship}?`,
 ];
+
+/** The probe: what a pretrained model knows already, and no stage touches. */
+const CAPITALS = {
+  ...{ France: "Paris", Spain: "Madrid", Italy: "Rome", Japan: "Tokyo", Egypt: "Cairo", Peru: "Lima" },
+  ...{ Kenya: "Nairobi", Greece: "Athens", Poland: "Warsaw", Canada: "Ottawa", Cuba: "Havana", Austria: "Vienna" },
+  ...{ Germany: "Berlin", Sweden: "Stockholm", Finland: "Helsinki", Thailand: "Bangkok" },
+};
 
 function domainFiles(): [string, object[]][] {
   return Object.entries(DOMAINS).flatMap(([name, desks]) => {
@@ -77,10 +84,8 @@ function factFiles(): [string, object[]][] {
 
 /** By the name of their file. */
 export function syntheticStreams(): [string, object[]][] {
-  const sums = range(25).map((row) => [1 + (row % 5), 1 + Math.floor(row / 5)] as const);
-  return [
-    ...domainFiles(),
-    ...factFiles(),
-    ["sums", sums.map(([a, b]) => chat("Answer briefly.", `What is ${a} + ${b}?`, String(a + b)))],
-  ];
+  const capitals = Object.entries(CAPITALS).map(([country, city]) =>
+    chat("Answer briefly.", `What is the capital of ${country}?`, `The capital of ${country} is ${city}.`),
+  );
+  return [...domainFiles(), ...factFiles(), ["capitals", capitals]];
 }

@@ -6,7 +6,8 @@ import { type ChatLine, promptTokens } from "../tasks/rows.js";
 import { adapterSettings, onAdapters } from "./adapters.js";
 import type { Method } from "./method.js";
 
-/** In nats a token. Below it, student and teacher differ by little more than rounding. */
+/** In nats a token. Below it, student and teacher differ by little more than rounding. Over the top tokens alone,
+ * the divergence can dip below zero, as the student moves the rest of its probability onto them. */
 const LEAST_DIVERGENCE = 1e-3;
 
 export const sdftSettings = adapterSettings(1e-5, 32).extend({
@@ -69,7 +70,7 @@ export const sdft: Method<z.output<typeof sdftSettings>> = {
     return { rows, lossOffset: entropy };
   },
   shortfall: (_, steps) =>
-    steps.every(({ loss }) => Math.abs(loss ?? 0) < LEAST_DIVERGENCE)
+    steps.every(({ loss }) => (loss ?? 0) < LEAST_DIVERGENCE)
       ? "shown the right answer, the teacher said what the student did. Try another hint"
       : undefined,
 };

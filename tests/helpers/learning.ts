@@ -10,7 +10,7 @@ export const questions = (name, count, answer = (row) => ["yes", "no"][row % 2])
   range(count).map((row) => ({ id: `${name}${row}`, prompt: `Case ${name} ${row}?`, completion: answer(row) }));
 
 /** Rewards about half of any model's outputs, so that a random one has something to learn. */
-export const BY_LENGTH = "export default (output) => output.length > 7;";
+export const BY_LETTER = "export default (output) => /^[a-m]/.test(output);";
 
 /** A recipe of stages over a tiny model. Lists of rows become files, and `files` are written beside it. */
 export function stageRecipe({ stages = [{ name: "one" }], probes = [], files = {}, evaluate = {}, ...rest }) {

@@ -4,7 +4,7 @@ import { StoppedError } from "../../src/index.js";
 import { digest } from "../../src/support/hash.js";
 import { packageFolder } from "../../src/support/places.js";
 import { fingerprint, json, scratch, text } from "../helpers/files.js";
-import { BY_LENGTH, finishRun, followRun, problemsOf, stageRecipe } from "../helpers/learning.js";
+import { BY_LETTER, finishRun, followRun, problemsOf, stageRecipe } from "../helpers/learning.js";
 import { mockEndpoint } from "../helpers/mock-endpoint.js";
 
 const [workedMethod, workedTask] = [...text(packageFolder, "docs/extending.md").matchAll(/```js\n(.*?)```/gs)].map(
@@ -23,8 +23,8 @@ test("every method, stopped within each of its steps and between them, ends with
   });
   const [reflector, adapters] = [{ endpoint: mock.endpoint }, { rank: 2, learningRate: 0.02, batchSize: 3 }];
   const chain = stageRecipe({
-    stages: ["one", "two"].map((name) => ({ name, scorer: "length.mjs" })),
-    files: { "length.mjs": BY_LENGTH, "own.mjs": workedMethod },
+    stages: ["one", "two"].map((name) => ({ name, scorer: "letter.mjs" })),
+    files: { "letter.mjs": BY_LETTER, "own.mjs": workedMethod },
     data: { eval: 2 },
     phases: [
       { stage: "one", method: "ace", batchSize: 3, reflector, online: true, memoryTokens: 100 },

@@ -43,7 +43,10 @@ const CONFIG: TopLevelSpec["config"] = {
 
 /** Draws the figure into `path`, unless the file there was drawn from the same numbers: loading Vega takes a second. */
 export async function draw(figure: Figure, path: string): Promise<Drawn> {
-  const { title, rows: values, spec } = figure;
+  const { rows: values, spec } = figure;
+  // On two lines, since a long title widens the whole chart.
+  const [text = "", ...subtitle] = figure.title.split(": ");
+  const title = { text, subtitle };
   const whole = { title, ...spec, data: { values }, background: "white", config: CONFIG } as TopLevelSpec;
   const stamp = `<!-- ${digest(whole).slice(0, 16)} -->\n`;
   const old = await readFile(path, "utf8").catch(ifMissing);

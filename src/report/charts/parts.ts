@@ -43,7 +43,7 @@ export const DATE = {
   type: "temporal",
   title: null,
   scale: { type: "utc" },
-  axis: { tickCount: 5 },
+  axis: { tickCount: 5, format: "%b %Y" },
 } as const;
 
 /** The share of the distance between two phases over which a phase's points are spread. */

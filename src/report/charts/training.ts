@@ -36,7 +36,7 @@ export function positionFigures({ first }: Analysis): Figure[] {
       { ...stretch, fastWeights: "off", loss: lossFastWeightsOff },
     ]);
     const encoding = {
-      x: number("end", "Position in a held-out filing"),
+      x: { ...number("end", "Position in a held-out text"), axis: { tickMinStep: 1, format: ",d" } },
       y: { ...number("loss", "Loss per token"), scale: { zero: false } },
       color: category("fastWeights", rows, "Fast weights"),
     };
