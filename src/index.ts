@@ -15,6 +15,9 @@ export {
 } from "./chain/run.js";
 export { type PhaseStatus, type Status, status } from "./chain/status.js";
 export { type Submission, type SubmitOptions, submit } from "./chain/submit.js";
+export { type Exported, type ExportOptions, exportModel } from "./deploy/export.js";
+export { type Forecast, type PredictEvent, type PredictOptions, predict } from "./deploy/predict.js";
+export { type Pushed, type PushOptions, push } from "./deploy/push.js";
 export { OutOfMemoryError, type TrainingRow } from "./engines/contract.js";
 export { type ScoreOptions, type Scores, score } from "./evaluate/score-text.js";
 export type { Cell } from "./gain/cells.js";

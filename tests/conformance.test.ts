@@ -9,37 +9,26 @@ import { run } from "../src/index.js";
 import { weighted } from "../src/methods/likelihood.js";
 import { StoppedError } from "../src/support/errors.js";
 import { sum } from "../src/support/lists.js";
-import { beforeCall, finish, follow, quietJob, sharedEngine, TWO_PROCESSES } from "./helpers/engine.js";
+import { beforeCall, finish, follow, onnxEngine, quietJob, sharedEngine, TWO_PROCESSES } from "./helpers/engine.js";
 import { json, lines, scratch, vectors } from "./helpers/files.js";
 import { largestGap, norm, readTensors, relativeError } from "./helpers/safetensors.js";
-import { tinyModel } from "./helpers/tiny-model.js";
+import { gradientsOf, stateOf, step } from "./helpers/state.js";
+import { tinyModel, withConfig } from "./helpers/tiny-model.js";
 import { lora, tinyRecipe, ttt as tttPhase } from "./helpers/tiny-recipe.js";
 
 const ids = (tokens) => Int32Array.from(tokens);
 const adapters = { rank: 2, alpha: 4, layers: [0, 1, 2, 3], modules: ["q_proj", "down_proj"] };
-const step = (rate) => ({ rates: { default: rate }, weightDecay: 0, clip: null });
 const greedy = { samples: 1, temperature: 0, topP: 1, stopTokens: [], given: [] };
-
-async function stateOf(engine, part) {
-  const file = join(scratch(), "state.safetensors");
-  await engine.saveState(file);
-  const entries = Object.entries(readTensors(file)).filter(([name]) => name.startsWith(`${part}/`));
-  return Object.fromEntries(entries.map(([name, { values }]) => [name.slice(part.length + 1), values]));
-}
-
-/** After one step from a fresh optimiser, Adam's first moment is a tenth of the gradient. */
-async function gradientsOf(engine) {
-  await engine.optimStep(step(0));
-  const moments = Object.entries(await stateOf(engine, "exp_avg"));
-  return Object.fromEntries(moments.map(([name, values]) => [name, values.map((value) => 10 * value)]));
-}
 
 describe.each([
   ["torch", {}],
   ["replicated torch", TWO_PROCESSES.replicated],
   ["sharded torch", TWO_PROCESSES.sharded],
-])("the %s engine", (_kind, settings) => {
-  const open = () => sharedEngine(settings);
+  ["tfjs", { kind: "tfjs" }],
+  ["onnx", {}],
+])("the %s engine", (kind, settings) => {
+  const open = () => (kind === "onnx" ? onnxEngine() : sharedEngine(settings));
+  const ifItTrains = test.runIf(kind !== "onnx");
 
   describe.each(["qwen3-ttt", "llama-ttt"])("on %s", (name) => {
     const folder = join(vectors, name);
@@ -72,7 +61,7 @@ describe.each([
       }
     });
 
-    test("the loss and gradients match the reference", async () => {
+    ifItTrains("the loss and gradients match the reference", async () => {
       const reference = readTensors(join(vectors, `${name}.gradients.safetensors`));
       const engine = await loaded({ tensors: Object.keys(reference) });
       expect((await engine.forwardBackward(everyToken))[0]).toBeCloseTo(expected.loss, 2);
@@ -107,7 +96,7 @@ describe.each([
       ).toBeLessThan(1e-3);
     });
 
-    test("an adapter on a TTT layer's down projection changes the output, and can be switched off", async () => {
+    ifItTrains("an adapter on a TTT layer's down projection changes the output, and can be switched off", async () => {
       const { ttt } = await readModelConfig(folder);
       const engine = await loaded({ lora: { ...adapters, layers: ttt.layers, modules: ["down_proj"] } });
       await engine.forwardBackward(everyToken);
@@ -119,9 +108,11 @@ describe.each([
     });
 
     test("a cap on updates that is never reached changes nothing, and a tiny one leaves the slow weights", async () => {
-      const { ttt } = await readModelConfig(folder);
-      const scoresAt = async (updateCap) =>
-        (await (await loaded({ lora: adapters, ttt: { ...ttt, updateCap } })).score([{ tokens }]))[0];
+      async function scoresAt(cap) {
+        const engine = await open();
+        await engine.load(withConfig(folder, { ttt_update_cap: cap }));
+        return (await engine.score([{ tokens }]))[0];
+      }
       expect(largestGap(await scoresAt(1e9), expected.logprobs)).toBeLessThan(1e-4);
       expect(largestGap(await scoresAt(1e-9), expected.logprobsFastWeightsOff)).toBeLessThan(1e-4);
     });
@@ -136,11 +127,11 @@ describe.each([
     async function begun(setup = {}) {
       const engine = await open();
       await engine.load(folder);
-      await engine.beginPhase({ seed: 1, lora: adapters, ttt: null, tensors: [], ...setup });
+      if (kind !== "onnx") await engine.beginPhase({ seed: 1, lora: adapters, ttt: null, tensors: [], ...setup });
       return engine;
     }
 
-    test("answers of 1 and 100 tokens give the same gradient together and apart", async () => {
+    ifItTrains("answers of 1 and 100 tokens give the same gradient together and apart", async () => {
       const batch = weighted([
         { name: "short", tokens: tokens.subarray(0, 21), firstTarget: 20 },
         { name: "long", tokens: tokens.subarray(0, 120), firstTarget: 20 },
@@ -157,7 +148,7 @@ describe.each([
       expect(sum(losses)).toBeCloseTo(-(scores[19] + sum(scores.subarray(19, 119))) / 101, 4);
     });
 
-    test("several signed targets may share a position", async () => {
+    ifItTrains("several signed targets may share a position", async () => {
       const engine = await begun();
       const targets = { positions: ids([5, 5, 2]), tokens: ids([7, 9, 7]), weights: Float32Array.of(0.5, -2, 1) };
       const [scores] = await engine.score([{ tokens, targets }]);
@@ -165,7 +156,7 @@ describe.each([
       expect(loss).toBeCloseTo(-(0.5 * scores[0] - 2 * scores[1] + scores[2]), 4);
     });
 
-    test("new TTT modules leave the model as it was, and take a rate of their own", async () => {
+    ifItTrains("new TTT modules leave the model as it was, and take a rate of their own", async () => {
       const tensors = ["model.layers.1.mlp.ttt_conv.weight", "model.layers.1.mlp.down_proj.weight"];
       const [plain] = await (await begun()).score([{ tokens }]);
       const engine = await begun({ lora: null, ttt: newTtt, tensors });
@@ -178,7 +169,7 @@ describe.each([
       expect(largestGap(end[tensors[1]], start[tensors[1]])).toBeCloseTo(1e-4, 6);
     });
 
-    test("a step returns the norm before clipping, and applies the clipped gradient", async () => {
+    ifItTrains("a step returns the norm before clipping, and applies the clipped gradient", async () => {
       const engine = await begun();
       await engine.forwardBackward(rows);
       const before = await engine.optimStep({ ...step(0), clip: 0.01 });
@@ -186,7 +177,7 @@ describe.each([
       expect(10 * norm(Object.values(await stateOf(engine, "exp_avg")).map(norm))).toBeCloseTo(0.01, 5);
     });
 
-    test("a gradient that isn't finite is not applied, and a discarded one leaves no trace", async () => {
+    ifItTrains("a gradient that isn't finite is not applied, and a discarded one leaves no trace", async () => {
       const engine = await begun();
       const start = await stateOf(engine, "value");
       await engine.forwardBackward([{ tokens, nextTokenWeight: 3e38 }]);
@@ -197,7 +188,7 @@ describe.each([
       expect(await engine.optimStep(step(0.1))).toBe(0);
     });
 
-    test("training from a saved state gives the same bytes as training on", async () => {
+    ifItTrains("training from a saved state gives the same bytes as training on", async () => {
       const [middle, direct, resumed] = ["a", "b", "c"].map((name) => join(scratch(), name));
       const stepAndSave = async (engine, file) => {
         await engine.forwardBackward(rows);
@@ -218,9 +209,10 @@ describe.each([
       const engine = await begun();
       const stop = new AbortController();
       const many = Array(5000).fill({ tokens, nextTokenWeight: 1 });
-      const call = engine.forwardBackward(many, { signal: stop.signal, onProgress: () => stop.abort() });
+      const work = kind === "onnx" ? engine.score : engine.forwardBackward;
+      const call = work(many, { signal: stop.signal, onProgress: () => stop.abort() });
       await expect(call).rejects.toThrow(StoppedError);
-      expect(await engine.forwardBackward(rows)).toHaveLength(1);
+      expect(await work(rows)).toHaveLength(1);
     });
 
     test("samples depend on the prompt's seed alone, and end at a stop token", async () => {
@@ -248,7 +240,7 @@ describe.each([
       expect(Math.abs(share - tempered[0] / sum(tempered.slice(0, 3)))).toBeLessThan(0.04);
     });
 
-    test.each([
+    ifItTrains.each([
       ["untied Qwen3", {}],
       ["tied Qwen3 that stores its head", { tied: true, storesHead: true }],
       ["tied Llama", { type: "llama", tied: true }],

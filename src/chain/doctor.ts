@@ -1,7 +1,9 @@
 import { existsSync } from "node:fs";
 import type { EngineInfo } from "../engines/contract.js";
+import { findOptional } from "../engines/in-process/common.js";
 import { openEngine } from "../engines/open.js";
 import { engineSettings } from "../engines/settings.js";
+import { NATIVE } from "../engines/tfjs/library.js";
 import { hubCacheFolder, isOffline } from "../hub/client.js";
 import { ownVersions } from "../store/records.js";
 import { GainchainError } from "../support/errors.js";
@@ -14,6 +16,8 @@ export interface Diagnosis {
   python: { path: string; managed: boolean; installed: boolean };
   /** Null if the kernel isn't installed yet, or didn't start. */
   engine: EngineInfo | null;
+  /** Whether each optional engine's package is installed. */
+  optional: Record<"tfjs" | "onnx", boolean>;
   hub: { cache: string; offline: boolean };
   problems: string[];
 }
@@ -40,6 +44,7 @@ export function doctor(options: JobOptions = {}): Events<Diagnosis> {
       versions: ownVersions(),
       python: { path, managed: environment !== null, installed: ready },
       engine: null,
+      optional: { tfjs: Boolean(findOptional(NATIVE)), onnx: Boolean(findOptional("onnxruntime-node")) },
       hub: { cache: hubCacheFolder(), offline: isOffline() },
       problems: [],
     };

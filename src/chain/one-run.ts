@@ -47,7 +47,7 @@ async function carryOut(
     const hardware = { ...device, cpu: cpus()[0]?.model ?? "unknown" };
     job.emit({
       type: "info",
-      message: `Computing on ${device.gpus[0] && device.device === "cuda" ? device.gpus[0].name : "the CPU"} in ${device.precision}${device.processes > 1 ? `, with ${device.processes} processes` : ""}`,
+      message: `Computing on ${device.device === "cuda" ? (device.gpus[0]?.name ?? "a GPU") : "the CPU"} in ${device.precision}${device.processes > 1 ? `, with ${device.processes} processes` : ""}`,
     });
     await writeRunRecord(folder, { ...record, versions: { ...ownVersions(), ...versions }, hardware }).catch(
       async (error) => {

@@ -45,7 +45,7 @@ export async function previewsOf(recipes: Recipe[], plans: Plan[], job: Job, var
     const recipe = at(recipes, position);
     const device = await expectedDevice(recipe.engine);
     const config = await readModelConfig(await folderOf(planned.model, job, false));
-    const fits = fitPhases(planned, config, device, recipe.engine);
+    const fits = recipe.engine.kind === "torch" ? fitPhases(planned, config, device, recipe.engine) : [];
     const warnings = [...planned.warnings, ...fitWarnings(planned, fits, device)];
     const diskBytes = diskNeeded(planned.phases, recipe.checkpoints);
     previews.push({ recipe, ...planned, warnings, diskBytes, device, fits, power: powerOf(planned, variants) });
@@ -106,7 +106,7 @@ export function prepare(source: RecipeSource, options: PrepareOptions = {}): Eve
         job,
       );
       for (const model of [planned, ...others].flatMap(pinnedModels)) await folderOf(model, job, true);
-      await (await import("../engines/torch/python.js")).ensurePython(job);
+      if (draft.recipe.engine.kind === "torch") await (await import("../engines/torch/python.js")).ensurePython(job);
     }
     return { folder, plan: planned };
   });

@@ -2,7 +2,7 @@
 import { join } from "node:path";
 import { fitInMemory } from "../engines/fit-memory.js";
 import { stopwatch } from "../engines/stopwatch.js";
-import { type Answer, answer, askingOf, measureLoss, type Question } from "../evaluate/answer.js";
+import { type Answer, answer, askingOf, measureLoss, promptQuestion, type Question } from "../evaluate/answer.js";
 import type { Spent } from "../store/costs.js";
 import { digest } from "../support/hash.js";
 import { type Meter, meter } from "../support/job.js";
@@ -110,8 +110,7 @@ export async function answering(
   ): Promise<void> {
     const questionOf = async (line: ChatLine): Promise<Question> => {
       if (!asking) return { id: line.id, rows: await rowsOf(line, { tokenizer, maxTokens, memory }) };
-      const tokens = await promptTokens(line, memory, tokenizer);
-      return { id: line.id, rows: [{ name: line.id, tokens, firstTarget: tokens.length }] };
+      return promptQuestion(line.id, await promptTokens(line, memory, tokenizer));
     };
     const call = {
       signal: job.signal,

@@ -4,7 +4,7 @@ import { bytes, table } from "../support/words.js";
 import { jsonOption } from "./options.js";
 import type { Shell } from "./shell.js";
 
-function diagnosisText({ versions, python, engine, hub, problems }: Diagnosis): string {
+function diagnosisText({ versions, python, engine, optional, hub, problems }: Diagnosis): string {
   const origin = python.managed ? "managed by gainchain" : "from GAINCHAIN_PYTHON";
   const rows = [
     ...Object.entries({ ...versions, ...engine?.versions }),
@@ -15,6 +15,10 @@ function diagnosisText({ versions, python, engine, hub, problems }: Diagnosis): 
           ["a run uses", `${engine.device} in ${engine.precision}, ${engine.threads} threads`],
         ]
       : []),
+    ...Object.entries(optional).map(([kind, isThere]) => [
+      `${kind} engine`,
+      isThere ? "installed" : "not installed (optional)",
+    ]),
     ["Hub cache", `${hub.cache}${hub.offline ? " (HF_HUB_OFFLINE is set)" : ""}`],
   ];
   return `${table(rows)}\n\n${problems.map((problem) => `problem: ${problem}`).join("\n") || "No problems found."}`;

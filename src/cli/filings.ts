@@ -2,19 +2,12 @@ import type { Command } from "commander";
 import { type Filing, type FilingsOptions, type FilingsResult, filings } from "../chain/filings.js";
 import { throwIfStopped } from "../support/job.js";
 import { groupBy } from "../support/lists.js";
-import { count, counted, table } from "../support/words.js";
+import { cell, count, counted, table } from "../support/words.js";
 import { jsonOption, repeatable, setOption } from "./options.js";
 import { nearPath, type Shell } from "./shell.js";
 
 const MOST_LISTED = 30;
 const MAIN_ITEMS = ["1", "1A", "7"];
-
-/** Control characters in a user's text would act on the terminal. */
-function cell(text: string | null, width: number, keep: "start" | "end" = "start"): string {
-  const plain = (text ?? "?").replace(/\p{Cc}+/gu, " ");
-  if (plain.length <= width) return plain;
-  return keep === "start" ? `${plain.slice(0, width - 1)}…` : `…${plain.slice(1 - width)}`;
-}
 
 function listTable(listed: Filing[]): string {
   const rows = listed.map((filing) => [

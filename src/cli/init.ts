@@ -6,6 +6,7 @@ import { asName } from "../recipe/schema.js";
 import { jsonText } from "../support/durable.js";
 import { codeOf, InputError } from "../support/errors.js";
 import { packageFolder } from "../support/places.js";
+import { DEFAULT_RECIPE } from "./options.js";
 import type { Shell } from "./shell.js";
 
 /** The quickstart, with its paths pointing back at this installation. */
@@ -22,7 +23,7 @@ export function addInit(program: Command, shell: Shell): void {
   program
     .command("init")
     .description("write a commented starter recipe")
-    .argument("[file]", "where to write it", "recipe.yaml")
+    .argument("[file]", "where to write it", DEFAULT_RECIPE)
     .action(async (file: string) => {
       await mkdir(dirname(file), { recursive: true });
       await writeFile(file, await starter(file), { flag: "wx" }).catch((error) => {

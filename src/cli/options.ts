@@ -1,4 +1,5 @@
-import { Option } from "commander";
+import { Argument, Option } from "commander";
+import { ENGINE_KINDS, type EngineSettings } from "../engines/settings.js";
 
 export function repeatable(flags: string, description: string): Option {
   return new Option(flags, `${description} (repeatable)`).argParser((value, earlier?: string[]) => [
@@ -7,6 +8,10 @@ export function repeatable(flags: string, description: string): Option {
   ]);
 }
 
+export const DEFAULT_RECIPE = "recipe.yaml";
+
+export const recipeArgument = (): Argument => new Argument("[recipe]", "a YAML or JSON file").default(DEFAULT_RECIPE);
+
 export const setOption = (): Option => repeatable("--set <key.path=value>", "change a setting of the recipe");
 
 export const jsonOption = (): Option => new Option("--json", "print JSON");
@@ -14,3 +19,16 @@ export const jsonOption = (): Option => new Option("--json", "print JSON");
 export const outOption = (): Option => new Option("--out <dir>", "the run folder (default: checkpoints/<name>)");
 
 export const replaceOption = (): Option => new Option("--replace", "let a changed recipe replace finished phases");
+
+export const phaseOption = (): Option => new Option("--phase <name>", "of a run (default: its latest finished one)");
+
+export function engineOption(
+  description = "what computes (default: onnx for an export, and else torch)",
+  kinds: readonly string[] = ENGINE_KINDS,
+): Option {
+  return new Option("--engine <kind>", description).choices(kinds);
+}
+
+export interface EngineFlag {
+  engine?: EngineSettings["kind"];
+}

@@ -8,7 +8,7 @@ import type { Detectable } from "../recipe/power.js";
 import { sum } from "../support/lists.js";
 import { bytes, count, counted, percent, table } from "../support/words.js";
 import { fileName, type Manifest, summaryOf } from "../tasks/manifest.js";
-import { jsonOption, setOption } from "./options.js";
+import { jsonOption, recipeArgument, setOption } from "./options.js";
 import { nearPath, type Shell } from "./shell.js";
 
 function filesTable(data: Manifest, files: string[]): string {
@@ -113,7 +113,7 @@ export function addPlanAndPrepare(program: Command, shell: Shell): void {
   program
     .command("plan")
     .description("check a recipe and show what it would do, without loading weights")
-    .argument("<recipe>")
+    .addArgument(recipeArgument())
     .addOption(setOption())
     .addOption(jsonOption())
     .action(async (recipe: string, options: PlanOptions & { json?: boolean }) => {
@@ -125,7 +125,7 @@ export function addPlanAndPrepare(program: Command, shell: Shell): void {
   program
     .command("prepare")
     .description("write a recipe's JSONL only")
-    .argument("<recipe>")
+    .addArgument(recipeArgument())
     .option("--out <dir>", "where to write it (default: jsonl/<name>)")
     .option("--fetch", "also get the weights and Python, for nodes with no network")
     .addOption(setOption())

@@ -1,10 +1,12 @@
 import { Command, CommanderError } from "commander";
 import { codeOf, GainchainError, InputError, messageOf, StoppedError } from "../support/errors.js";
 import { packageVersion } from "../support/places.js";
+import { addExportAndPush } from "./deploy.js";
 import { addDoctor } from "./doctor.js";
 import { addFilings } from "./filings.js";
 import { addInit } from "./init.js";
 import { addPlanAndPrepare } from "./plan.js";
+import { addPredict } from "./predict.js";
 import { addReport } from "./report.js";
 import { addRunCommands } from "./run.js";
 import { addScore } from "./score.js";
@@ -48,6 +50,8 @@ export async function main(args: string[], signal: AbortSignal): Promise<number>
     addStatus,
     addReport,
     addScore,
+    addPredict,
+    addExportAndPush,
     addDoctor,
   ])
     add(program, shell);

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { evaluate, type RunEvents, type RunOptions, resume, run } from "../chain/run.js";
-import { outOption, replaceOption, setOption } from "./options.js";
+import { type EngineFlag, engineOption, outOption, recipeArgument, replaceOption, setOption } from "./options.js";
 import { printReport } from "./report.js";
 import type { Shell } from "./shell.js";
 
@@ -13,11 +13,14 @@ export function addRunCommands(program: Command, shell: Shell): void {
   program
     .command("run")
     .description("prepare, train, evaluate and report; run again, it resumes")
-    .argument("<recipe>")
+    .addArgument(recipeArgument())
+    .addOption(engineOption("in place of the recipe's engine.kind", ["torch", "tfjs"]))
     .addOption(outOption())
     .addOption(setOption())
     .addOption(replaceOption())
-    .action((recipe: string, options: RunOptions) => finish(run(recipe, { ...options, signal })));
+    .action((recipe: string, { engine, set = [], ...options }: RunOptions & EngineFlag) =>
+      finish(run(recipe, { ...options, set: engine ? [...set, `engine.kind=${engine}`] : set, signal })),
+    );
 
   program
     .command("resume")

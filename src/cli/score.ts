@@ -1,10 +1,9 @@
 import { type Command, Option } from "commander";
-import { type EngineSettings, engineSettings } from "../engines/settings.js";
 import { type Scores, score } from "../evaluate/score-text.js";
 import { mean, range } from "../support/lists.js";
 import { readText } from "../support/text-files.js";
 import { count, table } from "../support/words.js";
-import { jsonOption } from "./options.js";
+import { type EngineFlag, engineOption, jsonOption } from "./options.js";
 import type { Shell } from "./shell.js";
 
 const MOST_ROWS = 16;
@@ -21,10 +20,9 @@ function scoresText({ tokens, logprobs }: Scores): string {
   return `${table([["positions", "loss"], ...rows])}\n\n${overall}`;
 }
 
-interface Flags {
+interface Flags extends EngineFlag {
   text: string;
   fastWeights: "on" | "off";
-  engine: EngineSettings["kind"];
   json?: boolean;
 }
 
@@ -32,14 +30,10 @@ export function addScore(program: Command, shell: Shell): void {
   program
     .command("score")
     .description("a checkpoint's loss along a document")
-    .argument("<checkpoint>", "a folder or Hub id")
+    .argument("<checkpoint>", "a folder, an export or a Hub id")
     .requiredOption("--text <file>", "the document")
     .addOption(new Option("--fast-weights <state>", "whether TTT layers update").choices(["on", "off"]).default("on"))
-    .addOption(
-      new Option("--engine <kind>", "what computes")
-        .choices(engineSettings.shape.kind.unwrap().options)
-        .default("torch"),
-    )
+    .addOption(engineOption())
     .addOption(jsonOption())
     .action(async (checkpoint: string, flags: Flags) => {
       const options = { fastWeights: flags.fastWeights === "on", engine: { kind: flags.engine }, signal: shell.signal };

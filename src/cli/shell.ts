@@ -1,6 +1,7 @@
 // What every command has to work with.
 import { relative } from "node:path";
 import type { ChainEvent } from "../chain/context.js";
+import type { PredictEvent } from "../deploy/predict.js";
 import { jsonText } from "../support/durable.js";
 import { type Events, resultOf } from "../support/job.js";
 import { shellWord } from "../support/words.js";
@@ -27,13 +28,13 @@ export class Shell {
   }
 
   /** Shows a job's events, and returns its result. */
-  async follow<Result>(events: Events<Result, ChainEvent>): Promise<Result> {
+  async follow<Result>(events: Events<Result, ChainEvent | PredictEvent>): Promise<Result> {
     const shell = this;
     async function* shown(): Events<Result> {
       for await (const event of events) {
         if (event.type === "plan" || event.type === "sweep") shell.runFolder ??= event.folder;
         if (event.type === "done") yield event;
-        else shell.display.show(event);
+        else if (event.type !== "forecast") shell.display.show(event);
       }
     }
     return resultOf(shown()).finally(() => this.display.finish());

@@ -1,14 +1,14 @@
 import type { Command } from "commander";
 import { type SubmitOptions, submit } from "../chain/submit.js";
 import { shellWord } from "../support/words.js";
-import { outOption, replaceOption, setOption } from "./options.js";
+import { outOption, recipeArgument, replaceOption, setOption } from "./options.js";
 import { nearPath, type Shell } from "./shell.js";
 
 export function addSubmit(program: Command, shell: Shell): void {
   program
     .command("submit")
     .description("run a recipe as a Slurm job that requeues itself until the chain is done")
-    .argument("<recipe>")
+    .addArgument(recipeArgument())
     .addOption(outOption())
     .addOption(setOption())
     .addOption(replaceOption())

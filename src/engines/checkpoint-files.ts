@@ -9,10 +9,13 @@ import { unique } from "../support/lists.js";
 import { readJson } from "../support/text-files.js";
 import type { ExportRequest, LoraConfig, PhaseSetup } from "./contract.js";
 import { childConfig } from "./model-config.js";
+import { GRAPH_FILE } from "./onnx/state.js";
 
 export const SINGLE_WEIGHTS_FILE = "model.safetensors";
 export const WEIGHTS_INDEX_FILE = "model.safetensors.index.json";
 export const ADAPTER_WEIGHTS_FILE = "adapter_model.safetensors";
+/** In an export or an upload: how its state is to be asked. */
+export const USAGE_FILE = "gainchain.json";
 
 /** Handed on byte for byte. */
 export const COMPANION_FILES = [
@@ -41,6 +44,8 @@ export async function shardsInIndex(folder: string): Promise<string[]> {
 export async function checkpointFiles(folder: string): Promise<string[]> {
   const has = (file: string): boolean => existsSync(join(folder, file));
   if (!has("config.json")) throw new InputError(`${folder} has no config.json, so it isn't a Hugging Face checkpoint.`);
+  if (isExport(folder))
+    throw new InputError(`${folder} is an ONNX export. Only predict and score take one, on the onnx engine.`);
   if (!has(SINGLE_WEIGHTS_FILE) && !has(WEIGHTS_INDEX_FILE)) {
     throw new InputError(
       `${folder} has no ${SINGLE_WEIGHTS_FILE}. Only safetensors weights are loaded, since other formats can run code.`,
@@ -58,6 +63,16 @@ async function copy(from: string, to: string): Promise<void> {
   await copyFile(from, to, constants.COPYFILE_FICLONE);
   // A read-only parent's mode is copied too.
   await chmod(to, 0o644);
+}
+
+export async function copyCompanions(from: string, to: string, more: string[] = []): Promise<void> {
+  for (const file of [...COMPANION_FILES, ...more].filter((name) => existsSync(join(from, name))))
+    await copy(join(from, file), join(to, file));
+}
+
+export function isExport(folder: string): boolean {
+  const has = (file: string): boolean => existsSync(join(folder, file));
+  return has(GRAPH_FILE) && !has(SINGLE_WEIGHTS_FILE) && !has(WEIGHTS_INDEX_FILE);
 }
 
 function peftConfig(lora: LoraConfig, base: string): object {
@@ -87,9 +102,7 @@ export async function completeCheckpoint(
     // Some file systems have no hard links.
     await (request.link ? link(from, to).catch(() => copy(from, to)) : copy(from, to));
   }
-  for (const file of COMPANION_FILES.filter((name) => existsSync(join(parent, name)))) {
-    await copy(join(parent, file), join(request.folder, file));
-  }
+  await copyCompanions(parent, request.folder);
   const config = (await readJson(join(parent, "config.json"))) as Record<string, unknown>;
   await writeFile(join(request.folder, "config.json"), jsonText(childConfig(config, setup.ttt, request.dtype)));
   if (request.adapter && setup.lora) {

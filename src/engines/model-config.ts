@@ -63,7 +63,7 @@ const tttKeys = z.object({
   ttt_update_cap: z.number().positive().nullish(),
 });
 
-function parse<Output>(schema: z.ZodType<Output>, config: unknown, source: string): Output {
+export function parseConfig<Output>(schema: z.ZodType<Output>, config: unknown, source: string): Output {
   const { data, error } = schema.safeParse(config);
   if (!error) return data;
   const faults = error.issues.map((issue) => `${issue.path.join(".")}: ${issue.message}`);
@@ -71,7 +71,7 @@ function parse<Output>(schema: z.ZodType<Output>, config: unknown, source: strin
 }
 
 function readTtt(config: unknown, layers: number, source: string): TttConfig | null {
-  const keys = parse(tttKeys, config, source);
+  const keys = parseConfig(tttKeys, config, source);
   const absent = keys.ttt_layers.find((layer) => layer >= layers);
   if (absent !== undefined) {
     throw new InputError(
@@ -92,9 +92,9 @@ function readTtt(config: unknown, layers: number, source: string): TttConfig | n
 /** `source` is the model's name in messages. */
 export async function readModelConfig(folder: string, source = folder): Promise<ModelConfig> {
   const config = await readJson(join(folder, "config.json"));
-  const kind = parse(z.object({ model_type: z.string(), ttt_mode: z.boolean().nullish() }), config, source);
+  const kind = parseConfig(z.object({ model_type: z.string(), ttt_mode: z.boolean().nullish() }), config, source);
   if (!ARCHITECTURES.includes(kind.model_type)) throw new UnsupportedModelError(source, kind.model_type);
-  const keys = parse(shapeKeys, config, source);
+  const keys = parseConfig(shapeKeys, config, source);
   const headWidth = keys.head_dim ?? keys.hidden_size / keys.num_attention_heads;
   const scaling = keys.rope_parameters ?? keys.rope_scaling;
   return {

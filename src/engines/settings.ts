@@ -1,8 +1,13 @@
 import { z } from "zod";
 
+export const ENGINE_KINDS = ["torch", "tfjs", "onnx"] as const;
+
 /** None of these changes what is computed beyond rounding, so a run may be resumed with others. */
 export const engineSettings = z.strictObject({
-  kind: z.enum(["torch"]).default("torch").describe("What computes."),
+  kind: z
+    .enum(ENGINE_KINDS)
+    .default("torch")
+    .describe("What computes. tfjs needs no Python, and onnx only predicts and scores."),
   processes: z.int().positive().default(1).describe("Per node, one for each GPU. More than one start under torchrun."),
   nodes: z.int().positive().default(1).describe("More than one need a Slurm job; `submit` sets it."),
   sharding: z

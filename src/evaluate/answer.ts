@@ -31,6 +31,10 @@ export interface Question {
   rows: TokenRow[];
 }
 
+export function promptQuestion(id: string, tokens: Int32Array): Question {
+  return { id, rows: [{ name: id, tokens, firstTarget: tokens.length }] };
+}
+
 /** All that decides an answer, besides the model and the prompt. */
 export interface Asking extends Pick<Decoding, "samples" | "maxNewTokens" | "temperature" | "topP"> {
   seed: number;

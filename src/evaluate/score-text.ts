@@ -1,8 +1,8 @@
 import { fitInMemory } from "../engines/fit-memory.js";
 import { readModelConfig } from "../engines/model-config.js";
-import { type OpenEngine, openEngine } from "../engines/open.js";
-import { type EngineSettings, engineSettings } from "../engines/settings.js";
-import { locateModel, modelSource } from "../hub/models.js";
+import { type OpenEngine, withModel } from "../engines/open.js";
+import type { EngineSettings } from "../engines/settings.js";
+import { findModel } from "../hub/models.js";
 import { InputError } from "../support/errors.js";
 import { type Events, eventsOf, type JobOptions, meter } from "../support/job.js";
 import { at } from "../support/lists.js";
@@ -12,6 +12,7 @@ import { TextTokenizer } from "../tasks/tokenizer.js";
 export interface ScoreOptions extends JobOptions {
   /** On by default. */
   fastWeights?: boolean;
+  /** By default onnx for an export, and else torch. */
   engine?: Partial<EngineSettings>;
   openEngine?: OpenEngine;
 }
@@ -25,7 +26,7 @@ export interface Scores {
 /** Each token's log-probability along a document, with no special tokens added. */
 export function score(checkpoint: string, text: string, options: ScoreOptions = {}): Events<Scores> {
   return eventsOf(options, async (job) => {
-    const { folder } = await locateModel(modelSource(checkpoint, "."), job, { weights: true });
+    const folder = await findModel(checkpoint, job);
     const { context } = await readModelConfig(folder, checkpoint);
     const tokens = await (await TextTokenizer.open(folder)).encode(text);
     if (tokens.length < 2 || tokens.length > context) {
@@ -33,9 +34,7 @@ export function score(checkpoint: string, text: string, options: ScoreOptions = 
         `The text has ${counted(tokens.length, "token")}. This model scores 2 to ${count(context)}.`,
       );
     }
-    const engine = await (options.openEngine ?? openEngine)(engineSettings.parse(options.engine ?? {}), job);
-    try {
-      await engine.load(folder, job);
+    return withModel(folder, options, job, async (engine) => {
       const call = {
         ...job,
         fastWeights: options.fastWeights,
@@ -43,8 +42,6 @@ export function score(checkpoint: string, text: string, options: ScoreOptions = 
       };
       const scores = await fitInMemory(engine, job, () => engine.score([{ tokens: Int32Array.from(tokens) }], call));
       return { tokens, logprobs: [...at(scores, 0)] };
-    } finally {
-      await engine.close();
-    }
+    });
   });
 }

@@ -55,7 +55,7 @@ export async function askHub<Result>(
       if ([401, 403, 404].includes(error?.statusCode)) {
         throw new InputError(
           `${connection.hubUrl} answered ${error.statusCode} for ${what}. ` +
-            "Check the name; a private or gated repository needs HF_TOKEN.",
+            "Check the name; a private or gated repository needs HF_TOKEN, with write access to upload.",
         );
       }
       const cause = messageOf(error?.cause ?? error);

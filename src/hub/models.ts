@@ -4,8 +4,10 @@ import { isAbsolute } from "node:path";
 import {
   COMPANION_FILES,
   checkpointFiles,
+  isExport,
   SINGLE_WEIGHTS_FILE,
   shardsInIndex,
+  USAGE_FILE,
   WEIGHTS_INDEX_FILE,
 } from "../engines/checkpoint-files.js";
 import { InputError } from "../support/errors.js";
@@ -56,13 +58,19 @@ export async function locateModel(
   if (!single && !has(WEIGHTS_INDEX_FILE) && !isOffline()) {
     throw new InputError(`${name} has no safetensors weights. No others are loaded, since they can run code.`);
   }
-  await fetchFiles(snapshot, ["config.json", ...COMPANION_FILES.filter(has)], job);
+  await fetchFiles(snapshot, ["config.json", ...[...COMPANION_FILES, USAGE_FILE].filter(has)], job);
   if (weights) {
     const sharded = !single && has(WEIGHTS_INDEX_FILE);
     await fetchFiles(snapshot, [sharded ? WEIGHTS_INDEX_FILE : SINGLE_WEIGHTS_FILE], job);
     if (sharded) await fetchFiles(snapshot, await shardsInIndex(snapshot.folder), job);
   }
   return { source, revision: snapshot.commit, digest: digest([name, snapshot.commit]), folder: snapshot.folder };
+}
+
+/** The folder of a checkpoint or an export that a user names, with its weights. */
+export async function findModel(written: string, job: Job): Promise<string> {
+  const source = modelSource(written, ".");
+  return isExport(source) ? source : (await locateModel(source, job, { weights: true })).folder;
 }
 
 /** The folder of a model that a plan pinned. */

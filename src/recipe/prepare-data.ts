@@ -1,5 +1,6 @@
 import type { Job } from "../support/job.js";
 import { count } from "../support/words.js";
+import { DEFAULT_MAX_TOKENS } from "../tasks/lines.js";
 import { writeManifest } from "../tasks/manifest.js";
 import type { InspectedModel } from "./inspect-model.js";
 import type { Stop } from "./needs.js";
@@ -7,8 +8,6 @@ import type { Plan } from "./plan.js";
 import { checkFilings } from "./prepare-filings.js";
 import { checkStages } from "./prepare-stages.js";
 import type { Draft } from "./read.js";
-
-const DEFAULT_MAX_TOKENS = 16_384;
 
 /**
  * Finishes checking a recipe against its data, throws all its problems together, and otherwise writes its JSONL.
@@ -22,6 +21,8 @@ export async function prepareData(
   job: Job,
 ): Promise<Pick<Plan, "stream" | "data" | "evalSets" | "timeline" | "warnings">> {
   const { recipe, problems } = draft;
+  if (recipe.engine.kind === "onnx")
+    problems.add(["engine", "kind"], "is onnx, which only predicts and scores from an export. Use torch or tfjs.");
   const maxTokens = recipe.data.maxTokens ?? Math.min(DEFAULT_MAX_TOKENS, model?.config.context ?? Infinity);
   for (const { config, planned } of [...(model ? [model] : []), ...others]) {
     if (maxTokens <= config.context) continue;

@@ -28,7 +28,7 @@ function warningsAbout(requests: FileRequest[], collection: Collection): string[
   return warnings;
 }
 
-function checkedPrompt({ recipe, problems }: Draft): PromptSettings {
+export function checkedPrompt({ recipe, problems }: Draft): PromptSettings {
   const { itemByItem, sections } = recipe.data;
   const prompt = itemByItem ? itemByItemPrompt(recipe.prompt) : recipe.prompt;
   const written = prompt.system + prompt.user;

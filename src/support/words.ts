@@ -47,6 +47,13 @@ export function shown(value: unknown): string {
   return text.length > 80 ? `${text.slice(0, 77)}...` : text;
 }
 
+/** Control characters in a user's text would act on the terminal. */
+export function cell(text: string | null, width: number, keep: "start" | "end" = "start"): string {
+  const plain = (text ?? "?").replace(/\p{Cc}+/gu, " ");
+  if (plain.length <= width) return plain;
+  return keep === "start" ? `${plain.slice(0, width - 1)}…` : `…${plain.slice(1 - width)}`;
+}
+
 /** Columns padded to their widest cell. */
 export function table(rows: readonly (readonly string[])[]): string {
   const widths: number[] = [];

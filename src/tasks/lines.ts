@@ -2,6 +2,7 @@
 import type { Example } from "../filings/collect.js";
 import { LABELS } from "../filings/filing.js";
 import { pickSections } from "../filings/items/sections.js";
+import type { Outcome } from "../filings/outcome.js";
 import { periodOf } from "../filings/periods.js";
 import type { DataSettings } from "../filings/settings.js";
 import { readBody } from "../filings/shelf.js";
@@ -11,9 +12,16 @@ import { anonymise } from "./anonymise.js";
 import { firstChars, fitPrompt, NoRoomError } from "./fit.js";
 import type { Line } from "./manifest.js";
 import { companyName, type PromptSettings, promptFor } from "./prompt.js";
-import { answerTokens, documentRows } from "./rows.js";
+import { answerTokens, type ChatLine, documentRows } from "./rows.js";
 import { filingScoring, type Scoring } from "./scorer.js";
 import type { ChatTokenizer } from "./tokenizer.js";
+
+export const DEFAULT_MAX_TOKENS = 16_384;
+
+/** A filing that is only asked about has no outcome. */
+type Asked = Omit<Example, keyof Outcome> & Partial<Omit<Outcome, "label">> & { label: string };
+
+type ChatOf = Line & { value: ChatLine };
 
 export class LineMaker {
   /** A cumulative corpus repeats every earlier period's records. */
@@ -36,7 +44,7 @@ export class LineMaker {
   }
 
   /** One, or one for each item that the filing has. `learned` says whether the answer is part of what the model is given. */
-  async chats(example: Example, learned: boolean): Promise<Line[]> {
+  async chats(example: Asked, learned: boolean): Promise<ChatOf[]> {
     const { sections, itemByItem } = this.data;
     const body = await readBody(example.body);
     if (!itemByItem) return [await this.chat(example, pickSections(body, sections, example.form), learned)];
@@ -46,7 +54,7 @@ export class LineMaker {
     return Promise.all(distinct.map(({ item, text }) => this.chat(example, text, learned, item)));
   }
 
-  private async chat(example: Example, picked: string, learned: boolean, item?: string): Promise<Line> {
+  private async chat(example: Asked, picked: string, learned: boolean, item?: string): Promise<ChatOf> {
     const { data, tokenizer } = this;
     const answerLength = async (label: string): Promise<number> => (await answerTokens(label, tokenizer)).length;
     // Room for the longer answer whichever is right, or where the text ends would give the label away.

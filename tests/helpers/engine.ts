@@ -1,13 +1,42 @@
+import { createRequire } from "node:module";
+import { onTestFinished } from "vitest";
+import { writeOnnx } from "../../src/engines/onnx/write.js";
 import { openEngine } from "../../src/engines/open.js";
 import { engineSettings } from "../../src/engines/settings.js";
+import { openTfjsEngine } from "../../src/engines/tfjs/engine.js";
+import { scratch } from "./files.js";
 
 export const quietJob = () => ({ emit() {}, signal: new AbortController().signal });
 
 const shared = new Map();
 
+/** The native back end under `npm run test:native`, and else the portable one. */
+export async function tfjsEngine(settings = {}) {
+  const all = engineSettings.parse({ kind: "tfjs", microBatchTokens: 256, ...settings });
+  if (process.env.GAINCHAIN_TEST_NATIVE) return openEngine(all, quietJob());
+  const require = createRequire(import.meta.url);
+  const library = require("@tensorflow/tfjs-core");
+  require("@tensorflow/tfjs-backend-cpu");
+  library.enableProdMode();
+  return openTfjsEngine(all, library);
+}
+
+/** Exports whatever it is asked to load. Its windows are short, and no multiple of a chunk. */
+export async function onnxEngine() {
+  const engine = await openEngine(engineSettings.parse({ kind: "onnx", microBatchTokens: 37 }), quietJob());
+  onTestFinished(() => engine.close());
+  async function load(checkpoint) {
+    const folder = scratch();
+    await writeOnnx(checkpoint, folder, quietJob());
+    await engine.load(folder);
+  }
+  return { ...engine, load };
+}
+
 /** One real kernel for all the tests of a worker that ask for these settings. It ends with the worker. */
 export async function sharedEngine(settings = {}) {
   const key = JSON.stringify(settings);
+  if (settings.kind === "tfjs" && !shared.has(key)) shared.set(key, await tfjsEngine(settings));
   const alive = await shared
     .get(key)
     ?.peakMemory()

@@ -1,3 +1,4 @@
+import { cpSync } from "node:fs";
 import { join } from "node:path";
 import { json, scratch, text, vectors, write } from "./files.js";
 import { writeTensors } from "./safetensors.js";
@@ -90,5 +91,12 @@ export function tinyModel({
   write(join(folder, "chat_template.jinja"), template);
   for (const file of ["tokenizer.json", "generation_config.json"])
     write(join(folder, file), text(vectors, "qwen3-ttt", file));
+  return folder;
+}
+
+export function withConfig(checkpoint, changes) {
+  const folder = join(scratch(), "changed");
+  cpSync(checkpoint, folder, { recursive: true });
+  write(join(folder, "config.json"), { ...json(checkpoint, "config.json"), ...changes });
   return folder;
 }

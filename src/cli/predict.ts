@@ -1,0 +1,47 @@
+import { type Command, Option } from "commander";
+import { type Forecast, type PredictOptions, predict } from "../deploy/predict.js";
+import { csvText } from "../report/csv.js";
+import { jsonLinesText } from "../support/durable.js";
+import { cell, table } from "../support/words.js";
+import { type EngineFlag, engineOption, phaseOption, repeatable, setOption } from "./options.js";
+import { nearPath, type Shell } from "./shell.js";
+
+function forecastTable(forecasts: Forecast[]): string {
+  const rows = forecasts.map(({ id, company, ticker, filingDate, label, probability, parsed, file }) => [
+    ...[cell(nearPath(file), 30, "end"), cell(company ?? id, 30), cell(ticker, 8), filingDate ?? "?"],
+    ...[parsed ? label : `${label}*`, probability.toFixed(2)],
+  ]);
+  const key = forecasts.some(({ parsed }) => !parsed)
+    ? "\n\n* The model's answer had no label, so this is the likelier one."
+    : "";
+  return `${table([["file", "company", "ticker", "filed", "label", "probability"], ...rows])}${key}`;
+}
+
+const FORMATS = {
+  table: forecastTable,
+  jsonl: jsonLinesText,
+  csv: (forecasts: Forecast[]) => csvText(forecasts.map((own) => ({ ...own }))),
+};
+
+type Flags = Omit<PredictOptions, "engine"> & EngineFlag & { format: keyof typeof FORMATS; json?: boolean };
+
+export function addPredict(program: Command, shell: Shell): void {
+  program
+    .command("predict")
+    .description("answer about new filings, with the prompt and memory that the state was trained with")
+    .argument("<checkpoint>", "a run, a checkpoint, an export or a Hub id")
+    .argument("<path...>", "filings: files, folders, globs or hf://datasets/OWNER/NAME/PATH")
+    .addOption(new Option("--format <format>", "of the output").choices(Object.keys(FORMATS)).default("table"))
+    .addOption(new Option("--json", "the same as --format jsonl").implies({ format: "jsonl" }))
+    .addOption(phaseOption())
+    .addOption(engineOption())
+    .addOption(repeatable("--index <path>", "a table of dates and tickers by file name, id or CIK"))
+    .option("--recipe <file>", "take the prompt and data settings from a recipe")
+    .addOption(setOption())
+    .action(async (source: string, paths: string[], { engine, format, ...flags }: Flags) => {
+      const forecasts = await shell.follow(
+        predict(source, paths, { ...flags, engine: { kind: engine }, signal: shell.signal }),
+      );
+      shell.print(FORMATS[format](forecasts).trimEnd());
+    });
+}

@@ -1,0 +1,162 @@
+// What an engine with no transformers behind it must know of Qwen3, Qwen2 and Llama.
+import { join } from "node:path";
+import { z } from "zod";
+import { InputError } from "../../support/errors.js";
+import { range } from "../../support/lists.js";
+import { readJson } from "../../support/text-files.js";
+import { checkpointFiles } from "../checkpoint-files.js";
+import type { TttConfig } from "../contract.js";
+import { type ModelConfig, parseConfig, readModelConfig } from "../model-config.js";
+import { openSafetensors, type StoredTensor } from "./safetensors.js";
+
+export const EMBEDDING = "model.embed_tokens.weight";
+export const HEAD = "lm_head.weight";
+export const KERNEL_WIDTH = 5;
+
+const ropeKind = z
+  .enum(["default", "linear", "llama3", "yarn"], { error: "only the torch engine has this kind of scaling" })
+  .nullish();
+const rope = z.object({
+  rope_type: ropeKind,
+  type: ropeKind,
+  rope_theta: z.number().nullish(),
+  factor: z.number().default(1),
+  original_max_position_embeddings: z.number().nullish(),
+  low_freq_factor: z.number().default(1),
+  high_freq_factor: z.number().default(4),
+  beta_fast: z.number().default(32),
+  beta_slow: z.number().default(1),
+  attention_factor: z.number().nullish(),
+  ...Object.fromEntries(
+    ["mscale", "truncate"].map((key) => [key, z.null({ error: "only the torch engine has this" }).optional()]),
+  ),
+});
+const keys = z.object({
+  num_attention_heads: z.int(),
+  max_position_embeddings: z.int(),
+  hidden_act: z.literal("silu", { error: "only the torch engine has activations other than silu" }).optional(),
+  rms_norm_eps: z.number().default(1e-6),
+  attention_bias: z.boolean().default(false),
+  mlp_bias: z.boolean().default(false),
+  rope_theta: z.number().default(10_000),
+  rope_scaling: rope.nullish(),
+  rope_parameters: rope.nullish(),
+});
+
+export interface Architecture extends ModelConfig {
+  heads: number;
+  keyHeads: number;
+  headWidth: number;
+  epsilon: number;
+  /** The projections that have a bias. */
+  biased: string[];
+  /** Radians per position for each pair of a head's values, and what the rotation is scaled by. */
+  frequencies: Float32Array;
+  ropeScale: number;
+}
+
+function rotation(config: z.output<typeof keys>, width: number): Pick<Architecture, "frequencies" | "ropeScale"> {
+  const own = config.rope_parameters ?? config.rope_scaling ?? rope.parse({});
+  const [kind, base, { factor }] = [own.rope_type ?? own.type ?? "default", own.rope_theta ?? config.rope_theta, own];
+  const trained = own.original_max_position_embeddings ?? config.max_position_embeddings;
+  const pairThatTurns = (turns: number): number =>
+    (width * Math.log(trained / (2 * Math.PI * turns))) / (2 * Math.log(base));
+  const between = (value: number, low: number, high: number): number =>
+    Math.min(1, Math.max(0, (value - low) / (high - low || 0.001)));
+  const frequencies = Float32Array.from(range(width / 2), (pair) => {
+    const plain = 1 / Math.fround(base ** ((2 * pair) / width));
+    const slowed = {
+      default: 0,
+      linear: 1,
+      llama3: 1 - between((trained * plain) / (2 * Math.PI), own.low_freq_factor, own.high_freq_factor),
+      yarn: between(
+        pair,
+        Math.max(0, Math.floor(pairThatTurns(own.beta_fast))),
+        Math.min(width - 1, Math.ceil(pairThatTurns(own.beta_slow))),
+      ),
+    }[kind];
+    return plain * (1 - slowed + slowed / factor);
+  });
+  return {
+    frequencies,
+    ropeScale: kind === "yarn" ? (own.attention_factor ?? 1 + 0.1 * Math.log(Math.max(1, factor))) : 1,
+  };
+}
+
+export async function readArchitecture(folder: string): Promise<Architecture> {
+  const model = await readModelConfig(folder);
+  const config = parseConfig(keys, await readJson(join(folder, "config.json")), folder);
+  const [heads, inputs] = [config.num_attention_heads, ["q_proj", "k_proj", "v_proj"]];
+  const headWidth = model.queryWidth / heads;
+  const biased = [
+    ...(model.type === "qwen2" ? inputs : config.attention_bias ? [...inputs, "o_proj"] : []),
+    ...(model.type === "llama" && config.mlp_bias ? ["gate_proj", "up_proj", "down_proj"] : []),
+  ];
+  return {
+    ...model,
+    heads,
+    keyHeads: model.keyWidth / headWidth,
+    headWidth,
+    epsilon: config.rms_norm_eps,
+    biased,
+    ...rotation(config, headWidth),
+  };
+}
+
+/** The name of a layer's part, less ".weight". */
+export function partOf(layer: number, part: string): string {
+  const owner = /^(gate|up|down|ttt)_/.test(part) ? "mlp." : /^[qkvo]_/.test(part) ? "self_attn." : "";
+  return `model.layers.${layer}.${owner}${part}`;
+}
+
+export function tttShapes(hidden: number, ttt: TttConfig | null): Map<string, number[]> {
+  const parts = Object.entries({
+    ttt_conv: [hidden, 1, KERNEL_WIDTH],
+    ...(ttt?.projection && { ttt_proj: [hidden, hidden] }),
+  });
+  return new Map(
+    ttt?.layers.flatMap((layer) => parts.map(([part, shape]) => [`${partOf(layer, part)}.weight`, shape] as const)),
+  );
+}
+
+/** Every tensor that the model computes with. */
+export function shapesOf(model: Architecture): Map<string, number[]> {
+  const { hidden, intermediate, queryWidth, keyWidth, headWidth, vocabulary } = model;
+  const parts = {
+    ...{ input_layernorm: [hidden], post_attention_layernorm: [hidden] },
+    ...{
+      q_proj: [queryWidth, hidden],
+      k_proj: [keyWidth, hidden],
+      v_proj: [keyWidth, hidden],
+      o_proj: [hidden, queryWidth],
+    },
+    ...{ gate_proj: [intermediate, hidden], up_proj: [intermediate, hidden], down_proj: [hidden, intermediate] },
+    ...(model.type === "qwen3" && { q_norm: [headWidth], k_norm: [headWidth] }),
+  };
+  const shapes = new Map([
+    [EMBEDDING, [vocabulary, hidden]],
+    ["model.norm.weight", [hidden]],
+    ...tttShapes(hidden, model.ttt),
+  ]);
+  if (!model.tied) shapes.set(HEAD, [vocabulary, hidden]);
+  for (const layer of range(model.layers)) {
+    for (const [part, shape] of Object.entries(parts)) {
+      shapes.set(`${partOf(layer, part)}.weight`, shape);
+      if (model.biased.includes(part)) shapes.set(`${partOf(layer, part)}.bias`, shape.slice(0, 1));
+    }
+  }
+  return shapes;
+}
+
+/** All that a checkpoint stores. Throws if it lacks one that the model needs. */
+export async function openTensors(folder: string, model: Architecture): Promise<Map<string, StoredTensor>> {
+  const files = (await checkpointFiles(folder)).filter((file) => file.endsWith(".safetensors"));
+  const stored = new Map(
+    (await Promise.all(files.map((file) => openSafetensors(join(folder, file))))).flatMap((own) => [...own]),
+  );
+  for (const [name, shape] of shapesOf(model)) {
+    if (stored.get(name)?.shape.join() !== shape.join())
+      throw new InputError(`${folder} has no tensor ${name} of the shape its config.json calls for.`);
+  }
+  return stored;
+}

@@ -1,0 +1,27 @@
+// An export's files, and the state that its graph takes and gives. docs/predict.md describes both.
+import { range } from "../../support/lists.js";
+import type { Architecture } from "../in-process/architecture.js";
+import type { Shape } from "./builder.js";
+
+export const GRAPH_FILE = "model.onnx";
+export const DATA_FILE = "model.onnx.data";
+
+/** Each is an input `past.NAME` and an output `present.NAME`. A new document has zeros, and no rows where they vary. */
+export function stateShapes({
+  layers,
+  keyHeads,
+  headWidth,
+  hidden,
+  intermediate,
+  ttt,
+}: Architecture): Map<string, Shape> {
+  const cache: Shape = [keyHeads, "length", headWidth];
+  const fast = { updates: [intermediate, hidden], activations: ["open", intermediate], targets: ["open", hidden] };
+  return new Map(
+    range(layers).flatMap((layer) =>
+      Object.entries({ keys: cache, values: cache, ...(ttt?.layers.includes(layer) && fast) }).map(
+        ([part, shape]) => [`${layer}.${part}`, shape] as const,
+      ),
+    ),
+  );
+}

@@ -1,0 +1,96 @@
+// From final states to log-probabilities, a few positions at a time: never tokens × vocabulary.
+import { at, groupBy, range, unique } from "../../support/lists.js";
+import type { Targets } from "../contract.js";
+import { HEAD } from "../in-process/architecture.js";
+import { rowsIn } from "../in-process/decode.js";
+import { type Tensor, tf } from "./library.js";
+import { rowCount } from "./operations.js";
+import { type Run, startsOf } from "./stack.js";
+import { addGradient, type Value } from "./tape.js";
+
+const MOST_LOGITS = 2 ** 23;
+
+/** A pack's targets: each one's token, and its row among the `wanted` positions. */
+export interface PackTargets {
+  wanted: Int32Array;
+  rows: number[];
+  tokens: number[];
+}
+
+export function packTargets(rows: { tokens: Int32Array; targets: Targets }[]): PackTargets {
+  const starts = startsOf(rows.map(({ tokens }) => tokens.length));
+  const places = rows.flatMap(({ targets }, row) =>
+    [...targets.positions].map((position) => at(starts, row) + position),
+  );
+  const rowAt = new Map(unique(places).map((place, row) => [place, row]));
+  return {
+    wanted: Int32Array.from(rowAt.keys()),
+    rows: places.map((place) => rowAt.get(place) ?? 0),
+    tokens: rows.flatMap(({ targets }) => [...targets.tokens]),
+  };
+}
+
+function stepOf({ model }: Run): number {
+  return Math.ceil(MOST_LOGITS / model.architecture.vocabulary);
+}
+
+async function inParts(
+  states: Tensor,
+  run: Run,
+  work: (logprobs: Tensor, own: Tensor, part: number) => void,
+): Promise<void> {
+  const step = stepOf(run);
+  for (const part of range(Math.ceil(rowCount(states) / step))) {
+    tf.tidy(() => {
+      const own = tf.slice(states, [part * step, 0], [Math.min(step, rowCount(states) - part * step), -1]);
+      const logits = tf.matMul(own, run.model.get(HEAD).tensor, false, true);
+      work(tf.sub(logits, tf.logSumExp(logits, 1, true)), own, part);
+    });
+    await run.pause(0);
+  }
+}
+
+export async function distributions({ tensor }: Value, run: Run): Promise<Float32Array[]> {
+  const all: Float32Array[] = [];
+  await inParts(tensor, run, (logprobs) =>
+    all.push(...rowsIn(logprobs.dataSync<"float32">(), run.model.architecture.vocabulary)),
+  );
+  return all;
+}
+
+/** Each target's log-probability. With `weights`, it also gives the states and the head the gradient of −Σ weight · that. */
+export async function scoreTargets(
+  states: Value,
+  { rows, tokens }: PackTargets,
+  run: Run,
+  weights?: number[],
+): Promise<Float32Array> {
+  const [step, head, { vocabulary }] = [stepOf(run), run.model.get(HEAD), run.model.architecture];
+  const byPart = groupBy(rows.keys(), (target) => Math.floor(at(rows, target) / step));
+  const [scores, gradients] = [new Float32Array(rows.length), [] as Tensor[]];
+  try {
+    await inParts(states.tensor, run, (logprobs, own, part) => {
+      const targets = byPart.get(part) ?? [];
+      const places = tf.tensor1d(
+        targets.map((target) => (at(rows, target) % step) * vocabulary + at(tokens, target)),
+        "int32",
+      );
+      const picked = tf.gather(tf.reshape(logprobs, [-1]), places).dataSync();
+      for (const [index, target] of targets.entries()) scores[target] = at(picked, index);
+      if (!weights) return;
+      const spread = tf.scatterND(
+        tf.reshape(places, [-1, 1]),
+        tf.tensor1d(targets.map((target) => at(weights, target))),
+        [logprobs.size],
+      );
+      const asked = tf.reshape(spread, logprobs.shape);
+      const ofLogits = tf.sub(tf.mul(tf.exp(logprobs), tf.sum(asked, 1, true)), asked);
+      gradients.push(tf.keep(tf.matMul(ofLogits, head.tensor)));
+      if (head.wantsGradient) addGradient(head, tf.matMul(ofLogits, own, true));
+    });
+    if (gradients.length > 0) tf.tidy(() => addGradient(states, tf.concat(gradients)));
+    return scores;
+  } finally {
+    tf.dispose(gradients);
+  }
+}
