@@ -1,10 +1,11 @@
-// npm run bench -- [--only lora,ttt,evaluation,chain] [--shape NAME] [--tokens N] [--rounds 3] [--compile on] [--no-peer] [--json FILE]
+// npm run bench -- [--only lora,ttt,evaluation,chain,engines] [--shape NAME] [--tokens N] [--rounds 3] [--compile on] [--no-peer] [--json FILE]
 import { writeFile } from "node:fs/promises";
 import { cpus } from "node:os";
 import { parseArgs } from "node:util";
 import { jsonText, withScratchFolder } from "../src/support/durable.js";
 import { bytes, count, table } from "../src/support/words.js";
 import { chain } from "./chain.js";
+import { engines } from "./engines.js";
 import { display, type Measurement, type Setting, setUp } from "./setting.js";
 import { evaluation, loraStep, tttStep } from "./steps.js";
 
@@ -13,6 +14,7 @@ const WORKS: Record<string, (setting: Setting) => AsyncGenerator<Measurement>> =
   ttt: tttStep,
   evaluation,
   chain,
+  engines,
 };
 /** How far the peak may be from `plan`'s, and a peer's gradient norm from ours. */
 const TOLERANCE = { memory: 0.15, float32: 1e-3, bfloat16: 0.05 };
@@ -47,7 +49,7 @@ function report({ info, rate, shape }: Setting, measurements: Measurement[]): { 
   const isOff = (value: number | undefined, expected: number | undefined, tolerance: number): boolean =>
     Boolean(value && expected && Math.abs(value / expected - 1) > tolerance);
   const failures = measurements.flatMap(({ work, who, gradNorm, peakBytes, predictedBytes }) => [
-    ...(who.startsWith("TRL") && isOff(gradNorm, oursOf(work)?.gradNorm, TOLERANCE[info.precision as "float32"])
+    ...(/^(TRL|tfjs)/.test(who) && isOff(gradNorm, oursOf(work)?.gradNorm, TOLERANCE[info.precision as "float32"])
       ? [`${who} didn't do the same work: its gradient norm differs.`]
       : []),
     // On the CPU, the peak includes Python and its libraries.

@@ -13,7 +13,7 @@ import { type Measurement, type Setting, withEngine } from "./setting.js";
 const PROMPT_TOKENS = 2048;
 
 /** The fastest after the first, which warms up. */
-const best = (seconds: number[]): number => Math.min(...seconds.slice(1));
+export const best = (seconds: number[]): number => Math.min(...seconds.slice(1));
 
 function contextOf({ model }: Setting): MethodContext {
   return {
@@ -26,14 +26,14 @@ function contextOf({ model }: Setting): MethodContext {
 }
 
 /** A forward pass's, and a backward pass's that needs no gradient of a frozen weight. */
-function operations({ model }: Setting, tokens: number, setup?: PhaseSetup, logits = 0): number {
+export function operations({ model }: Setting, tokens: number, setup?: PhaseSetup, logits = 0): number {
   const { layer, adapters, trainedWeights } = countValues(model, setup ?? { lora: null, ttt: null, tensors: [] });
   const products = tokens * model.layers * layer + logits * model.vocabulary * model.hidden;
   const attention = model.layers * tokens ** 2 * model.queryWidth;
   return 2 * (setup ? 2 * products + 3 * attention + tokens * (3 * adapters + trainedWeights) : products + attention);
 }
 
-async function timedStep(engine: Engine, rows: TrainingRow[]): Promise<{ seconds: number; gradNorm: number }> {
+export async function timedStep(engine: Engine, rows: TrainingRow[]): Promise<{ seconds: number; gradNorm: number }> {
   const startedAt = performance.now();
   await engine.forwardBackward(rows);
   const gradNorm = await engine.optimStep({ rates: { default: 5e-5 }, weightDecay: 0, clip: 1 });
@@ -100,8 +100,12 @@ function peerVariants({
   };
 }
 
+export function loraSetup(setting: Setting): PhaseSetup {
+  return { seed: 1, ...lora.setup(loraSettings.parse({ method: "lora" }), contextOf(setting)) };
+}
+
 export async function* loraStep(setting: Setting): AsyncGenerator<Measurement> {
-  const setup = { seed: 1, ...lora.setup(loraSettings.parse({ method: "lora" }), contextOf(setting)) };
+  const setup = loraSetup(setting);
   const state = join(setting.scratch, "adapters.safetensors");
   const ours = {
     work: "LoRA step",

@@ -28,7 +28,8 @@ sweep:
     gepa: [{ period: 2021, method: gepa, calls: 150, reflector: { maxTokens: 64 } }]
     # This small model heeds a hint only if it is worded like the question.
     sdft: [{ <<: *adapters, method: sdft, hint: "Choose one word: {answer}" }]
-    grpo: [{ <<: *adapters, method: grpo, learningRate: 5.0e-4 }]
+    # At a higher rate it soon gives one answer to everything, and has no more to learn from.
+    grpo: [{ <<: *adapters, method: grpo, learningRate: 1.0e-4, schedule: constant, batchSize: 8, epochs: 12 }]
 
 evaluate: { maxNewTokens: 2, lossDocuments: 0 }
 checkpoints: { dtype: float32 }

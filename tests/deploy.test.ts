@@ -68,13 +68,17 @@ test("an export of a TTT checkpoint predicts and scores the same, with no Python
     false,
   ]);
   const env = { PATH: scratch(), GAINCHAIN_PYTHON: "", GAINCHAIN_CACHE: scratch() };
-  const undated = write(join(scratch(), "undated.jsonl"), { company: "=1+1", text: "Net sales rose." });
-  const document = write(join(scratch(), "ACME_2021-02-03.htm"), "<p>Net sales fell.</p>");
-  const { stdout } = await gainchain(["predict", out, fresh, undated, document, "--format", "csv"], { env });
+  const named = write(join(scratch(), "named.jsonl"), {
+    company: "=1+1",
+    filingDate: "2021-02-03",
+    text: "Net sales rose.",
+  });
+  const document = write(join(scratch(), "undated.htm"), "<p>Net sales fell.</p>");
+  const { stdout } = await gainchain(["predict", out, fresh, named, document, "--format", "csv"], { env });
   const rows = parse(stdout, { columns: true }).map((row) => ({ ...row, pUp: Number(row.pUp) }));
   expect([rows, rows.slice(16)]).toEqual([
     asEvaluated("2016-icl"),
-    [expect.objectContaining({ company: "'=1+1", filingDate: "" }), expect.objectContaining({ ticker: "ACME" })],
+    [expect.objectContaining({ company: "'=1+1" }), expect.objectContaining({ filingDate: "" })],
   ]);
   const scored = await gainchain(["score", out, "--text", document, "--engine", "onnx", "--json"], { env });
   expect(JSON.parse(scored.stdout).logprobs.length).toBeGreaterThan(3);

@@ -22,7 +22,7 @@ test("a tfjs chain has a torch chain's losses, and each goes on from the other's
   const chain = tinyRecipe({
     model: tinyModel({ type: "qwen2", sharded: true, tied: true, dtype: "bfloat16" }),
     filings: tinyFilings([2015, 2016, 2017], 10),
-    phases: [lora(2015, { layers: [1, 3] }), ttt(2016, { corpus: "period", batchSize: 3 }), lora(2017)],
+    phases: [lora(2015, { layers: [1, 3] }), ttt(2016, { corpus: "period", batchSize: 3, fastRate: 0.3 }), lora(2017)],
     checkpoints: { dtype: "float32" },
     evaluate: { periods: [2017], walkForward: "heldOut", lossDocuments: 1 },
   });

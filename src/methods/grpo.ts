@@ -5,6 +5,9 @@ import { adapterSettings, onAdapters } from "./adapters.js";
 import { targeting } from "./likelihood.js";
 import type { Method } from "./method.js";
 
+/** From this mean reward, answers that agree are success, and below it, collapse. */
+const SOLVED = 0.9;
+
 export const grpoSettings = adapterSettings(1e-5, 8).extend({
   method: z
     .literal("grpo")
@@ -37,8 +40,14 @@ export const grpo: Method<z.output<typeof grpoSettings>> = {
     });
     return { rows, counts: { groups: batch.length, informative: informative.length } };
   },
-  shortfall: ({ informative }) =>
-    informative
-      ? undefined
-      : "every row's answers earned the same reward. Teach the format first, with a lora phase or a clearer prompt",
+  shortfall(_, steps) {
+    const last = steps.findLast(({ counts }) => counts?.informative)?.step;
+    if (!last)
+      return "every row's answers earned the same reward. Teach the format first, with a lora phase or a clearer prompt";
+    const since = steps.slice(last).map(({ reward = 0 }) => reward);
+    const hasStalled = since.length > steps.length / 2 && mean(since) < SOLVED;
+    return hasStalled
+      ? `after step ${last}, every row's answers earned the same reward. Lower the learning rate`
+      : undefined;
+  },
 };
