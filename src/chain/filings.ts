@@ -68,6 +68,7 @@ export function filings(paths: string[], options: FilingsOptions = {}): Events<F
     const source = options.recipe ?? { model: "none", data: { filings: paths } };
     const { recipe, problems } = await readRecipe(source, [...given, ...(options.set ?? [])]);
     if (problems.any) throw problems.error();
+    if (!recipe.data.filings) throw new InputError("That recipe has no data.filings. Name the filings.");
     const found = await survey(recipe.data, job);
     // Looking at filings before there are any prices is no mistake.
     const worthSaying = found.filings.filter(({ dropped }) => dropped !== UNLABELLED);

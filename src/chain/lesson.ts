@@ -9,7 +9,7 @@ import { trainsWeights } from "../recipe/plan.js";
 import { throwIfStopped } from "../support/job.js";
 import { at } from "../support/lists.js";
 import { shuffled } from "../support/random.js";
-import { readJsonLines } from "../support/text-files.js";
+import { jsonLines } from "../support/text-files.js";
 import { fileName, scoringOf } from "../tasks/manifest.js";
 import { type ChatLine, type CorpusLine, rowsOf } from "../tasks/rows.js";
 import { judgeOf } from "../tasks/scorer.js";
@@ -28,13 +28,14 @@ export async function lessonOf(
   const { schedule, setup, replay } = identity;
   const shape = { tokenizer: loaded.tokenizer, maxTokens: plan.data.maxTokens, memory: parent.memory };
 
-  async function read(own: string, file: string): Promise<Line[]> {
-    const lines = await readJsonLines<ChatLine | CorpusLine>(join(folder.jsonl, file));
-    return lines.map((line, index) => ({ ...line, id: line.id ?? `line ${index + 1}`, period: own }));
+  async function* read(own: string, file: string): AsyncGenerator<Line> {
+    for await (const { value, line } of jsonLines<ChatLine | CorpusLine>(join(folder.jsonl, file))) {
+      yield { ...value, id: value.id ?? `line ${line}`, period: own };
+    }
   }
-  async function examplesOf(lines: Line[], most = Infinity): Promise<Example[]> {
+  async function examplesOf(lines: AsyncIterable<Line> | Line[], most = Infinity): Promise<Example[]> {
     const examples: Example[] = [];
-    for (const line of lines) {
+    for await (const line of lines) {
       throwIfStopped(job);
       if (examples.length >= most) break;
       const rows = trainsWeights(setup) ? await rowsOf(line, shape) : [];
@@ -46,10 +47,11 @@ export async function lessonOf(
     return examples.slice(0, most);
   }
 
-  const earlier = await Promise.all(replayed.map((own) => read(own, fileName(own, "train"))));
+  const earlier: Line[] = [];
+  for (const own of replayed) for await (const line of read(own, fileName(own, "train"))) earlier.push(line);
   const examples = [
-    ...(await examplesOf(await read(period, training.file))),
-    ...(await examplesOf(shuffled(earlier.flat(), setup.seed, "replay"), replay?.rows ?? 0)),
+    ...(await examplesOf(read(period, training.file))),
+    ...(await examplesOf(shuffled(earlier, setup.seed, "replay"), replay?.rows ?? 0)),
   ];
   const periods = [period, ...replayed];
   const scorings = periods.map((own) => scoringOf(plan.data, own));

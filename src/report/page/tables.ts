@@ -131,7 +131,7 @@ export function provenanceRows({ first: { plan, versions, hardware } }: Analysis
     Model: plan.model,
     ...(plan.baseline.digest !== plan.model.digest && { "Stateless model": plan.baseline }),
   });
-  const device = hardware && (hardware.device === "cuda" ? hardware.gpus[0]?.name : hardware.cpu);
+  const device = hardware && (hardware.device === "cuda" ? (hardware.gpus[0]?.name ?? "a GPU") : hardware.cpu);
   return [
     ["", ""],
     ...models.flatMap(([role, { source, revision, digest }]) => [
