@@ -24,7 +24,7 @@ test("init writes a recipe that plans and prepares in an empty folder, and overw
 
 test.each([
   [["run", "absent.yaml"], /absent.yaml: there is no such file/],
-  [["run"], /missing required argument/],
+  [["resume"], /missing required argument/],
   [["frobnicate"], /unknown command/],
   [["resume", "."], /isn't a run folder/],
   [["score", "model", "--text", "a", "--engine", "abacus"], /Allowed choices/],
