@@ -16,7 +16,7 @@ import { draw } from "../src/support/random.js";
 
 const PEERS = join(packageFolder, "bench", "peers");
 
-export const SHAPES = {
+const SHAPES = {
   "smollm2-135m": {
     tokens: 2048,
     config: {

@@ -16,7 +16,8 @@ export {
 export { type PhaseStatus, type Status, status } from "./chain/status.js";
 export { type Submission, type SubmitOptions, submit } from "./chain/submit.js";
 export { type Exported, type ExportOptions, exportModel } from "./deploy/export.js";
-export { type Forecast, type PredictEvent, type PredictOptions, predict } from "./deploy/predict.js";
+export type { Forecast } from "./deploy/forecast.js";
+export { type PredictEvent, type PredictOptions, predict } from "./deploy/predict.js";
 export { type Pushed, type PushOptions, push } from "./deploy/push.js";
 export { OutOfMemoryError, type TrainingRow } from "./engines/contract.js";
 export { type ScoreOptions, type Scores, score } from "./evaluate/score-text.js";

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { lossByPosition } from "../src/evaluate/position-loss.js";
 import { tokenF1 } from "../src/tasks/matching.js";
-import { judge, parseAnswer } from "../src/tasks/scorer.js";
+import { filingScoring, judge } from "../src/tasks/scorer.js";
 import { row } from "./helpers/predictions.js";
 
 test.each([
@@ -14,7 +14,7 @@ test.each([
   ["<think>up", null],
   ["<|im_end|>up", null],
 ])("the output %j is the answer %s", (output, label) => {
-  expect(parseAnswer(output)).toBe(label);
+  expect(judge(filingScoring(false), output, "up").answer).toBe(label);
 });
 
 test("samples' rewards are averaged, an unparsed one earns nothing, and a tied vote goes to up", () => {

@@ -2,7 +2,7 @@
 import type { Job } from "../support/job.js";
 import { compareText, groupBy } from "../support/lists.js";
 import { counted } from "../support/words.js";
-import type { Facts } from "./filing.js";
+import { type Facts, factsOf } from "./filing.js";
 import type { Outcome } from "./outcome.js";
 import type { DataSettings } from "./settings.js";
 import type { BodyPlace } from "./shelf.js";
@@ -50,21 +50,10 @@ export function warningsOf({ filings, skipped, warnings }: Survey): string[] {
 export async function collect(settings: DataSettings, job: Job): Promise<Collection> {
   const found = await survey(settings, job);
   const [examples, dropped]: [Example[], Dropped[]] = [[], []];
-  for (const {
-    id,
-    cik,
-    ticker,
-    company,
-    form,
-    filingDate,
-    body,
-    outcome,
-    dropped: reason,
-    path,
-    place,
-  } of found.filings) {
+  for (const filing of found.filings) {
+    const { id, filingDate, body, outcome, dropped: reason, path, place } = filing;
     if (reason) dropped.push({ id, filingDate, reason, file: path, place });
-    else if (outcome && filingDate) examples.push({ id, cik, ticker, company, form, filingDate, body, ...outcome });
+    else if (outcome && filingDate) examples.push({ ...factsOf(filing), filingDate, body, ...outcome });
   }
   examples.sort((a, b) => compareText(a.filingDate, b.filingDate) || compareText(a.id, b.id));
   const skipped = found.skipped.map(({ path, place, fault }) => ({

@@ -20,6 +20,11 @@ export interface Facts {
   filingDate: string | null;
 }
 
+export function factsOf<Whole extends Facts>(whole: Whole): Pick<Whole, keyof Facts> {
+  const { id, cik, ticker, company, form, filingDate } = whole;
+  return { id, cik, ticker, company, form, filingDate };
+}
+
 /** Where an item's heading starts, where its text starts, and where that ends. */
 export type Span = [heading: number, start: number, end: number];
 

@@ -5,7 +5,7 @@ import type { Job } from "../support/job.js";
 import { unique } from "../support/lists.js";
 import { counted, shown } from "../support/words.js";
 import { Duplicates } from "./duplicates.js";
-import { type Facts, tickerKey } from "./filing.js";
+import { type Facts, factsOf, tickerKey } from "./filing.js";
 import { FilingIndex } from "./index-table.js";
 import { identify, idOf, judge } from "./judge.js";
 import type { Outcome } from "./outcome.js";
@@ -90,12 +90,11 @@ export async function survey(settings: DataSettings, job: Job): Promise<Survey> 
         onBad(new BadFileError(path, place, fault));
         continue;
       }
-      const { cik, ticker, company, form, filingDate } = stated;
       const [id, body] = [idOf(stated, hash), { shelf, offset, size, hash }];
       const { outcome, unusable, doubts } = judge(stated, entry, priced?.prices, settings);
       const isCopy = duplicates.isCopy(stated, hash, unusable === null);
       const dropped = isCopy ? "duplicate" : unusable;
-      filings.push({ id, cik, ticker, company, form, filingDate, items, chars, path, place, outcome, dropped, body });
+      filings.push({ ...factsOf(stated), id, items, chars, path, place, outcome, dropped, body });
       for (const doubt of isCopy ? [] : doubts) {
         const { count = 0, first = place === null ? path : id } = doubted.get(doubt) ?? {};
         doubted.set(doubt, { count: count + 1, first });

@@ -49,11 +49,6 @@ export function saidIn(output: string): string {
   return output.replace(THINKING, " ").split(TERMINATOR)[0]?.trim() ?? "";
 }
 
-/** The earliest whole word `up` or `down`, or null. */
-export function parseAnswer(output: string): string | null {
-  return earliestLabel(saidIn(output), LABELS);
-}
-
 /** The commonest of the answers that could be parsed. A tie goes to the earlier of `labels`, so to `up`. */
 export function vote(answers: readonly (string | null)[], labels: readonly string[] | null): string | null {
   const votes = (label: string): number => answers.filter((answer) => answer === label).length;

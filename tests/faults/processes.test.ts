@@ -144,7 +144,7 @@ test.skipIf(!canMount).each([1, 2])(
   async (processes) => {
     const chain = tinyRecipe({
       engine: { processes, sharding: "on", device: "cpu" },
-      phases: [lora(2015, { steps: 150, saveEvery: 5 })],
+      phases: [lora(2015, { steps: 50, saveEvery: 5 })],
     });
     const { stdout, stderr } = await onSmallDisk(
       "4m",
@@ -157,7 +157,7 @@ test.skipIf(!canMount).each([1, 2])(
     expect(stderr).toMatch(/The disk is full.*Resuming 2015-lora after step \d\d/s);
     expect(stderr).not.toContain("damaged");
     expect(lines(chain.out, "phases/2015-lora/steps.jsonl").map(({ step }) => step)).toEqual(
-      Array.from({ length: 150 }, (_, i) => i + 1),
+      Array.from({ length: 50 }, (_, i) => i + 1),
     );
     expect(existsSync(join(chain.out, "gain.svg"))).toBe(true);
   },

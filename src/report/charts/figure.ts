@@ -21,7 +21,7 @@ export interface Drawn extends Figure {
 }
 
 /** Okabe and Ito's colours, which stay apart for colour-blind readers. */
-export const COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#444444", "#999933"];
+const COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#444444", "#999933"];
 
 const CONFIG: TopLevelSpec["config"] = {
   font: "Helvetica, Arial, sans-serif",

@@ -15,7 +15,7 @@ import { MODULE, type StageSettings } from "./settings.js";
 
 type Side = "train" | "eval";
 
-export const TOO_LONG = "longer than data.maxTokens";
+const TOO_LONG = "longer than data.maxTokens";
 
 export interface Stage extends Record<Side, { row: StageRow; lines: Line[] }[]> {
   name: string;

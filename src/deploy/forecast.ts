@@ -1,0 +1,72 @@
+// Asks a state about filings just as its run asked.
+import type { Engine } from "../engines/contract.js";
+import { fitInMemory } from "../engines/fit-memory.js";
+import { readModelConfig } from "../engines/model-config.js";
+import { answer, askingOf, promptQuestion } from "../evaluate/answer.js";
+import { predictionsOf } from "../evaluate/predictions.js";
+import type { EvaluateSettings } from "../evaluate/settings.js";
+import { type Facts, factsOf } from "../filings/filing.js";
+import type { DataSettings } from "../filings/settings.js";
+import type { Surveyed } from "../filings/survey.js";
+import type { Prediction } from "../gain/prediction.js";
+import type { Job } from "../support/job.js";
+import { DEFAULT_MAX_TOKENS, LineMaker } from "../tasks/lines.js";
+import { tokensAdded } from "../tasks/memory.js";
+import type { PromptSettings } from "../tasks/prompt.js";
+import { promptTokens } from "../tasks/rows.js";
+import { ChatTokenizer } from "../tasks/tokenizer.js";
+import type { Source } from "./source.js";
+
+export interface Forecast extends Facts {
+  id: string;
+  /** Its answer or, where none could be parsed, the likelier label. */
+  label: string;
+  /** Of that label, given that the answer begins with one. */
+  probability: number;
+  pUp: number;
+  parsed: boolean;
+  output: string;
+  file: string;
+}
+
+interface Settings {
+  data: DataSettings;
+  prompt: PromptSettings;
+  evaluate: EvaluateSettings;
+  seed: number;
+}
+
+function forecastOf(filing: Surveyed, { answer, likelier, pUp: share, output }: Prediction): Forecast {
+  const [label, pUp] = [answer ?? String(likelier), Number(share)];
+  const probability = label === "up" ? pUp : 1 - pUp;
+  return { ...factsOf(filing), label, probability, pUp, parsed: answer !== null, output, file: filing.path };
+}
+
+export async function forecaster(
+  { folder, usage }: Source,
+  { data, prompt, evaluate, seed }: Settings,
+  job: Job,
+): Promise<(filings: Surveyed[], engine: Engine) => Promise<Forecast[]>> {
+  const tokenizer = await ChatTokenizer.open(folder);
+  const memory = usage?.memory ?? {};
+  const room = (await readModelConfig(folder)).context - (await tokensAdded(memory, tokenizer));
+  const maxTokens = Math.min(data.maxTokens ?? DEFAULT_MAX_TOKENS, room);
+  const maker = new LineMaker({ ...data, maxTokens }, prompt, tokenizer, "");
+  const asking = askingOf(evaluate, seed, maker.scoring);
+  const call = { signal: job.signal, fastWeights: evaluate.fastWeights };
+
+  return async (filings, engine) => {
+    const chats = filings.map((own) =>
+      maker.chats({ ...own, filingDate: own.filingDate ?? "unknown", label: "" }, false),
+    );
+    const lines = (await Promise.all(chats)).flat().map(({ value }) => value);
+    const questions = await Promise.all(
+      lines.map(async (line) => promptQuestion(line.id, await promptTokens(line, memory, tokenizer))),
+    );
+    const answers = await fitInMemory(engine, job, () => answer(engine, tokenizer, questions, asking, call));
+    const predictions = await predictionsOf(lines, answers, maker.scoring, "", "stateful");
+    return filings.flatMap((filing) =>
+      predictions.filter(({ id }) => id === filing.id).map((own) => forecastOf(filing, own)),
+    );
+  };
+}
