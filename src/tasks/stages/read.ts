@@ -90,7 +90,7 @@ function rowOf(value: unknown, file: string, place: string | null): StageRow {
   const { id, messages: chat, prompt, completion, tools, text, content_split: split, ...extra } = data;
   const given = chat ?? (prompt && completion && [...prompt, ...completion]);
   if (!given) {
-    const plain = (text ?? split)?.replaceAll("\r\n", "\n").trim();
+    const plain = (text ?? split)?.replace(/\r\n?/g, "\n").trim();
     if (plain) return { id, file, place, text: plain };
     throw fault(
       plain === ""
