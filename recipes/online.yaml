@@ -11,7 +11,7 @@ prompt:
   user: "{text}"
 
 phases:
-  - periods: [2021, 2022]
+  - periods: [2021, 2022, 2023, 2024]
     method: lora
     online: true
     batchSize: 4 # the block
@@ -21,4 +21,4 @@ phases:
     rank: 16
     learningRate: 1.0e-3
 
-evaluate: { periods: [2021, 2022], maxNewTokens: 4 }
+evaluate: { periods: [2021, 2022, 2023, 2024], maxNewTokens: 4 }

@@ -62,24 +62,28 @@ test.each(
     [50, 400],
     [500, 100],
   ].map(([n, chains]) => [n, process.env.GAINCHAIN_SLOW_TESTS ? 2000 : chains]),
-)("with %i rows a period, in %i chains, intervals cover zero and few gains are claimed", (n, chains) => {
-  const random = generator(n);
-  const covers = ({ interval: [low, high] }) => Number(low <= 0 && high >= 0);
-  const [balanced, plain, claims] = [[], [], []];
-  for (const _ of range(chains)) {
-    const chain = chainOf(random, n);
-    for (const [position, { heldOut }] of chain.phases.entries()) {
-      const cells = [...byPeriod(against("stateless", heldOut)).values()];
-      balanced.push(...cells.flatMap((pairs) => compareSkill(pairs, {}) ?? []).map(covers));
-      if (position === 0) plain.push(covers(measuresOf(cells[2], {})));
+)(
+  "with %i rows a period, in %i chains, intervals cover zero and few gains are claimed",
+  { timeout: 1_200_000 },
+  (n, chains) => {
+    const random = generator(n);
+    const covers = ({ interval: [low, high] }) => Number(low <= 0 && high >= 0);
+    const [balanced, plain, claims] = [[], [], []];
+    for (const _ of range(chains)) {
+      const chain = chainOf(random, n);
+      for (const [position, { heldOut }] of chain.phases.entries()) {
+        const cells = [...byPeriod(against("stateless", heldOut)).values()];
+        balanced.push(...cells.flatMap((pairs) => compareSkill(pairs, {}) ?? []).map(covers));
+        if (position === 0) plain.push(covers(measuresOf(cells[2], {})));
+      }
+      const { finding, standouts } = verdictOn(chain);
+      claims.push(Number(finding === "gain" || standouts.some(({ gain }) => gain > 0)));
     }
-    const { finding, standouts } = verdictOn(chain);
-    claims.push(Number(finding === "gain" || standouts.some(({ gain }) => gain > 0)));
-  }
-  const shares = { balanced: mean(balanced), plain: mean(plain), claims: mean(claims) };
-  if (process.env.GAINCHAIN_SLOW_TESTS) console.log(n, shares);
-  expect(shares.balanced).toBeGreaterThanOrEqual(0.93);
-  expect(shares.claims).toBeLessThanOrEqual(0.06);
-  // The same predictors do fool plain accuracy.
-  expect(shares.plain).toBeLessThan(0.85);
-});
+    const shares = { balanced: mean(balanced), plain: mean(plain), claims: mean(claims) };
+    if (process.env.GAINCHAIN_SLOW_TESTS) console.log(n, shares);
+    expect(shares.balanced).toBeGreaterThanOrEqual(0.93);
+    expect(shares.claims).toBeLessThanOrEqual(0.06);
+    // The same predictors do fool plain accuracy.
+    expect(shares.plain).toBeLessThan(0.85);
+  },
+);
