@@ -13,7 +13,12 @@ test("init writes a recipe that plans and prepares in an empty folder, and overw
   expect((await gainchain(["init"], { cwd })).exitCode).toBe(0);
   const model = ["--set", `model=${tinyModel()}`, "--set", "phases.0.layers=[0]", "--set", "phases.2.layers=[0]"];
   const planned = await gainchain(["plan", "recipe.yaml", ...model], { cwd });
-  expect([planned.stderr, planned.stdout]).toEqual(["", expect.stringMatching(/2022-ttt +2022\/corpus.jsonl +\d+/)]);
+  expect(planned).toMatchObject({
+    exitCode: 0,
+    // A slow machine also shows progress here.
+    stderr: expect.not.stringMatching(/warning|error/i),
+    stdout: expect.stringMatching(/2022-ttt +2022\/corpus.jsonl +\d+/),
+  });
   await gainchain(["prepare", "recipe.yaml", ...model], { cwd });
   expect(existsSync(join(cwd, "jsonl/recipe/2021/train.jsonl"))).toBe(true);
   expect(await gainchain(["init"], { cwd })).toMatchObject({

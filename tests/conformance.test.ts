@@ -22,11 +22,16 @@ const greedy = { samples: 1, temperature: 0, topP: 1, stopTokens: [], given: [] 
 
 describe.each([
   ["torch", {}],
-  ["replicated torch", TWO_PROCESSES.replicated],
-  ["sharded torch", TWO_PROCESSES.sharded],
   ["tfjs", { kind: "tfjs" }],
   ["onnx", {}],
-])("the %s engine", (kind, settings) => {
+])("the %s engine", conforms);
+
+describe.each([
+  ["replicated torch", TWO_PROCESSES.replicated],
+  ["sharded torch", TWO_PROCESSES.sharded],
+])("the %s engine", { tags: ["long"] }, conforms);
+
+function conforms(kind, settings) {
   const open = () => (kind === "onnx" ? onnxEngine() : sharedEngine(settings));
   const ifItTrains = test.runIf(kind !== "onnx");
 
@@ -266,10 +271,10 @@ describe.each([
       await expect((await open()).load(broken)).rejects.toThrow("model.layers.2.mlp.up_proj.weight");
     });
   });
-});
+}
 
 // Here, and not in a file of their own, so that they share these kernels.
-describe.each(Object.entries(TWO_PROCESSES))("two %s processes", (_kind, settings) => {
+describe.each(Object.entries(TWO_PROCESSES))("two %s processes", { tags: ["long"] }, (_kind, settings) => {
   const folder = tinyModel({ tied: true, sharded: true });
   const ttt = { layers: [1, 3], chunk: 8, rate: 0.3, projection: true, target: "hidden_states", updateCap: null };
   const sparse = ttt.layers.flatMap((layer) =>
@@ -337,7 +342,9 @@ describe.each(Object.entries(TWO_PROCESSES))("two %s processes", (_kind, setting
   });
 });
 
-test("two sharded processes in bfloat16 stay near one in float32, with frozen and trained tensors in one layer", async () => {
+test("two sharded processes in bfloat16 stay near one in float32, with frozen and trained tensors in one layer", {
+  tags: ["long"],
+}, async () => {
   const rounded = await openEngine(
     engineSettings.parse({ ...TWO_PROCESSES.sharded, precision: "bfloat16" }),
     quietJob(),

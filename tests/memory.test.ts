@@ -20,7 +20,9 @@ const gpu = (gigabytes, processes = 1) => ({ kind: "gpu", bytes: gigabytes * 1e9
 const choose = (setup, row, device, settings = {}) =>
   chooseFit(model, setup, row, device, engineSettings.parse(settings));
 
-test("the predicted peak of Qwen3-8B at 16,384 tokens is within 15% of that of a step on fake tensors", async () => {
+test("the predicted peak of Qwen3-8B at 16,384 tokens is within 15% of that of a step on fake tensors", {
+  tags: ["long"],
+}, async () => {
   const cases = [
     [setups.lora, 80],
     [setups.lora, 40],

@@ -18,7 +18,7 @@ describe("an interrupted chain", () => {
   // Ten rows, three epochs, and a warm-up of four steps.
   const first = lora(2015, { batchSize: 1, epochs: 3, warmup: 4 / 30, saveEvery: 4 });
   const chain = tinyRecipe({
-    filings: [...tinyFilings([2015, 2016], 24), ...tinyFilings([2017], 300)],
+    filings: tinyFilings([2015, 2016, 2017], 24),
     data: { train: 10 },
     phases: [first, ttt(2016), lora(2017)],
     evaluate: { samples: 2, periods: [2017], maxNewTokens: 2 },
@@ -95,7 +95,11 @@ describe("an interrupted chain", () => {
 
   test("an evaluation goes on from its last block, and a conversion repeats no step", async () => {
     const asked = [];
-    const out = await stopped(stopAt("sample", 2));
+    const { file, out } = tinyRecipe({
+      filings: [...tinyFilings([2015, 2016], 24), ...tinyFilings([2017], 300)],
+      evaluate: { periods: [2017], maxNewTokens: 2 },
+    });
+    await follow((options) => run(file, { ...options, out }), stopAt("sample", 2));
     const counting = (engine, stop) =>
       beforeCall("sample", 1, (_stop, prompts) => asked.push(prompts.length))(
         beforeCall("exportCheckpoint", 1, stop)(engine),

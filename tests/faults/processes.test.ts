@@ -1,4 +1,7 @@
-// Signals and faults, on the built command and its own kernel.
+/**
+ * Signals and faults, on the built command and its own kernel.
+ * @module-tag long
+ */
 import { chmodSync, existsSync, mkdirSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
