@@ -60,6 +60,17 @@ test("predict asks as the run did, with its prompt and memory, from a run or any
   await expect(forecastsOf(`${copy}-run`)).rejects.toThrow(/is damaged. Resuming/);
 });
 
+test("two filings with one id each get their own forecast", async () => {
+  const [{ return: _, ...unlabelled }, other] = tinyFilings([2017]);
+  const both = [unlabelled, { ...unlabelled, text: other.text, return: 0.05 }];
+  const chances = async (filings) => {
+    const file = writeLines(join(scratch(), "new.jsonl"), filings);
+    return (await finish((options) => predict(chain.out, [file], options))).result.map(({ pUp }) => pUp);
+  };
+  const apart = [...(await chances(both.slice(0, 1))), ...(await chances(both.slice(1)))];
+  expect(await chances(both)).toEqual(apart.map((pUp) => expect.closeTo(pUp, 4)));
+});
+
 test("an export of a TTT checkpoint predicts and scores the same, with no Python to be found", async () => {
   const out = join(scratch(), "export");
   const { result } = await finish((options) => exportModel(chain.out, { ...options, format: "onnx", out }));

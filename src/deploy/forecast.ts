@@ -56,17 +56,24 @@ export async function forecaster(
   const call = { signal: job.signal, fastWeights: evaluate.fastWeights };
 
   return async (filings, engine) => {
-    const chats = filings.map((own) =>
-      maker.chats({ ...own, filingDate: own.filingDate ?? "unknown", label: "" }, false),
+    const asked = await Promise.all(
+      filings.map(async (filing) => {
+        const chats = await maker.chats({ ...filing, filingDate: filing.filingDate ?? "unknown", label: "" }, false);
+        return { filing, lines: chats.map(({ value }) => value) };
+      }),
     );
-    const lines = (await Promise.all(chats)).flat().map(({ value }) => value);
     const questions = await Promise.all(
-      lines.map(async (line) => promptQuestion(line.id, await promptTokens(line, memory, tokenizer))),
+      asked
+        .flatMap(({ lines }) => lines)
+        .map(async (line) => promptQuestion(line.id, await promptTokens(line, memory, tokenizer))),
     );
     const answers = await fitInMemory(engine, job, () => answer(engine, tokenizer, questions, asking, call));
-    const predictions = await predictionsOf(lines, answers, maker.scoring, "", "stateful");
-    return filings.flatMap((filing) =>
-      predictions.filter(({ id }) => id === filing.id).map((own) => forecastOf(filing, own)),
-    );
+    const forecasts: Forecast[] = [];
+    // By place, since a labelled filing and an unlabelled one may share an id.
+    for (const { filing, lines } of asked) {
+      const predictions = await predictionsOf(lines, answers.splice(0, lines.length), maker.scoring, "", "stateful");
+      forecasts.push(...predictions.map((own) => forecastOf(filing, own)));
+    }
+    return forecasts;
   };
 }
