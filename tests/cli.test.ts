@@ -15,8 +15,8 @@ test("init writes a recipe that plans and prepares in an empty folder, and overw
   const planned = await gainchain(["plan", "recipe.yaml", ...model], { cwd });
   expect(planned).toMatchObject({
     exitCode: 0,
-    // A slow machine also shows progress here.
-    stderr: expect.not.stringMatching(/warning|error/i),
+    // Nothing but progress, which is shown when a task takes over a second.
+    stderr: expect.stringMatching(/^([\w ]+: (100% of )?[\d,]+ filings.*\n?)*$/),
     stdout: expect.stringMatching(/2022-ttt +2022\/corpus.jsonl +\d+/),
   });
   await gainchain(["prepare", "recipe.yaml", ...model], { cwd });

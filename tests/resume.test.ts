@@ -99,7 +99,8 @@ describe("an interrupted chain", () => {
       filings: [...tinyFilings([2015, 2016], 24), ...tinyFilings([2017], 300)],
       evaluate: { periods: [2017], maxNewTokens: 2 },
     });
-    await follow((options) => run(file, { ...options, out }), stopAt("sample", 2));
+    const { error } = await follow((options) => run(file, { ...options, out }), stopAt("sample", 2));
+    expect(error).toBeInstanceOf(StoppedError);
     const counting = (engine, stop) =>
       beforeCall("sample", 1, (_stop, prompts) => asked.push(prompts.length))(
         beforeCall("exportCheckpoint", 1, stop)(engine),
@@ -108,6 +109,9 @@ describe("an interrupted chain", () => {
     await follow((options) => resume(out, options), { wrap: counting });
     expect(asked).toEqual([lines(out, "jsonl/2017/eval.jsonl").length - 64]);
     expect((await resumed(out)).trained).toEqual(["2016-ttt", "2017-lora"]);
+    const whole = join(scratch(), "run");
+    await finish((options) => run(file, { ...options, out: whole }));
+    expect(fingerprint(out)).toEqual(fingerprint(whole));
   });
 
   test("a half-written newest state is passed over for the one before, with a warning", async () => {

@@ -64,7 +64,7 @@ test.each(
   ].map(([n, chains]) => [n, process.env.GAINCHAIN_SLOW_TESTS ? 2000 : chains]),
 )(
   "with %i rows a period, in %i chains, intervals cover zero and few gains are claimed",
-  { timeout: 1_200_000 },
+  process.env.GAINCHAIN_SLOW_TESTS ? { timeout: 1_200_000 } : {},
   (n, chains) => {
     const random = generator(n);
     const covers = ({ interval: [low, high] }) => Number(low <= 0 && high >= 0);
