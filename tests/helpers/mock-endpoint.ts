@@ -4,7 +4,7 @@ import { json } from "node:stream/consumers";
 import { onTestFinished } from "vitest";
 
 /** OpenAI's chat completions, on loopback. `reply` gets the prompt, and gives text or an HTTP status to fail with. */
-export async function mockEndpoint(reply) {
+export async function mockEndpoint(reply, onFinished = onTestFinished) {
   const mock = { reply, requests: [], endpoint: { url: "", model: "mock" } };
   const server = createServer(async (request, response) => {
     const body = await json(request);
@@ -20,7 +20,7 @@ export async function mockEndpoint(reply) {
     response.end(JSON.stringify(answer));
   }).listen(0, "127.0.0.1");
   await once(server, "listening");
-  onTestFinished(() => server.close().closeAllConnections());
+  onFinished(() => server.close().closeAllConnections());
   mock.endpoint.url = `http://127.0.0.1:${server.address().port}/v1`;
   return mock;
 }

@@ -1,0 +1,50 @@
+// Writes the records of this folder with a built checkout of the release.
+import { readdirSync, writeFileSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { pathToFileURL } from "node:url";
+import { brotliCompressSync, constants } from "node:zlib";
+import { execa } from "execa";
+import { scratch, text, write } from "../helpers/files.js";
+import { mockEndpoint } from "../helpers/mock-endpoint.js";
+import {
+  ROOT,
+  recipeFile,
+  reflection,
+  resultsOf,
+  STOPPED_AFTER,
+  STORED,
+  seededRecipes,
+  writeInputs,
+} from "./chains.js";
+import { surfaceOf } from "./surface.js";
+
+const checkout = resolve(process.argv[2]);
+const { resultOf, run } = await import(pathToFileURL(join(checkout, "dist/index.js")).href);
+const here = (name) => join(import.meta.dirname, name);
+
+const stored = scratch();
+writeInputs(stored);
+for (const [name, recipe] of Object.entries(STORED)) {
+  for await (const event of run(recipeFile(stored, name, recipe), { out: join(stored, name) })) {
+    if (name === "stopped" && event.type === "step" && event.step === STOPPED_AFTER) break;
+  }
+}
+for (const file of readdirSync(stored, { recursive: true }).filter((name) => /(run|sweep)\.json$|\.html$/.test(name))) {
+  write(join(stored, file), text(stored, file).replaceAll(stored, ROOT));
+}
+const { stdout: tar } = await execa("tar", ["-c", "--numeric-owner", "-C", stored, "."], {
+  encoding: "buffer",
+  stripFinalNewline: false,
+});
+writeFileSync(here("runs.tar.br"), brotliCompressSync(tar, { params: { [constants.BROTLI_PARAM_LGWIN]: 24 } }));
+
+const [root, seeded, endings] = [scratch(), {}, []];
+writeInputs(root);
+const { endpoint } = await mockEndpoint(reflection, (end) => endings.push(end));
+for (const [name, recipe] of Object.entries(seededRecipes(endpoint))) {
+  await resultOf(run(recipeFile(root, name, recipe), { out: join(root, name) }));
+  seeded[name] = resultsOf(join(root, name));
+}
+for (const end of endings) end();
+writeFileSync(here("seeded.json"), JSON.stringify(seeded));
+writeFileSync(here("surface.json"), JSON.stringify(await surfaceOf(checkout), null, 1));
