@@ -1,12 +1,12 @@
 // Three LoRA phases with their evaluation, from the start of the program to its end.
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { range, sum } from "es-toolkit";
+import { fileName, summaryOf } from "../src/core/manifest.js";
 import type { Engine } from "../src/engines/contract.js";
 import { openEngine } from "../src/engines/open.js";
 import { type Plan, run } from "../src/index.js";
 import { jsonLinesText } from "../src/support/durable.js";
-import { range, sum } from "../src/support/lists.js";
-import { fileName, summaryOf } from "../src/tasks/manifest.js";
 import type { Measurement, Setting } from "./setting.js";
 
 const YEARS = ["2015", "2016", "2017", "2018"];

@@ -3,11 +3,11 @@
 import { existsSync, statSync } from "node:fs";
 import { cpus } from "node:os";
 import { join } from "node:path";
+import { range, sum } from "es-toolkit";
 import { execa } from "execa";
-import { readDocument } from "../src/filings/documents/document.js";
-import { range, sum } from "../src/support/lists.js";
 import { cacheFolder } from "../src/support/places.js";
 import { bytes, counted, table } from "../src/support/words.js";
+import { readDocument } from "../src/tasks/filings/documents/document.js";
 
 const ROUNDS = 5;
 const PEER = "edgartools==5.62.1";

@@ -1,7 +1,8 @@
 // A generated data set in the layout of financial-reports-sec: shards with one company a line.
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { at, range } from "../src/support/lists.js";
+import { range } from "es-toolkit";
+import { at } from "../src/support/lists.js";
 import { draw } from "../src/support/random.js";
 
 export const YEARS = range(10).map((index) => 2011 + index);

@@ -1,10 +1,10 @@
 // Times one engine on the work that standard input describes, and prints the figures.
 import { json } from "node:stream/consumers";
+import { range } from "es-toolkit";
 import type { PhaseSetup } from "../src/engines/contract.js";
 import { withModel } from "../src/engines/open.js";
 import type { EngineSettings } from "../src/engines/settings.js";
-import { weighted } from "../src/methods/likelihood.js";
-import { range } from "../src/support/lists.js";
+import { weighted } from "../src/learn/likelihood.js";
 import { job } from "./setting.js";
 import { best, timedStep } from "./steps.js";
 

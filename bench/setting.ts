@@ -1,6 +1,7 @@
 // What every measurement of one benchmark run shares: a model with random weights, a row, and the peer.
 import { copyFile } from "node:fs/promises";
 import { join } from "node:path";
+import { range } from "es-toolkit";
 import { execa } from "execa";
 import { layeredPython } from "../scripts/layered-python.js";
 import { Display } from "../src/cli/display.js";
@@ -10,7 +11,6 @@ import { openEngine } from "../src/engines/open.js";
 import { type EngineSettings, engineSettings } from "../src/engines/settings.js";
 import { ensurePython } from "../src/engines/torch/python.js";
 import type { Job } from "../src/support/job.js";
-import { range } from "../src/support/lists.js";
 import { cacheFolder, packageFolder } from "../src/support/places.js";
 import { draw } from "../src/support/random.js";
 

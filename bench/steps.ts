@@ -1,13 +1,14 @@
 // One row's training step and evaluation, by us and by the peer.
 import { join } from "node:path";
+import { range } from "es-toolkit";
 import type { Engine, PhaseSetup, TrainingRow } from "../src/engines/contract.js";
 import { deviceOf } from "../src/engines/device.js";
-import { chooseFit, countValues } from "../src/engines/memory.js";
-import { weighted } from "../src/methods/likelihood.js";
-import { lora, loraSettings } from "../src/methods/lora.js";
-import type { MethodContext } from "../src/methods/method.js";
-import { ttt, tttSettings } from "../src/methods/ttt.js";
-import { at, range } from "../src/support/lists.js";
+import { chooseFit, countValues } from "../src/engines/footprint.js";
+import { weighted } from "../src/learn/likelihood.js";
+import type { MethodContext } from "../src/learn/method.js";
+import { lora, loraSettings } from "../src/learn/methods/lora.js";
+import { ttt, tttSettings } from "../src/learn/methods/ttt.js";
+import { at } from "../src/support/lists.js";
 import { type Measurement, type Setting, withEngine } from "./setting.js";
 
 const PROMPT_TOKENS = 2048;

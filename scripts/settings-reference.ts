@@ -1,5 +1,5 @@
+import { group } from "d3-array";
 import { recipeJsonSchema } from "../src/recipe/schema.js";
-import { groupBy } from "../src/support/lists.js";
 
 interface Schema {
   description?: string;
@@ -37,7 +37,7 @@ function methodSections(methods: Schema[]): string[] {
       methods
         .slice(0, position)
         .find(({ properties = {} }) => JSON.stringify(properties[key]) === JSON.stringify(setting));
-    const shared = [...groupBy(entries, homeOf)].flatMap(([home, own]) =>
+    const shared = [...group(entries, homeOf)].flatMap(([home, own]) =>
       home ? `As in \`${home.properties?.method?.const}\`: ${own.map(([key]) => `\`${key}\``).join(", ")}.\n` : [],
     );
     const properties = Object.fromEntries(entries.filter((entry) => !homeOf(entry)));

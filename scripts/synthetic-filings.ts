@@ -1,7 +1,9 @@
 // The quickstart's sample. Every company, sentence and return here is invented.
-import { addDays } from "../src/filings/dates.js";
-import { at, range } from "../src/support/lists.js";
+
+import { range } from "es-toolkit";
+import { at } from "../src/support/lists.js";
 import { draw, shuffled } from "../src/support/random.js";
+import { addDays } from "../src/tasks/filings/dates.js";
 
 const YEARS = [2021, 2022, 2023, 2024];
 const FILINGS_A_YEAR = 144;

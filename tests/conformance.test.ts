@@ -1,14 +1,14 @@
 // What every engine must do. It uses nothing but the contract.
 import { mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { sum } from "es-toolkit";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { readModelConfig } from "../src/engines/model-config.js";
 import { openEngine } from "../src/engines/open.js";
 import { engineSettings } from "../src/engines/settings.js";
 import { run } from "../src/index.js";
-import { weighted } from "../src/methods/likelihood.js";
+import { weighted } from "../src/learn/likelihood.js";
 import { StoppedError } from "../src/support/errors.js";
-import { sum } from "../src/support/lists.js";
 import { beforeCall, finish, follow, onnxEngine, quietJob, sharedEngine, TWO_PROCESSES } from "./helpers/engine.js";
 import { json, lines, scratch, vectors } from "./helpers/files.js";
 import { largestGap, norm, readTensors, relativeError } from "./helpers/safetensors.js";

@@ -1,11 +1,11 @@
 import { join } from "node:path";
 import { execa } from "execa";
 import { expect, test } from "vitest";
-import { chooseFit, KEPT } from "../src/engines/memory.js";
+import { chooseFit, KEPT } from "../src/engines/footprint.js";
 import { readModelConfig } from "../src/engines/model-config.js";
 import { engineSettings } from "../src/engines/settings.js";
-import { lora, loraSettings } from "../src/methods/lora.js";
-import { ttt, tttSettings } from "../src/methods/ttt.js";
+import { lora, loraSettings } from "../src/learn/methods/lora.js";
+import { ttt, tttSettings } from "../src/learn/methods/ttt.js";
 import { packageFolder } from "../src/support/places.js";
 import { QWEN3_8B } from "./helpers/shapes.js";
 import { tinyModel } from "./helpers/tiny-model.js";

@@ -1,11 +1,11 @@
 // Stages, probes, and a filing's items as voters.
 import { join } from "node:path";
+import { mean } from "es-toolkit";
 import { expect, test } from "vitest";
+import { chatRows } from "../src/core/rows.js";
+import { ChatTokenizer } from "../src/core/tokenizer.js";
 import { evaluate, prepare, resultOf } from "../src/index.js";
-import { weighted } from "../src/methods/likelihood.js";
-import { mean } from "../src/support/lists.js";
-import { chatRows } from "../src/tasks/rows.js";
-import { ChatTokenizer } from "../src/tasks/tokenizer.js";
+import { weighted } from "../src/learn/likelihood.js";
 import { finish, sharedEngine } from "./helpers/engine.js";
 import { lines, scratch, text, write } from "./helpers/files.js";
 import { finishRun, problemsOf, questions, scripted, stageRecipe } from "./helpers/learning.js";

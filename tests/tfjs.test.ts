@@ -1,12 +1,12 @@
 // The tfjs and onnx engines against the torch engine, in what the conformance suite's fixed values don't reach.
 import { truncateSync } from "node:fs";
 import { join } from "node:path";
+import { range } from "es-toolkit";
 import { expect, onTestFinished, test } from "vitest";
 import { narrowed, widened } from "../src/engines/in-process/safetensors.js";
 import { readModelConfig } from "../src/engines/model-config.js";
 import { tf } from "../src/engines/tfjs/library.js";
 import { run } from "../src/index.js";
-import { range } from "../src/support/lists.js";
 import { beforeCall, finish, follow, onnxEngine, sharedEngine, tfjsEngine } from "./helpers/engine.js";
 import { json, lines, scratch, vectors } from "./helpers/files.js";
 import { largestGap, readTensors, relativeError } from "./helpers/safetensors.js";

@@ -1,12 +1,12 @@
+import type { Memory } from "../core/memory.js";
+import type { Plan } from "../core/plan.js";
+import type { Session } from "../core/session.js";
 import type { TttConfig } from "../engines/contract.js";
-import type { Step } from "../methods/method.js";
-import type { Plan } from "../recipe/plan.js";
+import type { Step } from "../learn/method.js";
 import type { Recipe } from "../recipe/schema.js";
 import type { PhaseGain } from "../report/gain.js";
 import type { RunFolder, TrainingFolder } from "../store/run-folder.js";
 import type { Job } from "../support/job.js";
-import type { Memory } from "../tasks/memory.js";
-import type { Session } from "./session.js";
 
 export type ChainEvent =
   /** From here on, `resume` on this folder continues this plan. */

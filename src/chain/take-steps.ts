@@ -1,13 +1,13 @@
 import { appendFile } from "node:fs/promises";
-import { EndpointError } from "../methods/reflector.js";
-import { type Lesson, type Progress, train } from "../methods/train.js";
-import { trainsWeights } from "../recipe/plan.js";
-import { appendStepEvent, writeStepEvents } from "../report/tensorboard.js";
+import { trainsWeights } from "../core/plan.js";
+import { type Lesson, type Progress, train } from "../learn/learner.js";
+import { EndpointError } from "../learn/reflector.js";
+import { SavedStates } from "../store/saved-states.js";
+import { appendStepEvent, writeStepEvents } from "../store/tensorboard.js";
 import { jsonLinesText, sync, writeDurably } from "../support/durable.js";
 import { StoppedError } from "../support/errors.js";
 import { at } from "../support/lists.js";
 import type { Context } from "./context.js";
-import { SavedStates } from "./saved-states.js";
 import type { Assignment } from "./train-phase.js";
 
 const SAVE_AFTER_MS = 10 * 60 * 1000;

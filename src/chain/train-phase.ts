@@ -1,18 +1,18 @@
 // One training, from its parent's state to its own.
 import { relative } from "node:path";
+import { type Training, trainsWeights } from "../core/plan.js";
 import type { Engine } from "../engines/contract.js";
 import { withoutRevision } from "../hub/models.js";
-import { countsOf, type Lesson, NotFiniteError, type Progress } from "../methods/train.js";
-import { type Training, trainsWeights } from "../recipe/plan.js";
+import { conversionOf, probeRows, roundingWarning, scoreProbe } from "../learn/conversion.js";
+import { lessonOf } from "../learn/examples.js";
+import { countsOf, type Lesson, NotFiniteError, type Progress } from "../learn/learner.js";
+import { writeChecksummed } from "../store/checksummed.js";
 import type { PhaseRecord } from "../store/records.js";
 import type { TrainingFolder } from "../store/run-folder.js";
 import { remove, writeFolder } from "../support/durable.js";
 import { digest, type FileHashes, hashFiles } from "../support/hash.js";
-import { writeSealed } from "../support/sealed.js";
 import { count } from "../support/words.js";
 import type { Context, State } from "./context.js";
-import { lessonOf } from "./lesson.js";
-import { conversionOf, probeRows, roundingWarning, scoreProbe } from "./probe.js";
 import { type Observer, takeSteps } from "./take-steps.js";
 
 export interface Assignment {
@@ -115,7 +115,7 @@ export async function trainPhase(assignment: Assignment, context: Context): Prom
     steps: steps.length,
     shortfall,
   };
-  await writeSealed(folder.record, record);
+  await writeChecksummed(folder.record, record);
   await remove(folder.states);
   return record;
 }

@@ -1,6 +1,6 @@
 import { type Command, Option } from "commander";
-import { type ExportOptions, exportModel } from "../deploy/export.js";
-import { type PushOptions, push } from "../deploy/push.js";
+import { type ExportOptions, exportModel } from "../api/export.js";
+import { type PushOptions, push } from "../api/push.js";
 import { counted } from "../support/words.js";
 import { type EngineFlag, engineOption, phaseOption } from "./options.js";
 import { nearPath, type Shell } from "./shell.js";

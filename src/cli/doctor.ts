@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { type Diagnosis, doctor } from "../chain/doctor.js";
+import { type Diagnosis, doctor } from "../api/doctor.js";
 import { bytes, table } from "../support/words.js";
 import { jsonOption } from "./options.js";
 import type { Shell } from "./shell.js";

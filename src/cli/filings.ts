@@ -1,7 +1,7 @@
 import type { Command } from "commander";
-import { type Filing, type FilingsOptions, type FilingsResult, filings } from "../chain/filings.js";
+import { group } from "d3-array";
+import { type Filing, type FilingsOptions, type FilingsResult, filings } from "../api/filings.js";
 import { throwIfStopped } from "../support/job.js";
-import { groupBy } from "../support/lists.js";
 import { cell, count, counted, table } from "../support/words.js";
 import { jsonOption, repeatable, setOption } from "./options.js";
 import { nearPath, type Shell } from "./shell.js";
@@ -25,7 +25,7 @@ function listTable(listed: Filing[]): string {
 }
 
 function yearTable(all: Filing[]): string {
-  const rows = [...groupBy(all, ({ filingDate }) => filingDate?.slice(0, 4) ?? "no date")].map(([year, some]) => {
+  const rows = [...group(all, ({ filingDate }) => filingDate?.slice(0, 4) ?? "no date")].map(([year, some]) => {
     const usable = some.filter(({ dropped }) => !dropped);
     const up =
       usable.length > 0

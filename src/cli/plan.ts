@@ -1,13 +1,13 @@
 import type { Command } from "commander";
-import { type PlanOptions, type PrepareOptions, type Preview, plan, prepare } from "../chain/preview.js";
-import { KEPT } from "../engines/memory.js";
+import { sum } from "es-toolkit";
+import { type PlanOptions, type PrepareOptions, type Preview, plan, prepare } from "../api/plan.js";
+import { fileName, type Manifest, summaryOf } from "../core/manifest.js";
+import { type PlannedModel, trainingsOf } from "../core/plan.js";
+import { KEPT } from "../engines/footprint.js";
 import { ASSUMED_DISAGREEMENT } from "../gain/power.js";
 import { VERDICT_ON } from "../gain/verdict.js";
-import { type PlannedModel, trainingsOf } from "../recipe/plan.js";
 import type { Detectable } from "../recipe/power.js";
-import { sum } from "../support/lists.js";
 import { bytes, count, counted, percent, table } from "../support/words.js";
-import { fileName, type Manifest, summaryOf } from "../tasks/manifest.js";
 import { jsonOption, recipeArgument, setOption } from "./options.js";
 import { nearPath, type Shell } from "./shell.js";
 

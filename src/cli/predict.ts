@@ -1,6 +1,6 @@
 import { type Command, Option } from "commander";
-import type { Forecast } from "../deploy/forecast.js";
-import { type PredictOptions, predict } from "../deploy/predict.js";
+import type { Forecast } from "../api/deploy/forecast.js";
+import { type PredictOptions, predict } from "../api/predict.js";
 import { csvText } from "../report/csv.js";
 import { jsonLinesText } from "../support/durable.js";
 import { cell, table } from "../support/words.js";

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { evaluate, type RunEvents, type RunOptions, resume, run } from "../chain/run.js";
+import { evaluate, type RunEvents, type RunOptions, resume, run } from "../api/run.js";
 import { type EngineFlag, engineOption, outOption, recipeArgument, replaceOption, setOption } from "./options.js";
 import { printReport } from "./report.js";
 import type { Shell } from "./shell.js";

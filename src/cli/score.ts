@@ -1,6 +1,6 @@
 import { type Command, Option } from "commander";
-import { type Scores, score } from "../evaluate/score-text.js";
-import { mean, range } from "../support/lists.js";
+import { mean, range } from "es-toolkit";
+import { type Scores, score } from "../api/score.js";
 import { readText } from "../support/text-files.js";
 import { count, table } from "../support/words.js";
 import { type EngineFlag, engineOption, jsonOption } from "./options.js";

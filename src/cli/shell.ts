@@ -1,7 +1,7 @@
 // What every command has to work with.
 import { relative } from "node:path";
+import type { PredictEvent } from "../api/predict.js";
 import type { ChainEvent } from "../chain/context.js";
-import type { PredictEvent } from "../deploy/predict.js";
 import { jsonText } from "../support/durable.js";
 import { type Events, resultOf } from "../support/job.js";
 import { shellWord } from "../support/words.js";

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { type Status, status } from "../chain/status.js";
+import { type Status, status } from "../api/status.js";
 import { duration, table } from "../support/words.js";
 import { progressLine } from "./display.js";
 import { jsonOption } from "./options.js";

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { type SubmitOptions, submit } from "../chain/submit.js";
+import { type SubmitOptions, submit } from "../api/submit.js";
 import { shellWord } from "../support/words.js";
 import { outOption, recipeArgument, replaceOption, setOption } from "./options.js";
 import { nearPath, type Shell } from "./shell.js";

@@ -2,10 +2,10 @@
 import { constants, existsSync } from "node:fs";
 import { chmod, copyFile, link, writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { uniq } from "es-toolkit";
 import { z } from "zod";
 import { jsonText } from "../support/durable.js";
 import { InputError } from "../support/errors.js";
-import { unique } from "../support/lists.js";
 import { readJson } from "../support/text-files.js";
 import type { ExportRequest, LoraConfig, PhaseSetup } from "./contract.js";
 import { childConfig } from "./model-config.js";
@@ -37,7 +37,7 @@ export async function shardsInIndex(folder: string): Promise<string[]> {
   const path = join(folder, WEIGHTS_INDEX_FILE);
   const { data } = weightsIndex.safeParse(await readJson(path));
   if (!data) throw new InputError(`${path} must map each tensor to a .safetensors file in the same folder.`);
-  return unique(Object.values(data.weight_map)).sort();
+  return uniq(Object.values(data.weight_map)).sort();
 }
 
 /** Every file that makes up the checkpoint in `folder`. Throws if one that is needed is absent. */

@@ -1,6 +1,6 @@
 import { totalmem } from "node:os";
 import { execa } from "execa";
-import type { Device } from "./memory.js";
+import type { Device } from "./footprint.js";
 import type { EngineSettings } from "./settings.js";
 
 /** `gpuBytes` is undefined on the CPU. */

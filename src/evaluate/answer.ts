@@ -1,11 +1,13 @@
 // Asks a loaded model about rows.
+
+import { mean, sum } from "es-toolkit";
+import { type TokenRow, targetsOf } from "../core/rows.js";
+import type { ChatTokenizer } from "../core/tokenizer.js";
 import type { CallOptions, Decoding, Engine, Switches } from "../engines/contract.js";
 import { GainchainError } from "../support/errors.js";
-import { at, mean, sum } from "../support/lists.js";
+import { at } from "../support/lists.js";
 import { seedFrom } from "../support/random.js";
-import { type TokenRow, targetsOf } from "../tasks/rows.js";
 import { type Scoring, spellings } from "../tasks/scorer.js";
-import type { ChatTokenizer } from "../tasks/tokenizer.js";
 import type { EvaluateSettings } from "./settings.js";
 
 const SAMPLING_TEMPERATURE = 0.6;

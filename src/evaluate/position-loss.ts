@@ -1,4 +1,5 @@
-import { mean, range, variance } from "../support/lists.js";
+import { variance } from "d3-array";
+import { mean, range } from "es-toolkit";
 
 export interface PositionLoss {
   /** Positions from `start` up to but not including `end`. */
@@ -37,7 +38,7 @@ export function lossByPosition(on: Float32Array[], off: Float32Array[], width: n
       tokens: stretches(on).flat().length,
       loss: mean(withFast),
       lossFastWeightsOff: mean(without),
-      standardError: differences.length > 1 ? Math.sqrt(variance(differences) / differences.length) : null,
+      standardError: differences.length > 1 ? Math.sqrt(Number(variance(differences)) / differences.length) : null,
     };
   });
 }

@@ -1,7 +1,10 @@
 // From answers and the truth to predictions.
+
+import { group } from "d3-array";
+import { mean, range } from "es-toolkit";
+import type { ChatLine } from "../core/rows.js";
 import type { Arm, Prediction } from "../gain/prediction.js";
-import { at, groupBy, mean, range } from "../support/lists.js";
-import type { ChatLine } from "../tasks/rows.js";
+import { at } from "../support/lists.js";
 import { ABSTAIN, type Judged, judgeOf, type Scoring, vote } from "../tasks/scorer.js";
 import type { Answer } from "./answer.js";
 
@@ -86,7 +89,7 @@ export async function predictionsOf(
     marked.push({ ...answer, truth, judged: await Promise.all(answer.outputs.map((output) => judge(output, truth))) });
   }
   if (scoring.scorer !== "items") return marked.map((own) => predictionOf(own, scoring.labels, evalSet, arm));
-  return [...groupBy(marked, ({ truth }) => truth.filing).values()].map((items) =>
+  return [...group(marked, ({ truth }) => truth.filing).values()].map((items) =>
     voted(items, scoring.labels ?? [], evalSet, arm),
   );
 }

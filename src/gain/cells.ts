@@ -1,4 +1,4 @@
-import { mean, unique } from "../support/lists.js";
+import { mean, uniq } from "es-toolkit";
 import { type PhaseRows, RELATIONS, type Relation, relationOf } from "./chain.js";
 import { type Inference, type Measures, measuresOf } from "./compare.js";
 import { type Metrics, metricsOf } from "./metrics.js";
@@ -53,7 +53,7 @@ export function periodGains(pairs: Pair[], majority: PhaseRows["majority"], infe
 
 /** One phase's cells. Each compares only the rows that both sides answered. */
 export function cellsOf({ heldOut, period, majority }: PhaseRows, timeline: string[], inference: Inference): Cell[] {
-  const order = unique(heldOut.map(({ evalSet }) => evalSet));
+  const order = uniq(heldOut.map(({ evalSet }) => evalSet));
   return CONTROLS.flatMap((control) =>
     periodGains(against(control, heldOut), majority, inference).map(({ evalSet, ...gain }) => ({
       evalSet,

@@ -1,5 +1,8 @@
 // The gain of one side over another on matched rows, from one period or pooled over several.
-import { at, groupBy, mean, range, sum } from "../support/lists.js";
+
+import { group } from "d3-array";
+import { mean, range, sum } from "es-toolkit";
+import { at } from "../support/lists.js";
 import { detectable, type Interval, intervalOf, type Stratum, uncertaintyOf, withSeeds } from "./interval.js";
 import { byPeriod, type Pair } from "./pairs.js";
 import { formatFreeReward, hasLabels, plainReward, type Reward, type Row } from "./prediction.js";
@@ -47,7 +50,7 @@ export interface Group {
 export function groupsOf(pairs: readonly Pair[], balanced: boolean, { equalPeriods }: Inference = {}): Group[] {
   const periods = [...byPeriod(pairs).values()].flatMap((own) => {
     if (!balanced || !hasLabels(at(own, 0).row)) return [[own]];
-    const classes = [...groupBy(own, ({ row }) => row.label).values()];
+    const classes = [...group(own, ({ row }) => row.label).values()];
     return classes.length > 1 ? [classes] : [];
   });
   const weights = periods.map((classes) =>

@@ -1,5 +1,5 @@
 // Whether a state does worse on a new period than on the one it was trained on.
-import { mean } from "../support/lists.js";
+import { mean } from "es-toolkit";
 import type { Chain } from "./chain.js";
 import { groupsOf, type Inference, strataOf } from "./compare.js";
 import { type Interval, intervalOf, type Stratum, uncertaintyOf, weightedMean } from "./interval.js";
@@ -19,7 +19,7 @@ export interface Drift {
 
 /** Rewards are stretched to [−1, 1] and their weights halved, which makes the interval Agresti and Caffo's. */
 function stretched(pairs: Pair[], sign: number, inference: Inference): Stratum[] {
-  const groups = groupsOf(pairs, true).map((group) => ({ ...group, weight: (sign * group.weight) / 2 }));
+  const groups = groupsOf(pairs, true).map((own) => ({ ...own, weight: (sign * own.weight) / 2 }));
   return strataOf(groups, ({ ours }) => 2 * mean(ours.map(formatFreeReward)) - 1, inference);
 }
 

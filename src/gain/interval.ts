@@ -1,6 +1,8 @@
 // How uncertain a weighted sum of means is.
+
+import { group, variance } from "d3-array";
+import { mean, sum } from "es-toolkit";
 import jStat from "jstat";
-import { groupBy, mean, sum, variance } from "../support/lists.js";
 
 const ALPHA = 0.05;
 const POWER = 0.8;
@@ -44,7 +46,7 @@ export function uncertaintyOf(strata: Stratum[]): Uncertainty {
     variance: sum(parts.map((part) => part.variance)),
   };
   const residuals = parts.flatMap((part) => part.residuals);
-  const clusters = [...groupBy(residuals, (residual) => residual.cluster ?? residual).values()];
+  const clusters = [...group(residuals, (residual) => residual.cluster ?? residual).values()];
   if (clusters.length === residuals.length) return { ...independent, freedom: Infinity };
   if (clusters.length === 1) return { ...independent, variance: Infinity, freedom: Infinity };
   const sizes = clusters.map((cluster) => cluster.map(({ size }) => size));
@@ -60,7 +62,7 @@ export function uncertaintyOf(strata: Stratum[]): Uncertainty {
 
 /** Adds the uncertainty of a mean over training seeds, with Satterthwaite's degrees of freedom. */
 export function withSeeds(own: Uncertainty, bySeed: number[]): Uncertainty {
-  const added = bySeed.length > 1 ? variance(bySeed) / bySeed.length : 0;
+  const added = bySeed.length > 1 ? Number(variance(bySeed)) / bySeed.length : 0;
   if (added === 0 || own.variance === Infinity) return own;
   const total = own.variance + added;
   const freedom = total ** 2 / (own.variance ** 2 / own.freedom + added ** 2 / (bySeed.length - 1));

@@ -1,5 +1,6 @@
 // Where a filing's items vote: how often each answers, and how well.
-import { groupBy, sum } from "../support/lists.js";
+import { group } from "d3-array";
+import { sum } from "es-toolkit";
 import { against } from "./pairs.js";
 import type { Row } from "./prediction.js";
 
@@ -22,7 +23,7 @@ const ratio = (part: number, whole: number): number | null => (whole > 0 ? part 
 export function itemUses(rows: readonly Row[]): ItemUse[] {
   const pairs = against("stateless", rows);
   const byItem = (sides: Row[]) =>
-    groupBy(
+    group(
       sides.flatMap(({ items = [] }) => items),
       ({ item }) => item,
     );

@@ -1,5 +1,6 @@
 // What one side's answers are like, besides how often they are right.
-import { groupBy, mean, sum } from "../support/lists.js";
+import { group } from "d3-array";
+import { mean, sum } from "es-toolkit";
 import { type Prediction, type Row, saidUp } from "./prediction.js";
 
 /** Keeps one certain mistake from making the log loss infinite. */
@@ -19,7 +20,7 @@ export interface Metrics {
 /** The chance that an `up` row has a higher `pUp` than a `down` row, a tie counting half. */
 export function auc(rows: readonly Prediction[]): number | null {
   let [ups, downs, won] = [0, 0, 0];
-  for (const [, tied] of [...groupBy(rows, ({ pUp }) => Number(pUp))].sort(([a], [b]) => a - b)) {
+  for (const [, tied] of [...group(rows, ({ pUp }) => Number(pUp))].sort(([a], [b]) => a - b)) {
     const up = tied.filter(({ label }) => label === "up").length;
     won += up * (downs + (tied.length - up) / 2);
     [ups, downs] = [ups + up, downs + tied.length - up];
@@ -41,7 +42,7 @@ export function metricsOf(rows: readonly Row[]): Metrics {
     const losses = rows.flatMap(({ loss }) => loss ?? []);
     return { auc: null, logLoss: losses.length > 0 ? mean(losses) : null, upShare: null, unparsed };
   }
-  const areas = [...groupBy(rows, ({ run }) => run).values()].flatMap((own) => auc(own) ?? []);
+  const areas = [...group(rows, ({ run }) => run).values()].flatMap((own) => auc(own) ?? []);
   return {
     auc: areas.length > 0 ? mean(areas) : null,
     logLoss: logLoss(rows),

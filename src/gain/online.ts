@@ -1,5 +1,5 @@
 // gain@t: each row answered by the state of its moment, beside the stateless model.
-import { mean } from "../support/lists.js";
+import { mean } from "es-toolkit";
 import { type Pooled, pooled } from "./cells.js";
 import type { Chain } from "./chain.js";
 import type { Inference } from "./compare.js";

@@ -1,5 +1,8 @@
 // Rows that two sides both answered.
-import { at, groupBy, unique } from "../support/lists.js";
+
+import { group } from "d3-array";
+import { uniq } from "es-toolkit";
+import { at } from "../support/lists.js";
 import type { Arm, Row } from "./prediction.js";
 
 export interface Pair {
@@ -15,8 +18,8 @@ export function rowKey({ evalSet, id, label }: Row): string {
 }
 
 function answeredByEveryRun(rows: readonly Row[]): Map<string, Row[]> {
-  const runs = unique(rows.map(({ run }) => run)).length;
-  return new Map([...groupBy(rows, rowKey)].filter(([, own]) => own.length === runs));
+  const runs = uniq(rows.map(({ run }) => run)).length;
+  return new Map([...group(rows, rowKey)].filter(([, own]) => own.length === runs));
 }
 
 export function pairsOf(ours: readonly Row[], theirs: readonly Row[]): Pair[] {
@@ -36,5 +39,5 @@ export function against(control: Arm, rows: readonly Row[]): Pair[] {
 }
 
 export function byPeriod(pairs: readonly Pair[]): Map<string, Pair[]> {
-  return groupBy(pairs, ({ row }) => row.evalSet);
+  return group(pairs, ({ row }) => row.evalSet);
 }

@@ -1,5 +1,6 @@
 // What trading on walk-forward answers would have summed to. It ranks signals, and is no backtest.
-import { groupBy, mean } from "../support/lists.js";
+import { group } from "d3-array";
+import { mean } from "es-toolkit";
 import type { Pair } from "./pairs.js";
 import type { Row, Trade } from "./prediction.js";
 
@@ -31,7 +32,7 @@ function position(runs: Row[]): number {
 export function pnlOf(pairs: Pair[]): Pnl {
   const traded = pairs.flatMap((pair) => (pair.row.trade ? { ...pair, trade: pair.row.trade } : []));
   const total = { chain: 0, stateless: 0, alwaysLong: 0 };
-  const days = [...groupBy(traded, ({ row }) => String(row.filingDate))].map(([date, own]) => {
+  const days = [...group(traded, ({ row }) => String(row.filingDate))].map(([date, own]) => {
     total.chain += mean(own.map(({ ours, trade }) => position(ours) * trade.return));
     total.stateless += mean(own.map(({ theirs, trade }) => position(theirs) * trade.return));
     total.alwaysLong += mean(own.map(({ trade }) => trade.return));

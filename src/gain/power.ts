@@ -1,5 +1,5 @@
 // What a number of rows can show, before any is answered.
-import { sum } from "../support/lists.js";
+import { sum } from "es-toolkit";
 import { detectable } from "./interval.js";
 
 /** The share of rows on which two models are taken to disagree, which is the variance of a row's paired difference. */

@@ -1,5 +1,5 @@
 // Where a gain in accuracy comes from.
-import { mean, sum } from "../support/lists.js";
+import { mean, sum } from "es-toolkit";
 import { groupsOf, rewardByRun } from "./compare.js";
 import { byPeriod, type Pair } from "./pairs.js";
 import { formatFreeReward, plainReward, type Reward } from "./prediction.js";

@@ -1,5 +1,7 @@
 // Summaries of R[i][j], the reward on period j after the last phase of period i. docs/gain.md defines them.
-import { at, mean } from "../support/lists.js";
+
+import { mean } from "es-toolkit";
+import { at } from "../support/lists.js";
 import type { Chain } from "./chain.js";
 import { type Comparison, type Inference, type Measures, measuresOf, skillOf } from "./compare.js";
 import type { Interval } from "./interval.js";

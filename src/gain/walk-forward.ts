@@ -1,5 +1,8 @@
 // Each filing answered by the latest state that was complete before its period began.
-import { at, compareText, range, unique } from "../support/lists.js";
+
+import { ascending } from "d3-array";
+import { range, uniq } from "es-toolkit";
+import { at } from "../support/lists.js";
 import { type PeriodGain, type Pooled, periodGains, pooled } from "./cells.js";
 import type { Chain } from "./chain.js";
 import { type Comparison, compare, compareSkill, groupsOf, type Inference, rewardByRun } from "./compare.js";
@@ -27,7 +30,7 @@ export interface RunningPoint {
 export function forwardPairs({ phases }: Chain): Pair[] {
   return phases
     .flatMap(({ forward }) => against("stateless", forward))
-    .sort(({ row: a }, { row: b }) => compareText(a.filingDate ?? "", b.filingDate ?? "") || compareText(a.id, b.id));
+    .sort(({ row: a }, { row: b }) => ascending(a.filingDate ?? "", b.filingDate ?? "") || ascending(a.id, b.id));
 }
 
 export function walkForwardOf(chain: Chain, inference: Inference): WalkForward | null {
@@ -51,7 +54,7 @@ export function walkForwardOf(chain: Chain, inference: Inference): WalkForward |
 
 export function runningGain(pairs: Pair[], inference: Inference): RunningPoint[] {
   const points = Math.min(MOST_POINTS, pairs.length);
-  return unique(range(points).map((point) => Math.ceil(((point + 1) * pairs.length) / points))).map((filings) => {
+  return uniq(range(points).map((point) => Math.ceil(((point + 1) * pairs.length) / points))).map((filings) => {
     const soFar = pairs.slice(0, filings);
     const { filingDate: date, evalSet } = at(soFar, filings - 1).row;
     const accuracy = compare(groupsOf(soFar, false), plainReward, inference);

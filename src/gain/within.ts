@@ -1,5 +1,5 @@
 // Gain while a phase trains.
-import { groupBy } from "../support/lists.js";
+import { group } from "d3-array";
 import type { PhaseRows } from "./chain.js";
 import { type Inference, type Measures, measuresOf } from "./compare.js";
 import { byPeriod, ofArm, pairsOf } from "./pairs.js";
@@ -13,7 +13,7 @@ export interface StepGain extends Measures {
 /** Against the stateless model. */
 export function stepGains({ within, heldOut }: PhaseRows, inference: Inference): StepGain[] {
   const stateless = ofArm(heldOut, "stateless");
-  return [...groupBy(within, ({ step }) => step)].flatMap(([step, rows]) =>
+  return [...group(within, ({ step }) => step)].flatMap(([step, rows]) =>
     [...byPeriod(pairsOf(rows, stateless))].map(([evalSet, pairs]) => ({
       step,
       evalSet,

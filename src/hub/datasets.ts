@@ -1,9 +1,10 @@
 // Files of a data set on the Hub, addressed as hf://datasets/OWNER/NAME[@REVISION][/PATH].
 import { join } from "node:path";
+import { ascending } from "d3-array";
+import { sum } from "es-toolkit";
 import picomatch from "picomatch";
 import { InputError } from "../support/errors.js";
 import type { Job } from "../support/job.js";
-import { compareText, sum } from "../support/lists.js";
 import { bytes, counted } from "../support/words.js";
 import { fetchFiles, openSnapshot } from "./snapshot.js";
 
@@ -26,7 +27,7 @@ export async function fetchDataset(
   const hasExtension = picomatch(inFolder, { nocase: true });
   const files = snapshot.files
     .filter(({ path }) => isNamed(path) || (path.startsWith(wanted && `${wanted}/`) && hasExtension(path)))
-    .sort((a, b) => compareText(a.path, b.path));
+    .sort((a, b) => ascending(a.path, b.path));
   if (files.length === 0) {
     const examples = snapshot.files.filter(({ path }) => hasExtension(path)).slice(0, 3);
     const hint = examples.length > 0 ? ` It has files such as ${examples.map(({ path }) => path).join(", ")}.` : "";

@@ -4,13 +4,13 @@ import { createWriteStream, existsSync } from "node:fs";
 import { mkdir, readFile, rename, stat, symlink } from "node:fs/promises";
 import { basename, dirname, join, relative } from "node:path";
 import { pipeline } from "node:stream/promises";
+import { readChecksummed, writeChecksummed } from "../store/checksummed.js";
 import { filesUnder, remove, sync, writeDurably } from "../support/durable.js";
 import { GainchainError, InputError, ifMissing } from "../support/errors.js";
 import { hashBytes } from "../support/hash.js";
 import { type Job, meter } from "../support/job.js";
 import { announceWait, withLock } from "../support/lock.js";
 import { cacheFolder } from "../support/places.js";
-import { readSealed, writeSealed } from "../support/sealed.js";
 import { askHub, type Connection, HubUnreachableError, hubCacheFolder, isOffline } from "./client.js";
 
 const COMMIT = /^[0-9a-f]{40}$/;
@@ -89,7 +89,7 @@ export async function openSnapshot(repository: Repository, revision: string, job
   // A commit never changes, so its listing is asked for once.
   const listing = cacheFolder("hub", folderName(repository), `${commit}.json`);
   const files =
-    (await readSealed<{ files: RemoteFile[] }>(listing))?.files ??
+    (await readChecksummed<{ files: RemoteFile[] }>(listing))?.files ??
     (await askOrRecall(repository.name, job, await filesInCache(folder), async (connection) => {
       const found: RemoteFile[] = [];
       const query = { ...connection, repo: repository, revision: commit, recursive: true };
@@ -98,7 +98,7 @@ export async function openSnapshot(repository: Repository, revision: string, job
         // Both become paths in the cache.
         if (type === "file" && BLOB_ID.test(blob) && !path.split("/").includes("..")) found.push({ path, size, blob });
       }
-      await writeSealed(listing, { files: found }).catch(() => {});
+      await writeChecksummed(listing, { files: found }).catch(() => {});
       return found;
     }));
   return { repository, commit, folder, files };

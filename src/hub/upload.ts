@@ -1,8 +1,8 @@
 import { openAsBlob } from "node:fs";
+import { sum } from "es-toolkit";
 import { COMPANION_FILES, USAGE_FILE, WEIGHTS_INDEX_FILE } from "../engines/checkpoint-files.js";
 import { InputError } from "../support/errors.js";
 import { type Job, meter } from "../support/job.js";
-import { sum } from "../support/lists.js";
 import { askHub, type Connection, isOffline } from "./client.js";
 
 const CONFLICT = 409;
@@ -47,7 +47,7 @@ export async function upload(
     })),
   );
   const sizes = new Map(added.map(({ path, content }) => [path, content.size]));
-  const report = meter(job, `Uploading to ${name}`, "bytes", sum(sizes.values()));
+  const report = meter(job, `Uploading to ${name}`, "bytes", sum([...sizes.values()]));
   return withToken(async (connection) => {
     const stale: { operation: "delete"; path: string }[] = [];
     for await (const { path } of hub.listFiles({ ...connection, repo })) {
@@ -63,7 +63,7 @@ export async function upload(
       if (event.event !== "fileProgress" || event.state !== "uploading") continue;
       report(sum(sent.set(event.path, event.progress * (sizes.get(event.path) ?? 0)).values()));
     }
-    report(sum(sizes.values()));
+    report(sum([...sizes.values()]));
     return { url: `${connection.hubUrl}/${name}`, isPrivate };
   });
 }

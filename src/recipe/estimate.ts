@@ -1,9 +1,10 @@
 // Sizes on disk, worked out from a model's config with no weights at hand.
+
+import { sum } from "es-toolkit";
+import { type Estimate, type PlannedPhase, trainingsOf, trainsWeights } from "../core/plan.js";
 import type { Dtype, PhaseSetup } from "../engines/contract.js";
-import { countValues } from "../engines/memory.js";
+import { countValues } from "../engines/footprint.js";
 import type { ModelConfig } from "../engines/model-config.js";
-import { sum } from "../support/lists.js";
-import { type Estimate, type PlannedPhase, trainingsOf, trainsWeights } from "./plan.js";
 import type { Recipe } from "./schema.js";
 
 /** Two are kept while a third is written. */

@@ -1,11 +1,12 @@
 // Whether each phase fits its device, and what would make it.
+
+import { range } from "es-toolkit";
+import { hasWeights, type Plan, trainingsOf } from "../core/plan.js";
 import type { PhaseSetup } from "../engines/contract.js";
-import { chooseFit, type Device, type Fit } from "../engines/memory.js";
+import { chooseFit, type Device, type Fit } from "../engines/footprint.js";
 import type { ModelConfig } from "../engines/model-config.js";
 import type { EngineSettings } from "../engines/settings.js";
-import { range } from "../support/lists.js";
 import { bytes, count } from "../support/words.js";
-import { hasWeights, type Plan, trainingsOf } from "./plan.js";
 
 const GPU_GIGABYTES = [24, 48, 80, 141, 180];
 const SHORTEST_ROW = 256;

@@ -1,8 +1,8 @@
+import type { PlannedModel } from "../core/plan.js";
+import { ChatTokenizer } from "../core/tokenizer.js";
 import { type ModelConfig, readModelConfig } from "../engines/model-config.js";
 import { locateModel } from "../hub/models.js";
 import type { Job } from "../support/job.js";
-import { ChatTokenizer } from "../tasks/tokenizer.js";
-import type { PlannedModel } from "./plan.js";
 
 export interface InspectedModel {
   planned: PlannedModel;

@@ -1,8 +1,8 @@
 // Parses past mistakes, so that a misspelt key doesn't hide a missing layer or an empty period.
 import { closest, distance } from "fastest-levenshtein";
 import type { z } from "zod";
+import type { Path, Problems } from "../support/problems.js";
 import { shown } from "../support/words.js";
-import type { Path, Problems } from "./problems.js";
 
 const KINDS: Record<string, string> = {
   string: "text",

@@ -1,12 +1,12 @@
+import { fileName, type Manifest, summaryOf } from "../core/manifest.js";
+import { type Plan, type PlannedModel, type PlannedPhase, tttOf } from "../core/plan.js";
 import { UnsupportedModelError } from "../engines/model-config.js";
-import { isOnline } from "../methods/methods.js";
+import { isOnline } from "../learn/registry.js";
 import type { Job } from "../support/job.js";
 import { at } from "../support/lists.js";
 import { count } from "../support/words.js";
-import { fileName, type Manifest, summaryOf } from "../tasks/manifest.js";
 import { type InspectedModel, inspectModel } from "./inspect-model.js";
 import { expandPhases, setUpPhases, withMethods } from "./phases.js";
-import { type Plan, type PlannedModel, type PlannedPhase, tttOf } from "./plan.js";
 import { sourceOf, trainingOf } from "./plan-training.js";
 import { prepareData } from "./prepare-data.js";
 import type { Draft } from "./read.js";

@@ -1,8 +1,8 @@
 // Changes to a recipe as it is written, from `--set key.path=value` or a sweep.
 import { parse } from "yaml";
 import { InputError, messageOf } from "../support/errors.js";
+import { type Path, placeOf } from "../support/problems.js";
 import { shown } from "../support/words.js";
-import { type Path, placeOf } from "./problems.js";
 import { KEY_PATH } from "./sweep.js";
 
 const OVERRIDE = new RegExp(`^(${KEY_PATH.source})=(.*)$`, "s");

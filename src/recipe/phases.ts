@@ -1,11 +1,11 @@
 // From a recipe's entries to one named phase per period.
 import type { PhaseSetup } from "../engines/contract.js";
 import type { ModelConfig } from "../engines/model-config.js";
-import type { Method } from "../methods/method.js";
-import { isOnline, type MethodSettings, methodOf } from "../methods/methods.js";
+import type { Method } from "../learn/method.js";
+import { isOnline, type MethodSettings, methodOf } from "../learn/registry.js";
 import { findModule, type OwnModule } from "../support/own-module.js";
+import type { Path } from "../support/problems.js";
 import { seedFrom } from "../support/random.js";
-import type { Path } from "./problems.js";
 import type { Draft } from "./read.js";
 
 export interface Phase {

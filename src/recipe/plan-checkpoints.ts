@@ -1,14 +1,14 @@
 // A plan that trains nothing, for checkpoints made elsewhere.
 import { basename, dirname } from "node:path";
-import { periodSchema } from "../filings/periods.js";
+import type { PlannedPhase } from "../core/plan.js";
 import { modelSource, withoutRevision } from "../hub/models.js";
 import { InputError } from "../support/errors.js";
 import { at } from "../support/lists.js";
 import { counted, shown } from "../support/words.js";
+import { periodSchema } from "../tasks/filings/periods.js";
 import { type InspectedModel, inspectModel } from "./inspect-model.js";
 import { inspectModels, type Planner } from "./make-plan.js";
 import { expandPhases, freeName, type Phase } from "./phases.js";
-import type { PlannedPhase } from "./plan.js";
 import { prepareData } from "./prepare-data.js";
 import { asName } from "./schema.js";
 

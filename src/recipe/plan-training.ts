@@ -1,15 +1,16 @@
 // One phase's training, with nothing left to default, and its identity.
+
+import { sum, uniq } from "es-toolkit";
+import { type FileKind, fileName, type Manifest, scoringOf, summaryOf } from "../core/manifest.js";
+import type { Identity, Training } from "../core/plan.js";
 import type { PhaseSetup } from "../engines/contract.js";
 import type { ModelConfig } from "../engines/model-config.js";
 import { askingOf } from "../evaluate/answer.js";
-import { isOnline, type MethodSettings } from "../methods/methods.js";
+import { isOnline, type MethodSettings } from "../learn/registry.js";
 import { digest } from "../support/hash.js";
-import { sum, unique } from "../support/lists.js";
 import { count } from "../support/words.js";
-import { type FileKind, fileName, type Manifest, scoringOf, summaryOf } from "../tasks/manifest.js";
 import { estimate } from "./estimate.js";
 import type { MethodPhase } from "./phases.js";
-import type { Identity, Training } from "./plan.js";
 import type { Draft } from "./read.js";
 
 export interface Circumstances extends Pick<Draft, "recipe" | "problems"> {
@@ -29,7 +30,7 @@ function budgetOf({ method, settings }: MethodPhase, model: ModelConfig): number
 
 /** The most that memory can add to a prompt once these phases have run. */
 function memoryAfter(phases: MethodPhase[], model: ModelConfig): number {
-  const parts = unique(phases.flatMap(({ method }) => method.remembers?.part ?? []));
+  const parts = uniq(phases.flatMap(({ method }) => method.remembers?.part ?? []));
   return sum(
     parts.map((part) =>
       Math.max(
@@ -83,7 +84,7 @@ export function trainingOf(phase: MethodPhase, setup: PhaseSetup, parent: string
   const own = summaryOf(data, file);
 
   const share = "replay" in settings ? settings.replay : 0;
-  const replayed = share > 0 ? unique(earlier.map((other) => other.period)).filter((other) => other !== period) : [];
+  const replayed = share > 0 ? uniq(earlier.map((other) => other.period)).filter((other) => other !== period) : [];
   const pool = replayed.map((other) => summaryOf(data, fileName(other, "train")));
   const available = sum(pool.map(({ rows }) => rows));
   const drawn = Math.min(available, Math.ceil((own.rows * share) / (1 - share) - 1e-9));

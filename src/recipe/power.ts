@@ -1,9 +1,10 @@
 // The smallest gain that a plan's rows could show.
+
+import { sum } from "es-toolkit";
+import { type FileKind, fileName } from "../core/manifest.js";
+import type { Plan } from "../core/plan.js";
 import { stateBefore } from "../gain/chain.js";
 import { smallestGain } from "../gain/power.js";
-import { sum } from "../support/lists.js";
-import { type FileKind, fileName } from "../tasks/manifest.js";
-import type { Plan } from "./plan.js";
 
 export interface Detectable {
   rows: number;

@@ -1,12 +1,12 @@
+import { writeManifest } from "../core/manifest.js";
+import type { Plan } from "../core/plan.js";
 import type { Job } from "../support/job.js";
 import { count } from "../support/words.js";
-import { DEFAULT_MAX_TOKENS } from "../tasks/lines.js";
-import { writeManifest } from "../tasks/manifest.js";
+import type { Stop } from "../tasks/filings/files.js";
+import { DEFAULT_MAX_TOKENS } from "../tasks/filings/lines.js";
+import { checkFilings } from "../tasks/filings/task.js";
+import { checkStages } from "../tasks/stages/task.js";
 import type { InspectedModel } from "./inspect-model.js";
-import type { Stop } from "./needs.js";
-import type { Plan } from "./plan.js";
-import { checkFilings } from "./prepare-filings.js";
-import { checkStages } from "./prepare-stages.js";
 import type { Draft } from "./read.js";
 
 /**

@@ -1,12 +1,12 @@
 import { z } from "zod";
 import { engineSettings } from "../engines/settings.js";
 import { evaluateSettings } from "../evaluate/settings.js";
-import { periodSchema } from "../filings/periods.js";
-import { dataSettings } from "../filings/settings.js";
-import { METHOD_SETTINGS } from "../methods/methods.js";
+import { METHOD_SETTINGS } from "../learn/registry.js";
 import { reportSettings } from "../report/settings.js";
 import { slurmSettings } from "../slurm/settings.js";
-import { promptSettings } from "../tasks/prompt.js";
+import { periodSchema } from "../tasks/filings/periods.js";
+import { promptSettings } from "../tasks/filings/prompt.js";
+import { dataSettings } from "../tasks/filings/settings.js";
 import { probeSettings, stageName, stageSettings } from "../tasks/stages/settings.js";
 import { sweepSettings } from "./sweep.js";
 

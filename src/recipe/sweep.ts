@@ -1,9 +1,10 @@
 // `seeds` and `sweep`: one recipe that stands for several runs.
+
+import { uniq } from "es-toolkit";
 import { z } from "zod";
 import { digest } from "../support/hash.js";
-import { unique } from "../support/lists.js";
+import type { Problems } from "../support/problems.js";
 import { shown } from "../support/words.js";
-import type { Problems } from "./problems.js";
 
 export const KEY_PATH = /[A-Za-z]\w*(?:\.(?:[A-Za-z0-9]\w*|\*)|\[\d+\])*/;
 
@@ -45,7 +46,7 @@ function labelOf(key: string, value: unknown): string {
 }
 
 export function variantsOf({ seeds = [], sweep = {} }: z.output<typeof sweepSettings>, problems: Problems): Variant[] {
-  if (unique(seeds).length < seeds.length)
+  if (uniq(seeds).length < seeds.length)
     problems.add(["seeds"], `is ${shown(seeds)}, which has a seed twice. Remove one.`);
   let variants: Variant[] = [{ name: "", changes: [] }];
   for (const [key, values] of Object.entries(sweep)) {
@@ -59,7 +60,7 @@ export function variantsOf({ seeds = [], sweep = {} }: z.output<typeof sweepSett
     else if (named.length === 0) problem("has no values. List some, or remove it.");
     else if (names.some((name) => !/^[a-z0-9][\w.-]{0,99}$/.test(name)))
       problem('has a name that can\'t name a folder. Use letters, digits, "-", "_" and ".".');
-    else if (unique(names).length < names.length)
+    else if (uniq(names).length < names.length)
       problem(
         "has values that are the same, or would get the same name. Remove one, or give a mapping of names to values.",
       );

@@ -1,4 +1,6 @@
 // Several subjects side by side.
+
+import { group } from "d3-array";
 import type { Chain } from "../gain/chain.js";
 import { type Comparison, compareSkill, type Inference, measuresOf, skillOf } from "../gain/compare.js";
 import { pairsOf, rowKey } from "../gain/pairs.js";
@@ -6,7 +8,7 @@ import { paretoFrontier } from "../gain/pareto.js";
 import type { Row } from "../gain/prediction.js";
 import { FORMAT_VERSION } from "../store/run-folder.js";
 import { digest } from "../support/hash.js";
-import { at, groupBy } from "../support/lists.js";
+import { at } from "../support/lists.js";
 import { counted, listed } from "../support/words.js";
 import type { Analysis } from "./analysis.js";
 import { type Cost, totalCost } from "./cost.js";
@@ -64,7 +66,7 @@ function differencesOf(all: Analysis[], inference: Inference): Difference[] {
 
 function noticesOf(all: Analysis[], commonRows: number): string[] {
   const camps = (of: (analysis: Analysis) => unknown): string[] =>
-    [...groupBy(all, (analysis) => digest([of(analysis)])).values()].map((own) => listed(own.map(({ name }) => name)));
+    [...group(all, (analysis) => digest([of(analysis)])).values()].map((own) => listed(own.map(({ name }) => name)));
   const differ = (what: string, of: (analysis: Analysis) => unknown): string[] =>
     camps(of).length > 1 ? [`${what}: ${camps(of).join("; against ")}.`] : [];
   const sizes = listed(all.map(({ name, pairs }) => `${name} has ${counted(pairs.length, "row")}`));
@@ -90,7 +92,7 @@ function noticesOf(all: Analysis[], commonRows: number): string[] {
 
 export function comparisonOf(all: Analysis[]): RunComparison {
   const inference = { clusterBy: all.find(({ settings }) => settings.clusterBy !== "row")?.settings.clusterBy };
-  const answered = groupBy(
+  const answered = group(
     all.flatMap(({ pairs }) => pairs),
     ({ row }) => rowKey(row),
   );

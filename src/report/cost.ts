@@ -1,7 +1,9 @@
 // What a chain cost, apart from what measuring it did.
-import type { Step } from "../methods/method.js";
+
+import { group } from "d3-array";
+import { sum } from "es-toolkit";
+import type { Step } from "../learn/method.js";
 import type { Spent } from "../store/costs.js";
-import { groupBy, sum } from "../support/lists.js";
 import type { RunResults, Subject } from "./read.js";
 
 export interface Cost extends Spent {
@@ -28,7 +30,7 @@ function spentElsewhere(steps: Step[]): Spent[] {
 
 function entriesOf({ phases }: RunResults): Omit<CostLine, "money">[] {
   // A result that serves several purposes counts once: as answering if that is one of them, and else as the first.
-  const byResult = groupBy(
+  const byResult = group(
     phases.flatMap(({ costs }) => costs),
     ({ key }) => key,
   );
@@ -65,7 +67,7 @@ export function totalCost(parts: Spent[], pricePerHour: number | undefined, runs
 
 /** Of one run: the mean, where seeds are pooled. */
 export function costLines({ runs }: Subject, pricePerHour: number | undefined): CostLine[] {
-  const groups = groupBy(runs.flatMap(entriesOf), ({ phase, purpose }) => `${phase} ${purpose}`);
+  const groups = group(runs.flatMap(entriesOf), ({ phase, purpose }) => `${phase} ${purpose}`);
   return [...groups.values()].flatMap((own) =>
     own.slice(0, 1).map(({ phase, purpose }) => ({ phase, purpose, ...totalCost(own, pricePerHour, runs.length) })),
   );

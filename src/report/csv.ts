@@ -1,7 +1,7 @@
 import { stringify } from "csv-stringify/sync";
+import { uniq } from "es-toolkit";
 import type { Cell } from "../gain/cells.js";
 import type { Comparison } from "../gain/compare.js";
-import { unique } from "../support/lists.js";
 import type { Gain } from "./gain.js";
 
 export type Datum = Record<string, string | number | boolean | null | undefined>;
@@ -9,7 +9,7 @@ export type Datum = Record<string, string | number | boolean | null | undefined>
 /** Text that a spreadsheet would take for a formula gets a leading apostrophe. */
 export function csvText(rows: Datum[]): string {
   const cast = { number: (value: number): string => String(Number(value.toFixed(6))), boolean: String };
-  return stringify(rows, { header: true, columns: unique(rows.flatMap(Object.keys)), escape_formulas: true, cast });
+  return stringify(rows, { header: true, columns: uniq(rows.flatMap(Object.keys)), escape_formulas: true, cast });
 }
 
 export function flat(comparison: Comparison | null): Datum {

@@ -1,4 +1,6 @@
 import { isAbsolute, relative } from "node:path";
+import { isEmpty } from "../core/memory.js";
+import { hasWeights, type PlannedPhase } from "../core/plan.js";
 import { type Cell, cellsOf, type RelationGain, relationGains } from "../gain/cells.js";
 import type { Chain } from "../gain/chain.js";
 import type { Inference } from "../gain/compare.js";
@@ -8,11 +10,9 @@ import { type Transfers, transfersOf } from "../gain/transfer.js";
 import { type Verdict, verdictOf } from "../gain/verdict.js";
 import { type WalkForward, walkForwardOf } from "../gain/walk-forward.js";
 import { type StepGain, stepGains } from "../gain/within.js";
-import { hasWeights, type PlannedPhase } from "../recipe/plan.js";
 import type { Conversion } from "../store/records.js";
 import { FORMAT_VERSION } from "../store/run-folder.js";
 import { at } from "../support/lists.js";
-import { isEmpty } from "../tasks/memory.js";
 import type { Subject } from "./read.js";
 
 export interface PhaseGain {

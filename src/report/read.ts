@@ -1,17 +1,17 @@
 // What a report is made from. It needs no weights.
 import { existsSync } from "node:fs";
+import { fileName } from "../core/manifest.js";
+import type { Plan, PlannedPhase } from "../core/plan.js";
 import type { LossByPosition } from "../evaluate/position-loss.js";
 import { type Chain, hasLearned, relationOf } from "../gain/chain.js";
 import type { Prediction } from "../gain/prediction.js";
-import type { Step } from "../methods/method.js";
-import type { Plan, PlannedPhase } from "../recipe/plan.js";
+import type { Step } from "../learn/method.js";
 import type { EvaluationCost } from "../store/costs.js";
 import { type PhaseRecord, type RunRecord, readPhaseRecord, readRunRecord, readSteps } from "../store/records.js";
 import type { RunFolder } from "../store/run-folder.js";
 import { followsSweep, type Sweep, variantsOf } from "../store/sweep.js";
 import { at } from "../support/lists.js";
 import { readJson, readJsonLines } from "../support/text-files.js";
-import { fileName } from "../tasks/manifest.js";
 
 export interface PhaseResults {
   planned: PlannedPhase;

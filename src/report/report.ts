@@ -1,12 +1,13 @@
 // Reports from folders: of a run, of a sweep, or of several compared.
 import { existsSync } from "node:fs";
 import { basename, join, relative } from "node:path";
+import { sum, uniq } from "es-toolkit";
 import { requireRunRecord } from "../store/records.js";
 import { ReportFolder, RunFolder } from "../store/run-folder.js";
 import { type Sweep, SweepFolder, sweepAbove, sweepAt, variantsOf } from "../store/sweep.js";
 import { InputError } from "../support/errors.js";
 import { type Events, eventsOf, type Job, type JobOptions } from "../support/job.js";
-import { at, sum, unique } from "../support/lists.js";
+import { at } from "../support/lists.js";
 import { announceWait, withLock } from "../support/lock.js";
 import { shown } from "../support/words.js";
 import { analyse } from "./analysis.js";
@@ -99,7 +100,7 @@ export function report(folders: string[], { out, signal, ...given }: ReportOptio
     const [issue] = reportSettings.safeParse(settings).error?.issues ?? [];
     if (issue)
       throw new InputError(`${issue.path.join(".")} is ${shown(settings[String(issue.path[0])])}. ${issue.message}.`);
-    const roots = unique(folders.map((path) => new RunFolder(path).root));
+    const roots = uniq(folders.map((path) => new RunFolder(path).root));
     if (roots.length === 0) throw new InputError("Name at least one run folder.");
     const target = new RunFolder(out ?? (roots.length > 1 ? join("checkpoints", "comparison") : at(roots, 0)));
     const isOwn = roots.length === 1 && roots[0] === target.root;

@@ -3,6 +3,7 @@ import { existsSync } from "node:fs";
 import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import type { ReportFolder, RunFolder } from "../store/run-folder.js";
+import { writeGainEvents } from "../store/tensorboard.js";
 import { ASIDE_SUFFIX, jsonText, remove, writeIfChanged } from "../support/durable.js";
 import { ifMissing } from "../support/errors.js";
 import type { Analysis } from "./analysis.js";
@@ -13,7 +14,6 @@ import { csvText, type Datum, gainCsv } from "./csv.js";
 import { comparisonPage } from "./page/comparison-page.js";
 import { predictionRows } from "./page/predictions.js";
 import { type Painter, runPage } from "./page/run-page.js";
-import { writeGainEvents } from "./tensorboard.js";
 
 /** Writes the page with its charts and tables, and removes those that it no longer has. */
 async function writePage(

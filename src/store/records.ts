@@ -2,18 +2,18 @@
 import { existsSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { dirname } from "node:path";
+import type { Memory } from "../core/memory.js";
+import type { Plan, Training } from "../core/plan.js";
 import type { EngineInfo } from "../engines/contract.js";
-import type { Step } from "../methods/method.js";
-import type { Plan, Training } from "../recipe/plan.js";
+import type { Step } from "../learn/method.js";
 import type { Given } from "../recipe/plan-checkpoints.js";
 import type { Recipe } from "../recipe/schema.js";
 import { jsonText, writeIfChanged } from "../support/durable.js";
 import { InputError, ifMissing } from "../support/errors.js";
 import type { FileHashes } from "../support/hash.js";
 import { packageVersion } from "../support/places.js";
-import { readSealed } from "../support/sealed.js";
 import { readJson } from "../support/text-files.js";
-import type { Memory } from "../tasks/memory.js";
+import { readChecksummed } from "./checksummed.js";
 import { FORMAT_VERSION, type RunFolder, type TrainingFolder } from "./run-folder.js";
 
 export interface RunRecord {
@@ -92,7 +92,7 @@ export async function writeRunRecord(folder: RunFolder, record: RunRecord): Prom
 }
 
 export function readPhaseRecord(folder: TrainingFolder, onDamage?: () => void): Promise<PhaseRecord | undefined> {
-  return readSealed<PhaseRecord>(folder.record, onDamage);
+  return readChecksummed<PhaseRecord>(folder.record, onDamage);
 }
 
 /** The record of `training`, if it has been finished in this folder. */

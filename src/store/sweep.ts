@@ -1,11 +1,11 @@
 // The parent folder of several runs, one for each variant and training seed.
 import { existsSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
-import type { PlannedModel } from "../recipe/plan.js";
+import { uniq } from "es-toolkit";
+import type { PlannedModel } from "../core/plan.js";
 import type { Recipe } from "../recipe/schema.js";
 import { jsonText, writeIfChanged } from "../support/durable.js";
 import { digest } from "../support/hash.js";
-import { unique } from "../support/lists.js";
 import { readVersioned } from "./records.js";
 import { RunFolder, SWEEP_FILE } from "./run-folder.js";
 
@@ -68,7 +68,7 @@ export async function sweepAbove({ root }: RunFolder): Promise<Sweep | undefined
 }
 
 export function variantsOf({ runs }: SweepRecord): string[] {
-  return unique(runs.map(({ variant }) => variant));
+  return uniq(runs.map(({ variant }) => variant));
 }
 
 /** Whether a run's recipe is the one that its sweep lists for it, but for settings that change no result. */

@@ -1,5 +1,6 @@
 // Finding and comparing answers in text.
-import { groupBy, sum } from "../support/lists.js";
+import { group } from "d3-array";
+import { sum } from "es-toolkit";
 
 const WORD = String.raw`[\p{L}\p{N}_]`;
 const NUMBER =
@@ -51,9 +52,9 @@ export function tokenF1(text: string, right: string): number {
       .filter((word) => !["", "a", "an", "the"].includes(word));
   const [said, wanted] = [wordsOf(text), wordsOf(right)];
   if (wanted.length === 0) return Number(normalised(text) === normalised(right));
-  const available = groupBy(wanted, String);
+  const available = group(wanted, String);
   const shared = sum(
-    [...groupBy(said, String)].map(([word, all]) => Math.min(all.length, available.get(word)?.length ?? 0)),
+    [...group(said, String)].map(([word, all]) => Math.min(all.length, available.get(word)?.length ?? 0)),
   );
   return (2 * shared) / (said.length + wanted.length);
 }

@@ -1,11 +1,12 @@
 // From what a model wrote to an answer and its reward.
-import { LABELS } from "../filings/filing.js";
+
+import { uniq } from "es-toolkit";
+import type { ChatLine } from "../core/rows.js";
 import { GainchainError, messageOf } from "../support/errors.js";
-import { unique } from "../support/lists.js";
 import { loadModule, type OwnModule } from "../support/own-module.js";
 import { shown } from "../support/words.js";
+import { LABELS } from "./filings/filing.js";
 import { choiceIn, earliestLabel, isClose, lastNumber, normalised, tokenF1 } from "./matching.js";
-import type { ChatLine } from "./rows.js";
 
 export const SCORERS = ["label", "exact", "f1", "number", "choice", "loss"] as const;
 export const ABSTAIN = "abstain";
@@ -59,7 +60,7 @@ export function vote(answers: readonly (string | null)[], labels: readonly strin
 /** A label is taken in any letter case, so its probability is the sum over these. */
 export function spellings(label: string): string[] {
   const lower = label.toLowerCase();
-  return unique([lower, lower.charAt(0).toUpperCase() + lower.slice(1), label.toUpperCase(), label]);
+  return uniq([lower, lower.charAt(0).toUpperCase() + lower.slice(1), label.toUpperCase(), label]);
 }
 
 export function judge({ scorer, labels }: Scoring, output: string, right: string): Judged {

@@ -2,8 +2,8 @@ import { truncateSync } from "node:fs";
 import { gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { readHtml } from "../../src/filings/documents/html.js";
-import { factsInPath } from "../../src/filings/file-names.js";
+import { readHtml } from "../../src/tasks/filings/documents/html.js";
+import { factsInPath } from "../../src/tasks/filings/file-names.js";
 import { fileOf, folderOf, read, readOne, submission } from "../helpers/filings.js";
 
 const COVER =

@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { readSource } from "../../src/filings/documents/document.js";
-import { sectionsOf } from "../../src/filings/items/sections.js";
-import { splitItems } from "../../src/filings/items/split.js";
+import { readSource } from "../../src/tasks/filings/documents/document.js";
+import { sectionsOf } from "../../src/tasks/filings/items/sections.js";
+import { splitItems } from "../../src/tasks/filings/items/split.js";
 
 const sections = (source) => sectionsOf(readSource(source, "filing", null).body);
 const row = (...cells) => `<tr>${cells.map((cell) => `<td><p>${cell}</p></td>`).join("")}</tr>`;

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { addDays } from "../../src/filings/dates.js";
+import { addDays } from "../../src/tasks/filings/dates.js";
 import { fileOf, folderOf, read } from "../helpers/filings.js";
 
 const filingOf = (ticker, filingDate, more) =>

@@ -1,8 +1,8 @@
 import { readdirSync, readFileSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
+import { ChatTokenizer } from "../../src/core/tokenizer.js";
 import { prepare, resultOf } from "../../src/index.js";
-import { ChatTokenizer } from "../../src/tasks/tokenizer.js";
 import { gainchain } from "../helpers/command.js";
 import { flipLastByte, json, lines, scratch } from "../helpers/files.js";
 import { fileOf, folderOf, read, submission } from "../helpers/filings.js";

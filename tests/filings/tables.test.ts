@@ -4,8 +4,8 @@ import { stringify } from "csv-stringify/sync";
 import fc from "fast-check";
 import { parquetWriteBuffer } from "hyparquet-writer";
 import { expect, test } from "vitest";
-import { readDate } from "../../src/filings/tables/date-spellings.js";
-import { readNumber } from "../../src/filings/tables/number-spellings.js";
+import { readDate } from "../../src/tasks/filings/tables/date-spellings.js";
+import { readNumber } from "../../src/tasks/filings/tables/number-spellings.js";
 import { fileOf, folderOf, read, readOne, submission } from "../helpers/filings.js";
 
 const jsonl = (...rows) => rows.map((row) => JSON.stringify(row)).join("\n");

@@ -1,4 +1,6 @@
 import { join } from "node:path";
+import { variance } from "d3-array";
+import { mean, range } from "es-toolkit";
 import { execa } from "execa";
 import { expect, test } from "vitest";
 import { cellsOf, relationGains } from "../../src/gain/cells.js";
@@ -10,7 +12,6 @@ import { pnlOf } from "../../src/gain/pnl.js";
 import { smallestGain } from "../../src/gain/power.js";
 import { transfersOf } from "../../src/gain/transfer.js";
 import { runningGain } from "../../src/gain/walk-forward.js";
-import { mean, range, variance } from "../../src/support/lists.js";
 import { packageFolder } from "../../src/support/places.js";
 import { generator, phase, row, rows, verdictOn } from "../helpers/predictions.js";
 

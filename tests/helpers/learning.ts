@@ -1,7 +1,7 @@
 import { join } from "node:path";
+import { range } from "es-toolkit";
+import { ChatTokenizer } from "../../src/core/tokenizer.js";
 import { plan, resultOf, run } from "../../src/index.js";
-import { range } from "../../src/support/lists.js";
-import { ChatTokenizer } from "../../src/tasks/tokenizer.js";
 import { finish, follow } from "./engine.js";
 import { scratch, write, writeLines } from "./files.js";
 import { tinyModel } from "./tiny-model.js";

@@ -1,12 +1,12 @@
 // icl, ace and gepa, and how a memory is handed on.
 import { existsSync, readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
+import { range, sum } from "es-toolkit";
 import { expect, test, vi } from "vitest";
+import { playbookText } from "../../src/core/memory.js";
+import { ChatTokenizer } from "../../src/core/tokenizer.js";
 import { EndpointError, resume, status } from "../../src/index.js";
-import { chooseParent } from "../../src/methods/gepa.js";
-import { range, sum } from "../../src/support/lists.js";
-import { playbookText } from "../../src/tasks/memory.js";
-import { ChatTokenizer } from "../../src/tasks/tokenizer.js";
+import { chooseParent } from "../../src/learn/methods/gepa.js";
 import { finish } from "../helpers/engine.js";
 import { json, lines, text } from "../helpers/files.js";
 import { finishRun, followRun, problemsOf, questions, recording, scripted, stageRecipe } from "../helpers/learning.js";

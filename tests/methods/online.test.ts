@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { addDays } from "../../src/filings/dates.js";
-import { ChatTokenizer } from "../../src/tasks/tokenizer.js";
+import { ChatTokenizer } from "../../src/core/tokenizer.js";
+import { addDays } from "../../src/tasks/filings/dates.js";
 import { lines, text } from "../helpers/files.js";
 import { finishRun, problemsOf, recording, scripted, stageRecipe } from "../helpers/learning.js";
 import { lora, tinyFilings, tinyRecipe } from "../helpers/tiny-recipe.js";

@@ -1,8 +1,9 @@
 // sdft, grpo and replay.
+
+import { mean, range, sum } from "es-toolkit";
 import { expect, test } from "vitest";
-import { mean, range, sum } from "../../src/support/lists.js";
+import { ChatTokenizer } from "../../src/core/tokenizer.js";
 import { saidIn } from "../../src/tasks/scorer.js";
-import { ChatTokenizer } from "../../src/tasks/tokenizer.js";
 import { sharedEngine } from "../helpers/engine.js";
 import { json, lines } from "../helpers/files.js";
 import { BY_LETTER, finishRun, questions, recording, stageRecipe } from "../helpers/learning.js";

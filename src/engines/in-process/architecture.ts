@@ -1,8 +1,8 @@
 // What an engine with no transformers behind it must know of Qwen3, Qwen2 and Llama.
 import { join } from "node:path";
+import { range } from "es-toolkit";
 import { z } from "zod";
 import { InputError } from "../../support/errors.js";
-import { range } from "../../support/lists.js";
 import { readJson } from "../../support/text-files.js";
 import { checkpointFiles } from "../checkpoint-files.js";
 import type { TttConfig } from "../contract.js";

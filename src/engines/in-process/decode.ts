@@ -1,5 +1,7 @@
 // Sampling, over any model that can read a prompt once and then continue it in several branches.
-import { at, range, sum } from "../../support/lists.js";
+
+import { range, sum } from "es-toolkit";
+import { at } from "../../support/lists.js";
 import { draw } from "../../support/random.js";
 import type { Decoding, Sampled } from "../contract.js";
 

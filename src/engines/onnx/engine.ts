@@ -1,8 +1,10 @@
 // Scores and samples from an export, on ONNX Runtime. It can't train.
 import { join } from "node:path";
+import { group } from "d3-array";
+import { range, uniq } from "es-toolkit";
 import type * as Runtime from "onnxruntime-node";
 import { InputError, messageOf } from "../../support/errors.js";
-import { at, groupBy, range, unique } from "../../support/lists.js";
+import { at } from "../../support/lists.js";
 import { isExport } from "../checkpoint-files.js";
 import type { CallOptions, Engine, Switches } from "../contract.js";
 import { type Architecture, readArchitecture } from "../in-process/architecture.js";
@@ -49,10 +51,7 @@ export function openOnnxEngine(settings: EngineSettings): Engine {
   ): Promise<State> {
     if (!loaded) throw new Error("The engine has loaded no model.");
     const { session, model, fresh } = loaded;
-    const [all, byWindow] = [
-      Array.from(tokens),
-      groupBy(unique(positions), (position) => Math.floor(position / window)),
-    ];
+    const [all, byWindow] = [Array.from(tokens), group(uniq(positions), (position) => Math.floor(position / window))];
     let state = past ?? fresh;
     for (const index of range(Math.ceil(all.length / window))) {
       const [own, wanted] = [all.slice(index * window, (index + 1) * window), byWindow.get(index) ?? []];
@@ -140,7 +139,7 @@ export function openOnnxEngine(settings: EngineSettings): Engine {
         const { positions, tokens } = targetsIn(row);
         const [scores, byPosition] = [
           new Float32Array(tokens.length),
-          groupBy(positions.keys(), (target) => at(positions, target)),
+          group(positions.keys(), (target) => at(positions, target)),
         ];
         await read(row.tokens, undefined, [...positions], call, (distribution, position) => {
           for (const target of byPosition.get(position) ?? []) scores[target] = at(distribution, at(tokens, target));

@@ -1,6 +1,6 @@
 // A TTT layer's updates for any number of new tokens, with no loop: a token reads the carried sum, and each token of
 // a chunk that has closed since, as linear attention.
-import { range } from "../../support/lists.js";
+import { range } from "es-toolkit";
 import type { TttConfig } from "../contract.js";
 import { type Architecture, KERNEL_WIDTH, partOf } from "../in-process/architecture.js";
 import { type Builder, TYPES } from "./builder.js";

@@ -1,5 +1,5 @@
 // The model as a graph of standard ONNX operators: the next tokens of one document, and its state before and after.
-import { range } from "../../support/lists.js";
+import { range } from "es-toolkit";
 import { type Architecture, EMBEDDING, HEAD, partOf } from "../in-process/architecture.js";
 import { type Builder, TYPES } from "./builder.js";
 import { countFrom, fastWeights, lengthOf } from "./fast-weights.js";

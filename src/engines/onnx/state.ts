@@ -1,5 +1,5 @@
 // An export's files, and the state that its graph takes and gives. docs/predict.md describes both.
-import { range } from "../../support/lists.js";
+import { range } from "es-toolkit";
 import type { Architecture } from "../in-process/architecture.js";
 import type { Shape } from "./builder.js";
 

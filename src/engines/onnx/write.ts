@@ -1,7 +1,7 @@
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { sum } from "es-toolkit";
 import { type Job, meter, throwIfStopped } from "../../support/job.js";
-import { sum } from "../../support/lists.js";
 import { copyCompanions } from "../checkpoint-files.js";
 import { openTensors, readArchitecture, shapesOf } from "../in-process/architecture.js";
 import { piecesOf, sizeOf } from "../in-process/safetensors.js";

@@ -1,5 +1,7 @@
 // Attention for a block of queries at a time, recomputed for the gradient, so that memory is linear in a row's length.
-import { at, range } from "../../support/lists.js";
+
+import { range } from "es-toolkit";
+import { at } from "../../support/lists.js";
 import { type Tensor, tf } from "./library.js";
 import { joinHeads, lastWidth, rowCount, splitHeads } from "./operations.js";
 import type { Tape, Value } from "./tape.js";

@@ -1,6 +1,8 @@
 // The whole engine contract on TensorFlow.js, in the controller's own process.
+
+import { sum } from "es-toolkit";
 import { GainchainError, messageOf } from "../../support/errors.js";
-import { at, sum } from "../../support/lists.js";
+import { at } from "../../support/lists.js";
 import {
   type CallOptions,
   type Engine,
@@ -10,9 +12,9 @@ import {
   type Switches,
 } from "../contract.js";
 import { deviceOf } from "../device.js";
+import { microBatchTokens } from "../footprint.js";
 import { checkSettings, infoOf, pauseFor, peakMemory, targetsIn, topOf } from "../in-process/common.js";
 import { decode } from "../in-process/decode.js";
-import { microBatchTokens } from "../memory.js";
 import type { EngineSettings } from "../settings.js";
 import { exportCheckpoint } from "./export.js";
 import { distributions, packTargets, scoreTargets } from "./head.js";

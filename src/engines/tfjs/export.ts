@@ -1,9 +1,12 @@
 // Writes a trained model's weights in its parent's layout.
+
 import { writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
+import { group } from "d3-array";
+import { sum } from "es-toolkit";
 import { jsonText } from "../../support/durable.js";
 import { GainchainError } from "../../support/errors.js";
-import { at, groupBy, sum } from "../../support/lists.js";
+import { at } from "../../support/lists.js";
 import {
   ADAPTER_WEIGHTS_FILE,
   completeCheckpoint,
@@ -63,7 +66,7 @@ export async function exportCheckpoint(
 
   const layout = layoutOf(model);
   const unchanged: string[] = [];
-  for (const [file, names] of groupBy(layout.keys(), (name) => layout.get(name) ?? "")) {
+  for (const [file, names] of group(layout.keys(), (name) => layout.get(name) ?? "")) {
     const before = [...model.stored.values()].filter(({ path }) => basename(path) === file);
     if (
       before.length === names.length &&

@@ -1,5 +1,7 @@
 // What a TTT layer's updates add to its down projection. docs/methods.md has the rule.
-import { at, range } from "../../support/lists.js";
+
+import { range } from "es-toolkit";
+import { at } from "../../support/lists.js";
 import type { TttConfig } from "../contract.js";
 import { KERNEL_WIDTH } from "../in-process/architecture.js";
 import { type Tensor, tf } from "./library.js";

@@ -1,5 +1,8 @@
 // From final states to log-probabilities, a few positions at a time: never tokens × vocabulary.
-import { at, groupBy, range, unique } from "../../support/lists.js";
+
+import { group } from "d3-array";
+import { range, uniq } from "es-toolkit";
+import { at } from "../../support/lists.js";
 import type { Targets } from "../contract.js";
 import { HEAD } from "../in-process/architecture.js";
 import { rowsIn } from "../in-process/decode.js";
@@ -22,7 +25,7 @@ export function packTargets(rows: { tokens: Int32Array; targets: Targets }[]): P
   const places = rows.flatMap(({ targets }, row) =>
     [...targets.positions].map((position) => at(starts, row) + position),
   );
-  const rowAt = new Map(unique(places).map((place, row) => [place, row]));
+  const rowAt = new Map(uniq(places).map((place, row) => [place, row]));
   return {
     wanted: Int32Array.from(rowAt.keys()),
     rows: places.map((place) => rowAt.get(place) ?? 0),
@@ -66,7 +69,7 @@ export async function scoreTargets(
   weights?: number[],
 ): Promise<Float32Array> {
   const [step, head, { vocabulary }] = [stepOf(run), run.model.get(HEAD), run.model.architecture];
-  const byPart = groupBy(rows.keys(), (target) => Math.floor(at(rows, target) / step));
+  const byPart = group(rows.keys(), (target) => Math.floor(at(rows, target) / step));
   const [scores, gradients] = [new Float32Array(rows.length), [] as Tensor[]];
   try {
     await inParts(states.tensor, run, (logprobs, own, part) => {

@@ -1,4 +1,5 @@
 // One layer, over the tokens of one pass.
+
 import { at } from "../../support/lists.js";
 import type { Switches, TttConfig } from "../contract.js";
 import { type Architecture, partOf } from "../in-process/architecture.js";

@@ -1,4 +1,5 @@
 // A checkpoint's tensors, and what a phase attaches to them.
+
 import type { LoraConfig, PhaseSetup } from "../contract.js";
 import {
   type Architecture,

@@ -1,5 +1,6 @@
 // A transformer's small operations, each with its gradient. Rows are tokens.
-import { range } from "../../support/lists.js";
+
+import { range } from "es-toolkit";
 import { type Tensor, tf } from "./library.js";
 import type { Tape, Value } from "./tape.js";
 

@@ -1,6 +1,8 @@
 // AdamW with torch's constants, and its saved state in the torch engine's form.
+
+import { ascending } from "d3-array";
 import { InputError } from "../../support/errors.js";
-import { at, compareText } from "../../support/lists.js";
+import { at } from "../../support/lists.js";
 import type { OptimSettings } from "../contract.js";
 import { openSafetensors, type TensorToWrite, writeSafetensors } from "../in-process/safetensors.js";
 import { type Tensor, tf } from "./library.js";
@@ -72,7 +74,7 @@ export class Optimiser {
     ]);
     await writeSafetensors(
       path,
-      tensors.sort((a, b) => compareText(a.name, b.name)),
+      tensors.sort((a, b) => ascending(a.name, b.name)),
       "float32",
     );
   }

@@ -1,5 +1,7 @@
 // Cached decoding. All of a batch's prompts and branches keep their keys and values in one store for each layer.
-import { at, range } from "../../support/lists.js";
+
+import { range } from "es-toolkit";
+import { at } from "../../support/lists.js";
 import type { Reader } from "../in-process/decode.js";
 import type { Span } from "./attention.js";
 import { continueDocument, type FastState } from "./fast-weights.js";

@@ -1,5 +1,7 @@
 // All the layers, forwards and back. It pauses between them, since nothing else runs while TensorFlow computes.
-import { at, range, sum } from "../../support/lists.js";
+
+import { range, sum } from "es-toolkit";
+import { at } from "../../support/lists.js";
 import type { Switches } from "../contract.js";
 import { EMBEDDING } from "../in-process/architecture.js";
 import type { Pause } from "../in-process/common.js";

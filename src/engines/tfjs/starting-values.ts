@@ -1,7 +1,8 @@
 // New tensors' first values, drawn as the torch engine draws them, so that a recipe trains alike on both.
 import { createHash } from "node:crypto";
+import { range } from "es-toolkit";
 import { mersenne } from "pure-rand/generator/mersenne";
-import { at, range } from "../../support/lists.js";
+import { at } from "../../support/lists.js";
 
 const PROJECTION_DEVIATION = 0.02;
 /** torch turns uniform draws into normal ones this many at a time. */

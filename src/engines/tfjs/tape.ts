@@ -1,4 +1,5 @@
 // Differentiation that computes no gradient nobody wants. TensorFlow.js's own gives every frozen weight one.
+
 import { type Tensor, tf } from "./library.js";
 
 export interface Value {

@@ -5,7 +5,7 @@ import { bytes } from "../../support/words.js";
 import { ADAPTER_WEIGHTS_FILE, completeCheckpoint } from "../checkpoint-files.js";
 import type { CallOptions, Engine, EngineInfo, PhaseSetup, Switches } from "../contract.js";
 import { deviceOf } from "../device.js";
-import { chooseFit, isSharded, microBatchTokens } from "../memory.js";
+import { chooseFit, isSharded, microBatchTokens } from "../footprint.js";
 import { type ModelConfig, readModelConfig } from "../model-config.js";
 import type { EngineSettings } from "../settings.js";
 import { Kernel } from "./kernel.js";

@@ -1,5 +1,5 @@
+import { uniq } from "es-toolkit";
 import { skillOf } from "../../gain/compare.js";
-import { unique } from "../../support/lists.js";
 import type { Analysis } from "../analysis.js";
 import type { RunComparison } from "../comparison.js";
 import { flat } from "../csv.js";
@@ -19,7 +19,7 @@ export function curveFigures(all: Analysis[], { stream }: RunComparison): Figure
   );
   const names = all.map(({ name }) => name);
   const color = { ...category("run", running), scale: { domain: names } };
-  const order = unique(all.flatMap(({ chain }) => chain.timeline)).filter((period) =>
+  const order = uniq(all.flatMap(({ chain }) => chain.timeline)).filter((period) =>
     periods.some(({ phase }) => phase === period),
   );
   return [

@@ -1,8 +1,9 @@
 // What several charts have in common.
+
+import { range, uniq } from "es-toolkit";
 import type { Encoding } from "vega-lite/types_unstable/encoding.js";
 import type { LayerSpec, UnitSpec } from "vega-lite/types_unstable/spec/index.js";
 import { type Comparison, type Measures, skillOf } from "../../gain/compare.js";
-import { range, unique } from "../../support/lists.js";
 import type { Analysis } from "../analysis.js";
 import type { Datum } from "../csv.js";
 import { WORDING } from "../wording.js";
@@ -35,7 +36,7 @@ export function number(field: string, title: string | null) {
 
 /** In the order in which the rows have them. */
 export function category(field: string, rows: Datum[], title: string | null = null) {
-  return { field, type: "nominal" as const, title, scale: { domain: unique(rows.map((row) => String(row[field]))) } };
+  return { field, type: "nominal" as const, title, scale: { domain: uniq(rows.map((row) => String(row[field]))) } };
 }
 
 export const DATE = {

@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
-import { countsOf } from "../../methods/train.js";
+import { memoryText } from "../../core/memory.js";
+import { countsOf } from "../../learn/learner.js";
 import { count } from "../../support/words.js";
-import { memoryText } from "../../tasks/memory.js";
 import type { RunResults } from "../read.js";
 import { Folded } from "./parts.js";
 

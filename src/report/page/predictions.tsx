@@ -1,9 +1,11 @@
 // Each row as the chain and the stateless model answered it. The filter is CSS, so the page needs no script.
+
+import { mean } from "es-toolkit";
 import type { JSX } from "preact";
 import { onlinePairs } from "../../gain/online.js";
 import { against, type Pair } from "../../gain/pairs.js";
 import { plainReward } from "../../gain/prediction.js";
-import { at, mean } from "../../support/lists.js";
+import { at } from "../../support/lists.js";
 import { count, counted } from "../../support/words.js";
 import type { Analysis } from "../analysis.js";
 import type { Datum } from "../csv.js";

@@ -1,12 +1,14 @@
 // Turns a stage's rows into lines of JSONL.
+
+import { range } from "es-toolkit";
+import type { Line } from "../../core/manifest.js";
+import { afterSystem, systemOf, transcript } from "../../core/memory.js";
+import { type ChatLine, chatRows, documentRows } from "../../core/rows.js";
+import type { ChatTokenizer, Message, Tools } from "../../core/tokenizer.js";
 import { BadFileError, InputError } from "../../support/errors.js";
 import { digest } from "../../support/hash.js";
-import { at, range } from "../../support/lists.js";
-import type { Line } from "../manifest.js";
-import { afterSystem, systemOf, transcript } from "../memory.js";
-import { type ChatLine, chatRows, documentRows } from "../rows.js";
+import { at } from "../../support/lists.js";
 import type { Scoring } from "../scorer.js";
-import type { ChatTokenizer, Message, Tools } from "../tokenizer.js";
 import type { StageRow } from "./read.js";
 import { labelFor } from "./scoring.js";
 

@@ -1,7 +1,8 @@
 // Held-out rows that are also in the training data.
+
+import { afterSystem, transcript } from "../../core/memory.js";
 import { digest } from "../../support/hash.js";
 import { normalised } from "../matching.js";
-import { afterSystem, transcript } from "../memory.js";
 import type { StageRow } from "./read.js";
 
 /** A chat up to each of the assistant's turns, or each line of a text. */

@@ -1,12 +1,12 @@
 // A stage's rows as people write them.
 import { z } from "zod";
-import { expandSources } from "../../filings/sources.js";
+import type { Message, Tools } from "../../core/tokenizer.js";
 import { BadFileError, GainchainError, InputError, messageOf } from "../../support/errors.js";
 import { type Job, throwIfStopped } from "../../support/job.js";
 import { loadModule, type OwnModule } from "../../support/own-module.js";
 import { jsonLines, readText } from "../../support/text-files.js";
 import type { Scorer } from "../scorer.js";
-import type { Message, Tools } from "../tokenizer.js";
+import { expandSources } from "../sources.js";
 
 const TEXT_FILE = /\.(txt|md)(\.gz)?$/i;
 const FORMS = "A row has messages, or prompt and completion, or text";

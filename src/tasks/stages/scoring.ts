@@ -1,6 +1,8 @@
 // Settles how a stage is scored, and each row's right answer in that scorer's terms.
+
+import { group } from "d3-array";
+import { uniq } from "es-toolkit";
 import { BadFileError } from "../../support/errors.js";
-import { groupBy, unique } from "../../support/lists.js";
 import type { OwnModule } from "../../support/own-module.js";
 import { shown } from "../../support/words.js";
 import { choiceIn, earliestLabel, lastNumber, normalised } from "../matching.js";
@@ -25,15 +27,15 @@ export function scoringFor(
     : (SCORERS.find((name) => name === stage.scorer) ?? (hasText(rows.eval) ? "loss" : "exact"));
   const answers = [...rows.train, ...rows.eval].flatMap(answerOf);
   const found = {
-    label: () => [...groupBy(answers, normalised).values()].map(([first = ""]) => first.replace(/\.$/, "")),
+    label: () => [...group(answers, normalised).values()].map(([first = ""]) => first.replace(/\.$/, "")),
     choice: () =>
       LETTERS.slice(
         0,
-        1 + Math.max(...unique(answers.map((answer) => LETTERS.indexOf(choiceIn(answer, LETTERS) ?? "B")))),
+        1 + Math.max(...uniq(answers.map((answer) => LETTERS.indexOf(choiceIn(answer, LETTERS) ?? "B")))),
       ),
   };
   const given = scorer === "choice" ? stage.labels?.map((letter) => letter.toUpperCase()) : stage.labels;
-  const labels = scorer === "label" || scorer === "choice" ? unique(given ?? found[scorer]().sort()) : null;
+  const labels = scorer === "label" || scorer === "choice" ? uniq(given ?? found[scorer]().sort()) : null;
   return { scorer, labels, ...(module && { module }), plainText: hasText(rows.train) };
 }
 

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { paths } from "../../filings/settings.js";
+import { paths } from "../filings/settings.js";
 import { SCORERS } from "../scorer.js";
 
 export const MODULE = /\.[cm]?[jt]s$/;

@@ -1,0 +1,80 @@
+// Asks a state about filings just as its run asked.
+
+import { tokensAdded } from "../../core/memory.js";
+import { promptTokens } from "../../core/rows.js";
+import { ChatTokenizer } from "../../core/tokenizer.js";
+import type { Engine } from "../../engines/contract.js";
+import { readModelConfig } from "../../engines/model-config.js";
+import { withStepDown } from "../../engines/step-down.js";
+import { answer, askingOf, promptQuestion } from "../../evaluate/answer.js";
+import { predictionsOf } from "../../evaluate/predictions.js";
+import type { EvaluateSettings } from "../../evaluate/settings.js";
+import type { Prediction } from "../../gain/prediction.js";
+import type { Job } from "../../support/job.js";
+import { type Facts, factsOf } from "../../tasks/filings/filing.js";
+import { DEFAULT_MAX_TOKENS, LineMaker } from "../../tasks/filings/lines.js";
+import type { PromptSettings } from "../../tasks/filings/prompt.js";
+import type { DataSettings } from "../../tasks/filings/settings.js";
+import type { Surveyed } from "../../tasks/filings/survey.js";
+import type { Source } from "./source.js";
+
+export interface Forecast extends Facts {
+  id: string;
+  /** Its answer or, where none could be parsed, the likelier label. */
+  label: string;
+  /** Of that label, given that the answer begins with one. */
+  probability: number;
+  pUp: number;
+  parsed: boolean;
+  output: string;
+  file: string;
+}
+
+interface Settings {
+  data: DataSettings;
+  prompt: PromptSettings;
+  evaluate: EvaluateSettings;
+  seed: number;
+}
+
+function forecastOf(filing: Surveyed, { answer, likelier, pUp: share, output }: Prediction): Forecast {
+  const [label, pUp] = [answer ?? String(likelier), Number(share)];
+  const probability = label === "up" ? pUp : 1 - pUp;
+  return { ...factsOf(filing), label, probability, pUp, parsed: answer !== null, output, file: filing.path };
+}
+
+export async function forecaster(
+  { folder, usage }: Source,
+  { data, prompt, evaluate, seed }: Settings,
+  job: Job,
+): Promise<(filings: Surveyed[], engine: Engine) => Promise<Forecast[]>> {
+  const tokenizer = await ChatTokenizer.open(folder);
+  const memory = usage?.memory ?? {};
+  const room = (await readModelConfig(folder)).context - (await tokensAdded(memory, tokenizer));
+  const maxTokens = Math.min(data.maxTokens ?? DEFAULT_MAX_TOKENS, room);
+  const maker = new LineMaker({ ...data, maxTokens }, prompt, tokenizer, "");
+  const asking = askingOf(evaluate, seed, maker.scoring);
+  const call = { signal: job.signal, fastWeights: evaluate.fastWeights };
+
+  return async (filings, engine) => {
+    const asked = await Promise.all(
+      filings.map(async (filing) => {
+        const chats = await maker.chats({ ...filing, filingDate: filing.filingDate ?? "unknown", label: "" }, false);
+        return { filing, lines: chats.map(({ value }) => value) };
+      }),
+    );
+    const questions = await Promise.all(
+      asked
+        .flatMap(({ lines }) => lines)
+        .map(async (line) => promptQuestion(line.id, await promptTokens(line, memory, tokenizer))),
+    );
+    const answers = await withStepDown(engine, job, () => answer(engine, tokenizer, questions, asking, call));
+    const forecasts: Forecast[] = [];
+    // By place, since a labelled filing and an unlabelled one may share an id.
+    for (const { filing, lines } of asked) {
+      const predictions = await predictionsOf(lines, answers.splice(0, lines.length), maker.scoring, "", "stateful");
+      forecasts.push(...predictions.map((own) => forecastOf(filing, own)));
+    }
+    return forecasts;
+  };
+}

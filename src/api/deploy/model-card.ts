@@ -1,0 +1,81 @@
+// The README.md of an uploaded checkpoint.
+import { stringify } from "yaml";
+import { isEmpty } from "../../core/memory.js";
+import type { TttConfig } from "../../engines/contract.js";
+import { skillOf } from "../../gain/compare.js";
+import type { Gain } from "../../report/gain.js";
+import { marked } from "../../report/table.js";
+import { WORDING } from "../../report/wording.js";
+import { count } from "../../support/words.js";
+import type { Usage } from "./usage.js";
+
+/** Users' names stay text. */
+function plain(text: string): string {
+  return text.replace(/[\\`*_[\]<>|&]/g, "\\$&").replace(/\s+/g, " ");
+}
+
+function markdownTable([header = [], ...rows]: string[][]): string {
+  return [header.map(plain), header.map(() => "---"), ...rows.map((row) => row.map(plain))]
+    .map((row) => `| ${row.join(" | ")} |`)
+    .join("\n");
+}
+
+function gainSection({ phases, verdict, learned }: Gain): string[] {
+  const { period, plain: accuracy, skill, caveat } = WORDING[learned ? "stages" : "filings"];
+  const rows = phases.flatMap(({ name, cells }) =>
+    cells
+      .filter(({ control }) => control === "stateless")
+      .map((cell) => [name, cell.evalSet, cell.relation, count(cell.n), marked(cell), marked(skillOf(cell))]),
+  );
+  return [
+    "## Gain",
+    `**${plain(verdict.headline)}**`,
+    verdict.notes.map((note) => `- ${plain(note)}`).join("\n"),
+    "On held-out rows, against the same model with no memory. Brackets are paired 95% intervals, and a star marks one " +
+      `that excludes zero.${caveat && ` Gain on a current period is ${caveat}.`}`,
+    markdownTable([["After", period, "Is", "Rows", accuracy, skill], ...rows]),
+  ];
+}
+
+export function modelCard(
+  repository: string,
+  usage: Usage | null,
+  ttt: TttConfig | null,
+  gain: Gain | undefined,
+): string {
+  const { model = "", revision = null, phases = [] } = usage?.lineage ?? {};
+  const metadata = {
+    library_name: "transformers",
+    pipeline_tag: "text-generation",
+    ...(revision && { base_model: model }),
+    tags: ["gainchain", "continual-learning", ...(ttt ? ["in-place-ttt"] : [])],
+  };
+  const parts = [
+    `---\n${stringify(metadata)}---`,
+    `# ${plain(repository)}`,
+    "## Lineage",
+    ...(usage
+      ? [
+          `gainchain trained it from ${plain(model)}${revision ? ` at commit ${plain(revision)}` : ""}, whose licence applies, through these phases.`,
+          markdownTable([
+            ["Phase", "Method", "Learned from", "Rows", "Steps"],
+            ...phases.map(({ name, method, period, rows, steps }) => [name, method, period, count(rows), count(steps)]),
+          ]),
+        ]
+      : ["It was uploaded apart from its run, so its lineage isn't known."]),
+    ...(gain ? gainSection(gain) : []),
+    "## Use",
+    ...(usage?.settings
+      ? [`\`gainchain predict ${repository} FILINGS\` asks it with the prompt that it was trained with.`]
+      : []),
+    ttt
+      ? `Layers ${ttt.layers.join(", ")} have In-Place TTT fast weights. **Stock transformers opens this checkpoint, but leaves TTT fast weights off**, so its answers can differ from gainchain's.`
+      : "It has no TTT fast weights, which stock transformers would leave off, and so loads there as it is.",
+    ...(usage && !isEmpty(usage.memory)
+      ? [
+          "Part of what it learned is a memory in `gainchain.json`, which gainchain puts in the prompt and other tools don't.",
+        ]
+      : []),
+  ];
+  return `${parts.filter(Boolean).join("\n\n")}\n`;
+}

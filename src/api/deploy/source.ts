@@ -1,0 +1,96 @@
+// A trained state, wherever a user has it: in a run, as a checkpoint, as an export or on the Hub.
+import { existsSync } from "node:fs";
+import { basename, dirname, isAbsolute, join } from "node:path";
+import { hasWeights, type PlannedModel } from "../../core/plan.js";
+import { USAGE_FILE } from "../../engines/checkpoint-files.js";
+import { findModel, folderOf, withoutRevision } from "../../hub/models.js";
+import { finishedRecord, type PhaseRecord, requireRunRecord } from "../../store/records.js";
+import { RunFolder } from "../../store/run-folder.js";
+import { sweepAt } from "../../store/sweep.js";
+import { InputError } from "../../support/errors.js";
+import { findDamage } from "../../support/hash.js";
+import type { Job } from "../../support/job.js";
+import { resolveFrom } from "../../support/places.js";
+import { readUsage, type Usage, usageOf } from "./usage.js";
+
+export interface SourceOptions {
+  /** Of a run. By default its latest finished one. */
+  phase?: string;
+}
+
+export interface Source {
+  /** Has the weights. */
+  folder: string;
+  /** Null for a checkpoint that came from elsewhere. */
+  usage: Usage | null;
+  /** Where it is a phase of a run. */
+  origin?: { run: RunFolder; phase: string };
+}
+
+/** No path of this machine, since it is published. */
+function nameOf({ source }: PlannedModel): string {
+  return isAbsolute(source) ? basename(source) : withoutRevision(source);
+}
+
+async function fromRun(run: RunFolder, wanted: string | undefined, job: Job): Promise<Source> {
+  const { recipe, plan, given } = await requireRunRecord(run);
+  if (given) throw new InputError(`${run.root} only evaluated checkpoints. Name one of those.`);
+  const finished: { planned: NonNullable<typeof plan>["phases"][number]; record: PhaseRecord }[] = [];
+  for (const planned of plan?.phases ?? []) {
+    const record =
+      planned.method !== "external" && (await finishedRecord(run.training(planned.name), planned.training));
+    if (!record) break;
+    finished.push({ planned, record });
+  }
+  const names = finished.map(({ planned }) => planned.name);
+  const chain = finished.slice(0, wanted === undefined ? undefined : 1 + names.indexOf(wanted));
+  const last = chain.at(-1);
+  if (!plan || !last) {
+    throw new InputError(
+      `${run.root} has no finished phase${wanted ? ` ${wanted}` : ""}. ${names.length > 0 ? `It has ${names.join(", ")}.` : "Resume it first."}`,
+    );
+  }
+  const [phase, owner] = [last.planned.name, chain.findLast(({ planned }) => hasWeights(planned))];
+  if (wanted === undefined)
+    job.emit({ type: "info", message: `Taking ${phase}, phase ${chain.length} of ${plan.phases.length}` });
+  if (owner?.record.pruned)
+    throw new InputError(
+      `The checkpoint of ${owner.planned.name} was pruned (checkpoints.keep). Choose a later phase.`,
+    );
+  const own = owner && run.training(owner.planned.name);
+  const damage = own && (await findDamage(own.root, owner.record.sha256, job));
+  if (damage) throw new InputError(`${damage}. Resuming the run rebuilds it.`);
+  const lineage = {
+    model: nameOf(plan.model),
+    revision: plan.model.revision,
+    phases: chain.map(({ planned: { name, method, period }, record: { rows, steps } }) => ({
+      name,
+      method,
+      period,
+      rows,
+      steps,
+    })),
+  };
+  return {
+    folder: own ? own.model : await folderOf(plan.model, job, true),
+    usage: usageOf(recipe, plan.data.maxTokens, last.record.memory, lineage),
+    origin: { run, phase },
+  };
+}
+
+/** `written` is a run, one of its phases or that phase's `model`, any other checkpoint, an export, or a Hub id. */
+export async function openSource(written: string, { phase }: SourceOptions, job: Job): Promise<Source> {
+  const path = resolveFrom(".", written);
+  if (existsSync(new RunFolder(path).record)) return fromRun(new RunFolder(path), phase, job);
+  const sweep = await sweepAt(path);
+  if (sweep)
+    throw new InputError(
+      `${path} is a sweep. Name one of its runs: ${sweep.record.runs.map(({ folder }) => folder).join(", ")}.`,
+    );
+  if (phase !== undefined) throw new InputError(`${path} isn't a run folder, so it has no phase ${phase}.`);
+  const phaseFolder = basename(path) === "model" ? dirname(path) : path;
+  const run = new RunFolder(dirname(dirname(phaseFolder)));
+  if (run.phases === dirname(phaseFolder) && existsSync(run.record)) return fromRun(run, basename(phaseFolder), job);
+  const folder = await findModel(written, job);
+  return { folder, usage: existsSync(join(folder, USAGE_FILE)) ? await readUsage(join(folder, USAGE_FILE)) : null };
+}

@@ -1,0 +1,58 @@
+// gainchain.json: all besides the weights that a state's answers depend on, and where the state came from.
+import { z } from "zod";
+import type { Memory } from "../../core/memory.js";
+import { evaluateSettings } from "../../evaluate/settings.js";
+import type { Recipe } from "../../recipe/schema.js";
+import { FORMAT_VERSION } from "../../store/run-folder.js";
+import { InputError } from "../../support/errors.js";
+import { readJson } from "../../support/text-files.js";
+import { promptSettings } from "../../tasks/filings/prompt.js";
+import { dataSettings } from "../../tasks/filings/settings.js";
+
+const settings = z.object({
+  seed: z.int(),
+  prompt: promptSettings,
+  data: dataSettings
+    .pick({ forms: true, sections: true, itemByItem: true, horizon: true, maxTokens: true, maxChars: true })
+    .strip(),
+  evaluate: evaluateSettings
+    .pick({ samples: true, temperature: true, topP: true, maxNewTokens: true, fastWeights: true })
+    .strip(),
+});
+const turn = z.looseObject({ role: z.enum(["system", "user", "assistant", "tool"]), content: z.string() });
+const memory: z.ZodType<Memory> = z.object({
+  playbook: z
+    .array(z.object({ id: z.string(), section: z.string(), helpful: z.int(), harmful: z.int(), content: z.string() }))
+    .optional(),
+  notes: z.string().optional(),
+  instruction: z.object({ text: z.string(), replaces: z.string() }).optional(),
+  examples: z.array(z.object({ id: z.string(), messages: z.array(turn), tokens: z.int() })).optional(),
+});
+const usage = z.object({
+  formatVersion: z.literal(FORMAT_VERSION, { error: "it was written by a newer gainchain. Upgrade gainchain" }),
+  /** Null for a chain of stages, which has no prompt for filings. */
+  settings: settings.nullable(),
+  memory,
+  lineage: z.object({
+    model: z.string(),
+    revision: z.string().nullable(),
+    phases: z.array(
+      z.object({ name: z.string(), method: z.string(), period: z.string(), rows: z.int(), steps: z.int() }),
+    ),
+  }),
+});
+
+export type Usage = z.output<typeof usage>;
+
+export function usageOf(recipe: Recipe, maxTokens: number, held: Memory, lineage: Usage["lineage"]): Usage {
+  const own = recipe.stages ? null : settings.parse({ ...recipe, data: { ...recipe.data, maxTokens } });
+  return { formatVersion: FORMAT_VERSION, settings: own, memory: held, lineage };
+}
+
+export async function readUsage(path: string): Promise<Usage> {
+  const { data, error } = usage.safeParse(await readJson(path));
+  if (data) return data;
+  throw new InputError(
+    `${path} can't be used: ${error.issues.map((issue) => `${issue.path.join(".")}: ${issue.message}`)[0]}.`,
+  );
+}

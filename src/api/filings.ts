@@ -1,0 +1,86 @@
+// What a run would read, for checking before it starts.
+
+import { type RecipeSource, readRecipe } from "../recipe/read.js";
+import { InputError } from "../support/errors.js";
+import { type Events, eventsOf, type JobOptions } from "../support/job.js";
+import { readBody } from "../tasks/filings/cache-file.js";
+import { warningsOf } from "../tasks/filings/collect.js";
+import type { Facts, Label } from "../tasks/filings/filing.js";
+import { inItemOrder, sectionsOf } from "../tasks/filings/items/sections.js";
+import { UNLABELLED } from "../tasks/filings/outcome.js";
+import { type Surveyed, survey } from "../tasks/filings/survey.js";
+
+export interface FilingsOptions extends JobOptions {
+  /** Each `PATH` or `TICKER=PATH`. */
+  prices?: string[];
+  index?: string[];
+  /** Its `data` applies, but for what is given here. */
+  recipe?: RecipeSource;
+  /** Changes to the settings, each as `data.key=value`. */
+  set?: string[];
+}
+
+export interface Filing extends Facts {
+  id: string;
+  return: number | null;
+  label: Label | null;
+  /** The days of the window's first and last close. */
+  startDate: string | null;
+  endDate: string | null;
+  /** Why a run would leave it out. */
+  dropped: string | null;
+  file: string;
+  /** Within a table, such as "line 3". */
+  place: string | null;
+  items: string[];
+  chars: number;
+  /** Read on request, since all the texts may not fit in memory. */
+  content: () => Promise<{ text: string; sections: Record<string, string> }>;
+}
+
+export interface FilingsResult {
+  /** In the order read, less duplicates. */
+  filings: Filing[];
+  duplicates: number;
+  /** A message for each file or row that `data.skipBad` passed over. */
+  skipped: string[];
+}
+
+function filingOf({ outcome, body, path, items, ...facts }: Surveyed): Filing {
+  return {
+    ...facts,
+    return: outcome?.return ?? null,
+    label: outcome?.label ?? null,
+    startDate: outcome?.startDate ?? null,
+    endDate: outcome?.labelDate ?? null,
+    file: path,
+    items: inItemOrder(items.split(" ").filter(Boolean)),
+    content: () => readBody(body).then((read) => ({ text: read.text, sections: sectionsOf(read) })),
+  };
+}
+
+/** Reads and labels filings as a run would. Needs no model. */
+export function filings(paths: string[], options: FilingsOptions = {}): Events<FilingsResult> {
+  return eventsOf(options, async (job) => {
+    if (paths.length === 0 && !options.recipe) throw new InputError("Name the filings, or a recipe with --recipe.");
+    const given = Object.entries({ filings: paths, prices: options.prices ?? [], index: options.index ?? [] })
+      .filter(([, list]) => list.length > 0)
+      .map(([key, list]) => `data.${key}=${JSON.stringify(list)}`);
+    const source = options.recipe ?? { model: "none", data: { filings: paths } };
+    const { recipe, problems } = await readRecipe(source, [...given, ...(options.set ?? [])]);
+    if (problems.any) throw problems.error();
+    if (!recipe.data.filings) throw new InputError("That recipe has no data.filings. Name the filings.");
+    const found = await survey(recipe.data, job);
+    // Looking at filings before there are any prices is no mistake.
+    const worthSaying = found.filings.filter(({ dropped }) => dropped !== UNLABELLED);
+    for (const message of warningsOf({ ...found, filings: worthSaying })) job.emit({ type: "warning", message });
+    if (found.filings.length + found.skipped.length === 0)
+      throw new InputError(`There is no filing in ${recipe.data.filings}.`);
+    const distinct = found.filings.filter(({ dropped }) => dropped !== "duplicate");
+    return {
+      filings: distinct.map(filingOf),
+      duplicates: found.filings.length - distinct.length,
+      skipped: found.skipped.map(({ message }) => message),
+    };
+  });
+}

@@ -1,0 +1,95 @@
+// A trained state's answers about new filings.
+import { type OpenEngine, withModel } from "../engines/open.js";
+import type { EngineSettings } from "../engines/settings.js";
+import { type RecipeSource, readRecipe } from "../recipe/read.js";
+import { InputError } from "../support/errors.js";
+import { type Events, eventsOf, type Job, type JobOptions, meter } from "../support/job.js";
+import { warningsOf } from "../tasks/filings/collect.js";
+import { UNLABELLED } from "../tasks/filings/outcome.js";
+import type { DataSettings } from "../tasks/filings/settings.js";
+import { type Surveyed, survey } from "../tasks/filings/survey.js";
+import { checkedPrompt } from "../tasks/filings/task.js";
+import { type Forecast, forecaster } from "./deploy/forecast.js";
+import { openSource, type Source, type SourceOptions } from "./deploy/source.js";
+
+/** Enough for short filings to share a pass, and few enough that answers come as they are ready. */
+const AT_ONCE = 16;
+/** What keeps a filing out of training, but not from being asked about. */
+const NO_OBSTACLE = [null, UNLABELLED, "no filing date"];
+
+export interface PredictOptions extends JobOptions, SourceOptions {
+  /** Tables of dates and tickers. */
+  index?: string[];
+  /** Gives the prompt and data settings, in place of those that the state was trained with. */
+  recipe?: RecipeSource;
+  /** Changes to those settings, each as `key.path=value`. */
+  set?: string[];
+  /** By default onnx for an export, and else torch. */
+  engine?: Partial<EngineSettings>;
+  openEngine?: OpenEngine;
+}
+
+export type PredictEvent = { type: "forecast"; forecast: Forecast };
+
+async function settingsFor({ folder, usage }: Source, paths: string[], options: PredictOptions, job: Job) {
+  if (usage && !usage.settings && !options.recipe)
+    throw new InputError("This state was trained on stages, so it has no prompt for filings. Give one with --recipe.");
+  if (!usage && !options.recipe)
+    job.emit({
+      type: "warning",
+      message: `${folder} doesn't say what prompt it was trained with, so the default is used. Give another with --recipe.`,
+    });
+  const given = [
+    `data.filings=${JSON.stringify(paths)}`,
+    "data.prices=null",
+    "data.benchmark=null",
+    "data.entry=null",
+    ...(options.index ? [`data.index=${JSON.stringify(options.index)}`] : []),
+  ];
+  const draft = await readRecipe(options.recipe ?? { model: folder, ...usage?.settings }, [
+    ...given,
+    ...(options.set ?? []),
+  ]);
+  const prompt = checkedPrompt(draft);
+  if (draft.problems.any) throw draft.problems.error();
+  return { ...draft.recipe, prompt };
+}
+
+async function filingsToAsk(data: DataSettings, paths: string[], job: Job): Promise<Surveyed[]> {
+  const found = await survey(data, job);
+  const isAsked = ({ dropped }: Surveyed): boolean => NO_OBSTACLE.includes(dropped);
+  for (const message of warningsOf({ ...found, filings: found.filings.filter((own) => !isAsked(own)) }))
+    job.emit({ type: "warning", message });
+  const filings = found.filings.filter(isAsked);
+  if (filings.length === 0) throw new InputError(`There is no filing to predict for in ${paths.join(", ")}.`);
+  return filings;
+}
+
+/** Yields each filing's forecast as it is ready. The filings need no labels, and any that they have are ignored. */
+export function predict(
+  source: string,
+  paths: string[],
+  options: PredictOptions = {},
+): Events<Forecast[], PredictEvent> {
+  return eventsOf<Forecast[], PredictEvent>(options, async (job) => {
+    if (paths.length === 0) throw new InputError("Name the filings to predict for.");
+    const state = await openSource(source, options, job);
+    const recipe = await settingsFor(state, paths, options, job);
+    const filings = await filingsToAsk(recipe.data, paths, job);
+    const forecastsFor = await forecaster(state, recipe, job);
+    const { kind: _, ...execution } = recipe.engine;
+    const engine = { ...execution, processes: 1, nodes: 1, ...options.engine };
+    return withModel(state.folder, { ...options, engine }, job, async (loaded) => {
+      const forecasts: Forecast[] = [];
+      const report = meter(job, "Predicting", "filings", filings.length);
+      for (let start = 0; start < filings.length; start += AT_ONCE) {
+        for (const forecast of await forecastsFor(filings.slice(start, start + AT_ONCE), loaded)) {
+          forecasts.push(forecast);
+          job.emit({ type: "forecast", forecast });
+        }
+        report(forecasts.length);
+      }
+      return forecasts;
+    });
+  });
+}

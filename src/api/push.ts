@@ -1,0 +1,47 @@
+import { join } from "node:path";
+import { checkpointFiles, USAGE_FILE } from "../engines/checkpoint-files.js";
+import { readModelConfig } from "../engines/model-config.js";
+import { upload } from "../hub/upload.js";
+import { analyse } from "../report/analysis.js";
+import type { Gain } from "../report/gain.js";
+import { readRun } from "../report/read.js";
+import { sweepAbove, variantsOf } from "../store/sweep.js";
+import { jsonText } from "../support/durable.js";
+import { InputError } from "../support/errors.js";
+import { type Events, eventsOf, type JobOptions } from "../support/job.js";
+import { shown } from "../support/words.js";
+import { modelCard } from "./deploy/model-card.js";
+import { openSource, type Source, type SourceOptions } from "./deploy/source.js";
+
+export interface PushOptions extends JobOptions, SourceOptions {
+  /** By default the repository is private. */
+  public?: boolean;
+}
+
+export interface Pushed {
+  url: string;
+  isPrivate: boolean;
+  files: string[];
+}
+
+/** Of the chain up to this phase, since later ones are no part of the checkpoint. */
+async function gainUpTo({ run, phase }: NonNullable<Source["origin"]>): Promise<Gain | undefined> {
+  const [results, sweep] = [await readRun(run), await sweepAbove(run)];
+  const phases = results?.phases.slice(0, 1 + results.phases.findIndex(({ planned }) => planned.name === phase));
+  if (!results || !phases?.length) return undefined;
+  const variants = sweep ? variantsOf(sweep.record).length : 1;
+  return analyse({ name: phase, runs: [{ ...results, phases }], awaited: 0 }, { root: run.root, variants }).gain;
+}
+
+/** Uploads a state's checkpoint, prompt and memory to a model repository, with a card, in one commit. */
+export function push(source: string, repository: string, options: PushOptions = {}): Events<Pushed> {
+  return eventsOf(options, async (job) => {
+    if (!/^\w[\w.-]*\/\w[\w.-]*$/.test(repository))
+      throw new InputError(`${shown(repository)} isn't a repository's name. Write it as OWNER/NAME.`);
+    const { folder, usage, origin } = await openSource(source, options, job);
+    const paths = (await checkpointFiles(folder)).map((file) => [file, { path: join(folder, file) }] as const);
+    const card = modelCard(repository, usage, (await readModelConfig(folder)).ttt, origin && (await gainUpTo(origin)));
+    const files = { ...Object.fromEntries(paths), "README.md": card, ...(usage && { [USAGE_FILE]: jsonText(usage) }) };
+    return { ...(await upload(repository, files, options.public ?? false, job)), files: Object.keys(files) };
+  });
+}

@@ -1,0 +1,59 @@
+// The main job, as the library offers it.
+import { join } from "node:path";
+import type { ChainEvent } from "../chain/context.js";
+import { type Given, withSources } from "../recipe/plan-checkpoints.js";
+import { type RecipeSource, readRecipe, readRecipes } from "../recipe/read.js";
+import type { Report } from "../report/report.js";
+import { RunFolder } from "../store/run-folder.js";
+import { SweepFolder, sweepAt } from "../store/sweep.js";
+import { type Events, eventsOf } from "../support/job.js";
+import { type ResumeOptions, resumeRun, startRun } from "./runs/one-run.js";
+import { resumeSweep, startSweep } from "./runs/sweep.js";
+
+export interface RunOptions extends ResumeOptions {
+  /** The run folder. By default `checkpoints/<name>`. */
+  out?: string;
+}
+
+export type RunResult = Report;
+
+export type RunEvents = Events<RunResult, ChainEvent>;
+
+export function defaultFolder(name: string): string {
+  return join("checkpoints", name);
+}
+
+/** Prepares, trains, evaluates and reports. On a folder that has part of that, it does only the rest. */
+export function run(recipe: RecipeSource, options: RunOptions = {}): RunEvents {
+  return eventsOf<RunResult, ChainEvent>(options, async (job) => {
+    const { draft, members } = await readRecipes(recipe, options.set);
+    const out = options.out ?? defaultFolder(draft.recipe.name);
+    return members
+      ? startSweep(new SweepFolder(out), members, options, job)
+      : startRun(new RunFolder(out), draft, undefined, options, job);
+  });
+}
+
+/**
+ * The gain of checkpoints trained elsewhere, on a recipe's held-out rows. Each is taken to have been trained up to
+ * its entry in `periods`, or else the period of the recipe's phase with its name or its position.
+ */
+export function evaluate(
+  checkpoints: string[],
+  recipe: RecipeSource,
+  options: RunOptions & Pick<Given, "periods"> = {},
+): RunEvents {
+  return eventsOf<RunResult, ChainEvent>(options, async (job) => {
+    const draft = await readRecipe(recipe, options.set);
+    const folder = new RunFolder(options.out ?? defaultFolder(`${draft.recipe.name}-evaluate`));
+    return startRun(folder, draft, withSources({ checkpoints, periods: options.periods }), options, job);
+  });
+}
+
+/** Continues a run or a sweep from its folder. The recipe file may be gone, and once data is prepared, the filings. */
+export function resume(path: string, options: ResumeOptions = {}): RunEvents {
+  return eventsOf<RunResult, ChainEvent>(options, async (job) => {
+    const sweep = await sweepAt(path);
+    return sweep ? resumeSweep(sweep, options, job) : resumeRun(new RunFolder(path), options, job);
+  });
+}

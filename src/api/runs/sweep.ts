@@ -1,0 +1,99 @@
+// The runs of a recipe with `seeds` or `sweep`, in turn.
+import { existsSync } from "node:fs";
+import type { Context } from "../../chain/context.js";
+import type { Plan } from "../../core/plan.js";
+import { pinnedModels } from "../../recipe/adopt.js";
+import { dryPlan } from "../../recipe/dry-plan.js";
+import { type MemberDraft, readRecipe } from "../../recipe/read.js";
+import { type Report, reportSweep } from "../../report/report.js";
+import { checkIsOurs, RunBusyError } from "../../store/hold.js";
+import { readRunRecord } from "../../store/records.js";
+import { FORMAT_VERSION, RunFolder } from "../../store/run-folder.js";
+import { followsSweep, type Member, type Sweep, type SweepFolder, type SweepRecord } from "../../store/sweep.js";
+import { DiskFullError, GainchainError, InputError, StoppedError } from "../../support/errors.js";
+import type { Job } from "../../support/job.js";
+import { at } from "../../support/lists.js";
+import { counted } from "../../support/words.js";
+import { type ResumeOptions, resumeRun, startRun } from "./one-run.js";
+
+/** Checks every run before any starts, and then records them. */
+export async function enlist(
+  folder: SweepFolder,
+  members: MemberDraft[],
+  replace: boolean | undefined,
+  job: Job,
+): Promise<{ record: SweepRecord; plans: Plan[] }> {
+  const old = await folder.read();
+  if (existsSync(new RunFolder(folder.root).record)) {
+    throw new InputError(
+      `${folder.root} holds a single run, but this recipe has seeds or a sweep. Choose another folder with --out.`,
+    );
+  }
+  if (!old) await checkIsOurs(new RunFolder(folder.root));
+  const runs = members.map((member) => ({ draft: member.draft, folder: folder.run(member) }));
+  const plans = await dryPlan(runs, { replace, pinned: old?.models }, job);
+  const record = {
+    formatVersion: FORMAT_VERSION,
+    name: at(members, 0).draft.recipe.name,
+    models: [...new Map(plans.flatMap(pinnedModels).map((model) => [model.source, model])).values()],
+    runs: members.map(({ folder, variant, draft }) => ({ folder, variant, recipe: draft.recipe })),
+  };
+  await folder.write(record);
+  return { record, plans };
+}
+
+/** One variant's failure, such as a learning rate that diverges, doesn't hold up the rest. */
+async function inTurn(
+  { folder, record }: Sweep,
+  job: Context["job"],
+  runOne: (member: Member, position: number) => Promise<unknown>,
+): Promise<Report> {
+  job.emit({ type: "sweep", folder: folder.root, runs: record.runs.map((member) => member.folder) });
+  const failures: string[] = [];
+  for (const [position, member] of record.runs.entries()) {
+    job.emit({ type: "info", message: `Run ${position + 1} of ${record.runs.length}: ${member.folder}` });
+    await runOne(member, position).catch((error) => {
+      const stopsAll = [StoppedError, DiskFullError, RunBusyError, InputError].some((kind) => error instanceof kind);
+      if (stopsAll || !(error instanceof GainchainError)) throw error;
+      failures.push(`${member.folder}: ${error.message}`);
+      job.emit({ type: "warning", message: `${member.folder} failed. ${error.message}` });
+    });
+  }
+  if (failures.length === 0) return reportSweep({ folder, record }, job);
+  throw new GainchainError(
+    [`${counted(failures.length, "run")} of ${record.runs.length} failed:`, ...failures].join("\n  "),
+  );
+}
+
+export async function startSweep(
+  folder: SweepFolder,
+  members: MemberDraft[],
+  options: ResumeOptions,
+  job: Context["job"],
+): Promise<Report> {
+  const { record } = await enlist(folder, members, options.replace, job);
+  return inTurn({ folder, record }, job, (member, position) =>
+    startRun(folder.run(member), at(members, position).draft, undefined, options, job),
+  );
+}
+
+export async function resumeSweep(
+  { folder, record }: Sweep,
+  options: ResumeOptions,
+  job: Context["job"],
+): Promise<Report> {
+  const members: MemberDraft[] = [];
+  for (const member of record.runs) members.push({ ...member, draft: await readRecipe(member.recipe, options.set) });
+  const isSame = members.every(
+    ({ draft }, position) => !draft.problems.any && followsSweep(draft.recipe, at(record.runs, position)),
+  );
+  if (!isSame) return startSweep(folder, members, options, job);
+  const runs = members.map(({ folder, variant, draft }) => ({ folder, variant, recipe: draft.recipe }));
+  await folder.write({ ...record, runs });
+  return inTurn({ folder, record: { ...record, runs } }, job, async (member, position) => {
+    const own = await readRunRecord(folder.run(member));
+    return own && followsSweep(own.recipe, member)
+      ? resumeRun(folder.run(member), options, job)
+      : startRun(folder.run(member), at(members, position).draft, undefined, options, job);
+  });
+}

@@ -1,0 +1,47 @@
+import { TextTokenizer } from "../core/tokenizer.js";
+import { readModelConfig } from "../engines/model-config.js";
+import { type OpenEngine, withModel } from "../engines/open.js";
+import type { EngineSettings } from "../engines/settings.js";
+import { withStepDown } from "../engines/step-down.js";
+import { findModel } from "../hub/models.js";
+import { InputError } from "../support/errors.js";
+import { type Events, eventsOf, type JobOptions, meter } from "../support/job.js";
+import { at } from "../support/lists.js";
+import { count, counted } from "../support/words.js";
+
+export interface ScoreOptions extends JobOptions {
+  /** On by default. */
+  fastWeights?: boolean;
+  /** By default onnx for an export, and else torch. */
+  engine?: Partial<EngineSettings>;
+  openEngine?: OpenEngine;
+}
+
+export interface Scores {
+  tokens: number[];
+  /** `logprobs[i]` is for `tokens[i + 1]`. */
+  logprobs: number[];
+}
+
+/** Each token's log-probability along a document, with no special tokens added. */
+export function score(checkpoint: string, text: string, options: ScoreOptions = {}): Events<Scores> {
+  return eventsOf(options, async (job) => {
+    const folder = await findModel(checkpoint, job);
+    const { context } = await readModelConfig(folder, checkpoint);
+    const tokens = await (await TextTokenizer.open(folder)).encode(text);
+    if (tokens.length < 2 || tokens.length > context) {
+      throw new InputError(
+        `The text has ${counted(tokens.length, "token")}. This model scores 2 to ${count(context)}.`,
+      );
+    }
+    return withModel(folder, options, job, async (engine) => {
+      const call = {
+        ...job,
+        fastWeights: options.fastWeights,
+        onProgress: meter(job, "Scoring", "tokens", tokens.length),
+      };
+      const scores = await withStepDown(engine, job, () => engine.score([{ tokens: Int32Array.from(tokens) }], call));
+      return { tokens, logprobs: [...at(scores, 0)] };
+    });
+  });
+}

@@ -1,0 +1,112 @@
+import { existsSync } from "node:fs";
+import { sum } from "es-toolkit";
+import type { PlannedPhase } from "../core/plan.js";
+import type { Recipe } from "../recipe/schema.js";
+import { isActive, type SlurmJob } from "../slurm/jobs.js";
+import { readActivity } from "../store/activity.js";
+import { finishedRecord, readSteps, requireRunRecord } from "../store/records.js";
+import { RunFolder } from "../store/run-folder.js";
+import { sweepAt } from "../store/sweep.js";
+import type { ProgressEvent } from "../support/job.js";
+import { isLocked } from "../support/lock.js";
+import { readJson } from "../support/text-files.js";
+import { jobOf } from "./submit.js";
+
+export interface PhaseStatus {
+  name: string;
+  method: PlannedPhase["method"];
+  state: "waiting" | "training" | "converting" | "evaluating" | "done";
+  step: number;
+  steps: number;
+  loss: number | null;
+  /** Of its training, at its own speed so far or that of earlier phases of its method. Null if there is neither. */
+  secondsLeft: number | null;
+  pruned: boolean;
+}
+
+export interface Status {
+  name: string;
+  state: "running" | "queued" | "stopped" | "failed" | "done";
+  /** While it runs: who holds it, and the task in hand. */
+  process: { host: string; pid: number } | null;
+  progress: ProgressEvent | null;
+  failure: string | null;
+  /** The Slurm job last submitted for it. */
+  job: SlurmJob | null;
+  /** Empty until the data is prepared. */
+  phases: PhaseStatus[];
+  /** Of a sweep, in place of its phases. */
+  runs: Status[];
+}
+
+/** `waiting` is its recipe, if it has yet to start and so has written no record. */
+async function runStatus(folder: RunFolder, job: SlurmJob | null, waiting: Recipe | undefined): Promise<Status> {
+  const { recipe, plan } =
+    waiting && !existsSync(folder.record) ? { recipe: waiting, plan: null } : await requireRunRecord(folder);
+  const secondsPerToken = new Map<string, number>();
+  const phases: PhaseStatus[] = [];
+  for (const phase of plan?.phases ?? []) {
+    const { name, method } = phase;
+    const evaluated = existsSync(folder.results(name).predictions);
+    if (phase.method === "external") {
+      const state = evaluated ? "done" : "evaluating";
+      phases.push({ name, method, state, step: 0, steps: 0, loss: null, secondsLeft: 0, pruned: false });
+      continue;
+    }
+    const record = await finishedRecord(folder.training(name), phase.training);
+    const taken = await readSteps(folder.training(name));
+    const steps = record?.steps ?? phase.training.identity.schedule.steps;
+    const step = record ? steps : Math.min(steps, taken.length);
+    if (taken.length > 0) {
+      // By planned tokens, since a method that samples reads many more.
+      secondsPerToken.set(
+        method,
+        sum(taken.map(({ seconds }) => seconds)) / ((phase.training.tokens * taken.length) / steps),
+      );
+    }
+    const speed = secondsPerToken.get(method);
+    const begun = step === steps ? "converting" : existsSync(folder.training(name).steps) ? "training" : "waiting";
+    phases.push({
+      name,
+      method,
+      state: record ? (evaluated ? "done" : "evaluating") : begun,
+      step,
+      steps,
+      loss: taken.at(-1)?.loss ?? null,
+      secondsLeft: step === steps ? 0 : speed ? speed * phase.training.tokens * (1 - step / steps) : null,
+      pruned: record?.pruned ?? false,
+    });
+  }
+  const [running, activity] = [await isLocked(folder.lock), await readActivity(folder)];
+  const done = plan !== null && phases.every(({ state }) => state === "done") && existsSync(folder.report.files.json);
+  function stateOf(): Status["state"] {
+    if (running) return "running";
+    if (job && isActive(job) && !done) return "queued";
+    if (activity?.failure) return "failed";
+    return done ? "done" : "stopped";
+  }
+  return {
+    name: recipe.name,
+    state: stateOf(),
+    process: running && activity ? { host: activity.host, pid: activity.pid } : null,
+    progress: (running && activity?.progress) || null,
+    failure: activity?.failure ?? null,
+    job,
+    phases,
+    runs: [],
+  };
+}
+
+/** Where a run or a sweep stands. Changes nothing, and works while it runs. */
+export async function status(path: string): Promise<Status> {
+  const [folder, sweep] = [new RunFolder(path), await sweepAt(path)];
+  const job = await jobOf(folder);
+  if (!sweep) return runStatus(folder, job, job ? ((await readJson(folder.slurm.recipe)) as Recipe) : undefined);
+  const runs: Status[] = [];
+  for (const member of sweep.record.runs) {
+    runs.push({ ...(await runStatus(sweep.folder.run(member), job, member.recipe)), name: member.folder, job: null });
+  }
+  const states = ["running", "queued", "failed", "stopped"] as const;
+  const state = states.find((own) => runs.some((run) => run.state === own)) ?? "done";
+  return { name: sweep.record.name, state, process: null, progress: null, failure: null, job, phases: [], runs };
+}

@@ -1,0 +1,121 @@
+import { readFile } from "node:fs/promises";
+import { join } from "node:path";
+import { dryPlan } from "../recipe/dry-plan.js";
+import { type Draft, type RecipeSource, readRecipes } from "../recipe/read.js";
+import type { Recipe } from "../recipe/schema.js";
+import { findJob, isActive, type SlurmJob, submitScript } from "../slurm/jobs.js";
+import { jobScript } from "../slurm/script.js";
+import { secondsOf } from "../slurm/settings.js";
+import { RunBusyError } from "../store/hold.js";
+import { RunFolder } from "../store/run-folder.js";
+import { SweepFolder } from "../store/sweep.js";
+import { jsonText, writeDurably } from "../support/durable.js";
+import { InputError, ifMissing } from "../support/errors.js";
+import { type Events, eventsOf, type JobOptions } from "../support/job.js";
+import { packageFolder } from "../support/places.js";
+import { shown } from "../support/words.js";
+import { previewsOf } from "./plan.js";
+import { defaultFolder } from "./run.js";
+import { enlist } from "./runs/sweep.js";
+
+/** Slurm may send its signal up to a minute early. */
+const SLACK_SECONDS = 60;
+
+export interface SubmitOptions extends JobOptions {
+  /** The run folder. By default `checkpoints/<name>`. */
+  out?: string;
+  set?: string[];
+  replace?: boolean;
+  /** Only makes the script: nothing is written or submitted, and neither the model nor the filings are looked at. */
+  dryRun?: boolean;
+}
+
+export interface Submission {
+  folder: string;
+  script: string;
+  /** Null after a dry run. */
+  jobId: string | null;
+}
+
+/** The job last submitted for a run. */
+export async function jobOf(folder: RunFolder): Promise<SlurmJob | null> {
+  const id = (await readFile(folder.slurm.jobId, "utf8").catch(ifMissing))?.trim();
+  return id ? findJob(id) : null;
+}
+
+/** The recipe with its engine spread over what the job asks for. */
+function onCluster({ recipe, problems }: Draft): Recipe & { slurm: { nodes: number; gpus: number } } {
+  const { engine, slurm } = recipe;
+  const { nodes = engine.nodes, gpus = engine.device === "cpu" ? 0 : engine.processes, time, notice } = slurm;
+  if (gpus > 0 && engine.processes > gpus) {
+    problems.add(["slurm", "gpus"], `is ${gpus}, but engine.processes is ${engine.processes}. Each needs a GPU.`);
+  }
+  if (time !== undefined && secondsOf(time) > 0 && secondsOf(time) <= notice + SLACK_SECONDS) {
+    problems.add(
+      ["slurm", "time"],
+      `is ${time}, but the run is stopped ${notice} seconds before that. Raise it, or lower slurm.notice.`,
+    );
+  }
+  const processes = engine.processes === 1 ? Math.max(1, gpus) : engine.processes;
+  return { ...recipe, engine: { ...engine, nodes, processes }, slurm: { ...slurm, nodes, gpus } };
+}
+
+async function checkNotQueued(folder: RunFolder): Promise<void> {
+  const earlier = await jobOf(folder);
+  if (earlier && isActive(earlier)) {
+    throw new RunBusyError(
+      `Job ${earlier.id} is already ${earlier.state?.toLowerCase()} for ${folder.root}. Wait for it, or cancel it.`,
+    );
+  }
+}
+
+/** Runs a recipe as a Slurm job that requeues itself until the chain is done. A sweep's runs make a job array. */
+export function submit(source: RecipeSource, options: SubmitOptions = {}): Events<Submission> {
+  return eventsOf(options, async (job) => {
+    const { draft, members } = await readRecipes(source, options.set);
+    const folder = new RunFolder(options.out ?? defaultFolder(draft.recipe.name));
+    if (/[\p{Cc}\\]/u.test(folder.root)) {
+      throw new InputError(`Slurm can't write its log to ${shown(folder.root)}, which has a backslash or a line end.`);
+    }
+    const sweep = new SweepFolder(folder.root);
+    const runs = (members ?? [{ folder: "", draft }]).map((member) => ({
+      folder: sweep.run(member),
+      draft: member.draft,
+      recipe: onCluster(member.draft),
+    }));
+    // The job reads a copy of the recipe, so that editing it while the job waits changes nothing.
+    const commands = runs.map(({ folder: { slurm, root } }) => [
+      ...[process.execPath, join(packageFolder, "dist", "cli", "main.js")],
+      ...["run", slurm.recipe, "--out", root, ...(options.replace ? ["--replace"] : [])],
+    ]);
+    // The tasks of an array all get the same share of the cluster.
+    const most = (key: "nodes" | "gpus"): number => Math.max(...runs.map(({ recipe }) => recipe.slurm[key]));
+    const { name, slurm } = draft.recipe;
+    const script = jobScript({
+      ...slurm,
+      nodes: most("nodes"),
+      gpus: most("gpus"),
+      name,
+      log: folder.slurm.log,
+      commands,
+    });
+    if (options.dryRun) {
+      for (const { problems } of runs.map((run) => run.draft)) if (problems.any) throw problems.error();
+      return { folder: folder.root, script, jobId: null };
+    }
+    await checkNotQueued(folder);
+    const plans = members
+      ? (await enlist(sweep, members, options.replace, job)).plans
+      : await dryPlan(runs, options, job);
+    await previewsOf(
+      runs.map(({ recipe }) => recipe),
+      plans,
+      job,
+    );
+    for (const run of runs) await writeDurably(run.folder.slurm.recipe, jsonText(run.recipe));
+    await writeDurably(folder.slurm.script, script);
+    const jobId = await submitScript(folder.slurm.script);
+    await writeDurably(folder.slurm.jobId, `${jobId}\n`);
+    return { folder: folder.root, script, jobId };
+  });
+}

@@ -1,0 +1,92 @@
+// The part of a state that isn't weights, and how it enters a prompt.
+import { group } from "d3-array";
+import type { ChatTokenizer, Message } from "./tokenizer.js";
+
+export interface Bullet {
+  /** Such as `str-00012`. */
+  id: string;
+  section: string;
+  helpful: number;
+  harmful: number;
+  content: string;
+}
+
+export interface Memory {
+  /** `ace`: before the system message. */
+  playbook?: Bullet[];
+  /** A method of your own: after the playbook. */
+  notes?: string;
+  /** `gepa`: in place of a system message that equals `replaces`, and before any other. */
+  instruction?: { text: string; replaces: string };
+  /** `icl`: as earlier turns, oldest first. `tokens` is what each adds to a prompt. */
+  examples?: { id: string; messages: Message[]; tokens: number }[];
+}
+
+/** Without its empty parts, so that a memory which holds nothing is the stateless model's. */
+export function tidied(memory: Memory): Memory {
+  return Object.fromEntries(
+    Object.entries(memory).filter(([, part]) => part && (!Array.isArray(part) || part.length > 0)),
+  );
+}
+
+export function isEmpty(memory: Memory): boolean {
+  return Object.keys(tidied(memory)).length === 0;
+}
+
+export function playbookText(bullets: Bullet[]): string {
+  const line = ({ id, helpful, harmful, content }: Bullet): string =>
+    `[${id}] helpful=${helpful} harmful=${harmful} :: ${content}`;
+  return [...group(bullets, ({ section }) => section)]
+    .map(([section, own]) => [`## ${section}`, ...own.map(line)].join("\n"))
+    .join("\n\n");
+}
+
+export function systemOf([first]: Message[]): string {
+  return first?.role === "system" ? first.content : "";
+}
+
+export function afterSystem(messages: Message[]): Message[] {
+  return messages.slice(Number(messages[0]?.role === "system"));
+}
+
+export function withMemory(messages: Message[], memory: Memory): Message[] {
+  if (isEmpty(memory)) return messages;
+  const { playbook = [], notes, instruction, examples = [] } = memory;
+  const own = systemOf(messages);
+  const parts = [playbookText(playbook), notes, instruction?.text, own === instruction?.replaces ? "" : own];
+  const content = parts.filter(Boolean).join("\n\n");
+  return [
+    ...(content ? [{ role: "system" as const, content }] : []),
+    ...examples.flatMap((example) => example.messages),
+    ...afterSystem(messages),
+  ];
+}
+
+/** How much longer it makes a prompt, but for a token or two where they meet. */
+export async function tokensAdded(memory: Memory, tokenizer: ChatTokenizer): Promise<number> {
+  const chat: Message[] = [
+    { role: "system", content: memory.instruction?.replaces || "." },
+    { role: "user", content: "?" },
+  ];
+  if (isEmpty(memory)) return 0;
+  return (await tokenizer.encodePrompt(withMemory(chat, memory))).length - (await tokenizer.encodePrompt(chat)).length;
+}
+
+export function transcript(messages: Message[]): string {
+  const line = ({ role, content, tool_calls: calls = [] }: Message): string =>
+    [`${role}:`, content, ...calls.map((call) => JSON.stringify(call.function))].filter(Boolean).join(" ");
+  return messages.map(line).join("\n");
+}
+
+/** memory.txt */
+export function memoryText({ playbook, notes, instruction, examples }: Memory): string {
+  const parts = {
+    Playbook: playbook && playbookText(playbook),
+    Notes: notes,
+    Instruction: instruction?.text,
+    Examples: examples?.map(({ id, messages }) => `## ${id}\n${transcript(messages)}`).join("\n\n"),
+  };
+  return Object.entries(parts)
+    .flatMap(([title, text]) => (text ? `# ${title}\n\n${text}\n` : []))
+    .join("\n");
+}

@@ -1,0 +1,92 @@
+// The lines of prepared JSONL, and the rows of tokens that they become.
+
+import { range } from "es-toolkit";
+import type { Example } from "../tasks/filings/collect.js";
+import { type Memory, withMemory } from "./memory.js";
+import type { ChatTokenizer, Message, Tools } from "./tokenizer.js";
+
+type FilingFacts = Pick<Example, "cik" | "ticker" | "company" | "filingDate" | "labelDate" | "return" | "trade">;
+
+export interface ChatLine extends Partial<FilingFacts> {
+  id: string;
+  /** The right answer. */
+  label: string;
+  /** The last gives it. */
+  messages: Message[];
+  tools?: Tools;
+  /** Where each item of a filing is asked about on its own: the filing's id, and the item. */
+  filing?: string;
+  item?: string;
+  /** The other fields of a stage's row, for a scorer of your own. */
+  extra?: Record<string, unknown>;
+}
+
+export interface CorpusLine {
+  id?: string;
+  content_split: string;
+}
+
+export interface TokenRow {
+  /** Names the row in messages. */
+  name: string;
+  tokens: Int32Array;
+  /** Tokens from this index on carry loss. */
+  firstTarget: number;
+  /** But for these spans, which are others' turns between the assistant's. */
+  skipped?: [start: number, end: number][];
+}
+
+/** The indexes of the tokens that carry loss. */
+export function targetsOf({ tokens, firstTarget, skipped = [] }: TokenRow): number[] {
+  return range(tokens.length - firstTarget)
+    .map((index) => firstTarget + index)
+    .filter((index) => !skipped.some(([start, end]) => start <= index && index < end));
+}
+
+export function promptOf(line: ChatLine): Message[] {
+  return line.messages.slice(0, -1);
+}
+
+export async function promptTokens(line: ChatLine, memory: Memory, tokenizer: ChatTokenizer): Promise<Int32Array> {
+  return Int32Array.from(await tokenizer.encodePrompt(withMemory(promptOf(line), memory), line.tools));
+}
+
+export async function answerTokens(answer: string, tokenizer: ChatTokenizer): Promise<number[]> {
+  return [...(await tokenizer.encode(answer)), ...tokenizer.endOfTurn];
+}
+
+/**
+ * Each of the assistant's turns follows the very prompt that evaluation would send, so whatever the template adds before
+ * an answer carries no loss. Turns share a row unless the template rewrites earlier ones, as Qwen3's does.
+ */
+export async function chatRows(line: ChatLine, tokenizer: ChatTokenizer, memory: Memory = {}): Promise<TokenRow[]> {
+  const rows: TokenRow[] = [];
+  for (const [position, turn] of line.messages.entries()) {
+    if (turn.role !== "assistant") continue;
+    const prompt = await tokenizer.encodePrompt(withMemory(line.messages.slice(0, position), memory), line.tools);
+    const tokens = Int32Array.from(prompt.concat(await answerTokens(tokenizer.turnText(turn), tokenizer)));
+    const last = rows.at(-1);
+    if (last?.tokens.every((token, index) => token === prompt[index])) {
+      Object.assign(last, { tokens, skipped: [...(last.skipped ?? []), [last.tokens.length, prompt.length]] });
+    } else rows.push({ name: line.id, tokens, firstTarget: prompt.length });
+  }
+  return rows;
+}
+
+/** One end token, then consecutive rows. A last row of one token has nothing to predict, and is left out. */
+export async function documentRows(text: string, maxTokens: number, tokenizer: ChatTokenizer): Promise<Int32Array[]> {
+  const tokens = Int32Array.from((await tokenizer.encode(tokenizer.asPlainText(text))).concat(tokenizer.endToken));
+  return range(Math.ceil((tokens.length - 1) / maxTokens)).map((row) =>
+    tokens.subarray(row * maxTokens, (row + 1) * maxTokens),
+  );
+}
+
+/** Memory enters chats alone: plain text has no prompt. */
+export async function rowsOf(
+  line: ChatLine | CorpusLine,
+  { tokenizer, maxTokens, memory }: { tokenizer: ChatTokenizer; maxTokens: number; memory: Memory },
+): Promise<TokenRow[]> {
+  if ("messages" in line) return chatRows(line, tokenizer, memory);
+  const rows = await documentRows(line.content_split, maxTokens, tokenizer);
+  return rows.map((tokens, part) => ({ name: `${line.id} part ${part + 1}`, tokens, firstTarget: 1 }));
+}

@@ -1,0 +1,76 @@
+// The one engine of a run: started when first needed, reloaded only when it must be, restarted when it dies.
+
+import type { Checkpoint } from "../chain/context.js";
+import { type Engine, EngineCrashError, OutOfMemoryError } from "../engines/contract.js";
+import { readModelConfig } from "../engines/model-config.js";
+import { GainchainError } from "../support/errors.js";
+import { type Job, throwIfStopped } from "../support/job.js";
+import { counted } from "../support/words.js";
+import { ChatTokenizer } from "./tokenizer.js";
+
+export interface Loaded {
+  engine: Engine;
+  tokenizer: ChatTokenizer;
+  /** The model's, in tokens. */
+  context: number;
+}
+
+export class Session {
+  private engine?: Engine | undefined;
+  private loaded?: (Loaded & { digest: string; folder: string }) | undefined;
+
+  constructor(
+    private readonly open: () => Promise<Engine>,
+    private readonly restarts: number,
+    private readonly logFile: string,
+    private readonly job: Job,
+  ) {}
+
+  async load({ label, digest, locate }: Checkpoint): Promise<Loaded> {
+    if (!locate) throw new Error(`The checkpoint of ${label} has been pruned.`);
+    const folder = await locate();
+    if (this.loaded?.digest === digest && this.loaded.folder === folder) return this.loaded;
+    this.loaded = undefined;
+    this.engine ??= await this.open();
+    await this.engine.load(folder, this.job);
+    const { context } = await readModelConfig(folder);
+    this.loaded = { engine: this.engine, tokenizer: await ChatTokenizer.open(folder), context, digest, folder };
+    return this.loaded;
+  }
+
+  /** Call before the engine's weights stop being those that were loaded. */
+  forgetLoaded(): void {
+    this.loaded = undefined;
+  }
+
+  /** Runs `work` again with a new engine if the engine dies, so `work` must pick up from what is on disk. */
+  async supervise<Result>(task: string, work: () => Promise<Result>): Promise<Result> {
+    for (let restart = 1; ; restart++) {
+      try {
+        return await work();
+      } catch (error) {
+        throwIfStopped(this.job);
+        if (error instanceof OutOfMemoryError) {
+          throw new OutOfMemoryError(
+            `Out of memory while ${task}, and neither smaller micro-batches nor recomputation can help. ` +
+              "Lower data.maxTokens or engine.gpuMemory, train fewer layers, or use more or larger devices. " +
+              `"gainchain plan" estimates what a recipe needs.\n${error.message}`,
+          );
+        }
+        if (!(error instanceof EngineCrashError)) throw error;
+        await this.close();
+        if (restart > this.restarts) {
+          const tries = `after ${counted(this.restarts, "restart")} (engine.restarts)`;
+          throw new GainchainError(`Gave up ${task} ${tries}. ${error.message}\nIts output is in ${this.logFile}.`);
+        }
+        const [cause] = error.message.split("\n");
+        this.job.emit({ type: "warning", message: `${cause} Restarting it (${restart} of ${this.restarts}).` });
+      }
+    }
+  }
+
+  async close(): Promise<void> {
+    await this.engine?.close();
+    [this.engine, this.loaded] = [undefined, undefined];
+  }
+}

@@ -1,0 +1,44 @@
+// What the methods that train LoRA adapters have in common.
+
+import { range, uniq } from "es-toolkit";
+import { z } from "zod";
+import type { PhaseSetup } from "../engines/contract.js";
+import { checkLayers, layerList, type MethodContext } from "./method.js";
+import { type Schedule, scheduleOf, trainingSettings } from "./schedule.js";
+
+const PROJECTIONS = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"] as const;
+
+export function adapterSettings(learningRate: number, batchSize: number) {
+  return trainingSettings({ learningRate, batchSize, weightDecay: 0 }).extend({
+    rank: z.int().positive().default(32).describe("Of each adapter."),
+    alpha: z.number().positive().optional().describe("Adapters are scaled by alpha / rank. By default twice the rank."),
+    layers: layerList.optional().describe("Layers that get adapters, counted from 0. By default all."),
+    modules: z
+      .array(z.enum(PROJECTIONS))
+      .min(1)
+      .default([...PROJECTIONS])
+      .describe("Projections that get adapters."),
+    replay: z
+      .number()
+      .min(0)
+      .lt(1)
+      .default(0)
+      .describe("Share of the phase's rows that are added from earlier phases' periods."),
+  });
+}
+
+export type AdapterSettings = z.output<ReturnType<typeof adapterSettings>>;
+
+export const onAdapters = {
+  schedule: (settings: AdapterSettings, rows: number): Schedule =>
+    scheduleOf(settings, { default: settings.learningRate }, rows),
+  setup(
+    { rank, alpha = 2 * rank, modules, ...settings }: AdapterSettings,
+    context: MethodContext,
+  ): Omit<PhaseSetup, "seed"> {
+    const layers = settings.layers ?? range(context.model.layers);
+    checkLayers(layers, context);
+    if (layers.length === 0) context.problem("layers", "is [], so nothing would train. List layers, or leave it out.");
+    return { lora: { rank, alpha, layers, modules: uniq(modules).sort() }, ttt: context.inherited, tensors: [] };
+  },
+};

@@ -1,0 +1,31 @@
+// What a reflecting model is shown, and what is read from its reply.
+import type { z } from "zod";
+import { afterSystem, transcript } from "../core/memory.js";
+import { promptOf } from "../core/rows.js";
+import type { ChatTokenizer } from "../core/tokenizer.js";
+import { at } from "../support/lists.js";
+import { saidIn } from "../tasks/scorer.js";
+import type { Attempt } from "./method.js";
+
+export function rewardOf({ samples }: Attempt): number {
+  return at(samples, 0).reward;
+}
+
+export async function describe(attempt: Attempt, rowTokens: number, tokenizer: ChatTokenizer): Promise<string> {
+  const { example, samples } = attempt;
+  return [
+    await tokenizer.shorten(transcript(afterSystem(promptOf(example))), rowTokens),
+    `The assistant replied: ${tokenizer.asPlainText(saidIn(at(samples, 0).output))}`,
+    `The right answer: ${example.label}`,
+    `Score, from 0 to 1: ${Number(rewardOf(attempt).toFixed(2))}`,
+  ].join("\n");
+}
+
+/** The JSON object in a reply, whatever stands around it. Undefined if there is none of this shape. */
+export function objectIn<Shape>(reply: string, shape: z.ZodType<Shape>): Shape | undefined {
+  try {
+    return shape.parse(JSON.parse(saidIn(reply).match(/\{.*\}/s)?.[0] ?? ""));
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,31 @@
+// Maximum likelihood on each row's target tokens.
+
+import { sum } from "es-toolkit";
+import { type TokenRow, targetsOf } from "../core/rows.js";
+import type { TrainingRow } from "../engines/contract.js";
+import { at } from "../support/lists.js";
+import type { Outcome, Turn } from "./method.js";
+
+/** Asks for the tokens at `indexes`, each with the same weight. */
+export function targeting(tokens: Int32Array, indexes: number[], weight: number): TrainingRow {
+  const targets = {
+    positions: Int32Array.from(indexes, (index) => index - 1),
+    tokens: Int32Array.from(indexes, (index) => at(tokens, index)),
+    weights: new Float32Array(indexes.length).fill(weight),
+  };
+  // Nothing is predicted from the last token, so it needn't be read.
+  return { tokens: tokens.subarray(0, -1), targets };
+}
+
+/** Every target token of the batch weighs the same, so no way of splitting the batch can change its gradient. */
+export function weighted(batch: TokenRow[]): TrainingRow[] {
+  const isWhole = (row: TokenRow): boolean => row.firstTarget === 1 && !row.skipped;
+  const weight = 1 / sum(batch.map((row) => (isWhole(row) ? row.tokens.length - 1 : targetsOf(row).length)));
+  return batch.map((row) =>
+    isWhole(row) ? { tokens: row.tokens, nextTokenWeight: weight } : targeting(row.tokens, targetsOf(row), weight),
+  );
+}
+
+export function imitate({ batch }: Pick<Turn, "batch">): Outcome {
+  return { rows: weighted(batch.flatMap(({ rows }) => rows)) };
+}

@@ -1,0 +1,115 @@
+// What a way of learning is. The chain gives it batches, and saves, resumes, evaluates and counts for it.
+
+import { uniq } from "es-toolkit";
+import { z } from "zod";
+import type { FileKind } from "../core/manifest.js";
+import type { Memory } from "../core/memory.js";
+import type { ChatLine, TokenRow } from "../core/rows.js";
+import type { ChatTokenizer } from "../core/tokenizer.js";
+import type { Engine, PhaseSetup, TrainingRow, TttConfig } from "../engines/contract.js";
+import type { ModelConfig } from "../engines/model-config.js";
+import type { Schedule } from "./schedule.js";
+
+/** A training row. A piece of plain text has no messages. */
+export interface Example extends ChatLine {
+  period: string;
+  /** With its right answers as targets, where the phase trains weights. */
+  rows: TokenRow[];
+}
+
+export interface Attempt {
+  example: Example;
+  prompt: Int32Array;
+  /** `tokens` include the stop token, if one was reached. */
+  samples: { tokens: number[]; output: string; reward: number }[];
+}
+
+/** What one step works with. All that it asks of a model is counted in the cost. */
+export interface Turn<Settings = unknown, Scratch = unknown> {
+  settings: Settings;
+  /** Counted from 1. */
+  step: number;
+  batch: Example[];
+  /** All the phase's. */
+  examples: Example[];
+  memory: Memory;
+  /** The most tokens that this method's part of the memory may take. */
+  budget: number;
+  /** What the step before returned. */
+  scratch: Scratch | undefined;
+  /** The phase's. Draws made from it and `step` are the same after a resume. */
+  seed: number;
+  tokenizer: ChatTokenizer;
+  engine: Pick<Engine, "sample" | "score" | "scoreTop">;
+  /** Answers and scores: by default once, greedily, with `memory`. */
+  attempt(examples: Example[], how?: { memory?: Memory; samples?: number; temperature?: number }): Promise<Attempt[]>;
+  /** The reflecting model's reply to each prompt. */
+  reflect(prompts: string[]): Promise<string[]>;
+}
+
+/** A step changes nothing itself, so one that is stopped leaves no trace. */
+export interface Outcome<Scratch = unknown> {
+  /** One optimiser step is taken on these. */
+  rows?: TrainingRow[];
+  /** Taken from their loss before it is logged. */
+  lossOffset?: number;
+  /** Replaces the parts that it has. */
+  memory?: Memory;
+  /** JSON, saved with the state. */
+  scratch?: Scratch;
+  /** Logged with the step, and summed in the report. */
+  counts?: Record<string, number>;
+  /** Ends the phase before its schedule does. */
+  done?: boolean;
+}
+
+/** One line of steps.jsonl. */
+export interface Step {
+  step: number;
+  /** Per target token. These three are null where no weight changed. */
+  loss: number | null;
+  learningRate: number | null;
+  gradNorm: number | null;
+  /** The mean over the step's attempts, where it made any. */
+  reward?: number;
+  counts?: Record<string, number>;
+  /** Read and written by the engine. */
+  tokens: number;
+  /** The same by a reflecting model elsewhere. */
+  endpointTokens?: number;
+  seconds: number;
+  /** Where there is more than one. */
+  processes?: number;
+}
+
+export interface MethodContext {
+  model: ModelConfig;
+  /** The TTT layers of the checkpoint that the phase starts from. */
+  inherited: TttConfig | null;
+  /** Reports what is wrong with one of the phase's settings. */
+  problem: (key: string, message: string) => void;
+}
+
+export interface Method<Settings, Scratch = unknown> {
+  /** The least that it can learn from: any text, chats with right answers, or those and a scorer of its own answers. */
+  needs: "text" | "answers" | "rewards";
+  /** The prepared file that it learns from, if not `train`. */
+  source?(settings: Settings): FileKind;
+  /** What it attaches to the model and trains. */
+  setup?(settings: Settings, context: MethodContext): Omit<PhaseSetup, "seed">;
+  /** The part of the memory that it writes, and that part's default budget. */
+  remembers?: { part: keyof Memory; tokens: (context: number) => number };
+  schedule(settings: Settings, rows: number, problem: MethodContext["problem"]): Schedule;
+  step(turn: Turn<Settings, Scratch>): Outcome<Scratch> | Promise<Outcome<Scratch>>;
+  /** Why the phase learned nothing, if it didn't. `counts` are the sums over its steps. */
+  shortfall?(counts: Record<string, number>, steps: Step[]): string | undefined;
+}
+
+export const layerList = z.array(z.int().min(0)).transform((layers) => uniq(layers).sort((a, b) => a - b));
+
+export function checkLayers(layers: number[], { model, problem }: MethodContext): void {
+  const absent = layers.filter((layer) => layer >= model.layers);
+  if (absent.length === 0) return;
+  const them = absent.length > 1 ? "them" : "it";
+  problem("layers", `has ${absent.join(", ")}, but the model's layers are 0 to ${model.layers - 1}. Remove ${them}.`);
+}

@@ -1,0 +1,142 @@
+// Reflective rewriting of the instruction, keeping every candidate that is best at something.
+
+import { mean, range, sum, uniq } from "es-toolkit";
+import { z } from "zod";
+import { systemOf } from "../../core/memory.js";
+import { at } from "../../support/lists.js";
+import { draw, shuffled } from "../../support/random.js";
+import { counted } from "../../support/words.js";
+import { saidIn } from "../../tasks/scorer.js";
+import { describe, rewardOf } from "../feedback.js";
+import type { Attempt, Example, Method } from "../method.js";
+import { reflectorSettings } from "../reflector.js";
+import { memoryTokens, saveEvery, stepsOnly } from "../schedule.js";
+
+export const gepaSettings = z.strictObject({
+  method: z.literal("gepa").describe("Rewrites the system message from feedback. No weight changes."),
+  calls: z.int().positive().default(600).describe("Most rows that are answered, over all candidates."),
+  selection: z
+    .int()
+    .positive()
+    .optional()
+    .describe("Training rows set aside for choosing among candidates. By default a third, up to an eighth of calls."),
+  batchSize: z.int().positive().default(3).describe("Rows that one rewrite is made from, and must do better on."),
+  memoryTokens: memoryTokens("a sixteenth of the model's context, up to 4,096"),
+  reflector: reflectorSettings,
+  saveEvery: saveEvery(1),
+});
+
+type Settings = z.output<typeof gepaSettings>;
+
+export interface Candidate {
+  /** Null for the instruction that the phase inherited. */
+  text: string | null;
+  /** On each selection row. */
+  rewards: number[];
+}
+
+interface Search {
+  inherited: { text: string; replaces: string } | null;
+  candidates: Candidate[];
+  calls: number;
+}
+
+function selectionSize({ selection, calls }: Settings, rows: number): number {
+  return selection ?? Math.max(1, Math.floor(Math.min(rows / 3, calls / 8)));
+}
+
+/** Each in proportion to the selection rows on which none does better. `chance` lies in [0, 1). */
+export function chooseParent(candidates: Candidate[], chance: number): Candidate {
+  const best = range(at(candidates, 0).rewards.length).map((row) =>
+    Math.max(...candidates.map(({ rewards }) => at(rewards, row))),
+  );
+  const tickets = candidates.flatMap((own) => own.rewards.flatMap((reward, row) => (reward === best[row] ? own : [])));
+  return at(tickets, Math.floor(chance * tickets.length));
+}
+
+/** The system message that all rows have, if they agree. Ones that differ hold data, and so are never replaced. */
+function sharedSystem(examples: Example[]): string {
+  const systems = uniq(examples.map(({ messages }) => systemOf(messages)));
+  return systems.length === 1 ? at(systems, 0) : "";
+}
+
+function rewritePrompt(instruction: string, attempts: string[]): string {
+  return [
+    "An assistant was given this instruction.",
+    `<current>\n${instruction || "(none)"}\n</current>`,
+    "Here is how it did.",
+    ...attempts.map((attempt) => `<attempt>\n${attempt}\n</attempt>`),
+    "Write a better instruction. Say what the task is, what form the answer takes, and any rule that these cases " +
+      "reveal. Put it between <instruction> and </instruction>.",
+  ].join("\n\n");
+}
+
+export const gepa: Method<Settings, Search> = {
+  needs: "rewards",
+  remembers: { part: "instruction", tokens: (context) => Math.min(4096, context / 16) },
+  schedule(settings, rows, problem) {
+    const { calls, batchSize } = settings;
+    const selection = selectionSize(settings, rows);
+    const least = 2 * (selection + batchSize);
+    if (selection >= rows)
+      problem(
+        "selection",
+        `takes ${selection} of ${counted(rows, "training row")}, and leaves none to learn from. Lower it, or add rows.`,
+      );
+    if (calls < least)
+      problem("calls", `is ${calls}, but trying one rewrite takes ${least}. Raise it, or lower selection.`);
+    // The most there can be: a step spends one batch at least.
+    return stepsOnly(2 + Math.floor((calls - least) / batchSize), batchSize);
+  },
+  async step({ settings, examples, step, seed, memory, scratch, budget, tokenizer, attempt, reflect }) {
+    const mixed = shuffled(examples, seed, "selection");
+    const selection = mixed.splice(0, selectionSize(settings, examples.length));
+    const search = scratch ?? { inherited: memory.instruction ?? null, candidates: [], calls: 0 };
+    const replaces = sharedSystem(examples);
+    const instructionOf = (text: string | null) =>
+      text === null ? (search.inherited ?? undefined) : { text, replaces };
+    const run = (text: string | null, rows: Example[]): Promise<Attempt[]> => {
+      search.calls += rows.length;
+      return attempt(rows, { memory: { ...memory, instruction: instructionOf(text) } });
+    };
+    const keep = async (text: string | null): Promise<number> =>
+      search.candidates.push({ text, rewards: (await run(text, selection)).map(rewardOf) });
+
+    async function rewrite(): Promise<Record<string, number>> {
+      const parent = chooseParent(search.candidates, draw(seed, "parent", step));
+      const rows = shuffled(mixed, seed, "rows", step).slice(0, settings.batchSize);
+      const before = await run(parent.text, rows);
+      if (before.every((own) => rewardOf(own) === 1)) return { perfect: 1 };
+      const shown = await Promise.all(before.map((own) => describe(own, settings.reflector.rowTokens, tokenizer)));
+      const [reply = ""] = await reflect([rewritePrompt(instructionOf(parent.text)?.text ?? replaces, shown)]);
+      const written = [...saidIn(reply).matchAll(/<instruction>((?:(?!<instruction>).)*?)<\/instruction>/gs)].at(
+        -1,
+      )?.[1];
+      const child = tokenizer.asPlainText(written?.trim() ?? "");
+      if (!child) return { reflections: 1, unparsed: 1 };
+      if ((await tokenizer.encodeOnce(child)).length > budget) return { reflections: 1, overBudget: 1 };
+      const isNew = !search.candidates.some(({ text }) => text === child);
+      if (!isNew || sum((await run(child, rows)).map(rewardOf)) <= sum(before.map(rewardOf)))
+        return { reflections: 1, rejected: 1 };
+      await keep(child);
+      return { reflections: 1, accepted: 1 };
+    }
+
+    const spentBefore = search.calls;
+    const counts = scratch ? await rewrite() : await keep(null).then(() => ({}));
+    const best = at(
+      search.candidates.toSorted((a, b) => mean(b.rewards) - mean(a.rewards)),
+      0,
+    );
+    return {
+      memory: { instruction: instructionOf(best.text) },
+      scratch: search,
+      counts: { calls: search.calls - spentBefore, ...counts },
+      done: search.calls + 2 * settings.batchSize + selection.length > settings.calls,
+    };
+  },
+  shortfall: ({ accepted, reflections = 0, unparsed = 0 }) =>
+    accepted
+      ? undefined
+      : `no rewrite did better than its parent. Of ${counted(reflections, "reflection")}, ${unparsed} couldn't be parsed`,
+};

@@ -1,0 +1,93 @@
+import { range } from "es-toolkit";
+import { z } from "zod";
+import type { TttConfig } from "../../engines/contract.js";
+import { shown } from "../../support/words.js";
+import { imitate } from "../likelihood.js";
+import { checkLayers, layerList, type Method, type MethodContext } from "../method.js";
+import { scheduleOf, trainingSettings } from "../schedule.js";
+
+const LAYER_STRIDE = 6;
+const FIRST_TIME = { chunk: 4096, rate: 3, projection: true, target: "hidden_states", updateCap: null } as const;
+
+export const tttSettings = trainingSettings({ learningRate: 5e-6, batchSize: 8, weightDecay: 0.1 }).extend({
+  method: z.literal("ttt").describe("In-Place TTT: continued pretraining through fast weights."),
+  corpus: z
+    .enum(["cumulative", "period"])
+    .default("cumulative")
+    .describe("The training filings of the chain's periods so far, or of this period alone."),
+  train: z
+    .enum(["sparse", "all"])
+    .default("sparse")
+    .describe("What learns: the TTT modules and their layers' down projections, or all weights."),
+  moduleLearningRate: z.number().positive().optional().describe("Peak rate of K and P. By default 10 × learningRate."),
+  layers: layerList
+    .optional()
+    .describe("Layers with fast weights. By default the checkpoint's, or every sixth from 0."),
+  chunk: z.int().positive().optional().describe("Tokens between updates. By default the checkpoint's, or 4,096."),
+  fastRate: z.number().positive().optional().describe("The updates' scale, ttt_lr. By default the checkpoint's, or 3."),
+  projection: z.boolean().optional().describe("Whether there is a P. By default the checkpoint's, or true."),
+  target: z
+    .enum(["hidden_states", "input_embed"])
+    .optional()
+    .describe("What updates are made from. By default the checkpoint's, or hidden_states."),
+  updateCap: z
+    .number()
+    .positive()
+    .nullable()
+    .optional()
+    .describe("Largest Frobenius norm of one chunk's update; null for no limit. By default the checkpoint's, or null."),
+  reconfigure: z
+    .boolean()
+    .default(false)
+    .describe("Allows removing a layer, or changing the chunk, projection or target that earlier phases trained with."),
+});
+
+type Settings = z.output<typeof tttSettings>;
+
+function checkKeepsWhatWasLearned(config: TttConfig, { inherited, problem }: MethodContext): void {
+  if (!inherited) return;
+  const remedy = "which alters what earlier phases learned. Leave it out, or set reconfigure: true.";
+  const removed = inherited.layers.filter((layer) => !config.layers.includes(layer));
+  if (removed.length > 0)
+    problem("layers", `is ${shown(config.layers)} and so removes ${removed.join(", ")}, ${remedy}`);
+  for (const key of ["chunk", "projection", "target"] as const) {
+    if (config[key] !== inherited[key]) problem(key, `changes ${inherited[key]} to ${config[key]}, ${remedy}`);
+  }
+}
+
+function sparseTensors({ layers, projection }: TttConfig): string[] {
+  const modules = ["down_proj", "ttt_conv", ...(projection ? ["ttt_proj"] : [])];
+  return layers.flatMap((layer) => modules.map((module) => `model.layers.${layer}.mlp.${module}.weight`));
+}
+
+export const ttt = {
+  needs: "text",
+  step: imitate,
+  source: ({ corpus }) => (corpus === "period" ? "corpus" : "cumulative"),
+  schedule(settings, rows) {
+    const { learningRate, moduleLearningRate = 10 * learningRate } = settings;
+    return scheduleOf(settings, { default: learningRate, ttt: moduleLearningRate }, rows);
+  },
+  setup(settings, context) {
+    const everySixth = range(context.model.layers).filter((layer) => layer % LAYER_STRIDE === 0);
+    const before = context.inherited ?? { ...FIRST_TIME, layers: everySixth };
+    const config: TttConfig = {
+      layers: settings.layers ?? before.layers,
+      chunk: settings.chunk ?? before.chunk,
+      rate: settings.fastRate ?? before.rate,
+      projection: settings.projection ?? before.projection,
+      target: settings.target ?? before.target,
+      updateCap: settings.updateCap === undefined ? before.updateCap : settings.updateCap,
+    };
+    checkLayers(settings.layers ?? [], context);
+    if (!settings.reconfigure) checkKeepsWhatWasLearned(config, context);
+    if (config.layers.length === 0 && settings.train === "sparse") {
+      context.problem("layers", "is [], so nothing would train. For plain continued pretraining, add train: all.");
+    }
+    return {
+      lora: null,
+      ttt: config.layers.length > 0 ? config : null,
+      tensors: settings.train === "all" ? "all" : sparseTensors(config),
+    };
+  },
+} satisfies Method<Settings>;

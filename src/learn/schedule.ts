@@ -1,0 +1,90 @@
+// Which rows and which learning rate a step has. Both are functions of the step's number, so resuming needs no state.
+
+import { ascending } from "d3-array";
+import { range } from "es-toolkit";
+import { z } from "zod";
+import { shuffled } from "../support/random.js";
+
+interface Defaults {
+  learningRate: number;
+  batchSize: number;
+  weightDecay: number;
+}
+
+export function saveEvery(steps: number) {
+  return z.int().positive().default(steps).describe("Steps between saved states. One is also saved every 10 minutes.");
+}
+
+export const online = z
+  .boolean()
+  .default(false)
+  .describe("Answers each row in order before learning from it, in blocks of batchSize, which gives gain@t.");
+
+export function memoryTokens(byDefault: string) {
+  return z.int().positive().optional().describe(`Most tokens that it adds to a prompt. By default ${byDefault}.`);
+}
+
+export function trainingSettings(defaults: Defaults) {
+  return z.strictObject({
+    learningRate: z.number().positive().default(defaults.learningRate).describe("AdamW's peak rate."),
+    epochs: z.int().positive().optional().describe("Passes over the rows. One, unless `steps` is given."),
+    steps: z.int().positive().optional().describe("Optimiser steps, in place of `epochs`."),
+    batchSize: z.int().positive().default(defaults.batchSize).describe("Rows per step."),
+    warmup: z.number().min(0).max(1).default(0.02).describe("Share of the steps over which the rate rises."),
+    schedule: z.enum(["cosine", "linear", "constant"]).default("cosine").describe("How the rate falls after that."),
+    weightDecay: z.number().min(0).default(defaults.weightDecay).describe("On matrices, not norms or biases."),
+    clip: z.number().positive().nullable().default(1).describe("Largest gradient norm; null for no limit."),
+    saveEvery: saveEvery(50),
+  });
+}
+
+export type TrainingSettings = z.output<ReturnType<typeof trainingSettings>>;
+
+/** A phase's training with nothing left to default. */
+export interface Schedule extends Pick<TrainingSettings, "batchSize" | "warmup" | "schedule" | "weightDecay" | "clip"> {
+  steps: number;
+  rates: { default: number; ttt?: number };
+  /** In place of a shuffle: in the order given, or in that in which labels become known. */
+  order?: "given" | "known";
+}
+
+/** For a method that changes no weight. */
+export function stepsOnly(steps: number, batchSize: number): Schedule {
+  return { steps, batchSize, rates: { default: 0 }, warmup: 0, schedule: "constant", weightDecay: 0, clip: null };
+}
+
+export function scheduleOf(settings: TrainingSettings, rates: Schedule["rates"], rows: number): Schedule {
+  const { batchSize, warmup, schedule, weightDecay, clip } = settings;
+  const steps = settings.steps ?? (settings.epochs ?? 1) * Math.ceil(rows / batchSize);
+  return { steps, rates, batchSize, warmup, schedule, weightDecay, clip };
+}
+
+/** The share of the peak rate at `step`, counted from 1. No step has a rate of zero. */
+export function rateShare({ steps, warmup, schedule }: Schedule, step: number): number {
+  // 0.07 × 100 is a hair above 7 in floating point.
+  const rising = Math.ceil(warmup * steps - 1e-9);
+  if (step <= rising) return step / rising;
+  const elapsed = (step - rising - 1) / (steps - rising);
+  return { constant: 1, linear: 1 - elapsed, cosine: (1 + Math.cos(Math.PI * elapsed)) / 2 }[schedule];
+}
+
+/** Every step's rows. Each epoch has an order of its own, and ends with a short batch rather than drop rows. */
+export function batchesOf<Row extends { labelDate?: string | undefined }>(
+  rows: Row[],
+  { steps, batchSize, order }: Schedule,
+  seed: number,
+): Row[][] {
+  const perEpoch = Math.ceil(rows.length / batchSize);
+  if (order) {
+    // There is no going back, so each block gets all its passes at once.
+    const inOrder = order === "known" ? rows.toSorted((a, b) => ascending(a.labelDate ?? "", b.labelDate ?? "")) : rows;
+    const blockAt = (step: number): number => Math.floor((step * perEpoch) / steps);
+    return range(steps).map((step) => inOrder.slice(blockAt(step) * batchSize, (blockAt(step) + 1) * batchSize));
+  }
+  return range(Math.ceil(steps / perEpoch))
+    .flatMap((epoch) => {
+      const mixed = shuffled(rows, seed, "order", epoch);
+      return range(perEpoch).map((batch) => mixed.slice(batch * batchSize, (batch + 1) * batchSize));
+    })
+    .slice(0, steps);
+}

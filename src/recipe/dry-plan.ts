@@ -1,0 +1,42 @@
+// Plans runs ahead of their turn, to find at once what they would only find after hours of waiting.
+import { mkdir } from "node:fs/promises";
+import { join } from "node:path";
+import type { Plan, PlannedModel } from "../core/plan.js";
+import { checkIsOurs } from "../store/hold.js";
+import { readRunRecord } from "../store/records.js";
+import type { RunFolder } from "../store/run-folder.js";
+import { remove, withScratchFolder } from "../support/durable.js";
+import type { Job } from "../support/job.js";
+import { pinnedModels } from "./adopt.js";
+import { planChain } from "./make-plan.js";
+import type { Draft } from "./read.js";
+import { allowedReplacements } from "./replacements.js";
+
+export interface DryRun {
+  draft: Draft;
+  /** Where it would run, if that is known. */
+  folder?: RunFolder;
+}
+
+/** Changes nothing. All the plans use one commit of each Hub model, that of `pinned` where it is there. */
+export function dryPlan(
+  runs: DryRun[],
+  { replace = false, pinned = [] }: { replace?: boolean | undefined; pinned?: PlannedModel[] | undefined },
+  job: Job,
+): Promise<Plan[]> {
+  return withScratchFolder(async (scratch) => {
+    const [data, shared] = [join(scratch, "jsonl"), runs.length > 1 ? join(scratch, "shared") : undefined];
+    const plans: Plan[] = [];
+    for (const { draft, folder } of runs) {
+      if (folder) await checkIsOurs(folder);
+      const old = (folder && (await readRunRecord(folder))?.plan) ?? null;
+      await mkdir(data);
+      const models = [...pinnedModels(old), ...pinned, ...plans.flatMap(pinnedModels)];
+      const plan = await planChain({ ...draft, shared }, data, models, job);
+      await remove(data);
+      if (folder) await allowedReplacements(folder, plan, replace);
+      plans.push(plan);
+    }
+    return plans;
+  });
+}

@@ -1,0 +1,96 @@
+// Which finished phases a new plan would throw away, and why.
+import { readdir } from "node:fs/promises";
+import { uniq } from "es-toolkit";
+import { hasWeights, type Plan, type Training } from "../core/plan.js";
+import { type PhaseRecord, readPhaseRecord } from "../store/records.js";
+import type { RunFolder } from "../store/run-folder.js";
+import { InputError, ifMissing } from "../support/errors.js";
+import { digest } from "../support/hash.js";
+import { count, counted, shown } from "../support/words.js";
+
+export interface Replacement {
+  phase: string;
+  changes: string[];
+}
+
+export class ReplaceError extends InputError {
+  override name = "ReplaceError";
+
+  constructor(
+    folder: string,
+    readonly replacements: Replacement[],
+  ) {
+    super(
+      [
+        `This recipe would replace ${counted(replacements.length, "finished phase")} in ${folder}:`,
+        ...replacements.map(({ phase, changes }) => `  ${phase}: ${changes.join("; ")}`),
+        "Nothing was changed. Add --replace to go ahead, or --out to use another folder.",
+      ].join("\n"),
+    );
+  }
+}
+
+function changesBetween(old: PhaseRecord, next: Training, isFirst: boolean): string[] {
+  const [was, is] = [old.settings as Record<string, unknown>, next.settings as Record<string, unknown>];
+  const value = (setting: unknown): string => (setting === undefined ? "its default" : shown(setting));
+  const keys = was.method === is.method ? uniq([...Object.keys(was), ...Object.keys(is)]) : ["method"];
+  const changes = keys
+    .filter((key) => key !== "saveEvery" && digest([was[key]]) !== digest([is[key]]))
+    .map((key) => `${key} was ${value(was[key])} and is now ${value(is[key])}`);
+  const [before, after] = [old.identity, next.identity];
+  if (before.rows !== after.rows)
+    changes.push(`its training rows differ (${count(old.rows)} then, ${count(next.rows)} now)`);
+  if (before.maxTokens !== after.maxTokens) changes.push("data.maxTokens differs");
+  if (before.setup.seed !== after.setup.seed)
+    changes.push("its seed differs, by the recipe's seed or its place in the chain");
+  if (before.dtype !== after.dtype) changes.push(`checkpoints.dtype was ${before.dtype} and is now ${after.dtype}`);
+  if (changes.length === 0 && digest([before.replay]) !== digest([after.replay]))
+    changes.push("the rows that it replays differ");
+  if (changes.length === 0 && before.rule !== after.rule)
+    changes.push("its module, its scorer or the length of its answers differs");
+  if (changes.length === 0 && before.online !== after.online)
+    changes.push("the rows that it answers online, or how it is asked, differ");
+  if (before.parent !== after.parent) changes.push(isFirst ? "the base model differs" : "it follows a changed phase");
+  return changes;
+}
+
+/** From the phases' own records, which hold even if run.json was lost. */
+async function findReplacements(folder: RunFolder, plan: Plan): Promise<Replacement[]> {
+  const replacements: Replacement[] = [];
+  for (const name of ((await readdir(folder.phases).catch(ifMissing)) ?? []).sort()) {
+    const record = await readPhaseRecord(folder.training(name));
+    const phase = plan.phases.find((planned) => planned.name === name);
+    if (!record) continue;
+    if (!phase || phase.method === "external")
+      replacements.push({ phase: name, changes: ["it is no longer in the chain"] });
+    else if (phase.training.id !== record.id) {
+      replacements.push({ phase: name, changes: changesBetween(record, phase.training, phase === plan.phases[0]) });
+    }
+  }
+  return replacements;
+}
+
+/** Refuses a plan that needs a pruned checkpoint, before anything is deleted for its sake. */
+async function checkParentsRemain(folder: RunFolder, plan: Plan): Promise<void> {
+  let pruned: string | undefined;
+  for (const phase of plan.phases) {
+    if (phase.method === "external") continue;
+    const record = await readPhaseRecord(folder.training(phase.name));
+    const finished = record?.id === phase.training.id;
+    if (pruned && !finished) {
+      throw new InputError(
+        `${phase.name} would start from the checkpoint of ${pruned}, which was pruned (checkpoints.keep) ` +
+          "and is never rebuilt. Nothing was changed. Use --out to run the chain in another folder.",
+      );
+    }
+    if (hasWeights(phase)) pruned = finished && record.pruned ? phase.name : undefined;
+  }
+}
+
+/** What a plan replaces in a folder. Throws if it can't be followed there, or would lose work without `replace`. */
+export async function allowedReplacements(folder: RunFolder, plan: Plan, replace: boolean): Promise<Replacement[]> {
+  const replacements = await findReplacements(folder, plan);
+  await checkParentsRemain(folder, plan);
+  if (replacements.length > 0 && !replace) throw new ReplaceError(folder.root, replacements);
+  return replacements;
+}

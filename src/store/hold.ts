@@ -1,0 +1,73 @@
+// One process at a time works in a run folder.
+import { existsSync } from "node:fs";
+import { readdir } from "node:fs/promises";
+import { join } from "node:path";
+import type { Context } from "../chain/context.js";
+import { ASIDE_SUFFIX, remove } from "../support/durable.js";
+import { codeOf, DiskFullError, GainchainError, InputError, messageOf, StoppedError } from "../support/errors.js";
+import { withLock } from "../support/lock.js";
+import { ActivityFile, readActivity } from "./activity.js";
+import { type RunFolder, SWEEP_FILE } from "./run-folder.js";
+
+/** `status` takes the lock for an instant, to see whether it is free. */
+const TRIES = 5;
+
+export class RunBusyError extends GainchainError {
+  override name = "RunBusyError";
+}
+
+export async function checkIsOurs({ root, record, lock }: RunFolder): Promise<void> {
+  if (existsSync(join(root, SWEEP_FILE))) {
+    throw new InputError(
+      `${root} holds a sweep, but this recipe has no seeds or sweep. Choose another folder with --out.`,
+    );
+  }
+  if (!existsSync(root) || existsSync(record) || existsSync(lock)) return;
+  const entries = await readdir(root).catch((error) => {
+    throw new InputError(`${root} can't be a run folder: ${messageOf(error)}.`);
+  });
+  // A run replaces and deletes only these, so other files, such as a scheduler's log, may be there.
+  const clash = entries.find((name) => /^(jsonl|phases|answers|charts|report\.html|gain\.(json|csv|svg))$/.test(name));
+  if (clash)
+    throw new InputError(`${root} isn't a run folder, and a run would overwrite its ${clash}. Choose another.`);
+}
+
+function explained(error: unknown, folder: RunFolder): unknown {
+  if (!["ENOSPC", "EDQUOT"].includes(codeOf(error) ?? "")) return error;
+  const message = `The disk is full (${messageOf(error)}). Nothing saved in ${folder.root} is lost: free some space and resume.`;
+  return new DiskFullError(message);
+}
+
+export async function holding<Result>(
+  folder: RunFolder,
+  job: Context["job"],
+  work: (job: Context["job"]) => Promise<Result>,
+): Promise<Result> {
+  await checkIsOurs(folder);
+  async function giveUp(tries: number): Promise<void> {
+    if (tries < TRIES) return;
+    const other = await readActivity(folder);
+    const who = other ? `process ${other.pid} on ${other.host}` : "another process";
+    throw new RunBusyError(`${folder.root} is already being run by ${who}. Wait for it, or use another folder.`);
+  }
+  const activity = new ActivityFile(folder);
+  const emit: Context["job"]["emit"] = (event) => {
+    if (event.type === "progress") activity.note(event);
+    job.emit(event);
+  };
+  async function watched(): Promise<Result> {
+    activity.write();
+    try {
+      // A crash can leave these half-written, and what follows may have no reason to write them again.
+      for (const path of [folder.jsonl, folder.record]) await remove(path + ASIDE_SUFFIX);
+      const result = await work({ signal: job.signal, emit });
+      await remove(folder.activity);
+      return result;
+    } catch (error) {
+      if (error instanceof StoppedError || error instanceof InputError) await remove(folder.activity);
+      else activity.write({ failure: messageOf(explained(error, folder)) });
+      throw error;
+    }
+  }
+  return withLock(folder.lock, job, giveUp, watched).catch((error) => Promise.reject(explained(error, folder)));
+}

@@ -1,0 +1,39 @@
+// Files that several runs need alike: the first to ask makes one, and the rest take it.
+import { copyFile, link, mkdir } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { remove } from "../support/durable.js";
+import { ifMissing } from "../support/errors.js";
+import { hashFile } from "../support/hash.js";
+import type { Job } from "../support/job.js";
+import { announceWait, withLock } from "../support/lock.js";
+import { readChecksummed, writeChecksummed } from "./checksummed.js";
+
+async function place(from: string, to: string): Promise<void> {
+  await mkdir(dirname(to), { recursive: true });
+  await remove(to);
+  await link(from, to).catch(() => copyFile(from, to));
+}
+
+/**
+ * Puts at `path` the file that `make` would write there, and returns what `make` would. `key` must stand for all that
+ * decides both. Without a `shared` folder it only calls `make`.
+ */
+export async function makeOnce<Result extends object>(
+  { shared, key, path, what }: { shared: string | undefined; key: string; path: string; what: string },
+  job: Job,
+  make: () => Promise<Result>,
+): Promise<Result> {
+  if (!shared) return make();
+  const entry = join(shared, key.slice(0, 32));
+  return withLock(`${entry}.lock`, job, announceWait(job, what), async () => {
+    const made = await readChecksummed<{ result: Result; sha256: string }>(`${entry}.json`);
+    if (made && made.sha256 === (await hashFile(entry, job).catch(ifMissing))) {
+      await place(entry, path);
+      return made.result;
+    }
+    const result = await make();
+    await place(path, entry);
+    await writeChecksummed(`${entry}.json`, { result, sha256: await hashFile(entry, job) });
+    return result;
+  });
+}

@@ -1,0 +1,72 @@
+import { InputError } from "./errors.js";
+import { counted } from "./words.js";
+
+export type Path = readonly PropertyKey[];
+
+export interface Problem {
+  /** Such as `phases[1].layers`. */
+  place: string;
+  line: number | undefined;
+  /** The value, what is wrong with it, and the way out. */
+  message: string;
+}
+
+export class RecipeError extends InputError {
+  override name = "RecipeError";
+
+  constructor(
+    source: string,
+    readonly problems: Problem[],
+  ) {
+    const lines = problems.map(({ place, line, message }) => `  ${line ? `line ${line}: ` : ""}${place} ${message}`);
+    super([`${source} has ${counted(problems.length, "problem")}:`, ...lines].join("\n"));
+  }
+}
+
+export function placeOf(path: Path): string {
+  const steps = path.map((key) => (typeof key === "number" ? `[${key}]` : `.${String(key)}`));
+  return steps.join("").replace(/^\./, "") || "the recipe";
+}
+
+/** Gathers all of a recipe's problems, so that one attempt shows them all. */
+export class Problems {
+  private readonly found: Problem[] = [];
+
+  constructor(
+    private readonly source: string,
+    private readonly lineOf: (path: Path) => number | undefined,
+  ) {}
+
+  get any(): boolean {
+    return this.found.length > 0;
+  }
+
+  has(path: Path): boolean {
+    return this.found.some(({ place }) => place === placeOf(path));
+  }
+
+  add(path: Path, message: string): void {
+    const place = placeOf(path);
+    // An entry with `periods` is checked once for each.
+    if (this.found.some((known) => known.place === place && known.message === message)) return;
+    this.found.push({ place, line: this.lineOf(path), message });
+  }
+
+  /** Bad input that `work` meets becomes a problem at `path`, and the result undefined. */
+  async catching<Result>(path: Path, work: () => Promise<Result>): Promise<Result | undefined> {
+    try {
+      return await work();
+    } catch (error) {
+      if (!(error instanceof InputError)) throw error;
+      this.add(path, `can't be used. ${error.message}`);
+      return undefined;
+    }
+  }
+
+  error(): RecipeError {
+    return new RecipeError(
+      this.source,
+      this.found.toSorted((a, b) => (a.line ?? 0) - (b.line ?? 0)),
+    );
+  }
+}

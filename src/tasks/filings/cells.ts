@@ -1,0 +1,103 @@
+// What a row of a table says about a filing, besides its text.
+import { BadFileError } from "../../support/errors.js";
+import { shown } from "../../support/words.js";
+import { cikOf, formName, type Label, type Stated } from "./filing.js";
+import type { ReadSettings } from "./settings.js";
+import { columnKey } from "./tables/columns.js";
+import { datesIn, numbersIn } from "./tables/convention.js";
+import { isBlank, type Row, type Table } from "./tables/table.js";
+
+/** The usual names of each column, likeliest first, as `columnKey` spells them. */
+export const FILING_COLUMNS = {
+  id: "id filingid accessionnumber accessionno accession adsh docid",
+  file: "file filename filepath path primarydocument",
+  cik: "cik cikstr ciknumber centralindexkey",
+  ticker: "ticker symbol tickersymbol tradingsymbol tickers tic",
+  company: "company companyname name registrant entityname conm title",
+  form: "form formtype filingtype",
+  filingDate: "filingdate datefiled fileddate filedat filedon filed filedasofdate fdate date",
+  text: "text filingtext fulltext content body contentsplit mda",
+  sections: "sections",
+  return: "return ret return30d 30dayreturn forwardreturn",
+  label: "label direction",
+  labelDate: "labeldate",
+};
+
+type Field = keyof typeof FILING_COLUMNS;
+
+export type FilingColumns = Partial<Record<Field, string>>;
+
+/** 0 and 1 are absent on purpose: data sets disagree on which is up. */
+const LABEL_WORDS = new Map<string, Label>([
+  ["up", "up"],
+  ["positive", "up"],
+  ["down", "down"],
+  ["negative", "down"],
+]);
+
+export class CellReader {
+  private readonly dates;
+  private readonly numbers;
+
+  constructor(
+    private readonly table: Table,
+    private readonly settings: ReadSettings,
+    private readonly columnsOf: (row: Row) => FilingColumns,
+  ) {
+    this.dates = datesIn(table, settings, (row) => [this.cell(row, "filingDate")]);
+    this.numbers = numbersIn(table, settings, (row) => [this.cell(row, "return")]);
+  }
+
+  /** Undefined if blank. Of a list, as of a company's tickers, the first. */
+  private cell(row: Row, field: Field): unknown {
+    const column = this.columnsOf(row)[field];
+    const [cell] = column === undefined ? [] : [row.cells[column]].flat();
+    return isBlank(cell) || (field === "return" && cell === "NA") ? undefined : cell;
+  }
+
+  private fault(row: Row, field: Field, requirement: string): BadFileError {
+    const fault = `${this.columnsOf(row)[field]} is ${shown(this.cell(row, field))}, but must be ${requirement}`;
+    return new BadFileError(this.table.path, row.place, fault);
+  }
+
+  private text(row: Row, field: Field): string | null {
+    const cell = this.cell(row, field);
+    if (typeof cell === "object" || typeof cell === "boolean") throw this.fault(row, field, "text");
+    return cell === undefined ? null : String(cell).trim();
+  }
+
+  /** Mapped columns that the table lacks. Only a doubt, since tables of several layouts may be mixed. */
+  private absent(columns: FilingColumns): [string, string | undefined][] {
+    return Object.entries(this.settings.columns).filter(
+      ([field, name]) => name && field !== "file" && columnKey(columns[field as Field] ?? "") !== columnKey(name),
+    );
+  }
+
+  async stated(row: Row): Promise<Stated> {
+    const columns = this.columnsOf(row);
+    const read = <Value>(field: Field, as: { read: (cell: unknown, column: string, row: Row) => Promise<Value> }) => {
+      const cell = this.cell(row, field);
+      return cell === undefined ? undefined : as.read(cell, columns[field] ?? field, row);
+    };
+    const [writtenCik, writtenLabel, form] = [this.text(row, "cik"), this.text(row, "label"), this.text(row, "form")];
+    const cik = writtenCik === null ? null : cikOf(writtenCik);
+    if (cik === undefined) throw this.fault(row, "cik", "up to ten digits");
+    const label = LABEL_WORDS.get(writtenLabel?.toLowerCase() ?? "");
+    if (writtenLabel && !label) throw this.fault(row, "label", "up or down");
+    return {
+      id: this.text(row, "id"),
+      cik,
+      ticker: this.text(row, "ticker"),
+      company: this.text(row, "company"),
+      form: form && formName(form),
+      filingDate: (await read("filingDate", this.dates)) ?? null,
+      return: await read("return", this.numbers),
+      label,
+      labelDate: await read("labelDate", this.dates),
+      file: this.text(row, "file") ?? undefined,
+      notes: this.absent(columns).map(
+        ([field, name]) => `its table has no column ${shown(name)} (data.columns.${field})`,
+      ),
+    };
+  }
+}

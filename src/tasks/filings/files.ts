@@ -1,0 +1,116 @@
+// Which JSONL files a chain needs, and whether the filings can fill them.
+
+import { group } from "d3-array";
+import { uniq } from "es-toolkit";
+import type { FileKind, Written } from "../../core/manifest.js";
+import type { Draft } from "../../recipe/read.js";
+import type { Path } from "../../support/problems.js";
+import { count, counted } from "../../support/words.js";
+import type { Collection } from "./collect.js";
+import { kindOf, periodOf } from "./periods.js";
+import type { PeriodSplit } from "./split.js";
+import type { FileRequest } from "./write-jsonl.js";
+
+const SEE_FILINGS = '"gainchain filings --recipe" shows what is missing.';
+
+/** A period that the chain reaches, and the file that a phase there learns from, if one does. */
+export interface Stop {
+  period: string;
+  periodPath: Path;
+  source: FileKind | null;
+  online?: boolean;
+}
+
+/** A source of rows that has been checked. It may be written only if the recipe has no problems. */
+export interface Checked {
+  evalSets: string[];
+  timeline: string[];
+  warnings: string[];
+  write(folder: string): Promise<Written>;
+}
+
+function whyEmpty(period: string, draft: Draft, collection: Collection, withData: string[]): string {
+  const kind = draft.recipe.data.period;
+  if (kindOf(period) !== kind) return `a ${kindOf(period)}, but data.period is ${kind}. Change one of them.`;
+  const lost = collection.dropped.filter(({ filingDate }) => filingDate && periodOf(filingDate, kind) === period);
+  const reasons = [...group(lost, ({ reason }) => reason)].map(([reason, all]) => `${all.length} for ${reason}`);
+  if (lost.length > 0) return `whose filings were all dropped: ${reasons.join(", ")}. ${SEE_FILINGS}`;
+  const choice = withData.length > 12 ? `${withData[0]} to ${withData.at(-1)}` : withData.join(", ");
+  const undated = collection.dropped.filter(({ filingDate }) => !filingDate).length;
+  const lead =
+    undated > 0
+      ? `which has no filings, though ${count(undated)} have no date (see data.index).`
+      : "which has no filings.";
+  return `${lead} ${choice ? `Periods with filings: ${choice}.` : SEE_FILINGS}`;
+}
+
+export function planFiles(
+  stops: Stop[],
+  collection: Collection,
+  periods: Map<string, PeriodSplit>,
+  draft: Draft,
+): { evalSets: string[]; requests: FileRequest[] } {
+  const { recipe, problems } = draft;
+  const withData = [...periods]
+    .filter(([, sides]) => sides.filed.length + sides.heldOut.length > 0)
+    .map(([name]) => name);
+  const reached = uniq(stops.map(({ period }) => period)).sort();
+  const next = withData.filter((period) => period > (reached.at(-1) ?? "")).slice(0, 1);
+  const evalSets = uniq(recipe.evaluate.periods ?? [...reached, ...next]).sort();
+  const requests: FileRequest[] = [];
+  const want = (period: string, kind: FileKind, examples: FileRequest["examples"]): void => {
+    if (!requests.some((known) => known.period === period && known.kind === kind))
+      requests.push({ period, kind, examples });
+  };
+
+  function sidesOf(period: string, path: Path): PeriodSplit | undefined {
+    const sides = periods.get(period);
+    if (!sides || !withData.includes(period)) {
+      problems.add(path, `has ${period}, ${whyEmpty(period, draft, collection, withData)}`);
+      return undefined;
+    }
+    if (sides.heldOut.length === 0) {
+      const remedy = "Raise data.heldOut, add filings, or leave the period out.";
+      problems.add(
+        path,
+        `has ${period}, of whose ${counted(sides.filed.length, "filing")} none is held out. ${remedy}`,
+      );
+    }
+    return sides;
+  }
+
+  for (const { period, periodPath, source, online } of stops) {
+    const sides = source && sidesOf(period, periodPath);
+    if (!sides) continue;
+    if ((source === "train" ? sides.labelled : sides.filed).length === 0) {
+      const why =
+        sides.filed.length === 0 ? "whose filings are all held out" : "in which no training label becomes known";
+      problems.add(periodPath, `has ${period}, ${why}. Lower data.heldOut, add filings, or use longer periods.`);
+    }
+    want(period, "train", sides.labelled);
+    if (online) want(period, "online", sides.filed);
+    if (source === "train") continue;
+    want(period, "corpus", sides.filed);
+    if (source === "cumulative") {
+      const soFar = reached.filter((earlier) => earlier <= period);
+      want(
+        period,
+        source,
+        soFar.flatMap((earlier) => periods.get(earlier)?.filed ?? []),
+      );
+    }
+    const { lossDocuments } = recipe.evaluate;
+    if (lossDocuments > 0) want(period, "eval-corpus", sides.heldOut.slice(0, lossDocuments));
+  }
+  for (const period of evalSets) {
+    // A trained period's problems were reported at its phase.
+    const isTrained = stops.some((stop) => stop.period === period && stop.source);
+    const sides = isTrained ? periods.get(period) : sidesOf(period, ["evaluate", "periods"]);
+    if (!sides) continue;
+    want(period, "eval", sides.heldOut);
+    const isUnseen = reached.some((earlier) => earlier < period);
+    if (isUnseen && recipe.evaluate.walkForward === "all" && sides.filed.length > 0)
+      want(period, "forward", sides.filed);
+  }
+  return { evalSets, requests };
+}

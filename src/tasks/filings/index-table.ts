@@ -1,0 +1,84 @@
+// The user's table of what the files don't say themselves: `data.index`.
+import { BadFileError } from "../../support/errors.js";
+import { shown } from "../../support/words.js";
+import { CellReader, FILING_COLUMNS, type FilingColumns } from "./cells.js";
+import { accessionIn, stemOf } from "./file-names.js";
+import { type Stated, withFacts } from "./filing.js";
+import type { ReadSettings } from "./settings.js";
+import { findColumns, perLayout } from "./tables/columns.js";
+import { type OnBad, openTable, unlessBad } from "./tables/table.js";
+
+const WANTED = "a file, id or cik column, and something to say of it. Name yours in data.columns";
+
+/** A path's parts from the last up, in a form that Windows' spelling, letter case and the extension don't change. */
+function partsOf(file: string): string[] {
+  const [name = "", ...folders] = file
+    .toLowerCase()
+    .split(/[\\/]/)
+    .filter((part) => !/^\.{0,2}$/.test(part))
+    .reverse();
+  return [stemOf(name), ...folders];
+}
+
+export class FilingIndex {
+  private readonly byFile = new Map<string, Stated>();
+  private readonly sharedNames = new Set<string>();
+  private readonly byId = new Map<string, Stated>();
+  private readonly byCik = new Map<string, Pick<Stated, "ticker" | "company">>();
+
+  async add(path: string, settings: ReadSettings, onBad: OnBad): Promise<void> {
+    const columnsOf = (names: string[]): FilingColumns => findColumns(names, FILING_COLUMNS, settings.columns);
+    const isUsable = (columns: FilingColumns): boolean =>
+      Boolean(columns.file ?? columns.id ?? columns.cik) && Object.keys(columns).length > 1;
+    const table = await openTable(path, settings.encoding, {
+      wanted: WANTED,
+      at: ([names = []]) => (isUsable(columnsOf(names)) ? { names, height: 1 } : undefined),
+    });
+    const columnsIn = perLayout(columnsOf);
+    const reader = new CellReader(table, settings, (row) => columnsIn(row.cells));
+    for await (const row of table.rows(onBad)) {
+      await unlessBad(onBad, async () => {
+        if (!isUsable(columnsIn(row.cells))) throw new BadFileError(path, row.place, `it needs ${WANTED}`);
+        const { notes: _, ...entry } = await reader.stated(row);
+        const remember = (entries: Map<string, Stated>, key: string): void => {
+          const earlier = entries.get(key) ?? entry;
+          if (earlier.filingDate !== entry.filingDate) {
+            const fault = `${shown(entry.file ?? entry.id)} is listed twice, as filed ${earlier.filingDate} and ${entry.filingDate}`;
+            throw new BadFileError(path, row.place, fault);
+          }
+          entries.set(key, earlier);
+        };
+        const id = entry.id ?? accessionIn(entry.file ?? "");
+        if (id) remember(this.byId, id);
+        const file = entry.file && partsOf(entry.file).join("/");
+        // A list of EDGAR's has many a form10k.htm. Such a name says nothing, and the id must tell them apart.
+        if (file && id && (this.byFile.get(file)?.id ?? entry.id) !== entry.id) this.sharedNames.add(file);
+        else if (file) remember(this.byFile, file);
+        if (entry.cik && entry.ticker && !this.byCik.has(entry.cik)) {
+          this.byCik.set(entry.cik, { ticker: entry.ticker, company: entry.company });
+        }
+      });
+    }
+  }
+
+  /** The entry whose path is the longest ending of this one. */
+  private entryFor(file: string): Stated | undefined {
+    const parts = partsOf(file);
+    const endings = parts.map((_, depth) => parts.slice(0, depth + 1).join("/"));
+    return this.byFile.get(
+      endings.findLast((ending) => this.byFile.has(ending) && !this.sharedNames.has(ending)) ?? "",
+    );
+  }
+
+  /** An entry for the filing itself wins over its file. One for its company only fills gaps. */
+  complete(stated: Stated, file: string | undefined): Stated {
+    const entry = this.byId.get(stated.id ?? "") ?? (file ? this.entryFor(file) : undefined);
+    const merged = entry ? withFacts(entry, stated) : stated;
+    const differs = stated.filingDate && stated.filingDate !== merged.filingDate;
+    const notes = [
+      ...(stated.notes ?? []),
+      ...(differs ? ["data.index gives another date than the file, and is followed"] : []),
+    ];
+    return { ...withFacts(merged, this.byCik.get(merged.cik ?? "") ?? {}), notes };
+  }
+}

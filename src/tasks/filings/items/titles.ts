@@ -1,0 +1,97 @@
+// The items' titles, as the SEC's forms have had them since 1993, and how much of one a heading uses.
+import { at } from "../../../support/lists.js";
+
+const MDA = "managements discussion analysis plan consolidated financial condition position results operations";
+const STATEMENTS = "consolidated financial statements supplementary supplemental supplementing data";
+const ACCOUNTANTS = "changes disagreements accountants accounting financial disclosure";
+const CONTROLS = "disclosure controls procedures";
+const DIRECTORS =
+  "directors trustees executive officers promoters control persons corporate governance compliance section 16 exchange act";
+const OWNERSHIP = "security ownership certain beneficial owners management related stockholder shareholder matters";
+const RELATIONSHIPS = "certain relationships related party person transactions director independence";
+const EXHIBITS = "exhibits list financial statements schedules reports form 8 k";
+const FEES = "principal accountant accounting fees services";
+const OFFICERS = "information about executive officers";
+
+/** The words that carry each title, in order, with their alternatives. Those after the first of a list are mostly 10-KSB's. */
+const TITLES: Record<string, string[]> = {
+  "1": ["description business"],
+  "1A": ["risk factors", OFFICERS],
+  "1B": ["unresolved sec staff comments"],
+  "1C": ["cybersecurity cyber security"],
+  "2": ["description properties property"],
+  "3": ["legal proceedings"],
+  "4": [
+    "mine safety disclosures",
+    "submission matters vote security holders securityholders stockholders shareholders",
+    "removed reserved",
+  ],
+  "4A": [OFFICERS],
+  "5": [
+    "market common equity stock related stockholder shareholder security holder matters small business issuer purchases repurchases equity securities",
+  ],
+  "6": ["selected consolidated financial operating data information", "removed reserved", MDA],
+  "7": [MDA, "managements discussion analysis consolidated results operations financial condition", STATEMENTS],
+  "7A": ["quantitative qualitative quantitative disclosures market risk"],
+  "8": [STATEMENTS, ACCOUNTANTS],
+  "8A": [CONTROLS],
+  "8B": ["other information"],
+  "9": [ACCOUNTANTS, DIRECTORS],
+  "9A": [CONTROLS],
+  "9B": ["other information"],
+  "9C": ["disclosure regarding foreign jurisdictions that prevent inspections"],
+  "10": [DIRECTORS, "executive compensation"],
+  "11": ["executive compensation", OWNERSHIP],
+  "12": [OWNERSHIP, RELATIONSHIPS],
+  "13": [RELATIONSHIPS, EXHIBITS],
+  "14": [FEES, EXHIBITS, CONTROLS],
+  "15": [EXHIBITS, FEES],
+  "16": ["form 10 k summary", EXHIBITS],
+};
+
+const FILLERS = new Set(
+  "a about and for in of on or our the to with registrant registrants company companys".split(" "),
+);
+/** A title may leave out its first words, but one that begins further in is a coincidence. */
+const LATEST_START = 2;
+
+const singular = (word: string): string => word.replace(/s$/, "");
+
+/** The first title word from `next` on that `written` is, or else begins with, as in "OperationsThe" where tags were stripped. */
+function findWord(written: string, title: string[], next: number): { position: number; length: number } | undefined {
+  const word = written.toLowerCase().replace(/['’`]/, "");
+  const position = title.findIndex((own, index) => index >= next && singular(own) === singular(word));
+  if (position >= 0) return { position, length: written.length };
+  const isGlued = (own: string): boolean =>
+    word.startsWith(own) && /^(?:[\p{Lu}\d]|(?:of|and)$)/u.test(written.slice(own.length));
+  const glued = title.findIndex((own, index) => index >= next && own.length > 3 && isGlued(own));
+  return glued < 0 ? undefined : { position: glued, length: at(title, glued).length };
+}
+
+/** How much of `text` is the title with these words: to the last of them that a line's end or a stop follows. */
+function matchedLength(text: string, title: string[]): number {
+  const words = /[\p{L}\d]+(?:['’`]s)?/giu;
+  let [next, closed, runIn] = [0, 0, 0];
+  for (let match = words.exec(text); match; match = words.exec(text)) {
+    const found = findWord(match[0], title, next);
+    const word = match[0].toLowerCase().replace(/['’`]/, "");
+    if (found ? next === 0 && found.position > LATEST_START : !FILLERS.has(word)) break;
+    if (!found && !(next > 0 && word.startsWith("registrant"))) continue;
+    next = found ? found.position + 1 : next;
+    words.lastIndex = match.index + (found ?? match[0]).length;
+    const after = text.slice(words.lastIndex, words.lastIndex + 80);
+    if (/^[\p{L}\d]|^[\])]?(?: *(?:$|[\n.:\t–—(])| -| {2})/u.test(after)) closed = words.lastIndex;
+    else runIn = words.lastIndex;
+    // After a full stop comes the text, whatever its words.
+    if (/^[.:]/.test(after)) break;
+  }
+  // A title may wrap, but a line that goes on in other words is the text's first.
+  return closed && /[\n.:]|\p{Ll}\p{Lu}/u.test(text.slice(closed - 1, runIn)) ? closed : Math.max(closed, runIn);
+}
+
+/** How many characters at the start of `text` are the title of these items. Zero if it begins otherwise. */
+export function titleLength(text: string, items: string[]): number {
+  const own = items.map((item) => TITLES[item] ?? []);
+  const joint = own.length > 1 ? [own.map(([usual]) => usual).join(" ")] : [];
+  return Math.max(0, ...[...joint, ...own.flat()].map((title) => matchedLength(text, title.split(" "))));
+}

@@ -1,0 +1,109 @@
+// Turns one filing into lines of JSONL.
+
+import type { Line } from "../../core/manifest.js";
+import { answerTokens, type ChatLine, documentRows } from "../../core/rows.js";
+import type { ChatTokenizer } from "../../core/tokenizer.js";
+import { digest } from "../../support/hash.js";
+import { packageVersion } from "../../support/places.js";
+import { filingScoring, type Scoring } from "../scorer.js";
+import { anonymise } from "./anonymise.js";
+import { readBody } from "./cache-file.js";
+import type { Example } from "./collect.js";
+import { LABELS } from "./filing.js";
+import { firstChars, fitPrompt, NoRoomError } from "./fit.js";
+import { pickSections } from "./items/sections.js";
+import type { Outcome } from "./outcome.js";
+import { periodOf } from "./periods.js";
+import { companyName, type PromptSettings, promptFor } from "./prompt.js";
+import type { DataSettings } from "./settings.js";
+
+export const DEFAULT_MAX_TOKENS = 16_384;
+
+/** A filing that is only asked about has no outcome. */
+type Asked = Omit<Example, keyof Outcome> & Partial<Omit<Outcome, "label">> & { label: string };
+
+type ChatOf = Line & { value: ChatLine };
+
+export class LineMaker {
+  /** A cumulative corpus repeats every earlier period's records. */
+  private readonly rowLengths = new Map<string, number[]>();
+
+  constructor(
+    private readonly data: DataSettings & { maxTokens: number },
+    private readonly prompt: PromptSettings,
+    private readonly tokenizer: ChatTokenizer,
+    private readonly tokenizerDigest: string,
+  ) {}
+
+  /** Stands for all that decides a line, besides its filing. */
+  get identity(): string {
+    return digest([packageVersion, this.data, this.prompt, this.tokenizerDigest]);
+  }
+
+  get scoring(): Scoring {
+    return filingScoring(this.data.itemByItem);
+  }
+
+  /** One, or one for each item that the filing has. `learned` says whether the answer is part of what the model is given. */
+  async chats(example: Asked, learned: boolean): Promise<ChatOf[]> {
+    const { sections, itemByItem } = this.data;
+    const body = await readBody(example.body);
+    if (!itemByItem) return [await this.chat(example, pickSections(body, sections, example.form), learned)];
+    const parts = (sections ?? []).map((item) => ({ item, text: pickSections(body, [item], example.form) }));
+    // Items under a joint heading share their text, which must not vote twice.
+    const distinct = parts.filter(({ text }, place) => text && parts.findIndex((part) => part.text === text) === place);
+    return Promise.all(distinct.map(({ item, text }) => this.chat(example, text, learned, item)));
+  }
+
+  private async chat(example: Asked, picked: string, learned: boolean, item?: string): Promise<ChatOf> {
+    const { data, tokenizer } = this;
+    const answerLength = async (label: string): Promise<number> => (await answerTokens(label, tokenizer)).length;
+    // Room for the longer answer whichever is right, or where the text ends would give the label away.
+    const reserved = Math.max(...(await Promise.all(LABELS.map(answerLength))));
+    const whole = this.prompt.anonymous ? anonymise(picked, example) : picked;
+    const text = firstChars(whole, data.maxChars);
+    const build = (part: string) =>
+      promptFor(this.prompt, { ...example, horizon: data.horizon, item }, part, tokenizer);
+    const fitted = await fitPrompt(build, text, data.maxTokens - reserved, tokenizer).catch((error) => {
+      throw error instanceof NoRoomError ? new NoRoomError(error.needed + reserved) : error;
+    });
+    const { cik, ticker, company, filingDate, labelDate, label, trade } = example;
+    const names = item ? { id: `${example.id}#${item}`, filing: example.id, item } : { id: example.id };
+    const messages = [...fitted.messages, { role: "assistant" as const, content: label }];
+    return {
+      value: { ...names, cik, ticker, company, filingDate, labelDate, label, return: example.return, trade, messages },
+      content: digest(learned ? messages : [names.id, fitted.messages]),
+      rows: 1,
+      rowLengths: [fitted.tokens + (learned ? await answerLength(label) : 0)],
+      shortened: fitted.shortened || text !== whole,
+    };
+  }
+
+  /** A label is written only if it was known by the end of the period `knownBy`, and never without one. */
+  async corpus(example: Example, knownBy?: string): Promise<Line> {
+    const { data } = this;
+    const read = await readBody(example.body);
+    const whole = read.text;
+    const body =
+      data.corpusText === "excerpt"
+        ? firstChars(pickSections(read, data.sections, example.form), data.maxChars)
+        : whole;
+    const known = knownBy !== undefined && periodOf(example.labelDate, data.period) <= knownBy;
+    const facts = [`Company: ${companyName(example)}`, `Filing date: ${example.filingDate}`];
+    if (known) facts.push(`Direction of the stock after the filing: ${example.label}`);
+    const parts = { none: [body], before: [facts.join("\n"), body], after: [body, facts.join("\n")] };
+    const record = parts[data.corpusLabels].join("\n\n");
+    const content = digest(record);
+    const rowLengths =
+      this.rowLengths.get(content) ??
+      (await documentRows(record, data.maxTokens, this.tokenizer)).map((row) => row.length);
+    this.rowLengths.set(content, rowLengths);
+    return {
+      value: { content_split: record },
+      content,
+      rows: rowLengths.length,
+      rowLengths,
+      shortened: body !== whole,
+    };
+  }
+}

@@ -1,0 +1,114 @@
+// Reads, identifies and labels all of a recipe's filings, and says of each why it can't be used, if it can't.
+
+import { uniq } from "es-toolkit";
+import { sweepCache } from "../../support/cache.js";
+import { BadFileError, InputError } from "../../support/errors.js";
+import type { Job } from "../../support/job.js";
+import { counted, shown } from "../../support/words.js";
+import { expandSources } from "../sources.js";
+import { assess, identify, idOf } from "./assess.js";
+import type { BodyPlace, CachedFiling } from "./cache-file.js";
+import { Duplicates } from "./duplicates.js";
+import { type Facts, factsOf, tickerKey } from "./filing.js";
+import { FilingIndex } from "./index-table.js";
+import type { Outcome } from "./outcome.js";
+import { readPrices } from "./prices/read.js";
+import type { Prices } from "./prices/series.js";
+import { readFiles } from "./read.js";
+import type { DataSettings } from "./settings.js";
+import { type OnBad, TABLE_EXTENSIONS, unlessBad } from "./tables/table.js";
+
+const DOCUMENT_EXTENSIONS = ["txt", "htm", "html", "xhtml", "nc", "sgml"];
+
+export interface Surveyed extends Facts, Pick<CachedFiling, "items" | "chars" | "place"> {
+  id: string;
+  path: string;
+  body: BodyPlace;
+  outcome: Outcome | null;
+  /** Why a run leaves it out. */
+  dropped: string | null;
+}
+
+export interface Survey {
+  /** In the order read. */
+  filings: Surveyed[];
+  /** What `data.skipBad` passed over. */
+  skipped: BadFileError[];
+  /** Hub data sets, as OWNER/NAME@COMMIT. */
+  datasets: string[];
+  warnings: string[];
+}
+
+function checkWindow({ benchmark, entry }: DataSettings, prices: Prices | undefined): void {
+  if (!prices && (benchmark || entry === "next-day")) {
+    throw new InputError("data.benchmark and data.entry work on prices, and there are none. Set data.prices.");
+  }
+  if (benchmark && !prices?.has(tickerKey(benchmark))) {
+    throw new InputError(`data.benchmark is ${shown(benchmark)}, but the prices have no such ticker. Add its closes.`);
+  }
+}
+
+/** A document may well lack a date, and is dropped. A table's row without one, or a reused id, is a mistake. */
+function faultOf(
+  { id, filingDate }: Facts,
+  { place, chars }: CachedFiling,
+  dateOfId: Map<string, string>,
+): string | null {
+  if (!filingDate) {
+    const remedy = "Name its column in data.columns.filingDate, or give data.index";
+    return place !== null && chars > 0 ? `it has no filing date. ${remedy}` : null;
+  }
+  const earlier = (id && dateOfId.get(id)) ?? filingDate;
+  if (earlier !== filingDate) return `its id, ${shown(id)}, is also that of a filing of ${earlier}. Give each its own`;
+  if (id) dateOfId.set(id, filingDate);
+  return null;
+}
+
+export async function survey(settings: DataSettings, job: Job): Promise<Survey> {
+  await sweepCache();
+  const skipped: BadFileError[] = [];
+  const onBad: OnBad = (error) => {
+    if (settings.skipBad) skipped.push(error);
+    else throw new InputError(`${error.message} To skip what can't be read, set data.skipBad to true.`);
+  };
+  const priced = settings.prices ? await readPrices(settings, onBad, job) : undefined;
+  checkWindow(settings, priced?.prices);
+  const indexFiles = await expandSources(settings.index, TABLE_EXTENSIONS, job);
+  const index = new FilingIndex();
+  for (const { path } of indexFiles) await unlessBad(onBad, () => index.add(path, settings, onBad));
+
+  // Prices and indexes are often kept in the filings' folder.
+  const others = [...(priced?.files ?? []), ...indexFiles];
+  const otherPaths = new Set(others.map(({ path }) => path));
+  const listed = await expandSources(settings.filings, [...DOCUMENT_EXTENSIONS, ...TABLE_EXTENSIONS], job);
+  const sources = listed.filter(({ path }) => !otherPaths.has(path));
+
+  const filings: Surveyed[] = [];
+  const [duplicates, dateOfId] = [new Duplicates(), new Map<string, string>()];
+  const doubted = new Map<string, { count: number; first: string }>();
+  for await (const { path, cacheFile, entries } of readFiles(sources, settings, onBad, job)) {
+    for (const entry of entries) {
+      const { place, items, chars, offset, size, hash } = entry;
+      const stated = identify(entry, path, index);
+      const fault = faultOf(stated, entry, dateOfId);
+      if (fault) {
+        onBad(new BadFileError(path, place, fault));
+        continue;
+      }
+      const [id, body] = [idOf(stated, hash), { cacheFile, offset, size, hash }];
+      const { outcome, unusable, doubts } = assess(stated, entry, priced?.prices, settings);
+      const isCopy = duplicates.isCopy(stated, hash, unusable === null);
+      const dropped = isCopy ? "duplicate" : unusable;
+      filings.push({ ...factsOf(stated), id, items, chars, path, place, outcome, dropped, body });
+      for (const doubt of isCopy ? [] : doubts) {
+        const { count = 0, first = place === null ? path : id } = doubted.get(doubt) ?? {};
+        doubted.set(doubt, { count: count + 1, first });
+      }
+    }
+  }
+  const doubts = [...doubted].map(
+    ([doubt, { count, first }]) => `In ${counted(count, "filing")}, such as ${first}, ${doubt}.`,
+  );
+  const datasets = uniq([...sources, ...others].flatMap(({ dataset }) => dataset ?? []));
+  return { filings, skipped, datasets, warnings: [...(priced?.warnings ?? []), ...doubts] };
+}

@@ -1,0 +1,93 @@
+import { join } from "node:path";
+import { sum } from "es-toolkit";
+import {
+  type FileKind,
+  type FileSummary,
+  fileName,
+  type Line,
+  type Manifest,
+  summarise,
+  type Written,
+} from "../../core/manifest.js";
+import { makeOnce } from "../../store/shared.js";
+import { jsonLinesText, writeDurably } from "../../support/durable.js";
+import { digest } from "../../support/hash.js";
+import { type Job, meter, throwIfStopped } from "../../support/job.js";
+import type { Collection, Example } from "./collect.js";
+import type { LineMaker } from "./lines.js";
+import type { PeriodSplit } from "./split.js";
+
+/** The tokenizer works on Node's thread pool, which has this many threads. */
+const AT_ONCE = 4;
+
+export interface FileRequest {
+  period: string;
+  kind: FileKind;
+  examples: Example[];
+}
+
+async function linesFor(maker: LineMaker, { period, kind }: FileRequest, example: Example): Promise<Line[]> {
+  if (["train", "eval", "forward", "online"].includes(kind)) return maker.chats(example, kind === "train");
+  return [await maker.corpus(example, kind === "eval-corpus" ? undefined : period)];
+}
+
+async function writeOne(
+  path: string,
+  request: FileRequest,
+  maker: LineMaker,
+  onFiling: () => void,
+): Promise<FileSummary> {
+  const { examples } = request;
+  const written: Omit<Line, "value">[] = [];
+  async function* lines(): AsyncGenerator<string> {
+    for (let start = 0; start < examples.length; start += AT_ONCE) {
+      const batch = examples.slice(start, start + AT_ONCE);
+      for (const own of await Promise.all(batch.map((example) => linesFor(maker, request, example)))) {
+        written.push(...own.map(({ value: _, ...line }) => line));
+        onFiling();
+        yield jsonLinesText(own.map(({ value }) => value));
+      }
+    }
+  }
+  await writeDurably(path, lines());
+  return {
+    filings: examples.length,
+    upShare: examples.filter(({ label }) => label === "up").length / Math.max(1, examples.length),
+    ...summarise(written),
+    dates: digest(examples.map(({ filingDate, labelDate }) => [filingDate, labelDate])),
+  };
+}
+
+export async function writeJsonl(
+  folder: string,
+  requests: FileRequest[],
+  source: { collection: Collection; periods: Map<string, PeriodSplit>; maker: LineMaker; shared: string | undefined },
+  job: Job,
+): Promise<Written> {
+  const { examples, dropped, skipped, datasets } = source.collection;
+  const report = meter(job, "Writing JSONL", "filings", sum(requests.map((request) => request.examples.length)));
+  let done = 0;
+  const files: Manifest["files"] = {};
+  for (const request of requests) {
+    const name = fileName(request.period, request.kind);
+    const [path, key] = [join(folder, name), digest([source.maker.identity, request])];
+    files[name] = await makeOnce({ shared: source.shared, key, path, what: `preparing ${name}` }, job, () =>
+      writeOne(path, request, source.maker, () => {
+        throwIfStopped(job);
+        report(++done);
+      }),
+    );
+  }
+  const priced = examples.filter((example) => example.labelledBy === "prices").length;
+  const inUse = [...source.periods].filter(([period]) => requests.some((request) => request.period === period));
+  return {
+    read: examples.length + dropped.length,
+    labelledBy: { prices: priced, filing: examples.length - priced },
+    dropped,
+    skipped,
+    datasets,
+    overCap: Object.fromEntries(inUse.map(([period, { overCap }]) => [period, overCap])),
+    files,
+    scoring: Object.fromEntries(inUse.map(([period]) => [period, source.maker.scoring])),
+  };
+}
