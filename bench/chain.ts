@@ -6,7 +6,7 @@ import { fileName, summaryOf } from "../src/core/manifest.js";
 import type { Engine } from "../src/engines/contract.js";
 import { openEngine } from "../src/engines/open.js";
 import { type Plan, run } from "../src/index.js";
-import { jsonLinesText } from "../src/support/durable.js";
+import { jsonLinesText } from "../src/support/json.js";
 import type { Measurement, Setting } from "./setting.js";
 
 const YEARS = ["2015", "2016", "2017", "2018"];

@@ -2,7 +2,8 @@
 import { writeFile } from "node:fs/promises";
 import { cpus } from "node:os";
 import { parseArgs } from "node:util";
-import { jsonText, withScratchFolder } from "../src/support/durable.js";
+import { jsonText } from "../src/support/json.js";
+import { withScratchFolder } from "../src/support/scratch.js";
 import { bytes, count, table } from "../src/support/words.js";
 import { chain } from "./chain.js";
 import { engines } from "./engines.js";

@@ -2,7 +2,7 @@
 import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { recipeJsonSchema } from "../src/recipe/schema.js";
-import { jsonLinesText, jsonText } from "../src/support/durable.js";
+import { jsonLinesText, jsonText } from "../src/support/json.js";
 import { packageFolder } from "../src/support/places.js";
 import { settingsReference } from "./settings-reference.js";
 import { syntheticFilings } from "./synthetic-filings.js";

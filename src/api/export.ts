@@ -12,9 +12,10 @@ import { DATA_FILE, GRAPH_FILE } from "../engines/onnx/state.js";
 import { type OpenEngine, openEngine, withModel } from "../engines/open.js";
 import { type EngineSettings, engineSettings } from "../engines/settings.js";
 import { NATIVE } from "../engines/tfjs/library.js";
-import { jsonText, writeFolder } from "../support/durable.js";
+import { writeFolder } from "../support/durable.js";
 import { GainchainError, InputError, ifMissing } from "../support/errors.js";
 import { type Events, eventsOf, type Job, type JobOptions, meter } from "../support/job.js";
+import { jsonText } from "../support/json.js";
 import { at } from "../support/lists.js";
 import { openSource, type SourceOptions } from "./deploy/source.js";
 

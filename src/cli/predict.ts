@@ -2,7 +2,7 @@ import { type Command, Option } from "commander";
 import type { Forecast } from "../api/deploy/forecast.js";
 import { type PredictOptions, predict } from "../api/predict.js";
 import { csvText } from "../report/csv.js";
-import { jsonLinesText } from "../support/durable.js";
+import { jsonLinesText } from "../support/json.js";
 import { cell, table } from "../support/words.js";
 import { type EngineFlag, engineOption, phaseOption, repeatable, setOption } from "./options.js";
 import { nearPath, type Shell } from "./shell.js";

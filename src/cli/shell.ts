@@ -2,8 +2,8 @@
 import { relative } from "node:path";
 import type { PredictEvent } from "../api/predict.js";
 import type { ChainEvent } from "../chain/context.js";
-import { jsonText } from "../support/durable.js";
 import { type Events, resultOf } from "../support/job.js";
+import { jsonText } from "../support/json.js";
 import { shellWord } from "../support/words.js";
 import { Display } from "./display.js";
 

@@ -2,9 +2,10 @@
 import { join } from "node:path";
 import { group } from "d3-array";
 import { sum } from "es-toolkit";
-import { jsonLinesText, jsonText, writeDurably } from "../support/durable.js";
+import { writeDurably } from "../support/durable.js";
 import { digest, type FileHashes, hashFiles } from "../support/hash.js";
 import type { Job } from "../support/job.js";
+import { jsonLinesText, jsonText } from "../support/json.js";
 import type { Dropped } from "../tasks/filings/collect.js";
 import type { Scoring } from "../tasks/scorer.js";
 import type { ChatLine, CorpusLine } from "./rows.js";

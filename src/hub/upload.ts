@@ -61,7 +61,8 @@ export async function upload(
       operations: [...stale, ...added],
     })) {
       if (event.event !== "fileProgress" || event.state !== "uploading") continue;
-      report(sum(sent.set(event.path, event.progress * (sizes.get(event.path) ?? 0)).values()));
+      sent.set(event.path, event.progress * (sizes.get(event.path) ?? 0));
+      report(sum([...sent.values()]));
     }
     report(sum([...sizes.values()]));
     return { url: `${connection.hubUrl}/${name}`, isPrivate };

@@ -2,8 +2,9 @@
 import { renameSync, writeFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { hostname } from "node:os";
-import { ASIDE_SUFFIX, jsonText } from "../support/durable.js";
+import { ASIDE_SUFFIX } from "../support/durable.js";
 import type { ProgressEvent } from "../support/job.js";
+import { jsonText } from "../support/json.js";
 import type { RunFolder } from "./run-folder.js";
 
 const EVERY_MS = 1000;

@@ -4,8 +4,9 @@ import { basename, dirname, join, resolve } from "node:path";
 import { uniq } from "es-toolkit";
 import type { PlannedModel } from "../core/plan.js";
 import type { Recipe } from "../recipe/schema.js";
-import { jsonText, writeIfChanged } from "../support/durable.js";
+import { writeIfChanged } from "../support/durable.js";
 import { digest } from "../support/hash.js";
+import { jsonText } from "../support/json.js";
 import { readVersioned } from "./records.js";
 import { RunFolder, SWEEP_FILE } from "./run-folder.js";
 

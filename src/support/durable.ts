@@ -1,6 +1,5 @@
 // Writes that a crash leaves either whole or absent: write aside, sync, rename.
-import { mkdir, mkdtemp, open, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
-import { tmpdir } from "node:os";
+import { mkdir, open, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
 import { ifMissing } from "./errors.js";
 
@@ -64,18 +63,4 @@ export async function writeFolder<Result>(
   } finally {
     await remove(aside);
   }
-}
-
-/** Runs `work` with an empty folder that is gone afterwards. */
-export async function withScratchFolder<Result>(work: (folder: string) => Promise<Result>): Promise<Result> {
-  const folder = await mkdtemp(join(tmpdir(), "gainchain-"));
-  return work(folder).finally(() => remove(folder));
-}
-
-export function jsonText(value: unknown): string {
-  return `${JSON.stringify(value, null, 2)}\n`;
-}
-
-export function jsonLinesText(values: readonly unknown[]): string {
-  return values.map((value) => `${JSON.stringify(value)}\n`).join("");
 }

@@ -5,8 +5,8 @@ import { mkdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { execa } from "execa";
-import { withScratchFolder } from "../../src/support/durable.js";
 import { packageFolder } from "../../src/support/places.js";
+import { withScratchFolder } from "../../src/support/scratch.js";
 
 const SMALL = ["data.train=4", "data.eval=2", "evaluate.periods=[2024]", "phases.*.epochs=1", "checkpoints.keep=1"];
 const CONSUMER = `

@@ -16,9 +16,10 @@ import { holding } from "../../store/hold.js";
 import { ownVersions, type RunRecord, readRunRecord, requireRunRecord, writeRunRecord } from "../../store/records.js";
 import { FORMAT_VERSION, type RunFolder } from "../../store/run-folder.js";
 import { sweepAbove } from "../../store/sweep.js";
-import { remove, withScratchFolder } from "../../support/durable.js";
+import { remove } from "../../support/durable.js";
 import { InputError } from "../../support/errors.js";
 import type { JobOptions } from "../../support/job.js";
+import { withScratchFolder } from "../../support/scratch.js";
 
 export interface ResumeOptions extends JobOptions {
   /** Changes to the recipe, each as `key.path=value`. */

@@ -4,8 +4,8 @@ import { writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { group } from "d3-array";
 import { sum } from "es-toolkit";
-import { jsonText } from "../../support/durable.js";
 import { GainchainError } from "../../support/errors.js";
+import { jsonText } from "../../support/json.js";
 import { at } from "../../support/lists.js";
 import {
   ADAPTER_WEIGHTS_FILE,

@@ -1,14 +1,16 @@
 // Calendar days as YYYY-MM-DD, which sorts as text and has no time zone.
 
-const DAY_MS = 86_400_000;
+import { utc } from "@date-fns/utc";
+import { millisecondsInDay } from "date-fns/constants";
+import { isWeekend } from "date-fns/isWeekend";
 
 /** Days since 1970. */
 export function dayNumber(date: string): number {
-  return Date.parse(date) / DAY_MS;
+  return Date.parse(date) / millisecondsInDay;
 }
 
 export function dateOfDay(day: number): string {
-  return new Date(Math.floor(day) * DAY_MS).toISOString().slice(0, 10);
+  return new Date(Math.floor(day) * millisecondsInDay).toISOString().slice(0, 10);
 }
 
 export function addDays(date: string, days: number): string {
@@ -16,8 +18,7 @@ export function addDays(date: string, days: number): string {
 }
 
 export function weekdayOnOrAfter(date: string): string {
-  const day = new Date(date).getUTCDay();
-  return addDays(date, day === 6 ? 2 : Number(day === 0));
+  return isWeekend(date, { in: utc }) ? weekdayOnOrAfter(addDays(date, 1)) : date;
 }
 
 /** Undefined if there is no such day, or it is too remote to be meant. */

@@ -10,9 +10,10 @@ import {
   type Written,
 } from "../../core/manifest.js";
 import { makeOnce } from "../../store/shared.js";
-import { jsonLinesText, writeDurably } from "../../support/durable.js";
+import { writeDurably } from "../../support/durable.js";
 import { digest } from "../../support/hash.js";
 import { type Job, meter, throwIfStopped } from "../../support/job.js";
+import { jsonLinesText } from "../../support/json.js";
 import type { Collection, Example } from "./collect.js";
 import type { LineMaker } from "./lines.js";
 import type { PeriodSplit } from "./split.js";

@@ -1,7 +1,8 @@
 import { join } from "node:path";
 import { sum } from "es-toolkit";
 import { type FileKind, type FileSummary, fileName, type Line, summarise, type Written } from "../../core/manifest.js";
-import { jsonLinesText, writeDurably } from "../../support/durable.js";
+import { writeDurably } from "../../support/durable.js";
+import { jsonLinesText } from "../../support/json.js";
 import { asText, type Shape, textLine } from "./lines.js";
 import type { Stage } from "./stage.js";
 

@@ -1,23 +1,37 @@
 // Dates as vendors, spreadsheets and data frames write them. A time of day is ignored, never converted.
+
+import { utc } from "@date-fns/utc";
+import { parse } from "date-fns/parse";
+import { memoize } from "es-toolkit";
+import { at } from "../../../support/lists.js";
 import { calendarDate, dateOfDay } from "../dates.js";
 
 export const DATE_ORDERS = ["mdy", "dmy", "ymd"] as const;
 
 export type DateOrder = (typeof DATE_ORDERS)[number];
 
-const MONTHS = "january february march april may june july august september october november december".split(" ");
 const WEEKDAY = /^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? /;
 const TIME = /(?:t|,? (?:at )?)\d{1,2}:\d\d.*$/;
 /** Spreadsheets count days from 30 December 1899. */
 const SPREADSHEET_DAY_OF_1970 = 25_569;
-const FIRST_YEAR_OF_1900S = 50;
+/** date-fns reads a two-digit year as the nearest to this one, which gives 1950 to 2049. */
+const CENTURY = new Date("2000-06-01");
 
-function fromParts(year: string, month: string, day: string): string | undefined {
-  if (!/^(\d\d){1,2}$/.test(year) || !/^\d\d?$/.test(day)) return undefined;
-  const century = year.length > 2 ? 0 : Number(year) < FIRST_YEAR_OF_1900S ? 2000 : 1900;
-  const named = month.length >= 3 ? MONTHS.findIndex((name) => name.startsWith(month)) + 1 : Number(month);
-  return calendarDate(century + Number(year), named, Number(day));
+/** date-fns patterns, for parts with a space between them. Y stands for a year of two digits or four. */
+const NUMERIC: Record<DateOrder, string> = { mdy: "M d Y", dmy: "d M Y", ymd: "Y M d" };
+
+function patternOf([first = "", second = "", third = ""]: string[], order: DateOrder): string {
+  if (/^\d{4}$/.test(first)) return /^[a-z]/.test(second) ? "yyyy MMMM d" : "yyyy M d";
+  const pattern = /^[a-z]/.test(first) ? "MMMM d Y" : /^[a-z]/.test(second) ? "d MMMM Y" : NUMERIC[order];
+  return pattern.replace("Y", (pattern.startsWith("Y") ? first : third).length > 2 ? "yyyy" : "yy");
 }
+
+/** A file of prices has each of its dates once for every ticker, and parsing is slow. */
+const parsed = memoize((key: string): string | undefined => {
+  const [text = "", pattern = ""] = key.split("|");
+  const date = parse(text, pattern, CENTURY, { in: utc });
+  return calendarDate(date.getFullYear(), date.getMonth() + 1, date.getDate());
+});
 
 /** Each kind of number has a range of its own, for any date from 1973 on. */
 function fromNumber(value: number): string | undefined {
@@ -35,14 +49,17 @@ export function readDate(cell: unknown, order: DateOrder): string | undefined {
   if (written.length > 80) return undefined;
   const text = written.trim().toLowerCase().replace(/\s+/g, " ").replace(WEEKDAY, "").replace(TIME, "");
   if (/^\d+(\.\d+)?$/.test(text)) return fromNumber(Number(text));
-  const parts = text.replace(/(?<=\d)(st|nd|rd|th)\b/, "").match(/\d+|[a-z]+/g) ?? [];
-  const [first = "", second = "", third = ""] = parts;
-  if (parts.length !== 3) return undefined;
-  if (/^\d{4}$/.test(first)) return fromParts(first, second, third);
-  if (/^[a-z]/.test(first)) return fromParts(third, first, second);
-  if (/^[a-z]/.test(second)) return fromParts(third, second, first);
-  if (order === "ymd") return text.includes("-") ? fromParts(first, second, third) : undefined;
-  return order === "mdy" ? fromParts(third, first, second) : fromParts(third, second, first);
+  const parts =
+    text
+      .replace(/(?<=\d)(st|nd|rd|th)\b/, "")
+      .replace(/sept\b/, "sep")
+      .match(/\d+|[a-z]+/g) ?? [];
+  // date-fns takes a year of one digit, and a month by its first letter.
+  if (parts.length !== 3 || parts.some((part) => /^[a-z]{1,2}$/.test(part))) return undefined;
+  const pattern = patternOf(parts, order);
+  const year = at(parts, pattern.startsWith("y") ? 0 : 2);
+  if (year.length < 2 || (pattern.startsWith("yy ") && !text.includes("-"))) return undefined;
+  return parsed(`${parts.join(" ")}|${pattern}`);
 }
 
 export function looksLikeDate(cell: unknown): boolean {
