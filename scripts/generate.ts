@@ -4,12 +4,14 @@ import { join } from "node:path";
 import { recipeJsonSchema } from "../src/recipe/schema.js";
 import { jsonLinesText, jsonText } from "../src/support/json.js";
 import { packageFolder } from "../src/support/places.js";
+import { importRules } from "./import-rules.js";
 import { settingsReference } from "./settings-reference.js";
 import { syntheticFilings } from "./synthetic-filings.js";
 import { syntheticStreams } from "./synthetic-streams.js";
 
 const files = {
   "recipe.schema.json": jsonText(recipeJsonSchema()),
+  ".ci/import-rules.json": jsonText(importRules()),
   "docs/settings.md": settingsReference(),
   "jsonl/synthetic.jsonl": jsonLinesText(syntheticFilings()),
   ...Object.fromEntries(syntheticStreams().map(([name, rows]) => [`recipes/data/${name}.jsonl`, jsonLinesText(rows)])),

@@ -1,7 +1,8 @@
 import { expect, test } from "vitest";
 import { lossByPosition } from "../src/evaluate/position-loss.js";
+import { filingScoring } from "../src/tasks/filings/lines.js";
 import { tokenF1 } from "../src/tasks/matching.js";
-import { filingScoring, judge } from "../src/tasks/scorer.js";
+import { judge } from "../src/tasks/scorer.js";
 import { row } from "./helpers/predictions.js";
 
 test.each([

@@ -1,21 +1,18 @@
 // Converts a state for ONNX Runtime, and keeps the result only if it computes what the source does.
-import { existsSync } from "node:fs";
-import { readdir, writeFile } from "node:fs/promises";
-import { join, resolve } from "node:path";
+
+import { resolve } from "node:path";
 import { range } from "es-toolkit";
 import { TextTokenizer } from "../core/tokenizer.js";
-import { COMPANION_FILES, checkpointFiles, USAGE_FILE } from "../engines/checkpoint-files.js";
+import { checkpointFiles } from "../engines/checkpoint-files.js";
 import type { Engine } from "../engines/contract.js";
 import { findOptional } from "../engines/in-process/common.js";
 import { readModelConfig } from "../engines/model-config.js";
-import { DATA_FILE, GRAPH_FILE } from "../engines/onnx/state.js";
 import { type OpenEngine, openEngine, withModel } from "../engines/open.js";
 import { type EngineSettings, engineSettings } from "../engines/settings.js";
 import { NATIVE } from "../engines/tfjs/library.js";
-import { writeFolder } from "../support/durable.js";
-import { GainchainError, InputError, ifMissing } from "../support/errors.js";
+import { checkHoldsOnlyExport, writeExport } from "../store/export-folder.js";
+import { GainchainError, InputError } from "../support/errors.js";
 import { type Events, eventsOf, type Job, type JobOptions, meter } from "../support/job.js";
-import { jsonText } from "../support/json.js";
 import { at } from "../support/lists.js";
 import { openSource, type SourceOptions } from "./deploy/source.js";
 
@@ -36,19 +33,6 @@ export interface Exported {
   folder: string;
   /** The largest difference in a log-probability between the source and the export, over this many tokens. */
   check: { difference: number; tokens: number };
-}
-
-/** The folder is replaced whole, so it must hold nothing but an earlier export. */
-async function checkReplaceable(folder: string): Promise<void> {
-  const entries = await readdir(folder).catch(ifMissing);
-  const ours = [GRAPH_FILE, DATA_FILE, USAGE_FILE, "config.json", ...COMPANION_FILES];
-  if (
-    entries
-      ? entries.length === 0 || (entries.includes(DATA_FILE) && entries.every((name) => ours.includes(name)))
-      : !existsSync(folder)
-  )
-    return;
-  throw new InputError(`${folder} holds something other than an export. Choose another folder with --out.`);
 }
 
 /** Long enough for fast weights to change and then be used. */
@@ -82,7 +66,7 @@ export function exportModel(source: string, options: ExportOptions): Events<Expo
   return eventsOf(options, async (job) => {
     if (options.format !== "onnx") throw new InputError(`The format is ${options.format}, but the only one is onnx.`);
     const out = resolve(options.out);
-    await checkReplaceable(out);
+    await checkHoldsOnlyExport(out);
     const { folder, usage } = await openSource(source, options, job);
     await checkpointFiles(folder);
     // Now, so that its absence is told before the long part.
@@ -93,9 +77,8 @@ export function exportModel(source: string, options: ExportOptions): Events<Expo
     ]);
     const kind = options.engine?.kind ?? (!locatePython().ready && findOptional(NATIVE) ? "tfjs" : "torch");
     const tokens = await textToCheck(folder);
-    return writeFolder(out, async (aside) => {
+    return writeExport(out, usage, async (aside) => {
       await writeOnnx(folder, aside, job);
-      if (usage) await writeFile(join(aside, USAGE_FILE), jsonText(usage));
       const reference = { ...options, engine: { ...options.engine, kind, precision: "float32" as const } };
       const expected = await withModel(folder, reference, job, (engine) => measure(engine, tokens, "source", job));
       const actual = await withModel(aside, {}, job, (engine) => measure(engine, tokens, "export", job));

@@ -1,9 +1,12 @@
 // The main job, as the library offers it.
+
 import { join } from "node:path";
 import type { ChainEvent } from "../chain/context.js";
-import { type Given, withSources } from "../recipe/plan-checkpoints.js";
+import { withSources } from "../recipe/plan-checkpoints.js";
 import { type RecipeSource, readRecipe, readRecipes } from "../recipe/read.js";
+import type { Recipe } from "../recipe/schema.js";
 import type { Report } from "../report/report.js";
+import type { Given } from "../store/records.js";
 import { RunFolder } from "../store/run-folder.js";
 import { SweepFolder, sweepAt } from "../store/sweep.js";
 import { type Events, eventsOf } from "../support/job.js";
@@ -53,7 +56,7 @@ export function evaluate(
 /** Continues a run or a sweep from its folder. The recipe file may be gone, and once data is prepared, the filings. */
 export function resume(path: string, options: ResumeOptions = {}): RunEvents {
   return eventsOf<RunResult, ChainEvent>(options, async (job) => {
-    const sweep = await sweepAt(path);
+    const sweep = await sweepAt<Recipe>(path);
     return sweep ? resumeSweep(sweep, options, job) : resumeRun(new RunFolder(path), options, job);
   });
 }

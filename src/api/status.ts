@@ -1,20 +1,21 @@
 import { existsSync } from "node:fs";
 import { sum } from "es-toolkit";
-import type { PlannedPhase } from "../core/plan.js";
-import type { Recipe } from "../recipe/schema.js";
+import { isTrained, type PlannedPhase } from "../core/plan.js";
+import type { MethodSettings } from "../learn/registry.js";
 import { isActive, type SlurmJob } from "../slurm/jobs.js";
 import { readActivity } from "../store/activity.js";
-import { finishedRecord, readSteps, requireRunRecord } from "../store/records.js";
+import { finishedRecord, requireRunRecord, type StoredRecipe } from "../store/records.js";
 import { RunFolder } from "../store/run-folder.js";
+import { jobOf } from "../store/slurm-files.js";
+import { readSteps } from "../store/step-log.js";
 import { sweepAt } from "../store/sweep.js";
 import type { ProgressEvent } from "../support/job.js";
 import { isLocked } from "../support/lock.js";
 import { readJson } from "../support/text-files.js";
-import { jobOf } from "./submit.js";
 
 export interface PhaseStatus {
   name: string;
-  method: PlannedPhase["method"];
+  method: PlannedPhase<MethodSettings>["method"];
   state: "waiting" | "training" | "converting" | "evaluating" | "done";
   step: number;
   steps: number;
@@ -40,15 +41,15 @@ export interface Status {
 }
 
 /** `waiting` is its recipe, if it has yet to start and so has written no record. */
-async function runStatus(folder: RunFolder, job: SlurmJob | null, waiting: Recipe | undefined): Promise<Status> {
+async function runStatus(folder: RunFolder, job: SlurmJob | null, waiting: StoredRecipe | undefined): Promise<Status> {
   const { recipe, plan } =
     waiting && !existsSync(folder.record) ? { recipe: waiting, plan: null } : await requireRunRecord(folder);
   const secondsPerToken = new Map<string, number>();
   const phases: PhaseStatus[] = [];
   for (const phase of plan?.phases ?? []) {
-    const { name, method } = phase;
+    const { name, method } = phase as PlannedPhase<MethodSettings>;
     const evaluated = existsSync(folder.results(name).predictions);
-    if (phase.method === "external") {
+    if (!isTrained(phase)) {
       const state = evaluated ? "done" : "evaluating";
       phases.push({ name, method, state, step: 0, steps: 0, loss: null, secondsLeft: 0, pruned: false });
       continue;
@@ -101,7 +102,7 @@ async function runStatus(folder: RunFolder, job: SlurmJob | null, waiting: Recip
 export async function status(path: string): Promise<Status> {
   const [folder, sweep] = [new RunFolder(path), await sweepAt(path)];
   const job = await jobOf(folder);
-  if (!sweep) return runStatus(folder, job, job ? ((await readJson(folder.slurm.recipe)) as Recipe) : undefined);
+  if (!sweep) return runStatus(folder, job, job ? ((await readJson(folder.slurm.recipe)) as StoredRecipe) : undefined);
   const runs: Status[] = [];
   for (const member of sweep.record.runs) {
     runs.push({ ...(await runStatus(sweep.folder.run(member), job, member.recipe)), name: member.folder, job: null });

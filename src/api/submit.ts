@@ -1,18 +1,16 @@
-import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { dryPlan } from "../recipe/dry-plan.js";
 import { type Draft, type RecipeSource, readRecipes } from "../recipe/read.js";
 import type { Recipe } from "../recipe/schema.js";
-import { findJob, isActive, type SlurmJob, submitScript } from "../slurm/jobs.js";
+import { isActive } from "../slurm/jobs.js";
 import { jobScript } from "../slurm/script.js";
 import { secondsOf } from "../slurm/settings.js";
 import { RunBusyError } from "../store/hold.js";
 import { RunFolder } from "../store/run-folder.js";
+import { jobOf, submitJob, writeJobRecipe } from "../store/slurm-files.js";
 import { SweepFolder } from "../store/sweep.js";
-import { writeDurably } from "../support/durable.js";
-import { InputError, ifMissing } from "../support/errors.js";
+import { InputError } from "../support/errors.js";
 import { type Events, eventsOf, type JobOptions } from "../support/job.js";
-import { jsonText } from "../support/json.js";
 import { packageFolder } from "../support/places.js";
 import { shown } from "../support/words.js";
 import { previewsOf } from "./plan.js";
@@ -36,12 +34,6 @@ export interface Submission {
   script: string;
   /** Null after a dry run. */
   jobId: string | null;
-}
-
-/** The job last submitted for a run. */
-export async function jobOf(folder: RunFolder): Promise<SlurmJob | null> {
-  const id = (await readFile(folder.slurm.jobId, "utf8").catch(ifMissing))?.trim();
-  return id ? findJob(id) : null;
 }
 
 /** The recipe with its engine spread over what the job asks for. */
@@ -84,7 +76,6 @@ export function submit(source: RecipeSource, options: SubmitOptions = {}): Event
       draft: member.draft,
       recipe: onCluster(member.draft),
     }));
-    // The job reads a copy of the recipe, so that editing it while the job waits changes nothing.
     const commands = runs.map(({ folder: { slurm, root } }) => [
       ...[process.execPath, join(packageFolder, "dist", "cli", "main.js")],
       ...["run", slurm.recipe, "--out", root, ...(options.replace ? ["--replace"] : [])],
@@ -113,10 +104,7 @@ export function submit(source: RecipeSource, options: SubmitOptions = {}): Event
       plans,
       job,
     );
-    for (const run of runs) await writeDurably(run.folder.slurm.recipe, jsonText(run.recipe));
-    await writeDurably(folder.slurm.script, script);
-    const jobId = await submitScript(folder.slurm.script);
-    await writeDurably(folder.slurm.jobId, `${jobId}\n`);
-    return { folder: folder.root, script, jobId };
+    for (const run of runs) await writeJobRecipe(run.folder, run.recipe);
+    return { folder: folder.root, script, jobId: await submitJob(folder, script) };
   });
 }

@@ -1,3 +1,4 @@
+// biome-ignore lint/style/noRestrictedImports: a starter recipe is in no run folder, and replaces no file.
 import { mkdir, readFile, writeFile } from "node:fs/promises";
 import { dirname, join, parse } from "node:path";
 import type { Command } from "commander";

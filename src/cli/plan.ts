@@ -1,29 +1,25 @@
 import type { Command } from "commander";
 import { sum } from "es-toolkit";
-import { type PlanOptions, type PrepareOptions, type Preview, plan, prepare } from "../api/plan.js";
+import { type PlanOptions, type Preview, plan } from "../api/plan.js";
+import { type PrepareOptions, prepare } from "../api/prepare.js";
 import { fileName, type Manifest, summaryOf } from "../core/manifest.js";
 import { type PlannedModel, trainingsOf } from "../core/plan.js";
 import { KEPT } from "../engines/footprint.js";
+import type { Protocol } from "../gain/chain.js";
+import { sharesText } from "../gain/labels.js";
 import { ASSUMED_DISAGREEMENT } from "../gain/power.js";
-import { VERDICT_ON } from "../gain/verdict.js";
 import type { Detectable } from "../recipe/power.js";
 import { bytes, count, counted, percent, table } from "../support/words.js";
+import { taskKindNamed } from "../tasks/kinds.js";
 import { jsonOption, recipeArgument, setOption } from "./options.js";
 import { nearPath, type Shell } from "./shell.js";
 
 function filesTable(data: Manifest, files: string[]): string {
   const rows = files.map((file) => {
-    const { filings, upShare, shortened, rows, tokens } = summaryOf(data, file);
-    return [
-      file,
-      count(filings),
-      upShare === null ? "" : percent(upShare),
-      count(shortened),
-      count(rows),
-      count(tokens),
-    ];
+    const { filings, classCounts, shortened, rows, tokens } = summaryOf(data, file);
+    return [file, count(filings), sharesText(classCounts), count(shortened), count(rows), count(tokens)];
   });
-  const all = [["file", "filings", "up", "shortened", "rows", "tokens"], ...rows];
+  const all = [["file", "filings", "labels", "shortened", "rows", "tokens"], ...rows];
   return table(rows.some((row) => row[2]) ? all : all.map((row) => row.toSpliced(1, 3)));
 }
 
@@ -44,7 +40,7 @@ function memoryText(device: Preview["device"], fits: Preview["fits"]): string {
   return `On ${where}, in ${device.width === 2 ? "bfloat16" : "float32"}, by estimate\n${table([header, ...rows])}`;
 }
 
-function powerText({ heldOut, verdict }: Preview["power"], stream: Preview["stream"]): string {
+function powerText({ heldOut, verdict }: Preview["power"], { wording }: Protocol): string {
   const line = (name: string, { rows, smallestGain }: Detectable): string[] => [
     name,
     count(rows),
@@ -52,9 +48,9 @@ function powerText({ heldOut, verdict }: Preview["power"], stream: Preview["stre
   ];
   const rows = [
     ...Object.entries(heldOut).map(([period, own]) => line(`held out of ${period}`, own)),
-    ...(verdict.rows > 0 ? [line(`${VERDICT_ON[stream]}, for the verdict`, verdict)] : []),
+    ...(verdict.rows > 0 ? [line(`${wording.verdictOn}, for the verdict`, verdict)] : []),
   ];
-  const lead = `Gain in ${stream === "filings" ? "balanced accuracy" : "reward"} that the rows would show four times in five, if two models disagree on ${percent(ASSUMED_DISAGREEMENT)}`;
+  const lead = `Gain in ${wording.skill.split(",")[0]?.toLowerCase()} that the rows would show four times in five, if two models disagree on ${percent(ASSUMED_DISAGREEMENT)}`;
   return `${lead}\n${table([["on", "rows", "smallest gain"], ...rows])}`;
 }
 
@@ -85,6 +81,7 @@ function planText({
   power,
   runs,
 }: Preview): string {
+  const task = taskKindNamed(stream);
   const trainings = phases.flatMap((phase) =>
     trainingsOf(phase).map(({ training: { file, rows, tokens, identity, estimate }, reset }) => [
       ...[reset ? "  its reset" : phase.name, file],
@@ -95,14 +92,14 @@ function planText({
   const header = ["phase", "learns from", "rows", "tokens", "steps", "trained values", "checkpoint"];
   const stateless = baseline.digest === model.digest ? "" : `, against ${modelName(baseline)}`;
   return [
-    `${recipe.name}: ${modelName(model)}${stateless}\n${counted(data.read, stream === "filings" ? "filing" : "row")} read; rows of up to ${count(data.maxTokens)} tokens`,
+    `${recipe.name}: ${modelName(model)}${stateless}\n${counted(data.read, task.noun)} read; rows of up to ${count(data.maxTokens)} tokens`,
     table([header, ...trainings]),
     ...(fits.length > 0 ? [memoryText(device, fits)] : []),
     `Each phase is evaluated on\n${filesTable(
       data,
       evalSets.map((period) => fileName(period, "eval")),
     )}`,
-    powerText(power, stream),
+    powerText(power, task.protocol),
     `Disk: up to ${bytes(diskBytes)}, besides the base model.`,
     ...(runs ? [sweepText(runs)] : []),
   ].join("\n\n");

@@ -1,5 +1,6 @@
 import { type Command, Option } from "commander";
-import { type Report, type ReportOptions, report } from "../report/report.js";
+import { type ReportOptions, report } from "../api/report.js";
+import type { Report } from "../report/report.js";
 import { comparisonTable, gainTable } from "../report/table.js";
 import { ReportFolder } from "../store/run-folder.js";
 import { nearPath, type Shell } from "./shell.js";

@@ -1,14 +1,10 @@
 // What a folder of prepared JSONL holds.
-import { join } from "node:path";
-import { group } from "d3-array";
+import { basename } from "node:path";
 import { sum } from "es-toolkit";
-import { writeDurably } from "../support/durable.js";
-import { digest, type FileHashes, hashFiles } from "../support/hash.js";
-import type { Job } from "../support/job.js";
-import { jsonLinesText, jsonText } from "../support/json.js";
-import type { Dropped } from "../tasks/filings/collect.js";
-import type { Scoring } from "../tasks/scorer.js";
-import type { ChatLine, CorpusLine } from "./rows.js";
+import type { ByLabel } from "../gain/labels.js";
+import { digest, type FileHashes } from "../support/hash.js";
+import type { ChatLine, TextLine } from "./rows.js";
+import type { Scoring } from "./scoring.js";
 
 export const MANIFEST_FILE = "manifest.json";
 
@@ -23,8 +19,12 @@ export function fileName(period: string, kind: FileKind): string {
   return `${period}/${kind}.jsonl`;
 }
 
+export function kindOfFile(file: string): FileKind {
+  return basename(file, ".jsonl") as FileKind;
+}
+
 export interface Line {
-  value: ChatLine | CorpusLine;
+  value: ChatLine | TextLine;
   /** Stands for what a model is given of it. */
   content: string;
   /** How many of a batch's places it takes: one for a chat, and one for each row of a text. */
@@ -36,7 +36,8 @@ export interface Line {
 export interface FileSummary {
   /** Or a stage's lines. */
   filings: number;
-  /** Null for a stage. */
+  /** How many of them are of each class, where the task counts that. */
+  classCounts?: ByLabel;
   upShare: number | null;
   /** Filings whose text was cut to fit. */
   shortened: number;
@@ -58,6 +59,15 @@ export function summarise(lines: Omit<Line, "value">[]): Omit<FileSummary, "fili
     longestRow: lengths.reduce((longest, length) => Math.max(longest, length), 0),
     content: digest(lines.map((line) => line.content)),
   };
+}
+
+/** One line of dropped.jsonl. */
+export interface Dropped {
+  id: string | null;
+  filingDate: string | null;
+  reason: string;
+  file: string;
+  place: string | null;
 }
 
 export interface Manifest {
@@ -89,34 +99,4 @@ export function scoringOf(manifest: Manifest, period: string): Scoring {
   const scoring = manifest.scoring[period];
   if (!scoring) throw new Error(`${period} was not prepared.`);
   return scoring;
-}
-
-/** What one source of rows adds to a manifest. */
-export interface Written
-  extends Pick<Manifest, "read" | "files" | "scoring">,
-    Partial<Pick<Manifest, "labelledBy" | "datasets" | "overCap">> {
-  dropped: Dropped[];
-  skipped?: Dropped[];
-}
-
-export async function writeManifest(folder: string, parts: Written[], maxTokens: number, job: Job): Promise<Manifest> {
-  const [dropped, skipped] = [parts.flatMap((part) => part.dropped), parts.flatMap((part) => part.skipped ?? [])];
-  const merged = (key: "files" | "scoring" | "overCap" | "labelledBy") =>
-    Object.assign({}, ...parts.map((part) => part[key]));
-  await writeDurably(join(folder, "dropped.jsonl"), jsonLinesText([...dropped, ...skipped]));
-  const manifest: Manifest = {
-    formatVersion: 1,
-    read: sum(parts.map((part) => part.read)),
-    labelledBy: { prices: 0, filing: 0, ...merged("labelledBy") },
-    dropped: Object.fromEntries([...group(dropped, ({ reason }) => reason)].map(([why, all]) => [why, all.length])),
-    skipped: skipped.length,
-    datasets: parts.flatMap((part) => part.datasets ?? []),
-    overCap: merged("overCap"),
-    maxTokens,
-    files: merged("files"),
-    scoring: merged("scoring"),
-    sha256: await hashFiles(folder, job, Object.keys(merged("files"))),
-  };
-  await writeDurably(join(folder, MANIFEST_FILE), jsonText(manifest));
-  return manifest;
 }

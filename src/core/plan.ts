@@ -1,10 +1,27 @@
 // A plan is plain data, so that a preview, a run and a resume all work from the same thing.
 import type { Dtype, PhaseSetup, TttConfig } from "../engines/contract.js";
 import type { PinnedModel } from "../hub/models.js";
-import type { MethodSettings } from "../learn/registry.js";
-import type { Schedule } from "../learn/schedule.js";
 import type { OwnModule } from "../support/own-module.js";
 import type { Manifest } from "./manifest.js";
+
+/** What every method's settings have. The rest is the method's own business. */
+export interface CommonSettings {
+  method: string;
+  saveEvery: number;
+}
+
+/** A phase's training with nothing left to default. */
+export interface Schedule {
+  batchSize: number;
+  warmup: number;
+  schedule: "cosine" | "linear" | "constant";
+  weightDecay: number;
+  clip: number | null;
+  steps: number;
+  rates: { default: number; ttt?: number };
+  /** In place of a shuffle: in the order given, or in that in which labels become known. */
+  order?: "given" | "known";
+}
 
 /** All that decides the weights and memory that a training ends with. */
 export interface Identity {
@@ -30,11 +47,11 @@ export interface Estimate {
   stateBytes: number;
 }
 
-export interface Training {
+export interface Training<Settings extends CommonSettings = CommonSettings> {
   /** The hash of `identity`. */
   id: string;
   identity: Identity;
-  settings: MethodSettings;
+  settings: Settings;
   /** Within the prepared JSONL. */
   file: string;
   rows: number;
@@ -55,17 +72,24 @@ export interface PlannedModel extends PinnedModel {
   ttt: TttConfig | null;
 }
 
-export type PlannedPhase = { name: string; period: string } & (
-  | { method: MethodSettings["method"]; training: Training; reset: Training | null }
-  | { method: "external"; checkpoint: PlannedModel }
-);
+export interface TrainedPhase<Settings extends CommonSettings = CommonSettings> {
+  name: string;
+  period: string;
+  method: Settings["method"];
+  training: Training<Settings>;
+  reset: Training<Settings> | null;
+}
 
-export interface Plan {
+export type PlannedPhase<Settings extends CommonSettings = CommonSettings> =
+  TrainedPhase<Settings> | { name: string; period: string; method: "external"; checkpoint: PlannedModel };
+
+export interface Plan<Settings extends CommonSettings = CommonSettings> {
+  /** The kind of task. */
   stream: "filings" | "stages";
   model: PlannedModel;
   baseline: PlannedModel;
   data: Manifest;
-  phases: PlannedPhase[];
+  phases: PlannedPhase<Settings>[];
   /** Periods or stages, and then probes. */
   evalSets: string[];
   /** Every period or stage that is trained or evaluated, in order. */
@@ -75,12 +99,12 @@ export interface Plan {
 
 /** The TTT layers of the checkpoint that a phase ends with. */
 export function tttOf(phase: PlannedPhase): TttConfig | null {
-  return phase.method === "external" ? phase.checkpoint.ttt : phase.training.identity.setup.ttt;
+  return isTrained(phase) ? phase.training.identity.setup.ttt : phase.checkpoint.ttt;
 }
 
 /** A first phase is its own reset control, and is not trained twice. */
 export function trainingsOf(phase: PlannedPhase): { training: Training; reset: boolean }[] {
-  if (phase.method === "external") return [];
+  if (!isTrained(phase)) return [];
   const { training, reset } = phase;
   return [{ training, reset: false }, ...(reset && reset.id !== training.id ? [{ training: reset, reset: true }] : [])];
 }
@@ -91,5 +115,21 @@ export function trainsWeights({ lora, tensors }: PhaseSetup): boolean {
 
 /** Whether a phase has a checkpoint of its own, and doesn't just hand on the one that it got. */
 export function hasWeights(phase: PlannedPhase): boolean {
-  return phase.method === "external" || trainsWeights(phase.training.identity.setup);
+  return !isTrained(phase) || trainsWeights(phase.training.identity.setup);
+}
+
+/** As against a checkpoint that was trained elsewhere, and is only evaluated. */
+export function isTrained(phase: PlannedPhase): phase is TrainedPhase {
+  return "training" in phase;
+}
+
+/** Whether the training is one of the fast weights' own modules, and doesn't just inherit them. */
+export function trainsFastWeights({ ttt, tensors }: PhaseSetup): boolean {
+  return ttt !== null && tensors.length > 0;
+}
+
+/** The models that a run goes on using at the commits it began with. */
+export function pinnedModels(plan: Plan | null): PlannedModel[] {
+  const outsiders = plan?.phases.flatMap((phase) => (isTrained(phase) ? [] : [phase.checkpoint])) ?? [];
+  return plan ? [plan.model, plan.baseline, ...outsiders] : [];
 }

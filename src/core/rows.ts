@@ -1,11 +1,11 @@
 // The lines of prepared JSONL, and the rows of tokens that they become.
 
 import { range } from "es-toolkit";
-import type { Example } from "../tasks/filings/collect.js";
+import type { FilingFacts } from "../gain/filing-columns.js";
 import { type Memory, withMemory } from "./memory.js";
 import type { ChatTokenizer, Message, Tools } from "./tokenizer.js";
 
-type FilingFacts = Pick<Example, "cik" | "ticker" | "company" | "filingDate" | "labelDate" | "return" | "trade">;
+export const DEFAULT_MAX_TOKENS = 16_384;
 
 export interface ChatLine extends Partial<FilingFacts> {
   id: string;
@@ -21,9 +21,15 @@ export interface ChatLine extends Partial<FilingFacts> {
   extra?: Record<string, unknown>;
 }
 
-export interface CorpusLine {
+export interface TextLine extends Partial<FilingFacts> {
   id?: string;
   content_split: string;
+}
+
+/** What turns a case into tokens. */
+export interface Reader {
+  tokenizer: ChatTokenizer;
+  memory: Memory;
 }
 
 export interface TokenRow {
@@ -47,7 +53,7 @@ export function promptOf(line: ChatLine): Message[] {
   return line.messages.slice(0, -1);
 }
 
-export async function promptTokens(line: ChatLine, memory: Memory, tokenizer: ChatTokenizer): Promise<Int32Array> {
+export async function promptTokens(line: ChatLine, { tokenizer, memory }: Reader): Promise<Int32Array> {
   return Int32Array.from(await tokenizer.encodePrompt(withMemory(promptOf(line), memory), line.tools));
 }
 
@@ -83,10 +89,16 @@ export async function documentRows(text: string, maxTokens: number, tokenizer: C
 
 /** Memory enters chats alone: plain text has no prompt. */
 export async function rowsOf(
-  line: ChatLine | CorpusLine,
-  { tokenizer, maxTokens, memory }: { tokenizer: ChatTokenizer; maxTokens: number; memory: Memory },
+  line: ChatLine | TextLine,
+  { tokenizer, memory }: Reader,
+  maxTokens: number,
 ): Promise<TokenRow[]> {
   if ("messages" in line) return chatRows(line, tokenizer, memory);
   const rows = await documentRows(line.content_split, maxTokens, tokenizer);
   return rows.map((tokens, part) => ({ name: `${line.id} part ${part + 1}`, tokens, firstTarget: 1 }));
+}
+
+/** The id of the case that a line is part of, which is its own unless parts are asked about apart. */
+export function wholeOf(line: { id: string; filing?: string }): string {
+  return line.filing ?? line.id;
 }

@@ -1,11 +1,11 @@
 // The one engine of a run: started when first needed, reloaded only when it must be, restarted when it dies.
 
-import type { Checkpoint } from "../chain/context.js";
 import { type Engine, EngineCrashError, OutOfMemoryError } from "../engines/contract.js";
 import { readModelConfig } from "../engines/model-config.js";
 import { GainchainError } from "../support/errors.js";
 import { type Job, throwIfStopped } from "../support/job.js";
 import { counted } from "../support/words.js";
+import type { State } from "./state.js";
 import { ChatTokenizer } from "./tokenizer.js";
 
 export interface Loaded {
@@ -26,7 +26,7 @@ export class Session {
     private readonly job: Job,
   ) {}
 
-  async load({ label, digest, locate }: Checkpoint): Promise<Loaded> {
+  async load({ label, checkpoint: { digest, locate } }: Pick<State, "label" | "checkpoint">): Promise<Loaded> {
     if (!locate) throw new Error(`The checkpoint of ${label} has been pruned.`);
     const folder = await locate();
     if (this.loaded?.digest === digest && this.loaded.folder === folder) return this.loaded;

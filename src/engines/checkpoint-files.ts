@@ -9,11 +9,12 @@ import { jsonText } from "../support/json.js";
 import { readJson } from "../support/text-files.js";
 import type { ExportRequest, LoraConfig, PhaseSetup } from "./contract.js";
 import { childConfig } from "./model-config.js";
-import { GRAPH_FILE } from "./onnx/state.js";
 
 export const SINGLE_WEIGHTS_FILE = "model.safetensors";
 export const WEIGHTS_INDEX_FILE = "model.safetensors.index.json";
 export const ADAPTER_WEIGHTS_FILE = "adapter_model.safetensors";
+export const GRAPH_FILE = "model.onnx";
+export const DATA_FILE = "model.onnx.data";
 /** In an export or an upload: how its state is to be asked. */
 export const USAGE_FILE = "gainchain.json";
 

@@ -1,19 +1,15 @@
-import { join } from "node:path";
 import { sum } from "es-toolkit";
-import type { Checkpoint, Context } from "../chain/context.js";
-import { fileName } from "../core/manifest.js";
-import type { PlannedPhase } from "../core/plan.js";
-import { type CorpusLine, documentRows } from "../core/rows.js";
+import { isTrained, type PlannedPhase, trainsFastWeights } from "../core/plan.js";
+import type { State } from "../core/state.js";
+import type { CaseSet } from "../core/task.js";
 import { withStepDown } from "../engines/step-down.js";
 import { stopwatch } from "../engines/stopwatch.js";
 import type { EvaluationCost, Spent } from "../store/costs.js";
-import { writeIfChanged } from "../support/durable.js";
+import { storedResult, writeLossByPosition } from "../store/results.js";
 import { meter } from "../support/job.js";
-import { jsonText } from "../support/json.js";
 import { at } from "../support/lists.js";
-import { jsonLines } from "../support/text-files.js";
+import type { EvaluationContext } from "./context.js";
 import { type LossByPosition, lossByPosition, type PositionLoss } from "./position-loss.js";
-import { storedResult } from "./stored-answers.js";
 
 const MOST_STRETCHES = 16;
 
@@ -21,25 +17,26 @@ interface Measured extends Spent {
   positions: PositionLoss[];
 }
 
-/** Loss along the first row of held-out filings, fast weights on and off. */
+/** Loss along the first row of held-out texts, fast weights on and off. */
 export async function measureLossByPosition(
   phase: PlannedPhase,
-  checkpoint: Checkpoint,
-  context: Context,
+  state: State,
+  context: EvaluationContext,
 ): Promise<EvaluationCost[]> {
-  const { folder, plan, session, job } = context;
-  const file = fileName(phase.period, "eval-corpus");
-  const [summary, { maxTokens }, { ttt }] = [plan.data.files[file], plan.data, checkpoint];
-  if (phase.method !== "ttt" || !ttt || !summary) return [];
+  const { folder, plan, task, session, job } = context;
+  const { checkpoint } = state;
+  const set: CaseSet = { period: phase.period, kind: "eval-corpus" };
+  const [summary, { maxTokens }, { ttt }] = [task.summary(set), plan.data, checkpoint];
+  if (!isTrained(phase) || !trainsFastWeights(phase.training.identity.setup) || !ttt || !summary) return [];
   const decidedBy = { checkpoint: checkpoint.digest, documents: summary.content, maxTokens };
   const { key, stored, store } = await storedResult<Measured>(decidedBy, context);
   if (!stored && !checkpoint.locate) return [];
 
   async function measure(chunk: number): Promise<Measured> {
-    const { engine, tokenizer } = await session.load(checkpoint);
+    const { engine, tokenizer } = await session.load(state);
     const rows: { tokens: Int32Array }[] = [];
-    for await (const { value } of jsonLines<CorpusLine>(join(folder.jsonl, file))) {
-      rows.push({ tokens: at(await documentRows(value.content_split, maxTokens, tokenizer), 0) });
+    for await (const own of task.cases(set)) {
+      rows.push({ tokens: at(await task.rows(own, { tokenizer, memory: {} }), 0).tokens });
     }
     const lengths = rows.map(({ tokens }) => tokens.length);
     const report = meter(job, `Measuring held-out loss of ${phase.name}`, "tokens", 2 * sum(lengths));
@@ -59,6 +56,6 @@ export async function measureLossByPosition(
   const { positions, ...spent } =
     stored ?? (await session.supervise(`measuring ${phase.name}`, () => measure(ttt.chunk)));
   const written: LossByPosition = { period: phase.period, chunk: ttt.chunk, positions };
-  await writeIfChanged(folder.results(phase.name).lossByPosition, jsonText(written));
+  await writeLossByPosition(folder, phase.name, written);
   return [{ key, purpose: "loss-by-position", ...spent }];
 }

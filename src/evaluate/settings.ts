@@ -1,6 +1,6 @@
 import { z } from "zod";
+import { periodSchema } from "../core/periods.js";
 import { CONTROLS } from "../gain/prediction.js";
-import { periodSchema } from "../tasks/filings/periods.js";
 
 export const evaluateSettings = z.strictObject({
   periods: z.array(periodSchema).min(1).optional().describe("By default the trained periods and the next with data."),

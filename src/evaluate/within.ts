@@ -1,17 +1,18 @@
 // `evaluate.every`: a phase's answers while it trains, on its own period and the next.
 
 import { range } from "es-toolkit";
-import type { Context, State } from "../chain/context.js";
-import type { Observer } from "../chain/take-steps.js";
-import type { PlannedPhase, Training } from "../core/plan.js";
+import type { TrainedPhase } from "../core/plan.js";
+import type { State } from "../core/state.js";
+import type { CaseSet } from "../core/task.js";
 import { relationOf } from "../gain/chain.js";
 import type { Prediction } from "../gain/prediction.js";
+import type { EvaluationContext } from "./context.js";
+import type { PhaseStates } from "./controls.js";
 import type { Evaluator } from "./evaluator.js";
-import { answering, type Questions } from "./stored-answers.js";
+import { inPassing, type Observer } from "./observer.js";
+import { answering, respondentOf } from "./stored-answers.js";
 
-export type Trained = PlannedPhase & { training: Training };
-
-function setsOf({ period: own }: Trained, { plan }: Context): Questions[] {
+function setsOf({ period: own }: TrainedPhase, { plan }: EvaluationContext): CaseSet[] {
   const first = (relation: string): string[] =>
     plan.evalSets.filter((period) => relationOf(period, own, plan.timeline) === relation).slice(0, 1);
   return [...first("current"), ...first("future")].map((period) => ({ period, kind: "eval" }));
@@ -22,43 +23,38 @@ function stepsOf(last: number, every = Infinity): number[] {
   return range(Math.ceil(last / every) - 1).map((index) => (index + 1) * every);
 }
 
-/** This state exists only in the engine and the loop, for a moment. Its name stands for its memory too. */
-export function inPassing({ name, training }: Trained, moment: string): State {
-  return {
-    label: `${name} ${moment}`,
-    digest: `${training.id} ${moment}`,
-    ttt: training.identity.setup.ttt,
-    locate: null,
-    memory: {},
-  };
-}
-
-export function evaluateWithin(phase: Trained, context: Context): Observer {
+export function evaluateWithin(phase: TrainedPhase, context: EvaluationContext): Observer {
   const { every, fastWeights } = context.recipe.evaluate;
-  return async ({ steps: { length: step }, memory, done }, lesson) => {
-    for (const set of !done && stepsOf(lesson.schedule.steps, every).includes(step) ? setsOf(phase, context) : []) {
+  return async ({ snapshot: { steps, memory, done }, batches, loaded }) => {
+    const step = steps.length;
+    for (const set of !done && stepsOf(batches.length, every).includes(step) ? setsOf(phase, context) : []) {
       const { isDone, finish } = await answering(inPassing(phase, `at step ${step}`), fastWeights, set, context);
-      if (!isDone) await finish(lesson, memory);
+      if (!isDone) await finish(loaded, memory);
     }
   };
 }
 
 export async function predictionsWithin(
-  phase: Trained,
-  { parent, state, steps }: Record<"parent" | "state", State> & { steps: number },
+  phase: TrainedPhase,
+  { previous, state, steps }: PhaseStates,
   evaluator: Evaluator,
-  context: Context,
 ): Promise<(Prediction & { step: number })[]> {
+  const { context } = evaluator;
   const { every } = context.recipe.evaluate;
   if (!every) return [];
   const stops: [number, State][] = [
-    [0, parent],
+    [0, previous],
     ...stepsOf(steps, every).map((step): [number, State] => [step, inPassing(phase, `at step ${step}`)]),
     [steps, state],
   ];
   const rows: (Prediction & { step: number })[][] = [];
   for (const [step, own] of stops) {
-    const predictions = await evaluator.predict("stateful", own, setsOf(phase, context), "within");
+    const predictions = await evaluator.predict(
+      "stateful",
+      respondentOf(own, context),
+      setsOf(phase, context),
+      "within",
+    );
     rows.push(predictions.map((prediction) => ({ ...prediction, step })));
   }
   if (rows.some(({ length }) => length === 0)) {

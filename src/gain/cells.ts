@@ -1,9 +1,12 @@
-import { mean, uniq } from "es-toolkit";
+import { uniq } from "es-toolkit";
 import { type PhaseRows, RELATIONS, type Relation, relationOf } from "./chain.js";
-import { type Inference, type Measures, measuresOf } from "./compare.js";
+import { type Measures, measuresOf } from "./compare.js";
+import { upShareOf } from "./filing-columns.js";
+import type { Inference } from "./inference.js";
+import { type ByLabel, countsByLabel, ofLabel, sharesOf } from "./labels.js";
 import { type Metrics, metricsOf } from "./metrics.js";
 import { against, byPeriod, type Pair } from "./pairs.js";
-import { CONTROLS, type Control } from "./prediction.js";
+import { CONTROLS, type Control, classesOf, hasLabels } from "./prediction.js";
 import { type Sources, sourcesOf } from "./sources.js";
 
 export interface Pooled extends Measures {
@@ -13,9 +16,10 @@ export interface Pooled extends Measures {
 
 export interface PeriodGain extends Pooled {
   evalSet: string;
-  /** The share of the rows whose label is `up`. Null unless they are filings. */
+  /** Each class's share of the rows. Null where answers aren't labels. */
+  labelShares: ByLabel | null;
   upShare: number | null;
-  /** The accuracy of always giving the commoner label of the phase's training rows. */
+  /** The accuracy of always giving the commonest label of the phase's training rows. */
   majorityReward: number | null;
   metrics: Metrics;
   controlMetrics: Metrics;
@@ -38,13 +42,15 @@ export function pooled(pairs: readonly Pair[], inference: Inference): Pooled {
 
 export function periodGains(pairs: Pair[], majority: PhaseRows["majority"], inference: Inference): PeriodGain[] {
   return [...byPeriod(pairs)].map(([evalSet, own]) => {
-    const shareOf = (label: string | null): number | null =>
-      label && own[0]?.row.pUp !== null ? mean(own.map(({ row }) => Number(row.label === label))) : null;
+    const rows = own.map(({ row }) => row);
+    const labels = rows.map(({ label }) => label);
+    const labelShares = rows.every(hasLabels) ? sharesOf(countsByLabel(classesOf(rows), labels)) : null;
     return {
       evalSet,
       ...pooled(own, inference),
-      upShare: shareOf("up"),
-      majorityReward: shareOf(majority),
+      labelShares,
+      upShare: upShareOf(labelShares),
+      majorityReward: labelShares && majority !== null ? ofLabel(labelShares, majority) : null,
       metrics: metricsOf(own.flatMap(({ ours }) => ours)),
       controlMetrics: metricsOf(own.flatMap(({ theirs }) => theirs)),
     };

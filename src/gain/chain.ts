@@ -1,16 +1,27 @@
 // All that the statistics know of a chain.
+import type { Inference } from "./inference.js";
+import type { Interval } from "./interval.js";
 import type { Prediction, Row } from "./prediction.js";
+import type { Wording } from "./wording.js";
+
+/** In the verdict's measure. */
+export interface Drift {
+  phase: string;
+  period: string;
+  evalSet: string;
+  before: number;
+  after: number;
+  /** Of `after − before`, allowing for the number of such comparisons. */
+  interval: Interval;
+}
 
 export interface PhaseRows {
   name: string;
   period: string;
-  /** The commoner label among its period's training rows. Null for a stage, or a checkpoint trained elsewhere. */
+  /** The commonest label among its period's training rows, where they were counted. */
   majority: Prediction["label"] | null;
   heldOut: Row[];
-  /**
-   * Its part of the rows that the verdict rests on: of filings, the later periods for which it is the latest state, and
-   * of stages, the last phase's held-out rows of those that it has reached.
-   */
+  /** Its part of the rows that the verdict rests on. */
   forward: Row[];
   /** In an online phase, its period's rows in the order in which they were answered. */
   online: Row[];
@@ -19,11 +30,33 @@ export interface PhaseRows {
 }
 
 export interface Chain {
-  stream: "filings" | "stages";
+  protocol: Protocol;
   /** Every period that is trained or evaluated, in order. */
   timeline: string[];
   /** Those evaluated so far. */
   phases: PhaseRows[];
+}
+
+/** The order of a chain's periods and phases. */
+export interface Course {
+  timeline: string[];
+  evalSets: string[];
+  phases: { period: string }[];
+}
+
+/** Which rows a verdict rests on. Each kind of task names one. */
+export interface Protocol {
+  /** The key of gain.json that has the result. */
+  key: "walkForward" | "learned";
+  wording: Wording;
+  /** The periods that a phase answers for the verdict. */
+  judged(phase: Course["phases"][number], course: Course): string[];
+  /** Those of them that it hasn't seen, and so may be asked in whole. */
+  unseen(phase: Course["phases"][number], course: Course): string[];
+  /** Picks a phase's rows for the verdict, given its `judged` periods. */
+  verdictRows(rows: Pick<PhaseRows, "heldOut" | "forward">, judged: string[]): Row[];
+  /** What changes from period to period, which the headline leaves out. */
+  changes(chain: Chain, inference: Inference): { drifts: Drift[]; notes: string[] };
 }
 
 export type Relation = "past" | "current" | "future" | "probe";
@@ -38,16 +71,4 @@ export function relationOf(evalSet: string, period: string, timeline: string[]):
   if (evalSet === period) return "current";
   if (!timeline.includes(evalSet)) return "probe";
   return timeline.indexOf(evalSet) < timeline.indexOf(period) ? "past" : "future";
-}
-
-/** The phase that answers a period's filings walk-forward: the last of the latest period that ended before it. */
-export function stateBefore<Phase extends { period: string }>(
-  evalSet: string,
-  phases: Phase[],
-  timeline: string[],
-): Phase | undefined {
-  return phases
-    .filter(({ period }) => relationOf(evalSet, period, timeline) === "future")
-    .toSorted((a, b) => timeline.indexOf(a.period) - timeline.indexOf(b.period))
-    .at(-1);
 }

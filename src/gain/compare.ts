@@ -3,6 +3,8 @@
 import { group } from "d3-array";
 import { mean, range, sum } from "es-toolkit";
 import { at } from "../support/lists.js";
+import { subjectOf } from "./filing-columns.js";
+import type { Inference } from "./inference.js";
 import { detectable, type Interval, intervalOf, type Stratum, uncertaintyOf, withSeeds } from "./interval.js";
 import { byPeriod, type Pair } from "./pairs.js";
 import { formatFreeReward, hasLabels, plainReward, type Reward, type Row } from "./prediction.js";
@@ -30,22 +32,14 @@ export interface Measures extends Accuracies {
   labelled: boolean;
 }
 
-export interface Inference {
-  clusterBy?: "row" | "company" | undefined;
-  /** How many intervals must all hold together. */
-  tests?: number;
-  /** Whether periods count equally, and not by how much they tell. */
-  equalPeriods?: boolean;
-}
-
 export interface Group {
   weight: number;
   pairs: Pair[];
 }
 
 /**
- * A period counts by the inverse of the variance that its label counts alone imply, so that one with a single `down`
- * can't drown the rest, and the weights owe nothing to the answers.
+ * A period counts by the inverse of the variance that its label counts alone imply, so that one with a single row of
+ * a class can't drown the rest, and the weights owe nothing to the answers.
  */
 export function groupsOf(pairs: readonly Pair[], balanced: boolean, { equalPeriods }: Inference = {}): Group[] {
   const periods = [...byPeriod(pairs).values()].flatMap((own) => {
@@ -62,7 +56,7 @@ export function groupsOf(pairs: readonly Pair[], balanced: boolean, { equalPerio
 }
 
 export function strataOf(groups: Group[], measure: (pair: Pair) => number, { clusterBy }: Inference): Stratum[] {
-  const clusterOf = ({ cik, company }: Row) => (clusterBy === "company" ? (cik ?? company ?? undefined) : undefined);
+  const clusterOf = (row: Row) => (clusterBy === "company" ? subjectOf(row) : undefined);
   return groups.map(({ weight, pairs }) => ({
     weight,
     isContinuous: pairs[0]?.row.loss !== undefined,

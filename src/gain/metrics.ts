@@ -1,52 +1,67 @@
 // What one side's answers are like, besides how often they are right.
+
 import { group } from "d3-array";
-import { mean, sum } from "es-toolkit";
-import { type Prediction, type Row, saidUp } from "./prediction.js";
+import { mean, meanBy, sumBy, uniq } from "es-toolkit";
+import { upShareOf } from "./filing-columns.js";
+import { type ByLabel, byLabel, ofLabel } from "./labels.js";
+import { classesOf, hasLabels, type Prediction, type Row, shareSaying } from "./prediction.js";
 
 /** Keeps one certain mistake from making the log loss infinite. */
 const LEAST_PROBABILITY = Number.EPSILON;
 
 export interface Metrics {
-  /** Of `pUp`, so only for filings. Null where the rows have one label only. */
+  /** Of the classes' probabilities, each against the rest. Null where the rows have one label only, or none. */
   auc: number | null;
-  /** For filings of `pUp`, and from the loss scorer per token. */
+  /** Of those probabilities or, from the loss scorer, per token. */
   logLoss: number | null;
-  /** The share of parsed answers that are `up`. Null if there are none. */
+  /** Each class's share of the parsed answers. Null if there are none, or answers aren't labels. */
+  answerShares: ByLabel | null;
   upShare: number | null;
   /** The share of answers that couldn't be parsed. */
   unparsed: number;
 }
 
-/** The chance that an `up` row has a higher `pUp` than a `down` row, a tie counting half. */
-export function auc(rows: readonly Prediction[]): number | null {
-  let [ups, downs, won] = [0, 0, 0];
-  for (const [, tied] of [...group(rows, ({ pUp }) => Number(pUp))].sort(([a], [b]) => a - b)) {
-    const up = tied.filter(({ label }) => label === "up").length;
-    won += up * (downs + (tied.length - up) / 2);
-    [ups, downs] = [ups + up, downs + tied.length - up];
-  }
-  return ups > 0 && downs > 0 ? won / (ups * downs) : null;
+function probabilityOf({ probabilities = {} }: Prediction, label: string): number {
+  return ofLabel(probabilities, label);
 }
 
-export function logLoss(rows: readonly Prediction[]): number {
-  return -mean(
-    rows.map(({ pUp, label }) => Math.log(Math.max(LEAST_PROBABILITY, label === "up" ? Number(pUp) : 1 - Number(pUp)))),
-  );
+/** The chance that a row of this class gives it a higher probability than another row does, a tie counting half. */
+function areaFor(own: string, rows: readonly Prediction[]): number {
+  let [positives, negatives, won] = [0, 0, 0];
+  for (const [, tied] of [...group(rows, (row) => probabilityOf(row, own))].sort(([a], [b]) => a - b)) {
+    const hits = tied.filter(({ label }) => label === own).length;
+    won += hits * (negatives + (tied.length - hits) / 2);
+    [positives, negatives] = [positives + hits, negatives + tied.length - hits];
+  }
+  return won / (positives * negatives);
+}
+
+function auc(rows: readonly Prediction[]): number | null {
+  const present = uniq(rows.map(({ label }) => label));
+  return present.length > 1 ? meanBy(present, (label) => areaFor(label, rows)) : null;
+}
+
+function logLoss(rows: readonly Prediction[]): number | null {
+  if (rows.every(({ probabilities }) => probabilities))
+    return -meanBy(rows, (row) => Math.log(Math.max(LEAST_PROBABILITY, probabilityOf(row, row.label))));
+  const losses = rows.flatMap(({ loss }) => loss ?? []);
+  return losses.length > 0 ? mean(losses) : null;
 }
 
 /** Of one period's rows, averaged over runs. */
 export function metricsOf(rows: readonly Row[]): Metrics {
-  const parsed = sum(rows.map((row) => row.parsed));
-  const unparsed = 1 - parsed / rows.length;
-  if (rows.some(({ pUp }) => pUp === null)) {
-    const losses = rows.flatMap(({ loss }) => loss ?? []);
-    return { auc: null, logLoss: losses.length > 0 ? mean(losses) : null, upShare: null, unparsed };
-  }
-  const areas = [...group(rows, ({ run }) => run).values()].flatMap((own) => auc(own) ?? []);
+  const parsed = sumBy(rows, (row) => row.parsed);
+  const runs = rows.every(({ probabilities }) => probabilities) ? [...group(rows, ({ run }) => run).values()] : [];
+  const areas = runs.flatMap((own) => auc(own) ?? []);
+  const answerShares =
+    parsed > 0 && rows.every(hasLabels)
+      ? byLabel(classesOf(rows), (label) => sumBy(rows, (row) => shareSaying(row, label)) / parsed)
+      : null;
   return {
     auc: areas.length > 0 ? mean(areas) : null,
     logLoss: logLoss(rows),
-    upShare: parsed > 0 ? sum(rows.map(saidUp)) / parsed : null,
-    unparsed,
+    answerShares,
+    upShare: upShareOf(answerShares),
+    unparsed: 1 - parsed / rows.length,
   };
 }

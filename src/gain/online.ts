@@ -2,7 +2,7 @@
 import { mean } from "es-toolkit";
 import { type Pooled, pooled } from "./cells.js";
 import type { Chain } from "./chain.js";
-import type { Inference } from "./compare.js";
+import type { Inference } from "./inference.js";
 import { against, type Pair } from "./pairs.js";
 import { plainReward } from "./prediction.js";
 

@@ -3,6 +3,7 @@
 import { group } from "d3-array";
 import { uniq } from "es-toolkit";
 import { at } from "../support/lists.js";
+import { dateOf } from "./filing-columns.js";
 import type { Arm, Row } from "./prediction.js";
 
 export interface Pair {
@@ -40,4 +41,8 @@ export function against(control: Arm, rows: readonly Row[]): Pair[] {
 
 export function byPeriod(pairs: readonly Pair[]): Map<string, Pair[]> {
   return group(pairs, ({ row }) => row.evalSet);
+}
+
+export function isDated(pairs: readonly Pair[]): boolean {
+  return pairs.some(({ row }) => dateOf(row) !== null);
 }

@@ -1,8 +1,9 @@
 // What trading on walk-forward answers would have summed to. It ranks signals, and is no backtest.
 import { group } from "d3-array";
 import { mean } from "es-toolkit";
+import type { Trade } from "./filing-columns.js";
 import type { Pair } from "./pairs.js";
-import type { Row, Trade } from "./prediction.js";
+import type { Row } from "./prediction.js";
 
 /** Within a month, a listed company's price rarely trebles or loses nine tenths; a bad price or a missed split does. */
 const PLAUSIBLE = { least: -0.9, most: 2 };

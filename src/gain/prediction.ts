@@ -1,21 +1,16 @@
+import { uniq } from "es-toolkit";
+import type { FilingColumns } from "./filing-columns.js";
+import { type ByLabel, ofLabel } from "./labels.js";
+
 export const CONTROLS = ["stateless", "reset", "fast-weights-off"] as const;
 
 export type Control = (typeof CONTROLS)[number];
 
 export type Arm = "stateful" | Control;
 
-/** The return that a position earns, and where its window opens. */
-export interface Trade {
-  return: number;
-  entry: "next-close" | "as-labelled" | "before-filing";
-}
-
 /** One line of predictions.jsonl. */
-export interface Prediction {
+export interface Prediction extends FilingColumns {
   id: string;
-  cik: string | null;
-  company: string | null;
-  filingDate: string | null;
   evalSet: string;
   arm: Arm;
   /** The right answer. */
@@ -26,13 +21,15 @@ export interface Prediction {
   outputs?: string[];
   /** With several samples, their vote. Null if nothing could be parsed. */
   answer: string | null;
+  /** With several samples of a label, the share of them that gave each class. */
+  said?: ByLabel;
   /** The share of samples that could be parsed. */
   parsed: number;
   /** The label that the answer most probably begins with. Null where answers aren't labels. */
   likelier: string | null;
-  /** For a filing, the probability that the answer begins with `up`, given that it begins with a label. */
-  pUp: number | null;
-  /** The probability that it begins with a label at all. */
+  /** Of each class: that the answer begins with it, given that it begins with a label. */
+  probabilities?: ByLabel;
+  /** The probability that the answer begins with a label at all. */
   pLabel: number | null;
   /** Per target token, from the loss scorer. */
   loss?: number;
@@ -40,8 +37,6 @@ export interface Prediction {
   reward: number;
   /** Where a filing's items vote: for each, the shares of its samples that gave a label, and the right one. */
   items?: { item: string; used: number; right: number }[];
-  return: number | null;
-  trade: Trade | null;
 }
 
 /** A prediction of one of the runs that are pooled, which differ only in their training seed. */
@@ -61,7 +56,13 @@ export function hasLabels({ likelier }: Prediction): boolean {
   return likelier !== null;
 }
 
-/** The share of a row's samples that say `up`. */
-export function saidUp({ label, reward, parsed }: Prediction): number {
-  return label === "up" ? reward : parsed - reward;
+/** The share of a row's samples that gave `label`. */
+export function shareSaying({ said, answer }: Prediction, label: string): number {
+  return said ? ofLabel(said, label) : Number(answer === label);
+}
+
+/** The classes that these rows have, or could be given. */
+export function classesOf(rows: readonly Prediction[]): string[] {
+  const given = rows.flatMap(({ label, answer, likelier }) => [label, answer ?? [], likelier ?? []].flat());
+  return uniq([...Object.keys(rows[0]?.probabilities ?? {}), ...given]);
 }

@@ -8,7 +8,7 @@ import { formatFreeReward, plainReward, type Reward } from "./prediction.js";
 export interface Sources {
   /** From giving an answer that can be parsed: what balanced accuracy loses once the format is set aside. */
   format: number;
-  /** From leaning towards each period's commoner label: what accuracy has over balanced accuracy. */
+  /** From leaning towards each period's commonest label: what accuracy has over balanced accuracy. */
   prior: number;
   /** From which row got which answer: balanced accuracy with the format aside. */
   text: number;

@@ -3,7 +3,8 @@
 import { mean } from "es-toolkit";
 import { at } from "../support/lists.js";
 import type { Chain } from "./chain.js";
-import { type Comparison, type Inference, type Measures, measuresOf, skillOf } from "./compare.js";
+import { type Comparison, type Measures, measuresOf, skillOf } from "./compare.js";
+import type { Inference } from "./inference.js";
 import type { Interval } from "./interval.js";
 import { ofArm, pairsOf } from "./pairs.js";
 import type { Arm, Row } from "./prediction.js";

@@ -1,19 +1,18 @@
 // What a chain's results allow one to say.
+import { uniq } from "es-toolkit";
 import { count, counted, listed, percent, signed, withInterval } from "../support/words.js";
-import { type Chain, relationOf } from "./chain.js";
-import { type Comparison, compareSkill, groupsOf, type Inference, skillOf } from "./compare.js";
-import { type Drift, driftsOf } from "./drift.js";
+import { type Chain, type Drift, relationOf } from "./chain.js";
+import { type Comparison, compareSkill, groupsOf, skillOf } from "./compare.js";
+import type { Inference } from "./inference.js";
 import { sideOf } from "./interval.js";
+import { ofLabel } from "./labels.js";
 import { onlinePairs } from "./online.js";
 import { against, byPeriod } from "./pairs.js";
-import { transfersOf } from "./transfer.js";
 import type { WalkForward } from "./walk-forward.js";
 
 /** A model has collapsed on a period when this share of at least this many answers is one label. */
 const COLLAPSE = { share: 0.95, rows: 10 };
 const MOST_NAMED = 4;
-
-export const VERDICT_ON = { filings: "unseen periods", stages: "the stages learned" };
 
 /** `format` and `prior` say that accuracy rose, but by nothing else that the rows can show. */
 export type Finding = "gain" | "loss" | "none" | "format" | "prior" | "unknown";
@@ -43,13 +42,13 @@ function findingOf(unseen: WalkForward, skill: Comparison): Finding {
   return format > prior ? "format" : "prior";
 }
 
-function headlineOf(finding: Finding, skill: Comparison, rows: number, { stream }: Chain): string {
+function headlineOf(finding: Finding, skill: Comparison, rows: number, { protocol }: Chain): string {
   const lead = finding === "gain" ? "Gain" : finding === "loss" ? "Loss" : "No gain";
   const power =
     skill.detectable < 1
       ? `can show about ${skill.detectable.toFixed(2)}`
       : `${rows === 1 ? "is" : "are"} too few to show any`;
-  return `${lead} on ${VERDICT_ON[stream]}: ${withInterval(skill.gain, skill.interval)}; ${counted(rows, "row")} ${power}`;
+  return `${lead} on ${protocol.wording.verdictOn}: ${withInterval(skill.gain, skill.interval)}; ${counted(rows, "row")} ${power}`;
 }
 
 function sourcesNote(finding: Finding, { gain, sources: { format, prior, text } }: WalkForward): string {
@@ -66,11 +65,11 @@ function collapseNotes({ periods }: WalkForward): string[] {
     const who = side === "metrics" ? "The chain" : "The stateless model";
     const where = (holds: (period: (typeof periods)[number]) => boolean): string =>
       listed(periods.filter((period) => period.n >= COLLAPSE.rows && holds(period)).map(({ evalSet }) => evalSet));
-    const collapsed = (["up", "down"] as const).flatMap((label) => {
-      const shareOf = (up: number): number => (label === "up" ? up : 1 - up);
-      const own = where(({ [side]: { upShare, unparsed }, upShare: labels }) => {
-        const isOneAnswer = upShare !== null && unparsed < 0.5 && shareOf(upShare) >= COLLAPSE.share;
-        return isOneAnswer && shareOf(Number(labels)) < COLLAPSE.share;
+    const classes = uniq(periods.flatMap(({ labelShares }) => Object.keys(labelShares ?? {})));
+    const collapsed = classes.flatMap((label) => {
+      const own = where(({ [side]: { answerShares, unparsed }, labelShares }) => {
+        const isOneAnswer = unparsed < 0.5 && ofLabel(answerShares ?? {}, label) >= COLLAPSE.share;
+        return isOneAnswer && ofLabel(labelShares ?? {}, label) < COLLAPSE.share;
       });
       return own
         ? `${who} has collapsed to one answer on ${own}: at least ${percent(COLLAPSE.share)} are "${label}".`
@@ -81,27 +80,22 @@ function collapseNotes({ periods }: WalkForward): string[] {
   });
 }
 
-function standoutNote(standouts: Standout[], cells: number, { stream, phases }: Chain): string {
+function standoutNote(standouts: Standout[], cells: number, { protocol, phases }: Chain): string {
   if (standouts.length === 0)
     return `Allowing for their number, none of the ${counted(cells, "held-out cell")} differs from the stateless model.`;
+  const { caveat } = protocol.wording;
   const named = standouts.slice(0, MOST_NAMED).map(({ phase, evalSet, gain }) => {
-    const isCurrent = stream === "filings" && phases.some(({ name, period }) => name === phase && period === evalSet);
-    return `${phase} on ${evalSet} (${signed(gain)}${isCurrent ? ", not causal" : ""})`;
+    const isCurrent = caveat && phases.some(({ name, period }) => name === phase && period === evalSet);
+    return `${phase} on ${evalSet} (${signed(gain)}${isCurrent ? `, ${caveat}` : ""})`;
   });
   const more = standouts.length > MOST_NAMED ? [`${standouts.length - MOST_NAMED} more`] : [];
   const verb = standouts.length === 1 ? "differs" : "differ";
   return `Allowing for their number, ${standouts.length} of ${count(cells)} held-out cells ${verb} from the stateless model: ${listed([...named, ...more])}.`;
 }
 
-function driftNote({ phase, period, evalSet, before, after, interval }: Drift): string {
-  const scores = `${before.toFixed(2)} on ${period}, which it learned from, but ${after.toFixed(2)} on ${evalSet}`;
-  return `Drift in ${evalSet}: ${phase} scores ${scores}, a change of ${withInterval(after - before, interval)}.`;
-}
-
-/** What the headline leaves out: forgetting between stages, the probes, and online answers. */
+/** What the headline leaves out: the probes, and online answers. */
 function asides(chain: Chain, inference: Inference): string[] {
-  const { stream, timeline, phases } = chain;
-  const backward = stream === "stages" ? transfersOf(chain, inference).skill.backward : null;
+  const { timeline, phases } = chain;
   const probes = phases
     .slice(-1)
     .flatMap(({ period, heldOut }) =>
@@ -117,11 +111,6 @@ function asides(chain: Chain, inference: Inference): string[] {
     [`Online, over ${counted(online.length, "row")}, the gain`, compareSkill(online, inference)] as const,
   ];
   return [
-    ...(backward
-      ? [
-          `${sideOf(backward.interval) < 0 ? "Forgetting: earlier" : "Earlier"} stages have changed by ${withInterval(backward.value, backward.interval)} since they were learned.`,
-        ]
-      : []),
     ...measured.flatMap(([subject, skill]) =>
       skill ? `${subject} is ${withInterval(skill.gain, skill.interval)}.` : [],
     ),
@@ -151,9 +140,9 @@ export function verdictOf(chain: Chain, unseen: WalkForward | null, inference: I
     const skill = compareSkill(pairs, { ...inference, tests: variants * all.length });
     return skill && sideOf(skill.interval) !== 0 ? { ...names, gain: skill.gain, interval: skill.interval } : [];
   });
-  const drifts = driftsOf(chain, inference).filter(({ interval }) => sideOf(interval) < 0);
+  const { drifts, notes: changes } = chain.protocol.changes(chain, inference);
   const general = [
-    ...drifts.map(driftNote),
+    ...changes,
     ...asides(chain, inference),
     ...(all.length > 0 ? [standoutNote(standouts, all.length, chain)] : []),
     ...(variants > 1 ? [`The intervals here are widened for the ${variants} variants that were tried.`] : []),
@@ -162,7 +151,7 @@ export function verdictOf(chain: Chain, unseen: WalkForward | null, inference: I
   const skill = unseen && skillOf(unseen);
   if (!unseen || !skill) {
     const why = unseen
-      ? `each ${chain.stream === "filings" ? "unseen period" : "stage"} has one label only`
+      ? `each of ${chain.protocol.wording.verdictOn.replace(/^(the )?/, "the ")} has one label only`
       : "no phase has been evaluated on a period that it hasn't seen";
     return { finding: "unknown", headline: `No verdict: ${why}`, notes: general, ...found };
   }

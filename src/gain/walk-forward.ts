@@ -1,11 +1,13 @@
-// Each filing answered by the latest state that was complete before its period began.
+// The rows that a verdict rests on, pooled and in order.
 
 import { ascending } from "d3-array";
 import { range, uniq } from "es-toolkit";
 import { at } from "../support/lists.js";
 import { type PeriodGain, type Pooled, periodGains, pooled } from "./cells.js";
 import type { Chain } from "./chain.js";
-import { type Comparison, compare, compareSkill, groupsOf, type Inference, rewardByRun } from "./compare.js";
+import { type Comparison, compare, compareSkill, groupsOf, rewardByRun } from "./compare.js";
+import { dateOf } from "./filing-columns.js";
+import type { Inference } from "./inference.js";
 import { against, type Pair } from "./pairs.js";
 import { formatFreeReward, plainReward } from "./prediction.js";
 
@@ -17,9 +19,9 @@ export interface WalkForward extends Pooled {
   skillByRun: number[];
 }
 
-/** Of the first `filings`, or rows, in order. */
+/** Of the first rows, in order. */
 export interface RunningPoint {
-  filings: number;
+  rows: number;
   date: string | null;
   evalSet: string;
   accuracy: Comparison;
@@ -30,7 +32,7 @@ export interface RunningPoint {
 export function forwardPairs({ phases }: Chain): Pair[] {
   return phases
     .flatMap(({ forward }) => against("stateless", forward))
-    .sort(({ row: a }, { row: b }) => ascending(a.filingDate ?? "", b.filingDate ?? "") || ascending(a.id, b.id));
+    .sort(({ row: a }, { row: b }) => ascending(dateOf(a) ?? "", dateOf(b) ?? "") || ascending(a.id, b.id));
 }
 
 export function walkForwardOf(chain: Chain, inference: Inference): WalkForward | null {
@@ -54,10 +56,10 @@ export function walkForwardOf(chain: Chain, inference: Inference): WalkForward |
 
 export function runningGain(pairs: Pair[], inference: Inference): RunningPoint[] {
   const points = Math.min(MOST_POINTS, pairs.length);
-  return uniq(range(points).map((point) => Math.ceil(((point + 1) * pairs.length) / points))).map((filings) => {
-    const soFar = pairs.slice(0, filings);
-    const { filingDate: date, evalSet } = at(soFar, filings - 1).row;
+  return uniq(range(points).map((point) => Math.ceil(((point + 1) * pairs.length) / points))).map((rows) => {
+    const soFar = pairs.slice(0, rows);
+    const { row } = at(soFar, rows - 1);
     const accuracy = compare(groupsOf(soFar, false), plainReward, inference);
-    return { filings, date, evalSet, accuracy, skill: compareSkill(soFar, inference) };
+    return { rows, date: dateOf(row), evalSet: row.evalSet, accuracy, skill: compareSkill(soFar, inference) };
   });
 }

@@ -1,7 +1,8 @@
 // Gain while a phase trains.
 import { group } from "d3-array";
 import type { PhaseRows } from "./chain.js";
-import { type Inference, type Measures, measuresOf } from "./compare.js";
+import { type Measures, measuresOf } from "./compare.js";
+import type { Inference } from "./inference.js";
 import { byPeriod, ofArm, pairsOf } from "./pairs.js";
 
 export interface StepGain extends Measures {

@@ -4,7 +4,7 @@ import { createWriteStream, existsSync } from "node:fs";
 import { mkdir, readFile, rename, stat, symlink } from "node:fs/promises";
 import { basename, dirname, join, relative } from "node:path";
 import { pipeline } from "node:stream/promises";
-import { readChecksummed, writeChecksummed } from "../store/checksummed.js";
+import { readChecksummed, writeChecksummed } from "../support/checksummed.js";
 import { filesUnder, remove, sync, writeDurably } from "../support/durable.js";
 import { GainchainError, InputError, ifMissing } from "../support/errors.js";
 import { hashBytes } from "../support/hash.js";

@@ -2,9 +2,10 @@
 
 import { range, uniq } from "es-toolkit";
 import { z } from "zod";
+import type { Schedule } from "../core/plan.js";
 import type { PhaseSetup } from "../engines/contract.js";
 import { checkLayers, layerList, type MethodContext } from "./method.js";
-import { type Schedule, scheduleOf, trainingSettings } from "./schedule.js";
+import { scheduleOf, trainingSettings } from "./schedule.js";
 
 const PROJECTIONS = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"] as const;
 

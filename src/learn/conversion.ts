@@ -1,33 +1,33 @@
 // Measures what converting a checkpoint did to what was learned.
 
 import { mean } from "es-toolkit";
+import type { Conversion } from "../core/learner.js";
 import type { TokenRow } from "../core/rows.js";
 import type { Dtype, Engine, ScoredRow } from "../engines/contract.js";
 import { withStepDown } from "../engines/step-down.js";
-import type { Conversion } from "../store/records.js";
 import type { Job } from "../support/job.js";
 import { at } from "../support/lists.js";
 import { percent } from "../support/words.js";
 
-const PROBE_TOKENS = 256;
+const SAMPLE_TOKENS = 256;
 /** Drift is worth a warning from this share of the update, once it is clear of float32's own noise. */
 const NOTABLE_SHARE = 0.1;
 const NOISE = 1e-4;
 
 /** Whole training rows, so that long ones reach the fast weights, and never held-out ones. */
-export function probeRows(rows: TokenRow[]): ScoredRow[] {
-  const probe: ScoredRow[] = [];
+export function sampleRows(rows: TokenRow[]): ScoredRow[] {
+  const sample: ScoredRow[] = [];
   let total = 0;
   for (const { tokens } of rows) {
-    if (total >= PROBE_TOKENS) break;
-    probe.push({ tokens });
+    if (total >= SAMPLE_TOKENS) break;
+    sample.push({ tokens });
     total += tokens.length;
   }
-  return probe;
+  return sample;
 }
 
-export async function scoreProbe(engine: Engine, probe: ScoredRow[], job: Job): Promise<number[]> {
-  const scores = await withStepDown(engine, job, () => engine.score(probe, { signal: job.signal }));
+export async function scoreSample(engine: Engine, sample: ScoredRow[], job: Job): Promise<number[]> {
+  const scores = await withStepDown(engine, job, () => engine.score(sample, { signal: job.signal }));
   return scores.flatMap((row) => [...row]);
 }
 
@@ -62,7 +62,7 @@ export function roundingWarning(
   ];
   const kept = updateKept === null ? "" : `, and ${percent(updateKept)} of the change in weights survived`;
   return (
-    `${label}: rounding took a real part of the update. Training moved the probe's log-probabilities by ` +
+    `${label}: rounding took a real part of the update. Training moved sample rows' log-probabilities by ` +
     `${meanUpdate.toPrecision(2)} on average, saving in ${dtype} by ${meanDrift.toPrecision(2)}${kept}. ` +
     (remedies.length > 0 ? `To avoid it, set ${remedies.join(" and ")}.` : "Raise the learning rate.")
   );

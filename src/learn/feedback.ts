@@ -5,13 +5,13 @@ import { promptOf } from "../core/rows.js";
 import type { ChatTokenizer } from "../core/tokenizer.js";
 import { at } from "../support/lists.js";
 import { saidIn } from "../tasks/scorer.js";
-import type { Attempt } from "./method.js";
+import type { JudgedRollout } from "./method.js";
 
-export function rewardOf({ samples }: Attempt): number {
+export function rewardOf({ samples }: JudgedRollout): number {
   return at(samples, 0).reward;
 }
 
-export async function describe(attempt: Attempt, rowTokens: number, tokenizer: ChatTokenizer): Promise<string> {
+export async function describe(attempt: JudgedRollout, rowTokens: number, tokenizer: ChatTokenizer): Promise<string> {
   const { example, samples } = attempt;
   return [
     await tokenizer.shorten(transcript(afterSystem(promptOf(example))), rowTokens),

@@ -1,109 +1,91 @@
-// The loop that every method runs in.
+// Any method as a learner. The method says what a step does, and this applies, counts and saves it.
 
-import { mean, sum, uniq } from "es-toolkit";
-import { type Memory, tidied } from "../core/memory.js";
-import type { Engine, TrainingRow } from "../engines/contract.js";
-import { withStepDown } from "../engines/step-down.js";
-import { GainchainError } from "../support/errors.js";
-import { type Job, meter, throwIfStopped } from "../support/job.js";
+import { join } from "node:path";
+import { mean, sumBy } from "es-toolkit";
+import {
+  countsOf,
+  type Example,
+  type HandOver,
+  type Learner,
+  type LearnerSnapshot,
+  type Step,
+} from "../core/learner.js";
+import { tidied } from "../core/memory.js";
+import { trainsWeights } from "../core/plan.js";
+import type { Loaded } from "../core/session.js";
+import type { Task } from "../core/task.js";
+import { askingOf } from "../evaluate/answer.js";
+import type { EvaluateSettings } from "../evaluate/settings.js";
+import { TrainingFolder } from "../store/run-folder.js";
+import type { Job } from "../support/job.js";
 import { seedFrom } from "../support/random.js";
-import type { Example, Method, Step } from "./method.js";
-import { rateShare, type Schedule } from "./schedule.js";
+import { examplesOf } from "./examples.js";
+import type { Method } from "./method.js";
+import { type MethodSettings, methodOf } from "./registry.js";
 import { type Surroundings, toolsFor } from "./step-tools.js";
+import { type Assignment, Weights, type Workplace } from "./weights.js";
 
-export class NotFiniteError extends GainchainError {
-  override name = "NotFiniteError";
+const TENSORS = "state.safetensors";
+
+export interface LearningContext extends Workplace {
+  task: Task;
+  recipe: { seed: number; evaluate: EvaluateSettings };
 }
 
-export interface Lesson extends Surroundings {
-  /** Names the training in messages. */
-  label: string;
-  method: Method<unknown>;
-  settings: unknown;
-  examples: Example[];
-  /** For each step. */
-  batches: Example[][];
-  schedule: Schedule;
-  seed: number;
-  budget: number;
-}
+export class MethodLearner implements Learner {
+  snapshot: LearnerSnapshot;
 
-/** All of a training's state that isn't in the engine. */
-export interface Progress {
-  steps: Step[];
-  memory: Memory;
-  scratch?: unknown;
-  /** Whether the method ended before its schedule did. */
-  done?: boolean | undefined;
-}
+  private constructor(
+    private readonly method: Method<MethodSettings>,
+    /** All that the phase has to learn from. */
+    readonly examples: Example[],
+    private readonly assignment: Assignment,
+    private readonly surroundings: Surroundings,
+    /** Undefined for a method that changes only the memory. */
+    private readonly weights: Weights | undefined,
+    private readonly job: Job,
+  ) {
+    this.snapshot = { steps: [], memory: assignment.parent.memory };
+  }
 
-/** The sums of the steps' counts. */
-export function countsOf(steps: Step[]): Record<string, number> {
-  const names = uniq(steps.flatMap(({ counts = {} }) => Object.keys(counts)));
-  return Object.fromEntries(names.map((name) => [name, sum(steps.map(({ counts }) => counts?.[name] ?? 0))]));
-}
-
-async function update(
-  engine: Engine,
-  { label, schedule }: Lesson,
-  { step, batch, rows }: { step: number; batch: Example[]; rows: TrainingRow[] },
-  onProgress: (tokens: number) => void,
-  job: Job,
-): Promise<Record<"loss" | "learningRate" | "gradNorm", number>> {
-  const notFinite = (what: string, names: string[]): NotFiniteError =>
-    new NotFiniteError(
-      `${label}, step ${step}: the ${what} isn't finite on ${names.join(", ")}. ` +
-        "The step was not applied or saved. Lower the learning rate or, with fast weights, set updateCap.",
+  /** `loaded` must hold the parent's weights. */
+  static async start(assignment: Assignment, loaded: Loaded, context: LearningContext): Promise<MethodLearner> {
+    const [{ training, parent }, { task, recipe, job }] = [assignment, context];
+    const settings = training.settings as MethodSettings;
+    const method = await methodOf(settings, training.module);
+    const examples = await examplesOf(training, task, { tokenizer: loaded.tokenizer, memory: parent.memory }, job);
+    const answerLengths = [training.period, ...training.replayed].map(
+      (period) => askingOf(recipe.evaluate, recipe.seed, task.scoring(period)).maxNewTokens,
     );
-  const losses = await withStepDown(engine, job, async () => {
-    await engine.discardGradients();
-    return engine.forwardBackward(rows, { signal: job.signal, onProgress });
-  });
-  const names = batch.map(({ id }) => id);
-  const isBroken = (row: number): boolean => rows.length !== batch.length || !Number.isFinite(losses[row]);
-  if (!losses.every(Number.isFinite))
-    throw notFinite(
-      "loss",
-      names.filter((_, row) => isBroken(row)),
-    );
+    const reflector = "reflector" in settings ? settings.reflector : undefined;
+    const surroundings = { ...loaded, task, maxNewTokens: Math.max(...answerLengths), reflector };
+    const weights = trainsWeights(training.identity.setup)
+      ? await Weights.attach(loaded.engine, examples, assignment, context)
+      : undefined;
+    return new MethodLearner(method, examples, assignment, surroundings, weights, job);
+  }
 
-  const share = rateShare(schedule, step);
-  const { default: peak, ttt = peak } = schedule.rates;
-  const gradNorm = await engine.optimStep({ ...schedule, rates: { default: peak * share, ttt: ttt * share } });
-  if (!Number.isFinite(gradNorm)) throw notFinite("gradient", names);
-  return { loss: sum([...losses]), learningRate: peak * share, gradNorm };
-}
+  /** The tokens that a step will read. Only a method that just imitates its rows knows that beforehand. */
+  tokensIn(batch: Example[]): number | undefined {
+    if (this.method.needs !== "text") return undefined;
+    return sumBy(batch, ({ rows }) => sumBy(rows, ({ tokens }) => tokens.length));
+  }
 
-function detailOf({ step, loss, reward }: Partial<Step>, steps: number): string {
-  const values = [loss != null && `loss ${loss.toFixed(3)}`, reward !== undefined && `reward ${reward.toFixed(2)}`];
-  return [`step ${step}/${steps}`, ...values.filter(Boolean)].join(", ");
-}
+  async learn(batch: Example[], onProgress?: (tokens: number) => void): Promise<Step> {
+    const { snapshot: before, examples, surroundings, job } = this;
+    const { settings, budget, identity } = this.assignment.training;
+    const [step, { seed }, startedAt] = [before.steps.length + 1, identity.setup, performance.now()];
 
-/** Takes the steps that follow `from`, yielding where it stands once each is applied. */
-export async function* train(lesson: Lesson, from: Progress, job: Job): AsyncGenerator<Progress> {
-  const { engine, method, settings, examples, batches, budget, seed } = lesson;
-  // Only a method that just imitates its rows knows beforehand how many tokens it will read.
-  const inTokens = method.needs === "text";
-  const sizeOf = (batch: Example[]): number =>
-    inTokens ? sum(batch.flatMap(({ rows }) => rows.map(({ tokens }) => tokens.length))) : 1;
-  let progress = from;
-  let seen = sum(batches.slice(0, from.steps.length).map(sizeOf));
-  const report = meter(job, `Training ${lesson.label}`, inTokens ? "tokens" : "steps", sum(batches.map(sizeOf)), seen);
-  let detail = detailOf({ step: from.steps.length }, batches.length);
-
-  for (const batch of batches.slice(from.steps.length)) {
-    if (progress.done) return;
-    throwIfStopped(job);
-    const [step, startedAt] = [progress.steps.length + 1, performance.now()];
-    const { account, tools } = toolsFor(lesson, progress.memory, seedFrom(seed, "step", step), job);
+    const { account, tools } = toolsFor(surroundings, before.memory, seedFrom(seed, "step", step), job);
     // Copies, since a step that is stopped half-way must leave the last complete one as it was.
-    const { memory, scratch } = structuredClone({ memory: progress.memory, scratch: progress.scratch });
-    const outcome = await method.step({ ...tools, settings, step, batch, examples, memory, scratch, budget, seed });
-    const { rows = [], lossOffset = 0, counts, done } = outcome;
-    const onProgress = (tokens: number): void => report(seen + (inTokens ? tokens : 0), detail);
-    const applied = rows.length > 0 ? await update(engine, lesson, { step, batch, rows }, onProgress, job) : undefined;
+    const { memory, scratch } = structuredClone({ memory: before.memory, scratch: before.scratch });
+    const given = { settings: settings as MethodSettings, step, batch, examples, memory, scratch, budget, seed };
+    const outcome = await this.method.step({ ...tools, ...given });
 
-    const { processes } = engine.info;
+    const { rows = [], lossOffset = 0, counts, done } = outcome;
+    const applied = rows.length > 0 ? await this.weights?.update(step, batch, rows, onProgress) : undefined;
+
+    const { processes } = surroundings.engine.info;
     const taken: Step = {
       step,
       loss: applied ? applied.loss - lossOffset : null,
@@ -111,22 +93,35 @@ export async function* train(lesson: Lesson, from: Progress, job: Job): AsyncGen
       gradNorm: applied?.gradNorm ?? null,
       ...(account.rewards.length > 0 && { reward: mean(account.rewards) }),
       ...(counts && { counts }),
-      tokens: inTokens ? sizeOf(batch) : account.tokens + sum(rows.map(({ tokens }) => tokens.length)),
+      tokens: this.tokensIn(batch) ?? account.tokens + sumBy(rows, ({ tokens }) => tokens.length),
       ...(account.endpointTokens > 0 && { endpointTokens: account.endpointTokens }),
       seconds: (performance.now() - startedAt) / 1000,
       ...(processes > 1 && { processes }),
     };
+    const kept = {
+      memory: tidied({ ...before.memory, ...outcome.memory }),
+      scratch: outcome.scratch ?? before.scratch,
+      done,
+    };
     // Through JSON, so that the next step gets what it would get after a resume.
-    const kept = JSON.parse(
-      JSON.stringify({
-        memory: tidied({ ...progress.memory, ...outcome.memory }),
-        scratch: outcome.scratch ?? progress.scratch,
-        done,
-      }),
-    );
-    progress = { ...kept, steps: [...progress.steps, taken] };
-    [seen, detail] = [seen + sizeOf(batch), detailOf(taken, batches.length)];
-    report(seen, detail);
-    yield progress;
+    this.snapshot = { ...JSON.parse(JSON.stringify(kept)), steps: [...before.steps, taken] };
+    return taken;
+  }
+
+  async save(folder: string): Promise<void> {
+    if (this.weights) await this.surroundings.engine.saveState(join(folder, TENSORS));
+  }
+
+  async restore(folder: string, snapshot: LearnerSnapshot): Promise<void> {
+    if (this.weights) await this.surroundings.engine.loadState(join(folder, TENSORS));
+    this.snapshot = snapshot;
+  }
+
+  async handOver(folder: string): Promise<HandOver> {
+    const { steps, memory } = this.snapshot;
+    const converted = await this.weights?.convert(new TrainingFolder(folder));
+    const why = this.method.shortfall?.(countsOf(steps), steps);
+    const shortfall = why ? `${this.assignment.label} had nothing to learn from: ${why}.` : null;
+    return { digest: null, sha256: {}, conversion: null, ...converted, memory, shortfall };
   }
 }

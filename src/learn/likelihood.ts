@@ -4,7 +4,7 @@ import { sum } from "es-toolkit";
 import { type TokenRow, targetsOf } from "../core/rows.js";
 import type { TrainingRow } from "../engines/contract.js";
 import { at } from "../support/lists.js";
-import type { Outcome, Turn } from "./method.js";
+import type { StepContext, StepOutcome } from "./method.js";
 
 /** Asks for the tokens at `indexes`, each with the same weight. */
 export function targeting(tokens: Int32Array, indexes: number[], weight: number): TrainingRow {
@@ -26,6 +26,6 @@ export function weighted(batch: TokenRow[]): TrainingRow[] {
   );
 }
 
-export function imitate({ batch }: Pick<Turn, "batch">): Outcome {
+export function imitate({ batch }: Pick<StepContext, "batch">): StepOutcome {
   return { rows: weighted(batch.flatMap(({ rows }) => rows)) };
 }

@@ -2,30 +2,26 @@
 
 import { uniq } from "es-toolkit";
 import { z } from "zod";
+import type { Example, Step } from "../core/learner.js";
 import type { FileKind } from "../core/manifest.js";
 import type { Memory } from "../core/memory.js";
-import type { ChatLine, TokenRow } from "../core/rows.js";
+import type { Schedule } from "../core/plan.js";
+import type { Episode } from "../core/task.js";
 import type { ChatTokenizer } from "../core/tokenizer.js";
 import type { Engine, PhaseSetup, TrainingRow, TttConfig } from "../engines/contract.js";
 import type { ModelConfig } from "../engines/model-config.js";
-import type { Schedule } from "./schedule.js";
 
-/** A training row. A piece of plain text has no messages. */
-export interface Example extends ChatLine {
-  period: string;
-  /** With its right answers as targets, where the phase trains weights. */
-  rows: TokenRow[];
-}
-
-export interface Attempt {
+/** A rollout on a training row, judged. */
+export interface JudgedRollout {
   example: Example;
+  episode: Episode;
   prompt: Int32Array;
   /** `tokens` include the stop token, if one was reached. */
   samples: { tokens: number[]; output: string; reward: number }[];
 }
 
 /** What one step works with. All that it asks of a model is counted in the cost. */
-export interface Turn<Settings = unknown, Scratch = unknown> {
+export interface StepContext<Settings = unknown, Scratch = unknown> {
   settings: Settings;
   /** Counted from 1. */
   step: number;
@@ -42,13 +38,16 @@ export interface Turn<Settings = unknown, Scratch = unknown> {
   tokenizer: ChatTokenizer;
   engine: Pick<Engine, "sample" | "score" | "scoreTop">;
   /** Answers and scores: by default once, greedily, with `memory`. */
-  attempt(examples: Example[], how?: { memory?: Memory; samples?: number; temperature?: number }): Promise<Attempt[]>;
+  attempt(
+    examples: Example[],
+    how?: { memory?: Memory; samples?: number; temperature?: number },
+  ): Promise<JudgedRollout[]>;
   /** The reflecting model's reply to each prompt. */
   reflect(prompts: string[]): Promise<string[]>;
 }
 
 /** A step changes nothing itself, so one that is stopped leaves no trace. */
-export interface Outcome<Scratch = unknown> {
+export interface StepOutcome<Scratch = unknown> {
   /** One optimiser step is taken on these. */
   rows?: TrainingRow[];
   /** Taken from their loss before it is logged. */
@@ -63,25 +62,6 @@ export interface Outcome<Scratch = unknown> {
   done?: boolean;
 }
 
-/** One line of steps.jsonl. */
-export interface Step {
-  step: number;
-  /** Per target token. These three are null where no weight changed. */
-  loss: number | null;
-  learningRate: number | null;
-  gradNorm: number | null;
-  /** The mean over the step's attempts, where it made any. */
-  reward?: number;
-  counts?: Record<string, number>;
-  /** Read and written by the engine. */
-  tokens: number;
-  /** The same by a reflecting model elsewhere. */
-  endpointTokens?: number;
-  seconds: number;
-  /** Where there is more than one. */
-  processes?: number;
-}
-
 export interface MethodContext {
   model: ModelConfig;
   /** The TTT layers of the checkpoint that the phase starts from. */
@@ -93,6 +73,8 @@ export interface MethodContext {
 export interface Method<Settings, Scratch = unknown> {
   /** The least that it can learn from: any text, chats with right answers, or those and a scorer of its own answers. */
   needs: "text" | "answers" | "rewards";
+  /** Whether it only keeps what it is shown, so that no scorer bears on what it learns. */
+  neverAnswers?: true;
   /** The prepared file that it learns from, if not `train`. */
   source?(settings: Settings): FileKind;
   /** What it attaches to the model and trains. */
@@ -100,7 +82,7 @@ export interface Method<Settings, Scratch = unknown> {
   /** The part of the memory that it writes, and that part's default budget. */
   remembers?: { part: keyof Memory; tokens: (context: number) => number };
   schedule(settings: Settings, rows: number, problem: MethodContext["problem"]): Schedule;
-  step(turn: Turn<Settings, Scratch>): Outcome<Scratch> | Promise<Outcome<Scratch>>;
+  step(turn: StepContext<Settings, Scratch>): StepOutcome<Scratch> | Promise<StepOutcome<Scratch>>;
   /** Why the phase learned nothing, if it didn't. `counts` are the sums over its steps. */
   shortfall?(counts: Record<string, number>, steps: Step[]): string | undefined;
 }

@@ -2,13 +2,13 @@
 
 import { sum } from "es-toolkit";
 import { z } from "zod";
-import { outputOf } from "../evaluate/answer.js";
+import { rollout } from "../core/rollout.js";
 import { GainchainError, messageOf } from "../support/errors.js";
 import { type Job, throwIfStopped } from "../support/job.js";
 import { at } from "../support/lists.js";
 import { seedFrom } from "../support/random.js";
 import { counted } from "../support/words.js";
-import type { Turn } from "./method.js";
+import type { StepContext } from "./method.js";
 
 /** For the template's own tokens. */
 const MARGIN = 64;
@@ -57,22 +57,21 @@ export class EndpointError extends GainchainError {
 export async function reflectHere(
   prompts: string[],
   { temperature, maxTokens }: ReflectorSettings,
-  { engine, tokenizer, seed, context }: Pick<Turn, "engine" | "tokenizer" | "seed"> & { context: number },
+  { engine, tokenizer, seed, context }: Pick<StepContext, "engine" | "tokenizer" | "seed"> & { context: number },
 ): Promise<string[]> {
   const maxNewTokens = Math.min(maxTokens, Math.floor(context / 4));
-  const encoded = await Promise.all(
-    prompts.map(async (prompt, place) => {
-      const content = await tokenizer.shorten(prompt, context - maxNewTokens - MARGIN);
-      return {
-        tokens: Int32Array.from(await tokenizer.encodePrompt([{ role: "user", content }])),
-        seed: seedFrom(seed, place),
-      };
-    }),
-  );
-  const decoding = { samples: 1, maxNewTokens, temperature, topP: 1, stopTokens: tokenizer.stopTokens, given: [] };
-  return Promise.all(
-    (await engine.sample(encoded, decoding)).map(({ samples }) => outputOf(at(samples, 0), tokenizer)),
-  );
+  const episodes = prompts.map((prompt, place) => ({
+    seed: seedFrom(seed, place),
+    episode: {
+      async prompt(): Promise<Int32Array> {
+        const content = await tokenizer.shorten(prompt, context - maxNewTokens - MARGIN);
+        return Int32Array.from(await tokenizer.encodePrompt([{ role: "user", content }]));
+      },
+    },
+  }));
+  const sampling = { samples: 1, maxNewTokens, temperature, topP: 1 };
+  const rollouts = await rollout({ engine, tokenizer, memory: {} }, episodes, sampling);
+  return rollouts.map(({ samples }) => at(samples, 0).output);
 }
 
 export async function reflectThere(

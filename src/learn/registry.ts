@@ -1,4 +1,6 @@
+// Every method that a recipe can name. A new one is a file in methods/ and a line here.
 import type { z } from "zod";
+import type { CommonSettings } from "../core/plan.js";
 import type { OwnModule } from "../support/own-module.js";
 import type { Method } from "./method.js";
 import { ace, aceSettings } from "./methods/ace.js";
@@ -10,27 +12,31 @@ import { loadOwnMethod, ownSettings } from "./methods/own.js";
 import { sdft, sdftSettings } from "./methods/sdft.js";
 import { ttt, tttSettings } from "./methods/ttt.js";
 
-export const METHOD_SETTINGS = [
-  loraSettings,
-  tttSettings,
-  iclSettings,
-  aceSettings,
-  gepaSettings,
-  sdftSettings,
-  grpoSettings,
-  ownSettings,
-] as const;
+function builtIn<Schema extends z.ZodObject>(settings: Schema, method: Method<z.output<Schema>>) {
+  return { settings, open: async () => method };
+}
+
+const METHODS = {
+  lora: builtIn(loraSettings, lora),
+  ttt: builtIn(tttSettings, ttt),
+  icl: builtIn(iclSettings, icl),
+  ace: builtIn(aceSettings, ace),
+  gepa: builtIn(gepaSettings, gepa),
+  sdft: builtIn(sdftSettings, sdft),
+  grpo: builtIn(grpoSettings, grpo),
+  own: { settings: ownSettings, open: loadOwnMethod },
+};
+
+export const METHOD_SETTINGS = Object.values(METHODS).map(({ settings }) => settings);
 
 export type MethodSettings = z.output<(typeof METHOD_SETTINGS)[number]>;
 
-/** `module` is that of a method of the user's own. */
+/** `module` is the file that the settings name, if they name one. */
 export async function methodOf(
-  { method }: MethodSettings,
+  { method }: CommonSettings,
   module: OwnModule | undefined,
 ): Promise<Method<MethodSettings>> {
-  if (method !== "own") return { lora, ttt, icl, ace, gepa, sdft, grpo }[method] as Method<MethodSettings>;
-  if (!module) throw new Error("A method of one's own needs its module.");
-  return loadOwnMethod(module);
+  return (await METHODS[method as keyof typeof METHODS].open(module)) as Method<MethodSettings>;
 }
 
 export function isOnline(settings: MethodSettings): boolean {

@@ -3,6 +3,7 @@
 import { ascending } from "d3-array";
 import { range } from "es-toolkit";
 import { z } from "zod";
+import type { Schedule } from "../core/plan.js";
 import { shuffled } from "../support/random.js";
 
 interface Defaults {
@@ -39,14 +40,6 @@ export function trainingSettings(defaults: Defaults) {
 }
 
 export type TrainingSettings = z.output<ReturnType<typeof trainingSettings>>;
-
-/** A phase's training with nothing left to default. */
-export interface Schedule extends Pick<TrainingSettings, "batchSize" | "warmup" | "schedule" | "weightDecay" | "clip"> {
-  steps: number;
-  rates: { default: number; ttt?: number };
-  /** In place of a shuffle: in the order given, or in that in which labels become known. */
-  order?: "given" | "known";
-}
 
 /** For a method that changes no weight. */
 export function stepsOnly(steps: number, batchSize: number): Schedule {

@@ -1,26 +1,21 @@
 // What a step may ask of the models, and the account of what it did ask.
 
-import { sum } from "es-toolkit";
+import { sum, sumBy } from "es-toolkit";
 import type { Memory } from "../core/memory.js";
-import { promptTokens } from "../core/rows.js";
-import type { ChatTokenizer } from "../core/tokenizer.js";
+import { rollout } from "../core/rollout.js";
+import type { Loaded } from "../core/session.js";
+import type { Task } from "../core/task.js";
 import type { Engine } from "../engines/contract.js";
 import { withStepDown } from "../engines/step-down.js";
-import { outputOf } from "../evaluate/answer.js";
 import type { Job } from "../support/job.js";
 import { at } from "../support/lists.js";
 import { seedFrom } from "../support/random.js";
-import type { Judged } from "../tasks/scorer.js";
-import type { Attempt, Example, Turn } from "./method.js";
+import type { JudgedRollout, StepContext } from "./method.js";
 import { type ReflectorSettings, reflectHere, reflectorSettings, reflectThere } from "./reflector.js";
 
-export interface Surroundings {
-  engine: Engine;
-  tokenizer: ChatTokenizer;
-  /** The model's, in tokens. */
-  context: number;
+export interface Surroundings extends Loaded {
+  task: Task;
   maxNewTokens: number;
-  judge: (output: string, example: Example) => Promise<Judged>;
   reflector: ReflectorSettings | undefined;
 }
 
@@ -30,10 +25,10 @@ export interface Account {
   rewards: number[];
 }
 
-function counting(engine: Engine, account: Account, job: Job): Turn["engine"] {
+function counting(engine: Engine, account: Account, job: Job): StepContext["engine"] {
   const { signal } = job;
   async function charged<Result>(rows: { tokens: Int32Array }[], call: () => Promise<Result[]>): Promise<Result[]> {
-    account.tokens += sum(rows.map(({ tokens }) => tokens.length));
+    account.tokens += sumBy(rows, ({ tokens }) => tokens.length);
     return withStepDown(engine, job, call);
   }
   return {
@@ -49,35 +44,30 @@ function counting(engine: Engine, account: Account, job: Job): Turn["engine"] {
 
 /** `seed` is the step's own. */
 export function toolsFor(
-  { tokenizer, context, maxNewTokens, judge, reflector = reflectorSettings.parse(undefined), ...around }: Surroundings,
+  { task, tokenizer, context, maxNewTokens, reflector = reflectorSettings.parse(undefined), ...around }: Surroundings,
   current: Memory,
   seed: number,
   job: Job,
-): { account: Account; tools: Pick<Turn, "engine" | "tokenizer" | "attempt" | "reflect"> } {
+): { account: Account; tools: Pick<StepContext, "engine" | "tokenizer" | "attempt" | "reflect"> } {
   const account: Account = { tokens: 0, endpointTokens: 0, rewards: [] };
   const engine = counting(around.engine, account, job);
   let calls = 0;
 
-  const attempt: Turn["attempt"] = async (examples, { memory = current, samples = 1, temperature = 0 } = {}) => {
+  const attempt: StepContext["attempt"] = async (examples, { memory = current, samples = 1, temperature = 0 } = {}) => {
     const call = calls++;
-    const prompts = await Promise.all(
-      examples.map(async (example, row) => ({
-        tokens: await promptTokens(example, memory, tokenizer),
-        seed: seedFrom(seed, call, row),
-      })),
-    );
-    const decoding = { samples, maxNewTokens, temperature, topP: 1, stopTokens: tokenizer.stopTokens, given: [] };
-    const attempts: Attempt[] = [];
-    for (const [row, sampled] of (await engine.sample(prompts, decoding)).entries()) {
-      const example = at(examples, row);
-      const scored = sampled.samples.map(async (tokens) => {
-        const output = await outputOf(tokens, tokenizer);
-        return { tokens, output, reward: (await judge(output, example)).reward };
-      });
-      attempts.push({ example, prompt: at(prompts, row).tokens, samples: await Promise.all(scored) });
+    const episodes = examples.map((example, row) => ({ episode: task.open(example), seed: seedFrom(seed, call, row) }));
+    const sampling = { samples, maxNewTokens, temperature, topP: 1 };
+    const judged: JudgedRollout[] = [];
+    for (const [row, own] of (await rollout({ engine, tokenizer, memory }, episodes, sampling)).entries()) {
+      const { episode } = at(episodes, row);
+      const scored = own.samples.map(async (sample) => ({
+        ...sample,
+        reward: (await episode.judge(sample.output)).reward,
+      }));
+      judged.push({ example: at(examples, row), episode, prompt: own.prompt, samples: await Promise.all(scored) });
     }
-    account.rewards.push(...attempts.flatMap((own) => own.samples.map(({ reward }) => reward)));
-    return attempts;
+    account.rewards.push(...judged.flatMap((own) => own.samples.map(({ reward }) => reward)));
+    return judged;
   };
 
   async function reflect(prompts: string[]): Promise<string[]> {

@@ -1,14 +1,9 @@
-// Plans runs ahead of their turn, to find at once what they would only find after hours of waiting.
-import { mkdir } from "node:fs/promises";
-import { join } from "node:path";
-import type { Plan, PlannedModel } from "../core/plan.js";
+import { type Plan, type PlannedModel, pinnedModels } from "../core/plan.js";
 import { checkIsOurs } from "../store/hold.js";
 import { readRunRecord } from "../store/records.js";
 import type { RunFolder } from "../store/run-folder.js";
-import { remove } from "../support/durable.js";
 import type { Job } from "../support/job.js";
 import { withScratchFolder } from "../support/scratch.js";
-import { pinnedModels } from "./adopt.js";
 import { planChain } from "./make-plan.js";
 import type { Draft } from "./read.js";
 import { allowedReplacements } from "./replacements.js";
@@ -26,15 +21,13 @@ export function dryPlan(
   job: Job,
 ): Promise<Plan[]> {
   return withScratchFolder(async (scratch) => {
-    const [data, shared] = [join(scratch, "jsonl"), runs.length > 1 ? join(scratch, "shared") : undefined];
+    const shared = runs.length > 1 ? scratch : undefined;
     const plans: Plan[] = [];
     for (const { draft, folder } of runs) {
       if (folder) await checkIsOurs(folder);
       const old = (folder && (await readRunRecord(folder))?.plan) ?? null;
-      await mkdir(data);
       const models = [...pinnedModels(old), ...pinned, ...plans.flatMap(pinnedModels)];
-      const plan = await planChain({ ...draft, shared }, data, models, job);
-      await remove(data);
+      const plan = await withScratchFolder((data) => planChain({ ...draft, shared }, data, models, job));
       if (folder) await allowedReplacements(folder, plan, replace);
       plans.push(plan);
     }

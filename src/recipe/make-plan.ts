@@ -1,10 +1,11 @@
 import { fileName, type Manifest, summaryOf } from "../core/manifest.js";
-import { type Plan, type PlannedModel, type PlannedPhase, tttOf } from "../core/plan.js";
+import { isTrained, type Plan, type PlannedModel, type PlannedPhase, trainsFastWeights, tttOf } from "../core/plan.js";
 import { UnsupportedModelError } from "../engines/model-config.js";
 import { isOnline } from "../learn/registry.js";
 import type { Job } from "../support/job.js";
 import { at } from "../support/lists.js";
 import { count } from "../support/words.js";
+import { taskKindOf } from "../tasks/kinds.js";
 import { type InspectedModel, inspectModel } from "./inspect-model.js";
 import { expandPhases, setUpPhases, withMethods } from "./phases.js";
 import { sourceOf, trainingOf } from "./plan-training.js";
@@ -40,7 +41,7 @@ function chunkWarnings(phases: PlannedPhase[], evalSets: string[], data: Manifes
   const longestPrompt = Math.max(...evalSets.map((period) => summaryOf(data, fileName(period, "eval")).longestRow));
   return phases.flatMap((phase) => {
     const chunk = tttOf(phase)?.chunk;
-    if (phase.method !== "ttt" || !chunk) return [];
+    if (!isTrained(phase) || !trainsFastWeights(phase.training.identity.setup) || !chunk) return [];
     const { longestRow } = summaryOf(data, phase.training.file);
     const against = (longest: number): string => `(the longest has ${count(longest)} tokens, a chunk ${count(chunk)})`;
     const remedy = "Lower chunk or raise data.maxTokens.";
@@ -57,7 +58,7 @@ export const planChain: Planner = async (draft, folder, pinned, job) => {
   const { recipe, problems } = draft;
   const phases = await withMethods(expandPhases(draft), draft);
   if (phases.length === 0 && !problems.any) {
-    const example = recipe.stages ? `stage: ${recipe.stages[0]?.name}` : "period: 2015";
+    const example = taskKindOf(recipe).examplePlace(recipe);
     problems.add(["phases"], `is empty. Add a phase, such as { ${example}, method: lora }.`);
   }
   const { model, baseline } = await inspectModels(draft, pinned, job);

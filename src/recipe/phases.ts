@@ -1,4 +1,5 @@
 // From a recipe's entries to one named phase per period.
+
 import type { PhaseSetup } from "../engines/contract.js";
 import type { ModelConfig } from "../engines/model-config.js";
 import type { Method } from "../learn/method.js";
@@ -6,7 +7,10 @@ import { isOnline, type MethodSettings, methodOf } from "../learn/registry.js";
 import { findModule, type OwnModule } from "../support/own-module.js";
 import type { Path } from "../support/problems.js";
 import { seedFrom } from "../support/random.js";
+import { taskKindOf } from "../tasks/kinds.js";
 import type { Draft } from "./read.js";
+
+const PLACE_KEYS = ["period", "periods", "stage", "stages"] as const;
 
 export interface Phase {
   name: string;
@@ -27,20 +31,15 @@ export function freeName(wanted: string, taken: readonly { name: string }[]): st
 
 export function expandPhases({ recipe, entries, problems }: Draft): Phase[] {
   const phases: Phase[] = [];
-  const order = recipe.stages?.map(({ name }) => name);
-  const [one, many] = order ? (["stage", "stages"] as const) : (["period", "periods"] as const);
+  const task = taskKindOf(recipe);
+  const [one, many] = task.keys;
   for (const { index, settings: entry } of entries) {
     const { period: _period, periods: _periods, stage: _stage, stages: _stages, name: given, ...settings } = entry;
     const [path, single, periods] = [["phases", index], entry[one], entry[many]];
     const periodPath = [...path, periods ? many : one];
-    const misplaced = (order ? (["period", "periods"] as const) : (["stage", "stages"] as const)).find(
-      (key) => entry[key],
-    );
+    const misplaced = PLACE_KEYS.find((key) => entry[key] && key !== one && key !== many);
     if (misplaced)
-      problems.add(
-        [...path, misplaced],
-        `is given, but the recipe has ${order ? "stages" : "no stages"}. Use ${one} or ${many}.`,
-      );
+      problems.add([...path, misplaced], `is given, but the recipe has ${task.description}. Use ${one} or ${many}.`);
     else if (!single && !periods && !problems.has(periodPath))
       problems.add(periodPath, `is missing. Give ${one} or ${many}.`);
     if (single && periods) problems.add(path, `has both ${one} and ${many}. Keep one.`);
@@ -54,8 +53,9 @@ export function expandPhases({ recipe, entries, problems }: Draft): Phase[] {
         );
     }
     for (const period of periods ?? (single ? [single] : [])) {
-      if (order && !order.includes(period)) {
-        problems.add(periodPath, `has ${period}, but the stages are ${order.join(", ")}. Name one of those.`);
+      const named = task.periodNamed(period, recipe);
+      if ("fault" in named) {
+        problems.add(periodPath, `has ${period}, which ${named.fault}`);
         continue;
       }
       const wanted = given && !periods ? given : `${period}-${given ?? settings.method}`;
@@ -63,7 +63,7 @@ export function expandPhases({ recipe, entries, problems }: Draft): Phase[] {
       if (given && name !== wanted)
         problems.add([...path, "name"], `is ${given}, as is an earlier phase's. Change one.`);
       const latest = phases.at(-1)?.period ?? period;
-      if (order ? order.indexOf(period) < order.indexOf(latest) : period < latest) {
+      if (task.isBefore(period, latest, recipe)) {
         problems.add(
           periodPath,
           `has ${period} after ${latest}, so the phase would know its own future. Reorder them.`,
@@ -90,7 +90,7 @@ export async function withMethods(phases: Phase[], { problems }: Draft): Promise
   const found: MethodPhase[] = [];
   for (const phase of phases) {
     await problems.catching([...phase.path, "module"], async () => {
-      const module = phase.settings.method === "own" ? await findModule(phase.settings.module) : undefined;
+      const module = "module" in phase.settings ? await findModule(phase.settings.module) : undefined;
       found.push({ ...phase, module, method: await methodOf(phase.settings, module) });
     });
   }
@@ -111,7 +111,7 @@ export function setUpPhases(
       seed: seedFrom(recipe.trainingSeed ?? recipe.seed, "phase", position),
     };
     inherited = chained.ttt;
-    // A TTT phase keeps its layers when it runs alone. Any other has only those of the base model.
-    return { chained, alone: settings.method === "ttt" ? chained : { ...chained, ttt: model.ttt } };
+    // A phase that trains its own choice of TTT layers keeps them when it runs alone. Any other has only those of the base model.
+    return { chained, alone: chained.tensors.length > 0 ? chained : { ...chained, ttt: model.ttt } };
   });
 }

@@ -1,29 +1,25 @@
 // A plan that trains nothing, for checkpoints made elsewhere.
+
 import { basename, dirname } from "node:path";
 import type { PlannedPhase } from "../core/plan.js";
 import { modelSource, withoutRevision } from "../hub/models.js";
+import type { Given } from "../store/records.js";
 import { InputError } from "../support/errors.js";
 import { at } from "../support/lists.js";
 import { counted, shown } from "../support/words.js";
-import { periodSchema } from "../tasks/filings/periods.js";
+import { taskKindOf } from "../tasks/kinds.js";
 import { type InspectedModel, inspectModel } from "./inspect-model.js";
 import { inspectModels, type Planner } from "./make-plan.js";
 import { expandPhases, freeName, type Phase } from "./phases.js";
 import { prepareData } from "./prepare-data.js";
-import { asName } from "./schema.js";
-
-/** Checkpoints, and the last period that each was trained on where the recipe's phases don't say. */
-export interface Given {
-  checkpoints: string[];
-  periods?: (string | number)[] | undefined;
-}
+import { asName, type Recipe } from "./schema.js";
 
 function nameOf(source: string): string {
   const name = basename(withoutRevision(source));
   return asName(name === "model" ? basename(dirname(source)) : name);
 }
 
-function periodsOf({ checkpoints, periods }: Given, phases: Phase[], stages: string[] | undefined): string[] {
+function periodsOf({ checkpoints, periods }: Given, phases: Phase[], recipe: Recipe): string[] {
   if (periods) {
     if (periods.length !== checkpoints.length) {
       throw new InputError(
@@ -31,11 +27,9 @@ function periodsOf({ checkpoints, periods }: Given, phases: Phase[], stages: str
       );
     }
     return periods.map((period) => {
-      if (stages?.includes(String(period))) return String(period);
-      if (stages) throw new InputError(`${shown(period)} isn't a stage. The recipe has ${stages.join(", ")}.`);
-      const { data } = periodSchema.safeParse(period);
-      if (!data) throw new InputError(`${shown(period)} isn't a period. Write it as 2015, 2015-Q1 or 2015-03.`);
-      return data;
+      const named = taskKindOf(recipe).periodNamed(period, recipe);
+      if ("fault" in named) throw new InputError(`${shown(period)} ${named.fault}`);
+      return named.period;
     });
   }
   return checkpoints.map((source, position) => {
@@ -53,11 +47,7 @@ export function withSources(given: Given): Given {
 export function planCheckpoints(given: Given): Planner {
   return async (draft, folder, pinned, job) => {
     const described = expandPhases(draft);
-    const periods = periodsOf(
-      given,
-      described,
-      draft.recipe.stages?.map(({ name }) => name),
-    );
+    const periods = periodsOf(given, described, draft.recipe);
     const { model, baseline } = await inspectModels(draft, pinned, job);
     const inspected: InspectedModel[] = [];
     for (const source of given.checkpoints) inspected.push(await inspectModel(source, pinned, job));

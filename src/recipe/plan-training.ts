@@ -113,7 +113,7 @@ export function trainingOf(phase: MethodPhase, setup: PhaseSetup, parent: string
     dtype,
     ...(drawn > 0 && { replay: { from: pool.map(({ content }) => content), rows: drawn } }),
     ...(method.needs !== "text" && {
-      rule: digest([decidingSettings(settings), budget, module?.sha256, settings.method === "icl" || scorers]),
+      rule: digest([decidingSettings(settings), budget, module?.sha256, method.neverAnswers ?? scorers]),
     }),
     ...(isOnline(settings) && {
       online: digest([questions?.content, questions?.dates, own.dates, askingIn(period), recipe.evaluate.fastWeights]),

@@ -1,10 +1,10 @@
 // The smallest gain that a plan's rows could show.
-
-import { sum } from "es-toolkit";
-import { type FileKind, fileName } from "../core/manifest.js";
+import { sumBy, uniq } from "es-toolkit";
+import { type FileKind, type FileSummary, fileName } from "../core/manifest.js";
 import type { Plan } from "../core/plan.js";
-import { stateBefore } from "../gain/chain.js";
+import { ofLabel } from "../gain/labels.js";
 import { smallestGain } from "../gain/power.js";
+import { taskKindNamed } from "../tasks/kinds.js";
 
 export interface Detectable {
   rows: number;
@@ -19,19 +19,24 @@ export interface Power {
   verdict: Detectable;
 }
 
-export function powerOf({ stream, data, evalSets, phases, timeline }: Plan, variants: number): Power {
+/** Where classes weren't counted, the rows are taken to be as telling as two equal ones. */
+function classSizesOf(files: FileSummary[]): number[] {
+  const labels = uniq(files.flatMap(({ classCounts = {} }) => Object.keys(classCounts)));
+  const half = sumBy(files, (file) => file.filings) / 2;
+  if (labels.length === 0) return [half, half];
+  return labels.map((label) => sumBy(files, ({ classCounts = {} }) => ofLabel(classCounts, label)));
+}
+
+export function powerOf(plan: Plan, variants: number): Power {
+  const { stream, data, evalSets, phases } = plan;
   function detectable(periods: string[], kinds: FileKind[], tests: number): Detectable {
-    const counts = periods.map((period) => {
-      const files = kinds.flatMap((kind) => data.files[fileName(period, kind)] ?? []);
-      const rows = sum(files.map((file) => file.filings));
-      return { rows, upShare: sum(files.map((file) => file.filings * (file.upShare ?? 0.5))) / rows };
-    });
-    return { rows: sum(counts.map(({ rows }) => rows)), smallestGain: smallestGain(counts, tests) };
+    const files = periods.map((period) => kinds.flatMap((kind) => data.files[fileName(period, kind)] ?? []));
+    return {
+      rows: sumBy(files.flat(), (file) => file.filings),
+      smallestGain: smallestGain(files.map(classSizesOf), tests),
+    };
   }
-  const judged =
-    stream === "filings"
-      ? evalSets.filter((period) => stateBefore(period, phases, timeline))
-      : timeline.slice(0, 1 + timeline.indexOf(phases.at(-1)?.period ?? ""));
+  const judged = phases.flatMap((phase) => taskKindNamed(stream).protocol.judged(phase, plan));
   return {
     heldOut: Object.fromEntries(evalSets.map((period) => [period, detectable([period], ["eval"], 1)])),
     verdict: detectable(judged, ["eval", "forward"], variants),

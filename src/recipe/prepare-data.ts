@@ -1,11 +1,10 @@
-import { writeManifest } from "../core/manifest.js";
 import type { Plan } from "../core/plan.js";
+import { DEFAULT_MAX_TOKENS } from "../core/rows.js";
+import { writeManifest } from "../store/prepared.js";
 import type { Job } from "../support/job.js";
 import { count } from "../support/words.js";
-import type { Stop } from "../tasks/filings/files.js";
-import { DEFAULT_MAX_TOKENS } from "../tasks/filings/lines.js";
-import { checkFilings } from "../tasks/filings/task.js";
-import { checkStages } from "../tasks/stages/task.js";
+import type { Stop } from "../tasks/kind.js";
+import { taskKindOf } from "../tasks/kinds.js";
 import type { InspectedModel } from "./inspect-model.js";
 import type { Draft } from "./read.js";
 
@@ -29,18 +28,14 @@ export async function prepareData(
     const limit = `the context of ${planned.source} is ${count(config.context)} tokens`;
     problems.add(["data", "maxTokens"], `is ${maxTokens}, but ${limit}. Lower it to ${config.context} or less.`);
   }
-  const stages = await checkStages(draft, stops, { model, maxTokens }, job);
-  const filings = recipe.stages ? undefined : await checkFilings(draft, stops, { model, maxTokens }, job);
-  for (const [place, { name }] of recipe.probes.entries()) {
-    if (filings?.timeline.includes(name))
-      problems.add(["probes", place, "name"], `is ${name}, as is a period's. Change it.`);
-  }
+  const task = taskKindOf(recipe);
+  const reader = model && { tokenizer: model.tokenizer, digest: model.planned.digest };
+  const sources = await task.check({ ...draft, stops, model: reader, maxTokens }, job);
   if (problems.any) throw problems.error();
-  const sources = filings ? [filings, stages] : [stages];
   const parts = [];
   for (const { write } of sources) parts.push(await write(folder));
   return {
-    stream: filings ? "filings" : "stages",
+    stream: task.name,
     data: await writeManifest(folder, parts, maxTokens, job),
     evalSets: sources.flatMap(({ evalSets }) => evalSets),
     timeline: sources.flatMap(({ timeline }) => timeline),

@@ -108,7 +108,7 @@ function draftOf(written: Written, file: string | undefined, overrides: readonly
     return { ...stage, ...Object.fromEntries(own) };
   }
   for (const { index, settings } of entries) {
-    if (settings.method === "own") settings.module = resolveFrom(home("phases", index, "module"), settings.module);
+    if ("module" in settings) settings.module = resolveFrom(home("phases", index, "module"), settings.module);
   }
   const { filings, index, prices } = rest.data;
   const recipe: Recipe = {

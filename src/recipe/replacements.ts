@@ -1,7 +1,8 @@
 // Which finished phases a new plan would throw away, and why.
+
 import { readdir } from "node:fs/promises";
 import { uniq } from "es-toolkit";
-import { hasWeights, type Plan, type Training } from "../core/plan.js";
+import { hasWeights, isTrained, type Plan, type Training } from "../core/plan.js";
 import { type PhaseRecord, readPhaseRecord } from "../store/records.js";
 import type { RunFolder } from "../store/run-folder.js";
 import { InputError, ifMissing } from "../support/errors.js";
@@ -31,7 +32,7 @@ export class ReplaceError extends InputError {
 }
 
 function changesBetween(old: PhaseRecord, next: Training, isFirst: boolean): string[] {
-  const [was, is] = [old.settings as Record<string, unknown>, next.settings as Record<string, unknown>];
+  const [was, is] = [{ ...old.settings }, { ...next.settings }] as [Record<string, unknown>, Record<string, unknown>];
   const value = (setting: unknown): string => (setting === undefined ? "its default" : shown(setting));
   const keys = was.method === is.method ? uniq([...Object.keys(was), ...Object.keys(is)]) : ["method"];
   const changes = keys
@@ -61,8 +62,7 @@ async function findReplacements(folder: RunFolder, plan: Plan): Promise<Replacem
     const record = await readPhaseRecord(folder.training(name));
     const phase = plan.phases.find((planned) => planned.name === name);
     if (!record) continue;
-    if (!phase || phase.method === "external")
-      replacements.push({ phase: name, changes: ["it is no longer in the chain"] });
+    if (!phase || !isTrained(phase)) replacements.push({ phase: name, changes: ["it is no longer in the chain"] });
     else if (phase.training.id !== record.id) {
       replacements.push({ phase: name, changes: changesBetween(record, phase.training, phase === plan.phases[0]) });
     }
@@ -74,7 +74,7 @@ async function findReplacements(folder: RunFolder, plan: Plan): Promise<Replacem
 async function checkParentsRemain(folder: RunFolder, plan: Plan): Promise<void> {
   let pruned: string | undefined;
   for (const phase of plan.phases) {
-    if (phase.method === "external") continue;
+    if (!isTrained(phase)) continue;
     const record = await readPhaseRecord(folder.training(phase.name));
     const finished = record?.id === phase.training.id;
     if (pruned && !finished) {

@@ -1,10 +1,11 @@
 import { z } from "zod";
+import { periodSchema } from "../core/periods.js";
+import type { Plan } from "../core/plan.js";
 import { engineSettings } from "../engines/settings.js";
 import { evaluateSettings } from "../evaluate/settings.js";
-import { METHOD_SETTINGS } from "../learn/registry.js";
+import { METHOD_SETTINGS, type MethodSettings } from "../learn/registry.js";
 import { reportSettings } from "../report/settings.js";
 import { slurmSettings } from "../slurm/settings.js";
-import { periodSchema } from "../tasks/filings/periods.js";
 import { promptSettings } from "../tasks/filings/prompt.js";
 import { dataSettings } from "../tasks/filings/settings.js";
 import { probeSettings, stageName, stageSettings } from "../tasks/stages/settings.js";
@@ -91,3 +92,6 @@ export type PhaseSettings = z.output<typeof phaseSchema>;
 export function recipeJsonSchema(): object {
   return { title: "gainchain recipe", ...z.toJSONSchema(recipeSchema, { io: "input", target: "draft-7" }) };
 }
+
+/** A plan as the library gives it, with each method's own settings. */
+export type RecipePlan = Plan<MethodSettings>;

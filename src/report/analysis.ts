@@ -1,14 +1,14 @@
 import type { Chain } from "../gain/chain.js";
-import type { Inference } from "../gain/compare.js";
+import type { Inference } from "../gain/inference.js";
 import { onlinePairs } from "../gain/online.js";
-import type { Pair } from "../gain/pairs.js";
+import { isDated, type Pair } from "../gain/pairs.js";
 import { type Pnl, pnlOf } from "../gain/pnl.js";
 import { forwardPairs, type RunningPoint, runningGain } from "../gain/walk-forward.js";
 import { at } from "../support/lists.js";
 import { type CostLine, costLines } from "./cost.js";
 import { type Gain, gainOf } from "./gain.js";
 import { chainOf, type RunResults, type Subject } from "./read.js";
-import type { ReportSettings } from "./settings.js";
+import { type ReportSettings, reportSettings } from "./settings.js";
 
 /** All that a page, its charts or a comparison show of one subject. */
 export interface Analysis extends Subject {
@@ -35,7 +35,7 @@ export interface Viewpoint {
 
 export function analyse(subject: Subject, { root, variants, settings: given }: Viewpoint): Analysis {
   const first = at(subject.runs, 0);
-  const settings = { ...first.recipe.report, ...given };
+  const settings = reportSettings.parse({ ...first.recipe.report, ...given });
   const inference: Inference = { clusterBy: settings.clusterBy };
   const chain = chainOf(subject);
   const pairs = forwardPairs(chain);
@@ -46,7 +46,7 @@ export function analyse(subject: Subject, { root, variants, settings: given }: V
     chain,
     gain: gainOf(subject, chain, { ...inference, tests: variants }, root),
     pairs,
-    running: chain.stream === "filings" ? runningGain(pairs, inference) : [],
+    running: isDated(pairs) ? runningGain(pairs, inference) : [],
     runningOnline: runningGain(onlinePairs(chain), inference),
     pnl: pnlOf(pairs),
     costs: costLines(subject, settings.pricePerHour),

@@ -1,18 +1,20 @@
 // Several subjects side by side.
 
 import { group } from "d3-array";
-import type { Chain } from "../gain/chain.js";
-import { type Comparison, compareSkill, type Inference, measuresOf, skillOf } from "../gain/compare.js";
+import type { Plan } from "../core/plan.js";
+import { type Comparison, compareSkill, measuresOf, skillOf } from "../gain/compare.js";
+import type { Inference } from "../gain/inference.js";
 import { pairsOf, rowKey } from "../gain/pairs.js";
 import { paretoFrontier } from "../gain/pareto.js";
 import type { Row } from "../gain/prediction.js";
+import type { Wording } from "../gain/wording.js";
 import { FORMAT_VERSION } from "../store/run-folder.js";
 import { digest } from "../support/hash.js";
 import { at } from "../support/lists.js";
 import { counted, listed } from "../support/words.js";
 import type { Analysis } from "./analysis.js";
 import { type Cost, totalCost } from "./cost.js";
-import type { Gain } from "./gain.js";
+import { type Gain, wordingOf } from "./gain.js";
 
 export interface Entrant {
   name: string;
@@ -37,8 +39,8 @@ export interface Difference {
 /** comparison.json */
 export interface RunComparison {
   formatVersion: number;
-  /** Which rows are compared: walk-forward for filings, and for stages the held-out rows of those learned. */
-  stream: Chain["stream"];
+  /** The kind of task, whose protocol says which rows are compared. */
+  stream: Plan["stream"];
   commonRows: number;
   notices: string[];
   entrants: Entrant[];
@@ -118,7 +120,7 @@ export function comparisonOf(all: Analysis[]): RunComparison {
   const commonRows = [...answered.values()].filter(({ length }) => length === all.length).length;
   return {
     formatVersion: FORMAT_VERSION,
-    stream: at(all, 0).chain.stream,
+    stream: at(all, 0).first.plan.stream,
     commonRows,
     notices: noticesOf(all, commonRows),
     entrants: measured.map(({ gain, ...own }) => ({
@@ -128,4 +130,8 @@ export function comparisonOf(all: Analysis[]): RunComparison {
     })),
     differences: differencesOf(all, inference),
   };
+}
+
+export function wordingOfAll({ entrants }: RunComparison): Wording {
+  return wordingOf(at(entrants, 0).gain);
 }

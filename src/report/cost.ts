@@ -2,7 +2,7 @@
 
 import { group } from "d3-array";
 import { sum } from "es-toolkit";
-import type { Step } from "../learn/method.js";
+import type { Step } from "../core/learner.js";
 import type { Spent } from "../store/costs.js";
 import type { RunResults, Subject } from "./read.js";
 

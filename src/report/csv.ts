@@ -2,6 +2,7 @@ import { stringify } from "csv-stringify/sync";
 import { uniq } from "es-toolkit";
 import type { Cell } from "../gain/cells.js";
 import type { Comparison } from "../gain/compare.js";
+import type { Metrics } from "../gain/metrics.js";
 import type { Gain } from "./gain.js";
 
 export type Datum = Record<string, string | number | boolean | null | undefined>;
@@ -23,6 +24,10 @@ function prefixed(prefix: string, values: Datum): Datum {
   );
 }
 
+function flatMetrics({ answerShares: _, ...metrics }: Metrics): Datum {
+  return metrics;
+}
+
 function cellRow({ evalSet, relation, control, n, ...cell }: Cell): Datum {
   return {
     ...{ evalSet, relation, control, n },
@@ -31,8 +36,8 @@ function cellRow({ evalSet, relation, control, n, ...cell }: Cell): Datum {
     ...prefixed("formatFree", flat(cell.formatFree)),
     ...prefixed("formatFreeBalanced", flat(cell.formatFree.balanced)),
     ...prefixed("from", { ...cell.sources }),
-    ...cell.metrics,
-    ...prefixed("control", { ...cell.controlMetrics }),
+    ...flatMetrics(cell.metrics),
+    ...prefixed("control", flatMetrics(cell.controlMetrics)),
     labelUpShare: cell.upShare,
     majorityReward: cell.majorityReward,
   };

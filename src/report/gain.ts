@@ -1,23 +1,26 @@
 import { isAbsolute, relative } from "node:path";
+import type { Conversion } from "../core/learner.js";
 import { isEmpty } from "../core/memory.js";
-import { hasWeights, type PlannedPhase } from "../core/plan.js";
+import { hasWeights, isTrained, type PlannedPhase } from "../core/plan.js";
 import { type Cell, cellsOf, type RelationGain, relationGains } from "../gain/cells.js";
 import type { Chain } from "../gain/chain.js";
-import type { Inference } from "../gain/compare.js";
+import type { Inference } from "../gain/inference.js";
 import { type ItemUse, itemUses } from "../gain/items.js";
 import { type OnlineGain, onlineGain } from "../gain/online.js";
+import { LEARNED, WALK_FORWARD } from "../gain/protocols.js";
 import { type Transfers, transfersOf } from "../gain/transfer.js";
 import { type Verdict, verdictOf } from "../gain/verdict.js";
 import { type WalkForward, walkForwardOf } from "../gain/walk-forward.js";
 import { type StepGain, stepGains } from "../gain/within.js";
-import type { Conversion } from "../store/records.js";
+import type { Wording } from "../gain/wording.js";
+import type { MethodSettings } from "../learn/registry.js";
 import { FORMAT_VERSION } from "../store/run-folder.js";
 import { at } from "../support/lists.js";
 import type { Subject } from "./read.js";
 
 export interface PhaseGain {
   name: string;
-  method: PlannedPhase["method"];
+  method: PlannedPhase<MethodSettings>["method"];
   period: string;
   /** Relative to the folder of gain.json, or a Hub id. Null once pruned. Of several seeds, the first's. */
   checkpoint: string | null;
@@ -63,24 +66,25 @@ export function gainOf({ runs, awaited }: Subject, chain: Chain, inference: Infe
     complete: phases.length === plan.phases.length && awaited === 0,
     runs: runs.length,
     verdict: { ...verdict, notes: [...phases.flatMap(({ record }) => record?.shortfall ?? []), ...verdict.notes] },
-    walkForward: plan.stream === "filings" ? judged : null,
-    learned: plan.stream === "stages" ? judged : null,
+    walkForward: null,
+    learned: null,
+    [chain.protocol.key]: judged,
     online: onlineGain(chain, singly),
     transfer: transfersOf(chain, singly),
     phases: phases.map(({ planned, record }, position) => {
-      const { name, method, period } = planned;
+      const { name, period } = planned;
       const rows = at(chain.phases, position);
       const cells = cellsOf(rows, chain.timeline, singly);
       const owner = phases.slice(0, position + 1).findLast((own) => hasWeights(own.planned));
       const source =
-        owner?.planned.method === "external"
+        owner && !isTrained(owner.planned)
           ? owner.planned.checkpoint.source
           : owner
             ? folder.training(owner.planned.name).model
             : plan.model.source;
       return {
         name,
-        method,
+        method: planned.method as PhaseGain["method"],
         period,
         checkpoint: owner?.record?.pruned ? null : near(source),
         memory: record && !isEmpty(record.memory) ? near(folder.training(name).memory) : null,
@@ -93,4 +97,8 @@ export function gainOf({ runs, awaited }: Subject, chain: Chain, inference: Infe
       };
     }),
   };
+}
+
+export function wordingOf(gain: Gain): Wording {
+  return (gain.learned ? LEARNED : WALK_FORWARD).wording;
 }

@@ -1,17 +1,22 @@
 // What a report is made from. It needs no weights.
+
 import { existsSync } from "node:fs";
+import type { Step } from "../core/learner.js";
 import { fileName } from "../core/manifest.js";
-import type { Plan, PlannedPhase } from "../core/plan.js";
+import { isTrained, type Plan, type PlannedPhase } from "../core/plan.js";
 import type { LossByPosition } from "../evaluate/position-loss.js";
-import { type Chain, hasLearned, relationOf } from "../gain/chain.js";
+import type { Chain } from "../gain/chain.js";
+import { commonest } from "../gain/labels.js";
 import type { Prediction } from "../gain/prediction.js";
-import type { Step } from "../learn/method.js";
 import type { EvaluationCost } from "../store/costs.js";
-import { type PhaseRecord, type RunRecord, readPhaseRecord, readRunRecord, readSteps } from "../store/records.js";
+import { type PhaseRecord, type RunRecord, readPhaseRecord, readRunRecord } from "../store/records.js";
+import { readPredictions } from "../store/results.js";
 import type { RunFolder } from "../store/run-folder.js";
+import { readSteps } from "../store/step-log.js";
 import { followsSweep, type Sweep, variantsOf } from "../store/sweep.js";
 import { at } from "../support/lists.js";
-import { readJson, readJsonLines } from "../support/text-files.js";
+import { readJson } from "../support/text-files.js";
+import { taskKindNamed } from "../tasks/kinds.js";
 
 export interface PhaseResults {
   planned: PlannedPhase;
@@ -45,16 +50,15 @@ export interface Subject {
 async function readPhase(folder: RunFolder, planned: PlannedPhase): Promise<PhaseResults> {
   const { name } = planned;
   const files = folder.results(name);
-  const lines = async <Line>(path: string): Promise<Line[]> => (existsSync(path) ? readJsonLines(path) : []);
   const json = async <Value>(path: string): Promise<Value | null> =>
     existsSync(path) ? ((await readJson(path)) as Value) : null;
   return {
     planned,
     record: await readPhaseRecord(folder.training(name)),
-    heldOut: await lines(files.predictions),
-    forward: await lines(files.walkForward),
-    online: await lines(files.online),
-    within: await lines(files.within),
+    heldOut: await readPredictions(files.predictions),
+    forward: await readPredictions(files.walkForward),
+    online: await readPredictions(files.online),
+    within: await readPredictions(files.within),
     steps: await readSteps(folder.training(name)),
     resetSteps: await readSteps(folder.training(name, true)),
     lossByPosition: await json(files.lossByPosition),
@@ -94,23 +98,23 @@ export async function readSweep({ folder, record }: Sweep): Promise<Subject[]> {
 
 export function chainOf({ runs }: Subject): Chain {
   const { plan, phases } = at(runs, 0);
+  const { protocol } = taskKindNamed(plan.stream);
+  const soFar = { ...plan, phases: phases.map(({ planned }) => planned) };
   return {
-    stream: plan.stream,
+    protocol,
     timeline: plan.timeline,
-    phases: phases.map(({ planned: { name, period, method } }, position) => {
+    phases: phases.map(({ planned }, position) => {
+      const { name, period } = planned;
       const pool = <Own extends Prediction>(pick: (phase: PhaseResults) => Own[]): (Own & { run: number })[] =>
         runs.flatMap(({ phases }, run) => pick(at(phases, position)).map((row) => ({ ...row, run })));
-      const upShare = method === "external" ? null : (plan.data.files[fileName(period, "train")]?.upShare ?? null);
-      const heldOut = pool((own) => own.heldOut);
-      const isLastStage = plan.stream === "stages" && position === phases.length - 1;
+      const [heldOut, forward] = [pool((own) => own.heldOut), pool((own) => own.forward)];
+      const counts = isTrained(planned) && plan.data.files[fileName(period, "train")]?.classCounts;
       return {
         name,
         period,
-        majority: upShare === null ? null : upShare >= 0.5 ? "up" : "down",
+        majority: counts ? commonest(counts) : null,
         heldOut,
-        forward: isLastStage
-          ? heldOut.filter(({ evalSet }) => hasLearned(relationOf(evalSet, period, plan.timeline)))
-          : pool(({ forward }) => forward),
+        forward: protocol.verdictRows({ heldOut, forward }, protocol.judged(planned, soFar)),
         online: pool(({ online }) => online),
         within: pool(({ within }) => within),
       };

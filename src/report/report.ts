@@ -1,20 +1,17 @@
-// Reports from folders: of a run, of a sweep, or of several compared.
-import { existsSync } from "node:fs";
 import { basename, join, relative } from "node:path";
-import { sum, uniq } from "es-toolkit";
+import { sum } from "es-toolkit";
 import { requireRunRecord } from "../store/records.js";
 import { ReportFolder, RunFolder } from "../store/run-folder.js";
-import { type Sweep, SweepFolder, sweepAbove, sweepAt, variantsOf } from "../store/sweep.js";
+import { type Sweep, sweepAbove, sweepAt, variantsOf } from "../store/sweep.js";
 import { InputError } from "../support/errors.js";
-import { type Events, eventsOf, type Job, type JobOptions } from "../support/job.js";
+import type { Job } from "../support/job.js";
 import { at } from "../support/lists.js";
 import { announceWait, withLock } from "../support/lock.js";
-import { shown } from "../support/words.js";
 import { analyse } from "./analysis.js";
 import { comparisonOf, type RunComparison } from "./comparison.js";
 import type { Gain } from "./gain.js";
 import { readRun, readSweep, type Subject } from "./read.js";
-import { type ReportSettings, reportSettings } from "./settings.js";
+import type { ReportSettings } from "./settings.js";
 import { writeComparison, writeReport } from "./write.js";
 
 export interface Report {
@@ -25,12 +22,7 @@ export interface Report {
   comparison: RunComparison | null;
 }
 
-export interface ReportOptions extends JobOptions, Partial<ReportSettings> {
-  /** By default a run's or sweep's own folder, and for several, `checkpoints/comparison`. */
-  out?: string;
-}
-
-interface Found {
+export interface Found {
   subjects: Subject[];
   /** Including those of a sweep that have no results yet, or aren't shown. */
   variants: number;
@@ -48,7 +40,7 @@ async function findSweep(sweep: Sweep): Promise<Found> {
 }
 
 /** Reads under the lock, so that of two writers the later has the later results. */
-function publish(
+export function publish(
   root: string,
   find: () => Promise<Found>,
   job: Job,
@@ -72,7 +64,7 @@ export function reportSweep(sweep: Sweep, job: Job): Promise<Report> {
   return publish(sweep.folder.root, () => findSweep(sweep), job);
 }
 
-async function findAll(roots: string[]): Promise<Found> {
+export async function findAll(roots: string[]): Promise<Found> {
   const found: Found[] = [];
   for (const root of roots) {
     const sweep = await sweepAt(root);
@@ -91,29 +83,4 @@ async function findAll(roots: string[]): Promise<Found> {
   );
   const shownVariants = sum(found.map((own) => own.subjects.length));
   return { subjects, variants: Math.max(shownVariants, ...found.map(({ variants }) => variants)) };
-}
-
-/** Rebuilds the report of a run or a sweep, or compares several. It needs no weights, and works during a run. */
-export function report(folders: string[], { out, signal, ...given }: ReportOptions = {}): Events<Report> {
-  return eventsOf<Report>({ signal }, async (job) => {
-    const settings = Object.fromEntries(Object.entries(given).filter(([, value]) => value !== undefined));
-    const [issue] = reportSettings.safeParse(settings).error?.issues ?? [];
-    if (issue)
-      throw new InputError(`${issue.path.join(".")} is ${shown(settings[String(issue.path[0])])}. ${issue.message}.`);
-    const roots = uniq(folders.map((path) => new RunFolder(path).root));
-    if (roots.length === 0) throw new InputError("Name at least one run folder.");
-    const target = new RunFolder(out ?? (roots.length > 1 ? join("checkpoints", "comparison") : at(roots, 0)));
-    const isOwn = roots.length === 1 && roots[0] === target.root;
-    const isRun = existsSync(target.record) || existsSync(new SweepFolder(target.root).record);
-    const { lock, charts, files } = target.report;
-    const clash = !existsSync(lock) && [charts, ...Object.values(files)].find((path) => existsSync(path));
-    if (!isOwn && (isRun || clash)) {
-      throw new InputError(
-        `This would overwrite ${clash || `the report of ${target.root}`}. Choose another folder with --out.`,
-      );
-    }
-    // Before the lock, which would make the folder.
-    await findAll(roots);
-    return publish(target.root, () => findAll(roots), job, settings);
-  });
 }

@@ -1,11 +1,11 @@
 // Results as text for a terminal.
+
 import { type Comparison, skillOf } from "../gain/compare.js";
 import { sideOf } from "../gain/interval.js";
 import { CONTROLS } from "../gain/prediction.js";
 import { count, duration, table, withInterval } from "../support/words.js";
-import type { RunComparison } from "./comparison.js";
-import type { Gain } from "./gain.js";
-import { WORDING } from "./wording.js";
+import { type RunComparison, wordingOfAll } from "./comparison.js";
+import { type Gain, wordingOf } from "./gain.js";
 
 export function marked(comparison: Comparison | null): string {
   if (!comparison) return "n/a";
@@ -13,11 +13,12 @@ export function marked(comparison: Comparison | null): string {
 }
 
 /** One table for each control, and then the verdict. */
-export function gainTable({ phases, verdict, learned }: Gain): string {
+export function gainTable(gain: Gain): string {
+  const [{ phases, verdict }, { period, caveat }] = [gain, wordingOf(gain)];
   const labelled = phases.some(({ cells }) => cells.some((cell) => cell.labelled));
   const header = [
     "phase",
-    learned ? "stage" : "period",
+    period.toLowerCase(),
     "",
     "n",
     "reward",
@@ -37,7 +38,7 @@ export function gainTable({ phases, verdict, learned }: Gain): string {
     ]);
     return rows.length > 0 ? `Gain against ${control}\n${table([header, ...rows])}` : [];
   });
-  const key = `In brackets: paired 95% intervals. * excludes zero, as one in twenty does by chance.${learned ? "" : " Current periods are not causal."}`;
+  const key = `In brackets: paired 95% intervals. * excludes zero, as one in twenty does by chance.${caveat && ` Current periods are ${caveat}.`}`;
   return [...sections, key, [verdict.headline, ...verdict.notes.map((note) => `- ${note}`)].join("\n")].join("\n\n");
 }
 
@@ -59,9 +60,10 @@ export function entrantRows({ entrants }: RunComparison): string[][] {
   ];
 }
 
-export function differenceRows({ differences, stream }: RunComparison): string[][] {
+export function differenceRows(comparison: RunComparison): string[][] {
+  const [{ differences }, { plain, skill: measure }] = [comparison, wordingOfAll(comparison)];
   return [
-    ["run", "minus", "n", WORDING[stream].plain.toLowerCase(), WORDING[stream].skill.toLowerCase()],
+    ["run", "minus", "n", plain.toLowerCase(), measure.toLowerCase()],
     ...differences.map(({ ours, theirs, n, accuracy, skill }) => [
       ours,
       theirs,
@@ -73,7 +75,7 @@ export function differenceRows({ differences, stream }: RunComparison): string[]
 }
 
 export function comparisonTable(comparison: RunComparison): string {
-  const { rows, skill } = WORDING[comparison.stream];
+  const { rows, skill } = wordingOfAll(comparison);
   return [
     `${rows}, on ${count(comparison.commonRows)} shared rows. ${skill}\n${table(entrantRows(comparison))}`,
     ...(comparison.differences.length > 0 ? [`Paired differences\n${table(differenceRows(comparison))}`] : []),

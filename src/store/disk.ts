@@ -1,13 +1,27 @@
 import { stat, statfs } from "node:fs/promises";
 import { join } from "node:path";
-import type { Context } from "../chain/context.js";
-import { hasWeights, type PlannedPhase, trainingsOf } from "../core/plan.js";
-import { diskNeeded } from "../recipe/estimate.js";
+import { sum } from "es-toolkit";
+import { hasWeights, type Plan, type PlannedPhase, trainingsOf } from "../core/plan.js";
+import { writeChecksummed } from "../support/checksummed.js";
 import { filesUnder, remove } from "../support/durable.js";
 import { DiskFullError, ifMissing } from "../support/errors.js";
+import type { Job } from "../support/job.js";
 import { bytes } from "../support/words.js";
-import { writeChecksummed } from "./checksummed.js";
-import { finishedRecord, readPhaseRecord } from "./records.js";
+import { finishedRecord, readPhaseRecord, type StoredRecipe } from "./records.js";
+import type { RunFolder } from "./run-folder.js";
+
+type Keep = StoredRecipe["checkpoints"]["keep"];
+
+/** Two are kept while a third is written. */
+const STATES_AT_ONCE = 3;
+
+/** The most that training these phases can take at once. Linked shards make it less. */
+export function diskNeeded(phases: PlannedPhase[], keep: Keep): number {
+  const estimates = phases.map((phase) => trainingsOf(phase).map(({ training }) => training.estimate));
+  const checkpoints = estimates.map((own) => sum(own.map(({ checkpointBytes }) => checkpointBytes)));
+  const held = checkpoints.toSorted((a, b) => b - a).slice(0, keep === "all" ? undefined : keep + 1);
+  return sum(held) + STATES_AT_ONCE * Math.max(0, ...estimates.flat().map(({ stateBytes }) => stateBytes));
+}
 
 async function sizeUnder(folder: string): Promise<number> {
   let size = 0;
@@ -16,14 +30,14 @@ async function sizeUnder(folder: string): Promise<number> {
 }
 
 /** Refuses to begin what there is no room to finish. */
-export async function checkDisk({ folder, plan, recipe }: Context): Promise<void> {
+export async function checkDisk(folder: RunFolder, plan: Plan, keep: Keep): Promise<void> {
   const unfinished = new Set<PlannedPhase>();
   for (const phase of plan.phases) {
     for (const { training, reset } of trainingsOf(phase)) {
       if (!(await finishedRecord(folder.training(phase.name, reset), training))) unfinished.add(phase);
     }
   }
-  let needed = diskNeeded([...unfinished], recipe.checkpoints);
+  let needed = diskNeeded([...unfinished], keep);
   for (const { name } of unfinished) needed -= await sizeUnder(folder.training(name).root);
   const { bavail, bsize } = await statfs(folder.root);
   if (needed <= bavail * bsize) return;
@@ -33,10 +47,9 @@ export async function checkDisk({ folder, plan, recipe }: Context): Promise<void
   );
 }
 
-/** Deletes the checkpoints that `checkpoints.keep` no longer covers, now that the first `evaluated` phases are done. */
-export async function prune(evaluated: number, { folder, plan, recipe, job }: Context): Promise<void> {
-  const { keep } = recipe.checkpoints;
-  for (const phase of keep === "all" ? [] : plan.phases.slice(0, evaluated).filter(hasWeights).slice(0, -keep)) {
+/** Deletes the checkpoints that `checkpoints.keep` no longer covers, now that the `evaluated` phases are done. */
+export async function prune(folder: RunFolder, evaluated: PlannedPhase[], keep: Keep, job: Job): Promise<void> {
+  for (const phase of keep === "all" ? [] : evaluated.filter(hasWeights).slice(0, -keep)) {
     for (const { reset } of trainingsOf(phase)) {
       const own = folder.training(phase.name, reset);
       const record = await readPhaseRecord(own);

@@ -1,10 +1,11 @@
 // One process at a time works in a run folder.
+
 import { existsSync } from "node:fs";
-import { readdir } from "node:fs/promises";
+import { readdir, rmdir } from "node:fs/promises";
 import { join } from "node:path";
-import type { Context } from "../chain/context.js";
 import { ASIDE_SUFFIX, remove } from "../support/durable.js";
 import { codeOf, DiskFullError, GainchainError, InputError, messageOf, StoppedError } from "../support/errors.js";
+import type { Job, ProgressEvent } from "../support/job.js";
 import { withLock } from "../support/lock.js";
 import { ActivityFile, readActivity } from "./activity.js";
 import { type RunFolder, SWEEP_FILE } from "./run-folder.js";
@@ -38,10 +39,10 @@ function explained(error: unknown, folder: RunFolder): unknown {
   return new DiskFullError(message);
 }
 
-export async function holding<Result>(
+export async function holding<Result, Event extends { type: string }>(
   folder: RunFolder,
-  job: Context["job"],
-  work: (job: Context["job"]) => Promise<Result>,
+  job: Job<Event>,
+  work: (job: Job<Event>) => Promise<Result>,
 ): Promise<Result> {
   await checkIsOurs(folder);
   async function giveUp(tries: number): Promise<void> {
@@ -51,8 +52,8 @@ export async function holding<Result>(
     throw new RunBusyError(`${folder.root} is already being run by ${who}. Wait for it, or use another folder.`);
   }
   const activity = new ActivityFile(folder);
-  const emit: Context["job"]["emit"] = (event) => {
-    if (event.type === "progress") activity.note(event);
+  const emit: Job<Event>["emit"] = (event) => {
+    if (event.type === "progress") activity.note(event as ProgressEvent);
     job.emit(event);
   };
   async function watched(): Promise<Result> {
@@ -70,4 +71,10 @@ export async function holding<Result>(
     }
   }
   return withLock(folder.lock, job, giveUp, watched).catch((error) => Promise.reject(explained(error, folder)));
+}
+
+/** Takes back all that a run wrote before it was refused. `madeFolder` says whether that includes its folder. */
+export async function abandon(folder: RunFolder, madeFolder: boolean): Promise<void> {
+  for (const file of [folder.record, folder.activity, folder.lock]) await remove(file);
+  if (madeFolder) await rmdir(folder.root);
 }

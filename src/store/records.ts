@@ -1,23 +1,39 @@
-// run.json, phase.json and steps.jsonl.
+// run.json and phase.json.
+
 import { existsSync } from "node:fs";
-import { readFile } from "node:fs/promises";
 import { dirname } from "node:path";
-import type { Memory } from "../core/memory.js";
+import type { HandOver } from "../core/learner.js";
 import type { Plan, Training } from "../core/plan.js";
 import type { EngineInfo } from "../engines/contract.js";
-import type { Step } from "../learn/method.js";
-import type { Given } from "../recipe/plan-checkpoints.js";
-import type { Recipe } from "../recipe/schema.js";
+import { readChecksummed } from "../support/checksummed.js";
 import { writeIfChanged } from "../support/durable.js";
-import { InputError, ifMissing } from "../support/errors.js";
-import type { FileHashes } from "../support/hash.js";
+import { InputError } from "../support/errors.js";
 import { jsonText } from "../support/json.js";
 import { packageVersion } from "../support/places.js";
 import { readJson } from "../support/text-files.js";
-import { readChecksummed } from "./checksummed.js";
+import { migratePlan } from "./migrations.js";
 import { FORMAT_VERSION, type RunFolder, type TrainingFolder } from "./run-folder.js";
 
-export interface RunRecord {
+/** What a recipe has whatever its task and methods. Only recipe/ knows the rest. */
+export interface StoredRecipe {
+  name: string;
+  seed: number;
+  trainingSeed?: number | undefined;
+  data: Record<string, unknown>;
+  prompt: object;
+  engine: object;
+  slurm: object;
+  report: object;
+  checkpoints: { dtype: string; keep: number | "all" };
+}
+
+/** Checkpoints, and the last period that each was trained on where the recipe's phases don't say. */
+export interface Given {
+  checkpoints: string[];
+  periods?: (string | number)[] | undefined;
+}
+
+export interface RunRecord<Recipe extends StoredRecipe = StoredRecipe> {
   formatVersion: number;
   recipe: Recipe;
   /** In a folder made by `evaluate`, what it was asked about. */
@@ -29,28 +45,10 @@ export interface RunRecord {
   hardware: (Omit<EngineInfo, "versions"> & { cpu: string }) | null;
 }
 
-/** How far saving the weights moved the log-probabilities of a probe batch, beside how far training did. */
-export interface Conversion {
-  probeTokens: number;
-  meanUpdate: number;
-  meanDrift: number;
-  maxDrift: number;
-  updateKept: number | null;
-}
-
-export interface PhaseRecord extends Pick<Training, "id" | "identity" | "settings" | "rows"> {
-  /** Of the files in model/ and adapter/. */
-  sha256: FileHashes;
-  /** Of the checkpoint as a whole. Both are null for a phase that leaves the weights alone. */
-  digest: string | null;
-  conversion: Conversion | null;
+export interface PhaseRecord extends HandOver, Pick<Training, "id" | "identity" | "settings" | "rows"> {
   pruned: boolean;
-  /** All that it hands on, what it inherited included. */
-  memory: Memory;
   /** How many it took. */
   steps: number;
-  /** Why it learned nothing, if it didn't. */
-  shortfall: string | null;
 }
 
 export function ownVersions(): RunRecord["versions"] {
@@ -78,12 +76,16 @@ export async function readVersioned<Kept extends { formatVersion: number }>(
   return record as Kept;
 }
 
-export async function readRunRecord(folder: RunFolder): Promise<RunRecord | undefined> {
-  return existsSync(folder.record) ? readVersioned<RunRecord>(folder.record, "recipe") : undefined;
+export async function readRunRecord<Recipe extends StoredRecipe>(
+  folder: RunFolder,
+): Promise<RunRecord<Recipe> | undefined> {
+  if (!existsSync(folder.record)) return undefined;
+  const record = await readVersioned<RunRecord<Recipe>>(folder.record, "recipe");
+  return { ...record, plan: record.plan && migratePlan(record.plan) };
 }
 
-export async function requireRunRecord(folder: RunFolder): Promise<RunRecord> {
-  const record = await readRunRecord(folder);
+export async function requireRunRecord<Recipe extends StoredRecipe>(folder: RunFolder): Promise<RunRecord<Recipe>> {
+  const record = await readRunRecord<Recipe>(folder);
   if (!record) throw new InputError(`${folder.root} has no run.json, so it isn't a run folder.`);
   return record;
 }
@@ -104,10 +106,4 @@ export async function finishedRecord(
 ): Promise<PhaseRecord | undefined> {
   const record = await readPhaseRecord(folder, onDamage);
   return record?.id === training.id ? record : undefined;
-}
-
-export async function readSteps({ steps }: TrainingFolder): Promise<Step[]> {
-  const lines = (await readFile(steps, "utf8").catch(ifMissing))?.split("\n") ?? [];
-  // The last line is empty, or still being written.
-  return lines.slice(0, -1).map((line) => JSON.parse(line));
 }

@@ -1,19 +1,18 @@
 // The states saved within one training, from which it resumes.
+
 import { readdir } from "node:fs/promises";
 import { join } from "node:path";
-import type { Engine } from "../engines/contract.js";
-import type { Progress } from "../learn/learner.js";
+import type { Learner, LearnerSnapshot } from "../core/learner.js";
+import { readChecksummed, writeChecksummed } from "../support/checksummed.js";
 import { ASIDE_SUFFIX, remove, writeFolder } from "../support/durable.js";
 import { ifMissing } from "../support/errors.js";
 import { type FileHashes, findDamage, hashFiles } from "../support/hash.js";
 import type { Job } from "../support/job.js";
-import { readChecksummed, writeChecksummed } from "./checksummed.js";
 
 const KEPT = 2;
-const TENSORS = "state.safetensors";
 const RECORD = "state.json";
 
-interface StateRecord extends Progress {
+interface StateRecord extends LearnerSnapshot {
   sha256: FileHashes;
 }
 
@@ -43,16 +42,15 @@ export class SavedStates {
     return (await this.names()).some((name) => !name.startsWith(this.prefix));
   }
 
-  /** Loads the newest whole state into the engine, and returns the rest of it. There is no engine where no weight trains. */
-  async restore(engine: Engine | undefined, job: Job): Promise<Progress | undefined> {
+  /** Brings the learner to the newest whole state, if there is one. */
+  async restore(learner: Learner, job: Job): Promise<void> {
     for (const name of await this.names()) if (name.endsWith(ASIDE_SUFFIX)) await remove(join(this.folder, name));
     for (const state of await this.newestFirst()) {
       const record = await readChecksummed<StateRecord>(join(state, RECORD));
       const damage = record ? await findDamage(state, record.sha256, job) : `${join(state, RECORD)} is damaged`;
       if (record && !damage) {
-        await engine?.loadState(join(state, TENSORS));
-        const { sha256: _, ...progress } = record;
-        return progress;
+        const { sha256: _, ...snapshot } = record;
+        return learner.restore(state, snapshot);
       }
       job.emit({
         type: "warning",
@@ -60,27 +58,27 @@ export class SavedStates {
       });
       await remove(state);
     }
-    return undefined;
   }
 
-  /** Returns once the engine has written its tensors. Hashing and syncing them goes on while it trains. */
-  async save(engine: Engine | undefined, progress: Progress): Promise<void> {
+  /** Returns once the learner has written its tensors. Hashing and syncing them goes on while it trains. */
+  async save(learner: Learner): Promise<void> {
     await this.settled();
     await new Promise<void>((written, failed) => {
-      this.syncing = this.write(engine, progress, written);
+      this.syncing = this.write(learner, written);
       this.syncing.catch(failed);
     });
   }
 
-  private async write(engine: Engine | undefined, progress: Progress, onWritten: () => void): Promise<void> {
+  private async write(learner: Learner, onWritten: () => void): Promise<void> {
+    const { snapshot } = learner;
     await writeFolder(
-      join(this.folder, this.prefix + String(progress.steps.length).padStart(9, "0")),
+      join(this.folder, this.prefix + String(snapshot.steps.length).padStart(9, "0")),
       async (aside) => {
-        await engine?.saveState(join(aside, TENSORS));
+        await learner.save(aside);
         onWritten();
         // Saving is what a stop signal asks for, so none may interrupt it.
         const sha256 = await hashFiles(aside, { signal: new AbortController().signal });
-        await writeChecksummed(join(aside, RECORD), { sha256, ...progress } satisfies StateRecord);
+        await writeChecksummed(join(aside, RECORD), { sha256, ...snapshot } satisfies StateRecord);
       },
     );
     for (const old of (await this.newestFirst()).slice(KEPT)) await remove(old);

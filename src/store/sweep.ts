@@ -1,16 +1,16 @@
 // The parent folder of several runs, one for each variant and training seed.
+
 import { existsSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { uniq } from "es-toolkit";
 import type { PlannedModel } from "../core/plan.js";
-import type { Recipe } from "../recipe/schema.js";
 import { writeIfChanged } from "../support/durable.js";
 import { digest } from "../support/hash.js";
 import { jsonText } from "../support/json.js";
-import { readVersioned } from "./records.js";
+import { readVersioned, type StoredRecipe } from "./records.js";
 import { RunFolder, SWEEP_FILE } from "./run-folder.js";
 
-export interface Member {
+export interface Member<Recipe extends StoredRecipe = StoredRecipe> {
   /** Its run folder's name. */
   folder: string;
   variant: string;
@@ -18,12 +18,12 @@ export interface Member {
 }
 
 /** sweep.json */
-export interface SweepRecord {
+export interface SweepRecord<Recipe extends StoredRecipe = StoredRecipe> {
   formatVersion: number;
   name: string;
   /** At the commits that all its runs use, whenever they start. */
   models: PlannedModel[];
-  runs: Member[];
+  runs: Member<Recipe>[];
 }
 
 export class SweepFolder {
@@ -42,8 +42,8 @@ export class SweepFolder {
     return new RunFolder(join(this.root, folder));
   }
 
-  async read(): Promise<SweepRecord | undefined> {
-    return existsSync(this.record) ? readVersioned<SweepRecord>(this.record, "runs") : undefined;
+  async read<Recipe extends StoredRecipe>(): Promise<SweepRecord<Recipe> | undefined> {
+    return existsSync(this.record) ? readVersioned<SweepRecord<Recipe>>(this.record, "runs") : undefined;
   }
 
   async write(record: SweepRecord): Promise<void> {
@@ -51,14 +51,14 @@ export class SweepFolder {
   }
 }
 
-export interface Sweep {
+export interface Sweep<Recipe extends StoredRecipe = StoredRecipe> {
   folder: SweepFolder;
-  record: SweepRecord;
+  record: SweepRecord<Recipe>;
 }
 
-export async function sweepAt(path: string): Promise<Sweep | undefined> {
+export async function sweepAt<Recipe extends StoredRecipe>(path: string): Promise<Sweep<Recipe> | undefined> {
   const folder = new SweepFolder(path);
-  const record = await folder.read();
+  const record = await folder.read<Recipe>();
   return record && { folder, record };
 }
 
@@ -73,8 +73,8 @@ export function variantsOf({ runs }: SweepRecord): string[] {
 }
 
 /** Whether a run's recipe is the one that its sweep lists for it, but for settings that change no result. */
-export function followsSweep(recipe: Recipe, member: Member): boolean {
-  const essence = ({ engine: _e, slurm: _s, report: _r, ...rest }: Recipe): string =>
+export function followsSweep(recipe: StoredRecipe, member: Member): boolean {
+  const essence = ({ engine: _e, slurm: _s, report: _r, ...rest }: StoredRecipe): string =>
     digest({ ...rest, checkpoints: rest.checkpoints.dtype });
   return essence(recipe) === essence(member.recipe);
 }

@@ -1,9 +1,5 @@
-// TensorBoard's event files: protocol buffers, each between its length and checksums.
-import { appendFile } from "node:fs/promises";
 import crc32c from "crc-32/crc32c.js";
 import protobuf from "protobufjs/light.js";
-import type { Step } from "../learn/method.js";
-import type { Gain } from "../report/gain.js";
 import { writeDurably } from "../support/durable.js";
 
 /** The fields of TensorFlow's Event and Summary that a scalar needs. */
@@ -36,45 +32,10 @@ function record(event: object): Buffer {
   return Buffer.concat([length, checksum(length), data, checksum(data)]);
 }
 
-function scalars(step: number, values: [tag: string, value: number][]): Buffer {
+export function scalarEvent(step: number, values: [tag: string, value: number][]): Buffer {
   return record({ step, summary: { value: values.map(([tag, simpleValue]) => ({ tag, simpleValue })) } });
 }
 
-function ofStep({ step, loss, learningRate, gradNorm, reward, tokens, seconds }: Step): Buffer {
-  const values = { loss, learningRate, gradNorm, reward, tokensPerSecond: tokens / seconds };
-  return scalars(
-    step,
-    Object.entries(values).flatMap(([name, value]): [string, number][] =>
-      value == null ? [] : [[`train/${name}`, value]],
-    ),
-  );
-}
-
-function writeEvents(path: string, events: Buffer[]): Promise<void> {
+export function writeEvents(path: string, events: Buffer[]): Promise<void> {
   return writeDurably(path, Buffer.concat([record({ fileVersion: "brain.Event:2" }), ...events]));
-}
-
-/** Replaces the file, so that steps taken again after a crash are in it once. */
-export function writeStepEvents(path: string, steps: Step[]): Promise<void> {
-  return writeEvents(path, steps.map(ofStep));
-}
-
-export function appendStepEvent(path: string, step: Step): Promise<void> {
-  return appendFile(path, ofStep(step));
-}
-
-/** A phase's place in the chain, from 1, is its step. */
-export function writeGainEvents(path: string, { phases }: Gain): Promise<void> {
-  const events = phases.map(({ cells }, position) =>
-    scalars(
-      position + 1,
-      cells.flatMap((cell) =>
-        Object.entries({ gain: cell, balanced: cell.balanced, formatFreeBalanced: cell.formatFree.balanced }).flatMap(
-          ([name, measure]): [string, number][] =>
-            measure ? [[`${name}/${cell.control}/${cell.evalSet}`, measure.gain]] : [],
-        ),
-      ),
-    ),
-  );
-  return writeEvents(path, events);
 }

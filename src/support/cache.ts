@@ -34,6 +34,10 @@ export async function writeEntry(
   }
 }
 
+export function removeEntry(path: string): Promise<void> {
+  return remove(path);
+}
+
 /** Keeps an entry from being swept. A cache that is read-only still serves. */
 export function markUsed(path: string): Promise<void> {
   return utimes(path, new Date(), new Date()).catch(() => {});

@@ -1,66 +1,33 @@
 // From what a model wrote to an answer and its reward.
 
-import { uniq } from "es-toolkit";
 import type { ChatLine } from "../core/rows.js";
+import type { Judged, Scoring } from "../core/scoring.js";
 import { GainchainError, messageOf } from "../support/errors.js";
-import { loadModule, type OwnModule } from "../support/own-module.js";
+import { loadModule } from "../support/own-module.js";
 import { shown } from "../support/words.js";
-import { LABELS } from "./filings/filing.js";
 import { choiceIn, earliestLabel, isClose, lastNumber, normalised, tokenF1 } from "./matching.js";
 
-export const SCORERS = ["label", "exact", "f1", "number", "choice", "loss"] as const;
 export const ABSTAIN = "abstain";
 
 const THINKING = /<think>.*?(?:<\/think>|$)/gis;
 const TERMINATOR = /<\|(?:im_end|im_start|endoftext|eot_id|end_of_text|end)\|>|<\/s>|<end_of_turn>/;
 const RIGHT_FROM_F1 = 0.5;
-/** What a coin earns, so that a learner gains by abstaining exactly where it would do worse. */
-const ABSTAIN_REWARD = 0.5;
-
-/** How a period's or a stage's rows are scored. It is plain data, and part of a plan. */
-export interface Scoring {
-  /** `items` is a label for each item of a filing, with abstention. */
-  scorer: (typeof SCORERS)[number] | "items" | "own";
-  /** Where answers are classes. */
-  labels: string[] | null;
-  module?: OwnModule;
-  /** Of a stage's longest right answer. */
-  answerTokens?: number;
-  /** Whether a stage trains on any plain text. */
-  plainText?: boolean;
-}
-
-export interface Judged {
-  /** Null if none could be parsed. */
-  answer: string | null;
-  reward: number;
-}
 
 export type Judge = (output: string, row: ChatLine) => Promise<Judged>;
 
 /** A scorer of your own. `output` has no thinking or end token, and the reward lies from 0 to 1. */
 export type Scorer = (output: string, row: ChatLine) => number | boolean | Promise<number | boolean>;
 
-export function filingScoring(itemByItem: boolean): Scoring {
-  return { scorer: itemByItem ? "items" : "label", labels: [...LABELS] };
-}
-
 /** What stands outside thinking and before the turn's end. */
 export function saidIn(output: string): string {
   return output.replace(THINKING, " ").split(TERMINATOR)[0]?.trim() ?? "";
 }
 
-/** The commonest of the answers that could be parsed. A tie goes to the earlier of `labels`, so to `up`. */
+/** The commonest of the answers that could be parsed. A tie goes to the earlier of `labels`. */
 export function vote(answers: readonly (string | null)[], labels: readonly string[] | null): string | null {
   const votes = (label: string): number => answers.filter((answer) => answer === label).length;
   const candidates = labels ?? answers.filter((answer) => answer !== null);
   return candidates.filter(votes).sort((a, b) => votes(b) - votes(a))[0] ?? null;
-}
-
-/** A label is taken in any letter case, so its probability is the sum over these. */
-export function spellings(label: string): string[] {
-  const lower = label.toLowerCase();
-  return uniq([lower, lower.charAt(0).toUpperCase() + lower.slice(1), label.toUpperCase(), label]);
 }
 
 export function judge({ scorer, labels }: Scoring, output: string, right: string): Judged {
@@ -70,8 +37,9 @@ export function judge({ scorer, labels }: Scoring, output: string, right: string
     case "label":
       return judged(earliestLabel(said, labels ?? []));
     case "items": {
-      const answer = earliestLabel(said, [...LABELS, ABSTAIN]);
-      return answer === ABSTAIN ? { answer, reward: ABSTAIN_REWARD } : judged(answer);
+      const answer = earliestLabel(said, [...(labels ?? []), ABSTAIN]);
+      // Abstaining earns what guessing does, so that it pays exactly where a learner would do worse.
+      return answer === ABSTAIN ? { answer, reward: 1 / (labels?.length ?? 2) } : judged(answer);
     }
     case "choice":
       return judged(choiceIn(said, labels ?? []));

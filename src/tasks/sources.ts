@@ -1,6 +1,7 @@
 import { stat } from "node:fs/promises";
 import { resolve } from "node:path";
 import { glob } from "tinyglobby";
+import { z } from "zod";
 import { fetchDataset, isDataset } from "../hub/datasets.js";
 import { InputError, ifMissing } from "../support/errors.js";
 import type { Job } from "../support/job.js";
@@ -42,3 +43,10 @@ export async function expandSources(
   }
   return [...files.values()];
 }
+
+const path = z.string().min(1);
+
+/** A setting that names sources. */
+export const paths = z.union([path, z.array(path).min(1)], {
+  error: "must be a file, a folder, a glob or a list of them",
+});

@@ -151,7 +151,7 @@ test("PnL sums each day's mean, stays flat on no answer, and names absurd return
 });
 
 test("the smallest gain that 940 even rows can show is five points, and the frontier drops what is beaten", () => {
-  expect(smallestGain([{ rows: 940, upShare: 0.5 }])).toBeCloseTo(0.05, 3);
+  expect(smallestGain([[470, 470]])).toBeCloseTo(0.05, 3);
   const points = [
     [3, 2],
     [1, 1],

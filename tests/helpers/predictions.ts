@@ -1,7 +1,9 @@
-import { predictionOf } from "../../src/evaluate/predictions.js";
+import { WALK_FORWARD } from "../../src/gain/protocols.js";
 import { verdictOf } from "../../src/gain/verdict.js";
 import { walkForwardOf } from "../../src/gain/walk-forward.js";
-import { filingScoring, judge } from "../../src/tasks/scorer.js";
+import { filingScoring } from "../../src/tasks/filings/lines.js";
+import { predictionOf } from "../../src/tasks/predictions.js";
+import { judge } from "../../src/tasks/scorer.js";
 
 /** Lehmer's generator: quick, and the same on every run. */
 export function generator(seed) {
@@ -45,6 +47,6 @@ export const phase = (period, parts) => ({
 });
 
 export function verdictOn(parts, inference = {}) {
-  const chain = { stream: "filings", ...parts };
+  const chain = { protocol: WALK_FORWARD, ...parts };
   return verdictOf(chain, walkForwardOf(chain, inference), inference);
 }

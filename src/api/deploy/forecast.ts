@@ -1,21 +1,21 @@
 // Asks a state about filings just as its run asked.
 
 import { tokensAdded } from "../../core/memory.js";
-import { promptTokens } from "../../core/rows.js";
+import { DEFAULT_MAX_TOKENS, promptTokens, type Reader } from "../../core/rows.js";
 import { ChatTokenizer } from "../../core/tokenizer.js";
 import type { Engine } from "../../engines/contract.js";
 import { readModelConfig } from "../../engines/model-config.js";
 import { withStepDown } from "../../engines/step-down.js";
-import { answer, askingOf, promptQuestion } from "../../evaluate/answer.js";
-import { predictionsOf } from "../../evaluate/predictions.js";
+import { answer, askingOf } from "../../evaluate/answer.js";
 import type { EvaluateSettings } from "../../evaluate/settings.js";
 import type { Prediction } from "../../gain/prediction.js";
 import type { Job } from "../../support/job.js";
 import { type Facts, factsOf } from "../../tasks/filings/filing.js";
-import { DEFAULT_MAX_TOKENS, LineMaker } from "../../tasks/filings/lines.js";
+import { LineMaker } from "../../tasks/filings/lines.js";
 import type { PromptSettings } from "../../tasks/filings/prompt.js";
 import type { DataSettings } from "../../tasks/filings/settings.js";
 import type { Surveyed } from "../../tasks/filings/survey.js";
+import { predictionsOf } from "../../tasks/predictions.js";
 import type { Source } from "./source.js";
 
 export interface Forecast extends Facts {
@@ -63,12 +63,11 @@ export async function forecaster(
         return { filing, lines: chats.map(({ value }) => value) };
       }),
     );
-    const questions = await Promise.all(
-      asked
-        .flatMap(({ lines }) => lines)
-        .map(async (line) => promptQuestion(line.id, await promptTokens(line, memory, tokenizer))),
-    );
-    const answers = await withStepDown(engine, job, () => answer(engine, tokenizer, questions, asking, call));
+    const policy = { engine, tokenizer, memory };
+    const questions = asked
+      .flatMap(({ lines }) => lines)
+      .map((line) => ({ id: line.id, episode: { prompt: (reader: Reader) => promptTokens(line, reader) } }));
+    const answers = await withStepDown(engine, job, () => answer(policy, questions, asking, call));
     const forecasts: Forecast[] = [];
     // By place, since a labelled filing and an unlabelled one may share an id.
     for (const { filing, lines } of asked) {

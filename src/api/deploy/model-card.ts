@@ -1,11 +1,11 @@
 // The README.md of an uploaded checkpoint.
+
 import { stringify } from "yaml";
 import { isEmpty } from "../../core/memory.js";
 import type { TttConfig } from "../../engines/contract.js";
 import { skillOf } from "../../gain/compare.js";
-import type { Gain } from "../../report/gain.js";
+import { type Gain, wordingOf } from "../../report/gain.js";
 import { marked } from "../../report/table.js";
-import { WORDING } from "../../report/wording.js";
 import { count } from "../../support/words.js";
 import type { Usage } from "./usage.js";
 
@@ -20,8 +20,9 @@ function markdownTable([header = [], ...rows]: string[][]): string {
     .join("\n");
 }
 
-function gainSection({ phases, verdict, learned }: Gain): string[] {
-  const { period, plain: accuracy, skill, caveat } = WORDING[learned ? "stages" : "filings"];
+function gainSection(gain: Gain): string[] {
+  const { phases, verdict } = gain;
+  const { period, plain: accuracy, skill, caveat } = wordingOf(gain);
   const rows = phases.flatMap(({ name, cells }) =>
     cells
       .filter(({ control }) => control === "stateless")

@@ -1,9 +1,11 @@
 // A trained state, wherever a user has it: in a run, as a checkpoint, as an export or on the Hub.
+
 import { existsSync } from "node:fs";
 import { basename, dirname, isAbsolute, join } from "node:path";
-import { hasWeights, type PlannedModel } from "../../core/plan.js";
+import { hasWeights, isTrained, type PlannedModel } from "../../core/plan.js";
 import { USAGE_FILE } from "../../engines/checkpoint-files.js";
 import { findModel, folderOf, withoutRevision } from "../../hub/models.js";
+import type { Recipe } from "../../recipe/schema.js";
 import { finishedRecord, type PhaseRecord, requireRunRecord } from "../../store/records.js";
 import { RunFolder } from "../../store/run-folder.js";
 import { sweepAt } from "../../store/sweep.js";
@@ -33,12 +35,11 @@ function nameOf({ source }: PlannedModel): string {
 }
 
 async function fromRun(run: RunFolder, wanted: string | undefined, job: Job): Promise<Source> {
-  const { recipe, plan, given } = await requireRunRecord(run);
+  const { recipe, plan, given } = await requireRunRecord<Recipe>(run);
   if (given) throw new InputError(`${run.root} only evaluated checkpoints. Name one of those.`);
   const finished: { planned: NonNullable<typeof plan>["phases"][number]; record: PhaseRecord }[] = [];
   for (const planned of plan?.phases ?? []) {
-    const record =
-      planned.method !== "external" && (await finishedRecord(run.training(planned.name), planned.training));
+    const record = isTrained(planned) && (await finishedRecord(run.training(planned.name), planned.training));
     if (!record) break;
     finished.push({ planned, record });
   }

@@ -1,25 +1,34 @@
 // Starts or continues the run of one folder.
+
 import { existsSync } from "node:fs";
-import { rmdir } from "node:fs/promises";
 import { cpus } from "node:os";
-import { execute } from "../../chain/chain.js";
-import type { Context } from "../../chain/context.js";
+import { runChain } from "../../chain/chain.js";
+import type { ChainEvent } from "../../chain/context.js";
 import type { Plan } from "../../core/plan.js";
 import { Session } from "../../core/session.js";
 import { type OpenEngine, openEngine } from "../../engines/open.js";
-import { adopt, damageToData } from "../../recipe/adopt.js";
+import { adopt } from "../../recipe/adopt.js";
 import { planChain } from "../../recipe/make-plan.js";
-import { type Given, planCheckpoints } from "../../recipe/plan-checkpoints.js";
+import { planCheckpoints } from "../../recipe/plan-checkpoints.js";
 import { type Draft, readRecipe } from "../../recipe/read.js";
+import type { Recipe, RecipePlan } from "../../recipe/schema.js";
 import { type Report, reportSweep } from "../../report/report.js";
-import { holding } from "../../store/hold.js";
-import { ownVersions, type RunRecord, readRunRecord, requireRunRecord, writeRunRecord } from "../../store/records.js";
+import { abandon, holding } from "../../store/hold.js";
+import { damageToData } from "../../store/prepared.js";
+import {
+  type Given,
+  ownVersions,
+  type RunRecord,
+  readRunRecord,
+  requireRunRecord,
+  writeRunRecord,
+} from "../../store/records.js";
 import { FORMAT_VERSION, type RunFolder } from "../../store/run-folder.js";
 import { sweepAbove } from "../../store/sweep.js";
-import { remove } from "../../support/durable.js";
 import { InputError } from "../../support/errors.js";
-import type { JobOptions } from "../../support/job.js";
+import type { Job, JobOptions } from "../../support/job.js";
 import { withScratchFolder } from "../../support/scratch.js";
+import { PreparedTask } from "../../tasks/prepared-task.js";
 
 export interface ResumeOptions extends JobOptions {
   /** Changes to the recipe, each as `key.path=value`. */
@@ -32,12 +41,12 @@ export interface ResumeOptions extends JobOptions {
 
 async function carryOut(
   folder: RunFolder,
-  record: RunRecord & { plan: Plan },
+  record: RunRecord<Recipe> & { plan: Plan },
   options: ResumeOptions,
-  job: Context["job"],
+  job: Job<ChainEvent>,
 ): Promise<Report> {
   const { recipe, plan } = record;
-  job.emit({ type: "plan", folder: folder.root, plan });
+  job.emit({ type: "plan", folder: folder.root, plan: plan as RecipePlan });
   for (const message of plan.warnings) job.emit({ type: "warning", message });
   const session = new Session(open, recipe.engine.restarts, folder.kernelLog, job);
 
@@ -60,8 +69,9 @@ async function carryOut(
   }
 
   const sweep = await sweepAbove(folder);
-  const context = { folder, recipe, plan, session, shared: sweep?.folder.shared, job };
-  const gain = await execute(context).finally(() => session.close());
+  const task = new PreparedTask(plan, folder.jsonl);
+  const context = { folder, recipe, plan, task, session, shared: sweep?.folder.shared, job };
+  const gain = await runChain(context).finally(() => session.close());
   // Here, since the tasks of a Slurm array have no process above them to do it.
   if (sweep) await reportSweep(sweep, job);
   return { folder: folder.root, gain, comparison: null };
@@ -76,7 +86,7 @@ export async function startRun(
   draft: Draft,
   given: Given | undefined,
   options: ResumeOptions,
-  job: Context["job"],
+  job: Job<ChainEvent>,
 ): Promise<Report> {
   const { recipe, problems } = draft;
   const planner = plannerFor(given);
@@ -85,26 +95,23 @@ export async function startRun(
   const existed = existsSync(folder.root);
 
   return holding(folder, job, async (job) => {
-    const old = await readRunRecord(folder);
+    const old = await readRunRecord<Recipe>(folder);
     const first = { formatVersion: FORMAT_VERSION, recipe, given, plan: null, versions: ownVersions(), hardware: null };
     // Written before the data is, so that a run stopped while preparing can be resumed from its folder.
     if (!old?.plan) await writeRunRecord(folder, first);
     const change = { draft, planner, given, replace: options.replace ?? false };
     const record = await adopt(folder, old ?? first, change, job).catch(async (error) => {
-      if (error instanceof InputError && !old && !existsSync(folder.phases)) {
-        for (const file of [folder.record, folder.activity, folder.lock]) await remove(file);
-        if (!existed) await rmdir(folder.root);
-      }
+      if (error instanceof InputError && !old && !existsSync(folder.phases)) await abandon(folder, !existed);
       throw error;
     });
     return carryOut(folder, record, options, job);
   });
 }
 
-export async function resumeRun(folder: RunFolder, options: ResumeOptions, job: Context["job"]): Promise<Report> {
+export async function resumeRun(folder: RunFolder, options: ResumeOptions, job: Job<ChainEvent>): Promise<Report> {
   await requireRunRecord(folder);
   return holding(folder, job, async (job) => {
-    const old = await requireRunRecord(folder);
+    const old = await requireRunRecord<Recipe>(folder);
     const { plan, given } = old;
     const draft = await readRecipe(old.recipe, options.set);
     const damage = plan && (await damageToData(folder, plan, job));

@@ -1,10 +1,11 @@
 // The runs of a recipe with `seeds` or `sweep`, in turn.
+
 import { existsSync } from "node:fs";
-import type { Context } from "../../chain/context.js";
-import type { Plan } from "../../core/plan.js";
-import { pinnedModels } from "../../recipe/adopt.js";
+import type { ChainEvent } from "../../chain/context.js";
+import { type Plan, pinnedModels } from "../../core/plan.js";
 import { dryPlan } from "../../recipe/dry-plan.js";
 import { type MemberDraft, readRecipe } from "../../recipe/read.js";
+import type { Recipe } from "../../recipe/schema.js";
 import { type Report, reportSweep } from "../../report/report.js";
 import { checkIsOurs, RunBusyError } from "../../store/hold.js";
 import { readRunRecord } from "../../store/records.js";
@@ -45,7 +46,7 @@ export async function enlist(
 /** One variant's failure, such as a learning rate that diverges, doesn't hold up the rest. */
 async function inTurn(
   { folder, record }: Sweep,
-  job: Context["job"],
+  job: Job<ChainEvent>,
   runOne: (member: Member, position: number) => Promise<unknown>,
 ): Promise<Report> {
   job.emit({ type: "sweep", folder: folder.root, runs: record.runs.map((member) => member.folder) });
@@ -69,7 +70,7 @@ export async function startSweep(
   folder: SweepFolder,
   members: MemberDraft[],
   options: ResumeOptions,
-  job: Context["job"],
+  job: Job<ChainEvent>,
 ): Promise<Report> {
   const { record } = await enlist(folder, members, options.replace, job);
   return inTurn({ folder, record }, job, (member, position) =>
@@ -78,9 +79,9 @@ export async function startSweep(
 }
 
 export async function resumeSweep(
-  { folder, record }: Sweep,
+  { folder, record }: Sweep<Recipe>,
   options: ResumeOptions,
-  job: Context["job"],
+  job: Job<ChainEvent>,
 ): Promise<Report> {
   const members: MemberDraft[] = [];
   for (const member of record.runs) members.push({ ...member, draft: await readRecipe(member.recipe, options.set) });

@@ -5,7 +5,7 @@ import { range, uniq } from "es-toolkit";
 import type * as Runtime from "onnxruntime-node";
 import { InputError, messageOf } from "../../support/errors.js";
 import { at } from "../../support/lists.js";
-import { isExport } from "../checkpoint-files.js";
+import { GRAPH_FILE, isExport } from "../checkpoint-files.js";
 import type { CallOptions, Engine, Switches } from "../contract.js";
 import { type Architecture, readArchitecture } from "../in-process/architecture.js";
 import {
@@ -21,7 +21,7 @@ import {
 import { decode, type Reader, rowsIn } from "../in-process/decode.js";
 import { sizeOf } from "../in-process/safetensors.js";
 import type { EngineSettings } from "../settings.js";
-import { GRAPH_FILE, stateShapes } from "./state.js";
+import { stateShapes } from "./state.js";
 
 /** Tokens in one run of the graph. Attention's memory is this times the document's length. */
 const WINDOW = 256;

@@ -3,9 +3,6 @@ import { range } from "es-toolkit";
 import type { Architecture } from "../in-process/architecture.js";
 import type { Shape } from "./builder.js";
 
-export const GRAPH_FILE = "model.onnx";
-export const DATA_FILE = "model.onnx.data";
-
 /** Each is an input `past.NAME` and an output `present.NAME`. A new document has zeros, and no rows where they vary. */
 export function stateShapes({
   layers,

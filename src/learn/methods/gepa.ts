@@ -2,13 +2,14 @@
 
 import { mean, range, sum, uniq } from "es-toolkit";
 import { z } from "zod";
+import type { Example } from "../../core/learner.js";
 import { systemOf } from "../../core/memory.js";
 import { at } from "../../support/lists.js";
 import { draw, shuffled } from "../../support/random.js";
 import { counted } from "../../support/words.js";
 import { saidIn } from "../../tasks/scorer.js";
 import { describe, rewardOf } from "../feedback.js";
-import type { Attempt, Example, Method } from "../method.js";
+import type { JudgedRollout, Method } from "../method.js";
 import { reflectorSettings } from "../reflector.js";
 import { memoryTokens, saveEvery, stepsOnly } from "../schedule.js";
 
@@ -95,7 +96,7 @@ export const gepa: Method<Settings, Search> = {
     const replaces = sharedSystem(examples);
     const instructionOf = (text: string | null) =>
       text === null ? (search.inherited ?? undefined) : { text, replaces };
-    const run = (text: string | null, rows: Example[]): Promise<Attempt[]> => {
+    const run = (text: string | null, rows: Example[]): Promise<JudgedRollout[]> => {
       search.calls += rows.length;
       return attempt(rows, { memory: { ...memory, instruction: instructionOf(text) } });
     };

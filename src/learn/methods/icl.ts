@@ -2,9 +2,10 @@
 
 import { sum } from "es-toolkit";
 import { z } from "zod";
+import type { Example } from "../../core/learner.js";
 import { afterSystem, type Memory, tokensAdded } from "../../core/memory.js";
 import type { ChatTokenizer } from "../../core/tokenizer.js";
-import type { Example, Method } from "../method.js";
+import type { Method } from "../method.js";
 import { memoryTokens, online, saveEvery, stepsOnly } from "../schedule.js";
 
 /** By default a message is cut so that about this many fit, but never to fewer than this many tokens. */
@@ -41,6 +42,7 @@ async function remembered(
 
 export const icl: Method<z.output<typeof iclSettings>> = {
   needs: "answers",
+  neverAnswers: true,
   remembers: { part: "examples", tokens: (context) => Math.min(16_384, context / 2) },
   schedule: ({ batchSize }, rows) => ({ ...stepsOnly(Math.ceil(rows / batchSize), batchSize), order: "given" }),
   async step({ batch, settings, memory, budget, tokenizer }) {

@@ -3,7 +3,7 @@ import { z } from "zod";
 import { GainchainError, messageOf } from "../../support/errors.js";
 import { loadModule, type OwnModule } from "../../support/own-module.js";
 import { adapterSettings, onAdapters } from "../adapters.js";
-import type { Method, Outcome, Turn } from "../method.js";
+import type { Method, StepContext, StepOutcome } from "../method.js";
 import { reflectorSettings } from "../reflector.js";
 import { memoryTokens, online } from "../schedule.js";
 
@@ -21,10 +21,11 @@ export type OwnSettings = z.output<typeof ownSettings>;
 export interface OwnMethod<Scratch = unknown> {
   /** Whether its steps may return rows, which then train LoRA adapters. Any may return memory. */
   trainsAdapters?: boolean;
-  step(turn: Turn<OwnSettings, Scratch>): Outcome<Scratch> | Promise<Outcome<Scratch>>;
+  step(turn: StepContext<OwnSettings, Scratch>): StepOutcome<Scratch> | Promise<StepOutcome<Scratch>>;
 }
 
-export async function loadOwnMethod(module: OwnModule): Promise<Method<OwnSettings>> {
+export async function loadOwnMethod(module: OwnModule | undefined): Promise<Method<OwnSettings>> {
+  if (!module) throw new Error("A method of one's own needs its module.");
   const own = await loadModule<OwnMethod>(
     module,
     "an object with a function step",

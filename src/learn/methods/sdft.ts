@@ -2,7 +2,6 @@
 
 import { range, sum } from "es-toolkit";
 import { z } from "zod";
-import { type ChatLine, promptTokens } from "../../core/rows.js";
 import type { TrainingRow } from "../../engines/contract.js";
 import { at } from "../../support/lists.js";
 import { adapterSettings, onAdapters } from "../adapters.js";
@@ -28,14 +27,6 @@ export const sdftSettings = adapterSettings(1e-5, 32).extend({
   temperature: z.number().min(0).default(1).describe("Of the student's answers."),
 });
 
-function hinted(line: ChatLine, hint: string): ChatLine {
-  const last = line.messages.length - 2;
-  const question = at(line.messages, last);
-  const answer = at(line.messages, last + 1);
-  const content = `${question.content}\n\n${hint.replaceAll("{answer}", () => (answer.tool_calls ? line.label : answer.content))}`;
-  return { ...line, messages: line.messages.with(last, { ...question, content }) };
-}
-
 /** The answer after the prompt, and the positions from which its tokens are predicted. */
 function continued(prompt: Int32Array, answer: number[]): { tokens: Int32Array; positions: Int32Array } {
   return {
@@ -50,7 +41,7 @@ export const sdft: Method<z.output<typeof sdftSettings>> = {
   async step({ batch, settings: { hint, topK, temperature }, memory, tokenizer, engine, attempt }) {
     const attempts = await attempt(batch, { temperature });
     const answers = attempts.map(({ samples }) => at(samples, 0).tokens);
-    const shown = await Promise.all(batch.map((example) => promptTokens(hinted(example, hint), memory, tokenizer)));
+    const shown = await Promise.all(attempts.map(({ episode }) => episode.hintedPrompt({ tokenizer, memory }, hint)));
     // With this phase's adapters off, the teacher is the weights that the phase began with.
     const taught = await engine.scoreTop(
       shown.map((prompt, row) => continued(prompt, at(answers, row))),

@@ -1,14 +1,14 @@
 import { uniq } from "es-toolkit";
 import { skillOf } from "../../gain/compare.js";
 import type { Analysis } from "../analysis.js";
-import type { RunComparison } from "../comparison.js";
+import { type RunComparison, wordingOfAll } from "../comparison.js";
 import { flat } from "../csv.js";
-import { WORDING } from "../wording.js";
 import type { Figure } from "./figure.js";
 import { byPhase, category, type Layers, number, ZERO } from "./parts.js";
-import { FILINGS, runningRows, TURNS } from "./walk-forward.js";
+import { IN_DATE_ORDER, IN_TURN, runningRows } from "./walk-forward.js";
 
-export function curveFigures(all: Analysis[], { stream }: RunComparison): Figure[] {
+export function curveFigures(all: Analysis[], comparison: RunComparison): Figure[] {
+  const wording = wordingOfAll(comparison);
   const curves = (kind: "running" | "runningOnline") =>
     all.flatMap(({ name: run, [kind]: points }) => runningRows(points, "skill").map((row) => ({ run, ...row })));
   const running = curves("running");
@@ -28,7 +28,7 @@ export function curveFigures(all: Analysis[], { stream }: RunComparison): Figure
       title: "Running walk-forward gain",
       rows: running,
       spec: {
-        layer: [ZERO, { mark: "line", encoding: { x: FILINGS, y: number("gain", WORDING[stream].skill), color } }],
+        layer: [ZERO, { mark: "line", encoding: { x: IN_DATE_ORDER, y: number("gain", wording.skill), color } }],
       },
     },
     {
@@ -36,26 +36,27 @@ export function curveFigures(all: Analysis[], { stream }: RunComparison): Figure
       title: "Running online gain",
       rows: curves("runningOnline"),
       spec: {
-        layer: [ZERO, { mark: "line", encoding: { x: TURNS, y: number("gain", WORDING[stream].skill), color } }],
+        layer: [ZERO, { mark: "line", encoding: { x: IN_TURN, y: number("gain", wording.skill), color } }],
       },
     },
     {
       name: "gain-by-period",
-      title: `${WORDING[stream].rows}: gain by ${WORDING[stream].period.toLowerCase()}`,
+      title: `${wording.rows}: gain by ${wording.period.toLowerCase()}`,
       rows: periods,
       spec: byPhase(order, "run", names, null),
     },
   ];
 }
 
-export function paretoFigures({ entrants, stream }: RunComparison): Figure[] {
+export function paretoFigures(comparison: RunComparison): Figure[] {
+  const [{ entrants }, wording] = [comparison, wordingOfAll(comparison)];
   return (["gain", "reward"] as const).map((measure) => {
     const rows = entrants.flatMap(({ name: run, common, cost, onFrontier }) =>
       common ? { run, ...cost, value: common[measure], onFrontier: onFrontier[measure] } : [],
     );
     const encoding = {
       x: number("deviceSeconds", "Device seconds to learn and answer"),
-      y: { ...number("value", WORDING[stream].skill), scale: { zero: false, padding: 12 } },
+      y: { ...number("value", wording.skill), scale: { zero: false, padding: 12 } },
     };
     const color = { ...category("run", rows), scale: { domain: entrants.map(({ name }) => name) } };
     const layer: Layers = [

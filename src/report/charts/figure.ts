@@ -1,7 +1,8 @@
 // A chart's numbers and how to draw them.
+
 import { readFile } from "node:fs/promises";
 import type { TopLevelSpec } from "vega-lite";
-import { writeDurably } from "../../support/durable.js";
+import type { ReportWriter } from "../../store/report-files.js";
 import { ifMissing } from "../../support/errors.js";
 import { digest } from "../../support/hash.js";
 import type { Datum } from "../csv.js";
@@ -41,8 +42,15 @@ const CONFIG: TopLevelSpec["config"] = {
   range: { category: COLOURS },
 };
 
+async function markupOf(spec: TopLevelSpec): Promise<string> {
+  const [{ parse, View }, { compile }] = await Promise.all([import("vega"), import("vega-lite")]);
+  const markup = await new View(parse(compile(spec).spec), { renderer: "none" }).toSVG();
+  // XML has no way to hold most control characters.
+  return markup.replace(/[\p{Cc}\uFFFE\uFFFF]/gu, " ");
+}
+
 /** Draws the figure into `path`, unless the file there was drawn from the same numbers: loading Vega takes a second. */
-export async function draw(figure: Figure, path: string): Promise<Drawn> {
+export async function draw(figure: Figure, path: string, writer: ReportWriter): Promise<Drawn> {
   const { rows: values, spec } = figure;
   // On two lines, since a long title widens the whole chart.
   const [text = "", ...subtitle] = figure.title.split(": ");
@@ -50,11 +58,7 @@ export async function draw(figure: Figure, path: string): Promise<Drawn> {
   const whole = { title, ...spec, data: { values }, background: "white", config: CONFIG } as TopLevelSpec;
   const stamp = `<!-- ${digest(whole).slice(0, 16)} -->\n`;
   const old = await readFile(path, "utf8").catch(ifMissing);
-  if (old?.endsWith(stamp)) return { ...figure, svg: old };
-  const [{ parse, View }, { compile }] = await Promise.all([import("vega"), import("vega-lite")]);
-  const markup = await new View(parse(compile(whole).spec), { renderer: "none" }).toSVG();
-  // XML has no way to hold most control characters.
-  const svg = markup.replace(/[\p{Cc}\uFFFE\uFFFF]/gu, " ") + stamp;
-  await writeDurably(path, svg);
+  const svg = old?.endsWith(stamp) ? old : (await markupOf(whole)) + stamp;
+  await writer.write(path, svg);
   return { ...figure, svg };
 }

@@ -1,10 +1,11 @@
 // Charts of held-out rows, phase by phase.
+
 import { RELATIONS, type Relation } from "../../gain/chain.js";
 import { CONTROLS } from "../../gain/prediction.js";
 import { signed } from "../../support/words.js";
 import type { Analysis } from "../analysis.js";
 import { flat } from "../csv.js";
-import { WORDING } from "../wording.js";
+import { wordingOf } from "../gain.js";
 import type { Figure } from "./figure.js";
 import { banded, byPhase, category, measuresIn, number } from "./parts.js";
 
@@ -15,7 +16,7 @@ function relationsIn({ gain }: Analysis): Relation[] {
 
 /** gain.svg: every cell in one picture. */
 export function overview(analysis: Analysis): Figure {
-  const [{ phases }, { evalSets, stream }] = [analysis.gain, analysis.first.plan];
+  const [{ phases }, { evalSets }] = [analysis.gain, analysis.first.plan];
   const rows = phases.flatMap(({ name: phase, cells }) =>
     cells.flatMap((cell) =>
       measuresIn(analysis)
@@ -28,14 +29,14 @@ export function overview(analysis: Analysis): Figure {
   );
   const shape = {
     field: "relation",
-    title: `${WORDING[stream].period} is`,
+    title: `${wordingOf(analysis.gain).period} is`,
     scale: { domain: relationsIn(analysis), range: ["square", "circle", "triangle-up", "diamond"] },
   };
   const { transform, layer } = byPhase(
     phases.map(({ name }) => name),
     "evalSet",
     evalSets,
-    `Held-out ${WORDING[stream].period.toLowerCase()}`,
+    `Held-out ${wordingOf(analysis.gain).period.toLowerCase()}`,
     { shape },
   );
   return {
@@ -54,8 +55,8 @@ export function overview(analysis: Analysis): Figure {
 }
 
 export function relationFigures(analysis: Analysis): Figure[] {
-  const [{ phases }, { stream }] = [analysis.gain, analysis.chain];
-  const { caveat } = WORDING[stream];
+  const { phases } = analysis.gain;
+  const { caveat } = wordingOf(analysis.gain);
   const order = relationsIn(analysis).map((relation) =>
     relation === "current" && caveat ? `current (${caveat})` : relation,
   );
@@ -79,7 +80,7 @@ export function relationFigures(analysis: Analysis): Figure[] {
 }
 
 export function matrixFigures(analysis: Analysis): Figure[] {
-  const [{ phases }, { evalSets, stream }] = [analysis.gain, analysis.first.plan];
+  const [{ phases }, { evalSets }] = [analysis.gain, analysis.first.plan];
   return measuresIn(analysis).map(({ key, measure, of }) => {
     const rows = phases.flatMap(({ name: phase, cells }) =>
       cells.flatMap((cell) => {
@@ -105,7 +106,7 @@ export function matrixFigures(analysis: Analysis): Figure[] {
           x: {
             field: "evalSet",
             type: "nominal",
-            title: `Held-out ${WORDING[stream].period.toLowerCase()}`,
+            title: `Held-out ${wordingOf(analysis.gain).period.toLowerCase()}`,
             scale: { domain: evalSets },
             axis: { labelAngle: 0 },
           },
@@ -121,7 +122,7 @@ export function matrixFigures(analysis: Analysis): Figure[] {
 }
 
 export function withinFigures(analysis: Analysis): Figure[] {
-  const [{ phases }, { stream }] = [analysis.gain, analysis.chain];
+  const { phases } = analysis.gain;
   return phases.map(({ name, within }) => {
     const rows = within.flatMap((own) => {
       const [shown] = measuresIn(analysis).filter(({ of }) => of(own));
@@ -131,7 +132,7 @@ export function withinFigures(analysis: Analysis): Figure[] {
     });
     const encoding = {
       x: { ...number("step", "Step"), axis: { tickMinStep: 1 } },
-      color: category("evalSet", rows, `Held-out ${WORDING[stream].period.toLowerCase()}`),
+      color: category("evalSet", rows, `Held-out ${wordingOf(analysis.gain).period.toLowerCase()}`),
     };
     return { name: `within-${name}`, title: `While ${name} trains`, rows, spec: { layer: banded(encoding) } };
   });

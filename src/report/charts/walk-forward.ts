@@ -1,22 +1,24 @@
 // Charts of the answers that were given before their period was trained on.
+
 import type { RunningPoint } from "../../gain/walk-forward.js";
 import type { Analysis } from "../analysis.js";
 import { type Datum, flat } from "../csv.js";
-import { WORDING } from "../wording.js";
+import { wordingOf } from "../gain.js";
 import type { Figure } from "./figure.js";
 import { banded, category, DATE, measuresIn, number, ZERO } from "./parts.js";
 
-export const FILINGS = number("filings", "Filings answered, in date order");
-export const TURNS = number("filings", "Rows answered, t");
+export const IN_DATE_ORDER = number("filings", "Rows answered, in date order");
+export const IN_TURN = number("filings", "Rows answered, t");
 
+/** The column `filings` counts rows of any kind. */
 export function runningRows(running: RunningPoint[], measure: "skill" | "accuracy"): Datum[] {
-  return running.flatMap(({ filings, date, evalSet, [measure]: own }) =>
+  return running.flatMap(({ rows: filings, date, evalSet, [measure]: own }) =>
     own ? { filings, date, evalSet, ...flat(own) } : [],
   );
 }
 
 export function runningFigures(analysis: Analysis, kind: "walk-forward" | "online"): Figure[] {
-  const [running, x] = kind === "online" ? [analysis.runningOnline, TURNS] : [analysis.running, FILINGS];
+  const [running, x] = kind === "online" ? [analysis.runningOnline, IN_TURN] : [analysis.running, IN_DATE_ORDER];
   return measuresIn(analysis).flatMap(({ key, measure }) => {
     const title = measure.toLowerCase();
     const rows = runningRows(running, key === "accuracy" ? "accuracy" : "skill");
@@ -63,7 +65,8 @@ export function sourcesFigure({ gain }: Analysis): Figure {
   };
 }
 
-export function seedsFigure({ gain: { walkForward, learned }, runs, chain }: Analysis): Figure {
+export function seedsFigure({ gain: whole, runs }: Analysis): Figure {
+  const { walkForward, learned } = whole;
   const gains = runs.length > 1 ? ((walkForward ?? learned)?.skillByRun ?? []) : [];
   const rows = gains.map((gain, run) => ({ seed: String(runs[run]?.recipe.trainingSeed), gain }));
   const x = { ...category("seed", rows, "Training seed"), axis: { labelAngle: 0 } };
@@ -77,7 +80,7 @@ export function seedsFigure({ gain: { walkForward, learned }, runs, chain }: Ana
         ZERO,
         {
           mark: { type: "point", filled: true, size: 80 },
-          encoding: { x, y: number("gain", WORDING[chain.stream].skill) },
+          encoding: { x, y: number("gain", wordingOf(whole).skill) },
         },
       ],
     },

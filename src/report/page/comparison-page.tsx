@@ -2,17 +2,17 @@ import { sideOf } from "../../gain/interval.js";
 import { counted, listed } from "../../support/words.js";
 import type { Analysis } from "../analysis.js";
 import { curveFigures, paretoFigures } from "../charts/comparison.js";
-import type { RunComparison } from "../comparison.js";
+import { type RunComparison, wordingOfAll } from "../comparison.js";
 import { differenceRows, entrantRows } from "../table.js";
-import { WORDING } from "../wording.js";
 import { Figures, Folded, List, pageText, Table } from "./parts.js";
 import type { Painter } from "./run-page.js";
 import { cellRows } from "./tables.js";
 
-function headlineOf({ entrants, commonRows, stream }: RunComparison): string {
+function headlineOf(comparison: RunComparison): string {
+  const { entrants, commonRows } = comparison;
   if (!entrants.some(({ common }) => common)) return "No verdict: these runs share no rows that can be compared";
   const gaining = entrants.filter(({ common }) => common && sideOf(common.interval) > 0).map(({ name }) => name);
-  const rows = `on ${counted(commonRows, stream === "filings" ? "shared unseen row" : "shared held-out row")}`;
+  const rows = `on ${counted(commonRows, wordingOfAll(comparison).sharedRow)}`;
   return gaining.length > 0
     ? `Gain ${rows} for ${gaining.length} of ${entrants.length}: ${listed(gaining)}`
     : `No gain ${rows} for any of ${entrants.length}`;
@@ -23,8 +23,8 @@ export async function comparisonPage(all: Analysis[], comparison: RunComparison,
     <header>
       <h1>{headlineOf(comparison)}</h1>
       <p>
-        {WORDING[comparison.stream].method} The intervals allow for the number of runs compared, and * marks one that
-        excludes zero.
+        {wordingOfAll(comparison).method} {wordingOfAll(comparison).counting} The intervals allow for the number of runs
+        compared, and * marks one that excludes zero.
       </p>
       <Table rows={entrantRows(comparison)} />
       {comparison.notices.map((notice) => (

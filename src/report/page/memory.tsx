@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
+import { countsOf } from "../../core/learner.js";
 import { memoryText } from "../../core/memory.js";
-import { countsOf } from "../../learn/learner.js";
 import { count } from "../../support/words.js";
 import type { RunResults } from "../read.js";
 import { Folded } from "./parts.js";

@@ -26,7 +26,7 @@ export function PnlNotes({ analysis: { pnl, first } }: { analysis: Analysis }): 
         Long on up, short on down, flat on no answer. Overlapping returns are added and costs ignored, so this ranks
         signals and is no backtest.{" "}
         {entries.map((entry) => `${counted(pnl.entries[entry], "filing")} ${ENTRIES[entry]}.`).join(" ")}
-        {benchmark && ` Returns are in excess of ${benchmark}.`}
+        {typeof benchmark === "string" && ` Returns are in excess of ${benchmark}.`}
       </p>
       {named.length > 0 && (
         <p class="warning">

@@ -1,23 +1,30 @@
 // Each row as the chain and the stateless model answered it. The filter is CSS, so the page needs no script.
-
-import { mean } from "es-toolkit";
+import { mean, uniq } from "es-toolkit";
 import type { JSX } from "preact";
+import { dateOf, titleOf } from "../../gain/filing-columns.js";
+import { ofLabel } from "../../gain/labels.js";
 import { onlinePairs } from "../../gain/online.js";
-import { against, type Pair } from "../../gain/pairs.js";
-import { plainReward } from "../../gain/prediction.js";
+import { against, isDated, type Pair } from "../../gain/pairs.js";
+import { plainReward, type Row } from "../../gain/prediction.js";
 import { at } from "../../support/lists.js";
 import { count, counted } from "../../support/words.js";
 import type { Analysis } from "../analysis.js";
 import type { Datum } from "../csv.js";
-import { WORDING } from "../wording.js";
 import { Folded, fixed, Scrolling } from "./parts.js";
 
 const MOST_CHARACTERS = 300;
 const MOST_ROWS = 5000;
-const HEADERS = {
-  filings: ["Period", "Filed", "Company", "Label", "Chain", "P(up)", "Stateless", "P(up)", ""],
-  stages: ["Stage", "Row", "Right answer", "Chain", "Reward", "Stateless", "Reward", ""],
-};
+
+/** The number beside each side's answer. */
+function scoreOf(row: Row): { name: string; value: number } {
+  if (row.probabilities) return { name: "P(right label)", value: ofLabel(row.probabilities, row.label) };
+  return { name: "Reward", value: row.reward };
+}
+
+function headerOf(pairs: Pair[], period: string): string[] {
+  const score = uniq(pairs.map(({ row }) => scoreOf(row).name)).join(" or ");
+  return [period, ...(isDated(pairs) ? ["Date"] : []), "Row", "Right answer", "Chain", score, "Stateless", score, ""];
+}
 
 function changeOf({ ours, theirs }: Pair): "fixed" | "broke" | "same" {
   const change = mean(ours.map(plainReward)) - mean(theirs.map(plainReward));
@@ -29,7 +36,7 @@ function setsOf({ pairs, chain }: Analysis): { name: string; pairs: Pair[] }[] {
     name: `held out, after ${name}`,
     pairs: against("stateless", heldOut),
   }));
-  const judged = { name: WORDING[chain.stream].rows.toLowerCase(), pairs };
+  const judged = { name: chain.protocol.wording.rows.toLowerCase(), pairs };
   return [judged, { name: "online", pairs: onlinePairs(chain) }, ...heldOut].filter((set) => set.pairs.length > 0);
 }
 
@@ -62,19 +69,19 @@ function cut(text: string): string {
   return text.length > MOST_CHARACTERS ? `${text.slice(0, MOST_CHARACTERS)}…` : text;
 }
 
-function Line({ pair, isFilings }: { pair: Pair; isFilings: boolean }): JSX.Element {
-  const { evalSet, filingDate, company, id, label } = pair.row;
+function Line({ pair, dated }: { pair: Pair; dated: boolean }): JSX.Element {
+  const { row } = pair;
   const change = changeOf(pair);
   return (
     <tr class={change}>
-      <td>{evalSet}</td>
-      {isFilings && <td>{filingDate}</td>}
-      <td class="text">{company ?? id}</td>
-      <td class={isFilings ? undefined : "text"}>{cut(label)}</td>
-      {[at(pair.ours, 0), at(pair.theirs, 0)].map(({ output, pUp, reward }) => (
+      <td>{row.evalSet}</td>
+      {dated && <td>{dateOf(row)}</td>}
+      <td class="text">{titleOf(row)}</td>
+      <td class="text">{cut(row.label)}</td>
+      {[at(pair.ours, 0), at(pair.theirs, 0)].map((side) => (
         <>
-          <td class="text">{cut(output)}</td>
-          <td>{fixed(isFilings ? pUp : reward)}</td>
+          <td class="text">{cut(side.output)}</td>
+          <td>{fixed(scoreOf(side).value)}</td>
         </>
       ))}
       <td>{change === "same" ? "" : change}</td>
@@ -97,6 +104,7 @@ export function Predictions({ analysis }: { analysis: Analysis }): JSX.Element {
         ))}
       </fieldset>
       {setsOf(analysis).map(({ name, pairs }, position) => {
+        const dated = isDated(pairs);
         const tally = (change: string): string => count(pairs.filter((pair) => changeOf(pair) === change).length);
         return (
           <Folded
@@ -106,9 +114,9 @@ export function Predictions({ analysis }: { analysis: Analysis }): JSX.Element {
             {pairs.length > MOST_ROWS && (
               <p class="aside">The first {count(MOST_ROWS)}. All are in charts/predictions.csv.</p>
             )}
-            <Scrolling header={HEADERS[analysis.chain.stream]}>
+            <Scrolling header={headerOf(pairs, analysis.chain.protocol.wording.period)}>
               {pairs.slice(0, MOST_ROWS).map((pair) => (
-                <Line pair={pair} isFilings={analysis.chain.stream === "filings"} />
+                <Line pair={pair} dated={dated} />
               ))}
             </Scrolling>
           </Folded>

@@ -1,4 +1,5 @@
 // The report of one subject.
+
 import type { JSX } from "preact";
 import { stringify } from "yaml";
 import { counted } from "../../support/words.js";
@@ -7,7 +8,7 @@ import type { Drawn, Figure } from "../charts/figure.js";
 import { matrixFigures, relationFigures, withinFigures } from "../charts/phases.js";
 import { lossFigures, positionFigures } from "../charts/training.js";
 import { pnlFigure, runningFigures, seedsFigure, sourcesFigure } from "../charts/walk-forward.js";
-import { WORDING } from "../wording.js";
+import { wordingOf } from "../gain.js";
 import { memoriesOf } from "./memory.js";
 import { Figures, Folded, List, pageText, type Section, Table } from "./parts.js";
 import { PnlNotes } from "./pnl.js";
@@ -17,7 +18,7 @@ import { cellRows, costRows, guardRows, itemRows, provenanceRows, transferRows }
 /** Leaves out figures that have no rows. */
 export type Painter = (figures: Figure[]) => Promise<Drawn[]>;
 
-function Header({ analysis: { name, gain, first, awaited, settings, chain } }: { analysis: Analysis }): JSX.Element {
+function Header({ analysis: { name, gain, first, awaited, settings } }: { analysis: Analysis }): JSX.Element {
   const { verdict, phases } = gain;
   const facts = [
     name,
@@ -30,15 +31,17 @@ function Header({ analysis: { name, gain, first, awaited, settings, chain } }: {
     <header class={verdict.finding}>
       <p>{facts.join(" · ")}</p>
       <h1>{verdict.headline}</h1>
-      <p>{WORDING[chain.stream].method}</p>
+      <p>
+        {wordingOf(gain).method} {wordingOf(gain).counting}
+      </p>
       <List items={verdict.notes} />
     </header>
   );
 }
 
 export async function runPage(analysis: Analysis, paint: Painter): Promise<string> {
-  const { gain, first, chain } = analysis;
-  const [wording, judged] = [WORDING[chain.stream], gain.walkForward ?? gain.learned];
+  const { gain, first } = analysis;
+  const [wording, judged] = [wordingOf(gain), gain.walkForward ?? gain.learned];
   const sections: Section[] = [];
   const add = (id: string, title: string, body: JSX.Element): number => sections.push({ id, title, body });
   async function charted(

@@ -1,17 +1,20 @@
 // The page's tables, each with its header first.
+
 import type { PeriodGain } from "../../gain/cells.js";
 import { skillOf } from "../../gain/compare.js";
+import { sharesText } from "../../gain/labels.js";
 import type { Change, Transfers } from "../../gain/transfer.js";
+import type { Wording } from "../../gain/wording.js";
 import { count, duration, percent, signed, withInterval } from "../../support/words.js";
 import type { Analysis } from "../analysis.js";
 import { type Cost, totalCost } from "../cost.js";
-import type { Gain } from "../gain.js";
+import { type Gain, wordingOf } from "../gain.js";
 import { marked } from "../table.js";
-import { WORDING, type Wording } from "../wording.js";
 import { fixed } from "./parts.js";
 
-export function cellRows({ phases, learned }: Gain): string[][] {
-  const { period, plain, skill, caveat } = WORDING[learned ? "stages" : "filings"];
+export function cellRows(gain: Gain): string[][] {
+  const { phases } = gain;
+  const { period, plain, skill, caveat } = wordingOf(gain);
   return [
     ["Phase", period, "", "Control", "Rows", plain, "Balanced", skill],
     ...phases.flatMap(({ name, cells, unavailable }) => [
@@ -81,26 +84,27 @@ export function guardRows(periods: (PeriodGain & { phase: string })[], wording: 
     [
       wording.period,
       "Rows",
-      "Labels up",
+      "Labels",
       "Training majority scores",
       "Model",
       wording.plain,
       "Balanced",
       "AUC",
       "Log loss",
-      "Answers up",
+      "Answers",
       "Unparsed",
     ],
     ...periods.flatMap((own) =>
       (["reward", "controlReward"] as const).map((side) => {
         const isChain = side === "reward";
-        const { auc, logLoss, upShare, unparsed } = isChain ? own.metrics : own.controlMetrics;
+        const { auc, logLoss, answerShares, unparsed } = isChain ? own.metrics : own.controlMetrics;
         return [
           ...(isChain
-            ? [own.evalSet, count(own.n), share(own.upShare), fixed(own.majorityReward), own.phase]
+            ? [own.evalSet, count(own.n), sharesText(own.labelShares), fixed(own.majorityReward), own.phase]
             : ["", "", "", "", "stateless"]),
           ...[own[side], own.balanced?.[side], auc, logLoss].map(fixed),
-          ...[upShare, unparsed].map(share),
+          sharesText(answerShares),
+          share(unparsed),
         ];
       }),
     ),

@@ -1,8 +1,8 @@
 // One file's filings as they were read, kept on disk: a data set can be larger than memory, and is read only once.
 // A cache file holds the bodies, then a JSON line for each entry, then where those lines start and their hash.
+
 import { open } from "node:fs/promises";
-import { markUsed, sha256, writeEntry } from "../../support/cache.js";
-import { remove } from "../../support/durable.js";
+import { markUsed, removeEntry, sha256, writeEntry } from "../../support/cache.js";
 import { GainchainError, ifMissing } from "../../support/errors.js";
 import type { Body, Found } from "./filing.js";
 
@@ -82,7 +82,7 @@ export interface BodyPlace extends Pick<CachedFiling, "offset" | "size" | "hash"
 export async function readBody({ cacheFile, offset, size, hash }: BodyPlace): Promise<Body> {
   const bytes = await readRange(cacheFile, () => [offset, size]).catch(ifMissing);
   if (!bytes || sha256(bytes) !== hash) {
-    await remove(cacheFile);
+    await removeEntry(cacheFile);
     throw new GainchainError(
       `The cached copy of some filings, ${cacheFile}, was damaged or deleted. Run the command again.`,
     );

@@ -1,6 +1,7 @@
 // A survey as a run takes it: the filings that it can use, and an account of the rest.
 
 import { ascending, group } from "d3-array";
+import type { Dropped } from "../../core/manifest.js";
 import type { Job } from "../../support/job.js";
 import { counted } from "../../support/words.js";
 import type { BodyPlace } from "./cache-file.js";
@@ -15,24 +16,15 @@ const REMEDIES: Record<string, string> = {
   "no ticker": "Put tickers in their files' names, or give a table of CIKs and tickers as data.index.",
 };
 
-export interface Example extends Facts, Outcome {
+export interface UsableFiling extends Facts, Outcome {
   id: string;
   filingDate: string;
   body: BodyPlace;
 }
 
-/** One line of dropped.jsonl. */
-export interface Dropped {
-  id: string | null;
-  filingDate: string | null;
-  reason: string;
-  file: string;
-  place: string | null;
-}
-
 export interface Collection extends Pick<Survey, "datasets" | "warnings"> {
   /** By date, then id, whatever the order of the files. */
-  examples: Example[];
+  examples: UsableFiling[];
   dropped: Dropped[];
   skipped: Dropped[];
 }
@@ -50,7 +42,7 @@ export function warningsOf({ filings, skipped, warnings }: Survey): string[] {
 
 export async function collect(settings: DataSettings, job: Job): Promise<Collection> {
   const found = await survey(settings, job);
-  const [examples, dropped]: [Example[], Dropped[]] = [[], []];
+  const [examples, dropped]: [UsableFiling[], Dropped[]] = [[], []];
   for (const filing of found.filings) {
     const { id, filingDate, body, outcome, dropped: reason, path, place } = filing;
     if (reason) dropped.push({ id, filingDate, reason, file: path, place });

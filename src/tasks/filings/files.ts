@@ -2,10 +2,10 @@
 
 import { group } from "d3-array";
 import { uniq } from "es-toolkit";
-import type { FileKind, Written } from "../../core/manifest.js";
-import type { Draft } from "../../recipe/read.js";
+import type { FileKind } from "../../core/manifest.js";
 import type { Path } from "../../support/problems.js";
 import { count, counted } from "../../support/words.js";
+import type { TaskRequest } from "../kind.js";
 import type { Collection } from "./collect.js";
 import { kindOf, periodOf } from "./periods.js";
 import type { PeriodSplit } from "./split.js";
@@ -13,24 +13,8 @@ import type { FileRequest } from "./write-jsonl.js";
 
 const SEE_FILINGS = '"gainchain filings --recipe" shows what is missing.';
 
-/** A period that the chain reaches, and the file that a phase there learns from, if one does. */
-export interface Stop {
-  period: string;
-  periodPath: Path;
-  source: FileKind | null;
-  online?: boolean;
-}
-
-/** A source of rows that has been checked. It may be written only if the recipe has no problems. */
-export interface Checked {
-  evalSets: string[];
-  timeline: string[];
-  warnings: string[];
-  write(folder: string): Promise<Written>;
-}
-
-function whyEmpty(period: string, draft: Draft, collection: Collection, withData: string[]): string {
-  const kind = draft.recipe.data.period;
+function whyEmpty(period: string, request: TaskRequest, collection: Collection, withData: string[]): string {
+  const kind = request.recipe.data.period;
   if (kindOf(period) !== kind) return `a ${kindOf(period)}, but data.period is ${kind}. Change one of them.`;
   const lost = collection.dropped.filter(({ filingDate }) => filingDate && periodOf(filingDate, kind) === period);
   const reasons = [...group(lost, ({ reason }) => reason)].map(([reason, all]) => `${all.length} for ${reason}`);
@@ -45,12 +29,11 @@ function whyEmpty(period: string, draft: Draft, collection: Collection, withData
 }
 
 export function planFiles(
-  stops: Stop[],
   collection: Collection,
   periods: Map<string, PeriodSplit>,
-  draft: Draft,
+  request: TaskRequest,
 ): { evalSets: string[]; requests: FileRequest[] } {
-  const { recipe, problems } = draft;
+  const { recipe, problems, stops } = request;
   const withData = [...periods]
     .filter(([, sides]) => sides.filed.length + sides.heldOut.length > 0)
     .map(([name]) => name);
@@ -66,7 +49,7 @@ export function planFiles(
   function sidesOf(period: string, path: Path): PeriodSplit | undefined {
     const sides = periods.get(period);
     if (!sides || !withData.includes(period)) {
-      problems.add(path, `has ${period}, ${whyEmpty(period, draft, collection, withData)}`);
+      problems.add(path, `has ${period}, ${whyEmpty(period, request, collection, withData)}`);
       return undefined;
     }
     if (sides.heldOut.length === 0) {

@@ -6,7 +6,8 @@ import { accessionIn, stemOf } from "./file-names.js";
 import { type Stated, withFacts } from "./filing.js";
 import type { ReadSettings } from "./settings.js";
 import { findColumns, perLayout } from "./tables/columns.js";
-import { type OnBad, openTable, unlessBad } from "./tables/table.js";
+import { openTable } from "./tables/open.js";
+import { type OnBad, unlessBad } from "./tables/table.js";
 
 const WANTED = "a file, id or cik column, and something to say of it. Name yours in data.columns";
 

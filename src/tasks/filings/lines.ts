@@ -2,13 +2,13 @@
 
 import type { Line } from "../../core/manifest.js";
 import { answerTokens, type ChatLine, documentRows } from "../../core/rows.js";
+import type { Scoring } from "../../core/scoring.js";
 import type { ChatTokenizer } from "../../core/tokenizer.js";
 import { digest } from "../../support/hash.js";
 import { packageVersion } from "../../support/places.js";
-import { filingScoring, type Scoring } from "../scorer.js";
 import { anonymise } from "./anonymise.js";
 import { readBody } from "./cache-file.js";
-import type { Example } from "./collect.js";
+import type { UsableFiling } from "./collect.js";
 import { LABELS } from "./filing.js";
 import { firstChars, fitPrompt, NoRoomError } from "./fit.js";
 import { pickSections } from "./items/sections.js";
@@ -17,10 +17,8 @@ import { periodOf } from "./periods.js";
 import { companyName, type PromptSettings, promptFor } from "./prompt.js";
 import type { DataSettings } from "./settings.js";
 
-export const DEFAULT_MAX_TOKENS = 16_384;
-
 /** A filing that is only asked about has no outcome. */
-type Asked = Omit<Example, keyof Outcome> & Partial<Omit<Outcome, "label">> & { label: string };
+type Asked = Omit<UsableFiling, keyof Outcome> & Partial<Omit<Outcome, "label">> & { label: string };
 
 type ChatOf = Line & { value: ChatLine };
 
@@ -80,7 +78,7 @@ export class LineMaker {
   }
 
   /** A label is written only if it was known by the end of the period `knownBy`, and never without one. */
-  async corpus(example: Example, knownBy?: string): Promise<Line> {
+  async corpus(example: UsableFiling, knownBy?: string): Promise<Line> {
     const { data } = this;
     const read = await readBody(example.body);
     const whole = read.text;
@@ -106,4 +104,8 @@ export class LineMaker {
       shortened: body !== whole,
     };
   }
+}
+
+export function filingScoring(itemByItem: boolean): Scoring {
+  return { scorer: itemByItem ? "items" : "label", labels: [...LABELS] };
 }

@@ -1,5 +1,5 @@
 // What the stock did after a filing.
-import type { Trade } from "../../gain/prediction.js";
+import type { Trade } from "../../gain/filing-columns.js";
 import { addDays, weekdayOnOrAfter } from "./dates.js";
 import { EARLY_WINDOW, type Label, labelOf, type Stated, tickerKey } from "./filing.js";
 import type { Prices } from "./prices/series.js";

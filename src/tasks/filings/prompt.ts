@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { Message, TextTokenizer } from "../../core/tokenizer.js";
-import type { Example } from "./collect.js";
+import type { UsableFiling } from "./collect.js";
 
 const FIELDS = ["text", "company", "ticker", "cik", "form", "filingDate", "horizon", "item"] as const;
 const PLACEHOLDER = /\{(\w+)\}/g;
@@ -56,7 +56,7 @@ export function itemByItemPrompt(prompt: PromptSettings): PromptSettings {
   return { ...prompt, system: own("system"), user: own("user") };
 }
 
-export type Described = Pick<Example, "company" | "ticker" | "cik" | "form" | "filingDate">;
+export type Described = Pick<UsableFiling, "company" | "ticker" | "cik" | "form" | "filingDate">;
 
 export function companyName(filing: Described): string {
   return filing.company ?? filing.ticker ?? filing.cik ?? "unknown";

@@ -5,7 +5,7 @@ import { readDocument } from "./documents/document.js";
 import type { Found } from "./filing.js";
 import { NotFilingsError, readRows } from "./rows.js";
 import type { ReadSettings } from "./settings.js";
-import { extensionOf, TABLE_EXTENSIONS } from "./tables/table.js";
+import { extensionOf, TABLE_EXTENSIONS } from "./tables/open.js";
 
 export interface ReadTask {
   path: string;

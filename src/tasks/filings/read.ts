@@ -14,7 +14,8 @@ import type { Source } from "../sources.js";
 import { type CachedFiling, type Fault, readCacheFile } from "./cache-file.js";
 import type { Failure, ReadTask } from "./read-file.js";
 import type { DataSettings } from "./settings.js";
-import { extensionOf, type OnBad, unlessBad } from "./tables/table.js";
+import { extensionOf } from "./tables/open.js";
+import { type OnBad, unlessBad } from "./tables/table.js";
 
 /** Less than this is read before threads would have started. */
 const THREADS_FROM_BYTES = 32e6;

@@ -9,7 +9,8 @@ import { splitItems } from "./items/split.js";
 import type { ReadSettings } from "./settings.js";
 import { columnKey, findColumns, perLayout } from "./tables/columns.js";
 import { isObject } from "./tables/json.js";
-import { isBlank, type OnBad, openTable, type Row, unlessBad } from "./tables/table.js";
+import { openTable } from "./tables/open.js";
+import { isBlank, type OnBad, type Row, unlessBad } from "./tables/table.js";
 
 const SPREADSHEET_CELL_CHARS = 32_767;
 

@@ -1,12 +1,9 @@
 import { z } from "zod";
+import { paths } from "../sources.js";
 import { ANNUAL_FORMS, formName } from "./filing.js";
 import { DATE_ORDERS } from "./tables/date-spellings.js";
 import { DECIMAL_MARKS } from "./tables/number-spellings.js";
 
-const path = z.string().min(1);
-export const paths = z.union([path, z.array(path).min(1)], {
-  error: "must be a file, a folder, a glob or a list of them",
-});
 const cap = z.int().positive();
 const column = (holds: string) => z.string().min(1).optional().describe(`The column that holds ${holds}.`);
 

@@ -16,7 +16,8 @@ import { readPrices } from "./prices/read.js";
 import type { Prices } from "./prices/series.js";
 import { readFiles } from "./read.js";
 import type { DataSettings } from "./settings.js";
-import { type OnBad, TABLE_EXTENSIONS, unlessBad } from "./tables/table.js";
+import { TABLE_EXTENSIONS } from "./tables/open.js";
+import { type OnBad, unlessBad } from "./tables/table.js";
 
 const DOCUMENT_EXTENSIONS = ["txt", "htm", "html", "xhtml", "nc", "sgml"];
 

@@ -1,11 +1,15 @@
+// Filings as a task: periods of time, judged walk-forward.
+
 import { uniq } from "es-toolkit";
-import type { InspectedModel } from "../../recipe/inspect-model.js";
-import type { Draft } from "../../recipe/read.js";
+import { periodSchema } from "../../core/periods.js";
+import { WALK_FORWARD } from "../../gain/protocols.js";
 import type { Job } from "../../support/job.js";
 import { counted } from "../../support/words.js";
+import type { Checked, TaskKind, TaskRequest } from "../kind.js";
 import { ABSTAIN } from "../scorer.js";
+import { checkStages } from "../stages/task.js";
 import { type Collection, collect } from "./collect.js";
-import { type Checked, planFiles, type Stop } from "./files.js";
+import { planFiles } from "./files.js";
 import { NoRoomError } from "./fit.js";
 import { LineMaker } from "./lines.js";
 import { itemByItemPrompt, type PromptSettings } from "./prompt.js";
@@ -16,7 +20,7 @@ function warningsAbout(requests: FileRequest[], collection: Collection): string[
   const examples = (heldOut: boolean) =>
     requests
       .filter(({ kind }) => kind !== "forward" && kind !== "online" && kind.startsWith("eval") === heldOut)
-      .flatMap((request) => request.examples);
+      .flatMap((own) => own.examples);
   const trained = new Set(examples(false).map(({ body }) => body.hash));
   const repeated = new Set(examples(true).filter(({ body }) => trained.has(body.hash)));
   const warnings = [...collection.warnings];
@@ -28,7 +32,7 @@ function warningsAbout(requests: FileRequest[], collection: Collection): string[
   return warnings;
 }
 
-export function checkedPrompt({ recipe, problems }: Draft): PromptSettings {
+export function checkedPrompt({ recipe, problems }: Pick<TaskRequest, "recipe" | "problems">): PromptSettings {
   const { itemByItem, sections } = recipe.data;
   const prompt = itemByItem ? itemByItemPrompt(recipe.prompt) : recipe.prompt;
   const written = prompt.system + prompt.user;
@@ -43,14 +47,9 @@ export function checkedPrompt({ recipe, problems }: Draft): PromptSettings {
   return prompt;
 }
 
-export async function checkFilings(
-  draft: Draft,
-  stops: Stop[],
-  { model, maxTokens }: { model: InspectedModel | undefined; maxTokens: number },
-  job: Job,
-): Promise<Checked> {
-  const { recipe, problems, shared } = draft;
-  const prompt = checkedPrompt(draft);
+async function checkFilings(request: TaskRequest, job: Job): Promise<Checked> {
+  const { recipe, problems, shared, stops, model, maxTokens } = request;
+  const prompt = checkedPrompt(request);
   if (!recipe.data.filings) {
     if (!problems.has(["data", "filings"]))
       problems.add(["data", "filings"], "is missing. Give a file, a folder or a glob, or name stages in its place.");
@@ -66,9 +65,9 @@ export async function checkFilings(
   const collection = await problems.catching(["data"], () => collect(recipe.data, job));
   if (!collection) throw problems.error();
   const periods = split(collection.examples, recipe.data, recipe.seed);
-  const { evalSets, requests } = planFiles(stops, collection, periods, draft);
+  const { evalSets, requests } = planFiles(collection, periods, request);
   if (!model) throw problems.error();
-  const maker = new LineMaker({ ...recipe.data, maxTokens }, prompt, model.tokenizer, model.planned.digest);
+  const maker = new LineMaker({ ...recipe.data, maxTokens }, prompt, model.tokenizer, model.digest);
   const [first] = collection.examples;
   if (first && problems.any) {
     await maker
@@ -84,3 +83,26 @@ export async function checkFilings(
     write: (folder) => writeJsonl(folder, requests, { collection, periods, maker, shared }, job).catch(noRoom),
   };
 }
+
+export const filingsTask: TaskKind = {
+  name: "filings",
+  protocol: WALK_FORWARD,
+  noun: "filing",
+  keys: ["period", "periods"],
+  description: "no stages",
+  examplePlace: () => "period: 2015",
+  periodNamed(written) {
+    const { data: period } = periodSchema.safeParse(written);
+    return period ? { period } : { fault: "isn't a period. Write it as 2015, 2015-Q1 or 2015-03." };
+  },
+  isBefore: (period, other) => period < other,
+  async check(request, job) {
+    const probes = await checkStages({ ...request, stops: [] }, job);
+    const filings = await checkFilings(request, job);
+    for (const [place, { name }] of request.recipe.probes.entries()) {
+      if (filings.timeline.includes(name))
+        request.problems.add(["probes", place, "name"], `is ${name}, as is a period's. Change it.`);
+    }
+    return [filings, probes];
+  },
+};

@@ -1,20 +1,14 @@
 import { join } from "node:path";
 import { sum } from "es-toolkit";
-import {
-  type FileKind,
-  type FileSummary,
-  fileName,
-  type Line,
-  type Manifest,
-  summarise,
-  type Written,
-} from "../../core/manifest.js";
+import { type FileKind, type FileSummary, fileName, type Line, type Manifest, summarise } from "../../core/manifest.js";
+import { upShareOf } from "../../gain/filing-columns.js";
+import { countsByLabel, sharesOf } from "../../gain/labels.js";
+import { type Written, writePrepared } from "../../store/prepared.js";
 import { makeOnce } from "../../store/shared.js";
-import { writeDurably } from "../../support/durable.js";
 import { digest } from "../../support/hash.js";
 import { type Job, meter, throwIfStopped } from "../../support/job.js";
 import { jsonLinesText } from "../../support/json.js";
-import type { Collection, Example } from "./collect.js";
+import type { Collection, UsableFiling } from "./collect.js";
 import type { LineMaker } from "./lines.js";
 import type { PeriodSplit } from "./split.js";
 
@@ -24,16 +18,16 @@ const AT_ONCE = 4;
 export interface FileRequest {
   period: string;
   kind: FileKind;
-  examples: Example[];
+  examples: UsableFiling[];
 }
 
-async function linesFor(maker: LineMaker, { period, kind }: FileRequest, example: Example): Promise<Line[]> {
+async function linesFor(maker: LineMaker, { period, kind }: FileRequest, example: UsableFiling): Promise<Line[]> {
   if (["train", "eval", "forward", "online"].includes(kind)) return maker.chats(example, kind === "train");
   return [await maker.corpus(example, kind === "eval-corpus" ? undefined : period)];
 }
 
 async function writeOne(
-  path: string,
+  folder: string,
   request: FileRequest,
   maker: LineMaker,
   onFiling: () => void,
@@ -50,10 +44,15 @@ async function writeOne(
       }
     }
   }
-  await writeDurably(path, lines());
+  await writePrepared(folder, fileName(request.period, request.kind), lines());
+  const classCounts = countsByLabel(
+    maker.scoring.labels ?? [],
+    examples.map(({ label }) => label),
+  );
   return {
     filings: examples.length,
-    upShare: examples.filter(({ label }) => label === "up").length / Math.max(1, examples.length),
+    classCounts,
+    upShare: upShareOf(sharesOf(classCounts)),
     ...summarise(written),
     dates: digest(examples.map(({ filingDate, labelDate }) => [filingDate, labelDate])),
   };
@@ -73,7 +72,7 @@ export async function writeJsonl(
     const name = fileName(request.period, request.kind);
     const [path, key] = [join(folder, name), digest([source.maker.identity, request])];
     files[name] = await makeOnce({ shared: source.shared, key, path, what: `preparing ${name}` }, job, () =>
-      writeOne(path, request, source.maker, () => {
+      writeOne(folder, request, source.maker, () => {
         throwIfStopped(job);
         report(++done);
       }),

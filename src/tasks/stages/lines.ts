@@ -4,11 +4,11 @@ import { range } from "es-toolkit";
 import type { Line } from "../../core/manifest.js";
 import { afterSystem, systemOf, transcript } from "../../core/memory.js";
 import { type ChatLine, chatRows, documentRows } from "../../core/rows.js";
+import type { Scoring } from "../../core/scoring.js";
 import type { ChatTokenizer, Message, Tools } from "../../core/tokenizer.js";
 import { BadFileError, InputError } from "../../support/errors.js";
 import { digest } from "../../support/hash.js";
 import { at } from "../../support/lists.js";
-import type { Scoring } from "../scorer.js";
 import type { StageRow } from "./read.js";
 import { labelFor } from "./scoring.js";
 

@@ -70,7 +70,7 @@ export interface TaskRow {
 type Rows = () => Iterable<TaskRow> | AsyncIterable<TaskRow> | Promise<Iterable<TaskRow>>;
 
 /** A task of your own. */
-export interface Task {
+export interface TaskModule {
   train?: Rows;
   eval: Rows;
   /** In place of the stage's `scorer`. */
@@ -118,15 +118,15 @@ export async function readStageFiles(sources: string | string[] | undefined, job
   return rows;
 }
 
-export function loadTask(module: OwnModule): Promise<Task> {
-  return loadModule<Task>(
+export function loadTask(module: OwnModule): Promise<TaskModule> {
+  return loadModule<TaskModule>(
     module,
     "an object with a function eval, which gives rows",
     (task) => typeof task?.eval === "function",
   );
 }
 
-export async function readTaskRows(task: Task, side: "train" | "eval", path: string): Promise<StageRow[]> {
+export async function readTaskRows(task: TaskModule, side: "train" | "eval", path: string): Promise<StageRow[]> {
   const rows: StageRow[] = [];
   try {
     for await (const value of (await task[side]?.()) ?? [])

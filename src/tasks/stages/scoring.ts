@@ -2,11 +2,12 @@
 
 import { group } from "d3-array";
 import { uniq } from "es-toolkit";
+import { SCORERS, type Scoring } from "../../core/scoring.js";
 import { BadFileError } from "../../support/errors.js";
 import type { OwnModule } from "../../support/own-module.js";
 import { shown } from "../../support/words.js";
 import { choiceIn, earliestLabel, lastNumber, normalised } from "../matching.js";
-import { SCORERS, type Scoring, saidIn } from "../scorer.js";
+import { saidIn } from "../scorer.js";
 import type { StageRow } from "./read.js";
 import type { StageSettings } from "./settings.js";
 

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { paths } from "../filings/settings.js";
-import { SCORERS } from "../scorer.js";
+import { SCORERS } from "../../core/scoring.js";
+import { paths } from "../sources.js";
 
 export const MODULE = /\.[cm]?[jt]s$/;
 

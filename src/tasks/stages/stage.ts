@@ -1,14 +1,14 @@
 // One stage or probe, from its sources to lines that are ready to be written.
 
-import type { Line } from "../../core/manifest.js";
+import type { Dropped, Line } from "../../core/manifest.js";
+import type { Scoring } from "../../core/scoring.js";
 import { BadFileError, InputError } from "../../support/errors.js";
 import { digest } from "../../support/hash.js";
 import { type Job, throwIfStopped } from "../../support/job.js";
 import { findModule } from "../../support/own-module.js";
-import type { Dropped } from "../filings/collect.js";
 import type { DataSettings } from "../filings/settings.js";
-import { capped } from "../filings/split.js";
-import { judgeOf, type Scoring } from "../scorer.js";
+import { capped } from "../sampling.js";
+import { judgeOf } from "../scorer.js";
 import { chatLine, heldOutText, type Shape, textLine } from "./lines.js";
 import { loadTask, readStageFiles, readTaskRows, type StageRow } from "./read.js";
 import { scoringFor } from "./scoring.js";

@@ -1,16 +1,15 @@
-// A recipe's stages and probes.
+// Stages as a task: separate skills in the recipe's order, judged on all that has been learned.
 
 import { group } from "d3-array";
 import type { FileKind } from "../../core/manifest.js";
-import type { InspectedModel } from "../../recipe/inspect-model.js";
-import type { Draft } from "../../recipe/read.js";
+import { LEARNED } from "../../gain/protocols.js";
 import { digest } from "../../support/hash.js";
 import type { Job } from "../../support/job.js";
 import type { Path } from "../../support/problems.js";
 import { counted } from "../../support/words.js";
-import type { Checked, Stop } from "../filings/files.js";
 import { promptSettings } from "../filings/prompt.js";
 import { dataSettings } from "../filings/settings.js";
+import type { Checked, Stop, TaskKind, TaskRequest, TaskSettings } from "../kind.js";
 import { overlapping } from "./overlap.js";
 import { readStage, type Stage } from "./stage.js";
 import { writeStages } from "./write.js";
@@ -18,13 +17,13 @@ import { writeStages } from "./write.js";
 const FOR_ANY_STREAM = ["maxTokens", "train", "eval", "allowOverlap"];
 
 /** One that was ignored in silence, such as the placebo, would mislead. */
-function refuseFilingSettings({ recipe, problems }: Draft): void {
-  const groups = { data: dataSettings.parse({}), prompt: promptSettings.parse({}) };
-  const changed = (["data", "prompt"] as const).flatMap((group) =>
-    Object.entries(recipe[group]).flatMap(([key, value]) =>
-      FOR_ANY_STREAM.includes(key) || digest([value]) === digest([Reflect.get(groups[group], key)])
+function refuseFilingSettings({ recipe, problems }: TaskRequest): void {
+  const defaults = { data: dataSettings.parse({}), prompt: promptSettings.parse({}) };
+  const changed = (["data", "prompt"] as const).flatMap((part) =>
+    Object.entries(recipe[part]).flatMap(([key, value]) =>
+      FOR_ANY_STREAM.includes(key) || digest([value]) === digest([Reflect.get(defaults[part], key)])
         ? []
-        : [[group, key]],
+        : [[part, key]],
     ),
   );
   for (const path of [...changed, ...(recipe.evaluate.periods ? [["evaluate", "periods"]] : [])]) {
@@ -32,7 +31,7 @@ function refuseFilingSettings({ recipe, problems }: Draft): void {
   }
 }
 
-function overlapWarnings(stages: (Stage & { path: Path })[], { recipe, problems }: Draft): string[] {
+function overlapWarnings(stages: (Stage & { path: Path })[], { recipe, problems }: TaskRequest): string[] {
   const trained = stages.flatMap(({ train }) => train.map(({ row }) => row));
   return stages.flatMap(({ name, path, eval: heldOut }) => {
     const found = overlapping(
@@ -58,15 +57,9 @@ function wantedBy({ period, source, online }: Stop, lossDocuments: number): { pe
   return kinds.flatMap((kind) => (kind ? { period, kind } : []));
 }
 
-export async function checkStages(
-  draft: Draft,
-  stops: Stop[],
-  { model, maxTokens }: { model: InspectedModel | undefined; maxTokens: number },
-  job: Job,
-): Promise<Checked> {
-  const { recipe, problems } = draft;
-  if (recipe.stages) refuseFilingSettings(draft);
-  if (!model && recipe.stages) throw problems.error();
+/** Reads the recipe's stages, if it has any, and its probes. */
+export async function checkStages(request: TaskRequest, job: Job): Promise<Checked> {
+  const { recipe, problems, stops, model, maxTokens } = request;
   const entries = (["stages", "probes"] as const).flatMap((key) =>
     (recipe[key] ?? []).map((settings, place) => ({ settings, path: [key, place] })),
   );
@@ -82,8 +75,7 @@ export async function checkStages(
     const stage = shape && (await problems.catching(path, () => readStage(settings, data, recipe.seed, shape, job)));
     if (stage) stages.push({ ...stage, path });
   }
-  const own = recipe.stages ? stops : [];
-  for (const { period, periodPath, source } of own) {
+  for (const { period, periodPath, source } of stops) {
     if (source && stages.some(({ name, train }) => name === period && train.length === 0))
       problems.add(periodPath, `has ${period}, which has no training rows. Give that stage train.`);
   }
@@ -96,15 +88,36 @@ export async function checkStages(
   return {
     evalSets: stages.map(({ name }) => name),
     timeline: recipe.stages?.map(({ name }) => name) ?? [],
-    warnings: [...dropped, ...overlapWarnings(stages, draft)],
+    warnings: [...dropped, ...overlapWarnings(stages, request)],
     async write(folder) {
       if (!shape) throw problems.error();
       return writeStages(
         folder,
         stages,
-        own.flatMap((stop) => wantedBy(stop, lossDocuments)),
+        stops.flatMap((stop) => wantedBy(stop, lossDocuments)),
         { ...shape, lossDocuments },
       );
     },
   };
 }
+
+const namesOf = ({ stages = [] }: TaskSettings): string[] => stages.map(({ name }) => name);
+
+export const stagesTask: TaskKind = {
+  name: "stages",
+  protocol: LEARNED,
+  noun: "row",
+  keys: ["stage", "stages"],
+  description: "stages",
+  examplePlace: (recipe) => `stage: ${namesOf(recipe)[0]}`,
+  periodNamed: (written, recipe) =>
+    namesOf(recipe).includes(String(written))
+      ? { period: String(written) }
+      : { fault: `isn't a stage: the stages are ${namesOf(recipe).join(", ")}. Name one of those.` },
+  isBefore: (period, other, recipe) => namesOf(recipe).indexOf(period) < namesOf(recipe).indexOf(other),
+  async check(request, job) {
+    refuseFilingSettings(request);
+    if (!request.model) throw request.problems.error();
+    return [await checkStages(request, job)];
+  },
+};

@@ -1,7 +1,6 @@
-import { join } from "node:path";
 import { sum } from "es-toolkit";
-import { type FileKind, type FileSummary, fileName, type Line, summarise, type Written } from "../../core/manifest.js";
-import { writeDurably } from "../../support/durable.js";
+import { type FileKind, type FileSummary, fileName, type Line, summarise } from "../../core/manifest.js";
+import { type Written, writePrepared } from "../../store/prepared.js";
 import { jsonLinesText } from "../../support/json.js";
 import { asText, type Shape, textLine } from "./lines.js";
 import type { Stage } from "./stage.js";
@@ -35,7 +34,7 @@ export async function writeStages(
       ...wanted.flatMap(({ period, kind }) => (period === stage.name ? kind : [])),
     ])) {
       const [name, lines = []] = [fileName(stage.name, kind), await makers[kind]?.()];
-      await writeDurably(join(folder, name), jsonLinesText(lines.map(({ value }) => value)));
+      await writePrepared(folder, name, jsonLinesText(lines.map(({ value }) => value)));
       files[name] = { filings: lines.length, upShare: null, ...summarise(lines) };
     }
   }

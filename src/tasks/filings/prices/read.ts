@@ -7,7 +7,8 @@ import { tickerKey } from "../filing.js";
 import type { DataSettings } from "../settings.js";
 import { perLayout } from "../tables/columns.js";
 import { datesIn, numbersIn } from "../tables/convention.js";
-import { isBlank, type OnBad, openTable, type Row, TABLE_EXTENSIONS, unlessBad } from "../tables/table.js";
+import { openTable, TABLE_EXTENSIONS } from "../tables/open.js";
+import { isBlank, type OnBad, type Row, unlessBad } from "../tables/table.js";
 import { layoutOf, type PriceLayout, priceHeader, WANTED } from "./layout.js";
 import { type Prices, Series } from "./series.js";
 

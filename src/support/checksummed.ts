@@ -1,9 +1,9 @@
 // JSON records that carry a checksum, so that a damaged one is never believed.
 import { readFile } from "node:fs/promises";
-import { writeDurably } from "../support/durable.js";
-import { ifMissing } from "../support/errors.js";
-import { digest } from "../support/hash.js";
-import { jsonText } from "../support/json.js";
+import { writeDurably } from "./durable.js";
+import { ifMissing } from "./errors.js";
+import { digest } from "./hash.js";
+import { jsonText } from "./json.js";
 
 export function writeChecksummed(path: string, record: object): Promise<void> {
   return writeDurably(path, jsonText({ ...record, checksum: digest(record) }));

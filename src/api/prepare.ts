@@ -1,0 +1,41 @@
+import { join, resolve } from "node:path";
+import { pinnedModels } from "../core/plan.js";
+import { folderOf } from "../hub/models.js";
+import { dryPlan } from "../recipe/dry-plan.js";
+import { planChain } from "../recipe/make-plan.js";
+import { type RecipeSource, readRecipes } from "../recipe/read.js";
+import type { RecipePlan } from "../recipe/schema.js";
+import { checkHoldsOnlyPrepared, replacePrepared } from "../store/prepared.js";
+import { type Events, eventsOf } from "../support/job.js";
+import type { PlanOptions } from "./plan.js";
+
+export interface PrepareOptions extends PlanOptions {
+  /** By default `jsonl/<name>`. */
+  out?: string;
+  /** Also gets the weights and the Python environment, so that a run needs no network. */
+  fetch?: boolean;
+}
+
+/** Writes a recipe's JSONL. Of a sweep, it writes the first run's, and fetches the models of all. */
+export function prepare(
+  source: RecipeSource,
+  options: PrepareOptions = {},
+): Events<{ folder: string; plan: RecipePlan }> {
+  return eventsOf(options, async (job) => {
+    const { draft, members } = await readRecipes(source, options.set);
+    const folder = resolve(options.out ?? join("jsonl", draft.recipe.name));
+    await checkHoldsOnlyPrepared(folder);
+    const planned = await replacePrepared(folder, (aside) => planChain(draft, aside, [], job));
+    for (const message of planned.warnings) job.emit({ type: "warning", message });
+    if (options.fetch) {
+      const others = await dryPlan(
+        (members ?? []).map((member) => ({ draft: member.draft })),
+        {},
+        job,
+      );
+      for (const model of [planned, ...others].flatMap(pinnedModels)) await folderOf(model, job, true);
+      if (draft.recipe.engine.kind === "torch") await (await import("../engines/torch/python.js")).ensurePython(job);
+    }
+    return { folder, plan: planned as RecipePlan };
+  });
+}

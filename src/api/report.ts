@@ -1,0 +1,41 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { uniq } from "es-toolkit";
+import { findAll, publish, type Report } from "../report/report.js";
+import { type ReportSettings, reportSettings } from "../report/settings.js";
+import { RunFolder } from "../store/run-folder.js";
+import { SweepFolder } from "../store/sweep.js";
+import { InputError } from "../support/errors.js";
+import { type Events, eventsOf, type JobOptions } from "../support/job.js";
+import { at } from "../support/lists.js";
+import { shown } from "../support/words.js";
+
+export interface ReportOptions extends JobOptions, Partial<ReportSettings> {
+  /** By default a run's or sweep's own folder, and for several, `checkpoints/comparison`. */
+  out?: string;
+}
+
+/** Rebuilds the report of a run or a sweep, or compares several. It needs no weights, and works during a run. */
+export function report(folders: string[], { out, signal, ...given }: ReportOptions = {}): Events<Report> {
+  return eventsOf<Report>({ signal }, async (job) => {
+    const settings = Object.fromEntries(Object.entries(given).filter(([, value]) => value !== undefined));
+    const [issue] = reportSettings.safeParse(settings).error?.issues ?? [];
+    if (issue)
+      throw new InputError(`${issue.path.join(".")} is ${shown(settings[String(issue.path[0])])}. ${issue.message}.`);
+    const roots = uniq(folders.map((path) => new RunFolder(path).root));
+    if (roots.length === 0) throw new InputError("Name at least one run folder.");
+    const target = new RunFolder(out ?? (roots.length > 1 ? join("checkpoints", "comparison") : at(roots, 0)));
+    const isOwn = roots.length === 1 && roots[0] === target.root;
+    const isRun = existsSync(target.record) || existsSync(new SweepFolder(target.root).record);
+    const { lock, charts, files } = target.report;
+    const clash = !existsSync(lock) && [charts, ...Object.values(files)].find((path) => existsSync(path));
+    if (!isOwn && (isRun || clash)) {
+      throw new InputError(
+        `This would overwrite ${clash || `the report of ${target.root}`}. Choose another folder with --out.`,
+      );
+    }
+    // Before the lock, which would make the folder.
+    await findAll(roots);
+    return publish(target.root, () => findAll(roots), job, settings);
+  });
+}

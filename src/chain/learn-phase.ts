@@ -1,0 +1,72 @@
+// A phase's state: found in the run folder, or else trained.
+
+import { isTrained, type PlannedPhase, type TrainedPhase, trainingsOf } from "../core/plan.js";
+import { type State, stateOfModel } from "../core/state.js";
+import type { PhaseStates } from "../evaluate/controls.js";
+import { answerOnline } from "../evaluate/online.js";
+import { evaluateWithin } from "../evaluate/within.js";
+import { finishedRecord, type PhaseRecord } from "../store/records.js";
+import { withdrawResults } from "../store/results.js";
+import { ownCheckpoint, tidyTraining } from "../store/training.js";
+import { GainchainError } from "../support/errors.js";
+import { findDamage } from "../support/hash.js";
+import type { Context } from "./context.js";
+import { type TrainingWork, train } from "./train.js";
+
+async function finishedOrTrained(phase: TrainedPhase, work: TrainingWork, context: Context): Promise<PhaseRecord> {
+  const { label, training, folder, parent } = work;
+  let damage: string | undefined;
+  const record = await finishedRecord(folder, training, () => {
+    damage = `${folder.record} is damaged`;
+  });
+  if (record && !record.pruned) damage = await findDamage(folder.root, record.sha256, context.job);
+  if (record && !damage) return record;
+  if (!parent.checkpoint.locate) {
+    throw new GainchainError(
+      `${damage ?? `${label} is still to be trained`}, but the checkpoint it starts from, that of ${parent.label}, ` +
+        "was pruned (checkpoints.keep). Restore it from a backup, or run the chain again in a new folder.",
+    );
+  }
+  if (damage) {
+    context.job.emit({ type: "warning", message: `${damage}. Rebuilding the checkpoint of ${label}.` });
+    await withdrawResults(context.folder, [phase.name]);
+  }
+  return context.session.supervise(`training ${label}`, () => train(work, context));
+}
+
+async function stateAfter(
+  phase: TrainedPhase,
+  work: TrainingWork,
+  context: Context,
+): Promise<Pick<PhaseStates, "state" | "steps">> {
+  const { label, training, folder, parent } = work;
+  const record = await finishedOrTrained(phase, work, context);
+  await tidyTraining(folder, record);
+  const { digest, pruned, memory, steps } = record;
+  const checkpoint = digest ? ownCheckpoint(folder, digest, training.identity.setup.ttt, pruned) : parent.checkpoint;
+  return { state: { label, checkpoint, memory }, steps };
+}
+
+export async function learnPhase(
+  phase: PlannedPhase,
+  parent: State,
+  base: State,
+  context: Context,
+): Promise<Pick<PhaseStates, "state" | "steps" | "reset">> {
+  const { name } = phase;
+  if (!isTrained(phase))
+    return { state: stateOfModel(phase.checkpoint, name, context.job), steps: 0, reset: undefined };
+
+  const observers = [answerOnline(phase, context), evaluateWithin(phase, context)];
+  const chained = { label: name, training: phase.training, folder: context.folder.training(name), parent, observers };
+  const learned = await stateAfter(phase, chained, context);
+
+  const reset = async (): Promise<State> => {
+    const [alone] = trainingsOf(phase).filter((own) => own.reset);
+    if (!alone) return learned.state;
+    const [label, folder] = [`${name} (reset)`, context.folder.training(name, true)];
+    return (await stateAfter(phase, { label, training: alone.training, folder, parent: base, observers: [] }, context))
+      .state;
+  };
+  return { ...learned, reset: phase.reset ? reset : undefined };
+}

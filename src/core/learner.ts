@@ -1,0 +1,80 @@
+// The learner seam: a method at work on a state.
+import { sum, uniq } from "es-toolkit";
+import type { FileHashes } from "../support/hash.js";
+import type { Memory } from "./memory.js";
+import type { ChatLine, TokenRow } from "./rows.js";
+
+/** A training row. A piece of plain text has no messages. */
+export interface Example extends ChatLine {
+  period: string;
+  /** With its right answers as targets, where the phase trains weights. */
+  rows: TokenRow[];
+}
+
+/** One line of steps.jsonl. */
+export interface Step {
+  step: number;
+  /** Per target token. These three are null where no weight changed. */
+  loss: number | null;
+  learningRate: number | null;
+  gradNorm: number | null;
+  /** The mean over the step's attempts, where it made any. */
+  reward?: number;
+  counts?: Record<string, number>;
+  /** Read and written by the engine. */
+  tokens: number;
+  /** The same by a reflecting model elsewhere. */
+  endpointTokens?: number;
+  seconds: number;
+  /** Where there is more than one. */
+  processes?: number;
+}
+
+/** The sums of the steps' counts. */
+export function countsOf(steps: Step[]): Record<string, number> {
+  const names = uniq(steps.flatMap(({ counts = {} }) => Object.keys(counts)));
+  return Object.fromEntries(names.map((name) => [name, sum(steps.map(({ counts }) => counts?.[name] ?? 0))]));
+}
+
+/** How far saving the weights moved the log-probabilities of a probe batch, beside how far training did. */
+export interface Conversion {
+  probeTokens: number;
+  meanUpdate: number;
+  meanDrift: number;
+  maxDrift: number;
+  updateKept: number | null;
+}
+
+/** All of a learner that isn't in the engine. */
+export interface LearnerSnapshot {
+  steps: Step[];
+  memory: Memory;
+  scratch?: unknown;
+  /** Whether the method ended before its schedule did. */
+  done?: boolean | undefined;
+}
+
+/** The state that a learner leaves, as it is recorded. */
+export interface HandOver {
+  /** Of the files in model/ and adapter/. */
+  sha256: FileHashes;
+  /** Of the checkpoint as a whole. Both are null for a phase that leaves the weights alone. */
+  digest: string | null;
+  conversion: Conversion | null;
+  /** All that it hands on, what it inherited included. */
+  memory: Memory;
+  /** Why it learned nothing, if it didn't. */
+  shortfall: string | null;
+}
+
+export interface Learner {
+  /** As of the last complete step. */
+  readonly snapshot: LearnerSnapshot;
+  /** Takes one step. One that is stopped or fails leaves the learner as it was. */
+  learn(batch: Example[], onProgress?: (tokens: number) => void): Promise<Step>;
+  /** Writes its tensors, if it trains any. With the snapshot, they are all that `restore` needs. */
+  save(folder: string): Promise<void>;
+  restore(folder: string, snapshot: LearnerSnapshot): Promise<void>;
+  /** Ends its work. New weights go into the training's folder. */
+  handOver(folder: string): Promise<HandOver>;
+}

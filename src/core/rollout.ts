@@ -1,0 +1,66 @@
+// The one way in which a model is asked, in training, in evaluation and by `predict`.
+
+import { sum } from "es-toolkit";
+import type { CallOptions, Decoding, Engine, Switches } from "../engines/contract.js";
+import { at } from "../support/lists.js";
+import type { Reader } from "./rows.js";
+import type { Answer, Episode } from "./task.js";
+
+/** A state, loaded. */
+export interface Policy extends Reader {
+  engine: Pick<Engine, "sample">;
+}
+
+export interface Sampling extends Pick<Decoding, "samples" | "maxNewTokens" | "temperature" | "topP"> {
+  /** Each label's spellings, where the labels' probabilities are wanted. */
+  labels?: string[][];
+}
+
+export interface Rollout extends Pick<Answer, "shares" | "pLabel"> {
+  prompt: Int32Array;
+  /** `tokens` include the stop token, if one was reached. */
+  samples: { tokens: number[]; output: string }[];
+}
+
+/** `given` has the log-probabilities of the labels' spellings, in order. */
+function labelProbabilities(given: Float64Array, labels: string[][]): Pick<Answer, "shares" | "pLabel"> {
+  if (labels.length === 0) return {};
+  const largest = Math.max(...given);
+  const scaled = [...given].map((logProbability) => Math.exp(logProbability - largest));
+  const total = sum(scaled);
+  return {
+    shares: labels.map(({ length }) => sum(scaled.splice(0, length)) / total),
+    pLabel: total * Math.exp(largest),
+  };
+}
+
+/** Samples replies to all the episodes in one call of the engine. Each draws from its own seed alone. */
+export async function rollout(
+  policy: Policy,
+  episodes: { episode: Pick<Episode, "prompt">; seed: number }[],
+  { labels = [], samples, maxNewTokens, temperature, topP }: Sampling,
+  options?: CallOptions & Switches,
+): Promise<Rollout[]> {
+  const { engine, tokenizer } = policy;
+  const { stopTokens } = tokenizer;
+  const prompts = await Promise.all(
+    episodes.map(async ({ episode, seed }) => ({ tokens: await episode.prompt(policy), seed })),
+  );
+  const given = await Promise.all(labels.flat().map((spelling) => tokenizer.encode(spelling)));
+  const sampled = await engine.sample(
+    prompts,
+    { samples, maxNewTokens, temperature, topP, stopTokens, given },
+    options,
+  );
+  const decoded = async (tokens: number[]): Promise<Rollout["samples"][number]> => ({
+    tokens,
+    output: await tokenizer.decode(tokens.filter((id) => !stopTokens.includes(id))),
+  });
+  return Promise.all(
+    sampled.map(async (result, row) => ({
+      prompt: at(prompts, row).tokens,
+      samples: await Promise.all(result.samples.map(decoded)),
+      ...labelProbabilities(result.given, labels),
+    })),
+  );
+}

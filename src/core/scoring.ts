@@ -1,0 +1,30 @@
+// How answers are judged, as plain data.
+import { uniq } from "es-toolkit";
+import type { OwnModule } from "../support/own-module.js";
+
+export const SCORERS = ["label", "exact", "f1", "number", "choice", "loss"] as const;
+
+/** How a period's or a stage's rows are scored. It is plain data, and part of a plan. */
+export interface Scoring {
+  /** `items` is a label for each item of a filing, with abstention. */
+  scorer: (typeof SCORERS)[number] | "items" | "own";
+  /** Where answers are classes. */
+  labels: string[] | null;
+  module?: OwnModule;
+  /** Of the longest right answer. */
+  answerTokens?: number;
+  /** Whether it trains on any plain text. */
+  plainText?: boolean;
+}
+
+export interface Judged {
+  /** Null if none could be parsed. */
+  answer: string | null;
+  reward: number;
+}
+
+/** A label is taken in any letter case, so its probability is the sum over these. */
+export function spellings(label: string): string[] {
+  const lower = label.toLowerCase();
+  return uniq([lower, lower.charAt(0).toUpperCase() + lower.slice(1), label.toUpperCase(), label]);
+}

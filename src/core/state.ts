@@ -1,0 +1,32 @@
+// The state seam: all that a model has learned.
+
+import { once } from "es-toolkit";
+import type { TttConfig } from "../engines/contract.js";
+import { folderOf } from "../hub/models.js";
+import type { Job } from "../support/job.js";
+import type { Memory } from "./memory.js";
+import type { PlannedModel } from "./plan.js";
+
+/** A model's weights, wherever they are. */
+export interface Checkpoint {
+  digest: string;
+  ttt: TttConfig | null;
+  /** Finds or downloads its folder. Null once pruned. */
+  locate: (() => Promise<string>) | null;
+  /** Whether one of this run's phases wrote it. */
+  isOwn: boolean;
+}
+
+/** What a phase hands on. The stateless model's is the base checkpoint with an empty memory. */
+export interface State {
+  /** Names it in messages. */
+  label: string;
+  checkpoint: Checkpoint;
+  memory: Memory;
+}
+
+/** A model that the run didn't train. It is fetched when first needed. */
+export function stateOfModel(model: PlannedModel, label: string, job: Job): State {
+  const locate = once(() => folderOf(model, job, true));
+  return { label, checkpoint: { digest: model.digest, ttt: model.ttt, locate, isOwn: false }, memory: {} };
+}

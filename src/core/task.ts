@@ -1,0 +1,50 @@
+// The task seam: what is asked, and how an answer is judged.
+
+import type { Protocol } from "../gain/chain.js";
+import type { Arm, Prediction } from "../gain/prediction.js";
+import type { FileKind, FileSummary } from "./manifest.js";
+import type { ChatLine, Reader, TextLine, TokenRow } from "./rows.js";
+import type { Judged, Scoring } from "./scoring.js";
+
+/** One row of a task: a chat with its right answer, or a text. */
+export type Case = (ChatLine | TextLine) & { id: string; period: string };
+
+/** One of a period's prepared files. */
+export interface CaseSet {
+  period: string;
+  kind: FileKind;
+}
+
+/** What a model said about a case. It holds no label, so it outlives a change of labels. */
+export interface Answer {
+  id: string;
+  /** Empty for the loss scorer, which has `loss`. */
+  outputs: string[];
+  loss?: number;
+  /** Where there are labels: the probability that the answer begins with one, and each one's share of that. */
+  pLabel?: number;
+  shares?: number[];
+  /** Tokens, over all samples. */
+  written: number;
+}
+
+/** A case as it is put to a model. A question is an episode of one turn. */
+export interface Episode {
+  prompt(reader: Reader): Promise<Int32Array>;
+  /** The same with the right answer shown through `hint`, as a teacher is asked. */
+  hintedPrompt(reader: Reader, hint: string): Promise<Int32Array>;
+  judge(output: string): Promise<Judged>;
+}
+
+export interface Task {
+  readonly protocol: Protocol;
+  /** Undefined if there is no such set. */
+  summary(set: CaseSet): FileSummary | undefined;
+  scoring(period: string): Scoring;
+  cases(set: CaseSet): AsyncGenerator<Case>;
+  /** The tokens that imitating the case trains on, and that the loss scorer scores. */
+  rows(own: Case, reader: Reader): Promise<TokenRow[]>;
+  open(own: Case): Episode;
+  /** Judges the answers to a set's cases, which are in its order. */
+  predictions(set: CaseSet, answers: Answer[], arm: Arm): Promise<Prediction[]>;
+}

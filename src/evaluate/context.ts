@@ -1,0 +1,18 @@
+import type { Plan } from "../core/plan.js";
+import type { Session } from "../core/session.js";
+import type { Task } from "../core/task.js";
+import type { RunFolder } from "../store/run-folder.js";
+import type { Job } from "../support/job.js";
+import type { EvaluateSettings } from "./settings.js";
+
+/** What evaluating a run's states works with. */
+export interface EvaluationContext {
+  folder: RunFolder;
+  plan: Plan;
+  task: Task;
+  recipe: { seed: number; evaluate: EvaluateSettings };
+  session: Session;
+  /** Where the runs of a sweep keep what they have in common. */
+  shared: string | undefined;
+  job: Job;
+}

@@ -1,0 +1,58 @@
+// The stored format gives every row the columns of a filing, null where it is none. General code goes through these.
+import type { ByLabel } from "./labels.js";
+
+/** The return that a position earns, and where its window opens. */
+export interface Trade {
+  return: number;
+  entry: "next-close" | "as-labelled" | "before-filing";
+}
+
+/** In a line of prepared JSONL. */
+export interface FilingFacts {
+  cik: string | null;
+  ticker: string | null;
+  company: string | null;
+  filingDate: string;
+  /** The day on which the label became known. */
+  labelDate: string;
+  return: number | null;
+  trade: Trade | null;
+}
+
+/** In a prediction. */
+export interface FilingColumns extends Pick<FilingFacts, "cik" | "company" | "return" | "trade"> {
+  filingDate: string | null;
+  /** Where `up` is a class, the probability that the answer begins with it, given that it begins with a label. */
+  pUp: number | null;
+}
+
+export function filingColumnsOf(facts: Partial<FilingFacts>, probabilities: ByLabel | undefined): FilingColumns {
+  return {
+    cik: facts.cik ?? null,
+    company: facts.company ?? facts.ticker ?? null,
+    filingDate: facts.filingDate ?? null,
+    pUp: facts.filingDate ? upShareOf(probabilities) : null,
+    return: facts.return ?? null,
+    trade: facts.trade ?? null,
+  };
+}
+
+/** For the `upShare` fields of the stored format. */
+export function upShareOf(shares: ByLabel | null | undefined): number | null {
+  return shares?.up ?? null;
+}
+
+/** The day on which a row is asked, if it has one. */
+export function dateOf({ filingDate }: { filingDate?: string | null }): string | null {
+  return filingDate ?? null;
+}
+
+/** What the row is about. Rows of one subject may succeed or fail together. */
+export function subjectOf({ cik, company }: FilingColumns): string | undefined {
+  return cik ?? company ?? undefined;
+}
+
+/** What a reader would call the row. */
+export function titleOf({ company, id }: FilingColumns & { id: string }): string {
+  return company ?? id;
+}

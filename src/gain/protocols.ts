@@ -1,0 +1,81 @@
+// The two ways of reaching a verdict.
+
+import { withInterval } from "../support/words.js";
+import { type Course, type Drift, hasLearned, type Protocol, relationOf } from "./chain.js";
+import { driftsOf } from "./drift.js";
+import { sideOf } from "./interval.js";
+import { transfersOf } from "./transfer.js";
+
+type Phase = Course["phases"][number];
+
+/** The last phase of the latest period that ended before `evalSet`. */
+function stateBefore(evalSet: string, { phases, timeline }: Course): Phase | undefined {
+  return phases
+    .filter(({ period }) => relationOf(evalSet, period, timeline) === "future")
+    .toSorted((a, b) => timeline.indexOf(a.period) - timeline.indexOf(b.period))
+    .at(-1);
+}
+
+function periodsAfter(phase: Phase, course: Course): string[] {
+  return course.evalSets.filter((period) => stateBefore(period, course) === phase);
+}
+
+function driftNote({ phase, period, evalSet, before, after, interval }: Drift): string {
+  const scores = `${before.toFixed(2)} on ${period}, which it learned from, but ${after.toFixed(2)} on ${evalSet}`;
+  return `Drift in ${evalSet}: ${phase} scores ${scores}, a change of ${withInterval(after - before, interval)}.`;
+}
+
+/** For periods in time: each is answered by the latest state that was complete before it began. */
+export const WALK_FORWARD: Protocol = {
+  key: "walkForward",
+  wording: {
+    skill: "Balanced accuracy, format aside",
+    plain: "Accuracy",
+    rows: "Walk-forward",
+    verdictOn: "unseen periods",
+    sharedRow: "shared unseen row",
+    period: "Period",
+    method:
+      "Each period is answered by the latest state that hasn't seen it, against the same model with no memory, with a paired 95% interval.",
+    counting:
+      "The measure is balanced accuracy within each period, and an answer that can't be parsed counts as the likeliest label. " +
+      "So neither the answer's format nor a period's commonest label earns anything.",
+    caveat: "not causal",
+  },
+  judged: periodsAfter,
+  unseen: periodsAfter,
+  verdictRows: ({ forward }) => forward,
+  changes(chain, inference) {
+    const drifts = driftsOf(chain, inference).filter(({ interval }) => sideOf(interval) < 0);
+    return { drifts, notes: drifts.map(driftNote) };
+  },
+};
+
+/** For separate skills: the latest state answers the held-out rows of all that it has learned. */
+export const LEARNED: Protocol = {
+  key: "learned",
+  wording: {
+    skill: "Reward, balanced if by label",
+    plain: "Plain reward",
+    rows: "Stages learned",
+    verdictOn: "the stages learned",
+    sharedRow: "shared held-out row",
+    period: "Stage",
+    method:
+      "The latest state on the held-out rows of the stages that it has reached, against the same model with no memory, with a paired 95% interval.",
+    counting:
+      "Where answers are labels, it is in balanced accuracy, and one that can't be parsed counts as the likeliest label.",
+    caveat: "",
+  },
+  judged: (phase, { phases, evalSets, timeline }) =>
+    phase === phases.at(-1) ? evalSets.filter((period) => hasLearned(relationOf(period, phase.period, timeline))) : [],
+  unseen: () => [],
+  verdictRows: ({ heldOut }, judged) => heldOut.filter(({ evalSet }) => judged.includes(evalSet)),
+  changes(chain, inference) {
+    const { backward } = transfersOf(chain, inference).skill;
+    if (!backward) return { drifts: [], notes: [] };
+    const lead = sideOf(backward.interval) < 0 ? "Forgetting: earlier" : "Earlier";
+    const change = withInterval(backward.value, backward.interval);
+    return { drifts: [], notes: [`${lead} stages have changed by ${change} since they were learned.`] };
+  },
+};

@@ -1,0 +1,126 @@
+// The engine's side of a learner that trains weights: its updates, and their way into a checkpoint.
+
+import { relative } from "node:path";
+import { sum } from "es-toolkit";
+import type { Example, HandOver } from "../core/learner.js";
+import type { Plan, Training } from "../core/plan.js";
+import type { Session } from "../core/session.js";
+import type { State } from "../core/state.js";
+import type { Engine, ScoredRow, TrainingRow } from "../engines/contract.js";
+import { withStepDown } from "../engines/step-down.js";
+import { withoutRevision } from "../hub/models.js";
+import type { TrainingFolder } from "../store/run-folder.js";
+import { ownCheckpoint, writeCheckpoint } from "../store/training.js";
+import { GainchainError } from "../support/errors.js";
+import type { Job } from "../support/job.js";
+import { count } from "../support/words.js";
+import { conversionOf, roundingWarning, sampleRows, scoreSample } from "./conversion.js";
+import { rateShare } from "./schedule.js";
+
+export class NotFiniteError extends GainchainError {
+  override name = "NotFiniteError";
+}
+
+/** One training, and the state that it starts from. */
+export interface Assignment {
+  /** Names the training in messages. */
+  label: string;
+  training: Training;
+  parent: State;
+}
+
+export interface Workplace {
+  plan: Pick<Plan, "model">;
+  session: Session;
+  job: Job;
+}
+
+export class Weights {
+  private constructor(
+    private readonly engine: Engine,
+    private readonly assignment: Assignment,
+    private readonly workplace: Workplace,
+    /** Training rows that show what saving the weights does to them, and their scores before any step. */
+    private readonly sample: { rows: ScoredRow[]; before: number[] },
+  ) {}
+
+  /** Attaches what the training changes to the loaded parent. */
+  static async attach(
+    engine: Engine,
+    examples: Example[],
+    assignment: Assignment,
+    workplace: Workplace,
+  ): Promise<Weights> {
+    const { session, job } = workplace;
+    const rows = sampleRows(examples.flatMap((example) => example.rows));
+    const before = await scoreSample(engine, rows, job);
+    session.forgetLoaded();
+    const { trainedValues } = await engine.beginPhase(assignment.training.identity.setup);
+    const message = `Phase ${assignment.label}: ${count(examples.length)} rows, ${count(trainedValues)} values to train`;
+    job.emit({ type: "info", message });
+    return new Weights(engine, assignment, workplace, { rows, before });
+  }
+
+  /** One optimiser step on `rows`, which were made from `batch`. */
+  async update(
+    step: number,
+    batch: Example[],
+    rows: TrainingRow[],
+    onProgress?: (tokens: number) => void,
+  ): Promise<Record<"loss" | "learningRate" | "gradNorm", number>> {
+    const [engine, { job }, { label, training }] = [this.engine, this.workplace, this.assignment];
+    const { schedule } = training.identity;
+    const notFinite = (what: string, examples: Example[]): NotFiniteError =>
+      new NotFiniteError(
+        `${label}, step ${step}: the ${what} isn't finite on ${examples.map(({ id }) => id).join(", ")}. ` +
+          "The step was not applied or saved. Lower the learning rate or, with fast weights, set updateCap.",
+      );
+    const losses = await withStepDown(engine, job, async () => {
+      await engine.discardGradients();
+      return engine.forwardBackward(rows, { signal: job.signal, onProgress });
+    });
+    const broken = batch.filter((_, row) => rows.length !== batch.length || !Number.isFinite(losses[row]));
+    if (!losses.every(Number.isFinite)) throw notFinite("loss", broken);
+
+    const share = rateShare(schedule, step);
+    const { default: peak, ttt = peak } = schedule.rates;
+    const gradNorm = await engine.optimStep({ ...schedule, rates: { default: peak * share, ttt: ttt * share } });
+    if (!Number.isFinite(gradNorm)) throw notFinite("gradient", batch);
+    return { loss: sum([...losses]), learningRate: peak * share, gradNorm };
+  }
+
+  /** Writes the checkpoint and loads it again: evaluation and the next phase have only what was saved. */
+  async convert(folder: TrainingFolder): Promise<Pick<HandOver, "digest" | "sha256" | "conversion">> {
+    const [engine, sample, { plan, session, job }] = [this.engine, this.sample, this.workplace];
+    const { label, training, parent } = this.assignment;
+    const { dtype, setup, schedule } = training.identity;
+    const trained = await scoreSample(engine, sample.rows, job);
+    if (!trained.every(Number.isFinite)) {
+      throw new NotFiniteError(
+        `${label}, step ${schedule.steps}: the model's scores are no longer finite. No checkpoint was written. Lower the learning rate.`,
+      );
+    }
+
+    job.emit({ type: "info", message: `Converting ${label} to a ${dtype} checkpoint` });
+    // Files outside the run are never linked: damage to the run's copy would reach the user's own.
+    const { isOwn: link, locate } = parent.checkpoint;
+    const base = link && locate ? relative(folder.adapter, await locate()) : withoutRevision(plan.model.source);
+    const { updateKept, digest, sha256 } = await writeCheckpoint(
+      folder,
+      setup.lora !== null,
+      (model, adapter) =>
+        engine.exportCheckpoint(
+          { folder: model, dtype, link, ...(adapter && { adapter: { folder: adapter, base } }) },
+          job,
+        ),
+      job,
+    );
+
+    await session.load({ label, checkpoint: ownCheckpoint(folder, digest, setup.ttt) });
+    const reloaded = await scoreSample(engine, sample.rows, job);
+    const conversion = conversionOf({ before: sample.before, trained, reloaded }, updateKept);
+    const warning = roundingWarning(label, conversion, dtype, engine.info.precision);
+    if (warning) job.emit({ type: "warning", message: warning });
+    return { digest, sha256, conversion };
+  }
+}

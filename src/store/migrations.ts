@@ -1,0 +1,27 @@
+// What earlier releases stored, with the fields that have been added since. Files are migrated as they are read.
+
+import { mapValues } from "es-toolkit";
+import type { FileSummary } from "../core/manifest.js";
+import type { Plan } from "../core/plan.js";
+import type { Prediction } from "../gain/prediction.js";
+
+/** Before there were other classes, a file of filings had only its share of `up`. */
+function migrateSummary(summary: FileSummary): FileSummary {
+  const { classCounts, upShare, filings } = summary;
+  if (classCounts || upShare === null) return summary;
+  const up = Math.round(upShare * filings);
+  return { ...summary, classCounts: { up, down: filings - up } };
+}
+
+export function migratePlan(plan: Plan): Plan {
+  return { ...plan, data: { ...plan.data, files: mapValues(plan.data.files, migrateSummary) } };
+}
+
+/** Likewise, a prediction had only the probability of `up`, and its samples' answers followed from its reward. */
+export function migratePrediction<Own extends Prediction>(prediction: Own): Own {
+  const { probabilities, pUp, outputs, label, reward, parsed } = prediction;
+  if (probabilities || pUp === null) return prediction;
+  const up = label === "up" ? reward : parsed - reward;
+  const said = outputs && { said: { up, down: parsed - up } };
+  return { ...prediction, probabilities: { up: pUp, down: 1 - pUp }, ...said };
+}

@@ -1,0 +1,28 @@
+// What `submit` leaves in a run folder.
+
+import { readFile } from "node:fs/promises";
+import { findJob, type SlurmJob, submitScript } from "../slurm/jobs.js";
+import { writeDurably } from "../support/durable.js";
+import { ifMissing } from "../support/errors.js";
+import { jsonText } from "../support/json.js";
+import type { StoredRecipe } from "./records.js";
+import type { RunFolder } from "./run-folder.js";
+
+/** The job reads this copy, so that editing the recipe while it waits changes nothing. */
+export function writeJobRecipe(folder: RunFolder, recipe: StoredRecipe): Promise<void> {
+  return writeDurably(folder.slurm.recipe, jsonText(recipe));
+}
+
+/** Returns the job's id. */
+export async function submitJob(folder: RunFolder, script: string): Promise<string> {
+  await writeDurably(folder.slurm.script, script);
+  const jobId = await submitScript(folder.slurm.script);
+  await writeDurably(folder.slurm.jobId, `${jobId}\n`);
+  return jobId;
+}
+
+/** The job last submitted for a run. */
+export async function jobOf(folder: RunFolder): Promise<SlurmJob | null> {
+  const id = (await readFile(folder.slurm.jobId, "utf8").catch(ifMissing))?.trim();
+  return id ? findJob(id) : null;
+}

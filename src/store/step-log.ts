@@ -1,0 +1,40 @@
+// steps.jsonl, and the same steps for TensorBoard.
+
+import { appendFile, readFile } from "node:fs/promises";
+import type { Step } from "../core/learner.js";
+import { sync, writeDurably } from "../support/durable.js";
+import { ifMissing } from "../support/errors.js";
+import { jsonLinesText } from "../support/json.js";
+import type { TrainingFolder } from "./run-folder.js";
+import { scalarEvent, writeEvents } from "./tensorboard.js";
+
+/** Replaces the log, so that steps taken again after a crash are in it once. */
+export async function restartStepLog(folder: TrainingFolder, steps: Step[]): Promise<void> {
+  await writeDurably(folder.steps, jsonLinesText(steps));
+  await writeEvents(folder.events, steps.map(eventOf));
+}
+
+export async function logStep(folder: TrainingFolder, step: Step): Promise<void> {
+  await appendFile(folder.steps, jsonLinesText([step]));
+  await appendFile(folder.events, eventOf(step));
+}
+
+export function syncStepLog(folder: TrainingFolder): Promise<void> {
+  return sync(folder.steps);
+}
+
+function eventOf({ step, loss, learningRate, gradNorm, reward, tokens, seconds }: Step): Buffer {
+  const values = { loss, learningRate, gradNorm, reward, tokensPerSecond: tokens / seconds };
+  return scalarEvent(
+    step,
+    Object.entries(values).flatMap(([name, value]): [string, number][] =>
+      value == null ? [] : [[`train/${name}`, value]],
+    ),
+  );
+}
+
+export async function readSteps({ steps }: TrainingFolder): Promise<Step[]> {
+  const lines = (await readFile(steps, "utf8").catch(ifMissing))?.split("\n") ?? [];
+  // The last line is empty, or still being written.
+  return lines.slice(0, -1).map((line) => JSON.parse(line));
+}

@@ -1,0 +1,40 @@
+// `data.itemByItem`: a filing's items answer apart, and vote.
+
+import { group } from "d3-array";
+import { meanBy, range } from "es-toolkit";
+import type { Judged } from "../../core/scoring.js";
+import { at } from "../../support/lists.js";
+import type { Marked } from "../marked.js";
+import { ABSTAIN, vote } from "../scorer.js";
+
+/** In each sample, the items that gave a label vote. */
+function voted(items: Marked[], labels: string[]): Marked {
+  const { truth, outputs } = at(items, 0);
+  const isLabel = ({ answer }: Judged): boolean => answer !== null && answer !== ABSTAIN;
+  const voters = items.filter(({ judged }) => judged.some(isLabel));
+  const heard = voters.length > 0 ? voters : items;
+  const samples = range(outputs.length);
+  const votes = samples.map((sample) =>
+    vote(
+      items.map(({ judged }) => at(judged, sample).answer),
+      labels,
+    ),
+  );
+  return {
+    truth: { ...truth, id: truth.filing ?? truth.id },
+    outputs: samples.map((sample) => items.map((own) => `${own.truth.item}: ${own.outputs[sample]}`).join("\n")),
+    judged: votes.map((answer) => ({ answer, reward: Number(answer === truth.label) })),
+    shares: labels.map((_, label) => meanBy(heard, ({ shares = [] }) => at(shares, label))),
+    pLabel: meanBy(items, ({ pLabel = 0 }) => pLabel),
+    items: items.map(({ truth: { item = "", label }, judged }) => ({
+      item,
+      used: meanBy(judged, (own) => Number(isLabel(own))),
+      right: meanBy(judged, ({ answer }) => Number(answer === label)),
+    })),
+  };
+}
+
+/** One answer for each filing. */
+export function votesOfItems(items: Marked[], labels: string[]): Marked[] {
+  return [...group(items, ({ truth }) => truth.filing).values()].map((own) => voted(own, labels));
+}

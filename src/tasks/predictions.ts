@@ -1,0 +1,59 @@
+// From answers and the truth to predictions.
+
+import { mapValues, meanBy } from "es-toolkit";
+import type { ChatLine } from "../core/rows.js";
+import type { Scoring } from "../core/scoring.js";
+import type { Answer } from "../core/task.js";
+import { filingColumnsOf } from "../gain/filing-columns.js";
+import { byLabel, countsByLabel } from "../gain/labels.js";
+import type { Arm, Prediction } from "../gain/prediction.js";
+import { at } from "../support/lists.js";
+import { votesOfItems } from "./filings/item-votes.js";
+import type { Marked } from "./marked.js";
+import { judgeOf, vote } from "./scorer.js";
+
+export function predictionOf(
+  { truth, outputs, judged, shares, pLabel, loss, items }: Marked,
+  labels: string[] | null,
+  evalSet: string,
+  arm: Arm,
+): Prediction {
+  const answers = judged.map(({ answer }) => answer);
+  const probabilities = shares && labels ? byLabel(labels, (_, position) => at(shares, position)) : undefined;
+  const counts = labels && countsByLabel(labels, answers);
+  return {
+    id: truth.id,
+    ...filingColumnsOf(truth, probabilities),
+    evalSet,
+    arm,
+    label: truth.label ?? "",
+    output: outputs[0] ?? "",
+    ...(outputs.length > 1 && { outputs, ...(counts && { said: mapValues(counts, (own) => own / outputs.length) }) }),
+    answer: vote(answers, labels),
+    parsed: loss === undefined ? meanBy(answers, (answer) => Number(answer !== null)) : 1,
+    likelier: (shares && labels?.[shares.indexOf(Math.max(...shares))]) ?? null,
+    ...(probabilities && { probabilities }),
+    pLabel: pLabel ?? null,
+    ...(loss !== undefined && { loss }),
+    reward: loss === undefined ? meanBy(judged, ({ reward }) => reward) : Math.exp(-loss),
+    ...(items && { items }),
+  };
+}
+
+export async function predictionsOf(
+  truths: Marked["truth"][],
+  answers: Answer[],
+  scoring: Scoring,
+  evalSet: string,
+  arm: Arm,
+): Promise<Prediction[]> {
+  const judge = await judgeOf(scoring);
+  const marked: Marked[] = [];
+  for (const [row, answer] of answers.entries()) {
+    const truth = at(truths, row);
+    const judged = await Promise.all(answer.outputs.map((output) => judge(output, truth as ChatLine)));
+    marked.push({ ...answer, truth, judged });
+  }
+  const whole = scoring.scorer === "items" ? votesOfItems(marked, scoring.labels ?? []) : marked;
+  return whole.map((own) => predictionOf(own, scoring.labels, evalSet, arm));
+}

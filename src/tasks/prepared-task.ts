@@ -1,0 +1,71 @@
+// A task while it runs. Every kind has by then become the same JSONL.
+
+import { join } from "node:path";
+import { memoize } from "es-toolkit";
+import { type FileSummary, fileName, scoringOf } from "../core/manifest.js";
+import type { Plan } from "../core/plan.js";
+import { type ChatLine, type Reader, rowsOf, type TextLine, type TokenRow } from "../core/rows.js";
+import type { Scoring } from "../core/scoring.js";
+import type { Answer, Case, CaseSet, Episode, Task } from "../core/task.js";
+import type { Protocol } from "../gain/chain.js";
+import type { Arm, Prediction } from "../gain/prediction.js";
+import { jsonLines } from "../support/text-files.js";
+import { question } from "./episodes.js";
+import { taskKindNamed } from "./kinds.js";
+import { predictionsOf } from "./predictions.js";
+import { judgeOf } from "./scorer.js";
+
+export class PreparedTask implements Task {
+  readonly protocol: Protocol;
+  private readonly truths = new Map<string, Case[]>();
+
+  constructor(
+    private readonly plan: Pick<Plan, "stream" | "data">,
+    private readonly folder: string,
+  ) {
+    this.protocol = taskKindNamed(plan.stream).protocol;
+  }
+
+  summary({ period, kind }: CaseSet): FileSummary | undefined {
+    return this.plan.data.files[fileName(period, kind)];
+  }
+
+  scoring(period: string): Scoring {
+    return scoringOf(this.plan.data, period);
+  }
+
+  async *cases({ period, kind }: CaseSet): AsyncGenerator<Case> {
+    const path = join(this.folder, fileName(period, kind));
+    for await (const { value, line } of jsonLines<ChatLine | TextLine>(path)) {
+      yield { ...value, id: value.id ?? `line ${line}`, period };
+    }
+  }
+
+  rows(own: Case, reader: Reader): Promise<TokenRow[]> {
+    return rowsOf(own, reader, this.plan.data.maxTokens);
+  }
+
+  open(own: Case): Episode {
+    if (!("messages" in own)) throw new Error(`${own.id} is plain text, which asks nothing.`);
+    return question(own, async (output) => (await this.judgeOf(own.period))(output, own));
+  }
+
+  async predictions(set: CaseSet, answers: Answer[], arm: Arm): Promise<Prediction[]> {
+    return predictionsOf(await this.truthsOf(set), answers, this.scoring(set.period), set.period, arm);
+  }
+
+  private readonly judgeOf = memoize((period: string) => judgeOf(this.scoring(period)));
+
+  /** Kept for the next arm. Prompts and texts can be large, and only a scorer of the user's own reads them. */
+  private async truthsOf(set: CaseSet): Promise<Case[]> {
+    const file = fileName(set.period, set.kind);
+    const known = this.truths.get(file);
+    if (known) return known;
+    const truths: Case[] = [];
+    for await (const own of this.cases(set)) {
+      truths.push(this.scoring(set.period).module ? own : { label: "", ...own, messages: [], content_split: "" });
+    }
+    this.truths.set(file, truths);
+    return truths;
+  }
+}

@@ -1,0 +1,13 @@
+import { at } from "../support/lists.js";
+import { draw } from "../support/random.js";
+
+/** Keeps those with the lowest hash, so that adding rows displaces few. */
+export function capped<Row extends { id: string }>(examples: Row[], cap: number | undefined, seed: number): Row[] {
+  if (cap === undefined || examples.length <= cap) return examples;
+  const ranked = examples.map((example) => ({ example, rank: draw(seed, "cap", example.id) }));
+  const lastKept = at(
+    ranked.map(({ rank }) => rank).sort((a, b) => a - b),
+    cap - 1,
+  );
+  return ranked.filter(({ rank }) => rank <= lastKept).map(({ example }) => example);
+}
