@@ -5,7 +5,7 @@ import { beforeAll, describe, expect, test } from "vitest";
 import { OutOfMemoryError } from "../src/engines/contract.js";
 import { InputError, NotFiniteError, resume, run, StoppedError, status } from "../src/index.js";
 import { packageFolder } from "../src/support/places.js";
-import { isHeldOut } from "../src/tasks/filings/split.js";
+import { isHeldOut } from "../src/tasks/sampling.js";
 import { beforeCall, finish, follow } from "./helpers/engine.js";
 import { fingerprint, flipLastByte, json, lines, scratch, write } from "./helpers/files.js";
 import { tinyModel } from "./helpers/tiny-model.js";

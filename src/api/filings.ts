@@ -5,7 +5,7 @@ import { InputError } from "../support/errors.js";
 import { type Events, eventsOf, type JobOptions } from "../support/job.js";
 import { readBody } from "../tasks/filings/cache-file.js";
 import { warningsOf } from "../tasks/filings/collect.js";
-import type { Facts, Label } from "../tasks/filings/filing.js";
+import type { Direction, Facts } from "../tasks/filings/filing.js";
 import { inItemOrder, sectionsOf } from "../tasks/filings/items/sections.js";
 import { UNLABELLED } from "../tasks/filings/outcome.js";
 import { type Surveyed, survey } from "../tasks/filings/survey.js";
@@ -20,7 +20,8 @@ export interface FilingsOptions extends JobOptions {
   set?: string[];
 }
 
-export interface Filing extends Facts {
+/** `Label` is that of the default target. Give `string` for any other. */
+export interface Filing<Label extends string = Direction> extends Facts {
   id: string;
   return: number | null;
   label: Label | null;
@@ -38,19 +39,19 @@ export interface Filing extends Facts {
   content: () => Promise<{ text: string; sections: Record<string, string> }>;
 }
 
-export interface FilingsResult {
+export interface FilingsResult<Label extends string = Direction> {
   /** In the order read, less duplicates. */
-  filings: Filing[];
+  filings: Filing<Label>[];
   duplicates: number;
   /** A message for each file or row that `data.skipBad` passed over. */
   skipped: string[];
 }
 
-function filingOf({ outcome, body, path, items, ...facts }: Surveyed): Filing {
+function filingOf<Label extends string>({ outcome, body, path, items, ...facts }: Surveyed): Filing<Label> {
   return {
     ...facts,
     return: outcome?.return ?? null,
-    label: outcome?.label ?? null,
+    label: (outcome?.label as Label | undefined) || null,
     startDate: outcome?.startDate ?? null,
     endDate: outcome?.labelDate ?? null,
     file: path,
@@ -60,7 +61,10 @@ function filingOf({ outcome, body, path, items, ...facts }: Surveyed): Filing {
 }
 
 /** Reads and labels filings as a run would. Needs no model. */
-export function filings(paths: string[], options: FilingsOptions = {}): Events<FilingsResult> {
+export function filings<Label extends string = Direction>(
+  paths: string[],
+  options: FilingsOptions = {},
+): Events<FilingsResult<Label>> {
   return eventsOf(options, async (job) => {
     if (paths.length === 0 && !options.recipe) throw new InputError("Name the filings, or a recipe with --recipe.");
     const given = Object.entries({ filings: paths, prices: options.prices ?? [], index: options.index ?? [] })
@@ -70,7 +74,7 @@ export function filings(paths: string[], options: FilingsOptions = {}): Events<F
     const { recipe, problems } = await readRecipe(source, [...given, ...(options.set ?? [])]);
     if (problems.any) throw problems.error();
     if (!recipe.data.filings) throw new InputError("That recipe has no data.filings. Name the filings.");
-    const found = await survey(recipe.data, job);
+    const found = await survey(recipe, job);
     // Looking at filings before there are any prices is no mistake.
     const worthSaying = found.filings.filter(({ dropped }) => dropped !== UNLABELLED);
     for (const message of warningsOf({ ...found, filings: worthSaying })) job.emit({ type: "warning", message });
@@ -78,7 +82,7 @@ export function filings(paths: string[], options: FilingsOptions = {}): Events<F
       throw new InputError(`There is no filing in ${recipe.data.filings}.`);
     const distinct = found.filings.filter(({ dropped }) => dropped !== "duplicate");
     return {
-      filings: distinct.map(filingOf),
+      filings: distinct.map(filingOf<Label>),
       duplicates: found.filings.length - distinct.length,
       skipped: found.skipped.map(({ message }) => message),
     };

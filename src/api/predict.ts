@@ -1,21 +1,23 @@
 // A trained state's answers about new filings.
+
 import { type OpenEngine, withModel } from "../engines/open.js";
 import type { EngineSettings } from "../engines/settings.js";
 import { type RecipeSource, readRecipe } from "../recipe/read.js";
 import { InputError } from "../support/errors.js";
 import { type Events, eventsOf, type Job, type JobOptions, meter } from "../support/job.js";
+import { checkPrompt, classesFor } from "../tasks/filings/checks.js";
 import { warningsOf } from "../tasks/filings/collect.js";
-import { UNLABELLED } from "../tasks/filings/outcome.js";
+import { promptOfTarget } from "../tasks/filings/prompt.js";
 import type { DataSettings } from "../tasks/filings/settings.js";
 import { type Surveyed, survey } from "../tasks/filings/survey.js";
-import { checkedPrompt } from "../tasks/filings/task.js";
+import { targetOf } from "../tasks/filings/targets/targets.js";
 import { type Forecast, forecaster } from "./deploy/forecast.js";
 import { openSource, type Source, type SourceOptions } from "./deploy/source.js";
 
 /** Enough for short filings to share a pass, and few enough that answers come as they are ready. */
 const AT_ONCE = 16;
 /** What keeps a filing out of training, but not from being asked about. */
-const NO_OBSTACLE = [null, UNLABELLED, "no filing date"];
+const NO_OBSTACLE = [null, "no filing date"];
 
 export interface PredictOptions extends JobOptions, SourceOptions {
   /** Tables of dates and tickers. */
@@ -50,13 +52,24 @@ async function settingsFor({ folder, usage }: Source, paths: string[], options: 
     ...given,
     ...(options.set ?? []),
   ]);
-  const prompt = checkedPrompt(draft);
+  const { data } = draft.recipe;
+  const classes = classesFor(data, usage?.settings?.data.labels ?? []);
+  const prompt = promptOfTarget(draft.recipe.prompt, data, classes);
+  checkPrompt(prompt, draft);
   if (draft.problems.any) throw draft.problems.error();
-  return { ...draft.recipe, prompt };
+  if (classes.length === 0) {
+    throw new InputError(
+      targetOf(data).question
+        ? "The classes of this state aren't known. Give them with --set data.labels=[a,b]."
+        : `The target ${data.target} has no classes to predict. "gainchain score" gives a text's loss, and --set data.target=… asks a question.`,
+    );
+  }
+  return { ...draft.recipe, prompt, classes };
 }
 
 async function filingsToAsk(data: DataSettings, paths: string[], job: Job): Promise<Surveyed[]> {
-  const found = await survey(data, job);
+  // As for the target that needs no labels, so that no filing is left out for its own.
+  const found = await survey({ data: { ...data, target: "text" }, seed: 0 }, job);
   const isAsked = ({ dropped }: Surveyed): boolean => NO_OBSTACLE.includes(dropped);
   for (const message of warningsOf({ ...found, filings: found.filings.filter((own) => !isAsked(own)) }))
     job.emit({ type: "warning", message });

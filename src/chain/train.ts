@@ -1,10 +1,10 @@
 // Feeds a learner one training's batches, from its last saved state to its hand-over.
 
 import type { Observer } from "../evaluate/observer.js";
+import { batchesFor } from "../learn/examples.js";
 import { MethodLearner } from "../learn/learner.js";
 import { trainingMeter } from "../learn/progress.js";
 import { EndpointError } from "../learn/reflector.js";
-import { batchesOf } from "../learn/schedule.js";
 import type { Assignment } from "../learn/weights.js";
 import type { PhaseRecord } from "../store/records.js";
 import type { TrainingFolder } from "../store/run-folder.js";
@@ -28,7 +28,7 @@ export async function train(work: TrainingWork, context: Context): Promise<Phase
   const { job } = context;
   const loaded = await context.session.load(parent);
   const learner = await MethodLearner.start(work, loaded, context);
-  const batches = batchesOf(learner.examples, identity.schedule, identity.setup.seed);
+  const batches = batchesFor(learner.examples, training);
 
   const states = new SavedStates(folder.states, id);
   if (await states.hasOthers()) {

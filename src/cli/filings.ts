@@ -1,6 +1,8 @@
 import type { Command } from "commander";
 import { group } from "d3-array";
+import { uniq } from "es-toolkit";
 import { type Filing, type FilingsOptions, type FilingsResult, filings } from "../api/filings.js";
+import { countsByLabel, sharesText } from "../gain/labels.js";
 import { throwIfStopped } from "../support/job.js";
 import { cell, count, counted, table } from "../support/words.js";
 import { jsonOption, repeatable, setOption } from "./options.js";
@@ -9,7 +11,7 @@ import { nearPath, type Shell } from "./shell.js";
 const MOST_LISTED = 30;
 const MAIN_ITEMS = ["1", "1A", "7"];
 
-function listTable(listed: Filing[]): string {
+function listTable(listed: Filing<string>[]): string {
   const rows = listed.map((filing) => [
     cell([nearPath(filing.file), filing.place?.replace(/^(line|row|entry) /, "")].filter(Boolean).join(":"), 30, "end"),
     cell(filing.company ?? filing.cik, 22),
@@ -19,25 +21,27 @@ function listTable(listed: Filing[]): string {
     count(filing.chars),
     String(filing.items.length),
     filing.return === null ? "" : `${filing.return > 0 ? "+" : ""}${(100 * filing.return).toFixed(2)}%`,
-    filing.dropped ? `(${cell(filing.dropped, 60)})` : (filing.label ?? ""),
+    filing.dropped ? `(${cell(filing.dropped, 60)})` : cell(filing.label ?? "", 30),
   ]);
   return table([["file", "company", "ticker", "form", "filed", "chars", "items", "return", "label"], ...rows]);
 }
 
-function yearTable(all: Filing[]): string {
+function yearTable(all: Filing<string>[]): string {
+  const classes = uniq(all.flatMap(({ label }) => label ?? [])).sort();
   const rows = [...group(all, ({ filingDate }) => filingDate?.slice(0, 4) ?? "no date")].map(([year, some]) => {
     const usable = some.filter(({ dropped }) => !dropped);
-    const up =
-      usable.length > 0
-        ? `${Math.round((100 * usable.filter(({ label }) => label === "up").length) / usable.length)}%`
-        : "";
+    const labels = usable.flatMap(({ label }) => label ?? []);
+    const shares = labels.length > 0 ? sharesText(countsByLabel(classes, labels)) : "";
     const having = MAIN_ITEMS.map((item) => count(some.filter(({ items }) => items.includes(item)).length));
-    return [year, count(some.length), ...having, count(usable.length), up];
+    return [year, count(some.length), ...having, count(usable.length), shares];
   });
-  return table([["year", "filings", ...MAIN_ITEMS.map((item) => `with Item ${item}`), "usable", "up"], ...rows.sort()]);
+  return table([
+    ["year", "filings", ...MAIN_ITEMS.map((item) => `with Item ${item}`), "usable", "labels"],
+    ...rows.sort(),
+  ]);
 }
 
-function filingsText({ filings: all, duplicates, skipped }: FilingsResult): string {
+function filingsText({ filings: all, duplicates, skipped }: FilingsResult<string>): string {
   const [usable, unusable] = [all.filter(({ dropped }) => !dropped), all.filter(({ dropped }) => dropped)];
   const listed = all.length > MOST_LISTED ? [...unusable, ...usable].slice(0, MOST_LISTED) : all;
   const rest =
@@ -49,7 +53,10 @@ function filingsText({ filings: all, duplicates, skipped }: FilingsResult): stri
     company: "company",
     label: "label",
   } as const)
-    .map(([name, key]) => [name, all.filter((filing) => filing[key] === null).length] as const)
+    .map(
+      ([name, key]) =>
+        [name, all.filter((filing) => filing[key] === null && (key !== "label" || filing.dropped)).length] as const,
+    )
     .filter(([, without]) => without > 0)
     .map(([name, without]) => `${name} in ${count(without)}`);
   const summary = [

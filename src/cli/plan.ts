@@ -41,15 +41,23 @@ function memoryText(device: Preview["device"], fits: Preview["fits"]): string {
 }
 
 function powerText({ heldOut, verdict }: Preview["power"], { wording }: Protocol): string {
-  const line = (name: string, { rows, smallestGain }: Detectable): string[] => [
+  const line = (name: string, { rows, smallestGain, byLoss }: Detectable): string[] => [
     name,
     count(rows),
-    smallestGain === null ? "none: one label only" : smallestGain < 1 ? smallestGain.toFixed(2) : "none: too few rows",
+    byLoss
+      ? "not known for loss"
+      : smallestGain === null
+        ? "none: one label only"
+        : smallestGain < 1
+          ? smallestGain.toFixed(2)
+          : "none: too few rows",
   ];
   const rows = [
     ...Object.entries(heldOut).map(([period, own]) => line(`held out of ${period}`, own)),
     ...(verdict.rows > 0 ? [line(`${wording.verdictOn}, for the verdict`, verdict)] : []),
   ];
+  if (Object.values(heldOut).every(({ byLoss }) => byLoss))
+    return `The measure is loss, in nats a token. The verdict rests on ${counted(verdict.rows, "row")} of ${wording.verdictOn}.`;
   const lead = `Gain in ${wording.skill.split(",")[0]?.toLowerCase()} that the rows would show four times in five, if two models disagree on ${percent(ASSUMED_DISAGREEMENT)}`;
   return `${lead}\n${table([["on", "rows", "smallest gain"], ...rows])}`;
 }

@@ -1,7 +1,8 @@
 import { type Command, Option } from "commander";
+import { mapKeys, omit } from "es-toolkit";
 import type { Forecast } from "../api/deploy/forecast.js";
 import { type PredictOptions, predict } from "../api/predict.js";
-import { csvText } from "../report/csv.js";
+import { csvText, type Datum } from "../report/csv.js";
 import { jsonLinesText } from "../support/json.js";
 import { cell, table } from "../support/words.js";
 import { type EngineFlag, engineOption, phaseOption, repeatable, setOption } from "./options.js";
@@ -10,18 +11,24 @@ import { nearPath, type Shell } from "./shell.js";
 function forecastTable(forecasts: Forecast[]): string {
   const rows = forecasts.map(({ id, company, ticker, filingDate, label, probability, parsed, file }) => [
     ...[cell(nearPath(file), 30, "end"), cell(company ?? id, 30), cell(ticker, 8), filingDate ?? "?"],
-    ...[parsed ? label : `${label}*`, probability.toFixed(2)],
+    ...[cell(label, 30) + (parsed ? "" : "*"), probability.toFixed(2)],
   ]);
   const key = forecasts.some(({ parsed }) => !parsed)
-    ? "\n\n* The model's answer had no label, so this is the likelier one."
+    ? "\n\n* The model's answer had no label, so this is the likeliest one."
     : "";
   return `${table([["file", "company", "ticker", "filed", "label", "probability"], ...rows])}${key}`;
+}
+
+/** With `up` and `down`, `pUp` says all. Other classes get a column each. */
+function csvRow({ probabilities, ...forecast }: Forecast): Datum {
+  if (Object.keys(probabilities).length === 2 && !Number.isNaN(forecast.pUp)) return { ...forecast };
+  return { ...omit(forecast, ["pUp"]), ...mapKeys(probabilities, (_, label) => `p(${label})`) };
 }
 
 const FORMATS = {
   table: forecastTable,
   jsonl: jsonLinesText,
-  csv: (forecasts: Forecast[]) => csvText(forecasts.map((own) => ({ ...own }))),
+  csv: (forecasts: Forecast[]) => csvText(forecasts.map(csvRow)),
 };
 
 type Flags = Omit<PredictOptions, "engine"> & EngineFlag & { format: keyof typeof FORMATS; json?: boolean };

@@ -7,6 +7,10 @@ import type { ChatLine, TokenRow } from "./rows.js";
 /** A training row. A piece of plain text has no messages. */
 export interface Example extends ChatLine {
   period: string;
+  /** For a piece of a text, the id of the whole. */
+  partOf?: string;
+  /** How much it counts in its batch, where classes are balanced. Its rows have the same. */
+  weight?: number;
   /** With its right answers as targets, where the phase trains weights. */
   rows: TokenRow[];
 }

@@ -86,6 +86,8 @@ export interface Manifest {
   files: Record<string, FileSummary>;
   /** For each period, stage and probe. */
   scoring: Record<string, Scoring>;
+  /** As it is worded for the target, where the recipe names one. */
+  prompt?: { system: string; user: string };
   sha256: FileHashes;
 }
 

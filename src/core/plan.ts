@@ -35,6 +35,8 @@ export interface Identity {
   dtype: Dtype;
   /** The rows of each earlier period that it draws on, and how many it draws. */
   replay?: { from: string[]; rows: number };
+  /** Whether its rows are weighted so that each class counts the same. */
+  balanced?: true;
   /** For a method that does more than imitate its rows: a hash of its other settings, its scorers and its decoding. */
   rule?: string;
   /** A hash of the questions that it answers online, their dates and their decoding. */

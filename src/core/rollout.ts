@@ -1,6 +1,6 @@
 // The one way in which a model is asked, in training, in evaluation and by `predict`.
+import { sum, sumBy } from "es-toolkit";
 
-import { sum } from "es-toolkit";
 import type { CallOptions, Decoding, Engine, Switches } from "../engines/contract.js";
 import { at } from "../support/lists.js";
 import type { Reader } from "./rows.js";
@@ -22,11 +22,28 @@ export interface Rollout extends Pick<Answer, "shares" | "pLabel"> {
   samples: { tokens: number[]; output: string }[];
 }
 
-/** `given` has the log-probabilities of the labels' spellings, in order. */
-function labelProbabilities(given: Float64Array, labels: string[][]): Pick<Answer, "shares" | "pLabel"> {
+/** For each spelling, the others that go on from it, as "10" does from "1", less those that go on from one of them. */
+function extensionsOf(spelt: number[][]): number[][] {
+  const extend = (long: number[], short: number[]): boolean =>
+    long.length > short.length && short.every((token, place) => token === long[place]);
+  return spelt.map((own) => {
+    const longer = [...spelt.entries()].filter(([, other]) => extend(other, own));
+    return longer.filter(([, other]) => !longer.some(([, between]) => extend(other, between))).map(([place]) => place);
+  });
+}
+
+/** `given` has the log-probabilities of the labels' spellings, in order. An answer counts for the longest that begins it. */
+function labelProbabilities(
+  given: Float64Array,
+  labels: string[][],
+  extensions: number[][],
+): Pick<Answer, "shares" | "pLabel"> {
   if (labels.length === 0) return {};
   const largest = Math.max(...given);
-  const scaled = [...given].map((logProbability) => Math.exp(logProbability - largest));
+  const begins = [...given].map((logProbability) => Math.exp(logProbability - largest));
+  const scaled = begins.map((own, place) =>
+    Math.max(0, own - sumBy(at(extensions, place), (other) => at(begins, other))),
+  );
   const total = sum(scaled);
   return {
     shares: labels.map(({ length }) => sum(scaled.splice(0, length)) / total),
@@ -52,6 +69,7 @@ export async function rollout(
     { samples, maxNewTokens, temperature, topP, stopTokens, given },
     options,
   );
+  const extensions = extensionsOf(given);
   const decoded = async (tokens: number[]): Promise<Rollout["samples"][number]> => ({
     tokens,
     output: await tokenizer.decode(tokens.filter((id) => !stopTokens.includes(id))),
@@ -60,7 +78,7 @@ export async function rollout(
     sampled.map(async (result, row) => ({
       prompt: at(prompts, row).tokens,
       samples: await Promise.all(result.samples.map(decoded)),
-      ...labelProbabilities(result.given, labels),
+      ...labelProbabilities(result.given, labels, extensions),
     })),
   );
 }

@@ -2,6 +2,7 @@
 
 import { range } from "es-toolkit";
 import type { FilingFacts } from "../gain/filing-columns.js";
+import { at } from "../support/lists.js";
 import { type Memory, withMemory } from "./memory.js";
 import type { ChatTokenizer, Message, Tools } from "./tokenizer.js";
 
@@ -40,6 +41,8 @@ export interface TokenRow {
   firstTarget: number;
   /** But for these spans, which are others' turns between the assistant's. */
   skipped?: [start: number, end: number][];
+  /** How much its targets count beside other rows'. By default 1. */
+  weight?: number;
 }
 
 /** The indexes of the tokens that carry loss. */
@@ -85,6 +88,12 @@ export async function documentRows(text: string, maxTokens: number, tokenizer: C
   return range(Math.ceil((tokens.length - 1) / maxTokens)).map((row) =>
     tokens.subarray(row * maxTokens, (row + 1) * maxTokens),
   );
+}
+
+/** The first tokens of a text. The end token is no part of it, unless there would be nothing else to predict. */
+export async function openingRow(text: string, maxTokens: number, tokenizer: ChatTokenizer): Promise<Int32Array> {
+  const first = at(await documentRows(text, maxTokens, tokenizer), 0);
+  return first.length > 2 && first.at(-1) === tokenizer.endToken ? first.subarray(0, -1) : first;
 }
 
 /** Memory enters chats alone: plain text has no prompt. */

@@ -15,6 +15,8 @@ export interface Scoring {
   answerTokens?: number;
   /** Whether it trains on any plain text. */
   plainText?: boolean;
+  /** Whether a text is scored on its opening tokens alone, and not in whole. */
+  firstRowOnly?: boolean;
 }
 
 export interface Judged {

@@ -42,9 +42,13 @@ export interface Task {
   summary(set: CaseSet): FileSummary | undefined;
   scoring(period: string): Scoring;
   cases(set: CaseSet): AsyncGenerator<Case>;
-  /** The tokens that imitating the case trains on, and that the loss scorer scores. */
+  /** The tokens that imitating the case trains on, and those that the loss scorer scores. */
   rows(own: Case, reader: Reader): Promise<TokenRow[]>;
+  scoredRows(own: Case, reader: Reader): Promise<TokenRow[]>;
+  /** A chat as its question. */
   open(own: Case): Episode;
+  /** A row of plain text as the task of writing its next `length` tokens. */
+  openText(row: TokenRow, length: number, seed: number, reader: Reader): Episode;
   /** Judges the answers to a set's cases, which are in its order. */
   predictions(set: CaseSet, answers: Answer[], arm: Arm): Promise<Prediction[]>;
 }

@@ -1,7 +1,9 @@
 // What a phase's state is compared with.
+
 import type { PlannedPhase } from "../core/plan.js";
 import type { State } from "../core/state.js";
 import type { Control } from "../gain/prediction.js";
+import { bagOfWords } from "./bag-of-words/respondent.js";
 import type { EvaluationContext } from "./context.js";
 import { type Respondent, respondentOf } from "./stored-answers.js";
 
@@ -24,6 +26,10 @@ interface ControlRule {
   respondent(states: PhaseStates, context: EvaluationContext): Promise<Respondent | undefined>;
 }
 
+function isAsked(control: Control, { recipe }: EvaluationContext): boolean {
+  return recipe.evaluate.controls.includes(control);
+}
+
 /** In the order in which they are asked, which loads each checkpoint as seldom as can be. */
 export const CONTROL_RULES: [Control, ControlRule][] = [
   ["stateless", { walksForward: true, respondent: async ({ stateless }, context) => respondentOf(stateless, context) }],
@@ -38,5 +44,21 @@ export const CONTROL_RULES: [Control, ControlRule][] = [
   [
     "reset",
     { walksForward: false, respondent: async ({ reset }, context) => reset && respondentOf(await reset(), context) },
+  ],
+  [
+    "previous",
+    {
+      walksForward: true,
+      respondent: async ({ previous }, context) =>
+        isAsked("previous", context) ? respondentOf(previous, context) : undefined,
+    },
+  ],
+  [
+    "bag-of-words",
+    {
+      walksForward: true,
+      respondent: async ({ phase }, context) =>
+        isAsked("bag-of-words", context) ? bagOfWords(phase, context) : undefined,
+    },
   ],
 ];

@@ -25,7 +25,8 @@ function dueBefore(batch: Example[], questions: Case[]): number {
   const first = wholeOf(at(questions, 0));
   const isDue = (question: Case): boolean => {
     const asked = dateOf(question);
-    const isLearned = ({ id, labelDate }: Example) => id === question.id || (asked && labelDate && asked <= labelDate);
+    const isLearned = ({ id, partOf = id, labelDate }: Example) =>
+      partOf === question.id || (asked && labelDate && asked <= labelDate);
     return wholeOf(question) === first || batch.some(isLearned);
   };
   return 1 + questions.findLastIndex(isDue);

@@ -7,7 +7,9 @@ export const evaluateSettings = z.strictObject({
   controls: z
     .array(z.enum(CONTROLS))
     .default([])
-    .describe("Add `reset` to train each phase a second time, from the base model. The other controls always run."),
+    .describe(
+      "More to compare with: `previous`, `bag-of-words`, and `reset`, which trains each phase a second time. The other two always run.",
+    ),
   walkForward: z
     .enum(["all", "heldOut"])
     .default("all")

@@ -65,7 +65,7 @@ export async function answering(state: State, wantsFastWeights: boolean, set: Ca
     async function* tokenised() {
       for await (const own of cases) {
         const prompt = asking ? await task.open(own).prompt(policy) : new Int32Array();
-        const scored = asking ? [] : await task.rows(own, policy);
+        const scored = asking ? [] : await task.scoredRows(own, policy);
         const tokens = prompt.length + sumBy(scored, (row) => row.tokens.length);
         yield { id: own.id, episode: { prompt: async () => prompt }, rows: scored, tokens };
       }

@@ -1,5 +1,6 @@
 import { uniq } from "es-toolkit";
 import { type PhaseRows, RELATIONS, type Relation, relationOf } from "./chain.js";
+import { COLLAPSE, collapsesIn } from "./collapse.js";
 import { type Measures, measuresOf } from "./compare.js";
 import { upShareOf } from "./filing-columns.js";
 import type { Inference } from "./inference.js";
@@ -21,6 +22,8 @@ export interface PeriodGain extends Pooled {
   upShare: number | null;
   /** The accuracy of always giving the commonest label of the phase's training rows. */
   majorityReward: number | null;
+  /** The one answer that the chain gives to nearly all of these rows, if it has collapsed in any of its runs. */
+  collapsed: string | null;
   metrics: Metrics;
   controlMetrics: Metrics;
 }
@@ -51,6 +54,7 @@ export function periodGains(pairs: Pair[], majority: PhaseRows["majority"], infe
       labelShares,
       upShare: upShareOf(labelShares),
       majorityReward: labelShares && majority !== null ? ofLabel(labelShares, majority) : null,
+      collapsed: (own.length >= COLLAPSE.rows && collapsesIn(own).find(Boolean)) || null,
       metrics: metricsOf(own.flatMap(({ ours }) => ours)),
       controlMetrics: metricsOf(own.flatMap(({ theirs }) => theirs)),
     };

@@ -1,13 +1,12 @@
 // The gain of one side over another on matched rows, from one period or pooled over several.
 
-import { group } from "d3-array";
-import { mean, range, sum } from "es-toolkit";
-import { at } from "../support/lists.js";
-import { subjectOf } from "./filing-columns.js";
+import { mean } from "es-toolkit";
+import { type Group, groupsOf, rewardByRun, strataOf } from "./groups.js";
 import type { Inference } from "./inference.js";
-import { detectable, type Interval, intervalOf, type Stratum, uncertaintyOf, withSeeds } from "./interval.js";
-import { byPeriod, type Pair } from "./pairs.js";
-import { formatFreeReward, hasLabels, plainReward, type Reward, type Row } from "./prediction.js";
+import { detectable, type Interval, intervalOf, uncertaintyOf, withSeeds } from "./interval.js";
+import { compareLoss, hasLoss, type LossGain } from "./loss.js";
+import type { Pair } from "./pairs.js";
+import { formatFreeReward, hasLabels, plainReward, type Reward } from "./prediction.js";
 
 export interface Comparison {
   reward: number;
@@ -18,6 +17,8 @@ export interface Comparison {
   normalised: number | null;
   /** The smallest true gain that these rows would show four times in five. */
   detectable: number;
+  /** Where this is set, the two rewards are losses a token, and the gain is how far the chain lowers the loss. */
+  unit?: "nats";
 }
 
 export interface Accuracies extends Comparison {
@@ -30,45 +31,8 @@ export interface Measures extends Accuracies {
   formatFree: Accuracies;
   /** Whether any of the rows' answers are labels. If none is, only the plain reward means anything. */
   labelled: boolean;
-}
-
-export interface Group {
-  weight: number;
-  pairs: Pair[];
-}
-
-/**
- * A period counts by the inverse of the variance that its label counts alone imply, so that one with a single row of
- * a class can't drown the rest, and the weights owe nothing to the answers.
- */
-export function groupsOf(pairs: readonly Pair[], balanced: boolean, { equalPeriods }: Inference = {}): Group[] {
-  const periods = [...byPeriod(pairs).values()].flatMap((own) => {
-    if (!balanced || !hasLabels(at(own, 0).row)) return [[own]];
-    const classes = [...group(own, ({ row }) => row.label).values()];
-    return classes.length > 1 ? [classes] : [];
-  });
-  const weights = periods.map((classes) =>
-    equalPeriods ? 1 : classes.length ** 2 / sum(classes.map(({ length }) => 1 / length)),
-  );
-  return periods.flatMap((classes, period) =>
-    classes.map((own) => ({ weight: at(weights, period) / sum(weights) / classes.length, pairs: own })),
-  );
-}
-
-export function strataOf(groups: Group[], measure: (pair: Pair) => number, { clusterBy }: Inference): Stratum[] {
-  const clusterOf = (row: Row) => (clusterBy === "company" ? subjectOf(row) : undefined);
-  return groups.map(({ weight, pairs }) => ({
-    weight,
-    isContinuous: pairs[0]?.row.loss !== undefined,
-    values: pairs.map((pair) => ({ value: measure(pair), cluster: clusterOf(pair.row) })),
-  }));
-}
-
-export function rewardByRun(groups: Group[], side: "ours" | "theirs", rewardOf: Reward): number[] {
-  const runs = Math.min(...groups.map(({ pairs }) => at(pairs, 0)[side].length));
-  return range(runs).map((run) =>
-    sum(groups.map(({ weight, pairs }) => weight * mean(pairs.map((pair) => rewardOf(at(pair[side], run)))))),
-  );
+  /** Where all the rows are scored by loss. Their rewards are then exp(−loss). */
+  loss?: LossGain;
 }
 
 export function compare(groups: Group[], rewardOf: Reward, inference: Inference): Comparison {
@@ -94,16 +58,35 @@ export function measuresOf(pairs: readonly Pair[], inference: Inference): Measur
     ...compare(plain, rewardOf, inference),
     balanced: balanced.length > 0 ? compare(balanced, rewardOf, inference) : null,
   });
-  return { ...accuracies(plainReward), formatFree: accuracies(formatFreeReward), labelled };
+  return {
+    ...accuracies(plainReward),
+    formatFree: accuracies(formatFreeReward),
+    labelled,
+    ...(hasLoss(pairs) && { loss: compareLoss(pairs, inference) }),
+  };
 }
 
-/** The measure that a verdict rests on, which neither the answer's format nor the label prior can raise. */
-export function skillOf({ labelled, formatFree: { balanced, ...plain } }: Measures): Comparison | null {
+function inNats({ value, controlValue, ...loss }: LossGain): Comparison {
+  return { reward: value, controlReward: controlValue, ...loss, normalised: loss.gain / controlValue, unit: "nats" };
+}
+
+export function lossGainOf({ loss }: Measures): Comparison | null {
+  return loss ? inNats(loss) : null;
+}
+
+/** The reward that neither the answer's format nor the label prior can raise. */
+export function rewardSkillOf({ labelled, formatFree: { balanced, ...plain } }: Measures): Comparison | null {
   return labelled ? balanced : plain;
+}
+
+/** The measure that a verdict rests on. */
+export function skillOf(measures: Measures): Comparison | null {
+  return lossGainOf(measures) ?? rewardSkillOf(measures);
 }
 
 /** `skillOf` alone. */
 export function compareSkill(pairs: readonly Pair[], inference: Inference): Comparison | null {
+  if (hasLoss(pairs)) return inNats(compareLoss(pairs, inference));
   const groups = groupsOf(pairs, true, inference);
   return groups.length > 0 ? compare(groups, formatFreeReward, inference) : null;
 }

@@ -2,15 +2,20 @@
 
 import { mean } from "es-toolkit";
 import type { Chain, Drift } from "./chain.js";
-import { groupsOf, strataOf } from "./compare.js";
+import { groupsOf, strataOf } from "./groups.js";
 import type { Inference } from "./inference.js";
 import { intervalOf, type Stratum, uncertaintyOf, weightedMean } from "./interval.js";
+import { hasLoss } from "./loss.js";
 import { against, byPeriod, type Pair } from "./pairs.js";
 import { formatFreeReward } from "./prediction.js";
 
 /** Rewards are stretched to [−1, 1] and their weights halved, which makes the interval Agresti and Caffo's. */
 function stretched(pairs: Pair[], sign: number, inference: Inference): Stratum[] {
-  const groups = groupsOf(pairs, true).map((own) => ({ ...own, weight: (sign * own.weight) / 2 }));
+  // The texts of two periods aren't equally hard, so their losses don't compare.
+  const groups = groupsOf(hasLoss(pairs) ? [] : pairs, true).map((own) => ({
+    ...own,
+    weight: (sign * own.weight) / 2,
+  }));
   return strataOf(groups, ({ ours }) => 2 * mean(ours.map(formatFreeReward)) - 1, inference);
 }
 

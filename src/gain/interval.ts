@@ -1,7 +1,7 @@
 // How uncertain a weighted sum of means is.
 
 import { group, variance } from "d3-array";
-import { mean, sum } from "es-toolkit";
+import { mean, sum, sumBy } from "es-toolkit";
 import jStat from "jstat";
 
 const ALPHA = 0.05;
@@ -13,7 +13,7 @@ export interface Stratum {
   weight: number;
   /** For rewards made from a loss, whose differences are far below 1. Its imagined values are as large as its largest. */
   isContinuous?: boolean;
-  /** Each lies in [−1, 1]. Values of one cluster may depend on each other, in any strata. */
+  /** For `uncertaintyOf`, each lies in [−1, 1]. Values of one cluster may depend on each other, in any strata. */
   values: { value: number; cluster?: string | undefined }[];
 }
 
@@ -60,6 +60,20 @@ export function uncertaintyOf(strata: Stratum[]): Uncertainty {
   };
 }
 
+/** For values of any size, such as differences in loss: the spread about their mean, by row or by cluster if that is wider. */
+export function studentUncertainty(strata: Stratum[]): Uncertainty {
+  const centre = weightedMean(strata);
+  const residuals = strata.flatMap(({ weight, values }) =>
+    values.map(({ value, cluster }) => ({ cluster, size: (weight / values.length) * (value - centre) })),
+  );
+  const clusters = [...group(residuals, (residual) => residual.cluster ?? residual).values()];
+  if (clusters.length === 1) return { centre, variance: Infinity, freedom: Infinity };
+  const spreadOf = (sizes: number[]): number => (sumBy(sizes, (size) => size ** 2) * sizes.length) / (sizes.length - 1);
+  const byRow = spreadOf(residuals.map(({ size }) => size));
+  const byCluster = spreadOf(clusters.map((own) => sumBy(own, ({ size }) => size)));
+  return { centre, variance: Math.max(byRow, byCluster), freedom: clusters.length - 1 };
+}
+
 /** Adds the uncertainty of a mean over training seeds, with Satterthwaite's degrees of freedom. */
 export function withSeeds(own: Uncertainty, bySeed: number[]): Uncertainty {
   const added = bySeed.length > 1 ? Number(variance(bySeed)) / bySeed.length : 0;
@@ -74,14 +88,14 @@ function quantile(probability: number, freedom: number): number {
 }
 
 /** At 95% for all of `tests` intervals together, by Bonferroni's rule. */
-export function intervalOf({ centre, variance, freedom }: Uncertainty, tests = 1): Interval {
+export function intervalOf({ centre, variance, freedom }: Uncertainty, tests = 1, bound = 1): Interval {
   const margin = quantile(1 - ALPHA / 2 / tests, freedom) * Math.sqrt(variance);
-  return [Math.max(-1, centre - margin), Math.min(1, centre + margin)];
+  return [Math.max(-bound, centre - margin), Math.min(bound, centre + margin)];
 }
 
 /** The smallest true value whose interval would exclude zero four times in five. */
-export function detectable({ variance, freedom }: Omit<Uncertainty, "centre">, tests = 1): number {
-  return Math.min(1, (quantile(1 - ALPHA / 2 / tests, freedom) + quantile(POWER, freedom)) * Math.sqrt(variance));
+export function detectable({ variance, freedom }: Omit<Uncertainty, "centre">, tests = 1, bound = 1): number {
+  return Math.min(bound, (quantile(1 - ALPHA / 2 / tests, freedom) + quantile(POWER, freedom)) * Math.sqrt(variance));
 }
 
 /** +1 or −1 where the interval lies wholly on that side of zero, else 0. */

@@ -1,13 +1,14 @@
 // gain@t: each row answered by the state of its moment, beside the stateless model.
-import { mean } from "es-toolkit";
+import { meanBy } from "es-toolkit";
 import { type Pooled, pooled } from "./cells.js";
 import type { Chain } from "./chain.js";
 import type { Inference } from "./inference.js";
+import { hasLoss } from "./loss.js";
 import { against, type Pair } from "./pairs.js";
-import { plainReward } from "./prediction.js";
+import { plainReward, type Reward } from "./prediction.js";
 
 export interface OnlineGain extends Pooled {
-  /** The stateful reward minus the stateless one, on each row in turn. */
+  /** The stateful reward minus the stateless one, or the loss saved, on each row in turn. */
   gainAt: number[];
 }
 
@@ -18,6 +19,7 @@ export function onlinePairs({ phases }: Chain): Pair[] {
 
 export function onlineGain(chain: Chain, inference: Inference): OnlineGain | null {
   const pairs = onlinePairs(chain);
-  const gainAt = pairs.map(({ ours, theirs }) => mean(ours.map(plainReward)) - mean(theirs.map(plainReward)));
+  const scoreOf: Reward = hasLoss(pairs) ? ({ loss = 0 }) => -loss : plainReward;
+  const gainAt = pairs.map(({ ours, theirs }) => meanBy(ours, scoreOf) - meanBy(theirs, scoreOf));
   return pairs.length > 0 ? { ...pooled(pairs, inference), gainAt } : null;
 }

@@ -1,7 +1,9 @@
 // What trading on walk-forward answers would have summed to. It ranks signals, and is no backtest.
+
 import { group } from "d3-array";
 import { mean } from "es-toolkit";
 import type { Trade } from "./filing-columns.js";
+import { type ByLabel, ofLabel } from "./labels.js";
 import type { Pair } from "./pairs.js";
 import type { Row } from "./prediction.js";
 
@@ -25,8 +27,11 @@ export interface Pnl {
   absurd: (Pick<Row, "id" | "company" | "filingDate"> & { return: number })[];
 }
 
+/** Long on a rise or a high rank, short on the opposite, and flat on any other answer or none. */
+const POSITIONS: ByLabel = { up: 1, high: 1, down: -1, low: -1 };
+
 function position(runs: Row[]): number {
-  return mean(runs.map(({ answer }) => (answer === null ? 0 : answer === "up" ? 1 : -1)));
+  return mean(runs.map(({ answer }) => ofLabel(POSITIONS, answer ?? "")));
 }
 
 /** `pairs` must be walk-forward, and in date order. */

@@ -2,7 +2,7 @@ import { uniq } from "es-toolkit";
 import type { FilingColumns } from "./filing-columns.js";
 import { type ByLabel, ofLabel } from "./labels.js";
 
-export const CONTROLS = ["stateless", "reset", "fast-weights-off"] as const;
+export const CONTROLS = ["stateless", "reset", "fast-weights-off", "previous", "bag-of-words"] as const;
 
 export type Control = (typeof CONTROLS)[number];
 

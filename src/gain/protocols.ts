@@ -2,9 +2,11 @@
 
 import { withInterval } from "../support/words.js";
 import { type Course, type Drift, hasLearned, type Protocol, relationOf } from "./chain.js";
+import type { Comparison } from "./compare.js";
 import { driftsOf } from "./drift.js";
+import { gainWithUnit } from "./format.js";
 import { sideOf } from "./interval.js";
-import { transfersOf } from "./transfer.js";
+import { type Change, transfersOf } from "./transfer.js";
 
 type Phase = Course["phases"][number];
 
@@ -23,6 +25,11 @@ function periodsAfter(phase: Phase, course: Course): string[] {
 function driftNote({ phase, period, evalSet, before, after, interval }: Drift): string {
   const scores = `${before.toFixed(2)} on ${period}, which it learned from, but ${after.toFixed(2)} on ${evalSet}`;
   return `Drift in ${evalSet}: ${phase} scores ${scores}, a change of ${withInterval(after - before, interval)}.`;
+}
+
+function backwardNote(subject: string, { value, interval }: Change, unit?: Comparison["unit"]): string {
+  const lead = sideOf(interval) < 0 ? "Forgetting: earlier" : "Earlier";
+  return `${lead} ${subject} have changed by ${gainWithUnit({ gain: value, interval, unit })} since they were learned.`;
 }
 
 /** For periods in time: each is answered by the latest state that was complete before it began. */
@@ -72,10 +79,14 @@ export const LEARNED: Protocol = {
   unseen: () => [],
   verdictRows: ({ heldOut }, judged) => heldOut.filter(({ evalSet }) => judged.includes(evalSet)),
   changes(chain, inference) {
-    const { backward } = transfersOf(chain, inference).skill;
-    if (!backward) return { drifts: [], notes: [] };
-    const lead = sideOf(backward.interval) < 0 ? "Forgetting: earlier" : "Earlier";
-    const change = withInterval(backward.value, backward.interval);
-    return { drifts: [], notes: [`${lead} stages have changed by ${change} since they were learned.`] };
+    const { skill, loss } = transfersOf(chain, inference);
+    const isAllLoss = chain.phases.every(({ period, heldOut }) =>
+      heldOut.every((row) => row.evalSet !== period || row.loss !== undefined),
+    );
+    const notes = [
+      ...(skill.backward && !isAllLoss ? [backwardNote("stages", skill.backward)] : []),
+      ...(loss?.backward ? [backwardNote(isAllLoss ? "stages" : "stages of text", loss.backward, "nats")] : []),
+    ];
+    return { drifts: [], notes };
   },
 };

@@ -1,6 +1,8 @@
 // Where a gain in accuracy comes from.
+
 import { mean, sum } from "es-toolkit";
-import { groupsOf, rewardByRun } from "./compare.js";
+import { credited } from "./collapse.js";
+import { groupsOf, rewardByRun } from "./groups.js";
 import { byPeriod, type Pair } from "./pairs.js";
 import { formatFreeReward, plainReward, type Reward } from "./prediction.js";
 
@@ -8,15 +10,15 @@ import { formatFreeReward, plainReward, type Reward } from "./prediction.js";
 export interface Sources {
   /** From giving an answer that can be parsed: what balanced accuracy loses once the format is set aside. */
   format: number;
-  /** From leaning towards each period's commonest label: what accuracy has over balanced accuracy. */
+  /** From leaning towards each period's commonest label: what accuracy has over balanced accuracy, and all that a collapsed state gains. */
   prior: number;
   /** From which row got which answer: balanced accuracy with the format aside. */
   text: number;
 }
 
 function sourcesIn(period: Pair[]): Sources {
-  const gainIn = (balanced: boolean, rewardOf: Reward): number => {
-    const groups = groupsOf(period, balanced);
+  const gainIn = (balanced: boolean, rewardOf: Reward, pairs = period): number => {
+    const groups = groupsOf(pairs, balanced);
     return mean(rewardByRun(groups, "ours", rewardOf)) - mean(rewardByRun(groups, "theirs", rewardOf));
   };
   const accuracy = gainIn(false, plainReward);
@@ -25,8 +27,9 @@ function sourcesIn(period: Pair[]): Sources {
     const prior = gainIn(false, formatFreeReward);
     return { format: accuracy - prior, prior, text: 0 };
   }
-  const [balanced, text] = [gainIn(true, plainReward), gainIn(true, formatFreeReward)];
-  return { format: balanced - text, prior: accuracy - balanced, text };
+  const [balanced, formatAside] = [gainIn(true, plainReward), gainIn(true, formatFreeReward)];
+  const text = gainIn(true, formatFreeReward, credited(period));
+  return { format: balanced - formatAside, prior: accuracy - balanced + (formatAside - text), text };
 }
 
 export function sourcesOf(pairs: readonly Pair[]): Sources {

@@ -3,7 +3,7 @@
 import { mean } from "es-toolkit";
 import { at } from "../support/lists.js";
 import type { Chain } from "./chain.js";
-import { type Comparison, type Measures, measuresOf, skillOf } from "./compare.js";
+import { type Comparison, lossGainOf, type Measures, measuresOf, rewardSkillOf } from "./compare.js";
 import type { Inference } from "./inference.js";
 import type { Interval } from "./interval.js";
 import { ofArm, pairsOf } from "./pairs.js";
@@ -56,11 +56,20 @@ export interface Transfers {
   accuracy: Transfer;
   /** In balanced accuracy with the format aside. */
   skill: Transfer;
+  /** In nats a token, over the periods that are scored by loss. Absent if none is. */
+  loss?: Transfer;
 }
 
 export function transfersOf(chain: Chain, inference: Inference): Transfers {
+  const byLoss = chain.phases.map((phase) => ({
+    ...phase,
+    heldOut: phase.heldOut.filter(({ evalSet, loss }) => loss !== undefined && chain.timeline.includes(evalSet)),
+  }));
   return {
     accuracy: transferIn(chain, (measures) => measures, inference),
-    skill: transferIn(chain, skillOf, inference),
+    skill: transferIn(chain, rewardSkillOf, inference),
+    ...(byLoss.some(({ heldOut }) => heldOut.length > 0) && {
+      loss: transferIn({ ...chain, phases: byLoss }, lossGainOf, inference),
+    }),
   };
 }

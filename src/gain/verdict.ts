@@ -1,27 +1,28 @@
 // What a chain's results allow one to say.
-import { uniq } from "es-toolkit";
-import { count, counted, listed, percent, signed, withInterval } from "../support/words.js";
-import { type Chain, type Drift, relationOf } from "./chain.js";
-import { type Comparison, compareSkill, groupsOf, skillOf } from "./compare.js";
+
+import { counted } from "../support/words.js";
+import type { Chain, Drift } from "./chain.js";
+import { isEarned } from "./collapse.js";
+import { type Comparison, compareSkill, skillOf } from "./compare.js";
+import { gainFormat, gainText, gainWithUnit } from "./format.js";
+import { groupsOf } from "./groups.js";
 import type { Inference } from "./inference.js";
 import { sideOf } from "./interval.js";
-import { ofLabel } from "./labels.js";
-import { onlinePairs } from "./online.js";
 import { against, byPeriod } from "./pairs.js";
-import type { WalkForward } from "./walk-forward.js";
-
-/** A model has collapsed on a period when this share of at least this many answers is one label. */
-const COLLAPSE = { share: 0.95, rows: 10 };
-const MOST_NAMED = 4;
+import {
+  asides,
+  collapseNotes,
+  controlNotes,
+  lossNotes,
+  type Standout,
+  seedsNote,
+  sourcesNote,
+  standoutNote,
+} from "./verdict-notes.js";
+import { forwardPairs, type WalkForward } from "./walk-forward.js";
 
 /** `format` and `prior` say that accuracy rose, but by nothing else that the rows can show. */
 export type Finding = "gain" | "loss" | "none" | "format" | "prior" | "unknown";
-
-/** A cell against the stateless model whose interval excludes zero even allowing for all the others. */
-export interface Standout extends Pick<Comparison, "gain" | "interval"> {
-  phase: string;
-  evalSet: string;
-}
 
 export interface Verdict {
   finding: Finding;
@@ -34,95 +35,24 @@ export interface Verdict {
   drifts: Drift[];
 }
 
-function findingOf(unseen: WalkForward, skill: Comparison): Finding {
-  if (sideOf(skill.interval) !== 0) return skill.gain > 0 ? "gain" : "loss";
+/** `isUnearned` says that a gain is all a collapsed state's. */
+function findingOf(unseen: WalkForward, skill: Comparison, isUnearned: boolean): Finding {
+  if (sideOf(skill.interval) !== 0 && !isUnearned) return skill.gain > 0 ? "gain" : "loss";
   const { format, prior } = unseen.sources;
   const rose = [unseen, unseen.balanced, unseen.formatFree].some((measure) => measure && measure.interval[0] > 0);
-  if (!rose || Math.max(format, prior) <= 0) return "none";
+  if (unseen.loss || !rose || Math.max(format, prior) <= 0) return "none";
   return format > prior ? "format" : "prior";
 }
 
-function headlineOf(finding: Finding, skill: Comparison, rows: number, { protocol }: Chain): string {
-  const lead = finding === "gain" ? "Gain" : finding === "loss" ? "Loss" : "No gain";
+function headlineOf(finding: Finding, skill: Comparison, rows: number, subject: string): string {
+  // Beside a loss in nats, "Loss" would be read as the measure.
+  const lead = finding === "gain" ? "Gain" : finding !== "loss" ? "No gain" : skill.unit ? "Worse" : "Loss";
+  const most = skill.unit ? Math.max(skill.reward, skill.controlReward) : 1;
   const power =
-    skill.detectable < 1
-      ? `can show about ${skill.detectable.toFixed(2)}`
+    skill.detectable < most
+      ? `can show about ${gainFormat(skill)(skill.detectable).slice(1)}`
       : `${rows === 1 ? "is" : "are"} too few to show any`;
-  return `${lead} on ${protocol.wording.verdictOn}: ${withInterval(skill.gain, skill.interval)}; ${counted(rows, "row")} ${power}`;
-}
-
-function sourcesNote(finding: Finding, { gain, sources: { format, prior, text } }: WalkForward): string {
-  const parts = `${signed(format)} from the answer's format, ${signed(prior)} from the label prior and ${signed(text)} from the text`;
-  const lead =
-    finding === "format" || finding === "prior"
-      ? "Accuracy rises, but the rows show no more than format and label prior. Its gain"
-      : "The gain in plain accuracy";
-  return `${lead} is ${signed(gain)}: ${parts}.`;
-}
-
-function collapseNotes({ periods }: WalkForward): string[] {
-  return (["metrics", "controlMetrics"] as const).flatMap((side) => {
-    const who = side === "metrics" ? "The chain" : "The stateless model";
-    const where = (holds: (period: (typeof periods)[number]) => boolean): string =>
-      listed(periods.filter((period) => period.n >= COLLAPSE.rows && holds(period)).map(({ evalSet }) => evalSet));
-    const classes = uniq(periods.flatMap(({ labelShares }) => Object.keys(labelShares ?? {})));
-    const collapsed = classes.flatMap((label) => {
-      const own = where(({ [side]: { answerShares, unparsed }, labelShares }) => {
-        const isOneAnswer = unparsed < 0.5 && ofLabel(answerShares ?? {}, label) >= COLLAPSE.share;
-        return isOneAnswer && ofLabel(labelShares ?? {}, label) < COLLAPSE.share;
-      });
-      return own
-        ? `${who} has collapsed to one answer on ${own}: at least ${percent(COLLAPSE.share)} are "${label}".`
-        : [];
-    });
-    const silent = where((period) => period[side].unparsed >= 0.5);
-    return [...collapsed, ...(silent ? [`${who} mostly gives no answer that can be parsed on ${silent}.`] : [])];
-  });
-}
-
-function standoutNote(standouts: Standout[], cells: number, { protocol, phases }: Chain): string {
-  if (standouts.length === 0)
-    return `Allowing for their number, none of the ${counted(cells, "held-out cell")} differs from the stateless model.`;
-  const { caveat } = protocol.wording;
-  const named = standouts.slice(0, MOST_NAMED).map(({ phase, evalSet, gain }) => {
-    const isCurrent = caveat && phases.some(({ name, period }) => name === phase && period === evalSet);
-    return `${phase} on ${evalSet} (${signed(gain)}${isCurrent ? `, ${caveat}` : ""})`;
-  });
-  const more = standouts.length > MOST_NAMED ? [`${standouts.length - MOST_NAMED} more`] : [];
-  const verb = standouts.length === 1 ? "differs" : "differ";
-  return `Allowing for their number, ${standouts.length} of ${count(cells)} held-out cells ${verb} from the stateless model: ${listed([...named, ...more])}.`;
-}
-
-/** What the headline leaves out: the probes, and online answers. */
-function asides(chain: Chain, inference: Inference): string[] {
-  const { timeline, phases } = chain;
-  const probes = phases
-    .slice(-1)
-    .flatMap(({ period, heldOut }) =>
-      [...byPeriod(against("stateless", heldOut))].filter(
-        ([evalSet]) => relationOf(evalSet, period, timeline) === "probe",
-      ),
-    );
-  const online = onlinePairs(chain);
-  const measured = [
-    ...probes.map(
-      ([name, pairs]) => [`On the probe ${name}, the latest state's gain`, compareSkill(pairs, inference)] as const,
-    ),
-    [`Online, over ${counted(online.length, "row")}, the gain`, compareSkill(online, inference)] as const,
-  ];
-  return [
-    ...measured.flatMap(([subject, skill]) =>
-      skill ? `${subject} is ${withInterval(skill.gain, skill.interval)}.` : [],
-    ),
-  ];
-}
-
-function seedsNote({ skillByRun }: WalkForward): string[] {
-  if (skillByRun.length < 2) return [];
-  const spread = `${signed(Math.min(...skillByRun))} to ${signed(Math.max(...skillByRun))}`;
-  return [
-    `Pooled over ${skillByRun.length} training seeds, whose own gains run from ${spread}. The intervals include that spread.`,
-  ];
+  return `${lead} on ${subject}: ${gainWithUnit(skill)}; ${counted(rows, "row")} ${power}`;
 }
 
 /**
@@ -137,8 +67,10 @@ export function verdictOf(chain: Chain, unseen: WalkForward | null, inference: I
       .map(([evalSet, pairs]) => ({ phase: name, evalSet, pairs })),
   );
   const standouts = all.flatMap(({ pairs, ...names }) => {
-    const skill = compareSkill(pairs, { ...inference, tests: variants * all.length });
-    return skill && sideOf(skill.interval) !== 0 ? { ...names, gain: skill.gain, interval: skill.interval } : [];
+    const together = { ...inference, tests: variants * all.length };
+    const skill = compareSkill(pairs, together);
+    if (!skill || !(sideOf(skill.interval) < 0 || (sideOf(skill.interval) > 0 && isEarned(pairs, together)))) return [];
+    return { ...names, gain: skill.gain, interval: skill.interval, ...(skill.unit && { unit: skill.unit }) };
   });
   const { drifts, notes: changes } = chain.protocol.changes(chain, inference);
   const general = [
@@ -155,12 +87,19 @@ export function verdictOf(chain: Chain, unseen: WalkForward | null, inference: I
       : "no phase has been evaluated on a period that it hasn't seen";
     return { finding: "unknown", headline: `No verdict: ${why}`, notes: general, ...found };
   }
-  const finding = findingOf(unseen, skill);
+  const isUnearned = sideOf(skill.interval) > 0 && !isEarned(forwardPairs(chain), inference);
+  const finding = findingOf(unseen, skill, isUnearned);
   const notes = [
-    ...(unseen.labelled ? [sourcesNote(finding, unseen)] : []),
+    ...(unseen.labelled ? [sourcesNote(finding === "format" || finding === "prior", unseen)] : []),
+    ...lossNotes(unseen),
+    ...controlNotes(unseen),
     ...collapseNotes(unseen),
     ...seedsNote(unseen),
     ...general,
   ];
-  return { finding, headline: headlineOf(finding, skill, unseen.n, chain), notes, ...found };
+  const { verdictOn } = chain.protocol.wording;
+  const headline = isUnearned
+    ? `No gain on ${verdictOn}: the chain has collapsed to one answer, and its ${gainText(skill)} shows only that the stateless model does worse than that`
+    : headlineOf(finding, skill, unseen.n, verdictOn);
+  return { finding, headline, notes, ...found };
 }

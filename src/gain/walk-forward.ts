@@ -5,17 +5,21 @@ import { range, uniq } from "es-toolkit";
 import { at } from "../support/lists.js";
 import { type PeriodGain, type Pooled, periodGains, pooled } from "./cells.js";
 import type { Chain } from "./chain.js";
-import { type Comparison, compare, compareSkill, groupsOf, rewardByRun } from "./compare.js";
+import { type Comparison, compare, compareSkill } from "./compare.js";
 import { dateOf } from "./filing-columns.js";
+import { groupsOf, rewardByRun } from "./groups.js";
 import type { Inference } from "./inference.js";
+import { hasLoss, lossByRun } from "./loss.js";
 import { against, type Pair } from "./pairs.js";
-import { formatFreeReward, plainReward } from "./prediction.js";
+import { type Control, formatFreeReward, plainReward } from "./prediction.js";
 
 const MOST_POINTS = 80;
 
 export interface WalkForward extends Pooled {
   periods: (PeriodGain & { phase: string })[];
-  /** The gain in balanced accuracy with the format aside, for each pooled run. */
+  /** The same rows against `previous` and `bag-of-words`, where the recipe asks for them. */
+  controls: (Pooled & { control: Control })[];
+  /** The gain in the verdict's measure, for each pooled run. */
   skillByRun: number[];
 }
 
@@ -29,9 +33,9 @@ export interface RunningPoint {
 }
 
 /** In date order. */
-export function forwardPairs({ phases }: Chain): Pair[] {
+export function forwardPairs({ phases }: Chain, control: Control = "stateless"): Pair[] {
   return phases
-    .flatMap(({ forward }) => against("stateless", forward))
+    .flatMap(({ forward }) => against(control, forward))
     .sort(({ row: a }, { row: b }) => ascending(dateOf(a) ?? "", dateOf(b) ?? "") || ascending(a.id, b.id));
 }
 
@@ -40,7 +44,11 @@ export function walkForwardOf(chain: Chain, inference: Inference): WalkForward |
   if (pairs.length === 0) return null;
   const groups = groupsOf(pairs, true);
   const skill = (side: "ours" | "theirs"): number[] =>
-    groups.length > 0 ? rewardByRun(groups, side, formatFreeReward) : [];
+    hasLoss(pairs)
+      ? lossByRun(pairs, side).map((loss) => -loss)
+      : groups.length > 0
+        ? rewardByRun(groups, side, formatFreeReward)
+        : [];
   const stateless = skill("theirs");
   return {
     ...pooled(pairs, inference),
@@ -50,6 +58,10 @@ export function walkForwardOf(chain: Chain, inference: Inference): WalkForward |
         ...gain,
       })),
     ),
+    controls: (["previous", "bag-of-words"] as const).flatMap((control) => {
+      const own = forwardPairs(chain, control);
+      return own.length > 0 ? { control, ...pooled(own, inference) } : [];
+    }),
     skillByRun: skill("ours").map((reward, run) => reward - at(stateless, run)),
   };
 }

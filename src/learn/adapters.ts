@@ -19,6 +19,10 @@ export function adapterSettings(learningRate: number, batchSize: number) {
       .min(1)
       .default([...PROJECTIONS])
       .describe("Projections that get adapters."),
+    balanceClasses: z
+      .boolean()
+      .optional()
+      .describe("Weights rows so that each class of a period counts the same, however rare. By default false."),
     replay: z
       .number()
       .min(0)

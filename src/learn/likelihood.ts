@@ -17,13 +17,14 @@ export function targeting(tokens: Int32Array, indexes: number[], weight: number)
   return { tokens: tokens.subarray(0, -1), targets };
 }
 
-/** Every target token of the batch weighs the same, so no way of splitting the batch can change its gradient. */
+/** Target tokens weigh the same but for their row's own weight, so no way of splitting the batch can change its gradient. */
 export function weighted(batch: TokenRow[]): TrainingRow[] {
   const isWhole = (row: TokenRow): boolean => row.firstTarget === 1 && !row.skipped;
   const weight = 1 / sum(batch.map((row) => (isWhole(row) ? row.tokens.length - 1 : targetsOf(row).length)));
-  return batch.map((row) =>
-    isWhole(row) ? { tokens: row.tokens, nextTokenWeight: weight } : targeting(row.tokens, targetsOf(row), weight),
-  );
+  return batch.map((row) => {
+    const own = weight * (row.weight ?? 1);
+    return isWhole(row) ? { tokens: row.tokens, nextTokenWeight: own } : targeting(row.tokens, targetsOf(row), own);
+  });
 }
 
 export function imitate({ batch }: Pick<StepContext, "batch">): StepOutcome {

@@ -42,3 +42,7 @@ export async function methodOf(
 export function isOnline(settings: MethodSettings): boolean {
   return "online" in settings && settings.online;
 }
+
+export function isBalanced(settings: MethodSettings): boolean {
+  return "balanceClasses" in settings && settings.balanceClasses === true;
+}

@@ -55,7 +55,14 @@ export function toolsFor(
 
   const attempt: StepContext["attempt"] = async (examples, { memory = current, samples = 1, temperature = 0 } = {}) => {
     const call = calls++;
-    const episodes = examples.map((example, row) => ({ episode: task.open(example), seed: seedFrom(seed, call, row) }));
+    const episodes = examples.map((example, row) => {
+      const own = seedFrom(seed, call, row);
+      const isText = example.messages.length === 0;
+      const episode = isText
+        ? task.openText(at(example.rows, 0), maxNewTokens, own, { tokenizer, memory })
+        : task.open(example);
+      return { episode, seed: own };
+    });
     const sampling = { samples, maxNewTokens, temperature, topP: 1 };
     const judged: JudgedRollout[] = [];
     for (const [row, own] of (await rollout({ engine, tokenizer, memory }, episodes, sampling)).entries()) {

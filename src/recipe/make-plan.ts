@@ -1,4 +1,4 @@
-import { fileName, type Manifest, summaryOf } from "../core/manifest.js";
+import { fileName, type Manifest, scoringOf, summaryOf } from "../core/manifest.js";
 import { isTrained, type Plan, type PlannedModel, type PlannedPhase, trainsFastWeights, tttOf } from "../core/plan.js";
 import { UnsupportedModelError } from "../engines/model-config.js";
 import { isOnline } from "../learn/registry.js";
@@ -11,6 +11,7 @@ import { expandPhases, setUpPhases, withMethods } from "./phases.js";
 import { sourceOf, trainingOf } from "./plan-training.js";
 import { prepareData } from "./prepare-data.js";
 import type { Draft } from "./read.js";
+import type { Recipe } from "./schema.js";
 
 /** Checks a recipe, writes its JSONL into `folder` and plans it. Hub models in `pinned` stay at their commits. */
 export type Planner = (draft: Draft, folder: string, pinned: PlannedModel[], job: Job) => Promise<Plan>;
@@ -50,8 +51,14 @@ function chunkWarnings(phases: PlannedPhase[], evalSets: string[], data: Manifes
       return `${phase.name}: no row is longer than a chunk ${against(longestRow)}, so nothing trains the TTT modules K and P. ${remedy}`;
     }
     if (longestPrompt > chunk) return [];
-    return `${phase.name}: no evaluated prompt is longer than a chunk ${against(longestPrompt)}, so fast weights can't affect its label probabilities. ${remedy}`;
+    return `${phase.name}: no evaluated prompt is longer than a chunk ${against(longestPrompt)}, so fast weights can't affect its scores. ${remedy}`;
   });
+}
+
+function controlWarnings({ evaluate }: Recipe, phases: PlannedPhase[], data: Manifest): string[] {
+  if (!evaluate.controls.includes("bag-of-words") || phases.some(({ period }) => scoringOf(data, period).labels))
+    return [];
+  return ["The bag-of-words control needs classes to learn, and no phase has any, so it is left out."];
 }
 
 export const planChain: Planner = async (draft, folder, pinned, job) => {
@@ -85,6 +92,10 @@ export const planChain: Planner = async (draft, folder, pinned, job) => {
     baseline: baseline.planned,
     ...prepared,
     phases: planned,
-    warnings: [...warnings, ...chunkWarnings(planned, prepared.evalSets, prepared.data)],
+    warnings: [
+      ...warnings,
+      ...controlWarnings(recipe, planned, prepared.data),
+      ...chunkWarnings(planned, prepared.evalSets, prepared.data),
+    ],
   };
 };

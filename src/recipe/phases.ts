@@ -55,7 +55,7 @@ export function expandPhases({ recipe, entries, problems }: Draft): Phase[] {
     for (const period of periods ?? (single ? [single] : [])) {
       const named = task.periodNamed(period, recipe);
       if ("fault" in named) {
-        problems.add(periodPath, `has ${period}, which ${named.fault}`);
+        problems.add(periodPath, `has ${period}, but ${named.fault}`);
         continue;
       }
       const wanted = given && !periods ? given : `${period}-${given ?? settings.method}`;

@@ -28,7 +28,7 @@ function periodsOf({ checkpoints, periods }: Given, phases: Phase[], recipe: Rec
     }
     return periods.map((period) => {
       const named = taskKindOf(recipe).periodNamed(period, recipe);
-      if ("fault" in named) throw new InputError(`${shown(period)} ${named.fault}`);
+      if ("fault" in named) throw new InputError(`--periods has ${shown(period)}, but ${named.fault}`);
       return named.period;
     });
   }
@@ -66,8 +66,9 @@ export function planCheckpoints(given: Given): Planner {
       const name = freeName(nameOf(checkpoint.source), phases);
       phases.push({ name, period: at(periods, position), method: "external", checkpoint });
     }
-    if (draft.recipe.evaluate.controls.includes("reset")) {
-      prepared.warnings.push("The reset control needs training, so it is left out here.");
+    for (const control of ["reset", "bag-of-words"] as const) {
+      if (draft.recipe.evaluate.controls.includes(control))
+        prepared.warnings.push(`The ${control} control needs training, so it is left out here.`);
     }
     return { model: model.planned, baseline: baseline.planned, phases, ...prepared };
   };

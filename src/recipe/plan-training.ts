@@ -2,11 +2,11 @@
 
 import { sum, uniq } from "es-toolkit";
 import { type FileKind, fileName, type Manifest, scoringOf, summaryOf } from "../core/manifest.js";
-import type { Identity, Training } from "../core/plan.js";
+import { type Identity, type Training, trainsWeights } from "../core/plan.js";
 import type { PhaseSetup } from "../engines/contract.js";
 import type { ModelConfig } from "../engines/model-config.js";
 import { askingOf } from "../evaluate/answer.js";
-import { isOnline, type MethodSettings } from "../learn/registry.js";
+import { isBalanced, isOnline, type MethodSettings } from "../learn/registry.js";
 import { digest } from "../support/hash.js";
 import { count } from "../support/words.js";
 import { estimate } from "./estimate.js";
@@ -43,25 +43,33 @@ function memoryAfter(phases: MethodPhase[], model: ModelConfig): number {
 /** Less those that change how a phase runs, but not what it learns. */
 function decidingSettings(settings: MethodSettings): object {
   const reflector = "reflector" in settings && { ...settings.reflector, endpoint: settings.reflector.endpoint?.model };
-  return { ...settings, reflector, saveEvery: undefined, module: undefined };
+  return { ...settings, reflector, saveEvery: undefined, module: undefined, balanceClasses: undefined };
 }
 
-function checkRowsSuit(phase: MethodPhase, periods: string[], { data, problems }: Circumstances): void {
+function checkRowsSuit(
+  phase: MethodPhase,
+  setup: PhaseSetup,
+  periods: string[],
+  { data, problems }: Circumstances,
+): void {
   const { method, settings, path } = phase;
+  const problem = (needs: string): void =>
+    problems.add([...path, "method"], `is ${settings.method}, which needs ${needs}`);
   for (const period of periods) {
     const { scorer, plainText } = scoringOf(data, period);
-    const subject = `is ${settings.method}${isOnline(settings) ? ", online" : ""}, which needs`;
-    if (plainText && (method.needs !== "text" || isOnline(settings)))
+    // Memory enters a chat, and plain text has none.
+    if (plainText && !trainsWeights(setup))
+      problem(`questions with answers, but ${period} trains on plain text. Use a method that trains weights there.`);
+    else if (plainText && scorer !== "loss" && isOnline(settings))
       problems.add(
-        [...path, "method"],
-        `${subject} questions with answers, but ${period} trains on plain text. Use lora or ttt there, not online.`,
+        [...path, "online"],
+        `is true, but ${period} has plain text that its scorer can't score. Remove it.`,
       );
-    else if (scorer === "loss" && method.needs === "rewards")
-      problems.add(
-        [...path, "method"],
-        `${subject} its answers scored, but ${period} has the loss scorer. Change one of them.`,
-      );
+    else if (!plainText && scorer === "loss" && method.needs === "rewards")
+      problem(`its answers scored, but ${period} has the loss scorer. Change one of them.`);
   }
+  if (isBalanced(settings) && !scoringOf(data, phase.period).labels)
+    problems.add([...path, "balanceClasses"], `is true, but the answers of ${phase.period} aren't classes. Remove it.`);
 }
 
 /** A row is never cut to make room, since the stateless model must be asked the very same question. */
@@ -112,6 +120,7 @@ export function trainingOf(phase: MethodPhase, setup: PhaseSetup, parent: string
     setup,
     dtype,
     ...(drawn > 0 && { replay: { from: pool.map(({ content }) => content), rows: drawn } }),
+    ...(isBalanced(settings) && { balanced: true }),
     ...(method.needs !== "text" && {
       rule: digest([decidingSettings(settings), budget, module?.sha256, method.neverAnswers ?? scorers]),
     }),
@@ -123,7 +132,7 @@ export function trainingOf(phase: MethodPhase, setup: PhaseSetup, parent: string
   // A token is at least a character, so a hint's length bounds its tokens. The answer that it shows is a row's at most.
   const hint = "hint" in settings ? settings.hint.length + askingIn(period).maxNewTokens : 0;
   const memory = memoryAfter([...earlier, phase], model);
-  checkRowsSuit(phase, [period, ...replayed], around);
+  checkRowsSuit(phase, setup, [period, ...replayed], around);
   if (budget + hint > 0) checkFitsContext(phase, memory + hint, around);
   return {
     id: digest(identity),

@@ -1,6 +1,7 @@
 // The smallest gain that a plan's rows could show.
+
 import { sumBy, uniq } from "es-toolkit";
-import { type FileKind, type FileSummary, fileName } from "../core/manifest.js";
+import { type FileKind, type FileSummary, fileName, scoringOf } from "../core/manifest.js";
 import type { Plan } from "../core/plan.js";
 import { ofLabel } from "../gain/labels.js";
 import { smallestGain } from "../gain/power.js";
@@ -8,8 +9,9 @@ import { taskKindNamed } from "../tasks/kinds.js";
 
 export interface Detectable {
   rows: number;
-  /** Null where the rows have one label only. */
+  /** Null where the rows have one label only, and for loss, whose spread isn't known beforehand. */
   smallestGain: number | null;
+  byLoss?: true;
 }
 
 export interface Power {
@@ -31,10 +33,10 @@ export function powerOf(plan: Plan, variants: number): Power {
   const { stream, data, evalSets, phases } = plan;
   function detectable(periods: string[], kinds: FileKind[], tests: number): Detectable {
     const files = periods.map((period) => kinds.flatMap((kind) => data.files[fileName(period, kind)] ?? []));
-    return {
-      rows: sumBy(files.flat(), (file) => file.filings),
-      smallestGain: smallestGain(files.map(classSizesOf), tests),
-    };
+    const rows = sumBy(files.flat(), (file) => file.filings);
+    if (rows > 0 && periods.every((period) => scoringOf(data, period).scorer === "loss"))
+      return { rows, smallestGain: null, byLoss: true };
+    return { rows, smallestGain: smallestGain(files.map(classSizesOf), tests) };
   }
   const judged = phases.flatMap((phase) => taskKindNamed(stream).protocol.judged(phase, plan));
   return {

@@ -2,6 +2,7 @@
 
 import { group } from "d3-array";
 import type { Plan } from "../core/plan.js";
+import { isEarned } from "../gain/collapse.js";
 import { type Comparison, compareSkill, measuresOf, skillOf } from "../gain/compare.js";
 import type { Inference } from "../gain/inference.js";
 import { pairsOf, rowKey } from "../gain/pairs.js";
@@ -14,12 +15,15 @@ import { at } from "../support/lists.js";
 import { counted, listed } from "../support/words.js";
 import type { Analysis } from "./analysis.js";
 import { type Cost, totalCost } from "./cost.js";
-import { type Gain, wordingOf } from "./gain.js";
+import type { Gain } from "./gain.js";
+import { wordingOf } from "./measures.js";
 
 export interface Entrant {
   name: string;
   /** Walk-forward, on the rows that all entrants answered, in the verdict's measure. Null if there are none. */
   common: Comparison | null;
+  /** Whether that is above zero, and not only by a collapsed state. */
+  gains: boolean;
   /** Of learning and of answering walk-forward. */
   cost: Cost;
   /** Whether no other is at least as cheap and as good, and better in one. */
@@ -55,7 +59,7 @@ function differencesOf(all: Analysis[], inference: Inference): Difference[] {
     const pairs = pairsOf(answersOf(ours), answersOf(theirs));
     if (pairs.length === 0) return [];
     const measures = measuresOf(pairs, { ...inference, tests: couples.length });
-    const { balanced: _balanced, formatFree: _formatFree, labelled: _labelled, ...accuracy } = measures;
+    const { balanced: _balanced, formatFree: _formatFree, labelled: _labelled, loss: _loss, ...accuracy } = measures;
     return {
       ours: ours.name,
       theirs: theirs.name,
@@ -83,11 +87,18 @@ function noticesOf(all: Analysis[], commonRows: number): string[] {
       "Their stateless models differ, so their gains have different baselines",
       ({ first }) => first.plan.baseline.digest,
     ),
+    ...differ("They ask about different targets", ({ first }) => first.recipe.data.target ?? "direction"),
     ...differ("Their prompts differ", ({ first }) => first.recipe.prompt),
     ...differ("They ran on different hardware, so their device times don't compare", ({ first }) => first.hardware),
     ...all.flatMap(({ name, first }) =>
       first.phases.flatMap(({ record }) => (record?.shortfall ? `In ${name}, ${record.shortfall}` : [])),
     ),
+    ...all.flatMap(({ name, gain }) => {
+      const collapsed = (gain.walkForward ?? gain.learned)?.periods.filter((period) => period.collapsed !== null) ?? [];
+      return collapsed.length > 0
+        ? `${name} has collapsed to one answer on ${listed(collapsed.map(({ evalSet }) => evalSet))}.`
+        : [];
+    }),
     ...(unfinished.length > 0 ? [`Not finished yet: ${listed(unfinished)}.`] : []),
   ];
 }
@@ -105,6 +116,10 @@ export function comparisonOf(all: Analysis[]): RunComparison {
       pairs.filter(({ row }) => isCommon(row)),
       { ...inference, tests: gain.verdict.variants },
     ),
+    gains: isEarned(
+      pairs.filter(({ row }) => isCommon(row)),
+      { ...inference, tests: gain.verdict.variants },
+    ),
     cost: totalCost(
       costs.filter(({ purpose }) => purpose !== "measuring"),
       settings.pricePerHour,
@@ -114,7 +129,13 @@ export function comparisonOf(all: Analysis[]): RunComparison {
   const leaders = (value: "gain" | "reward"): string[] =>
     paretoFrontier(
       measured.flatMap(({ name, common, cost }) =>
-        common ? { name, cost: cost.deviceSeconds, value: common[value] } : [],
+        common
+          ? {
+              name,
+              cost: cost.deviceSeconds,
+              value: value === "reward" && common.unit ? -common.reward : common[value],
+            }
+          : [],
       ),
     ).map(({ name }) => name);
   const commonRows = [...answered.values()].filter(({ length }) => length === all.length).length;

@@ -28,7 +28,7 @@ function flatMetrics({ answerShares: _, ...metrics }: Metrics): Datum {
   return metrics;
 }
 
-function cellRow({ evalSet, relation, control, n, ...cell }: Cell): Datum {
+function cellRow({ evalSet, relation, control, n, loss, ...cell }: Cell): Datum {
   return {
     ...{ evalSet, relation, control, n },
     ...flat({ ...cell }),
@@ -40,6 +40,14 @@ function cellRow({ evalSet, relation, control, n, ...cell }: Cell): Datum {
     ...prefixed("control", flatMetrics(cell.controlMetrics)),
     labelUpShare: cell.upShare,
     majorityReward: cell.majorityReward,
+    collapsed: cell.collapsed,
+    ...(loss && {
+      loss: loss.value,
+      controlLoss: loss.controlValue,
+      lossGain: loss.gain,
+      lossLow: loss.interval[0],
+      lossHigh: loss.interval[1],
+    }),
   };
 }
 

@@ -7,9 +7,13 @@ export function gainEvents({ phases }: Gain): Buffer[] {
     scalarEvent(
       position + 1,
       cells.flatMap((cell) =>
-        Object.entries({ gain: cell, balanced: cell.balanced, formatFreeBalanced: cell.formatFree.balanced }).flatMap(
-          ([name, measure]): [string, number][] =>
-            measure ? [[`${name}/${cell.control}/${cell.evalSet}`, measure.gain]] : [],
+        Object.entries({
+          gain: cell,
+          balanced: cell.balanced,
+          formatFreeBalanced: cell.formatFree.balanced,
+          loss: cell.loss,
+        }).flatMap(([name, measure]): [string, number][] =>
+          measure ? [[`${name}/${cell.control}/${cell.evalSet}`, measure.gain]] : [],
         ),
       ),
     ),

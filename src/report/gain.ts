@@ -7,12 +7,10 @@ import type { Chain } from "../gain/chain.js";
 import type { Inference } from "../gain/inference.js";
 import { type ItemUse, itemUses } from "../gain/items.js";
 import { type OnlineGain, onlineGain } from "../gain/online.js";
-import { LEARNED, WALK_FORWARD } from "../gain/protocols.js";
 import { type Transfers, transfersOf } from "../gain/transfer.js";
 import { type Verdict, verdictOf } from "../gain/verdict.js";
 import { type WalkForward, walkForwardOf } from "../gain/walk-forward.js";
 import { type StepGain, stepGains } from "../gain/within.js";
-import type { Wording } from "../gain/wording.js";
 import type { MethodSettings } from "../learn/registry.js";
 import { FORMAT_VERSION } from "../store/run-folder.js";
 import { at } from "../support/lists.js";
@@ -97,8 +95,4 @@ export function gainOf({ runs, awaited }: Subject, chain: Chain, inference: Infe
       };
     }),
   };
-}
-
-export function wordingOf(gain: Gain): Wording {
-  return (gain.learned ? LEARNED : WALK_FORWARD).wording;
 }

@@ -1,57 +1,97 @@
 // Results as text for a terminal.
 
-import { type Comparison, skillOf } from "../gain/compare.js";
+import { type Comparison, lossGainOf, skillOf } from "../gain/compare.js";
+import { gainText, scoreText } from "../gain/format.js";
 import { sideOf } from "../gain/interval.js";
-import { CONTROLS } from "../gain/prediction.js";
-import { count, duration, table, withInterval } from "../support/words.js";
+import { CONTROLS, type Control } from "../gain/prediction.js";
+import { count, duration, table } from "../support/words.js";
 import { type RunComparison, wordingOfAll } from "./comparison.js";
-import { type Gain, wordingOf } from "./gain.js";
+import type { Gain } from "./gain.js";
+import { wordingOf } from "./measures.js";
 
 export function marked(comparison: Comparison | null): string {
   if (!comparison) return "n/a";
-  return withInterval(comparison.gain, comparison.interval) + (sideOf(comparison.interval) === 0 ? "" : "*");
+  return gainText(comparison) + (sideOf(comparison.interval) === 0 ? "" : "*");
+}
+
+/** The verdict's rows against each control that answers them. Empty if only the stateless model does. */
+export function controlRows(gain: Gain): string[][] {
+  const judged = gain.walkForward ?? gain.learned;
+  if (!judged?.controls.length) return [];
+  const rows = [{ ...judged, control: "stateless" }, ...judged.controls].flatMap((own) => {
+    const skill = skillOf(own);
+    const scores = skill ? [skill.reward, skill.controlReward].map((value) => scoreText(value, skill)) : [];
+    return skill ? [[own.control, count(own.n), ...scores, marked(skill)]] : [];
+  });
+  return [["against", "n", "chain", "control", "gain"], ...rows];
+}
+
+/** Rows scored by loss have a table of their own, since their unit differs. */
+function cellTables(gain: Gain, control: Control): string[] {
+  const cells = gain.phases.flatMap(({ name, cells }) =>
+    cells
+      .filter((cell) => cell.control === control)
+      .map((cell) => ({ cell, lead: [name, cell.evalSet, cell.relation, String(cell.n)] })),
+  );
+  const rewards = cells.flatMap(({ cell, lead }) => {
+    const [scores, skill] = [
+      [cell.reward.toFixed(2), cell.controlReward.toFixed(2)],
+      cell.labelled ? marked(skillOf(cell)) : "",
+    ];
+    return cell.loss ? [] : [[...lead, ...scores, marked(cell), skill, cell.collapsed === null ? "" : "collapsed"]];
+  });
+  const losses = cells.flatMap(({ cell, lead }) => {
+    const own = lossGainOf(cell);
+    return own ? [[...lead, scoreText(own.reward, own), scoreText(own.controlReward, own), marked(own)]] : [];
+  });
+  const missing = gain.phases.flatMap(({ name, unavailable }) =>
+    control === "stateless" ? unavailable.map((evalSet) => [name, evalSet, "unavailable"]) : [],
+  );
+  (rewards.length > 0 ? rewards : losses).push(...missing);
+  const lead = ["phase", wordingOf(gain).period.toLowerCase(), "", "n"];
+  const balanced = cells.some(({ cell }) => cell.labelled) ? "balanced gain, format aside" : "";
+  return [
+    [[...lead, "reward", "control", "gain", balanced], ...rewards],
+    [[...lead, "loss", "control", "gain, in nats a token"], ...losses],
+  ].flatMap((rows) => (rows.length > 1 ? table(rows) : []));
 }
 
 /** One table for each control, and then the verdict. */
 export function gainTable(gain: Gain): string {
-  const [{ phases, verdict }, { period, caveat }] = [gain, wordingOf(gain)];
-  const labelled = phases.some(({ cells }) => cells.some((cell) => cell.labelled));
-  const header = [
-    "phase",
-    period.toLowerCase(),
-    "",
-    "n",
-    "reward",
-    "control",
-    "gain",
-    labelled ? "balanced gain, format aside" : "",
-  ];
+  const [{ verdict }, { rows, skill, caveat }] = [gain, wordingOf(gain)];
   const sections = CONTROLS.flatMap((control) => {
-    const rows = phases.flatMap(({ name, cells, unavailable }) => [
-      ...cells
-        .filter((cell) => cell.control === control)
-        .map((cell) => [
-          ...[name, cell.evalSet, cell.relation, String(cell.n), cell.reward.toFixed(2), cell.controlReward.toFixed(2)],
-          ...[marked(cell), cell.labelled ? marked(skillOf(cell)) : ""],
-        ]),
-      ...(control === "stateless" ? unavailable.map((evalSet) => [name, evalSet, "unavailable"]) : []),
-    ]);
-    return rows.length > 0 ? `Gain against ${control}\n${table([header, ...rows])}` : [];
+    const tables = cellTables(gain, control);
+    return tables.length > 0 ? `Gain against ${control}\n${tables.join("\n\n")}` : [];
   });
-  const key = `In brackets: paired 95% intervals. * excludes zero, as one in twenty does by chance.${caveat && ` Current periods are ${caveat}.`}`;
-  return [...sections, key, [verdict.headline, ...verdict.notes.map((note) => `- ${note}`)].join("\n")].join("\n\n");
+  const controls = controlRows(gain);
+  return [
+    ...sections,
+    ...(controls.length > 0 ? [`${rows}. ${skill}\n${table(controls)}`] : []),
+    `In brackets: paired 95% intervals. * excludes zero, as one in twenty does by chance.${caveat && ` Current periods are ${caveat}.`}`,
+    [verdict.headline, ...verdict.notes.map((note) => `- ${note}`)].join("\n"),
+  ].join("\n\n");
 }
 
 export function entrantRows({ entrants }: RunComparison): string[][] {
   const priced = entrants.some(({ cost }) => cost.money !== null);
   return [
-    ["run", "seeds", "reward", "stateless", "gain", "tokens", "device time", ...(priced ? ["money"] : []), "frontier"],
+    [
+      "run",
+      "seeds",
+      entrants.some(({ common }) => common?.unit) ? "loss" : "reward",
+      "stateless",
+      "gain",
+      "tokens",
+      "device time",
+      ...(priced ? ["money"] : []),
+      "frontier",
+    ],
     ...entrants.map(({ name, common, cost, onFrontier, gain }) => [
       ...[
         name,
         String(gain.runs),
-        common?.reward.toFixed(2) ?? "n/a",
-        common?.controlReward.toFixed(2) ?? "n/a",
+        common ? scoreText(common.reward, common) : "n/a",
+        common ? scoreText(common.controlReward, common) : "n/a",
         marked(common),
       ],
       ...[count(cost.tokens), duration(cost.deviceSeconds), ...(priced ? [cost.money?.toFixed(2) ?? ""] : [])],
@@ -61,9 +101,9 @@ export function entrantRows({ entrants }: RunComparison): string[][] {
 }
 
 export function differenceRows(comparison: RunComparison): string[][] {
-  const [{ differences }, { plain, skill: measure }] = [comparison, wordingOfAll(comparison)];
-  return [
-    ["run", "minus", "n", plain.toLowerCase(), measure.toLowerCase()],
+  const [{ differences }, wording] = [comparison, wordingOfAll(comparison)];
+  const rows = [
+    ["run", "minus", "n", wording.plain.toLowerCase(), wording.skill.toLowerCase()],
     ...differences.map(({ ours, theirs, n, accuracy, skill }) => [
       ours,
       theirs,
@@ -72,6 +112,7 @@ export function differenceRows(comparison: RunComparison): string[][] {
       marked(skill),
     ]),
   ];
+  return differences.every(({ skill }) => skill?.unit) ? rows.map((row) => row.toSpliced(3, 1)) : rows;
 }
 
 export function comparisonTable(comparison: RunComparison): string {

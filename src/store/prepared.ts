@@ -18,7 +18,7 @@ import type { RunFolder } from "./run-folder.js";
 /** What one source of rows adds to a manifest. */
 export interface Written
   extends Pick<Manifest, "read" | "files" | "scoring">,
-    Partial<Pick<Manifest, "labelledBy" | "datasets" | "overCap">> {
+    Partial<Pick<Manifest, "labelledBy" | "datasets" | "overCap" | "prompt">> {
   dropped: Dropped[];
   skipped?: Dropped[];
 }
@@ -39,6 +39,7 @@ export async function writeManifest(folder: string, parts: Written[], maxTokens:
     maxTokens,
     files: merged("files"),
     scoring: merged("scoring"),
+    prompt: parts.find((part) => part.prompt)?.prompt,
     sha256: await hashFiles(folder, job, Object.keys(merged("files"))),
   };
   await writeDurably(join(folder, MANIFEST_FILE), jsonText(manifest));

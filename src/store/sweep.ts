@@ -7,6 +7,7 @@ import type { PlannedModel } from "../core/plan.js";
 import { writeIfChanged } from "../support/durable.js";
 import { digest } from "../support/hash.js";
 import { jsonText } from "../support/json.js";
+import { readJson } from "../support/text-files.js";
 import { readVersioned, type StoredRecipe } from "./records.js";
 import { RunFolder, SWEEP_FILE } from "./run-folder.js";
 
@@ -64,7 +65,9 @@ export async function sweepAt<Recipe extends StoredRecipe>(path: string): Promis
 
 /** The sweep that a run belongs to, while it lies in that sweep's folder. */
 export async function sweepAbove({ root }: RunFolder): Promise<Sweep | undefined> {
-  const sweep = await sweepAt(dirname(root));
+  // A file of that name above a run may be anything, such as the user's recipe.
+  const written = await readJson(join(dirname(root), SWEEP_FILE)).catch(() => null);
+  const sweep = Object.hasOwn(Object(written), "formatVersion") ? await sweepAt(dirname(root)) : undefined;
   return sweep?.record.runs.some(({ folder }) => folder === basename(root)) ? sweep : undefined;
 }
 

@@ -20,13 +20,17 @@ export function duration(seconds: number): string {
   return minutes < 60 ? `${minutes}m ${whole % 60}s` : `${Math.floor(minutes / 60)}h ${minutes % 60}m`;
 }
 
-export function signed(value: number): string {
-  const size = Math.abs(value).toFixed(2);
-  return `${value < 0 && size !== "0.00" ? "-" : "+"}${size}`;
+export function signed(value: number, decimals = 2): string {
+  const size = Math.abs(value).toFixed(decimals);
+  return `${value < 0 && Number(size) !== 0 ? "-" : "+"}${size}`;
 }
 
-export function withInterval(value: number, [low, high]: readonly [number, number]): string {
-  return `${signed(value)} (${signed(low)} to ${signed(high)})`;
+export function withInterval(
+  value: number,
+  [low, high]: readonly [number, number],
+  text: (value: number) => string = signed,
+): string {
+  return `${text(value)} (${text(low)} to ${text(high)})`;
 }
 
 export function percent(share: number): string {

@@ -2,7 +2,10 @@
 
 import { type ChatLine, promptTokens } from "../core/rows.js";
 import type { Episode } from "../core/task.js";
+import type { ChatTokenizer } from "../core/tokenizer.js";
 import { at } from "../support/lists.js";
+import { draw } from "../support/random.js";
+import { characterF1 } from "./matching.js";
 
 function hinted(line: ChatLine, hint: string): ChatLine {
   const last = line.messages.length - 2;
@@ -18,5 +21,30 @@ export function question(line: ChatLine, judge: Episode["judge"]): Episode {
     prompt: (reader) => promptTokens(line, reader),
     hintedPrompt: (reader, hint) => promptTokens(hinted(line, hint), reader),
     judge,
+  };
+}
+
+/** How much of what precedes a continuation the teacher is shown with it, so that it can find its place. */
+const LEAD_IN_TOKENS = 16;
+
+/**
+ * Plain text asks nothing, so a model is given it up to a seeded place in its second half, and goes on. Its reward is
+ * how like the real next `length` tokens that is.
+ */
+export function continuation(text: Int32Array, length: number, seed: number, tokenizer: ChatTokenizer): Episode {
+  const earliest = Math.ceil(text.length / 2);
+  const cut = earliest + Math.floor(draw(seed, "cut") * Math.max(0, text.length - length - earliest + 1));
+  const [given, wanted] = [text.subarray(0, cut), text.subarray(cut, cut + length)];
+  return {
+    prompt: async () => given,
+    hintedPrompt: async () =>
+      Int32Array.from([...given.subarray(-LEAD_IN_TOKENS), ...wanted, ...(await tokenizer.encode("\n\n")), ...given]),
+    judge: async (output) => ({
+      answer: output || null,
+      reward: characterF1(
+        output,
+        await tokenizer.decode([...wanted].filter((id) => !tokenizer.stopTokens.includes(id))),
+      ),
+    }),
   };
 }

@@ -1,6 +1,7 @@
 // Finding and comparing answers in text.
+
 import { group } from "d3-array";
-import { sum } from "es-toolkit";
+import { meanBy, sumBy, windowed } from "es-toolkit";
 
 const WORD = String.raw`[\p{L}\p{N}_]`;
 const NUMBER =
@@ -44,6 +45,14 @@ export function normalised(text: string): string {
   return text.normalize().toLowerCase().replace(/\s+/g, " ").trim().replace(/\.$/, "");
 }
 
+function overlapF1(said: string[], wanted: string[]): number {
+  const available = group(wanted, String);
+  const shared = sumBy([...group(said, String)], ([part, all]) =>
+    Math.min(all.length, available.get(part)?.length ?? 0),
+  );
+  return shared && (2 * shared) / (said.length + wanted.length);
+}
+
 /** Over words, less articles and punctuation. */
 export function tokenF1(text: string, right: string): number {
   const wordsOf = (written: string): string[] =>
@@ -52,9 +61,11 @@ export function tokenF1(text: string, right: string): number {
       .filter((word) => !["", "a", "an", "the"].includes(word));
   const [said, wanted] = [wordsOf(text), wordsOf(right)];
   if (wanted.length === 0) return Number(normalised(text) === normalised(right));
-  const available = group(wanted, String);
-  const shared = sum(
-    [...group(said, String)].map(([word, all]) => Math.min(all.length, available.get(word)?.length ?? 0)),
-  );
-  return (2 * shared) / (said.length + wanted.length);
+  return overlapF1(said, wanted);
+}
+
+/** The mean over runs of one to four characters, as in chrF. Few continuations share a word, but all differ in this. */
+export function characterF1(text: string, right: string): number {
+  const runsOf = (written: string, size: number): string[] => windowed([...written], size).map((run) => run.join(""));
+  return meanBy([1, 2, 3, 4], (size) => overlapF1(runsOf(text, size), runsOf(right, size)));
 }

@@ -4,13 +4,13 @@ import { join } from "node:path";
 import { memoize } from "es-toolkit";
 import { type FileSummary, fileName, scoringOf } from "../core/manifest.js";
 import type { Plan } from "../core/plan.js";
-import { type ChatLine, type Reader, rowsOf, type TextLine, type TokenRow } from "../core/rows.js";
+import { type ChatLine, openingRow, type Reader, rowsOf, type TextLine, type TokenRow } from "../core/rows.js";
 import type { Scoring } from "../core/scoring.js";
 import type { Answer, Case, CaseSet, Episode, Task } from "../core/task.js";
 import type { Protocol } from "../gain/chain.js";
 import type { Arm, Prediction } from "../gain/prediction.js";
 import { jsonLines } from "../support/text-files.js";
-import { question } from "./episodes.js";
+import { continuation, question } from "./episodes.js";
 import { taskKindNamed } from "./kinds.js";
 import { predictionsOf } from "./predictions.js";
 import { judgeOf } from "./scorer.js";
@@ -43,6 +43,16 @@ export class PreparedTask implements Task {
 
   rows(own: Case, reader: Reader): Promise<TokenRow[]> {
     return rowsOf(own, reader, this.plan.data.maxTokens);
+  }
+
+  async scoredRows(own: Case, reader: Reader): Promise<TokenRow[]> {
+    if ("messages" in own || !this.scoring(own.period).firstRowOnly) return this.rows(own, reader);
+    const tokens = await openingRow(own.content_split, this.plan.data.maxTokens, reader.tokenizer);
+    return [{ name: own.id, tokens, firstTarget: 1 }];
+  }
+
+  openText({ tokens }: TokenRow, length: number, seed: number, { tokenizer }: Reader): Episode {
+    return continuation(tokens, length, seed, tokenizer);
   }
 
   open(own: Case): Episode {

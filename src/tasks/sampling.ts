@@ -11,3 +11,8 @@ export function capped<Row extends { id: string }>(examples: Row[], cap: number 
   );
   return ranked.filter(({ rank }) => rank <= lastKept).map(({ example }) => example);
 }
+
+/** A row's side depends on the seed and its own id alone, so adding rows moves no other. */
+export function isHeldOut(id: string, share: number, seed: number): boolean {
+  return draw(seed, "side", id) < share;
+}

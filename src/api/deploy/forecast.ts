@@ -8,10 +8,11 @@ import { readModelConfig } from "../../engines/model-config.js";
 import { withStepDown } from "../../engines/step-down.js";
 import { answer, askingOf } from "../../evaluate/answer.js";
 import type { EvaluateSettings } from "../../evaluate/settings.js";
+import { type ByLabel, ofLabel } from "../../gain/labels.js";
 import type { Prediction } from "../../gain/prediction.js";
 import type { Job } from "../../support/job.js";
 import { type Facts, factsOf } from "../../tasks/filings/filing.js";
-import { LineMaker } from "../../tasks/filings/lines.js";
+import { filingScoring, LineMaker } from "../../tasks/filings/lines.js";
 import type { PromptSettings } from "../../tasks/filings/prompt.js";
 import type { DataSettings } from "../../tasks/filings/settings.js";
 import type { Surveyed } from "../../tasks/filings/survey.js";
@@ -20,11 +21,13 @@ import type { Source } from "./source.js";
 
 export interface Forecast extends Facts {
   id: string;
-  /** Its answer or, where none could be parsed, the likelier label. */
+  /** Its answer or, where none could be parsed, the likeliest label. */
   label: string;
   /** Of that label, given that the answer begins with one. */
   probability: number;
+  /** The same for `up`, or NaN where that is no class, and for every class. */
   pUp: number;
+  probabilities: ByLabel;
   parsed: boolean;
   output: string;
   file: string;
@@ -35,24 +38,31 @@ interface Settings {
   prompt: PromptSettings;
   evaluate: EvaluateSettings;
   seed: number;
+  classes: string[];
 }
 
-function forecastOf(filing: Surveyed, { answer, likelier, pUp: share, output }: Prediction): Forecast {
-  const [label, pUp] = [answer ?? String(likelier), Number(share)];
-  const probability = label === "up" ? pUp : 1 - pUp;
-  return { ...factsOf(filing), label, probability, pUp, parsed: answer !== null, output, file: filing.path };
+function forecastOf(filing: Surveyed, { answer, likelier, probabilities = {}, pUp, output }: Prediction): Forecast {
+  const label = answer ?? String(likelier);
+  const chances = { probability: ofLabel(probabilities, label), pUp: pUp ?? Number.NaN, probabilities };
+  return { ...factsOf(filing), label, ...chances, parsed: answer !== null, output, file: filing.path };
 }
 
 export async function forecaster(
   { folder, usage }: Source,
-  { data, prompt, evaluate, seed }: Settings,
+  { data, prompt, evaluate, seed, classes }: Settings,
   job: Job,
 ): Promise<(filings: Surveyed[], engine: Engine) => Promise<Forecast[]>> {
   const tokenizer = await ChatTokenizer.open(folder);
   const memory = usage?.memory ?? {};
   const room = (await readModelConfig(folder)).context - (await tokensAdded(memory, tokenizer));
   const maxTokens = Math.min(data.maxTokens ?? DEFAULT_MAX_TOKENS, room);
-  const maker = new LineMaker({ ...data, maxTokens }, prompt, tokenizer, "");
+  const maker = new LineMaker(
+    { ...data, maxTokens },
+    prompt,
+    await filingScoring(data, classes, tokenizer),
+    tokenizer,
+    "",
+  );
   const asking = askingOf(evaluate, seed, maker.scoring);
   const call = { signal: job.signal, fastWeights: evaluate.fastWeights };
 

@@ -3,10 +3,11 @@
 import { stringify } from "yaml";
 import { isEmpty } from "../../core/memory.js";
 import type { TttConfig } from "../../engines/contract.js";
-import { skillOf } from "../../gain/compare.js";
-import { type Gain, wordingOf } from "../../report/gain.js";
+import type { Gain } from "../../report/gain.js";
+import { measuresIn, wordingOf } from "../../report/measures.js";
 import { marked } from "../../report/table.js";
 import { count } from "../../support/words.js";
+import { targetOf } from "../../tasks/filings/targets/targets.js";
 import type { Usage } from "./usage.js";
 
 /** Users' names stay text. */
@@ -22,11 +23,11 @@ function markdownTable([header = [], ...rows]: string[][]): string {
 
 function gainSection(gain: Gain): string[] {
   const { phases, verdict } = gain;
-  const { period, plain: accuracy, skill, caveat } = wordingOf(gain);
+  const [{ period, caveat }, measures] = [wordingOf(gain), measuresIn(gain).toReversed()];
   const rows = phases.flatMap(({ name, cells }) =>
     cells
       .filter(({ control }) => control === "stateless")
-      .map((cell) => [name, cell.evalSet, cell.relation, count(cell.n), marked(cell), marked(skillOf(cell))]),
+      .map((cell) => [name, cell.evalSet, cell.relation, count(cell.n), ...measures.map(({ of }) => marked(of(cell)))]),
   );
   return [
     "## Gain",
@@ -34,7 +35,7 @@ function gainSection(gain: Gain): string[] {
     verdict.notes.map((note) => `- ${plain(note)}`).join("\n"),
     "On held-out rows, against the same model with no memory. Brackets are paired 95% intervals, and a star marks one " +
       `that excludes zero.${caveat && ` Gain on a current period is ${caveat}.`}`,
-    markdownTable([["After", period, "Is", "Rows", accuracy, skill], ...rows]),
+    markdownTable([["After", period, "Is", "Rows", ...measures.map(({ measure }) => measure)], ...rows]),
   ];
 }
 
@@ -66,7 +67,7 @@ export function modelCard(
       : ["It was uploaded apart from its run, so its lineage isn't known."]),
     ...(gain ? gainSection(gain) : []),
     "## Use",
-    ...(usage?.settings
+    ...(usage?.settings && targetOf(usage.settings.data).question
       ? [`\`gainchain predict ${repository} FILINGS\` asks it with the prompt that it was trained with.`]
       : []),
     ttt

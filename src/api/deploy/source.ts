@@ -74,7 +74,7 @@ async function fromRun(run: RunFolder, wanted: string | undefined, job: Job): Pr
   };
   return {
     folder: own ? own.model : await folderOf(plan.model, job, true),
-    usage: usageOf(recipe, plan.data.maxTokens, last.record.memory, lineage),
+    usage: usageOf(recipe, plan, last.record.memory, lineage),
     origin: { run, phase },
   };
 }

@@ -1,6 +1,8 @@
 // gainchain.json: all besides the weights that a state's answers depend on, and where the state came from.
+
 import { z } from "zod";
 import type { Memory } from "../../core/memory.js";
+import type { Plan } from "../../core/plan.js";
 import { evaluateSettings } from "../../evaluate/settings.js";
 import type { Recipe } from "../../recipe/schema.js";
 import { FORMAT_VERSION } from "../../store/run-folder.js";
@@ -8,12 +10,23 @@ import { InputError } from "../../support/errors.js";
 import { readJson } from "../../support/text-files.js";
 import { promptSettings } from "../../tasks/filings/prompt.js";
 import { dataSettings } from "../../tasks/filings/settings.js";
+import { targetOf } from "../../tasks/filings/targets/targets.js";
 
 const settings = z.object({
   seed: z.int(),
   prompt: promptSettings,
   data: dataSettings
-    .pick({ forms: true, sections: true, itemByItem: true, horizon: true, maxTokens: true, maxChars: true })
+    .pick({
+      target: true,
+      classes: true,
+      labels: true,
+      forms: true,
+      sections: true,
+      itemByItem: true,
+      horizon: true,
+      maxTokens: true,
+      maxChars: true,
+    })
     .strip(),
   evaluate: evaluateSettings
     .pick({ samples: true, temperature: true, topP: true, maxNewTokens: true, fastWeights: true })
@@ -44,8 +57,11 @@ const usage = z.object({
 
 export type Usage = z.output<typeof usage>;
 
-export function usageOf(recipe: Recipe, maxTokens: number, held: Memory, lineage: Usage["lineage"]): Usage {
-  const own = recipe.stages ? null : settings.parse({ ...recipe, data: { ...recipe.data, maxTokens } });
+export function usageOf(recipe: Recipe, { data, timeline }: Plan, held: Memory, lineage: Usage["lineage"]): Usage {
+  // New filings have no labels to find the classes in.
+  const labels = targetOf(recipe.data).reads === "labels" ? data.scoring[timeline[0] ?? ""]?.labels : undefined;
+  const asked = { ...recipe, data: { ...recipe.data, maxTokens: data.maxTokens, labels } };
+  const own = recipe.data.filings ? settings.parse(asked) : null;
   return { formatVersion: FORMAT_VERSION, settings: own, memory: held, lineage };
 }
 

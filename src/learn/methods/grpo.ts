@@ -27,7 +27,7 @@ export const grpo: Method<z.output<typeof grpoSettings>> = {
     const informative = attempts.filter(({ samples }) =>
       samples.some(({ reward }) => reward !== at(samples, 0).reward),
     );
-    const rows = informative.flatMap(({ prompt, samples }) => {
+    const rows = informative.flatMap(({ example, prompt, samples }) => {
       const baseline = mean(samples.map(({ reward }) => reward));
       // Equal answers share a pass.
       return [...group(samples, ({ tokens }) => tokens.join()).values()].map((same) => {
@@ -37,7 +37,7 @@ export const grpo: Method<z.output<typeof grpoSettings>> = {
         return targeting(
           Int32Array.from([...prompt, ...tokens]),
           indexes,
-          advantage / (tokens.length * samples.length * batch.length),
+          ((example.weight ?? 1) * advantage) / (tokens.length * samples.length * batch.length),
         );
       });
     });

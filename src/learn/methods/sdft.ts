@@ -1,6 +1,6 @@
 // Self-distillation: the student's own answer, retold by the same model with the right one in its prompt.
+import { range, sum, sumBy } from "es-toolkit";
 
-import { range, sum } from "es-toolkit";
 import { z } from "zod";
 import type { TrainingRow } from "../../engines/contract.js";
 import { at } from "../../support/lists.js";
@@ -17,7 +17,7 @@ export const sdftSettings = adapterSettings(1e-5, 32).extend({
     .string()
     .includes("{answer}", "must have {answer}")
     .default("A correct reply to this is:\n{answer}\n\nNow give your own reply.")
-    .describe("Follows the teacher's last message."),
+    .describe("Follows the teacher's last message. Plain text has none."),
   topK: z
     .int()
     .min(1)
@@ -48,18 +48,22 @@ export const sdft: Method<z.output<typeof sdftSettings>> = {
       topK,
       { adapters: false },
     );
-    const weight = 1 / sum(answers.map(({ length }) => length));
+    const total = sumBy(answers, ({ length }) => length);
+    const weights = batch.map(({ weight = 1 }) => weight / total);
     const rows = taught.map(({ tokens: likeliest, logprobs }, row): TrainingRow => {
       const { tokens, positions } = continued(at(attempts, row).prompt, at(answers, row));
       const targets = {
         positions: likeliest.map((_, index) => at(positions, Math.floor(index / topK))),
         tokens: likeliest,
-        weights: logprobs.map((logprob) => weight * Math.exp(logprob)),
+        weights: logprobs.map((logprob) => at(weights, row) * Math.exp(logprob)),
       };
       return { tokens, targets };
     });
-    const entropy =
-      -weight * sum(taught.map(({ logprobs }) => sum([...logprobs.map((logprob) => Math.exp(logprob) * logprob)])));
+    const entropy = -sum(
+      taught.map(
+        ({ logprobs }, row) => at(weights, row) * sumBy([...logprobs], (logprob) => Math.exp(logprob) * logprob),
+      ),
+    );
     return { rows, lossOffset: entropy };
   },
   shortfall: (_, steps) =>

@@ -54,9 +54,10 @@ export function paretoFigures(comparison: RunComparison): Figure[] {
     const rows = entrants.flatMap(({ name: run, common, cost, onFrontier }) =>
       common ? { run, ...cost, value: common[measure], onFrontier: onFrontier[measure] } : [],
     );
+    const isLoss = measure === "reward" && entrants.some(({ common }) => common?.unit);
     const encoding = {
       x: number("deviceSeconds", "Device seconds to learn and answer"),
-      y: { ...number("value", wording.skill), scale: { zero: false, padding: 12 } },
+      y: { ...number("value", isLoss ? "Loss, in nats a token" : wording.skill), scale: { zero: false, padding: 12 } },
     };
     const color = { ...category("run", rows), scale: { domain: entrants.map(({ name }) => name) } };
     const layer: Layers = [
@@ -67,6 +68,11 @@ export function paretoFigures(comparison: RunComparison): Figure[] {
       },
       { mark: { type: "point", filled: true, size: 90, opacity: 1 }, encoding: { ...encoding, color } },
     ];
-    return { name: `pareto-${measure}`, title: `Frontier of ${measure} against cost`, rows, spec: { layer } };
+    return {
+      name: `pareto-${measure}`,
+      title: `Frontier of ${isLoss ? "loss" : measure} against cost`,
+      rows,
+      spec: { layer },
+    };
   });
 }

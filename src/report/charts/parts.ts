@@ -3,25 +3,9 @@
 import { range, uniq } from "es-toolkit";
 import type { Encoding } from "vega-lite/types_unstable/encoding.js";
 import type { LayerSpec, UnitSpec } from "vega-lite/types_unstable/spec/index.js";
-import { type Comparison, type Measures, skillOf } from "../../gain/compare.js";
-import type { Analysis } from "../analysis.js";
 import type { Datum } from "../csv.js";
-import { wordingOf } from "../gain.js";
 
 export type Layers = LayerSpec<string>["layer"];
-
-/** The verdict's measure and the plain one, or just one where no answer is a label and so they are the same. */
-export function measuresIn({
-  gain,
-}: Analysis): { key: string; measure: string; of: (measures: Measures) => Comparison | null }[] {
-  if (!gain.phases.some(({ cells }) => cells.some(({ labelled }) => labelled)))
-    return [{ key: "reward", measure: "Reward", of: skillOf }];
-  const { skill, plain } = wordingOf(gain);
-  return [
-    { key: "balanced", measure: skill, of: skillOf },
-    { key: "accuracy", measure: plain, of: (measures) => measures },
-  ];
-}
 
 export const ZERO: UnitSpec<string> = {
   data: { values: [{}] },

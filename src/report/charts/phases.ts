@@ -1,13 +1,14 @@
 // Charts of held-out rows, phase by phase.
 
 import { RELATIONS, type Relation } from "../../gain/chain.js";
+import { gainFormat } from "../../gain/format.js";
 import { CONTROLS } from "../../gain/prediction.js";
 import { signed } from "../../support/words.js";
 import type { Analysis } from "../analysis.js";
 import { flat } from "../csv.js";
-import { wordingOf } from "../gain.js";
+import { measuresIn, wordingOf } from "../measures.js";
 import type { Figure } from "./figure.js";
-import { banded, byPhase, category, measuresIn, number } from "./parts.js";
+import { banded, byPhase, category, number } from "./parts.js";
 
 function relationsIn({ gain }: Analysis): Relation[] {
   const hasProbes = gain.phases.some(({ cells }) => cells.some(({ relation }) => relation === "probe"));
@@ -19,7 +20,7 @@ export function overview(analysis: Analysis): Figure {
   const [{ phases }, { evalSets }] = [analysis.gain, analysis.first.plan];
   const rows = phases.flatMap(({ name: phase, cells }) =>
     cells.flatMap((cell) =>
-      measuresIn(analysis)
+      measuresIn(analysis.gain)
         .filter(({ of }) => of(cell))
         .map(({ measure, of }) => {
           const { evalSet, relation, control } = cell;
@@ -47,8 +48,9 @@ export function overview(analysis: Analysis): Figure {
       transform,
       facet: {
         row: { field: "control", title: null, sort: CONTROLS.map((control) => `against ${control}`) },
-        column: { field: "measure", title: null, sort: measuresIn(analysis).map(({ measure }) => measure) },
+        column: { field: "measure", title: null, sort: measuresIn(analysis.gain).map(({ measure }) => measure) },
       },
+      ...(measuresIn(analysis.gain).some(({ key }) => key === "loss") && { resolve: { scale: { y: "independent" } } }),
       spec: { width: Math.max(300, phases.length * Math.max(60, 14 * evalSets.length)), height: 170, layer },
     },
   };
@@ -61,7 +63,7 @@ export function relationFigures(analysis: Analysis): Figure[] {
     relation === "current" && caveat ? `current (${caveat})` : relation,
   );
   return CONTROLS.flatMap((control) =>
-    measuresIn(analysis).map(({ key, measure, of }) => ({
+    measuresIn(analysis.gain).map(({ key, measure, of }) => ({
       name: `gain-${control}-${key}`,
       title: `Against ${control}: ${measure.toLowerCase()}`,
       rows: phases.flatMap(({ name: phase, relations }) =>
@@ -81,12 +83,12 @@ export function relationFigures(analysis: Analysis): Figure[] {
 
 export function matrixFigures(analysis: Analysis): Figure[] {
   const [{ phases }, { evalSets }] = [analysis.gain, analysis.first.plan];
-  return measuresIn(analysis).map(({ key, measure, of }) => {
+  return measuresIn(analysis.gain).map(({ key, measure, of }) => {
     const rows = phases.flatMap(({ name: phase, cells }) =>
       cells.flatMap((cell) => {
         const own = cell.control === "stateless" && of(cell);
         if (!own) return [];
-        const text = `${signed(own.gain)}${cell.relation === "current" ? "†" : ""}\n${own.normalised === null ? "" : `(${signed(own.normalised)})`}`;
+        const text = `${gainFormat(own)(own.gain)}${cell.relation === "current" ? "†" : ""}\n${own.normalised === null ? "" : `(${signed(own.normalised)})`}`;
         return { phase, evalSet: cell.evalSet, relation: cell.relation, n: cell.n, ...flat(own), text };
       }),
     );
@@ -125,7 +127,7 @@ export function withinFigures(analysis: Analysis): Figure[] {
   const { phases } = analysis.gain;
   return phases.map(({ name, within }) => {
     const rows = within.flatMap((own) => {
-      const [shown] = measuresIn(analysis).filter(({ of }) => of(own));
+      const [shown] = measuresIn(analysis.gain).filter(({ of }) => of(own));
       return shown
         ? { step: own.step, evalSet: own.evalSet, n: own.n, measure: shown.measure, ...flat(shown.of(own)) }
         : [];

@@ -1,11 +1,14 @@
 // Charts of the answers that were given before their period was trained on.
 
-import type { RunningPoint } from "../../gain/walk-forward.js";
+import { compareSkill } from "../../gain/compare.js";
+import { byPeriod } from "../../gain/pairs.js";
+import type { Control } from "../../gain/prediction.js";
+import { forwardPairs, type RunningPoint } from "../../gain/walk-forward.js";
 import type { Analysis } from "../analysis.js";
 import { type Datum, flat } from "../csv.js";
-import { wordingOf } from "../gain.js";
+import { measuresIn, wordingOf } from "../measures.js";
 import type { Figure } from "./figure.js";
-import { banded, category, DATE, measuresIn, number, ZERO } from "./parts.js";
+import { banded, byPhase, category, DATE, number, ZERO } from "./parts.js";
 
 export const IN_DATE_ORDER = number("filings", "Rows answered, in date order");
 export const IN_TURN = number("filings", "Rows answered, t");
@@ -19,18 +22,20 @@ export function runningRows(running: RunningPoint[], measure: "skill" | "accurac
 
 export function runningFigures(analysis: Analysis, kind: "walk-forward" | "online"): Figure[] {
   const [running, x] = kind === "online" ? [analysis.runningOnline, IN_TURN] : [analysis.running, IN_DATE_ORDER];
-  return measuresIn(analysis).flatMap(({ key, measure }) => {
+  const isLoss = running.some(({ skill }) => skill?.unit);
+  const measures = measuresIn(analysis.gain).filter(({ key }) => (key === "loss") === isLoss);
+  return measures.flatMap(({ key, measure }) => {
     const title = measure.toLowerCase();
     const rows = runningRows(running, key === "accuracy" ? "accuracy" : "skill");
     const sides = rows.flatMap(({ filings, date, reward, controlReward }) => [
       { filings, date, side: "chain", reward },
       { filings, date, side: "stateless", reward: controlReward },
     ]);
-    const y = { ...number("reward", "Mean so far"), scale: { domain: [0, 1] } };
+    const y = { ...number("reward", "Mean so far"), scale: isLoss ? { zero: false } : { domain: [0, 1] } };
     return [
       {
         name: `${kind}-reward-${key}`,
-        title: `Reward: ${title}`,
+        title: isLoss ? "Loss: nats a token" : `Reward: ${title}`,
         rows: sides,
         spec: { mark: "line", encoding: { x, y, color: category("side", sides) } },
       },
@@ -99,5 +104,25 @@ export function pnlFigure({ pnl }: Analysis): Figure {
     title: "Cumulative PnL",
     rows,
     spec: { layer: [ZERO, { mark: { type: "line", interpolate: "step-after" }, encoding }] },
+  };
+}
+
+/** The verdict's rows against each control that answers them, period by period. */
+export function controlsFigure({ gain, chain, settings }: Analysis): Figure {
+  const others = (gain.walkForward ?? gain.learned)?.controls.map(({ control }) => control) ?? [];
+  const controls: Control[] = others.length > 0 ? ["stateless", ...others] : [];
+  const rows = controls.flatMap((control) => {
+    const pairs = forwardPairs(chain, control);
+    return [...byPeriod(pairs), ["all", pairs] as const].flatMap(([phase, own]) => {
+      const skill = compareSkill(own, { clusterBy: settings.clusterBy });
+      return skill ? { phase, control, n: own.length, ...flat(skill) } : [];
+    });
+  });
+  const periods = [...chain.timeline, "all"].filter((period) => rows.some(({ phase }) => phase === period));
+  return {
+    name: "controls",
+    title: `Gain against each control: ${wordingOf(gain).skill.toLowerCase()}`,
+    rows,
+    spec: byPhase(periods, "control", controls, "Against"),
   };
 }

@@ -1,4 +1,3 @@
-import { sideOf } from "../../gain/interval.js";
 import { counted, listed } from "../../support/words.js";
 import type { Analysis } from "../analysis.js";
 import { curveFigures, paretoFigures } from "../charts/comparison.js";
@@ -11,7 +10,7 @@ import { cellRows } from "./tables.js";
 function headlineOf(comparison: RunComparison): string {
   const { entrants, commonRows } = comparison;
   if (!entrants.some(({ common }) => common)) return "No verdict: these runs share no rows that can be compared";
-  const gaining = entrants.filter(({ common }) => common && sideOf(common.interval) > 0).map(({ name }) => name);
+  const gaining = entrants.filter(({ gains }) => gains).map(({ name }) => name);
   const rows = `on ${counted(commonRows, wordingOfAll(comparison).sharedRow)}`;
   return gaining.length > 0
     ? `Gain ${rows} for ${gaining.length} of ${entrants.length}: ${listed(gaining)}`

@@ -23,8 +23,8 @@ export function PnlNotes({ analysis: { pnl, first } }: { analysis: Analysis }): 
   return (
     <>
       <p>
-        Long on up, short on down, flat on no answer. Overlapping returns are added and costs ignored, so this ranks
-        signals and is no backtest.{" "}
+        Long on up or high, short on down or low, flat on any other answer. Overlapping returns are added and costs
+        ignored, so this ranks signals and is no backtest.{" "}
         {entries.map((entry) => `${counted(pnl.entries[entry], "filing")} ${ENTRIES[entry]}.`).join(" ")}
         {typeof benchmark === "string" && ` Returns are in excess of ${benchmark}.`}
       </p>

@@ -10,7 +10,7 @@ import { at } from "../../support/lists.js";
 import { count, counted } from "../../support/words.js";
 import type { Analysis } from "../analysis.js";
 import type { Datum } from "../csv.js";
-import { Folded, fixed, Scrolling } from "./parts.js";
+import { Folded, Scrolling } from "./parts.js";
 
 const MOST_CHARACTERS = 300;
 const MOST_ROWS = 5000;
@@ -18,7 +18,7 @@ const MOST_ROWS = 5000;
 /** The number beside each side's answer. */
 function scoreOf(row: Row): { name: string; value: number } {
   if (row.probabilities) return { name: "P(right label)", value: ofLabel(row.probabilities, row.label) };
-  return { name: "Reward", value: row.reward };
+  return row.loss !== undefined ? { name: "Loss", value: row.loss } : { name: "Reward", value: row.reward };
 }
 
 function headerOf(pairs: Pair[], period: string): string[] {
@@ -43,7 +43,7 @@ function setsOf({ pairs, chain }: Analysis): { name: string; pairs: Pair[] }[] {
 export function predictionRows(analysis: Analysis): Datum[] {
   return setsOf(analysis).flatMap(({ name: set, pairs }) =>
     pairs.flatMap((pair) =>
-      pair.ours.map(({ evalSet, id, company, filingDate, label, output, pUp, reward, run }, position) => {
+      pair.ours.map(({ evalSet, id, company, filingDate, label, output, pUp, reward, loss, run }, position) => {
         const other = at(pair.theirs, position);
         const stateless = { statelessOutput: other.output, statelessPUp: other.pUp, statelessReward: other.reward };
         return {
@@ -58,6 +58,7 @@ export function predictionRows(analysis: Analysis): Datum[] {
           pUp,
           reward,
           ...stateless,
+          ...(loss !== undefined && { loss, statelessLoss: other.loss }),
           change: changeOf(pair),
         };
       }),
@@ -81,7 +82,7 @@ function Line({ pair, dated }: { pair: Pair; dated: boolean }): JSX.Element {
       {[at(pair.ours, 0), at(pair.theirs, 0)].map((side) => (
         <>
           <td class="text">{cut(side.output)}</td>
-          <td>{fixed(scoreOf(side).value)}</td>
+          <td>{scoreOf(side).value.toFixed(side.loss === undefined ? 2 : 3)}</td>
         </>
       ))}
       <td>{change === "same" ? "" : change}</td>

@@ -7,8 +7,9 @@ import type { Analysis } from "../analysis.js";
 import type { Drawn, Figure } from "../charts/figure.js";
 import { matrixFigures, relationFigures, withinFigures } from "../charts/phases.js";
 import { lossFigures, positionFigures } from "../charts/training.js";
-import { pnlFigure, runningFigures, seedsFigure, sourcesFigure } from "../charts/walk-forward.js";
-import { wordingOf } from "../gain.js";
+import { controlsFigure, pnlFigure, runningFigures, seedsFigure, sourcesFigure } from "../charts/walk-forward.js";
+import { wordingOf } from "../measures.js";
+import { controlRows } from "../table.js";
 import { memoriesOf } from "./memory.js";
 import { Figures, Folded, List, pageText, type Section, Table } from "./parts.js";
 import { PnlNotes } from "./pnl.js";
@@ -86,7 +87,7 @@ export async function runPage(analysis: Analysis, paint: Painter): Promise<strin
       Against the stateless model. In brackets, the gain as a share of what there was to gain. † marks a phase's own{" "}
       {wording.caveat ? `period, which is ${wording.caveat}` : "stage"}.
     </p>,
-    <Table rows={transferRows(gain.transfer, wording)} />,
+    <Table rows={transferRows(gain)} />,
   );
   await charted(
     "walk-forward",
@@ -96,6 +97,16 @@ export async function runPage(analysis: Analysis, paint: Painter): Promise<strin
       Each filing is answered by the latest state that was complete before its period began. The verdict rests on these
       rows.
     </p>,
+  );
+  await charted(
+    "controls",
+    "Other controls",
+    [controlsFigure(analysis)],
+    <p>
+      On the verdict's rows. Against previous, the state before a phase, the gain is what that phase added. Against
+      bag-of-words, a linear model of word counts trained on the same rows, it is what the language model adds to that.
+    </p>,
+    <Table rows={controlRows(gain)} />,
   );
   await charted(
     "online",
@@ -115,25 +126,27 @@ export async function runPage(analysis: Analysis, paint: Painter): Promise<strin
   const heldOut = gain.phases.flatMap(({ name: phase, cells }) =>
     cells.filter(({ control }) => control === "stateless").map((cell) => ({ ...cell, phase })),
   );
-  add(
-    "guards",
-    "Guards",
-    <>
-      <p hidden={!heldOut.some(({ labelled }) => labelled)}>
-        Accuracy also rises when a model learns to answer in one word, or leans towards the commoner label. AUC and log
-        loss come from the labels' probabilities. By chance, balanced accuracy and AUC are 0.50, and log loss is 0.69.
-      </p>
-      <Figures of={await paint([sourcesFigure(analysis)])} />
-      {judged && (
-        <Folded open title={wording.rows}>
-          <Table rows={guardRows(judged.periods, wording)} />
+  if (heldOut.some(({ loss }) => !loss))
+    add(
+      "guards",
+      "Guards",
+      <>
+        <p hidden={!heldOut.some(({ labelled }) => labelled)}>
+          Accuracy also rises when a model learns to answer in one word, or leans towards the commonest label. AUC and
+          log loss come from the labels' probabilities. By chance AUC is 0.50 and, with k classes, balanced accuracy is
+          1/k and log loss is ln k.
+        </p>
+        <Figures of={await paint([sourcesFigure(analysis)])} />
+        {judged && (
+          <Folded open title={wording.rows}>
+            <Table rows={guardRows(judged.periods, wording)} />
+          </Folded>
+        )}
+        <Folded open={!judged} title="Held-out rows">
+          <Table rows={guardRows(heldOut, wording)} />
         </Folded>
-      )}
-      <Folded open={!judged} title="Held-out rows">
-        <Table rows={guardRows(heldOut, wording)} />
-      </Folded>
-    </>,
-  );
+      </>,
+    );
   if (gain.phases.some(({ items }) => items.length > 0)) {
     add(
       "items",
@@ -191,7 +204,7 @@ export async function runPage(analysis: Analysis, paint: Painter): Promise<strin
         <p class="warning">{warning}</p>
       ))}
       <Folded title="Recipe">
-        <pre>{stringify(first.recipe)}</pre>
+        <pre>{stringify({ ...first.recipe, prompt: first.plan.data.prompt ?? first.recipe.prompt })}</pre>
       </Folded>
       <Folded title="Data hashes">
         <Table rows={[["File", "SHA-256"], ...Object.entries(first.plan.data.sha256)]} />

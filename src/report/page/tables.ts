@@ -1,59 +1,51 @@
 // The page's tables, each with its header first.
 
 import type { PeriodGain } from "../../gain/cells.js";
-import { skillOf } from "../../gain/compare.js";
+import { gainFormat } from "../../gain/format.js";
 import { sharesText } from "../../gain/labels.js";
-import type { Change, Transfers } from "../../gain/transfer.js";
 import type { Wording } from "../../gain/wording.js";
-import { count, duration, percent, signed, withInterval } from "../../support/words.js";
+import { count, duration, percent, withInterval } from "../../support/words.js";
 import type { Analysis } from "../analysis.js";
 import { type Cost, totalCost } from "../cost.js";
-import { type Gain, wordingOf } from "../gain.js";
+import type { Gain } from "../gain.js";
+import { measuresIn, wordingOf } from "../measures.js";
 import { marked } from "../table.js";
 import { fixed } from "./parts.js";
 
 export function cellRows(gain: Gain): string[][] {
-  const { phases } = gain;
-  const { period, plain, skill, caveat } = wordingOf(gain);
-  return [
-    ["Phase", period, "", "Control", "Rows", plain, "Balanced", skill],
-    ...phases.flatMap(({ name, cells, unavailable }) => [
+  const { period, caveat } = wordingOf(gain);
+  const measures = measuresIn(gain);
+  return informative([
+    ["Phase", period, "", "Control", "Rows", ...measures.map(({ measure }) => measure), "Balanced", "Collapsed to"],
+    ...gain.phases.flatMap(({ name, cells, unavailable }) => [
       ...cells.map((cell) => [
-        ...[
-          name,
-          cell.evalSet,
-          cell.relation === "current" && caveat ? `current, ${caveat}` : cell.relation,
-          cell.control,
-          count(cell.n),
-        ],
-        ...[cell, cell.balanced, skillOf(cell)].map(marked),
+        ...[name, cell.evalSet, cell.relation === "current" && caveat ? `current, ${caveat}` : cell.relation],
+        ...[cell.control, count(cell.n)],
+        ...[...measures.map(({ of }) => of(cell)), cell.balanced].map(marked),
+        cell.collapsed ?? "",
       ]),
       ...unavailable.map((evalSet) => [name, evalSet, "unavailable: pruned"]),
     ]),
-  ];
+  ]);
 }
 
-export function transferRows({ skill, accuracy }: Transfers, wording: Wording): string[][] {
-  const change = (own: Change | null): string => (own ? withInterval(own.value, own.interval) : "n/a");
-  const sides = [skill, accuracy];
+export function transferRows(gain: Gain): string[][] {
+  const { skill, accuracy, loss } = gain.transfer;
+  const sides = measuresIn(gain).flatMap(({ key, measure }) => {
+    const transfer = { balanced: skill, reward: skill, accuracy, loss }[key];
+    return transfer ? { measure, transfer, text: gainFormat(key === "loss" ? { unit: "nats" } : {}) } : [];
+  });
+  const changes = (kind: "forward" | "plasticity" | "backward"): string[] =>
+    sides.map(({ transfer: { [kind]: own }, text }) => (own ? withInterval(own.value, own.interval, text) : "n/a"));
+  const stability = sides.map(({ transfer: { forgetting }, text }) =>
+    forgetting === null ? "n/a" : text(-forgetting),
+  );
   return [
-    ["", wording.skill, wording.plain, "Compares"],
-    [
-      "Forward transfer",
-      ...sides.map(({ forward }) => change(forward)),
-      "the state before a period with the stateless model",
-    ],
-    ["Plasticity", ...sides.map(({ plasticity }) => change(plasticity)), "after a period's training with before it"],
-    [
-      "Backward transfer",
-      ...sides.map(({ backward }) => change(backward)),
-      "the last state with each earlier period's own",
-    ],
-    [
-      "Stability",
-      ...sides.map(({ forgetting }) => (forgetting === null ? "n/a" : signed(-forgetting))),
-      "the last state with each earlier period's best",
-    ],
+    ["", ...sides.map(({ measure }) => measure), "Compares"],
+    ["Forward transfer", ...changes("forward"), "the state before a period with the stateless model"],
+    ["Plasticity", ...changes("plasticity"), "after a period's training with before it"],
+    ["Backward transfer", ...changes("backward"), "the last state with each earlier period's own"],
+    ["Stability", ...stability, "the last state with each earlier period's best"],
   ];
 }
 

@@ -2,15 +2,13 @@
 
 import type { CachedFiling } from "./cache-file.js";
 import { factsInPath } from "./file-names.js";
-import { type Facts, isAnnual, labelOf, type Stated, withFacts } from "./filing.js";
+import { type Facts, isAnnual, type Stated, withFacts } from "./filing.js";
 import type { FilingIndex } from "./index-table.js";
 import { ownNumber } from "./items/sections.js";
-import { type Outcome, outcomeOf } from "./outcome.js";
+import type { Outcome } from "./outcome.js";
 import type { Prices } from "./prices/series.js";
 import type { DataSettings } from "./settings.js";
-
-/** A loss can pass 100% only in excess of a benchmark. */
-const PLAUSIBLE_RETURN = { least: -2, most: 5 };
+import { targetOf } from "./targets/targets.js";
 
 export interface Assessment {
   outcome: Outcome | null;
@@ -34,15 +32,6 @@ export function idOf({ id, cik, ticker, company, form, filingDate }: Facts, text
   return id ?? parts.filter(Boolean).join("-");
 }
 
-function doubtsAbout({ label, return: change, labelledBy }: Outcome, hasPrices: boolean): string[] {
-  const isPlausible = change === null || (change >= PLAUSIBLE_RETURN.least && change <= PLAUSIBLE_RETURN.most);
-  return [
-    ...(isPlausible ? [] : ["the return is implausible. Returns are fractions: 0.05 is 5%"]),
-    ...(change && label !== labelOf(change) ? ["the label and the return disagree. The label is used"] : []),
-    ...(hasPrices && labelledBy === "filing" ? ["the prices don't cover the window, so its own label is used"] : []),
-  ];
-}
-
 export function assess(
   stated: Stated,
   { chars, items }: CachedFiling,
@@ -51,7 +40,9 @@ export function assess(
 ): Assessment {
   const { form, filingDate, notes = [] } = stated;
   const { forms, sections = [] } = settings;
-  const found = filingDate ? outcomeOf({ ...stated, filingDate }, prices, settings) : "no filing date";
+  const found = filingDate
+    ? targetOf(settings).outcomeOf({ ...stated, filingDate }, prices, settings)
+    : "no filing date";
   const outcome = typeof found === "string" ? null : found;
   const absent = sections.filter((item) => !items.split(" ").some((own) => own === ownNumber(item, form)));
   const refuse = (unusable: string): Assessment => ({ outcome, unusable, doubts: notes });
@@ -60,5 +51,5 @@ export function assess(
   if (absent.length > 0 && absent.length === sections.length) return refuse("none of the items in data.sections");
   if (typeof found === "string") return refuse(found);
   const lacking = absent.map((item) => `Item ${item} of data.sections wasn't found`);
-  return { outcome, unusable: null, doubts: [...notes, ...lacking, ...doubtsAbout(found, prices !== undefined)] };
+  return { outcome, unusable: null, doubts: [...notes, ...lacking, ...(found.doubts ?? [])] };
 }

@@ -1,7 +1,8 @@
 // What a row of a table says about a filing, besides its text.
+
 import { BadFileError } from "../../support/errors.js";
 import { shown } from "../../support/words.js";
-import { cikOf, formName, type Label, type Stated } from "./filing.js";
+import { cikOf, type Direction, formName, type Stated } from "./filing.js";
 import type { ReadSettings } from "./settings.js";
 import { columnKey } from "./tables/columns.js";
 import { datesIn, numbersIn } from "./tables/convention.js";
@@ -28,7 +29,7 @@ type Field = keyof typeof FILING_COLUMNS;
 export type FilingColumns = Partial<Record<Field, string>>;
 
 /** 0 and 1 are absent on purpose: data sets disagree on which is up. */
-const LABEL_WORDS = new Map<string, Label>([
+const LABEL_WORDS = new Map<string, Direction>([
   ["up", "up"],
   ["positive", "up"],
   ["down", "down"],
@@ -66,6 +67,33 @@ export class CellReader {
     return cell === undefined ? null : String(cell).trim();
   }
 
+  private label(row: Row): string | undefined {
+    if (this.settings.labelColumn === "ignored") return undefined;
+    if (this.settings.labelColumn === "classes") return this.className(row);
+    const written = this.text(row, "label");
+    const label = LABEL_WORDS.get(written?.toLowerCase() ?? "");
+    if (written && !label) throw this.fault(row, "label", "up or down. For other classes, set data.target to column");
+    return label;
+  }
+
+  /** As it is written, even where it looks like a missing value: the target decides that. */
+  private className(row: Row): string | undefined {
+    const name = this.columnsOf(row).label;
+    const [cell, ...more] = name === undefined ? [] : [row.cells[name]].flat();
+    if (cell === undefined || cell === null || Number.isNaN(cell)) return undefined;
+    if (more.length > 0 || typeof cell === "object") {
+      const fault = `${name} is ${shown(row.cells[String(name)])}, but must be one class`;
+      throw new BadFileError(this.table.path, row.place, fault);
+    }
+    // A data frame writes whole numbers as 1.0 once their column has a gap.
+    return (
+      String(cell)
+        .trim()
+        .replace(/\s+/g, " ")
+        .replace(/^(-?\d+)\.0+$/, "$1") || undefined
+    );
+  }
+
   /** Mapped columns that the table lacks. Only a doubt, since tables of several layouts may be mixed. */
   private absent(columns: FilingColumns): [string, string | undefined][] {
     return Object.entries(this.settings.columns).filter(
@@ -79,11 +107,9 @@ export class CellReader {
       const cell = this.cell(row, field);
       return cell === undefined ? undefined : as.read(cell, columns[field] ?? field, row);
     };
-    const [writtenCik, writtenLabel, form] = [this.text(row, "cik"), this.text(row, "label"), this.text(row, "form")];
+    const [writtenCik, form] = [this.text(row, "cik"), this.text(row, "form")];
     const cik = writtenCik === null ? null : cikOf(writtenCik);
     if (cik === undefined) throw this.fault(row, "cik", "up to ten digits");
-    const label = LABEL_WORDS.get(writtenLabel?.toLowerCase() ?? "");
-    if (writtenLabel && !label) throw this.fault(row, "label", "up or down");
     return {
       id: this.text(row, "id"),
       cik,
@@ -92,7 +118,7 @@ export class CellReader {
       form: form && formName(form),
       filingDate: (await read("filingDate", this.dates)) ?? null,
       return: await read("return", this.numbers),
-      label,
+      label: this.label(row),
       labelDate: await read("labelDate", this.dates),
       file: this.text(row, "file") ?? undefined,
       notes: this.absent(columns).map(

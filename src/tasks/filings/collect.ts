@@ -40,8 +40,8 @@ export function warningsOf({ filings, skipped, warnings }: Survey): string[] {
   return [...(skipped.length > 0 ? [passed] : []), ...dropped, ...warnings];
 }
 
-export async function collect(settings: DataSettings, job: Job): Promise<Collection> {
-  const found = await survey(settings, job);
+export async function collect(recipe: { data: DataSettings; seed: number }, job: Job): Promise<Collection> {
+  const found = await survey(recipe, job);
   const [examples, dropped]: [UsableFiling[], Dropped[]] = [[], []];
   for (const filing of found.filings) {
     const { id, filingDate, body, outcome, dropped: reason, path, place } = filing;

@@ -70,8 +70,9 @@ export function planFiles(
         sides.filed.length === 0 ? "whose filings are all held out" : "in which no training label becomes known";
       problems.add(periodPath, `has ${period}, ${why}. Lower data.heldOut, add filings, or use longer periods.`);
     }
-    want(period, "train", sides.labelled);
-    if (online) want(period, "online", sides.filed);
+    // An online phase comes first in its period, so any later one gets the same labels.
+    want(period, "train", online ? sides.labelled.map(sides.asKnownThen) : sides.labelled);
+    if (online) want(period, "online", sides.filed.map(sides.asKnownThen));
     if (source === "train") continue;
     want(period, "corpus", sides.filed);
     if (source === "cumulative") {

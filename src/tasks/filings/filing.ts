@@ -1,6 +1,6 @@
-export const LABELS = ["up", "down"] as const;
+export const DIRECTIONS = ["up", "down"] as const;
 
-export type Label = (typeof LABELS)[number];
+export type Direction = (typeof DIRECTIONS)[number];
 
 /** Annual reports. Their amendments are left out, since most only add Part III. */
 export const ANNUAL_FORMS = ["10-K", "10-K405", "10-KSB", "10-KSB40", "10-KT", "10-KT405"] as const;
@@ -38,7 +38,7 @@ export interface Body {
 /** What a file says about one filing, besides its text. */
 export interface Stated extends Facts {
   return?: number | undefined;
-  label?: Label | undefined;
+  label?: string | undefined;
   /** The day on which its own label became known. */
   labelDate?: string | undefined;
   /** The file that a table's row was made from. */
@@ -48,6 +48,8 @@ export interface Stated extends Facts {
   /** Doubts about it, each completing "3 filings: …". */
   notes?: string[];
 }
+
+export type DatedFiling = Stated & { filingDate: string };
 
 export interface Found {
   stated: Stated;
@@ -62,7 +64,7 @@ export function withFacts<First extends Facts>(first: First, second: Partial<Fac
   return { ...first, ...Object.fromEntries(known) };
 }
 
-export function labelOf(change: number): Label {
+export function directionOf(change: number): Direction {
   return change > 0 ? "up" : "down";
 }
 

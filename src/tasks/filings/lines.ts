@@ -1,7 +1,7 @@
 // Turns one filing into lines of JSONL.
 
 import type { Line } from "../../core/manifest.js";
-import { answerTokens, type ChatLine, documentRows } from "../../core/rows.js";
+import { answerTokens, type ChatLine, documentRows, openingRow, type TextLine } from "../../core/rows.js";
 import type { Scoring } from "../../core/scoring.js";
 import type { ChatTokenizer } from "../../core/tokenizer.js";
 import { digest } from "../../support/hash.js";
@@ -9,13 +9,13 @@ import { packageVersion } from "../../support/places.js";
 import { anonymise } from "./anonymise.js";
 import { readBody } from "./cache-file.js";
 import type { UsableFiling } from "./collect.js";
-import { LABELS } from "./filing.js";
 import { firstChars, fitPrompt, NoRoomError } from "./fit.js";
 import { pickSections } from "./items/sections.js";
 import type { Outcome } from "./outcome.js";
 import { periodOf } from "./periods.js";
 import { companyName, type PromptSettings, promptFor } from "./prompt.js";
 import type { DataSettings } from "./settings.js";
+import { targetOf } from "./targets/targets.js";
 
 /** A filing that is only asked about has no outcome. */
 type Asked = Omit<UsableFiling, keyof Outcome> & Partial<Omit<Outcome, "label">> & { label: string };
@@ -29,17 +29,14 @@ export class LineMaker {
   constructor(
     private readonly data: DataSettings & { maxTokens: number },
     private readonly prompt: PromptSettings,
+    readonly scoring: Scoring,
     private readonly tokenizer: ChatTokenizer,
     private readonly tokenizerDigest: string,
   ) {}
 
   /** Stands for all that decides a line, besides its filing. */
   get identity(): string {
-    return digest([packageVersion, this.data, this.prompt, this.tokenizerDigest]);
-  }
-
-  get scoring(): Scoring {
-    return filingScoring(this.data.itemByItem);
+    return digest([packageVersion, this.data, this.prompt, this.scoring, this.tokenizerDigest]);
   }
 
   /** One, or one for each item that the filing has. `learned` says whether the answer is part of what the model is given. */
@@ -56,8 +53,8 @@ export class LineMaker {
   private async chat(example: Asked, picked: string, learned: boolean, item?: string): Promise<ChatOf> {
     const { data, tokenizer } = this;
     const answerLength = async (label: string): Promise<number> => (await answerTokens(label, tokenizer)).length;
-    // Room for the longer answer whichever is right, or where the text ends would give the label away.
-    const reserved = Math.max(...(await Promise.all(LABELS.map(answerLength))));
+    // Room for the longest answer whichever is right, or where the text ends would give the label away.
+    const reserved = Math.max(...(await Promise.all((this.scoring.labels ?? []).map(answerLength))));
     const whole = this.prompt.anonymous ? anonymise(picked, example) : picked;
     const text = firstChars(whole, data.maxChars);
     const build = (part: string) =>
@@ -77,8 +74,19 @@ export class LineMaker {
     };
   }
 
+  /** Where nothing is asked. It is `learned` in whole, and scored on its first row. */
+  async text(example: UsableFiling, learned: boolean): Promise<Line> {
+    const { id, cik, ticker, company, filingDate, labelDate } = example;
+    const line = await this.corpus(example);
+    const value = { id, cik, ticker, company, filingDate, labelDate, ...line.value };
+    if (learned) return { ...line, value };
+    const { length } = await openingRow(value.content_split, this.data.maxTokens, this.tokenizer);
+    const shortened = line.shortened || line.rows > 1;
+    return { value, content: digest(["opening", id, line.content]), rows: 1, rowLengths: [length], shortened };
+  }
+
   /** A label is written only if it was known by the end of the period `knownBy`, and never without one. */
-  async corpus(example: UsableFiling, knownBy?: string): Promise<Line> {
+  async corpus(example: UsableFiling, knownBy?: string): Promise<Line & { value: TextLine }> {
     const { data } = this;
     const read = await readBody(example.body);
     const whole = read.text;
@@ -88,7 +96,7 @@ export class LineMaker {
         : whole;
     const known = knownBy !== undefined && periodOf(example.labelDate, data.period) <= knownBy;
     const facts = [`Company: ${companyName(example)}`, `Filing date: ${example.filingDate}`];
-    if (known) facts.push(`Direction of the stock after the filing: ${example.label}`);
+    if (known) facts.push(`${targetOf(data).question?.fact}: ${example.label}`);
     const parts = { none: [body], before: [facts.join("\n"), body], after: [body, facts.join("\n")] };
     const record = parts[data.corpusLabels].join("\n\n");
     const content = digest(record);
@@ -106,6 +114,12 @@ export class LineMaker {
   }
 }
 
-export function filingScoring(itemByItem: boolean): Scoring {
-  return { scorer: itemByItem ? "items" : "label", labels: [...LABELS] };
+/** How the target's answers are scored. */
+export async function filingScoring(data: DataSettings, classes: string[], tokenizer: ChatTokenizer): Promise<Scoring> {
+  if (!targetOf(data).question) return { scorer: "loss", labels: null, plainText: true, firstRowOnly: true };
+  const scoring: Scoring = { scorer: data.itemByItem ? "items" : "label", labels: classes };
+  // Stored answers are named by their length, which for `direction` is evaluate.maxNewTokens alone.
+  if (targetOf(data).labelColumn === "directions") return scoring;
+  const lengths = await Promise.all(classes.map(async (label) => (await tokenizer.encode(label)).length));
+  return { ...scoring, answerTokens: Math.max(...lengths) };
 }

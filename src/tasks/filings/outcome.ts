@@ -1,37 +1,47 @@
 // What the stock did after a filing.
+
 import type { Trade } from "../../gain/filing-columns.js";
+import { at } from "../../support/lists.js";
 import { addDays, weekdayOnOrAfter } from "./dates.js";
-import { EARLY_WINDOW, type Label, labelOf, type Stated, tickerKey } from "./filing.js";
+import { type DatedFiling, directionOf, EARLY_WINDOW, tickerKey } from "./filing.js";
 import type { Prices } from "./prices/series.js";
 import type { DataSettings } from "./settings.js";
 
 export const UNLABELLED = "no label, return or prices";
 
+/** A loss can pass 100% only in excess of a benchmark. */
+const PLAUSIBLE_RETURN = { least: -2, most: 5 };
+
 export interface Outcome {
-  label: Label;
+  /** Empty where nothing is asked. */
+  label: string;
+  /** For a target that is a number, which is then cut into classes. */
+  value?: number | undefined;
   return: number | null;
   /** The day of the close that opens the window, where prices give it. */
   startDate: string | null;
   /** The day on which the window closed, and so the label became known. */
   labelDate: string;
   labelledBy: "prices" | "filing";
+  /** Null unless the label is a position. */
   trade: Trade | null;
+  /** Each completes "In 3 filings, …". */
+  doubts?: string[];
 }
 
 type Labelled = Omit<Outcome, "trade">;
-type Dated = Stated & { filingDate: string };
 type Window = Pick<DataSettings, "horizon" | "entry" | "benchmark">;
 
 /** Entered at the next close where prices allow, whatever window the label has. */
-function tradeOf(filing: Dated, outcome: Labelled, prices: Prices | undefined, window: Window): Trade | null {
-  const next = prices && fromPrices(filing, prices, { ...window, entry: "next-day" });
+function tradeOf(filing: DatedFiling, outcome: Labelled, prices: Prices | undefined, window: Window): Trade | null {
+  const next = prices && pricedWindow(filing, prices, { ...window, entry: "next-day" });
   if (typeof next === "object" && next.return !== null) return { return: next.return, entry: "next-close" };
   const isEarly = outcome.labelledBy === "filing" && filing.notes?.includes(EARLY_WINDOW);
   return outcome.return === null ? null : { return: outcome.return, entry: isEarly ? "before-filing" : "as-labelled" };
 }
 
-function fromPrices(
-  { ticker, filingDate }: Dated,
+export function pricedWindow(
+  { ticker, filingDate }: DatedFiling,
   prices: Prices,
   { horizon, entry, benchmark }: Window,
 ): Labelled | string {
@@ -49,22 +59,66 @@ function fromPrices(
     if (opening?.date !== start.date || closing?.date !== end.date) return "no benchmark price on its window's days";
     change -= closing.close / opening.close - 1;
   }
-  return { label: labelOf(change), return: change, startDate: start.date, labelDate: end.date, labelledBy: "prices" };
+  return {
+    label: directionOf(change),
+    return: change,
+    startDate: start.date,
+    labelDate: end.date,
+    labelledBy: "prices",
+  };
+}
+
+/** A label that a filing brings counts as known on the first weekday after the horizon, unless it says later. */
+export function ownLabelDate({ filingDate, labelDate }: DatedFiling, horizon: number): string {
+  const earliest = weekdayOnOrAfter(addDays(filingDate, horizon));
+  return labelDate && labelDate > earliest ? labelDate : earliest;
+}
+
+export function withoutPrices(labelDate: string): Outcome {
+  return { label: "", return: null, startDate: null, labelDate, labelledBy: "filing", trade: null };
 }
 
 /** From prices where they cover the filing, else from the filing itself. */
-function labelled(filing: Dated, prices: Prices | undefined, window: Window): Labelled | string {
-  const priced = prices ? fromPrices(filing, prices, window) : UNLABELLED;
-  const label = filing.label ?? (filing.return === undefined ? undefined : labelOf(filing.return));
+function labelled(filing: DatedFiling, prices: Prices | undefined, window: Window): Labelled | string {
+  const priced = prices ? pricedWindow(filing, prices, window) : UNLABELLED;
+  const label = filing.label ?? (filing.return === undefined ? undefined : directionOf(filing.return));
   // A filing's own label answers another question than one with a benchmark or a later entry.
   if (typeof priced !== "string" || !label || window.benchmark || window.entry === "next-day") return priced;
-  const earliest = weekdayOnOrAfter(addDays(filing.filingDate, window.horizon));
-  const labelDate = filing.labelDate && filing.labelDate > earliest ? filing.labelDate : earliest;
+  const labelDate = ownLabelDate(filing, window.horizon);
   return { label, return: filing.return ?? null, startDate: null, labelDate, labelledBy: "filing" };
 }
 
-/** A string says why there is none. */
-export function outcomeOf(filing: Dated, prices: Prices | undefined, window: Window): Outcome | string {
+function doubtsAbout({ label, return: change, labelledBy }: Labelled, hasPrices: boolean): string[] {
+  const isPlausible = change === null || (change >= PLAUSIBLE_RETURN.least && change <= PLAUSIBLE_RETURN.most);
+  return [
+    ...(isPlausible ? [] : ["the return is implausible. Returns are fractions: 0.05 is 5%"]),
+    ...(change && label !== directionOf(change) ? ["the label and the return disagree. The label is used"] : []),
+    ...(hasPrices && labelledBy === "filing" ? ["the prices don't cover the window, so its own label is used"] : []),
+  ];
+}
+
+/** The return over its window, and the direction of that. A string says why there is none. */
+export function returnAfter(filing: DatedFiling, prices: Prices | undefined, window: Window): Outcome | string {
   const found = labelled(filing, prices, window);
-  return typeof found === "string" ? found : { ...found, trade: tradeOf(filing, found, prices, window) };
+  return typeof found === "string"
+    ? found
+    : { ...found, trade: tradeOf(filing, found, prices, window), doubts: doubtsAbout(found, prices !== undefined) };
+}
+
+/** From each close of a window to the next, less the benchmark's where there is one. */
+export function dailyLogReturns(
+  { ticker }: DatedFiling,
+  { startDate, labelDate }: Labelled,
+  prices: Prices,
+  { benchmark }: Window,
+): number[] | string {
+  const closes = prices.get(tickerKey(String(ticker)))?.between(String(startDate), labelDate);
+  if (!closes) return "a gap in its window's prices";
+  const levels: number[] = [];
+  for (const { date, close } of closes) {
+    const market = benchmark ? prices.get(tickerKey(benchmark))?.onOrAfter(date) : { date, close: 1 };
+    if (market?.date !== date) return "no benchmark price on its window's days";
+    levels.push(Math.log(close / market.close));
+  }
+  return levels.slice(1).map((level, day) => level - at(levels, day));
 }

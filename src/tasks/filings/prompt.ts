@@ -1,6 +1,10 @@
 import { z } from "zod";
 import type { Message, TextTokenizer } from "../../core/tokenizer.js";
+import { ABSTAIN } from "../scorer.js";
 import type { UsableFiling } from "./collect.js";
+import type { DataSettings } from "./settings.js";
+import type { Question } from "./targets/target.js";
+import { targetOf } from "./targets/targets.js";
 
 const FIELDS = ["text", "company", "ticker", "cik", "form", "filingDate", "horizon", "item"] as const;
 const PLACEHOLDER = /\{(\w+)\}/g;
@@ -23,7 +27,9 @@ export const promptSettings = z.strictObject({
       "You are a financial analyst. You read a company's annual report and judge where its stock goes next. " +
         "Reply with one word: up or down.",
     )
-    .describe("The system message; empty for none. It may use the same fields as `user`."),
+    .describe(
+      "The system message; empty for none. It may use the same fields as `user`. Left out, both are worded for the target.",
+    ),
   user: template
     .default(
       "Company: {company}\nFiling date: {filingDate}\n\n[START OF FILING]\n{text}\n[END OF FILING]\n\n" +
@@ -40,19 +46,37 @@ export const promptSettings = z.strictObject({
 
 export type PromptSettings = z.output<typeof promptSettings>;
 
-const ITEM_BY_ITEM = {
-  system:
-    "You are a financial analyst. You read one item of a company's annual report and judge where its stock goes next. " +
-    "Reply with one word: up, down, or abstain if the item gives no grounds for either.",
-  user:
-    "Company: {company}\nFiling date: {filingDate}\n\n[START OF ITEM {item}]\n{text}\n[END OF ITEM {item}]\n\n" +
-    "Will the stock be up or down {horizon} days after this filing? Reply with one word: up, down or abstain.",
-};
+function choiceOf(classes: string[]): string {
+  return new Intl.ListFormat("en-GB", { type: "disjunction" }).format(classes);
+}
 
-/** Messages that were left at their defaults become ones that ask about an item and offer abstention. */
-export function itemByItemPrompt(prompt: PromptSettings): PromptSettings {
-  const usual = promptSettings.parse({});
-  const own = (key: "system" | "user"): string => (prompt[key] === usual[key] ? ITEM_BY_ITEM[key] : prompt[key]);
+function usualPrompt(
+  { brief, asks }: Question,
+  classes: string[],
+  itemByItem: boolean,
+): Record<"system" | "user", string> {
+  const reply = `Reply with one ${classes.some((label) => /\s/.test(label)) ? "label" : "word"}`;
+  const [lead, facts] = ["You are a financial analyst. You read", "Company: {company}\nFiling date: {filingDate}"];
+  const question = `${asks(choiceOf(classes))} ${reply}`;
+  if (!itemByItem) {
+    return {
+      system: `${lead} a company's annual report and ${brief}. ${reply}: ${choiceOf(classes)}.`,
+      user: `${facts}\n\n[START OF FILING]\n{text}\n[END OF FILING]\n\n${question}.`,
+    };
+  }
+  const abstain = `or ${ABSTAIN} if the item gives no grounds for ${classes.length === 2 ? "either" : "any"}`;
+  return {
+    system: `${lead} one item of a company's annual report and ${brief}. ${reply}: ${classes.join(", ")}, ${abstain}.`,
+    user: `${facts}\n\n[START OF ITEM {item}]\n{text}\n[END OF ITEM {item}]\n\n${question}: ${choiceOf([...classes, ABSTAIN])}.`,
+  };
+}
+
+/** Messages that were left at their defaults become ones that fit the target, and an item if items are asked about. */
+export function promptOfTarget(prompt: PromptSettings, data: DataSettings, classes: string[]): PromptSettings {
+  const { question } = targetOf(data);
+  if (!question) return prompt;
+  const [unset, usual] = [promptSettings.parse({}), usualPrompt(question, classes, data.itemByItem)];
+  const own = (key: "system" | "user"): string => (prompt[key] === unset[key] ? usual[key] : prompt[key]);
   return { ...prompt, system: own("system"), user: own("user") };
 }
 

@@ -1,4 +1,5 @@
 // Reads files of filings: from the cache where their content has been read before, and several at once where that pays.
+
 import { stat } from "node:fs/promises";
 import { availableParallelism } from "node:os";
 import { fileURLToPath } from "node:url";
@@ -16,6 +17,7 @@ import type { Failure, ReadTask } from "./read-file.js";
 import type { DataSettings } from "./settings.js";
 import { extensionOf } from "./tables/open.js";
 import { type OnBad, unlessBad } from "./tables/table.js";
+import { readSettingsOf } from "./targets/targets.js";
 
 /** Less than this is read before threads would have started. */
 const THREADS_FROM_BYTES = 32e6;
@@ -64,8 +66,8 @@ export async function* readFiles(
   onBad: OnBad,
   job: Job,
 ): AsyncGenerator<FileRead> {
-  const { columns, dateOrder, decimal, encoding, horizon, skipBad } = data;
-  const settings = { columns, dateOrder, decimal, encoding, horizon };
+  const { skipBad } = data;
+  const settings = readSettingsOf(data);
   const sizes = await Promise.all(sources.map(async ({ path }) => (await stat(path)).size));
   const lanes = sum(sizes) < THREADS_FROM_BYTES ? 1 : Math.min(sources.length, availableParallelism(), MOST_THREADS);
   const report = meter(job, "Reading filings", lanes > 1 ? "bytes" : "filings", lanes > 1 ? sum(sizes) : null);

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { labelList } from "../classes.js";
 import { paths } from "../sources.js";
 import { ANNUAL_FORMS, formName } from "./filing.js";
 import { DATE_ORDERS } from "./tables/date-spellings.js";
@@ -37,6 +38,22 @@ export const dataSettings = z.strictObject({
   prices: paths
     .optional()
     .describe("Like `filings`; a file may be written TICKER=PATH. Not needed where filings carry `return` or `label`."),
+  // These three have no default here, so that a recipe without them is stored as it always was.
+  target: z
+    .enum(["direction", "relative", "volatility", "column", "text"])
+    .optional()
+    .describe("What is asked of a filing. By default direction."),
+  classes: z
+    .int()
+    .min(2)
+    .max(3)
+    .optional()
+    .describe("For relative and volatility: 2 gives low and high, and 3 adds middle. By default 2."),
+  labels: labelList
+    .optional()
+    .describe(
+      "For column: its classes. Filings with any other label are dropped. By default those that the filings have.",
+    ),
   forms: z
     .union([z.literal("all"), z.array(z.string().min(1).transform(formName)).min(1)], {
       error: "must be all, or a list such as [10-K, 10-K/A]",
@@ -71,7 +88,7 @@ export const dataSettings = z.strictObject({
       filingDate: column("the filing date"),
       text: column("the text"),
       return: column("the return, as a fraction or with a per cent sign"),
-      label: column("up or down"),
+      label: column("up or down or, for the target column, the class"),
     })
     .prefault({})
     .describe("For tables of filings and indexes whose column names aren't the usual ones."),
@@ -110,7 +127,9 @@ export const dataSettings = z.strictObject({
   corpusText: z
     .enum(["full", "excerpt"])
     .default("full")
-    .describe("What TTT phases read: each filing's whole body, or what `sections` and `maxChars` leave of it."),
+    .describe(
+      "What TTT phases and the target text read: each filing's whole body, or what `sections` and `maxChars` leave of it.",
+    ),
   corpusLabels: z
     .enum(["none", "after", "before"])
     .default("none")
@@ -124,4 +143,6 @@ export const dataSettings = z.strictObject({
 export type DataSettings = z.output<typeof dataSettings>;
 
 /** All the settings that decide what is read from a file of filings. */
-export type ReadSettings = Pick<DataSettings, "columns" | "dateOrder" | "decimal" | "encoding" | "horizon">;
+export interface ReadSettings extends Pick<DataSettings, "columns" | "dateOrder" | "decimal" | "encoding" | "horizon"> {
+  labelColumn: "directions" | "classes" | "ignored";
+}

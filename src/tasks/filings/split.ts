@@ -1,9 +1,10 @@
 import { group } from "d3-array";
 import { uniq } from "es-toolkit";
-import { draw, shuffled } from "../../support/random.js";
-import { capped } from "../sampling.js";
+import { shuffled } from "../../support/random.js";
+import { capped, isHeldOut } from "../sampling.js";
 import type { UsableFiling } from "./collect.js";
 import { periodOf } from "./periods.js";
+import { classOnItsDay } from "./quantiles.js";
 import type { DataSettings } from "./settings.js";
 
 export interface PeriodSplit {
@@ -12,13 +13,10 @@ export interface PeriodSplit {
   /** Training filings filed in this period. */
   filed: UsableFiling[];
   heldOut: UsableFiling[];
+  /** Gives a training filing the label that it had on the day its window closed, before its period was over. */
+  asKnownThen: (filing: UsableFiling) => UsableFiling;
   /** Filings of this period that the caps left out. */
   overCap: { train: number; eval: number };
-}
-
-/** A filing's side depends on the seed and its own id alone, so adding filings moves no other. */
-export function isHeldOut(id: string, share: number, seed: number): boolean {
-  return draw(seed, "side", id) < share;
 }
 
 function withShuffledLabels(side: UsableFiling[], settings: DataSettings, seed: number): UsableFiling[] {
@@ -27,23 +25,27 @@ function withShuffledLabels(side: UsableFiling[], settings: DataSettings, seed: 
     [example.filingDate, example.labelDate].map((date) => periodOf(date, settings.period)).join();
   const donors = new Map([...group(side, groupOf)].map(([key, own]) => [key, shuffled(own, seed, "labels", key)]));
   return side.map((example) => {
-    const { label, return: change, trade } = donors.get(groupOf(example))?.pop() ?? example;
-    return { ...example, label, return: change, trade };
+    const { label, value, return: change, trade } = donors.get(groupOf(example))?.pop() ?? example;
+    return { ...example, label, value, return: change, trade };
   });
 }
 
 /** By period, in order. */
 export function split(examples: UsableFiling[], settings: DataSettings, seed: number): Map<string, PeriodSplit> {
   const sides = group(examples, (example) => isHeldOut(example.id, settings.heldOut, seed));
-  const byPeriod = (heldOut: boolean, date: "filingDate" | "labelDate"): Map<string, UsableFiling[]> => {
+  const [training = [], kept = []] = [false, true].map((heldOut) => {
     const side = sides.get(heldOut) ?? [];
-    const labelled = settings.shuffleLabels ? withShuffledLabels(side, settings, seed) : side;
-    return group(labelled, (example) => periodOf(example[date], settings.period));
-  };
+    return settings.shuffleLabels ? withShuffledLabels(side, settings, seed) : side;
+  });
+  const byPeriod = (side: UsableFiling[], date: "filingDate" | "labelDate"): Map<string, UsableFiling[]> =>
+    group(side, (example) => periodOf(example[date], settings.period));
+  const classOf = classOnItsDay(training, settings);
+  const asKnownThen = (own: UsableFiling): UsableFiling =>
+    own.value === undefined ? own : { ...own, label: classOf(own) ?? own.label };
   const [labelled, filed, heldOut] = [
-    byPeriod(false, "labelDate"),
-    byPeriod(false, "filingDate"),
-    byPeriod(true, "filingDate"),
+    byPeriod(training, "labelDate"),
+    byPeriod(training, "filingDate"),
+    byPeriod(kept, "filingDate"),
   ];
   const over = (side: UsableFiling[] = [], cap = Infinity): number => Math.max(0, side.length - cap);
   return new Map(
@@ -55,6 +57,7 @@ export function split(examples: UsableFiling[], settings: DataSettings, seed: nu
           labelled: capped(labelled.get(period) ?? [], settings.train, seed),
           filed: capped(filed.get(period) ?? [], settings.train, seed),
           heldOut: capped(heldOut.get(period) ?? [], settings.eval, seed),
+          asKnownThen,
           overCap: { train: over(filed.get(period), settings.train), eval: over(heldOut.get(period), settings.eval) },
         },
       ]),

@@ -5,6 +5,7 @@ import { sweepCache } from "../../support/cache.js";
 import { BadFileError, InputError } from "../../support/errors.js";
 import type { Job } from "../../support/job.js";
 import { counted, shown } from "../../support/words.js";
+import { isHeldOut } from "../sampling.js";
 import { expandSources } from "../sources.js";
 import { assess, identify, idOf } from "./assess.js";
 import type { BodyPlace, CachedFiling } from "./cache-file.js";
@@ -14,10 +15,12 @@ import { FilingIndex } from "./index-table.js";
 import type { Outcome } from "./outcome.js";
 import { readPrices } from "./prices/read.js";
 import type { Prices } from "./prices/series.js";
+import { classInPeriod } from "./quantiles.js";
 import { readFiles } from "./read.js";
 import type { DataSettings } from "./settings.js";
 import { TABLE_EXTENSIONS } from "./tables/open.js";
 import { type OnBad, unlessBad } from "./tables/table.js";
+import { readSettingsOf, targetOf } from "./targets/targets.js";
 
 const DOCUMENT_EXTENSIONS = ["txt", "htm", "html", "xhtml", "nc", "sgml"];
 
@@ -40,7 +43,10 @@ export interface Survey {
   warnings: string[];
 }
 
-function checkWindow({ benchmark, entry }: DataSettings, prices: Prices | undefined): void {
+function checkWindow(settings: DataSettings, prices: Prices | undefined): void {
+  const { benchmark, entry, target } = settings;
+  if (!prices && targetOf(settings).needsPrices)
+    throw new InputError(`data.target is ${target}, which needs each day's close. Set data.prices.`);
   if (!prices && (benchmark || entry === "next-day")) {
     throw new InputError("data.benchmark and data.entry work on prices, and there are none. Set data.prices.");
   }
@@ -65,7 +71,25 @@ function faultOf(
   return null;
 }
 
-export async function survey(settings: DataSettings, job: Job): Promise<Survey> {
+/** Gives each outcome that is a number its class. */
+function withClasses(filings: Surveyed[], settings: DataSettings, seed: number): Surveyed[] {
+  const training = filings.flatMap(({ id, dropped, outcome }) =>
+    !dropped && outcome?.value !== undefined && !isHeldOut(id, settings.heldOut, seed) ? outcome : [],
+  );
+  const classOf = classInPeriod(training, settings);
+  return filings.map((filing) => {
+    if (filing.outcome?.value === undefined) return filing;
+    const label = classOf(filing.outcome);
+    if (label) return { ...filing, outcome: { ...filing.outcome, label } };
+    return { ...filing, outcome: null, dropped: filing.dropped ?? "no training filing to rank it against" };
+  });
+}
+
+/** `seed` decides the split, from whose training side the boundaries between classes come. */
+export async function survey(
+  { data: settings, seed }: { data: DataSettings; seed: number },
+  job: Job,
+): Promise<Survey> {
   await sweepCache();
   const skipped: BadFileError[] = [];
   const onBad: OnBad = (error) => {
@@ -76,7 +100,7 @@ export async function survey(settings: DataSettings, job: Job): Promise<Survey> 
   checkWindow(settings, priced?.prices);
   const indexFiles = await expandSources(settings.index, TABLE_EXTENSIONS, job);
   const index = new FilingIndex();
-  for (const { path } of indexFiles) await unlessBad(onBad, () => index.add(path, settings, onBad));
+  for (const { path } of indexFiles) await unlessBad(onBad, () => index.add(path, readSettingsOf(settings), onBad));
 
   // Prices and indexes are often kept in the filings' folder.
   const others = [...(priced?.files ?? []), ...indexFiles];
@@ -111,5 +135,10 @@ export async function survey(settings: DataSettings, job: Job): Promise<Survey> 
     ([doubt, { count, first }]) => `In ${counted(count, "filing")}, such as ${first}, ${doubt}.`,
   );
   const datasets = uniq([...sources, ...others].flatMap(({ dataset }) => dataset ?? []));
-  return { filings, skipped, datasets, warnings: [...(priced?.warnings ?? []), ...doubts] };
+  return {
+    filings: withClasses(filings, settings, seed),
+    skipped,
+    datasets,
+    warnings: [...(priced?.warnings ?? []), ...doubts],
+  };
 }

@@ -6,13 +6,13 @@ import { WALK_FORWARD } from "../../gain/protocols.js";
 import type { Job } from "../../support/job.js";
 import { counted } from "../../support/words.js";
 import type { Checked, TaskKind, TaskRequest } from "../kind.js";
-import { ABSTAIN } from "../scorer.js";
 import { checkStages } from "../stages/task.js";
+import { checkClasses, checkPrompt, checkTargetSettings, classesFor, missingClassWarnings } from "./checks.js";
 import { type Collection, collect } from "./collect.js";
 import { planFiles } from "./files.js";
 import { NoRoomError } from "./fit.js";
-import { LineMaker } from "./lines.js";
-import { itemByItemPrompt, type PromptSettings } from "./prompt.js";
+import { filingScoring, LineMaker } from "./lines.js";
+import { promptOfTarget } from "./prompt.js";
 import { split } from "./split.js";
 import { type FileRequest, writeJsonl } from "./write-jsonl.js";
 
@@ -32,24 +32,9 @@ function warningsAbout(requests: FileRequest[], collection: Collection): string[
   return warnings;
 }
 
-export function checkedPrompt({ recipe, problems }: Pick<TaskRequest, "recipe" | "problems">): PromptSettings {
-  const { itemByItem, sections } = recipe.data;
-  const prompt = itemByItem ? itemByItemPrompt(recipe.prompt) : recipe.prompt;
-  const written = prompt.system + prompt.user;
-  const problem = (message: string): void => problems.add(["prompt", "user"], message);
-  if (!written.includes("{text}")) problem("has no {text}, so the model would never see the filing. Add it.");
-  if (!itemByItem && written.includes("{item}"))
-    problem("has {item}, which needs data.itemByItem. Set that, or remove it.");
-  if (itemByItem && !written.toLowerCase().includes(ABSTAIN))
-    problem(`never offers "${ABSTAIN}", as data.itemByItem needs. Add the word.`);
-  if (itemByItem && !sections)
-    problems.add(["data", "itemByItem"], "needs data.sections, the items to ask about, such as [1, 1A, 7].");
-  return prompt;
-}
-
 async function checkFilings(request: TaskRequest, job: Job): Promise<Checked> {
   const { recipe, problems, shared, stops, model, maxTokens } = request;
-  const prompt = checkedPrompt(request);
+  checkPrompt(promptOfTarget(recipe.prompt, recipe.data, []), request);
   if (!recipe.data.filings) {
     if (!problems.has(["data", "filings"]))
       problems.add(["data", "filings"], "is missing. Give a file, a folder or a glob, or name stages in its place.");
@@ -62,14 +47,20 @@ async function checkFilings(request: TaskRequest, job: Job): Promise<Checked> {
     throw problems.error();
   };
 
-  const collection = await problems.catching(["data"], () => collect(recipe.data, job));
+  const collection = await problems.catching(["data"], () => collect(recipe, job));
   if (!collection) throw problems.error();
   const periods = split(collection.examples, recipe.data, recipe.seed);
   const { evalSets, requests } = planFiles(collection, periods, request);
   if (!model) throw problems.error();
-  const maker = new LineMaker({ ...recipe.data, maxTokens }, prompt, model.tokenizer, model.digest);
+  const found = collection.examples.map(({ label }) => label);
+  const classes = classesFor(recipe.data, found);
+  const prompt = promptOfTarget(recipe.prompt, recipe.data, classes);
+  const scoring = await filingScoring(recipe.data, classes, model.tokenizer);
+  const unused = checkTargetSettings(prompt, classes, request);
+  await checkClasses(scoring, found, model.tokenizer, request);
+  const maker = new LineMaker({ ...recipe.data, maxTokens }, prompt, scoring, model.tokenizer, model.digest);
   const [first] = collection.examples;
-  if (first && problems.any) {
+  if (first && scoring.labels && problems.any) {
     await maker
       .chats(first, true)
       .catch((error) =>
@@ -79,8 +70,11 @@ async function checkFilings(request: TaskRequest, job: Job): Promise<Checked> {
   return {
     evalSets,
     timeline: uniq([...evalSets, ...stops.map(({ period }) => period)]).sort(),
-    warnings: warningsAbout(requests, collection),
-    write: (folder) => writeJsonl(folder, requests, { collection, periods, maker, shared }, job).catch(noRoom),
+    warnings: [...warningsAbout(requests, collection), ...unused, ...missingClassWarnings(requests, classes)],
+    async write(folder) {
+      const written = await writeJsonl(folder, requests, { collection, periods, maker, shared }, job).catch(noRoom);
+      return { ...written, ...(recipe.data.target && scoring.labels && { prompt }) };
+    },
   };
 }
 
@@ -93,7 +87,7 @@ export const filingsTask: TaskKind = {
   examplePlace: () => "period: 2015",
   periodNamed(written) {
     const { data: period } = periodSchema.safeParse(written);
-    return period ? { period } : { fault: "isn't a period. Write it as 2015, 2015-Q1 or 2015-03." };
+    return period ? { period } : { fault: "a period is written as 2015, 2015-Q1 or 2015-03." };
   },
   isBefore: (period, other) => period < other,
   async check(request, job) {

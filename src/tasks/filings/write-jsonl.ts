@@ -22,8 +22,9 @@ export interface FileRequest {
 }
 
 async function linesFor(maker: LineMaker, { period, kind }: FileRequest, example: UsableFiling): Promise<Line[]> {
-  if (["train", "eval", "forward", "online"].includes(kind)) return maker.chats(example, kind === "train");
-  return [await maker.corpus(example, kind === "eval-corpus" ? undefined : period)];
+  if (!["train", "eval", "forward", "online"].includes(kind))
+    return [await maker.corpus(example, kind === "eval-corpus" ? undefined : period)];
+  return maker.scoring.labels ? maker.chats(example, kind === "train") : [await maker.text(example, kind === "train")];
 }
 
 async function writeOne(
@@ -45,14 +46,17 @@ async function writeOne(
     }
   }
   await writePrepared(folder, fileName(request.period, request.kind), lines());
-  const classCounts = countsByLabel(
-    maker.scoring.labels ?? [],
-    examples.map(({ label }) => label),
-  );
+  const { labels } = maker.scoring;
+  const classCounts =
+    labels &&
+    countsByLabel(
+      labels,
+      examples.map(({ label }) => label),
+    );
   return {
     filings: examples.length,
-    classCounts,
-    upShare: upShareOf(sharesOf(classCounts)),
+    ...(classCounts && { classCounts }),
+    upShare: upShareOf(classCounts && sharesOf(classCounts)),
     ...summarise(written),
     dates: digest(examples.map(({ filingDate, labelDate }) => [filingDate, labelDate])),
   };

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { SCORERS } from "../../core/scoring.js";
+import { labelList } from "../classes.js";
 import { paths } from "../sources.js";
 
 export const MODULE = /\.[cm]?[jt]s$/;
@@ -26,11 +27,7 @@ export const stageSettings = z.strictObject({
     .union([z.enum(SCORERS, SCORER), z.string().regex(MODULE, SCORER)], SCORER)
     .optional()
     .describe(`One of ${SCORERS.join(", ")}, or a module of your own. By default exact, and loss for plain text.`),
-  labels: z
-    .array(z.union([z.string().min(1), z.number(), z.boolean()]).transform(String))
-    .min(2)
-    .optional()
-    .describe("For the label and choice scorers. By default those that the rows have."),
+  labels: labelList.optional().describe("For the label and choice scorers. By default those that the rows have."),
 });
 
 export const probeSettings = stageSettings.omit({ train: true });

@@ -6,7 +6,8 @@ import { LEARNED } from "../../gain/protocols.js";
 import { digest } from "../../support/hash.js";
 import type { Job } from "../../support/job.js";
 import type { Path } from "../../support/problems.js";
-import { counted } from "../../support/words.js";
+import { counted, shown } from "../../support/words.js";
+import { faultsOfClasses } from "../classes.js";
 import { promptSettings } from "../filings/prompt.js";
 import { dataSettings } from "../filings/settings.js";
 import type { Checked, Stop, TaskKind, TaskRequest, TaskSettings } from "../kind.js";
@@ -84,11 +85,17 @@ export async function checkStages(request: TaskRequest, job: Job): Promise<Check
       ([reason, all]) => `Dropped ${counted(all.length, "row")} of ${name}: ${reason}.`,
     ),
   );
+  const unclear: string[] = [];
+  for (const { name, scoring } of stages.filter((stage) => stage.scoring.scorer === "label")) {
+    const faults = model ? await faultsOfClasses(scoring, model.tokenizer) : [];
+    if (scoring.labels?.length === 1) faults.push(`Its only label is ${shown(scoring.labels[0])}.`);
+    unclear.push(...faults.map((fault) => `The labels of ${name} can't show a gain. ${fault}`));
+  }
   const { lossDocuments } = recipe.evaluate;
   return {
     evalSets: stages.map(({ name }) => name),
     timeline: recipe.stages?.map(({ name }) => name) ?? [],
-    warnings: [...dropped, ...overlapWarnings(stages, request)],
+    warnings: [...dropped, ...unclear, ...overlapWarnings(stages, request)],
     async write(folder) {
       if (!shape) throw problems.error();
       return writeStages(
@@ -113,7 +120,7 @@ export const stagesTask: TaskKind = {
   periodNamed: (written, recipe) =>
     namesOf(recipe).includes(String(written))
       ? { period: String(written) }
-      : { fault: `isn't a stage: the stages are ${namesOf(recipe).join(", ")}. Name one of those.` },
+      : { fault: `the stages are ${namesOf(recipe).join(", ")}. Name one of those.` },
   isBefore: (period, other, recipe) => namesOf(recipe).indexOf(period) < namesOf(recipe).indexOf(other),
   async check(request, job) {
     refuseFilingSettings(request);

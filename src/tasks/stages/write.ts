@@ -23,7 +23,8 @@ export async function writeStages(
     const chats = async (side: "train" | "eval"): Promise<Line[]> => stage[side].flatMap(({ lines }) => lines);
     const makers: Partial<Record<FileKind, () => Promise<Line[]>>> = {
       train: () => chats("train"),
-      online: () => chats("train"),
+      // A text that is answered online is one question, however many rows it is learned in.
+      online: async () => (await chats("train")).map((line) => ({ ...line, rows: 1 })),
       eval: () => chats("eval"),
       corpus: () => corpus(stage.train),
       cumulative: () => corpus(soFar.flatMap(({ train }) => train)),

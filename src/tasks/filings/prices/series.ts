@@ -1,6 +1,6 @@
 import { range } from "es-toolkit";
 import { at } from "../../../support/lists.js";
-import { dateOfDay, dayNumber } from "../dates.js";
+import { addDays, dateOfDay, dayNumber } from "../dates.js";
 
 /** The longest that US markets have been shut since 1933 is six days, in September 2001. */
 const LONGEST_GAP_DAYS = 6;
@@ -57,6 +57,18 @@ export class Series {
       else high = middle;
     }
     return (this.days[low] ?? Infinity) - day <= LONGEST_GAP_DAYS ? this.closeAt(low) : undefined;
+  }
+
+  /** Both ends included. Undefined if two are further apart than a closed market explains. */
+  between(first: string, last: string): Close[] | undefined {
+    const closes: Close[] = [];
+    for (let next = first; next <= last; ) {
+      const close = this.onOrAfter(next);
+      if (!close) return undefined;
+      closes.push(close);
+      next = addDays(close.date, 1);
+    }
+    return closes;
   }
 
   /** Consecutive closes that differ as a split of three for two, or any larger one either way, would make them. */

@@ -71,12 +71,20 @@ export class Convention<Way extends string, Value> {
   }
 }
 
-export function datesIn(table: Table, settings: ReadSettings, cellsOf: CellsOf): Convention<DateOrder, string> {
+export function datesIn(
+  table: Table,
+  settings: Pick<ReadSettings, "dateOrder" | "decimal">,
+  cellsOf: CellsOf,
+): Convention<DateOrder, string> {
   const kind = { noun: "a date", setting: "data.dateOrder", ways: DATE_ORDERS, read: readDate };
   return new Convention(kind, settings.dateOrder, table, cellsOf);
 }
 
-export function numbersIn(table: Table, settings: ReadSettings, cellsOf: CellsOf): Convention<DecimalMark, number> {
+export function numbersIn(
+  table: Table,
+  settings: Pick<ReadSettings, "dateOrder" | "decimal">,
+  cellsOf: CellsOf,
+): Convention<DecimalMark, number> {
   // Where the decimal mark is a comma, spreadsheets put semicolons between cells.
   const usual = (cell: unknown): DecimalMark | undefined =>
     table.delimiter === ";" || String(cell).includes(",") ? undefined : "point";

@@ -1,0 +1,47 @@
+// Which measures a report shows.
+
+import { type Comparison, lossGainOf, type Measures, skillOf } from "../gain/compare.js";
+import { LEARNED, WALK_FORWARD } from "../gain/protocols.js";
+import type { Wording } from "../gain/wording.js";
+import type { Gain } from "./gain.js";
+
+export const LOSS_TITLE = "Loss saved, in nats a token";
+
+export interface ShownMeasure {
+  /** Names its charts' files. */
+  key: "balanced" | "accuracy" | "reward" | "loss";
+  measure: string;
+  /** Null for rows that it says nothing of. */
+  of: (measures: Measures) => Comparison | null;
+}
+
+export function wordingOf(gain: Gain): Wording {
+  const { wording } = gain.learned ? LEARNED : WALK_FORWARD;
+  if (!isByLoss(gain)) return wording;
+  const counting =
+    "The measure is loss in nats a token, and the gain is how far the chain lowers it. Each row counts the same.";
+  return { ...wording, skill: LOSS_TITLE, counting };
+}
+
+/** Whether the verdict is, or would be, in nats. */
+export function isByLoss({ walkForward, learned, phases }: Gain): boolean {
+  const judged = walkForward ?? learned;
+  return judged ? judged.loss !== undefined : phases.every(({ cells }) => cells.every(({ loss }) => loss));
+}
+
+/** For classes the verdict's measure and the plain one, for other answers the reward, and loss where rows have it. */
+export function measuresIn(gain: Gain): ShownMeasure[] {
+  const cells = gain.phases.flatMap((phase) => phase.cells);
+  const { skill, plain } = (gain.learned ? LEARNED : WALK_FORWARD).wording;
+  const ofRewards = (of: ShownMeasure["of"]) => (measures: Measures) => (measures.loss ? null : of(measures));
+  const rewards: ShownMeasure[] = cells.some(({ labelled }) => labelled)
+    ? [
+        { key: "balanced", measure: skill, of: ofRewards(skillOf) },
+        { key: "accuracy", measure: plain, of: ofRewards((measures) => measures) },
+      ]
+    : [{ key: "reward", measure: "Reward", of: ofRewards(skillOf) }];
+  return [
+    ...(cells.some(({ loss }) => !loss) ? rewards : []),
+    ...(cells.some(({ loss }) => loss) ? [{ key: "loss" as const, measure: LOSS_TITLE, of: lossGainOf }] : []),
+  ];
+}

@@ -1,0 +1,105 @@
+// What can be wrong with the question that a recipe asks of its filings.
+
+import { uniq } from "es-toolkit";
+import type { Scoring } from "../../core/scoring.js";
+import type { ChatTokenizer } from "../../core/tokenizer.js";
+import { digest } from "../../support/hash.js";
+import { listed, shown } from "../../support/words.js";
+import { faultsOfClasses } from "../classes.js";
+import type { TaskRequest } from "../kind.js";
+import { earliestLabel } from "../matching.js";
+import { ABSTAIN } from "../scorer.js";
+import { type PromptSettings, promptSettings } from "./prompt.js";
+import type { DataSettings } from "./settings.js";
+import { targetOf } from "./targets/targets.js";
+import type { FileRequest } from "./write-jsonl.js";
+
+type Asking = Pick<TaskRequest, "recipe" | "problems">;
+
+const MOST_NAMED = 5;
+
+function named(labels: string[]): string {
+  const more = labels.length > MOST_NAMED ? [`${labels.length - MOST_NAMED} more`] : [];
+  return listed([...labels.slice(0, MOST_NAMED).map(shown), ...more]);
+}
+
+/** The classes of the recipe's target, given the labels that its filings have. Empty where nothing is asked. */
+export function classesFor(data: DataSettings, found: string[]): string[] {
+  return targetOf(data).question?.classes(data, found) ?? [];
+}
+
+export function checkPrompt(prompt: PromptSettings, { recipe, problems }: Asking): void {
+  const { itemByItem, sections } = recipe.data;
+  if (!targetOf(recipe.data).question) return;
+  const written = prompt.system + prompt.user;
+  const problem = (message: string): void => problems.add(["prompt", "user"], message);
+  if (!written.includes("{text}")) problem("has no {text}, so the model would never see the filing. Add it.");
+  if (!itemByItem && written.includes("{item}"))
+    problem("has {item}, which needs data.itemByItem. Set that, or remove it.");
+  if (itemByItem && !written.toLowerCase().includes(ABSTAIN))
+    problem(`never offers "${ABSTAIN}", as data.itemByItem needs. Add the word.`);
+  if (itemByItem && !sections)
+    problems.add(["data", "itemByItem"], "needs data.sections, the items to ask about, such as [1, 1A, 7].");
+}
+
+/** A setting that would mislead if it were ignored is a problem. Returns warnings about those that are merely unused. */
+export function checkTargetSettings(prompt: PromptSettings, classes: string[], { recipe, problems }: Asking): string[] {
+  const { data } = recipe;
+  const [{ question, reads }, name] = [targetOf(data), data.target ?? "direction"];
+  const needLabels = {
+    shuffleLabels: data.shuffleLabels,
+    itemByItem: data.itemByItem,
+    corpusLabels: data.corpusLabels !== "none",
+  };
+  for (const [key, isSet] of Object.entries(question ? {} : needLabels)) {
+    if (isSet) problems.add(["data", key], `needs labels, and the target ${name} has none. Remove it.`);
+  }
+  const unused = [
+    ...(["classes", "labels"] as const).filter((key) => data[key] && key !== reads).map((key) => `data.${key}`),
+    ...(!question && digest(prompt) !== digest(promptSettings.parse({})) ? ["prompt"] : []),
+  ];
+  const written = `${prompt.system} ${prompt.user}`;
+  const asksAnother = !classes.some((label) => earliestLabel(written, [label])) && question && data.target;
+  return [
+    ...unused.map((key) => `${key} isn't used by the target ${name}.`),
+    ...(asksAnother
+      ? [`The prompt names none of the classes, ${named(classes)}. Does it ask for the target ${name}?`]
+      : []),
+  ];
+}
+
+export async function checkClasses(
+  scoring: Scoring,
+  found: string[],
+  tokenizer: ChatTokenizer,
+  { recipe: { data }, problems }: Asking,
+): Promise<void> {
+  if (targetOf(data).reads !== "labels") return;
+  const path = data.labels ? ["data", "labels"] : ["data", "columns", "label"];
+  const distinct = uniq(found);
+  if (distinct.length === 1) {
+    const remedy = "Name a column with two or more in data.columns.label.";
+    problems.add(path, `gives every filing the one class ${named(distinct)}, so there is nothing to learn. ${remedy}`);
+  }
+  for (const fault of await faultsOfClasses(scoring, tokenizer)) {
+    const remedy = "Rename the class, or list each once in data.labels, which matches in any letter case.";
+    problems.add(path, `has classes that can't be scored. ${fault} ${remedy}`);
+  }
+}
+
+/** A model can't learn a class that it isn't shown, and balanced accuracy leaves out one that isn't asked. */
+export function missingClassWarnings(requests: FileRequest[], classes: string[]): string[] {
+  const effects = {
+    train: ["training", "its phases won't be shown"],
+    eval: ["held-out", "its held-out cells leave out"],
+  };
+  return requests.flatMap(({ period, kind, examples }) => {
+    if (kind !== "train" && kind !== "eval") return [];
+    const present = new Set(examples.map(({ label }) => label));
+    const missing = classes.filter((label) => !present.has(label));
+    const [side, effect] = effects[kind];
+    if (missing.length === 0 || examples.length === 0) return [];
+    const those = missing.length === 1 ? "that class" : "those classes";
+    return `The ${side} filings of ${period} lack ${named(missing)}, so ${effect} ${those}.`;
+  });
+}
