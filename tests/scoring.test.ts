@@ -1,9 +1,8 @@
 import { expect, test } from "vitest";
 import { lossByPosition } from "../src/evaluate/position-loss.js";
-import { filingScoring } from "../src/tasks/filings/lines.js";
 import { tokenF1 } from "../src/tasks/matching.js";
 import { judge } from "../src/tasks/scorer.js";
-import { row } from "./helpers/predictions.js";
+import { DIRECTION, row } from "./helpers/predictions.js";
 
 test.each([
   ["Down.", "down"],
@@ -15,7 +14,7 @@ test.each([
   ["<think>up", null],
   ["<|im_end|>up", null],
 ])("the output %j is the answer %s", (output, label) => {
-  expect(judge(filingScoring(false), output, "up").answer).toBe(label);
+  expect(judge(DIRECTION, output, "up").answer).toBe(label);
 });
 
 test("samples' rewards are averaged, an unparsed one earns nothing, and a tied vote goes to up", () => {

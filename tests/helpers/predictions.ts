@@ -1,9 +1,10 @@
 import { WALK_FORWARD } from "../../src/gain/protocols.js";
 import { verdictOf } from "../../src/gain/verdict.js";
 import { walkForwardOf } from "../../src/gain/walk-forward.js";
-import { filingScoring } from "../../src/tasks/filings/lines.js";
 import { predictionOf } from "../../src/tasks/predictions.js";
 import { judge } from "../../src/tasks/scorer.js";
+
+export const DIRECTION = { scorer: "label", labels: ["up", "down"] };
 
 /** Lehmer's generator: quick, and the same on every run. */
 export function generator(seed) {
@@ -16,7 +17,7 @@ export function generator(seed) {
 
 export function row(arm, id, label, output, { evalSet = "2016", pUp = 0.5, run = 0, ...truth } = {}) {
   const known = { id: String(id), label, filingDate: `${evalSet}-03-01`, trade: null, ...truth };
-  const [outputs, scoring] = [[output].flat(), filingScoring(false)];
+  const [outputs, scoring] = [[output].flat(), DIRECTION];
   const judged = outputs.map((own) => judge(scoring, own, label));
   return {
     ...predictionOf({ truth: known, outputs, judged, shares: [pUp, 1 - pUp] }, scoring.labels, evalSet, arm),
