@@ -47,10 +47,12 @@ export function controlNotes({ controls }: WalkForward): string[] {
     const skill = skillOf(own);
     if (!skill) return [];
     if (own.control === "previous")
-      return `Against the state before its last phase (previous), the gain is ${gainWithUnit(skill)}.`;
+      return `Against the state one phase earlier (previous), the gain is ${gainWithUnit(skill)}.`;
     const reading = ["The bag of words is ahead", "The difference may be noise", "The chain is ahead"];
+    // A lead that isn't from the text is a collapsed state's.
+    const side = Math.min(sideOf(skill.interval), Number(own.sources.text > 0));
     const scores = `${skill.controlReward.toFixed(2)}, and the chain ${skill.reward.toFixed(2)}`;
-    return `A bag of words trained on the same rows scores ${scores}. ${reading[1 + sideOf(skill.interval)]}: ${gainText(skill)}.`;
+    return `A bag of words trained on the same rows scores ${scores}. ${reading[1 + side]}: ${gainText(skill)}.`;
   });
 }
 

@@ -17,7 +17,7 @@ export function marked(comparison: Comparison | null): string {
 /** The verdict's rows against each control that answers them. Empty if only the stateless model does. */
 export function controlRows(gain: Gain): string[][] {
   const judged = gain.walkForward ?? gain.learned;
-  if (!judged?.controls.length) return [];
+  if (!judged?.controls.length || !skillOf(judged)) return [];
   const rows = [{ ...judged, control: "stateless" }, ...judged.controls].flatMap((own) => {
     const skill = skillOf(own);
     const scores = skill ? [skill.reward, skill.controlReward].map((value) => scoreText(value, skill)) : [];

@@ -87,7 +87,7 @@ test("plan warns of a class that a period lacks, and data.labels settles spellin
     data: { labels: ["buy", "sell", "split"] },
   });
   const { warnings, data } = await resultOf(plan(late.file));
-  expect(warnings).toContain('The training filings of 2015 lack "split", so its phases won\'t be shown that class.');
+  expect(warnings).toContain('The training filings of 2015 lack "split", so phases there are never shown that class.');
   expect(data.scoring[2015].labels).toEqual(["buy", "sell", "split"]);
 });
 

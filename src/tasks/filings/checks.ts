@@ -1,9 +1,11 @@
 // What can be wrong with the question that a recipe asks of its filings.
 
+import { group } from "d3-array";
 import { uniq } from "es-toolkit";
 import type { Scoring } from "../../core/scoring.js";
 import type { ChatTokenizer } from "../../core/tokenizer.js";
 import { digest } from "../../support/hash.js";
+import { at } from "../../support/lists.js";
 import { listed, shown } from "../../support/words.js";
 import { faultsOfClasses } from "../classes.js";
 import type { TaskRequest } from "../kind.js";
@@ -89,17 +91,19 @@ export async function checkClasses(
 
 /** A model can't learn a class that it isn't shown, and balanced accuracy leaves out one that isn't asked. */
 export function missingClassWarnings(requests: FileRequest[], classes: string[]): string[] {
-  const effects = {
-    train: ["training", "its phases won't be shown"],
-    eval: ["held-out", "its held-out cells leave out"],
-  };
-  return requests.flatMap(({ period, kind, examples }) => {
-    if (kind !== "train" && kind !== "eval") return [];
-    const present = new Set(examples.map(({ label }) => label));
-    const missing = classes.filter((label) => !present.has(label));
-    const [side, effect] = effects[kind];
-    if (missing.length === 0 || examples.length === 0) return [];
-    const those = missing.length === 1 ? "that class" : "those classes";
-    return `The ${side} filings of ${period} lack ${named(missing)}, so ${effect} ${those}.`;
+  const sides = [
+    { kind: "train", filings: "training", effect: "phases there are never shown" },
+    { kind: "eval", filings: "held-out", effect: "held-out cells there leave out" },
+  ];
+  return sides.flatMap(({ kind, filings, effect }) => {
+    const lacking = requests.flatMap((own) => {
+      const present = new Set(own.examples.map(({ label }) => label));
+      const missing = classes.filter((label) => !present.has(label));
+      return own.kind === kind && present.size > 0 && missing.length > 0 ? { period: own.period, missing } : [];
+    });
+    return [...group(lacking, ({ missing }) => named(missing))].map(([missing, own]) => {
+      const those = at(own, 0).missing.length === 1 ? "that class" : "those classes";
+      return `The ${filings} filings of ${listed(own.map(({ period }) => period))} lack ${missing}, so ${effect} ${those}.`;
+    });
   });
 }
