@@ -77,6 +77,7 @@ export async function* chain(setting: Setting): AsyncGenerator<Measurement> {
   const outsideEngine = 1 - clock.inside / sum(clock.stretches.map(([start, end]) => end - start));
   yield { ...same, who: "gainchain", seconds, peakBytes: clock.peakBytes, outsideEngine };
 
+  if (setting.peerName !== "TRL") return;
   const inRun = (files: string[]): string[] => files.map((file) => join(out, "jsonl", file));
   const settings = { model_init_kwargs: { dtype: setting.info.precision } };
   const peer = await setting.peer({

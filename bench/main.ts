@@ -1,4 +1,4 @@
-// npm run bench -- [--only lora,ttt,evaluation,chain,engines] [--shape NAME] [--tokens N] [--rounds 3] [--compile on] [--no-peer] [--json FILE]
+// npm run bench -- [--only lora,ttt,evaluation,chain,engines] [--shape NAME] [--tokens N] [--rounds 3] [--compile on] [--peer present] [--no-peer] [--json FILE]
 import { writeFile } from "node:fs/promises";
 import { cpus } from "node:os";
 import { parseArgs } from "node:util";
@@ -7,7 +7,8 @@ import { withScratchFolder } from "../src/support/scratch.js";
 import { bytes, count, table } from "../src/support/words.js";
 import { chain } from "./chain.js";
 import { engines } from "./engines.js";
-import { display, type Measurement, type Setting, setUp } from "./setting.js";
+import { PEER_CHOICES } from "./peer.js";
+import { display, type Measurement, type Setting, setUp, TOLERANCE } from "./setting.js";
 import { evaluation, loraStep, tttStep } from "./steps.js";
 
 const WORKS: Record<string, (setting: Setting) => AsyncGenerator<Measurement>> = {
@@ -17,8 +18,6 @@ const WORKS: Record<string, (setting: Setting) => AsyncGenerator<Measurement>> =
   chain,
   engines,
 };
-/** How far the peak may be from `plan`'s, and a peer's gradient norm from ours. */
-const TOLERANCE = { memory: 0.15, float32: 1e-3, bfloat16: 0.05 };
 
 const { values: options } = parseArgs({
   options: {
@@ -27,6 +26,7 @@ const { values: options } = parseArgs({
     tokens: { type: "string" },
     rounds: { type: "string", default: "3" },
     compile: { type: "string", default: "auto" },
+    peer: { type: "string", default: "install" },
     "no-peer": { type: "boolean", default: false },
     json: { type: "string", default: "bench.json" },
   },
@@ -50,7 +50,7 @@ function report({ info, rate, shape }: Setting, measurements: Measurement[]): { 
   const isOff = (value: number | undefined, expected: number | undefined, tolerance: number): boolean =>
     Boolean(value && expected && Math.abs(value / expected - 1) > tolerance);
   const failures = measurements.flatMap(({ work, who, gradNorm, peakBytes, predictedBytes }) => [
-    ...(/^(TRL|tfjs)/.test(who) && isOff(gradNorm, oursOf(work)?.gradNorm, TOLERANCE[info.precision as "float32"])
+    ...(/^(TRL|PEFT|tfjs)/.test(who) && isOff(gradNorm, oursOf(work)?.gradNorm, TOLERANCE[info.precision as "float32"])
       ? [`${who} didn't do the same work: its gradient norm differs.`]
       : []),
     // On the CPU, the peak includes Python and its libraries.
@@ -85,12 +85,14 @@ await withScratchFolder(async (scratch) => {
     .split(",")
     .map((name) => WORKS[name] ?? new Error(`--only takes ${Object.keys(WORKS).join(", ")}.`));
   const { shape, compile, tokens, rounds } = options;
+  const peer = PEER_CHOICES.find((choice) => choice === (options["no-peer"] ? "none" : options.peer));
+  if (!peer) throw new Error(`--peer takes ${PEER_CHOICES.join(", ")}.`);
   const setting = await setUp(scratch, {
     shape,
-    compile,
+    engine: { compile },
     tokens: Number(tokens) || undefined,
     rounds: Number(rounds),
-    withPeer: !options["no-peer"],
+    peer,
   });
   const measurements: Measurement[] = [];
   for (const work of works) {

@@ -52,7 +52,7 @@ async function ourSteps(
 ): Promise<Figures[]> {
   const { row, info, model } = setting;
   const rows = weighted([{ name: "row", tokens: row, firstTarget }]);
-  const device = deviceOf(setting.engine, info.gpus[0]?.bytes, info.precision);
+  const device = deviceOf(setting.engine, info.device === "cuda" ? info.gpus[0]?.bytes : undefined, info.precision);
   return withEngine(setting.engine, async (engine) => {
     const steps = setups.map((): { seconds: number; gradNorm: number }[] => []);
     for (const round of range(setting.rounds + 1)) {
@@ -76,11 +76,11 @@ async function ourSteps(
   });
 }
 
-/** TRL as it comes, and the settings that might make it faster. One that runs out of memory is left out. */
-function peerVariants({
-  info,
-  engine,
-}: Setting): Record<string, { env?: Record<string, string>; [setting: string]: unknown }> {
+/** A peer's settings by name, as TRL spells them. */
+export type PeerVariants = Record<string, { env?: Record<string, string>; [setting: string]: unknown }>;
+
+/** The peer as it comes, and the settings that might make it faster. One that runs out of memory is left out. */
+function peerVariants({ info, engine, peerName }: Setting): PeerVariants {
   const plain = { gradient_checkpointing: false };
   if (info.device !== "cuda") {
     // What the kernel does for itself, a user could ask of glibc.
@@ -91,6 +91,8 @@ function peerVariants({
     };
     return { defaults: {}, "no recomputation, malloc tuned": { ...plain, env }, ...compiled };
   }
+  if (peerName === "PEFT")
+    return { recomputation: {}, "recomputation, compiled": { torch_compile: true }, "no recomputation": plain };
   const half = { model_init_kwargs: { dtype: "bfloat16" } };
   return {
     defaults: {},
@@ -105,7 +107,7 @@ export function loraSetup(setting: Setting): PhaseSetup {
   return { seed: 1, ...lora.setup(loraSettings.parse({ method: "lora" }), contextOf(setting)) };
 }
 
-export async function* loraStep(setting: Setting): AsyncGenerator<Measurement> {
+export async function* loraStep(setting: Setting, variants = peerVariants(setting)): AsyncGenerator<Measurement> {
   const setup = loraSetup(setting);
   const state = join(setting.scratch, "adapters.safetensors");
   const ours = {
@@ -114,19 +116,14 @@ export async function* loraStep(setting: Setting): AsyncGenerator<Measurement> {
     ...at(await ourSteps(setting, [setup], setting.row.length - 2, state), 0),
   };
   yield ours;
-  for (const [name, { env, ...settings }] of Object.entries(peerVariants(setting))) {
-    const peer = await setting.peer({
-      work: "lora",
-      row: [...setting.row],
-      steps: setting.rounds + 1,
-      state,
-      settings,
-    });
+  for (const [name, { env, ...settings }] of Object.entries(variants)) {
+    const work = { work: "lora", row: [...setting.row], steps: setting.rounds + 1, state, settings };
+    const peer = await setting.peer(work, env);
     const { predictedBytes: _, ...same } = ours;
     if (peer)
       yield {
         ...same,
-        who: `TRL, ${name}`,
+        who: `${setting.peerName}, ${name}`,
         seconds: best(peer.seconds),
         peakBytes: peer.peakBytes,
         gradNorm: peer.gradNorm,
