@@ -1,0 +1,28 @@
+import { withExactEngine, withSubject } from "../checks/comparison.js";
+import { checkReference } from "../checks/reference.js";
+import { checkTraining, SETUPS } from "../checks/training.js";
+import type { Part } from "../runner/part.js";
+
+/** float32 has attention code of its own on a GPU, and limits tight enough to show any fault in recomputing. */
+const SUBJECTS = {
+  bfloat16: { precision: "bfloat16", compile: "off" },
+  "float32, recomputed": { precision: "float32", compile: "off", recompute: "all" },
+} as const;
+
+export const conformance: Part = {
+  name: "conformance",
+  about: "uncompiled layers, against the reference vectors and float32 on the CPU",
+  run: (place, whole) =>
+    withExactEngine(async (exact) => {
+      for (const [name, settings] of Object.entries(SUBJECTS)) {
+        await whole.section(name, (record) =>
+          withSubject(settings, { exact, place }, record, async (comparison) => {
+            for (const vectors of ["qwen3-ttt", "llama-ttt"])
+              await record.section(vectors, (own) => checkReference(comparison, own, vectors));
+            for (const [method, setup] of Object.entries(SETUPS))
+              await record.section(method, (own) => checkTraining(comparison, own, setup));
+          }),
+        );
+      }
+    }),
+};
