@@ -1,7 +1,7 @@
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { range } from "es-toolkit";
-import { jsonLinesText } from "../../src/support/durable.js";
+import { jsonLinesText } from "../../src/support/json.js";
 import { draw } from "../../src/support/random.js";
 
 const WORDS = "sales costs margin demand rose fell during the year in our markets".split(" ");

@@ -2,7 +2,8 @@
 import { renameSync, writeFileSync } from "node:fs";
 import { mkdir, mkdtemp } from "node:fs/promises";
 import { join, resolve } from "node:path";
-import { jsonText, remove } from "../../src/support/durable.js";
+import { remove } from "../../src/support/durable.js";
+import { jsonText } from "../../src/support/json.js";
 import { readOptions } from "./options.js";
 import type { Workplace } from "./part.js";
 import { faultsOf, type Result } from "./result.js";
