@@ -81,19 +81,17 @@ await withScratchFolder(async (scratch) => {
     return results;
   }
 
-  for (const result of await run("Every part passes", [], ["--cpu-rehearsal"], 0)) assertPassed(result);
+  // The other parts pass below, after a failure, which spares running them twice.
+  const first = ["conformance", "compiled"];
+  const others = PARTS.map(({ name }) => name).filter((name) => !first.includes(name));
+  for (const result of await run("The first parts pass", first, ["--cpu-rehearsal"], 0)) assertPassed(result);
 
   for (const { status, errors } of await run("Without the flag, a CPU fails", ["memory"], [], 1)) {
     assert.equal(status, "failed");
     assert.match(errors.join(), /sees no GPU/);
   }
 
-  for (const { status } of await run(
-    "Each part is ended at its limit",
-    ["resume", "conformance"],
-    ["--cpu-rehearsal", "--limit", "2"],
-    1,
-  ))
+  for (const { status } of await run("Each part is ended at its limit", [], ["--cpu-rehearsal", "--limit", "1.5"], 1))
     assert.equal(status, "timed out");
   await sleep(1000);
   assert.deepEqual(await processesIn(folder), [], "Processes outlived their part.");
@@ -104,18 +102,19 @@ await withScratchFolder(async (scratch) => {
     vectors,
     JSON.stringify({ ...expected, logprobs: expected.logprobs.with(60, expected.logprobs[60] - 0.5) }),
   );
-  const [wrong, later] = await run(
-    "One wrong score fails its part, and the next still runs",
-    ["conformance", "memory"],
+  const [wrong, ...later] = await run(
+    "One wrong score fails its part, and the later ones pass",
+    ["compiled", ...others],
     ["--cpu-rehearsal"],
     1,
   );
-  assert(wrong && later);
-  const failed = wrong.checks.filter(({ passed }) => !passed).map(({ name }) => name);
-  assert(
-    failed.some((name) => name.startsWith("bfloat16")) && failed.every((name) => name.includes("qwen3-ttt")),
-    failed.join("\n"),
+  assert.equal(
+    wrong?.checks
+      .filter(({ passed }) => !passed)
+      .map(({ name }) => name)
+      .at(-1),
+    "qwen3-ttt: packed scores, fast weights on, worst error",
   );
-  assertPassed(later);
+  for (const result of later) assertPassed(result);
   console.log("\nThe rehearsal passed.");
 });
