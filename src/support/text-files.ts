@@ -2,10 +2,8 @@ import { createReadStream } from "node:fs";
 import { pipeline } from "node:stream";
 import { createGunzip } from "node:zlib";
 import { BadFileError, codeOf, InputError, messageOf } from "./errors.js";
+import { LIMITS } from "./limits.js";
 import { bytes } from "./words.js";
-
-/** The largest 10-Ks have main documents of tens of megabytes, and a line may hold all of one company's. */
-export const LIMITS = { documentBytes: 250e6, lineBytes: 125e6 };
 
 const CAUSES: Record<string, string> = {
   ENOENT: "there is no such file",

@@ -2,7 +2,8 @@
 import { stat } from "node:fs/promises";
 import { decodeBuffer } from "encoding-sniffer";
 import { BadFileError } from "../../../support/errors.js";
-import { byteStream, LIMITS, overLimit } from "../../../support/text-files.js";
+import { LIMITS } from "../../../support/limits.js";
+import { byteStream, overLimit } from "../../../support/text-files.js";
 import { type Found, type Stated, withFacts } from "../filing.js";
 import { splitItems } from "../items/split.js";
 import { readCover } from "./cover.js";

@@ -1,0 +1,26 @@
+// The sizes past which input is refused, and how long a wait may last. docs/limits.md states each.
+import { InputError } from "./errors.js";
+
+export const LIMITS = {
+  /** The largest 10-Ks have main documents of tens of megabytes. */
+  documentBytes: 250e6,
+  /** A line may hold all of one company's filings. */
+  lineBytes: 125e6,
+  /** Of lists and objects within each other, in a recipe or a row. */
+  nesting: 100,
+};
+
+/** Seconds without progress. A model's server may queue a request, and a kernel may be compiling. */
+const TIMEOUTS = { download: 120, endpoint: 900, kernel: 900, ownCode: 600 };
+
+export type WaitKind = keyof typeof TIMEOUTS;
+
+export const TIMEOUT_ADVICE = "If it only needs longer, set GAINCHAIN_TIMEOUT to more seconds.";
+
+export function timeoutSeconds(kind: WaitKind): number {
+  const written = process.env.GAINCHAIN_TIMEOUT;
+  if (!written) return TIMEOUTS[kind];
+  // Node's timers fire at once when they are set beyond 24 days.
+  if (Number(written) > 0) return Math.min(Number(written), 2e6);
+  throw new InputError(`GAINCHAIN_TIMEOUT is ${JSON.stringify(written)}, but it must be a number of seconds above 0.`);
+}
