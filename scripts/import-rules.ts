@@ -9,7 +9,7 @@ const WRITERS = ["store", "engines", "hub", "support"];
 /** They know the three seams, and nothing behind them. */
 const BEHIND_SEAMS = ["chain", "evaluate"];
 
-const READING = ["existsSync", "readFile", "readFileSync", "readdir", "stat", "open", "createReadStream"];
+const READING = ["existsSync", "readFile", "readFileSync", "readdir", "stat", "realpath", "open", "createReadStream"];
 
 function restrictionsOf(layer: string, depth: number): object {
   const message = "Only store/ writes or deletes in a run folder.";

@@ -10,7 +10,7 @@ import { readModelConfig } from "../engines/model-config.js";
 import { type OpenEngine, openEngine, withModel } from "../engines/open.js";
 import { type EngineSettings, engineSettings } from "../engines/settings.js";
 import { NATIVE } from "../engines/tfjs/library.js";
-import { checkHoldsOnlyExport, writeExport } from "../store/export-folder.js";
+import { exportFolder, writeExport } from "../store/export-folder.js";
 import { GainchainError, InputError } from "../support/errors.js";
 import { type Events, eventsOf, type Job, type JobOptions, meter } from "../support/job.js";
 import { at } from "../support/lists.js";
@@ -66,7 +66,7 @@ export function exportModel(source: string, options: ExportOptions): Events<Expo
   return eventsOf(options, async (job) => {
     if (options.format !== "onnx") throw new InputError(`The format is ${options.format}, but the only one is onnx.`);
     const out = resolve(options.out);
-    await checkHoldsOnlyExport(out);
+    const target = await exportFolder(out);
     const { folder, usage } = await openSource(source, options, job);
     await checkpointFiles(folder);
     // Now, so that its absence is told before the long part.
@@ -77,7 +77,7 @@ export function exportModel(source: string, options: ExportOptions): Events<Expo
     ]);
     const kind = options.engine?.kind ?? (!locatePython().ready && findOptional(NATIVE) ? "tfjs" : "torch");
     const tokens = await textToCheck(folder);
-    return writeExport(out, usage, async (aside) => {
+    return writeExport(target, usage, async (aside) => {
       await writeOnnx(folder, aside, job);
       const reference = { ...options, engine: { ...options.engine, kind, precision: "float32" as const } };
       const expected = await withModel(folder, reference, job, (engine) => measure(engine, tokens, "source", job));

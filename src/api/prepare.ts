@@ -2,10 +2,11 @@ import { join, resolve } from "node:path";
 import { pinnedModels } from "../core/plan.js";
 import { folderOf } from "../hub/models.js";
 import { dryPlan } from "../recipe/dry-plan.js";
+import { filesReadBy } from "../recipe/inputs.js";
 import { planChain } from "../recipe/make-plan.js";
 import { type RecipeSource, readRecipes } from "../recipe/read.js";
 import type { RecipePlan } from "../recipe/schema.js";
-import { checkHoldsOnlyPrepared, replacePrepared } from "../store/prepared.js";
+import { preparedFolder } from "../store/prepared.js";
 import { type Events, eventsOf } from "../support/job.js";
 import type { PlanOptions } from "./plan.js";
 
@@ -24,8 +25,9 @@ export function prepare(
   return eventsOf(options, async (job) => {
     const { draft, members } = await readRecipes(source, options.set);
     const folder = resolve(options.out ?? join("jsonl", draft.recipe.name));
-    await checkHoldsOnlyPrepared(folder);
-    const planned = await replacePrepared(folder, (aside) => planChain(draft, aside, [], job));
+    const ledger = await preparedFolder(folder);
+    ledger.reads = await filesReadBy([draft.recipe], [], job);
+    const planned = await ledger.replaceFolder(folder, (aside) => planChain(draft, aside, [], job));
     for (const message of planned.warnings) job.emit({ type: "warning", message });
     if (options.fetch) {
       const others = await dryPlan(

@@ -4,7 +4,7 @@ import { uniq } from "es-toolkit";
 import { findAll, publish, type Report } from "../report/report.js";
 import { type ReportSettings, reportSettings } from "../report/settings.js";
 import { RunFolder } from "../store/run-folder.js";
-import { SweepFolder } from "../store/sweep.js";
+import { reportFolderOf, SweepFolder, sweepAt } from "../store/sweep.js";
 import { InputError } from "../support/errors.js";
 import { type Events, eventsOf, type JobOptions } from "../support/job.js";
 import { at } from "../support/lists.js";
@@ -26,9 +26,11 @@ export function report(folders: string[], { out, signal, ...given }: ReportOptio
     if (roots.length === 0) throw new InputError("Name at least one run folder.");
     const target = new RunFolder(out ?? (roots.length > 1 ? join("checkpoints", "comparison") : at(roots, 0)));
     const isOwn = roots.length === 1 && roots[0] === target.root;
+    const sweep = isOwn ? await sweepAt(target.root) : undefined;
+    const folder = sweep ? reportFolderOf(sweep) : target.report;
     const isRun = existsSync(target.record) || existsSync(new SweepFolder(target.root).record);
-    const { lock, charts, files } = target.report;
-    const clash = !existsSync(lock) && [charts, ...Object.values(files)].find((path) => existsSync(path));
+    const isReport = (await folder.ledger.files()).length > 0;
+    const clash = !isReport && [folder.charts, ...Object.values(folder.files)].find((path) => existsSync(path));
     if (!isOwn && (isRun || clash)) {
       throw new InputError(
         `This would overwrite ${clash || `the report of ${target.root}`}. Choose another folder with --out.`,
@@ -36,6 +38,6 @@ export function report(folders: string[], { out, signal, ...given }: ReportOptio
     }
     // Before the lock, which would make the folder.
     await findAll(roots);
-    return publish(target.root, () => findAll(roots), job, settings);
+    return publish(folder, () => findAll(roots), job, settings);
   });
 }

@@ -29,7 +29,7 @@ async function finishedOrTrained(phase: TrainedPhase, work: TrainingWork, contex
   }
   if (damage) {
     context.job.emit({ type: "warning", message: `${damage}. Rebuilding the checkpoint of ${label}.` });
-    await withdrawResults(context.folder, [phase.name]);
+    await withdrawResults(context.folder, [phase.name], context.job);
   }
   return context.session.supervise(`training ${label}`, () => train(work, context));
 }

@@ -7,7 +7,6 @@ import { trainingMeter } from "../learn/progress.js";
 import { EndpointError } from "../learn/reflector.js";
 import type { Assignment } from "../learn/weights.js";
 import type { PhaseRecord } from "../store/records.js";
-import type { TrainingFolder } from "../store/run-folder.js";
 import { SavedStates } from "../store/saved-states.js";
 import { logStep, restartStepLog, syncStepLog } from "../store/step-log.js";
 import { recordTraining } from "../store/training.js";
@@ -18,7 +17,6 @@ import type { Context } from "./context.js";
 const SAVE_AFTER_MS = 10 * 60 * 1000;
 
 export interface TrainingWork extends Assignment {
-  folder: TrainingFolder;
   observers: Observer[];
 }
 
@@ -30,7 +28,7 @@ export async function train(work: TrainingWork, context: Context): Promise<Phase
   const learner = await MethodLearner.start(work, loaded, context);
   const batches = batchesFor(learner.examples, training);
 
-  const states = new SavedStates(folder.states, id);
+  const states = new SavedStates(folder, id);
   if (await states.hasOthers()) {
     const message = `${label} has saved states from other settings. They are not used, and stay until the phase finishes.`;
     job.emit({ type: "warning", message });
@@ -79,7 +77,7 @@ export async function train(work: TrainingWork, context: Context): Promise<Phase
   }
   await syncStepLog(folder);
 
-  const handed = await learner.handOver(folder.root);
+  const handed = await learner.handOver();
   if (handed.shortfall) job.emit({ type: "warning", message: handed.shortfall });
   const [rows, steps] = [learner.examples.length, learner.snapshot.steps.length];
   const record = { id, identity, settings, rows, ...handed, pruned: false, steps };

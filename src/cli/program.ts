@@ -17,7 +17,7 @@ import { addSubmit } from "./submit.js";
 const EXIT = { failed: 1, badInput: 2, stopped: 75 };
 
 function report(error: unknown, shell: Shell): number {
-  if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : EXIT.badInput;
+  if (error instanceof CommanderError) return EXIT.badInput;
   if (error instanceof StoppedError) {
     shell.display.line(`Stopped. To continue:\n  ${shell.resumeCommand}`);
     return EXIT.stopped;
@@ -40,6 +40,7 @@ export async function main(args: string[], signal: AbortSignal): Promise<number>
     .description("Does a model that keeps training on new filings beat the same model with no memory?")
     .version(packageVersion)
     .showHelpAfterError("(add --help for usage)")
+    .configureOutput({ writeOut: (text) => shell.output.write(text) })
     .exitOverride();
   for (const add of [
     addInit,
@@ -56,7 +57,11 @@ export async function main(args: string[], signal: AbortSignal): Promise<number>
   ])
     add(program, shell);
   try {
-    await program.parseAsync(args, { from: "user" });
+    await program.parseAsync(args, { from: "user" }).catch((error) => {
+      // Help and the version end this way.
+      if (!(error instanceof CommanderError) || error.exitCode !== 0) throw error;
+    });
+    await shell.output.checkWritten();
     return shell.exitCode;
   } catch (error) {
     return report(error, shell);

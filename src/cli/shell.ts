@@ -1,4 +1,5 @@
 // What every command has to work with.
+
 import { relative } from "node:path";
 import type { PredictEvent } from "../api/predict.js";
 import type { ChainEvent } from "../chain/context.js";
@@ -6,6 +7,7 @@ import { type Events, resultOf } from "../support/job.js";
 import { jsonText } from "../support/json.js";
 import { shellWord } from "../support/words.js";
 import { Display } from "./display.js";
+import { StandardOutput } from "./standard-output.js";
 
 export function nearPath(path: string): string {
   const near = relative(".", path) || ".";
@@ -14,6 +16,7 @@ export function nearPath(path: string): string {
 
 export class Shell {
   readonly display = new Display();
+  readonly output = new StandardOutput();
   /** The run's folder, once it holds the plan. Until then, only the same command again continues the work. */
   runFolder?: string;
   exitCode = 0;
@@ -41,15 +44,15 @@ export class Shell {
   }
 
   print(text: string): void {
-    process.stdout.write(`${text}\n`);
+    this.output.write(`${text}\n`);
   }
 
   /** For long output: waits until the line is taken, and says whether anyone is still reading. */
   printLine(text: string): Promise<boolean> {
-    return new Promise((resolve) => process.stdout.write(`${text}\n`, (error) => resolve(!error)));
+    return this.output.write(`${text}\n`);
   }
 
   printJson(value: unknown): void {
-    process.stdout.write(jsonText(value));
+    this.output.write(jsonText(value));
   }
 }

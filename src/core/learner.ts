@@ -80,5 +80,5 @@ export interface Learner {
   save(folder: string): Promise<void>;
   restore(folder: string, snapshot: LearnerSnapshot): Promise<void>;
   /** Ends its work. New weights go into the training's folder. */
-  handOver(folder: string): Promise<HandOver>;
+  handOver(): Promise<HandOver>;
 }

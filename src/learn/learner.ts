@@ -16,7 +16,6 @@ import type { Loaded } from "../core/session.js";
 import type { Task } from "../core/task.js";
 import { askingOf } from "../evaluate/answer.js";
 import type { EvaluateSettings } from "../evaluate/settings.js";
-import { TrainingFolder } from "../store/run-folder.js";
 import type { Job } from "../support/job.js";
 import { seedFrom } from "../support/random.js";
 import { examplesOf } from "./examples.js";
@@ -117,9 +116,9 @@ export class MethodLearner implements Learner {
     this.snapshot = snapshot;
   }
 
-  async handOver(folder: string): Promise<HandOver> {
+  async handOver(): Promise<HandOver> {
     const { steps, memory } = this.snapshot;
-    const converted = await this.weights?.convert(new TrainingFolder(folder));
+    const converted = await this.weights?.convert();
     const why = this.method.shortfall?.(countsOf(steps), steps);
     const shortfall = why ? `${this.assignment.label} had nothing to learn from: ${why}.` : null;
     return { digest: null, sha256: {}, conversion: null, ...converted, memory, shortfall };

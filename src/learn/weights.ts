@@ -27,6 +27,7 @@ export interface Assignment {
   label: string;
   training: Training;
   parent: State;
+  folder: TrainingFolder;
 }
 
 export interface Workplace {
@@ -90,9 +91,9 @@ export class Weights {
   }
 
   /** Writes the checkpoint and loads it again: evaluation and the next phase have only what was saved. */
-  async convert(folder: TrainingFolder): Promise<Pick<HandOver, "digest" | "sha256" | "conversion">> {
+  async convert(): Promise<Pick<HandOver, "digest" | "sha256" | "conversion">> {
     const [engine, sample, { plan, session, job }] = [this.engine, this.sample, this.workplace];
-    const { label, training, parent } = this.assignment;
+    const { label, training, parent, folder } = this.assignment;
     const { dtype, setup, schedule } = training.identity;
     const trained = await scoreSample(engine, sample.rows, job);
     if (!trained.every(Number.isFinite)) {

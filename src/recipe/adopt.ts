@@ -1,7 +1,7 @@
 // Makes a recipe the one that a run folder follows.
 
 import { type Plan, pinnedModels } from "../core/plan.js";
-import { damageToData, replacePrepared } from "../store/prepared.js";
+import { damageToData } from "../store/prepared.js";
 import { type RunRecord, writeRunRecord } from "../store/records.js";
 import { withdrawResults } from "../store/results.js";
 import type { RunFolder } from "../store/run-folder.js";
@@ -25,14 +25,17 @@ export async function adopt(
   const sweep = await sweepAbove(folder);
   const pinned = [...pinnedModels(old.plan), ...(sweep?.record.models ?? [])];
   const dataIsWhole = old.plan !== null && !(await damageToData(folder, old.plan, job));
+  const keepsData = ({ data }: Plan): boolean => dataIsWhole && digest(data) === digest(old.plan?.data);
 
   async function planAndClear(aside: string): Promise<Plan> {
     const plan = await planner({ ...draft, shared: sweep?.folder.shared }, aside, pinned, job);
     const replacements = await allowedReplacements(folder, plan, replace);
+    if (!keepsData(plan)) await folder.ledger.checkUnread(folder.jsonl);
     if (digest([plan, draft.recipe]) !== digest([old.plan, old.recipe])) {
       await withdrawResults(
         folder,
         oldPhases.map(({ name }) => name),
+        job,
       );
     }
     for (const { phase, changes } of replacements) {
@@ -42,11 +45,7 @@ export async function adopt(
     return plan;
   }
 
-  const plan = await replacePrepared(
-    folder.jsonl,
-    planAndClear,
-    ({ data }) => dataIsWhole && digest(data) === digest(old.plan?.data),
-  );
+  const plan = await folder.ledger.replaceFolder(folder.jsonl, planAndClear, keepsData);
   const record = { ...old, recipe: draft.recipe, given, plan };
   await writeRunRecord(folder, record);
   return record;

@@ -4,6 +4,7 @@ import { readRunRecord } from "../store/records.js";
 import type { RunFolder } from "../store/run-folder.js";
 import type { Job } from "../support/job.js";
 import { withScratchFolder } from "../support/scratch.js";
+import { filesReadBy } from "./inputs.js";
 import { planChain } from "./make-plan.js";
 import type { Draft } from "./read.js";
 import { allowedReplacements } from "./replacements.js";
@@ -23,7 +24,10 @@ export function dryPlan(
   return withScratchFolder(async (scratch) => {
     const shared = runs.length > 1 ? scratch : undefined;
     const plans: Plan[] = [];
+    const recipes = runs.flatMap(({ draft, folder }) => (folder ? draft.recipe : []));
+    const reads = await filesReadBy(recipes, [], job);
     for (const { draft, folder } of runs) {
+      folder?.protect(reads);
       if (folder) await checkIsOurs(folder);
       const old = (folder && (await readRunRecord(folder))?.plan) ?? null;
       const models = [...pinnedModels(old), ...pinned, ...plans.flatMap(pinnedModels)];

@@ -61,7 +61,8 @@ async function findReplacements(folder: RunFolder, plan: Plan): Promise<Replacem
   for (const name of ((await readdir(folder.phases).catch(ifMissing)) ?? []).sort()) {
     const record = await readPhaseRecord(folder.training(name));
     const phase = plan.phases.find((planned) => planned.name === name);
-    if (!record) continue;
+    // A user's copy of a phase isn't the run's to replace.
+    if (!record || !(await folder.ledger.owns(folder.training(name).record))) continue;
     if (!phase || !isTrained(phase)) replacements.push({ phase: name, changes: ["it is no longer in the chain"] });
     else if (phase.training.id !== record.id) {
       replacements.push({ phase: name, changes: changesBetween(record, phase.training, phase === plan.phases[0]) });
@@ -91,6 +92,7 @@ async function checkParentsRemain(folder: RunFolder, plan: Plan): Promise<void> 
 export async function allowedReplacements(folder: RunFolder, plan: Plan, replace: boolean): Promise<Replacement[]> {
   const replacements = await findReplacements(folder, plan);
   await checkParentsRemain(folder, plan);
+  for (const { phase } of replacements) await folder.ledger.checkUnread(folder.training(phase).root);
   if (replacements.length > 0 && !replace) throw new ReplaceError(folder.root, replacements);
   return replacements;
 }

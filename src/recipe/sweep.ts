@@ -10,6 +10,7 @@ export const KEY_PATH = /[A-Za-z]\w*(?:\.(?:[A-Za-z0-9]\w*|\*)|\[\d+\])*/;
 
 const MOST_RUNS = 1000;
 const LONGEST_LABEL = 40;
+const OWN_FILES = /^(shared\.cache|(run|sweep|gain|comparison|report)\.(json|csv|svg|html|lock)|events\.out\..*)$/;
 const UNSWEPT = /^(name|seeds|trainingSeed|sweep|slurm|report)\b/;
 
 export const sweepSettings = z.object({
@@ -60,6 +61,10 @@ export function variantsOf({ seeds = [], sweep = {} }: z.output<typeof sweepSett
     else if (named.length === 0) problem("has no values. List some, or remove it.");
     else if (names.some((name) => !/^[a-z0-9][\w.-]{0,99}$/.test(name)))
       problem('has a name that can\'t name a folder. Use letters, digits, "-", "_" and ".".');
+    else if (names.some((name) => OWN_FILES.test(name)))
+      problem(
+        `has the name ${names.find((name) => OWN_FILES.test(name))}, which a file of the sweep takes. Choose another.`,
+      );
     else if (uniq(names).length < names.length)
       problem(
         "has values that are the same, or would get the same name. Remove one, or give a mapping of names to values.",

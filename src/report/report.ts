@@ -1,12 +1,12 @@
 import { basename, join, relative } from "node:path";
 import { sum } from "es-toolkit";
 import { requireRunRecord } from "../store/records.js";
-import { ReportFolder, RunFolder } from "../store/run-folder.js";
-import { type Sweep, sweepAbove, sweepAt, variantsOf } from "../store/sweep.js";
+import { holdingReport } from "../store/report-files.js";
+import { type ReportFolder, RunFolder } from "../store/run-folder.js";
+import { reportFolderOf, type Sweep, sweepAbove, sweepAt, variantsOf } from "../store/sweep.js";
 import { InputError } from "../support/errors.js";
 import type { Job } from "../support/job.js";
 import { at } from "../support/lists.js";
-import { announceWait, withLock } from "../support/lock.js";
 import { analyse } from "./analysis.js";
 import { comparisonOf, type RunComparison } from "./comparison.js";
 import type { Gain } from "./gain.js";
@@ -41,13 +41,13 @@ async function findSweep(sweep: Sweep): Promise<Found> {
 
 /** Reads under the lock, so that of two writers the later has the later results. */
 export function publish(
-  root: string,
+  folder: ReportFolder,
   find: () => Promise<Found>,
   job: Job,
   settings?: Partial<ReportSettings>,
 ): Promise<Report> {
-  const folder = new ReportFolder(root);
-  return withLock(folder.lock, job, announceWait(job, "writing the report"), async () => {
+  const { root } = folder;
+  return holdingReport(folder, job, async () => {
     const { subjects, variants } = await find();
     const all = subjects.map((subject) => analyse(subject, { root, variants, settings }));
     const comparison = all.length > 1 ? comparisonOf(all) : null;
@@ -57,11 +57,11 @@ export function publish(
 }
 
 export async function reportRun(folder: RunFolder, job: Job): Promise<Gain> {
-  return (await publish(folder.root, () => findRun(folder), job)).gain;
+  return (await publish(folder.report, () => findRun(folder), job)).gain;
 }
 
 export function reportSweep(sweep: Sweep, job: Job): Promise<Report> {
-  return publish(sweep.folder.root, () => findSweep(sweep), job);
+  return publish(reportFolderOf(sweep), () => findSweep(sweep), job);
 }
 
 export async function findAll(roots: string[]): Promise<Found> {

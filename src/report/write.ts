@@ -18,12 +18,12 @@ async function writePage(writer: ReportWriter, page: (paint: Painter) => Promise
   const text = await page(async (figures) => {
     const drawn: Drawn[] = [];
     for (const figure of figures.filter(({ rows }) => rows.length > 0)) {
-      await writer.write(writer.chart(`${figure.name}.csv`), csvText(figure.rows));
+      writer.add(writer.chart(`${figure.name}.csv`), csvText(figure.rows));
       drawn.push(await draw(figure, writer.chart(`${figure.name}.svg`), writer));
     }
     return drawn;
   });
-  await writer.write(writer.folder.files.page, text);
+  writer.add(writer.folder.files.page, text);
 }
 
 export async function writeReport(folder: ReportFolder, analysis: Analysis): Promise<void> {
@@ -34,17 +34,17 @@ export async function writeReport(folder: ReportFolder, analysis: Analysis): Pro
     cost: analysis.costs.map((line) => ({ ...line })),
     ...(gainAt && { "gain-at-t": gainAt }),
   };
-  for (const [name, rows] of Object.entries(tables)) await writer.write(writer.chart(`${name}.csv`), csvText(rows));
+  for (const [name, rows] of Object.entries(tables)) writer.add(writer.chart(`${name}.csv`), csvText(rows));
   await writePage(writer, (paint) => runPage(analysis, paint));
   await draw(overview(analysis), files.svg, writer);
-  await writer.writeEvents(gainEvents(gain), await writer.write(files.csv, gainCsv(gain)));
-  await writer.write(files.json, jsonText(gain));
-  await writer.removeStale();
+  await writer.addGains(gainCsv(gain), gainEvents(gain));
+  writer.add(files.json, jsonText(gain));
+  await writer.commit();
 }
 
 export async function writeComparison(folder: ReportFolder, all: Analysis[], comparison: RunComparison): Promise<void> {
   const writer = new ReportWriter(folder);
   await writePage(writer, (paint) => comparisonPage(all, comparison, paint));
-  await writer.write(folder.files.comparison, jsonText(comparison));
-  await writer.removeStale();
+  writer.add(folder.files.comparison, jsonText(comparison));
+  await writer.commit();
 }

@@ -2,13 +2,13 @@ import { stat, statfs } from "node:fs/promises";
 import { join } from "node:path";
 import { sum } from "es-toolkit";
 import { hasWeights, type Plan, type PlannedPhase, trainingsOf } from "../core/plan.js";
-import { writeChecksummed } from "../support/checksummed.js";
-import { filesUnder, remove } from "../support/durable.js";
+import { filesUnder } from "../support/durable.js";
 import { DiskFullError, ifMissing } from "../support/errors.js";
 import type { Job } from "../support/job.js";
 import { bytes } from "../support/words.js";
 import { finishedRecord, readPhaseRecord, type StoredRecipe } from "./records.js";
 import type { RunFolder } from "./run-folder.js";
+import { recordTraining } from "./training.js";
 
 type Keep = StoredRecipe["checkpoints"]["keep"];
 
@@ -47,18 +47,19 @@ export async function checkDisk(folder: RunFolder, plan: Plan, keep: Keep): Prom
   );
 }
 
-/** Deletes the checkpoints that `checkpoints.keep` no longer covers, now that the `evaluated` phases are done. */
+/** Deletes the `evaluated` phases' checkpoints that `checkpoints.keep` no longer covers, and the recipe doesn't read. */
 export async function prune(folder: RunFolder, evaluated: PlannedPhase[], keep: Keep, job: Job): Promise<void> {
   for (const phase of keep === "all" ? [] : evaluated.filter(hasWeights).slice(0, -keep)) {
     for (const { reset } of trainingsOf(phase)) {
       const own = folder.training(phase.name, reset);
       const record = await readPhaseRecord(own);
+      if (await folder.ledger.firstRead(own.model)) continue;
       if (record && !record.pruned) {
         // Marked first, or a crash in between would look like damage and bring it back.
-        await writeChecksummed(own.record, { ...record, pruned: true });
+        await recordTraining(own, { ...record, pruned: true });
         job.emit({ type: "info", message: `Deleting ${own.model} (checkpoints.keep is ${keep})` });
       }
-      await remove(own.model);
+      await folder.ledger.remove(own.model);
     }
   }
 }

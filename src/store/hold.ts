@@ -8,27 +8,30 @@ import { codeOf, DiskFullError, GainchainError, InputError, messageOf, StoppedEr
 import type { Job, ProgressEvent } from "../support/job.js";
 import { withLock } from "../support/lock.js";
 import { ActivityFile, readActivity } from "./activity.js";
+import { Ledger } from "./ledger.js";
 import { type RunFolder, SWEEP_FILE } from "./run-folder.js";
 
 /** `status` takes the lock for an instant, to see whether it is free. */
 const TRIES = 5;
+const RUN_NAMES = /^((run|sweep)\.json|jsonl|phases|answers|charts|report\.html|gain\.(json|csv|svg))$/;
 
 export class RunBusyError extends GainchainError {
   override name = "RunBusyError";
 }
 
-export async function checkIsOurs({ root, record, lock }: RunFolder): Promise<void> {
-  if (existsSync(join(root, SWEEP_FILE))) {
+export async function checkIsOurs({ root, ledger }: RunFolder): Promise<void> {
+  if (!existsSync(root)) return;
+  const entries = await readdir(root).catch((error) => {
+    throw new InputError(`${root} can't be a run folder: ${messageOf(error)}.`);
+  });
+  if (await new Ledger(root, "sweep").owns(join(root, SWEEP_FILE))) {
     throw new InputError(
       `${root} holds a sweep, but this recipe has no seeds or sweep. Choose another folder with --out.`,
     );
   }
-  if (!existsSync(root) || existsSync(record) || existsSync(lock)) return;
-  const entries = await readdir(root).catch((error) => {
-    throw new InputError(`${root} can't be a run folder: ${messageOf(error)}.`);
-  });
-  // A run replaces and deletes only these, so other files, such as a scheduler's log, may be there.
-  const clash = entries.find((name) => /^(jsonl|phases|answers|charts|report\.html|gain\.(json|csv|svg))$/.test(name));
+  const isRun = (await ledger.files()).length > 0;
+  // Other files, such as a scheduler's log, may be there. These would be mixed with the run's, or stop it later.
+  const clash = entries.find((name) => !isRun && RUN_NAMES.test(name));
   if (clash)
     throw new InputError(`${root} isn't a run folder, and a run would overwrite its ${clash}. Choose another.`);
 }
@@ -57,10 +60,12 @@ export async function holding<Result, Event extends { type: string }>(
     job.emit(event);
   };
   async function watched(): Promise<Result> {
+    const { ledger } = folder;
+    await ledger.claim(folder.activity, folder.kernelLog);
     activity.write();
     try {
       // A crash can leave these half-written, and what follows may have no reason to write them again.
-      for (const path of [folder.jsonl, folder.record]) await remove(path + ASIDE_SUFFIX);
+      for (const path of [folder.jsonl, folder.record, ledger.path]) await remove(path + ASIDE_SUFFIX);
       const result = await work({ signal: job.signal, emit });
       await remove(folder.activity);
       return result;
@@ -68,13 +73,17 @@ export async function holding<Result, Event extends { type: string }>(
       if (error instanceof StoppedError || error instanceof InputError) await remove(folder.activity);
       else activity.write({ failure: messageOf(explained(error, folder)) });
       throw error;
+    } finally {
+      // On a full disk this can wait for the next run.
+      await ledger.forgetMissing().catch(() => {});
     }
   }
   return withLock(folder.lock, job, giveUp, watched).catch((error) => Promise.reject(explained(error, folder)));
 }
 
-/** Takes back all that a run wrote before it was refused. `madeFolder` says whether that includes its folder. */
-export async function abandon(folder: RunFolder, madeFolder: boolean): Promise<void> {
-  for (const file of [folder.record, folder.activity, folder.lock]) await remove(file);
-  if (madeFolder) await rmdir(folder.root);
+/** Takes back all that a run wrote before it was refused. `existed` says what was there before it. */
+export async function abandon(folder: RunFolder, existed: { root: boolean; lock: boolean }): Promise<void> {
+  await folder.ledger.remove(folder.record, folder.activity, folder.kernelLog);
+  if (!existed.lock) await remove(folder.lock);
+  if (!existed.root) await rmdir(folder.root);
 }

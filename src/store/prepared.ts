@@ -1,18 +1,17 @@
 // Prepared JSONL: a run's jsonl/, or the folder that `prepare` writes.
 
 import { existsSync } from "node:fs";
-import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { group } from "d3-array";
 import { sum } from "es-toolkit";
 import { type Dropped, MANIFEST_FILE, type Manifest } from "../core/manifest.js";
 import type { Plan } from "../core/plan.js";
-import { writeDurably, writeFolder } from "../support/durable.js";
-import { InputError, ifMissing } from "../support/errors.js";
+import { writeDurably } from "../support/durable.js";
 import { findDamage, hashFiles } from "../support/hash.js";
 import type { Job } from "../support/job.js";
 import { jsonLinesText, jsonText } from "../support/json.js";
-import { readJson } from "../support/text-files.js";
+import type { Ledger } from "./ledger.js";
+import { outputFolder } from "./output-folder.js";
 import type { RunFolder } from "./run-folder.js";
 
 /** What one source of rows adds to a manifest. */
@@ -50,28 +49,10 @@ export function writePrepared(folder: string, file: string, lines: string | Asyn
   return writeDurably(join(folder, file), lines);
 }
 
-/** Replaces the folder with what `fill` writes, unless `isUnchanged` says that it is the same. */
-export function replacePrepared<Result>(
-  folder: string,
-  fill: (aside: string) => Promise<Result>,
-  isUnchanged?: (result: Result) => boolean,
-): Promise<Result> {
-  return writeFolder(folder, fill, isUnchanged);
-}
-
 export async function damageToData(folder: RunFolder, plan: Plan, job: Job): Promise<string | undefined> {
   return existsSync(folder.jsonl) ? findDamage(folder.jsonl, plan.data.sha256, job) : `${folder.jsonl} is missing`;
 }
 
-/** The folder is replaced whole, so it must hold nothing but earlier output. */
-export async function checkHoldsOnlyPrepared(folder: string): Promise<void> {
-  const entries = await readdir(folder).catch(ifMissing);
-  const old = (await readJson(join(folder, MANIFEST_FILE)).catch(() => null)) as Partial<Manifest> | null;
-  const isOurs = (name: string): boolean =>
-    [MANIFEST_FILE, "dropped.jsonl", ...Object.keys(old?.scoring ?? {})].includes(name);
-  if (
-    entries ? entries.length === 0 || (entries.includes(MANIFEST_FILE) && entries.every(isOurs)) : !existsSync(folder)
-  )
-    return;
-  throw new InputError(`${folder} holds something other than prepared JSONL. Choose another folder with --out.`);
+export function preparedFolder(path: string): Promise<Ledger> {
+  return outputFolder(path, "prepared", "prepared JSONL");
 }

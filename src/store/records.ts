@@ -6,11 +6,11 @@ import type { HandOver } from "../core/learner.js";
 import type { Plan, Training } from "../core/plan.js";
 import type { EngineInfo } from "../engines/contract.js";
 import { readChecksummed } from "../support/checksummed.js";
-import { writeIfChanged } from "../support/durable.js";
 import { InputError } from "../support/errors.js";
 import { jsonText } from "../support/json.js";
 import { packageVersion } from "../support/places.js";
 import { readJson } from "../support/text-files.js";
+import type { Ledger } from "./ledger.js";
 import { migratePlan } from "./migrations.js";
 import { FORMAT_VERSION, type RunFolder, type TrainingFolder } from "./run-folder.js";
 
@@ -57,12 +57,12 @@ export function ownVersions(): RunRecord["versions"] {
 
 /** `required` is a key that every such record has. */
 export async function readVersioned<Kept extends { formatVersion: number }>(
-  path: string,
+  { record: path, ledger }: { record: string; ledger: Ledger },
   required: keyof Kept,
 ): Promise<Kept> {
-  const remedy = "Delete it and run the recipe again: finished phases are kept.";
-  const record = (await readJson(path).catch((error) => {
-    throw new InputError(`${error.message} ${remedy}`);
+  const record = (await readJson(path).catch(async (error) => {
+    if (!(await ledger.owns(path))) return null;
+    throw new InputError(`${error.message} Delete it and run the recipe again: finished phases are kept.`);
   })) as Partial<Kept> | null;
   if (typeof record?.formatVersion === "number" && record.formatVersion > FORMAT_VERSION) {
     throw new InputError(
@@ -80,7 +80,7 @@ export async function readRunRecord<Recipe extends StoredRecipe>(
   folder: RunFolder,
 ): Promise<RunRecord<Recipe> | undefined> {
   if (!existsSync(folder.record)) return undefined;
-  const record = await readVersioned<RunRecord<Recipe>>(folder.record, "recipe");
+  const record = await readVersioned<RunRecord<Recipe>>(folder, "recipe");
   return { ...record, plan: record.plan && migratePlan(record.plan) };
 }
 
@@ -91,7 +91,7 @@ export async function requireRunRecord<Recipe extends StoredRecipe>(folder: RunF
 }
 
 export async function writeRunRecord(folder: RunFolder, record: RunRecord): Promise<void> {
-  await writeIfChanged(folder.record, jsonText(record));
+  await folder.ledger.write(folder.record, jsonText(record));
 }
 
 export function readPhaseRecord(folder: TrainingFolder, onDamage?: () => void): Promise<PhaseRecord | undefined> {

@@ -1,15 +1,22 @@
 // A report's files. Each is replaced whole, so a reader never sees half of one.
 
 import { existsSync } from "node:fs";
-import { readdir } from "node:fs/promises";
+import { readFile } from "node:fs/promises";
 import { join } from "node:path";
-import { ASIDE_SUFFIX, remove, writeIfChanged } from "../support/durable.js";
+import { ASIDE_SUFFIX, remove } from "../support/durable.js";
 import { ifMissing } from "../support/errors.js";
+import type { Job } from "../support/job.js";
+import { announceWait, withLock } from "../support/lock.js";
 import type { ReportFolder } from "./run-folder.js";
-import { writeEvents } from "./tensorboard.js";
+import { eventsFile } from "./tensorboard.js";
 
+export function holdingReport<Result>(folder: ReportFolder, job: Job, work: () => Promise<Result>): Promise<Result> {
+  return withLock(folder.lock, job, announceWait(job, "writing the report"), work);
+}
+
+/** Gathers a report's files, so that none is written if a user's file is in the way of one. */
 export class ReportWriter {
-  private readonly written = new Set<string>();
+  private readonly contents = new Map<string, string | Uint8Array>();
 
   constructor(readonly folder: ReportFolder) {}
 
@@ -17,23 +24,24 @@ export class ReportWriter {
     return join(this.folder.charts, file);
   }
 
-  /** Says whether the file changed. */
-  write(path: string, text: string): Promise<boolean> {
-    this.written.add(path);
-    return writeIfChanged(path, text);
+  add(path: string, text: string): void {
+    this.contents.set(path, text);
   }
 
-  /** Events carry the time, so they are written only if `isNew` or absent. */
-  async writeEvents(events: Buffer[], isNew: boolean): Promise<void> {
-    const path = this.folder.files.events;
-    this.written.add(path);
-    if (isNew || !existsSync(path)) await writeEvents(path, events);
+  /** Events carry the time, so those of an earlier report stay as long as the gains in its CSV do. */
+  async addGains(csv: string, events: Buffer[]): Promise<void> {
+    const { files } = this.folder;
+    const isSame = existsSync(files.events) && csv === (await readFile(files.csv, "utf8").catch(ifMissing));
+    this.contents.set(files.events, isSame ? await readFile(files.events) : eventsFile(events));
+    this.add(files.csv, csv);
   }
 
-  /** Removes what an earlier report had and this one hasn't, and what a crash left half-written. */
-  async removeStale(): Promise<void> {
-    const charts = ((await readdir(this.folder.charts).catch(ifMissing)) ?? []).map((file) => this.chart(file));
-    const files = Object.values(this.folder.files).flatMap((path) => [path, path + ASIDE_SUFFIX]);
-    for (const path of [...charts, ...files]) if (!this.written.has(path)) await remove(path);
+  /** Also removes what an earlier report had and this one hasn't, and what a crash left half-written. */
+  async commit(): Promise<void> {
+    const { ledger } = this.folder;
+    const earlier = await ledger.files();
+    await ledger.writeAll(this.contents);
+    for (const path of [...earlier, ledger.path]) await remove(path + ASIDE_SUFFIX);
+    await ledger.remove(...earlier.filter((path) => !this.contents.has(path)));
   }
 }

@@ -4,13 +4,13 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import type { Prediction } from "../gain/prediction.js";
 import { readChecksummed, writeChecksummed } from "../support/checksummed.js";
-import { remove, writeIfChanged } from "../support/durable.js";
 import { digest } from "../support/hash.js";
 import type { Job } from "../support/job.js";
 import { jsonLinesText, jsonText } from "../support/json.js";
 import { readJsonLines } from "../support/text-files.js";
 import type { EvaluationCost } from "./costs.js";
 import { migratePrediction } from "./migrations.js";
+import { holdingReport } from "./report-files.js";
 import type { RunFolder } from "./run-folder.js";
 
 export interface PhasePredictions extends Record<"predictions" | "walkForward" | "online", Prediction[]> {
@@ -25,12 +25,12 @@ export async function writeResults(
   costs: EvaluationCost[],
 ): Promise<boolean> {
   const files = folder.results(phase);
-  await writeIfChanged(files.cost, jsonText(costs));
+  await folder.ledger.write(files.cost, jsonText(costs));
   for (const kind of ["walkForward", "online", "within"] as const) {
-    if (rows[kind].length > 0) await writeIfChanged(files[kind], jsonLinesText(rows[kind]));
+    if (rows[kind].length > 0) await folder.ledger.write(files[kind], jsonLinesText(rows[kind]));
   }
   // Last, since it is what says that the phase has been evaluated.
-  return writeIfChanged(files.predictions, jsonLinesText(rows.predictions));
+  return folder.ledger.write(files.predictions, jsonLinesText(rows.predictions));
 }
 
 export async function readPredictions<Own extends Prediction>(path: string): Promise<Own[]> {
@@ -38,7 +38,7 @@ export async function readPredictions<Own extends Prediction>(path: string): Pro
 }
 
 export async function writeLossByPosition(folder: RunFolder, phase: string, losses: object): Promise<void> {
-  await writeIfChanged(folder.results(phase).lossByPosition, jsonText(losses));
+  await folder.ledger.write(folder.results(phase).lossByPosition, jsonText(losses));
 }
 
 export interface Stored<Result> {
@@ -65,13 +65,11 @@ export async function storedResult<Result extends object>(
 }
 
 /** Takes away the named phases' results and the report on them. The stored answers that they came from stay. */
-export async function withdrawResults(folder: RunFolder, phases: string[]): Promise<void> {
-  const { files, charts } = folder.report;
-  for (const path of [
-    ...Object.values(files),
-    charts,
-    ...phases.flatMap((name) => Object.values(folder.results(name))),
-  ]) {
-    await remove(path);
-  }
+export async function withdrawResults(folder: RunFolder, phases: string[], job: Job): Promise<void> {
+  const { report, ledger } = folder;
+  const results = phases.flatMap((name) => Object.values(folder.results(name)));
+  for (const path of results) await ledger.checkUnread(path);
+  if ((await report.ledger.files()).length > 0)
+    await holdingReport(report, job, () => report.ledger.remove(report.root));
+  await ledger.remove(...results);
 }

@@ -1,11 +1,12 @@
 // Where everything is in a run folder. docs/run-folder.md describes the format.
+
 import { join, resolve } from "node:path";
+import { Ledger } from "./ledger.js";
+import { EVENTS_FILE } from "./recognise.js";
 
 export const FORMAT_VERSION = 1;
 
 export const SWEEP_FILE = "sweep.json";
-
-const EVENTS_FILE = "events.out.tfevents.0.gainchain";
 
 /** The folder of one training: a phase's, or its reset control's. */
 export class TrainingFolder {
@@ -19,7 +20,10 @@ export class TrainingFolder {
   /** Written last: the training is finished if and only if this is there. */
   readonly record: string;
 
-  constructor(readonly root: string) {
+  constructor(
+    readonly root: string,
+    readonly ledger: Ledger,
+  ) {
     this.model = join(root, "model");
     this.adapter = join(root, "adapter");
     this.memory = join(root, "memory.txt");
@@ -36,10 +40,15 @@ export class ReportFolder {
   /** Each chart as SVG and CSV. */
   readonly charts: string;
   readonly files: Record<"page" | "json" | "csv" | "svg" | "events" | "comparison", string>;
+  readonly ledger: Ledger;
 
-  constructor(readonly root: string) {
+  constructor(
+    readonly root: string,
+    charts = "charts",
+  ) {
+    this.ledger = new Ledger(root, "report");
     this.lock = join(root, "report.lock");
-    this.charts = join(root, "charts");
+    this.charts = join(root, charts);
     this.files = {
       page: join(root, "report.html"),
       json: join(root, "gain.json"),
@@ -61,11 +70,13 @@ export class RunFolder {
   readonly phases: string;
   readonly answers: string;
   readonly report: ReportFolder;
-  readonly slurm: { recipe: string; script: string; jobId: string; log: string };
+  readonly ledger: Ledger;
+  readonly slurm: { recipe: string; script: string; jobId: string; log: string; ledger: Ledger };
 
   constructor(path: string) {
     const inside = (name: string): string => join(this.root, name);
     this.root = resolve(path);
+    this.ledger = new Ledger(this.root, "run");
     this.record = inside("run.json");
     this.lock = inside("run.lock");
     this.activity = inside("activity.json");
@@ -80,11 +91,17 @@ export class RunFolder {
       script: slurm("job.sh"),
       jobId: slurm("job-id"),
       log: slurm("job.log"),
+      ledger: new Ledger(this.root, "slurm"),
     };
   }
 
+  /** From now on, nothing at these real paths is removed or overwritten. */
+  protect(reads: ReadonlySet<string>): void {
+    for (const { ledger } of [this, this.report]) ledger.reads = reads;
+  }
+
   training(phase: string, reset = false): TrainingFolder {
-    return new TrainingFolder(join(this.phases, phase, reset ? "reset" : ""));
+    return new TrainingFolder(join(this.phases, phase, reset ? "reset" : ""), this.ledger);
   }
 
   results(

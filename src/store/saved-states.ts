@@ -1,15 +1,18 @@
 // The states saved within one training, from which it resumes.
 
-import { readdir } from "node:fs/promises";
-import { join } from "node:path";
+import { existsSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { uniq } from "es-toolkit";
 import type { Learner, LearnerSnapshot } from "../core/learner.js";
 import { readChecksummed, writeChecksummed } from "../support/checksummed.js";
-import { ASIDE_SUFFIX, remove, writeFolder } from "../support/durable.js";
-import { ifMissing } from "../support/errors.js";
+import { removeHalfWritten } from "../support/durable.js";
 import { type FileHashes, findDamage, hashFiles } from "../support/hash.js";
 import type { Job } from "../support/job.js";
+import type { Ledger } from "./ledger.js";
+import type { TrainingFolder } from "./run-folder.js";
 
 const KEPT = 2;
+const NAME = /^[0-9a-f]{16}-step-\d+$/;
 const RECORD = "state.json";
 
 interface StateRecord extends LearnerSnapshot {
@@ -17,24 +20,29 @@ interface StateRecord extends LearnerSnapshot {
 }
 
 export class SavedStates {
+  private readonly folder: string;
+  private readonly ledger: Ledger;
   private readonly prefix: string;
   private syncing = Promise.resolve();
 
   /** States are named after their training, so those of other settings are left alone, and never used. */
-  constructor(
-    private readonly folder: string,
-    trainingId: string,
-  ) {
+  constructor({ states, ledger }: TrainingFolder, trainingId: string) {
+    this.folder = states;
+    this.ledger = ledger;
     this.prefix = `${trainingId.slice(0, 16)}-step-`;
   }
 
   private async names(): Promise<string[]> {
-    const names = (await readdir(this.folder).catch(ifMissing)) ?? [];
-    return names.sort().reverse();
+    const files = (await this.ledger.files(this.folder)).filter((file) => existsSync(file));
+    const names = uniq(files.map((file) => basename(dirname(file))));
+    return names
+      .filter((name) => NAME.test(name))
+      .sort()
+      .reverse();
   }
 
   private async newestFirst(): Promise<string[]> {
-    const own = (await this.names()).filter((name) => name.startsWith(this.prefix) && !name.endsWith(ASIDE_SUFFIX));
+    const own = (await this.names()).filter((name) => name.startsWith(this.prefix));
     return own.map((name) => join(this.folder, name));
   }
 
@@ -44,7 +52,7 @@ export class SavedStates {
 
   /** Brings the learner to the newest whole state, if there is one. */
   async restore(learner: Learner, job: Job): Promise<void> {
-    for (const name of await this.names()) if (name.endsWith(ASIDE_SUFFIX)) await remove(join(this.folder, name));
+    await removeHalfWritten(this.folder);
     for (const state of await this.newestFirst()) {
       const record = await readChecksummed<StateRecord>(join(state, RECORD));
       const damage = record ? await findDamage(state, record.sha256, job) : `${join(state, RECORD)} is damaged`;
@@ -56,7 +64,7 @@ export class SavedStates {
         type: "warning",
         message: `The saved state ${damage}. Going back to the one before, or to the start.`,
       });
-      await remove(state);
+      await this.ledger.remove(state);
     }
   }
 
@@ -71,7 +79,7 @@ export class SavedStates {
 
   private async write(learner: Learner, onWritten: () => void): Promise<void> {
     const { snapshot } = learner;
-    await writeFolder(
+    await this.ledger.replaceFolder(
       join(this.folder, this.prefix + String(snapshot.steps.length).padStart(9, "0")),
       async (aside) => {
         await learner.save(aside);
@@ -81,7 +89,7 @@ export class SavedStates {
         await writeChecksummed(join(aside, RECORD), { sha256, ...snapshot } satisfies StateRecord);
       },
     );
-    for (const old of (await this.newestFirst()).slice(KEPT)) await remove(old);
+    for (const old of (await this.newestFirst()).slice(KEPT)) await this.ledger.remove(old);
   }
 
   /** Waits until the last state is safe on disk, and throws if it couldn't be made so. */

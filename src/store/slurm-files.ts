@@ -9,12 +9,13 @@ import type { StoredRecipe } from "./records.js";
 import type { RunFolder } from "./run-folder.js";
 
 /** The job reads this copy, so that editing the recipe while it waits changes nothing. */
-export function writeJobRecipe(folder: RunFolder, recipe: StoredRecipe): Promise<void> {
-  return writeDurably(folder.slurm.recipe, jsonText(recipe));
+export async function writeJobRecipe({ slurm }: RunFolder, recipe: StoredRecipe): Promise<void> {
+  await slurm.ledger.write(slurm.recipe, jsonText(recipe));
 }
 
 /** Returns the job's id. */
 export async function submitJob(folder: RunFolder, script: string): Promise<string> {
+  await folder.slurm.ledger.claim(folder.slurm.script, folder.slurm.jobId, folder.slurm.log);
   await writeDurably(folder.slurm.script, script);
   const jobId = await submitScript(folder.slurm.script);
   await writeDurably(folder.slurm.jobId, `${jobId}\n`);

@@ -6,12 +6,13 @@ import { sync, writeDurably } from "../support/durable.js";
 import { ifMissing } from "../support/errors.js";
 import { jsonLinesText } from "../support/json.js";
 import type { TrainingFolder } from "./run-folder.js";
-import { scalarEvent, writeEvents } from "./tensorboard.js";
+import { eventsFile, scalarEvent } from "./tensorboard.js";
 
 /** Replaces the log, so that steps taken again after a crash are in it once. */
 export async function restartStepLog(folder: TrainingFolder, steps: Step[]): Promise<void> {
+  await folder.ledger.claim(folder.steps, folder.events);
   await writeDurably(folder.steps, jsonLinesText(steps));
-  await writeEvents(folder.events, steps.map(eventOf));
+  await writeDurably(folder.events, eventsFile(steps.map(eventOf)));
 }
 
 export async function logStep(folder: TrainingFolder, step: Step): Promise<void> {

@@ -4,12 +4,12 @@ import { existsSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { uniq } from "es-toolkit";
 import type { PlannedModel } from "../core/plan.js";
-import { writeIfChanged } from "../support/durable.js";
 import { digest } from "../support/hash.js";
 import { jsonText } from "../support/json.js";
 import { readJson } from "../support/text-files.js";
+import { Ledger } from "./ledger.js";
 import { readVersioned, type StoredRecipe } from "./records.js";
-import { RunFolder, SWEEP_FILE } from "./run-folder.js";
+import { ReportFolder, RunFolder, SWEEP_FILE } from "./run-folder.js";
 
 export interface Member<Recipe extends StoredRecipe = StoredRecipe> {
   /** Its run folder's name. */
@@ -32,9 +32,11 @@ export class SweepFolder {
   readonly record: string;
   /** Prepared files and answers that one run made, and the others needn't make again. It can be deleted. */
   readonly shared: string;
+  readonly ledger: Ledger;
 
   constructor(path: string) {
     this.root = resolve(path);
+    this.ledger = new Ledger(this.root, "sweep");
     this.record = join(this.root, SWEEP_FILE);
     this.shared = join(this.root, "shared.cache");
   }
@@ -44,11 +46,11 @@ export class SweepFolder {
   }
 
   async read<Recipe extends StoredRecipe>(): Promise<SweepRecord<Recipe> | undefined> {
-    return existsSync(this.record) ? readVersioned<SweepRecord<Recipe>>(this.record, "runs") : undefined;
+    return existsSync(this.record) ? readVersioned<SweepRecord<Recipe>>(this, "runs") : undefined;
   }
 
   async write(record: SweepRecord): Promise<void> {
-    await writeIfChanged(this.record, jsonText(record));
+    await this.ledger.write(this.record, jsonText(record));
   }
 }
 
@@ -57,8 +59,16 @@ export interface Sweep<Recipe extends StoredRecipe = StoredRecipe> {
   record: SweepRecord<Recipe>;
 }
 
+/** A run may be named `charts`, and no run's name begins with an underscore. */
+export function reportFolderOf({ folder, record }: Sweep): ReportFolder {
+  const isTaken = record.runs.some((member) => member.folder.toLowerCase() === "charts");
+  return new ReportFolder(folder.root, isTaken ? "_charts" : undefined);
+}
+
 export async function sweepAt<Recipe extends StoredRecipe>(path: string): Promise<Sweep<Recipe> | undefined> {
   const folder = new SweepFolder(path);
+  // Beside a run's record, a file of that name is the user's.
+  if (existsSync(new RunFolder(path).record) && !(await folder.ledger.owns(folder.record))) return undefined;
   const record = await folder.read<Recipe>();
   return record && { folder, record };
 }

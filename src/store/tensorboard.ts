@@ -1,6 +1,5 @@
 import crc32c from "crc-32/crc32c.js";
 import protobuf from "protobufjs/light.js";
-import { writeDurably } from "../support/durable.js";
 
 /** The fields of TensorFlow's Event and Summary that a scalar needs. */
 const Event = protobuf.Root.fromJSON({
@@ -36,6 +35,6 @@ export function scalarEvent(step: number, values: [tag: string, value: number][]
   return record({ step, summary: { value: values.map(([tag, simpleValue]) => ({ tag, simpleValue })) } });
 }
 
-export function writeEvents(path: string, events: Buffer[]): Promise<void> {
-  return writeDurably(path, Buffer.concat([record({ fileVersion: "brain.Event:2" }), ...events]));
+export function eventsFile(events: Buffer[]): Buffer {
+  return Buffer.concat([record({ fileVersion: "brain.Event:2" }), ...events]);
 }

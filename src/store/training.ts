@@ -1,10 +1,11 @@
 // The files that one training leaves: its checkpoint, its adapter and its record.
 
+import { relative } from "node:path";
 import { isEmpty, memoryText } from "../core/memory.js";
 import type { Checkpoint } from "../core/state.js";
 import type { TttConfig } from "../engines/contract.js";
-import { writeChecksummed } from "../support/checksummed.js";
-import { remove, writeFolder, writeIfChanged } from "../support/durable.js";
+import { checksummedText } from "../support/checksummed.js";
+import { removeHalfWritten } from "../support/durable.js";
 import { digest, type FileHashes, hashFiles } from "../support/hash.js";
 import type { Job } from "../support/job.js";
 import type { PhaseRecord } from "./records.js";
@@ -21,11 +22,17 @@ export async function writeCheckpoint<Result>(
   fill: (model: string, adapter?: string) => Promise<Result>,
   job: Job,
 ): Promise<Result & { digest: string; sha256: FileHashes }> {
-  const result = await writeFolder(folder.model, (model) =>
-    withAdapter ? writeFolder(folder.adapter, (adapter) => fill(model, adapter)) : fill(model),
+  const { ledger } = folder;
+  const result = await ledger.replaceFolder(folder.model, (model) =>
+    withAdapter ? ledger.replaceFolder(folder.adapter, (adapter) => fill(model, adapter)) : fill(model),
   );
-  const model = await hashFiles(folder.model, job);
-  const adapter = withAdapter ? await hashFiles(folder.adapter, job) : {};
+  const hashesOf = async (part: string): Promise<FileHashes> =>
+    hashFiles(
+      part,
+      job,
+      (await ledger.files(part)).map((file) => relative(part, file)),
+    );
+  const [model, adapter] = [await hashesOf(folder.model), withAdapter ? await hashesOf(folder.adapter) : {}];
   return { ...result, digest: digest(model), sha256: { ...under("model", model), ...under("adapter", adapter) } };
 }
 
@@ -34,18 +41,26 @@ export function ownCheckpoint(folder: TrainingFolder, hash: string, ttt: TttConf
 }
 
 /** From here on the training counts as finished. */
-export function recordTraining(folder: TrainingFolder, record: PhaseRecord): Promise<void> {
-  return writeChecksummed(folder.record, record);
+export async function recordTraining(folder: TrainingFolder, record: PhaseRecord): Promise<void> {
+  await folder.ledger.write(folder.record, checksummedText(record));
 }
 
 /** Follows the record. It is repeated on every resume, since a crash may have come in between. */
 export async function tidyTraining(folder: TrainingFolder, { pruned, memory }: PhaseRecord): Promise<void> {
-  for (const left of [folder.states, ...(pruned ? [folder.model] : [])]) await remove(left);
-  if (!isEmpty(memory)) await writeIfChanged(folder.memory, memoryText(memory));
+  await removeLeftovers(folder);
+  await folder.ledger.remove(folder.states, ...(pruned ? [folder.model] : []));
+  if (!isEmpty(memory)) await folder.ledger.write(folder.memory, memoryText(memory));
 }
 
 export async function removeTraining(folder: TrainingFolder): Promise<void> {
   // The record first, so that a crash leaves an unfinished phase and not a damaged one.
-  await remove(folder.record);
-  await remove(folder.root);
+  await folder.ledger.remove(folder.record);
+  await removeLeftovers(folder);
+  await folder.ledger.remove(folder.root);
+}
+
+async function removeLeftovers({ root, states, model, adapter, ledger }: TrainingFolder): Promise<void> {
+  for (const folder of [root, states]) await removeHalfWritten(folder);
+  // As the first release named them.
+  await ledger.remove(`${model}.partial`, `${adapter}.partial`);
 }

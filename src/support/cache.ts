@@ -1,13 +1,14 @@
 // Results kept in the user's cache folder under a hash of all that they depend on.
 import { createHash, randomUUID } from "node:crypto";
 import { mkdir, readdir, readFile, rename, stat, utimes, writeFile } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { dirname, join, relative } from "node:path";
 import { ASIDE_SUFFIX, remove } from "./durable.js";
 import { cacheFolder } from "./places.js";
 
 const DAY_MS = 86_400_000;
 const KEPT_DAYS = 30;
 const HASH_CHARS = 64;
+const ENTRY = /^[0-9a-f]{2}\/[0-9a-f]{62}(\.[\w.-]+\.partial)?$/;
 
 export type CacheKind = "filings" | "tokens";
 
@@ -63,11 +64,14 @@ export async function sweepCache(): Promise<void> {
   const stamp = cacheFolder("swept");
   if ((await daysOld(stamp).catch(() => Infinity)) < 1) return;
   try {
-    await writeFile(stamp, "");
+    await writeFile(stamp, "", { flag: "a" });
+    await markUsed(stamp);
     for (const kind of ["filings", "tokens"] satisfies CacheKind[]) {
       for (const entry of await readdir(cacheFolder(kind), { recursive: true, withFileTypes: true }).catch(() => [])) {
         const path = join(entry.parentPath, entry.name);
-        if (entry.isFile() && (await daysOld(path)) > (path.endsWith(ASIDE_SUFFIX) ? 1 : KEPT_DAYS)) await remove(path);
+        // GAINCHAIN_CACHE may name a folder in which the user has filings of their own.
+        if (!entry.isFile() || !ENTRY.test(relative(cacheFolder(kind), path))) continue;
+        if ((await daysOld(path)) > (path.endsWith(".partial") ? 1 : KEPT_DAYS)) await remove(path);
       }
     }
   } catch {

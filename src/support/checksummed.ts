@@ -5,8 +5,12 @@ import { ifMissing } from "./errors.js";
 import { digest } from "./hash.js";
 import { jsonText } from "./json.js";
 
+export function checksummedText(record: object): string {
+  return jsonText({ ...record, checksum: digest(record) });
+}
+
 export function writeChecksummed(path: string, record: object): Promise<void> {
-  return writeDurably(path, jsonText({ ...record, checksum: digest(record) }));
+  return writeDurably(path, checksummedText(record));
 }
 
 export async function readChecksummed<Record>(path: string, onDamage?: () => void): Promise<Record | undefined> {

@@ -1,9 +1,10 @@
 // Writes that a crash leaves either whole or absent: write aside, sync, rename.
-import { mkdir, open, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
+import { mkdir, open, readdir, rename, rm, writeFile } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
 import { ifMissing } from "./errors.js";
 
-export const ASIDE_SUFFIX = ".partial";
+/** With our name in it, since whatever has such a name is overwritten, and browsers too write `.partial` files. */
+export const ASIDE_SUFFIX = ".gainchain.partial";
 
 export async function sync(path: string): Promise<void> {
   const file = await open(path);
@@ -27,11 +28,10 @@ export async function writeDurably(path: string, content: string | Uint8Array | 
   await sync(dirname(path));
 }
 
-/** Says whether it wrote. */
-export async function writeIfChanged(path: string, content: string): Promise<boolean> {
-  const differs = (await readFile(path, "utf8").catch(ifMissing)) !== content;
-  if (differs) await writeDurably(path, content);
-  return differs;
+/** Removes what a crash left aside in `folder`. */
+export async function removeHalfWritten(folder: string): Promise<void> {
+  const names = (await readdir(folder).catch(ifMissing)) ?? [];
+  for (const name of names) if (name.endsWith(ASIDE_SUFFIX)) await remove(join(folder, name));
 }
 
 /** Paths relative to `folder`, sorted. */
@@ -43,22 +43,24 @@ export async function filesUnder(folder: string): Promise<string[]> {
     .sort();
 }
 
-/** Replaces `folder` with what `fill` writes. If `fill` fails, the old one stays and no space is left taken. */
-export async function writeFolder<Result>(
+/**
+ * Has `fill` write into an empty folder beside `folder`, and `place` move that where it belongs. Whatever happens,
+ * no space is left taken. `syncedFiles` makes what was written safe on disk, and lists it.
+ */
+export async function withFolderAside<Result>(
   folder: string,
   fill: (aside: string) => Promise<Result>,
-  isUnchanged: (result: Result) => boolean = () => false,
+  place: (result: Result, aside: string, syncedFiles: () => Promise<string[]>) => Promise<void>,
 ): Promise<Result> {
   const aside = folder + ASIDE_SUFFIX;
   await remove(aside);
   await mkdir(aside, { recursive: true });
   try {
     const result = await fill(aside);
-    if (isUnchanged(result)) return result;
-    for (const entry of ["", ...(await readdir(aside, { recursive: true }))]) await sync(join(aside, entry));
-    await remove(folder);
-    await rename(aside, folder);
-    await sync(dirname(folder));
+    await place(result, aside, async () => {
+      for (const entry of ["", ...(await readdir(aside, { recursive: true }))]) await sync(join(aside, entry));
+      return filesUnder(aside);
+    });
     return result;
   } finally {
     await remove(aside);

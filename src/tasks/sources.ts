@@ -3,6 +3,7 @@ import { resolve } from "node:path";
 import { glob } from "tinyglobby";
 import { z } from "zod";
 import { fetchDataset, isDataset } from "../hub/datasets.js";
+import { withoutOutput } from "../store/output-folder.js";
 import { InputError, ifMissing } from "../support/errors.js";
 import type { Job } from "../support/job.js";
 
@@ -14,18 +15,23 @@ export interface Source {
   dataset?: string;
 }
 
-async function expand(source: string, extensions: string[], job: Job): Promise<Source[]> {
-  const inFolder = `**/*.{${extensions}}{,.gz}`;
+/** Null stands for any. */
+type Extensions = string[] | null;
+
+async function expand(source: string, extensions: Extensions, job: Job): Promise<Source[]> {
+  const inFolder = extensions ? `**/*.{${extensions}}{,.gz}` : "**/*";
   if (isDataset(source)) return fetchDataset(source, inFolder, job);
   const found = await stat(source).catch(ifMissing);
   if (found && !found.isDirectory()) return [{ path: resolve(source), inFolder: false }];
   const options = { absolute: true, caseSensitiveMatch: false, expandDirectories: false };
   // What archives made on a Mac add, and a spreadsheet's lock files.
   const ignore = ["**/__MACOSX/**", "**/~$*"];
-  const matches = await (found ? glob(inFolder, { ...options, ignore, cwd: source }) : glob(source, options));
+  const matches = found
+    ? await withoutOutput(resolve(source), await glob(inFolder, { ...options, ignore, cwd: source }))
+    : await glob(source, options);
   if (matches.length === 0) {
     throw new InputError(
-      found ? `${source} holds no file that ends in ${extensions.join(", ")}.` : `No file matches ${source}.`,
+      found ? `${source} holds no file that ends in ${extensions?.join(", ")}.` : `No file matches ${source}.`,
     );
   }
   return matches.sort().map((path) => ({ path, inFolder: Boolean(found) }));
@@ -34,7 +40,7 @@ async function expand(source: string, extensions: string[], job: Job): Promise<S
 /** The files that paths, folders, globs and Hub addresses name, each once. From a folder, those with the extensions. */
 export async function expandSources(
   sources: string | string[] | undefined,
-  extensions: string[],
+  extensions: Extensions,
   job: Job,
 ): Promise<Source[]> {
   const files = new Map<string, Source>();

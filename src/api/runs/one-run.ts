@@ -8,6 +8,7 @@ import type { Plan } from "../../core/plan.js";
 import { Session } from "../../core/session.js";
 import { type OpenEngine, openEngine } from "../../engines/open.js";
 import { adopt } from "../../recipe/adopt.js";
+import { filesReadBy } from "../../recipe/inputs.js";
 import { planChain } from "../../recipe/make-plan.js";
 import { planCheckpoints } from "../../recipe/plan-checkpoints.js";
 import { type Draft, readRecipe } from "../../recipe/read.js";
@@ -81,6 +82,12 @@ function plannerFor(given: Given | undefined) {
   return given ? planCheckpoints(given) : planChain;
 }
 
+/** One run of a sweep may read what another wrote. */
+async function protectInputs(folder: RunFolder, recipe: Recipe, given: Given | undefined, job: Job): Promise<void> {
+  const others = (await sweepAbove(folder))?.record.runs.map((member) => member.recipe as Recipe) ?? [];
+  folder.protect(await filesReadBy([recipe, ...others], given?.checkpoints ?? [], job));
+}
+
 export async function startRun(
   folder: RunFolder,
   draft: Draft,
@@ -92,7 +99,8 @@ export async function startRun(
   const planner = plannerFor(given);
   // This finds the rest of the problems and throws them all, without making a folder for a run that can't start.
   if (problems.any) await withScratchFolder((scratch) => planner(draft, scratch, [], job));
-  const existed = existsSync(folder.root);
+  const existed = { root: existsSync(folder.root), lock: existsSync(folder.lock) };
+  await protectInputs(folder, recipe, given, job);
 
   return holding(folder, job, async (job) => {
     const old = await readRunRecord<Recipe>(folder);
@@ -101,7 +109,7 @@ export async function startRun(
     if (!old?.plan) await writeRunRecord(folder, first);
     const change = { draft, planner, given, replace: options.replace ?? false };
     const record = await adopt(folder, old ?? first, change, job).catch(async (error) => {
-      if (error instanceof InputError && !old && !existsSync(folder.phases)) await abandon(folder, !existed);
+      if (error instanceof InputError && !old && !existsSync(folder.phases)) await abandon(folder, existed);
       throw error;
     });
     return carryOut(folder, record, options, job);
@@ -114,6 +122,7 @@ export async function resumeRun(folder: RunFolder, options: ResumeOptions, job: 
     const old = await requireRunRecord<Recipe>(folder);
     const { plan, given } = old;
     const draft = await readRecipe(old.recipe, options.set);
+    await protectInputs(folder, draft.recipe, given, job);
     const damage = plan && (await damageToData(folder, plan, job));
     if (damage) job.emit({ type: "warning", message: `${damage}. Preparing the data again.` });
     const keepsPlan = (options.set ?? []).every((change) =>

@@ -1,6 +1,5 @@
 // The runs of a recipe with `seeds` or `sweep`, in turn.
 
-import { existsSync } from "node:fs";
 import type { ChainEvent } from "../../chain/context.js";
 import { type Plan, pinnedModels } from "../../core/plan.js";
 import { dryPlan } from "../../recipe/dry-plan.js";
@@ -25,12 +24,13 @@ export async function enlist(
   job: Job,
 ): Promise<{ record: SweepRecord; plans: Plan[] }> {
   const old = await folder.read();
-  if (existsSync(new RunFolder(folder.root).record)) {
+  const single = new RunFolder(folder.root);
+  if (await single.ledger.owns(single.record)) {
     throw new InputError(
       `${folder.root} holds a single run, but this recipe has seeds or a sweep. Choose another folder with --out.`,
     );
   }
-  if (!old) await checkIsOurs(new RunFolder(folder.root));
+  if (!old) await checkIsOurs(single);
   const runs = members.map((member) => ({ draft: member.draft, folder: folder.run(member) }));
   const plans = await dryPlan(runs, { replace, pinned: old?.models }, job);
   const record = {

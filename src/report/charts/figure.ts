@@ -59,6 +59,6 @@ export async function draw(figure: Figure, path: string, writer: ReportWriter): 
   const stamp = `<!-- ${digest(whole).slice(0, 16)} -->\n`;
   const old = await readFile(path, "utf8").catch(ifMissing);
   const svg = old?.endsWith(stamp) ? old : (await markupOf(whole)) + stamp;
-  await writer.write(path, svg);
+  writer.add(path, svg);
   return { ...figure, svg };
 }

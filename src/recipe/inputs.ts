@@ -1,0 +1,40 @@
+// The local files that recipes read, so that no run removes or overwrites one.
+
+import { readdir, realpath } from "node:fs/promises";
+import { isAbsolute, join } from "node:path";
+import { uniq } from "es-toolkit";
+import { InputError } from "../support/errors.js";
+import type { Job } from "../support/job.js";
+import { expandSources } from "../tasks/sources.js";
+import type { Recipe } from "./schema.js";
+
+/** A recipe's local paths are absolute, which tells them from Hub ids and the names of scorers. */
+function local(settings: (string | string[] | undefined)[]): string[] {
+  return uniq(settings.flat()).filter((path): path is string => path !== undefined && isAbsolute(path));
+}
+
+function sourcesOf({ data, stages = [], probes, phases }: Recipe): (string | string[] | undefined)[] {
+  const sets: Partial<Record<"train" | "eval" | "task" | "scorer", string | string[]>>[] = [...stages, ...probes];
+  return [
+    data.filings,
+    data.index,
+    [data.prices ?? []].flat().map((path) => path.replace(/^[^/]*=/, "")),
+    ...sets.flatMap((set) => [set.train, set.eval, set.task, set.scorer]),
+    ...phases.map((phase) => ("module" in phase ? phase.module : undefined)),
+  ];
+}
+
+/** Real paths. Inputs that are gone are passed over, since a run resumes without them. */
+export async function filesReadBy(recipes: Recipe[], checkpoints: string[], job: Job): Promise<Set<string>> {
+  const files: string[][] = [];
+  for (const model of local([checkpoints, ...recipes.flatMap(({ model, baseline }) => [model, baseline])]))
+    files.push((await readdir(model).catch(() => [])).map((name) => join(model, name)));
+  for (const source of local(recipes.flatMap(sourcesOf))) {
+    const found = await expandSources(source, null, job).catch((error) => {
+      if (error instanceof InputError) return [];
+      throw error;
+    });
+    files.push(found.map(({ path }) => path));
+  }
+  return new Set(await Promise.all(files.flat().map((file) => realpath(file).catch(() => file))));
+}
