@@ -88,7 +88,7 @@ describe("an interrupted chain", () => {
 
   test("half-written JSONL from a crash is cleared, though the whole one is kept", async () => {
     const out = copyOfFinished();
-    write(join(out, "jsonl.partial/2015/train.jsonl.partial"), "{");
+    write(join(out, "jsonl.gainchain.partial/2015/train.jsonl.gainchain.partial"), "{");
     await resumed(out);
     expect(fingerprint(out)).toEqual(unbroken);
   });

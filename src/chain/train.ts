@@ -12,6 +12,7 @@ import { logStep, restartStepLog, syncStepLog } from "../store/step-log.js";
 import { recordTraining } from "../store/training.js";
 import { StoppedError } from "../support/errors.js";
 import { throwIfStopped } from "../support/job.js";
+import { OwnCodeError } from "../support/own-code/process.js";
 import type { Context } from "./context.js";
 
 const SAVE_AFTER_MS = 10 * 60 * 1000;
@@ -70,7 +71,7 @@ export async function train(work: TrainingWork, context: Context): Promise<Phase
     await save();
   } catch (error) {
     // The step in flight has touched only gradients, which are no part of a state.
-    if (error instanceof StoppedError || error instanceof EndpointError) await save();
+    if ([StoppedError, EndpointError, OwnCodeError].some((kind) => error instanceof kind)) await save();
     throw error;
   } finally {
     await states.settled();

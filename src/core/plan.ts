@@ -1,7 +1,7 @@
 // A plan is plain data, so that a preview, a run and a resume all work from the same thing.
 import type { Dtype, PhaseSetup, TttConfig } from "../engines/contract.js";
 import type { PinnedModel } from "../hub/models.js";
-import type { OwnModule } from "../support/own-module.js";
+import type { OwnModule } from "../support/own-code/module.js";
 import type { Manifest } from "./manifest.js";
 
 /** What every method's settings have. The rest is the method's own business. */

@@ -1,6 +1,6 @@
 // How answers are judged, as plain data.
 import { uniq } from "es-toolkit";
-import type { OwnModule } from "../support/own-module.js";
+import type { OwnModule } from "../support/own-code/module.js";
 
 export const SCORERS = ["label", "exact", "f1", "number", "choice", "loss"] as const;
 

@@ -13,11 +13,12 @@ export interface Loaded {
   tokenizer: ChatTokenizer;
   /** The model's, in tokens. */
   context: number;
+  folder: string;
 }
 
 export class Session {
   private engine?: Engine | undefined;
-  private loaded?: (Loaded & { digest: string; folder: string }) | undefined;
+  private loaded?: (Loaded & { digest: string }) | undefined;
 
   constructor(
     private readonly open: () => Promise<Engine>,

@@ -51,7 +51,7 @@ export class MethodLearner implements Learner {
   static async start(assignment: Assignment, loaded: Loaded, context: LearningContext): Promise<MethodLearner> {
     const [{ training, parent }, { task, recipe, job }] = [assignment, context];
     const settings = training.settings as MethodSettings;
-    const method = await methodOf(settings, training.module);
+    const method = await methodOf(settings, training.module, job);
     const examples = await examplesOf(training, task, { tokenizer: loaded.tokenizer, memory: parent.memory }, job);
     const answerLengths = [training.period, ...training.replayed].map(
       (period) => askingOf(recipe.evaluate, recipe.seed, task.scoring(period)).maxNewTokens,
@@ -79,7 +79,7 @@ export class MethodLearner implements Learner {
     // Copies, since a step that is stopped half-way must leave the last complete one as it was.
     const { memory, scratch } = structuredClone({ memory: before.memory, scratch: before.scratch });
     const given = { settings: settings as MethodSettings, step, batch, examples, memory, scratch, budget, seed };
-    const outcome = await this.method.step({ ...tools, ...given });
+    const outcome = await this.method.step({ ...tools, ...given }, surroundings.folder);
 
     const { rows = [], lossOffset = 0, counts, done } = outcome;
     const applied = rows.length > 0 ? await this.weights?.update(step, batch, rows, onProgress) : undefined;

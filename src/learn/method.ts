@@ -82,7 +82,8 @@ export interface Method<Settings, Scratch = unknown> {
   /** The part of the memory that it writes, and that part's default budget. */
   remembers?: { part: keyof Memory; tokens: (context: number) => number };
   schedule(settings: Settings, rows: number, problem: MethodContext["problem"]): Schedule;
-  step(turn: StepContext<Settings, Scratch>): StepOutcome<Scratch> | Promise<StepOutcome<Scratch>>;
+  /** `checkpoint` is the folder of the model that the phase started from. */
+  step(turn: StepContext<Settings, Scratch>, checkpoint: string): StepOutcome<Scratch> | Promise<StepOutcome<Scratch>>;
   /** Why the phase learned nothing, if it didn't. `counts` are the sums over its steps. */
   shortfall?(counts: Record<string, number>, steps: Step[]): string | undefined;
 }

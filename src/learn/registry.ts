@@ -1,14 +1,16 @@
 // Every method that a recipe can name. A new one is a file in methods/ and a line here.
+
 import type { z } from "zod";
 import type { CommonSettings } from "../core/plan.js";
-import type { OwnModule } from "../support/own-module.js";
+import type { Job } from "../support/job.js";
+import type { OwnModule } from "../support/own-code/module.js";
 import type { Method } from "./method.js";
 import { ace, aceSettings } from "./methods/ace.js";
 import { gepa, gepaSettings } from "./methods/gepa.js";
 import { grpo, grpoSettings } from "./methods/grpo.js";
 import { icl, iclSettings } from "./methods/icl.js";
 import { lora, loraSettings } from "./methods/lora.js";
-import { loadOwnMethod, ownSettings } from "./methods/own.js";
+import { loadOwnMethod, ownSettings } from "./methods/own/method.js";
 import { sdft, sdftSettings } from "./methods/sdft.js";
 import { ttt, tttSettings } from "./methods/ttt.js";
 
@@ -35,8 +37,9 @@ export type MethodSettings = z.output<(typeof METHOD_SETTINGS)[number]>;
 export async function methodOf(
   { method }: CommonSettings,
   module: OwnModule | undefined,
+  job: Job,
 ): Promise<Method<MethodSettings>> {
-  return (await METHODS[method as keyof typeof METHODS].open(module)) as Method<MethodSettings>;
+  return (await METHODS[method as keyof typeof METHODS].open(module, job)) as Method<MethodSettings>;
 }
 
 export function isOnline(settings: MethodSettings): boolean {

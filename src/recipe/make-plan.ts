@@ -63,7 +63,7 @@ function controlWarnings({ evaluate }: Recipe, phases: PlannedPhase[], data: Man
 
 export const planChain: Planner = async (draft, folder, pinned, job) => {
   const { recipe, problems } = draft;
-  const phases = await withMethods(expandPhases(draft), draft);
+  const phases = await withMethods(expandPhases(draft), draft, job);
   if (phases.length === 0 && !problems.any) {
     const example = taskKindOf(recipe).examplePlace(recipe);
     problems.add(["phases"], `is empty. Add a phase, such as { ${example}, method: lora }.`);

@@ -1,9 +1,12 @@
 // Changes to a recipe as it is written, from `--set key.path=value` or a sweep.
+
 import { parse } from "yaml";
 import { InputError, messageOf } from "../support/errors.js";
+import { LIMITS } from "../support/limits.js";
 import { type Path, placeOf } from "../support/problems.js";
 import { shown } from "../support/words.js";
 import { KEY_PATH } from "./sweep.js";
+import { checkExtent } from "./written.js";
 
 const OVERRIDE = new RegExp(`^(${KEY_PATH.source})=(.*)$`, "s");
 
@@ -29,6 +32,7 @@ export function setAt(root: object, keys: string, value: unknown, fault: (what: 
     return descend(owner[key] as Record<Key, unknown>, [...above, key], rest);
   }
   const path = (keys.match(/\w+|\*/g) ?? []).map((key) => (/^\d+$/.test(key) ? Number(key) : key));
+  if (path.length > LIMITS.nesting) throw fault(`it is nested more than ${LIMITS.nesting} deep`);
   return descend(root as Record<Key, unknown>, [], path);
 }
 
@@ -39,9 +43,10 @@ export function applyOverride(recipe: object, override: string): Path[] {
   let value: unknown;
   try {
     // A prompt is taken as typed, since its braces and colons would be read as YAML.
-    value = /^prompt\.(system|user)$/.test(keys) ? text : parse(text);
+    value = /^prompt\.(system|user)$/.test(keys) ? text : parse(text, { logLevel: "error" });
   } catch (error) {
     throw fault(`the value isn't valid YAML. ${messageOf(error).split("\n")[0]}`);
   }
+  checkExtent(value, `--set ${keys}`);
   return setAt(recipe, keys, value, fault);
 }

@@ -1,12 +1,16 @@
 // From a recipe's entries to one named phase per period.
 
+import { sumBy } from "es-toolkit";
 import type { PhaseSetup } from "../engines/contract.js";
 import type { ModelConfig } from "../engines/model-config.js";
 import type { Method } from "../learn/method.js";
 import { isOnline, type MethodSettings, methodOf } from "../learn/registry.js";
-import { findModule, type OwnModule } from "../support/own-module.js";
+import type { Job } from "../support/job.js";
+import { LIMITS } from "../support/limits.js";
+import { findModule, type OwnModule } from "../support/own-code/module.js";
 import type { Path } from "../support/problems.js";
 import { seedFrom } from "../support/random.js";
+import { count } from "../support/words.js";
 import { taskKindOf } from "../tasks/kinds.js";
 import type { Draft } from "./read.js";
 
@@ -23,9 +27,9 @@ export interface Phase {
 
 export function freeName(wanted: string, taken: readonly { name: string }[]): string {
   // Some file systems don't tell letter cases apart.
-  const isTaken = (name: string): boolean => taken.some((other) => other.name.toLowerCase() === name.toLowerCase());
+  const names = new Set(taken.map(({ name }) => name.toLowerCase()));
   let name = wanted;
-  for (let number = 2; isTaken(name); number++) name = `${wanted}-${number}`;
+  for (let number = 2; names.has(name.toLowerCase()); number++) name = `${wanted}-${number}`;
   return name;
 }
 
@@ -33,6 +37,14 @@ export function expandPhases({ recipe, entries, problems }: Draft): Phase[] {
   const phases: Phase[] = [];
   const task = taskKindOf(recipe);
   const [one, many] = task.keys;
+  const total = sumBy(entries, ({ settings }) => settings[many]?.length ?? 1);
+  if (total > LIMITS.phases) {
+    problems.add(
+      ["phases"],
+      `makes ${count(total)} phases, but the limit is ${count(LIMITS.phases)}. Use longer periods.`,
+    );
+    throw problems.error();
+  }
   for (const { index, settings: entry } of entries) {
     const { period: _period, periods: _periods, stage: _stage, stages: _stages, name: given, ...settings } = entry;
     const [path, single, periods] = [["phases", index], entry[one], entry[many]];
@@ -86,12 +98,12 @@ export interface MethodPhase extends Phase {
 }
 
 /** Leaves out a phase whose module can't be used, which is then a problem. */
-export async function withMethods(phases: Phase[], { problems }: Draft): Promise<MethodPhase[]> {
+export async function withMethods(phases: Phase[], { problems }: Draft, job: Job): Promise<MethodPhase[]> {
   const found: MethodPhase[] = [];
   for (const phase of phases) {
     await problems.catching([...phase.path, "module"], async () => {
       const module = "module" in phase.settings ? await findModule(phase.settings.module) : undefined;
-      found.push({ ...phase, module, method: await methodOf(phase.settings, module) });
+      found.push({ ...phase, module, method: await methodOf(phase.settings, module, job) });
     });
   }
   return found;

@@ -2,12 +2,13 @@
 
 import { sum, uniq } from "es-toolkit";
 import { type FileKind, fileName, type Manifest, scoringOf, summaryOf } from "../core/manifest.js";
-import { type Identity, type Training, trainsWeights } from "../core/plan.js";
+import { type Identity, type Schedule, type Training, trainsWeights } from "../core/plan.js";
 import type { PhaseSetup } from "../engines/contract.js";
 import type { ModelConfig } from "../engines/model-config.js";
 import { askingOf } from "../evaluate/answer.js";
 import { isBalanced, isOnline, type MethodSettings } from "../learn/registry.js";
 import { digest } from "../support/hash.js";
+import { LIMITS } from "../support/limits.js";
 import { count } from "../support/words.js";
 import { estimate } from "./estimate.js";
 import type { MethodPhase } from "./phases.js";
@@ -85,6 +86,18 @@ function checkFitsContext(phase: MethodPhase, added: number, { data, model, reci
   );
 }
 
+/** Every step's batch is laid out before the first, and every step is kept in each saved state. */
+function checkSize(
+  { path }: MethodPhase,
+  { steps, batchSize }: Schedule,
+  rows: number,
+  { problems }: Circumstances,
+): void {
+  if (steps <= LIMITS.steps && steps * Math.min(batchSize, rows) <= LIMITS.rowsRead) return;
+  const limits = `${count(LIMITS.steps)} steps, and ${count(LIMITS.rowsRead)} rows over all of them`;
+  problems.add(path, `takes ${count(steps)} steps, but the limits of a phase are ${limits}. Lower epochs or steps.`);
+}
+
 export function trainingOf(phase: MethodPhase, setup: PhaseSetup, parent: string, around: Circumstances): Training {
   const { method, settings, period, module, path } = phase;
   const { recipe, problems, model, data, earlier } = around;
@@ -101,6 +114,7 @@ export function trainingOf(phase: MethodPhase, setup: PhaseSetup, parent: string
 
   const scheduled = method.schedule(settings, rows, (key, message) => problems.add([...path, key], message));
   const schedule = isOnline(settings) ? { ...scheduled, order: "known" as const } : scheduled;
+  checkSize(phase, schedule, rows, around);
   const dtype = recipe.checkpoints.dtype === "auto" ? model.dtype : recipe.checkpoints.dtype;
   const budget = budgetOf(phase, model);
   const askingIn = (other: string) => askingOf(recipe.evaluate, recipe.seed, scoringOf(data, other));

@@ -1,20 +1,19 @@
 import { existsSync } from "node:fs";
 import { dirname, parse as parsePath, resolve } from "node:path";
-import { isMap, isNode, isScalar, LineCounter, parseDocument } from "yaml";
 import { z } from "zod";
 import { isDataset } from "../hub/datasets.js";
 import { modelSource } from "../hub/models.js";
-import { InputError, messageOf } from "../support/errors.js";
+import { InputError } from "../support/errors.js";
 import { at } from "../support/lists.js";
 import { resolveFrom } from "../support/places.js";
 import { type Path, Problems } from "../support/problems.js";
-import { readText } from "../support/text-files.js";
 import { splitTicker } from "../tasks/filings/prices/read.js";
 import { MODULE, type StageSettings } from "../tasks/stages/settings.js";
 import { parseLeniently } from "./lenient.js";
 import { applyOverride, setAt } from "./overrides.js";
 import { asName, type PhaseSettings, phaseSchema, type Recipe, type RecipeInput, recipeSchema } from "./schema.js";
 import { sweepSettings, type Variant, variantsOf } from "./sweep.js";
+import { readWritten, type Written, writtenInCode } from "./written.js";
 
 /** A YAML or JSON file's path, or the recipe itself, whose paths are then relative to the working folder. */
 export type RecipeSource = string | RecipeInput;
@@ -29,31 +28,7 @@ export interface Draft {
   shared?: string | undefined;
 }
 
-interface Written {
-  value: unknown;
-  lineOf: (path: Path) => number | undefined;
-}
-
 const withoutPhases = recipeSchema.extend({ phases: z.array(z.unknown()).default([]) });
-
-async function readFile(file: string): Promise<Written> {
-  const lineCounter = new LineCounter();
-  const document = parseDocument(await readText(file), { lineCounter, merge: true });
-  const lineOf = (path: Path): number | undefined => {
-    if (path.length === 0) return undefined;
-    const owner = document.getIn(path.slice(0, -1), true);
-    const node = isMap(owner)
-      ? owner.items.find(({ key }) => isScalar(key) && key.value === path.at(-1))?.key
-      : document.getIn(path, true);
-    return isNode(node) && node.range ? lineCounter.linePos(node.range[0]).line : lineOf(path.slice(0, -1));
-  };
-  try {
-    if (document.errors[0]) throw document.errors[0];
-    return { value: document.toJS(), lineOf };
-  } catch (error) {
-    throw new InputError(`${file} isn't valid YAML or JSON. ${messageOf(error).trim()}`);
-  }
-}
 
 /** A copy in which no two keys share an object, as YAML aliases do, since settings are changed in place. */
 function copyOf({ value }: Written) {
@@ -142,7 +117,7 @@ export async function readRecipes(
   overrides: readonly string[] = [],
 ): Promise<{ draft: Draft; members: MemberDraft[] | null }> {
   const file = typeof source === "string" ? source : undefined;
-  const written: Written = file === undefined ? { value: source, lineOf: () => undefined } : await readFile(file);
+  const written: Written = file === undefined ? writtenInCode(source) : await readWritten(file);
   const { seeds, sweep } = copyOf(written);
   const own = { seeds, sweep };
   for (const override of overrides.filter((text) => /^(seeds|sweep)\b/.test(text))) applyOverride(own, override);

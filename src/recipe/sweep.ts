@@ -3,12 +3,12 @@
 import { uniq } from "es-toolkit";
 import { z } from "zod";
 import { digest } from "../support/hash.js";
+import { LIMITS } from "../support/limits.js";
 import type { Problems } from "../support/problems.js";
-import { shown } from "../support/words.js";
+import { count, shown } from "../support/words.js";
 
 export const KEY_PATH = /[A-Za-z]\w*(?:\.(?:[A-Za-z0-9]\w*|\*)|\[\d+\])*/;
 
-const MOST_RUNS = 1000;
 const LONGEST_LABEL = 40;
 const OWN_FILES = /^(shared\.cache|(run|sweep|gain|comparison|report)\.(json|csv|svg|html|lock)|events\.out\..*)$/;
 const UNSWEPT = /^(name|seeds|trainingSeed|sweep|slurm|report)\b/;
@@ -49,6 +49,7 @@ function labelOf(key: string, value: unknown): string {
 export function variantsOf({ seeds = [], sweep = {} }: z.output<typeof sweepSettings>, problems: Problems): Variant[] {
   if (uniq(seeds).length < seeds.length)
     problems.add(["seeds"], `is ${shown(seeds)}, which has a seed twice. Remove one.`);
+  if (seeds.length > LIMITS.runs) problems.add(["seeds"], `makes more than ${count(LIMITS.runs)} runs. List fewer.`);
   let variants: Variant[] = [{ name: "", changes: [] }];
   for (const [key, values] of Object.entries(sweep)) {
     const problem = (message: string): void => problems.add(["sweep", key], message);
@@ -69,8 +70,8 @@ export function variantsOf({ seeds = [], sweep = {} }: z.output<typeof sweepSett
       problem(
         "has values that are the same, or would get the same name. Remove one, or give a mapping of names to values.",
       );
-    else if (variants.length * named.length * Math.max(1, seeds.length) > MOST_RUNS)
-      problem(`makes more than ${MOST_RUNS} runs. List fewer values.`);
+    else if (variants.length * named.length * Math.max(1, seeds.length) > LIMITS.runs)
+      problem(`makes more than ${count(LIMITS.runs)} runs. List fewer values.`);
     else {
       variants = variants.flatMap(({ name, changes }) =>
         named.map(

@@ -8,6 +8,15 @@ export const LIMITS = {
   lineBytes: 125e6,
   /** Of lists and objects within each other, in a recipe or a row. */
   nesting: 100,
+  recipeBytes: 1e6,
+  /** That one side of a user's task module gives. */
+  taskRows: 2e6,
+  /** Of a sweep: its combinations times its seeds. */
+  runs: 1000,
+  phases: 1000,
+  /** Of one phase, and the rows that it reads over all of them. */
+  steps: 1e6,
+  rowsRead: 1e8,
 };
 
 /** Seconds without progress. A model's server may queue a request, and a kernel may be compiling. */

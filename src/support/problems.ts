@@ -1,6 +1,9 @@
 import { InputError } from "./errors.js";
 import { counted } from "./words.js";
 
+/** More come only of a file that is no recipe. */
+const MOST_SHOWN = 100;
+
 export type Path = readonly PropertyKey[];
 
 export interface Problem {
@@ -46,6 +49,7 @@ export class Problems {
   }
 
   add(path: Path, message: string): void {
+    if (this.found.length >= MOST_SHOWN) return;
     const place = placeOf(path);
     // An entry with `periods` is checked once for each.
     if (this.found.some((known) => known.place === place && known.message === message)) return;

@@ -44,11 +44,11 @@ export async function* textStream(path: string, encoding?: string): AsyncGenerat
   }
 }
 
-export async function readText(path: string, encoding?: string): Promise<string> {
+export async function readText(path: string, encoding?: string, limit = LIMITS.documentBytes): Promise<string> {
   let text = "";
   for await (const piece of textStream(path, encoding)) {
     text += piece;
-    if (text.length > LIMITS.documentBytes) throw overLimit(path, null, LIMITS.documentBytes);
+    if (text.length > limit) throw overLimit(path, null, limit);
   }
   return text;
 }

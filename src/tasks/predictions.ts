@@ -10,7 +10,7 @@ import type { Arm, Prediction } from "../gain/prediction.js";
 import { at } from "../support/lists.js";
 import { votesOfItems } from "./filings/item-votes.js";
 import type { Marked } from "./marked.js";
-import { judgeOf, vote } from "./scorer.js";
+import { type Judge, vote } from "./scorer.js";
 
 export function predictionOf(
   { truth, outputs, judged, shares, pLabel, loss, items }: Marked,
@@ -46,8 +46,8 @@ export async function predictionsOf(
   scoring: Scoring,
   evalSet: string,
   arm: Arm,
+  judge: Judge,
 ): Promise<Prediction[]> {
-  const judge = await judgeOf(scoring);
   const marked: Marked[] = [];
   for (const [row, answer] of answers.entries()) {
     const truth = at(truths, row);

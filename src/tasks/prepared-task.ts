@@ -9,6 +9,7 @@ import type { Scoring } from "../core/scoring.js";
 import type { Answer, Case, CaseSet, Episode, Task } from "../core/task.js";
 import type { Protocol } from "../gain/chain.js";
 import type { Arm, Prediction } from "../gain/prediction.js";
+import type { Job } from "../support/job.js";
 import { jsonLines } from "../support/text-files.js";
 import { continuation, question } from "./episodes.js";
 import { taskKindNamed } from "./kinds.js";
@@ -22,6 +23,7 @@ export class PreparedTask implements Task {
   constructor(
     private readonly plan: Pick<Plan, "stream" | "data">,
     private readonly folder: string,
+    private readonly job: Job,
   ) {
     this.protocol = taskKindNamed(plan.stream).protocol;
   }
@@ -61,10 +63,18 @@ export class PreparedTask implements Task {
   }
 
   async predictions(set: CaseSet, answers: Answer[], arm: Arm): Promise<Prediction[]> {
-    return predictionsOf(await this.truthsOf(set), answers, this.scoring(set.period), set.period, arm);
+    const { period } = set;
+    return predictionsOf(
+      await this.truthsOf(set),
+      answers,
+      this.scoring(period),
+      period,
+      arm,
+      await this.judgeOf(period),
+    );
   }
 
-  private readonly judgeOf = memoize((period: string) => judgeOf(this.scoring(period)));
+  private readonly judgeOf = memoize((period: string) => judgeOf(this.scoring(period), this.job));
 
   /** Kept for the next arm. Prompts and texts can be large, and only a scorer of the user's own reads them. */
   private async truthsOf(set: CaseSet): Promise<Case[]> {

@@ -2,10 +2,9 @@
 
 import type { ChatLine } from "../core/rows.js";
 import type { Judged, Scoring } from "../core/scoring.js";
-import { GainchainError, messageOf } from "../support/errors.js";
-import { loadModule } from "../support/own-module.js";
-import { shown } from "../support/words.js";
+import type { Job } from "../support/job.js";
 import { choiceIn, earliestLabel, isClose, lastNumber, normalised, tokenF1 } from "./matching.js";
+import { offersOf, ownReward } from "./own/module.js";
 
 export const ABSTAIN = "abstain";
 
@@ -54,24 +53,12 @@ export function judge({ scorer, labels }: Scoring, output: string, right: string
   }
 }
 
-type Exported = Scorer | { score: Scorer };
-
-export async function judgeOf(scoring: Scoring): Promise<Judge> {
+export async function judgeOf(scoring: Scoring, job: Job): Promise<Judge> {
   const { module } = scoring;
   if (!module) return async (output, { label }) => judge(scoring, output, label);
-  const scorerIn = (exported: Partial<Exported> | undefined) =>
-    exported && "score" in exported ? exported.score : exported;
-  const shape = "a function from an output and its row to a reward";
-  const score = scorerIn(
-    await loadModule<Exported>(module, shape, (own) => typeof scorerIn(Object(own)) === "function"),
-  ) as Scorer;
+  await offersOf(module, "score", job);
   return async (output, row) => {
     const said = saidIn(output);
-    const given = await (async () => score(said, row))().catch((error) => {
-      throw new GainchainError(`${module.path} failed on row ${row.id}: ${messageOf(error)}`);
-    });
-    const reward = typeof given === "boolean" ? Number(given) : given;
-    if (typeof reward === "number" && reward >= 0 && reward <= 1) return { answer: said || null, reward };
-    throw new GainchainError(`${module.path} gave ${shown(given)} for row ${row.id}, but a reward lies from 0 to 1.`);
+    return { answer: said || null, reward: await ownReward(module, said, row, job) };
   };
 }

@@ -1,10 +1,21 @@
-// npm run kill-test -- [--kills 200] [--seed 1] [--lanes 2]
+// npm run kill-test -- [--kills 300] [--seed 1] [--lanes 2]
 import { parseArgs } from "node:util";
-import { killTest } from "./kills.js";
+import { CHAINS, killTest } from "./kills.js";
 
 const setting = (value) => ({ type: "string", default: value });
-const { values } = parseArgs({ options: { kills: setting("200"), seed: setting("1"), lanes: setting("2") } });
-const settings = Object.fromEntries(Object.entries(values).map(([name, value]) => [name, Number(value)]));
-const tally = await killTest({ ...settings, log: console.error });
-console.log(JSON.stringify(tally, null, 2));
-process.exitCode = tally.differences.length + tally.orphans > 0 ? 1 : 0;
+const { values } = parseArgs({ options: { kills: setting("300"), seed: setting("1"), lanes: setting("2") } });
+const { kills, ...settings } = Object.fromEntries(Object.entries(values).map(([name, value]) => [name, Number(value)]));
+// The chain of every method is the longer, so it gets more kills, closer together.
+const parts = {
+  filings: { kills: Math.floor(kills / 4) },
+  methods: { kills: Math.ceil((3 * kills) / 4), reach: 0.25 },
+};
+const closers = [];
+const tallies = {};
+for (const [name, own] of Object.entries(parts)) {
+  const chain = await CHAINS[name]({ restarts: kills }, (close) => closers.push(close));
+  tallies[name] = await killTest({ chain, ...settings, ...own, log: console.error });
+}
+for (const close of closers) close();
+console.log(JSON.stringify(tallies, null, 2));
+process.exitCode = Object.values(tallies).some(({ differences, orphans }) => differences.length + orphans > 0) ? 1 : 0;

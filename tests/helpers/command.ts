@@ -33,6 +33,11 @@ export async function kernelOf(child) {
   return Number(stdout) || undefined;
 }
 
+export async function childrenOf(child) {
+  const { stdout } = await execa("pgrep", ["-P", String(child.pid)], { reject: false });
+  return stdout.split("\n").filter(Boolean).map(Number);
+}
+
 /** The kernel's process and, under torchrun, its ranks after it. */
 export async function kernelProcesses(child) {
   const first = await kernelOf(child);

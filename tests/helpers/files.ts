@@ -40,7 +40,9 @@ export function fingerprint(run) {
   const content = (file) =>
     /(steps.jsonl|cost.json)$|^answers/.test(file)
       ? text(run, file).replace(/"(seconds|deviceSeconds|checksum)": ?[^,}\n]+/g, "")
-      : readFileSync(join(run, file));
+      : file.startsWith(".gainchain")
+        ? JSON.stringify(json(run, file).filter((own) => own !== "kernel.log"))
+        : readFileSync(join(run, file));
   return Object.fromEntries(
     files.sort().map((file) => [file, createHash("sha256").update(content(file)).digest("hex")]),
   );

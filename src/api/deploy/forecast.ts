@@ -17,6 +17,7 @@ import type { PromptSettings } from "../../tasks/filings/prompt.js";
 import type { DataSettings } from "../../tasks/filings/settings.js";
 import type { Surveyed } from "../../tasks/filings/survey.js";
 import { predictionsOf } from "../../tasks/predictions.js";
+import { judgeOf } from "../../tasks/scorer.js";
 import type { Source } from "./source.js";
 
 export interface Forecast extends Facts {
@@ -81,8 +82,16 @@ export async function forecaster(
     const forecasts: Forecast[] = [];
     // By place, since a labelled filing and an unlabelled one may share an id.
     for (const { filing, lines } of asked) {
-      const predictions = await predictionsOf(lines, answers.splice(0, lines.length), maker.scoring, "", "stateful");
-      forecasts.push(...predictions.map((own) => forecastOf(filing, own)));
+      const own = answers.splice(0, lines.length);
+      const predictions = await predictionsOf(
+        lines,
+        own,
+        maker.scoring,
+        "",
+        "stateful",
+        await judgeOf(maker.scoring, job),
+      );
+      forecasts.push(...predictions.map((prediction) => forecastOf(filing, prediction)));
     }
     return forecasts;
   };

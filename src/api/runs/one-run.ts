@@ -70,7 +70,7 @@ async function carryOut(
   }
 
   const sweep = await sweepAbove(folder);
-  const task = new PreparedTask(plan, folder.jsonl);
+  const task = new PreparedTask(plan, folder.jsonl, job);
   const context = { folder, recipe, plan, task, session, shared: sweep?.folder.shared, job };
   const gain = await runChain(context).finally(() => session.close());
   // Here, since the tasks of a Slurm array have no process above them to do it.

@@ -1,10 +1,12 @@
 // A stage's rows as people write them.
+
 import { z } from "zod";
 import type { Message, Tools } from "../../core/tokenizer.js";
-import { BadFileError, GainchainError, InputError, messageOf } from "../../support/errors.js";
+import { BadFileError } from "../../support/errors.js";
 import { type Job, throwIfStopped } from "../../support/job.js";
-import { loadModule, type OwnModule } from "../../support/own-module.js";
+import type { OwnModule } from "../../support/own-code/module.js";
 import { jsonLines, readText } from "../../support/text-files.js";
+import { ownRows } from "../own/module.js";
 import type { Scorer } from "../scorer.js";
 import { expandSources } from "../sources.js";
 
@@ -118,21 +120,6 @@ export async function readStageFiles(sources: string | string[] | undefined, job
   return rows;
 }
 
-export function loadTask(module: OwnModule): Promise<TaskModule> {
-  return loadModule<TaskModule>(
-    module,
-    "an object with a function eval, which gives rows",
-    (task) => typeof task?.eval === "function",
-  );
-}
-
-export async function readTaskRows(task: TaskModule, side: "train" | "eval", path: string): Promise<StageRow[]> {
-  const rows: StageRow[] = [];
-  try {
-    for await (const value of (await task[side]?.()) ?? [])
-      rows.push(rowOf(value, path, `${side} row ${rows.length + 1}`));
-  } catch (error) {
-    throw error instanceof GainchainError ? error : new InputError(`${side} of ${path} failed: ${messageOf(error)}`);
-  }
-  return rows;
+export async function readTaskRows(task: OwnModule, side: "train" | "eval", job: Job): Promise<StageRow[]> {
+  return (await ownRows(task, side, job)).map((value, row) => rowOf(value, task.path, `${side} row ${row + 1}`));
 }

@@ -4,7 +4,7 @@ import { group } from "d3-array";
 import { uniq } from "es-toolkit";
 import { SCORERS, type Scoring } from "../../core/scoring.js";
 import { BadFileError } from "../../support/errors.js";
-import type { OwnModule } from "../../support/own-module.js";
+import type { OwnModule } from "../../support/own-code/module.js";
 import { shown } from "../../support/words.js";
 import { choiceIn, earliestLabel, lastNumber, normalised } from "../matching.js";
 import { saidIn } from "../scorer.js";

@@ -5,12 +5,13 @@ import type { Scoring } from "../../core/scoring.js";
 import { BadFileError, InputError } from "../../support/errors.js";
 import { digest } from "../../support/hash.js";
 import { type Job, throwIfStopped } from "../../support/job.js";
-import { findModule } from "../../support/own-module.js";
+import { findModule } from "../../support/own-code/module.js";
 import type { DataSettings } from "../filings/settings.js";
+import { offersOf } from "../own/module.js";
 import { capped } from "../sampling.js";
 import { judgeOf } from "../scorer.js";
 import { chatLine, heldOutText, type Shape, textLine } from "./lines.js";
-import { loadTask, readStageFiles, readTaskRows, type StageRow } from "./read.js";
+import { readStageFiles, readTaskRows, type StageRow } from "./read.js";
 import { scoringFor } from "./scoring.js";
 import { MODULE, type StageSettings } from "./settings.js";
 
@@ -34,16 +35,16 @@ async function readSides(
   job: Job,
 ): Promise<{ rows: Record<Side, StageRow[]>; scoring: Scoring }> {
   const source = settings.task ? await findModule(settings.task) : undefined;
-  const task = source && (await loadTask(source));
+  const task = source && (await offersOf(source, "rows", job));
   const read = async (side: Side): Promise<StageRow[]> => [
     ...(await readStageFiles(settings[side], job)),
-    ...(task ? await readTaskRows(task, side, source.path) : []),
+    ...(task ? await readTaskRows(source, side, job) : []),
   ];
   const rows = { train: await read("train"), eval: await read("eval") };
   const { scorer } = settings;
   const module = scorer && MODULE.test(scorer) ? await findModule(scorer) : !scorer && task?.score ? source : undefined;
   const scoring = scoringFor(settings, rows, module);
-  await judgeOf(scoring);
+  await judgeOf(scoring, job);
   return { rows, scoring };
 }
 

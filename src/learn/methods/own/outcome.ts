@@ -1,0 +1,75 @@
+// What a user's step may return. Anything else would fail far from its cause, or train on nonsense.
+import { z } from "zod";
+import type { ModelConfig } from "../../../engines/model-config.js";
+import { placeOf } from "../../../support/problems.js";
+import type { StepOutcome } from "../../method.js";
+
+function numbers<Typed>(kind: { from(values: number[]): Typed }, isValid: (value: number) => boolean, wanted: string) {
+  return z
+    .custom<ArrayLike<number>>(
+      (given) => Array.isArray(given) || ArrayBuffer.isView(given),
+      `must be a list of ${wanted}`,
+    )
+    .transform((given) => Array.from(given))
+    .refine((values) => values.every(isValid), `must hold only ${wanted}`)
+    .transform((values) => kind.from(values));
+}
+
+function rowSchema({ vocabulary, context }: ModelConfig) {
+  const isBelow = (end: number) => (value: number) => Number.isInteger(value) && value >= 0 && value < end;
+  const ids = numbers<Int32Array>(Int32Array, isBelow(vocabulary), `token ids from 0 to ${vocabulary - 1}`);
+  const targets = z.object({
+    positions: numbers<Int32Array>(Int32Array, isBelow(context), "positions in the row"),
+    tokens: ids,
+    weights: numbers<Float32Array>(Float32Array, Number.isFinite, "finite weights"),
+  });
+  return z
+    .object({
+      tokens: ids.refine(({ length }) => length > 0 && length <= context, `must have from 1 to ${context} tokens`),
+      targets: targets.optional(),
+      nextTokenWeight: z.number("must be a finite number").optional(),
+    })
+    .transform(({ tokens, targets, nextTokenWeight }, { addIssue }) => {
+      if (!targets) {
+        if (nextTokenWeight === undefined) addIssue("must have targets or nextTokenWeight, as weighted(rows) gives");
+        return { tokens, nextTokenWeight: nextTokenWeight ?? 0 };
+      }
+      if ([targets.tokens, targets.weights].some(({ length }) => length !== targets.positions.length))
+        addIssue("must have as many target tokens and weights as positions");
+      if (!targets.positions.every(isBelow(tokens.length)))
+        addIssue("must have its target positions within its tokens");
+      return { tokens, targets };
+    });
+}
+
+const message = z.looseObject({ role: z.enum(["system", "user", "assistant", "tool"]), content: z.string() });
+const bullet = z.object({
+  id: z.string(),
+  section: z.string(),
+  helpful: z.number(),
+  harmful: z.number(),
+  content: z.string(),
+});
+const memory = z.strictObject({
+  notes: z.string().nullish(),
+  playbook: z.array(bullet).nullish(),
+  instruction: z.object({ text: z.string(), replaces: z.string() }).nullish(),
+  examples: z.array(z.object({ id: z.string(), messages: z.array(message), tokens: z.number() })).nullish(),
+});
+
+export function checkedOutcome(given: unknown, model: ModelConfig, fault: (what: string) => Error): StepOutcome {
+  if (typeof given === "string") throw fault(`it returned ${given}, but must return an object, such as { rows }.`);
+  const { data, error } = z
+    .object({
+      rows: z.array(rowSchema(model), "must be a list of rows").optional(),
+      lossOffset: z.number("must be a finite number").optional(),
+      memory: memory.nullish(),
+      counts: z.record(z.string(), z.union([z.number(), z.boolean(), z.null()], "must be a number")).nullish(),
+    })
+    .safeParse(given);
+  const [issue] = error?.issues ?? [];
+  if (issue)
+    throw fault(`it returned ${placeOf(issue.path)}, which ${issue.message.replace(/^(?!must)/, "is wrong. ")}.`);
+  // The rest as it was given, since the order of a memory's keys is part of what is stored.
+  return { ...(given as StepOutcome), rows: data?.rows ?? [] };
+}

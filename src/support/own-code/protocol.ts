@@ -1,0 +1,14 @@
+// What passes between the controller and the process that runs a user's module.
+
+/** `cause` numbers the controller's own error, where a tool of its threw and the module let that through. */
+export type Reply<Value = unknown> = { value: Value } | { fault: string; cause?: number | undefined };
+
+export interface ModuleSide {
+  call(name: string, args: unknown[]): Promise<Reply>;
+}
+
+export interface ControllerSide {
+  use(tool: string, args: unknown[]): Promise<Reply>;
+  /** The module is still at work, and has come this far. */
+  progress(done: number): void;
+}

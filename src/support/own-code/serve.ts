@@ -1,0 +1,74 @@
+// The side of an OwnProcess that holds the user's module.
+import { pathToFileURL } from "node:url";
+import { inspect } from "node:util";
+import { Worker } from "node:worker_threads";
+import { createBirpc } from "birpc";
+import type { ControllerSide, ModuleSide, Reply } from "./protocol.js";
+
+/** On a thread of its own, since the module may never yield. */
+const END_WITH_CONTROLLER = `
+const controller = require("node:worker_threads").workerData;
+setInterval(() => process.ppid !== controller && process.kill(-process.pid, "SIGKILL"), 200);`;
+
+class ToolError extends Error {
+  constructor(
+    message: string,
+    readonly number: number | undefined,
+  ) {
+    super(message);
+  }
+}
+
+export interface Controller {
+  use<Value>(tool: string, ...args: unknown[]): Promise<Value>;
+  progress(done: number): void;
+}
+
+/** With the line of the user's own code, and none of ours. */
+function faultOf(error: unknown): string {
+  if (!(error instanceof Error)) return typeof error === "string" ? error : inspect(error, { depth: 1 });
+  const ours = new URL("../..", import.meta.url).href;
+  const places = error.stack?.match(/file:\/\/[^\s)]+:\d+(?=:\d+\)?$)/gm) ?? [];
+  const place = places.find((own) => !own.startsWith(ours) && !own.includes("/node_modules/"));
+  return place ? `${error.message} (at ${decodeURI(place).split("/").at(-1)})` : error.message;
+}
+
+/** `functionsOf` gets the module's default export, and gives what the controller can call. */
+export function serve(
+  functionsOf: (exported: unknown, controller: Controller) => Record<string, (...args: never[]) => unknown>,
+): void {
+  new Worker(END_WITH_CONTROLLER, { eval: true, execArgv: [], workerData: Number(process.argv[2]) }).unref();
+  // Slurm signals every process of a job, and the controller needs this one until it has saved its state.
+  for (const signal of ["SIGINT", "SIGTERM", "SIGUSR1"]) process.on(signal, () => {});
+  process.on("disconnect", () => process.kill(-process.pid, "SIGKILL"));
+
+  const controller: Controller = {
+    async use<Value>(tool: string, ...args: unknown[]) {
+      const reply = await remote.use(tool, args);
+      if ("fault" in reply) throw new ToolError(reply.fault, reply.cause);
+      return reply.value as Value;
+    },
+    progress: (done) => remote.progress(done),
+  };
+  let functions: ReturnType<typeof functionsOf> = {
+    async load(path: string) {
+      functions = functionsOf((await import(pathToFileURL(path).href)).default, controller);
+    },
+  };
+  async function call(name: string, args: unknown[]): Promise<Reply> {
+    try {
+      return { value: await functions[name]?.(...(args as never[])) };
+    } catch (error) {
+      return { fault: faultOf(error), cause: error instanceof ToolError ? error.number : undefined };
+    }
+  }
+  const remote = createBirpc<ControllerSide, ModuleSide>(
+    { call },
+    {
+      post: (data) => process.send?.(data),
+      on: (take) => process.on("message", take),
+      timeout: -1,
+      eventNames: ["progress"],
+    },
+  );
+}

@@ -1,0 +1,40 @@
+// A user's task or scorer, as the controller calls it.
+import type { ChatLine } from "../../core/rows.js";
+import { InputError } from "../../support/errors.js";
+import { type Job, meter } from "../../support/job.js";
+import type { OwnModule } from "../../support/own-code/module.js";
+import { OwnCodeError, OwnProcess } from "../../support/own-code/process.js";
+
+const SHAPES = {
+  rows: "an object with a function eval, which gives rows",
+  score: "a function from an output and its row to a reward",
+};
+
+type Offers = Record<keyof typeof SHAPES, boolean>;
+
+function open(module: OwnModule, job: Job): Promise<OwnProcess> {
+  return OwnProcess.open(module, "tasks/own/program.js", job);
+}
+
+/** Throws unless the module offers `needed`. */
+export async function offersOf(module: OwnModule, needed: keyof Offers, job: Job): Promise<Offers> {
+  const offers = await (await open(module, job)).call<Offers>("offers", [], { place: "while loading" });
+  if (!offers[needed]) throw new InputError(`The default export of ${module.path} must be ${SHAPES[needed]}.`);
+  return offers;
+}
+
+export async function ownRows(module: OwnModule, side: "train" | "eval", job: Job): Promise<unknown[]> {
+  const call = { place: `in ${side}`, onProgress: meter(job, `Reading ${side} of ${module.path}`, "rows", null) };
+  const rows = await (await open(module, job)).call<string[]>("rows", [side], call).catch((error) => {
+    throw error instanceof OwnCodeError ? new InputError(error.message) : error;
+  });
+  return rows.map((row) => JSON.parse(row));
+}
+
+export async function ownReward(module: OwnModule, said: string, row: ChatLine, job: Job): Promise<number> {
+  const given = await (await open(module, job)).call<number | string>("score", [said, row], {
+    place: `on row ${row.id}`,
+  });
+  if (typeof given === "number" && given >= 0 && given <= 1) return given;
+  throw new OwnCodeError(`${module.path} gave ${given} for row ${row.id}, but a reward lies from 0 to 1.`);
+}
