@@ -1,6 +1,7 @@
 // The part of a state that isn't weights, and how it enters a prompt.
 import { group } from "d3-array";
-import type { ChatTokenizer, Message } from "./tokenizer.js";
+import { type Message, thinkBlock } from "./messages.js";
+import type { ChatTokenizer } from "./tokenizer.js";
 
 export interface Bullet {
   /** Such as `str-00012`. */
@@ -73,8 +74,10 @@ export async function tokensAdded(memory: Memory, tokenizer: ChatTokenizer): Pro
 }
 
 export function transcript(messages: Message[]): string {
-  const line = ({ role, content, tool_calls: calls = [] }: Message): string =>
-    [`${role}:`, content, ...calls.map((call) => JSON.stringify(call.function))].filter(Boolean).join(" ");
+  const line = ({ role, content, reasoning_content: thought, tool_calls: calls = [] }: Message): string =>
+    [`${role}:`, (thought ? thinkBlock(thought) : "") + content, ...calls.map((call) => JSON.stringify(call.function))]
+      .filter(Boolean)
+      .join(" ");
   return messages.map(line).join("\n");
 }
 

@@ -4,17 +4,18 @@ import { range } from "es-toolkit";
 import type { FilingFacts } from "../gain/filing-columns.js";
 import { at } from "../support/lists.js";
 import { type Memory, withMemory } from "./memory.js";
-import type { ChatTokenizer, Message, Tools } from "./tokenizer.js";
+import type { ChatOptions, Message } from "./messages.js";
+import { passagesOf } from "./passages.js";
+import type { ChatTokenizer, Span } from "./tokenizer.js";
 
 export const DEFAULT_MAX_TOKENS = 16_384;
 
-export interface ChatLine extends Partial<FilingFacts> {
+export interface ChatLine extends Partial<FilingFacts>, ChatOptions {
   id: string;
   /** The right answer. */
   label: string;
   /** The last gives it. */
   messages: Message[];
-  tools?: Tools;
   /** Where each item of a filing is asked about on its own: the filing's id, and the item. */
   filing?: string;
   item?: string;
@@ -47,9 +48,9 @@ export interface TokenRow {
 
 /** The indexes of the tokens that carry loss. */
 export function targetsOf({ tokens, firstTarget, skipped = [] }: TokenRow): number[] {
-  return range(tokens.length - firstTarget)
-    .map((index) => firstTarget + index)
-    .filter((index) => !skipped.some(([start, end]) => start <= index && index < end));
+  const isSkipped = new Uint8Array(tokens.length);
+  for (const [start, end] of skipped) isSkipped.fill(1, start, end);
+  return range(firstTarget, tokens.length).filter((index) => !isSkipped[index]);
 }
 
 export function promptOf(line: ChatLine): Message[] {
@@ -57,34 +58,35 @@ export function promptOf(line: ChatLine): Message[] {
 }
 
 export async function promptTokens(line: ChatLine, { tokenizer, memory }: Reader): Promise<Int32Array> {
-  return Int32Array.from(await tokenizer.encodePrompt(withMemory(promptOf(line), memory), line.tools));
+  const messages = withMemory(promptOf(line), memory);
+  return Int32Array.from(await tokenizer.encodePrompt(messages, line.tools, line.chat_template_kwargs));
 }
 
 export async function answerTokens(answer: string, tokenizer: ChatTokenizer): Promise<number[]> {
-  return [...(await tokenizer.encode(answer)), ...tokenizer.endOfTurn];
+  return [...(await tokenizer.encodeAnswer(answer)), ...tokenizer.endOfTurn];
 }
 
-/**
- * Each of the assistant's turns follows the very prompt that evaluation would send, so whatever the template adds before
- * an answer carries no loss. Turns share a row unless the template rewrites earlier ones, as Qwen3's does.
- */
+/** The tokens of the template's whole render. Whatever its prompt adds before an answer carries no loss. */
 export async function chatRows(line: ChatLine, tokenizer: ChatTokenizer, memory: Memory = {}): Promise<TokenRow[]> {
+  const examples = memory.examples?.map((example) => ({
+    ...example,
+    messages: example.messages.map((turn) => ({ ...turn, weight: 0 })),
+  }));
   const rows: TokenRow[] = [];
-  for (const [position, turn] of line.messages.entries()) {
-    if (turn.role !== "assistant") continue;
-    const prompt = await tokenizer.encodePrompt(withMemory(line.messages.slice(0, position), memory), line.tools);
-    const tokens = Int32Array.from(prompt.concat(await answerTokens(tokenizer.turnText(turn), tokenizer)));
-    const last = rows.at(-1);
-    if (last?.tokens.every((token, index) => token === prompt[index])) {
-      Object.assign(last, { tokens, skipped: [...(last.skipped ?? []), [last.tokens.length, prompt.length]] });
-    } else rows.push({ name: line.id, tokens, firstTarget: prompt.length });
+  for (const passage of passagesOf(withMemory(line.messages, { ...memory, examples }), line, tokenizer.template)) {
+    const { tokens, spans } = await tokenizer.encodeSpans(passage.text, passage.turns);
+    const skipped = spans.slice(1).map(([start], place): Span => [at(spans, place)[1], start]);
+    // Nothing predicts the first token.
+    const firstTarget = Math.max(1, at(spans, 0)[0]);
+    rows.push({ name: line.id, tokens: Int32Array.from(tokens), firstTarget, ...(skipped.length > 0 && { skipped }) });
   }
   return rows;
 }
 
 /** One end token, then consecutive rows. A last row of one token has nothing to predict, and is left out. */
 export async function documentRows(text: string, maxTokens: number, tokenizer: ChatTokenizer): Promise<Int32Array[]> {
-  const tokens = Int32Array.from((await tokenizer.encode(tokenizer.asPlainText(text))).concat(tokenizer.endToken));
+  const end = tokenizer.embeddable([tokenizer.endToken]);
+  const tokens = Int32Array.from((await tokenizer.encode(tokenizer.asPlainText(text))).concat(end));
   return range(Math.ceil((tokens.length - 1) / maxTokens)).map((row) =>
     tokens.subarray(row * maxTokens, (row + 1) * maxTokens),
   );

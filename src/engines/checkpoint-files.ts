@@ -1,10 +1,10 @@
 // The files of a Hugging Face checkpoint, whichever engine wrote its weights.
 import { constants, existsSync } from "node:fs";
-import { chmod, copyFile, link, writeFile } from "node:fs/promises";
-import { join } from "node:path";
+import { chmod, copyFile, link, mkdir, readdir, writeFile } from "node:fs/promises";
+import { dirname, join } from "node:path";
 import { uniq } from "es-toolkit";
 import { z } from "zod";
-import { InputError } from "../support/errors.js";
+import { InputError, ifMissing } from "../support/errors.js";
 import { jsonText } from "../support/json.js";
 import { readJson } from "../support/text-files.js";
 import type { ExportRequest, LoraConfig, PhaseSetup } from "./contract.js";
@@ -18,18 +18,35 @@ export const DATA_FILE = "model.onnx.data";
 /** In an export or an upload: how its state is to be asked. */
 export const USAGE_FILE = "gainchain.json";
 
-/** Handed on byte for byte. */
+export const GENERATION_FILE = "generation_config.json";
+export const TEMPLATE_FILE = "chat_template.jinja";
+export const TEMPLATES_FOLDER = "additional_chat_templates";
+
+/** Copied from a checkpoint to its child, as are the templates in TEMPLATES_FOLDER. */
 export const COMPANION_FILES = [
-  "generation_config.json",
+  GENERATION_FILE,
   "tokenizer.json",
   "tokenizer_config.json",
   "special_tokens_map.json",
   "added_tokens.json",
-  "chat_template.jinja",
+  TEMPLATE_FILE,
   "vocab.json",
   "merges.txt",
   "tokenizer.model",
 ];
+
+export function isNamedTemplate(path: string): boolean {
+  return dirname(path) === TEMPLATES_FOLDER && path.endsWith(".jinja");
+}
+
+/** Templates beside the default one, such as `tool_use`. A model's digest leaves them out, as stored runs' digests do. */
+export async function namedTemplateFiles(folder: string): Promise<string[]> {
+  const names = (await readdir(join(folder, TEMPLATES_FOLDER)).catch(ifMissing)) ?? [];
+  return names
+    .map((name) => `${TEMPLATES_FOLDER}/${name}`)
+    .filter(isNamedTemplate)
+    .sort();
+}
 
 // Shard names become paths that we write to, so none may leave the folder.
 const weightsIndex = z.object({ weight_map: z.record(z.string(), z.string().regex(/^[^/\\]+\.safetensors$/)) });
@@ -67,8 +84,11 @@ async function copy(from: string, to: string): Promise<void> {
 }
 
 export async function copyCompanions(from: string, to: string, more: string[] = []): Promise<void> {
-  for (const file of [...COMPANION_FILES, ...more].filter((name) => existsSync(join(from, name))))
+  const present = [...COMPANION_FILES, ...more].filter((name) => existsSync(join(from, name)));
+  for (const file of [...present, ...(await namedTemplateFiles(from))]) {
+    await mkdir(dirname(join(to, file)), { recursive: true });
     await copy(join(from, file), join(to, file));
+  }
 }
 
 export function isExport(folder: string): boolean {

@@ -2,42 +2,95 @@
 
 import { group } from "d3-array";
 import { meanBy, sumBy, windowed } from "es-toolkit";
+import { afterAnswerMarks, lastBoxed, withoutLatex } from "./answer-marks.js";
 
-const WORD = String.raw`[\p{L}\p{N}_]`;
-const NUMBER =
-  /(?:(?<![\p{L}\p{N}])[-−])?[$€£]?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?<![\p{L}.])(?=\.\d))(?:\.\d+)?(?:e[-+]?\d+)?/giu;
-const TOLERANCE = { share: 0.01, absolute: 0.001 };
+/** Underscores are emphasis at a word's edge, and part of it within. A digit goes on past a decimal point. */
+const WORD_STARTS = String.raw`(?<![\p{L}\p{N}]_{0,3})(?!(?<=\d\.)\d)`;
+const WORD_ENDS = String.raw`(?!_{0,3}[\p{L}\p{N}])(?!(?<=\d)\.\d)`;
+/** Ends the text before something that is denied, as in "won't go up". */
+const DENIAL =
+  /(?:\b(?:not|cannot|never|neither|nor|unlikely to|rather than|instead of)|n['’]t)(?: (?:be|go|going|move|likely|expected|to|an?|really|option))*[ *_"'`(]+$|\bnon-$/i;
+/** Begins the text after a choice that is ruled out. */
+const RULED_OUT = /^[ *_).]{0,5}is(?: not|n['’]t| wrong| incorrect| false)\b/;
+const NEARBY_CHARS = 40;
+const HAS_WORD = /[\p{L}\p{N}]/u;
+
+function isDenied(text: string, place: number): boolean {
+  return DENIAL.test(text.slice(Math.max(0, place - NEARBY_CHARS), place));
+}
+
+/** A stage's labels are the same list for every row, and can be thousands. */
+const lookups = new WeakMap<readonly string[], { pattern: RegExp; byCase: Map<string, string> }>();
+
+function folded(text: string): string {
+  return text.toUpperCase().toLowerCase();
+}
+
+function* labelsIn(text: string, labels: readonly string[]): Generator<{ label: string; place: number }> {
+  let lookup = lookups.get(labels);
+  if (!lookup) {
+    const longestFirst = labels.filter(Boolean).sort((a, b) => b.length - a.length);
+    const choices = longestFirst.map((label) => label.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&")).join("|");
+    const byCase = new Map(labels.toReversed().map((label) => [folded(label), label]));
+    lookup = { pattern: new RegExp(`${WORD_STARTS}(?:${choices})${WORD_ENDS}`, "giu"), byCase };
+    lookups.set(labels, lookup);
+  }
+  const whole = text && lookup.byCase.get(folded(text));
+  if (whole) return yield { label: whole, place: 0 };
+  for (const match of text ? text.matchAll(lookup.pattern) : []) {
+    const label = lookup.byCase.get(folded(match[0]));
+    if (label) yield { label, place: match.index };
+  }
+}
 
 /** As a whole word in any letter case. Of two that begin together, the longer. */
 export function earliestLabel(text: string, labels: readonly string[]): string | null {
-  const longestFirst = labels.toSorted((a, b) => b.length - a.length);
-  const choices = longestFirst.map((label) => `(${label.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&")})`).join("|");
-  const [, ...groups] = text.match(new RegExp(`(?<!${WORD})(?:${choices})(?!${WORD})`, "iu")) ?? [];
-  return longestFirst[groups.findIndex(Boolean)] ?? null;
+  const [first] = labelsIn(text, labels);
+  return first?.label ?? null;
 }
 
-/** A letter that opens the text, follows "answer", or else stands alone and isn't the word "A" or "I". */
-export function choiceIn(text: string, letters: readonly string[]): string | null {
-  const patterns = [
-    /^\W*([A-Za-z])(?:\W*$|[.):\]](?![A-Za-z])|\n)/g,
-    /[Aa]nswer(?: is|:)\W*([A-Z])\b/g,
-    /\b(?![AI](?: [a-z]|['’]))([A-Z])\b/g,
+/** The one that is boxed or announced, or else the earliest that isn't denied. "Not up" is no vote for down. */
+export function labelIn(written: string, labels: readonly string[]): string | null {
+  // A label may itself be spelt with LaTeX, or hold another.
+  const [opening] = labelsIn(written, labels);
+  if (opening && normalised(opening.label) === normalised(written)) return opening.label;
+  const text = withoutLatex(written).replaceAll("−", "-");
+  for (const marked of [lastBoxed(text) ?? "", ...afterAnswerMarks(text)]) {
+    const [first] = labelsIn(marked, labels);
+    if (first && !HAS_WORD.test(marked.slice(0, first.place))) return first.label;
+  }
+  for (const { label, place } of labelsIn(text, labels)) if (!isDenied(text, place)) return label;
+  return null;
+}
+
+const OPENING_LETTER = /^[^\p{L}\p{N}]*([A-Za-z])(?:[^\p{L}\p{N}]*$|[*_]{0,3}(?:[.):\]](?![A-Za-z])|\n))/gu;
+const ANNOUNCED_LETTER =
+  /^[^\p{L}\p{N}]*(?:(?:[Oo]ption|[Cc]hoice|[Ll]etter)[^\p{L}\p{N}]+)?(?!I(?: [a-z]|['’]))([A-Z](?![\p{L}\p{N}])|[a-z](?![\p{L}\p{N}]| \p{L}|['’]))/gu;
+const LONE_LETTER =
+  /(?<![\p{L}\p{N}°]_{0,3}|\b[A-Z]\.)(?![AI](?: (?!is\b)[a-z]|['’]))([A-Z]|(?<=[ \n]\()[a-z](?=\)))(?!_{0,3}[\p{L}\p{N}]|\+\+|\.[A-Z]\.)/gu;
+
+/** The letter that is boxed or announced, or opens the text, or else stands alone and isn't the word "A" or "I". */
+export function choiceIn(written: string, letters: readonly string[]): string | null {
+  const text = withoutLatex(written);
+  const searches: [string, RegExp][] = [
+    ...[lastBoxed(text) ?? "", ...afterAnswerMarks(text)].map((marked): [string, RegExp] => [marked, ANNOUNCED_LETTER]),
+    [text, OPENING_LETTER],
+    [text, LONE_LETTER],
   ];
-  const found = patterns.flatMap((pattern) =>
-    [...text.matchAll(pattern)].map(([, letter = ""]) => letter.toUpperCase()),
-  );
-  return found.find((letter) => letters.includes(letter)) ?? null;
+  for (const [part, pattern] of searches) {
+    for (const { 0: whole, 1: letter = "", index } of part.matchAll(pattern)) {
+      const end = index + whole.length;
+      const isRuledOut = isDenied(part, index) || RULED_OUT.test(part.slice(end, end + NEARBY_CHARS));
+      if (letters.includes(letter.toUpperCase()) && !isRuledOut) return letter.toUpperCase();
+    }
+  }
+  return null;
 }
 
-/** The last, since working comes before a result. */
-export function lastNumber(text: string): number | null {
-  const written = text.match(NUMBER)?.at(-1);
-  return written ? Number(written.replace("−", "-").replace(/[,$€£]/g, "")) : null;
-}
-
-export function isClose(value: number, right: number): boolean {
-  // A hair more, since 1.01 − 1 is above 0.01 in floating point.
-  return Math.abs(value - right) <= Math.max(TOLERANCE.share * Math.abs(right), TOLERANCE.absolute) * (1 + 1e-9);
+/** Without the emphasis, backticks or box around the whole of it. */
+export function unwrapped(text: string): string {
+  const [, , stressed, boxed] = text.match(/^(?:(\*{1,3}|_{1,3}|`)(.+)\1|\${0,2}\\boxed\{(.+)\}\${0,2})\.?$/s) ?? [];
+  return stressed ?? (boxed ? withoutLatex(boxed) : text);
 }
 
 /** Without regard to letter case, spacing or a last full stop. */

@@ -5,12 +5,14 @@ import type { Judged, Scoring } from "../core/scoring.js";
 import { GainchainError, messageOf } from "../support/errors.js";
 import { loadModule } from "../support/own-module.js";
 import { shown } from "../support/words.js";
-import { choiceIn, earliestLabel, isClose, lastNumber, normalised, tokenF1 } from "./matching.js";
+import { choiceIn, labelIn, normalised, tokenF1, unwrapped } from "./matching.js";
+import { isClose, numberIn } from "./numbers.js";
 
 export const ABSTAIN = "abstain";
 
-const THINKING = /<think>.*?(?:<\/think>|$)/gis;
-const TERMINATOR = /<\|(?:im_end|im_start|endoftext|eot_id|end_of_text|end)\|>|<\/s>|<end_of_turn>/;
+const THINKING = /<think>.*?(?:<\/think>|$)|<thinking>.*?(?:<\/thinking>|$)|\[THINK\].*?(?:\[\/THINK\]|$)/gis;
+const TERMINATOR =
+  /<\|(?:im_end|im_start|endoftext|eot_id|eom_id|end_of_text|end)\|>|<｜end▁of▁sentence｜>|<\/s>|<end_of_turn>/;
 const RIGHT_FROM_F1 = 0.5;
 
 export type Judge = (output: string, row: ChatLine) => Promise<Judged>;
@@ -20,7 +22,14 @@ export type Scorer = (output: string, row: ChatLine) => number | boolean | Promi
 
 /** What stands outside thinking and before the turn's end. */
 export function saidIn(output: string): string {
-  return output.replace(THINKING, " ").split(TERMINATOR)[0]?.trim() ?? "";
+  const [turn = ""] = output.replace(THINKING, " ").split(TERMINATOR);
+  // Where the prompt opened the think block, the output only closes it.
+  return (
+    turn
+      .split(/<\/think>/i)
+      .at(-1)
+      ?.trim() ?? ""
+  );
 }
 
 /** The commonest of the answers that could be parsed. A tie goes to the earlier of `labels`. */
@@ -35,22 +44,24 @@ export function judge({ scorer, labels }: Scoring, output: string, right: string
   const judged = (answer: string | null, isRight = answer === right): Judged => ({ answer, reward: Number(isRight) });
   switch (scorer) {
     case "label":
-      return judged(earliestLabel(said, labels ?? []));
+      return judged(labelIn(said, labels ?? []));
     case "items": {
-      const answer = earliestLabel(said, [...(labels ?? []), ABSTAIN]);
+      const answer = labelIn(said, [...(labels ?? []), ABSTAIN]);
       // Abstaining earns what guessing does, so that it pays exactly where a learner would do worse.
       return answer === ABSTAIN ? { answer, reward: 1 / (labels?.length ?? 2) } : judged(answer);
     }
     case "choice":
       return judged(choiceIn(said, labels ?? []));
     case "number": {
-      const number = lastNumber(said);
-      return judged(number === null ? null : String(number), number !== null && isClose(number, Number(right)));
+      const number = numberIn(said);
+      if (!number) return judged(null, false);
+      const { value, other = value } = number;
+      return judged(String(value), isClose(value, Number(right)) || isClose(other, Number(right)));
     }
     case "f1":
       return judged(said || null, tokenF1(said, right) >= RIGHT_FROM_F1);
     default:
-      return judged(said || null, normalised(said) === normalised(right));
+      return judged(said || null, [said, unwrapped(said)].map(normalised).includes(normalised(right)));
   }
 }
 

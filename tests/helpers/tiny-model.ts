@@ -5,7 +5,7 @@ import { writeTensors } from "./safetensors.js";
 
 const [HIDDEN, INTERMEDIATE, VOCABULARY, HEAD, LAYERS] = [32, 48, 1024, 8, 4];
 
-function shapesOf(type, storesHead) {
+function shapesOf(type, storesHead, vocabulary) {
   const layer = {
     "input_layernorm.weight": [HIDDEN],
     "post_attention_layernorm.weight": [HIDDEN],
@@ -24,9 +24,9 @@ function shapesOf(type, storesHead) {
     }),
   };
   return [
-    ["model.embed_tokens.weight", [VOCABULARY, HIDDEN]],
+    ["model.embed_tokens.weight", [vocabulary, HIDDEN]],
     ["model.norm.weight", [HIDDEN]],
-    ...(storesHead ? [["lm_head.weight", [VOCABULARY, HIDDEN]]] : []),
+    ...(storesHead ? [["lm_head.weight", [vocabulary, HIDDEN]]] : []),
     ...Array.from({ length: LAYERS }).flatMap((_, index) =>
       Object.entries(layer).map(([name, shape]) => [`model.layers.${index}.${name}`, shape]),
     ),
@@ -42,6 +42,7 @@ export function tinyModel({
   sharded = false,
   dtype = "float32",
   seed = 1,
+  vocabulary = VOCABULARY,
   config = {},
   edit = (_tensors) => {},
 } = {}) {
@@ -51,7 +52,7 @@ export function tinyModel({
     return state / 2 ** 32 - 0.5;
   };
   const tensors = Object.fromEntries(
-    shapesOf(type, storesHead).map(([name, shape]) => {
+    shapesOf(type, storesHead, vocabulary).map(([name, shape]) => {
       const length = shape.reduce((a, b) => a * b);
       const values = Float32Array.from({ length }, () => Number(name.includes("norm")) + 0.5 * uniform());
       return [name, { dtype: dtype === "float32" ? "F32" : "BF16", shape, values }];
@@ -73,7 +74,7 @@ export function tinyModel({
     architectures: [`${type[0].toUpperCase()}${type.slice(1)}ForCausalLM`],
     model_type: type,
     torch_dtype: dtype,
-    vocab_size: VOCABULARY,
+    vocab_size: vocabulary,
     hidden_size: HIDDEN,
     intermediate_size: INTERMEDIATE,
     num_hidden_layers: LAYERS,

@@ -4,6 +4,7 @@ import json
 import sys
 
 import torch
+from jinja2 import TemplateError
 from peft import PeftModel
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
@@ -21,9 +22,27 @@ def prompt(folder, messages):
     return tokenizer.apply_chat_template(messages, add_generation_prompt=True, enable_thinking=False)["input_ids"]
 
 
+def ids(folder, texts):
+    return AutoTokenizer.from_pretrained(folder)(texts, add_special_tokens=False)["input_ids"]
+
+
+def renders(folder, chats):
+    """Each chat is the arguments of apply_chat_template. None where the template refuses it."""
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+
+    def render(chat):
+        try:
+            return tokenizer.apply_chat_template(**chat)["input_ids"]
+        except (TemplateError, TypeError):
+            return None
+
+    return [render(chat) for chat in chats]
+
+
+def stops(folder):
+    return AutoModelForCausalLM.from_pretrained(folder).generation_config.eos_token_id
+
+
+ORACLES = {"scores": scores, "prompts": prompt, "ids": ids, "renders": renders, "stops": stops}
 request = json.load(sys.stdin)
-answers = {
-    "scores": [scores(**item) for item in request["scores"]],
-    "prompts": [prompt(**item) for item in request["prompts"]],
-}
-print(json.dumps(answers))
+print(json.dumps({kind: [ORACLES[kind](**item) for item in items] for kind, items in request.items()}))

@@ -2,31 +2,21 @@
 
 import { range } from "es-toolkit";
 import type { Line } from "../../core/manifest.js";
-import { afterSystem, systemOf, transcript } from "../../core/memory.js";
+import { afterSystem, transcript } from "../../core/memory.js";
+import { isTrained, withoutThought } from "../../core/messages.js";
 import { type ChatLine, chatRows, documentRows } from "../../core/rows.js";
 import type { Scoring } from "../../core/scoring.js";
-import type { ChatTokenizer, Message, Tools } from "../../core/tokenizer.js";
-import { BadFileError, InputError } from "../../support/errors.js";
+import type { ChatTokenizer } from "../../core/tokenizer.js";
 import { digest } from "../../support/hash.js";
 import { at } from "../../support/lists.js";
+import { fitted } from "./fitting.js";
+import type { Chat } from "./layouts.js";
 import type { StageRow } from "./read.js";
 import { labelFor } from "./scoring.js";
 
 export interface Shape {
   tokenizer: ChatTokenizer;
   maxTokens: number;
-}
-
-/** For a template that knows no tools: they and their calls become text, in the form that Hermes and Qwen use. */
-function withToolsAsText(messages: Message[], tools: Tools): Message[] {
-  const listed = tools && `<tools>\n${tools.map((tool) => JSON.stringify(tool)).join("\n")}\n</tools>`;
-  const system = [systemOf(messages), listed].filter(Boolean).join("\n\n");
-  const turns = afterSystem(messages).map(({ role, content, tool_calls: calls = [] }): Message => {
-    if (role === "tool") return { role: "user", content: `<tool_response>\n${content}\n</tool_response>` };
-    const written = calls.map((call) => `<tool_call>\n${JSON.stringify(call.function)}\n</tool_call>`);
-    return { role, content: [content, ...written].filter(Boolean).join("\n") };
-  });
-  return system ? [{ role: "system", content: system }, ...turns] : turns;
 }
 
 export async function textLine(text: string, id: string | undefined, { tokenizer, maxTokens }: Shape): Promise<Line> {
@@ -60,32 +50,34 @@ export async function heldOutText(text: string, id: string, shape: Shape): Promi
   return lines;
 }
 
+/** Undefined if it is longer than `maxTokens`. */
 export async function chatLine(
-  row: Extract<StageRow, { messages: Message[] }>,
+  row: Extract<StageRow, Chat>,
   id: string,
   scoring: Scoring,
-  { tokenizer }: Shape,
-): Promise<Line & { value: ChatLine; answerTokens: number }> {
-  try {
-    const plain = row.messages.map((turn) => ({ ...turn, content: tokenizer.asPlainText(turn.content) }));
-    const usesTools = row.tools || plain.some((turn) => turn.tool_calls || turn.role === "tool");
-    const [messages, tools] =
-      usesTools && !tokenizer.knowsTools ? [withToolsAsText(plain, row.tools)] : [plain, row.tools];
-    const answer = tokenizer.turnText(at(messages, messages.length - 1));
-    const extra = Object.keys(row.extra).length > 0 ? row.extra : undefined;
-    const value = { id, label: labelFor(scoring, answer, row), messages, tools, extra };
-    const rowLengths = (await chatRows(value, tokenizer)).map(({ tokens }) => tokens.length);
-    const answerTokens = (await tokenizer.encode(answer)).length;
-    return {
-      value,
-      content: digest([id, messages, tools, scoring.module && extra]),
-      rows: 1,
-      rowLengths,
-      shortened: false,
-      answerTokens,
-    };
-  } catch (error) {
-    if (error instanceof BadFileError || !(error instanceof InputError)) throw error;
-    throw new BadFileError(row.file, row.place, error.message.replace(/\.$/, ""));
+  { tokenizer, maxTokens }: Shape,
+): Promise<(Line & { value: ChatLine; answerTokens: number }) | undefined> {
+  const chat = fitted(row, tokenizer);
+  const { messages, tools, chat_template_kwargs: settings } = chat;
+  const last = at(messages, messages.length - 1);
+  const extra = Object.keys(row.extra).length > 0 ? row.extra : undefined;
+  const value = { id, label: labelFor(scoring, tokenizer.turnText(withoutThought(last), chat), row), ...chat, extra };
+  // The last turn first, since a template that rewrites earlier turns makes a row of each.
+  if (messages.filter(isTrained).length > 1) {
+    const { prompt, text } = tokenizer.template.turn(messages, chat);
+    if ((await tokenizer.encodeOnce(prompt + text)).length > maxTokens) return undefined;
   }
+  const rowLengths = (await chatRows(value, tokenizer)).map(({ tokens }) => tokens.length);
+  if (rowLengths.some((length) => length > maxTokens)) return undefined;
+  // Only where they are used, so that other rows keep the hashes that stored runs have.
+  const toolTemplate = tokenizer.template.toolSource(chat);
+  const rendering = settings || toolTemplate ? [{ settings, toolTemplate }] : [];
+  return {
+    value,
+    content: digest([id, messages, tools, scoring.module && extra, ...rendering]),
+    rows: 1,
+    rowLengths,
+    shortened: false,
+    answerTokens: (await tokenizer.encode(tokenizer.turnText(last, chat))).length,
+  };
 }

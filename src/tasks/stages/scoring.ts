@@ -6,7 +6,8 @@ import { SCORERS, type Scoring } from "../../core/scoring.js";
 import { BadFileError } from "../../support/errors.js";
 import type { OwnModule } from "../../support/own-module.js";
 import { shown } from "../../support/words.js";
-import { choiceIn, earliestLabel, lastNumber, normalised } from "../matching.js";
+import { choiceIn, labelIn, normalised } from "../matching.js";
+import { numberIn } from "../numbers.js";
 import { saidIn } from "../scorer.js";
 import type { StageRow } from "./read.js";
 import type { StageSettings } from "./settings.js";
@@ -44,9 +45,9 @@ export function scoringFor(
 export function labelFor({ scorer, labels }: Scoring, answer: string, { file, place }: StageRow): string {
   const said = saidIn(answer);
   const read: Partial<Record<Scoring["scorer"], () => string | number | null>> = {
-    label: () => earliestLabel(said, labels ?? []),
+    label: () => labelIn(said, labels ?? []),
     choice: () => choiceIn(said, labels ?? []),
-    number: () => lastNumber(said),
+    number: () => numberIn(said)?.value ?? null,
   };
   const label = read[scorer] ? read[scorer]() : said;
   if (label !== null) return String(label);

@@ -16,7 +16,9 @@ export const stageName = z
 
 export const stageSettings = z.strictObject({
   name: stageName.describe("What phases and the report call it."),
-  train: paths.optional().describe("Chat JSONL, JSONL of texts, or text files: a file, a folder, a glob or a list."),
+  train: paths
+    .optional()
+    .describe("Chats or texts as JSON or JSONL, or text files: a file, a folder, a glob or a list."),
   eval: paths.optional().describe("The same, held out. Needed unless there is a `task`."),
   task: z
     .string()

@@ -26,7 +26,16 @@ export interface Stage extends Record<Side, { row: StageRow; lines: Line[] }[]> 
 }
 
 function contentOf(row: StageRow): string {
-  return digest("text" in row ? row.text : [row.messages, row.tools]);
+  if ("text" in row) return digest(row.text);
+  return digest([row.messages, row.tools, ...(row.chat_template_kwargs ? [row.chat_template_kwargs] : [])]);
+}
+
+/** For a `catch`: gives the row's place to what the template or the tokenizer says of it. */
+function blaming({ file, place }: StageRow): (error: unknown) => never {
+  return (error) => {
+    if (error instanceof BadFileError || !(error instanceof InputError)) throw error;
+    throw new BadFileError(file, place, error.message.replace(/\.$/, ""));
+  };
 }
 
 async function readSides(
@@ -83,14 +92,16 @@ export async function readStage(
       if ("text" in row) {
         if (side === "eval" && scoring.scorer !== "loss")
           throw new BadFileError(row.file, row.place, "it is plain text, which only the loss scorer can score");
-        stage[side].push({
-          row,
-          lines: side === "eval" ? await heldOutText(row.text, id, shape) : [await textLine(row.text, id, shape)],
-        });
+        const lines = side === "eval" ? heldOutText(row.text, id, shape) : Promise.all([textLine(row.text, id, shape)]);
+        stage[side].push({ row, lines: await lines.catch(blaming(row)) });
         continue;
       }
-      const { answerTokens, ...line } = await chatLine(row, id, scoring, shape);
-      if (Math.max(...line.rowLengths) > shape.maxTokens && drop(row, id, TOO_LONG)) continue;
+      const chat = await chatLine(row, id, scoring, shape).catch(blaming(row));
+      if (!chat) {
+        drop(row, id, TOO_LONG);
+        continue;
+      }
+      const { answerTokens, ...line } = chat;
       scoring.answerTokens = Math.max(scoring.answerTokens ?? 0, answerTokens);
       stage[side].push({ row, lines: [line] });
     }

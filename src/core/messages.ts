@@ -1,0 +1,52 @@
+// A chat, in the form that chat templates take.
+
+export interface ToolCall {
+  type: "function";
+  id?: string | undefined;
+  function: { name: string; arguments: unknown };
+}
+
+export interface Message {
+  role: "system" | "user" | "assistant" | "tool";
+  content: string;
+  /** What the assistant thought first, unless its content has that between think tags. */
+  reasoning_content?: string | undefined;
+  tool_calls?: ToolCall[] | undefined;
+  tool_call_id?: string | undefined;
+  name?: string | undefined;
+  /** 0 on a turn of the assistant's that is only context, and carries no loss. */
+  weight?: number | undefined;
+}
+
+/** JSON schemas of the functions that the assistant may call. */
+export type Tools = object[] | undefined;
+
+/** What a template is given besides the turns. */
+export interface ChatOptions {
+  tools?: Tools;
+  chat_template_kwargs?: Record<string, unknown> | undefined;
+}
+
+export const THINK = { open: "<think>", close: "</think>" };
+
+export function isTrained({ role, weight }: Message): boolean {
+  return role === "assistant" && weight !== 0;
+}
+
+/** Content may lack the opening tag, since some templates end the prompt with it. */
+export function splitThought({ content, reasoning_content: apart }: Message): { thought: string; answer: string } {
+  const end = content.lastIndexOf(THINK.close);
+  if (end < 0) return { thought: apart?.trim() ?? "", answer: content };
+  return {
+    thought: (apart ?? content.slice(0, end).replace(THINK.open, "")).trim(),
+    answer: content.slice(end + THINK.close.length).trimStart(),
+  };
+}
+
+export function withoutThought(turn: Message): Message {
+  return { ...turn, content: splitThought(turn).answer, reasoning_content: undefined };
+}
+
+export function thinkBlock(thought: string): string {
+  return `${THINK.open}\n${thought}\n${THINK.close}\n\n`;
+}

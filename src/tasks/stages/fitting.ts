@@ -1,0 +1,127 @@
+// Fits a chat to the model's template, so that nothing in it is left out without a word.
+import { isPlainObject, mapValues } from "es-toolkit";
+import { type ChatTemplate, QUESTION, TEMPLATE_SETTINGS } from "../../core/chat-template.js";
+import { afterSystem, systemOf } from "../../core/memory.js";
+import { type ChatOptions, type Message, splitThought, THINK, type Tools } from "../../core/messages.js";
+import type { ChatTokenizer } from "../../core/tokenizer.js";
+import { InputError } from "../../support/errors.js";
+import { at } from "../../support/lists.js";
+import { isBlank, RowFault } from "./fields.js";
+
+type Chat = ChatOptions & { messages: Message[] };
+
+/** Where a template leaves a part out, and the part's name for a message. */
+type Omission = { kind: "tools" | "result" | "other"; name: string };
+
+/** Think tags stay whole in the assistant's turns, even where they are special tokens. */
+function asPlain({ messages, tools, chat_template_kwargs }: Chat, tokenizer: ChatTokenizer): Chat {
+  function plain<Value>(value: Value): Value {
+    if (typeof value === "string") return tokenizer.asPlainText(value) as Value;
+    if (Array.isArray(value)) return value.map(plain) as Value;
+    return isPlainObject(value) ? (mapValues(value, plain) as Value) : value;
+  }
+  const pieceOfAnswer = (piece: string): string => (Object.values(THINK).includes(piece) ? piece : plain(piece));
+  const turns = messages.map(({ role, content, ...rest }) => ({
+    role,
+    content:
+      role === "assistant"
+        ? content
+            .split(/(<\/?think>)/)
+            .map(pieceOfAnswer)
+            .join("")
+        : plain(content),
+    ...plain(rest),
+  }));
+  return { messages: turns, tools: plain(tools), chat_template_kwargs };
+}
+
+// Tools, calls and results as text are in the form that Hermes and Qwen use.
+
+function refuses(template: ChatTemplate, messages: Message[]): boolean {
+  try {
+    template.render(messages, true);
+    return false;
+  } catch (error) {
+    if (error instanceof InputError) return true;
+    throw error;
+  }
+}
+
+/** In the system message, or before the first turn if the template has none. */
+function withToolsListed(messages: Message[], tools: Tools, template: ChatTemplate): Message[] {
+  const listed = tools && `<tools>\n${tools.map((tool) => JSON.stringify(tool)).join("\n")}\n</tools>`;
+  const system: Message = { role: "system", content: [systemOf(messages), listed].filter(Boolean).join("\n\n") };
+  if (!system.content) return afterSystem(messages);
+  const first = at(messages, 0);
+  return first.role === "user" && refuses(template, [system, QUESTION])
+    ? messages.with(0, { ...first, content: `${listed}\n\n${first.content}` })
+    : [system, ...afterSystem(messages)];
+}
+
+function withCallsAsText({ tool_calls: calls = [], tool_call_id: _, name: __, ...turn }: Message): Message {
+  const written = calls.map((call) => `<tool_call>\n${JSON.stringify(call.function)}\n</tool_call>`);
+  return { ...turn, content: [turn.content, ...written].filter(Boolean).join("\n") };
+}
+
+function withResultsAsText(messages: Message[], template: ChatTemplate): Message[] {
+  const turns: Message[] = [];
+  const mustAlternate = refuses(template, [QUESTION, QUESTION]);
+  for (const turn of messages) {
+    const content = turn.role === "tool" ? `<tool_response>\n${turn.content}\n</tool_response>` : turn.content;
+    const [role, last] = [turn.role === "tool" ? "user" : turn.role, turns.at(-1)];
+    if (mustAlternate && role === "user" && last?.role === "user") last.content += `\n${content}`;
+    else turns.push(turn.role === "tool" ? { role, content } : { ...turn });
+  }
+  return turns;
+}
+
+/** Puts a mark in each part of the chat, and looks for the marks in what is trained on. */
+function omissions({ messages, tools, ...options }: Chat, template: ChatTemplate): Omission[] {
+  const parts: Omission[] = [];
+  const mark = (kind: Omission["kind"], name: string): string => `_gainchain${parts.push({ kind, name }) - 1}_`;
+  const marked = messages.map((turn, place): Message => {
+    const name = turn.role === "system" ? "its system message" : `the text of turn ${place + 1}, the ${turn.role}'s`;
+    const hasText = (turn.role === "assistant" ? splitThought(turn).answer : turn.content).trim();
+    return {
+      ...turn,
+      content: hasText ? turn.content + mark(turn.role === "tool" ? "result" : "other", name) : turn.content,
+      tool_calls: turn.tool_calls?.map(({ function: called, ...call }) => ({
+        ...call,
+        function: { ...called, name: called.name + mark("other", `a call of ${called.name} in turn ${place + 1}`) },
+      })),
+    };
+  });
+  const parameters = { type: "object", properties: {}, required: [] };
+  const listed = tools && [
+    ...tools,
+    { type: "function", function: { name: mark("tools", "its tools"), description: ".", parameters } },
+  ];
+  const { prompt, text } = template.turn(marked, { ...options, tools: listed });
+  const found = new Set([...(prompt + text).matchAll(/_gainchain(\d+)_/g)].map(([, place]) => Number(place)));
+  return parts.filter((_, place) => !found.has(place));
+}
+
+/** A template that knows no tools gets them as text. Anything else that it would leave out is refused. */
+export function fitted(given: Chat, tokenizer: ChatTokenizer): Chat {
+  const { template } = tokenizer;
+  const chat = asPlain(given, tokenizer);
+  const hasResults = chat.messages.some(({ role }) => role === "tool");
+  const usesTools = chat.tools || hasResults || chat.messages.some((turn) => turn.tool_calls);
+  if (usesTools) {
+    const writesCalls = template.writesCalls(chat);
+    const missing = writesCalls ? omissions(chat, template).map(({ kind }) => kind) : ["tools", "result"];
+    if (!writesCalls) chat.messages = chat.messages.map(withCallsAsText);
+    if (hasResults && missing.includes("result")) chat.messages = withResultsAsText(chat.messages, template);
+    if (missing.includes("tools"))
+      [chat.messages, chat.tools] = [withToolsListed(chat.messages, chat.tools, template), undefined];
+  }
+  for (const [name, value] of Object.entries(chat.chat_template_kwargs ?? {})) {
+    if (!(name in TEMPLATE_SETTINGS) && !isBlank(value) && !template.source(chat).includes(name))
+      throw new RowFault(`chat_template_kwargs has ${name}, which the model's chat template never reads. Remove it`);
+  }
+  const [omitted] = omissions(chat, template);
+  if (!omitted) return chat;
+  throw new RowFault(
+    `the model's chat template leaves out ${omitted.name}. Move that into a turn that it writes, or remove it`,
+  );
+}

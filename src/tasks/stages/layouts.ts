@@ -1,0 +1,181 @@
+// The layouts in which trainers take a row, each read as one chat or one text.
+import { isString, omit, pickBy } from "es-toolkit";
+import { systemOf } from "../../core/memory.js";
+import { type ChatOptions, isTrained, type Message, splitThought } from "../../core/messages.js";
+import { at } from "../../support/lists.js";
+import { shown } from "../../support/words.js";
+import { onlyText, refuseMedia } from "./content.js";
+import {
+  checkNesting,
+  type Fields,
+  fieldsOf,
+  isBlank,
+  isFields,
+  listOf,
+  optionalText,
+  parsedIfJson,
+  RowFault,
+  textOf,
+  wrong,
+} from "./fields.js";
+import { toolsOf } from "./tools.js";
+import { promptTurnsOf, thoughtsIn, turnsOf, withThoughts } from "./turns.js";
+
+const FORMS = "A row has messages, or conversations, or prompt and completion, or instruction and output, or text";
+const CHAT_FIELDS = ["messages", "conversations", "conversation", "contents"];
+const TEXT_FIELDS = ["text", "content_split"];
+const SYSTEM_FIELDS = ["system", "system_prompt", "systemInstruction", "system_instruction"];
+const PREFERENCE_FIELDS = ["chosen", "rejected", "preferred_output", "non_preferred_output", "rejected_response"];
+const ALPACA_FIELDS = ["instruction", "input", "output", "history"];
+/** Whatever the layout, these are read and so don't reach a scorer. */
+const READ_FIELDS = [
+  ...["id", "prompt", "completion", "tools", "functions", "chat_template_kwargs", "enable_thinking"],
+  ...[...CHAT_FIELDS, ...TEXT_FIELDS, ...SYSTEM_FIELDS],
+];
+
+export type Chat = ChatOptions & { messages: Message[]; extra: Fields };
+
+/** Whether a value is meant as a row, rightly written or not. */
+export function isLikeRow(value: unknown): boolean {
+  const keys = [...CHAT_FIELDS, ...TEXT_FIELDS, "prompt", "instruction"];
+  return isFields(value) && keys.some((key) => value[key] != null);
+}
+
+function spoken(role: Message["role"], value: unknown, path: string): Message {
+  return { role, content: textOf(value, path) };
+}
+
+function completionOf({ completion }: Fields): Message[] {
+  return Array.isArray(completion)
+    ? turnsOf(completion, "completion")
+    : [spoken("assistant", completion, "completion")];
+}
+
+/** As LLaMA-Factory reads it. */
+function alpacaTurns(row: Fields): Message[] {
+  const history = isBlank(row.history) ? [] : listOf(parsedIfJson(row.history), "history");
+  const earlier = history.flatMap((pair, place) => {
+    const path = `history.${place}`;
+    if (!Array.isArray(pair) || pair.length !== 2) throw wrong(path, pair, "a question and its answer, as a list");
+    return [spoken("user", pair[0], path), spoken("assistant", pair[1], path)];
+  });
+  const asked = ["instruction", "input"].map((key) => textOf(row[key] ?? "", key));
+  return [
+    ...earlier,
+    { role: "user", content: asked.filter(Boolean).join("\n") },
+    spoken("assistant", row.output, "output"),
+  ];
+}
+
+/** Undefined if the row is no chat. `used` names the fields that only this layout reads. */
+function chatIn(row: Fields): { turns: Message[]; used?: string[] } | undefined {
+  const key = CHAT_FIELDS.find(
+    (name) => !isBlank(row[name]) && (name === "messages" || Array.isArray(parsedIfJson(row[name]))),
+  );
+  if (key) {
+    const turns = turnsOf(row[key], key, key !== "messages");
+    if (isBlank(row.completion)) return { turns };
+    const [last, completion] = [turns.at(-1), completionOf(row)];
+    if (last?.role !== "assistant")
+      return {
+        turns: [...turns.map((turn) => ({ ...turn, ...(turn.role === "assistant" && { weight: 0 }) })), ...completion],
+      };
+    if (last.content.trim() === completion.at(-1)?.content.trim()) return { turns };
+    throw new RowFault(`its completion isn't the last turn of its ${key}, so it has two answers. Remove one`);
+  }
+  if (row.prompt !== undefined && row.completion !== undefined) {
+    const prompt = Array.isArray(row.prompt)
+      ? promptTurnsOf(row.prompt, "prompt")
+      : [spoken("user", row.prompt, "prompt")];
+    return { turns: [...prompt, ...completionOf(row)] };
+  }
+  const isAlpaca = row.output !== undefined && (row.instruction ?? row.input) !== undefined;
+  return isAlpaca ? { turns: alpacaTurns(row), used: ALPACA_FIELDS } : undefined;
+}
+
+function withSystem(turns: Message[], row: Fields): Message[] {
+  const own = systemOf(turns);
+  const texts = SYSTEM_FIELDS.map((key) => {
+    const given = row[key];
+    return onlyText(isFields(given) ? (given.parts ?? given.content ?? given) : given, key);
+  });
+  const added = [...new Set(texts)].filter((text) => text.trim() && text.trim() !== own.trim());
+  if (added.length === 0) return turns;
+  const content = [...added, own].filter(Boolean).join("\n\n");
+  return [{ role: "system", content }, ...turns.slice(Number(turns[0]?.role === "system"))];
+}
+
+function templateSettingsOf(row: Fields): Fields | undefined {
+  const given = parsedIfJson(row.chat_template_kwargs);
+  const settings = {
+    ...(row.enable_thinking !== undefined && { enable_thinking: row.enable_thinking }),
+    ...(isBlank(given) ? {} : fieldsOf(given, "chat_template_kwargs")),
+  };
+  const ours = ["messages", "tools", "add_generation_prompt"].find((key) => key in settings);
+  if (ours) throw new RowFault(`chat_template_kwargs sets ${ours}, which is taken from the row itself. Remove it`);
+  return isBlank(settings) ? undefined : settings;
+}
+
+/** Marks on a whole row that say not to learn its answer, or to learn it more or less than others. */
+function refuseRatings(row: Fields, answer: string): void {
+  const rename = "If the field means something else, rename it";
+  const isBad = row.kto_tag === false || (row.label === false && !/^\W*(false|no|0)\b/i.test(answer));
+  if (isBad)
+    throw new RowFault(
+      `its ${row.kto_tag === false ? "kto_tag" : "label"} is false, which marks an answer to avoid. Keep only the good rows. ${rename}`,
+    );
+  const key = ["weight", "sample_weight"].find((name) => typeof row[name] === "number" && row[name] !== 1);
+  if (key)
+    throw new RowFault(
+      `its ${key} is ${shown(row[key])}, but all rows count the same. Remove or repeat the row. ${rename}`,
+    );
+}
+
+/** A pair is taken only where the row also gives the chosen answer as its own, as sets made for both uses do. */
+function refusePair(row: Fields, last: Message | undefined): void {
+  if (!PREFERENCE_FIELDS.some((key) => row[key] !== undefined)) return;
+  const chosen: unknown = [row.chosen ?? last?.content].flat().at(-1);
+  if (last?.role === "assistant" && last.content === (isFields(chosen) ? (chosen.content ?? chosen.value) : chosen))
+    return;
+  throw new RowFault(
+    "it is a pair of a chosen and a rejected answer, which no method here learns from. Give the chosen one as completion",
+  );
+}
+
+function documentIn(row: Fields, written: string[]): { text: string } {
+  const key = TEXT_FIELDS.find((name) => row[name] !== undefined);
+  if (!key) throw new RowFault(`its fields are ${written.join(", ").slice(0, 200) || "none"}. ${FORMS}`);
+  if (typeof row[key] !== "string") throw wrong(key, row[key], "text");
+  const text = row[key].replace(/\r\n?/g, "\n").trim();
+  if (!text) throw new RowFault("its text is empty");
+  return { text };
+}
+
+export function readRow(value: unknown): { id: string | undefined } & (Chat | { text: string }) {
+  checkNesting(value);
+  if (!isFields(value)) throw new RowFault(`it is ${shown(value)}, but must be an object. ${FORMS}`);
+  const row = fieldsOf(value, "the row");
+  const [id, chat] = [optionalText(row.id, "id"), chatIn(row)];
+  if (chat || row.text === undefined) refusePair(row, chat?.turns.at(-1));
+  if (!chat) return { id, ...documentIn(row, Object.keys(value)) };
+
+  refuseMedia(row, "");
+  const messages = withSystem(chat.turns.slice(0, chat.turns.findLastIndex(isTrained) + 1), row);
+  const last = messages.at(-1);
+  if (last?.role !== "assistant" || !(splitThought(last).answer.trim() || last.tool_calls))
+    throw new RowFault("it has no answer: the assistant's last turn is missing, empty or marked to carry no loss");
+  const opening = messages.findIndex((turn) => turn.role === "user" || turn.role === "tool" || isTrained(turn));
+  if (at(messages, opening).role === "assistant") throw new RowFault("the assistant speaks before any question");
+  refuseRatings(row, last.content);
+  // In a row's own fields, other types are switches and metadata.
+  const thoughts = thoughtsIn(pickBy(row, isString), "");
+  const isOpenAi = row.messages !== undefined || row.prompt !== undefined;
+  const tools = [...toolsOf(row.tools, "tools", !isOpenAi), ...toolsOf(row.functions, "functions", true)];
+  return {
+    id,
+    messages: messages.with(-1, withThoughts(last, thoughts, "the row")),
+    tools: tools.length > 0 ? tools : undefined,
+    chat_template_kwargs: templateSettingsOf(row),
+    extra: omit(value, [...READ_FIELDS, ...(chat.used ?? [])]),
+  };
+}

@@ -1,0 +1,91 @@
+// transformers rebuilds the tokenizers of some classes, whatever their files say.
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { chatRows } from "../../src/core/rows.js";
+import { ChatTokenizer, TextTokenizer } from "../../src/core/tokenizer.js";
+import { json, write } from "../helpers/files.js";
+import { tinyModel } from "../helpers/tiny-model.js";
+import { assistant, stock, user } from "./helpers.js";
+
+const TEXTS = [
+  "Sales of  12 rose\n\n\n345 times, and IT'S (up)\n\nto   7",
+  " cafe\u0301 up<|im_end|>up <extra> up<|pad|> 😀",
+  // Long enough for the cache, which the models share.
+  "It rose by  12 in   2019. ".repeat(100),
+];
+
+function changed(type, config, edit) {
+  const folder = tinyModel({ type, config: { vocab_size: 2000 } });
+  write(join(folder, "tokenizer_config.json"), { ...json(folder, "tokenizer_config.json"), ...config });
+  write(join(folder, "tokenizer.json"), edit(json(folder, "tokenizer.json")));
+  return folder;
+}
+
+/** As SmolLM2's file does. It has a token for two spaces, as real vocabularies do. */
+function splittingDigits({ model, pre_tokenizer: words, ...file }) {
+  const pretokenizers = [{ type: "Digits", individual_digits: true }, words];
+  const more = model.vocab.ĠĠ ? {} : { vocab: { ...model.vocab, ĠĠ: 1024 }, merges: [["Ġ", "Ġ"], ...model.merges] };
+  return { ...file, model: { ...model, ...more }, pre_tokenizer: { type: "Sequence", pretokenizers } };
+}
+
+/** As Llama 2's file is, with a space put before every piece of text between special tokens. */
+function sentencePiece({ model, ...file }) {
+  const bytes = Array.from({ length: 256 }, (_, byte) => `<0x${byte.toString(16).toUpperCase().padStart(2, "0")}>`);
+  const pieces = [...file.added_tokens.map(({ content }) => content), ...bytes, "▁", "u", "p", "up", "▁up"];
+  const vocab = Object.fromEntries(pieces.map((piece, id) => [piece, id]));
+  const normalizers = [
+    { type: "Prepend", prepend: "▁" },
+    { type: "Replace", pattern: { String: " " }, content: "▁" },
+  ];
+  return {
+    ...{ ...file, normalizer: { type: "Sequence", normalizers }, pre_tokenizer: null, decoder: null },
+    model: { ...model, vocab, merges: ["u p", "▁ up"], byte_fallback: true },
+  };
+}
+
+const added = (...contents) =>
+  Object.fromEntries(
+    contents.map(([id, content, more]) => [id, { content, special: true, normalized: false, ...more }]),
+  );
+const LISTED = added([0, "<|endoftext|>"], [2, "<|im_end|>", { rstrip: true }], [1025, "<extra>", { lstrip: true }]);
+
+const MODELS = [
+  ...[
+    "GPT2Tokenizer",
+    "GPT2TokenizerFast",
+    "GPTNeoXTokenizer",
+    "Qwen2Tokenizer",
+    "LlamaTokenizerFast",
+    "PreTrainedTokenizerFast",
+    undefined,
+  ].flatMap((name) => ["llama", "qwen2", "qwen3"].map((type) => [type, { tokenizer_class: name }, splittingDigits])),
+  ["llama", { tokenizer_class: "GPT2Tokenizer", add_prefix_space: true }, splittingDigits],
+  ["llama", { tokenizer_class: "GPT2Tokenizer", added_tokens_decoder: LISTED }, splittingDigits],
+  ["llama", { added_tokens_decoder: LISTED }, splittingDigits],
+  ["llama", { pad_token: "<|pad|>", additional_special_tokens: ["<extra>"] }, splittingDigits],
+  ...[
+    {},
+    { legacy: true },
+    { add_prefix_space: false },
+    { tokenizer_class: "CodeLlamaTokenizer" },
+    { tokenizer_class: undefined },
+  ].map((more) => ["llama", { tokenizer_class: "LlamaTokenizer", ...more }, sentencePiece]),
+];
+
+test("ids equal transformers' own, for every class of tokenizer", async () => {
+  const folders = MODELS.map((model) => changed(...model));
+  const { ids } = await stock({ ids: folders.map((folder) => ({ folder, texts: TEXTS })) });
+  for (const [place, folder] of folders.entries()) {
+    const tokenizer = await TextTokenizer.open(folder);
+    const ours = await Promise.all(TEXTS.map((text) => tokenizer.encode(text)));
+    expect.soft(ours, JSON.stringify(MODELS[place])).toEqual(ids[place]);
+  }
+});
+
+test("a label's probability is asked for the tokens that it is trained as", async () => {
+  const tokenizer = await ChatTokenizer.open(changed("llama", { tokenizer_class: "LlamaTokenizer" }, sentencePiece));
+  const [{ tokens, firstTarget }] = await chatRows({ id: "1", messages: [user("?"), assistant("up")] }, tokenizer);
+  const answer = await tokenizer.encodeAnswer("up");
+  expect(answer).toEqual([...tokens.subarray(firstTarget, -1)]);
+  expect(answer).not.toEqual(await tokenizer.encode("up"));
+});
