@@ -63,7 +63,7 @@ export async function rollout(
   const prompts = await Promise.all(
     episodes.map(async ({ episode, seed }) => ({ tokens: await episode.prompt(policy), seed })),
   );
-  const given = await Promise.all(labels.flat().map((spelling) => tokenizer.encode(spelling)));
+  const given = await Promise.all(labels.flat().map((spelling) => tokenizer.encodeAnswer(spelling)));
   const sampled = await engine.sample(
     prompts,
     { samples, maxNewTokens, temperature, topP, stopTokens, given },
