@@ -11,6 +11,7 @@ import { type OpenEngine, openEngine, withModel } from "../engines/open.js";
 import { type EngineSettings, engineSettings } from "../engines/settings.js";
 import { NATIVE } from "../engines/tfjs/library.js";
 import { checkHoldsOnlyExport, writeExport } from "../store/export-folder.js";
+import { completeHandOver } from "../store/hand-over.js";
 import { GainchainError, InputError } from "../support/errors.js";
 import { type Events, eventsOf, type Job, type JobOptions, meter } from "../support/job.js";
 import { at } from "../support/lists.js";
@@ -79,6 +80,7 @@ export function exportModel(source: string, options: ExportOptions): Events<Expo
     const tokens = await textToCheck(folder);
     return writeExport(out, usage, async (aside) => {
       await writeOnnx(folder, aside, job);
+      await completeHandOver(aside);
       const reference = { ...options, engine: { ...options.engine, kind, precision: "float32" as const } };
       const expected = await withModel(folder, reference, job, (engine) => measure(engine, tokens, "source", job));
       const actual = await withModel(aside, {}, job, (engine) => measure(engine, tokens, "export", job));

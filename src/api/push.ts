@@ -1,5 +1,6 @@
 import { join } from "node:path";
-import { checkpointFiles, USAGE_FILE } from "../engines/checkpoint-files.js";
+import { handOverFiles } from "../core/hand-over.js";
+import { checkpointFiles, namedTemplateFiles, USAGE_FILE } from "../engines/checkpoint-files.js";
 import { readModelConfig } from "../engines/model-config.js";
 import { upload } from "../hub/upload.js";
 import { analyse } from "../report/analysis.js";
@@ -39,9 +40,15 @@ export function push(source: string, repository: string, options: PushOptions = 
     if (!/^\w[\w.-]*\/\w[\w.-]*$/.test(repository))
       throw new InputError(`${shown(repository)} isn't a repository's name. Write it as OWNER/NAME.`);
     const { folder, usage, origin } = await openSource(source, options, job);
-    const paths = (await checkpointFiles(folder)).map((file) => [file, { path: join(folder, file) }] as const);
+    const own = [...(await checkpointFiles(folder)), ...(await namedTemplateFiles(folder))];
+    const paths = own.map((file) => [file, { path: join(folder, file) }] as const);
     const card = modelCard(repository, usage, (await readModelConfig(folder)).ttt, origin && (await gainUpTo(origin)));
-    const files = { ...Object.fromEntries(paths), "README.md": card, ...(usage && { [USAGE_FILE]: jsonText(usage) }) };
+    const files = {
+      ...Object.fromEntries(paths),
+      ...(await handOverFiles(folder)),
+      "README.md": card,
+      ...(usage && { [USAGE_FILE]: jsonText(usage) }),
+    };
     return { ...(await upload(repository, files, options.public ?? false, job)), files: Object.keys(files) };
   });
 }

@@ -9,6 +9,7 @@ import type { State } from "../core/state.js";
 import type { Engine, ScoredRow, TrainingRow } from "../engines/contract.js";
 import { withStepDown } from "../engines/step-down.js";
 import { withoutRevision } from "../hub/models.js";
+import { completeHandOver } from "../store/hand-over.js";
 import type { TrainingFolder } from "../store/run-folder.js";
 import { ownCheckpoint, writeCheckpoint } from "../store/training.js";
 import { GainchainError } from "../support/errors.js";
@@ -108,11 +109,12 @@ export class Weights {
     const { updateKept, digest, sha256 } = await writeCheckpoint(
       folder,
       setup.lora !== null,
-      (model, adapter) =>
-        engine.exportCheckpoint(
-          { folder: model, dtype, link, ...(adapter && { adapter: { folder: adapter, base } }) },
-          job,
-        ),
+      async (model, adapter) => {
+        const request = { folder: model, dtype, link, ...(adapter && { adapter: { folder: adapter, base } }) };
+        const exported = await engine.exportCheckpoint(request, job);
+        await completeHandOver(model);
+        return exported;
+      },
       job,
     );
 
