@@ -5,6 +5,7 @@ import {
   COMPANION_FILES,
   checkpointFiles,
   isExport,
+  isNamedTemplate,
   SINGLE_WEIGHTS_FILE,
   shardsInIndex,
   USAGE_FILE,
@@ -58,7 +59,8 @@ export async function locateModel(
   if (!single && !has(WEIGHTS_INDEX_FILE) && !isOffline()) {
     throw new InputError(`${name} has no safetensors weights. No others are loaded, since they can run code.`);
   }
-  await fetchFiles(snapshot, ["config.json", ...[...COMPANION_FILES, USAGE_FILE].filter(has)], job);
+  const templates = snapshot.files.map(({ path }) => path).filter(isNamedTemplate);
+  await fetchFiles(snapshot, ["config.json", ...[...COMPANION_FILES, USAGE_FILE].filter(has), ...templates], job);
   if (weights) {
     const sharded = !single && has(WEIGHTS_INDEX_FILE);
     await fetchFiles(snapshot, [sharded ? WEIGHTS_INDEX_FILE : SINGLE_WEIGHTS_FILE], job);

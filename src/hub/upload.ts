@@ -1,6 +1,6 @@
 import { openAsBlob } from "node:fs";
 import { sum } from "es-toolkit";
-import { COMPANION_FILES, USAGE_FILE, WEIGHTS_INDEX_FILE } from "../engines/checkpoint-files.js";
+import { COMPANION_FILES, isNamedTemplate, USAGE_FILE, WEIGHTS_INDEX_FILE } from "../engines/checkpoint-files.js";
 import { InputError } from "../support/errors.js";
 import { type Job, meter } from "../support/job.js";
 import { askHub, type Connection, isOffline } from "./client.js";
@@ -9,6 +9,7 @@ const CONFLICT = 409;
 
 /** An earlier upload's file that would be loaded with the new ones, or in their place. */
 function isCheckpointFile(path: string): boolean {
+  if (isNamedTemplate(path)) return true;
   return /^model[^/]*\.safetensors$/.test(path) || [WEIGHTS_INDEX_FILE, USAGE_FILE, ...COMPANION_FILES].includes(path);
 }
 
@@ -50,7 +51,7 @@ export async function upload(
   const report = meter(job, `Uploading to ${name}`, "bytes", sum([...sizes.values()]));
   return withToken(async (connection) => {
     const stale: { operation: "delete"; path: string }[] = [];
-    for await (const { path } of hub.listFiles({ ...connection, repo })) {
+    for await (const { path } of hub.listFiles({ ...connection, repo, recursive: true })) {
       if (isCheckpointFile(path) && !sizes.has(path)) stale.push({ operation: "delete", path });
     }
     const sent = new Map<string, number>();
