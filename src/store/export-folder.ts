@@ -3,7 +3,14 @@
 import { existsSync } from "node:fs";
 import { readdir } from "node:fs/promises";
 import { join } from "node:path";
-import { COMPANION_FILES, DATA_FILE, GRAPH_FILE, USAGE_FILE } from "../engines/checkpoint-files.js";
+import {
+  COMPANION_FILES,
+  DATA_FILE,
+  GRAPH_FILE,
+  namedTemplateFiles,
+  TEMPLATES_FOLDER,
+  USAGE_FILE,
+} from "../engines/checkpoint-files.js";
 import { writeDurably, writeFolder } from "../support/durable.js";
 import { InputError, ifMissing } from "../support/errors.js";
 import { jsonText } from "../support/json.js";
@@ -12,6 +19,8 @@ import { jsonText } from "../support/json.js";
 export async function checkHoldsOnlyExport(folder: string): Promise<void> {
   const entries = await readdir(folder).catch(ifMissing);
   const ours = [GRAPH_FILE, DATA_FILE, USAGE_FILE, "config.json", ...COMPANION_FILES];
+  const templates = (await readdir(join(folder, TEMPLATES_FOLDER)).catch(ifMissing))?.length;
+  if (templates === (await namedTemplateFiles(folder)).length) ours.push(TEMPLATES_FOLDER);
   if (
     entries
       ? entries.length === 0 || (entries.includes(DATA_FILE) && entries.every((name) => ours.includes(name)))
