@@ -1,5 +1,7 @@
 // The sizes past which input is refused, and how long a wait may last. docs/limits.md states each.
+
 import { InputError } from "./errors.js";
+import { bytes, count } from "./words.js";
 
 export const LIMITS = {
   /** The largest 10-Ks have main documents of tens of megabytes. */
@@ -9,8 +11,11 @@ export const LIMITS = {
   /** Of lists and objects within each other, in a recipe or a row. */
   nesting: 100,
   recipeBytes: 1e6,
-  /** That one side of a user's task module gives. */
-  taskRows: 2e6,
+  /** Of a stage's training rows, or its held-out ones. They are all held in memory. */
+  stageRows: 2e6,
+  stageBytes: 1e9,
+  /** The same from a module, whose rows may never end, and pass between processes in one piece. */
+  taskBytes: 250e6,
   /** Of a sweep: its combinations times its seeds. */
   runs: 1000,
   phases: 1000,
@@ -18,6 +23,8 @@ export const LIMITS = {
   steps: 1e6,
   rowsRead: 1e8,
 };
+
+export const STAGE_LIMIT = `the limit of ${count(LIMITS.stageRows)} rows or ${bytes(LIMITS.stageBytes)}`;
 
 /** Seconds without progress. A model's server may queue a request, and a kernel may be compiling. */
 const TIMEOUTS = { download: 120, endpoint: 900, kernel: 900, ownCode: 600 };

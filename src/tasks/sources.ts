@@ -22,6 +22,9 @@ async function expand(source: string, extensions: Extensions, job: Job): Promise
   const inFolder = extensions ? `**/*.{${extensions}}{,.gz}` : "**/*";
   if (isDataset(source)) return fetchDataset(source, inFolder, job);
   const found = await stat(source).catch(ifMissing);
+  // Sources are read more than once, and a pipe that nobody writes to would be waited on for ever.
+  if (found && !found.isDirectory() && !found.isFile())
+    throw new InputError(`${source} is a pipe or a device. Save its contents to a file, and name that.`);
   if (found && !found.isDirectory()) return [{ path: resolve(source), inFolder: false }];
   const options = { absolute: true, caseSensitiveMatch: false, expandDirectories: false };
   // What archives made on a Mac add, and a spreadsheet's lock files.

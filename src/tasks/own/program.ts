@@ -27,8 +27,8 @@ serve((exported, controller) => {
       for await (const row of given) {
         const text = JSON.stringify(row) ?? "null";
         size += text.length;
-        if (rows.push(text) > LIMITS.taskRows || size > LIMITS.documentBytes) {
-          const limits = `${count(LIMITS.taskRows)} rows or ${bytes(LIMITS.documentBytes)}`;
+        if (rows.push(text) > LIMITS.stageRows || size > LIMITS.taskBytes) {
+          const limits = `${count(LIMITS.stageRows)} rows or ${bytes(LIMITS.taskBytes)}`;
           throw new Error(`it gave more than the limit of ${limits}. End its rows, or write them to files.`);
         }
         if (Date.now() - reportedAt < PROGRESS_MS) continue;
