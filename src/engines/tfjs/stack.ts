@@ -29,7 +29,7 @@ export function packDocuments(documents: Int32Array[]): Pack {
   const lengths = documents.map(({ length }) => length);
   return {
     tokens: Int32Array.from(documents.flatMap((own) => [...own])),
-    positions: lengths.flatMap(range),
+    positions: lengths.flatMap((length) => range(length)),
     visible: startsOf(lengths).flatMap((start, place) =>
       range(at(lengths, place)).map((position) => [[start, start + position + 1] as const]),
     ),
