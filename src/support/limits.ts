@@ -11,7 +11,7 @@ export const LIMITS = {
 };
 
 /** Seconds without progress. A model's server may queue a request, and a kernel may be compiling. */
-const TIMEOUTS = { download: 120, endpoint: 900, kernel: 900, ownCode: 600 };
+const TIMEOUTS = { download: 120, endpoint: 900, kernel: 900, ownCode: 600, program: 60 };
 
 export type WaitKind = keyof typeof TIMEOUTS;
 
