@@ -1,5 +1,6 @@
 // What the controller needs to know of a checkpoint, from its config.json alone.
 import { join } from "node:path";
+import { isEqual } from "es-toolkit";
 import { z } from "zod";
 import { InputError } from "../support/errors.js";
 import { readJson } from "../support/text-files.js";
@@ -34,7 +35,19 @@ export class UnsupportedModelError extends InputError {
 
 const size = z.int().positive();
 const dtype = z.enum(["float32", "bfloat16", "float16"]).nullish();
-const ropeScaling = z.object({ factor: z.number().nullish(), original_max_position_embeddings: size.nullish() });
+const ropeBlock = z.looseObject({
+  rope_type: z.string().nullish(),
+  type: z.string().nullish(),
+  rope_theta: z.number().nullish(),
+  factor: z.number().nullish(),
+  original_max_position_embeddings: size.nullish(),
+});
+const ropeKeys = z.object({
+  rope_theta: z.number().nullish(),
+  original_max_position_embeddings: size.nullish(),
+  rope_scaling: ropeBlock.nullish(),
+  rope_parameters: ropeBlock.nullish(),
+});
 
 const shapeKeys = z.object({
   num_hidden_layers: size,
@@ -48,8 +61,6 @@ const shapeKeys = z.object({
   tie_word_embeddings: z.boolean().default(false),
   dtype,
   torch_dtype: dtype,
-  rope_scaling: ropeScaling.nullish(),
-  rope_parameters: ropeScaling.nullish(),
   use_sliding_window: z.literal(false, { error: "sliding-window attention isn't supported" }).nullish(),
   quantization_config: z.null({ error: "quantised models aren't supported" }).optional(),
 });
@@ -89,6 +100,25 @@ function readTtt(config: unknown, layers: number, source: string): TttConfig | n
   };
 }
 
+/** One block with all of RoPE's keys, from wherever transformers would take each. */
+export function readRope(config: unknown, source: string): z.output<typeof ropeBlock> {
+  const keys = parseConfig(ropeKeys, config, source);
+  const completed = ({ type, ...block }: z.output<typeof ropeBlock>) => ({
+    ...block,
+    rope_type: block.rope_type ?? type ?? "default",
+    rope_theta: block.rope_theta ?? keys.rope_theta ?? 10_000,
+    original_max_position_embeddings: keys.original_max_position_embeddings ?? block.original_max_position_embeddings,
+  });
+  const [first = completed({}), second = first] = [keys.rope_scaling, keys.rope_parameters].flatMap((block) =>
+    block && Object.keys(block).length > 0 ? completed(block) : [],
+  );
+  if (isEqual(first, second)) return first;
+  throw new InputError(
+    `The config.json of ${source} has both rope_scaling and rope_parameters, and they differ. transformers would ` +
+      "drop rope_parameters, and its rope_theta with it. Move the keys of rope_scaling into rope_parameters.",
+  );
+}
+
 /** `source` is the model's name in messages. */
 export async function readModelConfig(folder: string, source = folder): Promise<ModelConfig> {
   const config = await readJson(join(folder, "config.json"));
@@ -96,7 +126,9 @@ export async function readModelConfig(folder: string, source = folder): Promise<
   if (!ARCHITECTURES.includes(kind.model_type)) throw new UnsupportedModelError(source, kind.model_type);
   const keys = parseConfig(shapeKeys, config, source);
   const headWidth = keys.head_dim ?? keys.hidden_size / keys.num_attention_heads;
-  const scaling = keys.rope_parameters ?? keys.rope_scaling;
+  const rope = readRope(config, source);
+  // YaRN is added to a config whose length is left as it was. Other kinds, such as Llama 3's, state the new length.
+  const stretched = rope.rope_type === "yarn" ? (rope.factor ?? 0) * (rope.original_max_position_embeddings ?? 0) : 0;
   return {
     type: kind.model_type,
     dtype: keys.dtype ?? keys.torch_dtype ?? "float32",
@@ -107,10 +139,7 @@ export async function readModelConfig(folder: string, source = folder): Promise<
     keyWidth: headWidth * (keys.num_key_value_heads ?? keys.num_attention_heads),
     vocabulary: keys.vocab_size,
     tied: keys.tie_word_embeddings,
-    context: Math.max(
-      keys.max_position_embeddings,
-      (scaling?.factor ?? 0) * (scaling?.original_max_position_embeddings ?? 0),
-    ),
+    context: Math.max(keys.max_position_embeddings, Math.floor(stretched)),
     ttt: kind.ttt_mode ? readTtt(config, keys.num_hidden_layers, source) : null,
   };
 }

@@ -6,21 +6,19 @@ import { InputError } from "../../support/errors.js";
 import { readJson } from "../../support/text-files.js";
 import { checkpointFiles } from "../checkpoint-files.js";
 import type { TttConfig } from "../contract.js";
-import { type ModelConfig, parseConfig, readModelConfig } from "../model-config.js";
+import { type ModelConfig, parseConfig, readModelConfig, readRope } from "../model-config.js";
 import { openSafetensors, type StoredTensor } from "./safetensors.js";
 
 export const EMBEDDING = "model.embed_tokens.weight";
 export const HEAD = "lm_head.weight";
 export const KERNEL_WIDTH = 5;
 
-const ropeKind = z
-  .enum(["default", "linear", "llama3", "yarn"], { error: "only the torch engine has this kind of scaling" })
-  .nullish();
 const rope = z.object({
-  rope_type: ropeKind,
-  type: ropeKind,
-  rope_theta: z.number().nullish(),
-  factor: z.number().default(1),
+  rope_type: z.enum(["default", "linear", "llama3", "yarn"], {
+    error: "only the torch engine has this kind of scaling",
+  }),
+  rope_theta: z.number(),
+  factor: z.number().nullish(),
   original_max_position_embeddings: z.number().nullish(),
   low_freq_factor: z.number().default(1),
   high_freq_factor: z.number().default(4),
@@ -38,9 +36,7 @@ const keys = z.object({
   rms_norm_eps: z.number().default(1e-6),
   attention_bias: z.boolean().default(false),
   mlp_bias: z.boolean().default(false),
-  rope_theta: z.number().default(10_000),
-  rope_scaling: rope.nullish(),
-  rope_parameters: rope.nullish(),
+  rope_parameters: rope,
 });
 
 export interface Architecture extends ModelConfig {
@@ -56,9 +52,10 @@ export interface Architecture extends ModelConfig {
 }
 
 function rotation(config: z.output<typeof keys>, width: number): Pick<Architecture, "frequencies" | "ropeScale"> {
-  const own = config.rope_parameters ?? config.rope_scaling ?? rope.parse({});
-  const [kind, base, { factor }] = [own.rope_type ?? own.type ?? "default", own.rope_theta ?? config.rope_theta, own];
+  const own = config.rope_parameters;
+  const { rope_type: kind, rope_theta: base } = own;
   const trained = own.original_max_position_embeddings ?? config.max_position_embeddings;
+  const factor = own.factor ?? (kind === "yarn" ? config.max_position_embeddings / trained : 1);
   const pairThatTurns = (turns: number): number =>
     (width * Math.log(trained / (2 * Math.PI * turns))) / (2 * Math.log(base));
   const between = (value: number, low: number, high: number): number =>
@@ -85,7 +82,8 @@ function rotation(config: z.output<typeof keys>, width: number): Pick<Architectu
 
 export async function readArchitecture(folder: string): Promise<Architecture> {
   const model = await readModelConfig(folder);
-  const config = parseConfig(keys, await readJson(join(folder, "config.json")), folder);
+  const written = (await readJson(join(folder, "config.json"))) as object;
+  const config = parseConfig(keys, { ...written, rope_parameters: readRope(written, folder) }, folder);
   const [heads, inputs] = [config.num_attention_heads, ["q_proj", "k_proj", "v_proj"]];
   const headWidth = model.queryWidth / heads;
   const biased = [
