@@ -1,6 +1,5 @@
 // What the engines that run in the controller's own process share.
 import { createRequire } from "node:module";
-import { availableParallelism } from "node:os";
 import { setImmediate } from "node:timers/promises";
 import { GainchainError, InputError, messageOf } from "../../support/errors.js";
 import { throwIfStopped } from "../../support/job.js";
@@ -8,6 +7,7 @@ import { at } from "../../support/lists.js";
 import { packageFolder } from "../../support/places.js";
 import type { CallOptions, Engine, EngineInfo, ScoredRow, Targets } from "../contract.js";
 import type { EngineSettings } from "../settings.js";
+import { threadCount } from "../threads.js";
 import { likeliestFirst } from "./decode.js";
 
 const require = createRequire(import.meta.url);
@@ -45,7 +45,7 @@ export function infoOf(onGpu: boolean, versions: Record<string, string>): Engine
   return {
     device: onGpu ? "cuda" : "cpu",
     precision: "float32",
-    threads: availableParallelism(),
+    threads: threadCount(),
     processes: 1,
     gpus: [],
     versions,

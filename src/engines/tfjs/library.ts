@@ -1,6 +1,7 @@
 import util from "node:util";
 import type * as Core from "@tensorflow/tfjs-core";
 import { requireOptional } from "../in-process/common.js";
+import { threadCount } from "../threads.js";
 
 export const NATIVE = "@tensorflow/tfjs-node-gpu";
 
@@ -21,6 +22,9 @@ export function nativeLibrary(device: string): Library {
   // Read when TensorFlow starts, and it takes no other settings.
   process.env.TF_CPP_MIN_LOG_LEVEL ??= "2";
   process.env.TF_FORCE_GPU_ALLOW_GROWTH ??= "true";
+  process.env.TF_NUM_INTRAOP_THREADS ??= String(threadCount());
+  // Operations come one at a time, so a second pool would only compete for the cores.
+  process.env.TF_NUM_INTEROP_THREADS ??= "1";
   if (device === "cpu") process.env.CUDA_VISIBLE_DEVICES = "";
   return requireOptional<Library>(NATIVE, "tfjs", `npm install ${NATIVE}`);
 }
