@@ -4,6 +4,7 @@ import gc
 import os
 import sys
 
+from . import pulse
 from .connection import Connection
 from .lifetime import bind_to_parent, obey_torchrun
 
@@ -16,6 +17,7 @@ def main() -> None:
     in_group = UNDER_TORCHRUN in sys.argv
     if in_group:
         obey_torchrun()
+    pulse.start()
     connection = None if in_group and os.environ["RANK"] != "0" else Connection(sys.argv[1])
 
     # Imported late so that heartbeats cover it, and without the collector, which would rescan

@@ -16,6 +16,7 @@ from .attach import attach
 from .block import Kept
 from .errors import CancelledError
 from .export import export_adapter, export_weights
+from .gpu import why_no_gpu
 from .group import Group
 from .hardware import Hardware
 from .lockstep import in_lockstep
@@ -53,9 +54,18 @@ class Engine:
             raise CancelledError
 
     def configure(self, device: str, precision: str, compilation: str) -> dict[str, Any]:
-        self.hardware = Hardware.choose(device, precision, compilation, self.group.local_rank)
+        """Takes the CPU unless every rank can use its GPU. The controller decides whether that will do."""
+        no_gpu = None if device == "cpu" else why_no_gpu(self.group)
+        chosen = "cpu" if device == "cpu" or no_gpu else "cuda"
+        self.hardware = Hardware.choose(chosen, precision, compilation, self.group.local_rank)
+        free = [rank["free"] for rank in self.group.exchange({"free": self.hardware.free_bytes()})]
         self.group.use_device(self.hardware.device)
-        return {**self.hardware.describe(), "processes": self.group.size}
+        return {
+            **self.hardware.describe(),
+            "processes": self.group.size,
+            "freeBytes": min(free) if self.hardware.is_gpu else None,
+            "noGpu": no_gpu,
+        }
 
     def _read(self, folder: Path, ttt: TttConfig | None) -> None:
         # Two models may not fit at once.

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.distributed.rendezvous import rendezvous
 
 from . import wire
+from .interface import choose_interface
 
 # The controller watches for hangs, and a dead rank breaks its connections at once.
 PATIENCE = timedelta(days=30)
@@ -26,6 +27,8 @@ class Group:
     @staticmethod
     def join() -> "Group":
         store, rank, size = next(rendezvous("env://"))
+        if size > int(os.environ["LOCAL_WORLD_SIZE"]):
+            choose_interface(store, is_first_node=os.environ["GROUP_RANK"] == "0")
         dist.init_process_group("gloo", timeout=PATIENCE, world_size=size, rank=rank, store=store)
         store.add("cancelled", 0)
         return Group(rank, size, store)

@@ -1,4 +1,4 @@
-"""Chooses the device, the precision and whether to compile."""
+"""Sets up the device, and chooses the precision and whether to compile."""
 
 import ctypes
 import platform
@@ -31,15 +31,7 @@ class Hardware:
 
     @staticmethod
     def choose(device: str, precision: str, compilation: str, local_rank: int) -> "Hardware":
-        if device == "auto":
-            device = "cuda" if torch.cuda.is_available() else "cpu"
-        if device == "cuda" and not torch.cuda.is_available():
-            raise RuntimeError(f"engine.device is cuda, but torch {torch.__version__} sees no GPU")
         if device == "cuda":
-            if local_rank >= torch.cuda.device_count():
-                raise RuntimeError(
-                    f"engine.processes is more than the {torch.cuda.device_count()} GPUs that torch sees"
-                )
             torch.cuda.set_device(local_rank)
             device = f"cuda:{local_rank}"
         else:
@@ -73,8 +65,11 @@ class Hardware:
             return torch.cuda.max_memory_allocated(self.device)
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
+    def free_bytes(self) -> int | None:
+        return torch.cuda.mem_get_info(self.device)[0] if self.is_gpu else None
+
     def describe(self) -> dict[str, Any]:
-        gpus = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
+        gpus = map(torch.cuda.get_device_properties, range(torch.cuda.device_count() if self.is_gpu else 0))
         return {
             "device": self.device.type,
             "precision": self.precision,

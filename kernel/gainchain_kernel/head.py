@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from . import pulse
 from .model import Model
 from .requests import Row
 
@@ -51,6 +52,7 @@ def picked_blocks(model: Model, blocks: Sequence[Tensor], targets: PackTargets) 
     """Yields indices of targets, and those targets' log-probabilities."""
     size = block_size(model)
     for index, block in enumerate(blocks):
+        pulse.advance()
         (members,) = torch.where(targets.slots // size == index)
         yield members, model.log_probabilities(block)[targets.slots[members] % size, targets.tokens[members]]
 

@@ -3,17 +3,17 @@
 import os
 import sys
 
+from . import pulse
 from .__main__ import UNDER_TORCHRUN
 from .lifetime import bind_to_parent
 
 
 def main() -> None:
     bind_to_parent()
+    pulse.start()
     from torch.distributed import run
 
     socket, nodes, processes, host, port = sys.argv[1:]
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    os.environ.setdefault("OMP_NUM_THREADS", str(max(1, cores // int(processes))))
     options = {
         "nnodes": nodes,
         "nproc-per-node": processes,

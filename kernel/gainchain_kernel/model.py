@@ -7,7 +7,9 @@ from typing import Any
 import torch
 import transformers
 from torch import Tensor, nn
+from torch.nn.modules.module import register_module_parameter_registration_hook
 
+from . import pulse
 from .block import Block, Kept, Pass
 from .elementwise import normed
 from .errors import BadCheckpointError
@@ -34,15 +36,17 @@ def read_network(folder: Path, dtype: torch.dtype) -> Any:
     # Its report would call the TTT tensors unexpected. What matters in it is checked below.
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    network, loading = transformers.AutoModelForCausalLM.from_pretrained(
-        folder,
-        dtype=dtype,
-        use_safetensors=True,
-        trust_remote_code=False,
-        local_files_only=True,
-        ignore_mismatched_sizes=True,
-        output_loading_info=True,
-    )
+    # transformers sets each tensor on its module once it has read it.
+    with register_module_parameter_registration_hook(lambda *_: pulse.advance()):
+        network, loading = transformers.AutoModelForCausalLM.from_pretrained(
+            folder,
+            dtype=dtype,
+            use_safetensors=True,
+            trust_remote_code=False,
+            local_files_only=True,
+            ignore_mismatched_sizes=True,
+            output_loading_info=True,
+        )
     if unusable := sorted([*loading["missing_keys"], *(entry[0] for entry in loading["mismatched_keys"])]):
         raise BadCheckpointError(f"{folder} has no tensor {unusable[0]} of the shape its config.json calls for")
     return network
@@ -61,6 +65,9 @@ class Stack(nn.Module):
         hidden, count = embedded, len(self.blocks)
         for index, block in enumerate(self.blocks):
             hidden = block(hidden, embedded, shared, wanted if index == count - 1 else None, kept[index])
+            pulse.advance()
+            if hidden.requires_grad:
+                hidden.register_hook(lambda _: pulse.advance())
             progress(len(embedded) / count)
         return hidden
 
@@ -85,6 +92,7 @@ class Model:
 
         def move(module: nn.Module) -> None:
             for tensor in module.parameters():
+                pulse.advance()
                 name, values = name_of.pop(tensor), tensor.data
                 # From the file, since loading in bf16 has rounded the weights of a float32 checkpoint.
                 if tensor.requires_grad and name in self.shards.file_of:

@@ -10,6 +10,7 @@ import torch
 from safetensors import safe_open
 from torch import Tensor, nn
 
+from . import pulse
 from .group import Group
 from .sharding import is_sharded, local, own_rows, whole
 
@@ -60,6 +61,7 @@ class Optimiser:
             part.grad = torch.zeros_like(part) if tensor.grad is None else local(tensor.grad)
             (sharded if is_sharded(tensor) else replicated).append(part.grad)
         for bucket in buckets(replicated) if self.group.size > 1 else ():
+            pulse.advance()
             if len(bucket) == 1:
                 self.group.add_up(bucket[0])
                 continue
@@ -108,6 +110,7 @@ class Optimiser:
             file.write(struct.pack("<Q", len(text)) + text)
             for value in values:
                 file.write(value.cpu().contiguous().numpy().data)
+                pulse.advance()
 
     def load(self, path: Path) -> None:
         with safe_open(path, "pt") as saved:
@@ -120,4 +123,5 @@ class Optimiser:
                     for kind in ("step", "exp_avg", "exp_avg_sq")
                     if f"{kind}/{name}" in names
                 }
+                pulse.advance()
         self.discard_gradients()

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import sys
 import time
 import traceback
@@ -17,6 +18,12 @@ from .group import Group
 from .shares import Shares
 
 PROGRESS_SECONDS = 0.25
+
+# Only torch's GPU allocator has an exception class for it. These are the words of CUDA, Triton and NCCL, of cuBLAS,
+# cuSOLVER and cuDNN, and of torch's CPU allocator, C++ and mmap.
+OUT_OF_MEMORY = re.compile(
+    r"out of memory|Failed to CUDA \w*alloc|_ALLOC(ATION)?_FAILED|(can't|Cannot) allocate memory|bad_alloc"
+)
 
 
 class CallProgress:
@@ -46,13 +53,13 @@ class CallProgress:
 def kind_of(error: Exception) -> str:
     if isinstance(error, CancelledError):
         return "cancelled"
-    # The CPU allocator and safetensors have no exception classes for these two.
-    if isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in str(error):
-        return "out-of-memory"
-    if any(os.strerror(number) in str(error) for number in (errno.ENOSPC, errno.EDQUOT)):
-        return "disk-full"
     if isinstance(error, BadCheckpointError):
         return "bad-checkpoint"
+    if isinstance(error, torch.OutOfMemoryError | MemoryError) or OUT_OF_MEMORY.search(str(error)):
+        return "out-of-memory"
+    # safetensors has no exception class for it.
+    if any(os.strerror(number) in str(error) for number in (errno.ENOSPC, errno.EDQUOT)):
+        return "disk-full"
     # After a device fault every later call in this process fails too, but a new process may work.
     if isinstance(error, torch.AcceleratorError):
         return "crash"

@@ -6,6 +6,7 @@ from pathlib import Path
 from safetensors import safe_open
 from torch import Tensor
 
+from . import pulse
 from .errors import BadCheckpointError
 
 SINGLE_FILE = "model.safetensors"
@@ -32,4 +33,5 @@ class Shards:
             raise BadCheckpointError(f"{self.folder} has no tensor {name}, which its config.json calls for")
         with safe_open(self.folder / self.file_of[name], "pt") as shard:
             tensor: Tensor = shard.get_tensor(name)
+        pulse.advance()
         return tensor
