@@ -3,7 +3,7 @@
 # The LoRA chain of "When Does Continual Learning Require Learning" (arXiv 2607.07847), for one 80 GB GPU.
 name: qwen3-8b-lora
 model: Qwen/Qwen3-8B
-engine: { gpuMemory: 80 }
+engine: { device: cuda, gpuMemory: 80 }
 
 data:
   # The study's data, 13.4 GB, with its own labels. For a first try, data/small/train is a few dozen megabytes.

@@ -4,7 +4,7 @@
 # (arXiv 2607.07847), for one 80 GB GPU.
 name: qwen3-8b-mixed
 model: Qwen/Qwen3-8B
-engine: { gpuMemory: 80 }
+engine: { device: cuda, gpuMemory: 80 }
 
 data:
   # The study's data, 13.4 GB, with its own labels. For a first try, data/small/train is a few dozen megabytes.

@@ -6,8 +6,8 @@
 # Weights, gradients and optimiser take 132 GB before activations, which calls for a node of four 80 GB GPUs.
 name: qwen3-8b-ttt-all-weights
 model: Qwen/Qwen3-8B
-engine: { processes: 4, gpuMemory: 80 } # FSDP2
-slurm: { notice: 900 } # a saved state is 98 GB
+engine: { device: cuda, processes: 4, gpuMemory: 80 } # FSDP2
+slurm: { cpus: 32, memory: 256G, notice: 900 } # a saved state is 98 GB
 
 data:
   # The study's data, 13.4 GB, with its own labels. For a first try, data/small/train is a few dozen megabytes.

@@ -4,7 +4,7 @@
 # To fit, only the TTT modules and their down projections train, where the study trained all weights.
 name: qwen3-8b-ttt
 model: Qwen/Qwen3-8B
-engine: { gpuMemory: 80 }
+engine: { device: cuda, gpuMemory: 80 }
 
 data:
   # The study's data, 13.4 GB, with its own labels. For a first try, data/small/train is a few dozen megabytes.

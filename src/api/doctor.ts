@@ -1,13 +1,16 @@
-import { existsSync } from "node:fs";
 import type { EngineInfo } from "../engines/contract.js";
+import { checkFallback } from "../engines/cpu-fallback.js";
+import { surveyGpus } from "../engines/gpus.js";
 import { findOptional } from "../engines/in-process/common.js";
 import { openEngine } from "../engines/open.js";
 import { engineSettings } from "../engines/settings.js";
 import { NATIVE } from "../engines/tfjs/library.js";
+import { findInstaller } from "../engines/torch/install.js";
+import { locatePython, whyNoBuild } from "../engines/torch/python.js";
 import { hubCacheFolder, isOffline } from "../hub/client.js";
 import { ownVersions } from "../store/records.js";
 import { GainchainError } from "../support/errors.js";
-import { type Events, eventsOf, type JobOptions, throwIfStopped } from "../support/job.js";
+import { type Events, eventsOf, type Job, type JobOptions, throwIfStopped } from "../support/job.js";
 
 const OLDEST = { torch: "2.11", transformers: "5.17" };
 
@@ -22,41 +25,47 @@ export interface Diagnosis {
   problems: string[];
 }
 
-function problemsWith({ versions, gpus }: EngineInfo): string[] {
-  const problems = Object.entries(OLDEST)
+function problemsWith({ versions }: EngineInfo): string[] {
+  return Object.entries(OLDEST)
     .filter(([name, oldest]) => (versions[name] ?? "0").localeCompare(oldest, "en", { numeric: true }) < 0)
     .map(([name, oldest]) => `${name} is ${versions[name]}, but the kernel needs ${oldest} or newer.`);
-  if (gpus.length === 0 && existsSync("/dev/nvidia0")) {
-    problems.push(
-      `This machine has an NVIDIA GPU that torch ${versions.torch} can't use, so a run would take the CPU. ` +
-        "Check CUDA_VISIBLE_DEVICES, update the driver, or set GAINCHAIN_PYTHON to a torch built for it.",
-    );
-  }
-  return problems;
 }
 
 /** Starts the kernel that a run would start, if it is installed. Installs nothing. */
 export function doctor(options: JobOptions = {}): Events<Diagnosis> {
   return eventsOf(options, async (job) => {
-    const { locatePython, checkCanInstall } = await import("../engines/torch/python.js");
-    const { path, environment, ready } = locatePython();
+    const { path, managed, ready } = await locatePython(job);
     const diagnosis: Diagnosis = {
       versions: ownVersions(),
-      python: { path, managed: environment !== null, installed: ready },
+      python: { path, managed: managed !== null, installed: ready },
       engine: null,
       optional: { tfjs: Boolean(findOptional(NATIVE)), onnx: Boolean(findOptional("onnxruntime-node")) },
       hub: { cache: hubCacheFolder(), offline: isOffline() },
       problems: [],
     };
+    const { problems } = diagnosis;
+    // What a run would be warned of is a problem here.
+    const noting: Job = {
+      signal: job.signal,
+      emit: (event) => (event.type === "warning" ? problems.push(event.message) : job.emit(event)),
+    };
+    const settings = engineSettings.parse({});
     try {
-      if (!ready) return await checkCanInstall().then(() => diagnosis);
-      const engine = await openEngine(engineSettings.parse({}), job);
-      await engine.close();
-      return { ...diagnosis, engine: engine.info, problems: problemsWith(engine.info) };
+      if (ready) {
+        const engine = await openEngine(settings, noting);
+        await engine.close();
+        return { ...diagnosis, engine: engine.info, problems: [...problemsWith(engine.info), ...problems] };
+      }
+      const noBuild = await whyNoBuild(job);
+      if (noBuild) await checkFallback(settings, noting, { reason: noBuild });
+      const { fault } = await surveyGpus(job);
+      if (fault) problems.push(fault);
+      await findInstaller(job);
+      return diagnosis;
     } catch (error) {
       throwIfStopped(job);
       if (!(error instanceof GainchainError)) throw error;
-      return { ...diagnosis, problems: [error.message] };
+      return { ...diagnosis, problems: [...problems, error.message] };
     }
   });
 }

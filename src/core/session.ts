@@ -1,4 +1,4 @@
-// The one engine of a run: started when first needed, reloaded only when it must be, restarted when it dies.
+// The one engine of a run: started when first needed, reloaded only when it must be, restarted when it dies or hangs.
 
 import { type Engine, EngineCrashError, OutOfMemoryError } from "../engines/contract.js";
 import { readModelConfig } from "../engines/model-config.js";
@@ -17,6 +17,7 @@ export interface Loaded {
 
 export class Session {
   private engine?: Engine | undefined;
+  private hadGpu = false;
   private loaded?: (Loaded & { digest: string; folder: string }) | undefined;
 
   constructor(
@@ -26,12 +27,24 @@ export class Session {
     private readonly job: Job,
   ) {}
 
+  private async start(): Promise<Engine> {
+    const engine = await this.open();
+    if (this.hadGpu && engine.info.device !== "cuda") {
+      await engine.close();
+      throw new GainchainError(
+        `The GPU that this run was using can no longer be used. Resume once it can, or on another. See ${this.logFile}.`,
+      );
+    }
+    this.hadGpu = engine.info.device === "cuda";
+    return engine;
+  }
+
   async load({ label, checkpoint: { digest, locate } }: Pick<State, "label" | "checkpoint">): Promise<Loaded> {
     if (!locate) throw new Error(`The checkpoint of ${label} has been pruned.`);
     const folder = await locate();
     if (this.loaded?.digest === digest && this.loaded.folder === folder) return this.loaded;
     this.loaded = undefined;
-    this.engine ??= await this.open();
+    this.engine ??= await this.start();
     await this.engine.load(folder, this.job);
     const { context } = await readModelConfig(folder);
     this.loaded = { engine: this.engine, tokenizer: await ChatTokenizer.open(folder), context, digest, folder };
@@ -43,7 +56,7 @@ export class Session {
     this.loaded = undefined;
   }
 
-  /** Runs `work` again with a new engine if the engine dies, so `work` must pick up from what is on disk. */
+  /** Runs `work` again with a new engine if the engine dies or hangs, so `work` must pick up from what is on disk. */
   async supervise<Result>(task: string, work: () => Promise<Result>): Promise<Result> {
     for (let restart = 1; ; restart++) {
       try {

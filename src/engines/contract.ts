@@ -141,9 +141,14 @@ export interface Engine {
   close(): Promise<void>;
 }
 
-/** The engine died or stopped answering. A new one may succeed. */
+/** The engine died. A new one may succeed. */
 export class EngineCrashError extends GainchainError {
   override name = "EngineCrashError";
+}
+
+/** The engine was ended because it made no progress. */
+export class EngineHangError extends EngineCrashError {
+  override name = "EngineHangError";
 }
 
 /** The engine lives on, but holds part of the failed call's gradient. */

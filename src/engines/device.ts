@@ -1,7 +1,12 @@
 import { totalmem } from "node:os";
-import { execa } from "execa";
+import type { Job } from "../support/job.js";
 import type { Device } from "./footprint.js";
+import { type Gpu, surveyGpus, visibleAmong } from "./gpus.js";
 import type { EngineSettings } from "./settings.js";
+import { whyNoBuild } from "./torch/python.js";
+
+/** On a GPU that nobody else uses, more than this is free. The plan's own margin already allows for the rest. */
+const FREE_WHEN_ALONE = 0.95;
 
 /** `gpuBytes` is undefined on the CPU. */
 export function deviceOf(settings: EngineSettings, gpuBytes: number | undefined, precision: string): Device {
@@ -15,16 +20,29 @@ export function deviceOf(settings: EngineSettings, gpuBytes: number | undefined,
   };
 }
 
-async function firstGpuBytes(): Promise<number | undefined> {
-  if (process.env.CUDA_VISIBLE_DEVICES === "") return undefined;
-  const query = ["--query-gpu=memory.total", "--format=csv,noheader,nounits"];
-  const { stdout = "" } = await execa("nvidia-smi", query, { reject: false, timeout: 20_000 });
-  return Number.parseInt(stdout, 10) * 2 ** 20 || undefined;
+/** What a run may plan with: the whole GPU, as `plan` assumes, unless other processes hold part of it. */
+export function plannedGpuBytes(total: number, free: number | null): number {
+  return Math.min(total, Math.max(1, free ?? total) / FREE_WHEN_ALONE);
+}
+
+/** This machine's first GPU, or else the reason why a run wouldn't get one, if that needs saying. */
+async function firstGpu({ kind, device }: EngineSettings, job: Job): Promise<Gpu | string | undefined> {
+  const { gpus, fault } = await surveyGpus(job);
+  const noBuild = kind === "torch" ? await whyNoBuild(job) : undefined;
+  const absent = "this machine has no GPU. Set engine.gpuMemory to plan for the one that the run will have.";
+  return noBuild ?? visibleAmong(gpus)[0] ?? fault ?? (device === "cuda" ? absent : undefined);
 }
 
 /** The device that a run would get, found without starting a kernel: the one that the recipe describes, or this machine's. */
-export async function expectedDevice(settings: EngineSettings): Promise<Device> {
+export async function expectedDevice(
+  settings: EngineSettings,
+  job: Job,
+): Promise<{ device: Device; warnings: string[] }> {
   const { device, gpuMemory, precision } = settings;
-  const gpuBytes = device === "cpu" ? undefined : gpuMemory ? gpuMemory * 1e9 : await firstGpuBytes();
-  return deviceOf(settings, gpuBytes, precision !== "auto" ? precision : gpuBytes ? "bfloat16" : "float32");
+  const found = device === "cpu" ? undefined : gpuMemory ? { bytes: gpuMemory * 1e9 } : await firstGpu(settings, job);
+  const gpuBytes = typeof found === "object" ? (found.bytes ?? totalmem()) : undefined;
+  return {
+    device: deviceOf(settings, gpuBytes, precision !== "auto" ? precision : gpuBytes ? "bfloat16" : "float32"),
+    warnings: typeof found === "string" ? [`Memory is planned for the CPU, since ${found}`] : [],
+  };
 }

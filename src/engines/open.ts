@@ -2,6 +2,8 @@ import { InputError } from "../support/errors.js";
 import type { Job } from "../support/job.js";
 import { isExport } from "./checkpoint-files.js";
 import type { Engine } from "./contract.js";
+import { checkFallback } from "./cpu-fallback.js";
+import { hasSlurmGpus } from "./gpus.js";
 import { type EngineSettings, engineSettings } from "./settings.js";
 
 /** `logFile` gets the engine's last output if it fails. */
@@ -9,9 +11,18 @@ export type OpenEngine = (settings: EngineSettings, job: Job, logFile?: string) 
 
 // Imported on use, so that a command with nothing to compute starts quickly.
 export const openEngine: OpenEngine = async (settings, job, logFile) => {
-  if (settings.kind === "tfjs") return (await import("./tfjs/engine.js")).openTfjsEngine(settings);
-  if (settings.kind === "onnx") return (await import("./onnx/engine.js")).openOnnxEngine(settings);
-  return (await import("./torch/engine.js")).openTorchEngine(settings, job, logFile);
+  if (settings.kind === "torch") return (await import("./torch/engine.js")).openTorchEngine(settings, job, logFile);
+  if (settings.kind === "onnx") {
+    if (settings.device === "auto" && hasSlurmGpus()) {
+      const message = "Slurm gave this job a GPU, but the onnx engine takes one only if engine.device is cuda.";
+      job.emit({ type: "warning", message });
+    }
+    return (await import("./onnx/engine.js")).openOnnxEngine(settings);
+  }
+  const { openTfjsEngine, NO_GPU } = await import("./tfjs/engine.js");
+  const engine = openTfjsEngine(settings);
+  if (engine.info.device === "cpu") await checkFallback(settings, job, { reason: NO_GPU });
+  return engine;
 };
 
 /** For one piece of work outside a chain. The engine is by default onnx for an export, and else torch. */

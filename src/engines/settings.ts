@@ -2,6 +2,8 @@ import { z } from "zod";
 
 export const ENGINE_KINDS = ["torch", "tfjs", "onnx"] as const;
 
+export const DEFAULT_TIMEOUT = 120;
+
 /** None of these changes what is computed beyond rounding, so a run may be resumed with others. */
 export const engineSettings = z.strictObject({
   kind: z
@@ -19,8 +21,13 @@ export const engineSettings = z.strictObject({
     .number()
     .positive()
     .optional()
-    .describe("Gigabytes of each GPU to use. By default all. Give it to plan for a GPU that this machine lacks."),
-  device: z.enum(["auto", "cuda", "cpu"]).default("auto").describe("auto takes CUDA where there is a GPU."),
+    .describe(
+      "Gigabytes of each GPU to use. By default all that is free. Give it to plan for a GPU that this machine lacks.",
+    ),
+  device: z
+    .enum(["auto", "cuda", "cpu"])
+    .default("auto")
+    .describe("auto takes CUDA where there is a GPU, and warns of one that it can't use."),
   precision: z
     .enum(["auto", "bfloat16", "float32"])
     .default("auto")
@@ -39,8 +46,10 @@ export const engineSettings = z.strictObject({
   timeout: z
     .number()
     .min(2)
-    .default(120)
-    .describe("Seconds of silence after which the kernel is restarted. A call with no progress gets 15 times this."),
+    .default(DEFAULT_TIMEOUT)
+    .describe(
+      "Seconds of silence after which the kernel is restarted. If changed, a call with no progress gets 15 times this.",
+    ),
   restarts: z.int().min(0).default(3).describe("Restarts of a failed kernel, per training or evaluation."),
 });
 

@@ -3,10 +3,11 @@ import { join } from "node:path";
 import { group } from "d3-array";
 import { range, uniq } from "es-toolkit";
 import type * as Runtime from "onnxruntime-node";
-import { InputError, messageOf } from "../../support/errors.js";
+import { GainchainError, InputError, messageOf } from "../../support/errors.js";
 import { at } from "../../support/lists.js";
 import { GRAPH_FILE, isExport } from "../checkpoint-files.js";
 import type { CallOptions, Engine, Switches } from "../contract.js";
+import { CPU_ADVICE } from "../cpu-fallback.js";
 import { type Architecture, readArchitecture } from "../in-process/architecture.js";
 import {
   checkSettings,
@@ -27,6 +28,22 @@ import { stateShapes } from "./state.js";
 const WINDOW = 256;
 
 type State = Record<string, Runtime.Tensor>;
+
+/** The runtime has no error classes, and its messages name the model's path, which may hold any word. */
+function loadError(folder: string, message: string): Error {
+  const cause = message.replaceAll(folder, "");
+  if (/bad_alloc|Failed to allocate memory|out of memory|ALLOC_FAILED/.test(cause)) {
+    return new GainchainError(`There isn't enough memory to load ${folder}. ${message}`);
+  }
+  if (!/shared library|providers_(cuda|shared)|backend not found|CU(DA|DNN|BLAS) failure/.test(cause)) {
+    return new InputError(`${folder} can't be loaded. If it is damaged, export it again. ${message}`);
+  }
+  return new GainchainError(
+    "engine.device is cuda, but ONNX Runtime's CUDA provider doesn't start. It needs the provider's library, which " +
+      "onnxruntime-node's install script fetches unless it is skipped, and a GPU with CUDA 12 and cuDNN 9, which " +
+      `that script doesn't fetch. ${CPU_ADVICE}\n${message}`,
+  );
+}
 
 export function openOnnxEngine(settings: EngineSettings): Engine {
   checkSettings(settings);
@@ -123,10 +140,12 @@ export function openOnnxEngine(settings: EngineSettings): Engine {
       const options = {
         executionProviders: [onGpu ? "cuda" : "cpu"],
         intraOpNumThreads: info.threads,
+        // A thread that spins holds a core which, on a shared machine, the thread that it waits for needs.
+        extra: { session: { intra_op: { allow_spinning: "0" } } },
         logSeverityLevel: 3,
       } as const;
       const session = await InferenceSession.create(join(folder, GRAPH_FILE), options).catch((error) => {
-        throw new InputError(`${folder} can't be loaded. If it is damaged, export it again. ${messageOf(error)}`);
+        throw loadError(folder, messageOf(error));
       });
       const fresh = [...stateShapes(model)].map(([name, shape]) => {
         const dims = shape.map((length) => (typeof length === "number" ? length : 0));

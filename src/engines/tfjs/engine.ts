@@ -27,15 +27,14 @@ import { microBatches, packDocuments, type Run, runStack, startsOf } from "./sta
 /** Of the machine's memory, or of `gpuMemory`, the share that tensors may take before layers are recomputed. */
 const KEPT_SHARE = 0.2;
 
+export const NO_GPU = "TensorFlow finds no GPU that it can use. It needs CUDA 11.2 and cuDNN 8.1.";
+
 /** `library` is for tests, which use the portable back end. */
 export function openTfjsEngine(settings: EngineSettings, library?: Library): Engine {
   checkSettings(settings);
   useLibrary(library ?? nativeLibrary(settings.device));
   const onGpu = Boolean(Reflect.get(tf.backend(), "isUsingGpuDevice"));
-  if (settings.device === "cuda" && !onGpu)
-    throw new GainchainError(
-      "engine.device is cuda, but TensorFlow finds no GPU that it can use. It needs CUDA 11.2 and cuDNN 8.1.",
-    );
+  if (settings.device === "cuda" && !onGpu) throw new GainchainError(`engine.device is cuda, but ${NO_GPU}`);
   const device = deviceOf(settings, settings.gpuMemory && onGpu ? settings.gpuMemory * 1e9 : undefined, "float32");
   let budget = microBatchTokens({ ...device, kind: "cpu" }, settings);
   let keepBelow = settings.recompute === "all" ? 0 : KEPT_SHARE * device.bytes;

@@ -4,21 +4,41 @@ import { at } from "../../support/lists.js";
 import { bytes } from "../../support/words.js";
 import { ADAPTER_WEIGHTS_FILE, completeCheckpoint } from "../checkpoint-files.js";
 import type { CallOptions, Engine, EngineInfo, PhaseSetup, Switches } from "../contract.js";
-import { deviceOf } from "../device.js";
+import { checkFallback, type NoGpu } from "../cpu-fallback.js";
+import { deviceOf, plannedGpuBytes } from "../device.js";
 import { chooseFit, isSharded, microBatchTokens } from "../footprint.js";
 import { type ModelConfig, readModelConfig } from "../model-config.js";
 import type { EngineSettings } from "../settings.js";
 import { Kernel } from "./kernel.js";
-import { ensurePython } from "./python.js";
+import { ensurePython, whyNoBuild } from "./python.js";
 
-export async function openTorchEngine(settings: EngineSettings, job: Job, logFile?: string): Promise<Engine> {
-  const kernel = await Kernel.start({ python: await ensurePython(job), settings, logFile });
-  const configuration = { device: settings.device, precision: settings.precision, compilation: settings.compile };
-  const info = await kernel.request<EngineInfo>("configure", configuration, job, "kill").catch(async (error) => {
+interface Configured extends EngineInfo {
+  /** Of the GPU that has the least, among all ranks'. */
+  freeBytes: number | null;
+  /** Why it took the CPU, unless it was asked to. */
+  noGpu: NoGpu | null;
+}
+
+async function start(settings: EngineSettings, job: Job, logFile?: string): Promise<[Kernel, Configured]> {
+  // Before gigabytes are installed to no purpose.
+  const noBuild = settings.device === "cpu" ? undefined : await whyNoBuild(job);
+  if (noBuild) await checkFallback(settings, job, { reason: noBuild });
+  const kernel = await Kernel.start({ python: await ensurePython(job, settings.device), settings, job, logFile });
+  try {
+    const device = noBuild ? "cpu" : settings.device;
+    const configuration = { device, precision: settings.precision, compilation: settings.compile };
+    const configured = await kernel.request<Configured>("configure", configuration, job, "kill");
+    if (configured.noGpu) await checkFallback(settings, job, configured.noGpu);
+    return [kernel, configured];
+  } catch (error) {
     await kernel.close();
     throw error;
-  });
-  const device = deviceOf(settings, info.device === "cuda" ? info.gpus[0]?.bytes : undefined, info.precision);
+  }
+}
+
+export async function openTorchEngine(settings: EngineSettings, job: Job, logFile?: string): Promise<Engine> {
+  const [kernel, { freeBytes, noGpu: _, ...info }] = await start(settings, job, logFile);
+  const device = deviceOf(settings, info.gpus[0] && plannedGpuBytes(info.gpus[0].bytes, freeBytes), info.precision);
   let loaded: { folder: string; model: ModelConfig; setup?: PhaseSetup; warned?: boolean } | undefined;
 
   function phase(): { folder: string; model: ModelConfig; setup: PhaseSetup } {

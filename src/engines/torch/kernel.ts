@@ -4,17 +4,21 @@ import { appendFile, mkdtemp } from "node:fs/promises";
 import { createServer, type Socket } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { execa, type ResultPromise } from "execa";
+import { type Child, type Ending, startChild } from "../../support/child.js";
 import { remove } from "../../support/durable.js";
 import { GainchainError, InputError, StoppedError } from "../../support/errors.js";
-import { type CallOptions, EngineCrashError, OutOfMemoryError } from "../contract.js";
+import type { Job } from "../../support/job.js";
+import { type CallOptions, EngineCrashError, EngineHangError, OutOfMemoryError } from "../contract.js";
 import type { EngineSettings } from "../settings.js";
+import { openMpVariables } from "../threads.js";
+import { kernelFolder, requirementsFile } from "./install.js";
 import { type Launch, launchOf } from "./launch.js";
-import { kernelFolder, requirementsFile } from "./python.js";
+import { TICK_SECONDS, Watchdog } from "./watchdog.js";
 import { encodeFrame, readFrames } from "./wire.js";
 
 const OUTPUT_KEPT = 64_000;
-const IDLE_CALL_FACTOR = 15;
+/** What each of the kernel's processes prints while it gets on. The other end is kernel/gainchain_kernel/pulse.py. */
+const PULSE = "gainchain-pulse\n";
 
 const ERRORS: Record<string, new (message: string) => Error> = {
   "out-of-memory": OutOfMemoryError,
@@ -34,21 +38,22 @@ type Message =
   | { type: "result"; value: unknown }
   | { type: "error"; kind: string; message: string };
 
-interface Call {
+interface Call extends CallOptions {
   resolve: (value: unknown) => void;
   reject: (error: Error) => void;
-  onProgress: CallOptions["onProgress"];
 }
 
 export interface KernelOptions {
   python: string;
   settings: EngineSettings;
+  /** Once its signal asks for a stop, a call that makes no progress is given up within seconds. */
+  job: Job;
   /** Gets the kernel's last output whenever it fails. */
   logFile?: string | undefined;
 }
 
 export class Kernel {
-  private readonly process: ResultPromise;
+  private readonly process: Child;
   private readonly exited: Promise<void>;
   private readonly socket: Promise<Socket>;
   private output = "";
@@ -56,10 +61,9 @@ export class Kernel {
   private killedFor?: Error;
   private call?: Call | undefined;
   private calls = 0;
-  private silentSeconds = 0;
-  private idleSeconds = 0;
 
   static async start(options: KernelOptions): Promise<Kernel> {
+    const watchdog = new Watchdog(options.settings.timeout);
     // A socket's path is limited to about 100 bytes, and schedulers set long TMPDIRs.
     const folder = await mkdtemp(join(Buffer.byteLength(tmpdir()) < 70 ? tmpdir() : "/tmp", "gainchain-"));
     const launch = await launchOf(options.python, join(folder, "socket"), options.settings).catch(async (error) => {
@@ -69,7 +73,7 @@ export class Kernel {
     const server = createServer().listen(join(folder, "socket"));
     await once(server, "listening");
     const socket = new Promise<Socket>((resolve) => server.once("connection", resolve));
-    const kernel = new Kernel(options, launch, socket);
+    const kernel = new Kernel(options, watchdog, launch, socket);
     void Promise.race([socket, kernel.exited]).then(() => {
       server.close();
       return remove(folder);
@@ -79,20 +83,21 @@ export class Kernel {
 
   private constructor(
     private readonly options: KernelOptions,
+    private readonly watchdog: Watchdog,
     launch: Launch,
     socket: Promise<Socket>,
   ) {
     this.socket = socket;
-    this.process = execa(launch.command, launch.args, {
+    this.process = startChild(launch.command, launch.args, {
       cwd: kernelFolder,
       // In its own process group, so that a signal to ours leaves it able to save state.
       detached: true,
-      stdin: "ignore",
-      buffer: false,
-      reject: false,
+      withGroup: launch.withGroup,
+      onOutput: (text) => this.read(text),
       env: {
         // Rows of many lengths would otherwise leave a GPU's memory in pieces too small to use.
         PYTORCH_CUDA_ALLOC_CONF: process.env.PYTORCH_CUDA_ALLOC_CONF ?? "expandable_segments:True",
+        ...openMpVariables(options.settings.processes),
         ...launch.env,
         HF_HUB_OFFLINE: "1",
         PYTHONUNBUFFERED: "1",
@@ -101,16 +106,10 @@ export class Kernel {
         PYTHONDONTWRITEBYTECODE: "",
       },
     });
-    for (const stream of [this.process.stdout, this.process.stderr]) {
-      stream?.on("data", (text: Buffer) => {
-        this.output = (this.output + text.toString()).slice(-OUTPUT_KEPT);
-      });
-    }
-    // Ticks are counted, not the clock, so that suspending the controller isn't taken for silence.
-    const watchdog = setInterval(() => this.watch(), 1000);
-    this.exited = this.process.then(async ({ exitCode, signal, code }) => {
-      clearInterval(watchdog);
-      this.death = this.killedFor ?? this.explainExit(exitCode, signal, code);
+    const ticking = setInterval(() => this.watch(), TICK_SECONDS * 1000);
+    this.exited = this.process.ended.then(async (ending) => {
+      clearInterval(ticking);
+      this.death = this.killedFor ?? this.explainExit(ending);
       if (!(this.death instanceof StoppedError)) await this.log(this.death.message.split("\n")[0] ?? "");
       this.call?.reject(this.death);
     });
@@ -118,7 +117,7 @@ export class Kernel {
     socket.then((connected) => this.listen(connected)).catch(() => {});
   }
 
-  private explainExit(exitCode?: number, signal?: string, spawnError?: string): Error {
+  private explainExit({ exitCode, signal, spawnError }: Ending): Error {
     const { python } = this.options;
     if (spawnError) return new GainchainError(`Can't start ${python} (${spawnError}). Check GAINCHAIN_PYTHON.`);
     const absent = this.output.match(/^(?:ModuleNotFoundError|ImportError): .*/m);
@@ -141,22 +140,29 @@ export class Kernel {
     this.output = "";
   }
 
+  private read(text: string): void {
+    const output = this.output + text;
+    if (output.includes(PULSE)) this.watchdog.heard("progress");
+    this.output = output.replaceAll(PULSE, "").slice(-OUTPUT_KEPT);
+  }
+
   private watch(): void {
-    const { timeout } = this.options.settings;
-    this.idleSeconds = this.call ? this.idleSeconds + 1 : 0;
-    if (++this.silentSeconds > timeout) {
-      this.kill(new EngineCrashError(`The kernel gave no answer for ${timeout} seconds (engine.timeout).`));
-    } else if (this.idleSeconds > timeout * IDLE_CALL_FACTOR) {
-      this.kill(new EngineCrashError(`The kernel made no progress for ${timeout * IDLE_CALL_FACTOR} seconds.`));
+    const { job } = this.options;
+    const isStopping = job.signal.aborted || Boolean(this.call?.signal?.aborted);
+    const hang = this.watchdog.tick(isStopping);
+    if (!hang || this.killedFor) return;
+    if (isStopping) {
+      const message = `${hang.split("\n")[0]} Stopping without it, so the work since the last save will be done again.`;
+      job.emit({ type: "warning", message });
     }
+    this.kill(isStopping ? new StoppedError() : new EngineHangError(hang));
   }
 
   private async listen(socket: Socket): Promise<void> {
     socket.on("error", () => {});
     for await (const message of readFrames(socket) as AsyncGenerator<Message>) {
-      this.silentSeconds = 0;
+      this.watchdog.heard(message.type === "heartbeat" ? "heartbeat" : "progress");
       if (message.type === "heartbeat") continue;
-      this.idleSeconds = 0;
       if (message.type === "progress") this.call?.onProgress?.(message.tokens);
       else if (message.type === "result") this.call?.resolve(message.value);
       else if (message.kind === "cancelled") this.call?.reject(new StoppedError());
@@ -173,24 +179,18 @@ export class Kernel {
 
   private kill(reason: Error): void {
     this.killedFor ??= reason;
-    // Under srun, the ranks aren't our descendants, and end when rank 0 finds its socket closed.
     void this.socket.then((socket) => socket.destroy());
-    const { pid } = this.process;
-    try {
-      // The whole group, since GAINCHAIN_PYTHON may be a script that starts the interpreter.
-      if (pid && !this.death) process.kill(-pid, "SIGKILL");
-    } catch {
-      // It has just ended by itself.
-    }
+    this.process.kill();
   }
 
   /** `onStop` says what the signal does: ask the call to end at its next layer, or kill the process. */
   async request<Result>(
     method: string,
     args: object = {},
-    { signal, onProgress }: CallOptions = {},
+    options: CallOptions = {},
     onStop: "cancel" | "kill" = "cancel",
   ): Promise<Result> {
+    const { signal } = options;
     if (signal?.aborted) throw new StoppedError();
     if (this.death) throw this.death;
     if (this.call) throw new Error(`${method} was called before the engine's last call had ended.`);
@@ -199,11 +199,13 @@ export class Kernel {
     signal?.addEventListener("abort", stop);
     try {
       return (await new Promise<unknown>((resolve, reject) => {
-        this.call = { resolve, reject, onProgress };
+        this.call = { ...options, resolve, reject };
+        this.watchdog.began(method);
         this.send({ type: "call", id, method, arguments: args });
       })) as Result;
     } finally {
       this.call = undefined;
+      this.watchdog.ended();
       signal?.removeEventListener("abort", stop);
     }
   }

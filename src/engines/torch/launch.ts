@@ -9,6 +9,8 @@ export interface Launch {
   command: string;
   args: string[];
   env: Record<string, string>;
+  /** Whether to kill its whole process group, since GAINCHAIN_PYTHON may be a script that starts the interpreter. */
+  withGroup: boolean;
 }
 
 async function freePort(): Promise<number> {
@@ -20,7 +22,8 @@ async function freePort(): Promise<number> {
 }
 
 export async function launchOf(python: string, socket: string, { processes, nodes }: EngineSettings): Promise<Launch> {
-  if (processes * nodes === 1) return { command: python, args: ["-m", "gainchain_kernel", socket], env: {} };
+  if (processes * nodes === 1)
+    return { command: python, args: ["-m", "gainchain_kernel", socket], env: {}, withGroup: true };
   const {
     SLURM_JOB_NUM_NODES: allotted = "0",
     SLURMD_NODENAME: ownNode,
@@ -40,6 +43,7 @@ export async function launchOf(python: string, socket: string, { processes, node
       command: python,
       args: torchrun.map(String),
       env: process.platform === "linux" ? { GLOO_SOCKET_IFNAME: "lo" } : {},
+      withGroup: true,
     };
   }
   if (Number(allotted) < nodes || !ownNode) {
@@ -57,5 +61,6 @@ export async function launchOf(python: string, socket: string, { processes, node
   ];
   // With --overlap, a restarted kernel needn't wait until Slurm has cleared the last one away.
   const args = [...step, "--kill-on-bad-exit=1", "--overlap", "--export=ALL", python, ...torchrun.map(String)];
-  return { command: "srun", args, env: {} };
+  // The ranks aren't our descendants. srun has a child that outlives it to have Slurm kill them, frozen or not.
+  return { command: "srun", args, env: {}, withGroup: false };
 }

@@ -1,92 +1,58 @@
-// Finds the kernel's interpreter, and builds its environment on first use.
+// Finds the kernel's interpreter, and has its environment built on first use.
 import { existsSync, readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { execa } from "execa";
-import { remove, writeDurably } from "../../support/durable.js";
-import { GainchainError } from "../../support/errors.js";
 import { digest } from "../../support/hash.js";
-import { type Job, throwIfStopped } from "../../support/job.js";
+import type { Job } from "../../support/job.js";
+import { at } from "../../support/lists.js";
 import { announceWait, withLock } from "../../support/lock.js";
-import { cacheFolder, packageFolder } from "../../support/places.js";
+import { cacheFolder } from "../../support/places.js";
+import { describeGpu, surveyGpus, visibleAmong } from "../gpus.js";
+import type { EngineSettings } from "../settings.js";
+import { chosenBuild, GPU_NEEDS, hasBuild, PYPI, suitableBuilds } from "./builds.js";
+import { buildEnvironment, requirementsFile } from "./install.js";
 
-export const kernelFolder: string = join(packageFolder, "kernel");
-export const requirementsFile: string = join(kernelFolder, "requirements.txt");
+export { kernelFolder } from "./install.js";
 
-const PYTHON_NAMES = ["python3", "python3.13", "python3.12", "python3.11", "python3.10"];
-const INSTALLER_NEWS = /^\s*(Collecting|Downloading|Installing|Resolved|Prepared|Installed|Bytecode)/;
+type DeviceSetting = EngineSettings["device"];
 
 export interface Python {
   path: string;
   /** The environment that gainchain manages, or null when GAINCHAIN_PYTHON chose the interpreter. */
-  environment: string | null;
+  managed: { folder: string; build: string } | null;
   ready: boolean;
 }
 
-export function locatePython(): Python {
-  const chosen = process.env.GAINCHAIN_PYTHON;
-  if (chosen) return { path: chosen.includes("/") ? resolve(chosen) : chosen, environment: null, ready: true };
-  const environment = cacheFolder(`python-${digest(readFileSync(requirementsFile, "utf8")).slice(0, 12)}`);
-  const path = join(environment, "bin", "python");
-  return { path, environment, ready: existsSync(join(environment, "ready")) && existsSync(path) };
+function managedPython(build: string): Python {
+  const name = `python-${digest(readFileSync(requirementsFile, "utf8")).slice(0, 12)}`;
+  const folder = cacheFolder(build === PYPI ? name : `${name}-${build}`);
+  const path = join(folder, "bin", "python");
+  return { path, managed: { folder, build }, ready: existsSync(join(folder, "ready")) && existsSync(path) };
 }
 
-async function succeeds(command: string, args: string[]): Promise<boolean> {
-  return !(await execa(command, args, { reject: false })).failed;
+/** Of the builds that would do, one that is installed already comes first. */
+export async function locatePython(job: Job, device: DeviceSetting = "auto"): Promise<Python> {
+  const own = process.env.GAINCHAIN_PYTHON;
+  if (own) return { path: own.includes("/") ? resolve(own) : own, managed: null, ready: true };
+  const chosen = chosenBuild();
+  const builds = chosen ? [chosen] : suitableBuilds(device === "cpu" ? [] : (await surveyGpus(job)).gpus);
+  const candidates = builds.map(managedPython);
+  return candidates.find(({ ready }) => ready) ?? at(candidates, 0);
 }
 
-async function install(job: Job, command: string, args: string[]): Promise<void> {
-  const installer = execa(command, args, { all: true, reject: false, cancelSignal: job.signal });
-  for await (const line of installer.iterable({ from: "all" })) {
-    if (INSTALLER_NEWS.test(line) && !line.includes(".metadata")) {
-      job.emit({ type: "info", message: `  ${line.trim().slice(0, 100)}` });
-    }
-  }
-  const result = await installer;
-  throwIfStopped(job);
-  if (result.failed) {
-    const lastWords = result.all.split("\n").slice(-12).join("\n");
-    throw new GainchainError(
-      `Setting up Python failed at: ${result.command}\n${lastWords}\n` +
-        `Fix that and try again, or set GAINCHAIN_PYTHON to an interpreter with the packages in ${requirementsFile}.`,
-    );
-  }
+/** If the choice of torch is ours and there are GPUs, but none that any build can use: the reason. */
+export async function whyNoBuild(job: Job): Promise<string | undefined> {
+  if (process.env.GAINCHAIN_PYTHON || chosenBuild()) return undefined;
+  const gpus = visibleAmong((await surveyGpus(job)).gpus);
+  return gpus[0] && !gpus.some(hasBuild)
+    ? `no build of torch can use ${describeGpu(gpus[0])}. ${GPU_NEEDS}`
+    : undefined;
 }
 
-async function systemPython(): Promise<string> {
-  for (const name of PYTHON_NAMES) {
-    if (await succeeds(name, ["-c", "import sys; sys.exit(sys.version_info < (3, 10))"])) return name;
-  }
-  throw new GainchainError("No Python 3.10 or newer is on the PATH. Install one, or name one in GAINCHAIN_PYTHON.");
-}
-
-function hasUv(): Promise<boolean> {
-  return succeeds("uv", ["--version"]);
-}
-
-/** Throws if there is nothing to build the environment with. */
-export async function checkCanInstall(): Promise<void> {
-  if (!(await hasUv())) await systemPython();
-}
-
-async function build(job: Job, environment: string, python: string): Promise<void> {
-  job.emit({ type: "info", message: `Setting up Python in ${environment} (once; about 6 GB with CUDA's libraries)` });
-  await remove(environment);
-  if (await hasUv()) {
-    await install(job, "uv", ["venv", "--no-project", "--python", ">=3.10", environment]);
-    await install(job, "uv", ["pip", "install", "--python", python, "--requirement", requirementsFile]);
-  } else {
-    await install(job, await systemPython(), ["-m", "venv", environment]);
-    // The kernel compiles the small part that it imports, which is quicker than pip compiling it all.
-    await install(job, python, ["-m", "pip", "install", "--no-compile", "--requirement", requirementsFile]);
-  }
-  await writeDurably(join(environment, "ready"), "");
-}
-
-export async function ensurePython(job: Job): Promise<string> {
-  const { path, environment, ready } = locatePython();
-  if (environment && !ready) {
-    await withLock(`${environment}.lock`, job, announceWait(job, "setting up Python"), async () => {
-      if (!locatePython().ready) await build(job, environment, path);
+export async function ensurePython(job: Job, device: DeviceSetting = "auto"): Promise<string> {
+  const { path, managed, ready } = await locatePython(job, device);
+  if (managed && !ready) {
+    await withLock(`${managed.folder}.lock`, job, announceWait(job, "setting up Python"), async () => {
+      if (!managedPython(managed.build).ready) await buildEnvironment(job, managed.folder, path, managed.build);
     });
   }
   return path;
