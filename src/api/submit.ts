@@ -3,14 +3,14 @@ import { dryPlan } from "../recipe/dry-plan.js";
 import { type Draft, type RecipeSource, readRecipes } from "../recipe/read.js";
 import type { Recipe } from "../recipe/schema.js";
 import { isActive } from "../slurm/jobs.js";
-import { jobScript } from "../slurm/script.js";
+import { jobFlags, jobScript } from "../slurm/script.js";
 import { secondsOf } from "../slurm/settings.js";
 import { RunBusyError } from "../store/hold.js";
 import { RunFolder } from "../store/run-folder.js";
 import { jobOf, submitJob, writeJobRecipe } from "../store/slurm-files.js";
 import { SweepFolder } from "../store/sweep.js";
-import { InputError } from "../support/errors.js";
-import { type Events, eventsOf, type JobOptions } from "../support/job.js";
+import { GainchainError, InputError } from "../support/errors.js";
+import { type Events, eventsOf, type Job, type JobOptions } from "../support/job.js";
 import { packageFolder } from "../support/places.js";
 import { shown } from "../support/words.js";
 import { previewsOf } from "./plan.js";
@@ -37,7 +37,7 @@ export interface Submission {
 }
 
 /** The recipe with its engine spread over what the job asks for. */
-function onCluster({ recipe, problems }: Draft): Recipe & { slurm: { nodes: number; gpus: number } } {
+function onCluster({ recipe, problems }: Draft, job: Job): Recipe & { slurm: { nodes: number; gpus: number } } {
   const { engine, slurm } = recipe;
   const { nodes = engine.nodes, gpus = engine.device === "cpu" ? 0 : engine.processes, time, notice } = slurm;
   if (gpus > 0 && engine.processes > gpus) {
@@ -50,11 +50,19 @@ function onCluster({ recipe, problems }: Draft): Recipe & { slurm: { nodes: numb
     );
   }
   const processes = engine.processes === 1 ? Math.max(1, gpus) : engine.processes;
-  return { ...recipe, engine: { ...engine, nodes, processes }, slurm: { ...slurm, nodes, gpus } };
+  if (gpus > 0 && engine.device === "cpu") {
+    job.emit({ type: "warning", message: `slurm.gpus is ${gpus}, but engine.device is cpu, so they will stand idle.` });
+  }
+  // A job that can't use its GPUs must fail, not compute on the CPU while it holds them.
+  const device = gpus > 0 && engine.device === "auto" ? "cuda" : engine.device;
+  return { ...recipe, engine: { ...engine, nodes, processes, device }, slurm: { ...slurm, nodes, gpus } };
 }
 
-async function checkNotQueued(folder: RunFolder): Promise<void> {
-  const earlier = await jobOf(folder);
+async function checkNotQueued(folder: RunFolder, { signal }: Job): Promise<void> {
+  const earlier = await jobOf(folder, { signal });
+  if (earlier?.state === null && earlier.detail) {
+    throw new GainchainError(`Job ${earlier.id} may still be queued for ${folder.root}: ${earlier.detail} Try again.`);
+  }
   if (earlier && isActive(earlier)) {
     throw new RunBusyError(
       `Job ${earlier.id} is already ${earlier.state?.toLowerCase()} for ${folder.root}. Wait for it, or cancel it.`,
@@ -74,7 +82,7 @@ export function submit(source: RecipeSource, options: SubmitOptions = {}): Event
     const runs = (members ?? [{ folder: "", draft }]).map((member) => ({
       folder: sweep.run(member),
       draft: member.draft,
-      recipe: onCluster(member.draft),
+      recipe: onCluster(member.draft, job),
     }));
     const commands = runs.map(({ folder: { slurm, root } }) => [
       ...[process.execPath, join(packageFolder, "dist", "cli", "main.js")],
@@ -83,19 +91,21 @@ export function submit(source: RecipeSource, options: SubmitOptions = {}): Event
     // The tasks of an array all get the same share of the cluster.
     const most = (key: "nodes" | "gpus"): number => Math.max(...runs.map(({ recipe }) => recipe.slurm[key]));
     const { name, slurm } = draft.recipe;
-    const script = jobScript({
+    const request = {
       ...slurm,
       nodes: most("nodes"),
       gpus: most("gpus"),
+      processes: Math.max(...runs.map(({ recipe }) => recipe.engine.processes)),
       name,
       log: folder.slurm.log,
       commands,
-    });
+    };
+    const script = jobScript(request);
     if (options.dryRun) {
       for (const { problems } of runs.map((run) => run.draft)) if (problems.any) throw problems.error();
       return { folder: folder.root, script, jobId: null };
     }
-    await checkNotQueued(folder);
+    await checkNotQueued(folder, job);
     const plans = members
       ? (await enlist(sweep, members, options.replace, job)).plans
       : await dryPlan(runs, options, job);
@@ -105,6 +115,7 @@ export function submit(source: RecipeSource, options: SubmitOptions = {}): Event
       job,
     );
     for (const run of runs) await writeJobRecipe(run.folder, run.recipe);
-    return { folder: folder.root, script, jobId: await submitJob(folder, script) };
+    const jobId = await submitJob(folder, script, { flags: jobFlags(request), signal: job.signal });
+    return { folder: folder.root, script, jobId };
   });
 }

@@ -1,34 +1,46 @@
 // Slurm's own commands.
-import { execa } from "execa";
 import { GainchainError } from "../support/errors.js";
+import type { JobOptions } from "../support/job.js";
+import { TIMEOUT_ADVICE } from "../support/limits.js";
+import { runProgram } from "../support/program.js";
+
+/** No flag undoes these. They would make sbatch wait for the job's end, run it many times, or divert its log. */
+const UNWANTED = { SBATCH_WAIT: undefined, SBATCH_ARRAY_INX: undefined, SBATCH_ERROR: undefined };
 
 export interface SlurmJob {
   id: string;
   /** As Slurm names it, such as PENDING or RUNNING. Null once it has forgotten the job, or where it can't be asked. */
   state: string | null;
-  /** Why it waits, or the nodes that it has. */
+  /** Why it waits, or the nodes that it has. With no state, why Slurm gave no answer. */
   detail: string | null;
 }
 
-export async function submitScript(path: string): Promise<string> {
-  const { failed, code, stdout, stderr } = await execa("sbatch", ["--parsable", path], { reject: false });
-  if (code === "ENOENT")
+export interface SubmitRequest extends JobOptions {
+  /** The script's own, again: SBATCH_PARTITION and the like override a script's lines, but not the command line. */
+  flags: string[];
+}
+
+export async function submitScript(path: string, { flags, ...options }: SubmitRequest): Promise<string> {
+  const answer = await runProgram("sbatch", ["--parsable", ...flags, path], { ...options, env: UNWANTED });
+  const { failed, spawnError, hang, stdout, output } = answer;
+  if (hang) throw new GainchainError(`${hang} See with squeue whether the job was taken even so. ${TIMEOUT_ADVICE}`);
+  if (spawnError === "ENOENT")
     throw new GainchainError("sbatch isn't on the PATH. Submit from a login node, or see the script with --dry-run.");
   const id = stdout.match(/^(?:Submitted batch job )?(\d+)/m)?.[1];
-  if (failed || !id) throw new GainchainError(`Slurm refused ${path}:\n${stderr || stdout}`);
+  if (failed || !id) throw new GainchainError(`Slurm refused ${path}:\n${output}`);
   return id;
 }
 
-export async function findJob(id: string): Promise<SlurmJob> {
+export async function findJob(id: string, options: JobOptions = {}): Promise<SlurmJob> {
   const query = ["--noheader", "--states=all", `--jobs=${id}`, "--format=%T %R"];
-  const { stdout = "" } = await execa("squeue", query, { reject: false, timeout: 20_000 });
+  const { stdout, hang } = await runProgram("squeue", query, options);
   // An array has a line for each task.
   const tasks = [...stdout.matchAll(/^([A-Z_]+) ?(.*)/gm)].map(([, state = null, detail]) => ({
     id,
     state,
     detail: detail || null,
   }));
-  return tasks.find(isActive) ?? tasks[0] ?? { id, state: null, detail: null };
+  return tasks.find(isActive) ?? tasks[0] ?? { id, state: null, detail: hang ?? null };
 }
 
 export function isActive({ state }: SlurmJob): boolean {

@@ -1,10 +1,15 @@
 import { shellWord } from "../support/words.js";
 import type { SlurmSettings } from "./settings.js";
 
+/** Slurm's own default is one CPU, and one CPU's memory, for all of a node's ranks and the controller. */
+const PER_GPU = { cpus: 4, gigabytes: 32 };
+
 export interface JobRequest extends SlurmSettings {
   name: string;
   nodes: number;
   gpus: number;
+  /** Of the kernel, on each node. */
+  processes?: number;
   log: string;
   /** Several make a job array, with a task for each. */
   commands: string[][];
@@ -15,12 +20,22 @@ function directiveValue(value: string): string {
   return /^[\w@%+=:,./-]*$/.test(value) ? value : `"${value.replace(/["\\]/g, "\\$&")}"`;
 }
 
-export function jobScript({ name, nodes, gpus, log, commands, notice, setup, flags, ...rest }: JobRequest): string {
-  const isArray = commands.length > 1;
-  const lines = commands.map((command) => command.map(shellWord).join(" "));
-  const cases = lines.map((line, task) => `    ${task}) exec ${line} ;;\n`).join("");
-  // One task of an array has the array's own id, which would stand for them all.
-  const self = isArray ? '"$SLURM_ARRAY_JOB_ID"_"$SLURM_ARRAY_TASK_ID"' : '"$SLURM_JOB_ID"';
+/** Each is left out where the user asks for it in another way, since sbatch refuses some of those ways together. */
+function defaultShare({ gpus, processes = 1, flags }: JobRequest): { cpus?: number; memory?: string } {
+  const asked = [...flags, ...Object.keys(process.env).filter((name) => name.startsWith("SBATCH_"))];
+  const has = (pattern: RegExp): boolean => asked.some((own) => pattern.test(own));
+  if (has(/^(--exclusive$|SBATCH_EXCLUSIVE)/)) return {};
+  const cpus = Math.max(processes, gpus * PER_GPU.cpus);
+  return {
+    ...(cpus > 1 && !has(/^(-c|--cpus-per-|SBATCH_CPUS_PER_)/) && { cpus }),
+    ...(gpus > 0 && !has(/^(--mem([= ]|-per-)|SBATCH_MEM_PER_)/) && { memory: `${gpus * PER_GPU.gigabytes}G` }),
+  };
+}
+
+/** Each as its name with what joins it to its value, and the value. */
+function flagsOf(request: JobRequest): [string, string][] {
+  const { name, nodes, gpus, log, commands, notice, flags, ...rest } = request;
+  const [isArray, share] = [commands.length > 1, defaultShare(request)];
   const options = Object.entries({
     "job-name": name,
     partition: rest.partition,
@@ -30,17 +45,33 @@ export function jobScript({ name, nodes, gpus, log, commands, notice, setup, fla
     nodes,
     "ntasks-per-node": 1,
     "gpus-per-node": gpus || undefined,
-    "cpus-per-task": rest.cpus,
-    mem: rest.memory,
+    "cpus-per-task": rest.cpus ?? share.cpus,
+    mem: rest.memory ?? share.memory,
     output: log.replaceAll("%", "%%").replace(/\.log$/, isArray ? "-%a.log" : ".log"),
     "open-mode": "append",
     signal: `B:USR1@${notice}`,
-  }).flatMap(([flag, value]) => (value === undefined ? [] : `--${flag}=${directiveValue(String(value))}`));
-  const extra = flags.map((flag) =>
-    flag.replace(/^([\w-]+[= ]?)(.*)/, (_, start, value) => start + directiveValue(value)),
-  );
+  }).flatMap(([flag, value]) => (value === undefined ? [] : `--${flag}=${value}`));
+  return [...options, "--requeue", ...flags].map((flag) => {
+    const start = flag.match(/^[\w-]+[= ]?/)?.[0] ?? "";
+    return [start, flag.slice(start.length)];
+  });
+}
+
+/** The script's flags as sbatch's arguments. */
+export function jobFlags(request: JobRequest): string[] {
+  return flagsOf(request).flatMap(([start, value]) => (start.endsWith(" ") ? [start.trim(), value] : start + value));
+}
+
+export function jobScript(request: JobRequest): string {
+  const { commands, setup } = request;
+  const isArray = commands.length > 1;
+  const lines = commands.map((command) => command.map(shellWord).join(" "));
+  const cases = lines.map((line, task) => `    ${task}) exec ${line} ;;\n`).join("");
+  // One task of an array has the array's own id, which would stand for them all.
+  const self = isArray ? '"$SLURM_ARRAY_JOB_ID"_"$SLURM_ARRAY_TASK_ID"' : '"$SLURM_JOB_ID"';
+  const directives = flagsOf(request).map(([start, value]) => `#SBATCH ${start}${directiveValue(value)}`);
   return `#!/bin/bash
-${[...options, "--requeue", ...extra].map((option) => `#SBATCH ${option}`).join("\n")}
+${directives.join("\n")}
 
 # Passed on as SIGTERM: on a SIGUSR1 that comes before gainchain is ready for it, Node opens a debugger.
 stopped= child=

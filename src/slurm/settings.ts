@@ -17,8 +17,8 @@ export const slurmSettings = z.strictObject({
     .min(0)
     .optional()
     .describe("Per node, each with a process. By default engine.processes, or none with engine.device: cpu."),
-  cpus: z.int().positive().optional().describe("Per node."),
-  memory: line.optional().describe("Per node, such as 200G."),
+  cpus: z.int().positive().optional().describe("Per node. By default 4 for each GPU, or with none 1 for each process."),
+  memory: line.optional().describe("Per node, such as 200G. By default 32G for each GPU."),
   notice: z
     .int()
     .positive()
