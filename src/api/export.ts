@@ -75,7 +75,7 @@ export function exportModel(source: string, options: ExportOptions): Events<Expo
       import("../engines/onnx/write.js"),
       import("../engines/torch/python.js"),
     ]);
-    const kind = options.engine?.kind ?? (!locatePython().ready && findOptional(NATIVE) ? "tfjs" : "torch");
+    const kind = options.engine?.kind ?? (!(await locatePython(job)).ready && findOptional(NATIVE) ? "tfjs" : "torch");
     const tokens = await textToCheck(folder);
     return writeExport(out, usage, async (aside) => {
       await writeOnnx(folder, aside, job);

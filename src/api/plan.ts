@@ -34,10 +34,10 @@ export async function previewsOf(recipes: Recipe[], plans: Plan[], job: Job, var
   const previews: Preview[] = [];
   for (const [position, planned] of plans.entries()) {
     const recipe = at(recipes, position);
-    const device = await expectedDevice(recipe.engine);
+    const { device, warnings: ofDevice } = await expectedDevice(recipe.engine, job);
     const config = await readModelConfig(await folderOf(planned.model, job, false));
     const fits = recipe.engine.kind === "torch" ? fitPhases(planned, config, device, recipe.engine) : [];
-    const warnings = [...planned.warnings, ...fitWarnings(planned, fits, device)];
+    const warnings = [...planned.warnings, ...ofDevice, ...fitWarnings(planned, fits, device)];
     const diskBytes = diskNeeded(planned.phases, recipe.checkpoints.keep);
     previews.push({
       recipe,

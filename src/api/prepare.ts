@@ -34,7 +34,8 @@ export function prepare(
         job,
       );
       for (const model of [planned, ...others].flatMap(pinnedModels)) await folderOf(model, job, true);
-      if (draft.recipe.engine.kind === "torch") await (await import("../engines/torch/python.js")).ensurePython(job);
+      if (draft.recipe.engine.kind === "torch")
+        await (await import("../engines/torch/python.js")).ensurePython(job, draft.recipe.engine.device);
     }
     return { folder, plan: planned as RecipePlan };
   });

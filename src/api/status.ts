@@ -9,7 +9,7 @@ import { RunFolder } from "../store/run-folder.js";
 import { jobOf } from "../store/slurm-files.js";
 import { readSteps } from "../store/step-log.js";
 import { sweepAt } from "../store/sweep.js";
-import type { ProgressEvent } from "../support/job.js";
+import type { JobOptions, ProgressEvent } from "../support/job.js";
 import { isLocked } from "../support/lock.js";
 import { readJson } from "../support/text-files.js";
 
@@ -99,9 +99,9 @@ async function runStatus(folder: RunFolder, job: SlurmJob | null, waiting: Store
 }
 
 /** Where a run or a sweep stands. Changes nothing, and works while it runs. */
-export async function status(path: string): Promise<Status> {
+export async function status(path: string, options: JobOptions = {}): Promise<Status> {
   const [folder, sweep] = [new RunFolder(path), await sweepAt(path)];
-  const job = await jobOf(folder);
+  const job = await jobOf(folder, options);
   if (!sweep) return runStatus(folder, job, job ? ((await readJson(folder.slurm.recipe)) as StoredRecipe) : undefined);
   const runs: Status[] = [];
   for (const member of sweep.record.runs) {

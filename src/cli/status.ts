@@ -16,7 +16,9 @@ function statusText({ name, state, process, progress, failure, job, phases, runs
   return [
     `${name}: ${state}${process ? ` as process ${process.pid} on ${process.host}` : ""}`,
     ...(job
-      ? [`Slurm job ${job.id}: ${job.state?.toLowerCase() ?? "not in the queue"} ${job.detail ?? ""}`.trim()]
+      ? [
+          `Slurm job ${job.id}: ${job.state?.toLowerCase() ?? (job.detail ? "unknown, since" : "not in the queue")} ${job.detail ?? ""}`.trim(),
+        ]
       : []),
     ...(progress ? [progressLine(progress)] : []),
     ...(failure ? [failure] : []),
@@ -35,7 +37,7 @@ export function addStatus(program: Command, shell: Shell): void {
     .argument("<dir>")
     .addOption(jsonOption())
     .action(async (folder: string, { json }: { json?: boolean }) => {
-      const found = await status(folder);
+      const found = await status(folder, { signal: shell.signal });
       if (json) shell.printJson(found);
       else shell.print(statusText(found));
     });

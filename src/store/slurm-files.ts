@@ -1,9 +1,10 @@
 // What `submit` leaves in a run folder.
 
 import { readFile } from "node:fs/promises";
-import { findJob, type SlurmJob, submitScript } from "../slurm/jobs.js";
+import { findJob, type SlurmJob, type SubmitRequest, submitScript } from "../slurm/jobs.js";
 import { writeDurably } from "../support/durable.js";
 import { ifMissing } from "../support/errors.js";
+import type { JobOptions } from "../support/job.js";
 import { jsonText } from "../support/json.js";
 import type { StoredRecipe } from "./records.js";
 import type { RunFolder } from "./run-folder.js";
@@ -14,15 +15,15 @@ export function writeJobRecipe(folder: RunFolder, recipe: StoredRecipe): Promise
 }
 
 /** Returns the job's id. */
-export async function submitJob(folder: RunFolder, script: string): Promise<string> {
+export async function submitJob(folder: RunFolder, script: string, request: SubmitRequest): Promise<string> {
   await writeDurably(folder.slurm.script, script);
-  const jobId = await submitScript(folder.slurm.script);
+  const jobId = await submitScript(folder.slurm.script, request);
   await writeDurably(folder.slurm.jobId, `${jobId}\n`);
   return jobId;
 }
 
 /** The job last submitted for a run. */
-export async function jobOf(folder: RunFolder): Promise<SlurmJob | null> {
+export async function jobOf(folder: RunFolder, options?: JobOptions): Promise<SlurmJob | null> {
   const id = (await readFile(folder.slurm.jobId, "utf8").catch(ifMissing))?.trim();
-  return id ? findJob(id) : null;
+  return id ? findJob(id, options) : null;
 }
