@@ -1,4 +1,4 @@
-// npm run bench -- [--only lora,ttt,evaluation,chain,engines] [--shape NAME] [--tokens N] [--rounds 3] [--compile on] [--peer present] [--no-peer] [--json FILE]
+// npm run bench -- [--only lora,ttt,evaluation,chain,engines,shared] [--shape NAME] [--tokens N] [--rounds 3] [--compile on] [--peer present] [--no-peer] [--json FILE]
 import { writeFile } from "node:fs/promises";
 import { cpus } from "node:os";
 import { parseArgs } from "node:util";
@@ -9,6 +9,7 @@ import { chain } from "./chain.js";
 import { engines } from "./engines.js";
 import { PEER_CHOICES } from "./peer.js";
 import { display, type Measurement, type Setting, setUp, TOLERANCE } from "./setting.js";
+import { sharedMachine } from "./shared-machine.js";
 import { evaluation, loraStep, tttStep } from "./steps.js";
 
 const WORKS: Record<string, (setting: Setting) => AsyncGenerator<Measurement>> = {
@@ -17,7 +18,10 @@ const WORKS: Record<string, (setting: Setting) => AsyncGenerator<Measurement>> =
   evaluation,
   chain,
   engines,
+  shared: sharedMachine,
 };
+
+const WITHOUT_PEER = ["ttt", "engines", "shared"];
 
 const { values: options } = parseArgs({
   options: {
@@ -75,6 +79,9 @@ function report({ info, rate, shape }: Setting, measurements: Measurement[]): { 
     `${shape} in ${info.precision} on ${device}, whose matrix-product rate is ${count(rate / 1e9)} GFLOP/s`,
     table([header, ...rows]),
     ...(outside === undefined ? [] : [`Outside the engine while training: ${percent(outside, 2)} of the time.`]),
+    ...measurements.flatMap(({ who, speedKept }) =>
+      speedKept ? `With ${who}, training keeps ${speedKept.toFixed(2)} of its speed.` : [],
+    ),
     ...failures,
   ];
   return { text: parts.join("\n\n"), failures };
@@ -85,7 +92,8 @@ await withScratchFolder(async (scratch) => {
     .split(",")
     .map((name) => WORKS[name] ?? new Error(`--only takes ${Object.keys(WORKS).join(", ")}.`));
   const { shape, compile, tokens, rounds } = options;
-  const peer = PEER_CHOICES.find((choice) => choice === (options["no-peer"] ? "none" : options.peer));
+  const needsPeer = !options["no-peer"] && options.only.split(",").some((name) => !WITHOUT_PEER.includes(name));
+  const peer = PEER_CHOICES.find((choice) => choice === (needsPeer ? options.peer : "none"));
   if (!peer) throw new Error(`--peer takes ${PEER_CHOICES.join(", ")}.`);
   const setting = await setUp(scratch, {
     shape,

@@ -24,6 +24,8 @@ export interface Measurement {
   predictedBytes?: number;
   /** Share of the training's time spent outside the engine's calls. */
   outsideEngine?: number;
+  /** Its speed over that of the same work on an idle machine. */
+  speedKept?: number;
 }
 
 export interface Setting {
