@@ -1,5 +1,5 @@
 // The job's script, run by bash with stand-ins for Slurm's commands. tests/slurm/ has the test on a real Slurm.
-import { chmodSync, existsSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { execa } from "execa";
@@ -9,13 +9,7 @@ import { jobScript } from "../src/slurm/script.js";
 import { secondsOf, slurmSettings } from "../src/slurm/settings.js";
 import { json, scratch, text, write } from "./helpers/files.js";
 import { lora, tinyRecipe } from "./helpers/tiny-recipe.js";
-
-function standIns(commands) {
-  const folder = scratch();
-  for (const [name, body] of Object.entries(commands))
-    chmodSync(write(join(folder, name), `#!/bin/sh\n${body}\n`), 0o755);
-  vi.stubEnv("PATH", `${folder}:${process.env.PATH}`);
-}
+import { HANGS, notingJob, standIns } from "./machine/stubs.js";
 
 test("a dry run writes nothing, and its script has the job's settings", async () => {
   const slurm = {
@@ -50,6 +44,53 @@ test.each([
   [{ time: "4 hours" }, /slurm.time .*H:MM:SS/],
 ])("the settings %j are refused", async (slurm, message) => {
   await expect(resultOf(submit(tinyRecipe({ slurm }).file, { dryRun: true }))).rejects.toThrow(message);
+});
+
+test.each([
+  [{ engine: { processes: 4 } }, {}, ["--cpus-per-task=16", "--mem=128G"]],
+  [{}, {}, ["--cpus-per-task=4", "--mem=32G"]],
+  [{ slurm: { gpus: 2, cpus: 3, memory: "0" } }, {}, ["--cpus-per-task=3", "--mem=0"]],
+  [{ slurm: { flags: ["--cpus-per-gpu=6", "--mem-per-cpu=8G"] } }, {}, ["--cpus-per-gpu=6", "--mem-per-cpu=8G"]],
+  [{}, { SBATCH_MEM_PER_GPU: "60G" }, ["--cpus-per-task=4"]],
+  [{ engine: { device: "cpu", processes: 3 } }, {}, ["--cpus-per-task=3"]],
+])("a job of %j, with %j set, asks for %j", async (recipe, env, share) => {
+  for (const [name, value] of Object.entries(env)) vi.stubEnv(name, value);
+  const { script } = await resultOf(submit(tinyRecipe(recipe).file, { dryRun: true }));
+  expect(script.match(/(?<=^#SBATCH )--(cpus|mem).*/gm)).toEqual(share);
+});
+
+test("the recipe's flags are on sbatch's command line, where a profile's variables can't override them", async () => {
+  const log = join(scratch(), "log");
+  standIns({ sbatch: `printf '%s\\n' "$@" "wait=$SBATCH_WAIT" "qos=$SBATCH_QOS" >${log}; echo 41` });
+  vi.stubEnv("SBATCH_WAIT", "1");
+  vi.stubEnv("SBATCH_QOS", "normal");
+  const slurm = { partition: "gpu", account: 'a "b"', time: 90, flags: ["-C h100", "--comment=x y"] };
+  const { file, out } = tinyRecipe({ slurm, phases: [lora(2015)] });
+  await resultOf(submit(file, { out }));
+  const asked = text(log).trim().split("\n");
+  expect(asked.slice(0, 5)).toEqual([
+    "--parsable",
+    "--job-name=tiny",
+    "--partition=gpu",
+    '--account=a "b"',
+    "--time=90",
+  ]);
+  expect(asked.slice(-6)).toEqual(["-C", "h100", "--comment=x y", join(out, "slurm/job.sh"), "wait=", "qos=normal"]);
+});
+
+test("Slurm's commands are given up on when they hang, and a job that may be queued isn't submitted again", async () => {
+  const { file, out } = tinyRecipe({ phases: [lora(2015)] });
+  const [job, begun] = [notingJob(), join(scratch(), "begun")];
+  standIns({ sbatch: `touch ${begun}; ${HANGS}` });
+  const stopped = resultOf(submit(file, { out, signal: job.signal }));
+  await vi.waitUntil(() => existsSync(begun), { timeout: 60_000 });
+  job.stop();
+  await expect(stopped).rejects.toThrow("Stopped.");
+  vi.stubEnv("GAINCHAIN_TIMEOUT", "2");
+  await expect(resultOf(submit(file, { out }))).rejects.toThrow(/sbatch made no progress for 2 seconds.*squeue/);
+  standIns({ sbatch: "echo 41", squeue: HANGS });
+  await resultOf(submit(file, { out }));
+  await expect(resultOf(submit(file, { out }))).rejects.toThrow(/Job 41 may still be queued.*squeue made no progress/);
 });
 
 test("times are read as Slurm reads them", () => {
@@ -89,7 +130,7 @@ test("a job is checked, submitted with a copy of its recipe, shown by status, an
   );
   const { jobId, script } = await resultOf(submit(file, { out, set: ["seed=7"] }));
   expect([jobId, text(out, "slurm/job.sh")]).toEqual(["41", script]);
-  expect(json(out, "slurm/recipe.json")).toMatchObject({ seed: 7, engine: { nodes: 2, processes: 4 } });
+  expect(json(out, "slurm/recipe.json")).toMatchObject({ seed: 7, engine: { nodes: 2, processes: 4, device: "cuda" } });
   expect(await status(out)).toMatchObject({
     state: "queued",
     job: { id: "41", state: "PENDING", detail: "(Resources)" },
@@ -99,7 +140,7 @@ test("a job is checked, submitted with a copy of its recipe, shown by status, an
 
 test("a sweep is an array whose tasks each run one member's recipe into its own folder", async () => {
   standIns({ sbatch: "echo 50", squeue: "echo 'PENDING (Resources)'" });
-  const { file, out } = tinyRecipe({ phases: [lora(2015, { steps: 1 })], seeds: [3, 4] });
+  const { file, out } = tinyRecipe({ phases: [lora(2015, { steps: 1 })], seeds: [3, 4], engine: { device: "cpu" } });
   const { script } = await resultOf(submit(file, { out }));
   expect(script).toContain("#SBATCH --array=0-1\n");
   await execa("bash", [write(join(scratch(), "job.sh"), script)], {

@@ -3,9 +3,10 @@ import { join } from "node:path";
 import { execa } from "execa";
 import { beforeAll, describe, expect, test, vi } from "vitest";
 import { status } from "../../src/index.js";
-import { gainchain } from "../helpers/command.js";
-import { json, lines, text } from "../helpers/files.js";
+import { ends, gainchain } from "../helpers/command.js";
+import { json, lines, scratch, text } from "../helpers/files.js";
 import { lora, tinyRecipe, ttt } from "../helpers/tiny-recipe.js";
+import { inKernel } from "../machine/stubs.js";
 import { startCluster } from "./cluster.js";
 
 const STEPS = 300;
@@ -16,7 +17,7 @@ async function submitted(slurm, steps) {
     engine: { device: "cpu" },
     slurm: {
       time: 30,
-      setup: ["export GAINCHAIN_HOST=127.0.0.1 GLOO_SOCKET_IFNAME=lo HF_HUB_OFFLINE=1"],
+      setup: ["export GAINCHAIN_HOST=127.0.0.1 HF_HUB_OFFLINE=1"],
       flags: ['--comment=a "b" #c'],
       ...slurm,
     },
@@ -50,6 +51,34 @@ describe.skipIf(!process.env.GAINCHAIN_TEST_SLURM)("on a real Slurm", { timeout:
       Array.from({ length: STEPS }, (_, at) => at + 1),
     );
     expect(json(out, "run.json").hardware.processes).toBe(nodes);
+  });
+
+  test("a profile's variables don't override the recipe", async () => {
+    const profile = { SBATCH_PARTITION: "absent", SBATCH_TIMELIMIT: "7", SBATCH_WAIT: "1", SBATCH_NO_REQUEUE: "1" };
+    const slurm = { partition: "main", time: 30, flags: ["--hold"] };
+    const { file, out } = tinyRecipe({ engine: { device: "cpu", processes: 2 }, slurm });
+    expect(await gainchain(["submit", file, "--out", out], { env: profile })).toMatchObject({ exitCode: 0 });
+    const { stdout } = await execa("scontrol", ["show", "job", (await status(out)).job.id]);
+    expect(stdout).toMatch(/Requeue=1 .*TimeLimit=00:30:00 .*Partition=main .*CPUs\/Task=2 /s);
+  });
+
+  test("frozen ranks on two nodes are ended, and the kernel is restarted", async () => {
+    const frozen = scratch();
+    inKernel(`import signal
+mark = "${frozen}/" + os.environ["RANK"]
+def save_state(*args, save=Engine.save_state, **named):
+    if not os.path.exists(mark):
+        with open(mark, "w") as file:
+            file.write(str(os.getpid()))
+        os.kill(os.getpid(), signal.SIGSTOP)
+    return save(*args, **named)
+Engine.save_state = save_state`);
+    vi.stubEnv("GAINCHAIN_TIMEOUT", "20");
+    const { out } = await submitted({ nodes: 2 }, 10);
+    await vi.waitUntil(() => text(out, "slurm/job.log").includes("Restarting it"), patiently);
+    expect(await Promise.all(["0", "1"].map((rank) => ends(text(frozen, rank))))).toEqual([true, true]);
+    await over(out);
+    expect(await status(out)).toMatchObject({ state: "done" });
   });
 
   test("a job that is cancelled saves its state and stays cancelled", async () => {
