@@ -4,10 +4,12 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { handOverFiles } from "../../src/core/hand-over.js";
 import { ChatTokenizer } from "../../src/core/tokenizer.js";
+import { locateModel } from "../../src/hub/models.js";
 import { exportModel, push, resultOf } from "../../src/index.js";
-import { finish } from "../helpers/engine.js";
+import { finish, quietJob } from "../helpers/engine.js";
 import { json, scratch, text, write } from "../helpers/files.js";
 import { finishRun, stageRecipe } from "../helpers/learning.js";
+import { filesIn, mockHub } from "../helpers/mock-hub.js";
 import { mockUploads } from "../helpers/mock-uploads.js";
 import { FAMILIES, modelWith } from "../helpers/templates.js";
 import { input, stock, user } from "./helpers.js";
@@ -98,4 +100,9 @@ test("push hands on the same, from a checkpoint that lacks it", async () => {
   await mockUploads("lab/chain");
   const { files: pushed } = await resultOf(push(baseModel(), "lab/chain"));
   expect(pushed).toEqual(expect.arrayContaining(["generation_config.json", TOOL_USE]));
+});
+
+test("a model from the Hub comes with its named templates", async () => {
+  await mockHub("org/tiny", { ...filesIn(modelWith()), [TOOL_USE]: FAMILIES.chatml.template });
+  expect(text((await locateModel("org/tiny", quietJob())).folder, TOOL_USE)).toBe(FAMILIES.chatml.template);
 });
