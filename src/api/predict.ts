@@ -68,8 +68,9 @@ async function settingsFor({ folder, usage }: Source, paths: string[], options: 
 }
 
 async function filingsToAsk(data: DataSettings, paths: string[], job: Job): Promise<Surveyed[]> {
-  // As for the target that needs no labels, so that no filing is left out for its own.
-  const found = await survey({ data: { ...data, target: "text" }, seed: 0 }, job);
+  // Other targets drop a filing for its outcome, so they are surveyed as the one that needs none.
+  const target = (data.target ?? "direction") === "direction" ? data.target : "text";
+  const found = await survey({ data: { ...data, target }, seed: 0 }, job);
   const isAsked = ({ dropped }: Surveyed): boolean => NO_OBSTACLE.includes(dropped);
   for (const message of warningsOf({ ...found, filings: found.filings.filter((own) => !isAsked(own)) }))
     job.emit({ type: "warning", message });

@@ -90,7 +90,7 @@ function checkKeys(document: Document, lineCounter: LineCounter): void {
         if (!isScalar(key)) continue;
         if (seen.has(key.value))
           throw new Error(
-            `Line ${lineCounter.linePos(key.range?.[0] ?? 0).line} has the key ${key.value} a second time.`,
+            `Keys must be unique, but line ${lineCounter.linePos(key.range?.[0] ?? 0).line} repeats ${key.value}.`,
           );
         seen.add(key.value);
       }
