@@ -7,6 +7,7 @@ import { InputError } from "../support/errors.js";
 import { type Events, eventsOf, type Job, type JobOptions, meter } from "../support/job.js";
 import { checkPrompt, classesFor } from "../tasks/filings/checks.js";
 import { warningsOf } from "../tasks/filings/collect.js";
+import { UNLABELLED } from "../tasks/filings/outcome.js";
 import { promptOfTarget } from "../tasks/filings/prompt.js";
 import type { DataSettings } from "../tasks/filings/settings.js";
 import { type Surveyed, survey } from "../tasks/filings/survey.js";
@@ -17,7 +18,7 @@ import { openSource, type Source, type SourceOptions } from "./deploy/source.js"
 /** Enough for short filings to share a pass, and few enough that answers come as they are ready. */
 const AT_ONCE = 16;
 /** What keeps a filing out of training, but not from being asked about. */
-const NO_OBSTACLE = [null, "no filing date"];
+const NO_OBSTACLE = [null, UNLABELLED, "no filing date"];
 
 export interface PredictOptions extends JobOptions, SourceOptions {
   /** Tables of dates and tickers. */
