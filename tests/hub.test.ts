@@ -64,7 +64,7 @@ test("a short file in the cache is fetched again", async () => {
 
 test("HF_TOKEN is sent, and its absence named", async () => {
   const hub = await mockHub("org/tiny", files);
-  hub.token = "hf_secret";
+  Object.assign(hub, { access: "private", token: "hf_secret" });
   await expect(fetched()).rejects.toThrow(/401.*HF_TOKEN/);
   vi.stubEnv("HF_TOKEN", "hf_secret");
   expect((await fetched()).revision).toBe(hub.main);

@@ -1,41 +1,65 @@
-// @huggingface/hub reads none of the Hub's environment variables and never retries, so both are done here.
-import { readFile } from "node:fs/promises";
-import { join } from "node:path";
-import pRetry from "p-retry";
-import { codeOf, GainchainError, InputError, messageOf } from "../support/errors.js";
-import { type Job, throwIfStopped } from "../support/job.js";
-import { userCacheFolder } from "../support/places.js";
+// Requests to the Hub. @huggingface/hub never retries, hides a refusal's headers and takes only tokens that start
+// with "hf_", so it is handed a fetch that sees to all three.
+import { GainchainError, InputError } from "../support/errors.js";
+import { deepestMessage, type Line, SilenceError, withLine } from "../support/http.js";
+import type { Job } from "../support/job.js";
+import { proxyAdvice } from "../support/proxy.js";
+import { mayPass, PassingError, retrying } from "../support/retry.js";
+import { findToken, hubUrl, isOn, offlineVariable } from "./environment.js";
+import { type Asking, errorFor, failedTo, tokenAdvice } from "./refusal.js";
+
+export { hubCacheFolder } from "./environment.js";
 
 const RETRIES = 4;
 
-export interface Connection {
+export interface Connection extends Line {
   hubUrl: string;
-  fetch: typeof fetch;
-  accessToken?: string;
+  asking: Asking;
+  /** Says that this try got further than any before it. */
+  gained: () => void;
 }
 
-export class HubUnreachableError extends GainchainError {}
-
-function hubHome(): string {
-  return process.env.HF_HOME || join(userCacheFolder(), "huggingface");
-}
-
-export function hubCacheFolder(): string {
-  return process.env.HF_HUB_CACHE || process.env.HUGGINGFACE_HUB_CACHE || join(hubHome(), "hub");
+interface Manner<Result> {
+  purpose?: Asking["purpose"];
+  isWorthRetrying?: (error: PassingError) => boolean;
+  /** Runs after each try, with no time-out. If it throws, the try has failed. */
+  check?: (result: Result) => Promise<void>;
 }
 
 export function isOffline(): boolean {
-  return /^(1|true|yes|on)$/i.test(process.env.HF_HUB_OFFLINE ?? "");
+  return offlineVariable() !== undefined;
 }
 
-async function connect(job: Job): Promise<Connection> {
-  const token = (process.env.HF_TOKEN || (await readFile(join(hubHome(), "token"), "utf8").catch(() => ""))).trim();
-  if (token && !token.startsWith("hf_")) throw new InputError('HF_TOKEN must start with "hf_". Correct or unset it.');
-  return {
-    hubUrl: (process.env.HF_ENDPOINT || "https://huggingface.co").replace(/\/+$/, ""),
-    fetch: (url, init) => fetch(url, { ...init, signal: job.signal }),
-    ...(token && { accessToken: token }),
+// Loaded on use: it is large, and a resumed run seldom needs it.
+export const library = (): Promise<typeof import("@huggingface/hub")> => import("@huggingface/hub");
+
+function hubFetch(send: typeof fetch, asking: Asking): typeof fetch {
+  const { token } = asking;
+  return async (url, init) => {
+    // The Hub's replies name other hosts too, and fetch drops the header when it is redirected to one.
+    const isHub = new URL(String(url)).origin === new URL(asking.hubUrl).origin;
+    const headers = new Headers(init?.headers);
+    // A PUT goes to a signed address, and Xet's requests bring a token of their own.
+    const needsToken = isHub && init?.method !== "PUT" && !headers.has("authorization");
+    // The Hub refuses an expired token even for a public repository.
+    if (needsToken && token && !token.hasExpired) headers.set("authorization", `Bearer ${token.value}`);
+    const response = await send(url, { ...init, headers: [...headers] });
+    // Xet looks up whether it has a chunk, and the library takes any refusal for a no.
+    if (response.ok || String(url).includes("/v1/chunks/")) return response;
+    throw await errorFor(response, asking);
   };
+}
+
+function sorted(error: unknown, asking: Asking): unknown {
+  const failed = failedTo(asking);
+  if (error instanceof SilenceError) return new PassingError(`${failed}: ${error.message}`, "silence");
+  // Our own errors and the file system's are not the network's fault, which fetch always wraps.
+  if (error instanceof GainchainError || (error instanceof Error && "syscall" in error)) return error;
+  const cause = deepestMessage(error).replace(/\.$/, "");
+  // LFS refuses a file within a reply that is otherwise good, so that error is the library's.
+  const status = (error as { statusCode?: number } | undefined)?.statusCode;
+  if (status && !mayPass(status)) return new GainchainError(`${failed}: ${cause}.`);
+  return new PassingError(`${failed}: ${cause}.${proxyAdvice(asking.hubUrl)}`, "connection");
 }
 
 /** Runs a request, again after faults that may pass. `what` names the repository or file in messages. */
@@ -43,32 +67,23 @@ export async function askHub<Result>(
   what: string,
   job: Job,
   request: (connection: Connection) => Promise<Result>,
-  retries = RETRIES,
+  { purpose = "get", isWorthRetrying, check }: Manner<Result> = {},
 ): Promise<Result> {
-  const connection = await connect(job);
-  const attempt = (): Promise<Result> =>
-    request(connection).catch((error) => {
-      // Our own errors and the file system's are not the network's fault.
-      if (error instanceof GainchainError || ["ENOSPC", "EDQUOT", "EACCES", "EROFS"].includes(codeOf(error) ?? "")) {
-        throw error;
-      }
-      if ([401, 403, 404].includes(error?.statusCode)) {
-        throw new InputError(
-          `${connection.hubUrl} answered ${error.statusCode} for ${what}. ` +
-            "Check the name; a private or gated repository needs HF_TOKEN, with write access to upload.",
-        );
-      }
-      const cause = messageOf(error?.cause ?? error);
-      throw new HubUnreachableError(`Couldn't get ${what} from ${connection.hubUrl}: ${cause}.`);
-    });
-  return pRetry(attempt, {
-    retries,
-    minTimeout: 500,
-    signal: job.signal,
-    shouldRetry: ({ error }) => {
-      if (!(error instanceof HubUnreachableError) || job.signal.aborted) return false;
-      job.emit({ type: "warning", message: `${error.message} Trying again.` });
-      return true;
-    },
-  }).finally(() => throwIfStopped(job));
+  const token = purpose === "get" && isOn("HF_HUB_DISABLE_IMPLICIT_TOKEN") ? undefined : await findToken();
+  if (purpose === "upload" && (!token || token.hasExpired)) {
+    throw new InputError(`Uploading needs a token with write access. ${tokenAdvice(token)}`);
+  }
+  const asking = { hubUrl: hubUrl(), what, purpose, token };
+  async function attempt(gained: () => void): Promise<Result> {
+    try {
+      const result = await withLine(asking.hubUrl, "download", job, (line) =>
+        request({ ...line, fetch: hubFetch(line.fetch, asking), hubUrl: asking.hubUrl, asking, gained }),
+      );
+      await check?.(result);
+      return result;
+    } catch (error) {
+      throw sorted(error, asking);
+    }
+  }
+  return retrying(job, RETRIES, attempt, isWorthRetrying);
 }

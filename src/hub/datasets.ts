@@ -6,9 +6,12 @@ import picomatch from "picomatch";
 import { InputError } from "../support/errors.js";
 import type { Job } from "../support/job.js";
 import { bytes, counted } from "../support/words.js";
-import { fetchFiles, openSnapshot } from "./snapshot.js";
+import { fetchFiles } from "./download.js";
+import { openSnapshot } from "./snapshot.js";
 
-const ADDRESS = /^hf:\/\/datasets\/(\w[\w.-]*\/\w[\w.-]*)(?:@(\w[\w.-]*))?(?:\/(.*?))?\/?$/;
+// A revision ends at the next slash, so one of its own is written %2F, except in the Hub's two special kinds.
+const ADDRESS =
+  /^hf:\/\/datasets\/(\w[\w.-]*\/\w[\w.-]*)(?:@(refs\/convert\/[\w.-]+|refs\/pr\/\d+|[^/]+))?(?:\/(.*?))?\/?$/;
 
 export function isDataset(source: string): boolean {
   return source.startsWith("hf://");
@@ -22,7 +25,8 @@ export async function fetchDataset(
 ): Promise<{ path: string; inFolder: boolean; dataset: string }[]> {
   const [, name, revision = "main", wanted = ""] = address.match(ADDRESS) ?? [];
   if (!name) throw new InputError(`${address} isn't a data set's address. Write hf://datasets/OWNER/NAME/PATH.`);
-  const snapshot = await openSnapshot({ type: "dataset", name }, revision, job);
+  // Only a listing can tell whether the cache has all of a folder, or all that a glob matches.
+  const snapshot = await openSnapshot({ type: "dataset", name }, revision, job, (cached) => cached.includes(wanted));
   const isNamed = wanted ? picomatch(wanted) : () => false;
   const hasExtension = picomatch(inFolder, { nocase: true });
   const files = snapshot.files

@@ -15,9 +15,10 @@ import { digest, hashFiles } from "../support/hash.js";
 import type { Job } from "../support/job.js";
 import { resolveFrom } from "../support/places.js";
 import { isOffline } from "./client.js";
-import { fetchFiles, openSnapshot } from "./snapshot.js";
+import { fetchFiles } from "./download.js";
+import { openSnapshot } from "./snapshot.js";
 
-const HUB_ID = /^(\w[\w.-]*\/\w[\w.-]*)(?:@(\w[\w.-]*(?:\/\w[\w.-]*)*))?$/;
+const HUB_ID = /^(\w[\w.-]*\/\w[\w.-]*)(?:@(\w[\w.%+-]*(?:\/\w[\w.%+-]*)*))?$/;
 
 export interface PinnedModel {
   /** An absolute folder, or a Hub id with or without `@revision`. */
@@ -52,7 +53,11 @@ export async function locateModel(
     return { source, revision: null, digest: digest(hashes), folder: source };
   }
   const [, name = source, asked = "main"] = source.match(HUB_ID) ?? [];
-  const snapshot = await openSnapshot({ type: "model", name }, revision ?? asked, job);
+  // Offline, planning needs no weights. Online, a cache without them is no reason to stop asking the Hub.
+  const suffice = (cached: string[]): boolean =>
+    cached.includes("config.json") &&
+    (isOffline() || cached.includes(SINGLE_WEIGHTS_FILE) || cached.includes(WEIGHTS_INDEX_FILE));
+  const snapshot = await openSnapshot({ type: "model", name }, revision ?? asked, job, suffice);
   const has = (path: string): boolean => snapshot.files.some((file) => file.path === path);
   const single = has(SINGLE_WEIGHTS_FILE);
   if (!single && !has(WEIGHTS_INDEX_FILE) && !isOffline()) {

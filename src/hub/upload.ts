@@ -1,15 +1,37 @@
-import { openAsBlob } from "node:fs";
+import { once } from "node:events";
+import { stat } from "node:fs/promises";
+import { pathToFileURL } from "node:url";
 import { sum } from "es-toolkit";
 import { COMPANION_FILES, USAGE_FILE, WEIGHTS_INDEX_FILE } from "../engines/checkpoint-files.js";
 import { InputError } from "../support/errors.js";
 import { type Job, meter } from "../support/job.js";
-import { askHub, type Connection, isOffline } from "./client.js";
-
-const CONFLICT = 409;
+import { askHub, type Connection, library } from "./client.js";
+import { offlineVariable } from "./environment.js";
+import { CONFLICT, HubRefusal } from "./refusal.js";
 
 /** An earlier upload's file that would be loaded with the new ones, or in their place. */
 function isCheckpointFile(path: string): boolean {
   return /^model[^/]*\.safetensors$/.test(path) || [WEIGHTS_INDEX_FILE, USAGE_FILE, ...COMPANION_FILES].includes(path);
+}
+
+/** Says whether the repository is private. It asks first, since a token may write to one that it couldn't create. */
+async function findOrCreate(name: string, mayBePublic: boolean, connection: Connection): Promise<boolean> {
+  const hub = await library();
+  const find = (): Promise<{ private: boolean }> => hub.modelInfo({ ...connection, name });
+  const found = await find().catch((error) => {
+    if (!(error instanceof HubRefusal)) throw error;
+  });
+  if (found) return found.private;
+  const visibility = mayBePublic ? "public" : "private";
+  // The library would send "Bearer undefined", and so keep our own header out.
+  const fetch: Connection["fetch"] = (url, init) =>
+    connection.fetch(url, { ...init, headers: { "content-type": "application/json" } });
+  await hub
+    .createRepo({ ...connection, fetch, accessToken: "", repo: { type: "model", name }, visibility })
+    .catch((error) => {
+      if (!(error instanceof HubRefusal && error.status === CONFLICT)) throw error;
+    });
+  return (await find()).private;
 }
 
 /** Each file is a text, or a path to read. Makes the repository if need be, and never changes who can see one. */
@@ -19,23 +41,13 @@ export async function upload(
   mayBePublic: boolean,
   job: Job,
 ): Promise<{ url: string; isPrivate: boolean }> {
-  if (isOffline()) throw new InputError("HF_HUB_OFFLINE is set, so nothing can be uploaded. Unset it.");
-  const hub = await import("@huggingface/hub");
+  const offline = offlineVariable();
+  if (offline) throw new InputError(`${offline} is set, so nothing can be uploaded. Unset it.`);
+  const hub = await library();
   const repo = { type: "model", name } as const;
-  const withToken = <Result>(
-    request: (connection: Connection & { accessToken: string }) => Promise<Result>,
-  ): Promise<Result> =>
-    askHub(name, job, async ({ accessToken, ...connection }) => {
-      if (!accessToken) throw new InputError("Uploading needs a token with write access. Put it in HF_TOKEN.");
-      return request({ ...connection, accessToken });
-    });
+  const manner = { purpose: "upload" } as const;
 
-  await withToken((connection) =>
-    hub.createRepo({ ...connection, repo, visibility: mayBePublic ? "public" : "private" }).catch((error) => {
-      if (error?.statusCode !== CONFLICT) throw error;
-    }),
-  );
-  const { private: isPrivate } = await withToken((connection) => hub.modelInfo({ ...connection, name }));
+  const isPrivate = await askHub(name, job, (connection) => findOrCreate(name, mayBePublic, connection), manner);
   if (!isPrivate && !mayBePublic)
     throw new InputError(`${name} exists and is public. Nothing was uploaded. Add --public, or choose another name.`);
 
@@ -43,12 +55,17 @@ export async function upload(
     Object.entries(files).map(async ([path, own]) => ({
       operation: "addOrUpdate" as const,
       path,
-      content: typeof own === "string" ? new Blob([own]) : await openAsBlob(own.path),
+      // Node's own Blob of a file has a size modulo 4 GiB. Given a URL, the library makes a sound one.
+      content: typeof own === "string" ? new Blob([own]) : pathToFileURL(own.path),
+      size: typeof own === "string" ? Buffer.byteLength(own) : (await stat(own.path)).size,
     })),
   );
-  const sizes = new Map(added.map(({ path, content }) => [path, content.size]));
+  const sizes = new Map(added.map(({ path, size }) => [path, size]));
   const report = meter(job, `Uploading to ${name}`, "bytes", sum([...sizes.values()]));
-  return withToken(async (connection) => {
+  // The Hub keeps each large file that has arrived, so a further try sends only the others.
+  const arrived = new Set<string>();
+
+  async function commit(connection: Connection): Promise<string> {
     const stale: { operation: "delete"; path: string }[] = [];
     for await (const { path } of hub.listFiles({ ...connection, repo })) {
       if (isCheckpointFile(path) && !sizes.has(path)) stale.push({ operation: "delete", path });
@@ -59,12 +76,26 @@ export async function upload(
       repo,
       title: "Upload a checkpoint with gainchain",
       operations: [...stale, ...added],
+      abortSignal: connection.signal,
     })) {
+      // Leaving the loop would leave the error that the library is about to throw unhandled.
+      if (connection.signal.aborted) continue;
+      connection.progressed();
       if (event.event !== "fileProgress" || event.state !== "uploading") continue;
+      if (event.progress === 1 && !arrived.has(event.path)) {
+        arrived.add(event.path);
+        connection.gained();
+      }
       sent.set(event.path, event.progress * (sizes.get(event.path) ?? 0));
       report(sum([...sent.values()]));
     }
     report(sum([...sizes.values()]));
-    return { url: `${connection.hubUrl}/${name}`, isPrivate };
-  });
+    return `${connection.hubUrl}/${name}`;
+  }
+
+  // The library can lose an error that comes just after one of its events, and then never ends.
+  const aborted = ({ signal }: Connection): Promise<never> =>
+    once(signal, "abort").then(() => Promise.reject(signal.reason));
+  const url = await askHub(name, job, (connection) => Promise.race([commit(connection), aborted(connection)]), manner);
+  return { url, isPrivate };
 }
