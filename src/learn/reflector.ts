@@ -8,10 +8,12 @@ import { type Job, throwIfStopped } from "../support/job.js";
 import { at } from "../support/lists.js";
 import { seedFrom } from "../support/random.js";
 import { counted } from "../support/words.js";
+import { completeAll } from "./endpoint.js";
 import type { StepContext } from "./method.js";
 
 /** For the template's own tokens. */
 const MARGIN = 64;
+const DEFAULT_TEMPERATURE = 0.3;
 
 const endpointSettings = z.strictObject({
   url: z
@@ -37,7 +39,7 @@ const endpointSettings = z.strictObject({
 export const reflectorSettings = z
   .strictObject({
     endpoint: endpointSettings.optional(),
-    temperature: z.number().min(0).default(0.3).describe("Of its replies."),
+    temperature: z.number().min(0).default(DEFAULT_TEMPERATURE).describe("Of its replies."),
     maxTokens: z
       .int()
       .positive()
@@ -77,38 +79,22 @@ export async function reflectHere(
 export async function reflectThere(
   prompts: string[],
   { temperature, maxTokens }: ReflectorSettings,
-  { url, model, keyVariable, retries }: z.output<typeof endpointSettings>,
+  endpoint: z.output<typeof endpointSettings>,
   job: Job,
 ): Promise<{ replies: string[]; tokens: number }> {
-  const { OpenAI } = await import("openai");
-  const key = process.env[keyVariable]?.trim();
-  // Servers that need no key take any, and the client refuses to start without one.
-  const client = new OpenAI({ baseURL: url, apiKey: key || "none", maxRetries: retries, logLevel: "off" });
-  // Some servers repeat the key, and both errors and replies reach the run folder. A short one is a placeholder.
-  const withoutKey = (text: string): string => (key && key.length >= 8 ? text.replaceAll(key, "[key]") : text);
-  const failed = new AbortController();
-  async function ask(content: string): Promise<{ reply: string; tokens: number }> {
-    const request = {
-      model,
-      temperature,
-      max_completion_tokens: maxTokens,
-      messages: [{ role: "user" as const, content }],
-    };
-    const { choices, usage } = await client.chat.completions.create(request, {
-      signal: AbortSignal.any([job.signal, failed.signal]),
-    });
-    if (!choices?.[0]?.message) throw new Error("Its reply is no chat completion");
-    return { reply: withoutKey(choices[0].message.content ?? ""), tokens: usage?.total_tokens ?? 0 };
-  }
-  try {
-    const all = await Promise.all(prompts.map(ask));
-    return { replies: all.map(({ reply }) => reply), tokens: sum(all.map(({ tokens }) => tokens)) };
-  } catch (error) {
-    failed.abort();
+  const key = process.env[endpoint.keyVariable]?.trim();
+  const sampling = { temperature, mayDropTemperature: temperature === DEFAULT_TEMPERATURE, maxTokens };
+  const all = await completeAll(prompts, sampling, endpoint, key, job).catch((error) => {
     throwIfStopped(job);
-    throw new EndpointError(
-      `${model} at ${url} failed, with up to ${counted(retries, "further attempt")}: ${withoutKey(messageOf(error)).replace(/\.$/, "")}. ` +
-        `${key ? "" : `${keyVariable} is not set. `}The steps before this one are saved: resume once it answers.`,
-    );
+    const unset = key ? "" : `${endpoint.keyVariable} is not set. `;
+    throw new EndpointError(`${messageOf(error)} ${unset}The steps before this one are saved: resume once it answers.`);
+  });
+  const cut = all.filter(({ isCut }) => isCut).length;
+  if (cut > 0) {
+    const message =
+      `${endpoint.model} was cut off in ${cut} of ${counted(all.length, "reflection")}. Raise reflector.maxTokens, ` +
+      `now ${maxTokens}, which a model's thinking counts towards, or the server's context.`;
+    job.emit({ type: "warning", message });
   }
+  return { replies: all.map(({ text }) => text), tokens: sum(all.map(({ tokens }) => tokens)) };
 }

@@ -116,7 +116,7 @@ test("ace counts tags, only adds bullets, keeps to its budget, and a reply that 
     path: "/v1/chat/completions",
     model: "mock",
     temperature: 0.3,
-    max_completion_tokens: 4096,
+    max_tokens: 4096,
     prompt: expect.stringMatching(/Case one \d.*The right answer: (yes|no)/s),
   });
   expect(mock.requests.filter(({ prompt }) => prompt.includes("held"))).toEqual([]);

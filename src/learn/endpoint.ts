@@ -1,0 +1,189 @@
+// Chat completions from an OpenAI-compatible endpoint.
+import { maxBy } from "es-toolkit";
+import type { APIError, OpenAI } from "openai";
+import type {
+  ChatCompletion,
+  ChatCompletionChunk,
+  ChatCompletionCreateParams,
+} from "openai/resources/chat/completions";
+import { GainchainError } from "../support/errors.js";
+import { deepestMessage, type Line, SilenceError, withLine } from "../support/http.js";
+import type { Job } from "../support/job.js";
+import { proxyAdvice } from "../support/proxy.js";
+import { askedSeconds, mayPass, PassingError, retrying } from "../support/retry.js";
+import { cell } from "../support/words.js";
+
+/** The client has a time-out of its own that can't be turned off, and Node's timers take no more than this. */
+const NEVER_MS = 2 ** 31 - 1;
+const CONFLICT = 409;
+
+export interface Endpoint {
+  url: string;
+  model: string;
+  retries: number;
+}
+
+export interface Sampling {
+  temperature: number;
+  /** Whether a model that refuses the temperature may use its own. */
+  mayDropTemperature: boolean;
+  maxTokens: number;
+}
+
+export interface Completion {
+  text: string;
+  tokens: number;
+  /** It reached the cap on its tokens. */
+  isCut: boolean;
+}
+
+/**
+ * What a request can do without. Ollama ignores `max_completion_tokens` in silence, while OpenAI's reasoning models
+ * refuse `max_tokens`, any temperature, and for some accounts a stream. So each is sent until it is refused.
+ */
+const DISPENSABLE = ["max_tokens", "temperature", "stream_options", "stream"] as const;
+type Refused = Set<(typeof DISPENSABLE)[number]>;
+
+const refusedBy = new WeakMap<Endpoint, Refused>();
+
+function requestFor(content: string, model: string, sampling: Sampling, refused: Refused): ChatCompletionCreateParams {
+  const request = {
+    model,
+    messages: [{ role: "user" as const, content }],
+    [refused.has("max_tokens") ? "max_completion_tokens" : "max_tokens"]: sampling.maxTokens,
+    ...(!refused.has("temperature") && { temperature: sampling.temperature }),
+  };
+  if (refused.has("stream")) return request;
+  // A stream shows that a slow server is still at work.
+  return {
+    ...request,
+    stream: true,
+    ...(!refused.has("stream_options") && { stream_options: { include_usage: true } }),
+  };
+}
+
+function refusedIn({ status, param, message }: APIError, request: object): (typeof DISPENSABLE)[number] | undefined {
+  if (status !== 400 && status !== 422) return undefined;
+  return DISPENSABLE.find((name) => name in request && new RegExp(`\\b${name}\\b`).test(param || message));
+}
+
+async function completionIn(response: Response, client: OpenAI): Promise<Completion> {
+  // Some servers answer in one piece, whatever they are asked.
+  if (!response.headers.get("content-type")?.includes("text/event-stream")) {
+    const whole = (await response.json().catch((error) => {
+      if (!(error instanceof SyntaxError)) throw error;
+    })) as Partial<ChatCompletion> | undefined;
+    const choice = whole?.choices?.[0];
+    if (!choice?.message) throw new GainchainError("its reply is no chat completion");
+    const tokens = whole?.usage?.total_tokens ?? 0;
+    return { text: choice.message.content ?? "", tokens, isCut: choice.finish_reason === "length" };
+  }
+  const { Stream } = await import("openai/streaming");
+  let [text, tokens, ending] = ["", 0, ""];
+  for await (const { choices, usage } of Stream.fromSSEResponse<ChatCompletionChunk>(
+    response,
+    new AbortController(),
+    client,
+  )) {
+    text += choices?.[0]?.delta?.content ?? "";
+    ending ||= choices?.[0]?.finish_reason ?? "";
+    tokens = usage?.total_tokens ?? tokens;
+  }
+  // The client ends a stream in silence even when it was aborted.
+  if (!ending) throw new Error("its reply broke off");
+  return { text, tokens, isCut: ending === "length" };
+}
+
+/** Asks all the prompts at once, and again those that failed in a way that may pass. An error names the endpoint. */
+export async function completeAll(
+  prompts: string[],
+  sampling: Sampling,
+  endpoint: Endpoint,
+  key: string | undefined,
+  job: Job,
+): Promise<Completion[]> {
+  const { OpenAI, APIError } = await import("openai");
+  const { url, model, retries } = endpoint;
+  const refused = refusedBy.get(endpoint) ?? new Set();
+  refusedBy.set(endpoint, refused);
+  // Some servers repeat the key, and both errors and replies reach the run folder. A short one is a placeholder.
+  const withoutKey = (text: string): string => (key && key.length >= 8 ? text.replaceAll(key, "[key]") : text);
+  const failure = (reason: string): string =>
+    `${model} at ${url} failed: ${cell(withoutKey(reason), 500).replace(/\.$/, "")}.`;
+
+  function sorted(error: unknown): GainchainError {
+    const message = failure(deepestMessage(error));
+    if (error instanceof APIError && error.status) {
+      const passes = mayPass(error.status) || error.status === CONFLICT;
+      return passes
+        ? new PassingError(message, "answer", askedSeconds(error.status, error.headers))
+        : new GainchainError(message);
+    }
+    if (error instanceof GainchainError) return new GainchainError(message);
+    return new PassingError(message + proxyAdvice(url), "connection");
+  }
+
+  async function complete(prompt: string, client: OpenAI): Promise<Completion> {
+    const request = requestFor(prompt, model, sampling, refused);
+    try {
+      const completion = await completionIn(await client.chat.completions.create(request).asResponse(), client);
+      return { ...completion, text: withoutKey(completion.text) };
+    } catch (error) {
+      const name = error instanceof APIError ? refusedIn(error, request) : undefined;
+      if (!name) throw sorted(error);
+      if (name === "temperature" && !refused.has(name)) {
+        if (!sampling.mayDropTemperature) {
+          throw new GainchainError(`${sorted(error).message} Remove reflector.temperature from the recipe.`);
+        }
+        job.emit({ type: "info", message: `${model} takes no temperature, so it reflects at its own` });
+      }
+      refused.add(name);
+      return complete(prompt, client);
+    }
+  }
+
+  class Client extends OpenAI {
+    // The client drops a reason that isn't under "error", which is how FastAPI's servers give theirs.
+    protected override makeStatusError(
+      status: number,
+      body: object,
+      text: string | undefined,
+      headers: Headers,
+    ): APIError {
+      return super.makeStatusError(status, { error: body, ...body }, text, headers);
+    }
+  }
+
+  const completions: Completion[] = [];
+  async function askTheRest({ fetch }: Line, gained: () => void): Promise<void> {
+    // Servers that need no key take any, and the client refuses to start without one. Its own waits can't be stopped.
+    const client = new Client({
+      baseURL: url,
+      apiKey: key || "none",
+      fetch,
+      maxRetries: 0,
+      timeout: NEVER_MS,
+      logLevel: "off",
+    });
+    const faults: PassingError[] = [];
+    async function ask(prompt: string, place: number): Promise<void> {
+      if (completions[place]) return;
+      try {
+        completions[place] = await complete(prompt, client);
+        gained();
+      } catch (error) {
+        if (!(error instanceof PassingError)) throw error;
+        faults.push(error);
+      }
+    }
+    await Promise.all(prompts.map(ask));
+    if (faults.length > 0) throw maxBy(faults, ({ askedSeconds = 0 }) => askedSeconds);
+  }
+
+  await retrying(job, retries, (gained) =>
+    withLine(url, "endpoint", job, (line) => askTheRest(line, gained)).catch((error) => {
+      throw error instanceof SilenceError ? new PassingError(failure(error.message), "silence") : error;
+    }),
+  );
+  return completions;
+}
