@@ -21,7 +21,9 @@ async function tryOut(source, folder) {
   await mkdir(folder);
   const inside = execa({ cwd: folder, stderr: "inherit", preferLocal: true });
   await writeFile(join(folder, "package.json"), '{ "type": "module" }');
-  await inside`npm install --no-audit --no-fund ${source}`;
+  // As docs/commands.md has it: npm 12 refuses a git URL otherwise.
+  const flags = source.startsWith("git+") ? ["--allow-git=root"] : [];
+  await inside`npm install --no-audit --no-fund ${flags} ${source}`;
   for (const name of ["onnxruntime-node", "@tensorflow"]) assert(!existsSync(join(folder, "node_modules", name)), name);
   await inside`gainchain init`;
   const { stdout } = await inside`gainchain run ${SMALL.flatMap((change) => ["--set", change])}`;
