@@ -134,7 +134,8 @@ Engine.optim_step = optim_step`);
     const { out, child } = start(processes);
     await child.until(() => existsSync(mark));
     const kernel = await kernelProcesses(child);
-    child.kill("SIGTERM");
+    // Not child.kill, which follows it with SIGKILL.
+    process.kill(child.pid, "SIGTERM");
     const { exitCode, stderr } = await child;
     expect(stderr).toMatch(/hung in optim_step: it made no progress for \d(\.\d+)? seconds. Stopping without it/);
     expect([exitCode, (await status(out)).state]).toEqual([75, "stopped"]);

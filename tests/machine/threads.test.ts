@@ -5,10 +5,11 @@ import { beforeEach, expect, test, vi } from "vitest";
 import { openEngine } from "../../src/engines/open.js";
 import { engineSettings } from "../../src/engines/settings.js";
 import { openMpVariables, threadCount } from "../../src/engines/threads.js";
+import { ensurePython } from "../../src/engines/torch/python.js";
 import { usableCpus } from "../../src/support/cpus.js";
 import { scratch, text, write } from "../helpers/files.js";
 import { tinyModel } from "../helpers/tiny-model.js";
-import { inKernel, notingJob } from "./stubs.js";
+import { notingJob, script } from "./stubs.js";
 
 beforeEach(() => {
   const names = ["OMP_NUM_THREADS", "OMP_WAIT_POLICY", "GOMP_SPINCOUNT", "SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE"];
@@ -69,13 +70,11 @@ test("the kernel and ONNX Runtime take no more threads than the job has CPUs", a
 });
 
 test("OpenMP's threads soon sleep, and that changes no byte of a step", { tags: ["long"] }, async () => {
-  const folder = tinyModel();
+  const [folder, python] = [tinyModel(), await ensurePython(notingJob())];
   vi.stubEnv("OMP_NUM_THREADS", "2");
   async function step() {
     const [shown, state] = [join(scratch(), "openmp"), join(scratch(), "state")];
-    inKernel(`import ctypes
-os.dup2(os.open("${shown}", os.O_WRONLY | os.O_CREAT), 2)
-ctypes.CDLL("libgomp.so.1").omp_display_env(1)`);
+    vi.stubEnv("GAINCHAIN_PYTHON", script(`OMP_DISPLAY_ENV=VERBOSE exec "${python}" "$@" 2>${shown}`));
     const engine = await openEngine(engineSettings.parse({}), notingJob());
     await engine.load(folder);
     await engine.beginPhase({ seed: 1, lora: null, ttt: null, tensors: "all" });
