@@ -61,8 +61,9 @@ test.each([
 
 test("the recipe's flags are on sbatch's command line, where a profile's variables can't override them", async () => {
   const log = join(scratch(), "log");
-  standIns({ sbatch: `printf '%s\\n' "$@" "wait=$SBATCH_WAIT" "qos=$SBATCH_QOS" >${log}; echo 41` });
+  standIns({ sbatch: `printf '%s\\n' "$@" "dropped=$SBATCH_WAIT$SBATCH_GPUS" "qos=$SBATCH_QOS" >${log}; echo 41` });
   vi.stubEnv("SBATCH_WAIT", "1");
+  vi.stubEnv("SBATCH_GPUS", "8");
   vi.stubEnv("SBATCH_QOS", "normal");
   const slurm = { partition: "gpu", account: 'a "b"', time: 90, flags: ["-C h100", "--comment=x y"] };
   const { file, out } = tinyRecipe({ slurm, phases: [lora(2015)] });
@@ -75,7 +76,7 @@ test("the recipe's flags are on sbatch's command line, where a profile's variabl
     '--account=a "b"',
     "--time=90",
   ]);
-  expect(asked.slice(-6)).toEqual(["-C", "h100", "--comment=x y", join(out, "slurm/job.sh"), "wait=", "qos=normal"]);
+  expect(asked.slice(-6)).toEqual(["-C", "h100", "--comment=x y", join(out, "slurm/job.sh"), "dropped=", "qos=normal"]);
 });
 
 test("Slurm's commands are given up on when they hang, and a job that may be queued isn't submitted again", async () => {

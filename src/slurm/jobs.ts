@@ -5,7 +5,20 @@ import { TIMEOUT_ADVICE } from "../support/limits.js";
 import { runProgram } from "../support/program.js";
 
 /** No flag undoes these. They would make sbatch wait for the job's end, run it many times, or divert its log. */
-const UNWANTED = { SBATCH_WAIT: undefined, SBATCH_ARRAY_INX: undefined, SBATCH_ERROR: undefined };
+const UNWANTED = ["SBATCH_WAIT", "SBATCH_ARRAY_INX", "SBATCH_ERROR"];
+
+/** Other ways to ask for what a flag asks for. The flag doesn't override them, and sbatch may refuse the two together. */
+const RIVALS = {
+  "--cpus-per-task": ["SBATCH_CPUS_PER_GPU"],
+  "--mem": ["SBATCH_MEM_PER_CPU", "SBATCH_MEM_PER_GPU"],
+  "--gpus-per-node": ["SBATCH_GPUS", "SBATCH_GPUS_PER_TASK"],
+};
+
+function variablesToDrop(flags: string[]): NodeJS.ProcessEnv {
+  const names = flags.map((flag) => flag.split("=")[0]);
+  const rivals = Object.entries(RIVALS).flatMap(([flag, variables]) => (names.includes(flag) ? variables : []));
+  return Object.fromEntries([...UNWANTED, ...rivals].map((name) => [name, undefined]));
+}
 
 export interface SlurmJob {
   id: string;
@@ -21,7 +34,10 @@ export interface SubmitRequest extends JobOptions {
 }
 
 export async function submitScript(path: string, { flags, ...options }: SubmitRequest): Promise<string> {
-  const answer = await runProgram("sbatch", ["--parsable", ...flags, path], { ...options, env: UNWANTED });
+  const answer = await runProgram("sbatch", ["--parsable", ...flags, path], {
+    ...options,
+    env: variablesToDrop(flags),
+  });
   const { failed, spawnError, hang, stdout, output } = answer;
   if (hang) throw new GainchainError(`${hang} See with squeue whether the job was taken even so. ${TIMEOUT_ADVICE}`);
   if (spawnError === "ENOENT")

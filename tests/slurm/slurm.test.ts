@@ -55,7 +55,8 @@ describe.skipIf(!process.env.GAINCHAIN_TEST_SLURM)("on a real Slurm", { timeout:
 
   test("a profile's variables don't override the recipe", async () => {
     const profile = { SBATCH_PARTITION: "absent", SBATCH_TIMELIMIT: "7", SBATCH_WAIT: "1", SBATCH_NO_REQUEUE: "1" };
-    const slurm = { partition: "main", time: 30, flags: ["--hold"] };
+    Object.assign(profile, { SBATCH_CPUS_PER_GPU: "9", SBATCH_MEM_PER_CPU: "9G" });
+    const slurm = { partition: "main", time: 30, cpus: 2, memory: "0", flags: ["--hold"] };
     const { file, out } = tinyRecipe({ engine: { device: "cpu", processes: 2 }, slurm });
     expect(await gainchain(["submit", file, "--out", out], { env: profile })).toMatchObject({ exitCode: 0 });
     const { stdout } = await execa("scontrol", ["show", "job", (await status(out)).job.id]);
