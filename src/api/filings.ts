@@ -6,7 +6,8 @@ import { type Events, eventsOf, type JobOptions } from "../support/job.js";
 import { readBody } from "../tasks/filings/cache-file.js";
 import { warningsOf } from "../tasks/filings/collect.js";
 import type { Direction, Facts } from "../tasks/filings/filing.js";
-import { inItemOrder, sectionsOf } from "../tasks/filings/items/sections.js";
+import { inItemOrder } from "../tasks/filings/items/numbers.js";
+import { sectionsOf } from "../tasks/filings/items/sections.js";
 import { UNLABELLED } from "../tasks/filings/outcome.js";
 import { type Surveyed, survey } from "../tasks/filings/survey.js";
 
@@ -34,6 +35,8 @@ export interface Filing<Label extends string = Direction> extends Facts {
   /** Within a table, such as "line 3". */
   place: string | null;
   items: string[];
+  /** Items that only point to something that wasn't found. They aren't among `items`. */
+  pointers: string[];
   chars: number;
   /** Read on request, since all the texts may not fit in memory. */
   content: () => Promise<{ text: string; sections: Record<string, string> }>;
@@ -47,7 +50,14 @@ export interface FilingsResult<Label extends string = Direction> {
   skipped: string[];
 }
 
-function filingOf<Label extends string>({ outcome, body, path, items, ...facts }: Surveyed): Filing<Label> {
+function filingOf<Label extends string>({
+  outcome,
+  body,
+  path,
+  items,
+  pointers = [],
+  ...facts
+}: Surveyed): Filing<Label> {
   return {
     ...facts,
     return: outcome?.return ?? null,
@@ -55,7 +65,8 @@ function filingOf<Label extends string>({ outcome, body, path, items, ...facts }
     startDate: outcome?.startDate ?? null,
     endDate: outcome?.labelDate ?? null,
     file: path,
-    items: inItemOrder(items.split(" ").filter(Boolean)),
+    items: inItemOrder(items.split(" ").filter(Boolean), facts.form),
+    pointers: inItemOrder(pointers, facts.form),
     content: () => readBody(body).then((read) => ({ text: read.text, sections: sectionsOf(read) })),
   };
 }

@@ -5,6 +5,7 @@ import { type Filing, type FilingsOptions, type FilingsResult, filings } from ".
 import { countsByLabel, sharesText } from "../gain/labels.js";
 import { throwIfStopped } from "../support/job.js";
 import { cell, count, counted, table } from "../support/words.js";
+import { ownNumber } from "../tasks/filings/items/numbers.js";
 import { jsonOption, repeatable, setOption } from "./options.js";
 import { nearPath, type Shell } from "./shell.js";
 
@@ -32,7 +33,9 @@ function yearTable(all: Filing<string>[]): string {
     const usable = some.filter(({ dropped }) => !dropped);
     const labels = usable.flatMap(({ label }) => label ?? []);
     const shares = labels.length > 0 ? sharesText(countsByLabel(classes, labels)) : "";
-    const having = MAIN_ITEMS.map((item) => count(some.filter(({ items }) => items.includes(item)).length));
+    const having = MAIN_ITEMS.map((item) =>
+      count(some.filter(({ items, form }) => items.includes(ownNumber(item, form) ?? "")).length),
+    );
     return [year, count(some.length), ...having, count(usable.length), shares];
   });
   return table([

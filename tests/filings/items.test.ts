@@ -173,7 +173,7 @@ test("on any jumble of heading parts, spans lie within the text and don't overla
   ];
   const property = fc.property(fc.array(fc.constantFrom(...parts), { maxLength: 60, size: "max" }), (pieces) => {
     const text = pieces.join("");
-    const spans = [...new Map(Object.values(splitItems(text)).map((span) => [span[0], span])).values()];
+    const spans = [...new Map(Object.values(splitItems(text).items).map((span) => [span[0], span])).values()];
     const marks = [0, ...spans.sort((a, b) => a[0] - b[0]).flat(), text.length];
     expect(marks).toEqual(marks.toSorted((a, b) => a - b));
   });

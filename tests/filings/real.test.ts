@@ -6,6 +6,10 @@ import { json, sharedFilings, text } from "../helpers/files.js";
 import { fileOf, read } from "../helpers/filings.js";
 
 const real = test.skipIf(!existsSync(sharedFilings));
+/** Where the expected opening is that of a pointer, the opening of the discussion that it leads to. */
+const FOLLOWED = {
+  "10-k405/ibm-1998.txt": "International Business Machines Corporation and Subsidiary Companies Overview IBM",
+};
 
 real("every real filing gives its expected values", async () => {
   for (const [file, expected] of Object.entries(json(sharedFilings, "formats/expected.json"))) {
@@ -19,13 +23,22 @@ real("every real filing gives its expected values", async () => {
       expected.form,
       expected.dateInFile ? expected.filingDate : null,
       expected.item1A,
-      expected.item7,
+      FOLLOWED[file]?.slice(0, expected.item7.length) ?? expected.item7,
     ]);
     const index = [fileOf("index.csv", `file,cik,date\n${file},${expected.cik},${expected.filingDate}`)];
     expect((await read(path, { index })).filings).toMatchObject([
       { cik: expected.cik, filingDate: expected.filingDate },
     ]);
   }
+});
+
+real("a real pointer is followed to the discussion's last page, or is missing where the exhibit is", async () => {
+  const [ibm] = (await read(join(sharedFilings, "formats/10-k405/ibm-1998.txt"))).filings;
+  expect(ibm.sections[7]).toMatch(/may be affected by such matters\.$/);
+  expect(ibm.sections["7A"]).toMatch(/^In the normal course of business/);
+  const textron = await read(join(sharedFilings, "more/formats/textron-2002.txt.gz"));
+  expect(textron.filings[0].pointers).toEqual(["6", "7", "7A", "8", "10", "11", "12", "13"]);
+  expect(textron.warnings).toMatch(/Item 7 only points elsewhere/);
 });
 
 real("every vendor's export gives its expected return", async () => {

@@ -4,11 +4,16 @@ import type { CachedFiling } from "./cache-file.js";
 import { factsInPath } from "./file-names.js";
 import { type Facts, isAnnual, type Stated, withFacts } from "./filing.js";
 import type { FilingIndex } from "./index-table.js";
-import { ownNumber } from "./items/sections.js";
+import { ownNumber } from "./items/numbers.js";
 import type { Outcome } from "./outcome.js";
-import type { Prices } from "./prices/series.js";
+import type { Prices } from "./prices/market.js";
 import type { DataSettings } from "./settings.js";
 import { targetOf } from "./targets/targets.js";
+
+/** Its absence is worth saying even where no items are asked for. */
+const DISCUSSION = "7";
+const ONLY_POINTS =
+  "only points elsewhere, to text that wasn't found, and counts as missing. A complete submission text file has the exhibits too";
 
 export interface Assessment {
   outcome: Outcome | null;
@@ -18,11 +23,14 @@ export interface Assessment {
 }
 
 /** From the index's entry for it, then the row or document itself, then the file's name. */
-export function identify({ stated, place }: CachedFiling, path: string, index: FilingIndex): Stated {
+export function identify({ stated, place }: CachedFiling, path: string, index: FilingIndex, prices?: Prices): Stated {
   const file = stated.file ?? (place === null ? path : undefined);
   const named = file ? factsInPath(file, stated.yearEnd) : {};
   const { id = null, cik = null } = named;
-  return withFacts(index.complete(withFacts(stated, { id, cik }), file), named);
+  const known = withFacts(index.complete(withFacts(stated, { id, cik }), file), named);
+  // Of several classes of stock, the prices often have only one.
+  const priced = known.tickers?.includes(known.ticker ?? "") && known.tickers.find((ticker) => prices?.has(ticker));
+  return priced ? { ...known, ticker: priced } : known;
 }
 
 /** The split is a hash of this, so stored runs depend on it never changing. */
@@ -34,7 +42,7 @@ export function idOf({ id, cik, ticker, company, form, filingDate }: Facts, text
 
 export function assess(
   stated: Stated,
-  { chars, items }: CachedFiling,
+  { chars, items, pointers = [] }: CachedFiling,
   prices: Prices | undefined,
   settings: DataSettings,
 ): Assessment {
@@ -45,11 +53,17 @@ export function assess(
     : "no filing date";
   const outcome = typeof found === "string" ? null : found;
   const absent = sections.filter((item) => !items.split(" ").some((own) => own === ownNumber(item, form)));
-  const refuse = (unusable: string): Assessment => ({ outcome, unusable, doubts: notes });
+  const onlyPoints = (item: string): boolean => pointers.includes(ownNumber(item, form) ?? "");
+  const pointing = (sections.length > 0 ? sections : [DISCUSSION])
+    .filter(onlyPoints)
+    .map((item) => `Item ${ownNumber(item, form)} ${ONLY_POINTS}`);
+  const refuse = (unusable: string): Assessment => ({ outcome, unusable, doubts: [...notes, ...pointing] });
   if (form && forms !== "all" && !forms.includes(form)) return refuse(`form ${form} isn't in data.forms`);
   if (chars === 0) return refuse("no text");
   if (absent.length > 0 && absent.length === sections.length) return refuse("none of the items in data.sections");
   if (typeof found === "string") return refuse(found);
-  const lacking = absent.map((item) => `Item ${item} of data.sections wasn't found`);
-  return { outcome, unusable: null, doubts: [...notes, ...lacking, ...(found.doubts ?? [])] };
+  const lacking = absent
+    .filter((item) => !onlyPoints(item))
+    .map((item) => `Item ${item} of data.sections wasn't found`);
+  return { outcome, unusable: null, doubts: [...notes, ...pointing, ...lacking, ...(found.doubts ?? [])] };
 }

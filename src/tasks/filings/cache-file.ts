@@ -17,6 +17,8 @@ export interface Fault {
 export interface CachedFiling extends Omit<Found, "body"> {
   /** The items found, between spaces. */
   items: string;
+  /** Those that only point to something that wasn't found. */
+  pointers?: string[] | undefined;
   /** Of the text. Zero if it is blank. */
   chars: number;
   offset: number;
@@ -37,8 +39,9 @@ export async function writeCacheFile(path: string, contents: AsyncIterable<Found
       const { body, ...found } = content;
       const { text, ...rest } = body;
       const bytes = Buffer.from(`${JSON.stringify(rest)}\n${text}`);
-      const [items, chars] = [Object.keys(body.items).join(" "), /\S/.test(text) ? text.length : 0];
-      list({ ...found, items, chars, offset, size: bytes.length, hash: sha256(bytes) });
+      const items = Object.keys({ ...body.items, ...body.followed }).join(" ");
+      const chars = /\S/.test(text) ? text.length : 0;
+      list({ ...found, items, pointers: body.pointers, chars, offset, size: bytes.length, hash: sha256(bytes) });
       offset += bytes.length;
       yield bytes;
     }

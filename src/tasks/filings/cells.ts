@@ -7,6 +7,7 @@ import type { ReadSettings } from "./settings.js";
 import { columnKey } from "./tables/columns.js";
 import { datesIn, numbersIn } from "./tables/convention.js";
 import { isBlank, type Row, type Table } from "./tables/table.js";
+import { commonFirst } from "./tickers.js";
 
 /** The usual names of each column, likeliest first, as `columnKey` spells them. */
 export const FILING_COLUMNS = {
@@ -49,7 +50,7 @@ export class CellReader {
     this.numbers = numbersIn(table, settings, (row) => [this.cell(row, "return")]);
   }
 
-  /** Undefined if blank. Of a list, as of a company's tickers, the first. */
+  /** Undefined if blank. Of a list, the first. */
   private cell(row: Row, field: Field): unknown {
     const column = this.columnsOf(row)[field];
     const [cell] = column === undefined ? [] : [row.cells[column]].flat();
@@ -65,6 +66,14 @@ export class CellReader {
     const cell = this.cell(row, field);
     if (typeof cell === "object" || typeof cell === "boolean") throw this.fault(row, field, "text");
     return cell === undefined ? null : String(cell).trim();
+  }
+
+  /** Of a company's list, the first that looks like its common stock. */
+  private ticker(row: Row): string | null {
+    const cell = row.cells[this.columnsOf(row).ticker ?? ""];
+    const listed = Array.isArray(cell) ? cell.filter((own) => typeof own === "string" && !isBlank(own)) : [];
+    const [ticker = this.text(row, "ticker")] = commonFirst(listed.map((own) => own.trim()));
+    return ticker;
   }
 
   private label(row: Row): string | undefined {
@@ -113,7 +122,7 @@ export class CellReader {
     return {
       id: this.text(row, "id"),
       cik,
-      ticker: this.text(row, "ticker"),
+      ticker: this.ticker(row),
       company: this.text(row, "company"),
       form: form && formName(form),
       filingDate: (await read("filingDate", this.dates)) ?? null,

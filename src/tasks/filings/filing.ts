@@ -33,7 +33,17 @@ export interface Body {
   items: Record<string, Span>;
   /** What the spans point into, where a source gives items apart from the text. */
   itemText?: string;
+  /** Items that only point elsewhere, with the text that they lead to. They aren't among `items`. */
+  followed?: Record<string, { heading: string; text: string }>;
+  /** Items that only point to something that wasn't found. They count as missing. */
+  pointers?: string[];
 }
+
+export function hasItems({ items, followed, pointers }: Body): boolean {
+  return Object.keys(items).length > 0 || Boolean(followed ?? pointers);
+}
+
+export type Filer = Pick<Facts, "cik" | "company">;
 
 /** What a file says about one filing, besides its text. */
 export interface Stated extends Facts {
@@ -45,6 +55,10 @@ export interface Stated extends Facts {
   file?: string | undefined;
   /** The end of the fiscal year, which many file names give in place of the filing date. */
   yearEnd?: string | undefined;
+  /** Of each class of its common stock, where it has several. */
+  tickers?: string[] | undefined;
+  /** Of a joint filing. */
+  filers?: Filer[] | undefined;
   /** Doubts about it, each completing "3 filings: …". */
   notes?: string[];
 }
@@ -83,14 +97,20 @@ export function isAnnual(form: string | null): boolean {
   return form === null || ANNUAL_FORMS.some((annual) => annual === form);
 }
 
-/** Vendors write BRK.B, BRK-B and BRK/B, and some add the market. */
+export function isQuarterly(form: string | null): boolean {
+  return form?.startsWith("10-Q") ?? false;
+}
+
+/** Vendors write BRK.B, BRK-B and BRK/B, and some add the market: AAPL.US, AAPL.OQ, AAPL UW Equity or NASDAQ:AAPL. */
 export function tickerKey(ticker: string): string {
   return ticker
     .normalize("NFKC")
     .trim()
+    .replace(/^([A-Z]{1,4})([a-c])(?=\.[A-Z]{1,2}$)/, "$1-$2")
     .toUpperCase()
-    .replace(/(\.US|\.| US( EQUITY)?)$/, "")
-    .replace(/[./]/g, "-");
+    .replace(/^(NASDAQ|NYSE|NYSEARCA|AMEX|XNAS|XNYS):/, "")
+    .replace(/(\.(US|OQ?|N)?|-US| U[SNWQARP]( EQUITY)?| EQUITY)$/, "")
+    .replace(/[./ ]/g, "-");
 }
 
 export function cikOf(written: string): string | undefined {

@@ -2,14 +2,18 @@
 import { BadFileError } from "../../support/errors.js";
 import { shown } from "../../support/words.js";
 import { CellReader, FILING_COLUMNS, type FilingColumns } from "./cells.js";
+import { Companies } from "./companies.js";
 import { accessionIn, stemOf } from "./file-names.js";
 import { type Stated, withFacts } from "./filing.js";
 import type { ReadSettings } from "./settings.js";
 import { findColumns, perLayout } from "./tables/columns.js";
-import { openTable } from "./tables/open.js";
+import { openEdgarList } from "./tables/edgar-lists.js";
+import { extensionOf, openTable } from "./tables/open.js";
 import { type OnBad, unlessBad } from "./tables/table.js";
 
 const WANTED = "a file, id or cik column, and something to say of it. Name yours in data.columns";
+const PATH_PARTS = 40;
+const MOST_FILERS = 500;
 
 /** A path's parts from the last up, in a form that Windows' spelling, letter case and the extension don't change. */
 function partsOf(file: string): string[] {
@@ -17,24 +21,36 @@ function partsOf(file: string): string[] {
     .toLowerCase()
     .split(/[\\/]/)
     .filter((part) => !/^\.{0,2}$/.test(part))
+    .slice(-PATH_PARTS)
     .reverse();
   return [stemOf(name), ...folders];
+}
+
+/** EDGAR lists a joint filing once for each filer. The first row with a ticker stands for it. */
+function joined(earlier: Stated, entry: Stated): Stated {
+  const filers = earlier.filers ?? [{ cik: earlier.cik, company: earlier.company }];
+  if (!entry.cik || filers.length >= MOST_FILERS || filers.some(({ cik }) => cik === entry.cik)) return earlier;
+  const leading = !earlier.ticker && entry.ticker ? entry : earlier;
+  return { ...leading, filers: [...filers, { cik: entry.cik, company: entry.company }] };
 }
 
 export class FilingIndex {
   private readonly byFile = new Map<string, Stated>();
   private readonly sharedNames = new Set<string>();
   private readonly byId = new Map<string, Stated>();
-  private readonly byCik = new Map<string, Pick<Stated, "ticker" | "company">>();
+  private readonly companies = new Companies();
 
   async add(path: string, settings: ReadSettings, onBad: OnBad): Promise<void> {
     const columnsOf = (names: string[]): FilingColumns => findColumns(names, FILING_COLUMNS, settings.columns);
     const isUsable = (columns: FilingColumns): boolean =>
       Boolean(columns.file ?? columns.id ?? columns.cik) && Object.keys(columns).length > 1;
-    const table = await openTable(path, settings.encoding, {
-      wanted: WANTED,
-      at: ([names = []]) => (isUsable(columnsOf(names)) ? { names, height: 1 } : undefined),
-    });
+    const list = /json|parquet/.test(extensionOf(path)) ? undefined : await openEdgarList(path, settings.encoding);
+    const table =
+      list ??
+      (await openTable(path, settings.encoding, {
+        wanted: WANTED,
+        at: ([names = []]) => (isUsable(columnsOf(names)) ? { names, height: 1 } : undefined),
+      }));
     const columnsIn = perLayout(columnsOf);
     const reader = new CellReader(table, settings, (row) => columnsIn(row.cells));
     for await (const row of table.rows(onBad)) {
@@ -47,7 +63,7 @@ export class FilingIndex {
             const fault = `${shown(entry.file ?? entry.id)} is listed twice, as filed ${earlier.filingDate} and ${entry.filingDate}`;
             throw new BadFileError(path, row.place, fault);
           }
-          entries.set(key, earlier);
+          entries.set(key, joined(earlier, entry));
         };
         const id = entry.id ?? accessionIn(entry.file ?? "");
         if (id) remember(this.byId, id);
@@ -55,9 +71,7 @@ export class FilingIndex {
         // A list of EDGAR's has many a form10k.htm. Such a name says nothing, and the id must tell them apart.
         if (file && id && (this.byFile.get(file)?.id ?? entry.id) !== entry.id) this.sharedNames.add(file);
         else if (file) remember(this.byFile, file);
-        if (entry.cik && entry.ticker && !this.byCik.has(entry.cik)) {
-          this.byCik.set(entry.cik, { ticker: entry.ticker, company: entry.company });
-        }
+        this.companies.add(entry);
       });
     }
   }
@@ -74,12 +88,14 @@ export class FilingIndex {
   /** An entry for the filing itself wins over its file. One for its company only fills gaps. */
   complete(stated: Stated, file: string | undefined): Stated {
     const entry = this.byId.get(stated.id ?? "") ?? (file ? this.entryFor(file) : undefined);
-    const merged = entry ? withFacts(entry, stated) : stated;
+    // Of a joint filing's rows, the one for the filer that the file itself puts first.
+    const filer = entry?.ticker ? undefined : entry?.filers?.find(({ cik }) => cik === stated.cik);
+    const merged = entry ? withFacts({ ...entry, ...filer }, stated) : stated;
     const differs = stated.filingDate && stated.filingDate !== merged.filingDate;
     const notes = [
       ...(stated.notes ?? []),
       ...(differs ? ["data.index gives another date than the file, and is followed"] : []),
     ];
-    return { ...withFacts(merged, this.byCik.get(merged.cik ?? "") ?? {}), notes };
+    return this.companies.complete({ ...merged, notes });
   }
 }

@@ -10,7 +10,7 @@ import { anonymise } from "./anonymise.js";
 import { readBody } from "./cache-file.js";
 import type { UsableFiling } from "./collect.js";
 import { firstChars, fitPrompt, NoRoomError } from "./fit.js";
-import { pickSections } from "./items/sections.js";
+import { pickItems, pickSections } from "./items/sections.js";
 import type { Outcome } from "./outcome.js";
 import { periodOf } from "./periods.js";
 import { companyName, type PromptSettings, promptFor } from "./prompt.js";
@@ -44,10 +44,8 @@ export class LineMaker {
     const { sections, itemByItem } = this.data;
     const body = await readBody(example.body);
     if (!itemByItem) return [await this.chat(example, pickSections(body, sections, example.form), learned)];
-    const parts = (sections ?? []).map((item) => ({ item, text: pickSections(body, [item], example.form) }));
-    // Items under a joint heading share their text, which must not vote twice.
-    const distinct = parts.filter(({ text }, place) => text && parts.findIndex((part) => part.text === text) === place);
-    return Promise.all(distinct.map(({ item, text }) => this.chat(example, text, learned, item)));
+    const items = pickItems(body, sections ?? [], example.form);
+    return Promise.all(items.map(({ item, text }) => this.chat(example, text, learned, item)));
   }
 
   private async chat(example: Asked, picked: string, learned: boolean, item?: string): Promise<ChatOf> {

@@ -3,11 +3,13 @@
 import type { Trade } from "../../gain/filing-columns.js";
 import { at } from "../../support/lists.js";
 import { addDays, weekdayOnOrAfter } from "./dates.js";
-import { type DatedFiling, directionOf, EARLY_WINDOW, tickerKey } from "./filing.js";
-import type { Prices } from "./prices/series.js";
+import { type DatedFiling, directionOf, EARLY_WINDOW } from "./filing.js";
+import type { Priced, Prices } from "./prices/market.js";
+import type { Series } from "./prices/series.js";
 import type { DataSettings } from "./settings.js";
 
 export const UNLABELLED = "no label, return or prices";
+const GAP = "a gap in its window's prices";
 
 /** A loss can pass 100% only in excess of a benchmark. */
 const PLAUSIBLE_RETURN = { least: -2, most: 5 };
@@ -32,6 +34,8 @@ export interface Outcome {
 type Labelled = Omit<Outcome, "trade">;
 type Window = Pick<DataSettings, "horizon" | "entry" | "benchmark">;
 
+const seriesOf = (found: Priced | string): Series | undefined => (typeof found === "string" ? undefined : found.series);
+
 /** Entered at the next close where prices allow, whatever window the label has. */
 function tradeOf(filing: DatedFiling, outcome: Labelled, prices: Prices | undefined, window: Window): Trade | null {
   const next = prices && pricedWindow(filing, prices, { ...window, entry: "next-day" });
@@ -41,22 +45,25 @@ function tradeOf(filing: DatedFiling, outcome: Labelled, prices: Prices | undefi
 }
 
 export function pricedWindow(
-  { ticker, filingDate }: DatedFiling,
+  { ticker, cik, filingDate }: DatedFiling,
   prices: Prices,
   { horizon, entry, benchmark }: Window,
 ): Labelled | string {
-  if (!ticker) return "no ticker";
-  const series = prices.get(tickerKey(ticker));
-  if (!series) return "no prices for its ticker";
+  const found = prices.find(ticker, filingDate, cik);
+  if (typeof found === "string") return found;
+  const { series, doubts } = found;
   const start = series.onOrAfter(addDays(filingDate, entry === "next-day" ? 1 : 0));
   if (!start) return "no price near the start of its window";
   const end = series.onOrAfter(addDays(filingDate, horizon));
   if (!end) return "no price near the end of its window";
   if (end.date <= start.date) return "no trading day within its window";
   let change = end.close / start.close - 1;
+  if (!series.isUnbroken(start.date, end.date) || !Number.isFinite(change)) return GAP;
   if (benchmark) {
-    const [opening, closing] = [start, end].map(({ date }) => prices.get(tickerKey(benchmark))?.onOrAfter(date));
-    if (opening?.date !== start.date || closing?.date !== end.date) return "no benchmark price on its window's days";
+    const market = seriesOf(prices.find(benchmark, start.date));
+    const [opening, closing] = [start, end].map(({ date }) => market?.onOrAfter(date));
+    if (opening?.date !== start.date || closing?.date !== end.date || !market?.isUnbroken(start.date, end.date))
+      return "no benchmark price on its window's days";
     change -= closing.close / opening.close - 1;
   }
   return {
@@ -65,6 +72,7 @@ export function pricedWindow(
     startDate: start.date,
     labelDate: end.date,
     labelledBy: "prices",
+    doubts,
   };
 }
 
@@ -88,9 +96,10 @@ function labelled(filing: DatedFiling, prices: Prices | undefined, window: Windo
   return { label, return: filing.return ?? null, startDate: null, labelDate, labelledBy: "filing" };
 }
 
-function doubtsAbout({ label, return: change, labelledBy }: Labelled, hasPrices: boolean): string[] {
+function doubtsAbout({ label, return: change, labelledBy, doubts = [] }: Labelled, hasPrices: boolean): string[] {
   const isPlausible = change === null || (change >= PLAUSIBLE_RETURN.least && change <= PLAUSIBLE_RETURN.most);
   return [
+    ...doubts,
     ...(isPlausible ? [] : ["the return is implausible. Returns are fractions: 0.05 is 5%"]),
     ...(change && label !== directionOf(change) ? ["the label and the return disagree. The label is used"] : []),
     ...(hasPrices && labelledBy === "filing" ? ["the prices don't cover the window, so its own label is used"] : []),
@@ -107,16 +116,17 @@ export function returnAfter(filing: DatedFiling, prices: Prices | undefined, win
 
 /** From each close of a window to the next, less the benchmark's where there is one. */
 export function dailyLogReturns(
-  { ticker }: DatedFiling,
+  { ticker, cik, filingDate }: DatedFiling,
   { startDate, labelDate }: Labelled,
   prices: Prices,
   { benchmark }: Window,
 ): number[] | string {
-  const closes = prices.get(tickerKey(String(ticker)))?.between(String(startDate), labelDate);
-  if (!closes) return "a gap in its window's prices";
+  const closes = seriesOf(prices.find(ticker, filingDate, cik))?.between(String(startDate), labelDate);
+  if (!closes) return GAP;
+  const index = benchmark ? seriesOf(prices.find(benchmark, String(startDate))) : undefined;
   const levels: number[] = [];
   for (const { date, close } of closes) {
-    const market = benchmark ? prices.get(tickerKey(benchmark))?.onOrAfter(date) : { date, close: 1 };
+    const market = benchmark ? index?.onOrAfter(date) : { date, close: 1 };
     if (market?.date !== date) return "no benchmark price on its window's days";
     levels.push(Math.log(close / market.close));
   }

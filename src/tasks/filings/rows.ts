@@ -3,11 +3,14 @@ import { BadFileError } from "../../support/errors.js";
 import { shown } from "../../support/words.js";
 import { CellReader, FILING_COLUMNS, type FilingColumns } from "./cells.js";
 import { isSource, readSource } from "./documents/document.js";
-import { type Body, EARLY_WINDOW, type Found, withFacts } from "./filing.js";
+import { otherPageFault } from "./documents/other-pages.js";
+import { type Body, EARLY_WINDOW, type Found, hasItems, withFacts } from "./filing.js";
+import { bodyOf } from "./items/follow.js";
+import { itemName } from "./items/numbers.js";
 import { joinSections } from "./items/sections.js";
-import { splitItems } from "./items/split.js";
 import type { ReadSettings } from "./settings.js";
 import { columnKey, findColumns, perLayout } from "./tables/columns.js";
+import { readDate } from "./tables/date-spellings.js";
 import { isObject } from "./tables/json.js";
 import { openTable } from "./tables/open.js";
 import { isBlank, type OnBad, type Row, unlessBad } from "./tables/table.js";
@@ -24,8 +27,9 @@ export class NotFilingsError extends BadFileError {}
 
 function itemColumns(names: string[], bare: boolean): Layout["items"] {
   return names.flatMap((name): Layout["items"] => {
-    const [, prefix, item] = columnKey(name).match(/^(item|section)?((?:1[0-6]|[1-9])[a-d]?)$/) ?? [];
-    return item && (prefix || bare) ? [[item.toUpperCase(), name]] : [];
+    const [, part, prefix, item] =
+      columnKey(name).match(/^(?:part([1-4]|i{1,3}|iv)(?=item))?(item|section)?((?:1[0-6]|[1-9])[a-d]?)$/) ?? [];
+    return item && (prefix || bare) ? [[itemName(part, item), name]] : [];
   });
 }
 
@@ -46,7 +50,12 @@ function unnest({ place, cells }: Row, horizon: number): Row[] {
   });
 }
 
-function readRow(row: Row, { columns, items }: Layout, path: string): Pick<Found, "body"> & Partial<Found> {
+function readRow(
+  row: Row,
+  { columns, items }: Layout,
+  path: string,
+  form: string | null,
+): Pick<Found, "body"> & Partial<Found> {
   const textIn = (cell: unknown, column: string): string => {
     const text = Array.isArray(cell) && cell.every((part) => typeof part === "string") ? cell.join(" ") : cell;
     if (typeof text === "string") return text;
@@ -57,11 +66,16 @@ function readRow(row: Row, { columns, items }: Layout, path: string): Pick<Found
   const [holder, own] = isObject(nested) ? [nested, itemColumns(Object.keys(nested), true)] : [row.cells, items];
   const given: Body = joinSections(
     Object.fromEntries(own.map(([item, column]) => [item, textIn(holder[column], column)])),
+    form,
   );
   const text = columns.text === undefined ? "" : textIn(row.cells[columns.text], columns.text);
   if (!text.trim()) return { body: given };
-  if (given.text) return { body: { text, items: given.items, itemText: given.text } };
-  return isSource(text) ? readSource(text, path, row.place) : { body: { text, items: splitItems(text) } };
+  if (given.text) return { body: { ...given, text, itemText: given.text } };
+  if (isSource(text)) return readSource(text, path, row.place, form);
+  const body = bodyOf(text, form);
+  const fault = hasItems(body) ? undefined : otherPageFault(text);
+  if (fault) throw new BadFileError(path, row.place, fault);
+  return { body };
 }
 
 export async function* readRows(path: string, settings: ReadSettings, onBad: OnBad): AsyncGenerator<Found> {
@@ -89,15 +103,15 @@ export async function* readRows(path: string, settings: ReadSettings, onBad: OnB
       const Fault = Object.keys(layout.columns).length === 0 && row.place === null ? NotFilingsError : BadFileError;
       throw new Fault(path, row.place, `it has ${shown(Object.keys(row.cells))}, but not ${wanted}`);
     }
-    const { body, stated: inText } = readRow(row, layout, path);
     const own = await reader.stated(row);
+    const { body, stated: inText } = readRow(row, layout, path, own.form);
     const notes = [
       ...(own.notes ?? []),
       ...(inText?.notes ?? []),
       ...(body.text.length === SPREADSHEET_CELL_CHARS
         ? ["the text is 32,767 characters, at which spreadsheets cut a cell"]
         : []),
-      ...(own.filingDate && String(row.cells.windowStart ?? "z") < own.filingDate ? [EARLY_WINDOW] : []),
+      ...(own.filingDate && (readDate(row.cells.windowStart, "ymd") ?? "z") < own.filingDate ? [EARLY_WINDOW] : []),
     ];
     return { stated: { ...(inText ? withFacts(own, inText) : own), notes }, body, place: row.place };
   }

@@ -2,23 +2,23 @@ import { z } from "zod";
 import { labelList } from "../classes.js";
 import { paths } from "../sources.js";
 import { ANNUAL_FORMS, formName } from "./filing.js";
+import { itemName } from "./items/numbers.js";
+import { isTimeZone } from "./prices/stamps.js";
 import { DATE_ORDERS } from "./tables/date-spellings.js";
 import { DECIMAL_MARKS } from "./tables/number-spellings.js";
 
 const cap = z.int().positive();
 const column = (holds: string) => z.string().min(1).optional().describe(`The column that holds ${holds}.`);
 
-const AN_ITEM = { error: "must be an item, such as 1A or 7" };
+const AN_ITEM = { error: "must be an item, such as 1A or 7, or II-2 for Part II of a 10-Q" };
+const ITEM =
+  /^(?:(?:[Pp]art ?)?(II?|ii?)[-.,]? ?|[Pp]art ?([12]),? ?(?=[Ii]))?(?:[Ii]tem ?)?((?:[1-9]|1[0-6])[A-Da-d]?)$/;
 const item = z
-  .union(
-    [z.int().min(1, AN_ITEM).max(16, AN_ITEM), z.string().regex(/^([Ii]tem ?)?([1-9]|1[0-6])[A-Da-d]?$/, AN_ITEM)],
-    AN_ITEM,
-  )
-  .transform((written) =>
-    String(written)
-      .replace(/^item ?/i, "")
-      .toUpperCase(),
-  );
+  .union([z.int().min(1, AN_ITEM).max(16, AN_ITEM), z.string().regex(ITEM, AN_ITEM)], AN_ITEM)
+  .transform((written) => {
+    const [, roman, part = roman, number = ""] = String(written).match(ITEM) ?? [];
+    return itemName(part, number);
+  });
 
 function isEncoding(label: string): boolean {
   try {
@@ -66,7 +66,9 @@ export const dataSettings = z.strictObject({
     .array(item)
     .min(1)
     .optional()
-    .describe("The items that a prompt has, in this order, such as [7, 1A]. By default the whole text."),
+    .describe(
+      "The items that a prompt has, in this order, such as [7, 1A]. II-2 is Item 2 of a 10-Q's Part II. By default the whole text.",
+    ),
   itemByItem: z
     .boolean()
     .default(false)
@@ -96,6 +98,13 @@ export const dataSettings = z.strictObject({
     .strictObject({ date: column("the date"), ticker: column("the ticker"), close: column("the close") })
     .prefault({})
     .describe("The same for prices."),
+  priceTimeZone: z
+    .string()
+    .refine(isTimeZone, "must be a time zone, such as America/New_York or Europe/Berlin")
+    .optional()
+    .describe(
+      "The zone in which the times of day in prices fall on their trading day. By default as their weekdays show.",
+    ),
   dateOrder: z
     .enum(DATE_ORDERS)
     .optional()

@@ -10,11 +10,11 @@ import { expandSources } from "../sources.js";
 import { assess, identify, idOf } from "./assess.js";
 import type { BodyPlace, CachedFiling } from "./cache-file.js";
 import { Duplicates } from "./duplicates.js";
-import { type Facts, factsOf, tickerKey } from "./filing.js";
+import { type Facts, factsOf } from "./filing.js";
 import { FilingIndex } from "./index-table.js";
 import type { Outcome } from "./outcome.js";
+import type { Prices } from "./prices/market.js";
 import { readPrices } from "./prices/read.js";
-import type { Prices } from "./prices/series.js";
 import { classInPeriod } from "./quantiles.js";
 import { readFiles } from "./read.js";
 import type { DataSettings } from "./settings.js";
@@ -24,7 +24,7 @@ import { readSettingsOf, targetOf } from "./targets/targets.js";
 
 const DOCUMENT_EXTENSIONS = ["txt", "htm", "html", "xhtml", "nc", "sgml"];
 
-export interface Surveyed extends Facts, Pick<CachedFiling, "items" | "chars" | "place"> {
+export interface Surveyed extends Facts, Pick<CachedFiling, "items" | "pointers" | "chars" | "place"> {
   id: string;
   path: string;
   body: BodyPlace;
@@ -50,7 +50,7 @@ function checkWindow(settings: DataSettings, prices: Prices | undefined): void {
   if (!prices && (benchmark || entry === "next-day")) {
     throw new InputError("data.benchmark and data.entry work on prices, and there are none. Set data.prices.");
   }
-  if (benchmark && !prices?.has(tickerKey(benchmark))) {
+  if (benchmark && !prices?.has(benchmark)) {
     throw new InputError(`data.benchmark is ${shown(benchmark)}, but the prices have no such ticker. Add its closes.`);
   }
 }
@@ -113,8 +113,8 @@ export async function survey(
   const doubted = new Map<string, { count: number; first: string }>();
   for await (const { path, cacheFile, entries } of readFiles(sources, settings, onBad, job)) {
     for (const entry of entries) {
-      const { place, items, chars, offset, size, hash } = entry;
-      const stated = identify(entry, path, index);
+      const { place, items, pointers, chars, offset, size, hash } = entry;
+      const stated = identify(entry, path, index, priced?.prices);
       const fault = faultOf(stated, entry, dateOfId);
       if (fault) {
         onBad(new BadFileError(path, place, fault));
@@ -124,7 +124,7 @@ export async function survey(
       const { outcome, unusable, doubts } = assess(stated, entry, priced?.prices, settings);
       const isCopy = duplicates.isCopy(stated, hash, unusable === null);
       const dropped = isCopy ? "duplicate" : unusable;
-      filings.push({ ...factsOf(stated), id, items, chars, path, place, outcome, dropped, body });
+      filings.push({ ...factsOf(stated), id, items, pointers, chars, path, place, outcome, dropped, body });
       for (const doubt of isCopy ? [] : doubts) {
         const { count = 0, first = place === null ? path : id } = doubted.get(doubt) ?? {};
         doubted.set(doubt, { count: count + 1, first });

@@ -1,6 +1,8 @@
 // What a filing's first page says of it. It never gives the filing date: a signature's date is often another.
-import { cikOf, type Facts, formName, type Stated } from "../filing.js";
+import { cikOf, formName, type Stated } from "../filing.js";
 import { readDate } from "../tables/date-spellings.js";
+import type { Tagged } from "./html.js";
+import { commonTickers } from "./securities.js";
 
 const COVER_CHARS = 12_000;
 const FORM = String.raw`FORM\s+((?:10\s?[-‐-–]?\s?[KQ](?:-?SB|T)?(?:40?5?)?|8-K|11-K|20-F|40-F)(?:\s?\/\s?A)?)(?![A-Z\d])`;
@@ -35,20 +37,34 @@ function companyOn(cover: string): string | null {
 }
 
 /** `tagged` has the document's inline XBRL facts, which win over its wording. */
-export function readCover(text: string, tagged: Map<string, string>): Facts & Pick<Stated, "yearEnd"> {
+export function readCover(text: string, tagged: Tagged[]): Stated {
   const cover = text.slice(0, COVER_CHARS);
-  const fact = (name: string): string =>
-    tagged
-      .get(`dei:${name}`)
-      ?.replace(/[\s\u200b]+/g, " ")
-      .trim() ?? "";
-  const [ticker, form] = [fact("TradingSymbol").replace(/["“”]/g, "").toUpperCase(), fact("DocumentType")];
+  const facts = tagged.map((fact) => ({ ...fact, value: fact.value.replace(/[\s\u200b]+/g, " ").trim() }));
+  const all = (name: string): Tagged[] => facts.filter((fact) => fact.name === name);
+  const fact = (name: string): string => all(name)[0]?.value ?? "";
+  const [tickers, form] = [commonTickers(all("TradingSymbol"), all("Security12bTitle")), fact("DocumentType")];
+  const names = new Map(all("EntityRegistrantName").map(({ context, value }) => [context, value]));
+  const filers = all("EntityCentralIndexKey").map(({ context, value }) => ({
+    cik: cikOf(value) ?? null,
+    company: names.get(context) || null,
+  }));
+  // The facts of a joint filing's main registrant have the context of the report itself.
+  const mainContext = all("DocumentType")[0]?.context;
+  const main =
+    filers[
+      Math.max(
+        0,
+        all("EntityCentralIndexKey").findIndex(({ context }) => context === mainContext),
+      )
+    ];
   const ended = cover.match(/(?:year|period)\s+end(?:ed|ing):?\s+([a-z]+\.?\s+\d\d?\s?,?\s+\d{4})/i)?.[1];
   return {
     id: null,
-    cik: cikOf(fact("EntityCentralIndexKey")) ?? null,
-    ticker: /^[A-Z][A-Z\d.-]{0,9}$/.test(ticker) && !/^(NONE|NA|CK\d+)$/.test(ticker) ? ticker : null,
-    company: fact("EntityRegistrantName") || companyOn(cover),
+    cik: main?.cik ?? null,
+    ticker: tickers[0] ?? null,
+    ...(tickers.length > 1 && { tickers }),
+    ...(filers.length > 1 && { filers }),
+    company: (filers.length > 1 && main?.company) || fact("EntityRegistrantName") || companyOn(cover),
     form: form ? formName(form) : formOn(cover),
     filingDate: null,
     yearEnd: readDate(fact("DocumentPeriodEndDate"), "mdy") ?? readDate(ended, "mdy"),

@@ -1,5 +1,5 @@
 // The text that a browser would show of an HTML or inline XBRL document, and its cover page's tagged facts.
-import { Parser } from "htmlparser2";
+import { visitElements } from "./elements.js";
 
 const BLOCKS = new Set(
   "address article blockquote br caption center dd div dl dt footer h1 h2 h3 h4 h5 h6 header hr li ol p page pre section table ul".split(
@@ -8,10 +8,12 @@ const BLOCKS = new Set(
 );
 const UNSHOWN = new Set(["script", "style", "title", "template", "ix:header", "ix:hidden"]);
 const DISPLAY = /(?:^|[;\s])display\s*:\s*([\w-]+)/i;
-const SET_APART = /(?:padding|margin)-left\s*:\s*0*\.?0*[1-9]/i;
+const SET_APART = /(?:padding|margin)-left\s*:\s*[0.]*[1-9]/i;
 /** Most of a filing's bytes are styles that change nothing here. Dropping them first saves a quarter of the time. */
-const IDLE_STYLE = /\sstyle="(?![^"<>]*(?:display|-left))[^"<>]*"(?=[^<>]*>)/gi;
+const IDLE_STYLE = /\sstyle="(?![^"<>]*(?:display|-left))[^"<>]*"(?=[^<>]{0,500}>)/gi;
 const INVISIBLE = /[\u00ad\u200b-\u200f\u2060\ufeff]/g;
+/** The same words may be tagged once for each registrant or exchange, one tag within another. */
+const NESTED_FACTS = 12;
 
 type Role = "inline" | "block" | "row" | "cell" | "pre" | "hidden";
 
@@ -71,48 +73,54 @@ class Lines {
   }
 }
 
-/** Blocks go on lines of their own, and a row's cells on one line with tabs between. `facts` has each `dei:` name's first value. */
-export function readHtml(html: string): { text: string; facts: Map<string, string> } {
+/** A cover page's fact in inline XBRL. Those of one security, or of one registrant, share a context. */
+export interface Tagged {
+  /** Without its prefix, `dei:`. */
+  name: string;
+  context: string;
+  value: string;
+}
+
+/** Blocks go on lines of their own, and a row's cells on one line with tabs between. */
+export function readHtml(html: string): { text: string; facts: Tagged[] } {
   const lines = new Lines();
-  const facts = new Map<string, string>();
+  const facts: Tagged[] = [];
   const open: Role[] = [];
   const depth = { hidden: 0, pre: 0 };
-  let fact: { name: string; depth: number } | undefined;
+  const openFacts: { fact: Tagged; depth: number }[] = [];
 
-  const parser = new Parser(
-    {
-      onopentag(name, attributes) {
-        const role = roleOf(name, attributes);
-        open.push(role);
-        if (name === "ix:nonnumeric" && attributes.name?.startsWith("dei:") && !facts.has(attributes.name)) {
-          fact ??= { name: attributes.name, depth: open.length };
-        }
-        if (role === "hidden" || role === "pre") depth[role]++;
-        if (depth.hidden > 0) return;
-        if (role === "cell" || role === "row") lines[role]();
-        else if (role !== "inline") lines.block();
-        else if (attributes.style && SET_APART.test(attributes.style)) lines.separate(SPACE);
-      },
-      onclosetag(name, implied) {
-        if (fact?.depth === open.length) fact = undefined;
-        const role = open.pop();
-        const wasHidden = depth.hidden > 0;
-        if (role === "hidden" || role === "pre") depth[role]--;
-        if (wasHidden) return;
-        if (role === "row" || name === "table") lines.row();
-        else if (role === "cell") lines.separate(SPACE);
-        // In <b><p>one</b> two</p>, the parser ends the paragraph early, where a browser doesn't.
-        else if (role !== "inline" && !(implied && name === "p")) lines.block();
-      },
-      ontext(text) {
-        if (fact) facts.set(fact.name, (facts.get(fact.name) ?? "") + text);
-        if (depth.hidden > 0) return;
-        if (depth.pre > 0) lines.write(text.replace(INVISIBLE, "").replaceAll("\u00a0", " "));
-        else lines.flow(text);
-      },
+  visitElements(html.replace(IDLE_STYLE, ""), {
+    open(name, attributes) {
+      const role = roleOf(name, attributes);
+      open.push(role);
+      if (name === "ix:nonnumeric" && attributes.name?.startsWith("dei:") && openFacts.length < NESTED_FACTS) {
+        const fact = { name: attributes.name.slice("dei:".length), context: attributes.contextref ?? "", value: "" };
+        facts.push(fact);
+        openFacts.push({ fact, depth: open.length });
+      }
+      if (role === "hidden" || role === "pre") depth[role]++;
+      if (depth.hidden > 0) return;
+      if (role === "cell" || role === "row") lines[role]();
+      else if (role !== "inline") lines.block();
+      else if (attributes.style && SET_APART.test(attributes.style)) lines.separate(SPACE);
     },
-    { recognizeSelfClosing: true },
-  );
-  parser.end(html.replace(IDLE_STYLE, ""));
+    close(name, implied) {
+      if (openFacts.at(-1)?.depth === open.length) openFacts.pop();
+      const role = open.pop();
+      const wasHidden = depth.hidden > 0;
+      if (role === "hidden" || role === "pre") depth[role]--;
+      if (wasHidden) return;
+      if (role === "row" || name === "table") lines.row();
+      else if (role === "cell") lines.separate(SPACE);
+      // In <b><p>one</b> two</p>, the paragraph is ended early here, and not in a browser.
+      else if (role !== "inline" && !(implied && name === "p")) lines.block();
+    },
+    text(text) {
+      for (const { fact } of openFacts) fact.value += text;
+      if (depth.hidden > 0) return;
+      if (depth.pre > 0) lines.write(text.replace(INVISIBLE, "").replaceAll("\u00a0", " "));
+      else lines.flow(text);
+    },
+  });
   return { text: lines.parts.join("").trim(), facts };
 }

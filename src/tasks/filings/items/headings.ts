@@ -27,28 +27,28 @@ export interface Heading {
   paged: boolean;
 }
 
-export function rankOf(item: string): number {
-  return Number.parseInt(item, 10) * 10 + " ABCD".indexOf(item.replace(/\d+/, "") || " ");
-}
-
 /** The first item that a heading names. A letter after the number may be a suffix, or the start of the title. */
-function firstItem(ahead: string): { item: string; length: number } | undefined {
+function firstItem(ahead: string, isQuarterly: boolean): { item: string; length: number } | undefined {
   const [matched, digits = ""] = ahead.match(NUMBER) ?? [];
   if (!matched) return undefined;
   const plain = { item: String(Number(digits) || 1), length: matched.length };
   const [suffix = "", bracketed, gap, letter = bracketed] = ahead.slice(plain.length).match(SUFFIX) ?? [];
   const lettered = { item: plain.item + (letter?.toUpperCase() ?? ""), length: plain.length + suffix.length };
-  const isTitled = ({ item, length }: typeof plain): boolean => titleLength(ahead.slice(length), [item]) > 0;
+  const isTitled = ({ item, length }: typeof plain): boolean =>
+    titleLength(ahead.slice(length), [item], isQuarterly) > 0;
   if (isTitled(lettered)) return lettered;
+  // For some years, small companies' Item 4 was the temporary 4T.
+  const temporary = isQuarterly ? ahead.slice(plain.length).match(/^ ?(?:\(T\)|T\b)/)?.[0] : undefined;
+  if (temporary) return { ...plain, length: plain.length + temporary.length };
   // A typist's I or l for 1 is believed only with the title.
   if (!Number(digits)) return isTitled(plain) ? plain : undefined;
   return gap === "" && !/^\p{L}/u.test(ahead.slice(lettered.length)) ? lettered : plain;
 }
 
 /** The heading whose word "Item" ends at `from`, unless what follows makes it a mention or a page's header. */
-export function headingAt(text: string, from: number): Omit<Heading, "start"> | undefined {
+export function headingAt(text: string, from: number, isQuarterly: boolean): Omit<Heading, "start"> | undefined {
   const ahead = text.slice(from, from + AHEAD_CHARS);
-  const first = firstItem(ahead);
+  const first = firstItem(ahead, isQuarterly);
   if (!first) return undefined;
   const items = [first.item];
   let { length } = first;
@@ -61,7 +61,7 @@ export function headingAt(text: string, from: number): Omit<Heading, "start"> | 
     length += matched.length;
   }
   const rest = ahead.slice(length);
-  const title = titleLength(rest, items);
+  const title = titleLength(rest, items, isQuarterly);
   const after = rest.slice(title).replace(/^[\])]/, "");
   const [line = ""] = after.split("\n", 1);
   if (/^[\s.:\-–—]*\(?\s?(?:continued|cont['’.]?d?\b|concluded)/i.test(after) || /\(cont/i.test(line.slice(0, 80)))
@@ -84,7 +84,7 @@ export function headingAt(text: string, from: number): Omit<Heading, "start"> | 
   };
 }
 
-export function findHeadings(text: string): Heading[] {
+export function findHeadings(text: string, isQuarterly: boolean): Heading[] {
   const flattened =
     text.split("\n", text.length / FLATTENED_LINE_CHARS + 2).length <= text.length / FLATTENED_LINE_CHARS + 1;
   const headings: Heading[] = [];
@@ -93,7 +93,7 @@ export function findHeadings(text: string): Heading[] {
     const before = text.slice(from, index);
     const lineStart = (from > 0 ? `x${before}` : before).match(LINE_START)?.[0];
     if (lineStart === undefined && !(flattened && SENTENCE_START.test(before))) continue;
-    const heading = headingAt(text, index + word.length);
+    const heading = headingAt(text, index + word.length, isQuarterly);
     if (!heading || (lineStart === undefined && !heading.titled)) continue;
     const start = index - (lineStart?.trimStart().length ?? 0);
     // A mention can begin a line too, where the line above breaks off.

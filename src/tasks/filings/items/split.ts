@@ -1,7 +1,9 @@
 // Splits a filing into its items. The same words also stand in its table of contents, page headers and references.
 import { at } from "../../../support/lists.js";
 import type { Span } from "../filing.js";
-import { findHeadings, type Heading, rankOf, textStart } from "./headings.js";
+import { findHeadings, type Heading, textStart } from "./headings.js";
+import { nameOf, rankOf } from "./numbers.js";
+import { withParts } from "./parts.js";
 
 /** The most text between two rows of a table of contents. */
 const CONTENTS_GAP_CHARS = 1000;
@@ -62,9 +64,17 @@ function textEnd(text: string, start: number, limit: number): number {
   return start + text.slice(start, end).trimEnd().length;
 }
 
-/** By item, in the filing's order. An item with no text of its own is left out. */
-export function splitItems(text: string): Record<string, Span> {
-  const candidates = withoutContents(findHeadings(text), text);
+/** A passage without the rule or stop that ended its heading, and the page numbers after its last words. */
+export function withoutFurniture(passage: string): string {
+  const start = textStart(passage, 0);
+  return passage.slice(start, textEnd(passage, start, passage.length));
+}
+
+/** An item with no text of its own is left out. `listed` are the headings that are rows of contents or of an index. */
+export function splitItems(text: string, isQuarterly = false): { items: Record<string, Span>; listed: Heading[] } {
+  const found = findHeadings(text, isQuarterly);
+  const headings = isQuarterly ? withParts(found, text) : found;
+  const candidates = withoutContents(headings, text);
   const weighed = candidates.map((heading, index) => {
     // Past a page's header, which may come right under a heading.
     const next = candidates.slice(index + 1, index + 4).find(({ titled }) => titled)?.start ?? text.length;
@@ -84,7 +94,8 @@ export function splitItems(text: string): Record<string, Span> {
     const signatures =
       next === undefined ? text.slice(start).search(/\n[ \t]*SIGNATURES?\s+Pursuant|\n[ \t]*SIGNATURES[ \t]*\n/i) : -1;
     const end = textEnd(text, start, next ?? (signatures < 0 ? text.length : start + signatures));
-    for (const item of end > start ? heading.items : []) spans[item] = [heading.start, start, end];
+    for (const item of end > start ? heading.items : []) spans[nameOf(item)] = [heading.start, start, end];
   }
-  return spans;
+  const kept = new Set(candidates);
+  return { items: spans, listed: headings.filter((heading) => !kept.has(heading)) };
 }

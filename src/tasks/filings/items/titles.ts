@@ -49,6 +49,28 @@ const TITLES: Record<string, string[]> = {
   "16": ["form 10 k summary", EXHIBITS],
 };
 
+/** Of both parts. */
+const QUARTERLY_TITLES: Record<string, string[]> = {
+  "1": [
+    "condensed consolidated financial statements unaudited",
+    "unaudited interim condensed consolidated financial statements",
+    "consolidated condensed financial statements unaudited",
+    "legal proceedings",
+  ],
+  "1A": ["risk factors"],
+  "2": [
+    MDA,
+    "managements discussion analysis consolidated results operations financial condition",
+    "unregistered sales equity securities use proceeds issuer purchases repurchases equity securities",
+    "changes securities use proceeds issuer purchases equity securities",
+    "issuer purchases equity securities",
+  ],
+  "3": [...(TITLES["7A"] ?? []), "defaults upon senior securities"],
+  "4": [CONTROLS, ...(TITLES["4"] ?? [])],
+  "5": ["other information"],
+  "6": [EXHIBITS],
+};
+
 const FILLERS = new Set(
   "a about and for in of on or our the to with registrant registrants company companys".split(" "),
 );
@@ -90,8 +112,8 @@ function matchedLength(text: string, title: string[]): number {
 }
 
 /** How many characters at the start of `text` are the title of these items. Zero if it begins otherwise. */
-export function titleLength(text: string, items: string[]): number {
-  const own = items.map((item) => TITLES[item] ?? []);
+export function titleLength(text: string, items: string[], isQuarterly: boolean): number {
+  const own = items.map((item) => (isQuarterly ? QUARTERLY_TITLES : TITLES)[item] ?? []);
   const joint = own.length > 1 ? [own.map(([usual]) => usual).join(" ")] : [];
   return Math.max(0, ...[...joint, ...own.flat()].map((title) => matchedLength(text, title.split(" "))));
 }

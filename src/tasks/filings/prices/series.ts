@@ -1,46 +1,74 @@
+import { bisectRight } from "d3-array";
 import { range } from "es-toolkit";
 import { at } from "../../../support/lists.js";
 import { addDays, dateOfDay, dayNumber } from "../dates.js";
+import { type AdjustmentLists, type Adjustments, adjusted } from "./adjust.js";
+import { daysOff } from "./stamps.js";
 
 /** The longest that US markets have been shut since 1933 is six days, in September 2001. */
-const LONGEST_GAP_DAYS = 6;
+export const LONGEST_GAP_DAYS = 6;
+const ADJUSTMENTS = ["return", "reinvested", "split"] as const;
 
 export interface Close {
   date: string;
   close: number;
 }
 
-/** One ticker's closes, in two arrays of numbers, since a market's history has tens of millions. */
+export interface Quote extends Partial<Adjustments> {
+  /** NaN where the row has only a return. */
+  close: number;
+  /** Whether it is adjusted for splits, or comes with what it takes to adjust it. */
+  adjusted: boolean;
+}
+
+/** One security's closes, in arrays of numbers, since a market's history has tens of millions. */
 export class Series {
   private days: number[] = [];
   private closes: number[] = [];
+  private lists: AdjustmentLists = {};
+  private breaks: number[] = [];
   /** Made only once closes arrive in no order. */
   private known?: Map<number, number> | undefined;
-  /** Whether every close came from a column that says it is adjusted. */
-  adjusted = true;
+  private adjusted = true;
+  /** Whether closes were stamped with a time of day, in a zone that the user hasn't named. */
+  hasTimes = false;
+  /** By how much the dates looked wrong. They were put right if `hasTimes`. */
+  daysOff = 0;
 
   /** Returns the day's earlier close, if it has a different one, and then keeps that. */
-  add(date: string, close: number): number | undefined {
-    const day = dayNumber(date);
+  add(day: number, quote: Quote): number | undefined {
     const [first = day, last = day] = [this.days[0], this.days.at(-1)];
+    // CRSP repeats a day's row for each of its distributions.
+    if (day === last && Object.is(this.closes.at(-1), quote.close)) return undefined;
     const continues = this.days.length === 0 || (first <= last && day > last) || (first >= last && day < last);
     if (!continues) this.known ??= new Map(this.days.map((known, index) => [known, at(this.closes, index)]));
     const earlier = this.known?.get(day);
-    if (earlier !== undefined) return earlier === close ? undefined : earlier;
-    this.known?.set(day, close);
+    if (earlier !== undefined) return Object.is(earlier, quote.close) ? undefined : earlier;
+    this.known?.set(day, quote.close);
+    for (const name of ADJUSTMENTS) {
+      if (quote[name] !== undefined) this.lists[name] ??= this.days.map(() => Number.NaN);
+      this.lists[name]?.push(quote[name] ?? Number.NaN);
+    }
     this.days.push(day);
-    this.closes.push(close);
+    this.closes.push(quote.close);
+    this.adjusted &&= quote.adjusted;
     return undefined;
   }
 
   /** Call once all are added. */
-  sort(): void {
+  finish(): void {
     const order = range(this.days.length).sort((a, b) => at(this.days, a) - at(this.days, b));
-    [this.days, this.closes] = [
-      order.map((index) => at(this.days, index)),
-      order.map((index) => at(this.closes, index)),
-    ];
-    this.known = undefined;
+    const sorted = (list: number[]): number[] => order.map((index) => at(list, index));
+    this.daysOff = daysOff(this.days);
+    this.days = sorted(this.days).map((day) => day - (this.hasTimes ? this.daysOff : 0));
+    const lists = Object.fromEntries(Object.entries(this.lists).map(([name, list]) => [name, sorted(list)]));
+    ({ closes: this.closes, breaks: this.breaks } = adjusted(this.days, sorted(this.closes), lists));
+    [this.known, this.lists] = [undefined, {}];
+  }
+
+  /** False where closes were made from returns, and one of those between the two days is missing. */
+  isUnbroken(first: string, last: string): boolean {
+    return bisectRight(this.breaks, dayNumber(first)) === bisectRight(this.breaks, dayNumber(last));
   }
 
   private closeAt(index: number): Close {
@@ -83,6 +111,3 @@ export class Series {
     return jumps;
   }
 }
-
-/** By `tickerKey`. */
-export type Prices = Map<string, Series>;

@@ -26,6 +26,8 @@ export interface FindHeader {
 }
 
 const isEmpty = (cells: string[]): boolean => cells.every((cell) => !cell.trim());
+/** As EDGAR's indexes have under their header. */
+const isRule = (cells: string[]): boolean => cells.every((cell) => /^(?:[-=]{3,})?$/.test(cell.trim()));
 
 /** Line ends within cells too, so that a text doesn't depend on where it was saved. */
 async function* withLineFeeds(path: string, encoding: string): AsyncGenerator<string> {
@@ -95,7 +97,8 @@ async function locateHeader(
 export async function openCsv(path: string, encoding: string, findHeader: FindHeader): Promise<Table> {
   const { delimiter, start, header } = await locateHeader(path, encoding, findHeader);
   const names = header.names.slice(0, header.names.findLastIndex(Boolean) + 1);
-  const twice = names.find((name, column) => name && names.indexOf(name) < column);
+  const firstPlace = new Map([...names.entries()].reverse().map(([column, name]) => [name, column]));
+  const twice = names.find((name, column) => name && firstPlace.get(name) !== column);
   if (twice) throw new BadFileError(path, null, `two columns are named ${shown(twice)}. Rename or remove one`);
   // A data frame's index has no name.
   const columns = [...names.entries()].filter(([column, name]) => name || column === 0);
@@ -104,7 +107,7 @@ export async function openCsv(path: string, encoding: string, findHeader: FindHe
     let above = start + header.height;
     for await (const [line, cells] of records(path, encoding, delimiter)) {
       // Files that were joined end to end repeat their header.
-      if (above-- > 0 || names.every((name, column) => cells[column]?.trim() === name)) continue;
+      if (above-- > 0 || isRule(cells) || names.every((name, column) => cells[column]?.trim() === name)) continue;
       if (isEmpty(cells.slice(names.length))) {
         yield {
           place: `line ${line}`,

@@ -33,18 +33,24 @@ const parsed = memoize((key: string): string | undefined => {
   return calendarDate(date.getFullYear(), date.getMonth() + 1, date.getDate());
 });
 
-/** Each kind of number has a range of its own, for any date from 1973 on. */
+/** In milliseconds. Seconds, milli-, micro- and nanoseconds each have a range of their own, for any date from 1973 on. */
+export function epochTime(value: number): number | undefined {
+  const perSecond = [1, 1e3, 1e6, 1e9].find((unit) => value >= 1e8 * unit && value < 4e9 * unit);
+  return perSecond && Math.round(value / (perSecond / 1e3));
+}
+
 function fromNumber(value: number): string | undefined {
   if (value >= 20_000 && value < 70_000) return dateOfDay(value - SPREADSHEET_DAY_OF_1970);
   if (value >= 1e7 && value < 1e8)
     return calendarDate(Math.floor(value / 1e4), Math.floor(value / 100) % 100, value % 100);
-  if (value >= 1e8 && value < 4e9) return dateOfDay(value / 86_400);
-  return value >= 1e11 && value < 4e12 ? dateOfDay(value / 86_400_000) : undefined;
+  const time = epochTime(value);
+  return time === undefined ? undefined : dateOfDay(time / 86_400_000);
 }
 
 /** `order` settles only what the spelling leaves open, so 2020-10-30 and 30 Oct 2020 are read under any. */
 export function readDate(cell: unknown, order: DateOrder): string | undefined {
   if (cell instanceof Date) return Number.isNaN(cell.getTime()) ? undefined : cell.toISOString().slice(0, 10);
+  if (typeof cell === "object") return undefined;
   const written = String(cell);
   if (written.length > 80) return undefined;
   const text = written.trim().toLowerCase().replace(/\s+/g, " ").replace(WEEKDAY, "").replace(TIME, "");

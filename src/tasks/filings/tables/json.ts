@@ -1,6 +1,8 @@
 import { BadFileError, messageOf } from "../../../support/errors.js";
+import { LIMITS } from "../../../support/limits.js";
 import { readText, textLines } from "../../../support/text-files.js";
 import { shown } from "../../../support/words.js";
+import { nestsTooDeeply } from "./nesting.js";
 import type { OnBad, Row } from "./table.js";
 
 export function isObject(value: unknown): value is Record<string, unknown> {
@@ -8,6 +10,10 @@ export function isObject(value: unknown): value is Record<string, unknown> {
 }
 
 function parse(text: string, path: string, firstLine: number): unknown {
+  if (nestsTooDeeply(text)) {
+    const fault = `its lists and objects nest deeper than the limit of ${LIMITS.nesting}. Flatten them`;
+    return new BadFileError(path, `line ${firstLine}`, fault);
+  }
   try {
     return JSON.parse(text);
   } catch (error) {
@@ -27,14 +33,29 @@ async function hasValuePerLine(path: string, encoding: string): Promise<boolean>
   return false;
 }
 
+/** The rows of a table that is written as one object. */
+function listIn(whole: Record<string, unknown>): unknown[] | undefined {
+  // The SEC's company_tickers.json has the keys 0, 1, 2…
+  if (isObject(whole[0])) return Object.values(whole);
+  // Its other lists name their fields once, as pandas and Nasdaq Data Link do.
+  const { data, fields, columns = fields, index } = isObject(whole.datatable) ? whole.datatable : whole;
+  if (!Array.isArray(data) || !Array.isArray(columns)) return undefined;
+  const names = columns.map((column) => (isObject(column) ? column.name : column));
+  if (!names.every((name) => typeof name === "string")) return undefined;
+  return data.map((row, place) => {
+    if (!Array.isArray(row)) return row;
+    const cells = row.slice(0, names.length).map((cell, column) => [names[column], cell]);
+    return Object.fromEntries(Array.isArray(index) ? [["", index[place]], ...cells] : cells);
+  });
+}
+
 async function* values(path: string, encoding: string, mayBeWhole: boolean): AsyncGenerator<[string | null, unknown]> {
   if (!mayBeWhole || (await hasValuePerLine(path, encoding))) {
     for await (const { text, line } of textLines(path, encoding)) yield [`line ${line}`, parse(text, path, line)];
     return;
   }
   const whole = parse(await readText(path, encoding), path, 1);
-  // The SEC's company_tickers.json is a list written as an object with the keys 0, 1, 2…
-  const list = Array.isArray(whole) ? whole : isObject(whole) && isObject(whole[0]) ? Object.values(whole) : undefined;
+  const list = Array.isArray(whole) ? whole : isObject(whole) ? listIn(whole) : undefined;
   if (!list) yield [null, whole];
   for (const [index, value] of list?.entries() ?? []) yield [`entry ${index + 1}`, value];
 }

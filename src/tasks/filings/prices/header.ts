@@ -1,0 +1,61 @@
+// Finds the header of a file of prices, which may take several rows.
+import { columnKey } from "../tables/columns.js";
+import type { FindHeader, Header } from "../tables/csv.js";
+import { looksLikeDate } from "../tables/date-spellings.js";
+import { readNumber } from "../tables/number-spellings.js";
+import { CLOSE_FIELD, layoutOf, type Mapping } from "./layout.js";
+
+export const WANTED = "a date and a close, or a date and a column for each ticker. Name yours in data.priceColumns";
+
+const isData = (cells: string[] | undefined): boolean => cells?.some(looksLikeDate) ?? false;
+const isDate = (name = ""): boolean => /^dates?$/i.test(name);
+
+/** yfinance writes the fields on one row and the tickers on another, in either order, and then "Date" alone. */
+function stackedHeader([upper = [], lower = [], third = []]: string[][]): Header | undefined {
+  const [corner = "", ...names] = lower;
+  const isLevel = /^(|ticker|tickers|symbols?|price|attributes)$/i.test(corner) && upper.length === lower.length;
+  const allNamed = [...names, ...upper.slice(1)].every((name) => name && readNumber(name, "point") === undefined);
+  if (!isLevel || !allNamed || isData(lower) || ![...upper, ...lower].some((name) => CLOSE_FIELD.test(name)))
+    return undefined;
+  return {
+    names: ["date", ...names.map((name, column) => `${upper[column + 1]} ${name}`)],
+    height: third.length > 0 && third.slice(1).every((cell) => !cell) && !isData(third) ? 3 : 2,
+  };
+}
+
+/** Bloomberg and Refinitiv name each security once, some rows above its fields. */
+function securitiesAbove(rows: string[][]): Header | undefined {
+  const [[corner = "", ...securities] = []] = rows;
+  const isSecurity = (name: string): boolean =>
+    /^[\w./-]{1,12}(?: \w\w)? (?:Equity|Index)$|^[A-Z]{1,5}[a-c]?\.[A-Z]{1,2}$/i.test(name);
+  const named = securities.filter(Boolean);
+  if (!/^(|security|instrument|ticker)$/.test(columnKey(corner)) || !named[0] || !named.every(isSecurity))
+    return undefined;
+  const below = rows.findIndex(([first], row) => row > 0 && isDate(first));
+  const fields = rows[below]?.slice(1) ?? [];
+  // Securities that each have a column of dates can't be read across.
+  if (!fields.some((field) => CLOSE_FIELD.test(field)) || fields.some(isDate)) return undefined;
+  let security = "";
+  const names = fields.map((field, column) => {
+    security = securities[column] || security;
+    return field && `${security} ${field}`;
+  });
+  return { names: ["date", ...names], height: below + 1 };
+}
+
+export function priceHeader(mapping: Mapping): FindHeader {
+  return {
+    wanted: WANTED,
+    at(rows) {
+      const isMapped = mapping.close ?? mapping.date;
+      const stacked = (isMapped ? undefined : securitiesAbove(rows)) ?? stackedHeader(rows);
+      const header = stacked ?? { names: rows[0] ?? [], height: 1 };
+      const layout = isData(header.names) ? undefined : layoutOf(header.names, mapping);
+      // Any words can name tickers, so a wide table is known by the date under its first.
+      const isWide = layout?.closes.some(({ ticker, column }) => ticker === column);
+      return layout && (!isWide || looksLikeDate(rows[header.height]?.[header.names.indexOf(layout.date)]))
+        ? header
+        : undefined;
+    },
+  };
+}

@@ -1,0 +1,64 @@
+// A row's close, with its vendor's signs, codes and factors.
+import { BadFileError } from "../../../support/errors.js";
+import { shown } from "../../../support/words.js";
+import type { Convention } from "../tables/convention.js";
+import type { DecimalMark } from "../tables/number-spellings.js";
+import { isBlank, type Row } from "../tables/table.js";
+import type { CloseColumn, PriceLayout } from "./layout.js";
+import type { Quote } from "./series.js";
+
+/** As R, pandas and Bloomberg write it. */
+const UNKNOWN = /^(?:NA|<NA>|#N\/A .*)$/;
+/** SAS's special missing values, in which WRDS gives CRSP's reasons. */
+const LETTER_CODE = /^\.?[A-Z]$/;
+/** A day that has a price, but no earlier one to give a return. CRSP's other codes are for days without a price. */
+const FIRST_PRICE = /^(?:\.?C|-66(?:[.,]0*)?)$/;
+/** Far beyond any market's, and small enough that products of them stay finite. */
+const LARGEST = 1e30;
+
+function isMissing(cell: unknown, isCrsp: boolean): boolean {
+  return isBlank(cell) || (typeof cell === "string" && (UNKNOWN.test(cell) || (isCrsp && LETTER_CODE.test(cell))));
+}
+
+/** Without `close`, the row has only a return. */
+export function hasQuote({ cells }: Row, layout: PriceLayout, close: CloseColumn | undefined): boolean {
+  if (close) return !isMissing(cells[close.column], layout.isCrsp);
+  const cell = cells[layout.beside.return ?? ""];
+  if (isBlank(cell)) return !isBlank(cells[layout.beside.permno ?? layout.ticker ?? ""]);
+  return typeof cell === "object" || FIRST_PRICE.test(String(cell)) || !(isMissing(cell, true) || Number(cell) < -1);
+}
+
+/** Undefined where the vendor's code says that the day has no price. */
+export async function quoteIn(
+  row: Row,
+  { beside, isCrsp }: PriceLayout,
+  close: CloseColumn | undefined,
+  numbers: Convention<DecimalMark, number>,
+  path: string,
+): Promise<Quote | undefined> {
+  const read = async (column: string | undefined): Promise<number | undefined> =>
+    column === undefined || isMissing(row.cells[column], true)
+      ? undefined
+      : numbers.read(row.cells[column], column, row);
+  const price = close ? await numbers.read(row.cells[close.column], close.column, row) : Number.NaN;
+  if (price === 0 && (isCrsp || beside.divisor)) return undefined;
+  if (close && price <= 0 && !isCrsp) {
+    const fault = `${close.column} is ${shown(row.cells[close.column])}, but a price must be above zero`;
+    throw new BadFileError(path, row.place, fault);
+  }
+  const divisor = beside.divisor ? await read(beside.divisor) : 1;
+  // CRSP gives a factor of zero where it can't link a price to later ones.
+  if (close && !(divisor && divisor > 0)) return undefined;
+  const quote: Quote = {
+    close: Math.abs(price) / (divisor ?? 1),
+    adjusted: Boolean(close?.adjusted || beside.divisor || beside.return || beside.split),
+  };
+  for (const name of ["return", "reinvested", "split"] as const) {
+    const value = beside[name] && (await read(beside[name]));
+    if (typeof value === "number") quote[name] = value;
+  }
+  const { adjusted: _, ...amounts } = quote;
+  if (quote.close < 1 / LARGEST || Object.values(amounts).some((amount) => amount > LARGEST))
+    throw new BadFileError(path, row.place, `its close or a factor is of no possible size: ${shown(amounts)}`);
+  return quote;
+}

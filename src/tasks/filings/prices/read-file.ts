@@ -1,0 +1,98 @@
+// Reads one file of prices into the market.
+import { BadFileError, InputError } from "../../../support/errors.js";
+import { type Job, throwIfStopped } from "../../../support/job.js";
+import { shown } from "../../../support/words.js";
+import { dayNumber } from "../dates.js";
+import type { DataSettings } from "../settings.js";
+import { perLayout } from "../tables/columns.js";
+import { datesIn, numbersIn } from "../tables/convention.js";
+import { openTable } from "../tables/open.js";
+import { type OnBad, type Row, type Table, unlessBad } from "../tables/table.js";
+import { otherMeasureInName } from "./file-names.js";
+import { priceHeader, WANTED } from "./header.js";
+import { layoutOf, type PriceLayout } from "./layout.js";
+import type { Prices } from "./market.js";
+import { Owners } from "./owners.js";
+import { hasQuote, quoteIn } from "./quote.js";
+import { rowsOfReply } from "./replies.js";
+import { daysIn, momentOf } from "./stamps.js";
+
+async function openPrices(path: string, settings: DataSettings): Promise<Table> {
+  const source = await openTable(path, settings.encoding, priceHeader(settings.priceColumns));
+  if (source.delimiter) return source;
+  return {
+    path,
+    async *rows(onBad) {
+      for await (const row of source.rows(onBad)) yield* rowsOfReply(row);
+    },
+  };
+}
+
+function checked(layout: PriceLayout | undefined, path: string): PriceLayout | undefined {
+  // Not a fault that data.skipBad should pass over.
+  if (layout?.doubt) throw new InputError(`${path}: ${layout.doubt}.`);
+  const measure = layout?.closes.some(({ ticker, column }) => ticker === column) && otherMeasureInName(path);
+  if (!measure) return layout;
+  const remedy = "Leave it out of data.prices or, if it does hold closes, rename it";
+  throw new BadFileError(path, null, `its name says that its columns hold ${shown(measure)}, not closes. ${remedy}`);
+}
+
+/** `named` is the ticker of TICKER=PATH. `isEmpty` if the file has no prices at all. */
+export async function readPriceFile(
+  { path, named }: { path: string; named: string | undefined },
+  settings: DataSettings,
+  prices: Prices,
+  onBad: OnBad,
+  job: Job,
+): Promise<{ isEmpty: boolean; lacksFactor: boolean }> {
+  const table = await openPrices(path, settings);
+  const layouts = perLayout((names) => checked(layoutOf(names, settings.priceColumns), path));
+  const dates = datesIn(table, settings, ({ cells }) => [cells[layouts(cells)?.date ?? ""]]);
+  const numbers = numbersIn(table, settings, ({ cells }) => {
+    const { closes = [], beside = {} } = layouts(cells) ?? {};
+    const columns = [...closes.map(({ column }) => column), beside.divisor, beside.reinvested, beside.return];
+    return columns.flatMap((column) => (column ? [cells[column]] : []));
+  });
+  const owners = new Owners(path, named);
+  const dayInZone = settings.priceTimeZone ? daysIn(settings.priceTimeZone) : undefined;
+  let [hasPrices, lacksFactor] = [false, false];
+
+  async function readRow(row: Row, layout: PriceLayout): Promise<void> {
+    const given = (layout.closes.length > 0 ? layout.closes : [undefined]).filter((own) => hasQuote(row, layout, own));
+    // A day with no trade, or a note under the table.
+    if (given.length === 0) return;
+    hasPrices = true;
+    lacksFactor ||= Boolean(layout.lacksFactor);
+    const stamp = row.cells[layout.date] ?? "";
+    const written = await dates.read(stamp, layout.date, row);
+    const moment = momentOf(stamp, written);
+    const date = moment !== undefined && dayInZone ? dayInZone(moment) : written;
+    for (const column of given) {
+      const { id, names } = owners.of(row, layout, column?.ticker);
+      const quote = await quoteIn(row, layout, column, numbers, path);
+      if (!quote) continue;
+      const day = dayNumber(date);
+      for (const { name, isLoose } of names) prices.list(name, id, day, isLoose);
+      const series = prices.security(id);
+      series.hasTimes ||= moment !== undefined && !dayInZone;
+      const earlier = series.add(day, quote);
+      if (earlier === undefined) continue;
+      const fault = `${id} closes at ${quote.close} on ${date}, but an earlier row or file has ${earlier}`;
+      throw new BadFileError(path, row.place, fault);
+    }
+  }
+
+  let hasFaults = false;
+  const onBadRow: OnBad = (error) => {
+    if (error.place === null) throw error;
+    hasFaults = true;
+    onBad(error);
+  };
+  for await (const row of table.rows(onBadRow)) {
+    throwIfStopped(job);
+    const layout = layouts(row.cells);
+    if (layout) await unlessBad(onBadRow, () => readRow(row, layout));
+    else onBadRow(new BadFileError(path, row.place, `it has ${shown(Object.keys(row.cells))}, but needs ${WANTED}`));
+  }
+  return { isEmpty: !hasPrices && !hasFaults, lacksFactor };
+}
