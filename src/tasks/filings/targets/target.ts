@@ -2,7 +2,7 @@
 
 import type { DatedFiling } from "../filing.js";
 import type { Outcome } from "../outcome.js";
-import type { Prices } from "../prices/series.js";
+import type { Prices } from "../prices/market.js";
 import type { DataSettings, ReadSettings } from "../settings.js";
 
 export interface Question {

@@ -1,5 +1,6 @@
 import { deviation } from "d3-array";
 import { dailyLogReturns, pricedWindow } from "../outcome.js";
+import { Prices } from "../prices/market.js";
 import { rankedClasses } from "../quantiles.js";
 import type { Target } from "./target.js";
 
@@ -15,7 +16,7 @@ export const volatility: Target = {
   labelColumn: "ignored",
   reads: "classes",
   needsPrices: true,
-  outcomeOf(filing, prices = new Map(), settings) {
+  outcomeOf(filing, prices = new Prices(), settings) {
     const window = pricedWindow(filing, prices, settings);
     if (typeof window === "string") return window;
     const returns = dailyLogReturns(filing, window, prices, settings);
