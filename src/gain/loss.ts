@@ -35,7 +35,7 @@ export function compareLoss(pairs: readonly Pair[], inference: Inference): LossG
   const uncertainty = withSeeds(withSeeds(studentUncertainty(strata), ours), theirs);
   const [value, controlValue] = [mean(ours), mean(theirs)];
   // One row has no spread to go by, and then the interval is as wide as the losses themselves.
-  const bound = Math.max(value, controlValue);
+  const bound = uncertainty.variance === Infinity ? Math.max(value, controlValue) : Infinity;
   return {
     value,
     controlValue,

@@ -8,6 +8,8 @@ export const LIMITS = {
   documentBytes: 250e6,
   /** A line may hold all of one company's filings. */
   lineBytes: 125e6,
+  /** A Parquet file is read one row group at a time. */
+  rowGroupBytes: 1e9,
   /** Of lists and objects within each other, in a recipe or a row. */
   nesting: 100,
   recipeBytes: 1e6,

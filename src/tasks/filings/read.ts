@@ -1,11 +1,11 @@
 // Reads files of filings: from the cache where their content has been read before, and several at once where that pays.
 
 import { stat } from "node:fs/promises";
-import { availableParallelism } from "node:os";
 import { fileURLToPath } from "node:url";
 import { sum } from "es-toolkit";
 import type { Tinypool } from "tinypool";
 import { cachePath } from "../../support/cache.js";
+import { usableCpus } from "../../support/cpus.js";
 import { BadFileError, codeOf, GainchainError, InputError, messageOf } from "../../support/errors.js";
 import { digest, hashFile, hashFiles } from "../../support/hash.js";
 import { type Job, meter, throwIfStopped } from "../../support/job.js";
@@ -69,7 +69,7 @@ export async function* readFiles(
   const { skipBad } = data;
   const settings = readSettingsOf(data);
   const sizes = await Promise.all(sources.map(async ({ path }) => (await stat(path)).size));
-  const lanes = sum(sizes) < THREADS_FROM_BYTES ? 1 : Math.min(sources.length, availableParallelism(), MOST_THREADS);
+  const lanes = sum(sizes) < THREADS_FROM_BYTES ? 1 : Math.min(sources.length, usableCpus(), MOST_THREADS);
   const report = meter(job, "Reading filings", lanes > 1 ? "bytes" : "filings", lanes > 1 ? sum(sizes) : null);
   const ended = new AbortController();
   const own = { signal: AbortSignal.any([job.signal, ended.signal]) };

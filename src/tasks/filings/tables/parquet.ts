@@ -6,9 +6,6 @@ import { byteStream, overLimit } from "../../../support/text-files.js";
 import { bytes } from "../../../support/words.js";
 import type { Row } from "./table.js";
 
-/** A row group is held in memory whole. */
-const ROW_GROUP_BYTES = 1e9;
-
 async function open(path: string): Promise<AsyncBuffer> {
   if (!/\.gz$/i.test(path)) return asyncBufferFromFile(path);
   const pieces: Buffer[] = [];
@@ -27,8 +24,8 @@ export async function* parquetRows(path: string): AsyncGenerator<Row> {
     const metadata = await parquetMetadataAsync(file);
     let rowStart = 0;
     for (const group of metadata.row_groups) {
-      if (group.total_byte_size > ROW_GROUP_BYTES) {
-        const fault = `its row group is over the limit of ${bytes(ROW_GROUP_BYTES)}. Write it with a smaller row_group_size`;
+      if (group.total_byte_size > LIMITS.rowGroupBytes) {
+        const fault = `its row group is over the limit of ${bytes(LIMITS.rowGroupBytes)}. Write it with a smaller row_group_size`;
         throw new BadFileError(path, `row ${rowStart + 1}`, fault);
       }
       const rowEnd = rowStart + Number(group.num_rows);
