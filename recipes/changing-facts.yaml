@@ -13,6 +13,12 @@ probes:
   - { name: capitals, eval: data/capitals.jsonl, scorer: loss }
 
 phases:
-  - { stages: [2023, 2024], method: lora, layers: [12, 15, 18, 21, 24, 27], rank: 16, learningRate: 2.0e-3, epochs: 8 }
+  - stages: [2023, 2024]
+    method: lora
+    layers: [12, 15, 18, 21, 24, 27]
+    rank: 16
+    learningRate: 2.0e-3
+    epochs: 8
+    kl: { anchors: data/anchors.jsonl, weight: 3, batchSize: 2, maxNewTokens: 8 } # keeps the probe; replay would teach old ports
 
 evaluate: { maxNewTokens: 8 }

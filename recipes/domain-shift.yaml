@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=../recipe.schema.json
 
 # Messages are routed to desks in three invented domains, one after another. Each has desks of its own,
-# so learning the next tends to erase the last. The sweep runs the chain with and without replay.
+# so learning the next tends to erase the last. Replay keeps the earlier stages, and the KL penalty the probe.
 name: domain-shift
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 
@@ -23,9 +23,9 @@ phases:
     rank: 16
     learningRate: 2.0e-3
     epochs: 2
-
-sweep:
-  phases.0.replay: [0, 0.25]
+    replay: 0.5
+    replayBy: period
+    kl: { anchors: data/anchors.jsonl, weight: 3, batchSize: 2, maxNewTokens: 8 }
 
 evaluate: { maxNewTokens: 8 }
 checkpoints: { keep: 1 }

@@ -42,10 +42,12 @@ function methodSections(methods: Schema[]): string[] {
     );
     const properties = Object.fromEntries(entries.filter((entry) => !homeOf(entry)));
     const reflects = method.properties?.reflector ? ["It takes a [`reflector`](#reflector).\n"] : [];
+    const remedied = method.properties?.kl ? ["It takes a [`kl`](#kl).\n"] : [];
     return [
       section(`A phase of \`${method.properties?.method?.const}\``, { ...method, properties }),
       ...shared,
       ...reflects,
+      ...remedied,
     ].join("\n");
   });
 }
@@ -59,6 +61,6 @@ export function settingsReference(): string {
     ...groupsIn(recipe, ""),
     section("A stage, or without `train` a probe", recipe.properties?.stages?.items ?? {}),
     ...methodSections(methods),
-    ...groupsIn(methods.find(({ properties }) => properties?.reflector) ?? {}, ""),
+    ...groupsIn(methods.find(({ properties }) => properties?.reflector && properties.kl) ?? {}, ""),
   ].join("\n");
 }

@@ -10,8 +10,8 @@ from typing import Any
 
 import torch
 
+from . import change, head
 from . import decoding as decoder
-from . import head
 from .attach import attach
 from .block import Kept
 from .errors import CancelledError
@@ -26,7 +26,16 @@ from .packing import Pack, micro_batches, pack_documents
 from .requests import Decoding, PhaseSetup, Progress, Prompt, Row, TttConfig
 from .shards import Shards
 
-GATHERING = {"forward_backward", "score", "score_top", "sample", "save_state", "export_weights", "export_adapter"}
+GATHERING = {
+    "forward_backward",
+    "score",
+    "score_top",
+    "sample",
+    "relative_change",
+    "save_state",
+    "export_weights",
+    "export_adapter",
+}
 
 
 class Engine:
@@ -120,6 +129,12 @@ class Engine:
     def optim_step(self, rates: dict[str, float], weight_decay: float, clip: float | None) -> "array[float]":
         # In an array because JSON has no NaN.
         return array("d", [self.optimiser.step(rates, weight_decay, clip)])
+
+    def relative_change(self) -> "array[float]":
+        return array("d", [change.relative_change(self.model, self.optimiser.tensors, self.report)])
+
+    def blend(self, share: float) -> None:
+        change.blend(self.model, self.optimiser.tensors, share, self.group, self.report)
 
     @torch.no_grad()
     def score(self, rows: list[Row], budget: int, fast_weights: bool, adapters: bool) -> list["array[float]"]:

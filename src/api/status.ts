@@ -1,15 +1,16 @@
 import { existsSync } from "node:fs";
 import { sum } from "es-toolkit";
-import { isTrained, type PlannedPhase } from "../core/plan.js";
+import { isTrained, type PlannedPhase, trialsOf } from "../core/plan.js";
 import type { MethodSettings } from "../learn/registry.js";
 import { isActive, type SlurmJob } from "../slurm/jobs.js";
 import { readActivity } from "../store/activity.js";
 import { finishedRecord, requireRunRecord, type StoredRecipe } from "../store/records.js";
 import { RunFolder } from "../store/run-folder.js";
 import { jobOf } from "../store/slurm-files.js";
-import { readSteps } from "../store/step-log.js";
+import { stepsOfTrials } from "../store/step-log.js";
 import { sweepAt } from "../store/sweep.js";
 import type { JobOptions, ProgressEvent } from "../support/job.js";
+import { at } from "../support/lists.js";
 import { isLocked } from "../support/lock.js";
 import { readJson } from "../support/text-files.js";
 
@@ -23,6 +24,8 @@ export interface PhaseStatus {
   /** Of its training, at its own speed so far or that of earlier phases of its method. Null if there is neither. */
   secondsLeft: number | null;
   pruned: boolean;
+  /** Set where the gate refused it. */
+  refused?: true;
 }
 
 export interface Status {
@@ -55,8 +58,14 @@ async function runStatus(folder: RunFolder, job: SlurmJob | null, waiting: Store
       continue;
     }
     const record = await finishedRecord(folder.training(name), phase.training);
-    const taken = await readSteps(folder.training(name));
-    const steps = record?.steps ?? phase.training.identity.schedule.steps;
+    const [trials, byTrial] = [trialsOf(phase.training), await stepsOfTrials(folder.training(name), phase.training)];
+    const taken = byTrial.flat();
+    // Of all its candidates. One that has been followed by another has taken all that it will.
+    const latest = byTrial.findLastIndex(({ length }) => length > 0);
+    const planned = trials.map(({ identity }, place) =>
+      place < latest ? at(byTrial, place).length : identity.schedule.steps,
+    );
+    const steps = record ? Math.max(record.steps, taken.length) : sum(planned);
     const step = record ? steps : Math.min(steps, taken.length);
     if (taken.length > 0) {
       // By planned tokens, since a method that samples reads many more.
@@ -66,7 +75,12 @@ async function runStatus(folder: RunFolder, job: SlurmJob | null, waiting: Store
       );
     }
     const speed = secondsPerToken.get(method);
-    const begun = step === steps ? "converting" : existsSync(folder.training(name).steps) ? "training" : "waiting";
+    const begun =
+      step === steps
+        ? "converting"
+        : existsSync(folder.training(name).trial(0, trials.length).steps)
+          ? "training"
+          : "waiting";
     phases.push({
       name,
       method,
@@ -76,6 +90,7 @@ async function runStatus(folder: RunFolder, job: SlurmJob | null, waiting: Store
       loss: taken.at(-1)?.loss ?? null,
       secondsLeft: step === steps ? 0 : speed ? speed * phase.training.tokens * (1 - step / steps) : null,
       pruned: record?.pruned ?? false,
+      ...(record?.decision?.refusal && { refused: true }),
     });
   }
   const [running, activity] = [await isLocked(folder.lock), await readActivity(folder)];

@@ -1,17 +1,18 @@
 // A phase's state: found in the run folder, or else trained.
 
-import { isTrained, type PlannedPhase, type TrainedPhase, trainingsOf } from "../core/plan.js";
+import { isTrained, type PlannedPhase, type TrainedPhase, type Training, trainingsOf, trialsOf } from "../core/plan.js";
 import { type State, stateOfModel } from "../core/state.js";
 import type { PhaseStates } from "../evaluate/controls.js";
 import { answerOnline } from "../evaluate/online.js";
 import { evaluateWithin } from "../evaluate/within.js";
 import { finishedRecord, type PhaseRecord } from "../store/records.js";
 import { withdrawResults } from "../store/results.js";
-import { ownCheckpoint, tidyTraining } from "../store/training.js";
+import { recordTraining, stateOfRecord, tidyTraining } from "../store/training.js";
 import { GainchainError } from "../support/errors.js";
 import { findDamage } from "../support/hash.js";
 import type { Context } from "./context.js";
-import { type TrainingWork, train } from "./train.js";
+import { trainSelecting } from "./select.js";
+import { handOver, type TrainingWork, train } from "./train.js";
 
 async function finishedOrTrained(phase: TrainedPhase, work: TrainingWork, context: Context): Promise<PhaseRecord> {
   const { label, training, folder, parent } = work;
@@ -31,20 +32,25 @@ async function finishedOrTrained(phase: TrainedPhase, work: TrainingWork, contex
     context.job.emit({ type: "warning", message: `${damage}. Rebuilding the checkpoint of ${label}.` });
     await withdrawResults(context.folder, [phase.name], context.job);
   }
-  return context.session.supervise(`training ${label}`, () => train(work, context));
+  const trained = training.selection
+    ? await trainSelecting(work, training.selection, context)
+    : await context.session.supervise(`training ${label}`, async () =>
+        handOver(await train(work, context), work, context),
+      );
+  await recordTraining(folder, trained);
+  return trained;
 }
 
 async function stateAfter(
   phase: TrainedPhase,
   work: TrainingWork,
   context: Context,
-): Promise<Pick<PhaseStates, "state" | "steps">> {
-  const { label, training, folder, parent } = work;
+): Promise<Pick<PhaseStates, "state" | "steps" | "chosen">> {
+  const trials = trialsOf(work.training);
   const record = await finishedOrTrained(phase, work, context);
-  await tidyTraining(folder, record);
-  const { digest, pruned, memory, steps } = record;
-  const checkpoint = digest ? ownCheckpoint(folder, digest, training.identity.setup.ttt, pruned) : parent.checkpoint;
-  return { state: { label, checkpoint, memory }, steps };
+  await tidyTraining(work.folder, record, trials.length);
+  const chosen = trials.length > 1 ? trials[record.decision?.trial ?? 0] : undefined;
+  return { state: stateOfRecord(work, record), steps: record.steps, chosen };
 }
 
 export async function learnPhase(
@@ -52,21 +58,23 @@ export async function learnPhase(
   parent: State,
   base: State,
   context: Context,
-): Promise<Pick<PhaseStates, "state" | "steps" | "reset">> {
+): Promise<Pick<PhaseStates, "state" | "steps" | "chosen" | "reset">> {
   const { name } = phase;
   if (!isTrained(phase))
     return { state: stateOfModel(phase.checkpoint, name, context.job), steps: 0, reset: undefined };
 
-  const observers = [answerOnline(phase, context), evaluateWithin(phase, context)];
-  const chained = { label: name, training: phase.training, folder: context.folder.training(name), parent, observers };
+  const observersOf = (training: Training) =>
+    [answerOnline, evaluateWithin].map((of) => of({ ...phase, training }, context));
+  const chained = { label: name, training: phase.training, folder: context.folder.training(name), parent, observersOf };
   const learned = await stateAfter(phase, chained, context);
 
   const reset = async (): Promise<State> => {
     const [alone] = trainingsOf(phase).filter((own) => own.reset);
     if (!alone) return learned.state;
     const [label, folder] = [`${name} (reset)`, context.folder.training(name, true)];
-    return (await stateAfter(phase, { label, training: alone.training, folder, parent: base, observers: [] }, context))
-      .state;
+    return (
+      await stateAfter(phase, { label, training: alone.training, folder, parent: base, observersOf: () => [] }, context)
+    ).state;
   };
   return { ...learned, reset: phase.reset ? reset : undefined };
 }

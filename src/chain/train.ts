@@ -1,6 +1,9 @@
-// Feeds a learner one training's batches, from its last saved state to its hand-over.
+// Feeds a learner one training's batches, from its last saved state to the state that it would hand over.
 
+import type { HandOver, Step } from "../core/learner.js";
+import type { Training } from "../core/plan.js";
 import type { Observer } from "../evaluate/observer.js";
+import { isOutOfPatience } from "../gain/selection.js";
 import { batchesFor } from "../learn/examples.js";
 import { MethodLearner } from "../learn/learner.js";
 import { trainingMeter } from "../learn/progress.js";
@@ -9,64 +12,83 @@ import type { Assignment } from "../learn/weights.js";
 import type { PhaseRecord } from "../store/records.js";
 import { SavedStates } from "../store/saved-states.js";
 import { logStep, restartStepLog, syncStepLog } from "../store/step-log.js";
-import { recordTraining } from "../store/training.js";
+import { removeStates } from "../store/training.js";
 import { StoppedError } from "../support/errors.js";
 import { throwIfStopped } from "../support/job.js";
+import { at } from "../support/lists.js";
 import { OwnCodeError } from "../support/own-code/process.js";
 import type { Context } from "./context.js";
+import { bestSteps, checksOf, validateLatest } from "./stopping.js";
 
 const SAVE_AFTER_MS = 10 * 60 * 1000;
 
 export interface TrainingWork extends Assignment {
-  observers: Observer[];
+  observersOf: (training: Training) => Observer[];
+  /** Ends it early, for good, given its steps so far. */
+  isDropped?: (steps: Step[]) => boolean;
+  /** It has been trained as a candidate, and is only taken up again. */
+  wasTried?: boolean;
+  /** It is a candidate or has a gate, so that diverging ends only itself. */
+  isJudged?: boolean;
 }
 
-export async function train(work: TrainingWork, context: Context): Promise<PhaseRecord> {
-  const { label, training, folder, parent, observers } = work;
-  const { id, identity, settings } = training;
-  const { job } = context;
-  const loaded = await context.session.load(parent);
-  const learner = await MethodLearner.start(work, loaded, context);
+export interface Trained {
+  /** At its last step or, with patience, its best. */
+  learner: MethodLearner;
+  /** All that it took. */
+  steps: Step[];
+  /** Brings the learner back there, after a blend. */
+  rewind(): Promise<boolean>;
+}
+
+export async function train(work: TrainingWork, context: Context): Promise<Trained> {
+  const { label, training, folder } = work;
+  const [{ job }, patience, observers] = [context, training.validating?.patience, work.observersOf(training)];
+  const learner = await MethodLearner.start(work, context);
   const batches = batchesFor(learner.examples, training);
 
-  const states = new SavedStates(folder, id);
+  const states = new SavedStates(folder, training.id);
   if (await states.hasOthers()) {
     const message = `${label} has saved states from other settings. They are not used, and stay until the phase finishes.`;
     job.emit({ type: "warning", message });
   }
   await states.restore(learner, job);
   const resumedAfter = learner.snapshot.steps.length;
-  if (resumedAfter > 0) job.emit({ type: "info", message: `Resuming ${label} after step ${resumedAfter}` });
-  await restartStepLog(folder, learner.snapshot.steps);
+  if (resumedAfter > 0 && !work.wasTried)
+    job.emit({ type: "info", message: `Resuming ${label} after step ${resumedAfter}` });
 
   let saved = { steps: resumedAfter, at: Date.now() };
+  const bests = (): number[] => (patience ? bestSteps(learner.snapshot.steps).slice(-2) : []);
   async function save(): Promise<void> {
     const steps = learner.snapshot.steps.length;
-    if (steps > saved.steps) await states.save(learner);
+    if (steps > saved.steps) await states.save(learner, bests());
     saved = { steps, at: Date.now() };
   }
   async function observe(): Promise<void> {
-    for (const observer of observers) await observer({ snapshot: learner.snapshot, batches, loaded });
+    for (const observer of observers) await observer({ snapshot: learner.snapshot, batches, loaded: learner.loaded });
+  }
+  function isOver({ steps, done } = learner.snapshot): boolean {
+    return Boolean(done || (patience && isOutOfPatience(checksOf(steps), patience)) || work.isDropped?.(steps));
   }
 
   try {
     // A stop may have come between the last saved step and what follows it.
+    await validateLatest(learner, work, context);
+    await restartStepLog(folder, learner.snapshot.steps);
     await observe();
-    const progress = trainingMeter(
-      label,
-      batches.map((batch) => learner.tokensIn(batch)),
-      resumedAfter,
-      job,
-    );
+    const tokens = batches.map((batch) => learner.tokensIn(batch));
+    const progress = trainingMeter(label, tokens, resumedAfter, job);
     for (const batch of batches.slice(resumedAfter)) {
-      if (learner.snapshot.done) break;
+      if (isOver()) break;
       throwIfStopped(job);
-      const step = await learner.learn(batch, progress.during);
-      progress.after(step);
+      progress.after(await learner.learn(batch, progress.during));
+      await validateLatest(learner, work, context);
+      const step = at(learner.snapshot.steps, learner.snapshot.steps.length - 1);
       await logStep(folder, step);
       job.emit({ type: "step", phase: label, steps: batches.length, ...step });
       await observe();
-      if (step.step % settings.saveEvery === 0 || Date.now() - saved.at >= SAVE_AFTER_MS) await save();
+      const isDue = step.step % training.settings.saveEvery === 0 || Date.now() - saved.at >= SAVE_AFTER_MS;
+      if (isDue || bests().includes(step.step)) await save();
     }
     await save();
   } catch (error) {
@@ -78,10 +100,31 @@ export async function train(work: TrainingWork, context: Context): Promise<Phase
   }
   await syncStepLog(folder);
 
-  const handed = await learner.handOver();
+  const { steps } = learner.snapshot;
+  const kept = bests().at(-1) ?? steps.length;
+  const rewind = (): Promise<boolean> => states.restore(learner, job, kept);
+  if (kept === steps.length || (await rewind())) return { learner, steps, rewind };
+  // Only training again can bring back a best state that was lost.
+  await removeStates(folder);
+  return train(work, context);
+}
+
+/** `rows` and `steps` are those that the state was trained on and for. */
+export function recordOf(
+  { id, identity, settings }: Training,
+  handed: HandOver,
+  rows: number,
+  steps: number,
+): PhaseRecord {
+  return { id, identity, settings, rows, ...handed, pruned: false, steps };
+}
+
+/** Writes the learner's checkpoint into `work`'s folder. */
+export async function handOver({ learner, steps }: Trained, work: Assignment, { job }: Context): Promise<PhaseRecord> {
+  const kept = learner.snapshot.steps.length;
+  if (kept < steps.length)
+    job.emit({ type: "info", message: `${work.label} was best after step ${kept} of ${steps.length}` });
+  const handed = await learner.handOver(work.folder.root);
   if (handed.shortfall) job.emit({ type: "warning", message: handed.shortfall });
-  const [rows, steps] = [learner.examples.length, learner.snapshot.steps.length];
-  const record = { id, identity, settings, rows, ...handed, pruned: false, steps };
-  await recordTraining(folder, record);
-  return record;
+  return recordOf(work.training, handed, learner.examples.length, kept);
 }

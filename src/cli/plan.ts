@@ -2,8 +2,8 @@ import type { Command } from "commander";
 import { sum } from "es-toolkit";
 import { type PlanOptions, type Preview, plan } from "../api/plan.js";
 import { type PrepareOptions, prepare } from "../api/prepare.js";
-import { fileName, type Manifest, summaryOf } from "../core/manifest.js";
-import { type PlannedModel, trainingsOf } from "../core/plan.js";
+import { fileName, kindOfFile, type Manifest, summaryOf } from "../core/manifest.js";
+import { type PlannedModel, trainingsOf, trialsOf } from "../core/plan.js";
 import { KEPT } from "../engines/footprint.js";
 import type { Protocol } from "../gain/chain.js";
 import { sharesText } from "../gain/labels.js";
@@ -66,7 +66,7 @@ function sweepText(runs: NonNullable<Preview["runs"]>): string {
   const rows = runs.map(({ folder, phases, diskBytes }) => {
     const trainings = phases.flatMap(trainingsOf).map(({ training }) => training);
     const totals = [
-      sum(trainings.map(({ identity }) => identity.schedule.steps)),
+      sum(trainings.flatMap(trialsOf).map(({ identity }) => identity.schedule.steps)),
       sum(trainings.map(({ tokens }) => tokens)),
     ];
     return [folder, ...totals.map(count), bytes(diskBytes)];
@@ -91,17 +91,23 @@ function planText({
 }: Preview): string {
   const task = taskKindNamed(stream);
   const trainings = phases.flatMap((phase) =>
-    trainingsOf(phase).map(({ training: { file, rows, tokens, identity, estimate }, reset }) => [
-      ...[reset ? "  its reset" : phase.name, file],
-      ...[rows, tokens, identity.schedule.steps, estimate.trainedValues].map(count),
-      estimate.checkpointBytes > 0 ? bytes(estimate.checkpointBytes) : "none",
-    ]),
+    trainingsOf(phase).map(({ training, reset }) => {
+      const [{ file, rows, tokens, estimate }, trials] = [training, trialsOf(training)];
+      const steps = sum(trials.map(({ identity }) => identity.schedule.steps));
+      return [
+        ...[(reset ? "  its reset" : phase.name) + (trials.length > 1 ? `, ${trials.length} trainings` : ""), file],
+        ...[rows, tokens, steps, estimate.trainedValues].map(count),
+        estimate.checkpointBytes > 0 ? bytes(estimate.checkpointBytes) : "none",
+      ];
+    }),
   );
+  const validation = Object.keys(data.files).filter((file) => kindOfFile(file) === "validation");
   const header = ["phase", "learns from", "rows", "tokens", "steps", "trained values", "checkpoint"];
   const stateless = baseline.digest === model.digest ? "" : `, against ${modelName(baseline)}`;
   return [
     `${recipe.name}: ${modelName(model)}${stateless}\n${counted(data.read, task.noun)} read; rows of up to ${count(data.maxTokens)} tokens`,
     table([header, ...trainings]),
+    ...(validation.length > 0 ? [`Set aside for validation\n${filesTable(data, validation)}`] : []),
     ...(fits.length > 0 ? [memoryText(device, fits)] : []),
     `Each phase is evaluated on\n${filesTable(
       data,

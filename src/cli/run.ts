@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { type ForkOptions, fork } from "../api/fork.js";
 import { evaluate, type RunEvents, type RunOptions, resume, run } from "../api/run.js";
 import { type EngineFlag, engineOption, outOption, recipeArgument, replaceOption, setOption } from "./options.js";
 import { printReport } from "./report.js";
@@ -29,6 +30,16 @@ export function addRunCommands(program: Command, shell: Shell): void {
     .addOption(setOption())
     .addOption(replaceOption())
     .action((folder: string, options: RunOptions) => finish(resume(folder, { ...options, signal })));
+
+  program
+    .command("fork")
+    .description("start a new run from one of another's phases, with other settings after it")
+    .argument("<dir>")
+    .requiredOption("--phase <name>", "the last phase that is kept")
+    .requiredOption("--out <dir>", "the new run's folder")
+    .option("--recipe <file>", "for all that comes after that phase (default: the run's own)")
+    .addOption(setOption())
+    .action((folder: string, options: ForkOptions) => finish(fork(folder, { ...options, signal })));
 
   program
     .command("evaluate")

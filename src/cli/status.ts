@@ -8,7 +8,7 @@ import type { Shell } from "./shell.js";
 function statusText({ name, state, process, progress, failure, job, phases, runs }: Status): string {
   const rows = phases.map((phase) => [
     phase.name,
-    phase.pruned ? `${phase.state}, pruned` : phase.state,
+    [phase.state, phase.pruned && "pruned", phase.refused && "refused"].filter(Boolean).join(", "),
     `${phase.step}/${phase.steps}`,
     phase.loss?.toFixed(3) ?? "",
     phase.secondsLeft === null ? "unknown" : phase.secondsLeft > 0 ? duration(phase.secondsLeft) : "",

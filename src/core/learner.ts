@@ -1,5 +1,7 @@
 // The learner seam: a method at work on a state.
+
 import { sum, uniq } from "es-toolkit";
+import type { TttConfig } from "../engines/contract.js";
 import type { FileHashes } from "../support/hash.js";
 import type { Memory } from "./memory.js";
 import type { ChatLine, TokenRow } from "./rows.js";
@@ -25,6 +27,13 @@ export interface Step {
   /** The mean over the step's attempts, where it made any. */
   reward?: number;
   counts?: Record<string, number>;
+  /** From the reference model on this step's anchors, in nats a token, before the step. */
+  kl?: number;
+  /** On the validation rows of its period, after the step. */
+  validationLoss?: number;
+  validationReward?: number;
+  /** Stored results that it used: the reference's replies to anchors, or answers to validation rows. */
+  used?: { key: string; tokens: number; deviceSeconds: number }[];
   /** Read and written by the engine. */
   tokens: number;
   /** The same by a reflecting model elsewhere. */
@@ -65,6 +74,8 @@ export interface HandOver {
   /** Of the checkpoint as a whole. Both are null for a phase that leaves the weights alone. */
   digest: string | null;
   conversion: Conversion | null;
+  /** The checkpoint's TTT layers. Records of the first release have them in their identity. */
+  ttt?: TttConfig | null;
   /** All that it hands on, what it inherited included. */
   memory: Memory;
   /** Why it learned nothing, if it didn't. */
@@ -76,9 +87,13 @@ export interface Learner {
   readonly snapshot: LearnerSnapshot;
   /** Takes one step. One that is stopped or fails leaves the learner as it was. */
   learn(batch: Example[], onProgress?: (tokens: number) => void): Promise<Step>;
+  /** Adds to its last step what was measured after it. */
+  note(measured: Partial<Step>): void;
+  /** Keeps `share` of the change in its weights. It can then only hand over, or be restored. */
+  blend(share: number): Promise<void>;
   /** Writes its tensors, if it trains any. With the snapshot, they are all that `restore` needs. */
   save(folder: string): Promise<void>;
   restore(folder: string, snapshot: LearnerSnapshot): Promise<void>;
-  /** Ends its work. New weights go into the training's folder. */
-  handOver(): Promise<HandOver>;
+  /** Ends its work. New weights go into `folder`, which is a training's. */
+  handOver(folder: string): Promise<HandOver>;
 }

@@ -9,11 +9,12 @@ import type { Scoring } from "./scoring.js";
 export const MANIFEST_FILE = "manifest.json";
 
 /**
- * `train`, `eval`, `forward` and `online` are chat JSONL. The last two are a period's training rows as questions, for a
- * state that came before them and for one that learns them as it goes. The others are plain text: a period's training filings, those of the chain's periods so far,
- * and its held-out filings.
+ * The first six are chat JSONL. `forward` and `online` are a period's training rows as questions, for a state that came
+ * before them and for one that learns them as it goes. `anchors` are prompts with no answer, and of no period. The
+ * others are plain text: a period's training filings, those of the chain's periods so far, and its held-out filings.
  */
-export type FileKind = "train" | "eval" | "forward" | "online" | "corpus" | "cumulative" | "eval-corpus";
+export type FileKind =
+  "train" | "validation" | "eval" | "forward" | "online" | "anchors" | "corpus" | "cumulative" | "eval-corpus";
 
 export function fileName(period: string, kind: FileKind): string {
   return `${period}/${kind}.jsonl`;
@@ -101,4 +102,15 @@ export function scoringOf(manifest: Manifest, period: string): Scoring {
   const scoring = manifest.scoring[period];
   if (!scoring) throw new Error(`${period} was not prepared.`);
   return scoring;
+}
+
+/** As learning and validation see it. */
+export function trainingScoringOf(manifest: Manifest, period: string): Scoring {
+  const scoring = scoringOf(manifest, period);
+  return { ...scoring, ...scoring.trainingSide };
+}
+
+/** The name under which a file of anchors is prepared. No period or stage begins with an underscore. */
+export function anchorSetOf(sources: string | string[]): string {
+  return `_anchors-${digest([sources].flat()).slice(0, 8)}`;
 }

@@ -34,7 +34,20 @@ export interface Identity {
   setup: PhaseSetup;
   dtype: Dtype;
   /** The rows of each earlier period that it draws on, and how many it draws. */
-  replay?: { from: string[]; rows: number };
+  replay?: { from: string[]; rows: number; byPeriod?: true };
+  /** Its settings, with a hash of the anchors or their number. */
+  kl?: {
+    weight: number;
+    towards: "base" | "incoming";
+    anchors: string | number;
+    batchSize: number;
+    maxNewTokens: number;
+    seed: number;
+  };
+  /** Where it stops early: a hash of its validation rows, and how they are used. */
+  stopping?: string;
+  /** Where it chooses, blends or has a gate: a hash of its candidates, and all that they are judged by. */
+  selection?: string;
   /** Whether its rows are weighted so that each class counts the same. */
   balanced?: true;
   /** For a method that does more than imitate its rows: a hash of its other settings, its scorers and its decoding. */
@@ -68,6 +81,35 @@ export interface Training<Settings extends CommonSettings = CommonSettings> {
   budget: number;
   module?: OwnModule | undefined;
   estimate: Estimate;
+  /** Where its period has validation rows. */
+  validating?: Validating;
+  /** Its other fields are then those of its first candidate, but for `tokens`, which counts them all. */
+  selection?: Selection<Settings>;
+  /** Whether an earlier phase's outcome decides which TTT layers it inherits. */
+  followsSelection?: true;
+}
+
+export type Measure = "loss" | "reward";
+
+export interface Validating {
+  by: Measure;
+  every: number;
+  patience: number | null;
+}
+
+/** One training from the phase's incoming state. Candidates that differ only in their blend share one. */
+export interface Trial<Settings extends CommonSettings = CommonSettings> {
+  training: Training<Settings>;
+  candidates: { chosen: Record<string, unknown>; blend: number }[];
+}
+
+export interface Selection<Settings extends CommonSettings = CommonSettings> {
+  trials: Trial<Settings>[];
+  by: Measure;
+  /** Those before the phase's own whose validation rows count too. */
+  earlier: string[];
+  /** Null without a gate. */
+  margin: number | null;
 }
 
 export interface PlannedModel extends PinnedModel {
@@ -111,6 +153,11 @@ export function trainingsOf(phase: PlannedPhase): { training: Training; reset: b
   return [{ training, reset: false }, ...(reset && reset.id !== training.id ? [{ training: reset, reset: true }] : [])];
 }
 
+/** What is really trained: the training itself, or each of its trials. */
+export function trialsOf(training: Training): Training[] {
+  return training.selection?.trials.map((trial) => trial.training) ?? [training];
+}
+
 export function trainsWeights({ lora, tensors }: PhaseSetup): boolean {
   return lora !== null || tensors.length > 0;
 }
@@ -118,6 +165,11 @@ export function trainsWeights({ lora, tensors }: PhaseSetup): boolean {
 /** Whether a phase has a checkpoint of its own, and doesn't just hand on the one that it got. */
 export function hasWeights(phase: PlannedPhase): boolean {
   return !isTrained(phase) || trainsWeights(phase.training.identity.setup);
+}
+
+/** The same for a finished phase, which has none if it was refused. */
+export function ownsCheckpoint(phase: PlannedPhase, record: { digest: string | null } | undefined): boolean {
+  return hasWeights(phase) && record?.digest !== null;
 }
 
 /** As against a checkpoint that was trained elsewhere, and is only evaluated. */

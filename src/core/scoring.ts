@@ -17,6 +17,8 @@ export interface Scoring {
   plainText?: boolean;
   /** Whether a text is scored on its opening tokens alone, and not in whole. */
   firstRowOnly?: boolean;
+  /** Where there are validation rows: these two from the training side alone, so that no held-out row sways a decision. */
+  trainingSide?: Pick<Scoring, "labels" | "answerTokens">;
 }
 
 export interface Judged {

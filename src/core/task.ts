@@ -13,6 +13,8 @@ export type Case = (ChatLine | TextLine) & { id: string; period: string };
 export interface CaseSet {
   period: string;
   kind: FileKind;
+  /** Scores the loss on their right answers, whatever the period's scorer. */
+  byLoss?: boolean;
 }
 
 /** What a model said about a case. It holds no label, so it outlives a change of labels. */
@@ -40,7 +42,7 @@ export interface Task {
   readonly protocol: Protocol;
   /** Undefined if there is no such set. */
   summary(set: CaseSet): FileSummary | undefined;
-  scoring(period: string): Scoring;
+  scoring(set: CaseSet): Scoring;
   cases(set: CaseSet): AsyncGenerator<Case>;
   /** The tokens that imitating the case trains on, and those that the loss scorer scores. */
   rows(own: Case, reader: Reader): Promise<TokenRow[]>;

@@ -115,6 +115,13 @@ export interface Engine {
   discardGradients(): Promise<void>;
   /** Clips, applies AdamW and returns the norm before clipping. Applies nothing if that isn't finite. */
   optimStep(settings: OptimSettings): Promise<number>;
+  /** The norm of the phase's change to the checkpoint's weights, over the norm of the tensors that it changes. */
+  relativeChange(): Promise<number>;
+  /**
+   * Moves what the phase trains back towards the loaded checkpoint, keeping `share` of the change in each weight. An
+   * adapter's B is scaled, as is a new K; its A and a new P stay.
+   */
+  blend(share: number): Promise<void>;
   /** Each target's log-probability. */
   score(rows: ScoredRow[], options?: CallOptions & Switches): Promise<Float32Array[]>;
   /** The `count` likeliest next tokens at each position, position by position. */
@@ -149,6 +156,10 @@ export class EngineCrashError extends GainchainError {
 /** The engine was ended because it made no progress. */
 export class EngineHangError extends EngineCrashError {
   override name = "EngineHangError";
+}
+
+export class NotFiniteError extends GainchainError {
+  override name = "NotFiniteError";
 }
 
 /** The engine lives on, but holds part of the failed call's gradient. */

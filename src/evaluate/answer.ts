@@ -5,8 +5,7 @@ import { type Policy, rollout, type Sampling } from "../core/rollout.js";
 import { type TokenRow, targetsOf } from "../core/rows.js";
 import { type Scoring, spellings } from "../core/scoring.js";
 import type { Answer, Episode } from "../core/task.js";
-import type { CallOptions, Engine, Switches } from "../engines/contract.js";
-import { GainchainError } from "../support/errors.js";
+import { type CallOptions, type Engine, NotFiniteError, type Switches } from "../engines/contract.js";
 import { at } from "../support/lists.js";
 import { seedFrom } from "../support/random.js";
 import type { EvaluateSettings } from "./settings.js";
@@ -29,7 +28,7 @@ export function askingOf(settings: EvaluateSettings, seed: number, { scorer, lab
 
 function finite(answered: Answer): Answer {
   if (Number.isFinite(answered.loss ?? answered.pLabel ?? 0)) return answered;
-  throw new GainchainError(`The model's scores for ${answered.id} aren't finite.`);
+  throw new NotFiniteError(`The model's scores for ${answered.id} aren't finite.`);
 }
 
 export async function answer(

@@ -1,6 +1,6 @@
 // What a phase's state is compared with.
 
-import type { PlannedPhase } from "../core/plan.js";
+import type { PlannedPhase, Training } from "../core/plan.js";
 import type { State } from "../core/state.js";
 import type { Control } from "../gain/prediction.js";
 import { bagOfWords } from "./bag-of-words/respondent.js";
@@ -15,6 +15,8 @@ export interface PhaseStates {
   previous: State;
   state: State;
   steps: number;
+  /** Where it tried several trainings, the one that won. */
+  chosen?: Training | undefined;
   /** Trains the phase again from the base model. Undefined unless that is planned. */
   reset: (() => Promise<State>) | undefined;
 }

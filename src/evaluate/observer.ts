@@ -17,7 +17,7 @@ export interface Moment {
 export type Observer = (moment: Moment) => Promise<void>;
 
 /** This state exists only in the engine and the learner, for a moment. Its name stands for its memory too. */
-export function inPassing({ name, training }: TrainedPhase, moment: string): State {
+export function inPassing({ name, training }: Pick<TrainedPhase, "name" | "training">, moment: string): State {
   const checkpoint = {
     digest: `${training.id} ${moment}`,
     ttt: training.identity.setup.ttt,

@@ -27,7 +27,8 @@ function dueBefore(batch: Example[], questions: Case[]): number {
     const asked = dateOf(question);
     const isLearned = ({ id, partOf = id, labelDate }: Example) =>
       partOf === question.id || (asked && labelDate && asked <= labelDate);
-    return wholeOf(question) === first || batch.some(isLearned);
+    // A replayed row may have the id of one of these.
+    return wholeOf(question) === first || batch.some((own) => own.period === question.period && isLearned(own));
   };
   return 1 + questions.findLastIndex(isDue);
 }

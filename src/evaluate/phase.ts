@@ -1,15 +1,17 @@
 // One phase's state and its controls, on all the rows that the report needs.
 
-import { isTrained, type PlannedPhase } from "../core/plan.js";
+import { isTrained, type Measure, type PlannedPhase } from "../core/plan.js";
 import type { State } from "../core/state.js";
 import type { CaseSet } from "../core/task.js";
-import { writeResults } from "../store/results.js";
+import type { Prediction } from "../gain/prediction.js";
+import { type RankedPrediction, writeResults } from "../store/results.js";
 import type { EvaluationContext } from "./context.js";
 import { CONTROL_RULES, type PhaseStates } from "./controls.js";
 import type { Evaluator } from "./evaluator.js";
 import { measureLossByPosition } from "./measure-position-loss.js";
 import { onlineSets, predictionsOnline } from "./online.js";
-import { respondentOf } from "./stored-answers.js";
+import { type Respondent, respondentOf } from "./stored-answers.js";
+import { validationSet } from "./validation.js";
 import { predictionsWithin } from "./within.js";
 
 function heldOutOf(periods: string[]): CaseSet[] {
@@ -35,6 +37,18 @@ export async function evaluateStateless(stateless: State, evaluator: Evaluator):
   ]);
 }
 
+/** The chain's last state on all its validation rows, by which a comparison ranks runs. */
+async function predictionsToRankBy(ours: Respondent, evaluator: Evaluator): Promise<RankedPrediction[]> {
+  const { plan, task } = evaluator.context;
+  function by(measure: Measure): Promise<Prediction[]> {
+    const sets = plan.timeline.map((period) => validationSet(period, measure)).filter((set) => task.summary(set));
+    return evaluator.predict("stateful", ours, sets, "ranking");
+  }
+  const [scored, losses] = [await by("reward"), await by("loss")];
+  const lossOf = new Map(losses.map(({ evalSet, id, loss }) => [`${evalSet} ${id}`, loss]));
+  return scored.map((own) => ({ ...own, answerLoss: lossOf.get(`${own.evalSet} ${own.id}`) }));
+}
+
 /** Writes the phase's results, and says whether they are new. */
 export async function evaluatePhase(states: PhaseStates, evaluator: Evaluator): Promise<boolean> {
   const { context } = evaluator;
@@ -56,8 +70,11 @@ export async function evaluatePhase(states: PhaseStates, evaluator: Evaluator): 
     predictions.push(await evaluator.predict(control, theirs, heldOut));
   }
 
-  const within = isTrained(phase) ? await predictionsWithin(phase, states, evaluator) : [];
+  const validation = phase === plan.phases.at(-1) ? await predictionsToRankBy(ours, evaluator) : [];
+  const within = isTrained(phase)
+    ? await predictionsWithin({ ...phase, training: states.chosen ?? phase.training }, states, evaluator)
+    : [];
   const online = isTrained(phase) ? await predictionsOnline(phase, states.stateless, evaluator) : [];
-  const rows = { predictions: predictions.flat(), walkForward: walkForward.flat(), online, within };
+  const rows = { predictions: predictions.flat(), walkForward: walkForward.flat(), online, within, validation };
   return writeResults(folder, phase.name, rows, evaluator.takeCosts());
 }

@@ -32,7 +32,7 @@ async function* after<Item>(skipped: number, items: AsyncIterable<Item>): AsyncG
 /** What is stored of a state's answers, and how to get the rest from an engine that holds its weights. */
 export async function answering(state: State, wantsFastWeights: boolean, set: CaseSet, context: EvaluationContext) {
   const { recipe, plan, task, job } = context;
-  const [summary, scoring] = [summaryOf(plan.data, fileName(set.period, set.kind)), task.scoring(set.period)];
+  const [summary, scoring] = [summaryOf(plan.data, fileName(set.period, set.kind)), task.scoring(set)];
   const asking = scoring.scorer === "loss" ? null : askingOf(recipe.evaluate, recipe.seed, scoring);
   const { digest, ttt } = state.checkpoint;
   const fastWeights = wantsFastWeights && ttt !== null;
@@ -45,7 +45,9 @@ export async function answering(state: State, wantsFastWeights: boolean, set: Ca
   };
   const { key, path, stored, store } = await storedResult<Answered>(decidedBy, context);
   const done = stored ?? { answers: [], promptTokens: 0, tokens: 0, deviceSeconds: 0 };
-  const rows = set.kind === "eval" ? set.period : `the rest of ${set.period}`;
+  const rows =
+    { eval: set.period, validation: `the validation rows of ${set.period}` }[set.kind as string] ??
+    `the rest of ${set.period}`;
   const subject = `${state.label}${ttt && !fastWeights ? " (fast weights off)" : ""} on ${rows}`;
 
   /** Answers `cases`, which must be the next ones. */

@@ -20,7 +20,7 @@ function setsOf({ period: own }: TrainedPhase, { plan }: EvaluationContext): Cas
 
 /** Not the last, whose answers are those of the saved state. */
 function stepsOf(last: number, every = Infinity): number[] {
-  return range(Math.ceil(last / every) - 1).map((index) => (index + 1) * every);
+  return range(Math.max(0, Math.ceil(last / every) - 1)).map((index) => (index + 1) * every);
 }
 
 export function evaluateWithin(phase: TrainedPhase, context: EvaluationContext): Observer {

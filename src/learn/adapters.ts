@@ -29,6 +29,10 @@ export function adapterSettings(learningRate: number, batchSize: number) {
       .lt(1)
       .default(0)
       .describe("Share of the phase's rows that are added from earlier phases' periods."),
+    replayBy: z
+      .enum(["row", "period"])
+      .optional()
+      .describe("What counts the same in replay. By default `period` online or with validation rows, and else `row`."),
   });
 }
 

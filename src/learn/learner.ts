@@ -11,24 +11,40 @@ import {
   type Step,
 } from "../core/learner.js";
 import { tidied } from "../core/memory.js";
-import { trainsWeights } from "../core/plan.js";
+import { type Training, trainsWeights } from "../core/plan.js";
 import type { Loaded } from "../core/session.js";
-import type { Task } from "../core/task.js";
+import { readModelConfig } from "../engines/model-config.js";
 import { askingOf } from "../evaluate/answer.js";
-import type { EvaluateSettings } from "../evaluate/settings.js";
+import type { EvaluationContext } from "../evaluate/context.js";
+import { TrainingFolder } from "../store/run-folder.js";
 import type { Job } from "../support/job.js";
+import { at } from "../support/lists.js";
 import { seedFrom } from "../support/random.js";
+import { anchorsOf } from "./anchors.js";
 import { examplesOf } from "./examples.js";
-import type { Method } from "./method.js";
+import { penalty } from "./kl.js";
+import { type Method, setupOf } from "./method.js";
 import { type MethodSettings, methodOf } from "./registry.js";
 import { type Surroundings, toolsFor } from "./step-tools.js";
-import { type Assignment, Weights, type Workplace } from "./weights.js";
+import { type Assignment, Weights } from "./weights.js";
 
 const TENSORS = "state.safetensors";
 
-export interface LearningContext extends Workplace {
-  task: Task;
-  recipe: { seed: number; evaluate: EvaluateSettings };
+function lengthOf(rows: { tokens: Int32Array }[]): number {
+  return sumBy(rows, ({ tokens }) => tokens.length);
+}
+
+/** After a phase that chose or was refused, the checkpoint's TTT layers needn't be those that the plan expected. */
+async function withRealSetup(
+  training: Training,
+  method: Method<MethodSettings>,
+  checkpoint: string,
+): Promise<Training> {
+  if (!training.followsSelection) return training;
+  const { identity, settings } = training;
+  const model = await readModelConfig(checkpoint);
+  const setup = setupOf(method, settings as MethodSettings, { model, inherited: model.ttt, problem: () => {} });
+  return { ...training, identity: { ...identity, setup: { ...setup, seed: identity.setup.seed } } };
 }
 
 export class MethodLearner implements Learner {
@@ -42,26 +58,36 @@ export class MethodLearner implements Learner {
     private readonly surroundings: Surroundings,
     /** Undefined for a method that changes only the memory. */
     private readonly weights: Weights | undefined,
+    private readonly anchoring: Awaited<ReturnType<typeof anchorsOf>>,
     private readonly job: Job,
   ) {
     this.snapshot = { steps: [], memory: assignment.parent.memory };
   }
 
-  /** `loaded` must hold the parent's weights. */
-  static async start(assignment: Assignment, loaded: Loaded, context: LearningContext): Promise<MethodLearner> {
-    const [{ training, parent }, { task, recipe, job }] = [assignment, context];
-    const settings = training.settings as MethodSettings;
-    const method = await methodOf(settings, training.module, job);
+  /** Holds its weights, as they change. */
+  get loaded(): Loaded {
+    return this.surroundings;
+  }
+
+  /** Loads the parent's weights, and attaches what the training changes. */
+  static async start(planned: Assignment, context: EvaluationContext): Promise<MethodLearner> {
+    const [{ parent }, { task, recipe, session, job }] = [planned, context];
+    const settings = planned.training.settings as MethodSettings;
+    const method = await methodOf(settings, planned.training.module, job);
+    const anchoring = await anchorsOf(planned.training, parent, context);
+    const loaded = await session.load(parent);
+    const training = await withRealSetup(planned.training, method, loaded.folder);
+    const assignment = { ...planned, training };
     const examples = await examplesOf(training, task, { tokenizer: loaded.tokenizer, memory: parent.memory }, job);
     const answerLengths = [training.period, ...training.replayed].map(
-      (period) => askingOf(recipe.evaluate, recipe.seed, task.scoring(period)).maxNewTokens,
+      (period) => askingOf(recipe.evaluate, recipe.seed, task.scoring({ period, kind: "train" })).maxNewTokens,
     );
     const reflector = "reflector" in settings ? settings.reflector : undefined;
     const surroundings = { ...loaded, task, maxNewTokens: Math.max(...answerLengths), reflector };
     const weights = trainsWeights(training.identity.setup)
       ? await Weights.attach(loaded.engine, examples, assignment, context)
       : undefined;
-    return new MethodLearner(method, examples, assignment, surroundings, weights, job);
+    return new MethodLearner(method, examples, assignment, surroundings, weights, anchoring, job);
   }
 
   /** The tokens that a step will read. Only a method that just imitates its rows knows that beforehand. */
@@ -82,7 +108,14 @@ export class MethodLearner implements Learner {
     const outcome = await this.method.step({ ...tools, ...given }, surroundings.folder);
 
     const { rows = [], lossOffset = 0, counts, done } = outcome;
-    const applied = rows.length > 0 ? await this.weights?.update(step, batch, rows, onProgress) : undefined;
+    const { anchoring } = this;
+    const held =
+      anchoring && identity.kl && rows.length > 0
+        ? await penalty(anchoring.anchors, identity.kl, { step, seed }, tools.engine)
+        : undefined;
+    const penalties = held?.rows ?? [];
+    const applied =
+      rows.length > 0 ? await this.weights?.update(step, batch, { rows, penalties }, onProgress) : undefined;
 
     const { processes } = surroundings.engine.info;
     const taken: Step = {
@@ -92,7 +125,9 @@ export class MethodLearner implements Learner {
       gradNorm: applied?.gradNorm ?? null,
       ...(account.rewards.length > 0 && { reward: mean(account.rewards) }),
       ...(counts && { counts }),
-      tokens: this.tokensIn(batch) ?? account.tokens + sumBy(rows, ({ tokens }) => tokens.length),
+      ...(held && { kl: held.kl }),
+      ...(step === 1 && anchoring && { used: anchoring.used }),
+      tokens: account.tokens + lengthOf(penalties) + (this.tokensIn(batch) ?? lengthOf(rows)),
       ...(account.endpointTokens > 0 && { endpointTokens: account.endpointTokens }),
       seconds: (performance.now() - startedAt) / 1000,
       ...(processes > 1 && { processes }),
@@ -107,6 +142,17 @@ export class MethodLearner implements Learner {
     return taken;
   }
 
+  note({ used = [], ...measured }: Partial<Step>): void {
+    const { steps } = this.snapshot;
+    const last = at(steps, steps.length - 1);
+    const noted = { ...last, ...measured, used: [...(last.used ?? []), ...used] };
+    this.snapshot = { ...this.snapshot, steps: steps.with(-1, noted) };
+  }
+
+  async blend(share: number): Promise<void> {
+    if (this.weights && share < 1) await this.surroundings.engine.blend(share);
+  }
+
   async save(folder: string): Promise<void> {
     if (this.weights) await this.surroundings.engine.saveState(join(folder, TENSORS));
   }
@@ -116,9 +162,9 @@ export class MethodLearner implements Learner {
     this.snapshot = snapshot;
   }
 
-  async handOver(): Promise<HandOver> {
+  async handOver(folder: string): Promise<HandOver> {
     const { steps, memory } = this.snapshot;
-    const converted = await this.weights?.convert();
+    const converted = await this.weights?.convert(new TrainingFolder(folder, this.assignment.folder.ledger));
     const why = this.method.shortfall?.(countsOf(steps), steps);
     const shortfall = why ? `${this.assignment.label} had nothing to learn from: ${why}.` : null;
     return { digest: null, sha256: {}, conversion: null, ...converted, memory, shortfall };

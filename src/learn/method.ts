@@ -96,3 +96,12 @@ export function checkLayers(layers: number[], { model, problem }: MethodContext)
   const them = absent.length > 1 ? "them" : "it";
   problem("layers", `has ${absent.join(", ")}, but the model's layers are 0 to ${model.layers - 1}. Remove ${them}.`);
 }
+
+/** A method that trains no weights attaches nothing, and keeps the fast weights that it inherits. */
+export function setupOf<Settings>(
+  method: Method<Settings>,
+  settings: Settings,
+  context: MethodContext,
+): Omit<PhaseSetup, "seed"> {
+  return method.setup?.(settings, context) ?? { lora: null, ttt: context.inherited, tensors: [] };
+}

@@ -13,6 +13,7 @@ import { lora, loraSettings } from "./methods/lora.js";
 import { loadOwnMethod, ownSettings } from "./methods/own/method.js";
 import { sdft, sdftSettings } from "./methods/sdft.js";
 import { ttt, tttSettings } from "./methods/ttt.js";
+import type { KlSettings } from "./remedies.js";
 
 function builtIn<Schema extends z.ZodObject>(settings: Schema, method: Method<z.output<Schema>>) {
   return { settings, open: async () => method };
@@ -48,4 +49,14 @@ export function isOnline(settings: MethodSettings): boolean {
 
 export function isBalanced(settings: MethodSettings): boolean {
   return "balanceClasses" in settings && settings.balanceClasses === true;
+}
+
+export function klOf(settings: MethodSettings): KlSettings | undefined {
+  return "kl" in settings ? settings.kl : undefined;
+}
+
+/** The files that its anchors are read from, unless the model writes them. */
+export function anchorSourcesOf(settings: MethodSettings): string | string[] | undefined {
+  const anchors = klOf(settings)?.anchors;
+  return typeof anchors === "number" ? undefined : anchors;
 }

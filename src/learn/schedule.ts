@@ -5,6 +5,7 @@ import { range } from "es-toolkit";
 import { z } from "zod";
 import type { Schedule } from "../core/plan.js";
 import { shuffled } from "../support/random.js";
+import { remedySettings } from "./remedies.js";
 
 interface Defaults {
   learningRate: number;
@@ -36,6 +37,7 @@ export function trainingSettings(defaults: Defaults) {
     weightDecay: z.number().min(0).default(defaults.weightDecay).describe("On matrices, not norms or biases."),
     clip: z.number().positive().nullable().default(1).describe("Largest gradient norm; null for no limit."),
     saveEvery: saveEvery(50),
+    ...remedySettings,
   });
 }
 

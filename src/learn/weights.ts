@@ -6,21 +6,17 @@ import type { Example, HandOver } from "../core/learner.js";
 import type { Plan, Training } from "../core/plan.js";
 import type { Session } from "../core/session.js";
 import type { State } from "../core/state.js";
-import type { Engine, ScoredRow, TrainingRow } from "../engines/contract.js";
+import { type Engine, NotFiniteError, type ScoredRow, type TrainingRow } from "../engines/contract.js";
 import { withStepDown } from "../engines/step-down.js";
 import { withoutRevision } from "../hub/models.js";
 import { completeHandOver } from "../store/hand-over.js";
 import type { TrainingFolder } from "../store/run-folder.js";
 import { ownCheckpoint, writeCheckpoint } from "../store/training.js";
-import { GainchainError } from "../support/errors.js";
+import { messageOf } from "../support/errors.js";
 import type { Job } from "../support/job.js";
 import { count } from "../support/words.js";
 import { conversionOf, roundingWarning, sampleRows, scoreSample } from "./conversion.js";
 import { rateShare } from "./schedule.js";
-
-export class NotFiniteError extends GainchainError {
-  override name = "NotFiniteError";
-}
 
 /** One training, and the state that it starts from. */
 export interface Assignment {
@@ -63,11 +59,11 @@ export class Weights {
     return new Weights(engine, assignment, workplace, { rows, before });
   }
 
-  /** One optimiser step on `rows`, which were made from `batch`. */
+  /** One optimiser step on `rows`, which were made from `batch`, and on `penalties`, whose loss isn't reported. */
   async update(
     step: number,
     batch: Example[],
-    rows: TrainingRow[],
+    { rows, penalties }: Record<"rows" | "penalties", TrainingRow[]>,
     onProgress?: (tokens: number) => void,
   ): Promise<Record<"loss" | "learningRate" | "gradNorm", number>> {
     const [engine, { job }, { label, training }] = [this.engine, this.workplace, this.assignment];
@@ -79,22 +75,22 @@ export class Weights {
       );
     const losses = await withStepDown(engine, job, async () => {
       await engine.discardGradients();
-      return engine.forwardBackward(rows, { signal: job.signal, onProgress });
+      return engine.forwardBackward([...rows, ...penalties], { signal: job.signal, onProgress });
     });
     const broken = batch.filter((_, row) => rows.length !== batch.length || !Number.isFinite(losses[row]));
-    if (!losses.every(Number.isFinite)) throw notFinite("loss", broken);
+    if (!losses.every(Number.isFinite)) throw notFinite("loss", broken.length > 0 ? broken : batch);
 
     const share = rateShare(schedule, step);
     const { default: peak, ttt = peak } = schedule.rates;
     const gradNorm = await engine.optimStep({ ...schedule, rates: { default: peak * share, ttt: ttt * share } });
     if (!Number.isFinite(gradNorm)) throw notFinite("gradient", batch);
-    return { loss: sum([...losses]), learningRate: peak * share, gradNorm };
+    return { loss: sum([...losses.subarray(0, rows.length)]), learningRate: peak * share, gradNorm };
   }
 
   /** Writes the checkpoint and loads it again: evaluation and the next phase have only what was saved. */
-  async convert(): Promise<Pick<HandOver, "digest" | "sha256" | "conversion">> {
+  async convert(folder: TrainingFolder): Promise<Pick<HandOver, "digest" | "sha256" | "conversion" | "ttt">> {
     const [engine, sample, { plan, session, job }] = [this.engine, this.sample, this.workplace];
-    const { label, training, parent, folder } = this.assignment;
+    const { label, training, parent } = this.assignment;
     const { dtype, setup, schedule } = training.identity;
     const trained = await scoreSample(engine, sample.rows, job);
     if (!trained.every(Number.isFinite)) {
@@ -112,7 +108,9 @@ export class Weights {
       setup.lora !== null,
       async (model, adapter) => {
         const request = { folder: model, dtype, link, ...(adapter && { adapter: { folder: adapter, base } }) };
-        const exported = await engine.exportCheckpoint(request, job);
+        const exported = await engine.exportCheckpoint(request, job).catch((error) => {
+          throw /is not finite in/.test(messageOf(error)) ? new NotFiniteError(`${label}: ${error.message}`) : error;
+        });
         await completeHandOver(model);
         return exported;
       },
@@ -124,6 +122,6 @@ export class Weights {
     const conversion = conversionOf({ before: sample.before, trained, reloaded }, updateKept);
     const warning = roundingWarning(label, conversion, dtype, engine.info.precision);
     if (warning) job.emit({ type: "warning", message: warning });
-    return { digest, sha256, conversion };
+    return { digest, sha256, conversion, ttt: setup.ttt };
   }
 }

@@ -1,11 +1,12 @@
 // Whether each phase fits its device, and what would make it.
 
 import { range } from "es-toolkit";
-import { hasWeights, type Plan, trainingsOf } from "../core/plan.js";
+import { hasWeights, type Plan, trainingsOf, trialsOf } from "../core/plan.js";
 import type { PhaseSetup } from "../engines/contract.js";
 import { chooseFit, type Device, type Fit } from "../engines/footprint.js";
 import type { ModelConfig } from "../engines/model-config.js";
 import type { EngineSettings } from "../engines/settings.js";
+import { at } from "../support/lists.js";
 import { bytes, count } from "../support/words.js";
 
 const GPU_GIGABYTES = [24, 48, 80, 141, 180];
@@ -49,8 +50,16 @@ function remediesFor(
 
 export function fitPhases({ phases }: Plan, model: ModelConfig, device: Device, settings: EngineSettings): PhaseFit[] {
   return phases.filter(hasWeights).flatMap((phase) =>
-    trainingsOf(phase).map(({ training: { longestRow, identity }, reset }) => {
-      const chosen = chooseFit(model, identity.setup, longestRow, device, settings);
+    trainingsOf(phase).map(({ training, reset }) => {
+      const each = trialsOf(training).map((own) => ({
+        ...own,
+        chosen: chooseFit(model, own.identity.setup, own.longestRow, device, settings),
+      }));
+      // The candidate that needs most.
+      const { longestRow, identity, chosen } = at(
+        each.toSorted((a, b) => b.chosen.peakBytes - a.chosen.peakBytes),
+        0,
+      );
       const remedies = chosen.fits ? [] : remediesFor(model, identity.setup, longestRow, device, settings);
       return { phase: phase.name, reset, ...chosen, remedies };
     }),

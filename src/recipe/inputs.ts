@@ -3,6 +3,7 @@
 import { readdir, realpath } from "node:fs/promises";
 import { isAbsolute, join } from "node:path";
 import { uniq } from "es-toolkit";
+import { anchorSourcesOf } from "../learn/registry.js";
 import { InputError } from "../support/errors.js";
 import type { Job } from "../support/job.js";
 import { expandSources } from "../tasks/sources.js";
@@ -21,6 +22,7 @@ function sourcesOf({ data, stages = [], probes, phases }: Recipe): (string | str
     [data.prices ?? []].flat().map((path) => path.replace(/^[^/]*=/, "")),
     ...sets.flatMap((set) => [set.train, set.eval, set.task, set.scorer]),
     ...phases.map((phase) => ("module" in phase ? phase.module : undefined)),
+    ...phases.map(anchorSourcesOf),
   ];
 }
 

@@ -1,14 +1,23 @@
 import { fileName, type Manifest, scoringOf, summaryOf } from "../core/manifest.js";
-import { isTrained, type Plan, type PlannedModel, type PlannedPhase, trainsFastWeights, tttOf } from "../core/plan.js";
+import {
+  isTrained,
+  type Plan,
+  type PlannedModel,
+  type PlannedPhase,
+  type Training,
+  trainsFastWeights,
+  tttOf,
+} from "../core/plan.js";
 import { UnsupportedModelError } from "../engines/model-config.js";
-import { isOnline } from "../learn/registry.js";
+import { anchorSourcesOf, isOnline } from "../learn/registry.js";
 import type { Job } from "../support/job.js";
 import { at } from "../support/lists.js";
 import { count } from "../support/words.js";
 import { taskKindOf } from "../tasks/kinds.js";
 import { type InspectedModel, inspectModel } from "./inspect-model.js";
-import { expandPhases, setUpPhases, withMethods } from "./phases.js";
-import { sourceOf, trainingOf } from "./plan-training.js";
+import { expandPhases, setupsOf, variantsOfPhase, withMethods } from "./phases.js";
+import { checkHasValidation, selectingTraining, validationWarnings } from "./plan-selection.js";
+import { sourceOf } from "./plan-training.js";
 import { prepareData } from "./prepare-data.js";
 import type { Draft } from "./read.js";
 import type { Recipe } from "./schema.js";
@@ -69,21 +78,40 @@ export const planChain: Planner = async (draft, folder, pinned, job) => {
     problems.add(["phases"], `is empty. Add a phase, such as { ${example}, method: lora }.`);
   }
   const { model, baseline } = await inspectModels(draft, pinned, job);
-  const setups = model ? setUpPhases(phases, model.config, draft) : [];
-  const stops = phases.map((phase) => ({ ...phase, source: sourceOf(phase), online: isOnline(phase.settings) }));
+  const variants = phases.map(variantsOfPhase);
+  let inherited = model?.config.ttt ?? null;
+  const setups = variants.map((own, position) => {
+    const all = model ? own.map((phase) => setupsOf(phase, { position, inherited, model: model.config }, draft)) : [];
+    inherited = all[0]?.chained.ttt ?? null;
+    return all;
+  });
+  const stops = variants
+    .flat()
+    .map((phase) => ({ ...phase, source: sourceOf(phase), online: isOnline(phase.settings) }));
+  const anchors = variants.flat().flatMap(({ settings, path }) => {
+    const sources = anchorSourcesOf(settings);
+    return sources ? { sources, path: [...path, "kl", "anchors"] } : [];
+  });
+  for (const phase of phases) checkHasValidation(phase, draft);
   const others = baseline ? [baseline] : [];
-  const { warnings, ...prepared } = await prepareData(folder, draft, stops, { model, others }, job);
+  const { warnings, ...prepared } = await prepareData(folder, draft, { stops, anchors }, { model, others }, job);
   if (!model || !baseline) throw problems.error();
 
   let parent = model.planned.digest;
   const planned = phases.map((phase, position): PlannedPhase => {
-    const { chained, alone } = at(setups, position);
-    const around = { recipe, problems, model: model.config, data: prepared.data, earlier: phases.slice(0, position) };
-    const training = trainingOf(phase, chained, parent, around);
+    const earlier = variants.slice(0, position).flat();
+    const around = { recipe, problems, model: model.config, data: prepared.data, earlier };
+    const from = (start: string, where: "chained" | "alone"): Training =>
+      selectingTraining(
+        phase,
+        at(setups, position).map((own) => own[where]),
+        start,
+        around,
+        where === "alone",
+      );
+    const training = from(parent, "chained");
     parent = training.id;
-    const reset = recipe.evaluate.controls.includes("reset")
-      ? trainingOf(phase, alone, model.planned.digest, around)
-      : null;
+    const reset = recipe.evaluate.controls.includes("reset") ? from(model.planned.digest, "alone") : null;
     return { name: phase.name, period: phase.period, method: phase.settings.method, training, reset };
   });
   if (problems.any) throw problems.error();
@@ -94,6 +122,7 @@ export const planChain: Planner = async (draft, folder, pinned, job) => {
     phases: planned,
     warnings: [
       ...warnings,
+      ...validationWarnings(planned, prepared.data),
       ...controlWarnings(recipe, planned, prepared.data),
       ...chunkWarnings(planned, prepared.evalSets, prepared.data),
     ],

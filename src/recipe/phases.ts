@@ -1,9 +1,9 @@
 // From a recipe's entries to one named phase per period.
 
 import { sumBy } from "es-toolkit";
-import type { PhaseSetup } from "../engines/contract.js";
+import type { PhaseSetup, TttConfig } from "../engines/contract.js";
 import type { ModelConfig } from "../engines/model-config.js";
-import type { Method } from "../learn/method.js";
+import { type Method, setupOf } from "../learn/method.js";
 import { isOnline, type MethodSettings, methodOf } from "../learn/registry.js";
 import type { Job } from "../support/job.js";
 import { LIMITS } from "../support/limits.js";
@@ -12,6 +12,7 @@ import type { Path } from "../support/problems.js";
 import { seedFrom } from "../support/random.js";
 import { count } from "../support/words.js";
 import { taskKindOf } from "../tasks/kinds.js";
+import { type Candidate, candidatesOf } from "./candidates.js";
 import type { Draft } from "./read.js";
 
 const PLACE_KEYS = ["period", "periods", "stage", "stages"] as const;
@@ -19,7 +20,8 @@ const PLACE_KEYS = ["period", "periods", "stage", "stages"] as const;
 export interface Phase {
   name: string;
   period: string;
-  settings: MethodSettings;
+  settings: Candidate["settings"];
+  candidates: Candidate[];
   /** Where the recipe has the phase, and where it has its period. */
   path: Path;
   periodPath: Path;
@@ -55,9 +57,10 @@ export function expandPhases({ recipe, entries, problems }: Draft): Phase[] {
     else if (!single && !periods && !problems.has(periodPath))
       problems.add(periodPath, `is missing. Give ${one} or ${many}.`);
     if (single && periods) problems.add(path, `has both ${one} and ${many}. Keep one.`);
-    if ("steps" in settings && settings.steps && settings.epochs)
+    const candidates = candidatesOf(settings, path, problems);
+    if (candidates.some(({ settings }) => "steps" in settings && settings.steps && settings.epochs))
       problems.add(path, "has both epochs and steps. Keep one.");
-    for (const key of isOnline(settings) ? ["steps", "replay"] : []) {
+    for (const key of isOnline(settings) ? ["steps", "choose", "patience"] : []) {
       if (Reflect.get(settings, key))
         problems.add(
           [...path, key],
@@ -86,7 +89,7 @@ export function expandPhases({ recipe, entries, problems }: Draft): Phase[] {
           [...path, "online"],
           `is true, but an earlier phase has already seen the rows of ${period}. Put this one first.`,
         );
-      phases.push({ name, period, settings, path, periodPath });
+      phases.push({ name, period, settings, candidates, path, periodPath });
     }
   }
   return phases;
@@ -109,21 +112,22 @@ export async function withMethods(phases: Phase[], { problems }: Draft, job: Job
   return found;
 }
 
-/** What each phase attaches in the chain, and what it would attach alone on the base model. */
-export function setUpPhases(
-  phases: MethodPhase[],
-  model: ModelConfig,
+/** What a phase attaches in the chain, where it finds the TTT layers `inherited`, and alone on the base model. */
+export function setupsOf(
+  { method, settings, path }: MethodPhase,
+  { position, inherited, model }: { position: number; inherited: TttConfig | null; model: ModelConfig },
   { recipe, problems }: Draft,
-): { chained: PhaseSetup; alone: PhaseSetup }[] {
-  let inherited = model.ttt;
-  return phases.map(({ method, settings, path }, position) => {
-    const problem = (key: string, message: string): void => problems.add([...path, key], message);
-    const chained = {
-      ...(method.setup?.(settings, { model, inherited, problem }) ?? { lora: null, ttt: inherited, tensors: [] }),
-      seed: seedFrom(recipe.trainingSeed ?? recipe.seed, "phase", position),
-    };
-    inherited = chained.ttt;
-    // A phase that trains its own choice of TTT layers keeps them when it runs alone. Any other has only those of the base model.
-    return { chained, alone: chained.tensors.length > 0 ? chained : { ...chained, ttt: model.ttt } };
-  });
+): Record<"chained" | "alone", PhaseSetup> {
+  const problem = (key: string, message: string): void => problems.add([...path, key], message);
+  const chained = {
+    ...setupOf(method, settings, { model, inherited, problem }),
+    seed: seedFrom(recipe.trainingSeed ?? recipe.seed, "phase", position),
+  };
+  // A phase that trains its own choice of TTT layers keeps them when it runs alone. Any other has only those of the base model.
+  return { chained, alone: chained.tensors.length > 0 ? chained : { ...chained, ttt: model.ttt } };
+}
+
+/** The phase once for each of its candidates. */
+export function variantsOfPhase(phase: MethodPhase): MethodPhase[] {
+  return phase.candidates.map(({ settings }) => ({ ...phase, settings }));
 }

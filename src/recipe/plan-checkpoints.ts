@@ -58,7 +58,7 @@ export function planCheckpoints(given: Given): Planner {
       source: null,
     }));
     const others = [...(baseline ? [baseline] : []), ...inspected];
-    const prepared = await prepareData(folder, draft, stops, { model, others }, job);
+    const prepared = await prepareData(folder, draft, { stops, anchors: [] }, { model, others }, job);
     if (!model || !baseline) throw draft.problems.error();
 
     const phases: PlannedPhase[] = [];

@@ -1,25 +1,19 @@
 // One phase's training, with nothing left to default, and its identity.
 
-import { sum, uniq } from "es-toolkit";
-import { type FileKind, fileName, type Manifest, scoringOf, summaryOf } from "../core/manifest.js";
-import { type Identity, type Schedule, type Training, trainsWeights } from "../core/plan.js";
+import { omit, sum, uniq } from "es-toolkit";
+import { anchorSetOf, type FileKind, fileName, scoringOf, summaryOf, trainingScoringOf } from "../core/manifest.js";
+import { type Identity, type Training, trainsWeights } from "../core/plan.js";
 import type { PhaseSetup } from "../engines/contract.js";
 import type { ModelConfig } from "../engines/model-config.js";
 import { askingOf } from "../evaluate/answer.js";
-import { isBalanced, isOnline, type MethodSettings } from "../learn/registry.js";
+import { isBalanced, isOnline, klOf, type MethodSettings } from "../learn/registry.js";
 import { digest } from "../support/hash.js";
-import { LIMITS } from "../support/limits.js";
-import { count } from "../support/words.js";
+import { type Circumstances, checkFitsContext, checkRowsSuit, checkSize } from "./check-training.js";
 import { estimate } from "./estimate.js";
 import type { MethodPhase } from "./phases.js";
+import { validatingOf, validationHash } from "./plan-validation.js";
 import type { Draft } from "./read.js";
-
-export interface Circumstances extends Pick<Draft, "recipe" | "problems"> {
-  model: ModelConfig;
-  data: Manifest;
-  /** The phases before this one. */
-  earlier: MethodPhase[];
-}
+import { SELECTION_KEYS } from "./selection-settings.js";
 
 export function sourceOf({ method, settings }: MethodPhase): FileKind {
   return method.source?.(settings) ?? "train";
@@ -44,58 +38,27 @@ function memoryAfter(phases: MethodPhase[], model: ModelConfig): number {
 /** Less those that change how a phase runs, but not what it learns. */
 function decidingSettings(settings: MethodSettings): object {
   const reflector = "reflector" in settings && { ...settings.reflector, endpoint: settings.reflector.endpoint?.model };
-  return { ...settings, reflector, saveEvery: undefined, module: undefined, balanceClasses: undefined };
+  // The identity has the others in fields of its own.
+  const elsewhere = ["saveEvery", "module", "balanceClasses", "kl", "blend", "replayBy", ...SELECTION_KEYS];
+  return { ...omit<Record<string, unknown>, string>(settings, elsewhere), reflector };
 }
 
-function checkRowsSuit(
-  phase: MethodPhase,
-  setup: PhaseSetup,
-  periods: string[],
-  { data, problems }: Circumstances,
-): void {
-  const { method, settings, path } = phase;
-  const problem = (needs: string): void =>
-    problems.add([...path, "method"], `is ${settings.method}, which needs ${needs}`);
-  for (const period of periods) {
-    const { scorer, plainText } = scoringOf(data, period);
-    // Memory enters a chat, and plain text has none.
-    if (plainText && !trainsWeights(setup))
-      problem(`questions with answers, but ${period} trains on plain text. Use a method that trains weights there.`);
-    else if (plainText && scorer !== "loss" && isOnline(settings))
-      problems.add(
-        [...path, "online"],
-        `is true, but ${period} has plain text that its scorer can't score. Remove it.`,
-      );
-    else if (!plainText && scorer === "loss" && method.needs === "rewards")
-      problem(`its answers scored, but ${period} has the loss scorer. Change one of them.`);
-  }
-  if (isBalanced(settings) && !scoringOf(data, phase.period).labels)
-    problems.add([...path, "balanceClasses"], `is true, but the answers of ${phase.period} aren't classes. Remove it.`);
+/** By default only in recipes that could never be written before, so that the others keep their results. */
+function replaysByPeriod(settings: MethodSettings, { data }: Draft["recipe"]): boolean {
+  const replayBy = "replayBy" in settings ? settings.replayBy : undefined;
+  return replayBy ? replayBy === "period" : isOnline(settings) || data.validation !== undefined;
 }
 
-/** A row is never cut to make room, since the stateless model must be asked the very same question. */
-function checkFitsContext(phase: MethodPhase, added: number, { data, model, recipe, problems }: Circumstances): void {
-  const chats = Object.entries(data.files).filter(([file]) => !/corpus|cumulative/.test(file.split("/")[1] ?? ""));
-  const longest = Math.max(...chats.map(([, { longestRow }]) => longestRow));
-  const { maxNewTokens } = askingOf(recipe.evaluate, recipe.seed, scoringOf(data, phase.period));
-  if (added === 0 || longest + added + maxNewTokens <= model.context) return;
-  const sizes = `rows of ${count(longest)} and answers of ${maxNewTokens}, but the model's context is ${count(model.context)}`;
-  problems.add(
-    phase.path,
-    `adds up to ${count(added)} tokens to ${sizes}. Lower data.maxTokens${phase.method.remembers ? " or memoryTokens" : ""}.`,
-  );
-}
-
-/** Every step's batch is laid out before the first, and every step is kept in each saved state. */
-function checkSize(
-  { path }: MethodPhase,
-  { steps, batchSize }: Schedule,
-  rows: number,
-  { problems }: Circumstances,
-): void {
-  if (steps <= LIMITS.steps && steps * Math.min(batchSize, rows) <= LIMITS.rowsRead) return;
-  const limits = `${count(LIMITS.steps)} steps, and ${count(LIMITS.rowsRead)} rows over all of them`;
-  problems.add(path, `takes ${count(steps)} steps, but the limits of a phase are ${limits}. Lower epochs or steps.`);
+function klIdentity({ settings, path }: MethodPhase, setup: PhaseSetup, around: Circumstances): Identity["kl"] {
+  const kl = klOf(settings);
+  if (!kl) return undefined;
+  const { data, model, recipe, problems } = around;
+  if (!trainsWeights(setup)) problems.add([...path, "kl"], "is set, but the phase trains no weights. Remove it.");
+  const given =
+    typeof kl.anchors === "number" ? undefined : summaryOf(data, fileName(anchorSetOf(kl.anchors), "anchors"));
+  if ((given?.longestRow ?? 0) + kl.maxNewTokens > model.context)
+    problems.add([...path, "kl", "maxNewTokens"], `is ${kl.maxNewTokens}, which passes the model's context. Lower it.`);
+  return { ...kl, anchors: given?.content ?? Number(kl.anchors), seed: recipe.seed };
 }
 
 export function trainingOf(phase: MethodPhase, setup: PhaseSetup, parent: string, around: Circumstances): Training {
@@ -108,18 +71,25 @@ export function trainingOf(phase: MethodPhase, setup: PhaseSetup, parent: string
   const replayed = share > 0 ? uniq(earlier.map((other) => other.period)).filter((other) => other !== period) : [];
   const pool = replayed.map((other) => summaryOf(data, fileName(other, "train")));
   const available = sum(pool.map(({ rows }) => rows));
-  const drawn = Math.min(available, Math.ceil((own.rows * share) / (1 - share) - 1e-9));
+  const byPeriod = replaysByPeriod(settings, recipe);
+  // An equal share for each period may take a small one's rows twice.
+  const most = byPeriod && available > 0 ? Infinity : available;
+  const drawn = Math.min(most, Math.ceil((own.rows * share) / (1 - share) - 1e-9));
   const rows = own.rows + drawn;
   const tokens = own.tokens + (drawn && (drawn / available) * sum(pool.map((summary) => summary.tokens)));
 
-  const scheduled = method.schedule(settings, rows, (key, message) => problems.add([...path, key], message));
+  // Online, replayed rows join each block as it comes, and add no steps.
+  const scheduledRows = isOnline(settings) ? own.rows : rows;
+  const scheduled = method.schedule(settings, scheduledRows, (key, message) => problems.add([...path, key], message));
   const schedule = isOnline(settings) ? { ...scheduled, order: "known" as const } : scheduled;
   checkSize(phase, schedule, rows, around);
   const dtype = recipe.checkpoints.dtype === "auto" ? model.dtype : recipe.checkpoints.dtype;
   const budget = budgetOf(phase, model);
-  const askingIn = (other: string) => askingOf(recipe.evaluate, recipe.seed, scoringOf(data, other));
+  const askingIn = (other: string) => askingOf(recipe.evaluate, recipe.seed, trainingScoringOf(data, other));
+  const validating = validatingOf(phase, schedule.steps, data);
+  const kl = klIdentity(phase, setup, around);
   const scorers = [period, ...replayed].map((other) => {
-    const scoring = scoringOf(data, other);
+    const scoring = trainingScoringOf(data, other);
     return [scoring.scorer, scoring.labels, scoring.module?.sha256, askingIn(other).maxNewTokens];
   });
   const questions = data.files[fileName(period, "online")];
@@ -133,7 +103,13 @@ export function trainingOf(phase: MethodPhase, setup: PhaseSetup, parent: string
     schedule,
     setup,
     dtype,
-    ...(drawn > 0 && { replay: { from: pool.map(({ content }) => content), rows: drawn } }),
+    ...(drawn > 0 && {
+      replay: { from: pool.map(({ content }) => content), rows: drawn, ...(byPeriod && { byPeriod }) },
+    }),
+    ...(kl && { kl }),
+    ...(validating?.patience && {
+      stopping: digest([validating, validationHash(period, validating.by, data, recipe)]),
+    }),
     ...(isBalanced(settings) && { balanced: true }),
     ...(method.needs !== "text" && {
       rule: digest([decidingSettings(settings), budget, module?.sha256, method.neverAnswers ?? scorers]),
@@ -154,7 +130,7 @@ export function trainingOf(phase: MethodPhase, setup: PhaseSetup, parent: string
     settings,
     file,
     rows,
-    tokens: Math.round((tokens * schedule.steps) / Math.ceil(rows / schedule.batchSize)),
+    tokens: Math.round((tokens * schedule.steps) / Math.ceil(scheduledRows / schedule.batchSize)),
     longestRow:
       Math.max(...[own, ...pool].map(({ longestRow }) => longestRow)) + (sourceOf(phase) === "train" ? memory : 0),
     period,
@@ -162,5 +138,6 @@ export function trainingOf(phase: MethodPhase, setup: PhaseSetup, parent: string
     budget,
     module,
     estimate: estimate(model, setup, dtype),
+    ...(validating && { validating }),
   };
 }

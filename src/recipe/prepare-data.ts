@@ -3,7 +3,7 @@ import { DEFAULT_MAX_TOKENS } from "../core/rows.js";
 import { writeManifest } from "../store/prepared.js";
 import type { Job } from "../support/job.js";
 import { count } from "../support/words.js";
-import type { Stop } from "../tasks/kind.js";
+import type { TaskRequest } from "../tasks/kind.js";
 import { taskKindOf } from "../tasks/kinds.js";
 import type { InspectedModel } from "./inspect-model.js";
 import type { Draft } from "./read.js";
@@ -15,7 +15,7 @@ import type { Draft } from "./read.js";
 export async function prepareData(
   folder: string,
   draft: Draft,
-  stops: Stop[],
+  { stops, anchors }: Pick<TaskRequest, "stops" | "anchors">,
   { model, others }: { model: InspectedModel | undefined; others: InspectedModel[] },
   job: Job,
 ): Promise<Pick<Plan, "stream" | "data" | "evalSets" | "timeline" | "warnings">> {
@@ -30,7 +30,7 @@ export async function prepareData(
   }
   const task = taskKindOf(recipe);
   const reader = model && { tokenizer: model.tokenizer, digest: model.planned.digest };
-  const sources = await task.check({ ...draft, stops, model: reader, maxTokens }, job);
+  const sources = await task.check({ ...draft, stops, anchors, model: reader, maxTokens }, job);
   if (problems.any) throw problems.error();
   const parts = [];
   for (const { write } of sources) parts.push(await write(folder));

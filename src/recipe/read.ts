@@ -3,6 +3,7 @@ import { dirname, parse as parsePath, resolve } from "node:path";
 import { z } from "zod";
 import { isDataset } from "../hub/datasets.js";
 import { modelSource } from "../hub/models.js";
+import { klOf } from "../learn/registry.js";
 import { InputError } from "../support/errors.js";
 import { at } from "../support/lists.js";
 import { resolveFrom } from "../support/places.js";
@@ -83,6 +84,11 @@ function draftOf(written: Written, file: string | undefined, overrides: readonly
     return { ...stage, ...Object.fromEntries(own) };
   }
   for (const { index, settings } of entries) {
+    const kl = klOf(settings);
+    if (kl && typeof kl.anchors !== "number") {
+      const folder = home("phases", index, "kl", "anchors");
+      kl.anchors = [kl.anchors].flat().map((path) => (isDataset(path) ? path : resolveFrom(folder, path)));
+    }
     if ("module" in settings) settings.module = resolveFrom(home("phases", index, "module"), settings.module);
   }
   const { filings, index, prices } = rest.data;

@@ -2,7 +2,7 @@
 
 import { readdir } from "node:fs/promises";
 import { uniq } from "es-toolkit";
-import { hasWeights, isTrained, type Plan, type Training } from "../core/plan.js";
+import { isTrained, ownsCheckpoint, type Plan, type Training } from "../core/plan.js";
 import { type PhaseRecord, readPhaseRecord } from "../store/records.js";
 import type { RunFolder } from "../store/run-folder.js";
 import { InputError, ifMissing } from "../support/errors.js";
@@ -31,7 +31,7 @@ export class ReplaceError extends InputError {
   }
 }
 
-function changesBetween(old: PhaseRecord, next: Training, isFirst: boolean): string[] {
+export function changesBetween(old: PhaseRecord, next: Training, isFirst: boolean): string[] {
   const [was, is] = [{ ...old.settings }, { ...next.settings }] as [Record<string, unknown>, Record<string, unknown>];
   const value = (setting: unknown): string => (setting === undefined ? "its default" : shown(setting));
   const keys = was.method === is.method ? uniq([...Object.keys(was), ...Object.keys(is)]) : ["method"];
@@ -51,6 +51,13 @@ function changesBetween(old: PhaseRecord, next: Training, isFirst: boolean): str
     changes.push("its module, its scorer or the length of its answers differs");
   if (changes.length === 0 && before.online !== after.online)
     changes.push("the rows that it answers online, or how it is asked, differ");
+  if (changes.length === 0 && digest([before.kl]) !== digest([after.kl])) changes.push("its anchors differ");
+  if (
+    changes.length === 0 &&
+    before.parent === after.parent &&
+    (before.stopping !== after.stopping || before.selection !== after.selection)
+  )
+    changes.push("its validation rows, or how they are judged, differ");
   if (before.parent !== after.parent) changes.push(isFirst ? "the base model differs" : "it follows a changed phase");
   return changes;
 }
@@ -84,7 +91,8 @@ async function checkParentsRemain(folder: RunFolder, plan: Plan): Promise<void> 
           "and is never rebuilt. Nothing was changed. Use --out to run the chain in another folder.",
       );
     }
-    if (hasWeights(phase)) pruned = finished && record.pruned ? phase.name : undefined;
+    if (ownsCheckpoint(phase, finished ? record : undefined))
+      pruned = finished && record.pruned ? phase.name : undefined;
   }
 }
 

@@ -9,6 +9,7 @@ import { slurmSettings } from "../slurm/settings.js";
 import { promptSettings } from "../tasks/filings/prompt.js";
 import { dataSettings } from "../tasks/filings/settings.js";
 import { probeSettings, stageName, stageSettings } from "../tasks/stages/settings.js";
+import { selectionSettings } from "./selection-settings.js";
 import { sweepSettings } from "./sweep.js";
 
 const name = z.string().regex(/^[A-Za-z0-9][\w.-]{0,99}$/, {
@@ -31,6 +32,7 @@ const placement = {
   stage: stageName.optional().describe("In place of `period`, where the recipe has `stages`."),
   stages: z.array(stageName).min(1).optional().describe("One such phase for each."),
   name: name.optional().describe("Names its folder. By default PERIOD-METHOD; with `periods`, PERIOD-NAME."),
+  ...selectionSettings.shape,
 };
 
 type Placed<Settings> =

@@ -17,6 +17,7 @@ import type { Analysis } from "./analysis.js";
 import { type Cost, totalCost } from "./cost.js";
 import type { Gain } from "./gain.js";
 import { wordingOf } from "./measures.js";
+import { type Ranking, rankingOf } from "./ranking.js";
 
 export interface Entrant {
   name: string;
@@ -47,9 +48,15 @@ export interface RunComparison {
   stream: Plan["stream"];
   commonRows: number;
   notices: string[];
+  /** Null without validation rows. */
+  ranking: Ranking | null;
   entrants: Entrant[];
   differences: Difference[];
 }
+
+const FLATTERED =
+  "No validation rows rank these runs. If you take the best by these held-out results, its figure is flattered by that choice. " +
+  "Set data.validation to have them ranked apart.";
 
 const answersOf = ({ pairs }: Analysis): Row[] => pairs.flatMap(({ ours }) => ours);
 
@@ -91,7 +98,9 @@ function noticesOf(all: Analysis[], commonRows: number): string[] {
     ...differ("Their prompts differ", ({ first }) => first.recipe.prompt),
     ...differ("They ran on different hardware, so their device times don't compare", ({ first }) => first.hardware),
     ...all.flatMap(({ name, first }) =>
-      first.phases.flatMap(({ record }) => (record?.shortfall ? `In ${name}, ${record.shortfall}` : [])),
+      first.phases.flatMap(({ record }) =>
+        [record?.decision?.refusal, record?.shortfall].flatMap((note) => (note ? `In ${name}, ${note}` : [])),
+      ),
     ),
     ...all.flatMap(({ name, gain }) => {
       const collapsed = (gain.walkForward ?? gain.learned)?.periods.filter((period) => period.collapsed !== null) ?? [];
@@ -138,12 +147,14 @@ export function comparisonOf(all: Analysis[]): RunComparison {
           : [],
       ),
     ).map(({ name }) => name);
+  const ranking = rankingOf(all);
   const commonRows = [...answered.values()].filter(({ length }) => length === all.length).length;
   return {
     formatVersion: FORMAT_VERSION,
     stream: at(all, 0).first.plan.stream,
     commonRows,
-    notices: noticesOf(all, commonRows),
+    notices: [...(ranking ? [] : [FLATTERED]), ...noticesOf(all, commonRows)],
+    ranking,
     entrants: measured.map(({ gain, ...own }) => ({
       ...own,
       onFrontier: { gain: leaders("gain").includes(own.name), reward: leaders("reward").includes(own.name) },

@@ -14,7 +14,8 @@ export interface Cost extends Spent {
 export interface CostLine extends Cost {
   phase: string;
   /**
-   * `reflecting` is an endpoint's tokens, whose price isn't known. `answering` is the chain's answers for the verdict.
+   * `learning` has every candidate, its validation and the replies to anchors. `reflecting` is an endpoint's tokens,
+   * whose price isn't known. `answering` is the chain's answers for the verdict.
    * `measuring` is every other evaluation, and training the reset control.
    */
   purpose: "learning" | "reflecting" | "answering" | "measuring";
@@ -37,10 +38,14 @@ function entriesOf({ phases }: RunResults): Omit<CostLine, "money">[] {
   const charged = new Set(
     [...byResult.values()].map((own) => own.find(({ purpose }) => purpose === "answering") ?? own[0]),
   );
-  return phases.flatMap(({ planned, steps, resetSteps, costs }) => {
-    const fresh = costs.filter((cost) => charged.has(cost));
+  const counted = new Set<string>();
+  return phases.flatMap(({ planned, trialSteps, log, resetTrialSteps, costs }) => {
+    const [steps, resetSteps] = [trialSteps.flat(), resetTrialSteps.flat()];
+    const used = [...steps.flatMap((step) => step.used ?? []), ...(log?.used ?? [])];
+    const supporting = used.filter(({ key }) => !counted.has(key) && counted.add(key));
+    const fresh = costs.filter((cost) => charged.has(cost) && !counted.has(cost.key));
     const parts: [CostLine["purpose"], Spent[]][] = [
-      ["learning", spentOn(steps)],
+      ["learning", [...spentOn(steps), ...supporting]],
       ["reflecting", spentElsewhere(steps)],
       ["answering", fresh.filter(({ purpose }) => purpose === "answering")],
       [

@@ -1,7 +1,7 @@
 import { isAbsolute, relative } from "node:path";
 import type { Conversion } from "../core/learner.js";
 import { isEmpty } from "../core/memory.js";
-import { hasWeights, isTrained, type PlannedPhase } from "../core/plan.js";
+import { isTrained, ownsCheckpoint, type PlannedPhase } from "../core/plan.js";
 import { type Cell, cellsOf, type RelationGain, relationGains } from "../gain/cells.js";
 import type { Chain } from "../gain/chain.js";
 import type { Inference } from "../gain/inference.js";
@@ -14,9 +14,10 @@ import { type StepGain, stepGains } from "../gain/within.js";
 import type { MethodSettings } from "../learn/registry.js";
 import { FORMAT_VERSION } from "../store/run-folder.js";
 import { at } from "../support/lists.js";
+import { type Choice, choiceOf } from "./choices.js";
 import type { Subject } from "./read.js";
 
-export interface PhaseGain {
+export interface PhaseGain extends Choice {
   name: string;
   method: PlannedPhase<MethodSettings>["method"];
   period: string;
@@ -58,12 +59,21 @@ export function gainOf({ runs, awaited }: Subject, chain: Chain, inference: Infe
   const singly = { ...inference, tests: 1 };
   const judged = walkForwardOf(chain, inference);
   const verdict = verdictOf(chain, judged, inference);
+  const refusals = runs.flatMap(({ phases, recipe }) =>
+    phases.flatMap(({ record }) => {
+      const seed = runs.length > 1 ? `With seed ${recipe.trainingSeed}, ` : "";
+      return record?.decision?.refusal ? seed + record.decision.refusal : [];
+    }),
+  );
   const near = (path: string): string => (isAbsolute(path) ? relative(root, path) : path);
   return {
     formatVersion: FORMAT_VERSION,
     complete: phases.length === plan.phases.length && awaited === 0,
     runs: runs.length,
-    verdict: { ...verdict, notes: [...phases.flatMap(({ record }) => record?.shortfall ?? []), ...verdict.notes] },
+    verdict: {
+      ...verdict,
+      notes: [...refusals, ...phases.flatMap(({ record }) => record?.shortfall ?? []), ...verdict.notes],
+    },
     walkForward: null,
     learned: null,
     [chain.protocol.key]: judged,
@@ -73,7 +83,7 @@ export function gainOf({ runs, awaited }: Subject, chain: Chain, inference: Infe
       const { name, period } = planned;
       const rows = at(chain.phases, position);
       const cells = cellsOf(rows, chain.timeline, singly);
-      const owner = phases.slice(0, position + 1).findLast((own) => hasWeights(own.planned));
+      const owner = phases.slice(0, position + 1).findLast((own) => ownsCheckpoint(own.planned, own.record));
       const source =
         owner && !isTrained(owner.planned)
           ? owner.planned.checkpoint.source
@@ -86,6 +96,7 @@ export function gainOf({ runs, awaited }: Subject, chain: Chain, inference: Infe
         period,
         checkpoint: owner?.record?.pruned ? null : near(source),
         memory: record && !isEmpty(record.memory) ? near(folder.training(name).memory) : null,
+        ...choiceOf(at(phases, position)),
         conversion: record?.conversion ?? null,
         cells,
         relations: relationGains(rows, chain.timeline, singly),

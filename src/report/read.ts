@@ -10,10 +10,11 @@ import { commonest } from "../gain/labels.js";
 import type { Prediction } from "../gain/prediction.js";
 import type { EvaluationCost } from "../store/costs.js";
 import { type PhaseRecord, type RunRecord, readPhaseRecord, readRunRecord } from "../store/records.js";
-import { readPredictions } from "../store/results.js";
+import { type RankedPrediction, readPredictions } from "../store/results.js";
 import type { RunFolder } from "../store/run-folder.js";
-import { readSteps } from "../store/step-log.js";
+import { readSteps, stepsOfTrials } from "../store/step-log.js";
 import { followsSweep, type Sweep, variantsOf } from "../store/sweep.js";
+import { readTrialLog, type TrialLog } from "../store/trials.js";
 import { at } from "../support/lists.js";
 import { readJson } from "../support/text-files.js";
 import { taskKindNamed } from "../tasks/kinds.js";
@@ -27,6 +28,12 @@ export interface PhaseResults {
   within: (Prediction & { step: number })[];
   steps: Step[];
   resetSteps: Step[];
+  /** Where it chose or had a gate: its log, and the steps of each trial. */
+  log: TrialLog | undefined;
+  trialSteps: Step[][];
+  resetTrialSteps: Step[][];
+  /** Of the last phase, on all validation rows. */
+  validation: RankedPrediction[];
   lossByPosition: LossByPosition | null;
   costs: EvaluationCost[];
 }
@@ -49,7 +56,7 @@ export interface Subject {
 
 async function readPhase(folder: RunFolder, planned: PlannedPhase): Promise<PhaseResults> {
   const { name } = planned;
-  const files = folder.results(name);
+  const [files, training] = [folder.results(name), isTrained(planned) ? planned.training : null];
   const json = async <Value>(path: string): Promise<Value | null> =>
     existsSync(path) ? ((await readJson(path)) as Value) : null;
   return {
@@ -61,6 +68,10 @@ async function readPhase(folder: RunFolder, planned: PlannedPhase): Promise<Phas
     within: await readPredictions(files.within),
     steps: await readSteps(folder.training(name)),
     resetSteps: await readSteps(folder.training(name, true)),
+    resetTrialSteps: await stepsOfTrials(folder.training(name, true), isTrained(planned) ? planned.reset : null),
+    log: training?.selection && (await readTrialLog(folder.training(name), training.id)),
+    trialSteps: await stepsOfTrials(folder.training(name), training),
+    validation: await readPredictions(files.validation),
     lossByPosition: await json(files.lossByPosition),
     costs: (await json<EvaluationCost[]>(files.cost)) ?? [],
   };

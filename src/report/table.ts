@@ -5,9 +5,11 @@ import { gainText, scoreText } from "../gain/format.js";
 import { sideOf } from "../gain/interval.js";
 import { CONTROLS, type Control } from "../gain/prediction.js";
 import { count, duration, table } from "../support/words.js";
+import { candidateRows } from "./choices.js";
 import { type RunComparison, wordingOfAll } from "./comparison.js";
 import type { Gain } from "./gain.js";
 import { wordingOf } from "./measures.js";
+import { rankingRows, rankingTitle } from "./ranking.js";
 
 export function marked(comparison: Comparison | null): string {
   if (!comparison) return "n/a";
@@ -59,12 +61,14 @@ function cellTables(gain: Gain, control: Control): string[] {
 /** One table for each control, and then the verdict. */
 export function gainTable(gain: Gain): string {
   const [{ verdict }, { rows, skill, caveat }] = [gain, wordingOf(gain)];
+  const candidates = candidateRows(gain.phases);
   const sections = CONTROLS.flatMap((control) => {
     const tables = cellTables(gain, control);
     return tables.length > 0 ? `Gain against ${control}\n${tables.join("\n\n")}` : [];
   });
   const controls = controlRows(gain);
   return [
+    ...(candidates.length > 0 ? [`Choices\n${table(candidates)}`] : []),
     ...sections,
     ...(controls.length > 0 ? [`${rows}. ${skill}\n${table(controls)}`] : []),
     `In brackets: paired 95% intervals. * excludes zero, as one in twenty does by chance.${caveat && ` Current periods are ${caveat}.`}`,
@@ -118,6 +122,7 @@ export function differenceRows(comparison: RunComparison): string[][] {
 export function comparisonTable(comparison: RunComparison): string {
   const { rows, skill } = wordingOfAll(comparison);
   return [
+    ...(comparison.ranking ? [`${rankingTitle(comparison.ranking)}\n${table(rankingRows(comparison.ranking))}`] : []),
     `${rows}, on ${count(comparison.commonRows)} shared rows. ${skill}\n${table(entrantRows(comparison))}`,
     ...(comparison.differences.length > 0 ? [`Paired differences\n${table(differenceRows(comparison))}`] : []),
     [

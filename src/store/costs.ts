@@ -12,5 +12,5 @@ export interface EvaluationCost extends Spent {
   /** Names the stored result, which counts once however many phases use it. */
   key: string;
   /** `answering` is the chain's answers that the verdict rests on, which are all that using it would cost. */
-  purpose: Arm | "answering" | "online" | "within" | "loss-by-position";
+  purpose: Arm | "answering" | "online" | "within" | "loss-by-position" | "ranking";
 }

@@ -11,7 +11,7 @@ export const EVENTS_FILE = "events.out.tfevents.0.gainchain";
 
 const PHASE_FILES = [
   ...[EVENTS_FILE, "phase.json", "steps.jsonl", "memory.txt", "cost.json", "loss-by-position.json"],
-  ...["predictions.jsonl", "walk-forward.jsonl", "online.jsonl", "within.jsonl"],
+  ...["predictions.jsonl", "walk-forward.jsonl", "online.jsonl", "within.jsonl", "validation.jsonl", "candidates.json"],
 ];
 const STATE_FOLDER = /^[0-9a-f]{16}-step-\d{9}(\.partial)?$/;
 const WEIGHTS_OR_CONFIG = /^(adapter_)?(config\.json|model(-\d+-of-\d+)?\.safetensors(\.index\.json)?)$/;
@@ -61,6 +61,8 @@ async function training(root: string): Promise<string[]> {
   const files = [...PHASE_FILES, ...Object.keys(sha256 ?? {})];
   for (const state of (await namesIn(root, "states")).filter((name) => STATE_FOLDER.test(name)))
     files.push(...under(join("states", state), ["state.json", "state.safetensors"]));
+  for (const trial of (await namesIn(root, "candidates")).filter((name) => /^\d+$/.test(name)))
+    files.push(...under(join("candidates", trial), await training(join(root, "candidates", trial))));
   // A crash while converting leaves a checkpoint that no record lists.
   for (const folder of sha256 ? [] : ["model", "adapter", "model.partial", "adapter.partial"]) {
     const names = await namesIn(root, folder);

@@ -45,10 +45,20 @@ export interface RunRecord<Recipe extends StoredRecipe = StoredRecipe> {
   hardware: (Omit<EngineInfo, "versions"> & { cpu: string }) | null;
 }
 
+export interface Decision {
+  /** The settings that `choose` picked, and the place of their training among the trials. */
+  chosen: Record<string, unknown> | null;
+  trial: number | null;
+  /** Why the incoming state went on in place of the phase's own, if it did. */
+  refusal: string | null;
+}
+
 export interface PhaseRecord extends HandOver, Pick<Training, "id" | "identity" | "settings" | "rows"> {
   pruned: boolean;
-  /** How many it took. */
+  /** How many the state that it hands on has taken. */
   steps: number;
+  /** Where it chose, blended or had a gate. */
+  decision?: Decision;
 }
 
 export function ownVersions(): RunRecord["versions"] {

@@ -13,8 +13,12 @@ import { migratePrediction } from "./migrations.js";
 import { holdingReport } from "./report-files.js";
 import type { RunFolder } from "./run-folder.js";
 
+/** On a validation row. Where a filing's items vote, it has no one answer's loss. */
+export type RankedPrediction = Prediction & { answerLoss?: number | undefined };
+
 export interface PhasePredictions extends Record<"predictions" | "walkForward" | "online", Prediction[]> {
   within: (Prediction & { step: number })[];
+  validation: RankedPrediction[];
 }
 
 /** Says whether they are new. */
@@ -26,7 +30,7 @@ export async function writeResults(
 ): Promise<boolean> {
   const files = folder.results(phase);
   await folder.ledger.write(files.cost, jsonText(costs));
-  for (const kind of ["walkForward", "online", "within"] as const) {
+  for (const kind of ["walkForward", "online", "within", "validation"] as const) {
     if (rows[kind].length > 0) await folder.ledger.write(files[kind], jsonLinesText(rows[kind]));
   }
   // Last, since it is what says that the phase has been evaluated.

@@ -17,6 +17,8 @@ export class TrainingFolder {
   readonly steps: string;
   readonly events: string;
   readonly states: string;
+  /** What its candidates have scored so far. */
+  readonly trials: string;
   /** Written last: the training is finished if and only if this is there. */
   readonly record: string;
 
@@ -30,7 +32,13 @@ export class TrainingFolder {
     this.steps = join(root, "steps.jsonl");
     this.events = join(root, EVENTS_FILE);
     this.states = join(root, "states");
+    this.trials = join(root, "candidates.json");
     this.record = join(root, "phase.json");
+  }
+
+  /** Where the training with this place among `count` keeps its steps and states. */
+  trial(place: number, count: number): TrainingFolder {
+    return count > 1 ? new TrainingFolder(join(this.root, "candidates", String(place + 1)), this.ledger) : this;
   }
 }
 
@@ -106,13 +114,14 @@ export class RunFolder {
 
   results(
     phase: string,
-  ): Record<"predictions" | "walkForward" | "online" | "within" | "lossByPosition" | "cost", string> {
+  ): Record<"predictions" | "walkForward" | "online" | "within" | "validation" | "lossByPosition" | "cost", string> {
     const inside = (name: string): string => join(this.phases, phase, name);
     return {
       predictions: inside("predictions.jsonl"),
       walkForward: inside("walk-forward.jsonl"),
       online: inside("online.jsonl"),
       within: inside("within.jsonl"),
+      validation: inside("validation.jsonl"),
       lossByPosition: inside("loss-by-position.json"),
       cost: inside("cost.json"),
     };

@@ -50,15 +50,21 @@ export class SavedStates {
     return (await this.names()).some((name) => !name.startsWith(this.prefix));
   }
 
-  /** Brings the learner to the newest whole state, if there is one. */
-  async restore(learner: Learner, job: Job): Promise<void> {
+  private pathOf(step: number): string {
+    return join(this.folder, this.prefix + String(step).padStart(9, "0"));
+  }
+
+  /** Brings the learner to the newest whole state or, given `step`, to that one's. Says whether there was one. */
+  async restore(learner: Learner, job: Job, step?: number): Promise<boolean> {
     await removeHalfWritten(this.folder);
     for (const state of await this.newestFirst()) {
+      if (step !== undefined && state !== this.pathOf(step)) continue;
       const record = await readChecksummed<StateRecord>(join(state, RECORD));
       const damage = record ? await findDamage(state, record.sha256, job) : `${join(state, RECORD)} is damaged`;
       if (record && !damage) {
         const { sha256: _, ...snapshot } = record;
-        return learner.restore(state, snapshot);
+        await learner.restore(state, snapshot);
+        return true;
       }
       job.emit({
         type: "warning",
@@ -66,30 +72,33 @@ export class SavedStates {
       });
       await this.ledger.remove(state);
     }
+    return false;
   }
 
-  /** Returns once the learner has written its tensors. Hashing and syncing them goes on while it trains. */
-  async save(learner: Learner): Promise<void> {
+  /**
+   * Returns once the learner has written its tensors. Hashing and syncing them goes on while it trains. The states
+   * of `spared` steps stay, however old.
+   */
+  async save(learner: Learner, spared: number[] = []): Promise<void> {
     await this.settled();
     await new Promise<void>((written, failed) => {
-      this.syncing = this.write(learner, written);
+      this.syncing = this.write(learner, spared, written);
       this.syncing.catch(failed);
     });
   }
 
-  private async write(learner: Learner, onWritten: () => void): Promise<void> {
+  private async write(learner: Learner, spared: number[], onWritten: () => void): Promise<void> {
     const { snapshot } = learner;
-    await this.ledger.replaceFolder(
-      join(this.folder, this.prefix + String(snapshot.steps.length).padStart(9, "0")),
-      async (aside) => {
-        await learner.save(aside);
-        onWritten();
-        // Saving is what a stop signal asks for, so none may interrupt it.
-        const sha256 = await hashFiles(aside, { signal: new AbortController().signal });
-        await writeChecksummed(join(aside, RECORD), { sha256, ...snapshot } satisfies StateRecord);
-      },
-    );
-    for (const old of (await this.newestFirst()).slice(KEPT)) await this.ledger.remove(old);
+    await this.ledger.replaceFolder(this.pathOf(snapshot.steps.length), async (aside) => {
+      await learner.save(aside);
+      onWritten();
+      // Saving is what a stop signal asks for, so none may interrupt it.
+      const sha256 = await hashFiles(aside, { signal: new AbortController().signal });
+      await writeChecksummed(join(aside, RECORD), { sha256, ...snapshot } satisfies StateRecord);
+    });
+    for (const old of (await this.newestFirst()).slice(KEPT)) {
+      if (!spared.some((step) => this.pathOf(step) === old)) await this.ledger.remove(old);
+    }
   }
 
   /** Waits until the last state is safe on disk, and throws if it couldn't be made so. */

@@ -2,6 +2,7 @@
 
 import { appendFile, readFile } from "node:fs/promises";
 import type { Step } from "../core/learner.js";
+import { type Training, trialsOf } from "../core/plan.js";
 import { sync, writeDurably } from "../support/durable.js";
 import { ifMissing } from "../support/errors.js";
 import { jsonLinesText } from "../support/json.js";
@@ -38,4 +39,10 @@ export async function readSteps({ steps }: TrainingFolder): Promise<Step[]> {
   const lines = (await readFile(steps, "utf8").catch(ifMissing))?.split("\n") ?? [];
   // The last line is empty, or still being written.
   return lines.slice(0, -1).map((line) => JSON.parse(line));
+}
+
+/** Of each of a training's trials. One that chooses nothing is its own one trial. */
+export function stepsOfTrials(folder: TrainingFolder, training: Training | null): Promise<Step[][]> {
+  const trials = training ? trialsOf(training) : [];
+  return Promise.all(trials.map((_, place) => readSteps(folder.trial(place, trials.length))));
 }

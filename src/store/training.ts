@@ -1,8 +1,9 @@
 // The files that one training leaves: its checkpoint, its adapter and its record.
 
 import { relative } from "node:path";
+import { range } from "es-toolkit";
 import { isEmpty, memoryText } from "../core/memory.js";
-import type { Checkpoint } from "../core/state.js";
+import type { Checkpoint, State } from "../core/state.js";
 import type { TttConfig } from "../engines/contract.js";
 import { checksummedText } from "../support/checksummed.js";
 import { removeHalfWritten } from "../support/durable.js";
@@ -40,16 +41,35 @@ export function ownCheckpoint(folder: TrainingFolder, hash: string, ttt: TttConf
   return { digest: hash, ttt, locate: pruned ? null : async () => folder.model, isOwn: true };
 }
 
+/** A phase that has no checkpoint of its own hands on its parent's. */
+export function stateOfRecord(
+  { label, folder, parent }: { label: string; folder: TrainingFolder; parent: State },
+  { digest, identity, ttt = identity.setup.ttt, pruned, memory }: PhaseRecord,
+): State {
+  return { label, checkpoint: digest ? ownCheckpoint(folder, digest, ttt, pruned) : parent.checkpoint, memory };
+}
+
 /** From here on the training counts as finished. */
 export async function recordTraining(folder: TrainingFolder, record: PhaseRecord): Promise<void> {
   await folder.ledger.write(folder.record, checksummedText(record));
 }
 
 /** Follows the record. It is repeated on every resume, since a crash may have come in between. */
-export async function tidyTraining(folder: TrainingFolder, { pruned, memory }: PhaseRecord): Promise<void> {
+export async function tidyTraining(
+  folder: TrainingFolder,
+  { pruned, memory, digest }: PhaseRecord,
+  trials: number,
+): Promise<void> {
   await removeLeftovers(folder);
-  await folder.ledger.remove(folder.states, ...(pruned ? [folder.model] : []));
+  for (const place of range(trials)) await removeStates(folder.trial(place, trials));
+  // A refused phase was converted in order to be judged.
+  await folder.ledger.remove(...(digest ? (pruned ? [folder.model] : []) : [folder.model, folder.adapter]));
   if (!isEmpty(memory)) await folder.ledger.write(folder.memory, memoryText(memory));
+}
+
+export async function removeStates({ root, states, ledger }: TrainingFolder): Promise<void> {
+  for (const folder of [root, states]) await removeHalfWritten(folder);
+  await ledger.remove(states);
 }
 
 export async function removeTraining(folder: TrainingFolder): Promise<void> {

@@ -21,6 +21,8 @@ export const LIMITS = {
   /** Of a sweep: its combinations times its seeds. */
   runs: 1000,
   phases: 1000,
+  /** That one phase chooses among. */
+  candidates: 100,
   /** Of one phase, and the rows that it reads over all of them. */
   steps: 1e6,
   rowsRead: 1e8,

@@ -51,6 +51,11 @@ export function shown(value: unknown): string {
   return text.length > 80 ? `${text.slice(0, 77)}...` : text;
 }
 
+/** As "rank 8 and learningRate 0.001". */
+export function settingsText(settings: Record<string, unknown>): string {
+  return listed(Object.entries(settings).map(([key, value]) => `${key} ${shown(value)}`));
+}
+
 /** Control characters in a user's text would act on the terminal. */
 export function cell(text: string | null, width: number, keep: "start" | "end" = "start"): string {
   const plain = (text ?? "?").replace(/\p{Cc}+/gu, " ");

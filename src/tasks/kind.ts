@@ -43,6 +43,8 @@ export interface TaskRequest {
   /** Where the runs of a sweep keep what they have in common. */
   shared?: string | undefined;
   stops: Stop[];
+  /** The files of prompts that phases keep their model steady on. */
+  anchors: { sources: string | string[]; path: Path }[];
   /** Undefined if the model can't be used, which is then among the problems. */
   model: { tokenizer: ChatTokenizer; digest: string } | undefined;
   maxTokens: number;

@@ -2,7 +2,7 @@
 
 import { join } from "node:path";
 import { memoize } from "es-toolkit";
-import { type FileSummary, fileName, scoringOf } from "../core/manifest.js";
+import { type FileSummary, fileName, scoringOf, trainingScoringOf } from "../core/manifest.js";
 import type { Plan } from "../core/plan.js";
 import { type ChatLine, openingRow, type Reader, rowsOf, type TextLine, type TokenRow } from "../core/rows.js";
 import type { Scoring } from "../core/scoring.js";
@@ -32,8 +32,9 @@ export class PreparedTask implements Task {
     return this.plan.data.files[fileName(period, kind)];
   }
 
-  scoring(period: string): Scoring {
-    return scoringOf(this.plan.data, period);
+  scoring({ period, kind, byLoss }: CaseSet): Scoring {
+    const scoring = (kind === "train" || kind === "validation" ? trainingScoringOf : scoringOf)(this.plan.data, period);
+    return byLoss ? { ...scoring, scorer: "loss", labels: null } : scoring;
   }
 
   async *cases({ period, kind }: CaseSet): AsyncGenerator<Case> {
@@ -48,7 +49,7 @@ export class PreparedTask implements Task {
   }
 
   async scoredRows(own: Case, reader: Reader): Promise<TokenRow[]> {
-    if ("messages" in own || !this.scoring(own.period).firstRowOnly) return this.rows(own, reader);
+    if ("messages" in own || !scoringOf(this.plan.data, own.period).firstRowOnly) return this.rows(own, reader);
     const tokens = await openingRow(own.content_split, this.plan.data.maxTokens, reader.tokenizer);
     return [{ name: own.id, tokens, firstTarget: 1 }];
   }
@@ -59,22 +60,17 @@ export class PreparedTask implements Task {
 
   open(own: Case): Episode {
     if (!("messages" in own)) throw new Error(`${own.id} is plain text, which asks nothing.`);
-    return question(own, async (output) => (await this.judgeOf(own.period))(output, own));
+    return question(own, async (output) => (await this.trainingJudge(own.period))(output, own));
   }
 
   async predictions(set: CaseSet, answers: Answer[], arm: Arm): Promise<Prediction[]> {
-    const { period } = set;
-    return predictionsOf(
-      await this.truthsOf(set),
-      answers,
-      this.scoring(period),
-      period,
-      arm,
-      await this.judgeOf(period),
-    );
+    const scoring = this.scoring(set);
+    return predictionsOf(await this.truthsOf(set), answers, scoring, set.period, arm, await judgeOf(scoring, this.job));
   }
 
-  private readonly judgeOf = memoize((period: string) => judgeOf(this.scoring(period), this.job));
+  private readonly trainingJudge = memoize((period: string) =>
+    judgeOf(this.scoring({ period, kind: "train" }), this.job),
+  );
 
   /** Kept for the next arm. Prompts and texts can be large, and only a scorer of the user's own reads them. */
   private async truthsOf(set: CaseSet): Promise<Case[]> {
@@ -83,7 +79,7 @@ export class PreparedTask implements Task {
     if (known) return known;
     const truths: Case[] = [];
     for await (const own of this.cases(set)) {
-      truths.push(this.scoring(set.period).module ? own : { label: "", ...own, messages: [], content_split: "" });
+      truths.push(this.scoring(set).module ? own : { label: "", ...own, messages: [], content_split: "" });
     }
     this.truths.set(file, truths);
     return truths;

@@ -16,3 +16,17 @@ export function capped<Row extends { id: string }>(examples: Row[], cap: number 
 export function isHeldOut(id: string, share: number, seed: number): boolean {
   return draw(seed, "side", id) < share;
 }
+
+/** Likewise for the rows of the training side that are set aside. */
+export function isValidation(id: string, share: number | undefined, seed: number): boolean {
+  return share !== undefined && draw(seed, "validation", id) < share;
+}
+
+export function sideOf(
+  id: string,
+  { heldOut, validation }: { heldOut: number; validation?: number | undefined },
+  seed: number,
+): "train" | "validation" | "heldOut" {
+  if (isHeldOut(id, heldOut, seed)) return "heldOut";
+  return isValidation(id, validation, seed) ? "validation" : "train";
+}

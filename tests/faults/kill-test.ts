@@ -7,8 +7,9 @@ const { values } = parseArgs({ options: { kills: setting("300"), seed: setting("
 const { kills, ...settings } = Object.fromEntries(Object.entries(values).map(([name, value]) => [name, Number(value)]));
 // The chain of every method is the longer, so it gets more kills, closer together.
 const parts = {
-  filings: { kills: Math.floor(kills / 4) },
-  methods: { kills: Math.ceil((3 * kills) / 4), reach: 0.25 },
+  filings: { kills: Math.ceil(kills / 6) },
+  choices: { kills: Math.ceil(kills / 6), reach: 0.4 },
+  methods: { kills: Math.ceil((2 * kills) / 3), reach: 0.25 },
 };
 const closers = [];
 const tallies = {};

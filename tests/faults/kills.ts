@@ -9,7 +9,7 @@ import { fingerprint, json } from "../helpers/files.js";
 import { BY_LETTER, stageRecipe } from "../helpers/learning.js";
 import { mockEndpoint } from "../helpers/mock-endpoint.js";
 import { tinyModel } from "../helpers/tiny-model.js";
-import { lora, tinyRecipe, ttt } from "../helpers/tiny-recipe.js";
+import { lora, tinyFilings, tinyRecipe, ttt } from "../helpers/tiny-recipe.js";
 import { reflection } from "../release/chains.js";
 
 const KERNEL_READY = "Computing on";
@@ -44,6 +44,19 @@ export const CHAINS = {
       engine,
       phases: [lora(2015, { epochs: 2, layers: [1, 2] }), ttt(2016, { epochs: 2 }), lora(2017, { epochs: 2 })],
       evaluate: { samples: 2, periods: [2016, 2018] },
+    }),
+  choices: async (engine) =>
+    tinyRecipe({
+      engine,
+      filings: tinyFilings([2015, 2016, 2017], 32),
+      data: { validation: 0.4 },
+      phases: [
+        lora(2015, { epochs: 2, choose: { learningRate: [0.003, 3, 0.01], blend: [0.5, 1] }, patience: 2, gate: true }),
+        lora(2016, { learningRate: 3, gate: true }),
+        ttt(2016, { kl: { anchors: 4, maxNewTokens: 2 }, gate: true }),
+      ],
+      evaluate: { walkForward: "heldOut" },
+      checkpoints: { keep: 1 },
     }),
   async methods(engine, onFinished) {
     const reflector = { endpoint: (await mockEndpoint(reflection, onFinished)).endpoint };

@@ -38,7 +38,7 @@ export function fingerprint(run) {
     (file) => statSync(join(run, file)).isFile() && !timed.test(file),
   );
   const content = (file) =>
-    /(steps.jsonl|cost.json)$|^answers/.test(file)
+    /(steps.jsonl|cost.json|candidates.json)$|^answers/.test(file)
       ? text(run, file).replace(/"(seconds|deviceSeconds|checksum)": ?[^,}\n]+/g, "")
       : file.startsWith(".gainchain")
         ? JSON.stringify(json(run, file).filter((own) => own !== "kernel.log"))

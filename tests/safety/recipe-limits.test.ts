@@ -1,6 +1,9 @@
 // Any recipe gives a plan or an InputError, and one past a limit is refused under a cap on memory.
+
 import { join } from "node:path";
+import { gzipSync } from "node:zlib";
 import { range } from "es-toolkit";
+import { execa } from "execa";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { stringify } from "yaml";
@@ -143,4 +146,21 @@ test.for([
     env: { NODE_OPTIONS: "--max-old-space-size=400" },
   });
   expect([exitCode, stderr.slice(0, 2000)]).toEqual([2, expect.stringMatching(cause)]);
+});
+
+test("a stage past the limit on rows is refused, and so is a pipe in place of a file", async () => {
+  const rows = write(join(folder, "many.jsonl.gz"), gzipSync('{"text":"a"}\n'.repeat(2.1e6)));
+  await execa("mkfifo", [join(folder, "pipe.jsonl")]);
+  for (const [train, cause] of [
+    [rows, /over the limit of 2,000,000 rows/],
+    ["pipe.jsonl", /is a pipe or a device/],
+  ]) {
+    const file = fileWith({
+      model: recipe.model,
+      stages: [{ name: "one", train }],
+      phases: [{ stage: "one", method: "lora" }],
+    });
+    const { exitCode, stderr } = await gainchain(["plan", file], { env: { NODE_OPTIONS: "--max-old-space-size=400" } });
+    expect([exitCode, stderr]).toEqual([2, expect.stringMatching(cause)]);
+  }
 });

@@ -2,7 +2,7 @@
 
 import { existsSync } from "node:fs";
 import { basename, dirname, isAbsolute, join } from "node:path";
-import { hasWeights, isTrained, type PlannedModel } from "../../core/plan.js";
+import { isTrained, ownsCheckpoint, type PlannedModel } from "../../core/plan.js";
 import { USAGE_FILE } from "../../engines/checkpoint-files.js";
 import { findModel, folderOf, withoutRevision } from "../../hub/models.js";
 import type { Recipe } from "../../recipe/schema.js";
@@ -51,9 +51,11 @@ async function fromRun(run: RunFolder, wanted: string | undefined, job: Job): Pr
       `${run.root} has no finished phase${wanted ? ` ${wanted}` : ""}. ${names.length > 0 ? `It has ${names.join(", ")}.` : "Resume it first."}`,
     );
   }
-  const [phase, owner] = [last.planned.name, chain.findLast(({ planned }) => hasWeights(planned))];
+  const [phase, owner] = [last.planned.name, chain.findLast(({ planned, record }) => ownsCheckpoint(planned, record))];
   if (wanted === undefined)
     job.emit({ type: "info", message: `Taking ${phase}, phase ${chain.length} of ${plan.phases.length}` });
+  if (last.record.decision?.refusal)
+    job.emit({ type: "warning", message: `${phase} was refused, so this is the state from before it.` });
   if (owner?.record.pruned)
     throw new InputError(
       `The checkpoint of ${owner.planned.name} was pruned (checkpoints.keep). Choose a later phase.`,
@@ -64,13 +66,15 @@ async function fromRun(run: RunFolder, wanted: string | undefined, job: Job): Pr
   const lineage = {
     model: nameOf(plan.model),
     revision: plan.model.revision,
-    phases: chain.map(({ planned: { name, method, period }, record: { rows, steps } }) => ({
-      name,
-      method,
-      period,
-      rows,
-      steps,
-    })),
+    phases: chain
+      .filter(({ record }) => !record.decision?.refusal)
+      .map(({ planned: { name, method, period }, record: { rows, steps } }) => ({
+        name,
+        method,
+        period,
+        rows,
+        steps,
+      })),
   };
   return {
     folder: own ? own.model : await folderOf(plan.model, job, true),

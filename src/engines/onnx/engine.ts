@@ -182,6 +182,12 @@ export function openOnnxEngine(settings: EngineSettings): Engine {
     peakMemory,
     close,
     ...{ beginPhase: cannotTrain, forwardBackward: cannotTrain, discardGradients: cannotTrain, optimStep: cannotTrain },
-    ...{ saveState: cannotTrain, loadState: cannotTrain, exportCheckpoint: cannotTrain },
+    ...{
+      saveState: cannotTrain,
+      loadState: cannotTrain,
+      exportCheckpoint: cannotTrain,
+      blend: cannotTrain,
+      relativeChange: cannotTrain,
+    },
   };
 }

@@ -16,6 +16,7 @@ import { microBatchTokens } from "../footprint.js";
 import { checkSettings, infoOf, pauseFor, peakMemory, targetsIn, topOf } from "../in-process/common.js";
 import { decode } from "../in-process/decode.js";
 import type { EngineSettings } from "../settings.js";
+import { blend, relativeChange } from "./change.js";
 import { exportCheckpoint } from "./export.js";
 import { distributions, packTargets, scoreTargets } from "./head.js";
 import { type Library, nativeLibrary, tf, useLibrary } from "./library.js";
@@ -103,6 +104,8 @@ export function openTfjsEngine(settings: EngineSettings, library?: Library): Eng
     },
     discardGradients: async () => phase().optimiser.discardGradients(),
     optimStep: async (optim) => phase().optimiser.step(optim),
+    relativeChange: () => relativeChange(runFor(undefined).model),
+    blend: (share) => blend(runFor(undefined).model, share),
     score(rows, options) {
       const run = runFor(options);
       return batched(rows, (batch) => scored(batch, run));

@@ -78,6 +78,8 @@ export async function openTorchEngine(settings: EngineSettings, job: Job, logFil
     discardGradients: () => kernel.request("discard_gradients"),
     optimStep: async ({ rates, weightDecay, clip }) =>
       at(await kernel.request<Float64Array>("optim_step", { rates, weight_decay: weightDecay, clip }), 0),
+    relativeChange: async () => at(await kernel.request<Float64Array>("relative_change"), 0),
+    blend: (share) => kernel.request("blend", { share }),
     score: (rows, options) => kernel.request("score", { rows, ...asking(options) }, options),
     scoreTop: (rows, count, options) => kernel.request("score_top", { rows, count, ...asking(options) }, options),
     sample: (prompts, decoding, options) =>

@@ -55,12 +55,12 @@ export function bagOfWords(phase: PlannedPhase, context: EvaluationContext): Res
   const soFar = plan.phases.slice(0, plan.phases.indexOf(phase) + 1).filter(isTrained);
   const sets = uniq(soFar.map(({ period }) => period))
     .map((period): CaseSet => ({ period, kind: "train" }))
-    .filter((set) => task.scoring(set.period).labels && task.summary(set)?.rows);
+    .filter((set) => task.scoring(set).labels && task.summary(set)?.rows);
   const model = once(() => trainedOn(sets, context));
   const contentOf = (set: CaseSet): string | undefined => task.summary(set)?.content;
 
   return async (set) => {
-    const { labels } = task.scoring(set.period);
+    const { labels } = task.scoring(set);
     if (!labels || sets.length === 0) return undefined;
     const decidedBy = { bagOfWords: sets.map(contentOf), prompts: contentOf(set), labels };
     const { key, stored, store } = await storedResult<{ answers: Answer[] }>(decidedBy, context);

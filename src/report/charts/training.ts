@@ -4,10 +4,19 @@ import { category, number } from "./parts.js";
 
 export function lossFigures({ first, runs }: Analysis): Figure[] {
   return first.phases.map(({ planned: { name }, steps: firsts }, position) => {
-    const shown = firsts.some(({ reward }) => reward !== undefined) ? "reward" : "loss";
+    const isValidatedBy = (key: "validationLoss" | "validationReward") =>
+      firsts.some((step) => step[key] !== undefined);
+    const hasReward = firsts.some(({ reward }) => reward !== undefined);
+    const hasLoss = isValidatedBy("validationLoss") && (!hasReward || firsts.some(({ loss }) => loss !== null));
+    const shown = !hasLoss && (hasReward || isValidatedBy("validationReward")) ? "reward" : "loss";
     const rows = runs.flatMap(({ phases, recipe }) => {
       const { steps = [], resetSteps = [] } = phases[position] ?? {};
-      return Object.entries({ chained: steps, reset: resetSteps }).flatMap(([start, own]) =>
+      const validation = steps.map(({ step, validationLoss: loss = null, validationReward: reward }) => ({
+        step,
+        loss,
+        reward,
+      }));
+      return Object.entries({ chained: steps, reset: resetSteps, validation }).flatMap(([start, own]) =>
         own
           .filter((step) => step[shown] != null)
           .map(({ step, loss, reward }) => ({ seed: recipe.trainingSeed ?? recipe.seed, start, step, loss, reward })),

@@ -2,6 +2,7 @@ import { counted, listed } from "../../support/words.js";
 import type { Analysis } from "../analysis.js";
 import { curveFigures, paretoFigures } from "../charts/comparison.js";
 import { type RunComparison, wordingOfAll } from "../comparison.js";
+import { rankingRows, rankingTitle } from "../ranking.js";
 import { differenceRows, entrantRows } from "../table.js";
 import { Figures, Folded, List, pageText, Table } from "./parts.js";
 import type { Painter } from "./run-page.js";
@@ -21,6 +22,12 @@ export async function comparisonPage(all: Analysis[], comparison: RunComparison,
   const header = (
     <header>
       <h1>{headlineOf(comparison)}</h1>
+      {comparison.ranking && (
+        <>
+          <p>{rankingTitle(comparison.ranking)}</p>
+          <Table rows={rankingRows(comparison.ranking)} />
+        </>
+      )}
       <p>
         {wordingOfAll(comparison).method} {wordingOfAll(comparison).counting} The intervals allow for the number of runs
         compared, and * marks one that excludes zero.

@@ -8,6 +8,7 @@ import type { Drawn, Figure } from "../charts/figure.js";
 import { matrixFigures, relationFigures, withinFigures } from "../charts/phases.js";
 import { lossFigures, positionFigures } from "../charts/training.js";
 import { controlsFigure, pnlFigure, runningFigures, seedsFigure, sourcesFigure } from "../charts/walk-forward.js";
+import { candidateRows } from "../choices.js";
 import { wordingOf } from "../measures.js";
 import { controlRows } from "../table.js";
 import { memoriesOf } from "./memory.js";
@@ -65,6 +66,20 @@ export async function runPage(analysis: Analysis, paint: Painter): Promise<strin
       );
   }
 
+  const candidates = candidateRows(gain.phases);
+  if (candidates.length > 0) {
+    add(
+      "choices",
+      "Choices",
+      <>
+        <p>
+          Each candidate started from the phase's incoming state, and was judged on validation rows alone.
+          {analysis.runs.length > 1 && " These are the first seed's."}
+        </p>
+        <Table rows={candidates} />
+      </>,
+    );
+  }
   await charted(
     "phases",
     "Gain per phase",

@@ -68,10 +68,14 @@ export function planFiles(
     if ((source === "train" ? sides.labelled : sides.filed).length === 0) {
       const why =
         sides.filed.length === 0 ? "whose filings are all held out" : "in which no training label becomes known";
-      problems.add(periodPath, `has ${period}, ${why}. Lower data.heldOut, add filings, or use longer periods.`);
+      problems.add(
+        periodPath,
+        `has ${period}, ${why}. Lower data.heldOut${recipe.data.validation ? " or data.validation" : ""}, add filings, or use longer periods.`,
+      );
     }
     // An online phase comes first in its period, so any later one gets the same labels.
     want(period, "train", online ? sides.labelled.map(sides.asKnownThen) : sides.labelled);
+    if (recipe.data.validation) want(period, "validation", sides.validation);
     if (online) want(period, "online", sides.filed.map(sides.asKnownThen));
     if (source === "train") continue;
     want(period, "corpus", sides.filed);

@@ -52,7 +52,9 @@ export class LineMaker {
     const { data, tokenizer } = this;
     const answerLength = async (label: string): Promise<number> => (await answerTokens(label, tokenizer)).length;
     // Room for the longest answer whichever is right, or where the text ends would give the label away.
-    const reserved = Math.max(...(await Promise.all((this.scoring.labels ?? []).map(answerLength))));
+    const reserved = Math.max(
+      ...(await Promise.all(((this.scoring.trainingSide ?? this.scoring).labels ?? []).map(answerLength))),
+    );
     const whole = this.prompt.anonymous ? anonymise(picked, example) : picked;
     const text = firstChars(whole, data.maxChars);
     const build = (part: string) =>

@@ -121,6 +121,14 @@ export const dataSettings = z.strictObject({
     .describe("Skips and counts files and rows that can't be read, in place of stopping."),
   period: z.enum(["year", "quarter", "month"]).default("year").describe("Written as 2015, 2015-Q1 or 2015-03."),
   heldOut: z.number().gt(0).lt(1).default(0.3).describe("Share of each period kept for evaluation, chosen by hash."),
+  validation: z
+    .number()
+    .gt(0)
+    .lt(1)
+    .optional()
+    .describe(
+      "Share of the training side that is set aside, by hash, for `choose`, `gate` and `patience`. By default none.",
+    ),
   train: cap.optional().describe("Most training filings per period, or rows per stage."),
   eval: cap.optional().describe("Most held-out filings per period, or rows per stage."),
   allowOverlap: z

@@ -1,7 +1,7 @@
 import { group } from "d3-array";
 import { uniq } from "es-toolkit";
 import { shuffled } from "../../support/random.js";
-import { capped, isHeldOut } from "../sampling.js";
+import { capped, sideOf } from "../sampling.js";
 import type { UsableFiling } from "./collect.js";
 import { periodOf } from "./periods.js";
 import { classOnItsDay } from "./quantiles.js";
@@ -12,6 +12,8 @@ export interface PeriodSplit {
   labelled: UsableFiling[];
   /** Training filings filed in this period. */
   filed: UsableFiling[];
+  /** Set aside from the training side, and like `labelled` in the period in which their label became known. */
+  validation: UsableFiling[];
   heldOut: UsableFiling[];
   /** Gives a training filing the label that it had on the day its window closed, before its period was over. */
   asKnownThen: (filing: UsableFiling) => UsableFiling;
@@ -32,9 +34,9 @@ function withShuffledLabels(side: UsableFiling[], settings: DataSettings, seed: 
 
 /** By period, in order. */
 export function split(examples: UsableFiling[], settings: DataSettings, seed: number): Map<string, PeriodSplit> {
-  const sides = group(examples, (example) => isHeldOut(example.id, settings.heldOut, seed));
-  const [training = [], kept = []] = [false, true].map((heldOut) => {
-    const side = sides.get(heldOut) ?? [];
+  const sides = group(examples, ({ id }) => sideOf(id, settings, seed));
+  const [training = [], setAside = [], kept = []] = (["train", "validation", "heldOut"] as const).map((name) => {
+    const side = sides.get(name) ?? [];
     return settings.shuffleLabels ? withShuffledLabels(side, settings, seed) : side;
   });
   const byPeriod = (side: UsableFiling[], date: "filingDate" | "labelDate"): Map<string, UsableFiling[]> =>
@@ -47,15 +49,20 @@ export function split(examples: UsableFiling[], settings: DataSettings, seed: nu
     byPeriod(training, "filingDate"),
     byPeriod(kept, "filingDate"),
   ];
+  const validation = byPeriod(setAside, "labelDate");
+  const { validation: share = 0, train: trainCap } = settings;
+  // In the same proportion to the training filings, whether or not those are capped.
+  const validationCap = trainCap && Math.ceil((trainCap * share) / (1 - share));
   const over = (side: UsableFiling[] = [], cap = Infinity): number => Math.max(0, side.length - cap);
   return new Map(
-    uniq([...labelled.keys(), ...filed.keys(), ...heldOut.keys()])
+    uniq([...labelled.keys(), ...filed.keys(), ...validation.keys(), ...heldOut.keys()])
       .sort()
       .map((period) => [
         period,
         {
           labelled: capped(labelled.get(period) ?? [], settings.train, seed),
           filed: capped(filed.get(period) ?? [], settings.train, seed),
+          validation: capped(validation.get(period) ?? [], validationCap, seed),
           heldOut: capped(heldOut.get(period) ?? [], settings.eval, seed),
           asKnownThen,
           overCap: { train: over(filed.get(period), settings.train), eval: over(heldOut.get(period), settings.eval) },

@@ -5,7 +5,7 @@ import { sweepCache } from "../../support/cache.js";
 import { BadFileError, InputError } from "../../support/errors.js";
 import type { Job } from "../../support/job.js";
 import { counted, shown } from "../../support/words.js";
-import { isHeldOut } from "../sampling.js";
+import { sideOf } from "../sampling.js";
 import { expandSources } from "../sources.js";
 import { assess, identify, idOf } from "./assess.js";
 import type { BodyPlace, CachedFiling } from "./cache-file.js";
@@ -74,7 +74,7 @@ function faultOf(
 /** Gives each outcome that is a number its class. */
 function withClasses(filings: Surveyed[], settings: DataSettings, seed: number): Surveyed[] {
   const training = filings.flatMap(({ id, dropped, outcome }) =>
-    !dropped && outcome?.value !== undefined && !isHeldOut(id, settings.heldOut, seed) ? outcome : [],
+    !dropped && outcome?.value !== undefined && sideOf(id, settings, seed) === "train" ? outcome : [],
   );
   const classOf = classInPeriod(training, settings);
   return filings.map((filing) => {

@@ -1,6 +1,6 @@
 // Filings as a task: periods of time, judged walk-forward.
 
-import { uniq } from "es-toolkit";
+import { pick, uniq } from "es-toolkit";
 import { periodSchema } from "../../core/periods.js";
 import { WALK_FORWARD } from "../../gain/protocols.js";
 import type { Job } from "../../support/job.js";
@@ -54,8 +54,16 @@ async function checkFilings(request: TaskRequest, job: Job): Promise<Checked> {
   if (!model) throw problems.error();
   const found = collection.examples.map(({ label }) => label);
   const classes = classesFor(recipe.data, found);
-  const prompt = promptOfTarget(recipe.prompt, recipe.data, classes);
   const scoring = await filingScoring(recipe.data, classes, model.tokenizer);
+  if (recipe.data.validation && scoring.labels) {
+    const known = [...periods.values()].flatMap(({ labelled, validation }) => [...labelled, ...validation]);
+    const own = classesFor(
+      recipe.data,
+      known.map(({ label }) => label),
+    );
+    scoring.trainingSide = pick(await filingScoring(recipe.data, own, model.tokenizer), ["labels", "answerTokens"]);
+  }
+  const prompt = promptOfTarget(recipe.prompt, recipe.data, scoring.trainingSide?.labels ?? classes);
   const unused = checkTargetSettings(prompt, classes, request);
   await checkClasses(scoring, found, model.tokenizer, request);
   const maker = new LineMaker({ ...recipe.data, maxTokens }, prompt, scoring, model.tokenizer, model.digest);

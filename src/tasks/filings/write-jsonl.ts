@@ -22,9 +22,11 @@ export interface FileRequest {
 }
 
 async function linesFor(maker: LineMaker, { period, kind }: FileRequest, example: UsableFiling): Promise<Line[]> {
-  if (!["train", "eval", "forward", "online"].includes(kind))
+  if (!["train", "validation", "eval", "forward", "online"].includes(kind))
     return [await maker.corpus(example, kind === "eval-corpus" ? undefined : period)];
-  return maker.scoring.labels ? maker.chats(example, kind === "train") : [await maker.text(example, kind === "train")];
+  // A validation row's answer is read too, for its loss.
+  const hasAnswer = kind === "train" || kind === "validation";
+  return maker.scoring.labels ? maker.chats(example, hasAnswer) : [await maker.text(example, kind === "train")];
 }
 
 async function writeOne(

@@ -54,7 +54,7 @@ async function isOneValue(path: string): Promise<boolean> {
   return false;
 }
 
-async function* valuesIn(path: string): AsyncGenerator<[value: unknown, place: string | null]> {
+export async function* valuesIn(path: string): AsyncGenerator<[value: unknown, place: string | null]> {
   if (await isOneValue(path)) {
     const whole = await readJson(path);
     if (!Array.isArray(whole)) yield [whole, null];
@@ -62,27 +62,43 @@ async function* valuesIn(path: string): AsyncGenerator<[value: unknown, place: s
   } else for await (const { value, line } of jsonLines(path)) yield [value, `line ${line}`];
 }
 
+function overStageLimit(path: string): BadFileError {
+  return new BadFileError(path, null, `it takes the stage over ${STAGE_LIMIT}. Split it into several stages`);
+}
+
+/** Counted before any row is parsed, which for so many would take minutes and gigabytes. */
+async function checkSize(paths: string[], job: Job): Promise<void> {
+  let [size, lines] = [0, 0];
+  for (const path of paths) {
+    const hasRowPerLine = !TEXT_FILE.test(path) && !(await isOneValue(path));
+    for await (const piece of textStream(path)) {
+      throwIfStopped(job);
+      size += piece.length;
+      if (hasRowPerLine) lines += piece.match(/\}\r?\n/g)?.length ?? 0;
+      if (lines > LIMITS.stageRows || size > LIMITS.stageBytes) throw overStageLimit(path);
+    }
+  }
+}
+
 /** A text file is one document. */
 export async function readStageFiles(sources: string | string[] | undefined, job: Job): Promise<StageRow[]> {
+  const files = await expandSources(sources, ["jsonl", "ndjson", "json", "txt", "md"], job);
+  await checkSize(
+    files.map(({ path }) => path),
+    job,
+  );
   const rows: StageRow[] = [];
-  let size = 0;
-  function take(value: unknown, path: string, place: string | null): void {
-    const row = rowOf(value, path, place);
-    size += JSON.stringify(value).length;
-    if (rows.push(row) <= LIMITS.stageRows && size <= LIMITS.stageBytes) return;
-    throw new BadFileError(path, place, `it takes the stage over ${STAGE_LIMIT}. Split it into several stages`);
-  }
-  for (const { path, inFolder } of await expandSources(sources, ["jsonl", "ndjson", "json", "txt", "md"], job)) {
+  for (const { path, inFolder } of files) {
     throwIfStopped(job);
     if (TEXT_FILE.test(path)) {
-      take({ text: await readText(path) }, path, null);
+      rows.push(rowOf({ text: await readText(path) }, path, null));
       continue;
     }
     const before = rows.length;
     for await (const [value, place] of valuesIn(path)) {
       // A data set's folder also has files that describe it, such as dataset_info.json.
       if (inFolder && JSON_FILE.test(path) && rows.length === before && !isLikeRow(value)) break;
-      take(value, path, place);
+      if (rows.push(rowOf(value, path, place)) > LIMITS.stageRows) throw overStageLimit(path);
     }
   }
   return rows;

@@ -1,6 +1,7 @@
 // One stage or probe, from its sources to lines that are ready to be written.
 
 import type { Dropped, Line } from "../../core/manifest.js";
+import type { TextLine } from "../../core/rows.js";
 import type { Scoring } from "../../core/scoring.js";
 import { BadFileError, InputError } from "../../support/errors.js";
 import { digest } from "../../support/hash.js";
@@ -8,7 +9,7 @@ import { type Job, throwIfStopped } from "../../support/job.js";
 import { findModule } from "../../support/own-code/module.js";
 import type { DataSettings } from "../filings/settings.js";
 import { offersOf } from "../own/module.js";
-import { capped } from "../sampling.js";
+import { capped, isValidation } from "../sampling.js";
 import { judgeOf } from "../scorer.js";
 import { chatLine, heldOutText, type Shape, textLine } from "./lines.js";
 import { readStageFiles, readTaskRows, type StageRow } from "./read.js";
@@ -19,7 +20,7 @@ type Side = "train" | "eval";
 
 const TOO_LONG = "longer than data.maxTokens";
 
-export interface Stage extends Record<Side, { row: StageRow; lines: Line[] }[]> {
+export interface Stage extends Record<Side | "validation", { row: StageRow; lines: Line[] }[]> {
   name: string;
   scoring: Scoring;
   read: number;
@@ -57,6 +58,21 @@ async function readSides(
   return { rows, scoring };
 }
 
+/** Piece by piece, since a stage may be one long document. */
+async function splitText(
+  row: Extract<StageRow, { text: string }>,
+  id: string,
+  stage: Stage,
+  isSetAside: (key: string) => boolean,
+  shape: Shape,
+): Promise<void> {
+  for (const piece of await heldOutText(row.text, id, shape)) {
+    const text = (piece.value as TextLine).content_split;
+    if (isSetAside(digest(text))) stage.validation.push({ row: { ...row, text }, lines: [piece] });
+    else stage.train.push({ row: { ...row, text }, lines: [await textLine(text, piece.value.id, shape)] });
+  }
+}
+
 /** A chat that is too long is dropped and counted: no part of a stranger's prompt is known to be safe to cut. */
 export async function readStage(
   settings: StageSettings,
@@ -70,10 +86,13 @@ export async function readStage(
     name: settings.name,
     scoring,
     train: [],
+    validation: [],
     eval: [],
     read: rows.train.length + rows.eval.length,
     dropped: [],
   };
+  const isSetAside = (key: string): boolean => isValidation(key, data.validation, seed);
+  let longestAnswer = 0;
   for (const side of ["train", "eval"] as const) {
     const [contents, uses] = [new Set<string>(), new Map<string, number>()];
     const drop = ({ file, place }: StageRow, id: string, reason: string): number =>
@@ -93,6 +112,10 @@ export async function readStage(
       if ("text" in row) {
         if (side === "eval" && scoring.scorer !== "loss")
           throw new BadFileError(row.file, row.place, "it is plain text, which only the loss scorer can score");
+        if (side === "train" && data.validation) {
+          await splitText(row, id, stage, isSetAside, shape).catch(blaming(row));
+          continue;
+        }
         const lines = side === "eval" ? heldOutText(row.text, id, shape) : Promise.all([textLine(row.text, id, shape)]);
         stage[side].push({ row, lines: await lines.catch(blaming(row)) });
         continue;
@@ -104,8 +127,13 @@ export async function readStage(
       }
       const { answerTokens, ...line } = chat;
       scoring.answerTokens = Math.max(scoring.answerTokens ?? 0, answerTokens);
-      stage[side].push({ row, lines: [line] });
+      if (side === "train") longestAnswer = Math.max(longestAnswer, answerTokens);
+      // By its question, so that one that is asked twice, even in another stage, is on one side.
+      const isAside = side === "train" && isSetAside(digest(row.messages.slice(0, -1)));
+      stage[isAside ? "validation" : side].push({ row, lines: [line] });
     }
+    if (side === "train" && stage.train.length === 0 && stage.validation.length > 0)
+      throw new InputError("All its training rows are set aside. Lower data.validation, or add rows.");
     if (stage[side].length === 0 && (side === "eval" || rows.train.length > 0)) {
       throw new InputError(
         rows[side].length > 0
@@ -113,6 +141,10 @@ export async function readStage(
           : "It has no eval rows. Give it eval or task.",
       );
     }
+  }
+  if (data.validation && rows.train.length > 0) {
+    const { labels } = scoringFor({ ...settings, scorer: scoring.scorer }, { ...rows, eval: [] }, scoring.module);
+    scoring.trainingSide = { labels, answerTokens: longestAnswer };
   }
   return stage;
 }

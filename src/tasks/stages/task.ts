@@ -11,11 +11,12 @@ import { faultsOfClasses } from "../classes.js";
 import { promptSettings } from "../filings/prompt.js";
 import { dataSettings } from "../filings/settings.js";
 import type { Checked, Stop, TaskKind, TaskRequest, TaskSettings } from "../kind.js";
+import { checkAnchors, writeAnchors } from "./anchors.js";
 import { overlapping } from "./overlap.js";
 import { readStage, type Stage } from "./stage.js";
 import { writeStages } from "./write.js";
 
-const FOR_ANY_STREAM = ["maxTokens", "train", "eval", "allowOverlap"];
+const FOR_ANY_STREAM = ["maxTokens", "validation", "train", "eval", "allowOverlap"];
 
 /** One that was ignored in silence, such as the placebo, would mislead. */
 function refuseFilingSettings({ recipe, problems }: TaskRequest): void {
@@ -33,8 +34,21 @@ function refuseFilingSettings({ recipe, problems }: TaskRequest): void {
 }
 
 function overlapWarnings(stages: (Stage & { path: Path })[], { recipe, problems }: TaskRequest): string[] {
-  const trained = stages.flatMap(({ train }) => train.map(({ row }) => row));
+  const trained = stages.flatMap(({ train, validation }) => [...train, ...validation].map(({ row }) => row));
+  const setAside = stages.flatMap(({ validation }) => validation.map(({ row }) => row));
   return stages.flatMap(({ name, path, eval: heldOut }) => {
+    const [deciding] =
+      path[0] === "probes"
+        ? overlapping(
+            heldOut.map(({ row }) => row),
+            setAside,
+          )
+        : [];
+    if (deciding)
+      problems.add(
+        [...path, "eval"],
+        `has a row that is also a validation row, in ${deciding.file}. A probe may decide nothing, so remove it.`,
+      );
     const found = overlapping(
       heldOut.map(({ row }) => row),
       trained,
@@ -51,9 +65,18 @@ function overlapWarnings(stages: (Stage & { path: Path })[], { recipe, problems 
   });
 }
 
-function wantedBy({ period, source, online }: Stop, lossDocuments: number): { period: string; kind: FileKind }[] {
+function wantedBy(
+  { period, source, online }: Stop,
+  { data, evaluate: { lossDocuments } }: TaskSettings,
+): { period: string; kind: FileKind }[] {
   const kinds: (FileKind | false | null | undefined)[] = source
-    ? ["train", source, online && "online", source !== "train" && lossDocuments > 0 && "eval-corpus"]
+    ? [
+        "train",
+        data.validation !== undefined && "validation",
+        source,
+        online && "online",
+        source !== "train" && lossDocuments > 0 && "eval-corpus",
+      ]
     : [];
   return kinds.flatMap((kind) => (kind ? { period, kind } : []));
 }
@@ -92,18 +115,20 @@ export async function checkStages(request: TaskRequest, job: Job): Promise<Check
     unclear.push(...faults.map((fault) => `The labels of ${name} can't show a gain. ${fault}`));
   }
   const { lossDocuments } = recipe.evaluate;
+  const anchors = shape ? await checkAnchors(request, stages, shape, job) : {};
   return {
     evalSets: stages.map(({ name }) => name),
     timeline: recipe.stages?.map(({ name }) => name) ?? [],
     warnings: [...dropped, ...unclear, ...overlapWarnings(stages, request)],
     async write(folder) {
       if (!shape) throw problems.error();
-      return writeStages(
+      const written = await writeStages(
         folder,
         stages,
-        stops.flatMap((stop) => wantedBy(stop, lossDocuments)),
+        stops.flatMap((stop) => wantedBy(stop, recipe)),
         { ...shape, lossDocuments },
       );
+      return { ...written, files: { ...written.files, ...(await writeAnchors(folder, anchors)) } };
     },
   };
 }

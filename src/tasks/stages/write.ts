@@ -20,11 +20,13 @@ export async function writeStages(
   }
   for (const [position, stage] of stages.entries()) {
     const soFar = stages.slice(0, position + 1).filter(({ name }) => wanted.some(({ period }) => period === name));
-    const chats = async (side: "train" | "eval"): Promise<Line[]> => stage[side].flatMap(({ lines }) => lines);
+    const chats = async (side: "train" | "validation" | "eval"): Promise<Line[]> =>
+      stage[side].flatMap(({ lines }) => lines);
     const makers: Partial<Record<FileKind, () => Promise<Line[]>>> = {
       train: () => chats("train"),
       // A text that is answered online is one question, however many rows it is learned in.
       online: async () => (await chats("train")).map((line) => ({ ...line, rows: 1 })),
+      validation: () => chats("validation"),
       eval: () => chats("eval"),
       corpus: () => corpus(stage.train),
       cumulative: () => corpus(soFar.flatMap(({ train }) => train)),

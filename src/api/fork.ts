@@ -1,0 +1,75 @@
+// Going back: a new run that begins with another's first phases.
+
+import { existsSync } from "node:fs";
+import { sep } from "node:path";
+import type { ChainEvent } from "../chain/context.js";
+import { isTrained, ownsCheckpoint, type Plan, pinnedModels } from "../core/plan.js";
+import { dryPlan } from "../recipe/dry-plan.js";
+import { checkKeeps, forkedDraft } from "../recipe/fork.js";
+import { type RecipeSource, readRecipe, readRecipes } from "../recipe/read.js";
+import type { Recipe } from "../recipe/schema.js";
+import { copyPhases } from "../store/fork.js";
+import { holding } from "../store/hold.js";
+import { finishedRecord, ownVersions, requireRunRecord, writeRunRecord } from "../store/records.js";
+import { FORMAT_VERSION, RunFolder } from "../store/run-folder.js";
+import { InputError } from "../support/errors.js";
+import { eventsOf } from "../support/job.js";
+import { at } from "../support/lists.js";
+import type { RunEvents, RunResult } from "./run.js";
+import { type ResumeOptions, startRun } from "./runs/one-run.js";
+
+export interface ForkOptions extends Omit<ResumeOptions, "replace"> {
+  /** The last phase that is kept. */
+  phase: string;
+  out: string;
+  /** In place of the run's own, for all that comes after that phase. `set` changes either. */
+  recipe?: RecipeSource;
+}
+
+/** The names of the phases up to `last`, which must be finished, and whose weights must not have been pruned. */
+async function keptPhases(run: RunFolder, plan: Plan | null, last: string): Promise<string[]> {
+  const [finished, pruned]: [string[], boolean[]] = [[], []];
+  for (const phase of plan?.phases ?? []) {
+    const record = isTrained(phase) && (await finishedRecord(run.training(phase.name), phase.training));
+    if (!record) break;
+    finished.push(phase.name);
+    pruned.push(ownsCheckpoint(phase, record) ? record.pruned : Boolean(pruned.at(-1)));
+  }
+  const place = finished.indexOf(last);
+  if (place >= 0 && !pruned[place]) return finished.slice(0, place + 1);
+  const usable = finished.filter((_, own) => !pruned[own]).join(", ");
+  const why =
+    place < 0 ? `${run.root} has no finished phase ${last}` : `The checkpoint of ${last} was pruned (checkpoints.keep)`;
+  throw new InputError(`${why}. ${usable ? `It can be forked from ${usable}.` : "No phase of it can be forked from."}`);
+}
+
+/** The run is only read. The same call again resumes the fork, as does `resume` once it has begun to train. */
+export function fork(path: string, { phase, out, recipe, ...options }: ForkOptions): RunEvents {
+  return eventsOf<RunResult, ChainEvent>(options, async (job) => {
+    const [run, folder] = [new RunFolder(path), new RunFolder(out)];
+    if (`${folder.root}${sep}`.startsWith(run.root + sep))
+      throw new InputError(`A fork needs a folder of its own, outside ${run.root}.`);
+    const old = await requireRunRecord<Recipe>(run);
+    const kept = await keptPhases(run, old.plan, phase);
+    const changed = await readRecipes(recipe ?? old.recipe, options.set);
+    if (changed.members) throw new InputError("A fork is one run, but this recipe has seeds or a sweep. Remove them.");
+    const draft = await forkedDraft(await readRecipe(old.recipe), changed.draft, kept);
+    const plan = at(await dryPlan([{ draft, folder }], { pinned: pinnedModels(old.plan) }, job), 0);
+    await checkKeeps(run, plan, kept);
+
+    job.emit({ type: "info", message: `Keeping ${kept.join(", ")} as ${run.root} has them` });
+    await holding(folder, job, async () => {
+      await copyPhases(run, folder, kept, job);
+      // With its plan, which holds the models at the commits that the run used.
+      const record = {
+        formatVersion: FORMAT_VERSION,
+        recipe: draft.recipe,
+        plan,
+        versions: ownVersions(),
+        hardware: old.hardware,
+      };
+      if (!existsSync(folder.record)) await writeRunRecord(folder, record);
+    });
+    return startRun(folder, draft, undefined, options, job);
+  });
+}

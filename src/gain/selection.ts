@@ -1,0 +1,111 @@
+// Decisions on validation rows. A merit is a score for which more is better: a reward, or a loss negated.
+
+import { maxBy, mean } from "es-toolkit";
+import { at } from "../support/lists.js";
+import { type Comparison, compareSkill, measuresOf } from "./compare.js";
+import type { Interval } from "./interval.js";
+import { type Pair, pairsOf } from "./pairs.js";
+import type { Prediction } from "./prediction.js";
+
+/** In nats a token. A rise this large is ruin, however few the rows and however much they vary. */
+const RUINOUS_LOSS = 2;
+/** Worse than the incoming state by this much, twice in a row, a candidate won't come back. */
+const FAR_WORSE = { loss: 0.5, reward: 0.25 };
+/** Of the leader's gain, the least that a candidate must have by half-way. */
+const SHARE_BY_HALF = 0.1;
+
+/** A state's predictions on the validation rows of the phase's own period, and of each earlier one. */
+export interface Validated {
+  own: Prediction[];
+  earlier: Prediction[][];
+}
+
+export interface Refusal {
+  /** On whose validation rows the phase was worse. */
+  periods: string[];
+  rows: number;
+  /** Negative. In nats a token where `unit` says so, and else in reward. */
+  gain: number;
+  interval: Interval;
+  unit?: "nats";
+  margin: number;
+}
+
+function paired(ours: Prediction[], theirs: Prediction[]): Pair[] {
+  const [own = [], other = []] = [ours, theirs].map((side) => side.map((row) => ({ ...row, run: 0 })));
+  return pairsOf(own, other);
+}
+
+/** In the verdict's measure, or in plain reward where all the rows have one label. */
+function changeIn(pairs: Pair[], tests = 1): Comparison {
+  return compareSkill(pairs, { tests }) ?? measuresOf(pairs, { tests });
+}
+
+/** The mean loss or the reward, as it is shown. */
+export function scoreOf(predictions: Prediction[]): number {
+  return changeIn(paired(predictions, predictions)).reward;
+}
+
+/** Among rewards, a period of plain text counts as exp(−loss). */
+export function meritOf(predictions: Prediction[], by: "loss" | "reward"): number {
+  if (by === "loss") return -scoreOf(predictions);
+  return at(predictions, 0).loss === undefined ? scoreOf(predictions) : mean(predictions.map(({ reward }) => reward));
+}
+
+/** The phase's own period counts for half, and the earlier ones share the other half. */
+export function overallMerit({ own, earlier }: Validated, by: "loss" | "reward"): number {
+  const before = earlier.map((predictions) => meritOf(predictions, by));
+  return before.length > 0 ? mean([meritOf(own, by), mean(before)]) : meritOf(own, by);
+}
+
+/** The first of the best. */
+export function bestOf<Entry extends { merit: number | null }>(entries: Entry[]): Entry | undefined {
+  return maxBy(
+    entries.filter(({ merit }) => merit !== null),
+    ({ merit }) => Number(merit),
+  );
+}
+
+/**
+ * A phase is refused where it is worse by more than `margin`, and beyond chance. It is tested on its own period, on
+ * each earlier one and on those together, and the intervals allow for that number.
+ */
+export function refusalOf(ours: Validated, incoming: Validated, margin: number): Refusal | null {
+  const earlier = ours.earlier.map((own, place) => paired(own, at(incoming.earlier, place)));
+  const sets = [paired(ours.own, incoming.own), ...(earlier.length > 1 ? [earlier.flat()] : []), ...earlier];
+  for (const pairs of sets) {
+    const { gain, interval, unit } = changeIn(pairs, sets.length);
+    if (gain >= -margin || !(interval[1] < 0 || (unit && gain < -RUINOUS_LOSS))) continue;
+    const periods = [...new Set(pairs.map(({ row }) => row.evalSet))];
+    return { periods, rows: pairs.length, gain, interval, ...(unit && { unit }), margin };
+  }
+  return null;
+}
+
+export interface Check {
+  step: number;
+  merit: number;
+}
+
+/** Whether the last `patience` checks have all failed to beat the best before them. */
+export function isOutOfPatience(checks: Check[], patience: number): boolean {
+  const best = bestOf(checks);
+  return best !== undefined && checks.length - 1 - checks.indexOf(best) >= patience;
+}
+
+export interface Field {
+  by: "loss" | "reward";
+  /** The incoming state's merit on the phase's own period. */
+  incoming: number;
+  /** How far the best finished candidate is ahead of the incoming state, overall. */
+  lead: number;
+}
+
+/** `checks` are a candidate's so far, on its own period, and `steps` all that it would take. */
+export function isHopeless(checks: Check[], steps: number, { by, incoming, lead }: Field): boolean {
+  const last = checks.at(-1);
+  if (!last || last.step >= steps) return false;
+  const gains = checks.map(({ merit }) => merit - incoming);
+  if (gains.length > 1 && Math.max(...gains.slice(-2)) < -FAR_WORSE[by] && Math.max(...gains) <= 0) return true;
+  return lead > 0 && last.step >= steps / 2 && Math.max(...gains) < SHARE_BY_HALF * lead;
+}

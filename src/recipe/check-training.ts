@@ -1,0 +1,74 @@
+// Whether a phase's rows suit its method, and fit the model and the limits.
+
+import { type Manifest, scoringOf } from "../core/manifest.js";
+import { type Schedule, trainsWeights } from "../core/plan.js";
+import type { PhaseSetup } from "../engines/contract.js";
+import type { ModelConfig } from "../engines/model-config.js";
+import { askingOf } from "../evaluate/answer.js";
+import { isBalanced, isOnline } from "../learn/registry.js";
+import { LIMITS } from "../support/limits.js";
+import { count } from "../support/words.js";
+import type { MethodPhase } from "./phases.js";
+import type { Draft } from "./read.js";
+
+export interface Circumstances extends Pick<Draft, "recipe" | "problems"> {
+  model: ModelConfig;
+  data: Manifest;
+  /** The phases before this one. */
+  earlier: MethodPhase[];
+}
+
+export function checkRowsSuit(
+  phase: MethodPhase,
+  setup: PhaseSetup,
+  periods: string[],
+  { data, problems }: Circumstances,
+): void {
+  const { method, settings, path } = phase;
+  const problem = (needs: string): void =>
+    problems.add([...path, "method"], `is ${settings.method}, which needs ${needs}`);
+  for (const period of periods) {
+    const { scorer, plainText } = scoringOf(data, period);
+    // Memory enters a chat, and plain text has none.
+    if (plainText && !trainsWeights(setup))
+      problem(`questions with answers, but ${period} trains on plain text. Use a method that trains weights there.`);
+    else if (plainText && scorer !== "loss" && isOnline(settings))
+      problems.add(
+        [...path, "online"],
+        `is true, but ${period} has plain text that its scorer can't score. Remove it.`,
+      );
+    else if (!plainText && scorer === "loss" && method.needs === "rewards")
+      problem(`its answers scored, but ${period} has the loss scorer. Change one of them.`);
+  }
+  if (isBalanced(settings) && !scoringOf(data, phase.period).labels)
+    problems.add([...path, "balanceClasses"], `is true, but the answers of ${phase.period} aren't classes. Remove it.`);
+}
+
+/** A row is never cut to make room, since the stateless model must be asked the very same question. */
+export function checkFitsContext(
+  phase: MethodPhase,
+  added: number,
+  { data, model, recipe, problems }: Circumstances,
+): void {
+  const chats = Object.entries(data.files).filter(([file]) => !/corpus|cumulative/.test(file.split("/")[1] ?? ""));
+  const longest = Math.max(...chats.map(([, { longestRow }]) => longestRow));
+  const { maxNewTokens } = askingOf(recipe.evaluate, recipe.seed, scoringOf(data, phase.period));
+  if (added === 0 || longest + added + maxNewTokens <= model.context) return;
+  const sizes = `rows of ${count(longest)} and answers of ${maxNewTokens}, but the model's context is ${count(model.context)}`;
+  problems.add(
+    phase.path,
+    `adds up to ${count(added)} tokens to ${sizes}. Lower data.maxTokens${phase.method.remembers ? " or memoryTokens" : ""}.`,
+  );
+}
+
+/** Every step's batch is laid out before the first, and every step is kept in each saved state. */
+export function checkSize(
+  { path }: MethodPhase,
+  { steps, batchSize }: Schedule,
+  rows: number,
+  { problems }: Circumstances,
+): void {
+  if (steps <= LIMITS.steps && steps * Math.min(batchSize, rows) <= LIMITS.rowsRead) return;
+  const limits = `${count(LIMITS.steps)} steps, and ${count(LIMITS.rowsRead)} rows over all of them`;
+  problems.add(path, `takes ${count(steps)} steps, but the limits of a phase are ${limits}. Lower epochs or steps.`);
+}

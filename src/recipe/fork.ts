@@ -1,0 +1,39 @@
+// The recipe of a fork: a run's own phases up to one of them, and after it those of a changed recipe.
+
+import { omit } from "es-toolkit";
+import { isTrained, type Plan } from "../core/plan.js";
+import { readPhaseRecord } from "../store/records.js";
+import type { RunFolder } from "../store/run-folder.js";
+import { InputError } from "../support/errors.js";
+import { at } from "../support/lists.js";
+import { taskKindOf } from "../tasks/kinds.js";
+import { expandPhases } from "./phases.js";
+import { type Draft, readRecipe } from "./read.js";
+import { changesBetween } from "./replacements.js";
+import type { RecipeInput } from "./schema.js";
+
+/** One entry for each, since an entry with `periods` may stand on both sides of the fork. */
+function entriesOf(draft: Draft): { name: string }[] {
+  const [key] = taskKindOf(draft.recipe).keys;
+  const entries = expandPhases(draft).map(({ name, period, settings }) => ({ ...settings, name, [key]: period }));
+  if (draft.problems.any) throw draft.problems.error();
+  return entries;
+}
+
+export function forkedDraft(original: Draft, changed: Draft, kept: string[]): Promise<Draft> {
+  const isKept = ({ name }: { name: string }): boolean => kept.includes(name);
+  const phases = [...entriesOf(original).filter(isKept), ...entriesOf(changed).filter((entry) => !isKept(entry))];
+  return readRecipe({ ...omit(changed.recipe, ["phases"]), phases } as RecipeInput);
+}
+
+/** Throws unless the plan would find each kept phase finished, just as the run has it. */
+export async function checkKeeps(run: RunFolder, plan: Plan, kept: string[]): Promise<void> {
+  for (const [position, name] of kept.entries()) {
+    const [phase, record] = [at(plan.phases, position), await readPhaseRecord(run.training(name))];
+    if (!record || !isTrained(phase) || record.id === phase.training.id) continue;
+    const changes = changesBetween(record, phase.training, position === 0).join("; ");
+    throw new InputError(
+      `A fork keeps ${name} as it is, but with these settings ${changes}. Change only what comes after it.`,
+    );
+  }
+}

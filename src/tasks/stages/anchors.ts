@@ -1,0 +1,100 @@
+// A user's anchors: prompts on which a KL penalty keeps the model as it was.
+
+import { anchorSetOf, type FileSummary, fileName, type Line, summarise } from "../../core/manifest.js";
+import { promptTokens } from "../../core/rows.js";
+import type { Message } from "../../core/tokenizer.js";
+import { writePrepared } from "../../store/prepared.js";
+import { BadFileError, InputError } from "../../support/errors.js";
+import { digest } from "../../support/hash.js";
+import { type Job, throwIfStopped } from "../../support/job.js";
+import { jsonLinesText } from "../../support/json.js";
+import { readText } from "../../support/text-files.js";
+import type { TaskRequest } from "../kind.js";
+import { normalised } from "../matching.js";
+import { expandSources } from "../sources.js";
+import { isFields } from "./fields.js";
+import { fitted } from "./fitting.js";
+import type { Shape } from "./lines.js";
+import { rowOf, type StageRow, valuesIn } from "./read.js";
+import type { Stage } from "./stage.js";
+
+/** What a chat last asks, whatever its system message. */
+export function questionIn(messages: Message[]): string {
+  return normalised(messages.findLast(({ role }) => role === "user")?.content ?? "");
+}
+
+/** A stage's layouts all end in an answer, which an anchor needn't have. Any that it has is dropped. */
+function withAnswer(value: unknown): unknown {
+  if (typeof value === "string") return { prompt: value, completion: "-" };
+  if (!isFields(value)) return value;
+  const { messages, prompt, instruction } = value;
+  if (Array.isArray(messages) && Object(messages.at(-1)).role !== "assistant")
+    return { ...value, messages: [...messages, { role: "assistant", content: "-" }] };
+  if (prompt != null) return { ...value, completion: value.completion || "-" };
+  return instruction == null ? value : { ...value, output: value.output || "-" };
+}
+
+async function* rowsIn(sources: string | string[], job: Job): AsyncGenerator<StageRow> {
+  for (const { path } of await expandSources(sources, ["jsonl", "ndjson", "json", "txt"], job)) {
+    if (!/\.txt(\.gz)?$/i.test(path)) {
+      for await (const [value, place] of valuesIn(path)) yield rowOf(withAnswer(value), path, place);
+      continue;
+    }
+    for (const [index, line] of (await readText(path)).split(/\r\n?|\n/).entries())
+      if (line.trim()) yield rowOf(withAnswer(line.trim()), path, `line ${index + 1}`);
+  }
+}
+
+async function readAnchors(
+  sources: string | string[],
+  asked: Map<string, string>,
+  shape: Shape,
+  job: Job,
+): Promise<Line[]> {
+  const lines: Line[] = [];
+  for await (const row of rowsIn(sources, job)) {
+    throwIfStopped(job);
+    const fault = (what: string): BadFileError => new BadFileError(row.file, row.place, what);
+    if ("text" in row) throw fault("it is plain text, and an anchor is a prompt. Give it as prompt or messages");
+    if (!row.messages.slice(0, -1).some(({ content }) => content.trim())) throw fault("its prompt is empty");
+    const owner = asked.get(questionIn(row.messages));
+    if (owner) throw fault(`it is also a question of ${owner}, whose result would then mean nothing. Remove it`);
+    const chat = fitted(row, shape.tokenizer);
+    const messages = chat.messages.with(-1, { role: "assistant", content: "" });
+    const value = { id: String(lines.length + 1), label: "", ...chat, messages };
+    const { length } = await promptTokens(value, { tokenizer: shape.tokenizer, memory: {} });
+    if (length > shape.maxTokens)
+      throw fault(`it has ${length} tokens, but data.maxTokens is ${shape.maxTokens}. Shorten it`);
+    lines.push({ value, content: digest(value), rows: 1, rowLengths: [length], shortened: false });
+  }
+  if (lines.length === 0) throw new InputError(`${sources} has no prompts.`);
+  return lines;
+}
+
+/** By the name that they are prepared under. None may be a held-out, validation or probe question. */
+export async function checkAnchors(
+  { anchors, problems }: TaskRequest,
+  stages: Stage[],
+  shape: Shape,
+  job: Job,
+): Promise<Record<string, Line[]>> {
+  const asked = new Map<string, string>();
+  for (const { name, eval: heldOut, validation } of anchors.length > 0 ? stages : []) {
+    for (const { row } of [...heldOut, ...validation]) if ("messages" in row) asked.set(questionIn(row.messages), name);
+  }
+  const sets: Record<string, Line[]> = {};
+  for (const { sources, path } of anchors) {
+    sets[anchorSetOf(sources)] ??= (await problems.catching(path, () => readAnchors(sources, asked, shape, job))) ?? [];
+  }
+  return sets;
+}
+
+export async function writeAnchors(folder: string, sets: Record<string, Line[]>): Promise<Record<string, FileSummary>> {
+  const files: Record<string, FileSummary> = {};
+  for (const [set, lines] of Object.entries(sets)) {
+    const name = fileName(set, "anchors");
+    await writePrepared(folder, name, jsonLinesText(lines.map(({ value }) => value)));
+    files[name] = { filings: lines.length, upShare: null, ...summarise(lines) };
+  }
+  return files;
+}

@@ -1,0 +1,108 @@
+// Choices and gates on simulated validation rows.
+
+import { mean, range } from "es-toolkit";
+import { expect, test } from "vitest";
+import { bestOf, isHopeless, overallMerit, refusalOf } from "../../src/gain/selection.js";
+import { generator, phase, row, verdictOn } from "../helpers/predictions.js";
+
+const UP_SHARES = { 2015: 0.62, 2016: 0.23, 2017: 0.81, 2018: 0.45 };
+const timeline = Object.keys(UP_SHARES);
+const slow = process.env.GAINCHAIN_SLOW_TESTS;
+
+const normal = (random) => Math.sqrt(-2 * Math.log(random())) * Math.cos(2 * Math.PI * random());
+const losses = (evalSet, values) =>
+  values.map((loss, id) => ({ id, evalSet, label: "", likelier: null, loss, reward: Math.exp(-loss), parsed: 1 }));
+
+/** A model that has learned nothing: it leans one way, or reads the text just as well as every other. */
+function modelOf(random, reads, sets) {
+  const leaning = [0.5, 0, 1, random()][Math.floor(4 * random())];
+  const answer = (label) => (random() < (reads ? (label === "up" ? 0.7 : 0.3) : leaning) ? "up" : "down");
+  const answers = (side) =>
+    timeline.map((evalSet, period) =>
+      sets[side][period].map((label, id) => row("stateful", id, label, answer(label), { evalSet })),
+    );
+  return { validation: answers("validation"), heldOut: answers("heldOut") };
+}
+
+function chainOf(random, n) {
+  const labels = (count) =>
+    timeline.map((period) => range(count).map(() => (random() < UP_SHARES[period] ? "up" : "down")));
+  const [sets, reads] = [{ validation: labels(Math.ceil(n / 2)), heldOut: labels(n) }, random() < 0.25];
+  const stateless = modelOf(random, reads, sets);
+  const control = stateless.heldOut.flat().map((own) => ({ ...own, arm: "stateless" }));
+  let [state, refused] = [stateless, 0];
+  const phases = timeline.slice(0, -1).map((period, position) => {
+    const validated = ({ validation }) => ({ own: validation[position], earlier: validation.slice(0, position) });
+    const candidates = range(3).map(() => modelOf(random, reads, sets));
+    const { model } = bestOf(candidates.map((model) => ({ model, merit: overallMerit(validated(model), "reward") })));
+    if (refusalOf(validated(model), validated(state), 0.1)) refused++;
+    else state = model;
+    const heldOut = [...state.heldOut.flat(), ...control];
+    return phase(period, { heldOut, forward: heldOut.filter(({ evalSet }) => evalSet === timeline[position + 1]) });
+  });
+  return { timeline, phases, refused };
+}
+
+test.each([25, 50, 200].map((n) => [n, slow ? 2000 : Math.round(7500 / n)]))(
+  "with choice and gate on, and %i rows a period, few of %i chains that learn nothing claim a gain or refuse a phase",
+  slow ? { timeout: 1_200_000 } : {},
+  (n, count) => {
+    const random = generator(n);
+    const outcomes = range(count).map(() => {
+      const chain = chainOf(random, n);
+      const { finding, standouts } = verdictOn(chain);
+      return [Number(finding === "gain" || standouts.some(({ gain }) => gain > 0)), chain.refused / 3];
+    });
+    const [claims, refusals] = [0, 1].map((place) => mean(outcomes.map((own) => own[place])));
+    if (slow) console.log(n, { claims, refusals });
+    expect(claims).toBeLessThanOrEqual(0.05);
+    expect(refusals).toBeLessThanOrEqual(0.05);
+  },
+);
+
+test.each([3, 8, 40])("on %i losses a period, noise seldom shuts the gate, and a real rise does", (n) => {
+  const random = generator(n);
+  const shareRefused = (rise) =>
+    mean(
+      range(500).map(() => {
+        const state = (shift) => ({
+          own: losses(
+            "c",
+            range(n).map(() => 3 + 0.3 * normal(random)),
+          ),
+          earlier: ["a", "b"].map((period) =>
+            losses(
+              period,
+              range(n).map(() => 3 + shift + 0.3 * normal(random)),
+            ),
+          ),
+        });
+        return Number(refusalOf(state(rise), state(0), 0.05) !== null);
+      }),
+    );
+  expect(shareRefused(0)).toBeLessThan(0.04);
+  expect(shareRefused(n < 8 ? 2.5 : 0.6)).toBeGreaterThan(0.95);
+});
+
+test("a sure loss within the margin passes, and a candidate that starts badly but recovers is kept", () => {
+  const state = (loss) => ({
+    own: losses(
+      "a",
+      range(20).map((id) => loss + id * 1e-4 * loss),
+    ),
+    earlier: [],
+  });
+  expect([0.04, 0.06].map((rise) => refusalOf(state(3 + rise), state(3), 0.05)?.periods)).toEqual([undefined, ["a"]]);
+  const hopeless = (merits, lead) =>
+    isHopeless(
+      merits.map((merit, place) => ({ step: place + 1, merit })),
+      8,
+      { by: "loss", incoming: -3, lead },
+    );
+  expect([hopeless([-9], 1), hopeless([-9, -2], 1), hopeless([-9, -8], -Infinity)]).toEqual([false, false, true]);
+  expect([hopeless([-3, -3, -3], 1), hopeless([-3, -3, -3, -2.95], 1), hopeless([-3, -3, -3, -2.95], 0.2)]).toEqual([
+    false,
+    true,
+    false,
+  ]);
+});
