@@ -195,7 +195,7 @@ test("seeds and variants share data and the stateless answers, and are pooled an
   expect(events.slice(lastRun).filter(({ task }) => /^Evaluating the stateless/.test(task))).toEqual([]);
   expect(result.comparison).toMatchObject({
     commonRows: 16,
-    notices: [],
+    notices: [expect.stringContaining("flattered by that choice")],
     entrants: ["layers-0", "layers-1-2"].map((name) => ({
       name,
       gain: { runs: 2, complete: true, verdict: { variants: 2 } },

@@ -75,7 +75,9 @@ RANK = """
 from gainchain_kernel.group import Group
 import os
 group = Group.join()
-print(*(rank["name"] for rank in group.exchange({"name": os.environ.get("GLOO_SOCKET_IFNAME")})))
+names = [rank["name"] for rank in group.exchange({"name": os.environ.get("GLOO_SOCKET_IFNAME")})]
+# In one write, since both ranks share the pipe.
+os.write(1, f"{' '.join(names)} ".encode())
 """
 
 # Two private networks joined by a cable. On both, the node's own name resolves to loopback.
