@@ -68,7 +68,10 @@ export function walkForwardOf(chain: Chain, inference: Inference): WalkForward |
 
 export function runningGain(pairs: Pair[], inference: Inference): RunningPoint[] {
   const points = Math.min(MOST_POINTS, pairs.length);
-  return uniq(range(points).map((point) => Math.ceil(((point + 1) * pairs.length) / points))).map((rows) => {
+  // The interval of a loss on fewer rows is so wide that it would flatten the rest of the curve.
+  const fewest = hasLoss(pairs) ? Math.min(5, pairs.length) : 1;
+  const counts = range(points).map((point) => Math.max(fewest, Math.ceil(((point + 1) * pairs.length) / points)));
+  return uniq(counts).map((rows) => {
     const soFar = pairs.slice(0, rows);
     const { row } = at(soFar, rows - 1);
     const accuracy = compare(groupsOf(soFar, false), plainReward, inference);
