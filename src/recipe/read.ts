@@ -33,7 +33,7 @@ const withoutPhases = recipeSchema.extend({ phases: z.array(z.unknown()).default
 
 /** A copy in which no two keys share an object, as YAML aliases do, since settings are changed in place. */
 function copyOf({ value }: Written) {
-  return JSON.parse(JSON.stringify(value ?? {}));
+  return JSON.parse(JSON.stringify(value ?? null)) ?? {};
 }
 
 function covers(paths: Path[], path: Path): boolean {

@@ -1,11 +1,13 @@
 import { expect, test } from "vitest";
 import { CHAINS, killTest } from "./kills.js";
 
-test.for([
-  ["filings", 4],
-  ["methods", 3],
-])("a chain of %s killed at random moments ends with the bytes of an unbroken one", async ([name, kills]) => {
-  const chain = await CHAINS[name]({ restarts: kills });
-  const { controller, kernel, differences, orphans } = await killTest({ chain, kills, seed: 1 });
-  expect({ kills: controller + kernel, differences, orphans }).toEqual({ kills, differences: [], orphans: 0 });
-});
+for (const [name, kills, tags] of [
+  ["filings", 4, []],
+  ["methods", 3, ["long"]],
+]) {
+  test(`a chain of ${name} killed at random moments ends with the bytes of an unbroken one`, { tags }, async () => {
+    const chain = await CHAINS[name]({ restarts: kills });
+    const { controller, kernel, differences, orphans } = await killTest({ chain, kills, seed: 1 });
+    expect({ kills: controller + kernel, differences, orphans }).toEqual({ kills, differences: [], orphans: 0 });
+  });
+}

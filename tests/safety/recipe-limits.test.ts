@@ -78,7 +78,13 @@ test("a recipe with any values under its keys is planned or refused", async () =
 });
 
 test("a recipe's text, cut and mixed with YAML's own marks, is read or refused", async () => {
-  const whole = stringify({ ...recipe, sweep: { "phases.*.rank": [1, 2] }, seeds: [1] });
+  const whole = stringify({
+    ...recipe,
+    model: "/model",
+    data: { filings: "filings.jsonl" },
+    sweep: { "phases.*.rank": [1, 2] },
+    seeds: [1],
+  });
   const marks = fc.constantFrom(
     "",
     "&a ",
@@ -113,7 +119,7 @@ test("a recipe's text, cut and mixed with YAML's own marks, is read or refused",
         ),
       ).toMatch(/read|refused/);
     }),
-    { seed: 1, numRuns: 1000 },
+    { seed: 1, numRuns: 1000, examples: [[[[0, whole.length, ".inf"]], []]] },
   );
 });
 

@@ -69,42 +69,46 @@ test.for([
   ["torch", {}],
   ["tfjs", { kind: "tfjs" }],
   ["two sharded processes", TWO_PROCESSES.sharded],
-])("on %s, a blend hands on that share of each weight's change, whose size is measured", async ([, settings]) => {
-  for (const method of [METHODS.lora, METHODS.ttt]) {
-    const chain = stageRecipe({
-      stages: [stage("one", "yes")],
-      phases: [phase("one", { ...method, name: "own", steps: 2 })],
-    });
-    const out = join(scratch(), "run");
-    let measured = NaN;
-    const wrap = (engine) => ({
-      ...engine,
-      async exportCheckpoint(...args) {
-        measured = await engine.relativeChange();
-        return engine.exportCheckpoint(...args);
-      },
-    });
-    await finishRun(chain, { settings, wrap });
-    await finishRun(chain, { settings }, { out, set: ["phases.0.blend=0.25"] });
-    const folders = [chain.recipe.model, join(chain.out, "phases/own/model"), join(out, "phases/own/model")];
-    const [before, whole, blended] = await Promise.all(
-      folders.map((folder) => openSafetensors(join(folder, "model.safetensors"))),
-    );
-    let [largest, worst, changed, size] = [0, 0, 0, 0];
-    for (const [name, tensor] of whole) {
-      const [end, mixed] = [await tensor.read(), await blended.get(name).read()];
-      const start = (await before.get(name)?.read()) ?? (name.includes("ttt_conv") ? end.map(() => 0) : end);
-      const counts = before.has(name) && end.some((value, index) => value !== start[index]);
-      for (const [index, value] of end.entries()) {
-        if (counts) [changed, size] = [changed + (value - start[index]) ** 2, size + start[index] ** 2];
-        largest = Math.max(largest, Math.abs(value - start[index]));
-        worst = Math.max(worst, Math.abs(0.75 * start[index] + 0.25 * value - mixed[index]));
+])(
+  "on %s, a blend hands on that share of each weight's change, whose size is measured",
+  { tags: ["long"] },
+  async ([, settings]) => {
+    for (const method of [METHODS.lora, METHODS.ttt]) {
+      const chain = stageRecipe({
+        stages: [stage("one", "yes")],
+        phases: [phase("one", { ...method, name: "own", steps: 2 })],
+      });
+      const out = join(scratch(), "run");
+      let measured = NaN;
+      const wrap = (engine) => ({
+        ...engine,
+        async exportCheckpoint(...args) {
+          measured = await engine.relativeChange();
+          return engine.exportCheckpoint(...args);
+        },
+      });
+      await finishRun(chain, { settings, wrap });
+      await finishRun(chain, { settings }, { out, set: ["phases.0.blend=0.25"] });
+      const folders = [chain.recipe.model, join(chain.out, "phases/own/model"), join(out, "phases/own/model")];
+      const [before, whole, blended] = await Promise.all(
+        folders.map((folder) => openSafetensors(join(folder, "model.safetensors"))),
+      );
+      let [largest, worst, changed, size] = [0, 0, 0, 0];
+      for (const [name, tensor] of whole) {
+        const [end, mixed] = [await tensor.read(), await blended.get(name).read()];
+        const start = (await before.get(name)?.read()) ?? (name.includes("ttt_conv") ? end.map(() => 0) : end);
+        const counts = before.has(name) && end.some((value, index) => value !== start[index]);
+        for (const [index, value] of end.entries()) {
+          if (counts) [changed, size] = [changed + (value - start[index]) ** 2, size + start[index] ** 2];
+          largest = Math.max(largest, Math.abs(value - start[index]));
+          worst = Math.max(worst, Math.abs(0.75 * start[index] + 0.25 * value - mixed[index]));
+        }
       }
+      expect([largest > 1e-4, worst < 1e-6]).toEqual([true, true]);
+      expect(measured / Math.sqrt(changed / size)).toBeCloseTo(1, 3);
     }
-    expect([largest > 1e-4, worst < 1e-6]).toEqual([true, true]);
-    expect(measured / Math.sqrt(changed / size)).toBeCloseTo(1, 3);
-  }
-});
+  },
+);
 
 const COUNTING = `export default { trainsAdapters: true, step: ({ batch }) => ({ counts: Object.fromEntries(batch.map(({ period }) => [period, batch.filter((own) => own.period === period).length])) }) };`;
 
