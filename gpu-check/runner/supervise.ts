@@ -1,8 +1,10 @@
 // Runs one part in a process of its own, under its time limit.
+
 import { fork } from "node:child_process";
 import { once } from "node:events";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { killGroup } from "../../src/support/child.js";
 import type { Workplace } from "./part.js";
 import { conclude, type Entry, enter, type Result } from "./result.js";
 
@@ -26,13 +28,7 @@ export async function supervise(
     save();
   }
   // Kernels have groups of their own, but end with the process that started them.
-  function endGroup(): void {
-    try {
-      if (child.pid) process.kill(-child.pid, "SIGKILL");
-    } catch {
-      // Nothing of it is left.
-    }
-  }
+  const endGroup = (): void => killGroup(child);
   child.on("message", (entry: Entry) => {
     enter(result, entry);
     changed();

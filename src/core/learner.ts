@@ -17,6 +17,13 @@ export interface Example extends ChatLine {
   rows: TokenRow[];
 }
 
+/** A stored result that learning needed, and its cost, which counts once however often it is used. */
+export interface UsedResult {
+  key: string;
+  tokens: number;
+  deviceSeconds: number;
+}
+
 /** One line of steps.jsonl. */
 export interface Step {
   step: number;
@@ -33,7 +40,7 @@ export interface Step {
   validationLoss?: number;
   validationReward?: number;
   /** Stored results that it used: the reference's replies to anchors, or answers to validation rows. */
-  used?: { key: string; tokens: number; deviceSeconds: number }[];
+  used?: UsedResult[];
   /** Read and written by the engine. */
   tokens: number;
   /** The same by a reflecting model elsewhere. */

@@ -1,6 +1,6 @@
 // A state on validation rows. Decisions are made from these alone.
 
-import type { LearnerSnapshot, Step } from "../core/learner.js";
+import type { LearnerSnapshot, UsedResult } from "../core/learner.js";
 import type { Measure, Training } from "../core/plan.js";
 import type { Loaded } from "../core/session.js";
 import type { State } from "../core/state.js";
@@ -10,8 +10,6 @@ import type { Validated } from "../gain/selection.js";
 import type { EvaluationContext } from "./context.js";
 import { inPassing } from "./observer.js";
 import { answering, type Respondent, respondentOf } from "./stored-answers.js";
-
-type Used = NonNullable<Step["used"]>;
 
 export function validationSet(period: string, by: Measure): CaseSet {
   return { period, kind: "validation", byLoss: by === "loss" };
@@ -38,8 +36,8 @@ export async function validate(
   periods: string[],
   by: Measure,
   { task }: EvaluationContext,
-): Promise<Validated & { used: Used }> {
-  const [all, used]: [Prediction[][], Used] = [[], []];
+): Promise<Validated & { used: UsedResult[] }> {
+  const [all, used]: [Prediction[][], UsedResult[]] = [[], []];
   for (const set of periods.map((period) => validationSet(period, by))) {
     const answered = await respondent(set);
     if (!answered) throw new Error(`The validation rows of ${set.period} can't be answered.`);

@@ -1,7 +1,7 @@
 // What a KL penalty holds a model to: a reference model's replies to anchor prompts, with its likeliest tokens.
 
 import { chunk, sumBy } from "es-toolkit";
-import type { Step } from "../core/learner.js";
+import type { UsedResult } from "../core/learner.js";
 import { anchorSetOf } from "../core/manifest.js";
 import type { Training } from "../core/plan.js";
 import { type ChatLine, promptTokens } from "../core/rows.js";
@@ -30,16 +30,14 @@ export interface Anchor {
   logprobs: number[];
 }
 
-type Spent = NonNullable<Step["used"]>[number];
-
 /** Computed once for a run, by `state`, and the same after a resume. */
 async function stored<Item>(
   decidedBy: object,
   state: State,
   context: EvaluationContext,
   compute: (loaded: Loaded) => Promise<{ items: Item[]; tokens: number }>,
-): Promise<{ items: Item[]; spent: Spent }> {
-  const entry = await storedResult<{ items: Item[] } & Omit<Spent, "key">>(
+): Promise<{ items: Item[]; spent: UsedResult }> {
+  const entry = await storedResult<{ items: Item[] } & Omit<UsedResult, "key">>(
     { checkpoint: state.checkpoint.digest, ...decidedBy },
     context,
   );
@@ -95,12 +93,12 @@ export async function anchorsOf(
   { identity: { kl }, settings }: Training,
   parent: State,
   context: EvaluationContext,
-): Promise<{ anchors: Anchor[]; used: Spent[] } | undefined> {
+): Promise<{ anchors: Anchor[]; used: UsedResult[] } | undefined> {
   if (!kl) return undefined;
   const { plan, task, job } = context;
   const base = stateOfModel(plan.model, "the base model", job);
   const sources = anchorSourcesOf(settings as MethodSettings);
-  const [lines, used]: [ChatLine[], Spent[]] = [[], []];
+  const [lines, used]: [ChatLine[], UsedResult[]] = [[], []];
   if (sources) {
     for await (const own of task.cases({ period: anchorSetOf(sources), kind: "anchors" }))
       if ("messages" in own) lines.push(own);

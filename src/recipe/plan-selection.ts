@@ -2,7 +2,7 @@
 
 import { group } from "d3-array";
 import { sumBy, uniq } from "es-toolkit";
-import { fileName, type Manifest, scoringOf } from "../core/manifest.js";
+import { type Manifest, scoringOf } from "../core/manifest.js";
 import {
   isTrained,
   type Measure,
@@ -115,7 +115,7 @@ export function selectingTraining(
 export function validationWarnings(phases: PlannedPhase[], data: Manifest): string[] {
   const thin = phases.filter(isTrained).flatMap(({ period, training: { selection, validating } }) => {
     const decides = validating?.patience || (selection && (selection.margin !== null || selection.trials.length > 1));
-    const rows = data.files[fileName(period, "validation")]?.filings ?? 0;
+    const rows = validationRows(data, period);
     return validating && decides && rows < 3 * FEWEST_ROWS[validating.by]
       ? `${period} has ${counted(rows, "row")}`
       : [];

@@ -78,20 +78,20 @@ export class Ledger {
     });
   }
 
-  /** Leaves a file that already holds its text as it is. Returns the paths that it wrote. */
-  async writeAll(texts: Map<string, string | Uint8Array>): Promise<string[]> {
+  /** Leaves a file that already holds its text as it is. Says whether it wrote any. */
+  async writeAll(texts: Map<string, string | Uint8Array>): Promise<boolean> {
     const changed = new Map(texts);
     for (const [path, text] of texts) {
       if ((await readFile(path).catch(() => undefined))?.equals(Buffer.from(text))) changed.delete(path);
     }
     if (changed.size > 0) await this.claim(...changed.keys());
     for (const [path, text] of changed) await writeDurably(path, text);
-    return [...changed.keys()];
+    return changed.size > 0;
   }
 
   /** Says whether it wrote. */
-  async write(path: string, text: string | Uint8Array): Promise<boolean> {
-    return (await this.writeAll(new Map([[path, text]]))).length > 0;
+  write(path: string, text: string | Uint8Array): Promise<boolean> {
+    return this.writeAll(new Map([[path, text]]));
   }
 
   /** Removes gainchain's files at or under each path, and the folders that this leaves empty. */

@@ -63,7 +63,8 @@ export async function tidyTraining(
   await removeLeftovers(folder);
   for (const place of range(trials)) await removeStates(folder.trial(place, trials));
   // A refused phase was converted in order to be judged.
-  await folder.ledger.remove(...(digest ? (pruned ? [folder.model] : []) : [folder.model, folder.adapter]));
+  if (!digest) await folder.ledger.remove(folder.model, folder.adapter);
+  else if (pruned) await folder.ledger.remove(folder.model);
   if (!isEmpty(memory)) await folder.ledger.write(folder.memory, memoryText(memory));
 }
 

@@ -1,6 +1,6 @@
 // candidates.json: how each of a phase's trials ended, written as each does.
 
-import type { Step } from "../core/learner.js";
+import type { UsedResult } from "../core/learner.js";
 import { checksummedText, readChecksummed } from "../support/checksummed.js";
 import type { TrainingFolder } from "./run-folder.js";
 
@@ -17,7 +17,7 @@ export interface TrialLog {
   id: string;
   trials: TrialResult[];
   /** The stored answers to validation rows that the choice and the gate used. */
-  used: NonNullable<Step["used"]>;
+  used: UsedResult[];
 }
 
 export async function readTrialLog(folder: TrainingFolder, id: string): Promise<TrialLog> {

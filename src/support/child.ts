@@ -27,6 +27,15 @@ export interface ChildOptions extends Pick<SpawnOptions, "cwd" | "detached"> {
   onOutput: (text: string, stream: "stdout" | "stderr") => void;
 }
 
+/** Ends a detached child, and all that it started. */
+export function killGroup({ pid }: { pid?: number | undefined }): void {
+  try {
+    if (pid) process.kill(-pid, "SIGKILL");
+  } catch {
+    // Nothing of it is left.
+  }
+}
+
 export function startChild(command: string, args: string[], options: ChildOptions): Child {
   const { env, withGroup, onOutput, ...rest } = options;
   const child = spawn(command, args, { ...rest, env: { ...process.env, ...env }, stdio: ["ignore", "pipe", "pipe"] });
@@ -48,12 +57,8 @@ export function startChild(command: string, args: string[], options: ChildOption
   function kill(): void {
     if (lingering) return;
     lingering = setTimeout(release, LINGER_MS);
-    try {
-      if (withGroup && child.pid) process.kill(-child.pid, "SIGKILL");
-      else if (child.pid) child.kill("SIGKILL");
-    } catch {
-      // It has just ended by itself.
-    }
+    if (withGroup) killGroup(child);
+    else if (child.pid) child.kill("SIGKILL");
   }
   child.on("error", (error) => {
     ending.spawnError = codeOf(error);

@@ -21,8 +21,8 @@ import { gainchain } from "../helpers/command.js";
 import { finish, follow } from "../helpers/engine.js";
 import { fingerprint, flipLastByte, json, scratch, text, write, writeLines } from "../helpers/files.js";
 import { finishRun, followRun, questions, stageRecipe } from "../helpers/learning.js";
-import { standIns } from "../helpers/stand-ins.js";
 import { lora, tinyFilings, tinyRecipe } from "../helpers/tiny-recipe.js";
+import { standIns } from "../machine/stubs.js";
 import { ROOT, recipeFile, STORED } from "../release/chains.js";
 
 const small = { filings: tinyFilings([2015, 2016, 2017], 8), evaluate: { walkForward: "heldOut" } };

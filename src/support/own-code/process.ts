@@ -1,7 +1,9 @@
 // A user's module runs in a process of its own, since nothing else can end a loop that never yields.
+
 import { type ChildProcess, fork } from "node:child_process";
 import { join } from "node:path";
 import { createBirpc } from "birpc";
+import { killGroup } from "../child.js";
 import { GainchainError, InputError, messageOf } from "../errors.js";
 import { type Job, throwIfStopped } from "../job.js";
 import { TIMEOUT_ADVICE, timeoutSeconds } from "../limits.js";
@@ -161,11 +163,7 @@ export class OwnProcess {
   private end(fault: string): void {
     if (this.ending) return;
     this.ending = fault;
-    try {
-      if (this.child.pid) process.kill(-this.child.pid, "SIGKILL");
-    } catch {
-      // Nothing of it is left.
-    }
+    killGroup(this.child);
     for (const giveUp of this.waiting) giveUp(fault);
   }
 }
