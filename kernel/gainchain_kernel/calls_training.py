@@ -1,18 +1,12 @@
-"""The calls that change what a phase trains, and save it."""
+"""The calls that change what a phase trains."""
 
 from array import array
-from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
 import torch
 
-from . import carrying, change, head
+from . import carrying, head
 from .block import Kept
 from .engine_core import EngineCore
-from .export import export_weights
-from .export_adapter import export_adapter
-from .hardware import release_freed_memory
 from .requests import RidgeWrite, Row
 
 
@@ -59,37 +53,3 @@ class TrainingCalls(EngineCore):
         """Apart from the reading, which one rank may fail or leave alone."""
         self._forget()
         carrying.keep(self.model, self.left, scale, fold, self.group)
-
-    def relative_change(self) -> "array[float]":
-        return array("d", [change.relative_change(self.model, self.optimiser.tensors, self.report)])
-
-    def blend(self, share: float) -> None:
-        self._forget()
-        change.blend(self.model, self.optimiser.tensors, share, self.group, self.report)
-
-    def _takes_part_in_writing(self) -> bool:
-        return self.group.rank == 0 or self.model.is_sharded
-
-    def save_state(self, path: str) -> None:
-        if self._takes_part_in_writing():
-            (self.ridge or self.optimiser).save(Path(path))
-
-    def load_state(self, path: str) -> None:
-        self._forget()
-        (self.ridge or self.optimiser).load(Path(path))
-
-    def export_weights(self, folder: str, dtype: str, fast_weights: bool = True) -> dict[str, Any] | None:
-        release_freed_memory()
-        if not self._takes_part_in_writing():
-            return None
-        if self.group.rank == 0:
-            (self.model.kept if fast_weights else replace(self.model.kept, carried={})).save(Path(folder))
-        own = Path(folder) if self.group.rank == 0 else None
-        return export_weights(self.model, own, dtype, self.progress, fast_weights=fast_weights)
-
-    def export_adapter(self, folder: str, dtype: str, with_state: bool) -> dict[str, Any] | None:
-        if not self._takes_part_in_writing():
-            return None
-        if self.group.rank == 0 and with_state:
-            self.model.kept.save(Path(folder))
-        return export_adapter(self.model, Path(folder) if self.group.rank == 0 else None, dtype, self.progress)

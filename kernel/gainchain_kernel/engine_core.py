@@ -4,47 +4,29 @@ import gc
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import count, groupby
-from pathlib import Path
 from typing import Any
 
 import torch
 
-from .attach import attach, attach_prefix
 from .block import Kept
+from .collectives import GATHERING, REDUCING
 from .continued import as_phase_began
-from .describe import describe
 from .errors import CancelledError
 from .gpu import why_no_gpu
 from .group import Group
-from .hardware import Hardware, release_freed_memory
-from .loading import Source, complete, read_model
+from .hardware import Hardware
+from .loading import Source
 from .lockstep import in_lockstep
 from .model import Model
 from .optimiser import Optimiser
 from .packing import Pack, lead_length, micro_batches, pack_documents
 from .past_cache import PastCache
-from .recall_start import start_recalling
-from .requests import Adapters, PhaseSetup, Progress, Row, TttConfig
+from .requests import Adapters, Progress, Row
 from .ridge import Ridge
 from .schemas import Schemas
 from .slots import Slots
 from .stepper import Stepper
 from .streams import Streams
-
-REDUCING = {"optim_step", "ridge_step", "keep_fast_weights"}
-GATHERING = {
-    "forward_backward",
-    "score",
-    "score_top",
-    "sample",
-    "read_fast_weights",
-    "begin_phase",
-    "relative_change",
-    "blend",
-    "save_state",
-    "export_weights",
-    "export_adapter",
-}
 
 
 class EngineCore:
@@ -82,7 +64,7 @@ class EngineCore:
         if not self.model.is_sharded and self.is_cancelled():
             raise CancelledError
 
-    def configure(self, device: str, precision: str, compilation: str) -> dict[str, Any]:
+    def configure(self, device: str, precision: str, compilation: str, matmul: str | None = None) -> dict[str, Any]:
         """Takes the CPU unless every rank can use its GPU. The controller decides whether that will do."""
         no_gpu = None if device == "cpu" else why_no_gpu(self.group)
         chosen = "cpu" if device == "cpu" or no_gpu else "cuda"
@@ -115,53 +97,6 @@ class EngineCore:
         # Other slots' pieces still hold, and this one's can no longer be found.
         if not self.slots:
             self.cache.clear()
-
-    def describe(self, folder: str) -> dict[str, Any]:
-        return describe(Path(folder))
-
-    def _read(self) -> None:
-        self.slots, self.streams, self.versions = None, {}, {}
-        self._forget()
-        # Two models may not fit at once.
-        for held in ("model", "optimiser"):
-            vars(self).pop(held, None)
-        self.ridge = None
-        gc.collect()
-        release_freed_memory()
-        self.model = read_model(self.source, self.hardware)
-
-    def load(
-        self,
-        folder: str,
-        ttt: TttConfig | None,
-        sharded: bool,
-        base: str | None = None,
-        quantization: str | None = None,
-    ) -> None:
-        self.source = Source(Path(folder), ttt, Path(base) if base else None, quantization is not None)
-        self._read()
-        complete(self.model, self.source)
-        self.model.place(self.group if sharded else None)
-
-    def begin_phase(self, setup: PhaseSetup, sharded: bool, opening: Sequence[int] = ()) -> dict[str, int]:
-        self._forget()
-        if sharded or self.model.is_sharded or not self.source.is_whole:
-            # FSDP takes a model's tensors as they are when it shards them, and a phase attaches to plain layers.
-            self._read()
-        inherited = self.model.ttt["layers"] if self.model.ttt else []
-        attach(self.model, setup)
-        complete(self.model, self.source)
-        self.model.place(self.group if sharded else None)
-        trained = {name: tensor for name, tensor in self.model.network.named_parameters() if tensor.requires_grad}
-        if "tttStart" in setup and setup["ttt"]:
-            self.model.switch(fast_weights=True, adapters=True)
-            new = [layer for layer in setup["ttt"]["layers"] if layer not in inherited]
-            start_recalling(self.model, new, opening, self.group)
-        if "prefix" in setup:
-            trained |= attach_prefix(self.model, opening)
-        self.ridge = Ridge(self.model, setup["ridge"], self.group) if "ridge" in setup else None
-        self.optimiser = Optimiser(trained, self.group, setup.get("teacherRate"))
-        return {"trainedValues": sum(tensor.numel() for tensor in trained.values())}
 
     @contextmanager
     def _passes(self, fast_weights: bool, adapters: Adapters, prefix: bool = True) -> Iterator[None]:

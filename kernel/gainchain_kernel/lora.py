@@ -1,10 +1,20 @@
 """Low-rank adapters on linear layers."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 
 from .products import product
 from .sharding import whole
+
+
+class LowRank(NamedTuple):
+    """Adds scale · B A to a weight."""
+
+    lora_A: Tensor
+    lora_B: Tensor
+    scale: float
 
 
 class LoraLinear(nn.Module):
@@ -20,6 +30,14 @@ class LoraLinear(nn.Module):
         start = torch.empty(rank, base.in_features).uniform_(-bound, bound, generator=generator)
         self.lora_A = nn.Parameter(start)
         self.lora_B = nn.Parameter(torch.zeros(base.out_features, rank))
+
+    def terms(self) -> list[LowRank]:
+        """All that it can add to its weight."""
+        return [LowRank(self.lora_A, self.lora_B, self.scale)]
+
+    def active_terms(self) -> list[LowRank]:
+        """Those that are switched on, which are the first of `terms`."""
+        return self.terms() if self.enabled else []
 
     def forward(self, inputs: Tensor) -> Tensor:
         if not self.enabled:

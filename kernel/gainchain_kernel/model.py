@@ -11,14 +11,12 @@ from .anatomy import Anatomy
 from .block import Block, Kept, Pass, join_weights
 from .elementwise import normed
 from .factors import Factors
-from .group import Group
 from .hardware import Hardware
 from .kept_state import KeptState
 from .lora import LoraLinear
 from .packing import Pack
 from .products import choose_products
 from .requests import Progress, TttConfig
-from .sharding import shard
 from .shards import Shards
 
 # Below this, compiling saves less than it costs.
@@ -87,34 +85,10 @@ class Model:
     def frozen_dtype(self, name: str, tensor: Tensor) -> torch.dtype:
         return self.hardware.dtype
 
-    def place(self, sharded_over: Group | None) -> None:
-        """Moves to the device, with what trains in float32. By layer, so that no rank holds more than its share."""
-        name_of = {tensor: name for name, tensor in self.network.named_parameters()}
-
-        def move(module: nn.Module) -> None:
-            for tensor in filter(name_of.__contains__, module.parameters()):
-                pulse.advance()
-                name, values = name_of.pop(tensor), tensor.data
-                # From the file, since loading in bf16 has rounded the weights of a float32 checkpoint.
-                if tensor.requires_grad and name in self.shards.file_of:
-                    values = self.shards.read(name).to(torch.float32, copy=True)
-                tensor.data = values.to(
-                    self.hardware.device, torch.float32 if tensor.requires_grad else self.frozen_dtype(name, values)
-                )
-
-        blocks, root = self.sharding_units()
-        for block in blocks:
-            move(block)
-            if sharded_over:
-                shard(block, sharded_over, self.hardware)
-            elif self.hardware.compiles and isinstance(block, Block):
-                join_weights(block.layer)
-        move(nn.ParameterList(list(name_of)))
-        for buffer in self.network.buffers():
-            buffer.data = buffer.to(self.hardware.device)
-        if sharded_over and root:
-            shard(root, sharded_over, self.hardware)
-        self.is_sharded = sharded_over is not None
+    def prepare(self) -> None:
+        """Call on a placed model after its modules, its adapters' ranks or the tensors that train have changed."""
+        for block in self.stack.blocks if self.hardware.compiles and not self.is_sharded else ():
+            join_weights(block.layer)
         choose_products(self.network)
 
     def set_ttt_module(self, layer: int, name: str, weight: Tensor) -> None:

@@ -19,7 +19,7 @@ export const engineSettings = z.strictObject({
   compile: z
     .enum(["auto", "on", "off"])
     .default("auto")
-    .describe("torch.compile, and CUDA graphs in decoding. auto is on a GPU, where it works."),
+    .describe("Triton kernels and CUDA graphs, on a GPU. auto warns and does without if they fail, and on stops."),
   gpuMemory: z
     .number()
     .positive()
@@ -35,6 +35,12 @@ export const engineSettings = z.strictObject({
     .enum(["auto", "bfloat16", "float32"])
     .default("auto")
     .describe("Of the arithmetic. auto is bfloat16 on a GPU that has it. What trains is always held in float32."),
+  matmul: z
+    .enum(["fp8"])
+    .optional()
+    .describe(
+      "fp8 multiplies by frozen weights in 8 bits while training. A CPU emulates it. By default, the engine's precision.",
+    ),
   microBatchTokens: z
     .int()
     .positive()

@@ -40,7 +40,8 @@ async function start(settings: EngineSettings, job: Job, logFile?: string): Prom
   const kernel = await Kernel.start({ python: await ensurePython(job, settings.device), settings, job, logFile });
   try {
     const device = noBuild ? "cpu" : settings.device;
-    const configuration = { device, precision: settings.precision, compilation: settings.compile };
+    const { precision, compile: compilation, matmul } = settings;
+    const configuration = { device, precision, compilation, matmul };
     const configured = await kernel.request<Configured>("configure", configuration, job, "kill");
     if (configured.noGpu) await checkFallback(settings, job, configured.noGpu);
     return [kernel, configured];

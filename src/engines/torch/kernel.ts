@@ -20,6 +20,9 @@ const OUTPUT_KEPT = 64_000;
 /** What each of the kernel's processes prints while it gets on. The other end is kernel/gainchain_kernel/pulse.py. */
 const PULSE = "gainchain-pulse\n";
 
+/** The other end is kernel/gainchain_kernel/notices.py. */
+const WARNING = /gainchain-warning: (.*)\n/g;
+
 const ERRORS: Record<string, new (message: string) => Error> = {
   "out-of-memory": OutOfMemoryError,
   "bad-checkpoint": InputError,
@@ -148,7 +151,8 @@ export class Kernel {
   private read(text: string): void {
     const output = this.output + text;
     if (output.includes(PULSE)) this.watchdog.heard("progress");
-    this.output = output.replaceAll(PULSE, "").slice(-OUTPUT_KEPT);
+    for (const [, message = ""] of output.matchAll(WARNING)) this.options.job.emit({ type: "warning", message });
+    this.output = output.replaceAll(PULSE, "").replace(WARNING, "$1\n").slice(-OUTPUT_KEPT);
   }
 
   private watch(): void {
