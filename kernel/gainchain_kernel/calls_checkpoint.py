@@ -20,6 +20,7 @@ from .placement import place
 from .recall_start import start_recalling
 from .requests import PhaseSetup, TttConfig
 from .ridge import Ridge
+from .saved_state import load_optimiser, load_ridge, save_optimiser, save_ridge
 
 
 class CheckpointCalls(EngineCore):
@@ -82,11 +83,11 @@ class CheckpointCalls(EngineCore):
 
     def save_state(self, path: str) -> None:
         if self._takes_part_in_writing():
-            (self.ridge or self.optimiser).save(Path(path))
+            save_ridge(self.ridge, Path(path)) if self.ridge else save_optimiser(self.optimiser, Path(path))
 
     def load_state(self, path: str) -> None:
         self._forget()
-        (self.ridge or self.optimiser).load(Path(path))
+        load_ridge(self.ridge, Path(path)) if self.ridge else load_optimiser(self.optimiser, Path(path))
 
     def export_weights(self, folder: str, dtype: str, fast_weights: bool = True) -> dict[str, Any] | None:
         release_freed_memory()

@@ -1,18 +1,14 @@
-"""AdamW over this rank's part of a phase's tensors, and its saved state."""
+"""AdamW over this rank's part of a phase's tensors."""
 
-import json
 import math
-import struct
 from collections.abc import Iterator
-from pathlib import Path
 
 import torch
-from safetensors import safe_open
 from torch import Tensor, nn
 
 from . import pulse
 from .group import Group
-from .sharding import is_sharded, local, own_rows, whole
+from .sharding import is_sharded, local
 from .teacher import Teacher
 
 BUCKET_VALUES = 2**25
@@ -90,46 +86,3 @@ class Optimiser:
                 self.teacher.follow()
         self.discard_gradients()
         return norm
-
-    def save(self, path: Path) -> None:
-        """Streamed, since safetensors' own writer wants every tensor in memory, and all of 8B weights make 98 GB."""
-        entries = [
-            (kind, name, value)
-            for name, part in self.parts.items()
-            for kind, value in [("value", local(self.tensors[name])), *sorted(self.adam.state.get(part, {}).items())]
-        ]
-        if self.teacher:
-            entries += [("teacher", name, average) for name, average in self.teacher.averages.items()]
-        values = (value if kind == "step" else whole(self.tensors[name], value) for kind, name, value in entries)
-        if self.group.rank > 0:
-            for _ in values:
-                pass
-            return
-        header, end = {}, 0
-        for kind, name, _ in entries:
-            shape = [] if kind == "step" else list(self.tensors[name].shape)
-            start, end = end, end + 4 * math.prod(shape)
-            header[f"{kind}/{name}"] = {"dtype": "F32", "shape": shape, "data_offsets": [start, end]}
-        text = json.dumps(header).encode()
-        text += b" " * (-len(text) % 8)
-        with path.open("wb") as file:
-            file.write(struct.pack("<Q", len(text)) + text)
-            for value in values:
-                file.write(value.cpu().contiguous().numpy().data)
-                pulse.advance()
-
-    def load(self, path: Path) -> None:
-        with safe_open(path, "pt") as saved:
-            names = set(saved.keys())
-            for name, tensor in self.tensors.items():
-                part, rows = self.parts[name], own_rows(tensor, self.group)
-                local(tensor).copy_(saved.get_tensor(f"value/{name}")[rows])
-                if self.teacher and name in self.teacher.averages:
-                    self.teacher.averages[name].copy_(saved.get_tensor(f"teacher/{name}")[rows])
-                self.adam.state[part] = {
-                    kind: saved.get_tensor(f"{kind}/{name}")[... if kind == "step" else rows].to(part.device, copy=True)
-                    for kind in ("step", "exp_avg", "exp_avg_sq")
-                    if f"{kind}/{name}" in names
-                }
-                pulse.advance()
-        self.discard_gradients()

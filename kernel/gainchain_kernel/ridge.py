@@ -4,18 +4,16 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from . import pulse
 from .group import Group
 from .model import Model
 from .requests import RidgeWrite
-from .sharding import local, own_rows, whole
+from .sharding import local, own_rows
 
 LEAST_DAMPING = 0.01
 """As a share of the mean of G's diagonal."""
@@ -149,18 +147,3 @@ class Ridge:
             local(weight).add_(change[own_rows(weight, self.group)], alpha=share)
             for spent in (sums.asked, sums.steepness, sums.loss):
                 spent.zero_()
-
-    def save(self, path: Path) -> None:
-        tensors = {f"value/{layer}": whole(projection.weight) for layer, projection in self.projections.items()}
-        for layer, sums in self.sums.items():
-            tensors |= {f"{name}/{layer}": part for name, part in sums.parts().items()}
-        if self.group.rank == 0:
-            save_file({name: tensor.cpu().contiguous() for name, tensor in tensors.items()}, path)
-
-    def load(self, path: Path) -> None:
-        saved = {name: tensor.to(self.device, copy=True) for name, tensor in load_file(path).items()}
-        self.sums, self.pending = {}, {}
-        for layer, projection in self.projections.items():
-            local(projection.weight).copy_(saved[f"value/{layer}"][own_rows(projection.weight, self.group)])
-            if f"gram/{layer}" in saved:
-                self.sums[layer] = Sums(*(saved[f"{own.name}/{layer}"] for own in fields(Sums)))
