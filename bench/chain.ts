@@ -1,12 +1,11 @@
 // Three LoRA phases with their evaluation, from the start of the program to its end.
-import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { range, sum } from "es-toolkit";
+import { sum } from "es-toolkit";
 import { fileName, summaryOf } from "../src/core/manifest.js";
 import type { Engine } from "../src/engines/contract.js";
 import { openEngine } from "../src/engines/open.js";
 import { type Plan, run } from "../src/index.js";
-import { jsonLinesText } from "../src/support/json.js";
+import { inventedData } from "./filings.js";
 import type { Measurement, Setting } from "./setting.js";
 
 const YEARS = ["2015", "2016", "2017", "2018"];
@@ -41,21 +40,12 @@ function clocked(engine: Engine, clock: { inside: number; stretches: [number, nu
 }
 
 export async function* chain(setting: Setting): AsyncGenerator<Measurement> {
-  const [filings, out] = [join(setting.scratch, "filings.jsonl"), join(setting.scratch, "run")];
-  const maxTokens = Math.ceil(setting.row.length / 4);
-  const rows = YEARS.flatMap((year) =>
-    range(40).map((index) => ({
-      id: `${year}-${index}`,
-      filingDate: `${year}-03-02`,
-      text: `Report ${index} of ${year}. ${"Net sales rose during the year. ".repeat(maxTokens)}`,
-      label: index % 2 ? "up" : "down",
-    })),
-  );
-  await writeFile(filings, jsonLinesText(rows));
+  const out = join(setting.scratch, "run");
+  const data = await inventedData(setting.scratch, YEARS.map(Number), 40, Math.ceil(setting.row.length / 4));
   const recipe = {
     model: setting.folder,
     engine: setting.engine,
-    data: { filings, maxTokens, ...ROWS },
+    data: { ...data, ...ROWS },
     phases: [{ periods: YEARS.slice(0, 3), method: "lora" as const }],
     evaluate: { samples: 8, maxNewTokens: 4, walkForward: "heldOut" as const },
   };

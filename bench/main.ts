@@ -1,24 +1,28 @@
-// npm run bench -- [--only all|lora,general,memory,adapter,decoding,serving,ttt,ridge,evaluation,chain,engines,shared] [--shape NAME] [--tokens N] [--rounds 3] [--compile on] [--peer present] [--no-peer] [--json FILE]
+// npm run bench -- [--only all|WORK,…] [--shape NAME] [--tokens N] [--rounds 3] [--compile off] [--peer present] [--no-peer] [--json FILE]
 
 import { writeFile } from "node:fs/promises";
 import { cpus } from "node:os";
 import { parseArgs } from "node:util";
-import { without } from "es-toolkit";
 import { jsonText } from "../src/support/json.js";
 import { withScratchFolder } from "../src/support/scratch.js";
 import { bytes, count, table } from "../src/support/words.js";
 import { adapterSize } from "./adapter-size.js";
 import { chain } from "./chain.js";
 import { decoding } from "./decoding.js";
+import { decodingSteps } from "./decoding-steps.js";
 import { engines } from "./engines.js";
+import { gpuVerdicts, gpuVerdictsText } from "./gpu-targets.js";
 import { memory } from "./memory.js";
 import { PEER_CHOICES } from "./peer.js";
+import { SHAPES } from "./random-model.js";
 import { ridgeWrite } from "./ridge.js";
-import { serving } from "./serving.js";
-import { display, type Measurement, type Setting, setUp, TOLERANCE } from "./setting.js";
+import { loraShapes, loraShapesInFp8, peerShapes } from "./row-shapes.js";
+import { servedRates, serving } from "./serving.js";
+import { display, type Measurement, memoryTolerance, type Setting, setUp, TOLERANCE } from "./setting.js";
 import { sharedMachine } from "./shared-machine.js";
 import { evaluation, generalStep, loraStep, tttStep } from "./steps.js";
 import { verdictsOn, verdictsText } from "./targets.js";
+import { threePhases } from "./three-phases.js";
 
 const WORKS: Record<string, (setting: Setting) => AsyncGenerator<Measurement>> = {
   lora: loraStep,
@@ -33,15 +37,26 @@ const WORKS: Record<string, (setting: Setting) => AsyncGenerator<Measurement>> =
   chain,
   engines,
   shared: sharedMachine,
+  async *shapes(setting) {
+    yield* loraShapes(setting);
+    yield* peerShapes(setting);
+  },
+  fp8: loraShapesInFp8,
+  "decoding-steps": decodingSteps,
+  served: servedRates,
+  "three-phases": threePhases,
 };
 
-/** These have no target, and take longer than all the others together. So they run only when named. */
-const ON_REQUEST = ["ttt", "ridge", "evaluation", "chain", "engines", "shared"];
-const WITHOUT_PEER = ["serving", "memory", "adapter", "ttt", "ridge", "engines", "shared"];
+/** Those that have targets on each device. The others run only when named. */
+const DEFAULT_WORKS = {
+  cpu: ["lora", "general", "memory", "adapter", "decoding", "serving"],
+  cuda: ["shapes", "fp8", "ttt", "ridge", "decoding-steps", "served", "three-phases", "memory"],
+};
+const WITH_PEER = ["lora", "general", "decoding", "evaluation", "chain", "shapes"];
 
 const { values: options } = parseArgs({
   options: {
-    only: { type: "string", default: without(Object.keys(WORKS), ...ON_REQUEST).join() },
+    only: { type: "string" },
     shape: { type: "string" },
     tokens: { type: "string" },
     rounds: { type: "string", default: "3" },
@@ -54,13 +69,18 @@ const { values: options } = parseArgs({
 
 const percent = (share: number, digits = 0): string => `${(100 * share).toFixed(digits)}%`;
 
-function report({ info, rate, shape }: Setting, measurements: Measurement[]): { text: string; failures: string[] } {
+function isFullSize({ info, shape, row }: Setting): boolean {
+  return info.device === "cuda" && shape === "qwen3-8b" && row.length === SHAPES[shape].tokens;
+}
+
+function report(setting: Setting, measurements: Measurement[]): { text: string; failures: string[] } {
+  const { info, rate, shape } = setting;
   const oursOf = (work: string): Measurement | undefined => measurements.find((own) => own.work === work);
   const rows = measurements.map(({ work, who, seconds, tokens, peakBytes, predictedBytes, operations, gradNorm }) => [
     ...[
       work,
       who,
-      seconds.toFixed(2),
+      seconds.toFixed(seconds < 1 ? 4 : 2),
       tokens ? count(tokens / seconds) : "",
       work === "Memory" ? "" : (seconds / (oursOf(work)?.seconds ?? seconds)).toFixed(2),
     ],
@@ -73,10 +93,12 @@ function report({ info, rate, shape }: Setting, measurements: Measurement[]): { 
     ...(/^(TRL|PEFT|tfjs)/.test(who) && isOff(gradNorm, oursOf(work)?.gradNorm, TOLERANCE[info.precision as "float32"])
       ? [`${who} didn't do the same work: its gradient norm differs.`]
       : []),
-    ...(isOff(predictedBytes, peakBytes, TOLERANCE.memory) ? [`${who}: plan's memory is over 15% off.`] : []),
+    ...(isOff(predictedBytes, peakBytes, memoryTolerance(info.device))
+      ? [`${who}: plan's memory is over ${percent(memoryTolerance(info.device))} off.`]
+      : []),
   ]);
   const outside = oursOf("Chain")?.outsideEngine;
-  const device = info.gpus[0]?.name ?? `${info.threads} threads of ${cpus()[0]?.model}`;
+  const device = info.gpus?.[0]?.name ?? `${info.threads} threads of ${cpus()[0]?.model}`;
   const header = [
     "work",
     "by",
@@ -96,20 +118,22 @@ function report({ info, rate, shape }: Setting, measurements: Measurement[]): { 
       speedKept ? `With ${who}, training keeps ${speedKept.toFixed(2)} of its speed.` : [],
     ),
     verdictsText(verdictsOn(measurements, info.device)),
+    gpuVerdictsText(gpuVerdicts(measurements, isFullSize(setting))),
     ...failures,
   ];
   return { text: parts.filter(Boolean).join("\n\n"), failures };
 }
 
 await withScratchFolder(async (scratch) => {
-  const names = options.only === "all" ? Object.keys(WORKS) : options.only.split(",");
-  const works = names.map((name) => {
+  const named = options.only === "all" ? Object.keys(WORKS) : options.only?.split(",");
+  function workOf(name: string): (setting: Setting) => AsyncGenerator<Measurement> {
     const work = WORKS[name];
     if (!work) throw new Error(`--only takes all, or some of ${Object.keys(WORKS).join(", ")}.`);
     return work;
-  });
+  }
+  const namedWorks = named?.map(workOf);
   const { shape, compile, tokens, rounds } = options;
-  const needsPeer = !options["no-peer"] && names.some((name) => !WITHOUT_PEER.includes(name));
+  const needsPeer = !options["no-peer"] && (named ?? WITH_PEER).some((name) => WITH_PEER.includes(name));
   const peer = PEER_CHOICES.find((choice) => choice === (needsPeer ? options.peer : "none"));
   if (!peer) throw new Error(`--peer takes ${PEER_CHOICES.join(", ")}.`);
   const setting = await setUp(scratch, {
@@ -120,9 +144,9 @@ await withScratchFolder(async (scratch) => {
     peer,
   });
   const measurements: Measurement[] = [];
-  for (const work of works) {
+  for (const work of namedWorks ?? DEFAULT_WORKS[setting.info.device === "cuda" ? "cuda" : "cpu"].map(workOf)) {
     for await (const measured of work(setting)) {
-      display.line(`${measured.work}, ${measured.who}: ${measured.seconds.toFixed(2)} s`);
+      display.line(`${measured.work}, ${measured.who}: ${measured.seconds.toPrecision(4)} s`);
       measurements.push(measured);
     }
   }
@@ -135,7 +159,7 @@ await withScratchFolder(async (scratch) => {
       engine: setting.info,
       rate: setting.rate,
       measurements,
-      targets: verdictsOn(measurements, setting.info.device),
+      targets: [...verdictsOn(measurements, setting.info.device), ...gpuVerdicts(measurements, isFullSize(setting))],
     }),
   );
   process.exitCode = failures.length > 0 ? 1 : 0;

@@ -13,7 +13,7 @@ import { loraSetup, timedStep, tttSetup } from "./steps.js";
 
 export async function peakOfPhase(setting: Setting, setup: PhaseSetup, firstTarget: number) {
   const { row, info, model, folder } = setting;
-  const device = deviceOf(setting.engine, info.device === "cuda" ? info.gpus[0]?.bytes : undefined, info.precision);
+  const device = deviceOf(setting.engine, info.device === "cuda" ? info.gpus?.[0]?.bytes : undefined, info.precision);
   const fit = chooseFit(model, setup, row.length, device, setting.engine);
   const together = 2 * row.length <= fit.microBatchTokens ? 2 : 1;
   const pass = { tokens: together * row.length, row: row.length, targets: together * (row.length - firstTarget) };

@@ -1,9 +1,9 @@
 // Checkpoints of known shapes with random weights, and rows of random tokens for them.
 import { existsSync } from "node:fs";
-import { copyFile, readFile } from "node:fs/promises";
+import { copyFile, link, mkdir, readdir, readFile } from "node:fs/promises";
 import { join } from "node:path";
-import { range } from "es-toolkit";
-import { writeDurably } from "../src/support/durable.js";
+import { omit, range } from "es-toolkit";
+import { remove, writeDurably } from "../src/support/durable.js";
 import { digest } from "../src/support/hash.js";
 import { jsonText } from "../src/support/json.js";
 import { packageFolder } from "../src/support/places.js";
@@ -64,7 +64,11 @@ export function randomRow(name: string, tokens: number): Int32Array {
 export async function randomModel(
   python: string,
   models: string,
-  { shape, changes, ...machine }: { shape: Shape; tokens: number; device: string; precision: string; changes?: object },
+  {
+    shape,
+    changes,
+    ...machine
+  }: { shape: Shape; tokens: number; device: string; precision: string; changes?: object | undefined },
 ): Promise<{ folder: string; rate: number }> {
   const request = { ...machine, config: { ...SHAPES[shape].config, ...changes } };
   const folder = join(models, `${shape}-${digest(request).slice(0, 12)}`);
@@ -78,4 +82,18 @@ export async function randomModel(
     await writeDurably(record, jsonText({ rate }));
   }
   return { folder, rate: JSON.parse(await readFile(record, "utf8")).rate };
+}
+
+/** A Mistral whose files are hard links to those of the model in `source`. It passes over Qwen3's extra norms. */
+export async function asMistral(source: string): Promise<string> {
+  const folder = `${source}-mistral`;
+  await remove(folder);
+  await mkdir(folder);
+  for (const file of await readdir(source))
+    if (file !== "config.json") await link(join(source, file), join(folder, file));
+  const config = JSON.parse(await readFile(join(source, "config.json"), "utf8"));
+  const kept = omit(config, ["layer_types", "max_window_layers", "use_sliding_window"]);
+  const changes = { model_type: "mistral", architectures: ["MistralForCausalLM"], sliding_window: null };
+  await writeDurably(join(folder, "config.json"), jsonText({ ...kept, ...changes }));
+  return folder;
 }

@@ -3,21 +3,33 @@ import { ExecaError } from "execa";
 import { Display } from "../src/cli/display.js";
 import type { Engine, EngineInfo } from "../src/engines/contract.js";
 import { type ModelConfig, readModelConfig } from "../src/engines/model-config.js";
-import { openEngine } from "../src/engines/open.js";
+import { type OpenEngine, openEngine } from "../src/engines/open.js";
 import { type EngineSettings, engineSettings } from "../src/engines/settings.js";
 import { ensurePython } from "../src/engines/torch/python.js";
 import type { Job } from "../src/support/job.js";
+import type { GpuUse } from "./gpu-use.js";
 import { findPeer, type Peer, type PeerChoice, type PeerFigures, runScript } from "./peer.js";
-import { randomModel, randomRow, SHAPES, type Shape } from "./random-model.js";
+import { asMistral, randomModel, randomRow, SHAPES, type Shape } from "./random-model.js";
 
-/** How far the peak may be from `plan`'s, and a peer's gradient norm from ours. */
-export const TOLERANCE = { memory: 0.15, float32: 1e-3, bfloat16: 0.05 };
+/** How far a peer's gradient norm may be from ours. */
+export const TOLERANCE = { float32: 1e-3, bfloat16: 0.05 };
 
-export interface Measurement {
+/** How far the peak may be from `plan`'s. On a CPU it is the whole process's, with the allocator's slack. */
+export const memoryTolerance = (device: string): number => (device === "cuda" ? 0.1 : 0.15);
+
+export interface Measurement extends Partial<GpuUse> {
+  /** Names a row of the table in gpu-targets.ts, whatever the size at which it was measured. */
+  id?: string;
+  /** The others with its id are compared with it. */
+  isBaseline?: boolean;
   work: string;
   who: string;
   seconds: number;
+  /** Of the first round, which compiles. */
+  firstSeconds?: number | undefined;
   tokens: number;
+  /** The most that replies could have had. */
+  askedTokens?: number;
   peakBytes?: number;
   /** Arithmetic that the work needs, with nothing recomputed. */
   operations?: number;
@@ -30,6 +42,8 @@ export interface Measurement {
   outsideEngine?: number;
   /** Its speed over that of the same work on an idle machine. */
   speedKept?: number;
+  /** What it printed, with the second at which each line came. */
+  log?: string[];
 }
 
 export interface Setting {
@@ -41,10 +55,12 @@ export interface Setting {
   /** Timed ones, besides a first that warms up. */
   rounds: number;
   engine: EngineSettings;
-  info: EngineInfo;
+  info: Pick<EngineInfo, "device" | "precision"> & Partial<EngineInfo>;
+  openEngine: OpenEngine;
   /** Operations a second in a plain matrix product. */
   rate: number;
   peerName: Peer["name"] | undefined;
+  peerPython: string | undefined;
   /** Undefined if it fails, as when it runs out of memory. */
   peer: (job: object, env?: Record<string, string>, inTurn?: () => Promise<void>) => Promise<PeerFigures | undefined>;
 }
@@ -61,11 +77,32 @@ export async function withEngine<Result>(
   return work(engine).finally(() => engine.close());
 }
 
+/** Passes on each measurement as it comes, from one kernel that has loaded the setting's model. */
+export async function* withLoadedModel(
+  setting: Setting,
+  work: (engine: Engine) => AsyncGenerator<Measurement>,
+): AsyncGenerator<Measurement> {
+  const engine = await setting.openEngine(setting.engine, job);
+  try {
+    await engine.load(setting.folder);
+    yield* work(engine);
+  } finally {
+    await engine.close();
+  }
+}
+
+/** A length that is meant for Qwen3-8B's rows, shortened as much as this setting's row is. */
+export function scaled({ row }: Setting, tokens: number): number {
+  return Math.max(2, Math.round((tokens * row.length) / SHAPES["qwen3-8b"].tokens));
+}
+
 export interface SetUpOptions {
   shape?: string | undefined;
   tokens?: number | undefined;
   rounds: number;
   engine: object;
+  /** Where this is known, no kernel is started to find it out. */
+  info?: Setting["info"];
   peer: PeerChoice;
   /** Where random models are kept for later runs. By default they go with the scratch folder. */
   models?: string;
@@ -73,7 +110,7 @@ export interface SetUpOptions {
 
 export async function setUp(scratch: string, options: SetUpOptions): Promise<Setting> {
   const engine = engineSettings.parse(options.engine);
-  const info = await withEngine(engine, async (opened) => opened.info);
+  const info = options.info ?? (await withEngine(engine, async (opened) => opened.info));
   const { device, precision } = info;
   const shape = (options.shape ?? (device === "cuda" ? "qwen3-8b" : "smollm2-135m")) as Shape;
   if (!(shape in SHAPES)) throw new Error(`--shape must be one of ${Object.keys(SHAPES).join(", ")}.`);
@@ -101,17 +138,17 @@ export async function setUp(scratch: string, options: SetUpOptions): Promise<Set
     engine,
     info,
     rate,
+    openEngine,
     peerName: found?.name,
+    peerPython: found?.python,
     peer,
   };
 }
 
-/** The same sizes as a Mistral, which runs through transformers' own layers, with rows a quarter as long. */
+/** The same weights as a Mistral, with rows a quarter as long. */
 export async function generalSetting(setting: Setting): Promise<Setting> {
-  const [{ shape, scratch, info }, row] = [setting, setting.row.slice(0, Math.ceil(setting.row.length / 4))];
-  const changes = { model_type: "mistral", sliding_window: null };
-  const request = { shape, tokens: row.length, device: info.device, precision: info.precision, changes };
-  const { folder } = await randomModel(await ensurePython(job), scratch, request);
+  const row = setting.row.slice(0, Math.ceil(setting.row.length / 4));
+  const folder = await asMistral(setting.folder);
   const peer: Setting["peer"] = (own, ...rest) => setting.peer({ model: folder, ...own }, ...rest);
   return { ...setting, folder, model: await readModelConfig(folder), row, peer };
 }

@@ -8,7 +8,7 @@ import type { MethodContext } from "../src/learn/method.js";
 import { lora, loraSettings } from "../src/learn/methods/lora.js";
 import { ttt, tttSettings } from "../src/learn/methods/ttt.js";
 import { at } from "../src/support/lists.js";
-import { generalSetting, type Measurement, type Setting, withEngine } from "./setting.js";
+import { generalSetting, type Measurement, type Setting, withEngine, withLoadedModel } from "./setting.js";
 
 const PROMPT_TOKENS = 2048;
 
@@ -33,52 +33,33 @@ export function operations({ model }: Setting, tokens: number, setup?: PhaseSetu
   return 2 * (setup ? 2 * products + 3 * attention + tokens * (3 * adapters + trainedWeights) : products + attention);
 }
 
-export async function timedStep(engine: Engine, rows: TrainingRow[]): Promise<{ seconds: number; gradNorm: number }> {
+export async function secondsOf(work: () => Promise<unknown>): Promise<number> {
+  const startedAt = performance.now();
+  await work();
+  return (performance.now() - startedAt) / 1000;
+}
+
+export async function timedStep(
+  engine: Engine,
+  rows: TrainingRow[],
+  rate = 5e-5,
+): Promise<{ seconds: number; gradNorm: number }> {
   const startedAt = performance.now();
   await engine.forwardBackward(rows);
-  const gradNorm = await engine.optimStep({ rates: { default: 5e-5 }, weightDecay: 0, clip: 1 });
+  const gradNorm = await engine.optimStep({ rates: { default: rate }, weightDecay: 0, clip: 1 });
   return { seconds: (performance.now() - startedAt) / 1000, gradNorm };
 }
 
-type Figures = Omit<Measurement, "work" | "who">;
-
-/** Several setups take turns, so that a change in the machine's speed meets them alike. Memory is the first's. */
-async function ourSteps(setting: Setting, setups: PhaseSetup[], firstTarget: number): Promise<Figures[]> {
-  const { row } = setting;
-  const rows = weighted([{ name: "row", tokens: row, firstTarget }]);
-  return withEngine(setting.engine, async (engine) => {
-    const steps = setups.map((): { seconds: number; gradNorm: number }[] => []);
-    for (const _ of range(setting.rounds + 1)) {
-      for (const [index, setup] of setups.entries()) {
-        await engine.load(setting.folder).then(() => engine.beginPhase(setup));
-        at(steps, index).push(await timedStep(engine, rows));
-      }
-    }
-    const peakBytes = await engine.peakMemory();
-    return steps.map((own, index) => ({
-      seconds: best(own.map(({ seconds }) => seconds)),
-      tokens: row.length,
-      ...(index === 0 && { peakBytes }),
-      gradNorm: at(own, 0).gradNorm,
-      operations: operations(setting, row.length, at(setups, index), row.length - firstTarget),
-    }));
-  });
-}
-
 /** A peer's settings by name, as TRL spells them. */
-export type PeerVariants = Record<string, { env?: Record<string, string>; [setting: string]: unknown }>;
+type PeerVariants = Record<string, { env?: Record<string, string>; [setting: string]: unknown }>;
 
 /** The peer as it comes, and the settings that might make it faster. One that runs out of memory is left out. */
-function peerVariants({ info, engine, peerName }: Setting): PeerVariants {
+function peerVariants({ info, peerName }: Setting): PeerVariants {
   const plain = { gradient_checkpointing: false };
   if (info.device !== "cuda") {
     // What the kernel does for itself, a user could ask of glibc.
     const env = { MALLOC_TRIM_THRESHOLD_: String(2 ** 40), MALLOC_MMAP_THRESHOLD_: String(2 ** 25) };
-    // Compiling takes many minutes on a CPU, so both sides do it only when asked.
-    const compiled = engine.compile === "on" && {
-      "no recomputation, compiled": { ...plain, env, torch_compile: true },
-    };
-    return { ...compiled, "no recomputation, malloc tuned": { ...plain, env }, defaults: {} };
+    return { "no recomputation, malloc tuned": { ...plain, env }, defaults: {} };
   }
   if (peerName === "PEFT")
     return { recomputation: {}, "recomputation, compiled": { torch_compile: true }, "no recomputation": plain };
@@ -96,8 +77,7 @@ export function loraSetup(setting: Setting): PhaseSetup {
   return { seed: 1, ...lora.setup(loraSettings.parse({ method: "lora" }), contextOf(setting)) };
 }
 
-export function tttSetup(setting: Setting): PhaseSetup {
-  const chunk = Math.ceil(setting.row.length / 4);
+export function tttSetup(setting: Setting, chunk = Math.ceil(setting.row.length / 4)): PhaseSetup {
   return { seed: 1, ...ttt.setup(tttSettings.parse({ method: "ttt", chunk }), contextOf(setting)) };
 }
 
@@ -105,11 +85,8 @@ export function tttSetup(setting: Setting): PhaseSetup {
  * On the CPU, gainchain takes a step before each of the peer's. The first variant gets every round, and the others one,
  * which shows whether they are slower. A GPU has no room for both sides, so there one follows the other.
  */
-export async function* loraStep(
-  setting: Setting,
-  variants = peerVariants(setting),
-  work = "LoRA step",
-): AsyncGenerator<Measurement> {
+export async function* loraStep(setting: Setting, work = "LoRA step"): AsyncGenerator<Measurement> {
+  const variants = peerVariants(setting);
   const [{ row, rounds, info }, setup] = [setting, loraSetup(setting)];
   const state = join(setting.scratch, "adapters.safetensors");
   const rows = weighted([{ name: "row", tokens: row, firstTarget: row.length - 2 }]);
@@ -146,20 +123,40 @@ export async function* loraStep(
 }
 
 export async function* generalStep(setting: Setting): AsyncGenerator<Measurement> {
-  const general = await generalSetting(setting);
-  yield* loraStep(general, peerVariants(general), "General path");
+  yield* loraStep(await generalSetting(setting), "General path");
 }
 
-/** The peer has no TTT, so the comparison is with our own step on the same down projections. */
-export async function* tttStep(setting: Setting): AsyncGenerator<Measurement> {
-  const setup = tttSetup(setting);
-  const slow = { ...setup, ttt: null, tensors: [...setup.tensors].filter((name) => !name.includes(".ttt_")) };
-  const figures = await ourSteps(setting, [setup, slow], 1);
-  yield* ["gainchain", "gainchain, no fast weights"].map((who, index) => ({
-    work: "TTT step",
-    who,
-    ...at(figures, index),
-  }));
+/**
+ * The peer has no TTT, so the comparison is with our own step on the same down projections. On a CPU the two take
+ * turns, so that a change in the machine's speed meets both alike. A GPU is steady, and there each is loaded once.
+ */
+export function tttStep(setting: Setting): AsyncGenerator<Measurement> {
+  const { row, rounds, info } = setting;
+  const fast = tttSetup(setting);
+  const slow = { ...fast, ttt: null, tensors: [...fast.tensors].filter((name) => !name.includes(".ttt_")) };
+  const sides = [fast, slow].map((setup) => ({ setup, steps: [] as { seconds: number; gradNorm: number }[] }));
+  const rows = weighted([{ name: "row", tokens: row, firstTarget: 1 }]);
+  const stepsInTurn = info.device === "cuda" ? rounds + 1 : 1;
+  const turns = range((rounds + 1) / stepsInTurn).flatMap(() => sides);
+  return withLoadedModel(setting, async function* (engine) {
+    for (const [turn, { setup, steps }] of turns.entries()) {
+      if (turn > 0) await engine.load(setting.folder);
+      await engine.beginPhase(setup);
+      for (const _ of range(stepsInTurn)) steps.push(await timedStep(engine, rows, 0));
+    }
+    const peakBytes = await engine.peakMemory();
+    for (const { setup, steps } of sides) {
+      yield {
+        id: "ttt",
+        work: "TTT step",
+        ...(setup === fast ? { who: "gainchain", peakBytes } : { who: "gainchain, no fast weights", isBaseline: true }),
+        seconds: best(steps.map(({ seconds }) => seconds)),
+        tokens: row.length,
+        gradNorm: at(steps, 0).gradNorm,
+        operations: operations(setting, row.length, setup, row.length - 1),
+      };
+    }
+  });
 }
 
 export async function* evaluation(setting: Setting): AsyncGenerator<Measurement> {

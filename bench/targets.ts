@@ -1,7 +1,7 @@
 // What the measurements should show, and whether they do.
 import { median, minBy } from "es-toolkit";
-import { bytes, count, percent } from "../src/support/words.js";
-import { type Measurement, TOLERANCE } from "./setting.js";
+import { bytes, percent } from "../src/support/words.js";
+import { type Measurement, memoryTolerance } from "./setting.js";
 
 export interface Verdict {
   target: string;
@@ -11,14 +11,9 @@ export interface Verdict {
 }
 
 const MOST_ADAPTER_BYTES = 1e9;
-const GPU_TOKENS_A_SECOND = 12_000;
 
-/** How many times as fast as the peer's best each work should be. */
-const LEADS: Record<string, Record<string, number>> = {
-  "LoRA step": { cpu: 1.8, cuda: 1.5 },
-  Decoding: { cpu: 1.5, cuda: 4 },
-  "General path": { cpu: 1, cuda: 1 },
-};
+/** How many times as fast as the peer's best each work should be on a CPU. A GPU's are in gpu-targets.ts. */
+const LEADS = { "LoRA step": 1.8, Decoding: 1.5, "General path": 1 };
 
 /** By the turns in which both were timed, where they took turns. */
 function leadOver(peers: Measurement[], ours: Measurement, work: string, lead: number): Verdict {
@@ -46,21 +41,13 @@ function servingVerdicts(measurements: Measurement[]): Verdict[] {
 
 /** Of the targets that these measurements bear on. Where gainchain was measured in several ways, its fastest counts. */
 export function verdictsOn(measurements: Measurement[], device: string): Verdict[] {
-  const speeds = Object.entries(LEADS).flatMap(([work, leads]): Verdict[] => {
+  const speeds = Object.entries(device === "cpu" ? LEADS : {}).flatMap(([work, lead]): Verdict[] => {
     const all = measurements.filter((own) => own.work === work);
     const isOurs = ({ who }: Measurement): boolean => who.startsWith("gainchain");
     const ours = minBy(all.filter(isOurs), ({ seconds }) => seconds);
     if (!ours) return [];
-    const lead = leadOver(
-      all.filter((own) => !isOurs(own)),
-      ours,
-      work,
-      leads[device] ?? 1,
-    );
-    if (work !== "LoRA step" || device !== "cuda") return [lead];
-    const rate = ours.tokens / ours.seconds;
-    const target = `${work}: ${count(GPU_TOKENS_A_SECOND)} tokens/s on an H100`;
-    return [{ target, measured: `${count(rate)} tokens/s`, met: rate >= GPU_TOKENS_A_SECOND }, lead];
+    const peers = all.filter((measured) => !isOurs(measured));
+    return [leadOver(peers, ours, work, lead)];
   });
   const sizes = measurements.flatMap(({ work, who, peakBytes, predictedBytes, diskBytes }): Verdict[] => {
     if (diskBytes) {
@@ -72,18 +59,19 @@ export function verdictsOn(measurements: Measurement[], device: string): Verdict
     const measured = `${bytes(predictedBytes)} for ${bytes(peakBytes)}, ${percent(Math.abs(gap))} ${gap < 0 ? "under" : "over"}`;
     return [
       {
-        target: `Plan of ${who}: within ${percent(TOLERANCE.memory)}`,
+        target: `Plan of ${who}: within ${percent(memoryTolerance(device))}`,
         measured,
-        met: Math.abs(gap) <= TOLERANCE.memory,
+        met: Math.abs(gap) <= memoryTolerance(device),
       },
     ];
   });
   return [...speeds, ...sizes, ...servingVerdicts(measurements)];
 }
 
+export const verdictWord = (met: boolean | null): string => (met === null ? "not judged" : met ? "met" : "missed");
+
 export function verdictsText(verdicts: Verdict[]): string {
-  const word = (met: boolean | null): string => (met === null ? "not judged" : met ? "met" : "missed");
   return verdicts
-    .map(({ target, measured, met }) => `${word(met).padEnd(11)}${target}. Measured: ${measured}.`)
+    .map(({ target, measured, met }) => `${verdictWord(met).padEnd(11)}${target}. Measured: ${measured}.`)
     .join("\n");
 }

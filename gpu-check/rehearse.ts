@@ -12,7 +12,7 @@ import { ARCHIVE_FILE, FOLDER_NAME, writeArchive } from "./archive/write.js";
 import { PARTS } from "./parts/index.js";
 import type { Result } from "./runner/result.js";
 
-/** The tests' environment has PEFT and no TRL. */
+/** The tests' environment has PEFT. */
 const python = process.env.GAINCHAIN_PYTHON || join(packageFolder, ".venv", "bin", "python");
 const NODE_PROGRAMS = ["node", "nodejs", "npm", "npx", "corepack"];
 
@@ -86,7 +86,7 @@ await withScratchFolder(async (scratch) => {
   const others = PARTS.map(({ name }) => name).filter((name) => !first.includes(name));
   for (const result of await run("The first parts pass", first, ["--cpu-rehearsal"], 0)) assertPassed(result);
 
-  for (const { status, errors } of await run("Without the flag, a CPU fails", ["memory"], [], 1)) {
+  for (const { status, errors } of await run("Without the flag, a CPU fails", ["serving"], [], 1)) {
     assert.equal(status, "failed");
     assert.match(errors.join(), /sees no GPU/);
   }
@@ -113,7 +113,7 @@ await withScratchFolder(async (scratch) => {
       .filter(({ passed }) => !passed)
       .map(({ name }) => name)
       .at(-1),
-    "qwen3-ttt: packed scores, fast weights on, worst error",
+    "FP8: qwen3-ttt: packed scores, fast weights on, worst error",
   );
   for (const result of later) assertPassed(result);
   console.log("\nThe rehearsal passed.");

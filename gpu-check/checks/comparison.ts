@@ -21,12 +21,14 @@ export const LIMITS = {
   bfloat16: { score: 16 * BF16_ROUNDING, gradient: 24 * BF16_ROUNDING },
   float32: { score: 5e-5, gradient: 2e-4 },
 };
+/** FP8 keeps four bits of each factor, where bfloat16 keeps eight. Only training uses it, so scores are no looser. */
+export const FP8_LIMITS = { score: LIMITS.bfloat16.score, gradient: 0.35 };
 /** The worst of some thousand errors, in root mean squares. One wrong token shows here, and not in the mean. */
 export const WORST_TO_TYPICAL = 5;
 
 export interface Comparison {
   subject: Engine;
-  /** float32 on the CPU, uncompiled: the path that the test suite holds to the reference. */
+  /** float32 on the CPU: the path that the test suite holds to the reference. */
   exact: Engine;
   limits: (typeof LIMITS)["float32"];
   place: Workplace;

@@ -9,7 +9,7 @@ import { type Comparison, checkDecoding, checkGradients, checkScores } from "./c
 import { gaps, joined, rms } from "./numbers.js";
 import { firstStep, readTensors } from "./tensors.js";
 
-/** The kernel compiles no pass of under 512 tokens, so the vectors' row is packed this many times. */
+/** The vectors' row is packed this many times, so that a pass is long enough for a GPU's own paths. */
 const COPIES = 8;
 
 interface Expected {

@@ -1,14 +1,14 @@
 import { join } from "node:path";
 import { isEqual, range } from "es-toolkit";
 import { execa } from "execa";
-import { decoding as timeDecoding } from "../../bench/decoding.js";
+import { decodingSteps } from "../../bench/decoding-steps.js";
 import { randomRow } from "../../bench/random-model.js";
 import type { Engine } from "../../src/engines/contract.js";
 import { at } from "../../src/support/lists.js";
 import { packageFolder } from "../../src/support/places.js";
 import { LIMITS, WORST_TO_TYPICAL, withExactEngine } from "../checks/comparison.js";
 import { recordMeasurements } from "../checks/measurements.js";
-import { benchSetting, tinyModel, withCompiling } from "../checks/models.js";
+import { benchSetting, tinyModel } from "../checks/models.js";
 import { gaps, largest } from "../checks/numbers.js";
 import type { Part, Recorder, Workplace } from "../runner/part.js";
 
@@ -73,17 +73,11 @@ async function checkGraphs(exact: Engine, place: Workplace, record: Recorder): P
 
 export const decoding: Part = {
   name: "decoding",
-  about: "decoding with CUDA graphs beside decoding without, and its speed beside generate",
+  about: "decoding with CUDA graphs beside decoding without, and the time of a step",
   async run(place, whole) {
     await whole.section("graphs", (record) => withExactEngine((exact) => checkGraphs(exact, place, record)));
-    const eager = await benchSetting(place, whole, "present");
-    await whole.section("uncompiled, with no graphs", async (record) => {
-      await recordMeasurements(record, timeDecoding({ ...eager, peerName: undefined }), eager.rate);
-    });
-    await whole.section("speed", async (record) => {
-      const setting = place.device === "cuda" ? withCompiling(eager) : eager;
-      const measured = await recordMeasurements(record, timeDecoding(setting), setting.rate);
-      record.atLeast("sides that finished, of gainchain and the peer", measured.length, 2);
+    await whole.section("steps", async (record) => {
+      await recordMeasurements(record, decodingSteps(await benchSetting(place, record)));
     });
   },
 };

@@ -1,9 +1,9 @@
+import { inventedData } from "../../bench/filings.js";
 import { randomRow } from "../../bench/random-model.js";
-import { type Setting, TOLERANCE, withEngine } from "../../bench/setting.js";
+import { memoryTolerance, type Setting, withEngine } from "../../bench/setting.js";
 import { timedStep } from "../../bench/steps.js";
 import { plan, type RecipeInput, resultOf, weighted } from "../../src/index.js";
 import { at } from "../../src/support/lists.js";
-import { inventedData } from "../checks/filings.js";
 import { benchSetting } from "../checks/models.js";
 import type { Part, Recorder } from "../runner/part.js";
 
@@ -12,13 +12,11 @@ interface Case {
   engine: RecipeInput["engine"];
 }
 
-/** `plan` counts uncompiled layers, but a run compiles them. Those come last, since they take longest. */
 const CASES: Record<string, Case> = {
-  LoRA: { method: "lora", engine: { compile: "off" } },
-  TTT: { method: "ttt", engine: { compile: "off" } },
-  "LoRA within 40 GB": { method: "lora", engine: { compile: "off", gpuMemory: 40 } },
-  "LoRA, compiled": { method: "lora", engine: { compile: "on" } },
-  "TTT, compiled": { method: "ttt", engine: { compile: "on" } },
+  LoRA: { method: "lora", engine: {} },
+  TTT: { method: "ttt", engine: {} },
+  "LoRA within 40 GB": { method: "lora", engine: { gpuMemory: 40 } },
+  "LoRA with FP8": { method: "lora", engine: { matmul: "fp8" } },
 };
 const REHEARSED = ["LoRA", "TTT"];
 
@@ -31,7 +29,7 @@ async function measure(
   const phase = method === "ttt" ? { method, chunk: setting.row.length / 4 } : { method };
   const recipe = {
     model: setting.folder,
-    engine: { ...setting.engine, ...engine },
+    engine: { ...setting.engine, compile: "auto" as const, ...engine },
     data,
     phases: [{ period: 2015, ...phase }],
   };
@@ -47,24 +45,29 @@ async function measure(
   const row = { name: "row", tokens: randomRow("memory", tokens), firstTarget: method === "ttt" ? 1 : tokens - 2 };
   // A kernel of its own, since a peak can't be reset.
   const peakBytes = await withEngine(preview.recipe.engine, async (opened) => {
+    record.ranOn(opened.info);
     await opened.load(setting.folder).then(() => opened.beginPhase(identity.setup));
     // The peak comes with Adam's moments from the first step, and the gradients of an earlier row.
     for (const rows of [[row], [row, row]]) await timedStep(opened, weighted(rows));
     return opened.peakMemory();
   });
   record.figure("memory", { ...planned, peakBytes });
-  record.atMost("planned peak, relative gap", Math.abs(plannedBytes / peakBytes - 1), TOLERANCE.memory);
+  record.atMost(
+    "planned peak, relative gap",
+    Math.abs(plannedBytes / peakBytes - 1),
+    memoryTolerance(setting.info.device),
+  );
 }
 
 export const memory: Part = {
   name: "memory",
   about: "plan's peak memory against the real one, at Qwen3-8B's shapes",
   async run(place, record) {
-    const setting = await benchSetting(place, record, "none");
+    const setting = await benchSetting(place, record);
     const data = await inventedData(place.scratch, [2015, 2016], 8, setting.row.length);
-    for (const [name, own] of Object.entries(CASES)) {
+    for (const [name, chosen] of Object.entries(CASES)) {
       if (place.device === "cuda" || REHEARSED.includes(name))
-        await record.section(name, (section) => measure(setting, data, own, section));
+        await record.section(name, (section) => measure(setting, data, chosen, section));
     }
   },
 };

@@ -1,10 +1,10 @@
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { zip } from "es-toolkit";
+import { inventedData } from "../../bench/filings.js";
 import type { RecipeInput } from "../../src/index.js";
-import { inventedData } from "../checks/filings.js";
 import { gainchain, killedRun } from "../checks/killed-run.js";
-import { tinyModel } from "../checks/models.js";
+import { tinyModel, withKernels } from "../checks/models.js";
 import { distance, type Outcome, outcomeOf } from "../checks/run-outcome.js";
 import type { Part, Workplace } from "../runner/part.js";
 
@@ -22,8 +22,7 @@ async function writeRecipe(place: Workplace, precision: "bfloat16" | "float32"):
   const training = { steps: 24, batchSize: 2, saveEvery: 4, learningRate: 3e-4 };
   const recipe: RecipeInput = {
     model: await tinyModel(place),
-    // Each new kernel would spend longer compiling than the chain takes.
-    engine: { device: place.device, precision, compile: "off" },
+    engine: { device: place.device, precision, ...withKernels(place) },
     data: await inventedData(place.scratch, [2015, 2016, 2017, 2018], 24, place.device === "cuda" ? 640 : 96),
     prompt: { system: "", user: "{text}" },
     phases: [

@@ -1,20 +1,20 @@
 import { range } from "es-toolkit";
 import { withServer } from "../../bench/server.js";
-import { type OpenEngine, openEngine } from "../../src/engines/open.js";
-import { tinyModel } from "../checks/models.js";
+import { recordedOpening, tinyModel, withKernels } from "../checks/models.js";
 import type { Part } from "../runner/part.js";
 
 export const serving: Part = {
   name: "serving",
   about: "the server with two learners, whose tensors take turns under the same CUDA graphs",
   async run(place, record) {
-    const settings = { learn: { kl: null, learningRate: 0.02, epochs: 4 }, engine: { device: place.device } };
-    const opening: OpenEngine = async (...given) => {
-      const engine = await openEngine(...given);
-      record.ranOn(engine.info);
-      return engine;
+    const engine = { device: place.device, ...withKernels(place) };
+    const settings = { learn: { kl: null, learningRate: 0.02, epochs: 4 }, engine };
+    const options = {
+      learn: "lora",
+      learners: `${place.scratch}/learners`,
+      settings,
+      openEngine: recordedOpening(record),
     };
-    const options = { learn: "lora", learners: `${place.scratch}/learners`, settings, openEngine: opening };
     await withServer(await tinyModel(place), options, async (clientOf) => {
       async function ask(learner?: string): Promise<{ id: string; logprob: number }> {
         const messages = [{ role: "user" as const, content: "Name?" }];

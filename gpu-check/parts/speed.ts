@@ -1,47 +1,40 @@
-import type { Measurement } from "../../bench/setting.js";
-import { loraStep, type PeerVariants } from "../../bench/steps.js";
-import { verdictsOn, verdictsText } from "../../bench/targets.js";
+import { loraShapes, loraShapesInFp8, peerShapes } from "../../bench/row-shapes.js";
 import { checkSameGradient, recordMeasurements } from "../checks/measurements.js";
-import { benchSetting, withCompiling } from "../checks/models.js";
+import { benchSetting } from "../checks/models.js";
 import type { Part } from "../runner/part.js";
-
-/** Without recomputation, the peer has no room for such a row. */
-const PEER = { model_init_kwargs: { dtype: "bfloat16" }, gradient_checkpointing: true };
 
 export const speed: Part = {
   name: "speed",
-  about: "a LoRA step at Qwen3-8B's shapes, beside TRL, or PEFT where TRL is missing",
-  async run(place, whole) {
-    const setting = await benchSetting(place, whole, "present");
-    const all: Measurement[] = [];
-    let uncompiled: Measurement | undefined;
-    /** Again after each section, so that a time-out keeps the verdicts so far. */
-    function judge(measured: Measurement[]): void {
-      all.push(...measured);
-      const verdicts = verdictsOn(all, place.device);
-      whole.figure("targets", verdicts);
-      if (place.device === "cuda") console.error(verdictsText(verdicts));
+  about: "LoRA steps on batches of five shapes, at Qwen3-8B's shapes",
+  async run(place, record) {
+    await recordMeasurements(record, loraShapes(await benchSetting(place, record)));
+  },
+};
+
+export const speedInFp8: Part = {
+  name: "speed-fp8",
+  about: "the same with engine.matmul: fp8",
+  async run(place, record) {
+    for (const fp8 of await recordMeasurements(record, loraShapesInFp8(await benchSetting(place, record)))) {
+      const bfloat16 = place.earlier.measurements.find(({ id, who }) => id === fp8.id && who === "gainchain");
+      if (bfloat16) checkSameGradient(record, fp8, bfloat16);
     }
-    await whole.section("uncompiled", async (record) => {
-      const measured = await recordMeasurements(record, loraStep(setting, { recomputation: PEER }), setting.rate);
-      const [ours, peer] = measured;
-      judge(measured);
-      checkSameGradient(record, "the peer's", ours, peer);
-      uncompiled = ours;
-    });
-    if (place.device === "cpu") return;
-    await whole.section("compiled", async (record) => {
-      // TRL compiles the whole model, which would outlast the part. Its best is with Liger, where that is installed.
-      const variants: PeerVariants =
-        setting.peerName === "PEFT"
-          ? { compiled: { ...PEER, torch_compile: true } }
-          : { Liger: { ...PEER, use_liger_kernel: true } };
-      const measured = await recordMeasurements(record, loraStep(withCompiling(setting), variants), setting.rate);
-      const [ours, peer] = measured;
-      judge(measured);
-      checkSameGradient(record, "the uncompiled one", ours, uncompiled);
-      // That the peer can't be compiled is no fault of ours. The log says why.
-      if (peer) checkSameGradient(record, "the peer's", ours, peer);
-    });
+  },
+};
+
+export const peer: Part = {
+  name: "peer",
+  about: "the same by transformers with PEFT and Liger; name speed before it",
+  async run(place, record) {
+    const ours = place.earlier.measurements.filter(({ id, who }) => id?.startsWith("lora") && who === "gainchain");
+    if (ours.length === 0 || !place.earlier.engine) throw new Error("Name speed before peer, in the same command.");
+    record.ranOn(place.earlier.engine);
+    const theirs = await recordMeasurements(record, peerShapes(await benchSetting(place, record)));
+    for (const step of ours) {
+      const sameStep = theirs.find(({ id }) => id === step.id);
+      checkSameGradient(record, step, sameStep);
+    }
+    if (place.device === "cuda")
+      record.atLeast("steps with Liger", theirs.filter(({ who }) => who.endsWith("Liger")).length, ours.length);
   },
 };

@@ -2,6 +2,7 @@
 import { renameSync, writeFileSync } from "node:fs";
 import { mkdir, mkdtemp } from "node:fs/promises";
 import { join, resolve } from "node:path";
+import { gpuVerdicts, gpuVerdictsText } from "../../bench/gpu-targets.js";
 import { remove } from "../../src/support/durable.js";
 import { jsonText } from "../../src/support/json.js";
 import { readOptions } from "./options.js";
@@ -15,7 +16,6 @@ const { parts, cpuRehearsal, out, work, limit } = readOptions();
 const chosen = process.env.GAINCHAIN_PYTHON || "python3";
 const python = chosen.includes("/") ? resolve(chosen) : chosen;
 const env = {
-  TORCHINDUCTOR_CACHE_DIR: join(work, "compiled"),
   ...process.env,
   ...(cpuRehearsal && { CUDA_VISIBLE_DEVICES: "" }),
   GAINCHAIN_PYTHON: python,
@@ -33,7 +33,7 @@ const versions = await versionsOf(python);
 const results = parts.map(
   (part): Result => ({
     ...{ part, status: "waiting", passed: false, cpuRehearsal, seconds: 0, limitSeconds: limit, device: null },
-    ...{ versions, checks: [], figures: {}, errors: [], log: "" },
+    ...{ versions, checks: [], figures: {}, measurements: [], errors: [], log: "" },
   }),
 );
 
@@ -44,6 +44,9 @@ function write(name: string, value: unknown): void {
   renameSync(`${file}.partial`, file);
 }
 
+const measurements = () => results.flatMap((result) => result.measurements);
+const targets = () => gpuVerdicts(measurements(), !cpuRehearsal);
+
 function save(result: Result): void {
   write(result.part, result);
   const brief = results.map((own) => ({
@@ -52,7 +55,7 @@ function save(result: Result): void {
     seconds: own.seconds,
     faults: faultsOf(own),
   }));
-  write("summary", { passed: results.every(({ passed }) => passed), cpuRehearsal, parts: brief });
+  write("summary", { passed: results.every(({ passed }) => passed), cpuRehearsal, parts: brief, targets: targets() });
 }
 
 // At once, so that no earlier run's pass stands for a part that this one never reaches.
@@ -61,7 +64,9 @@ for (const result of results) {
   if (stop.signal.aborted) break;
   console.error(result.part);
   const scratch = await mkdtemp(join(work, `${result.part}-`));
-  const place: Workplace = { device: cpuRehearsal ? "cpu" : "cuda", python, scratch, models };
+  const device = results.find((earlier) => earlier.measurements.length > 0)?.device;
+  const earlier = { measurements: measurements(), engine: device ? { ...device, versions: {} } : undefined };
+  const place: Workplace = { device: cpuRehearsal ? "cpu" : "cuda", python, scratch, models, earlier };
   await supervise(result, place, { env, save: () => save(result), stop: stop.signal });
   await remove(scratch).catch((error) => console.error(`${scratch} is left behind: ${error.message}`));
 }
@@ -73,6 +78,7 @@ for (const result of results) {
   );
   for (const fault of faultsOf(result)) console.log(`  ${fault}`);
 }
+if (targets().length > 0) console.log(`\n${gpuVerdictsText(targets())}\n`);
 console.log(
   `${cpuRehearsal ? "This was a rehearsal on the CPU, and says nothing of a GPU. " : ""}The JSON is in ${out}`,
 );

@@ -1,4 +1,5 @@
 // What a part is, and what it is given.
+import type { Measurement } from "../../bench/setting.js";
 import type { EngineInfo } from "../../src/engines/contract.js";
 import type { Entry } from "./result.js";
 
@@ -10,6 +11,8 @@ export interface Workplace {
   scratch: string;
   /** For random models, which outlast the part. */
   models: string;
+  /** What the parts before it in this command measured, and where. */
+  earlier: { measurements: Measurement[]; engine: EngineInfo | undefined };
 }
 
 export interface Part {
@@ -32,6 +35,10 @@ export class Recorder {
 
   figure(name: string, value: unknown): void {
     this.send({ figure: [this.prefix + name, value] });
+  }
+
+  measurement(measurement: Measurement): void {
+    this.send({ measurement });
   }
 
   atMost(name: string, value: number, atMost: number): void {

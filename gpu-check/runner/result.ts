@@ -1,4 +1,5 @@
 // What a part's JSON holds, and when it has passed.
+import type { Measurement } from "../../bench/setting.js";
 import type { EngineInfo } from "../../src/engines/contract.js";
 
 /** A value that isn't finite is written as null, and fails. */
@@ -9,7 +10,11 @@ export type Check = { name: string; value: number | null; passed: boolean } & (
 
 /** What a part's process tells the runner, as it happens. */
 export type Entry =
-  { check: Check } | { figure: [name: string, value: unknown] } | { error: string } | { engine: EngineInfo };
+  | { check: Check }
+  | { figure: [name: string, value: unknown] }
+  | { measurement: Measurement }
+  | { error: string }
+  | { engine: EngineInfo };
 
 export interface Result {
   part: string;
@@ -24,6 +29,7 @@ export interface Result {
   versions: Record<string, string | null>;
   checks: Check[];
   figures: Record<string, unknown>;
+  measurements: Measurement[];
   errors: string[];
   /** The end of what its process printed. */
   log: string;
@@ -32,6 +38,7 @@ export interface Result {
 export function enter(result: Result, entry: Entry): void {
   if ("check" in entry) result.checks.push(entry.check);
   else if ("figure" in entry) result.figures[entry.figure[0]] = entry.figure[1];
+  else if ("measurement" in entry) result.measurements.push(entry.measurement);
   else if ("error" in entry) result.errors.push(entry.error);
   else {
     const { versions, ...device } = entry.engine;

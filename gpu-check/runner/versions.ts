@@ -1,7 +1,7 @@
 import { execa } from "execa";
 import { packageVersion } from "../../src/support/places.js";
 
-const PACKAGES = ["torch", "transformers", "triton", "peft", "trl", "bitsandbytes"];
+const PACKAGES = ["torch", "transformers", "triton", "peft", "liger-kernel", "bitsandbytes"];
 /** From their metadata, so that a package that fails on import is still named. */
 const LIST = `
 import importlib.metadata as m, json, sys
