@@ -68,10 +68,9 @@ await withScratchFolder(async (scratch) => {
     console.log(ended.stdout);
     assert.equal(ended.exitCode, exitCode, ended.stderr);
     const read = async (name: string) => JSON.parse(await readFile(join(out, `${name}.json`), "utf8"));
-    const names = parts.length > 0 ? parts : PARTS.map(({ name }) => name);
     const [summary, results]: [{ passed: boolean; parts: Result[] }, Result[]] = [
       await read("summary"),
-      await Promise.all(names.map(read)),
+      await Promise.all(parts.map(read)),
     ];
     assert.equal(summary.passed, exitCode === 0);
     assert.deepEqual(
@@ -91,7 +90,14 @@ await withScratchFolder(async (scratch) => {
     assert.match(errors.join(), /sees no GPU/);
   }
 
-  for (const { status } of await run("Each part is ended at its limit", [], ["--cpu-rehearsal", "--limit", "1.5"], 1))
+  // Without measurements to compare with, the peer fails at once.
+  const limited = PARTS.map(({ name }) => name).filter((name) => name !== "peer");
+  for (const { status } of await run(
+    "Each part is ended at its limit",
+    limited,
+    ["--cpu-rehearsal", "--limit", "1.5"],
+    1,
+  ))
     assert.equal(status, "timed out");
   await sleep(1000);
   assert.deepEqual(await processesIn(folder), [], "Processes outlived their part.");
