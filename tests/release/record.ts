@@ -16,10 +16,12 @@ import {
   seededRecipes,
   writeInputs,
 } from "./chains.js";
+import { recordingSamples } from "./near-ties.js";
 import { surfaceOf } from "./surface.js";
 
 const checkout = resolve(process.argv[2]);
 const { resultOf, run } = await import(pathToFileURL(join(checkout, "dist/index.js")).href);
+const { openEngine } = await import(pathToFileURL(join(checkout, "dist/engines/open.js")).href);
 const here = (name) => join(import.meta.dirname, name);
 
 const stored = scratch();
@@ -39,12 +41,16 @@ const { stdout: tar } = await execa("tar", ["-c", "--numeric-owner", "-C", store
 writeFileSync(here("runs.tar.br"), brotliCompressSync(tar, { params: { [constants.BROTLI_PARAM_LGWIN]: 24 } }));
 
 const [root, seeded, endings] = [scratch(), {}, []];
+const samples = {};
 writeInputs(root);
 const { endpoint } = await mockEndpoint(reflection, (end) => endings.push(end));
 for (const [name, recipe] of Object.entries(seededRecipes(endpoint))) {
-  await resultOf(run(recipeFile(root, name, recipe), { out: join(root, name) }));
+  samples[name] = {};
+  const opening = async (...given) => recordingSamples(await openEngine(...given), samples[name]);
+  await resultOf(run(recipeFile(root, name, recipe), { out: join(root, name), openEngine: opening }));
   seeded[name] = resultsOf(join(root, name));
 }
 for (const end of endings) end();
 writeFileSync(here("seeded.json"), JSON.stringify(seeded));
+writeFileSync(here("samples.json"), JSON.stringify(samples));
 writeFileSync(here("surface.json"), JSON.stringify(await surfaceOf(checkout), null, 1));

@@ -21,6 +21,7 @@ import {
   writeFilings,
   writeInputs,
 } from "./chains.js";
+import { settlingNearTies } from "./near-ties.js";
 import { surfaceOf } from "./surface.js";
 
 const here = import.meta.dirname;
@@ -129,8 +130,13 @@ test.each(["filings", "items", "stages"])("the seeded chain on %s learns and ans
   writeInputs(root);
   const { endpoint } = await mockEndpoint(reflection);
   const [file, out] = [recipeFile(root, name, seededRecipes(endpoint)[name]), join(root, name)];
-  await finish((options) => run(file, { ...options, out }));
+  const turned = [];
+  const { vocab_size: vocabulary } = json(root, "base", "config.json");
+  const wrap = (engine) => settlingNearTies(engine, json(here, "samples.json")[name], vocabulary, turned);
+  await finish((options) => run(file, { ...options, out }), { wrap });
   expect(resultsOf(out)).toEqual(near(json(here, "seeded.json")[name], 3));
+  // Rounding turns about one sample in a few hundred. A sampler that is off by a rank would turn most of them.
+  expect(turned.length).toBeLessThanOrEqual(5);
 });
 
 test("every export, command, flag and recipe key is still there, with its values and default", async () => {
