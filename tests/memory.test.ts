@@ -20,7 +20,7 @@ const gpu = (gigabytes, processes = 1) => ({ kind: "gpu", bytes: gigabytes * 1e9
 const choose = (setup, row, device, settings = {}) =>
   chooseFit(model, setup, row, device, engineSettings.parse(settings));
 
-test("the predicted peak of Qwen3-8B at 16,384 tokens is within 15% of that of a step on fake tensors", {
+test("the predicted peak of Qwen3-8B at 16,384 tokens is within 10% of that of a step on fake tensors", {
   tags: ["long"],
 }, async () => {
   const cases = [
@@ -42,14 +42,20 @@ test("the predicted peak of Qwen3-8B at 16,384 tokens is within 15% of that of a
   const ratios = JSON.parse(stdout).map((peak, index) => cases[index].fit.peakBytes / peak);
   console.info("Predicted peak over traced peak:", ratios);
   expect(cases.map(({ fit }) => fit.fits)).toEqual([true, true, true]);
-  expect(Math.max(...ratios.map((ratio) => Math.abs(ratio - 1)))).toBeLessThan(0.15);
+  expect(Math.max(...ratios.map((ratio) => Math.abs(ratio - 1)))).toBeLessThan(0.1);
 });
 
-test("less memory first costs whole layers, then attention, then the micro-batch", () => {
+test("less memory first costs the micro-batch, then whole layers, and then attention", () => {
   const levels = (fit) => new Set(fit.kept);
-  expect(levels(choose(setups.lora, 16_384, gpu(180)))).toEqual(new Set([KEPT.all]));
-  expect(levels(choose(setups.lora, 16_384, gpu(80)))).toEqual(new Set([KEPT.all, KEPT.attention]));
-  expect(levels(choose(setups.lora, 16_384, gpu(40)))).toEqual(new Set([KEPT.attention, KEPT.input]));
+  expect(levels(choose(setups.lora, 16_384, gpu(85)))).toEqual(new Set([KEPT.all]));
+  const short = [85, 60, 40].map((gigabytes) => choose(setups.lora, 2048, gpu(gigabytes)));
+  expect(short.map((fit) => fit.microBatchTokens)).toEqual([16_384, 8192, 4096]);
+  expect(short.map(levels)).toEqual(short.map(() => new Set([KEPT.all])));
+  expect(levels(choose(setups.lora, 16_384, gpu(60)))).toEqual(new Set([KEPT.all, KEPT.attention]));
+  // The top layer is the first to be freed, so keeping it costs nothing.
+  expect(new Set(choose(setups.lora, 16_384, gpu(40)).kept.slice(0, -1))).toEqual(
+    new Set([KEPT.attention, KEPT.input]),
+  );
   expect(levels(choose(setups.lora, 16_384, gpu(80), { recompute: "all" }))).toEqual(new Set([KEPT.input]));
   expect(choose(setups.lora, 1000, gpu(24))).toMatchObject({ fits: true, microBatchTokens: 4096 });
   expect(choose(setups.lora, 16_384, gpu(24)).fits).toBe(false);

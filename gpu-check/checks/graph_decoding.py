@@ -20,7 +20,7 @@ def decoded(job: dict[str, Any], steps_before_capture: int) -> dict[str, Any]:
     for batch in job["batches"]:
         results = engine.sample(batch["prompts"], batch["decoding"], 16384, True, batch["adapters"])
         samples.append([result["samples"] for result in results])
-        captured = max(captured, len(engine.stepper.graphs.captured) if engine.stepper else 0)
+        captured = max(captured, engine.model.graphs.count())
     return {"samples": samples, "graphs": captured}
 
 

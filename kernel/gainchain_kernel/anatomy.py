@@ -9,8 +9,6 @@ from transformers.pytorch_utils import Conv1D
 
 from .errors import BadCheckpointError
 
-TUNED_TYPES = {"llama", "qwen2", "qwen3"}
-
 OTHER_SENSES = re.compile(r"vision|visual|image|audio|speech|vqmodel|multi_modal")
 # Routed experts are no linear modules, and a router or an indexer only picks. Text alone never reaches cross-attention.
 LEFT_ALONE = re.compile(
@@ -21,11 +19,6 @@ MLP_ENDS = {"down_proj", "proj_down", "w2", "Wo", "c_proj", "fc2", "fc_out", "de
 OTHER_ENDS = {"o_proj", "o_b_proj", "out_proj", "dense", "value", "2"}
 # A state-space mixer reads these weights itself, so an adapter on them would be passed by.
 READ_BY_MIXERS = {"dt_proj", "x_proj", "out_proj"}
-
-
-def is_tuned(config: Any) -> bool:
-    """Whether block.py computes its layers. src/engines/model-config.ts has the same rule."""
-    return config.model_type in TUNED_TYPES and not getattr(config, "use_sliding_window", False)
 
 
 def widths(module: Any) -> tuple[int, int]:

@@ -1,7 +1,9 @@
-"""One document's attention, by a fused kernel where one applies and otherwise a block of queries at a time."""
+"""Attention, by a fused kernel where one applies and otherwise a block of queries at a time."""
 
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Sequence
+from functools import cache, partial
+from itertools import accumulate
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -9,17 +11,18 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import pad, scaled_dot_product_attention
 from torch.utils.checkpoint import checkpoint
 
+from .transfers import to_device
+
 WITHOUT_CUDNN = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
-# cuDNN builds a plan for every new length. So it gets only long rows, rounded up to few lengths.
-CUDNN_FROM_TOKENS, CUDNN_STRIDE = 4096, 512
+# cuDNN builds a plan for every new length. So rows are rounded up to few lengths for it.
+CUDNN_STRIDE = 512
 FLASH_WIDEST = 256
 QUERY_BLOCK = 256
 
 recomputed = partial(checkpoint, use_reentrant=False, preserve_rng_state=False)
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(NamedTuple):
     """How a layer weighs its keys."""
 
     scale: float
@@ -39,22 +42,69 @@ class Rule:
         return seen if self.window is None else seen & (key_positions > query_positions - self.window)
 
 
-def causal_in_strides(query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
-    """Padding comes after every real token, so none sees it."""
-    length = query.shape[2]
-    if extra := -length % CUDNN_STRIDE:
-        query, key, value = (pad(part, (0, 0, 0, extra)) for part in (query, key, value))
+class Ragged(NamedTuple):
+    """Where each of several sequences starts, among the queries and among the keys. It ends with their totals."""
+
+    query_starts: Tensor
+    key_starts: Tensor
+    longest_query: int
+    longest_key: int
+
+    @staticmethod
+    def of(queries: Sequence[int], keys: Sequence[int], device: torch.device) -> "Ragged":
+        starts = torch.tensor([list(accumulate(lengths, initial=0)) for lengths in (queries, keys)], dtype=torch.int32)
+        query_starts, key_starts = to_device(starts, device)
+        return Ragged(query_starts, key_starts, max(queries), max(keys))
+
+
+def suits_flash(query: Tensor, value: Tensor, rule: Rule) -> bool:
+    width = query.shape[-1]
+    fits = width == value.shape[-1] <= FLASH_WIDEST and width % 8 == 0 and value.dtype != torch.float32
+    return fits and rule.soft_cap is None and rule.sinks is None and query.is_cuda and has_flash(query.device)
+
+
+@cache
+def has_flash(device: torch.device) -> bool:
+    return torch.backends.cuda.is_flash_attention_available() and torch.cuda.get_device_capability(device) >= (8, 0)
+
+
+def attend_ragged(query: Tensor, key: Tensor, value: Tensor, rule: Rule, ragged: Ragged) -> Tensor:
+    """Of tensors of [tokens, heads, width]. torch 2.11's `varlen_attn` wraps this operator, but lacks grouped heads."""
+    window = {} if rule.window is None else {"window_size_left": rule.window - 1, "window_size_right": 0}
+    attended: Tensor = torch.ops.aten._flash_attention_forward(
+        query, key, value, *ragged, 0.0, True, False, scale=rule.scale, **window
+    )[0]
+    return attended
+
+
+def attend_batch(query: Tensor, key: Tensor, value: Tensor, scale: float, lengths: Sequence[int]) -> Tensor:
+    """Rows of [tokens, heads, width] as one batch for cuDNN. Padding comes after every real token, so none sees it."""
+    padded = padded_length(lengths)
+
+    def as_batch(part: Tensor) -> Tensor:
+        if min(lengths) < padded:
+            zeros = part.new_zeros(padded - min(lengths), *part.shape[1:])
+            part = torch.cat([piece for row in part.split(lengths) for piece in (row, zeros[: padded - len(row)])])
+        return part.unflatten(0, (len(lengths), padded)).transpose(1, 2)
+
     with sdpa_kernel([SDPBackend.CUDNN_ATTENTION, *WITHOUT_CUDNN], set_priority=True):
-        attended = scaled_dot_product_attention(query, key, value, is_causal=True, scale=scale, enable_gqa=True)
-    return attended[:, :, :length] if extra else attended
+        batch = scaled_dot_product_attention(
+            *map(as_batch, (query, key, value)), is_causal=True, scale=scale, enable_gqa=True
+        )
+    attended = batch.transpose(1, 2).flatten(0, 1)
+    if min(lengths) == padded:
+        return attended
+    return torch.cat(attended.split([size for length in lengths for size in (length, padded - length)])[::2])
+
+
+def padded_length(lengths: Sequence[int]) -> int:
+    return -(-max(lengths) // CUDNN_STRIDE) * CUDNN_STRIDE
 
 
 def causal(query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
     if query.is_cuda and (value.dtype == torch.float32 or query.shape[3] > FLASH_WIDEST):
         # The only fused CUDA kernel for these lacks grouped heads, and the fallback is quadratic in memory.
         key, value = (part.repeat_interleave(query.shape[1] // part.shape[1], dim=1) for part in (key, value))
-    elif query.is_cuda and query.shape[2] == key.shape[2] >= CUDNN_FROM_TOKENS:
-        return causal_in_strides(query, key, value, scale)
     grouped = query.shape[1] != key.shape[1]
     if query.shape[2] == key.shape[2]:
         return scaled_dot_product_attention(query, key, value, is_causal=True, scale=scale, enable_gqa=grouped)

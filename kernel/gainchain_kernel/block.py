@@ -1,24 +1,27 @@
-"""One of transformers' decoder layers, run as the parts before and after its attention.
+"""One of transformers' decoder layers of the Llama family, computed by the kernel's own operations."""
 
-Those parts know nothing of rows, so each compiles once for all layers, and can be recomputed without the attention.
-"""
-
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from enum import IntEnum
-from functools import cache, partial
+from functools import partial
+from itertools import count
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
-from .attending import recomputed
+from .attending import Rule, recomputed
 from .attention import packed_attention
-from .elementwise import normed, rotated
+from .family import Family
 from .fast_weights import FastWeights, read_pack
+from .layer_parts import AfterAttention, BeforeAttention, Normed, Projected
+from .ops.operand import Operand
+from .ops.rotary import Rotation
 from .packing import Pack
-from .projections import join, project
+from .projections import Projection
 from .requests import TttConfig
+
+Stream = tuple[Tensor, Tensor | None]
+"""The residual stream, and an update that the next norm adds to it."""
 
 
 class Kept(IntEnum):
@@ -34,96 +37,133 @@ class Pass:
     """What the layers of one pass share."""
 
     pack: Pack
-    cosine: Tensor
-    sine: Tensor
+    rotations: dict[str | None, Rotation]
+    """By type of layer, where those differ."""
     ttt: TttConfig | None
     """None with fast weights off."""
-    compiled: bool
+    handed_down: list[Operand] = field(default_factory=list)
+    """In the backward pass, the residual stream's gradient on its way to the layer below."""
 
 
-def attention_projections(layer: Any) -> list[nn.Module]:
-    return [layer.self_attn.q_proj, layer.self_attn.k_proj, layer.self_attn.v_proj]
+def checkpointed(part: Callable[..., Any], *inputs: Tensor | None) -> Any:
+    """Tells `part` whether its output is needed. When it is recomputed, only what it keeps is."""
+    calls = count()
+    return recomputed(lambda *tensors: part(*tensors, needs_output=next(calls) == 0), *inputs)
 
 
-def mlp_projections(layer: Any) -> list[nn.Module]:
-    return [layer.mlp.gate_proj, layer.mlp.up_proj]
+class DownProjection(nn.Module):
+    """A module, so that `ridge` and TTT's start can hook it as they do transformers' own."""
 
-
-def join_weights(layer: Any) -> None:
-    """Saves launches in decoding. The layer must be on its device, and not sharded."""
-    layer.self_attn.joined, layer.mlp.joined = join(attention_projections(layer)), join(mlp_projections(layer))
-
-
-def before_attention(layer: Any, hidden: Tensor, cosine: Tensor, sine: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    heads = layer.self_attn
-    inputs = normed(layer.input_layernorm, hidden)
-    projected = project(attention_projections(layer), getattr(heads, "joined", None), inputs)
-    query, key, value = (part.unflatten(1, (-1, heads.head_dim)) for part in projected)
-    if hasattr(heads, "q_norm"):
-        query, key = normed(heads.q_norm, query), normed(heads.k_norm, key)
-    return rotated(query, cosine, sine), rotated(key, cosine, sine), value
-
-
-def up_to_activations(layer: Any, hidden: Tensor, attended: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    hidden = hidden + layer.self_attn.o_proj(attended)
-    inputs = normed(layer.post_attention_layernorm, hidden)
-    gate, up = project(mlp_projections(layer), getattr(layer.mlp, "joined", None), inputs)
-    return hidden, inputs, layer.mlp.act_fn(gate) * up
-
-
-def after_attention(layer: Any, start: Callable[..., Any], hidden: Tensor, attended: Tensor) -> Tensor:
-    """The down projection isn't compiled, so that recomputing, which has no use for its output, can stop before it."""
-    hidden, _, activations = start(hidden, attended)
-    output: Tensor = hidden + layer.mlp.down_proj(activations)
-    return output
-
-
-@cache
-def compiled(part: Callable[..., Any]) -> Callable[..., Any]:
-    return torch.compile(part, dynamic=True)
+    def forward(self, activations: Tensor, part: Projected) -> Tensor:
+        output: Tensor = part(activations)[0]
+        return output
 
 
 class Block(nn.Module):
     def __init__(self, layer: nn.Module, index: int) -> None:
         super().__init__()
         self.layer: Any = layer
-        self.index = index
+        self.index, self.down_module = index, DownProjection()
 
-    def forward(self, hidden: Tensor, embedded: Tensor, shared: Pass, wanted: Tensor | None, kept: Kept) -> Tensor:
-        """`wanted` picks the outputs of the last layer."""
-        run = partial(self.compute, shared=shared, wanted=wanted, in_parts=kept == Kept.ATTENTION)
-        output: Tensor = recomputed(run, hidden, embedded) if kept == Kept.INPUT else run(hidden, embedded)
-        return output
-
-    def compute(self, hidden: Tensor, embedded: Tensor, shared: Pass, wanted: Tensor | None, in_parts: bool) -> Tensor:
-        def tuned(part: Callable[..., Any]) -> Callable[..., Any]:
-            return partial(compiled(part) if shared.compiled or shared.pack.is_static else part, self.layer)
-
-        def run(part: Callable[..., Any], *inputs: Tensor) -> Any:
-            return recomputed(part, *inputs) if in_parts else part(*inputs)
-
-        query, key, value = run(tuned(before_attention), hidden, shared.cosine, shared.sine)
-        attended = packed_attention(shared.pack, self.index, query, key, value, self.layer.self_attn.scaling)
-        if shared.ttt and self.index in shared.ttt["layers"]:
-            part = partial(self.with_fast_weights, tuned(up_to_activations), shared.ttt, shared.pack)
-            whole: Tensor = run(part, hidden, attended, embedded)
-            return whole if wanted is None else whole[wanted]
-        if wanted is not None:
-            # Past the last attention no token affects another, so the rest needn't be computed.
-            hidden, attended = hidden[wanted], attended[wanted]
-        start = tuned(up_to_activations) if wanted is None else partial(up_to_activations, self.layer)
-        output: Tensor = run(partial(after_attention, self.layer, start), hidden, attended)
-        return output
-
-    def with_fast_weights(
-        self, start: Callable[..., Any], ttt: TttConfig, pack: Pack, hidden: Tensor, attended: Tensor, embedded: Tensor
-    ) -> Tensor:
-        mlp = self.layer.mlp
-        hidden, inputs, activations = start(hidden, attended)
-        fast = FastWeights(ttt, mlp.ttt_conv.weight, mlp.ttt_proj.weight if ttt["projection"] else None)
-        additions = read_pack(
-            fast, pack, self.index, activations, inputs if ttt["target"] == "hidden_states" else embedded
+    def prepare(
+        self, family: Family, project: Callable[[Sequence[Any], Sequence[int]], Projection], below: Projection | None
+    ) -> None:
+        """`below` is the down projection of the layer before."""
+        attention, mlp, config = self.layer.self_attn, self.layer.mlp, family.config
+        queries, keys = (
+            heads * attention.head_dim for heads in (config.num_attention_heads, config.num_key_value_heads)
         )
-        # Calling the module, not reading its weight, keeps an adapter on it in effect.
-        output: Tensor = hidden + (mlp.down_proj(activations) + additions)
-        return output
+        self.family, self.below = family, None if family.has_output_norms else below
+        self.rule = Rule(attention.scaling, family.window(attention), family.attention_soft_cap)
+        self.qkv = project(modules_of(attention, "qkv_proj", "q_proj", "k_proj", "v_proj"), [queries, keys, keys])
+        self.output = project([attention.o_proj], [config.hidden_size])
+        self.gate_up = project(modules_of(mlp, "gate_up_proj", "gate_proj", "up_proj"), [config.intermediate_size] * 2)
+        self.down = project([mlp.down_proj], [config.hidden_size])
+        self.trains_down = any(
+            tensor.requires_grad for name, tensor in mlp.down_proj.named_parameters() if name == "weight"
+        )
+
+    def projections(self) -> list[Projection]:
+        return [self.qkv, self.output, self.gate_up, self.down]
+
+    def forward(
+        self, hidden: Tensor, update: Tensor | None, embedded: Tensor, shared: Pass, wanted: Tensor | None, kept: Kept
+    ) -> Stream:
+        """`wanted` picks the outputs of the last layer."""
+        if kept != Kept.ALL and update is not None:
+            # Recomputation then keeps one tensor, and not two.
+            hidden, update = hidden + update, None
+        compute = partial(self._compute, shared=shared, wanted=wanted, in_parts=kept == Kept.ATTENTION)
+        stream: Stream = (checkpointed if kept == Kept.INPUT else called)(compute, hidden, update, embedded)
+        return stream
+
+    def _compute(
+        self,
+        hidden: Tensor,
+        update: Tensor | None,
+        embedded: Tensor,
+        *,
+        shared: Pass,
+        wanted: Tensor | None,
+        in_parts: bool,
+        needs_output: bool = True,
+    ) -> Stream:
+        before = partial(self._before_attention, shared=shared, keeps_all=not in_parts)
+        # Without norms on its heads, that part keeps only its input anyway.
+        recomputes_heads = in_parts and self.family.has_head_norms
+        hidden, *heads = (recomputed if recomputes_heads else called)(before, hidden, update)
+        attended = packed_attention(shared.pack, self.index, *heads, *self.rule)
+        after = partial(self._after_attention, shared=shared, wanted=wanted, needs_output=needs_output)
+        stream: Stream = (checkpointed if in_parts else called)(after, hidden, attended, embedded)
+        return stream
+
+    def _before_attention(self, hidden: Tensor, update: Tensor | None, *, shared: Pass, keeps_all: bool) -> Any:
+        family, attention = self.family, self.layer.self_attn
+        head_norms = [family.norm(attention.q_norm), family.norm(attention.k_norm)] if family.has_head_norms else []
+        norm, rotation = family.norm(self.layer.input_layernorm), shared.rotations[family.rotation_type(self.index)]
+        return BeforeAttention(norm, self.qkv, head_norms, rotation, keeps_all, self.below, shared.handed_down)(
+            hidden, update
+        )
+
+    def _after_attention(
+        self,
+        hidden: Tensor,
+        attended: Tensor,
+        embedded: Tensor,
+        *,
+        shared: Pass,
+        wanted: Tensor | None,
+        needs_output: bool,
+    ) -> Stream:
+        layer, family = self.layer, self.family
+        ttt = shared.ttt if shared.ttt and self.index in shared.ttt["layers"] else None
+        if wanted is not None and not ttt:
+            # Past the last attention no token affects another, so the rest needn't be computed.
+            hidden, attended = hidden.index_select(0, wanted), attended.index_select(0, wanted)
+        output_norm, norm = None, family.norm(layer.post_attention_layernorm)
+        if family.has_output_norms:
+            output_norm, norm, needs_output = norm, family.norm(layer.pre_feedforward_layernorm), True
+        down = None if ttt or self.trains_down else self.down
+        mlp = self.gate_up, family.activation, down
+        hidden, update, inputs = AfterAttention(self.output, output_norm, norm, *mlp, needs_output, shared.handed_down)(
+            hidden, attended
+        )
+        if down is None:
+            activations, update = (
+                update,
+                self.down_module(update, Projected(self.down, needs_output, shared.handed_down)),
+            )
+        if ttt:
+            targets = inputs if ttt["target"] == "hidden_states" else embedded
+            update = update + read_pack(FastWeights.of(layer.mlp, ttt), shared.pack, self.index, activations, targets)
+        if family.has_output_norms:
+            (update,) = Normed(family.norm(layer.post_feedforward_layernorm))(update, None)
+        return (hidden[wanted], update[wanted]) if ttt and wanted is not None else (hidden, update)
+
+
+def called(part: Callable[..., Any], *inputs: Tensor | None) -> Any:
+    return part(*inputs)
+
+
+def modules_of(owner: nn.Module, fused: str, *separate: str) -> list[nn.Module]:
+    return [getattr(owner, name) for name in ([fused] if hasattr(owner, fused) else separate)]

@@ -17,7 +17,6 @@ from .past_cache import added_lengths, cut_conversation, cut_rows, pack_rests
 from .requests import Adapters, Decoding, Prompt, Row
 from .samples import Sample, samples_of
 from .schemas import Schemas
-from .stepper import Stepper
 
 
 class AskingCalls(EngineCore):
@@ -89,18 +88,13 @@ class AskingCalls(EngineCore):
 
         room = budget * (decoder.GPU_PASSES if self.hardware.is_gpu else decoder.CPU_PASSES)
         limits = decoder.Limits(min(budget, self.most_tokens), min(room, self.most_tokens), note)
-        stepper = self.stepper or Stepper(self.model)
-        # Pages are kept for the next call only for the sake of the graphs, and only after a call that ended well.
-        self.stepper = None
         with self._passes(*(switches := (fast_weights, adapters, prefix))):
-            stepper.begin(switches)
             ends, keyed = [len(prompt["tokens"]) - 1 for prompt in prompts], self._keyed(switches)
             if all(prompt.get("continues") for prompt in prompts):
                 rows = [cut_conversation(self.model, prompt, decoding["stopTokens"][0], keyed) for prompt in prompts]
             else:
                 rows = cut_rows(self.model, [(prompt["tokens"], prompt) for prompt in prompts], ends, keyed)
-            results = decoder.sample(stepper, self.cache, rows, begun, decoding, limits, self.progress)
-        self.stepper = stepper if stepper.is_static() else None
+            results = decoder.sample(self.model, self.cache, rows, begun, decoding, limits, self.progress)
         note([])
         return results
 

@@ -17,7 +17,8 @@ from .streams import Streams
 class ServingCalls(EngineCore):
     def use_slot(self, name: str | None) -> None:
         self.slots = self.slots or Slots(self.optimiser, self.ridge)
-        self.optimiser, self.stepper = self.slots.use(name), None
+        self.optimiser = self.slots.use(name)
+        self.model.slot, self.model.is_stale = self.slots.held[name].serial, True
 
     def drop_slot(self, name: str) -> None:
         self.use_slot(None)
@@ -41,7 +42,6 @@ class ServingCalls(EngineCore):
         room = budget * (decoder.GPU_PASSES if self.hardware.is_gpu else decoder.CPU_PASSES)
         with self._passes(*switches):
             news = streams.advance(min(cutting_of(self.model).stride, budget), min(room, self.most_tokens))
-        # Idle pages are kept only for the sake of the graphs.
-        if streams.open or streams.batch.stepper.is_static():
+        if streams.open:
             self.streams[self._slot] = streams
         return news

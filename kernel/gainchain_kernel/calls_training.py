@@ -4,25 +4,27 @@ from array import array
 
 import torch
 
-from . import carrying, head
+from . import carrying
 from .block import Kept
 from .engine_core import EngineCore
+from .packing import pack_rows
 from .requests import RidgeWrite, Row
+from .training_pass import graphed_training_pass, suits_graph, training_pass
 
 
 class TrainingCalls(EngineCore):
     def forward_backward(self, rows: list[Row], budget: int, kept: list[int]) -> "array[float]":
         """`budget` is the most tokens in one pass, and `kept` has each layer's `Kept`."""
         # A step follows, and until then training has more use for the memory.
-        self._forget()
+        self._drop_caches()
         losses, levels = array("d"), [Kept(min(level, self.most_kept)) for level in kept]
         with self._passes(True, True):
-            for batch, pack in self._packs(rows, budget):
-                targets, self.latest_kept = head.PackTargets.of(batch), max(levels)
-                hidden = self.model.hidden_states(pack, targets.wanted, self.progress, levels)
-                losses.extend(head.backward_loss(self.model, hidden, targets))
-                # Its graph's small nodes lie all over the heap, and would cut up the room that the next pass needs.
-                del hidden
+            if self.may_graph_training and suits_graph(self.model, rows, levels, min(budget, self.most_tokens)):
+                losses.extend(graphed_training_pass(self.model, rows, list(self.optimiser.tensors.values())))
+                return losses
+            for batch in self._row_batches(rows, budget):
+                self.latest_kept = max(levels)
+                losses.extend(training_pass(self.model, batch, levels, self.progress))
         if self.ridge:
             self.ridge.add_loss(sum(losses))
         return losses
@@ -34,8 +36,11 @@ class TrainingCalls(EngineCore):
 
     def optim_step(self, rates: dict[str, float], weight_decay: float, clip: float | None) -> "array[float]":
         self._forget()
+        norm = self.optimiser.step(rates, weight_decay, clip)
+        # Before waiting, so that the next pass finds it done.
+        self.model.refresh()
         # In an array because JSON has no NaN.
-        return array("d", [self.optimiser.step(rates, weight_decay, clip)])
+        return array("d", [norm.read().item()])
 
     def ridge_step(self, write: RidgeWrite | None) -> "array[float]":
         self._forget()
@@ -46,7 +51,8 @@ class TrainingCalls(EngineCore):
     @torch.no_grad()
     def read_fast_weights(self, rows: list[Row], budget: int) -> list[None]:
         with self._passes(True, True):
-            self.left = carrying.left_by(self.model, (pack for _, pack in self._packs(rows, budget)), self.progress)
+            packs = (pack_rows(batch, self.hardware.device) for batch in self._row_batches(rows, budget))
+            self.left = carrying.left_by(self.model, packs, self.progress)
         return [None] * len(rows)
 
     def keep_fast_weights(self, scale: float, fold: bool) -> None:

@@ -39,7 +39,7 @@ def score_given(
         branches = [tokens[:-1] for tokens in longer.values()]
         pack = pack_branches([memory.onward() for memory in memories], branches, model.hardware.device)
         # Progress is counted in prompt tokens, so here it only listens for cancellation.
-        hidden = model.hidden_states(pack, torch.arange(len(pack.tokens)), lambda _: progress(0))
+        hidden = model.hidden_states(pack, None, lambda _: progress(0))
         following = [token for tokens in longer.values() for token in tokens[1:]] * len(memories)
         picked = model.log_probabilities(hidden)[range(len(following)), following].view(len(memories), -1)
         for index, part in zip(longer, picked.split(list(map(len, branches)), dim=1), strict=True):
@@ -73,7 +73,7 @@ def read_rests(
 
 
 def sample(
-    stepper: Stepper,
+    model: Model,
     cache: PastCache,
     rows: Sequence[CutRow],
     samples_of: Callable[[int], list[Sample]],
@@ -81,7 +81,7 @@ def sample(
     limits: Limits,
     progress: Progress,
 ) -> list[dict[str, Any]]:
-    model, batch = stepper.model, Batch(stepper)
+    batch = Batch(stepper := Stepper(model))
     pieces, common = pieces_in_common(rows), None
     given_tokens = sum(map(len, decoding["given"]))
     costs = [length + given_tokens for length in added_lengths(rows)]
@@ -109,10 +109,10 @@ def sample(
         given = score_given(model, memories, first, decoding["given"], progress)
         if common is None:
             common = store_common(stepper, pack, memories[0], pieces)
-        for memory, own_first, own_given in zip(memories, first, given, strict=True):
-            samples = samples_of(len(results))
-            batch.admit(samples, memory.onward(), own_first, common, pieces)
-            results.append({"samples": [own.tokens for own in samples], "given": array("d", own_given.tolist())})
+        samples = [samples_of(row) for row in range(admitted.start, admitted.stop)]
+        batch.admit(samples, memories, first, common, pieces)
+        for written, scores in zip(samples, given.tolist(), strict=True):
+            results.append({"samples": [sample.tokens for sample in written], "given": array("d", scores)})
 
     while len(results) < len(rows) or batch.writings:
         if (end := end_of_admitted()) > len(results):

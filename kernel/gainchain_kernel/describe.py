@@ -9,6 +9,7 @@ from transformers.models.auto import modeling_auto
 
 from .anatomy import Anatomy
 from .errors import BadCheckpointError
+from .family import Family, is_tuned
 from .measure import measure
 from .packable import can_pack
 
@@ -85,6 +86,7 @@ def describe(folder: Path) -> dict[str, Any]:
     expert_width = first_of(config, "moe_intermediate_size", "intermediate_size") or 0
     routed_width = (first_of(config, *EXPERT_COUNT_KEYS) or 0) * expert_width
     embedding, head = network.get_input_embeddings(), network.get_output_embeddings()
+    family = Family(network.config) if is_tuned(network.config) else None
     return {
         "pass": "packed" if can_pack(network.config) else "rows",
         "hidden": config.hidden_size,
@@ -96,7 +98,8 @@ def describe(folder: Path) -> dict[str, Any]:
         "tied": getattr(head, "weight", None) is getattr(embedding, "weight", False),
         "context": context_of(config),
         "values": count_values(network),
-        "measured": measure(lambda: empty_network(folder), context_of(config)),
+        "tunedLayer": family and {"headNorms": family.has_head_norms, "outputNorms": family.has_output_norms},
+        "measured": {} if family else measure(lambda: empty_network(folder), context_of(config)),
         "layerShapes": [
             {
                 "name": f"{anatomy.layers_name}.{index}",

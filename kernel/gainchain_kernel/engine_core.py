@@ -19,13 +19,12 @@ from .loading import Source
 from .lockstep import in_lockstep
 from .model import Model
 from .optimiser import Optimiser
-from .packing import Pack, lead_length, micro_batches, pack_documents
+from .packing import lead_length, micro_batches
 from .past_cache import PastCache
 from .requests import Adapters, Progress, Row
 from .ridge import Ridge
 from .schemas import Schemas
 from .slots import Slots
-from .stepper import Stepper
 from .streams import Streams
 
 
@@ -38,7 +37,6 @@ class EngineCore:
 
     def __init__(self, group: Group) -> None:
         self.group = group
-        self.stepper: Stepper | None = None
         self.ridge: Ridge | None = None
         self.schemas: Schemas | None = None
         self.slots: Slots | None = None
@@ -51,6 +49,7 @@ class EngineCore:
         self.is_cancelled: Callable[[], bool] = lambda: False
         # Limits that running out of memory has set, whatever a call asks for.
         self.most_tokens, self.most_kept = 2**31, Kept.ALL
+        self.may_graph_training = True
         self.latest_micro_batch: Sequence[int] = []
         self.latest_kept = Kept.INPUT
 
@@ -68,7 +67,7 @@ class EngineCore:
         """Takes the CPU unless every rank can use its GPU. The controller decides whether that will do."""
         no_gpu = None if device == "cpu" else why_no_gpu(self.group)
         chosen = "cpu" if device == "cpu" or no_gpu else "cuda"
-        self.hardware = Hardware.choose(chosen, precision, compilation, self.group.local_rank)
+        self.hardware = Hardware.choose(chosen, precision, compilation, matmul, self.group.local_rank)
         self.cache = PastCache(self.hardware)
         free = [rank["free"] for rank in self.group.exchange({"free": self.hardware.free_bytes()})]
         self.group.use_device(self.hardware.device)
@@ -91,7 +90,11 @@ class EngineCore:
 
     def _forget(self) -> None:
         """Drops what was computed with the model as it is. Every call that changes the model begins with this."""
-        self.stepper = None
+        if hasattr(self, "model"):
+            self.model.is_stale = True
+        self._drop_caches()
+
+    def _drop_caches(self) -> None:
         self.versions.pop(self._slot, None)
         self.streams.pop(self._slot, None)
         # Other slots' pieces still hold, and this one's can no longer be found.
@@ -108,6 +111,10 @@ class EngineCore:
                 if not (hasattr(self, "optimiser") and self.optimiser.teacher):
                     raise ValueError("the phase has no teacher")
                 held.enter_context(self.optimiser.teacher.in_place())
+            if adapters is not True:
+                # Both put other values in the adapters' place.
+                self.model.is_stale = True
+                held.callback(setattr, self.model, "is_stale", True)
             if self.model.is_sharded:
                 held.enter_context(in_lockstep(self.model, self.group, self.is_cancelled))
             yield
@@ -123,19 +130,21 @@ class EngineCore:
             yield part
         self.latest_micro_batch, self.latest_kept = [], Kept.INPUT
 
-    def _packs(self, rows: list[Row], budget: int) -> Iterator[tuple[list[Row], Pack]]:
+    def _row_batches(self, rows: list[Row], budget: int) -> Iterator[list[Row]]:
         for part in self._micro_batches([len(row["tokens"]) + lead_length(row) for row in rows], budget):
-            yield (
-                rows[part],
-                pack_documents([row["tokens"] for row in rows[part]], self.hardware.device, leads=rows[part]),
-            )
+            yield rows[part]
 
     def reduce_memory(self) -> str | None:
         has_shrunk = self.cache.shrink()
         self.cache.clear()
-        self.stepper = None
+        had_training_graphs = hasattr(self, "model") and bool(self.model.graphs.gradients)
+        if hasattr(self, "model"):
+            self.model.graphs.clear()
         gc.collect()
         torch.cuda.empty_cache()
+        if had_training_graphs:
+            self.may_graph_training = False
+            return "no CUDA graphs in training"
         if has_shrunk:
             return "only the latest prompt cached"
         if len(self.latest_micro_batch) > 1:

@@ -1,6 +1,7 @@
 """In-Place TTT: what reading a document adds to an MLP's down projection. See docs/methods.md."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -25,6 +26,10 @@ class FastWeights:
     config: TttConfig
     kernel: Tensor
     projection: Tensor | None
+
+    @staticmethod
+    def of(mlp: Any, config: TttConfig) -> "FastWeights":
+        return FastWeights(config, mlp.ttt_conv.weight, mlp.ttt_proj.weight if config["projection"] else None)
 
     def values(self, activations: Tensor, targets: Tensor) -> Tensor:
         """For whole chunks, the V of their updates VᵀZ."""
@@ -83,6 +88,8 @@ class FastWeights:
 
 def read_pack(fast: FastWeights, pack: Pack, layer: int, activations: Tensor, targets: Tensor) -> Tensor:
     """A document starts from what the checkpoint carries or an earlier one left, a branch where its prompt ended."""
+    if pack.fast_step:
+        return pack.fast_step(fast, layer, activations, targets)
     runs = [(place, span, branch) for place, span in enumerate(pack.spans) for branch, _ in span.runs]
     sizes = [count for span in pack.spans for _, count in span.runs]
     parts = ((part,) if len(runs) == 1 else part.split(sizes) for part in (activations, targets))

@@ -111,10 +111,6 @@ class GeneralModel(Model):
         """Some models keep a few tensors in float32 whatever the precision."""
         return self.hardware.dtype if ".ttt_" in name else tensor.dtype
 
-    def can_be_captured(self) -> bool:
-        """Routing to experts, for one, waits for the device."""
-        return False
-
     def rotates_otherwise(self, shorter: int, longer: int) -> bool:
         """Whether keys that were cached at the one length are stale at the other, as with Phi-3's two rotations."""
         rope = getattr(self.network.config.get_text_config(), "rope_parameters", None) or {}
@@ -155,9 +151,8 @@ class GeneralModel(Model):
         return output
 
     def _add_fast_weights(self, index: int, ttt: TttConfig, reading: Reading, hooks: ExitStack) -> None:
-        mlp = self.mlp(index)
         inputs: list[Tensor] = []
-        fast = FastWeights(ttt, mlp.ttt_conv.weight, mlp.ttt_proj.weight if ttt["projection"] else None)
+        fast = FastWeights.of(self.mlp(index), ttt)
 
         def add(_: nn.Module, arguments: tuple[Tensor], output: Tensor) -> Tensor:
             targets = inputs.pop() if ttt["target"] == "hidden_states" else reading.embedded
@@ -186,7 +181,7 @@ class GeneralModel(Model):
             if tokens.numel() > len(pack.tokens):
                 (real,) = torch.where((torch.arange(max(lengths)) < torch.tensor(lengths)[:, None]).flatten())
                 real = real.to(tokens.device)
-        self.reading = reading = Reading(pack, real, self.ttt if self.fast_weights_on else None, kept, progress)
+        self.reading = reading = Reading(pack, real, self.active_ttt, kept, progress)
         try:
             with self.hardware.autocast():
                 self.network(input_ids=tokens, **{"use_cache": False, "return_dict": True, **more})
@@ -197,8 +192,8 @@ class GeneralModel(Model):
             self.reading = None
         raise RuntimeError("the model's forward pass didn't reach its layers")
 
-    def hidden_states(self, pack: Pack, wanted: Tensor, progress: Progress, kept: Sequence[Kept] = ()) -> Tensor:
-        return self.read(pack, wanted, progress, kept)[0]
+    def hidden_states(self, pack: Pack, wanted: Tensor | None, progress: Progress, kept: Sequence[Kept] = ()) -> Tensor:
+        return self.read(pack, torch.arange(len(pack.tokens)) if wanted is None else wanted, progress, kept)[0]
 
     def logits(self, hidden: Tensor) -> Tensor:
         self.given = hidden[None]

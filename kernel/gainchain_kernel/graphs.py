@@ -1,21 +1,33 @@
-"""Replays steps of decoding as CUDA graphs, since launching a step's kernels takes longer than running them."""
+"""Replays small passes as CUDA graphs, since launching their kernels takes longer than running them."""
 
-from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
-Replay = Callable[[], Tensor]
+from . import pulse
 
-# A capture costs a few steps, which the short answers of an evaluation wouldn't repay.
-STEPS_BEFORE_CAPTURE = 2
-MOST_GRAPHS = 64
+# A capture costs a few passes, so it waits until a size comes again. The first use also compiles and checks kernels.
+STEPS_BEFORE_CAPTURE = 1
+MOST_GRAPHS = 128
+
+
+@dataclass
+class Entry:
+    buffers: list[Tensor]
+    uses: int = 0
+    graph: Any = None
+    output: Any = None
 
 
 class Graphs:
-    """On the CPU a step reads the same fixed buffers, and is run afresh."""
+    """They share their memory, so one's output must be used before another is replayed.
+
+    On the CPU a step reads the same fixed buffers, and is run afresh.
+    """
 
     def __init__(self, device: torch.device) -> None:
         self.device = device
@@ -23,48 +35,69 @@ class Graphs:
         self.clear()
 
     def clear(self) -> None:
-        self.uses: Counter[Hashable] = Counter()
-        self.captured: dict[Hashable, tuple[Tensor, Replay]] = {}
+        self.entries: dict[Hashable, Entry] = {}
+        self.gradients: list[Tensor] = []
+        """One set for all the graphs of training, which would otherwise each hold their own."""
         # A pool ends with its last graph, and can't be used again.
         self.pool: Any = torch.cuda.graph_pool_handle() if self.stream else None
 
-    def capture(self, step: Replay) -> Replay:
-        """The graphs share their memory, so one's output must be used before another is replayed."""
-        if self.stream is None:
-            return step
-        # Libraries set themselves up for a stream on first use, which a capture can't hold.
+    def count(self) -> int:
+        """Of those that have been captured."""
+        return sum(entry.uses > STEPS_BEFORE_CAPTURE for entry in self.entries.values())
+
+    @contextmanager
+    def _own_stream(self) -> Iterator[None]:
+        """Libraries set themselves up for a stream on first use, so the uses before a capture run on its stream too."""
+        assert self.stream
         self.stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(self.stream):
-            step()
-        torch.cuda.current_stream().wait_stream(self.stream)
+        try:
+            with torch.cuda.stream(self.stream):
+                yield
+        finally:
+            torch.cuda.current_stream().wait_stream(self.stream)
+
+    def _capture(self, step: Callable[..., Any], entry: Entry) -> None:
+        # Not by torch.cuda.graph, which would first give all cached memory back to the driver.
         graph = torch.cuda.CUDAGraph()
-        # By thread, or the calls of NCCL's watchdog would spoil it.
-        with torch.cuda.graph(graph, pool=self.pool, stream=self.stream, capture_error_mode="thread_local"):
-            output = step()
+        with self._own_stream():
+            # Relaxed, or the calls of other threads, such as NCCL's watchdog, would spoil it.
+            graph.capture_begin(self.pool, capture_error_mode="relaxed")
+            try:
+                entry.output = step(*entry.buffers)
+            finally:
+                graph.capture_end()
+        entry.graph = graph
 
-        def replay() -> Tensor:
-            graph.replay()
-            return output
+    def run(self, key: Hashable, step: Callable[..., Any], inputs: Sequence[Tensor], sizes: Sequence[int] = ()) -> Any:
+        """`step` gets the inputs at the start of buffers of `sizes`, which by default are their own.
 
-        return replay
-
-    def run(self, step: Callable[[list[Tensor]], Tensor], tables: Sequence[Tensor], setting: Hashable) -> Tensor:
-        """`step` may be run more than once, and must depend only on `setting` and on tensors that stay in place."""
-        shapes = tuple(table.shape for table in tables)
-        key, joined = (setting, shapes), torch.cat([table.flatten() for table in tables])
-
-        def step_on(buffer: Tensor) -> Tensor:
-            parts = buffer.split([shape.numel() for shape in shapes])
-            return step([part.view(shape) for part, shape in zip(parts, shapes, strict=True)])
-
-        if key not in self.captured:
-            self.uses[key] += 1
-            if self.uses[key] <= STEPS_BEFORE_CAPTURE:
-                return step_on(joined.to(self.device))
-            if len(self.captured) == MOST_GRAPHS:
-                self.clear()
-            fixed = joined.to(self.device)
-            self.captured[key] = fixed, self.capture(lambda: step_on(fixed))
-        buffer, replay = self.captured[key]
-        buffer.copy_(joined)
-        return replay()
+        It must depend only on `key`, on those buffers and on tensors that stay in place.
+        """
+        sizes = tuple(sizes or map(len, inputs))
+        if (key, sizes) not in self.entries:
+            if len(self.entries) == MOST_GRAPHS:
+                self.entries, self.pool = {}, self.pool and torch.cuda.graph_pool_handle()
+            buffers = [
+                torch.zeros(size, dtype=like.dtype, device=self.device)
+                for like, size in zip(inputs, sizes, strict=True)
+            ]
+            self.entries[key, sizes] = Entry(buffers)
+        entry = self.entries[key, sizes]
+        for buffer, values in zip(entry.buffers, inputs, strict=True):
+            buffer[: len(values)].copy_(
+                values.pin_memory() if self.stream and values.is_cpu else values, non_blocking=True
+            )
+        if self.stream is None:
+            output = step(*entry.buffers)
+        elif entry.uses < STEPS_BEFORE_CAPTURE:
+            with self._own_stream():
+                output = step(*entry.buffers)
+        else:
+            if entry.graph is None:
+                self._capture(step, entry)
+            entry.graph.replay()
+            output = entry.output
+        entry.uses += 1
+        # A replay runs none of the layers' Python, which is where other passes show that they are alive.
+        pulse.advance()
+        return output

@@ -1,4 +1,4 @@
-"""Sets up the device, and chooses the precision and whether to compile."""
+"""Sets up the device, and chooses the precision and whether to use Triton kernels and CUDA graphs."""
 
 import ctypes
 import platform
@@ -13,7 +13,10 @@ from typing import Any
 
 import torch
 
+from .ops.dispatch import kernels
+
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+FP8_CAPABILITY = (8, 9)
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
@@ -50,9 +53,11 @@ class Hardware:
     device: torch.device
     precision: str
     compiles: bool
+    fp8: bool = False
+    """For the frozen weights' matmuls in training."""
 
     @staticmethod
-    def choose(device: str, precision: str, compilation: str, local_rank: int) -> "Hardware":
+    def choose(device: str, precision: str, compilation: str, matmul: str | None, local_rank: int) -> "Hardware":
         if device == "cuda":
             torch.cuda.set_device(local_rank)
             device = f"cuda:{local_rank}"
@@ -62,12 +67,10 @@ class Hardware:
             native = device != "cpu" and torch.cuda.is_bf16_supported(including_emulation=False)
             precision = "bfloat16" if native else "float32"
         compiles = compilation == "on" or (compilation == "auto" and device != "cpu")
-        if compiles:
-            # One version for each mix of adapters, gradients and switches in a chain.
-            torch._dynamo.config.recompile_limit = 64
-            # Compute nodes often lack the C compiler that Triton needs. Then only speed should be lost.
-            torch._dynamo.config.suppress_errors = compilation == "auto"
-        return Hardware(torch.device(device), precision, compiles)
+        if matmul == "fp8" and device != "cpu" and torch.cuda.get_device_capability() < FP8_CAPABILITY:
+            raise ValueError(f"engine.matmul is fp8, which {torch.cuda.get_device_name()} lacks. Remove it.")
+        kernels.configure(torch.device(device), compilation)
+        return Hardware(torch.device(device), precision, compiles, matmul == "fp8")
 
     @property
     def dtype(self) -> torch.dtype:

@@ -1,28 +1,44 @@
-"""Log-probabilities and losses at target positions, a few positions' logits at a time."""
+"""Log-probabilities and losses at target positions, a block of positions' logits at a time."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, pairwise
+from typing import NamedTuple
 
+import numpy
 import torch
 from torch import Tensor
 
 from . import pulse
 from .model import Model
+from .ops.softmax import weighted_softmax
+from .packing import as_indices
 from .requests import Row
+from .transfers import to_device
 
 CPU_BLOCK, GPU_BLOCK = 128, 1024
 
 
+class BlockTargets(NamedTuple):
+    """Each pair of a row of logits and a token is here once, or again with the same weight."""
+
+    rows: Tensor
+    tokens: Tensor
+    weights: Tensor
+    row_weights: Tensor
+    """For each row of logits, the sum of its targets' weights."""
+
+
 @dataclass(frozen=True)
 class PackTargets:
-    """The targets of a pack's rows, in the rows' order."""
+    """The targets of a pack's rows, on the CPU."""
 
     wanted: Tensor
     """Indices in the pack that have a target, each once."""
-    slots: Tensor
-    """For each target, its place in `wanted`."""
-    tokens: Tensor
+    merged: BlockTargets
+    """In order of their rows, which are places in `wanted`."""
+    places: Tensor
+    """For each target as it was given, its place in `merged`."""
     weights: Tensor
     counts: list[int]
 
@@ -33,51 +49,68 @@ class PackTargets:
         offsets = offsets or list(accumulate((len(row["tokens"]) for row in rows), initial=0))
         for row, offset in zip(rows, offsets, strict=False):
             if given := row.get("targets"):
-                at, chosen = torch.tensor(given["positions"], dtype=torch.long), given["tokens"]
-                weight = torch.tensor(given["weights"]) if "weights" in given else torch.ones(len(at))
+                at, chosen = as_indices(given["positions"]), given["tokens"]
+                weight = torch.from_numpy(numpy.asarray(given.get("weights", [1] * len(at)), numpy.float32))
             else:
                 at, chosen = torch.arange(len(row["tokens"]) - 1), row["tokens"][1:]
                 weight = torch.full((len(at),), float(row.get("nextTokenWeight", 1)))
             positions.append(at + offset)
-            tokens.append(torch.tensor(chosen, dtype=torch.long))
+            tokens.append(as_indices(chosen))
             weights.append(weight)
-        wanted, slots = torch.cat(positions).unique(return_inverse=True)
-        return PackTargets(wanted, slots, torch.cat(tokens), torch.cat(weights), [len(at) for at in positions])
+        pairs, places = (torch.cat(positions) << 32 | torch.cat(tokens)).unique(return_inverse=True)
+        wanted, logit_rows = (pairs >> 32).unique_consecutive(return_inverse=True)
+        pair_weights = torch.zeros(len(pairs)).index_add_(0, places, torch.cat(weights))
+        row_weights = torch.zeros(len(wanted)).index_add_(0, logit_rows, pair_weights)
+        merged = BlockTargets(logit_rows, pairs & (2**32 - 1), pair_weights, row_weights)
+        return PackTargets(wanted, merged, places, torch.cat(weights), [len(at) for at in positions])
+
+    def blocks(self, size: int, device: torch.device) -> Iterator[BlockTargets]:
+        rows, tokens, weights, row_weights = self.merged
+        edges = torch.searchsorted(rows, torch.arange(0, len(row_weights) + size, size)).tolist()
+        rows, tokens, weights, row_weights = (
+            to_device(part, device) for part in (rows % size, tokens, weights, row_weights)
+        )
+        for (start, end), totals in zip(pairwise(edges), row_weights.split(size), strict=False):
+            yield BlockTargets(rows[start:end], tokens[start:end], weights[start:end], totals)
+
+    def losses(self, log_probabilities: Tensor) -> list[float]:
+        """Each row's weighted negative log-likelihood, given the log-probabilities of `merged`."""
+        terms = (-self.weights * log_probabilities[self.places]).double()
+        return [row.sum().item() for row in terms.split(self.counts)]
 
 
 def block_size(model: Model) -> int:
     return GPU_BLOCK if model.hardware.is_gpu else CPU_BLOCK
 
 
-def picked_blocks(model: Model, blocks: Sequence[Tensor], targets: PackTargets) -> Iterator[tuple[Tensor, Tensor]]:
-    """Yields indices of targets, and those targets' log-probabilities."""
-    size = block_size(model)
-    for index, block in enumerate(blocks):
-        pulse.advance()
-        (members,) = torch.where(targets.slots // size == index)
-        yield members, model.log_probabilities(block)[targets.slots[members] % size, targets.tokens[members]]
+def logits_of(model: Model, hidden: Tensor) -> Tensor:
+    pulse.advance()
+    with model.hardware.autocast():
+        return model.logits(hidden)
 
 
 def target_log_probabilities(model: Model, hidden: Tensor, targets: PackTargets) -> Tensor:
-    scores = hidden.new_empty(len(targets.tokens), dtype=torch.float32)
-    for members, picked in picked_blocks(model, hidden.split(block_size(model)), targets):
-        scores[members] = picked
-    return scores.cpu()
+    size, picked = block_size(model), [hidden.new_empty(0, dtype=torch.float32)]
+    for block, (rows, tokens, _, _) in zip(hidden.split(size), targets.blocks(size, hidden.device), strict=False):
+        logits = logits_of(model, block)
+        picked.append(logits[rows, tokens] - weighted_softmax(logits, None)[0][rows])
+    return torch.cat(picked).cpu()[targets.places]
 
 
-def backward_loss(model: Model, hidden: Tensor, targets: PackTargets) -> list[float]:
-    """Adds the gradient of the weighted negative log-likelihood, and returns each row's part of it."""
-    weights = targets.weights.to(hidden.device)
-    losses = torch.empty_like(weights)
-    # Each block's logits are differentiated and freed at once; the layers get the sum in one pass.
-    cut = [block.requires_grad_() for block in map(Tensor.detach, hidden.split(block_size(model)))]
-    for members, picked in picked_blocks(model, cut, targets):
-        terms = -weights[members] * picked
-        terms.sum().backward()
-        losses[members] = terms.detach()
-    if hidden.requires_grad:
-        hidden.backward(torch.cat([block.grad for block in cut if block.grad is not None]))
-    return [row.sum().item() for row in losses.cpu().double().split(targets.counts)]
+def loss_gradient(model: Model, hidden: Tensor, targets: BlockTargets) -> tuple[Tensor, Tensor]:
+    """The targets' log-probabilities, and the gradient of the loss at `hidden`. A head that trains gains its own."""
+    rows, tokens, weights, row_weights = targets
+    block = hidden.detach().requires_grad_()
+    logits = logits_of(model, block)
+    with torch.no_grad():
+        log_totals, gradient = weighted_softmax(logits.detach(), row_weights[:, None])
+        assert gradient is not None
+        picked = logits[rows, tokens] - log_totals[rows]
+        # In float32, since at a likely token the two terms nearly cancel.
+        gradient[rows, tokens] = (picked.exp() * row_weights[rows] - weights).to(gradient.dtype)
+    logits.backward(gradient)
+    assert block.grad is not None
+    return picked, block.grad
 
 
 def top_log_probabilities(model: Model, hidden: Tensor, count: int) -> tuple[Tensor, Tensor]:

@@ -11,9 +11,9 @@ from torch.nn.modules.module import register_module_parameter_registration_hook
 
 from . import pulse
 from .adapter_file import AdapterFile
-from .anatomy import is_tuned
 from .continued import restore_adapters
 from .errors import BadCheckpointError
+from .family import is_tuned
 from .general import GeneralModel
 from .hardware import Hardware
 from .kept_state import KeptState

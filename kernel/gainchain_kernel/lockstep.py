@@ -5,23 +5,21 @@ from contextlib import contextmanager
 
 import torch
 
-from . import head
 from .errors import CancelledError
 from .group import Group
 from .model import Model
-from .packing import pack_documents
+from .packing import pack_rows
 from .requests import Row
+from .training_pass import training_pass
 
 FILLER: Row = {"tokens": [0, 0], "nextTokenWeight": 0}
 
 
 def idle_pass(model: Model) -> None:
-    targets = head.PackTargets.of([FILLER])
-    hidden = model.hidden_states(
-        pack_documents([FILLER["tokens"]], model.hardware.device), targets.wanted, lambda _: None
-    )
     if torch.is_grad_enabled():
-        head.backward_loss(model, hidden, targets)
+        training_pass(model, [FILLER], (), lambda _: None)
+    else:
+        model.hidden_states(pack_rows([FILLER], model.hardware.device), None, lambda _: None)
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """A transformers causal model, run over packs, with TTT modules on some of its MLPs."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -8,19 +8,25 @@ from torch import Tensor, nn
 
 from . import pulse
 from .anatomy import Anatomy
-from .block import Block, Kept, Pass, join_weights
-from .elementwise import normed
+from .block import Block, Kept, Pass, Stream
 from .factors import Factors
+from .family import Family, is_llama_shaped
+from .fused_projection import FusedProjection
+from .graphs import Graphs
 from .hardware import Hardware
 from .kept_state import KeptState
+from .layer_parts import Normed
 from .lora import LoraLinear
+from .ops.copies import copy_all
+from .ops.dispatch import kernels
+from .ops.rotary import Rotation
 from .packing import Pack
 from .products import choose_products
+from .projections import Projection, is_quantised
 from .requests import Progress, TttConfig
 from .shards import Shards
-
-# Below this, compiling saves less than it costs.
-COMPILED_FROM_TOKENS = 512
+from .stored_names import RenamedShards
+from .transfers import to_device
 
 
 def ttt_modules(config: TttConfig | None) -> list[tuple[int, str]]:
@@ -35,25 +41,27 @@ class Stack(nn.Module):
 
     def __init__(self, layers: Iterable[nn.Module]) -> None:
         super().__init__()
-        self.blocks = nn.ModuleList(Block(layer, index) for index, layer in enumerate(layers))
+        self.blocks: Any = nn.ModuleList(Block(layer, index) for index, layer in enumerate(layers))
 
     def forward(
-        self, embedded: Tensor, shared: Pass, wanted: Tensor, kept: Sequence[Kept], progress: Progress
-    ) -> Tensor:
-        hidden, count = embedded, len(self.blocks)
+        self, embedded: Tensor, shared: Pass, wanted: Tensor | None, kept: Sequence[Kept], progress: Progress
+    ) -> Stream:
+        hidden, update, count = embedded, None, len(self.blocks)
         for index, block in enumerate(self.blocks):
-            hidden = block(hidden, embedded, shared, wanted if index == count - 1 else None, kept[index])
+            hidden, update = block(
+                hidden, update, embedded, shared, wanted if index == count - 1 else None, kept[index]
+            )
             pulse.advance()
-            if hidden.requires_grad:
-                hidden.register_hook(lambda _: pulse.advance())
+            if update.requires_grad:
+                update.register_hook(lambda _: pulse.advance())
             progress(len(embedded) / count)
-        return hidden
+        return hidden, update
 
 
 class Model:
     """Stays on the CPU until it is placed, so that a phase can attach to it before it is sharded.
 
-    It computes Llama-shaped layers itself. For any others there is general.py.
+    It computes the layers that family.py describes. For any others there is general.py.
     """
 
     packs = True
@@ -74,6 +82,15 @@ class Model:
         self.anatomy = Anatomy.of(network)
         self.layers: Any = network.get_submodule(self.anatomy.layers_name)
         self.stack = Stack(self.layers)
+        self.family = Family(network.config) if type(self) is Model else None
+        if self.family and not is_llama_shaped(network.config):
+            self.shards = RenamedShards(shards, network, ())
+        self.graphs = Graphs(hardware.device)
+        self.fused: list[FusedProjection] = []
+        self.is_stale = self.adapters_on = True
+        """Whether the fused projections lack a change to what trains."""
+        self.slot = 0
+        """Which learner's values the trained tensors point at."""
         for layer, name in ttt_modules(ttt):
             self.set_ttt_module(layer, name, self.shards.read(f"{self.mlp_name(layer)}.{name}.weight"))
         self.network.requires_grad_(False)
@@ -87,9 +104,33 @@ class Model:
 
     def prepare(self) -> None:
         """Call on a placed model after its modules, its adapters' ranks or the tensors that train have changed."""
-        for block in self.stack.blocks if self.hardware.compiles and not self.is_sharded else ():
-            join_weights(block.layer)
         choose_products(self.network)
+        self.graphs.clear()
+        self.fused, self.is_stale, below = [], True, None
+        for block in self.stack.blocks if self.family else ():
+            block.prepare(self.family, self._projection, below)
+            below = block.down
+            pulse.advance()
+        held = {id(module) for projection in self.fused for module in projection.modules}
+        self.fuses_all_that_trains = bool(held) and not any(
+            tensor.requires_grad
+            for module in self.network.modules()
+            if id(module) not in held
+            for tensor in module.parameters(recurse=False)
+        )
+
+    def _projection(self, modules: Sequence[Any], widths: Sequence[int]) -> Projection:
+        hardware = self.hardware
+        if not (hardware.compiles or hardware.fp8) or self.is_sharded or any(map(is_quantised, modules)):
+            return Projection(modules, widths)
+        self.fused.append(FusedProjection(modules, widths, hardware.dtype, hardware.fp8))
+        return self.fused[-1]
+
+    @torch.no_grad()
+    def refresh(self) -> None:
+        if self.is_stale:
+            copy_all([copy for projection in self.fused for copy in projection.refresh()])
+            self.is_stale = False
 
     def set_ttt_module(self, layer: int, name: str, weight: Tensor) -> None:
         module = nn.Module()
@@ -106,6 +147,11 @@ class Model:
         """The linear module that ends a layer's MLP."""
         return self.network.get_submodule(self.anatomy.output_name(layer))
 
+    def down_module(self, layer: int) -> nn.Module:
+        """The module whose forward hooks see that projection's input and output, while its weight trains or has TTT."""
+        module: nn.Module = self.stack.blocks[layer].down_module if self.family else self.down_projection(layer)
+        return module
+
     def is_stored_transposed(self, name: str) -> bool:
         return name in getattr(self.shards, "transposed", ())
 
@@ -114,34 +160,56 @@ class Model:
 
     def switch(self, *, fast_weights: bool, adapters: bool, prefix: bool = True) -> None:
         self.fast_weights_on, self.prefix_on = fast_weights, prefix
+        if adapters and self.adapters_on:
+            return
+        self.adapters_on, self.is_stale = adapters, True
         for name, adapter in self.adapters():
             adapter.enabled = adapters or name in self.inherited
 
+    @property
+    def active_ttt(self) -> TttConfig | None:
+        return self.ttt if self.fast_weights_on else None
+
     def can_be_captured(self) -> bool:
-        """Whether a pass never waits for the device, as it does for rotations that depend on the row's length."""
-        kind = self.network.model.rotary_emb.rope_type
-        return "dynamic" not in kind and kind != "longrope"
+        """Whether a pass never waits for the device, or for other ranks. Some rotations wait for the row's length."""
+        has_kernels = kernels.enabled if self.hardware.is_gpu else self.hardware.compiles
+        return bool(has_kernels and self.family and not self.family.rotates_by_length and not self.is_sharded)
+
+    def graph_key(self) -> Hashable:
+        """All that a captured pass depends on besides its sizes. Fused projections are the same for every learner."""
+        self.refresh()
+        is_adapted = tuple(projection.is_adapted for projection in self.fused)
+        return is_adapted, self.fast_weights_on, self.fuses_all_that_trains or (self.slot, self.adapters_on)
 
     def begin_pass(self, pack: Pack) -> Tensor:
         """Gives the pack what the checkpoint keeps besides weights, and returns its tokens' positions after that."""
         self.before_pass()
+        self.refresh()
         pack.prefix, pack.carried = self.kept.prefix if self.prefix_on else None, self.kept.carried
         return pack.positions + pack.prefix.positions if pack.prefix else pack.positions
 
-    def hidden_states(self, pack: Pack, wanted: Tensor, progress: Progress, kept: Sequence[Kept] = ()) -> Tensor:
-        """The final hidden state at the wanted indices of the pack."""
-        body, hardware, positions = self.network.model, self.hardware, self.begin_pass(pack)
+    def hidden_states(self, pack: Pack, wanted: Tensor | None, progress: Progress, kept: Sequence[Kept] = ()) -> Tensor:
+        """The final hidden state at the wanted indices of the pack, or at all."""
+        assert self.family
+        body = self.network.get_submodule(self.anatomy.layers_name.removesuffix(".layers"))
+        hardware, positions = self.hardware, self.begin_pass(pack)
+        wanted = to_device(wanted, hardware.device) if wanted is not None and wanted.is_cpu else wanted
         with hardware.autocast():
             embedded = body.embed_tokens(pack.tokens).to(hardware.dtype)
-            cosine, sine = (part[0, :, None] for part in body.rotary_emb(embedded[None], positions[None]))
-            compiled = hardware.compiles and len(pack.tokens) >= COMPILED_FROM_TOKENS
-            shared = Pass(pack, cosine, sine, self.ttt if self.fast_weights_on else None, compiled)
+            # The rotary module gives its first argument's type.
+            in_float32, rotations = embedded.new_empty(0, dtype=torch.float32), {}
+            for kind in {self.family.rotation_type(index) for index in range(len(self.layers))}:
+                cosine, sine = body.rotary_emb(in_float32, positions[None], *([kind] if kind else []))
+                rotations[kind] = Rotation(cosine[0, :, None], sine[0, :, None])
             kept = kept or [Kept.ALL] * len(self.layers)
-            return normed(body.norm, self.stack(embedded, shared, wanted.to(hardware.device), kept, progress))
+            stream = self.stack(embedded, Pass(pack, rotations, self.active_ttt), wanted, kept, progress)
+            normed: Tensor = Normed(self.family.norm(body.norm))(*stream)[0]
+            return normed
 
     def logits(self, hidden: Tensor) -> Tensor:
         logits: Tensor = self.network.lm_head(hidden)
-        return logits
+        cap = self.family and self.family.logit_soft_cap
+        return (logits / cap).tanh() * cap if cap else logits
 
     def log_probabilities(self, hidden: Tensor) -> Tensor:
         with self.hardware.autocast():

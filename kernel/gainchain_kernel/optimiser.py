@@ -1,6 +1,5 @@
 """AdamW over this rank's part of a phase's tensors."""
 
-import math
 from collections.abc import Iterator
 
 import torch
@@ -10,6 +9,7 @@ from . import pulse
 from .group import Group
 from .sharding import is_sharded, local
 from .teacher import Teacher
+from .transfers import HostCopy
 
 BUCKET_VALUES = 2**25
 
@@ -71,18 +71,22 @@ class Optimiser:
             return norm
         return (norm.square() + self.group.add_up(nn.utils.get_total_norm(sharded).square())).sqrt()
 
-    def step(self, rates: dict[str, float], weight_decay: float, clip: float | None) -> float:
-        """Returns the gradient's norm before clipping, and changes nothing if that isn't finite."""
+    def step(self, rates: dict[str, float], weight_decay: float, clip: float | None) -> HostCopy:
+        """Gives the gradient's norm before clipping, and changes nothing if that isn't finite.
+
+        The device decides that, so the whole step is launched while the backward pass still runs.
+        """
         total = self._gather_gradients()
-        norm = total.item()
-        if math.isfinite(norm):
-            if clip is not None:
-                nn.utils.clip_grads_with_norm_(self.parts.values(), clip, total)
-            for group in self.adam.param_groups:
-                group["lr"] = rates.get(group["name"], rates["default"])
-                group["weight_decay"] = weight_decay if group["decays"] else 0
-            self.adam.step()
-            if self.teacher:
-                self.teacher.follow()
+        norm = HostCopy.of(total)
+        if clip is not None:
+            nn.utils.clip_grads_with_norm_(self.parts.values(), clip, total)
+        for group in self.adam.param_groups:
+            group["lr"] = rates.get(group["name"], rates["default"])
+            group["weight_decay"] = weight_decay if group["decays"] else 0
+        # As torch's gradient scaler tells a fused optimiser to skip a step.
+        vars(self.adam)["found_inf"] = total.isfinite().logical_not().float()
+        self.adam.step()
+        if self.teacher and norm.read().isfinite():
+            self.teacher.follow()
         self.discard_gradients()
         return norm

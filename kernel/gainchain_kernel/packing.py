@@ -2,14 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
+import numpy
 import torch
 from torch import Tensor
 
-from .attending import Rule
+from .attending import Ragged, Rule
 from .fast_state import FastState
 from .prefix import KeysAndValues, Prefix
-from .requests import Lead
+from .requests import Lead, Row
+from .transfers import to_device
 
 PROMPT = -1
 
@@ -71,8 +74,10 @@ class Pack:
     """If given, gains each layer's fast weights as every document leaves them."""
     paged: Callable[[int, Tensor, Tensor, Tensor, Rule], Tensor] | None = None
     """In a step of decoding, the attention of all its rows."""
-    is_static: bool = False
-    """Whether it is such a step with its sizes in buckets, which is worth compiling however small."""
+    fast_step: Callable[[Any, int, Tensor, Tensor], Tensor] | None = None
+    """In such a step, what the rows' fast weights add in a layer."""
+    ragged: Ragged | None = None
+    """Made once for all layers."""
 
     @property
     def lengths(self) -> list[int]:
@@ -96,11 +101,17 @@ def pack_documents(
             spans.append(span)
         span.fresh = lead.get("fresh", False)
     positions = [torch.arange(span.length) + (span.memory.start if span.memory else 0) for span in spans]
-    return Pack(
-        torch.cat([torch.tensor(tokens, dtype=torch.long) for tokens in laid]).to(device),
-        torch.cat(positions).to(device),
-        spans,
-    )
+    joined = torch.cat([as_indices(tokens) for tokens in laid])
+    return Pack(to_device(joined, device), to_device(torch.cat(positions), device), spans)
+
+
+def pack_rows(rows: Sequence[Row], device: torch.device) -> Pack:
+    return pack_documents([row["tokens"] for row in rows], device, leads=rows)
+
+
+def as_indices(values: Sequence[int]) -> Tensor:
+    """By way of numpy, which reads the controller's arrays as buffers. torch would go through them one by one."""
+    return torch.from_numpy(numpy.asarray(values, dtype=numpy.int64))
 
 
 def lead_length(lead: Lead) -> int:

@@ -9,6 +9,7 @@ from torch.nn.functional import pad
 
 from .packing import tokens_in
 from .prefix import KeysAndValues
+from .transfers import to_device
 
 
 def bucket(count: int) -> int:
@@ -30,6 +31,11 @@ class Stretch:
         self.length += count
         self.pages += self.pool.take(-(-self.length // self.pool.page_tokens) - len(self.pages))
 
+    def last_place(self) -> tuple[int, int]:
+        """Its last token's position in the document, and its slot among all the pool's tokens."""
+        size = self.pool.page_tokens
+        return self.start + self.length - 1, self.pages[-1] * size + (self.length - 1) % size
+
     def release(self) -> None:
         for page in self.pages:
             heapq.heappush(self.pool.free, page)
@@ -40,36 +46,51 @@ class Pool:
         self.page_tokens, self.capacity = page_tokens, 0
         self.free: list[int] = []
         self.layers: dict[int, list[torch.Tensor]] = {}
-        """Keys and values of [pages, heads, tokens, width]."""
-
-    def empty(self) -> None:
-        self.free = list(range(self.capacity))
+        """Keys and values of [pages, heads, tokens, width]. Layers may differ in their heads and widths."""
+        self.unwritten: list[tuple[Stretch, Sequence[KeysAndValues]]] = []
 
     def take(self, count: int) -> list[int]:
-        """The lowest that are free, since a step computes every page up to the last in use."""
+        """The lowest that are free, since a step without kernels computes every page up to the last in use."""
         if count > len(self.free):
             capacity = bucket(self.capacity + count - len(self.free))
-            for stores in self.layers.values():
-                stores[:] = (pad(store, (0, 0, 0, 0, 0, 0, 0, capacity - len(store))) for store in stores)
             self.free += range(self.capacity, capacity)
             self.capacity = capacity
         return [heapq.heappop(self.free) for _ in range(count)]
 
     def stores(self, layer: int, like: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-        """Made on first use, since layers may differ in their heads and widths."""
+        """Made on first use, and grown to the capacity."""
         if layer not in self.layers:
             shapes = ((self.capacity, part.shape[1], self.page_tokens, part.shape[2]) for part in like)
             self.layers[layer] = [like[1].new_zeros(shape) for shape in shapes]
-        return self.layers[layer]
+        stores = self.layers[layer]
+        if len(stores[0]) < self.capacity:
+            stores[:] = [pad(store, (0, 0, 0, 0, 0, 0, 0, self.capacity - len(store))) for store in stores]
+        return stores
 
     def store(self, start: int, pieces: Sequence[KeysAndValues]) -> Stretch:
+        """The pieces are written by the next `flush`, together with other prompts'."""
         stretch = Stretch(self, start)
         stretch.lengthen(sum(map(tokens_in, pieces)))
-        pages = torch.tensor(stretch.pages)
-        for layer, like in pieces[0].items() if pieces else ():
-            pages = pages.to(like[0].device)
-            for half, store in enumerate(self.stores(layer, like)):
-                spare = store.new_zeros(-stretch.length % self.page_tokens, *like[half].shape[1:])
-                whole = torch.cat([*(piece[layer][half] for piece in pieces), spare]).to(store.dtype)
-                store[pages] = whole.unflatten(0, (-1, self.page_tokens)).transpose(1, 2)
+        self.unwritten.append((stretch, pieces))
         return stretch
+
+    def flush(self) -> None:
+        """Comes before any stretch is lengthened or released."""
+        pieces = [piece for _, stored in self.unwritten for piece in stored]
+        if not pieces:
+            return
+        pages, places = [], []
+        for stretch, _ in self.unwritten:
+            offsets = torch.arange(stretch.length)
+            pages.append(torch.tensor(stretch.pages)[offsets // self.page_tokens])
+            places.append(offsets % self.page_tokens)
+        device = next(iter(pieces[0].values()))[0].device
+        page, place = to_device(torch.stack((torch.cat(pages), torch.cat(places))), device)
+        for layer, like in pieces[0].items():
+            for half, store in enumerate(self.stores(layer, like)):
+                store[page, :, place] = torch.cat([piece[layer][half] for piece in pieces]).to(store.dtype)
+        self.unwritten = []
+
+    def addresses(self) -> list[int]:
+        """Of each layer's keys and values in turn."""
+        return [store.data_ptr() for layer in sorted(self.layers) for store in self.stores(layer, ())]

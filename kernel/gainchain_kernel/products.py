@@ -1,6 +1,6 @@
-"""Matrix products of linear layers, by oneDNN on the processors where it beats torch's own choice, MKL.
+"""The matmuls of linear layers: in FP8, into float32, and by oneDNN where that beats torch's own choice, MKL.
 
-torch has no switch that sends float32 products there, so this calls the operator that its compiler uses.
+torch has no switch that sends float32 matmuls to oneDNN, so this calls the operator that its compiler uses.
 """
 
 from collections.abc import Callable
@@ -11,6 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
+
+from .rounding import round_unbiased
 
 # Below these, oneDNN's cost for each call outweighs its speed.
 LEAST_ROWS, LEAST_MULTIPLICATIONS = 4, 2**20
@@ -60,25 +62,68 @@ class OneDnnLinear(torch.autograd.Function):
         )
 
 
+class UnbiasedCast(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, weight: Tensor, dtype: torch.dtype) -> Tensor:
+        return round_unbiased(weight, dtype)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return gradient.float(), None
+
+
+def suits_onednn(inputs: Tensor, weight: Tensor) -> bool:
+    if not (USES_ONEDNN and inputs.is_cpu and inputs.dtype == weight.dtype == torch.float32):
+        return False
+    rows = inputs.shape[:-1].numel()
+    return (
+        rows >= LEAST_ROWS and rows * weight.numel() >= LEAST_MULTIPLICATIONS and not torch.is_autocast_enabled("cpu")
+    )
+
+
 def product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """What `linear` computes."""
-    if not (USES_ONEDNN and inputs.is_cpu and inputs.dtype == weight.dtype == torch.float32):
-        return linear(inputs, weight, bias)
-    if torch.compiler.is_compiling() or torch.is_autocast_enabled("cpu"):
-        return linear(inputs, weight, bias)
-    rows = inputs.shape[:-1].numel()
-    if rows < LEAST_ROWS or rows * weight.numel() < LEAST_MULTIPLICATIONS:
+    if not suits_onednn(inputs, weight):
         return linear(inputs, weight, bias)
     multiply: Callable[..., Tensor] = OneDnnLinear.apply if torch.is_grad_enabled() else by_onednn
     outputs = multiply(inputs.flatten(0, -2), weight, bias)
     return outputs if inputs.dim() == 2 else outputs.view(*inputs.shape[:-1], -1)
 
 
-def forward_of(module: nn.Linear, inputs: Tensor) -> Tensor:
-    return product(inputs, module.weight, module.bias)
+def add_product(total: Tensor | None, inputs: Tensor, weight: Tensor) -> Tensor:
+    """In place, where there is a total so far."""
+    if total is None:
+        return product(inputs, weight)
+    return total.add_(by_onednn(inputs, weight)) if suits_onednn(inputs, weight) else total.addmm_(inputs, weight.T)
+
+
+def summed_over_tokens(left: Tensor, right: Tensor) -> Tensor:
+    """leftᵀ right in float32. A GPU's tensor cores multiply 16-bit values exactly, and add them in float32."""
+    if left.is_cuda and left.dtype != torch.float32:
+        return torch.mm(left.T, right, out_dtype=torch.float32)
+    return (left.T @ right).float()
+
+
+def fp8_product(
+    inputs: Tensor, input_scale: Tensor, weight: Tensor, weight_scale: Tensor, dtype: torch.dtype, is_forward: bool
+) -> Tensor:
+    """Each side has a scale for each row. Gradients are summed over more terms, so they get the exact accumulator."""
+    if inputs.is_cuda:
+        return torch._scaled_mm(
+            inputs, weight.T, input_scale, weight_scale.T, out_dtype=dtype, use_fast_accum=is_forward
+        )
+    return product(inputs.float(), weight.float()).mul_(input_scale).mul_(weight_scale.T).to(dtype)
+
+
+def linear_of(module: Any, inputs: Tensor) -> Tensor:
+    """Autocast would round a weight that trains to the nearest value, which hides most small updates."""
+    weight, device = module.weight, inputs.device.type
+    if weight.requires_grad and weight.dtype == torch.float32 and torch.is_autocast_enabled(device):
+        weight = UnbiasedCast.apply(weight, torch.get_autocast_dtype(device))
+    return product(inputs, weight, module.bias)
 
 
 def choose_products(network: nn.Module) -> None:
     for module in network.modules():
-        if USES_ONEDNN and type(module) is nn.Linear and module.weight.is_cpu:
-            module.forward = partial(forward_of, module)  # type: ignore[method-assign]
+        if type(module) is nn.Linear:
+            module.forward = partial(linear_of, module)  # type: ignore[method-assign]

@@ -44,7 +44,7 @@ def start_recalling(model: Model, layers: list[int], tokens: Sequence[int], grou
         if model.ttt["projection"]:
             projection = weight_of(layer, "ttt_proj")
             local(projection).copy_(torch.eye(len(projection))[own_rows(projection, group)] * PROJECTION)
-    hooks = [model.down_projection(layer).register_forward_hook(partial(note, layer)) for layer in layers]
+    hooks = [model.down_module(layer).register_forward_hook(partial(note, layer)) for layer in layers]
     updates = left_by(model, [pack_documents([tokens], model.hardware.device)], lambda _: None)
     for hook in hooks:
         hook.remove()

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from . import pulse
 from .group import Group
 from .model import Model
+from .products import summed_over_tokens
 from .requests import RidgeWrite
 from .sharding import local, own_rows
 
@@ -83,10 +84,10 @@ class Ridge:
         self.sums: dict[int, Sums] = {}
         self.pending: dict[int, Sums] = {}
         """This rank's since the last step. Like gradients, they are no part of a saved state."""
-        for layer, projection in self.projections.items():
-            projection.register_forward_hook(partial(self._tapped, layer))
+        for layer in layers:
+            model.down_module(layer).register_forward_hook(partial(self._tapped, layer))
 
-    def _tapped(self, layer: int, _: nn.Module, inputs: tuple[Tensor], output: Tensor) -> Any:
+    def _tapped(self, layer: int, _: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> Any:
         return Tap.apply(output, inputs[0].detach(), partial(self._add, layer)) if output.requires_grad else None
 
     def _zeros(self, layer: int) -> Sums:
@@ -99,14 +100,14 @@ class Ridge:
         return self.pending[layer]
 
     def _add(self, layer: int, inputs: Tensor, gradient: Tensor) -> None:
-        sums, wanted = self._pending(layer), -gradient.float()
+        sums = self._pending(layer)
         # A token that no target depends on asks for nothing, not even to be left as it is.
-        counts = wanted.any(dim=1)
-        counted = inputs.float() * counts[:, None]
-        sums.gram.addmm_(counted.T, counted)
+        counts = gradient.any(dim=1)
+        counted = inputs.to(gradient.dtype) * counts[:, None]
+        sums.gram += summed_over_tokens(counted, counted)
         sums.tokens += counts.sum()
-        sums.asked.addmm_(wanted.T, counted)
-        sums.steepness += wanted.square().sum()
+        sums.asked -= summed_over_tokens(gradient, counted)
+        sums.steepness += torch.linalg.vector_norm(gradient, dim=1, dtype=torch.float32).square().sum()
 
     def add_loss(self, loss: float) -> None:
         for layer in self.projections:

@@ -9,16 +9,19 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .choosing import choose
+from .fast_decoding import FastTrack
+from .ops.sampler import sample_tokens
 from .pages import Stretch
 from .requests import Decoding, Prompt
 from .schemas import Guide, Schemas
+from .transfers import to_device
 
 # Finite, since the controller gets them as JSON.
 LEAST_LOG_PROBABILITY = -9999.0
+STEERING = ("bias", "presencePenalty", "frequencyPenalty")
 
 
-@dataclass
+@dataclass(eq=False)
 class Sample:
     branch: int
     draws: random.Random
@@ -28,6 +31,7 @@ class Sample:
     tokens: list[int] = field(default_factory=list)
     logprobs: list[dict[str, Any]] = field(default_factory=list)
     stretches: list[Stretch] = field(default_factory=list)
+    fast: FastTrack | None = None
     is_dropped: bool = False
 
     @property
@@ -35,6 +39,11 @@ class Sample:
         if self.is_dropped or (self.guide and self.guide.has_failed):
             return False
         return len(self.tokens) < self.decoding["maxNewTokens"] and self.tokens[-1] not in self.decoding["stopTokens"]
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the device can pick its next token before the host has seen the last."""
+        return not self.guide and "logprobs" not in self.decoding and not any(map(self.decoding.get, STEERING))
 
     def steered(self, scores: Tensor) -> Tensor:
         decoding = self.decoding
@@ -70,16 +79,17 @@ def samples_of(prompt: Prompt, decoding: Decoding, schemas: Schemas | None) -> l
     return [Sample(branch, own, decoding, guide()) for branch, own in enumerate(draws)]
 
 
+def draw_tokens(samples: Sequence[Sample], scores: Tensor) -> Tensor:
+    settings = [(sample.draws.random(), sample.decoding["temperature"], sample.decoding["topP"]) for sample in samples]
+    return sample_tokens(scores, to_device(torch.tensor(settings, dtype=torch.float32), scores.device))
+
+
 def extend(samples: Sequence[Sample], log_probabilities: Tensor) -> None:
-    """Adds a token to each, from its row. Those that sample alike are chosen for together."""
-    rows = log_probabilities.unbind()
-    steered = [sample.steered(row) for sample, row in zip(samples, rows, strict=True)]
-    alike: dict[tuple[float, float], list[int]] = {}
-    for index, sample in enumerate(samples):
-        alike.setdefault((sample.decoding["temperature"], sample.decoding["topP"]), []).append(index)
-    is_plain = len(alike) == 1 and all(own is row for own, row in zip(steered, rows, strict=True))
-    for members in alike.values():
-        scores = log_probabilities if is_plain else torch.stack([steered[index] for index in members])
-        draws = [samples[index].draws.random() for index in members]
-        for index, token in zip(members, choose(scores, draws, samples[members[0]].decoding), strict=True):
-            samples[index].append(token, rows[index])
+    """Adds a token to each, from its row."""
+    if not samples:
+        return
+    rows, scores = log_probabilities.unbind(), log_probabilities
+    if not all(sample.is_plain for sample in samples):
+        scores = torch.stack([sample.steered(row) for sample, row in zip(samples, rows, strict=True)])
+    for sample, token, row in zip(samples, draw_tokens(samples, scores).tolist(), rows, strict=True):
+        sample.append(token, row)

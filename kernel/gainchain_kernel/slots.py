@@ -1,6 +1,7 @@
 """Many learners over one model. Each has its own values of the trained tensors, which take turns in the model."""
 
 from dataclasses import dataclass, field
+from itertools import count
 
 from torch import Tensor
 
@@ -13,6 +14,7 @@ class Slot:
     values: list[Tensor]
     gradients: list[Tensor | None]
     optimiser: Optimiser | None = None
+    serial: int = field(default_factory=count().__next__)
     sums: dict[int, Sums] = field(default_factory=dict)
     pending: dict[int, Sums] = field(default_factory=dict)
 
@@ -29,7 +31,7 @@ class Slots:
         }
 
     def use(self, name: str | None) -> Optimiser:
-        """Tensors are pointed at a slot's values, and nothing is copied, so a slot's CUDA graphs stay valid."""
+        """Tensors are pointed at a slot's values, and nothing is copied."""
         leaving = self.held[self.name]
         leaving.gradients = [tensor.grad for tensor in self.tensors]
         if name not in self.held:

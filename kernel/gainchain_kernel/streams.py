@@ -59,7 +59,6 @@ class Streams:
     def __init__(self, model: Model, cache: PastCache, switches: tuple[object, ...], progress: Progress) -> None:
         self.model, self.cache, self.switches, self.progress = model, cache, switches, progress
         self.batch = Batch(Stepper(model))
-        self.batch.stepper.begin(switches)
         self.cartridge: list[Stretch] | None = None
         self.open: dict[int, Stream] = {}
 
@@ -108,8 +107,8 @@ class Streams:
         pack, first = read_rests(self.model, [stream.row for stream in ready], memories, self.progress)
         if self.cartridge is None:
             self.cartridge = store_common(self.batch.stepper, pack, memories[0], 0)
-        for stream, own in zip(ready, first, strict=True):
-            self.batch.admit(stream.samples, stream.memory.onward(), own, self.cartridge, 0)
+        self.batch.admit([stream.samples for stream in ready], memories, first, self.cartridge, 0)
+        for stream in ready:
             stream.memory = Memory()
 
     def _step_apart(self, model: GeneralModel, waiting: Stream | None) -> None:

@@ -6,8 +6,8 @@ import pytest
 import torch
 from gainchain_kernel import attending
 from gainchain_kernel.attention import packed_attention
+from gainchain_kernel.ops.paged_attention import PagedAttention
 from gainchain_kernel.packing import Memory, Pack, pack_branches, pack_documents
-from gainchain_kernel.paged_attention import PagedAttention, lay_out
 from gainchain_kernel.pages import Pool, Stretch
 from transformers.models.gemma2.modeling_gemma2 import eager_attention_forward as capped
 from transformers.models.gpt_oss.modeling_gpt_oss import eager_attention_forward as with_sinks
@@ -82,9 +82,8 @@ def test_a_row_read_in_pieces_attends_as_a_whole_one(rule, width, monkeypatch):
 
 @every_rule
 @every_width
-@pytest.mark.parametrize("is_static", [False, True])
 @torch.no_grad()
-def test_a_step_over_pages_attends_as_whole_rows_do(rule, width, is_static):
+def test_a_step_over_pages_attends_as_whole_rows_do(rule, width):
     parts, pools = drawn(80, width), (Pool(8), Pool(4), Pool(4))
 
     def stored(pool, start, indices):
@@ -98,11 +97,12 @@ def test_a_step_over_pages_attends_as_whole_rows_do(rule, width, is_static):
         ([*shared, stored(2, 23, range(30, 34))], [*common, *prompt, *range(30, 35)]),
         ([shared[0], stored(2, 10, range(40, 62))], [*common, *range(40, 63)]),
     ]
+    for pool in pools:
+        pool.flush()
     for stretches, _ in rows:
         stretches[-1].lengthen(1)
-    tables = [table.to(DEVICE) for table in lay_out(pools, [*(row[0] for row in rows), ()], is_static)]
     positions = torch.tensor([*(len(indices) - 1 for _, indices in rows), 0], device=DEVICE)
-    pack = Pack(positions, positions, [], paged=PagedAttention(pools, positions, tables))
+    pack = Pack(positions, positions, [], paged=PagedAttention(pools, [*(row[0] for row in rows), ()], positions))
     ours = packed_attention(pack, 0, *(part[[23, 34, 62, 79]] for part in parts), SCALE, **rule)
     theirs = [eager(*(part[indices] for part in parts), **rule)[-1] for _, indices in rows]
     torch.testing.assert_close(ours[:3], torch.stack(theirs))

@@ -6,13 +6,13 @@ from unittest.mock import Mock
 
 import pytest
 import torch
-from gainchain_kernel import block, choosing, graphs, past_cache
+from gainchain_kernel import past_cache
 from gainchain_kernel.cuts import GRAIN, Cutting, find_cuts
 from gainchain_kernel.engine import Engine
+from gainchain_kernel.ops import sampler
 from gainchain_kernel.packing import pack_documents
 from gainchain_kernel.server import attempt
-from test_kernel import DEVICE, LORA, ROW, TTT, begun, learn
-from torch.fx.experimental.proxy_tensor import make_fx
+from test_kernel import LORA, ROW, TTT, begun, learn
 from torch.utils._python_dispatch import TorchDispatchMode
 
 ON = (True, True)
@@ -149,26 +149,6 @@ def test_a_step_makes_the_same_calls_however_many_rows_it_has():
         return operations.products
 
     assert 0 < calls(2, 3) - calls(2, 2) == calls(9, 3) - calls(9, 2)
-
-
-def test_static_steps_can_be_replayed_without_python(monkeypatch):
-    """A trace, like a CUDA graph, keeps each tensor's address and each number, and refuses to wait for a value."""
-    traces = []
-
-    def traced(_, step):
-        traces.append(Mock(wraps=make_fx(lambda: step())()))
-        return traces[-1]
-
-    if DEVICE == "cpu":
-        monkeypatch.setattr(graphs.Graphs, "capture", traced)
-    monkeypatch.setattr(block, "compiled", lambda part: part)
-    engine = adapted(ttt=None, compilation="on", lora={**LORA, "layers": [0]})
-    decoding = {**DECODING, "maxNewTokens": 7}
-    for lengths, adapters in [((5, 9, 3), True), ((8, 2, 4), False), ((7, 3, 6), True), ((200, 9, 3), True)]:
-        prompts = prompts_after(text("shared", 256), lengths)
-        check_against_whole_rows(engine, prompts, decoding, engine.sample(prompts, decoding, 1024, True, adapters))
-    assert engine.stepper.graphs.captured
-    assert DEVICE != "cpu" or [trace.call_count for trace in traces] == [10, 4, 4]
 
 
 def asked(engine, prompts):
@@ -317,7 +297,7 @@ def test_the_likeliest_tokens_give_the_draw_of_a_whole_sort(top_p, spread, monke
     # Rounded, so that many are tied.
     scores, draws = (spread * torch.randn(200, 2000)).round().log_softmax(-1), torch.rand(200).tolist()
     decoding = {"temperature": 0.8, "topP": top_p}
-    monkeypatch.setattr(choosing, "inverted", sort := Mock(wraps=choosing.inverted))
+    monkeypatch.setattr(sampler, "inverted", sort := Mock(wraps=sampler.inverted))
     expected = [by_a_whole_sort(*row, decoding) for row in zip(scores, draws, strict=True)]
-    assert choosing.choose(scores, draws, decoding) == expected
+    assert sampler.choose(scores, torch.tensor(draws)[:, None], 0.8, top_p).tolist() == expected
     assert spread == 3 or sort.called == (spread == 0.1)

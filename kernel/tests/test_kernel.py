@@ -1,14 +1,13 @@
 """What the engine contract can't show: agreement with PEFT, and how the kernel spends memory."""
 
 import json
-import os
 from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
 import torch
 from gainchain_kernel import block, head
-from gainchain_kernel.attending import causal_in_strides
+from gainchain_kernel.attending import attend_batch
 from gainchain_kernel.block import Kept
 from gainchain_kernel.engine import Engine
 from gainchain_kernel.fast_state import FastState
@@ -88,33 +87,19 @@ def test_recomputation_changes_no_gradient(kept, attentions, monkeypatch):
     assert attention.call_count == attentions * len(whole.model.layers)
 
 
-@pytest.mark.skipif(not os.environ.get("GAINCHAIN_SLOW_TESTS"), reason="compiling takes minutes on a CPU")
-@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-4), ("bfloat16", 0.1)])
-def test_compiled_layers_give_the_same_gradients_and_compile_once_for_all_lengths(precision, tolerance):
-    setup = {"lora": {**LORA, "layers": [0, 1, 2, 3]}, "tensors": [], "precision": precision}
-    eager, compiled = begun(**setup), begun(**setup, compilation="on")
-    graphs = torch._dynamo.utils.counters["stats"]
-    counts = [graphs["unique_graphs"]]
-    for repeats in (6, 7):
-        for engine in (eager, compiled):
-            learn(engine, [{**ROW, "tokens": (TOKENS * 9)[: 100 * repeats]}], Kept.ATTENTION)
-        counts.append(graphs["unique_graphs"])
-    assert counts[0] < counts[1] == counts[2]
-    assert relative_error(gradients(compiled), gradients(eager)) < tolerance
-
-
-def test_rounding_a_rows_length_up_changes_no_attention():
-    query, key, value = (torch.randn(1, heads, 700, 8, device=DEVICE) for heads in (4, 2, 2))
-    plain = torch.nn.functional.scaled_dot_product_attention(
-        query, key, value, is_causal=True, scale=0.3, enable_gqa=True
-    )
-    torch.testing.assert_close(causal_in_strides(query, key, value, 0.3), plain, atol=1e-4, rtol=0)
+@pytest.mark.parametrize("lengths", [[700], [512, 512], [700, 1024, 3]])
+def test_padding_rows_to_one_length_changes_no_attention(lengths):
+    parts = [torch.randn(sum(lengths), heads, 8, device=DEVICE) for heads in (4, 2, 2)]
+    rows = zip(*(part.transpose(0, 1).split(lengths, 1) for part in parts), strict=True)
+    attend = torch.nn.functional.scaled_dot_product_attention
+    plain = torch.cat([attend(*row, is_causal=True, scale=0.3, enable_gqa=True) for row in rows], 1)
+    torch.testing.assert_close(attend_batch(*parts, 0.3, lengths), plain.transpose(0, 1), atol=1e-4, rtol=0)
 
 
 def test_no_layer_below_the_lowest_trained_one_has_a_backward_pass():
     engine, needs = begun(ttt=None, lora={**LORA, "layers": [2]}, tensors=[]), []
     for own in engine.model.stack.blocks:
-        own.register_forward_hook(lambda _module, _inputs, output: needs.append(output.requires_grad))
+        own.register_forward_hook(lambda _module, _inputs, output: needs.append(output[1].requires_grad))
     learn(engine, [ROW])
     assert needs == [False, False, True, True]
 
@@ -155,7 +140,7 @@ def test_memory_is_given_up_in_steps_until_there_is_nothing_left():
     def run_out(_module, _inputs):
         torch.empty(2**60, dtype=torch.uint8)
 
-    engine.model.layers[1].self_attn.o_proj.register_forward_pre_hook(run_out)
+    engine.model.stack.blocks[1].register_forward_pre_hook(run_out)
     changes = []
     while None not in changes:
         # As the server does. In torch 2.11, a traceback that is kept leaves a checkpoint's hooks in force.

@@ -25,7 +25,7 @@ from agreement import (
     scores,
     stored,
 )
-from gainchain_kernel import packable
+from gainchain_kernel import loading, packable
 from gainchain_kernel.block import Kept
 from gainchain_kernel.describe import describe
 from gainchain_kernel.errors import BadCheckpointError
@@ -152,6 +152,7 @@ def test_trains_in_bfloat16(tiny, kind):
 @pytest.mark.parametrize("packs", [True, False])
 def test_fast_weights_are_those_of_the_tuned_layer(tmp_path, monkeypatch, packs, target):
     """Without its window, Mistral is Llama under another name."""
+    monkeypatch.setattr(loading, "is_tuned", lambda config: config.model_type == "llama")
     if not packs:
         monkeypatch.setattr(packable, "PACKED_TYPES", "")
     llama, mistral = VECTORS / "llama-ttt", shutil.copytree(VECTORS / "llama-ttt", tmp_path / "mistral")

@@ -4,10 +4,8 @@ from unittest.mock import Mock
 
 import pytest
 import torch
-from gainchain_kernel import block, products, projections
-from gainchain_kernel.lora import LoraLinear
-from safetensors.torch import load_file
-from test_kernel import LORA, ROW, VECTORS, begun, gradients, learn, relative_error
+from gainchain_kernel import block, products
+from test_kernel import LORA, ROW, begun, gradients, learn, relative_error
 from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -62,50 +60,10 @@ def test_recomputing_skips_the_down_projections_wide_product(kept, uses_onednn, 
 
     class Products(TorchDispatchMode):
         def __torch_dispatch__(self, operation, _types, args=(), kwargs=None):
-            if operation.name() in ("aten::mm", "mkldnn::_linear_pointwise"):
-                uses.extend(names.get(part.data_ptr()) for part in args[:2])
+            if operation.name() in ("aten::mm", "aten::addmm_", "mkldnn::_linear_pointwise"):
+                uses.extend(names.get(part.data_ptr()) for part in args[:3] if part is not None)
             return operation(*args, **(kwargs or {}))
 
     with Products():
         learn(engine, [ROW], kept)
     assert (uses.count("up"), uses.count("down")) == (3, 2)
-
-
-class Doubled(nn.Linear):
-    def forward(self, inputs):
-        return 2 * super().forward(inputs)
-
-
-@pytest.mark.parametrize("last", [nn.Linear, Doubled])
-@pytest.mark.parametrize("has_bias", [False, True])
-@torch.no_grad()
-def test_projections_run_together_give_what_each_module_does(last, has_bias):
-    torch.manual_seed(0)
-    bases = [
-        kind(8, width, has_bias).requires_grad_(False) for kind, width in ((nn.Linear, 9), (nn.Linear, 4), (last, 5))
-    ]
-    modules = [LoraLinear(bases[0], 2, 4, torch.Generator()), LoraLinear(bases[1], 3, 1, torch.Generator()), bases[2]]
-    for adapter in modules[:2]:
-        adapter.lora_B.normal_()
-    inputs = torch.randn(6, 8)
-    expected = [module(inputs) for module in modules]
-    joined = projections.join(modules)
-    assert (joined is None) == (last is Doubled)
-    torch.testing.assert_close(projections.project(modules, joined, inputs), expected)
-
-
-@pytest.mark.parametrize("tensors", [[], "all"])
-def test_joined_weights_train_score_and_export_as_separate_ones(tensors, tmp_path, monkeypatch):
-    monkeypatch.setattr(block, "compiled", lambda part: part)
-    outcomes = []
-    for compilation in ("off", "on"):
-        engine = begun(lora=LORA, tensors=tensors, compilation=compilation)
-        learn(engine, [ROW])
-        engine.optim_step({"default": 1e-3}, 0, None)
-        (tmp_path / compilation).mkdir()
-        engine.export_weights(str(tmp_path / compilation), "float32")
-        scores = torch.tensor(engine.score([ROW], 1024, True, True)[0])
-        outcomes.append((scores, load_file(tmp_path / compilation / "model.safetensors")))
-    assert (engine.model.layers[0].mlp.joined is None) == (tensors == "all")
-    assert outcomes[1][1].keys() == load_file(VECTORS / "qwen3-ttt" / "model.safetensors").keys()
-    torch.testing.assert_close(*outcomes, atol=1e-4, rtol=0)

@@ -1,6 +1,7 @@
 // The bytes that a training pass keeps in each layer. They are counted for the kernel's own layer, and measured for others.
 import { uniq } from "es-toolkit";
 import type { PhaseSetup } from "./contract.js";
+
 import type { ModelConfig } from "./model-config.js";
 import { type Growth, isNamed, type LayerShape } from "./model-shape.js";
 
@@ -17,7 +18,7 @@ export interface Activations {
   layers: [input: number, attention: number, all: number][];
   /** The most that one layer's backward pass takes besides. */
   backward: number;
-  /** For each logit of a block: its log-probability, and the gradients of both. */
+  /** For each logit of a block, with its gradient. */
   logit: number;
 }
 
@@ -29,7 +30,12 @@ function inputsKept({ adaptable, output }: LayerShape, paths: string[], hidden: 
   return owners.length * hidden + (output && paths.includes(output.path) ? (adaptable[output.path]?.[0] ?? 0) : 0);
 }
 
-export function activationsOf(model: ModelConfig, setup: PhaseSetup, pass: Pass, width: 2 | 4): Activations {
+export function activationsOf(
+  model: ModelConfig,
+  setup: PhaseSetup,
+  pass: Pass,
+  { width, kind }: { width: 2 | 4; kind: "gpu" | "cpu" },
+): Activations {
   const [{ hidden, intermediate, queryWidth, keyWidth }, { lora, ttt, tensors }] = [model, setup];
   const { tokens, row, targets } = pass;
   const measured = model.measured?.[width];
@@ -48,27 +54,29 @@ export function activationsOf(model: ModelConfig, setup: PhaseSetup, pass: Pass,
     const trained = tensors === "all" ? paths : [...adapted, ...(isWritten && shape.output ? [shape.output.path] : [])];
     const inputs = inputsKept(shape, trained, hidden);
     const inner = shape.output?.inputs ?? 0;
-    const fast = ttt?.layers.includes(index)
-      ? 4 * hidden + (trained.includes(shape.output?.path ?? "") ? 1 : 2) * inner
-      : 0;
+    const isInputCounted = measured && trained.includes(shape.output?.path ?? "");
+    const fast = ttt?.layers.includes(index) ? 4 * hidden + (isInputCounted ? 1 : 2) * inner : 0;
     const added = (fast + adapted.length * (lora?.rank ?? 0)) * tokens * width + prefix;
 
-    const own = measured?.layers[index];
-    if (own) {
+    const seen = measured?.layers[index];
+    if (seen) {
       const share = inputs / (inputsKept(shape, paths, hidden) || 1);
-      const whole = (1 - share) * grown(own.frozen) + share * grown(own.adapted) + added;
-      return [own.input * tokens, own.input * tokens, whole];
+      const whole = (1 - share) * grown(seen.frozen) + share * grown(seen.adapted) + added;
+      return [seen.input * tokens, seen.input * tokens, whole];
     }
-    const normed = model.type === "qwen3" ? queryWidth + keyWidth : 0;
+    const { headNorms, outputNorms } = model.tunedLayer ?? { headNorms: false, outputNorms: false };
     // Past the last attention, the kernel's layer computes only the positions that carry loss.
-    const finished = model.pass === "tuned" && index === model.layers - 1 && !fast ? targets : tokens;
-    const before = hidden + attention + normed + Math.min(inputs, hidden);
-    const after = hidden + 3 * intermediate + Math.max(0, inputs - hidden);
+    const finished = model.tunedLayer && index === model.layers - 1 && !fast ? targets : tokens;
+    const before = hidden + attention + (headNorms ? queryWidth + keyWidth : 0);
+    // That layer computes projections' inputs again, but for a down projection that trains or has fast weights.
+    const rest = model.tunedLayer ? Number(isWritten && !fast) * inner : intermediate + inputs;
+    const after = hidden * (outputNorms ? 3 : 1) + 2 * intermediate + rest;
     const whole = (before * tokens + after * finished) * width + added;
     return [hidden * tokens * width, (hidden + attention) * tokens * width + prefix, whole];
   });
+  // The activations, their gradient, and those of the gate and the up projection. torch's own operations need one more.
   const backward = measured
-    ? Math.max(...measured.layers.map((own) => grown(own.backward)))
-    : (2 * intermediate + 3 * hidden) * tokens * width;
-  return { layers, backward, logit: measured?.logit ?? 12 };
+    ? Math.max(...measured.layers.map((layer) => grown(layer.backward)))
+    : ((kind === "gpu" ? 4 : 5) * intermediate + 2 * hidden) * tokens * width;
+  return { layers, backward, logit: measured?.logit ?? (kind === "gpu" ? 2 * width : 8) };
 }

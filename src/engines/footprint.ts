@@ -9,9 +9,12 @@ import type { EngineSettings } from "./settings.js";
 
 /** A trained value has a float32 copy, a gradient and two moments. */
 const TRAINED_BYTES = 16;
+const FUSED_ADAPTER_PADDING = 2;
 /** The rest is for the driver, the allocator's gaps and, on the CPU, everything else on the machine. */
-const USABLE_SHARE = { gpu: 0.9, cpu: 0.5 };
+const USABLE_SHARE = { gpu: 0.92, cpu: 0.5 };
 const MICRO_BATCH_TOKENS = { gpu: 16_384, cpu: 1024 };
+/** Smaller passes cost a device more than recomputing does. */
+const LEAST_EFFICIENT_TOKENS = { gpu: 4096, cpu: 256 };
 const LOGIT_ROWS = { gpu: 1024, cpu: 128 };
 /** Frozen weights above this share of a device leave too little to train in. */
 const MOST_REPLICATED_SHARE = 0.6;
@@ -96,7 +99,10 @@ export function heldBytes(model: ModelConfig, setup: PhaseSetup, device: Device,
   const trained =
     (values.trainedWeights + values.adapters + values.prefix) * (setup.ridge ? 8 : TRAINED_BYTES) + teacher;
   const frozen = frozenBytes(model, device) + (values.weights - model.values - values.trainedWeights) * width;
-  if (!sharded) return frozen + trained + values.sums * 8;
+  // On a GPU the kernel's layer multiplies by a copy of what trains, and adapters take whole blocks of columns there.
+  const isFused = device.kind === "gpu" && model.tunedLayer && !model.quantization;
+  const copies = isFused ? (values.trainedWeights + FUSED_ADAPTER_PADDING * values.adapters) * width : 0;
+  if (!sharded) return frozen + trained + copies + values.sums * 8;
   const unsharded = values.outside * (all ? TRAINED_BYTES : width);
   // FSDP holds two layers whole, and one's gradient.
   const gathered = values.layer * (2 * width + (all ? 8 : 0));
@@ -105,10 +111,11 @@ export function heldBytes(model: ModelConfig, setup: PhaseSetup, device: Device,
 
 /** The most bytes of tensors in a step of such passes, given what each layer keeps. */
 export function stepBytes(model: ModelConfig, setup: PhaseSetup, pass: Pass, device: Device, sharded: boolean) {
-  const { layers, backward, logit } = activationsOf(model, setup, pass, device.width);
+  const { layers, backward, logit } = activationsOf(model, setup, pass, device);
   const all = setup.tensors === "all";
   const held = heldBytes(model, setup, device, sharded);
-  const castWeights = all && !sharded && device.width === 2 ? countValues(model, setup).layer * device.width : 0;
+  const keepsCasts = all && !sharded && device.width === 2 && !model.tunedLayer;
+  const castWeights = keepsCasts ? countValues(model, setup).layer * device.width : 0;
   const logits =
     model.vocabulary * (Math.min(pass.targets, LOGIT_ROWS[device.kind]) * logit + (all ? model.hidden * 6 : 0));
   // In float64: the damped sum and its factors, and the gradient and its solution.
@@ -137,7 +144,7 @@ export function stepBytes(model: ModelConfig, setup: PhaseSetup, pass: Pass, dev
   return { lowest, peak };
 }
 
-/** The largest micro-batch that fits, then as little recomputation as memory allows, attention's first. */
+/** As little recomputation as memory allows, attention's last, and then the largest micro-batch. */
 export function chooseFit(
   model: ModelConfig,
   setup: PhaseSetup,
@@ -148,14 +155,16 @@ export function chooseFit(
   const sharded = isSharded(model, setup, device, settings);
   const usable = USABLE_SHARE[device.kind] * device.bytes;
   // In transformers' own layer, attention can't be kept apart from the rest.
-  const levels = model.pass === "tuned" ? [KEPT.attention, KEPT.all] : [KEPT.all];
+  const levels = model.tunedLayer ? [KEPT.attention, KEPT.all] : [KEPT.all];
   for (let micro = microBatchTokens(device, settings); ; micro = Math.ceil(micro / 2)) {
     const tokens = Math.max(micro, longestRow);
     const step = stepBytes(model, setup, { tokens, row: longestRow, targets: tokens }, device, sharded);
     const kept: number[] = range(model.layers).map((index) => (index >= step.lowest ? KEPT.input : KEPT.all));
     const peak = (): number => step.peak(kept);
     const fits = peak() <= usable;
-    if (!fits && micro > longestRow && !settings.microBatchTokens) continue;
+    const keepsAll = settings.recompute === "all" || step.peak(kept.map(() => KEPT.all)) <= usable;
+    const isTooLarge = !fits || (!keepsAll && micro > LEAST_EFFICIENT_TOKENS[device.kind]);
+    if (isTooLarge && micro > longestRow && !settings.microBatchTokens) continue;
     for (const level of settings.recompute === "all" ? [] : levels) {
       // From the top, since the backward pass frees those layers before it recomputes any.
       for (const index of range(model.layers).reverse()) {

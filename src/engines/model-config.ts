@@ -10,7 +10,7 @@ import type { Dtype, Quantization, TttConfig } from "./contract.js";
 import { prefixPositions } from "./kept-state.js";
 import { llamaShape, type ModelShape } from "./model-shape.js";
 
-/** The kernel's `is_tuned` has the same rule. */
+/** The kernel's `is_llama_shaped` has the same rule. */
 const TUNED_TYPES = ["qwen3", "qwen2", "llama"];
 
 export interface ModelConfig extends ModelShape {
@@ -115,13 +115,14 @@ export function readRope(config: unknown, source: string): z.output<typeof ropeB
   );
 }
 
-function tunedShape(config: unknown, source: string): ModelShape {
+function tunedShape(config: CommonKeys, source: string): ModelShape {
   const keys = parseConfig(shapeKeys, config, source);
   const headWidth = keys.head_dim ?? keys.hidden_size / keys.num_attention_heads;
   const rope = readRope(config, source);
   // YaRN is added to a config whose length is left as it was. Other kinds, such as Llama 3's, state the new length.
   const stretched = rope.rope_type === "yarn" ? (rope.factor ?? 0) * (rope.original_max_position_embeddings ?? 0) : 0;
   return llamaShape(keys.num_hidden_layers, {
+    tunedLayer: { headNorms: config.model_type === "qwen3", outputNorms: false },
     hidden: keys.hidden_size,
     intermediate: keys.intermediate_size,
     heads: keys.num_attention_heads,

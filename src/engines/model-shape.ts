@@ -30,8 +30,10 @@ export interface Measured {
 }
 
 export interface ModelShape {
-  /** How the kernel runs it: in its own tuned layer, or in transformers', with rows packed together or one by one. */
+  /** `tuned` is Llama-shaped, and counted from its config. Others read rows packed together, or one by one. */
   pass: "tuned" | "packed" | "rows";
+  /** If the kernel computes its layers itself, the norms that they have besides Llama's. */
+  tunedLayer: { headNorms: boolean; outputNorms: boolean } | null;
   hidden: number;
   /** The widest MLP that a token goes through. The experts that it is routed to count as one. */
   intermediate: number;

@@ -64,7 +64,7 @@ export function peakOf(model: ModelConfig, work: PhaseWork, fit: Fit, device: De
   // strands about one. transformers' layers compute less in place, and strand about two.
   const widest = pass.tokens * model.intermediate * device.width;
   const keeping = fit.kept.slice(step.lowest).filter((level) => level === KEPT.all).length;
-  const gaps = widest < MAPPED_FROM_BYTES ? keeping * widest * (model.pass === "tuned" ? 1 : 2) : 0;
+  const gaps = widest < MAPPED_FROM_BYTES ? keeping * widest * (model.tunedLayer ? 1 : 2) : 0;
   const stored = model.values * (model.dtype === "float32" ? 4 : 2);
   const frozen = frozenBytes(model, device);
   // Weights that need no conversion are used where the file is mapped. Otherwise the file is held too, until all are read.

@@ -120,7 +120,7 @@ export function fitWarnings({ phases }: Plan, fits: PhaseFit[], model: ModelConf
       `${subject} fit: it needs ${bytes(worst.peakBytes)} with every layer recomputed, and ${has}. ${remedy}`,
     );
   }
-  if (fits.length > 0 && model.pass !== "tuned" && !model.measured?.[device.width])
+  if (fits.length > 0 && !model.tunedLayer && !model.measured?.[device.width])
     warnings.push(`The layers of this ${model.type} model couldn't be measured, so its peak memory is a rough count.`);
   const batches = phases
     .filter(hasWeights)

@@ -10,6 +10,7 @@ import torch
 from gainchain_kernel.attach import attach
 from gainchain_kernel.block import Kept
 from gainchain_kernel.hardware import Hardware
+from gainchain_kernel.head import BlockTargets, loss_gradient
 from gainchain_kernel.model import Model
 from gainchain_kernel.packing import pack_documents
 from torch._subclasses.fake_tensor import FakeTensorMode
@@ -46,6 +47,7 @@ def peak_of(config, setup, tokens, kept):
             # What `place` does, though not in place, which fake tensors can't follow.
             if tensor is not None and tensor.requires_grad:
                 module._parameters[name] = torch.nn.Parameter(tensor.float())
+    model.prepare()
     trained = [tensor for tensor in network.parameters() if tensor.requires_grad]
     # As in any row but a step's first: the moments and the gradients so far are there.
     held = [torch.zeros_like(tensor) for tensor in trained for _ in range(3)]
@@ -58,7 +60,8 @@ def peak_of(config, setup, tokens, kept):
         pack = pack_documents([[0] * tokens], hardware.device)
         hidden = model.hidden_states(pack, wanted, lambda _: None, [Kept(level) for level in kept])
         # The head picks targets by their values, which fake tensors lack. One block of logits stands for it.
-        model.log_probabilities(hidden[:1024].detach().requires_grad_()).sum().backward()
+        first = torch.zeros(1, dtype=torch.long)
+        loss_gradient(model, hidden[:1024], BlockTargets(first, first, torch.ones(1), torch.ones(len(hidden[:1024]))))
         hidden.backward(torch.zeros_like(hidden))
     return tracker.peak
 

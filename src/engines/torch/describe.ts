@@ -12,7 +12,7 @@ import { engineSettings } from "../settings.js";
 import { Kernel } from "./kernel.js";
 import { ensurePython, kernelFolder, locatePython } from "./python.js";
 
-const DESCRIBING_FILES = ["anatomy.py", "describe.py", "measure.py", "packable.py"];
+const DESCRIBING_FILES = ["anatomy.py", "describe.py", "family.py", "measure.py", "packable.py"];
 
 const known = new Map<string, ModelShape>();
 

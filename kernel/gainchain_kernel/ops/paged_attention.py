@@ -1,30 +1,30 @@
-"""One step's attention for all the rows that are being decoded.
+"""One step's attention for all the rows that are being decoded. It also writes their new keys and values.
 
-Every page is attended to by the rows that read it, in one batched product for a whole pool, and each row's pages are
-then weighed together. So a page is read once however many rows share it, and a GPU has many small products to spread
-over its cores even for one long row.
+The torch twin attends to every page for the rows that read it, in one batched matmul for a whole pool, and then weighs
+each row's pages together. So it reads a page once however many rows share it.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from .attending import Rule
-from .pages import Pool, Stretch, bucket
+from ..attending import Rule
+from ..pages import Pool, Stretch
+from .dispatch import kernels, signature_of, triton_module
 
 # Finite, so that a page which is hidden altogether gets a weight of zero and not NaN.
 HIDDEN = -1e30
 
 
-def lay_out(pools: Sequence[Pool], rows: Sequence[Sequence[Stretch]], is_static: bool) -> list[Tensor]:
+def lay_out(pools: Sequence[Pool], rows: Sequence[Sequence[Stretch]]) -> list[Tensor]:
     """A step's tables, on the CPU. A row's last stretch is in the last pool, and ends with the row's new token.
 
     They are where each row writes; the partial results that are each row's, or -1; and for each pool its pages' first
-    positions and numbers of tokens, and their readers. If `is_static`, all their sizes are rounded up to buckets.
+    positions and numbers of tokens, and their readers.
     A row with no stretches is padding, and writes to the first page.
     """
-    size = bucket if is_static else int
     entries: list[list[int]] = [[] for _ in rows]
     tables: list[Sequence[Sequence[int]]] = []
     offset = 0
@@ -37,7 +37,7 @@ def lay_out(pools: Sequence[Pool], rows: Sequence[Sequence[Stretch]], is_static:
                     before = index * pool.page_tokens
                     extents[page] = stretch.start + before, stretch.length - before
                     readers.setdefault(page, []).append(row)
-        count, most = (size(max(readers) + 1), size(max(map(len, readers.values())))) if readers else (0, 0)
+        count, most = (max(readers) + 1, max(map(len, readers.values()))) if readers else (0, 0)
         for page, own in readers.items():
             for place, row in enumerate(own):
                 entries[row].append(offset + page * most + place)
@@ -45,7 +45,7 @@ def lay_out(pools: Sequence[Pool], rows: Sequence[Sequence[Stretch]], is_static:
         tables.append([extents.get(page, (0, 0)) for page in range(count)])
         tables.append(filled([readers.get(page, []) for page in range(count)], most, 0))
     written = [(own[-1].pages[-1], (own[-1].length - 1) % pools[-1].page_tokens) if own else (0, 0) for own in rows]
-    table = filled(entries, size(max(map(len, entries))), -1)
+    table = filled(entries, max(map(len, entries)), -1)
     return [torch.tensor(part, dtype=torch.long) for part in (written, table, *tables)]
 
 
@@ -61,10 +61,10 @@ def products(query: Tensor, key: Tensor) -> Tensor:
 
 
 class PagedAttention:
-    """For a pass of one token a row. It never waits for the device, so that a CUDA graph can hold it."""
+    """For a pass of one token a row."""
 
-    def __init__(self, pools: Sequence[Pool], positions: Tensor, tables: Sequence[Tensor]) -> None:
-        written, self.entries, *of_pools = tables
+    def __init__(self, pools: Sequence[Pool], rows: Sequence[Sequence[Stretch]], positions: Tensor) -> None:
+        written, self.entries, *of_pools = (table.to(positions.device) for table in lay_out(pools, rows))
         self.own, self.positions = pools[-1], positions
         self.page, self.place = written.unbind(1)
         self.is_filler = (self.entries < 0)[:, :, None]
@@ -78,7 +78,7 @@ class PagedAttention:
                 places = torch.arange(pool.page_tokens, device=query.device)
                 seen = rule.sees(self.positions[readers][:, :, None], (extents[:, :1] + places)[:, None])
                 self.unseen[pool, rule.window] = ~(seen & (places < extents[:, 1:])[:, None])[:, None, :, None]
-            key, value = (store[: len(readers)] for store in pool.layers[layer])
+            key, value = (store[: len(readers)] for store in pool.stores(layer, ()))
             # Pages, heads of keys, readers, and the heads that share a key.
             asking = query.unflatten(1, (key.shape[1], -1))[readers].transpose(1, 2)
             shape = asking.shape[:4]
@@ -102,3 +102,52 @@ class PagedAttention:
                 log_totals = torch.cat((log_totals, rule.sinks.float().expand(len(query), 1, -1)), dim=1)
             shares = log_totals.softmax(1)[:, : outputs.shape[1], :, None]
             return (outputs * shares).sum(1).to(store.dtype).flatten(1)
+
+
+def block_tables(rows: Sequence[Sequence[Stretch]]) -> tuple[list[int], list[int]]:
+    """The kernel's tables, flattened, for rows that lie in one pool.
+
+    A row has its new token's position and slot, and the range of its entries. An entry has a page, its first position
+    and how many of its tokens came before the new one.
+    """
+    by_row: list[int] = []
+    entries: list[int] = []
+    for stretches in rows:
+        first = len(entries) // 3
+        for stretch in stretches:
+            size, earlier = stretch.pool.page_tokens, stretch.length - (stretch is stretches[-1])
+            for page, before in zip(stretch.pages, range(0, earlier, size), strict=False):
+                entries += page, stretch.start + before, earlier - before
+        position, slot = stretches[-1].last_place() if stretches else (0, 0)
+        by_row += position, slot, first, len(entries) // 3
+    return by_row, entries
+
+
+class PagedKernel:
+    """The same by a Triton kernel, which reads all that changes between steps from tables on the device."""
+
+    def __init__(
+        self, pool: Pool, rows: Sequence[Sequence[Stretch]], addresses: Tensor, by_row: Tensor, entries: Tensor
+    ) -> None:
+        self.pool, self.rows, self.addresses, self.by_row, self.entries = pool, rows, addresses, by_row, entries
+
+    @cached_property
+    def twin(self) -> PagedAttention:
+        return PagedAttention([self.pool], self.rows, self.by_row[::4])
+
+    def __call__(self, layer: int, query: Tensor, key: Tensor, value: Tensor, rule: Rule) -> Tensor:
+        def by_kernel() -> Tensor:
+            tables = self.addresses[2 * layer :], self.by_row, self.entries
+            attended: Tensor = triton_module("paged_attention").attend(
+                query, key, value, rule, *tables, self.pool.page_tokens
+            )
+            return attended
+
+        def by_twin() -> Tensor:
+            return self.twin(layer, query, key, value, rule)
+
+        # Rows of padding attend to nothing, and their results mean nothing.
+        real = slice(sum(map(bool, self.rows)))
+        signature = signature_of((query, key, rule))
+        is_right = kernels.passes("paged_attention", signature, lambda: by_kernel()[real], lambda: by_twin()[real])
+        return by_kernel() if is_right else by_twin()

@@ -1,0 +1,115 @@
+"""A projection whose weights and adapters are one matrix, so that an adapter costs no pass over the output."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import linear
+
+from .lora import LoraLinear
+from .ops.copies import Copy
+from .ops.operand import Layout, Operand, fp8_scales, to_fp8
+from .products import fp8_product
+from .projections import Adapter, Gradients, Projection, adapters_of
+from .rounding import round_unbiased
+
+# Up to here a pass is bound by reading the weights and by launches, so A is read along with them.
+FEW_TOKENS = 256
+# Keeps every row aligned to 128 bytes.
+RANK_STEP, FP8_RANK_STEP = 64, 128
+
+
+class FusedProjection(Projection):
+    """Holds [[W, B], [scale · A, 0]], where W has the modules' weights one under another and B is block-diagonal.
+
+    [x, x Aᵀ] times its upper rows is the output, and [g, g B] times its left columns is the input's gradient. Frozen
+    weights become views of it. What trains is copied in by `refresh`, so a CUDA graph stays valid as those change.
+    """
+
+    def __init__(self, modules: Sequence[Any], widths: Sequence[int], dtype: torch.dtype, fp8: bool) -> None:
+        super().__init__(modules, widths)
+        self.all_adapters = adapters_of(modules, active_only=False)
+        weights = [module.weight for module in modules]
+        self.fp8 = fp8 and not any(weight.requires_grad for weight in weights)
+        step = FP8_RANK_STEP if self.fp8 else RANK_STEP
+        self.spare = -(-self.all_adapters[-1].columns.stop // step) * step if self.all_adapters else 0
+        self.starts = list(accumulate(map(len, weights), initial=0))
+        self.outputs, self.inputs = self.starts[-1], weights[0].shape[1]
+        self.matrix = weights[0].new_zeros(self.outputs + self.spare, self.inputs + self.spare, dtype=dtype)
+        self.weight = self.matrix[: self.outputs, : self.inputs]
+        self.a, self.b = self.matrix[self.outputs :, : self.inputs], self.matrix[: self.outputs, self.inputs :]
+        self.bias = None if modules[0].bias is None else self.matrix.new_zeros(self.outputs + self.spare)
+        self.trained_weights: list[tuple[Tensor, Tensor]] = []
+        for module, start in zip(modules, self.starts, strict=False):
+            for tensor, joined in ((module.weight, self.weight), (module.bias, self.bias)):
+                if joined is not None:
+                    self._adopt(tensor, joined[start : start + len(tensor)])
+        self.slices = [
+            (self.a[columns], self.b[self.starts[module] : self.starts[module + 1], columns])
+            for _, module, columns in self.all_adapters
+        ]
+        self.scales = (fp8_scales(self.weight), fp8_scales(self.weight.T)) if self.fp8 else ()
+        self.is_adapted = False
+
+    def _adopt(self, tensor: Tensor, place: Tensor) -> None:
+        if tensor.requires_grad:
+            self.trained_weights.append((tensor, place))
+        else:
+            tensor.data = place.copy_(tensor.data)
+
+    def refresh(self) -> list[Copy]:
+        """Takes in the weights that train, and returns the copies that would do so for the adapters."""
+        for tensor, place in self.trained_weights:
+            place.copy_(round_unbiased(tensor, place.dtype))
+        adapted = [module for module in self.modules if isinstance(module, LoraLinear)]
+        terms = [
+            (term, index < len(module.active_terms()))
+            for module in adapted
+            for index, term in enumerate(module.terms())
+        ]
+        self.is_adapted = any(is_active for _, is_active in terms)
+        copies = []
+        for (term, is_active), (a, b) in zip(terms, self.slices, strict=True):
+            copies += Copy(term.lora_A, a, term.scale * is_active), Copy(term.lora_B, b, is_active)
+        return copies
+
+    def adapters(self) -> list[Adapter]:
+        return self.all_adapters if self.is_adapted else []
+
+    def layout(self, tokens: int, *, is_training: bool) -> Layout:
+        rides = self.is_adapted and (is_training or tokens > FEW_TOKENS)
+        return Layout(self.spare if rides else 0, self.fp8 and is_training)
+
+    def forward(self, inputs: Operand) -> tuple[Sequence[Tensor], Tensor | None]:
+        assert inputs.buffer is not None
+        if self.is_adapted and inputs.buffer.shape[1] == self.inputs:
+            stacked = linear(inputs.buffer, self.matrix[:, : self.inputs], self.bias)
+            outputs, low_rank = stacked.split_with_sizes([self.outputs, self.spare], 1)
+            return outputs.addmm_(low_rank, self.b.T).split_with_sizes(self.widths, 1), None
+        low_rank = inputs.values @ self.a.T if self.is_adapted else None
+        outputs = self._ride(inputs, low_rank, self.matrix[: self.outputs], is_forward=True)
+        if self.bias is not None:
+            outputs += self.bias[: self.outputs]
+        return outputs.split_with_sizes(self.widths, 1) if len(self.widths) > 1 else [outputs], low_rank
+
+    def backward(self, gradient: Operand, *, reaches_inputs: bool = True) -> Gradients:
+        of_low_rank = gradient.values @ self.b if self.is_adapted else None
+        left = self.matrix[:, : self.inputs].T
+        of_inputs = self._ride(gradient, of_low_rank, left, is_forward=False) if reaches_inputs else None
+        return Gradients(gradient, of_inputs, of_low_rank)
+
+    def _ride(self, operand: Operand, low_rank: Tensor | None, weight: Tensor, *, is_forward: bool) -> Tensor:
+        """[operand, low_rank] times the weight's transpose."""
+        assert operand.buffer is not None
+        weight = weight[:, : operand.buffer.shape[1]]
+        if operand.fp8 is None or operand.scale is None:
+            if low_rank is not None:
+                operand.buffer[:, -self.spare :] = low_rank
+            return operand.buffer @ weight.T
+        if low_rank is not None:
+            operand.fp8[:, -self.spare :] = to_fp8(low_rank, operand.scale)
+        # Made afresh for each product, so that the wider weights stay the only copy.
+        scale = self.scales[0 if is_forward else 1]
+        return fp8_product(operand.fp8, operand.scale, to_fp8(weight, scale), scale, weight.dtype, is_forward)

@@ -1,0 +1,129 @@
+"""Chooses between a Triton kernel and its torch twin, and compares the two before the kernel's first use."""
+
+import os
+from collections.abc import Callable, Hashable, Iterator
+from functools import cache, wraps
+from importlib import import_module
+from typing import Any, ParamSpec, TypeVar
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_map_only
+
+from .. import pulse
+from ..notices import warn
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+CHECKED_ROWS = 16
+# Of a tensor's norm. The twins round intermediate values, and the kernels don't.
+TOLERANCE = {torch.float32: 1e-3, torch.float16: 0.02, torch.bfloat16: 0.02, torch.float8_e4m3fn: 0.06}
+
+
+class KernelMismatchError(RuntimeError):
+    pass
+
+
+def tensors_in(result: Any) -> Iterator[Tensor]:
+    if isinstance(result, Tensor):
+        yield result
+    elif hasattr(result, "filled"):
+        yield from result.filled()
+    elif isinstance(result, tuple | list):
+        for item in result:
+            yield from tensors_in(item)
+
+
+def compare(actual: Any, expected: Any) -> None:
+    """A float32 result of narrower inputs, such as a scale, gets the tolerance of the tensors beside it."""
+    pairs = list(zip(tensors_in(actual), tensors_in(expected), strict=True))
+    shared = max(TOLERANCE.get(right.dtype, 0) for _, right in pairs if right.element_size() > 1 or len(pairs) == 1)
+    for ours, right in pairs:
+        if ours.shape != right.shape:
+            raise KernelMismatchError(f"its result has the shape {list(ours.shape)}")
+        # Values that aren't finite come from the model's own state, and have an error of their own.
+        is_finite = right.float().isfinite()
+        error, size = (values.where(is_finite, 0).norm() for values in (ours.float() - right.float(), right.float()))
+        if not error <= max(shared, TOLERANCE.get(right.dtype, 0)) * size:
+            raise KernelMismatchError(f"it is off by {error / size:.1e} from its twin")
+
+
+class Kernels:
+    """One kernel that fails turns them all off, since CUDA graphs can't hold a mix of kernels and twins."""
+
+    def __init__(self) -> None:
+        self.configure(torch.device("cpu"), "off")
+
+    def configure(self, device: torch.device, compilation: str) -> None:
+        can_run = device.type == "cuda" or os.environ.get("TRITON_INTERPRET") == "1"
+        self.enabled, self.are_required = can_run and compilation != "off", compilation == "on"
+        self.checked: set[Hashable] = set()
+
+    def passes(self, name: str, signature: Hashable, kernel: Callable[[], Any], twin: Callable[[], Any]) -> bool:
+        """Whether the kernel may be used. The two are run only for a signature that is new."""
+        if not self.enabled or (name, signature) in self.checked:
+            return self.enabled
+        try:
+            expected = twin()
+            compare(kernel(), expected)
+        except (torch.OutOfMemoryError, torch.AcceleratorError):
+            raise
+        except Exception as error:
+            # Triton fails in many ways, most often for want of a C compiler.
+            reason = f"The Triton kernel {name} can't be used: {str(error).strip()[-300:].rstrip('.')}."
+            if self.are_required:
+                raise KernelMismatchError(f"{reason} Set engine.compile to auto or off.") from error
+            warn(f"{reason} Going on with plain torch operations, which are slower.")
+            self.enabled = False
+        self.checked.add((name, signature))
+        pulse.advance()
+        return self.enabled
+
+
+kernels = Kernels()
+
+
+@cache
+def triton_module(name: str) -> Any:
+    """Imported on first use, since a CPU build of torch comes without Triton."""
+    return import_module(f"{__package__}.{name}_triton")
+
+
+def signature_of(argument: Any) -> Hashable:
+    if isinstance(argument, Tensor):
+        return argument.dtype, argument.shape[1:]
+    return tuple(map(signature_of, argument)) if isinstance(argument, tuple | list) else argument
+
+
+def first_rows(*arguments: Any) -> Any:
+    """Every matrix has a row for each token. Weights are vectors, and stay whole."""
+    return tree_map_only(Tensor, lambda tensor: tensor[:CHECKED_ROWS] if tensor.dim() > 1 else tensor, arguments)
+
+
+def with_kernel(
+    module: str, small_input: Callable[..., Any] = first_rows
+) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
+    """Makes a function the twin of its namesake in `module`'s Triton file. Neither may change its arguments."""
+
+    def decorate(twin: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+        def kernel(*arguments: Any) -> Any:
+            return getattr(triton_module(module), twin.__name__)(*arguments)
+
+        def on_small_input(function: Any, arguments: Any) -> Callable[[], Any]:
+            return lambda: function(*small_input(*arguments))
+
+        @wraps(twin)
+        def dispatch(*arguments: Arguments.args, **named: Arguments.kwargs) -> Result:
+            uses_kernel = kernels.enabled and kernels.passes(
+                twin.__name__,
+                signature_of(arguments),
+                on_small_input(kernel, arguments),
+                on_small_input(twin, arguments),
+            )
+            result: Result = kernel(*arguments, **named) if uses_kernel else twin(*arguments, **named)
+            return result
+
+        return dispatch
+
+    return decorate
