@@ -120,7 +120,8 @@ class Projection:
             # One pass over the inputs for every A.
             start, end = trained[0].columns.start, trained[-1].columns.stop
             of_a = summed_over_tokens(gradients.of_low_rank[:, start:end], inputs)
-            for term, module, columns in trained:
-                found.append(of_a[columns.start - start : columns.stop - start] * term.scale)
-                found.append(summed_over_tokens(parts[module], low_rank[:, columns]))
+            of_each = [of_a[columns.start - start : columns.stop - start] for _, _, columns in trained]
+            torch._foreach_mul_(of_each, [term.scale for term, _, _ in trained])
+            for gradient, (_, module, columns) in zip(of_each, trained, strict=True):
+                found += gradient, summed_over_tokens(parts[module], low_rank[:, columns])
         return found

@@ -102,7 +102,8 @@ def training_step(lengths, kept=Kept.ALL):
 def test_a_layer_of_a_lora_step_has_eight_wide_matmuls_and_one_attention_call_each_way(per_layer, lengths):
     counts = per_layer(training_step(lengths))
     assert (counts["wide"], counts["attention"], counts["triton"]) == (8, 2, 10)
-    assert counts["narrow"] + counts["other"] <= 36
+    assert counts["narrow"] == 19
+    assert counts["other"] <= 23
     assert 94 * 1024 <= counts["bytes kept"] < 95 * 1024
 
 
