@@ -108,6 +108,10 @@ export class TextTokenizer {
     return this.native.decode(tokens, false);
   }
 
+  decodeBatch(lists: number[][]): Promise<string[]> {
+    return this.native.decodeBatch(lists, false);
+  }
+
   /** Loses the middle of a text that has more than `most` tokens, since a prompt's question is at one of its ends. */
   async shorten(text: string, most: number): Promise<string> {
     const tokens = await this.encode(text);

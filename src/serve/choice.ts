@@ -5,6 +5,7 @@ import type { ChatTokenizer } from "../core/tokenizer.js";
 import type { WrittenCall } from "../core/tool-calls.js";
 import type { Written } from "../engines/contract.js";
 import type { Choice, Delta, Logprobs, TokenLogprob } from "./chat.js";
+import type { Detokenizer } from "./detokenizer.js";
 
 const PART_OF_A_CHARACTER = "\uFFFD";
 /** No character takes more tokens, so a longer run of broken bytes will stay broken. */
@@ -12,6 +13,7 @@ const MOST_HELD_TOKENS = 8;
 
 export interface Reading {
   tokenizer: ChatTokenizer;
+  detokenizer: Detokenizer;
   stops: string[];
   callMark: string | undefined;
   callsIn(text: string): WrittenCall[];
@@ -42,18 +44,24 @@ export class ChoiceWriter {
   }
 
   private async spelt(token: number, logprob: number): Promise<TokenLogprob> {
-    const { tokenizer } = this.reading;
+    const { tokenizer, detokenizer } = this.reading;
     // After another token, since some tokenizers drop a text's first space.
-    const [lead, text] = await Promise.all([[], [token]].map((own) => tokenizer.decode([tokenizer.endToken, ...own])));
+    const [lead, text] = await Promise.all(
+      [[], [token]].map((own) => detokenizer.decode([tokenizer.endToken, ...own])),
+    );
     const own = text?.slice(lead?.length) ?? "";
     return { token: own, logprob, bytes: own.includes(PART_OF_A_CHARACTER) ? null : [...Buffer.from(own)] };
   }
 
   private async decode(end: number, isLast: boolean): Promise<void> {
-    const [{ tokenizer }, { before, decoded }] = [this.reading, this.window];
-    const text = await tokenizer.decode(this.tokens.slice(before, end));
+    const { detokenizer } = this.reading;
+    const { before, decoded } = this.window;
+    const [text, known] = await Promise.all([
+      detokenizer.decode(this.tokens.slice(before, end)),
+      detokenizer.decode(this.tokens.slice(before, decoded)),
+    ]);
     if (!isLast && text.endsWith(PART_OF_A_CHARACTER) && end - decoded < MOST_HELD_TOKENS) return;
-    this.text += text.slice((await tokenizer.decode(this.tokens.slice(before, decoded))).length);
+    this.text += text.slice(known.length);
     this.window = { before: decoded, decoded: end };
   }
 

@@ -13,6 +13,7 @@ import { bytes } from "../support/words.js";
 import type { Chat, Completion, Delta } from "./chat.js";
 import { ChoiceWriter } from "./choice.js";
 import { Decoder } from "./decoder.js";
+import { Detokenizer } from "./detokenizer.js";
 import { RequestError } from "./errors.js";
 import { type Host, type Slot, withRestarts } from "./host.js";
 import { promptOf } from "./prompt.js";
@@ -39,6 +40,7 @@ export class ServedModel implements Speaker {
   readonly calls: CallFormat;
   readonly stateless: Answering;
   private readonly decoder: Decoder;
+  private readonly detokenizer: Detokenizer;
   private readonly goodSchemas = new LRUCache<string, true>({ max: 64 });
 
   constructor(
@@ -52,6 +54,7 @@ export class ServedModel implements Speaker {
     this.calls = callFormatOf(tokenizer);
     this.stateless = { slot: null, memory };
     this.decoder = new Decoder(host, settings.engine.restarts);
+    this.detokenizer = new Detokenizer(tokenizer);
   }
 
   private async checked(given: object): Promise<Schema> {
@@ -102,6 +105,7 @@ export class ServedModel implements Speaker {
     };
     const reading = {
       tokenizer,
+      detokenizer: this.detokenizer,
       stops: compact([...chat.stop, !schema && tokenizer.nextQuestion]),
       callMark: arranged.callMark,
       callsIn: (text: string) => callsIn(text, chat.tools, calls),

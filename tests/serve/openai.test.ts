@@ -3,6 +3,7 @@ import { range, sum } from "es-toolkit";
 import { afterAll, beforeAll, expect, test, vi } from "vitest";
 import { ChatTokenizer } from "../../src/core/tokenizer.js";
 import { ChoiceWriter } from "../../src/serve/choice.js";
+import { Detokenizer } from "../../src/serve/detokenizer.js";
 import { sharedEngine } from "../helpers/engine.js";
 import { tinyModel } from "../helpers/tiny-model.js";
 import { ask, asking, collected, refusal, said, serving } from "./helpers.js";
@@ -70,8 +71,24 @@ test("a stop string ends its own choice, across tokens, and no part of it is str
   expect(choices[0].finish_reason).toBe("stop");
 });
 
+test("replies that are open together share a call of the tokenizer, and a token that it lacks has no text", async () => {
+  const texts = ["Net sales", " rose", "", " 日本"];
+  const lists = [...(await Promise.all(texts.map((text) => tokenizer.encode(text)))), [150_000]];
+  const decodeBatch = vi.spyOn(tokenizer, "decodeBatch");
+  const detokenizer = new Detokenizer(tokenizer);
+  expect(await Promise.all(lists.map((tokens) => detokenizer.decode(tokens)))).toEqual([...texts, ""]);
+  expect(decodeBatch).toHaveBeenCalledTimes(1);
+  decodeBatch.mockRestore();
+});
+
 test("a character that takes several tokens is streamed whole", async () => {
-  const [text, writer] = ["né 日本 🙂 ok", new ChoiceWriter(0, { tokenizer, stops: [], callMark: undefined })];
+  const text = "né 日本 🙂 ok";
+  const writer = new ChoiceWriter(0, {
+    tokenizer,
+    detokenizer: new Detokenizer(tokenizer),
+    stops: [],
+    callMark: undefined,
+  });
   const tokens = await tokenizer.encode(text);
   const parts = [];
   for (const [place, token] of tokens.entries())

@@ -7,6 +7,7 @@ import { describe, expect, test } from "vitest";
 import { ChatTokenizer } from "../../src/core/tokenizer.js";
 import { callFormatOf, callsIn } from "../../src/core/tool-calls.js";
 import { ChoiceWriter } from "../../src/serve/choice.js";
+import { Detokenizer } from "../../src/serve/detokenizer.js";
 import { json, lines, sharedFilings } from "../helpers/files.js";
 import { finishRun, problemsOf, questions, stageRecipe } from "../helpers/learning.js";
 import { FAMILIES, modelWith } from "../helpers/templates.js";
@@ -167,6 +168,7 @@ test.each([
   expect(calls.isOwn).toBe(true);
   const writer = new ChoiceWriter(0, {
     tokenizer,
+    detokenizer: new Detokenizer(tokenizer),
     stops: [],
     callMark: calls.opening.trim(),
     callsIn: (own) => callsIn(own, tools, calls),
