@@ -183,19 +183,6 @@ test("a planted signal is learned, and shuffled labels show none", async () => {
   expect(formatFree.balanced.interval[0]).toBeLessThan(0);
 });
 
-test("an update that bf16 rounds away is reported, and float32 checkpoints keep it", async () => {
-  const chain = tinyRecipe({ model: tinyModel({ dtype: "bfloat16" }), phases: [lora(2015, { learningRate: 1e-4 })] });
-  const rounded = await runOf(chain);
-  expect(rounded.warnings).toMatch(/rounding took a real part.*checkpoints\.dtype: float32/);
-  expect(rounded.result.gain.phases[0].conversion.updateKept).toBeLessThan(0.5);
-  expect(weights(chain.out, "2015-lora")["model.norm.weight"].dtype).toBe("BF16");
-
-  const exact = await runOf(chain, { set: ["checkpoints.dtype=float32"], replace: true });
-  expect(exact.warnings).not.toMatch(/rounding/);
-  expect(exact.result.gain.phases[0].conversion.maxDrift).toBeLessThan(1e-4);
-  expect(json(chain.out, "phases/2015-lora/model/config.json").torch_dtype).toBe("float32");
-});
-
 test("TTT phases inherit their settings, add and remove layers, and can be plain pretraining", async () => {
   const phases = [
     ttt(2015, { layers: [1], target: "input_embed", updateCap: 5 }),

@@ -56,7 +56,7 @@ test("predict asks as the run did, with its prompt and memory, from a run or any
   expect((await forecastsOf(copy)).warnings).toMatch(/doesn't say what prompt/);
   expect((await forecastsOf(copy, { recipe: chain.file })).result).toEqual(asEvaluated("2016-ttt"));
   cpSync(chain.out, `${copy}-run`, { recursive: true });
-  flipLastByte(`${copy}-run/phases/2016-ttt/model/model.safetensors`);
+  flipLastByte(`${copy}-run/phases/2016-ttt/exact/changes/000002.safetensors`);
   await expect(forecastsOf(`${copy}-run`)).rejects.toThrow(/is damaged. Resuming/);
 });
 

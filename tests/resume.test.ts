@@ -141,8 +141,10 @@ describe("an interrupted chain", () => {
   });
 
   test.each([
-    ["phases/2016-ttt/model/model.safetensors", flipLastByte, ["2016-ttt"]],
-    ["phases/2017-lora/model/tokenizer.json", rmSync, ["2017-lora"]],
+    ["phases/2016-ttt/exact/changes/000002.safetensors", flipLastByte, ["2016-ttt"]],
+    ["phases/2017-lora/exact/tokenizer.json", rmSync, ["2017-lora"]],
+    ["phases/2016-ttt/model/model.safetensors", flipLastByte, []],
+    ["phases/2017-lora/model/tokenizer.json", rmSync, []],
     ["phases/2016-ttt/phase.json", (path) => truncateSync(path, 50), ["2016-ttt"]],
     ["jsonl/2016/cumulative.jsonl", flipLastByte, []],
   ])("harm to %s is named and mended", async (file, harm, retrained) => {
@@ -233,7 +235,7 @@ test("a loss that isn't finite names its step and rows, and reaches no state or 
   expect(error).toBeInstanceOf(NotFiniteError);
   expect(error.message).toContain(`step ${steps.length + 1}: the loss isn't finite on ${id}.`);
   expect(lines(chain.out, "phases/2015-lora/steps.jsonl")).toHaveLength(steps.length);
-  expect(existsSync(join(chain.out, "phases/2015-lora/model"))).toBe(false);
+  for (const part of ["exact", "model"]) expect(existsSync(join(chain.out, "phases/2015-lora", part))).toBe(false);
 });
 
 test("a folder that holds someone's files under a run's names is refused", async () => {

@@ -7,36 +7,64 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from . import change
 from .attach import attach, attach_prefix
+from .changes import export_changes
 from .describe import describe
 from .engine_core import EngineCore
 from .export import export_weights
 from .export_adapter import export_adapter
-from .hardware import release_freed_memory
-from .loading import Source, complete, read_model
+from .hardware import DTYPES, release_freed_memory
+from .loading import Source, complete, read_model, read_network
 from .optimiser import Optimiser
 from .placement import place
 from .recall_start import start_recalling
 from .requests import PhaseSetup, TttConfig
+from .resident import Resident, can_stay, identity_of
 from .ridge import Ridge
-from .saved_state import load_optimiser, load_ridge, save_optimiser, save_ridge
+from .saved_state import load_optimiser, load_ridge, optimiser_entries, ridge_entries
+from .shards import Shards
+from .tensor_file import write_tensors
+
+# Of the writer's threads, for each shard that it makes.
+THREADS_A_SHARD = 3
+
+
+def source_of(
+    folder: str, ttt: TttConfig | None, base: str | None, quantization: str | None, changes: str | None
+) -> Source:
+    return Source(
+        Path(folder), ttt, Path(base) if base else None, quantization is not None, Path(changes) if changes else None
+    )
 
 
 class CheckpointCalls(EngineCore):
+    resident: Resident | None = None
+
     def describe(self, folder: str) -> dict[str, Any]:
         return describe(Path(folder))
 
-    def _read(self) -> None:
+    def _read(self, sharded: bool) -> None:
         self.slots, self.streams, self.versions = None, {}, {}
         self._forget()
+        shards = Shards(self.source.base or self.source.folder)
+        identity = identity_of(shards, self.hardware)
+        # FSDP and quantising put other tensors in the place of the base's.
+        may_stay = not sharded and not self.source.quantised
+        if self.resident and not (may_stay and self.resident.identity == identity):
+            self.resident = None
         # Two models may not fit at once.
         for held in ("model", "optimiser"):
             vars(self).pop(held, None)
         self.ridge = None
         gc.collect()
         release_freed_memory()
-        self.model = read_model(self.source, self.hardware)
+        network = self.resident.network() if self.resident else read_network(shards.folder, self.hardware.dtype)
+        if may_stay and not self.resident and can_stay(network, shards):
+            self.resident = Resident(network, identity)
+        self.model = read_model(self.source, self.hardware, network)
 
     def load(
         self,
@@ -45,20 +73,23 @@ class CheckpointCalls(EngineCore):
         sharded: bool,
         base: str | None = None,
         quantization: str | None = None,
+        changes: str | None = None,
     ) -> None:
-        self.source = Source(Path(folder), ttt, Path(base) if base else None, quantization is not None)
-        self._read()
+        self.source = source_of(folder, ttt, base, quantization, changes)
+        self._read(sharded)
         complete(self.model, self.source)
         place(self.model, self.group if sharded else None)
 
-    def begin_phase(self, setup: PhaseSetup, sharded: bool, opening: Sequence[int] = ()) -> dict[str, int]:
+    def begin_phase(
+        self, setup: PhaseSetup, sharded: bool, opening: Sequence[int] = (), merges: bool = False
+    ) -> dict[str, int]:
         self._forget()
         if sharded or self.model.is_sharded or not self.source.is_whole:
             # FSDP takes a model's tensors as they are when it shards them, and a phase attaches to plain layers.
-            self._read()
+            self._read(sharded)
         inherited = self.model.ttt["layers"] if self.model.ttt else []
         attach(self.model, setup)
-        complete(self.model, self.source)
+        complete(self.model, self.source, merges=merges)
         place(self.model, self.group if sharded else None)
         trained = {name: tensor for name, tensor in self.model.network.named_parameters() if tensor.requires_grad}
         if "tttStart" in setup and setup["ttt"]:
@@ -83,11 +114,40 @@ class CheckpointCalls(EngineCore):
 
     def save_state(self, path: str) -> None:
         if self._takes_part_in_writing():
-            save_ridge(self.ridge, Path(path)) if self.ridge else save_optimiser(self.optimiser, Path(path))
+            entries = ridge_entries(self.ridge) if self.ridge else optimiser_entries(self.optimiser)
+            write_tensors(Path(path) if self.group.rank == 0 else None, entries)
 
     def load_state(self, path: str) -> None:
         self._forget()
-        load_ridge(self.ridge, Path(path)) if self.ridge else load_optimiser(self.optimiser, Path(path))
+        if self.ridge:
+            load_ridge(self.ridge, Path(path))
+        else:
+            load_optimiser(self.optimiser, Path(path))
+
+    def export_changes(self, folder: str, file: str, dtype: str) -> dict[str, Any] | None:
+        if not self._takes_part_in_writing():
+            return None
+        if self.group.rank == 0:
+            self.model.kept.save(Path(folder))
+        path = Path(folder, file) if self.group.rank == 0 else None
+        return export_changes(self.model, path, self.source.changes, DTYPES[dtype], self.progress)
+
+    def write_whole(
+        self, state: str, ttt: TttConfig | None, base: str, base_dtype: str, folder: str, dtype: str
+    ) -> dict[str, Any] | None:
+        """From an exact state's files alone, and on the CPU, so that any process makes the same checkpoint."""
+        if self.group.rank > 0:
+            return None
+        # In the base's own type, its tensors stay in their files.
+        hardware = replace(self.hardware, device=torch.device("cpu"), precision=base_dtype, compiles=False)
+        model = read_model(source_of(state, ttt, base, None, state), hardware)
+        threads = torch.get_num_threads()
+        at_once = max(1, min(len(set(model.shards.file_of.values())), threads // THREADS_A_SHARD))
+        torch.set_num_threads(threads // at_once)
+        try:
+            return export_weights(model, Path(folder), dtype, lambda _: None, at_once=at_once)
+        finally:
+            torch.set_num_threads(threads)
 
     def export_weights(self, folder: str, dtype: str, fast_weights: bool = True) -> dict[str, Any] | None:
         release_freed_memory()

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from .continued import assign, continued_adapters
+from .continued import adapters_of_phase, assign, continued_adapters
 from .factors import Factors
 from .group import Group
 from .model import Model
@@ -23,7 +23,7 @@ def relative_change(model: Model, trained: dict[str, torch.nn.Parameter], progre
         """What the adapter that the checkpoint came with adds to a weight."""
         return model.inherited[module].delta(model.hardware.device) if module in model.inherited else 0.0
 
-    for name, adapter in model.adapters():
+    for name, adapter in adapters_of_phase(model):
         if adapter.lora_A.requires_grad:
             before = inherited(name)
             change += squared_norm(adapter.delta() - before)

@@ -11,6 +11,7 @@ GATHERING = {
     "relative_change",
     "blend",
     "save_state",
+    "export_changes",
     "export_weights",
     "export_adapter",
 }

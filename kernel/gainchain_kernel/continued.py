@@ -30,6 +30,11 @@ def restore_adapters(model: Model) -> None:
         module.lora_B = nn.Parameter(start.lora_B.clone(), requires_grad=trains)
 
 
+def adapters_of_phase(model: Model) -> list[tuple[str, LoraLinear]]:
+    """Those that it trains or came with, less the layers that have only finished phases' terms."""
+    return [(name, adapter) for name, adapter in model.adapters() if adapter.rank]
+
+
 def continued_adapters(model: Model) -> Iterator[tuple[LoraLinear, Factors]]:
     """Those that train, each with what it began the phase as."""
     for name, adapter in model.adapters():

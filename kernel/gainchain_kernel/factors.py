@@ -26,7 +26,7 @@ class Factors:
         return len(self.lora_A)
 
     def delta(self, device: torch.device | str = "cpu") -> Tensor:
-        return (self.lora_B.to(device) @ self.lora_A.to(device)) * self.scale
+        return (self.lora_B.to(device) @ self.lora_A.to(device)).mul_(self.scale)
 
     def widened(self, fresh: "Factors") -> "Factors":
         """The same product at the rank and scale of `fresh`, whose further rows and zero columns it takes."""

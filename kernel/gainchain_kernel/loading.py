@@ -11,14 +11,16 @@ from torch.nn.modules.module import register_module_parameter_registration_hook
 
 from . import pulse
 from .adapter_file import AdapterFile
+from .changes import read_changes
 from .continued import restore_adapters
 from .errors import BadCheckpointError
 from .family import is_tuned
+from .finished_adapters import hold_finished_adapters
 from .general import GeneralModel
 from .hardware import Hardware
 from .kept_state import KeptState
 from .model import Model, ttt_modules
-from .overlay import Overlay
+from .overlay import Overlay, Whole, stamp_of
 from .quantised import quantise
 from .requests import TttConfig
 from .shards import Shards
@@ -32,11 +34,17 @@ class Source:
     ttt: TttConfig | None
     base: Path | None = None
     quantised: bool = False
+    changes: Path | None = None
+    """The exact state whose changes go on the base: the folder itself, or one under the adapter that it is."""
 
     @property
     def is_whole(self) -> bool:
         """Whether the model holds just what one checkpoint's files do."""
         return self.base is None and not self.quantised
+
+    @property
+    def is_adapter(self) -> bool:
+        return self.base is not None and self.changes != self.folder
 
 
 def read_network(folder: Path, dtype: torch.dtype) -> Any:
@@ -59,34 +67,37 @@ def read_network(folder: Path, dtype: torch.dtype) -> Any:
     return network
 
 
-def replace_tensors(model: Model, shards: Overlay, adapter: AdapterFile) -> None:
-    parameters = dict(model.network.named_parameters(remove_duplicate=False))
-    for name in adapter.whole_names:
-        if name not in parameters:
-            advice = "Name the phase's model folder, which has its TTT settings" if ".ttt_" in name else MERGE
-            raise BadCheckpointError(f"{adapter.path} has {name}, which is neither LoRA's nor its base's. {advice}")
-        read = partial(read_whole, model, adapter, name)
-        if (value := read()).shape != parameters[name].shape:
-            raise BadCheckpointError(f"{name} in {adapter.path} has another shape than in its base. {MERGE}")
-        parameters[name].data = value.to(parameters[name].dtype, copy=True)
-        # A tied head follows the embedding.
-        shards.over |= {other: read for other, tensor in parameters.items() if tensor is parameters[name]}
-
-
 def read_whole(model: Model, adapter: AdapterFile, name: str) -> torch.Tensor:
     tensor = adapter.read(name)
     return tensor.T.contiguous() if model.is_stored_transposed(name) else tensor
 
 
-def add_ttt_modules(model: Model, shards: Overlay, adapter: AdapterFile, ttt: TttConfig | None) -> None:
-    """The adapter's config says which there are. Any others of the base's have been removed."""
+def check_whole_tensors(model: Model, adapter: AdapterFile) -> None:
+    parameters = dict(model.network.named_parameters(remove_duplicate=False))
+    for name in adapter.whole_names:
+        if name not in parameters:
+            advice = "Name the phase's model folder, which has its TTT settings" if ".ttt_" in name else MERGE
+            raise BadCheckpointError(f"{adapter.path} has {name}, which is neither LoRA's nor its base's. {advice}")
+        if read_whole(model, adapter, name).shape != parameters[name].shape:
+            raise BadCheckpointError(f"{name} in {adapter.path} has another shape than in its base. {MERGE}")
+
+
+def add_ttt_modules(model: Model, shards: Overlay, ttt: TttConfig | None) -> None:
+    """The checkpoint's config says which there are. Any others of the base's have been removed."""
     shards.file_of = {name: file for name, file in shards.file_of.items() if ".ttt_" not in name}
-    for layer, own in ttt_modules(ttt):
-        name = f"{model.mlp_name(layer)}.{own}.weight"
-        model.set_ttt_module(layer, own, adapter.read(name) if name in adapter.keys else shards.read(name))
+    for layer, module in ttt_modules(ttt):
+        name = f"{model.mlp_name(layer)}.{module}.weight"
+        model.set_ttt_module(layer, module, shards.read(name))
         shards.file_of[name] = shards.file_of[f"{model.anatomy.output_name(layer)}.weight"]
     model.ttt = ttt
     model.network.requires_grad_(False)
+
+
+def share_tied_changes(model: Model, shards: Overlay) -> None:
+    """A tied head follows the embedding."""
+    parameters = dict(model.network.named_parameters(remove_duplicate=False))
+    parts = {parameters[name]: parts for name, parts in shards.parts.items() if name in parameters}
+    shards.parts = {name: parts[tensor] for name, tensor in parameters.items() if tensor in parts}
 
 
 def read_adapters(model: Model, adapter: AdapterFile) -> None:
@@ -101,28 +112,41 @@ def read_adapters(model: Model, adapter: AdapterFile) -> None:
         model.inherited[name] = adapter.factors(name, *widths[name])
 
 
-def read_model(source: Source, hardware: Hardware) -> Model:
-    """It lacks its adapters and its 4 bits until `complete`, so that a phase attaches to plain layers."""
+def read_model(source: Source, hardware: Hardware, network: Any = None) -> Model:
+    """It lacks its adapters and its 4 bits until `complete`, so that a phase attaches to plain layers.
+
+    Its tensors get the checkpoint's changes when it is placed.
+    """
     whole = source.base or source.folder
-    shards, network = Shards(whole), read_network(whole, hardware.dtype)
+    shards, network = Shards(whole), network or read_network(whole, hardware.dtype)
     model = (Model if is_tuned(network.config) else GeneralModel)(
         network, shards, None if source.base else source.ttt, hardware
     )
     if source.is_whole:
         return model
     model.shards = overlay = Overlay(model.shards)
-    if source.base:
-        adapter = AdapterFile(source.folder)
-        add_ttt_modules(model, overlay, adapter, source.ttt)
-        replace_tensors(model, overlay, adapter)
+    if source.base is None:
+        return model
+    if source.changes:
+        read_changes(source.changes, overlay)
+    if adapter := AdapterFile(source.folder) if source.is_adapter else None:
+        for name in adapter.whole_names:
+            overlay.add(name, Whole(stamp_of(adapter.path), adapter.path, partial(read_whole, model, adapter, name)))
+    add_ttt_modules(model, overlay, source.ttt)
+    if adapter:
+        check_whole_tensors(model, adapter)
         read_adapters(model, adapter)
         model.changed = set(adapter.whole_names)
-        model.kept = KeptState.load(source.folder, hardware.device)
+    share_tied_changes(model, overlay)
+    model.kept = KeptState.load(source.folder, hardware.device)
     return model
 
 
-def complete(model: Model, source: Source) -> None:
+def complete(model: Model, source: Source, *, merges: bool = False) -> None:
     restore_adapters(model)
+    if not isinstance(model.shards, Overlay):
+        return
     if source.quantised:
-        assert isinstance(model.shards, Overlay)
         quantise(model, model.shards)
+    else:
+        hold_finished_adapters(model, model.shards, merges=merges)

@@ -18,13 +18,17 @@ class LowRank(NamedTuple):
 
 
 class LoraLinear(nn.Module):
-    """Takes a linear layer's place and keeps its tensors' names."""
+    """Takes a linear layer's place and keeps its tensors' names. At rank 0 it has only finished phases' adapters."""
 
     def __init__(self, base: nn.Linear, rank: int, alpha: float, generator: torch.Generator) -> None:
         super().__init__()
         self.weight, self.bias = base.weight, base.bias
+        self.rank, self.enabled = rank, True
+        self.finished: list[LowRank] = []
+        """They stand for a part of the weight, so they are never switched off."""
+        if rank == 0:
+            return
         self.scale = alpha / rank
-        self.enabled = True
         bound = base.in_features**-0.5
         # Drawn on the CPU, so that a seed gives the same start on every device.
         start = torch.empty(rank, base.in_features).uniform_(-bound, bound, generator=generator)
@@ -33,18 +37,18 @@ class LoraLinear(nn.Module):
 
     def terms(self) -> list[LowRank]:
         """All that it can add to its weight."""
-        return [LowRank(self.lora_A, self.lora_B, self.scale)]
+        return [*self.finished, LowRank(self.lora_A, self.lora_B, self.scale)] if self.rank else self.finished
 
     def active_terms(self) -> list[LowRank]:
         """Those that are switched on, which are the first of `terms`."""
-        return self.terms() if self.enabled else []
+        return self.terms() if self.enabled else self.finished
 
     def forward(self, inputs: Tensor) -> Tensor:
-        if not self.enabled:
-            return product(inputs, self.weight, self.bias)
         # First, since recomputing stops at the last tensor that the backward pass needs. So it skips the wide product.
-        addition = product(product(inputs, self.lora_A) * self.scale, self.lora_B)
-        return product(inputs, self.weight, self.bias).add_(addition)
+        additions = [product(product(inputs, down) * scale, up) for down, up, scale in self.active_terms()]
+        outputs = product(inputs, self.weight, self.bias)
+        # Summed while they are small, so that the output is rounded once.
+        return outputs.add_(sum(additions[1:], additions[0])) if additions else outputs
 
     def added(self, outputs: Tensor, narrow: Tensor) -> Tensor:
         """In place, and scaled while it is narrow: at long rows, passes over the output are what costs."""

@@ -1,12 +1,38 @@
 """Moves a model to its device, whole or sharded."""
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from . import pulse
 from .group import Group
 from .model import Model
+from .overlay import Overlay, Part, summed
+from .resident import note_parts, parts_in
+from .rounding import round_unbiased
 from .sharding import shard
+
+
+def trained_start(model: Model, name: str, tensor: Tensor) -> Tensor:
+    device = model.hardware.device
+    if name not in model.shards.file_of:
+        return tensor.data.to(device, torch.float32)
+    # From the files, since loading in bf16 has rounded the weights of a float32 checkpoint.
+    return model.shards.read(name).to(device, torch.float32, copy=True)
+
+
+def frozen_value(model: Model, name: str, tensor: Tensor, wanted: tuple[Part, ...]) -> Tensor:
+    """The base's tensor with the `wanted` changes. What it holds now decides only how much work that takes."""
+    device, dtype, present = model.hardware.device, model.frozen_dtype(name, tensor), parts_in(tensor)
+    if present == wanted:
+        return tensor.data.to(device, dtype)
+    base = model.shards.under if isinstance(model.shards, Overlay) else model.shards
+    if not wanted:
+        return base.read(name).to(device, dtype)
+    if present is not None and tensor.dtype == torch.float32 and present == wanted[: len(present)]:
+        exact = summed(lambda: tensor.data, wanted[len(present) :], device)
+    else:
+        exact = summed(lambda: base.read(name), wanted, device)
+    return round_unbiased(exact, dtype)
 
 
 def place(model: Model, sharded_over: Group | None) -> None:
@@ -16,13 +42,13 @@ def place(model: Model, sharded_over: Group | None) -> None:
     def move(module: nn.Module) -> None:
         for tensor in filter(name_of.__contains__, module.parameters()):
             pulse.advance()
-            name, values = name_of.pop(tensor), tensor.data
-            # From the file, since loading in bf16 has rounded the weights of a float32 checkpoint.
-            if tensor.requires_grad and name in model.shards.file_of:
-                values = model.shards.read(name).to(torch.float32, copy=True)
-            tensor.data = values.to(
-                model.hardware.device, torch.float32 if tensor.requires_grad else model.frozen_dtype(name, values)
-            )
+            name = name_of.pop(tensor)
+            parts = model.shards.folded(name) if isinstance(model.shards, Overlay) else ()
+            if tensor.requires_grad:
+                tensor.data = trained_start(model, name, tensor)
+            else:
+                tensor.data = frozen_value(model, name, tensor, parts)
+            note_parts(tensor, None if tensor.requires_grad else parts)
 
     blocks, root = model.sharding_units()
     for block in blocks:

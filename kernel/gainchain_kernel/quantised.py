@@ -87,6 +87,6 @@ def quantise(model: Model, shards: Overlay) -> None:
         del module.weight
         module.__class__ = QuantisedLora if isinstance(module, LoraLinear) else QuantisedLinear
         vars(module)["packed"] = packed
-        shards.over[f"{name}.weight"] = partial(exact_values, packed)
+        shards.dequantised[f"{name}.weight"] = partial(exact_values, packed)
         model.quantised.add(f"{name}.weight")
         pulse.advance()

@@ -1,49 +1,32 @@
 """What a phase saves in order to resume: its trained tensors, with AdamW's moments or ridge's sums."""
 
-import json
-import math
-import struct
+from collections.abc import Iterator
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 
 from safetensors import safe_open
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
+from torch import Tensor
 
 from . import pulse
 from .optimiser import Optimiser
 from .ridge import Ridge, Sums
 from .sharding import local, own_rows, whole
+from .tensor_file import Entry
 
 
-def save_optimiser(optimiser: Optimiser, path: Path) -> None:
-    """Streamed, since safetensors' own writer wants every tensor in memory, and all of 8B weights make 98 GB."""
-    entries = [
-        (kind, name, value)
-        for name, part in optimiser.parts.items()
-        for kind, value in [
-            ("value", local(optimiser.tensors[name])),
-            *sorted(optimiser.adam.state.get(part, {}).items()),
-        ]
-    ]
-    if optimiser.teacher:
-        entries += [("teacher", name, average) for name, average in optimiser.teacher.averages.items()]
-    values = (value if kind == "step" else whole(optimiser.tensors[name], value) for kind, name, value in entries)
-    if optimiser.group.rank > 0:
-        for _ in values:
-            pass
-        return
-    header, end = {}, 0
-    for kind, name, _ in entries:
-        shape = [] if kind == "step" else list(optimiser.tensors[name].shape)
-        start, end = end, end + 4 * math.prod(shape)
-        header[f"{kind}/{name}"] = {"dtype": "F32", "shape": shape, "data_offsets": [start, end]}
-    text = json.dumps(header).encode()
-    text += b" " * (-len(text) % 8)
-    with path.open("wb") as file:
-        file.write(struct.pack("<Q", len(text)) + text)
-        for value in values:
-            file.write(value.cpu().contiguous().numpy().data)
-            pulse.advance()
+def gathered(name: str, tensor: Tensor, rows: Tensor | None = None) -> Entry:
+    return Entry(name, "F32", tensor.shape, partial(whole, tensor, rows))
+
+
+def optimiser_entries(optimiser: Optimiser) -> Iterator[Entry]:
+    for name, tensor in optimiser.tensors.items():
+        yield gathered(f"value/{name}", tensor)
+        for kind, value in optimiser.adam.state.get(optimiser.parts[name], {}).items():
+            yield Entry.of(f"step/{name}", value) if kind == "step" else gathered(f"{kind}/{name}", tensor, value)
+        if optimiser.teacher and name in optimiser.teacher.averages:
+            yield gathered(f"teacher/{name}", tensor, optimiser.teacher.averages[name])
 
 
 def load_optimiser(optimiser: Optimiser, path: Path) -> None:
@@ -63,12 +46,11 @@ def load_optimiser(optimiser: Optimiser, path: Path) -> None:
     optimiser.discard_gradients()
 
 
-def save_ridge(ridge: Ridge, path: Path) -> None:
-    tensors = {f"value/{layer}": whole(projection.weight) for layer, projection in ridge.projections.items()}
+def ridge_entries(ridge: Ridge) -> Iterator[Entry]:
+    for layer, projection in ridge.projections.items():
+        yield gathered(f"value/{layer}", projection.weight)
     for layer, sums in ridge.sums.items():
-        tensors |= {f"{name}/{layer}": part for name, part in sums.parts().items()}
-    if ridge.group.rank == 0:
-        save_file({name: tensor.cpu().contiguous() for name, tensor in tensors.items()}, path)
+        yield from (Entry.of(f"{name}/{layer}", part) for name, part in sums.parts().items())
 
 
 def load_ridge(ridge: Ridge, path: Path) -> None:

@@ -46,11 +46,13 @@ class Shards:
             files = sorted(set(json.loads((folder / INDEX_FILE).read_text())["weight_map"].values()))
         self.file_of: dict[str, str] = {}
         self.dtype_of: dict[str, str] = {}
+        self.shape_of: dict[str, list[int]] = {}
         for file in files:
             with safe_open(folder / file, "pt") as shard:
                 for name in shard.keys():  # noqa: SIM118 (not a dict)
                     self.file_of[name] = file
                     self.dtype_of[name] = shard.get_slice(name).get_dtype()
+                    self.shape_of[name] = shard.get_slice(name).get_shape()
 
     def read(self, name: str) -> Tensor:
         if name not in self.file_of:

@@ -218,7 +218,7 @@ CHANGES = {
 LEAVE_THE_MODEL = {
     *("configure", "moves_in_step", "progress", "peak_memory", "score", "score_top", "sample", "read_fast_weights"),
     *("discard_gradients", "relative_change", "save_state", "export_weights", "export_adapter", "describe"),
-    *("read_vocabulary", "check_schema", "decode"),
+    *("read_vocabulary", "check_schema", "decode", "export_changes", "write_whole"),
     # These change which values are in the model, and test_serving.py shows that no piece is taken for another's.
     *("use_slot", "drop_slot"),
 }

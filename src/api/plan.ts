@@ -60,7 +60,7 @@ export async function previewsOf(recipes: Recipe[], plans: Plan[], job: Job, var
     const around = await surroundingsOf(folder);
     const fits = recipe.engine.kind === "torch" ? fitPhases(planned, config, device, recipe.engine, around) : [];
     const warnings = [...planned.warnings, ...ofDevice, ...fitWarnings(planned, fits, config, device)];
-    const diskBytes = diskNeeded(planned.phases, recipe.checkpoints.keep);
+    const diskBytes = diskNeeded(planned.phases, recipe);
     previews.push({
       recipe,
       ...(planned as RecipePlan),

@@ -88,7 +88,8 @@ export function predict(
 ): Events<Forecast[], PredictEvent> {
   return eventsOf<Forecast[], PredictEvent>(options, async (job) => {
     if (paths.length === 0) throw new InputError("Name the filings to predict for.");
-    const state = await openSource(source, options, job);
+    const exact = await openSource(source, options, job);
+    const state = (options.engine?.kind ?? "torch") === "torch" ? exact : ((await exact.whole?.()) ?? exact);
     const recipe = await settingsFor(state, paths, options, job);
     const filings = await filingsToAsk(recipe.data, paths, job);
     const forecastsFor = await forecaster(state, recipe, job);

@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import { handOverFiles } from "../core/hand-over.js";
 import { BASE_FILE, checkpointFiles, isAdapter, namedTemplateFiles, USAGE_FILE } from "../engines/checkpoint-files.js";
+import { isExactState } from "../engines/exact-state.js";
 import { readModelConfig } from "../engines/model-config.js";
 import { ADAPTER_CONFIG_FILE } from "../engines/peft-config.js";
 import { type BaseReference, readBaseReference } from "../hub/bases.js";
@@ -59,7 +60,10 @@ export function push(source: string, repository: string, options: PushOptions = 
   return eventsOf(options, async (job) => {
     if (!/^\w[\w.-]*\/\w[\w.-]*$/.test(repository))
       throw new InputError(`${shown(repository)} isn't a repository's name. Write it as OWNER/NAME.`);
-    const { folder, usage, origin, template } = await openSource(source, options, job);
+    const state = await openSource(source, options, job);
+    const { folder, usage, origin, template } = (await state.whole?.()) ?? state;
+    if (isExactState(folder))
+      throw new InputError(`${source} is an exact state. Push what "gainchain export --format merged" makes of it.`);
     const own = [...(await checkpointFiles(folder)), ...(await namedTemplateFiles(folder))];
     const paths = own.map((file) => [file, { path: join(folder, file) }] as const);
     const base = isAdapter(folder) ? await readBaseReference(folder) : undefined;

@@ -8,12 +8,10 @@ import { checkDisk, prune } from "../store/disk.js";
 import { throwIfStopped } from "../support/job.js";
 import type { Context } from "./context.js";
 import { learnPhase } from "./learn-phase.js";
+import { WholeCheckpoints } from "./whole-checkpoints.js";
 
-export async function runChain(context: Context): Promise<Report> {
+async function runPhases(wholes: WholeCheckpoints, context: Context): Promise<Report> {
   const { folder, plan, recipe, job } = context;
-  const { keep } = recipe.checkpoints;
-  await checkDisk(folder, plan, keep);
-
   const base = stateOfModel(plan.model, "the base model", job);
   const stateless = stateOfModel(plan.baseline, "the stateless model", job);
   const evaluator = new Evaluator(context);
@@ -23,14 +21,25 @@ export async function runChain(context: Context): Promise<Report> {
   let report: Report | undefined;
   for (const [position, phase] of plan.phases.entries()) {
     throwIfStopped(job);
-    const learned = await learnPhase(phase, previous, base, context);
+    const learned = await learnPhase(phase, { parent: previous, base, wholes }, context);
     const isNew = await evaluatePhase({ phase, stateless, previous, ...learned }, evaluator);
-    await prune(folder, plan.phases.slice(0, position + 1), keep, job);
+    await prune(
+      folder,
+      plan.phases.slice(0, position + 1),
+      recipe.checkpoints.keep,
+      (files) => wholes.forget(files),
+      job,
+    );
 
     if (!report || isNew || phase === plan.phases.at(-1)) report = await reportRun(folder, job);
-    for (const own of report.gain.phases.filter(({ name }) => name === phase.name))
-      job.emit({ type: "phase", gain: own });
+    for (const gain of report.gain.phases.filter(({ name }) => name === phase.name)) job.emit({ type: "phase", gain });
     previous = learned.state;
   }
+  await wholes.finish();
   return report ?? reportRun(folder, job);
+}
+
+export async function runChain(context: Context): Promise<Report> {
+  const wholes = new WholeCheckpoints(context, await checkDisk(context.folder, context.plan, context.recipe));
+  return runPhases(wholes, context).finally(() => wholes.close());
 }

@@ -1,5 +1,6 @@
 import type { Step } from "../core/learner.js";
 import type { Plan } from "../core/plan.js";
+import type { EngineSettings } from "../engines/settings.js";
 import type { EvaluationContext } from "../evaluate/context.js";
 import type { MethodSettings } from "../learn/registry.js";
 import type { PhaseGain } from "../report/gain.js";
@@ -17,6 +18,6 @@ export type ChainEvent =
 
 /** What every part of a running chain works with. */
 export interface Context extends EvaluationContext {
-  recipe: EvaluationContext["recipe"] & Pick<StoredRecipe, "checkpoints">;
+  recipe: EvaluationContext["recipe"] & Pick<StoredRecipe, "checkpoints"> & { engine: EngineSettings };
   job: Job<ChainEvent>;
 }

@@ -13,8 +13,14 @@ import { findDamage } from "../support/hash.js";
 import type { Context } from "./context.js";
 import { trainSelecting } from "./select.js";
 import { handOver, type TrainingWork, train } from "./train.js";
+import type { WholeCheckpoints } from "./whole-checkpoints.js";
 
-async function finishedOrTrained(phase: TrainedPhase, work: TrainingWork, context: Context): Promise<PhaseRecord> {
+async function finishedOrTrained(
+  phase: TrainedPhase,
+  work: TrainingWork,
+  wholes: WholeCheckpoints,
+  context: Context,
+): Promise<PhaseRecord> {
   const { label, training, folder, parent } = work;
   let damage: string | undefined;
   const record = await finishedRecord(folder, training, () => {
@@ -32,10 +38,11 @@ async function finishedOrTrained(phase: TrainedPhase, work: TrainingWork, contex
     context.job.emit({ type: "warning", message: `${damage}. Rebuilding the checkpoint of ${label}.` });
     await withdrawResults(context.folder, [phase.name], context.job);
   }
+  await wholes.makeRoom();
   const trained = training.selection
     ? await trainSelecting(work, training.selection, context)
     : await context.session.supervise(`training ${label}`, async () =>
-        handOver(await train(work, context), work, context),
+        handOver(await train({ ...work, handsOverAtOnce: true }, context), work, context),
       );
   await recordTraining(folder, trained);
   return trained;
@@ -44,19 +51,21 @@ async function finishedOrTrained(phase: TrainedPhase, work: TrainingWork, contex
 async function stateAfter(
   phase: TrainedPhase,
   work: TrainingWork,
+  wholes: WholeCheckpoints,
   context: Context,
 ): Promise<Pick<PhaseStates, "state" | "steps" | "chosen">> {
   const trials = trialsOf(work.training);
-  const record = await finishedOrTrained(phase, work, context);
+  const record = await finishedOrTrained(phase, work, wholes, context);
   await tidyTraining(work.folder, record, trials.length);
+  if (work.training === trainingsOf(phase).at(-1)?.training) wholes.unfinished.delete(phase);
+  await wholes.add(work, record);
   const chosen = trials.length > 1 ? trials[record.decision?.trial ?? 0] : undefined;
   return { state: stateOfRecord(work, record), steps: record.steps, chosen };
 }
 
 export async function learnPhase(
   phase: PlannedPhase,
-  parent: State,
-  base: State,
+  { parent, base, wholes }: { parent: State; base: State; wholes: WholeCheckpoints },
   context: Context,
 ): Promise<Pick<PhaseStates, "state" | "steps" | "chosen" | "reset">> {
   const { name } = phase;
@@ -66,14 +75,19 @@ export async function learnPhase(
   const observersOf = (training: Training) =>
     [answerOnline, evaluateWithin].map((of) => of({ ...phase, training }, context));
   const chained = { label: name, training: phase.training, folder: context.folder.training(name), parent, observersOf };
-  const learned = await stateAfter(phase, chained, context);
+  const learned = await stateAfter(phase, chained, wholes, context);
 
   const reset = async (): Promise<State> => {
     const [alone] = trainingsOf(phase).filter((own) => own.reset);
     if (!alone) return learned.state;
     const [label, folder] = [`${name} (reset)`, context.folder.training(name, true)];
     return (
-      await stateAfter(phase, { label, training: alone.training, folder, parent: base, observersOf: () => [] }, context)
+      await stateAfter(
+        phase,
+        { label, training: alone.training, folder, parent: base, observersOf: () => [] },
+        wholes,
+        context,
+      )
     ).state;
   };
   return { ...learned, reset: phase.reset ? reset : undefined };

@@ -14,6 +14,7 @@ import { asQuestion } from "../evaluate/stored-answers.js";
 import { batchesFor } from "../learn/examples.js";
 import { MethodLearner } from "../learn/learner.js";
 import { SavedStates } from "../store/saved-states.js";
+import { ownCheckpoint } from "../store/training.js";
 import { at } from "../support/lists.js";
 
 /** A sample is doubled until it takes this long, since a few rows leave a device half idle. */
@@ -151,10 +152,10 @@ export async function paceOf(
   const [save] = await timed(() => states.save(learner, []).then(() => states.settled()));
   // Such a phase ends by reading all its rows once more.
   const unread = Reflect.get(training.settings, "carry") === "period" ? learner.examples.splice(1) : [];
-  const [seconds, { digest, ttt = null, memory, finishing }] = await timed(() => learner.handOver(folder.root));
+  const [seconds, { digest, sha256, ttt = null, memory, finishing }] = await timed(() => learner.handOver(folder.root));
   const reading = finishing ? finishing.deviceSeconds / learner.loaded.engine.info.processes / finishing.tokens : 0;
   const handOver = seconds + reading * sumBy(unread, ({ rows }) => tokensOf(rows));
-  const checkpoint = digest ? { ...parent.checkpoint, digest, ttt, locate: async () => folder.model } : undefined;
+  const checkpoint = digest ? ownCheckpoint({ folder, parent }, { digest, sha256, ttt }) : undefined;
   const state = { label, memory, checkpoint: checkpoint ?? parent.checkpoint };
   return { pace: { start, ...steps, save, handOver }, state };
 }

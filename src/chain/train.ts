@@ -30,6 +30,8 @@ export interface TrainingWork extends Assignment {
   wasTried?: boolean;
   /** It is a candidate or has a gate, so that diverging ends only itself. */
   isJudged?: boolean;
+  /** Nothing comes between its last step and its hand-over, so no state is saved there if the hand-over is quicker. */
+  handsOverAtOnce?: boolean;
 }
 
 export interface Trained {
@@ -64,6 +66,7 @@ export async function train(work: TrainingWork, context: Context): Promise<Train
     if (steps > saved.steps) await states.save(learner, bests());
     saved = { steps, at: Date.now() };
   }
+  const skipsLastSave = Boolean(work.handsOverAtOnce) && !patience && learner.handsOverQuickly;
   async function observe(): Promise<void> {
     for (const observer of observers) await observer({ snapshot: learner.snapshot, batches, loaded: learner.loaded });
   }
@@ -88,9 +91,10 @@ export async function train(work: TrainingWork, context: Context): Promise<Train
       job.emit({ type: "step", phase: label, steps: batches.length, ...step });
       await observe();
       const isDue = step.step % training.settings.saveEvery === 0 || Date.now() - saved.at >= SAVE_AFTER_MS;
-      if (isDue || bests().includes(step.step)) await save();
+      const isSkipped = skipsLastSave && step.step === batches.length;
+      if ((isDue && !isSkipped) || bests().includes(step.step)) await save();
     }
-    await save();
+    if (!skipsLastSave) await save();
   } catch (error) {
     // The step in flight has touched only gradients, which are no part of a state.
     if ([StoppedError, EndpointError, OwnCodeError].some((kind) => error instanceof kind)) await save();

@@ -60,7 +60,7 @@ export function countsOf(steps: Step[]): Record<string, number> {
   return Object.fromEntries(names.map((name) => [name, sum(steps.map(({ counts }) => counts?.[name] ?? 0))]));
 }
 
-/** How far saving the weights moved the log-probabilities of a probe batch, beside how far training did. */
+/** How far handing the weights over moved the log-probabilities of a probe batch, beside how far training did. */
 export interface Conversion {
   probeTokens: number;
   meanUpdate: number;
@@ -80,7 +80,7 @@ export interface LearnerSnapshot {
 
 /** The state that a learner leaves, as it is recorded. */
 export interface HandOver {
-  /** Of the files in model/ and adapter/. */
+  /** Of the files in adapter/, and in exact/ or else model/. */
   sha256: FileHashes;
   /** Of the checkpoint as a whole. Both are null for a phase that leaves the weights alone. */
   digest: string | null;

@@ -20,7 +20,7 @@ export interface Loaded {
 export class Session {
   private engine?: Engine | undefined;
   private hadGpu = false;
-  private loaded?: (Loaded & { digest: string }) | undefined;
+  private loaded?: (Loaded & { digest: string; located: string }) | undefined;
 
   constructor(
     private readonly open: () => Promise<Engine>,
@@ -41,21 +41,31 @@ export class Session {
     return engine;
   }
 
-  async load({
-    label,
-    checkpoint: { digest, locate, template, origin },
-  }: Pick<State, "label" | "checkpoint">): Promise<Loaded> {
-    if (!locate) throw new Error(`The checkpoint of ${label} has been pruned.`);
-    const folder = await locate();
-    if (this.loaded?.digest === digest && this.loaded.folder === folder) return this.loaded;
-    this.loaded = undefined;
-    const loading = await loadingOf(folder, this.job, origin);
+  /** The engine, whatever it has loaded. */
+  async started(): Promise<Engine> {
     this.engine ??= await this.start();
-    await this.engine.load(folder, { ...this.job, ...loading });
+    return this.engine;
+  }
+
+  async load({ label, checkpoint }: Pick<State, "label" | "checkpoint">, job = this.job): Promise<Loaded> {
+    const { digest, locate, template, origin, whole } = checkpoint;
+    if (!locate) throw new Error(`The checkpoint of ${label} has been pruned.`);
+    const located = await locate();
+    if (this.loaded?.digest === digest && this.loaded.located === located) return this.loaded;
+    this.loaded = undefined;
+    const exactly = await loadingOf(located, job, origin);
+    const engine = await this.started();
+    const folder = whole && !engine.writeWhole ? whole : located;
+    if (folder !== located)
+      job.emit({
+        type: "warning",
+        message: `Only the torch engine reads the exact state of ${label}, so ${folder} stands for it.`,
+      });
+    await engine.load(folder, { ...job, ...(folder === located && exactly) });
     const config = await readModelConfig(folder);
     const context = config.context - config.prefix;
     const tokenizer = await ChatTokenizer.open(folder, folder, template);
-    this.loaded = { engine: this.engine, tokenizer, context, digest, folder };
+    this.loaded = { engine, tokenizer, context, digest, folder, located };
     return this.loaded;
   }
 

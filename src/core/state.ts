@@ -3,6 +3,7 @@
 import { once } from "es-toolkit";
 import type { TttConfig } from "../engines/contract.js";
 import { folderOf, type PinnedModel } from "../hub/models.js";
+import type { FileHashes } from "../support/hash.js";
 import type { Job } from "../support/job.js";
 import type { Memory } from "./memory.js";
 import { type PlannedModel, promptedDigest } from "./plan.js";
@@ -15,6 +16,10 @@ export interface Checkpoint {
   locate: (() => Promise<string>) | null;
   /** Whether one of this run's phases wrote it. */
   isOwn: boolean;
+  /** For an exact state: where its whole checkpoint is written, in time. */
+  whole?: string | undefined;
+  /** Of its files and any adapter's, as its phase recorded them. */
+  sha256?: FileHashes | undefined;
   /** The model that it is, or that it was trained from. That says where its base now lies, and how it is quantised. */
   origin?: PinnedModel | undefined;
   /** The recipe's chat template, where the folder doesn't hold it. */

@@ -10,6 +10,7 @@ import { jsonText } from "../support/json.js";
 import { readJson } from "../support/text-files.js";
 import { childConfigText } from "./config-text.js";
 import type { ExportRequest, PhaseSetup } from "./contract.js";
+import { BASE_FOLDER, CHANGES_FILE, changeFiles, isExactState } from "./exact-state.js";
 import { KEPT_STATE_FILES, keptStateFiles } from "./kept-state.js";
 import { readModelConfig } from "./model-config.js";
 import { ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE, peftConfigOfPhase } from "./peft-config.js";
@@ -17,7 +18,7 @@ import { ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE, peftConfigOfPhase } from "./
 export const SINGLE_WEIGHTS_FILE = "model.safetensors";
 export const WEIGHTS_INDEX_FILE = "model.safetensors.index.json";
 export { ADAPTER_WEIGHTS_FILE };
-/** In an adapter checkpoint: the whole checkpoint that it applies to. */
+/** In an adapter checkpoint or an exact state: the whole checkpoint that it applies to. */
 export const BASE_FILE = "base_model.json";
 export const GRAPH_FILE = "model.onnx";
 export const DATA_FILE = "model.onnx.data";
@@ -92,6 +93,14 @@ export async function checkpointFiles(folder: string): Promise<string[]> {
   const has = (file: string): boolean => existsSync(join(folder, file));
   if (holdsAdapter(has)) return adapterFiles(has, folder);
   if (!has("config.json")) throw new InputError(`${folder} has no config.json, so it isn't a Hugging Face checkpoint.`);
+  if (isExactState(folder)) {
+    const inBase = has(BASE_FOLDER) ? await checkpointFiles(join(folder, BASE_FOLDER)) : [];
+    const others = [BASE_FILE, ...COMPANION_FILES, ...KEPT_STATE_FILES].filter(has);
+    const changes = await changeFiles(folder);
+    const absent = changes.find((file) => !has(file));
+    if (absent) throw new InputError(`${join(folder, absent)} is missing, though ${CHANGES_FILE} lists it.`);
+    return ["config.json", CHANGES_FILE, ...changes, ...others, ...inBase.map((file) => join(BASE_FOLDER, file))];
+  }
   if (isExport(folder))
     throw new InputError(`${folder} is an ONNX export. Only predict and score take one, on the onnx engine.`);
   if (!has(SINGLE_WEIGHTS_FILE) && !has(WEIGHTS_INDEX_FILE)) {

@@ -16,10 +16,12 @@ export interface PinnedBase {
   digest: string;
 }
 
-/** What a checkpoint's own folder can't tell an engine. Only the torch engine takes either. */
+/** What a checkpoint's own folder can't tell an engine. Only the torch engine takes any of it. */
 export interface Loading {
-  /** For an adapter checkpoint: the folder of the whole one that it applies to. */
+  /** For an adapter checkpoint or an exact state: the folder of the whole checkpoint that it applies to. */
   base?: string | undefined;
+  /** The exact state whose changes go on that base: the checkpoint itself, or the one under an adapter. */
+  changes?: string | undefined;
   /** Of the linear layers of that whole checkpoint, less its head. */
   quantization?: Quantization | undefined;
 }
@@ -211,8 +213,34 @@ export interface ExportRequest {
   link: boolean;
   /** Asks for an adapter checkpoint, which holds only what differs from this base. */
   base?: PinnedBase;
+  /** Asks for an exact state, of an engine that has `writeWhole`. This is its base, unless the parent is the run's own or has one. */
+  exact?: PinnedBase;
   /** False leaves the TTT modules out of a whole checkpoint. */
   fastWeights?: boolean;
+}
+
+export interface Exported {
+  /** The share of the change in the weights that the model has when it is loaded from these files. */
+  updateKept: number | null;
+  /** For each file that is the parent's, its name there. */
+  linked?: Record<string, string>;
+}
+
+export interface WholeRequest {
+  /** The folders of an exact state and of its base. */
+  state: string;
+  base: string;
+  /** An empty one. */
+  folder: string;
+}
+
+export interface WholeWritten {
+  /** The share of the state's change to its base that survived rounding. */
+  updateKept: number | null;
+  /** The norm of what rounding did to the changed tensors, over their norm. */
+  distance: number | null;
+  /** Of the files that were hashed as they were written. */
+  sha256: Record<string, string>;
 }
 
 export interface EngineInfo {
@@ -231,9 +259,9 @@ export interface Engine {
   load(folder: string, options?: CallOptions & Loading): Promise<void>;
   /**
    * Attaches what this phase trains, and a fresh optimiser. Once per `load`. Some setups start from `opening` tokens.
-   * Adapters continue those that the checkpoint came with.
+   * Adapters continue those that the checkpoint came with. `merges` says that the phase will end in an exact state.
    */
-  beginPhase(setup: PhaseSetup, opening?: Int32Array): Promise<{ trainedValues: number }>;
+  beginPhase(setup: PhaseSetup, opening?: Int32Array, merges?: boolean): Promise<{ trainedValues: number }>;
   /** Adds the gradient of −Σ weight · log p(token), and returns each row's part of that sum. */
   forwardBackward(rows: TrainingRow[], options?: CallOptions): Promise<Float64Array>;
   discardGradients(): Promise<void>;
@@ -277,8 +305,10 @@ export interface Engine {
   /** One safetensors file with `value/`, `exp_avg/`, `exp_avg_sq/` and `step/` before each trained tensor's name, and any `teacher/`. */
   saveState(file: string): Promise<void>;
   loadState(file: string): Promise<void>;
-  /** `updateKept` is the share of the change in the weights that survived rounding. Stopping it closes the engine. */
-  exportCheckpoint(request: ExportRequest, options?: CallOptions): Promise<{ updateKept: number | null }>;
+  /** Stopping it closes the engine. */
+  exportCheckpoint(request: ExportRequest, options?: CallOptions): Promise<Exported>;
+  /** Makes a whole checkpoint from files alone, and leaves the loaded model as it is. Stopping it closes the engine. */
+  writeWhole?(request: WholeRequest, options?: CallOptions): Promise<WholeWritten>;
   close(): Promise<void>;
 }
 

@@ -32,19 +32,20 @@ export async function withModel<Result>(
   job: Job,
   work: (engine: Engine) => Promise<Result>,
 ): Promise<Result> {
-  const { folder, base, quantization } = typeof model === "string" ? ({ folder: model } as OpenedCheckpoint) : model;
+  const { folder, base, changes, quantization } =
+    typeof model === "string" ? ({ folder: model } as OpenedCheckpoint) : model;
   const kind = options.engine?.kind ?? (isExport(folder) ? "onnx" : "torch");
   if (isExport(folder) && kind !== "onnx")
     throw new InputError(`${folder} is an ONNX export, which the ${kind} engine can't read. Leave --engine out.`);
   if (kind !== "torch" && (base || quantization)) {
     throw new InputError(
-      `${folder} is ${base ? "an adapter" : "asked in 4 bits"}, and that needs the torch engine. Leave --engine out, ` +
+      `${folder} is ${base ? (changes === folder ? "an exact state" : "an adapter") : "asked in 4 bits"}, and that needs the torch engine. Leave --engine out, ` +
         `or name what "gainchain export --format ${kind === "onnx" ? "onnx" : "merged"}" makes of it.`,
     );
   }
   const engine = await (options.openEngine ?? openEngine)(engineSettings.parse({ ...options.engine, kind }), job);
   try {
-    await engine.load(folder, { ...job, base, quantization });
+    await engine.load(folder, { ...job, base, changes, quantization });
     return await work(engine);
   } finally {
     await engine.close();

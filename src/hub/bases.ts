@@ -1,10 +1,11 @@
-// The whole checkpoint that an adapter checkpoint applies to, wherever it lies by now.
+// The whole checkpoint that an adapter checkpoint or an exact state applies to, wherever it lies by now.
 import { existsSync } from "node:fs";
 import { delimiter, isAbsolute, join } from "node:path";
 import { uniq } from "es-toolkit";
 import { z } from "zod";
 import { BASE_FILE, isAdapter } from "../engines/checkpoint-files.js";
 import type { Loading, PinnedBase } from "../engines/contract.js";
+import { BASE_FOLDER, isExactState } from "../engines/exact-state.js";
 import { InputError } from "../support/errors.js";
 import type { Job } from "../support/job.js";
 import { resolveFrom } from "../support/places.js";
@@ -63,8 +64,13 @@ export async function loadingOf(
   job: Job,
   origin?: PinnedBase & { base?: PinnedBase } & Pick<Loading, "quantization">,
 ): Promise<Loading> {
-  if (!isAdapter(folder)) return { quantization: origin?.quantization };
+  const isExact = isExactState(folder);
+  if (!isExact && !isAdapter(folder)) return { quantization: origin?.quantization };
+  if (isExact && existsSync(join(folder, BASE_FOLDER)))
+    return { base: join(folder, BASE_FOLDER), changes: folder, quantization: origin?.quantization };
   const pinned = await readBaseReference(folder);
   const base = await findBase(pinned, { adapter: folder, known: origin?.base ?? origin, weights: true }, job);
-  return { base: base.folder, quantization: pinned.quantization ?? origin?.quantization };
+  const quantization = pinned.quantization ?? origin?.quantization;
+  if (isExact) return { base: base.folder, changes: folder, quantization };
+  return { base: base.folder, ...(isExactState(base.folder) && (await loadingOf(base.folder, job))), quantization };
 }

@@ -75,6 +75,11 @@ export class MethodLearner extends SteppingLearner implements Learner {
     return new MethodLearner(assignment, weights, method, course, examples, surroundings, parent.memory, job);
   }
 
+  /** Whether handing over writes less than a saved state does, and reads no corpus first. */
+  get handsOverQuickly(): boolean {
+    return Boolean(this.weights?.isExact) && Reflect.get(this.course.settings, "carry") !== "period";
+  }
+
   note({ used = [], ...measured }: Partial<Step>): void {
     const { steps } = this.snapshot;
     const last = at(steps, steps.length - 1);

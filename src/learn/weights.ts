@@ -13,7 +13,7 @@ import { ownCheckpoint, writeCheckpoint } from "../store/training.js";
 import { messageOf } from "../support/errors.js";
 import type { Job } from "../support/job.js";
 import { count } from "../support/words.js";
-import { conversionOf, roundingWarning, sampleRows, scoreSample } from "./conversion.js";
+import { conversionOf, sampleRows, scoreSample } from "./conversion.js";
 import { openingFor } from "./openings.js";
 
 const ANY_TEXT = "Open the first message, read it to the end, and reply in a few words.";
@@ -31,6 +31,10 @@ export interface Workplace {
   plan: Pick<Plan, "model">;
   session: Session;
   job: Job;
+}
+
+function endsExact(engine: Engine, { training }: Assignment): boolean {
+  return engine.writeWhole !== undefined && !training.identity.handOver;
 }
 
 export class Weights {
@@ -56,15 +60,27 @@ export class Weights {
     if (rows.length === 0) rows.push({ tokens: Int32Array.from(await tokenizer.encodeOnce(ANY_TEXT)) });
     const before = await scoreSample(engine, rows, job);
     session.forgetLoaded();
-    const { trainedValues } = await engine.beginPhase(setup, openingFor(setup, examples));
+    const { trainedValues } = await engine.beginPhase(
+      setup,
+      openingFor(setup, examples),
+      endsExact(engine, assignment),
+    );
     const message = `Phase ${assignment.label}: ${count(examples.length)} rows, ${count(trainedValues)} values to train`;
     job.emit({ type: "info", message });
     return new Weights(engine, assignment, workplace, { rows, before });
   }
 
-  /** Writes the checkpoint and loads it again: evaluation and the next phase have only what was saved. */
+  /** Whether it ends in an exact state, and not in an adapter or a whole checkpoint. */
+  get isExact(): boolean {
+    return endsExact(this.engine, this.assignment);
+  }
+
+  /** Writes the state and loads it again, so that the chain goes on from just what a resumed one would find. */
   async convert(folder: TrainingFolder): Promise<Pick<HandOver, "digest" | "sha256" | "conversion" | "ttt">> {
-    const [engine, sample, { plan, session, job }] = [this.engine, this.sample, this.workplace];
+    const { engine, sample, isExact } = this;
+    const { plan, session } = this.workplace;
+    // An exact state takes the place of the last saved one, and saving is what a stop signal asks for.
+    const job = isExact ? { ...this.workplace.job, signal: new AbortController().signal } : this.workplace.job;
     const { label, training, parent } = this.assignment;
     const { dtype, setup, schedule, handOver } = training.identity;
     const trained = await scoreSample(engine, sample.rows, job);
@@ -74,16 +90,18 @@ export class Weights {
       );
     }
 
-    const message = handOver ? `Saving ${label} as an adapter` : `Converting ${label} to a ${dtype} checkpoint`;
+    const message = `Saving ${label}${handOver ? " as an adapter" : ""}`;
     job.emit({ type: "info", message });
     // Files outside the run are never linked: damage to the run's copy would reach the user's own.
-    const { isOwn: link, locate } = parent.checkpoint;
+    const { isOwn: link, locate, whole } = parent.checkpoint;
     const pinned = baseOf(plan.model);
     const base =
-      link && locate && !handOver ? relative(folder.adapter, await locate()) : withoutRevision(pinned.source);
+      link && locate && !handOver
+        ? relative(folder.adapter, whole ?? (await locate()))
+        : withoutRevision(pinned.source);
     const { updateKept, digest, sha256 } = await writeCheckpoint(
-      folder,
-      setup.lora !== null || handOver !== undefined,
+      { folder, parent },
+      { isExact, withAdapter: setup.lora !== null || handOver !== undefined },
       async (model, adapter) => {
         const request = {
           folder: model,
@@ -91,6 +109,7 @@ export class Weights {
           link,
           ...(adapter && { adapter: { folder: adapter, base } }),
           ...(handOver && { base: pinned }),
+          ...(isExact && { exact: pinned }),
         };
         const exported = await engine.exportCheckpoint(request, job).catch((error) => {
           throw /is not finite in/.test(messageOf(error)) ? new NotFiniteError(`${label}: ${error.message}`) : error;
@@ -101,11 +120,12 @@ export class Weights {
       job,
     );
 
-    await session.load({ label, checkpoint: ownCheckpoint({ folder, parent }, digest, setup.ttt) });
+    await session.load(
+      { label, checkpoint: ownCheckpoint({ folder, parent }, { digest, sha256, ttt: setup.ttt }) },
+      job,
+    );
     const reloaded = await scoreSample(engine, sample.rows, job);
     const conversion = conversionOf({ before: sample.before, trained, reloaded }, updateKept);
-    const warning = roundingWarning(label, conversion, dtype, engine.info.precision);
-    if (warning) job.emit({ type: "warning", message: warning });
     return { digest, sha256, conversion, ttt: setup.ttt };
   }
 }

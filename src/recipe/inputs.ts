@@ -3,6 +3,8 @@
 import { readdir, realpath } from "node:fs/promises";
 import { isAbsolute, join } from "node:path";
 import { uniq } from "es-toolkit";
+import { checkpointFiles } from "../engines/checkpoint-files.js";
+import { isExactState } from "../engines/exact-state.js";
 import { readPeftConfig } from "../engines/peft-config.js";
 import { namedBase } from "../hub/adapters.js";
 import { anchorSourcesOf } from "../learn/registry.js";
@@ -37,6 +39,8 @@ export async function filesOfModels(folders: string[]): Promise<Set<string>> {
   const files: string[] = [];
   for (const folder of folders)
     files.push(...(await readdir(folder).catch(() => [])).map((name) => join(folder, name)));
+  for (const state of folders.filter(isExactState))
+    files.push(...(await checkpointFiles(state).catch(() => [])).map((name) => join(state, name)));
   return realPaths(files);
 }
 

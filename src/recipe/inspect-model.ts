@@ -4,6 +4,7 @@ import { pick } from "es-toolkit";
 import type { PlannedModel } from "../core/plan.js";
 import { ChatTokenizer } from "../core/tokenizer.js";
 import { ADAPTER_WEIGHTS_FILE, isAdapter } from "../engines/checkpoint-files.js";
+import { isExactState } from "../engines/exact-state.js";
 import { checkIsLlamaShaped, type ModelConfig, readModelConfig } from "../engines/model-config.js";
 import { readPeftConfig } from "../engines/peft-config.js";
 import { locateModel } from "../hub/models.js";
@@ -55,12 +56,12 @@ export async function inspectModel(
     config,
     tokenizer,
   };
-  if (!isAdapter(folder)) return model;
-  if (engine.kind !== "torch") {
+  if (engine.kind !== "torch" && (isAdapter(folder) || isExactState(folder))) {
     throw new InputError(
-      `${source} is an adapter, which the ${engine.kind} engine can't read. Use the torch engine, or name what "gainchain export --format merged" makes of it.`,
+      `${source} is ${isAdapter(folder) ? "an adapter" : "an exact state"}, which the ${engine.kind} engine can't read. Use the torch engine, or name what "gainchain export --format merged" makes of it.`,
     );
   }
+  if (!isAdapter(folder)) return model;
   const [{ rank }, { size }] = [await readPeftConfig(folder, source), await stat(join(folder, ADAPTER_WEIGHTS_FILE))];
   return { ...model, adapter: { rank, bytes: size } };
 }

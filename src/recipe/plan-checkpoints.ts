@@ -16,7 +16,7 @@ import { asName, type Recipe } from "./schema.js";
 
 function nameOf(source: string): string {
   const name = basename(withoutRevision(source));
-  return asName(name === "model" || name === "adapter" ? basename(dirname(source)) : name);
+  return asName(["exact", "model", "adapter"].includes(name) ? basename(dirname(source)) : name);
 }
 
 function periodsOf({ checkpoints, periods }: Given, phases: Phase[], recipe: Recipe): string[] {

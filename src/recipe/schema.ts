@@ -53,12 +53,14 @@ const checkpointSettings = z.strictObject({
     .enum(["merged", "adapter"])
     .optional()
     .describe(
-      "merged, the default, saves a whole checkpoint in each phase. adapter saves only what differs from the base, and continues one adapter.",
+      "merged, the default, adds each phase's change to the weights, and also saves a whole checkpoint. adapter continues one adapter, and saves none.",
     ),
   dtype: z
     .enum(["auto", "float32", "bfloat16", "float16"])
     .default("auto")
-    .describe("Of the saved weights. auto is the base model's; float32 keeps small updates, at twice the size."),
+    .describe(
+      "Of whole checkpoints. auto is the base model's. The torch engine hands its changes over in float32 regardless.",
+    ),
   keep: z
     .union([z.literal("all"), z.int().positive()], { error: "must be all, or a whole number from 1" })
     .default("all")

@@ -43,8 +43,8 @@ export class Host {
     const engine = await this.open();
     try {
       if (!engine.serving || !engine.checkSchema) throw new GainchainError("Only the torch engine can serve.");
-      const { folder, base, quantization } = this.checkpoint;
-      await engine.load(folder, { ...this.job, base, quantization });
+      const { folder, base, changes, quantization } = this.checkpoint;
+      await engine.load(folder, { ...this.job, base, changes, quantization });
       if (this.setup) await engine.beginPhase(this.setup);
     } catch (error) {
       await engine.close();

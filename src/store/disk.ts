@@ -1,6 +1,6 @@
 import { stat, statfs } from "node:fs/promises";
 import { join } from "node:path";
-import { sum } from "es-toolkit";
+import { sum, sumBy } from "es-toolkit";
 import {
   hasWeights,
   ownsCheckpoint,
@@ -15,8 +15,9 @@ import { DiskFullError, ifMissing } from "../support/errors.js";
 import type { Job } from "../support/job.js";
 import { bytes } from "../support/words.js";
 import { finishedRecord, readPhaseRecord, type StoredRecipe } from "./records.js";
-import type { RunFolder } from "./run-folder.js";
+import type { RunFolder, TrainingFolder } from "./run-folder.js";
 import { prunedFolders, recordTraining } from "./training.js";
+import { hasExactState } from "./whole.js";
 
 type Keep = StoredRecipe["checkpoints"]["keep"];
 
@@ -34,14 +35,51 @@ function statesNeeded(training: Training): number {
   return sum(each.toSorted((a, b) => b - a).slice(0, 2));
 }
 
-/** The most that training these phases can take at once. Linked shards make it less. */
-export function diskNeeded(phases: PlannedPhase[], keep: Keep): number {
+type Storing = Pick<StoredRecipe, "checkpoints"> & { engine: { kind: string } };
+
+function largestOf(training: Training, bytesOf: (trial: Training) => number): number {
+  return Math.max(...trialsOf(training).map(bytesOf));
+}
+
+/** The most that these phases take at once, by kind. Hard links make it less. */
+function needsOf(phases: PlannedPhase[], { checkpoints: { keep }, engine }: Storing) {
   const trainings = phases.map((phase) => trainingsOf(phase).map(({ training }) => training));
-  const largest = (training: Training): number =>
-    Math.max(...trialsOf(training).map(({ estimate }) => estimate.checkpointBytes));
-  const checkpoints = trainings.map((own) => sum(own.map(largest)));
-  const held = checkpoints.toSorted((a, b) => b - a).slice(0, keep === "all" ? undefined : keep + 1);
-  return sum(held) + Math.max(0, ...trainings.flat().map(statesNeeded));
+  const isExact = ({ identity }: Training): boolean => engine.kind === "torch" && !identity.handOver;
+  function largestFirst(bytesOf: (trial: Training) => number): number[] {
+    return trainings.map((both) => sumBy(both, (training) => largestOf(training, bytesOf))).sort((a, b) => b - a);
+  }
+  const kept = (sizes: number[]): number => sum(sizes.slice(0, keep === "all" ? undefined : keep + 1));
+  const changes = (trial: Training): number => (isExact(trial) ? 4 * trial.estimate.trainedValues : 0);
+  // Later states need an adapter even once its phase is pruned, and adapter/ has it a second time.
+  const adapters = sum(largestFirst((trial) => (trial.identity.setup.lora ? 2 * changes(trial) : 0)));
+  const others = largestFirst((trial) => {
+    if (!isExact(trial)) return trial.estimate.checkpointBytes;
+    return trial.identity.setup.lora ? 0 : changes(trial);
+  });
+  const wholeOf = (trial: Training): number => (isExact(trial) ? trial.estimate.checkpointBytes : 0);
+  return {
+    handedOver: adapters + kept(others),
+    savedStates: Math.max(0, ...trainings.flat().map(statesNeeded)),
+    /** The whole checkpoints that are made from exact states, and so can give way. */
+    wholes: kept(largestFirst(wholeOf)),
+    oneWhole: Math.max(0, ...trainings.flat().map((training) => largestOf(training, wholeOf))),
+  };
+}
+
+/** If no whole checkpoint has to give way. */
+export function diskNeeded(phases: PlannedPhase[], recipe: Storing): number {
+  const { handedOver, savedStates, wholes } = needsOf(phases, recipe);
+  return handedOver + savedStates + wholes;
+}
+
+export function diskToTrain(phases: PlannedPhase[], recipe: Storing): number {
+  const { handedOver, savedStates } = needsOf(phases, recipe);
+  return handedOver + savedStates;
+}
+
+export async function freeBytes(folder: RunFolder): Promise<number> {
+  const { bavail, bsize } = await statfs(folder.root);
+  return bavail * bsize;
 }
 
 async function sizeUnder(folder: string): Promise<number> {
@@ -50,26 +88,40 @@ async function sizeUnder(folder: string): Promise<number> {
   return size;
 }
 
-/** Refuses to begin what there is no room to finish. */
-export async function checkDisk(folder: RunFolder, plan: Plan, keep: Keep): Promise<void> {
+/** Refuses to begin what there is no room to finish, with one whole checkpoint. Returns the phases that are still to train. */
+export async function checkDisk(folder: RunFolder, plan: Plan, recipe: Storing): Promise<Set<PlannedPhase>> {
   const unfinished = new Set<PlannedPhase>();
+  let givesWay = 0;
   for (const phase of plan.phases) {
     for (const { training, reset } of trainingsOf(phase)) {
-      if (!(await finishedRecord(folder.training(phase.name, reset), training))) unfinished.add(phase);
+      const files = folder.training(phase.name, reset);
+      const record = await finishedRecord(files, training);
+      if (!record) unfinished.add(phase);
+      else if (hasExactState(record) && !unfinished.has(phase)) givesWay += await sizeUnder(files.model);
     }
   }
-  let needed = diskNeeded([...unfinished], keep);
+  const { handedOver, savedStates, oneWhole } = needsOf([...unfinished], recipe);
+  let needed = handedOver + Math.max(savedStates, oneWhole) - givesWay;
   for (const { name } of unfinished) needed -= await sizeUnder(folder.training(name).root);
-  const { bavail, bsize } = await statfs(folder.root);
-  if (needed <= bavail * bsize) return;
+  const free = await freeBytes(folder);
+  if (needed <= free) return unfinished;
   throw new DiskFullError(
-    `The phases still to train need up to ${bytes(needed)} of disk, but ${folder.root} has ${bytes(bavail * bsize)} free. ` +
+    `The phases still to train need up to ${bytes(needed)} of disk, but ${folder.root} has ${bytes(free)} free. ` +
       "Free some space, move the run, or set checkpoints.keep: 1.",
   );
 }
 
-/** Deletes the `evaluated` phases' checkpoints that `checkpoints.keep` no longer covers, and the recipe doesn't read. */
-export async function prune(folder: RunFolder, evaluated: PlannedPhase[], keep: Keep, job: Job): Promise<void> {
+/**
+ * Deletes the `evaluated` phases' checkpoints that `checkpoints.keep` no longer covers, and the recipe doesn't read.
+ * `release` ends any work in a folder first.
+ */
+export async function prune(
+  folder: RunFolder,
+  evaluated: PlannedPhase[],
+  keep: Keep,
+  release: (folder: TrainingFolder) => Promise<void>,
+  job: Job,
+): Promise<void> {
   if (keep === "all") return;
   const weighted = evaluated.filter(hasWeights);
   const records = await Promise.all(weighted.map(({ name }) => readPhaseRecord(folder.training(name))));
@@ -81,6 +133,7 @@ export async function prune(folder: RunFolder, evaluated: PlannedPhase[], keep: 
       const record = await readPhaseRecord(own);
       const parts = prunedFolders(own, record);
       if ((await Promise.all(parts.map((part) => folder.ledger.firstRead(part)))).some(Boolean)) continue;
+      await release(own);
       if (record?.digest && !record.pruned) {
         // Marked first, or a crash in between would look like damage and bring it back.
         await recordTraining(own, { ...record, pruned: true });

@@ -6,6 +6,7 @@ import { readdir, readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { uniq } from "es-toolkit";
 import { BASE_FILE, COMPANION_FILES, DATA_FILE, GRAPH_FILE, USAGE_FILE } from "../engines/checkpoint-files.js";
+import { CHANGES_FILE, changeFiles } from "../engines/exact-state.js";
 import { KEPT_STATE_FILES } from "../engines/kept-state.js";
 import { readChecksummed } from "../support/checksummed.js";
 import { filesUnder } from "../support/durable.js";
@@ -63,13 +64,17 @@ async function prepared(root: string, planned?: Signs): Promise<string[]> {
 async function training(root: string): Promise<string[]> {
   const { sha256 } = await signsOf(root, "phase.json");
   const files = [...PHASE_FILES, ...Object.keys(sha256 ?? {})];
+  const whole = await readChecksummed<Signs>(join(root, "model.json"));
+  if (whole) files.push("model.json", ...under("model", Object.keys(whole.sha256 ?? {})));
   for (const state of (await namesIn(root, "states")).filter((name) => STATE_FOLDER.test(name)))
     files.push(...under(join("states", state), ["state.json", "state.safetensors"]));
   for (const trial of (await namesIn(root, "candidates")).filter((name) => /^\d+$/.test(name)))
     files.push(...under(join("candidates", trial), await training(join(root, "candidates", trial))));
   // A crash while converting leaves a checkpoint that no record lists.
-  for (const folder of sha256 ? [] : ["model", "adapter", "model.partial", "adapter.partial"]) {
+  for (const folder of sha256 ? [] : ["exact", "model", "adapter", "model.partial", "adapter.partial"]) {
     const names = await namesIn(root, folder);
+    const changes = await changeFiles(join(root, folder)).catch(() => []);
+    if (changes.length > 0) files.push(...under(folder, [CHANGES_FILE, ...changes]));
     files.push(
       ...under(folder, [
         BASE_FILE,

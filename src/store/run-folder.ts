@@ -10,7 +10,11 @@ export const SWEEP_FILE = "sweep.json";
 
 /** The folder of one training: a phase's, or its reset control's. */
 export class TrainingFolder {
+  /** The state that it hands on, unless that is `model` itself. */
+  readonly exact: string;
   readonly model: string;
+  /** Written after a `model` that was made from `exact`. */
+  readonly wholeRecord: string;
   readonly adapter: string;
   /** For reading. The record has the memory itself. */
   readonly memory: string;
@@ -26,6 +30,8 @@ export class TrainingFolder {
     readonly root: string,
     readonly ledger: Ledger,
   ) {
+    this.exact = join(root, "exact");
+    this.wholeRecord = join(root, "model.json");
     this.model = join(root, "model");
     this.adapter = join(root, "adapter");
     this.memory = join(root, "memory.txt");

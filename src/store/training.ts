@@ -1,65 +1,78 @@
 // The files that one training leaves: its checkpoint, its adapter and its record.
 
-import { relative } from "node:path";
+import { join } from "node:path";
 import { range } from "es-toolkit";
 import { isEmpty, memoryText } from "../core/memory.js";
 import type { Checkpoint, State } from "../core/state.js";
-import type { TttConfig } from "../engines/contract.js";
+import type { Exported } from "../engines/contract.js";
 import { checksummedText } from "../support/checksummed.js";
-import { removeHalfWritten } from "../support/durable.js";
+import { filesUnder, removeHalfWritten, sync } from "../support/durable.js";
 import { digest, type FileHashes, hashFiles } from "../support/hash.js";
 import type { Job } from "../support/job.js";
 import type { PhaseRecord } from "./records.js";
 import type { TrainingFolder } from "./run-folder.js";
+import { hasExactState } from "./whole.js";
 
 function under(prefix: string, hashes: FileHashes): FileHashes {
   return Object.fromEntries(Object.entries(hashes).map(([file, hash]) => [`${prefix}/${file}`, hash]));
 }
 
-/** `fill` gets an empty folder for the checkpoint and, if `withAdapter`, another for the adapter. */
-export async function writeCheckpoint<Result>(
-  folder: TrainingFolder,
-  withAdapter: boolean,
-  fill: (model: string, adapter?: string) => Promise<Result>,
+/** Hashes the files of a folder that is still aside, and syncs them meanwhile. Those that are `known` are not read. */
+async function hashesOf(aside: string, known: FileHashes, job: Job): Promise<FileHashes> {
+  const files = (await filesUnder(aside)).filter((file) => !known[file]);
+  const [hashes] = await Promise.all([hashFiles(aside, job, files), ...files.map((file) => sync(join(aside, file)))]);
+  return Object.fromEntries(Object.entries({ ...known, ...hashes }).sort(([a], [b]) => (a < b ? -1 : 1)));
+}
+
+/** `fill` gets an empty folder for the state and, if `withAdapter`, another for the adapter. */
+export async function writeCheckpoint(
+  { folder, parent }: { folder: TrainingFolder; parent: State },
+  { isExact, withAdapter }: { isExact: boolean; withAdapter: boolean },
+  fill: (state: string, adapter?: string) => Promise<Exported>,
   job: Job,
-): Promise<Result & { digest: string; sha256: FileHashes }> {
+): Promise<{ updateKept: number | null; digest: string; sha256: FileHashes }> {
   const { ledger } = folder;
-  const result = await ledger.replaceFolder(folder.model, (model) =>
-    withAdapter ? ledger.replaceFolder(folder.adapter, (adapter) => fill(model, adapter)) : fill(model),
+  const { sha256: parents = {}, whole } = parent.checkpoint;
+  async function filled(state: string, adapter?: string) {
+    const { updateKept, linked = {} } = await fill(state, adapter);
+    const known = Object.entries(linked).map(([file, name]) => [file, parents[`${whole ? "exact" : "model"}/${name}`]]);
+    const [ofState, ofAdapter] = await Promise.all([
+      hashesOf(state, Object.fromEntries(known), job),
+      adapter ? hashesOf(adapter, {}, job) : {},
+    ]);
+    const sha256 = { ...under(isExact ? "exact" : "model", ofState), ...under("adapter", ofAdapter) };
+    return { updateKept, digest: digest(ofState), sha256 };
+  }
+  // What an earlier training left here would pass for this one's.
+  await ledger.remove(folder.wholeRecord, isExact ? folder.model : folder.exact);
+  return ledger.replaceFolder(isExact ? folder.exact : folder.model, (state) =>
+    withAdapter ? ledger.replaceFolder(folder.adapter, (adapter) => filled(state, adapter)) : filled(state),
   );
-  const hashesOf = async (part: string): Promise<FileHashes> =>
-    hashFiles(
-      part,
-      job,
-      (await ledger.files(part)).map((file) => relative(part, file)),
-    );
-  const [model, adapter] = [await hashesOf(folder.model), withAdapter ? await hashesOf(folder.adapter) : {}];
-  return { ...result, digest: digest(model), sha256: { ...under("model", model), ...under("adapter", adapter) } };
 }
 
 export function ownCheckpoint(
   { folder, parent }: { folder: TrainingFolder; parent: State },
-  hash: string,
-  ttt: TttConfig | null,
+  written: Pick<Checkpoint, "digest" | "ttt"> & { sha256: FileHashes },
   pruned = false,
 ): Checkpoint {
-  const { origin } = parent.checkpoint;
-  return { digest: hash, ttt, locate: pruned ? null : async () => folder.model, isOwn: true, origin };
+  const whole = hasExactState(written) ? folder.model : undefined;
+  const locate = async (): Promise<string> => (whole ? folder.exact : folder.model);
+  return { ...written, locate: pruned ? null : locate, whole, isOwn: true, origin: parent.checkpoint.origin };
 }
 
 /** What pruning deletes. Where the adapter is the checkpoint, its two folders share their one large file. */
 export function prunedFolders(folder: TrainingFolder, record: PhaseRecord | undefined): string[] {
-  return record?.identity.handOver ? [folder.model, folder.adapter] : [folder.model];
+  return record?.identity.handOver ? [folder.model, folder.adapter] : [folder.wholeRecord, folder.model, folder.exact];
 }
 
 /** A phase that has no checkpoint of its own hands on its parent's. */
 export function stateOfRecord(
   { label, folder, parent }: { label: string; folder: TrainingFolder; parent: State },
-  { digest, identity, ttt = identity.setup.ttt, pruned, memory }: PhaseRecord,
+  { digest, sha256, identity, ttt = identity.setup.ttt, pruned, memory }: PhaseRecord,
 ): State {
   return {
     label,
-    checkpoint: digest ? ownCheckpoint({ folder, parent }, digest, ttt, pruned) : parent.checkpoint,
+    checkpoint: digest ? ownCheckpoint({ folder, parent }, { digest, sha256, ttt }, pruned) : parent.checkpoint,
     memory,
   };
 }
@@ -75,7 +88,7 @@ export async function tidyTraining(folder: TrainingFolder, record: PhaseRecord, 
   await removeLeftovers(folder);
   for (const place of range(trials)) await removeStates(folder.trial(place, trials));
   // A refused phase was converted in order to be judged.
-  if (!digest) await folder.ledger.remove(folder.model, folder.adapter);
+  if (!digest) await folder.ledger.remove(folder.exact, folder.model, folder.adapter);
   else if (pruned) await folder.ledger.remove(...prunedFolders(folder, record));
   if (!isEmpty(memory)) await folder.ledger.write(folder.memory, memoryText(memory));
 }

@@ -29,6 +29,8 @@ export const LIMITS = {
   /** `plan --time` writes no larger checkpoint and saved state, and waits no longer for a method that reflects. */
   timedWriteBytes: 2e9,
   timedReflectionSeconds: 120,
+  /** From this size, a process of its own writes a whole checkpoint while the chain goes on. */
+  backgroundWriteBytes: 500e6,
 };
 
 export const STAGE_LIMIT = `the limit of ${count(LIMITS.stageRows)} rows or ${bytes(LIMITS.stageBytes)}`;

@@ -160,7 +160,7 @@ describe.runIf(hasBrowser)("in a browser", () => {
       return [...own, ...(await Promise.all(own.map(below))).flat()];
     };
     // Not a line of progress, which a quick machine leaves out. Frozen, the run can't end while its children are listed.
-    await child.until(() => child.timesSaid("Converting one-lora") > 0);
+    await child.until(() => child.timesSaid("Saving one-lora") > 0);
     child.kill("SIGSTOP");
     onTestFinished(() => child.kill("SIGKILL"));
     const started = await below(child.pid);

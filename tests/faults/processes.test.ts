@@ -10,6 +10,7 @@ import { expect, test } from "vitest";
 import { status } from "../../src/index.js";
 import { ends, gainchain, kernelOf, kernelProcesses } from "../helpers/command.js";
 import { json, lines, scratch, text, write } from "../helpers/files.js";
+import { tinyModel } from "../helpers/tiny-model.js";
 import { lora, tinyRecipe } from "../helpers/tiny-recipe.js";
 
 const endless = (more) => tinyRecipe({ phases: [lora(2015, { steps: 20_000, saveEvery: 20_000, ...more })] });
@@ -165,3 +166,19 @@ test.skipIf(!canMount).each([1, 2])(
     expect(existsSync(join(chain.out, "gain.svg"))).toBe(true);
   },
 );
+
+test.skipIf(!canMount)("on a disk with no room for every whole checkpoint, the older ones give way", async () => {
+  const chain = tinyRecipe({
+    model: tinyModel({ vocabulary: 16_000 }),
+    phases: [lora(2015), lora(2016), lora(2017)],
+  });
+  const { stdout, stderr } = await onSmallDisk("8m", chain, '"$@"; echo "status $?"; cp -r "$DISK/run" "$KEEP"');
+  expect(stdout).toContain("status 0");
+  expect(stderr).toMatch(/Deleting \S+2015-lora\/model to make room.*no room for the whole checkpoint of 2015-lora/s);
+  const written = () =>
+    ["2015", "2016", "2017"].map((year) => existsSync(join(chain.out, `phases/${year}-lora/model`)));
+  expect(written()).toEqual([false, false, true]);
+  const resumed = await start(chain);
+  expect([resumed.exitCode, written()]).toEqual([0, [true, true, true]]);
+  expect(resumed.stderr).not.toContain("values to train");
+});

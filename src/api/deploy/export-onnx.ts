@@ -12,14 +12,16 @@ import { type ExportCheck, largestDifference, measure, requireSame, textToCheck 
 import type { MergeOptions } from "./export-merged.js";
 import type { Source } from "./source.js";
 
-async function exportOnnx(source: Source, folder: string, options: MergeOptions, job: Job): Promise<ExportCheck> {
+async function exportOnnx(exact: Source, folder: string, options: MergeOptions, job: Job): Promise<ExportCheck> {
   const [{ writeOnnx }, { locatePython }] = await Promise.all([
     import("../../engines/onnx/write.js"),
     import("../../engines/torch/python.js"),
   ]);
-  const isWhole = !source.base && !source.quantization;
-  const hasOnlyTfjs = isWhole && !(await locatePython(job)).ready && findOptional(NATIVE);
+  const needsTorch = !exact.whole && Boolean(exact.base || exact.quantization);
+  const hasOnlyTfjs = !needsTorch && !(await locatePython(job)).ready && findOptional(NATIVE);
   const kind = options.engine?.kind ?? (hasOnlyTfjs ? "tfjs" : "torch");
+  const source = kind === "torch" ? exact : ((await exact.whole?.()) ?? exact);
+  const isWhole = !source.base && !source.quantization;
   const tokens = await textToCheck(source.folder);
   if (isWhole) await writeOnnx(source.folder, folder, job);
   const reference = { ...options, engine: { ...options.engine, kind, precision: "float32" as const } };

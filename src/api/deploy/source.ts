@@ -12,8 +12,9 @@ import { modelOfLearner } from "../../recipe/learner-model.js";
 import type { Recipe } from "../../recipe/schema.js";
 import { LearnerFolder } from "../../store/learner-folder.js";
 import { finishedRecord, type PhaseRecord, requireRunRecord } from "../../store/records.js";
-import { FORMAT_VERSION, RunFolder } from "../../store/run-folder.js";
+import { FORMAT_VERSION, RunFolder, type TrainingFolder } from "../../store/run-folder.js";
 import { sweepAt } from "../../store/sweep.js";
+import { findWhole, hasExactState } from "../../store/whole.js";
 import { InputError } from "../../support/errors.js";
 import { findDamage } from "../../support/hash.js";
 import type { Job } from "../../support/job.js";
@@ -34,6 +35,15 @@ export interface Source extends OpenedCheckpoint {
   template?: string | undefined;
   /** Where it is a phase of a run. */
   origin?: { run: RunFolder; phase: string };
+  /** For a run's exact state: finds its whole checkpoint, for a reader that takes no other. */
+  whole?: (() => Promise<Source>) | undefined;
+}
+
+async function wholeOf(files: TrainingFolder, { digest }: PhaseRecord, job: Job): Promise<string> {
+  const found = await findWhole(files, digest, job);
+  if (found && !found.damage) return files.model;
+  const fault = found?.damage ?? `${files.model} isn't there yet, or gave way on a full disk`;
+  throw new InputError(`${fault}. Resuming the run writes it, and so does "gainchain export --format merged".`);
 }
 
 async function fromRun(run: RunFolder, wanted: string | undefined, job: Job): Promise<Source> {
@@ -78,15 +88,27 @@ async function fromRun(run: RunFolder, wanted: string | undefined, job: Job): Pr
         steps,
       })),
   };
-  const folder = own ? own.model : await folderOf(plan.model, job, true);
-  return {
+  const usage = usageOf(recipe, plan, last.record.memory, lineage);
+  const sourceIn = async (folder: string): Promise<Source> => ({
     folder,
     ...(await loadingOf(folder, job, plan.model)),
     named: own ? { source: folder, revision: null } : plan.model,
-    usage: usageOf(recipe, plan, last.record.memory, lineage),
+    usage,
     template: own ? undefined : plan.model.template,
     origin: { run, phase },
-  };
+  });
+  if (!own) return sourceIn(await folderOf(plan.model, job, true));
+  if (!hasExactState(owner.record)) return sourceIn(own.model);
+  const whole = async (): Promise<Source> => sourceIn(await wholeOf(own, owner.record, job));
+  try {
+    return { ...(await sourceIn(own.exact)), whole };
+  } catch (error) {
+    // Only the exact state needs the base, so a run that was copied without it still answers.
+    const rounded = error instanceof InputError && (await whole().catch(() => undefined));
+    if (!rounded) throw error;
+    job.emit({ type: "warning", message: `${error.message} Taking the rounded checkpoint in ${own.model} meanwhile.` });
+    return rounded;
+  }
 }
 
 async function fromLearner(learner: LearnerFolder, job: Job): Promise<Source> {
@@ -117,7 +139,9 @@ export async function openSource(written: string, { phase }: SourceOptions, job:
   if (phase !== undefined) throw new InputError(`${path} isn't a run folder, so it has no phase ${phase}.`);
   if (new LearnerFolder(path).exists) return fromLearner(new LearnerFolder(path), job);
   const phaseFolder =
-    ["model", "adapter"].includes(basename(path)) && !existsSync(join(path, "phase.json")) ? dirname(path) : path;
+    ["exact", "model", "adapter"].includes(basename(path)) && !existsSync(join(path, "phase.json"))
+      ? dirname(path)
+      : path;
   const run = new RunFolder(dirname(dirname(phaseFolder)));
   if (run.phases === dirname(phaseFolder) && existsSync(run.record)) return fromRun(run, basename(phaseFolder), job);
   return openCheckpoint(written, job);
@@ -127,6 +151,6 @@ export async function openSource(written: string, { phase }: SourceOptions, job:
 export async function openCheckpoint(written: string, job: Job): Promise<Source> {
   const folder = await findModel(written, job);
   const usage = existsSync(join(folder, USAGE_FILE)) ? await readUsage(join(folder, USAGE_FILE)) : null;
-  const { base, quantization = usage?.quantization } = await loadingOf(folder, job);
-  return { folder, base, quantization, usage, named: { source: modelSource(written, "."), revision: null } };
+  const { base, changes, quantization = usage?.quantization } = await loadingOf(folder, job);
+  return { folder, base, changes, quantization, usage, named: { source: modelSource(written, "."), revision: null } };
 }

@@ -14,6 +14,7 @@ import {
 } from "../contract.js";
 import { checkFallback, type NoGpu } from "../cpu-fallback.js";
 import { deviceOf, plannedGpuBytes } from "../device.js";
+import { isExactState } from "../exact-state.js";
 import { chooseFit, isSharded, microBatchTokens } from "../footprint.js";
 import { type ModelConfig, readModelConfig } from "../model-config.js";
 import { noteRuntime } from "../process-memory.js";
@@ -23,6 +24,7 @@ import { exportCheckpoint } from "./export.js";
 import { Kernel } from "./kernel.js";
 import { ensureExtra, ensurePython, locatePython, whyNoBuild } from "./python.js";
 import { KernelSchemas } from "./schemas.js";
+import { writeWhole } from "./whole.js";
 
 interface Configured extends EngineInfo {
   /** Of the GPU that has the least, among all ranks'. */
@@ -77,20 +79,27 @@ export async function openTorchEngine(settings: EngineSettings, job: Job, logFil
   return {
     info,
     async load(folder, options) {
-      const { base, quantization } = options ?? {};
-      if (isAdapter(folder) && !base) throw new Error(`${folder} is an adapter, and can't be loaded without its base.`);
+      const { base, changes, quantization } = options ?? {};
+      if ((isAdapter(folder) || isExactState(folder)) && !base)
+        throw new Error(`${folder} can't be loaded without its base.`);
       if (quantization) await ensureExtra("bitsandbytes", python, { ...job, signal: options?.signal ?? job.signal });
       const model = { ...(await readModelConfig(folder)), quantization };
-      loaded = { folder: resolve(folder), base: base && resolve(base), quantization, model };
+      const files = {
+        folder: resolve(folder),
+        base: base && resolve(base),
+        changes: changes && resolve(changes),
+        quantization,
+      };
+      loaded = { ...files, model };
       const sharded = isSharded(model, undefined, device, settings);
-      const files = { folder: loaded.folder, base: loaded.base, quantization };
       await kernel.request("load", { ...files, ttt: model.ttt, sharded }, options, "kill");
     },
-    beginPhase(setup, opening = new Int32Array()) {
+    beginPhase(setup, opening = new Int32Array(), merges = false) {
       if (loaded) loaded.setup = setup;
       return kernel.request("begin_phase", {
         setup,
         opening,
+        merges,
         sharded: isSharded(phase().model, setup, device, settings),
       });
     },
@@ -142,6 +151,7 @@ export async function openTorchEngine(settings: EngineSettings, job: Job, logFil
       if (!loaded) throw new Error("The engine has loaded no model.");
       return exportCheckpoint(kernel, loaded, loaded.setup ?? { lora: null, ttt: loaded.model.ttt }, request, options);
     },
+    writeWhole: (request, options) => writeWhole(kernel, request, options),
     close: () => kernel.close(),
   };
 }

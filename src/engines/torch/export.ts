@@ -1,14 +1,52 @@
-// Has the kernel write its weights, whole or as an adapter, and makes a checkpoint of them.
-import { writeFile } from "node:fs/promises";
-import { join, resolve } from "node:path";
+// Has the kernel write its weights as an exact state, an adapter or a whole checkpoint, and adds the other files.
+import { existsSync } from "node:fs";
+import { mkdir, writeFile } from "node:fs/promises";
+import { dirname, join, resolve } from "node:path";
 import { jsonText } from "../../support/json.js";
-import { ADAPTER_WEIGHTS_FILE, BASE_FILE, completeCheckpoint, linkOrCopy } from "../checkpoint-files.js";
-import type { CallOptions, ExportRequest, OpenedCheckpoint, PhaseSetup } from "../contract.js";
+import {
+  ADAPTER_WEIGHTS_FILE,
+  BASE_FILE,
+  checkpointFiles,
+  completeCheckpoint,
+  copyFiles,
+  isAdapter,
+  linkOrCopy,
+} from "../checkpoint-files.js";
+import type { CallOptions, Exported, ExportRequest, OpenedCheckpoint, PhaseSetup, PinnedBase } from "../contract.js";
+import { BASE_FOLDER, CHANGES_FILE, changeFiles, nextChangeFile } from "../exact-state.js";
 import { ADAPTER_CONFIG_FILE, type AdaptedModules, peftConfigOfModules } from "../peft-config.js";
 import type { Kernel } from "./kernel.js";
 
-interface Written {
-  updateKept: number | null;
+type Written = Pick<Exported, "updateKept">;
+
+/** Gives a new exact state its base and its parent's changes that still count. Returns `Exported`'s `linked`. */
+async function inherit(
+  parent: OpenedCheckpoint,
+  earlier: string[],
+  base: PinnedBase,
+  { folder, link }: ExportRequest,
+): Promise<Record<string, string>> {
+  const { changes } = parent;
+  const inherited = earlier.map((file): [string, string] => [file, file]);
+  if (changes && existsSync(join(changes, BASE_FOLDER))) {
+    const files = (await checkpointFiles(join(changes, BASE_FOLDER))).map((file) => join(BASE_FOLDER, file));
+    inherited.push(...files.map((file): [string, string] => [file, file]));
+  } else if (changes) await copyFiles(changes, folder, [BASE_FILE]);
+  else if (link && !parent.base) {
+    const files = await checkpointFiles(parent.folder);
+    inherited.push(...files.map((file): [string, string] => [join(BASE_FOLDER, file), file]));
+  } else await writeFile(join(folder, BASE_FILE), jsonText(base));
+
+  const from = changes ?? parent.folder;
+  if (!link) {
+    await copyFiles(from, folder, Object.keys(Object.fromEntries(inherited)));
+    return {};
+  }
+  for (const [file, source] of inherited) {
+    await mkdir(dirname(join(folder, file)), { recursive: true });
+    await linkOrCopy(join(from, source), join(folder, file));
+  }
+  return Object.fromEntries(inherited);
 }
 
 export async function exportCheckpoint(
@@ -17,20 +55,27 @@ export async function exportCheckpoint(
   setup: Pick<PhaseSetup, "lora" | "ttt">,
   request: ExportRequest,
   options?: CallOptions,
-): Promise<Written> {
-  const { folder, dtype, adapter, base, fastWeights = true } = request;
+): Promise<Exported> {
+  const { folder, dtype, adapter, base, exact, fastWeights = true } = request;
 
+  function write<Result>(method: string, into: string, more: object): Promise<Written & Result> {
+    return kernel.request(method, { folder: resolve(into), dtype, ...more }, options, "kill");
+  }
   function writeAdapter(into: string): Promise<Written & { modules: AdaptedModules }> {
-    return kernel.request(
-      "export_adapter",
-      { folder: resolve(into), dtype, with_state: into === folder },
-      options,
-      "kill",
-    );
+    return write("export_adapter", into, { with_state: into === folder });
   }
   function describeAdapter(into: string, modules: AdaptedModules, name: string): Promise<void> {
     const config = peftConfigOfModules(modules, name, base?.revision ?? null);
     return writeFile(join(into, ADAPTER_CONFIG_FILE), jsonText(config));
+  }
+  async function complete(unchangedShards: string[]): Promise<void> {
+    const continues = isAdapter(parent.folder);
+    if (adapter && setup.lora) {
+      const { modules } = await writeAdapter(adapter.folder);
+      if (continues) await describeAdapter(adapter.folder, modules, adapter.base);
+    }
+    const kept = { lora: continues ? null : setup.lora, ttt: fastWeights ? setup.ttt : null };
+    await completeCheckpoint(parent.folder, kept, request, unchangedShards, parent.base);
   }
 
   if (base) {
@@ -45,18 +90,16 @@ export async function exportCheckpoint(
     return { updateKept };
   }
 
-  const whole = { folder: resolve(folder), dtype, fast_weights: fastWeights };
-  const { unchangedShards, updateKept } = await kernel.request<Written & { unchangedShards: string[] }>(
-    "export_weights",
-    whole,
-    options,
-    "kill",
-  );
-  if (adapter && setup.lora) {
-    const { modules } = await writeAdapter(adapter.folder);
-    if (parent.base) await describeAdapter(adapter.folder, modules, adapter.base);
+  if (exact) {
+    const file = nextChangeFile(parent.changes ? await changeFiles(parent.changes) : []);
+    await mkdir(dirname(join(folder, file)));
+    const { earlier, updateKept } = await write<{ earlier: string[] }>("export_changes", folder, { file });
+    await writeFile(join(folder, CHANGES_FILE), jsonText({ files: [...earlier, file] }));
+    await complete([]);
+    return { updateKept, linked: await inherit(parent, earlier, exact, request) };
   }
-  const kept = { lora: parent.base ? null : setup.lora, ttt: fastWeights ? setup.ttt : null };
-  await completeCheckpoint(parent.folder, kept, request, unchangedShards, parent.base);
-  return { updateKept };
+
+  const whole = await write<{ unchangedShards: string[] }>("export_weights", folder, { fast_weights: fastWeights });
+  await complete(whole.unchangedShards);
+  return { updateKept: whole.updateKept };
 }

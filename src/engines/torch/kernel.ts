@@ -2,7 +2,7 @@
 import { once } from "node:events";
 import { appendFile, mkdtemp } from "node:fs/promises";
 import { createServer, type Socket } from "node:net";
-import { tmpdir } from "node:os";
+import { constants, setPriority, tmpdir } from "node:os";
 import { join } from "node:path";
 import { type Child, type Ending, startChild } from "../../support/child.js";
 import { remove } from "../../support/durable.js";
@@ -23,6 +23,11 @@ const PULSE = "gainchain-pulse\n";
 /** The other end is kernel/gainchain_kernel/notices.py. */
 const WARNING = /gainchain-warning: (.*)\n/g;
 
+/** glibc's caches of small blocks pin the slivers between tensors, so that a freed one's room can't be used again. */
+const MALLOC = "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0";
+/** Mapping each large tensor afresh would cost more in page faults than computing it does. */
+const WRITING_MALLOC = `${MALLOC}:glibc.malloc.mmap_max=0:glibc.malloc.arena_max=1`;
+
 const ERRORS: Record<string, new (message: string) => Error> = {
   "out-of-memory": OutOfMemoryError,
   "bad-checkpoint": InputError,
@@ -34,6 +39,14 @@ function errorOf(kind: string, message: string): Error {
   const error = new (ERRORS[kind] ?? GainchainError)(message);
   // Marked as Node marks its own, so that one handler serves both.
   return kind === "disk-full" ? Object.assign(error, { code: "ENOSPC" }) : error;
+}
+
+function lowerPriority(pid: number): void {
+  try {
+    setPriority(pid, constants.priority.PRIORITY_BELOW_NORMAL);
+  } catch {
+    // It has ended, or its priority is lower already.
+  }
 }
 
 type Message =
@@ -54,6 +67,8 @@ export interface KernelOptions {
   job: Job;
   /** Gets the kernel's last output whenever it fails. */
   logFile?: string | undefined;
+  /** It only writes files, and gives way to other work. */
+  isBackground?: boolean;
 }
 
 export class Kernel {
@@ -101,8 +116,7 @@ export class Kernel {
       env: {
         // Rows of many lengths would otherwise leave a GPU's memory in pieces too small to use.
         PYTORCH_CUDA_ALLOC_CONF: process.env.PYTORCH_CUDA_ALLOC_CONF ?? "expandable_segments:True",
-        // glibc's caches of small blocks pin the slivers between tensors, so that a freed one's room can't be used again.
-        GLIBC_TUNABLES: process.env.GLIBC_TUNABLES ?? "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0",
+        GLIBC_TUNABLES: process.env.GLIBC_TUNABLES ?? (options.isBackground ? WRITING_MALLOC : MALLOC),
         ...openMpVariables(options.settings.processes),
         ...launch.env,
         HF_HUB_OFFLINE: "1",
@@ -114,6 +128,7 @@ export class Kernel {
         PYTHONDONTWRITEBYTECODE: "",
       },
     });
+    if (options.isBackground && this.process.pid) lowerPriority(this.process.pid);
     const ticking = setInterval(() => this.watch(), TICK_SECONDS * 1000);
     this.exited = this.process.ended.then(async (ending) => {
       clearInterval(ticking);

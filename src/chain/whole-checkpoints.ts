@@ -1,0 +1,142 @@
+// Makes each finished phase's whole checkpoint while the chain goes on. Nothing in the chain waits for one.
+
+import type { PlannedPhase } from "../core/plan.js";
+import { EngineCrashError, type WholeRequest, type WholeWritten } from "../engines/contract.js";
+import { loadingOf } from "../hub/bases.js";
+import { diskToTrain, freeBytes } from "../store/disk.js";
+import type { PhaseRecord } from "../store/records.js";
+import type { TrainingFolder } from "../store/run-folder.js";
+import { canGiveWay, findWhole, hasExactState, removeWhole, type WholeRecord, writeWhole } from "../store/whole.js";
+import { codeOf } from "../support/errors.js";
+import type { FileHashes } from "../support/hash.js";
+import { type Job, throwIfStopped } from "../support/job.js";
+import { LIMITS } from "../support/limits.js";
+import { listed } from "../support/words.js";
+import type { Context } from "./context.js";
+import type { TrainingWork } from "./train.js";
+
+type Work = Pick<TrainingWork, "label" | "training" | "folder">;
+
+function roundingText({ distance }: WholeRecord): string {
+  return distance ? `Rounding put its changed weights ${(100 * distance).toPrecision(2)}% from the exact state's.` : "";
+}
+
+export class WholeCheckpoints {
+  /** Oldest first. */
+  private present: (Work & { sha256: FileHashes })[] = [];
+  private readonly writing = new Map<string, { cancel: AbortController; ended: Promise<void> }>();
+  private readonly withoutRoom = new Map<string, string>();
+  private queue = Promise.resolve();
+  private failure?: unknown;
+
+  constructor(
+    private readonly context: Context,
+    /** The room that these phases need is left free. The chain takes each out once it has trained it. */
+    readonly unfinished: Set<PlannedPhase>,
+  ) {}
+
+  /** Deletes the oldest until `bytes` are free beyond what training needs. Says whether they are. */
+  async makeRoom(bytes = 0): Promise<boolean> {
+    const { folder, recipe } = this.context;
+    const needed = bytes + diskToTrain([...this.unfinished], recipe);
+    while ((await freeBytes(folder)) < needed) if (!(await this.giveWay())) return false;
+    return true;
+  }
+
+  private async giveWay(): Promise<boolean> {
+    for (let oldest = this.present.shift(); oldest; oldest = this.present.shift()) {
+      if (!(await canGiveWay(oldest.folder))) continue;
+      const message = `Deleting ${oldest.folder.model} to make room. Its exact state stays.`;
+      this.context.job.emit({ type: "info", message });
+      await removeWhole(oldest.folder);
+      this.withoutRoom.set(oldest.folder.root, oldest.label);
+      return true;
+    }
+    return false;
+  }
+
+  private async writeAside(request: WholeRequest, job: Job, restarts: number): Promise<WholeWritten> {
+    const { writeWholeAside } = await import("../engines/torch/whole.js");
+    return writeWholeAside(request, job, this.context.folder.kernelLog).catch((error) => {
+      if (!(error instanceof EngineCrashError) || restarts === 0) throw error;
+      return this.writeAside(request, job, restarts - 1);
+    });
+  }
+
+  private async make(work: Work, digest: string, isAside: boolean, job: Job): Promise<void> {
+    const { label, training, folder } = work;
+    const { session, plan, recipe } = this.context;
+    throwIfStopped(job);
+    const found = await findWhole(folder, digest, job);
+    if (found && !found.damage) return void this.present.push({ ...work, sha256: found.sha256 });
+    if (found) job.emit({ type: "warning", message: `${found.damage}. Writing it again from the exact state.` });
+    await removeWhole(folder);
+
+    const fill = async (aside: string): Promise<WholeWritten> => {
+      const { base = "" } = await loadingOf(folder.exact, job, plan.model);
+      const request = { state: folder.exact, base, folder: aside };
+      const byEngine = async () => (await session.started()).writeWhole?.(request, job);
+      const written = isAside ? undefined : await session.supervise(`writing ${folder.model}`, byEngine);
+      return written ?? this.writeAside(request, job, recipe.engine.restarts);
+    };
+    while (await this.makeRoom(training.estimate.checkpointBytes)) {
+      try {
+        const record = await writeWhole(folder, digest, this.present.at(-1), fill, job);
+        this.present.push({ ...work, sha256: record.sha256 });
+        return job.emit({ type: "info", message: `Wrote ${folder.model}. ${roundingText(record)}`.trim() });
+      } catch (error) {
+        // A quota doesn't show in the free space.
+        if (!["ENOSPC", "EDQUOT"].includes(codeOf(error) ?? "")) throw error;
+        if (!(await this.giveWay())) break;
+      }
+    }
+    this.withoutRoom.set(folder.root, label);
+  }
+
+  /** Returns at once, unless the checkpoint is so small that another process would take longer to start. */
+  async add(work: Work, record: PhaseRecord): Promise<void> {
+    const { job, recipe } = this.context;
+    const { digest } = record;
+    if (!digest || record.pruned || !hasExactState(record)) return;
+    // Another engine reads the whole checkpoint in the state's place, so it has to wait.
+    if (work.training.estimate.checkpointBytes < LIMITS.backgroundWriteBytes || recipe.engine.kind !== "torch") {
+      await this.queue;
+      return this.make(work, digest, false, job);
+    }
+    const cancel = new AbortController();
+    const signal = AbortSignal.any([job.signal, cancel.signal]);
+    this.queue = this.queue
+      .then(() => this.make(work, digest, true, { ...job, signal }))
+      .catch((error) => {
+        if (!signal.aborted) this.failure ??= error;
+      });
+    this.writing.set(work.folder.root, { cancel, ended: this.queue });
+  }
+
+  /** Call before the folder is pruned. */
+  async forget({ root }: TrainingFolder): Promise<void> {
+    const writing = this.writing.get(root);
+    writing?.cancel.abort();
+    await writing?.ended;
+    this.present = this.present.filter(({ folder }) => folder.root !== root);
+    this.withoutRoom.delete(root);
+  }
+
+  /** Waits until all are written. */
+  async finish(): Promise<void> {
+    const { job } = this.context;
+    await this.queue;
+    if (this.writing.size > 0) throwIfStopped(job);
+    if (this.failure) throw this.failure;
+    if (this.withoutRoom.size === 0) return;
+    const message =
+      `The disk has no room for the whole checkpoint of ${listed([...this.withoutRoom.values()])}. Nothing is lost: ` +
+      'resuming with more room writes it, and so does "gainchain export --format merged".';
+    job.emit({ type: "warning", message });
+  }
+
+  async close(): Promise<void> {
+    for (const { cancel } of this.writing.values()) cancel.abort();
+    await this.queue;
+  }
+}
