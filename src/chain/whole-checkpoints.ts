@@ -3,7 +3,7 @@
 import type { PlannedPhase } from "../core/plan.js";
 import { EngineCrashError, type WholeRequest, type WholeWritten } from "../engines/contract.js";
 import { loadingOf } from "../hub/bases.js";
-import { diskToTrain, freeBytes } from "../store/disk.js";
+import { diskToTrain, freeBytes, roomForWhole } from "../store/disk.js";
 import type { PhaseRecord } from "../store/records.js";
 import type { TrainingFolder } from "../store/run-folder.js";
 import { canGiveWay, findWhole, hasExactState, removeWhole, type WholeRecord, writeWhole } from "../store/whole.js";
@@ -79,7 +79,7 @@ export class WholeCheckpoints {
       const written = isAside ? undefined : await session.supervise(`writing ${folder.model}`, byEngine);
       return written ?? this.writeAside(request, job, recipe.engine.restarts);
     };
-    while (await this.makeRoom(training.estimate.checkpointBytes)) {
+    while (await this.makeRoom(roomForWhole(training))) {
       try {
         const record = await writeWhole(folder, digest, this.present.at(-1), fill, job);
         this.present.push({ ...work, sha256: record.sha256 });

@@ -35,6 +35,11 @@ function statesNeeded(training: Training): number {
   return sum(each.toSorted((a, b) => b - a).slice(0, 2));
 }
 
+/** With a little to spare for answers and reports, which would otherwise find the disk full. */
+export function roomForWhole({ estimate }: Training): number {
+  return 1.05 * estimate.checkpointBytes;
+}
+
 type Storing = Pick<StoredRecipe, "checkpoints"> & { engine: { kind: string } };
 
 function largestOf(training: Training, bytesOf: (trial: Training) => number): number {
@@ -62,7 +67,7 @@ function needsOf(phases: PlannedPhase[], { checkpoints: { keep }, engine }: Stor
     savedStates: Math.max(0, ...trainings.flat().map(statesNeeded)),
     /** The whole checkpoints that are made from exact states, and so can give way. */
     wholes: kept(largestFirst(wholeOf)),
-    oneWhole: Math.max(0, ...trainings.flat().map((training) => largestOf(training, wholeOf))),
+    oneWhole: Math.max(0, ...trainings.flat().map((training) => (isExact(training) ? roomForWhole(training) : 0))),
   };
 }
 

@@ -138,7 +138,11 @@ function onSmallDisk(size, chain, steps) {
 }
 
 test.skipIf(!canMount)("too little disk is found before a kernel starts", async () => {
-  const { exitCode, stderr } = await onSmallDisk("600k", tinyRecipe(), '"$@"');
+  const { exitCode, stderr } = await onSmallDisk(
+    "3m",
+    tinyRecipe({ model: tinyModel({ vocabulary: 16_000 }) }),
+    '"$@"',
+  );
   expect([exitCode, stderr]).toEqual([1, expect.stringMatching(/need up to .* of disk.*checkpoints\.keep/)]);
   expect(stderr).not.toContain("Starting the");
 });
