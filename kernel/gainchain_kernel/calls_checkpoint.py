@@ -17,12 +17,12 @@ from .engine_core import EngineCore
 from .export import export_weights
 from .export_adapter import export_adapter
 from .hardware import DTYPES, release_freed_memory
-from .loading import Source, complete, read_model, read_network
+from .loading import Source, can_stay_resident, complete, read_model, read_network
 from .optimiser import Optimiser
 from .placement import place
 from .recall_start import start_recalling
 from .requests import PhaseSetup, TttConfig
-from .resident import Resident, can_stay, identity_of
+from .resident import Resident, identity_of
 from .ridge import Ridge
 from .saved_state import load_optimiser, load_ridge, optimiser_entries, ridge_entries
 from .shards import Shards
@@ -62,7 +62,7 @@ class CheckpointCalls(EngineCore):
         gc.collect()
         release_freed_memory()
         network = self.resident.network() if self.resident else read_network(shards.folder, self.hardware.dtype)
-        if may_stay and not self.resident and can_stay(network, shards):
+        if may_stay and not self.resident and can_stay_resident(network, shards):
             self.resident = Resident(network, identity)
         self.model = read_model(self.source, self.hardware, network)
 

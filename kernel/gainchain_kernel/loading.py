@@ -67,6 +67,11 @@ def read_network(folder: Path, dtype: torch.dtype) -> Any:
     return network
 
 
+def can_stay_resident(network: Any, shards: Shards) -> bool:
+    """Whether each of its tensors can be read again under its own name, once a phase has changed it."""
+    return is_tuned(network.config) and all(name in shards.file_of for name, _ in network.named_parameters())
+
+
 def read_whole(model: Model, adapter: AdapterFile, name: str) -> torch.Tensor:
     tensor = adapter.read(name)
     return tensor.T.contiguous() if model.is_stored_transposed(name) else tensor

@@ -7,7 +7,6 @@ from typing import Any
 
 from torch import Tensor
 
-from .anatomy import is_tuned
 from .hardware import Hardware
 from .overlay import Part, stamp_of
 from .shards import Shards
@@ -31,11 +30,6 @@ def with_new_modules(network: Any) -> Any:
 def identity_of(shards: Shards, hardware: Hardware) -> Hashable:
     files: list[Path] = [shards.folder / name for name in sorted({"config.json", *shards.file_of.values()})]
     return hardware.device, hardware.dtype, *map(stamp_of, files)
-
-
-def can_stay(network: Any, shards: Shards) -> bool:
-    """Whether each of its tensors can be read again under its own name, once a phase has changed it."""
-    return is_tuned(network.config) and all(name in shards.file_of for name, _ in network.named_parameters())
 
 
 class Resident:
