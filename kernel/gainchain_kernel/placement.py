@@ -23,6 +23,9 @@ def trained_start(model: Model, name: str, tensor: Tensor) -> Tensor:
 def frozen_value(model: Model, name: str, tensor: Tensor, wanted: tuple[Part, ...]) -> Tensor:
     """The base's tensor with the `wanted` changes. What it holds now decides only how much work that takes."""
     device, dtype, present = model.hardware.device, model.frozen_dtype(name, tensor), parts_in(tensor)
+    if wanted and ".ttt_conv" in name and not model.is_sharded:
+        # It is scaled before it is rounded, as it was while it trained.
+        dtype = torch.float32
     if present == wanted:
         return tensor.data.to(device, dtype)
     base = model.shards.under if isinstance(model.shards, Overlay) else model.shards
@@ -37,6 +40,7 @@ def frozen_value(model: Model, name: str, tensor: Tensor, wanted: tuple[Part, ..
 
 def place(model: Model, sharded_over: Group | None) -> None:
     """Moves to the device, with what trains in float32. By layer, so that no rank holds more than its share."""
+    model.is_sharded = sharded_over is not None
     name_of = {tensor: name for name, tensor in model.network.named_parameters()}
 
     def move(module: nn.Module) -> None:
@@ -60,5 +64,4 @@ def place(model: Model, sharded_over: Group | None) -> None:
         buffer.data = buffer.to(model.hardware.device)
     if sharded_over and root:
         shard(root, sharded_over, model.hardware)
-    model.is_sharded = sharded_over is not None
     model.prepare()
