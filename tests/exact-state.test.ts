@@ -61,7 +61,7 @@ describe("in bfloat16, a chain of updates that are too small for it", () => {
       // So few values cross a rounding step here that their share is only near its expectation.
       expect(conversion.updateKept).toBeCloseTo(1, method === "lora" ? 3 : 0.4);
       expect(conversion.meanUpdate).toBeGreaterThan(0);
-      if (method === "lora") expect(conversion.maxDrift).toBe(0);
+      expect(conversion.maxDrift).toBe(0);
     }
   });
 

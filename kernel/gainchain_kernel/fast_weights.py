@@ -9,6 +9,7 @@ from torch.nn.functional import linear, pad
 
 from .fast_state import FastState, Updates
 from .packing import PROMPT, Pack
+from .products import UnbiasedCast
 from .requests import TttConfig
 
 KERNEL_WIDTH = 5
@@ -40,7 +41,7 @@ class FastWeights:
         for tap in range(1, KERNEL_WIDTH):
             values = torch.addcmul(values, padded[:, tap : tap + chunk], taps[tap])
         if self.projection is not None:
-            values = values @ self.projection
+            values = values @ UnbiasedCast.apply(self.projection, values.dtype)
         if (cap := self.config["updateCap"]) is not None:
             sizes = update_sizes(values, activations.unflatten(0, (-1, chunk)))
             values = (values * (cap * sizes.clamp(min=cap**2).rsqrt())[:, None, None]).to(activations.dtype)

@@ -50,9 +50,5 @@ class LoraLinear(nn.Module):
         # Summed while they are small, so that the output is rounded once.
         return outputs.add_(sum(additions[1:], additions[0])) if additions else outputs
 
-    def added(self, outputs: Tensor, narrow: Tensor) -> Tensor:
-        """In place, and scaled while it is narrow: at long rows, passes over the output are what costs."""
-        return outputs.addmm_(narrow * self.scale, self.lora_B.T.to(outputs.dtype))
-
     def delta(self) -> Tensor:
         return (whole(self.lora_B) @ whole(self.lora_A)) * self.scale

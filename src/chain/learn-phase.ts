@@ -57,8 +57,7 @@ async function stateAfter(
   const trials = trialsOf(work.training);
   const record = await finishedOrTrained(phase, work, wholes, context);
   await tidyTraining(work.folder, record, trials.length);
-  if (work.training === trainingsOf(phase).at(-1)?.training) wholes.unfinished.delete(phase);
-  await wholes.add(work, record);
+  await wholes.add(phase, work, record);
   const chosen = trials.length > 1 ? trials[record.decision?.trial ?? 0] : undefined;
   return { state: stateOfRecord(work, record), steps: record.steps, chosen };
 }

@@ -1,6 +1,6 @@
 // Makes each finished phase's whole checkpoint while the chain goes on. Nothing in the chain waits for one.
 
-import type { PlannedPhase } from "../core/plan.js";
+import { hasWeights, type PlannedPhase, trainingsOf } from "../core/plan.js";
 import { EngineCrashError, type WholeRequest, type WholeWritten } from "../engines/contract.js";
 import { loadingOf } from "../hub/bases.js";
 import { diskToTrain, freeBytes, roomForWhole } from "../store/disk.js";
@@ -26,13 +26,15 @@ export class WholeCheckpoints {
   private present: (Work & { sha256: FileHashes })[] = [];
   private readonly writing = new Map<string, { cancel: AbortController; ended: Promise<void> }>();
   private readonly withoutRoom = new Map<string, string>();
+  /** Not worth writing, unless a later phase is refused and so leaves one in place. */
+  private readonly toBePruned = new Map<string, { work: Work; digest: string }>();
   private queue = Promise.resolve();
   private failure?: unknown;
 
   constructor(
     private readonly context: Context,
-    /** The room that these phases need is left free. The chain takes each out once it has trained it. */
-    readonly unfinished: Set<PlannedPhase>,
+    /** The room that these phases need is left free, until each has been added. */
+    private readonly unfinished: Set<PlannedPhase>,
   ) {}
 
   /** Deletes the oldest until `bytes` are free beyond what training needs. Says whether they are. */
@@ -93,16 +95,8 @@ export class WholeCheckpoints {
     this.withoutRoom.set(folder.root, label);
   }
 
-  /** Returns at once, unless the checkpoint is so small that another process would take longer to start. */
-  async add(work: Work, record: PhaseRecord): Promise<void> {
-    const { job, recipe } = this.context;
-    const { digest } = record;
-    if (!digest || record.pruned || !hasExactState(record)) return;
-    // Another engine reads the whole checkpoint in the state's place, so it has to wait.
-    if (work.training.estimate.checkpointBytes < LIMITS.backgroundWriteBytes || recipe.engine.kind !== "torch") {
-      await this.queue;
-      return this.make(work, digest, false, job);
-    }
+  private enqueue(work: Work, digest: string): void {
+    const { job } = this.context;
     const cancel = new AbortController();
     const signal = AbortSignal.any([job.signal, cancel.signal]);
     this.queue = this.queue
@@ -113,6 +107,23 @@ export class WholeCheckpoints {
     this.writing.set(work.folder.root, { cancel, ended: this.queue });
   }
 
+  /** Returns at once, unless the checkpoint is so small that another process would take longer to start. */
+  async add(phase: PlannedPhase, work: Work, record: PhaseRecord): Promise<void> {
+    const { plan, recipe, job } = this.context;
+    if (work.training === trainingsOf(phase).at(-1)?.training) this.unfinished.delete(phase);
+    const { digest } = record;
+    if (!digest || record.pruned || !hasExactState(record)) return;
+    // Another engine reads the whole checkpoint in the state's place, so it has to wait.
+    if (work.training.estimate.checkpointBytes < LIMITS.backgroundWriteBytes || recipe.engine.kind !== "torch") {
+      await this.queue;
+      return this.make(work, digest, false, job);
+    }
+    const { keep } = recipe.checkpoints;
+    const later = plan.phases.slice(plan.phases.indexOf(phase) + 1).filter(hasWeights);
+    if (keep === "all" || later.length < keep) this.enqueue(work, digest);
+    else this.toBePruned.set(work.folder.root, { work, digest });
+  }
+
   /** Call before the folder is pruned. */
   async forget({ root }: TrainingFolder): Promise<void> {
     const writing = this.writing.get(root);
@@ -120,11 +131,13 @@ export class WholeCheckpoints {
     await writing?.ended;
     this.present = this.present.filter(({ folder }) => folder.root !== root);
     this.withoutRoom.delete(root);
+    this.toBePruned.delete(root);
   }
 
   /** Waits until all are written. */
   async finish(): Promise<void> {
     const { job } = this.context;
+    for (const { work, digest } of this.toBePruned.values()) this.enqueue(work, digest);
     await this.queue;
     if (this.writing.size > 0) throwIfStopped(job);
     if (this.failure) throw this.failure;

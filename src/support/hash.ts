@@ -9,6 +9,9 @@ import { cacheFolder } from "./places.js";
 
 const REMEMBER_FROM_BYTES = 64 * 2 ** 20;
 
+/** Those that the cache couldn't take. A chain checks its base at every load. */
+const hashedHere = new Map<string, string>();
+
 /** SHA-256 by relative path. */
 export type FileHashes = Record<string, string>;
 
@@ -36,11 +39,11 @@ export async function hashFile(path: string, job: Pick<Job, "signal">): Promise<
   const { dev, ino, size, mtimeNs, ctimeNs } = await stat(path, { bigint: true });
   if (size < REMEMBER_FROM_BYTES) return hashBytes(path, job);
   const note = cacheFolder("hashes", [dev, ino, size, mtimeNs, ctimeNs].join("-"));
-  const remembered = await readFile(note, "utf8").catch(() => undefined);
+  const remembered = hashedHere.get(note) ?? (await readFile(note, "utf8").catch(() => undefined));
   if (remembered) return remembered;
   const hash = await hashBytes(path, job);
   // Compute nodes often have a read-only home, which must cost only time.
-  await writeDurably(note, hash).catch(() => {});
+  await writeDurably(note, hash).catch(() => hashedHere.set(note, hash));
   return hash;
 }
 

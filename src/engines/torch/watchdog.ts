@@ -9,6 +9,8 @@ const IDLE_CALL_FACTOR = 15;
 /** Seconds without progress once a stop is asked for. Saving gets more, since a shared disk may pause. */
 const GRACE = { call: 5, saving: 15 };
 
+const SAVING = ["save_state", "export_changes"];
+
 interface WatchedCall {
   method: string;
   seconds: number;
@@ -47,7 +49,7 @@ export class Watchdog {
   /** Killing a kernel that works would lose the steps since the last save, so the grace follows its own pace. */
   private graceFor({ method, seconds, idleSeconds }: WatchedCall): number {
     const usual = Math.max(GRACE.call, 3 * (this.pauses.get(method) ?? 0));
-    if (method !== "save_state" || this.silentSeconds > GRACE.call) return usual;
+    if (!SAVING.includes(method) || this.silentSeconds > GRACE.call) return usual;
     // Closing a file on a network disk waits for what was written to it, which can take as long again.
     return Math.max(usual, GRACE.saving, seconds - idleSeconds);
   }
