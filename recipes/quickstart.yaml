@@ -39,4 +39,4 @@ evaluate:
   # controls: [reset]               # also train each phase alone, to see what the inherited state added
 
 checkpoints:
-  dtype: float32 # in the base model's bfloat16, rounding would take part of the TTT phase's small update
+  dtype: float32 # of the whole checkpoints, so that other tools get just what was evaluated
