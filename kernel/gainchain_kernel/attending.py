@@ -54,7 +54,8 @@ class Ragged(NamedTuple):
     def of(queries: Sequence[int], keys: Sequence[int], device: torch.device) -> "Ragged":
         starts = torch.tensor([list(accumulate(lengths, initial=0)) for lengths in (queries, keys)], dtype=torch.int32)
         query_starts, key_starts = to_device(starts, device)
-        return Ragged(query_starts, key_starts, max(queries), max(keys))
+        # Told that no sequence has two queries, flash attention would take a path that is meant for its own cache.
+        return Ragged(query_starts, key_starts, max(2, *queries), max(keys))
 
 
 def suits_flash(query: Tensor, value: Tensor, rule: Rule) -> bool:
@@ -69,7 +70,7 @@ def has_flash(device: torch.device) -> bool:
 
 
 def attend_ragged(query: Tensor, key: Tensor, value: Tensor, rule: Rule, ragged: Ragged) -> Tensor:
-    """Of tensors of [tokens, heads, width]. torch 2.11's `varlen_attn` wraps this operator, but lacks grouped heads."""
+    """Of tensors of [tokens, heads, width]. `varlen_attn` wraps this operator, but its arguments vary by release."""
     window = {} if rule.window is None else {"window_size_left": rule.window - 1, "window_size_right": 0}
     attended: Tensor = torch.ops.aten._flash_attention_forward(
         query, key, value, *ragged, 0.0, True, False, scale=rule.scale, **window
@@ -85,12 +86,11 @@ def attend_batch(query: Tensor, key: Tensor, value: Tensor, scale: float, length
         if min(lengths) < padded:
             zeros = part.new_zeros(padded - min(lengths), *part.shape[1:])
             part = torch.cat([piece for row in part.split(lengths) for piece in (row, zeros[: padded - len(row)])])
-        return part.unflatten(0, (len(lengths), padded)).transpose(1, 2)
+        return part.view(len(lengths), padded, *part.shape[1:]).transpose(1, 2)
 
+    query, key, value = map(as_batch, (query, key, value))
     with sdpa_kernel([SDPBackend.CUDNN_ATTENTION, *WITHOUT_CUDNN], set_priority=True):
-        batch = scaled_dot_product_attention(
-            *map(as_batch, (query, key, value)), is_causal=True, scale=scale, enable_gqa=True
-        )
+        batch = scaled_dot_product_attention(query, key, value, is_causal=True, scale=scale, enable_gqa=True)
     attended = batch.transpose(1, 2).flatten(0, 1)
     if min(lengths) == padded:
         return attended

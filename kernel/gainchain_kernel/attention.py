@@ -58,7 +58,7 @@ def attend_together(
             return attend_batch(query, key, value, rule.scale, lengths)
         if sum(length**2 for length in lengths) >= ALONE_FROM_TOKENS * len(query):
             rows = zip(*(part.split(lengths) for part in (query, key, value)), strict=True)
-            return torch.cat([attend_alone(*row, rule) for row in rows])
+            return torch.cat([attend_alone(q, k, v, rule) for q, k, v in rows])
     pack.ragged = pack.ragged or Ragged.of(lengths, key_lengths, query.device)
     return attend_ragged(query, key, value, rule, pack.ragged)
 

@@ -83,9 +83,6 @@ class Block(nn.Module):
             tensor.requires_grad for name, tensor in mlp.down_proj.named_parameters() if name == "weight"
         )
 
-    def projections(self) -> list[Projection]:
-        return [self.qkv, self.output, self.gate_up, self.down]
-
     def forward(
         self, hidden: Tensor, update: Tensor | None, embedded: Tensor, shared: Pass, wanted: Tensor | None, kept: Kept
     ) -> Stream:
@@ -111,8 +108,8 @@ class Block(nn.Module):
         before = partial(self._before_attention, shared=shared, keeps_all=not in_parts)
         # Without norms on its heads, that part keeps only its input anyway.
         recomputes_heads = in_parts and self.family.has_head_norms
-        hidden, *heads = (recomputed if recomputes_heads else called)(before, hidden, update)
-        attended = packed_attention(shared.pack, self.index, *heads, *self.rule)
+        hidden, query, key, value = (recomputed if recomputes_heads else called)(before, hidden, update)
+        attended = packed_attention(shared.pack, self.index, query, key, value, *self.rule)
         after = partial(self._after_attention, shared=shared, wanted=wanted, needs_output=needs_output)
         stream: Stream = (checkpointed if in_parts else called)(after, hidden, attended, embedded)
         return stream

@@ -70,7 +70,7 @@ class FusedProjection(Projection):
             for index, term in enumerate(module.terms())
         ]
         self.is_adapted = any(is_active for _, is_active in terms)
-        copies = []
+        copies: list[Copy] = []
         for (term, is_active), (a, b) in zip(terms, self.slices, strict=True):
             copies += Copy(term.lora_A, a, term.scale * is_active), Copy(term.lora_B, b, is_active)
         return copies
@@ -86,8 +86,8 @@ class FusedProjection(Projection):
         assert inputs.buffer is not None
         if self.is_adapted and inputs.buffer.shape[1] == self.inputs:
             stacked = linear(inputs.buffer, self.matrix[:, : self.inputs], self.bias)
-            outputs, low_rank = stacked.split_with_sizes([self.outputs, self.spare], 1)
-            return outputs.addmm_(low_rank, self.b.T).split_with_sizes(self.widths, 1), None
+            outputs, under = stacked.split_with_sizes([self.outputs, self.spare], 1)
+            return outputs.addmm_(under, self.b.T).split_with_sizes(self.widths, 1), None
         low_rank = inputs.values @ self.a.T if self.is_adapted else None
         outputs = self._ride(inputs, low_rank, self.matrix[: self.outputs], is_forward=True)
         if self.bias is not None:

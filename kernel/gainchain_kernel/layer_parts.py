@@ -107,6 +107,7 @@ class BeforeAttention(Part):
         hidden, *heads = saved
         of_projected = rotate_backward(of_heads, heads, self.head_norms, self.rotation, self.layout(self.qkv, hidden))
         gradients = self.qkv.backward(of_projected, reaches_inputs=reaches_inputs or self.norm.weight.requires_grad)
+        inputs: Tensor | None
         if gradients.of_inputs is None:
             of_sum, inputs = None, add_rms_norm(hidden, None, self.norm, None)[1].values
         else:

@@ -93,5 +93,5 @@ def graphed_training_pass(model: Model, rows: Sequence[Row], trained: Sequence[T
         for tensor, gradient in zip(trained, torch._foreach_mul(gradients, 1), strict=True):
             tensor.grad = gradient
     else:
-        torch._foreach_add_([tensor.grad for tensor in trained], gradients)  # type: ignore[misc]
+        torch._foreach_add_([tensor.grad for tensor in trained if tensor.grad is not None], gradients)
     return targets.losses(picked.read())

@@ -15,7 +15,7 @@ from .rotary import Rotation
 
 @triton.constexpr_function
 def padded(size: int) -> int:
-    return triton.next_power_of_2(size)
+    return 1 << (size - 1).bit_length()
 
 
 @triton.jit
@@ -129,7 +129,8 @@ def backward_kernel(
 
 
 def sources(heads: Sequence[Tensor], norms: Sequence[Norm], rotation: Rotation) -> list[Any]:
-    strided = [argument for part in heads for argument in (part, part.stride(0))] or [None, 0, None, 0]
+    strided: list[Any] = [argument for part in heads for argument in (part, part.stride(0))]
+    strided = strided or [None, 0, None, 0]
     weights = [norms[0].weight, *norms[1]] if norms else [None, None, 0.0, 0.0]
     return [*strided, *weights, rotation.cosine.contiguous(), rotation.sine.contiguous()]
 
