@@ -14,6 +14,7 @@ import type { Job } from "../support/job.js";
 import { at } from "../support/lists.js";
 import { count } from "../support/words.js";
 import { taskKindOf } from "../tasks/kinds.js";
+import { checkFp8 } from "./fp8.js";
 import { checkEngineSuits, checkHandOver } from "./hand-over.js";
 import { type InspectedModel, inspectModel } from "./inspect-model.js";
 import { keptStateWarnings } from "./kept-state-notes.js";
@@ -78,6 +79,8 @@ export const planChain: Planner = async (draft, folder, pinned, job) => {
     return all;
   });
   if (model) checkHandOver(variants, setups, model, draft);
+  const chainedSetups = setups.flat().map(({ chained }) => chained);
+  if (model) await checkFp8(draft, model.config, chainedSetups, job);
   const stops = variants.flat().map((phase) => ({
     ...phase,
     source: sourceOf(phase),
@@ -89,6 +92,7 @@ export const planChain: Planner = async (draft, folder, pinned, job) => {
     return sources ? { sources, path: [...path, "kl", "anchors"] } : [];
   });
   for (const phase of phases) checkHasValidation(phase, draft);
+  if (baseline && !problems.any) await draft.beforeData?.(baseline.planned);
   const others = baseline ? [baseline] : [];
   const { warnings, ...prepared } = await prepareData(folder, draft, { stops, anchors }, { model, others }, job);
   if (!model || !baseline) throw problems.error();

@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { dirname, parse as parsePath, resolve } from "node:path";
 import { z } from "zod";
+import type { PlannedModel } from "../core/plan.js";
 import { isDataset } from "../hub/datasets.js";
 import { modelSource } from "../hub/models.js";
 import { klOf } from "../learn/registry.js";
@@ -28,6 +29,8 @@ export interface Draft {
   problems: Problems;
   /** Where the runs of a sweep keep what they have in common. */
   shared?: string | undefined;
+  /** Called before the data is prepared, if the recipe is sound so far, with the model that is evaluated first. */
+  beforeData?: ((stateless: PlannedModel) => Promise<void>) | undefined;
 }
 
 const withoutPhases = recipeSchema.extend({ phases: z.array(z.unknown()).default([]) });

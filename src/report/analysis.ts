@@ -4,8 +4,9 @@ import { onlinePairs } from "../gain/online.js";
 import { isDated, type Pair } from "../gain/pairs.js";
 import { type Pnl, pnlOf } from "../gain/pnl.js";
 import { forwardPairs, type RunningPoint, runningGain } from "../gain/walk-forward.js";
+import type { RunTime } from "../store/records.js";
 import { at } from "../support/lists.js";
-import { type CostLine, costLines } from "./cost.js";
+import { type CostLine, costLines, runTimeOf } from "./cost.js";
 import { type Gain, gainOf } from "./gain.js";
 import { chainOf, type RunResults, type Subject } from "./read.js";
 import { type ReportSettings, reportSettings } from "./settings.js";
@@ -23,6 +24,7 @@ export interface Analysis extends Subject {
   runningOnline: RunningPoint[];
   pnl: Pnl;
   costs: CostLine[];
+  time: RunTime | undefined;
 }
 
 export interface Viewpoint {
@@ -50,5 +52,6 @@ export function analyse(subject: Subject, { root, variants, settings: given }: V
     runningOnline: runningGain(onlinePairs(chain), inference),
     pnl: pnlOf(pairs),
     costs: costLines(subject, settings.pricePerHour),
+    time: runTimeOf(subject),
   };
 }

@@ -1,9 +1,10 @@
 // What a chain cost, apart from what measuring it did.
 
 import { group } from "d3-array";
-import { sum } from "es-toolkit";
+import { meanBy, sum } from "es-toolkit";
 import type { Step } from "../core/learner.js";
 import type { Spent } from "../store/costs.js";
+import type { RunTime } from "../store/records.js";
 import type { RunResults, Subject } from "./read.js";
 
 export interface Cost extends Spent {
@@ -76,4 +77,14 @@ export function costLines({ runs }: Subject, pricePerHour: number | undefined): 
   return [...groups.values()].flatMap((own) =>
     own.slice(0, 1).map(({ phase, purpose }) => ({ phase, purpose, ...totalCost(own, pricePerHour, runs.length) })),
   );
+}
+
+/** Of one run: the mean, where seeds are pooled. Undefined until a command has ended, and for runs of earlier releases. */
+export function runTimeOf({ runs }: Subject): RunTime | undefined {
+  const times = runs.flatMap(({ time }) => time ?? []);
+  if (times.length === 0) return undefined;
+  return {
+    wallSeconds: meanBy(times, ({ wallSeconds }) => wallSeconds),
+    busySeconds: meanBy(times, ({ busySeconds }) => busySeconds),
+  };
 }

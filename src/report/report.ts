@@ -60,7 +60,12 @@ export function publish(
     const [first, isSweep] = [at(all, 0), sweep?.folder.root === root];
     if (all.length === 1) {
       await writeReport(folder, first, sweep && !isSweep ? reportFolderOf(sweep).files.page : undefined);
-      return { folder: root, gain: first.gain, comparison: null, summary: summaryOf(first.gain, first.costs) };
+      return {
+        folder: root,
+        gain: first.gain,
+        comparison: null,
+        summary: summaryOf(first.gain, first.costs, first.time),
+      };
     }
     const comparison = comparisonOf(all);
     await writeComparison(folder, all, comparison, isSweep);

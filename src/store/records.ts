@@ -35,6 +35,12 @@ export interface Given {
   periods?: (string | number)[] | undefined;
 }
 
+export interface RunTime {
+  wallSeconds: number;
+  /** In the engine's calls that train and evaluate. */
+  busySeconds: number;
+}
+
 export interface RunRecord<Recipe extends StoredRecipe = StoredRecipe> {
   formatVersion: number;
   recipe: Recipe;
@@ -45,6 +51,8 @@ export interface RunRecord<Recipe extends StoredRecipe = StoredRecipe> {
   /** Both are of the latest process that computed something. */
   versions: Record<string, string>;
   hardware: (Omit<EngineInfo, "versions"> & { cpu: string }) | null;
+  /** Summed over the commands that computed something, less any that were killed. */
+  time?: RunTime | undefined;
 }
 
 export interface Decision {

@@ -1,20 +1,25 @@
-import { Tracking } from "../../report/trackers/tracking.js";
 // Starts or continues the run of one folder.
 
 import { existsSync } from "node:fs";
 import { cpus } from "node:os";
 import { runChain } from "../../chain/chain.js";
 import type { ChainEvent } from "../../chain/context.js";
-import type { Plan } from "../../core/plan.js";
+import { type Plan, type PlannedModel, trainingsOf, trialsOf } from "../../core/plan.js";
 import { Session } from "../../core/session.js";
+import { timingWork } from "../../engines/busy.js";
+import type { Engine } from "../../engines/contract.js";
+import { readModelConfig } from "../../engines/model-config.js";
 import { type OpenEngine, openEngine } from "../../engines/open.js";
+import { folderOf } from "../../hub/models.js";
 import { adopt } from "../../recipe/adopt.js";
+import { checkFp8 } from "../../recipe/fp8.js";
 import { filesReadBy } from "../../recipe/inputs.js";
 import { planChain } from "../../recipe/make-plan.js";
 import { planCheckpoints } from "../../recipe/plan-checkpoints.js";
 import { type Draft, readRecipe } from "../../recipe/read.js";
 import type { Recipe, RecipePlan } from "../../recipe/schema.js";
-import { type Report, reportSweep } from "../../report/report.js";
+import { type Report, reportRun, reportSweep } from "../../report/report.js";
+import { Tracking } from "../../report/trackers/tracking.js";
 import { abandon, holding } from "../../store/hold.js";
 import { damageToData } from "../../store/prepared.js";
 import {
@@ -31,6 +36,7 @@ import { InputError } from "../../support/errors.js";
 import type { Job, JobEvent, JobOptions } from "../../support/job.js";
 import { withScratchFolder } from "../../support/scratch.js";
 import { PreparedTask } from "../../tasks/prepared-task.js";
+import { type HeadStart, headStart } from "./head-start.js";
 
 export interface ResumeOptions extends JobOptions {
   /** Changes to the recipe, each as `key.path=value`. */
@@ -41,12 +47,24 @@ export interface ResumeOptions extends JobOptions {
   openEngine?: OpenEngine;
 }
 
+/** One command's work on a run. */
+interface Attempt extends ResumeOptions {
+  startedAt: number;
+  early?: HeadStart | undefined;
+}
+
+function startEngine(folder: RunFolder, { engine }: Recipe, options: ResumeOptions, job: Job): Promise<Engine> {
+  return (options.openEngine ?? openEngine)(engine, job, folder.kernelLog);
+}
+
 async function carryOut(
   folder: RunFolder,
-  record: RunRecord<Recipe> & { plan: Plan },
-  options: ResumeOptions,
+  planned: RunRecord<Recipe> & { plan: Plan },
+  attempt: Attempt,
   job: Job<ChainEvent>,
 ): Promise<Report> {
+  let record = planned;
+  let busySeconds = 0;
   const { recipe, plan } = record;
   job.emit({ type: "plan", folder: folder.root, plan: plan as RecipePlan });
   for (const message of plan.warnings) job.emit({ type: "warning", message });
@@ -54,20 +72,28 @@ async function carryOut(
 
   async function open() {
     job.emit({ type: "info", message: `Starting the ${recipe.engine.kind} engine` });
-    const engine = await (options.openEngine ?? openEngine)(recipe.engine, job, folder.kernelLog);
+    const engine = await (attempt.early?.take() ?? startEngine(folder, recipe, attempt, job));
     const { versions, ...device } = engine.info;
     const hardware = { ...device, cpu: cpus()[0]?.model ?? "unknown" };
     job.emit({
       type: "info",
       message: `Computing on ${device.device === "cuda" ? (device.gpus[0]?.name ?? "a GPU") : "the CPU"} in ${device.precision}${device.processes > 1 ? `, with ${device.processes} processes` : ""}`,
     });
-    await writeRunRecord(folder, { ...record, versions: { ...ownVersions(), ...versions }, hardware }).catch(
-      async (error) => {
-        await engine.close();
-        throw error;
-      },
-    );
-    return engine;
+    record = { ...record, versions: { ...ownVersions(), ...versions }, hardware };
+    await writeRunRecord(folder, record).catch(async (error) => {
+      await engine.close();
+      throw error;
+    });
+    return timingWork(engine, (seconds) => (busySeconds += seconds));
+  }
+
+  async function recordTime(): Promise<void> {
+    if (busySeconds === 0) return;
+    const time = {
+      wallSeconds: (record.time?.wallSeconds ?? 0) + (performance.now() - attempt.startedAt) / 1000,
+      busySeconds: (record.time?.busySeconds ?? 0) + busySeconds,
+    };
+    await writeRunRecord(folder, { ...record, time });
   }
 
   const sweep = await sweepAbove(folder);
@@ -80,7 +106,16 @@ async function carryOut(
   }
   try {
     const context = { folder, recipe, plan, task, session, shared: sweep?.folder.shared, job: { ...job, emit } };
-    const report = await runChain(context).finally(() => session.close());
+    const finished = await runChain(context)
+      .finally(() => session.close())
+      .catch(async (error) => {
+        // The chain's error is the one to tell, and may be that the disk is full.
+        await recordTime().catch(() => {});
+        throw error;
+      });
+    await recordTime();
+    // The chain wrote its last report before its time was known.
+    const report = busySeconds > 0 ? await reportRun(folder, job) : finished;
     tracking.verdict(report.gain);
     // Here, since the tasks of a Slurm array have no process above them to do it.
     if (sweep) await reportSweep(sweep, job);
@@ -100,6 +135,22 @@ async function protectInputs(folder: RunFolder, recipe: Recipe, given: Given | u
   folder.protect(await filesReadBy([recipe, ...others], given?.checkpoints ?? [], job));
 }
 
+/** An engine in this process would hold up the data, and Python isn't installed for a recipe that may yet be refused. */
+async function canStartEarly({ engine }: Recipe, job: Job): Promise<boolean> {
+  if (engine.kind !== "torch") return false;
+  const { locatePython } = await import("../../engines/torch/python.js");
+  return (await locatePython(job, engine.device)).ready;
+}
+
+/** The engine's settings, or the machine, may have changed since the run was planned. */
+async function checkFp8Again(draft: Draft, plan: Plan, job: Job): Promise<void> {
+  if (!draft.recipe.engine.matmul) return;
+  const trials = plan.phases.flatMap(trainingsOf).flatMap(({ training }) => trialsOf(training));
+  const setups = trials.map(({ identity }) => identity.setup);
+  await checkFp8(draft, await readModelConfig(await folderOf(plan.model, job, false)), setups, job);
+  if (draft.problems.any) throw draft.problems.error();
+}
+
 export async function startRun(
   folder: RunFolder,
   draft: Draft,
@@ -109,6 +160,7 @@ export async function startRun(
 ): Promise<Report> {
   const { recipe, problems } = draft;
   const planner = plannerFor(given);
+  const attempt: Attempt = { ...options, startedAt: performance.now() };
   // This finds the rest of the problems and throws them all, without making a folder for a run that can't start.
   if (problems.any) await withScratchFolder((scratch) => planner(draft, scratch, [], job));
   const existed = { root: existsSync(folder.root), lock: existsSync(folder.lock) };
@@ -119,16 +171,28 @@ export async function startRun(
     const first = { formatVersion: FORMAT_VERSION, recipe, given, plan: null, versions: ownVersions(), hardware: null };
     // Written before the data is, so that a run stopped while preparing can be resumed from its folder.
     if (!old?.plan) await writeRunRecord(folder, first);
-    const change = { draft, planner, given, replace: options.replace ?? false };
-    const record = await adopt(folder, old ?? first, change, job).catch(async (error) => {
-      if (error instanceof InputError && !old && !existsSync(folder.phases)) await abandon(folder, existed);
-      throw error;
-    });
-    return carryOut(folder, record, options, job);
+    async function beforeData(stateless: PlannedModel): Promise<void> {
+      // Only a new run is sure to have something to compute.
+      if (old?.plan || existsSync(folder.phases) || !(await canStartEarly(recipe, job))) return;
+      attempt.early = headStart(stateless, (early) => startEngine(folder, recipe, options, early), job);
+    }
+    const change = { draft: { ...draft, beforeData }, planner, given, replace: options.replace ?? false };
+    try {
+      const record = await adopt(folder, old ?? first, change, job).catch(async (error) => {
+        // First, since a kernel that fails writes its log into the folder.
+        await attempt.early?.discard();
+        if (error instanceof InputError && !old && !existsSync(folder.phases)) await abandon(folder, existed);
+        throw error;
+      });
+      return await carryOut(folder, record, attempt, job);
+    } finally {
+      await attempt.early?.discard();
+    }
   });
 }
 
 export async function resumeRun(folder: RunFolder, options: ResumeOptions, job: Job<ChainEvent>): Promise<Report> {
+  const attempt: Attempt = { ...options, startedAt: performance.now() };
   await requireRunRecord(folder);
   return holding(folder, job, async (job) => {
     const old = await requireRunRecord<Recipe>(folder);
@@ -141,11 +205,12 @@ export async function resumeRun(folder: RunFolder, options: ResumeOptions, job: 
       /^(engine\.|slurm\.|report\.|trackers=|checkpoints\.keep=)/.test(change),
     );
     if (plan && !damage && keepsPlan && !draft.problems.any) {
+      await checkFp8Again(draft, plan, job);
       const record = { ...old, recipe: draft.recipe, plan };
       await writeRunRecord(folder, record);
-      return carryOut(folder, record, options, job);
+      return carryOut(folder, record, attempt, job);
     }
     const change = { draft, planner: plannerFor(given), given, replace: options.replace ?? false };
-    return carryOut(folder, await adopt(folder, old, change, job), options, job);
+    return carryOut(folder, await adopt(folder, old, change, job), attempt, job);
   });
 }

@@ -35,7 +35,7 @@ export function seedLinks({ runs }: Analysis, folder: string): Link[] {
 }
 
 export async function runPage(analysis: Analysis, paint: Painter, { folder, back }: Place): Promise<string> {
-  const [summary, lead] = [summaryOf(analysis.gain, analysis.costs), leadFigure(analysis)];
+  const [summary, lead] = [summaryOf(analysis.gain, analysis.costs, analysis.time), leadFigure(analysis)];
   const opening = (
     <Opening summary={summary} facts={factsOf(analysis)} back={back} chart={await paint([lead])}>
       {analysis.runs.length > 1 && (

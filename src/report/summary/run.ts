@@ -8,7 +8,8 @@ import { sideOf } from "../../gain/interval.js";
 import type { Finding } from "../../gain/verdict.js";
 import { controlNotes } from "../../gain/verdict-notes.js";
 import type { WalkForward } from "../../gain/walk-forward.js";
-import { briefly, counted, settingsText } from "../../support/words.js";
+import type { RunTime } from "../../store/records.js";
+import { briefly, counted, duration, percent, settingsText } from "../../support/words.js";
 import type { Cost, CostLine } from "../cost.js";
 import { type Gain, judgedIn } from "../gain.js";
 import { wordingOf } from "../measures.js";
@@ -78,7 +79,7 @@ function phasePoint({ phases }: Gain): Point[] {
   );
 }
 
-function costPoint(costs: CostLine[]): Point[] {
+function costPoint(costs: CostLine[], time: RunTime | undefined): Point[] {
   const total = (lines: CostLine[]): Cost => ({
     tokens: sumBy(lines, ({ tokens }) => tokens),
     deviceSeconds: sumBy(lines, ({ deviceSeconds }) => deviceSeconds),
@@ -89,6 +90,8 @@ function costPoint(costs: CostLine[]): Point[] {
     "Cost",
     learning.length > 0 && `Learning took ${costText(total(learning))}.`,
     rest.length > 0 && `Evaluation took ${costText(total(rest))}.`,
+    time &&
+      `The device was training or evaluating for ${percent(time.busySeconds / time.wallSeconds)} of the run's ${duration(time.wallSeconds)}.`,
   );
 }
 
@@ -108,7 +111,7 @@ function choicePoint({ phases }: Gain): Point[] {
   );
 }
 
-export function summaryOf(gain: Gain, costs: CostLine[] = []): Summary {
+export function summaryOf(gain: Gain, costs: CostLine[] = [], time?: RunTime): Summary {
   const { verdict, shortfalls, alerts } = gain;
   const judged = judgedIn(gain);
   const skill = judged && skillOf(judged);
@@ -125,7 +128,7 @@ export function summaryOf(gain: Gain, costs: CostLine[] = []): Summary {
       ...phasePoint(gain),
       ...point("Other controls", ...(judged ? controlNotes(judged) : [])),
       ...choicePoint(gain),
-      ...costPoint(costs),
+      ...costPoint(costs, time),
     ],
     alerts: more > 1 ? [...alerts.slice(0, MOST_ALERTS - 1), `${more} more such notes are among the details.`] : alerts,
   };

@@ -1,0 +1,75 @@
+// Starts a run's kernel and loads its first model while the run's data is still being prepared.
+
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { isEqual, omit } from "es-toolkit";
+import type { PlannedModel } from "../../core/plan.js";
+import { SINGLE_WEIGHTS_FILE, shardsInIndex, WEIGHTS_INDEX_FILE } from "../../engines/checkpoint-files.js";
+import type { Engine, Loading } from "../../engines/contract.js";
+import { loadingOf } from "../../hub/bases.js";
+import { folderOf } from "../../hub/models.js";
+import type { Job, JobEvent } from "../../support/job.js";
+
+export interface HeadStart {
+  /** Once only. The engine's first `load` finds the model loaded, if it asks for that one. */
+  take(): Promise<Engine> | undefined;
+  /** Ends the kernel, unless it has been taken. */
+  discard(): Promise<void>;
+}
+
+/** A download waits for its turn, since it has progress to show and the recipe may yet be refused. */
+async function loadableNow(model: PlannedModel, job: Job): Promise<{ folder: string; loading: Loading } | undefined> {
+  const folder = await folderOf(model, job, false);
+  const has = (file: string): boolean => existsSync(join(folder, file));
+  const hasWeights = has(SINGLE_WEIGHTS_FILE) || (has(WEIGHTS_INDEX_FILE) && (await shardsInIndex(folder)).every(has));
+  return hasWeights ? { folder, loading: await loadingOf(folder, job, model) } : undefined;
+}
+
+/** Its messages and its errors wait for `take`, so that they come where they would without a head start. */
+export function headStart(model: PlannedModel, open: (job: Job) => Promise<Engine>, job: Job): HeadStart {
+  const discarded = new AbortController();
+  let held: JobEvent[] | undefined = [];
+  const early: Job = {
+    signal: AbortSignal.any([job.signal, discarded.signal]),
+    emit(event) {
+      if (!held) job.emit(event);
+      else if (event.type !== "progress") held.push(event);
+    },
+  };
+
+  const opening = open(early);
+  const locating = loadableNow(model, early);
+  const loading = Promise.all([opening, locating]).then(
+    ([engine, found]) => found && engine.load(found.folder, { ...early, ...found.loading }),
+  );
+  const settled = Promise.allSettled([opening, locating, loading]);
+
+  async function withModelLoaded(): Promise<Engine> {
+    const engine = await opening;
+    const [, located] = await settled;
+    let loaded = located.status === "fulfilled" ? located.value : undefined;
+    return {
+      ...engine,
+      load(folder, options) {
+        const isLoaded = isEqual(loaded, { folder, loading: omit({ ...job, ...options }, ["emit", "signal"]) });
+        loaded = undefined;
+        return isLoaded ? loading : engine.load(folder, options);
+      },
+    };
+  }
+
+  return {
+    take() {
+      if (!held) return undefined;
+      for (const event of held) job.emit(event);
+      held = undefined;
+      return withModelLoaded();
+    },
+    async discard() {
+      if (!held) return;
+      discarded.abort();
+      const [opened] = await settled;
+      if (opened.status === "fulfilled") await opened.value.close();
+    },
+  };
+}
