@@ -88,7 +88,7 @@ def describe(folder: Path) -> dict[str, Any]:
     embedding, head = network.get_input_embeddings(), network.get_output_embeddings()
     family = Family(network.config) if is_tuned(network.config) else None
     return {
-        "pass": "packed" if can_pack(network.config) else "rows",
+        "pass": "packed" if can_pack(network) else "rows",
         "hidden": config.hidden_size,
         "intermediate": max(routed_width, *(layer.output_inputs for layer in anatomy.layers)),
         "heads": heads,

@@ -79,7 +79,7 @@ class GeneralModel(Model):
     def __init__(self, network: Any, shards: Shards, ttt: TttConfig | None, hardware: Hardware) -> None:
         super().__init__(network, RenamedShards(shards, network, make_linear(network)), ttt, hardware)
         self._leave_files()
-        self.packs = can_pack(network.config)
+        self.packs = can_pack(network)
         self.arguments = inspect.signature(network.forward).parameters.keys()
         self.reading: Reading | None = None
         self.given: Tensor | None = None

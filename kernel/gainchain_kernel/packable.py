@@ -1,9 +1,16 @@
 """Which models can read several rows laid end to end."""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NoReturn
+
+import torch
+from transformers import AttentionInterface, AttentionMaskInterface
+
+from .anatomy import Anatomy
 
 # In these a token meets others only in one call a layer of transformers' attention interface, and takes its position
-# from position_ids. A type that isn't listed reads one row at a time, which is right for any.
+# from position_ids, if the installed transformers has moved the type to that interface. `can_pack` tries that.
+# A type that isn't listed reads one row at a time, which is right for any.
 # `sweep_models.py --packed` shows whether a type can be added.
 PACKED_TYPES = """
     afmoe apertus apertus1p5_text arcee aria_text axk1 beam biogpt bitnet codegen cohere cohere2 cohere2_moe ctrl cwm
@@ -19,9 +26,58 @@ PACKED_TYPES = """
 PLAIN_LAYERS = {"full_attention", "sliding_attention"}
 # Their frequencies follow the longest row of a pass.
 ROPES_BY_LENGTH = {"dynamic", "longrope"}
+PROBE = "gainchain_probe"
 
 
-def can_pack(config: Any) -> bool:
+class ProbeEnded(Exception):
+    """Ends the probe's pass, and says whether it came to the attention interface."""
+
+
+def reach_interface(*_: Any, **__: Any) -> NoReturn:
+    raise ProbeEnded(True)
+
+
+def leave_layer(*_: Any) -> NoReturn:
+    raise ProbeEnded(False)
+
+
+AttentionInterface.register(PROBE, reach_interface)
+AttentionMaskInterface.register(PROBE, lambda **_: None)
+
+
+def configs_in(config: Any) -> Iterator[Any]:
+    yield config
+    for key in config.sub_configs:
+        if (part := getattr(config, key, None)) is not None:
+            yield from configs_in(part)
+
+
+def calls_attention_interface(network: Any) -> bool:
+    """Runs the model up to its first attention, so it reads few weights and takes no time.
+
+    Where a model can't take another attention function, `set_attn_implementation` only warns and leaves its own.
+    """
+    first_layer = network.get_submodule(Anatomy.of(network).layers_name)[0]
+    tokens = torch.zeros(1, 2, dtype=torch.long, device=network.get_input_embeddings().weight.device)
+    inputs = {"input_ids": tokens, "position_ids": tokens, "attention_mask": torch.ones_like(tokens)}
+    implementations = [(config, config._attn_implementation) for config in configs_in(network.config)]
+    network.set_attn_implementation(PROBE)
+    try:
+        with torch.no_grad(), first_layer.register_forward_hook(leave_layer):
+            network(**inputs, use_cache=False)
+    except ProbeEnded as ended:
+        return bool(ended.args[0])
+    except Exception:
+        # A model that is only described has no weights, and JetMoE routes by their values before it attends.
+        return tokens.is_meta and network.config.get_text_config()._attn_implementation == PROBE
+    finally:
+        # Each by itself, since a tower may support another than the text model does.
+        for config, implementation in implementations:
+            config._attn_implementation = implementation
+    return False
+
+
+def has_packable_layers(config: Any) -> bool:
     text = config.get_text_config()
     rope = getattr(text, "rope_parameters", None) or {}
     ropes = [rope, *(own for own in rope.values() if isinstance(own, dict))]
@@ -31,3 +87,7 @@ def can_pack(config: Any) -> bool:
         and set(getattr(text, "layer_types", None) or ()) <= PLAIN_LAYERS
         and not any(own.get("rope_type") in ROPES_BY_LENGTH for own in ropes)
     )
+
+
+def can_pack(network: Any) -> bool:
+    return has_packable_layers(network.config) and calls_attention_interface(network)
