@@ -27,8 +27,10 @@ TTT = {"chunk": 4, "rate": 0.3, "projection": True, "target": "hidden_states", "
 
 
 def stock(folder):
+    # In transformers 5.17, Falcon's eager attention adds its ALiBi twice.
+    is_falcon = json.loads((folder / "config.json").read_text())["model_type"] == "falcon"
     network, loading = AutoModelForCausalLM.from_pretrained(
-        folder, dtype=torch.float32, attn_implementation="eager", output_loading_info=True
+        folder, dtype=torch.float32, attn_implementation="sdpa" if is_falcon else "eager", output_loading_info=True
     )
     assert not loading["missing_keys"]
     return network
