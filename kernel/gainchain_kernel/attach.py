@@ -7,9 +7,9 @@ import torch
 from torch import nn
 
 from .anatomy import OTHER_SENSES
-from .fast_weights import KERNEL_WIDTH
 from .lora import LoraLinear
 from .model import Model, ttt_modules
+from .ops.convolution import TAPS
 from .packing import pack_documents
 from .prefix import Prefix
 from .requests import LoraConfig, PhaseSetup, TttConfig
@@ -33,7 +33,7 @@ def attach_ttt(model: Model, config: TttConfig | None, seed: int) -> None:
         if (layer, name) in present:
             continue
         if name == "ttt_conv":
-            start = torch.zeros(width, 1, KERNEL_WIDTH)
+            start = torch.zeros(width, 1, TAPS)
         else:
             start = torch.randn(width, generator=generator_for(seed, f"{layer}.{name}")).diag() * PROJECTION_DEVIATION
         model.set_ttt_module(layer, name, start)

@@ -1,6 +1,6 @@
 """Attention, by a fused kernel where one applies and otherwise a block of queries at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from itertools import accumulate
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import pad, scaled_dot_product_attention
 from torch.utils.checkpoint import checkpoint
 
+from .ops.dispatch import kernels, signature_of
 from .transfers import to_device
 
 WITHOUT_CUDNN = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
@@ -59,9 +60,32 @@ class Ragged(NamedTuple):
 
 
 def suits_flash(query: Tensor, value: Tensor, rule: Rule) -> bool:
+    """Of tensors of [tokens, heads, width]."""
     width = query.shape[-1]
     fits = width == value.shape[-1] <= FLASH_WIDEST and width % 8 == 0 and value.dtype != torch.float32
-    return fits and rule.soft_cap is None and rule.sinks is None and query.is_cuda and has_flash(query.device)
+    if not (fits and rule.soft_cap is None and rule.sinks is None and query.is_cuda and has_flash(query.device)):
+        return False
+    by_flash, by_row = (partial(ragged_example, query, value, way) for way in (attend_ragged, attend_ragged_by_row))
+    return kernels.trusts("attention", signature_of((query, value)), by_flash, by_row)
+
+
+def ragged_example(query: Tensor, value: Tensor, way: Callable[..., Tensor]) -> list[Tensor]:
+    """Outputs and gradients for rows with a past and without, and an empty one, with a window and without."""
+    ragged, generator = Ragged.of([5, 19, 0], [12, 19, 0], query.device), torch.Generator().manual_seed(0)
+    shapes = [(24, *query.shape[1:]), *[(31, *value.shape[1:])] * 2]
+    # The hooks keep these tensors out of a gradient checkpoint that is under way.
+    with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(lambda kept: kept, lambda kept: kept):
+        parts = [torch.randn(shape, generator=generator).to(value).requires_grad_() for shape in shapes]
+        outputs = torch.stack([way(*parts, Rule(query.shape[-1] ** -0.5, window), ragged) for window in (None, 7)])
+        return [outputs.detach(), *torch.autograd.grad(outputs, parts, outputs.detach())]
+
+
+def attend_ragged_by_row(query: Tensor, key: Tensor, value: Tensor, rule: Rule, ragged: Ragged) -> Tensor:
+    queries, keys = (starts.diff().tolist() for starts in (ragged.query_starts, ragged.key_starts))
+    rows = zip(query.split(queries), key.split(keys), value.split(keys), strict=True)
+    with sdpa_kernel(WITHOUT_CUDNN):
+        heads_first = [[part[None].transpose(1, 2) for part in row] for row in rows if len(row[0])]
+        return torch.cat([attend(q, k, v, rule) for q, k, v in heads_first], 2)[0].transpose(0, 1)
 
 
 @cache

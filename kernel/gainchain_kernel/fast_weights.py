@@ -8,11 +8,10 @@ from torch import Tensor
 from torch.nn.functional import linear, pad
 
 from .fast_state import FastState, Updates
+from .ops.convolution import Convolution
 from .packing import PROMPT, Pack
 from .products import UnbiasedCast
 from .requests import TttConfig
-
-KERNEL_WIDTH = 5
 
 
 def update_sizes(values: Tensor, activations: Tensor) -> Tensor:
@@ -34,12 +33,10 @@ class FastWeights:
 
     def values(self, activations: Tensor, targets: Tensor) -> Tensor:
         """For whole chunks, the V of their updates VᵀZ."""
-        chunk, reach = self.config["chunk"], KERNEL_WIDTH // 2
-        padded = pad(targets.to(activations.dtype).unflatten(0, (-1, chunk)), (0, 0, reach, reach))
-        taps = (self.config["rate"] * self.kernel[:, 0].T).to(activations.dtype).contiguous()
-        values = padded[:, :chunk] * taps[0]
-        for tap in range(1, KERNEL_WIDTH):
-            values = torch.addcmul(values, padded[:, tap : tap + chunk], taps[tap])
+        chunk, taps = self.config["chunk"], (self.config["rate"] * self.kernel[:, 0].T).to(activations.dtype)
+        values: Tensor = Convolution.apply(targets.to(activations.dtype), taps.contiguous(), chunk).unflatten(
+            0, (-1, chunk)
+        )
         if self.projection is not None:
             values = values @ UnbiasedCast.apply(self.projection, values.dtype)
         if (cap := self.config["updateCap"]) is not None:

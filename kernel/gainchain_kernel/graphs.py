@@ -9,10 +9,13 @@ import torch
 from torch import Tensor
 
 from . import pulse
+from .ops.dispatch import kernels, tensors_in
 
 # A capture costs a few passes, so it waits until a size comes again. The first use also compiles and checks kernels.
 STEPS_BEFORE_CAPTURE = 1
 MOST_GRAPHS = 128
+# Between a replay and a plain pass. Flash attention's backward pass adds in an order that varies.
+TOLERANCE = 0.05
 
 
 @dataclass
@@ -56,47 +59,60 @@ class Graphs:
         finally:
             torch.cuda.current_stream().wait_stream(self.stream)
 
-    def _capture(self, step: Callable[..., Any], entry: Entry) -> None:
-        # Not by torch.cuda.graph, which would first give all cached memory back to the driver.
-        graph = torch.cuda.CUDAGraph()
+    def _eagerly(self, step: Callable[..., Any], entry: Entry) -> Any:
         with self._own_stream():
-            # Relaxed, or the calls of other threads, such as NCCL's watchdog, would spoil it.
-            graph.capture_begin(self.pool, capture_error_mode="relaxed")
-            try:
-                entry.output = step(*entry.buffers)
-            finally:
-                graph.capture_end()
-        entry.graph = graph
+            return step(*entry.buffers)
 
-    def run(self, key: Hashable, step: Callable[..., Any], inputs: Sequence[Tensor], sizes: Sequence[int] = ()) -> Any:
+    def _replayed(self, step: Callable[..., Any], entry: Entry) -> Any:
+        if entry.graph is None:
+            # Not by torch.cuda.graph, which would first give all cached memory back to the driver.
+            graph = torch.cuda.CUDAGraph()
+            with self._own_stream():
+                # Relaxed, or the calls of other threads, such as NCCL's watchdog, would spoil it.
+                graph.capture_begin(self.pool, capture_error_mode="relaxed")
+                try:
+                    entry.output = step(*entry.buffers)
+                finally:
+                    graph.capture_end()
+            entry.graph = graph
+        entry.graph.replay()
+        return entry.output
+
+    def _replays_rightly(self, kind: str, step: Callable[..., Any], entry: Entry) -> bool:
+        def expected() -> list[Tensor]:
+            outputs = list(tensors_in(self._eagerly(step, entry)))
+            copies = [output.clone() for output in outputs]
+            # A replay may write to the same tensors, and must not pass by leaving them alone.
+            for output in outputs:
+                output.zero_()
+            return copies
+
+        return kernels.trusts(f"{kind} as a CUDA graph", None, lambda: self._replayed(step, entry), expected, TOLERANCE)
+
+    def run(
+        self, kind: str, key: Hashable, step: Callable[..., Any], inputs: Sequence[Tensor], sizes: Sequence[int] = ()
+    ) -> Any:
         """`step` gets the inputs at the start of buffers of `sizes`, which by default are their own.
 
-        It must depend only on `key`, on those buffers and on tensors that stay in place.
+        It may be run more than once, and must depend only on `key`, on those buffers and on tensors that stay in place.
         """
         sizes = tuple(sizes or map(len, inputs))
-        if (key, sizes) not in self.entries:
+        if (kind, key, sizes) not in self.entries:
             if len(self.entries) == MOST_GRAPHS:
                 self.entries, self.pool = {}, self.pool and torch.cuda.graph_pool_handle()
-            buffers = [
-                torch.zeros(size, dtype=like.dtype, device=self.device)
-                for like, size in zip(inputs, sizes, strict=True)
-            ]
-            self.entries[key, sizes] = Entry(buffers)
-        entry = self.entries[key, sizes]
+            shaped = zip(inputs, sizes, strict=True)
+            buffers = [torch.zeros(size, dtype=like.dtype, device=self.device) for like, size in shaped]
+            self.entries[kind, key, sizes] = Entry(buffers)
+        entry = self.entries[kind, key, sizes]
         for buffer, values in zip(entry.buffers, inputs, strict=True):
-            buffer[: len(values)].copy_(
-                values.pin_memory() if self.stream and values.is_cpu else values, non_blocking=True
-            )
+            source = values.pin_memory() if self.stream and values.is_cpu else values
+            buffer[: len(values)].copy_(source, non_blocking=True)
         if self.stream is None:
             output = step(*entry.buffers)
-        elif entry.uses < STEPS_BEFORE_CAPTURE:
-            with self._own_stream():
-                output = step(*entry.buffers)
+        elif entry.uses >= STEPS_BEFORE_CAPTURE and self._replays_rightly(kind, step, entry):
+            output = self._replayed(step, entry)
         else:
-            if entry.graph is None:
-                self._capture(step, entry)
-            entry.graph.replay()
-            output = entry.output
+            output = self._eagerly(step, entry)
         entry.uses += 1
         # A replay runs none of the layers' Python, which is where other passes show that they are alive.
         pulse.advance()

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from .products import product
+from .products import linear_of, product
 from .sharding import whole
 
 
@@ -46,7 +46,7 @@ class LoraLinear(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         # First, since recomputing stops at the last tensor that the backward pass needs. So it skips the wide product.
         additions = [product(product(inputs, down) * scale, up) for down, up, scale in self.active_terms()]
-        outputs = product(inputs, self.weight, self.bias)
+        outputs = linear_of(self, inputs)
         # Summed while they are small, so that the output is rounded once.
         return outputs.add_(sum(additions[1:], additions[0])) if additions else outputs
 

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
+from .ops.dispatch import CHECKED_ROWS, kernels
 from .rounding import round_unbiased
 
 # Below these, oneDNN's cost for each call outweighs its speed.
@@ -108,11 +109,18 @@ def fp8_product(
     inputs: Tensor, input_scale: Tensor, weight: Tensor, weight_scale: Tensor, dtype: torch.dtype, is_forward: bool
 ) -> Tensor:
     """Each side has a scale for each row. Gradients are summed over more terms, so they get the exact accumulator."""
-    if inputs.is_cuda:
-        return torch._scaled_mm(
-            inputs, weight.T, input_scale, weight_scale.T, out_dtype=dtype, use_fast_accum=is_forward
-        )
-    return product(inputs.float(), weight.float()).mul_(input_scale).mul_(weight_scale.T).to(dtype)
+
+    def on_tensor_cores(rows: slice) -> Tensor:
+        sides = inputs[rows], weight[rows].T, input_scale[rows], weight_scale[rows].T
+        return torch._scaled_mm(*sides, out_dtype=dtype, use_fast_accum=is_forward)
+
+    def emulated(rows: slice) -> Tensor:
+        outputs = product(inputs[rows].float(), weight[rows].float())
+        return outputs.mul_(input_scale[rows]).mul_(weight_scale[rows].T).to(dtype)
+
+    few, signature = slice(CHECKED_ROWS), (weight.shape[1], is_forward)
+    is_right = inputs.is_cuda and kernels.trusts("FP8", signature, lambda: on_tensor_cores(few), lambda: emulated(few))
+    return (on_tensor_cores if is_right else emulated)(slice(None))
 
 
 def linear_of(module: Any, inputs: Tensor) -> Tensor:

@@ -49,6 +49,8 @@ class Stepper:
         return logits[: len(samples)]
 
     def _pass(self, pack: Pack, fast: FastStep | None) -> tuple[Tensor, Tensor | None, list[int]]:
+        if fast:
+            fast.read = []
         hidden = self.model.hidden_states(pack, None, lambda _: None)
         with self.model.hardware.autocast():
             logits = self.model.logits(hidden)
@@ -81,8 +83,8 @@ class Stepper:
             paged = PagedKernel(self.own, rows, addresses, by_row, entries)
             return self._pass(Pack(tokens, by_row[::4], [], paged=paged, fast_step=fast), fast)
 
-        key = "decoding", model.graph_key(), model.prefix_on, fast and fast.kinds()
+        key = model.graph_key(), model.prefix_on, fast and fast.kinds()
         outputs: tuple[Tensor, Tensor | None, list[int]] = model.graphs.run(
-            key, step, [tokens, table], [count, capacity]
+            "decoding", key, step, [tokens, table], [count, capacity]
         )
         return outputs

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import accumulate
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -45,16 +46,18 @@ def suits_graph(model: Model, rows: Sequence[Row], kept: Sequence[Kept], budget:
     """Fast weights and cartridges follow each row's length, and `ridge` adds to sums of its own."""
     if not (model.can_be_captured() and model.fuses_all_that_trains) or model.ttt or model.kept.prefix:
         return False
-    blocks = model.stack.blocks
-    like_heads = torch.empty(
-        0, blocks[0].layer.self_attn.head_dim, dtype=model.hardware.dtype, device=model.hardware.device
+    assert model.family
+    block, config = model.stack.blocks[0], model.family.config
+    query, value = (
+        model.fused[0].matrix.new_empty(0, heads, block.layer.self_attn.head_dim)
+        for heads in (config.num_attention_heads, config.num_key_value_heads)
     )
     return (
         0 < sum(len(row["tokens"]) for row in rows) <= min(budget, MOST_GRAPH_TOKENS)
         and not any(map(lead_length, rows))
         and all(level == Kept.ALL for level in kept)
         and not any(projection.trained_weights for projection in model.fused)
-        and suits_flash(like_heads, like_heads, blocks[0].rule)
+        and suits_flash(query, value, block.rule)
     )
 
 
@@ -80,15 +83,16 @@ def graphed_training_pass(model: Model, rows: Sequence[Row], trained: Sequence[T
     gradients = model.graphs.gradients = model.graphs.gradients or [torch.empty_like(tensor) for tensor in trained]
     on_host = HostCopy(torch.empty(pairs, device=model.hardware.device))
 
-    def step(tokens: Tensor, positions: Tensor, starts: Tensor, wanted: Tensor, *block: Tensor) -> HostCopy:
+    def step(tokens: Tensor, positions: Tensor, starts: Tensor, wanted: Tensor, *block: Tensor) -> tuple[Any, ...]:
         pack = Pack(tokens, positions, [], ragged=Ragged(starts, starts, size, size))
         hidden = model.hidden_states(pack, wanted, lambda _: None)
         picked, gradient = loss_gradient(model, hidden, BlockTargets(*block))
         on_host.fill(picked)
         torch._foreach_copy_(gradients, torch.autograd.grad(hidden, trained, gradient))
-        return on_host
+        # The last layer's too, for the comparison of a first replay with a plain pass.
+        return on_host, gradients[-1]
 
-    picked: HostCopy = model.graphs.run(("training", model.graph_key()), step, inputs)
+    picked: HostCopy = model.graphs.run("training", model.graph_key(), step, inputs)[0]
     if trained[0].grad is None:
         for tensor, gradient in zip(trained, torch._foreach_mul(gradients, 1), strict=True):
             tensor.grad = gradient

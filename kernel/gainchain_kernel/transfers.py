@@ -26,6 +26,9 @@ class HostCopy:
             self.is_filled.record()
         return self
 
+    def filled(self) -> list[Tensor]:
+        return [self.read()]
+
     def read(self) -> Tensor:
         if self.is_filled:
             self.is_filled.synchronize()

@@ -37,6 +37,8 @@ def launch_all(has_fp8):
     for matrix in (hidden, half(4096, 16).T) if has_fp8 else ():
         triton_module("operand").to_fp8(matrix, torch.empty(16, 1))
     triton_module("rotary").rotate(heads[:2], head_norms, rotation)
+    triton_module("convolution").convolve(hidden, half(5, 4096), 8)
+    triton_module("convolution").tap_gradients(hidden, hidden, 8)
     triton_module("softmax").weighted_softmax(logits, torch.empty(16, 1))
     triton_module("sampler").sample_tokens(logits, torch.empty(16, 3))
     triton_module("copies").copy_alike([Copy(torch.empty(16, 4096), hidden, 1)])

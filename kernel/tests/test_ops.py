@@ -7,7 +7,7 @@ import torch
 from gainchain_kernel.attending import Rule
 from gainchain_kernel.fast_decoding import table_entry
 from gainchain_kernel.fast_state import Updates
-from gainchain_kernel.ops import copies, gated, norm, operand, rotary, sampler, softmax
+from gainchain_kernel.ops import convolution, copies, gated, norm, operand, rotary, sampler, softmax
 from gainchain_kernel.ops.dispatch import KernelMismatchError, kernels, tensors_in, triton_module
 from gainchain_kernel.ops.operand import FP8, Layout
 from gainchain_kernel.ops.paged_attention import PagedAttention, block_tables
@@ -70,6 +70,12 @@ def test_operands(layout):
     check("operand", operand.copy_to_operand, values(5, 90)[:, :72], layout)
     for matrix in (values(70, 200)[:, :144], values(144, 80).T):
         check("operand", operand.to_fp8, matrix, operand.fp8_scales(matrix) / 10)
+
+
+@pytest.mark.parametrize("chunk", [1, 3, 21])
+def test_convolution(chunk):
+    check("convolution", convolution.convolve, values(42, 150)[:, :140], values(5, 140), chunk)
+    check("convolution", convolution.tap_gradients, values(42, 150)[:, :140], values(42, 140), chunk)
 
 
 @pytest.mark.parametrize("is_weighted", [False, True])
@@ -142,7 +148,7 @@ def test_a_kernel_that_fails_its_check_is_named_and_gives_way_to_its_twin(fault,
     kernels.configure(torch.device(DEVICE), "auto")
     torch.testing.assert_close(softmax.weighted_softmax(logits, None)[0], logits.logsumexp(-1))
     assert not kernels.enabled
-    assert "gainchain-warning: The Triton kernel weighted_softmax can't be used" in capfd.readouterr().out
+    assert "gainchain-warning: The tuned path for weighted_softmax can't be used" in capfd.readouterr().out
     kernels.configure(torch.device(DEVICE), "on")
     with pytest.raises(KernelMismatchError, match=r"engine\.compile"):
         softmax.weighted_softmax(logits, None)

@@ -1,13 +1,12 @@
 """The whole tuned path against the plain one: fused projections, Triton kernels, one attention call and graphs."""
 
-from itertools import pairwise
 from unittest.mock import Mock
 
 import pytest
 import torch
 from agreement import CLOSE, DOCUMENTS, GREEDY, loaded, scores
 from gainchain_kernel import attention, fused_projection, training_pass
-from gainchain_kernel.attending import attend
+from gainchain_kernel.attending import attend_ragged_by_row
 from gainchain_kernel.block import Kept
 from gainchain_kernel.engine import Engine
 from gainchain_kernel.group import Group
@@ -33,11 +32,9 @@ def ragged(monkeypatch):
     """Flash attention's ragged call, by its definition, in any precision and on any device."""
 
     def by_definition(query, key, value, rule, ragged):
-        ranges = zip(*(pairwise(starts.tolist()) for starts in ragged[:2]), strict=True)
-        rows = [(query[slice(*asking)], key[slice(*seen)], value[slice(*seen)]) for asking, seen in ranges]
-        assert all(len(q) <= ragged.longest_query and len(k) <= ragged.longest_key for q, k, _ in rows)
-        outputs = [attend(*(part[None].transpose(1, 2) for part in row), rule) for row in rows if len(row[0])]
-        return torch.cat(outputs, 2)[0].transpose(0, 1)
+        assert ragged.query_starts.diff().max() <= ragged.longest_query
+        assert ragged.key_starts.diff().max() <= ragged.longest_key
+        return attend_ragged_by_row(query, key, value, rule, ragged)
 
     if DEVICE == "cuda":
         pytest.skip("a graph can't hold the stand-in; the GPU check has the real call")
@@ -143,7 +140,7 @@ def test_graphs_outlive_a_step_and_serve_every_learner(twins):
         learn(engine, SHORT)
         engine.optim_step(*STEP)
         check_against_whole_rows(engine, prompts, DECODING, engine.sample(prompts, DECODING, 1024, *ON))
-        counts.append(sum(key[0] == "decoding" for key, _ in engine.model.graphs.entries))
+        counts.append(sum(kind == "decoding" for kind, _, _ in engine.model.graphs.entries))
     assert counts == [1, 1, 1]
 
 

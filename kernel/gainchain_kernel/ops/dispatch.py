@@ -1,4 +1,4 @@
-"""Chooses between a Triton kernel and its torch twin, and compares the two before the kernel's first use."""
+"""Chooses between a tuned path, such as a Triton kernel, and its plain twin, and compares them before first use."""
 
 import os
 from collections.abc import Callable, Hashable, Iterator
@@ -35,10 +35,10 @@ def tensors_in(result: Any) -> Iterator[Tensor]:
             yield from tensors_in(item)
 
 
-def compare(actual: Any, expected: Any) -> None:
+def compare(actual: Any, expected: Any, tolerance: float) -> None:
     """A float32 result of narrower inputs, such as a scale, gets the tolerance of the tensors beside it."""
     pairs = list(zip(tensors_in(actual), tensors_in(expected), strict=True))
-    shared = max(TOLERANCE.get(right.dtype, 0) for _, right in pairs if right.element_size() > 1 or len(pairs) == 1)
+    shared = max([tolerance, *(TOLERANCE.get(right.dtype, 0) for _, right in pairs if right.element_size() > 1)])
     for ours, right in pairs:
         if ours.shape != right.shape:
             raise KernelMismatchError(f"its result has the shape {list(ours.shape)}")
@@ -50,34 +50,37 @@ def compare(actual: Any, expected: Any) -> None:
 
 
 class Kernels:
-    """One kernel that fails turns them all off, since CUDA graphs can't hold a mix of kernels and twins."""
-
     def __init__(self) -> None:
         self.configure(torch.device("cpu"), "off")
 
     def configure(self, device: torch.device, compilation: str) -> None:
         can_run = device.type == "cuda" or os.environ.get("TRITON_INTERPRET") == "1"
         self.enabled, self.are_required = can_run and compilation != "off", compilation == "on"
-        self.checked: set[Hashable] = set()
+        self.checked: dict[tuple[str, Hashable], bool] = {}
+
+    def trusts(
+        self, name: str, signature: Hashable, tuned: Callable[[], Any], twin: Callable[[], Any], tolerance: float = 0
+    ) -> bool:
+        """Whether the tuned path may be used. The two are run only for a signature that is new."""
+        if (name, signature) not in self.checked:
+            expected, fault = twin(), None
+            try:
+                compare(tuned(), expected, tolerance)
+            except torch.OutOfMemoryError:
+                raise
+            except Exception as error:
+                # Triton fails in many ways, most often for want of a C compiler.
+                fault = f"The tuned path for {name} can't be used: {str(error).strip()[-300:].rstrip('.')}."
+                if self.are_required:
+                    raise KernelMismatchError(f"{fault} Set engine.compile to auto or off.") from error
+                warn(f"{fault} Going on with plain torch operations, which are slower.")
+            self.checked[name, signature] = fault is None
+            pulse.advance()
+        return self.checked[name, signature]
 
     def passes(self, name: str, signature: Hashable, kernel: Callable[[], Any], twin: Callable[[], Any]) -> bool:
-        """Whether the kernel may be used. The two are run only for a signature that is new."""
-        if not self.enabled or (name, signature) in self.checked:
-            return self.enabled
-        try:
-            expected = twin()
-            compare(kernel(), expected)
-        except (torch.OutOfMemoryError, torch.AcceleratorError):
-            raise
-        except Exception as error:
-            # Triton fails in many ways, most often for want of a C compiler.
-            reason = f"The Triton kernel {name} can't be used: {str(error).strip()[-300:].rstrip('.')}."
-            if self.are_required:
-                raise KernelMismatchError(f"{reason} Set engine.compile to auto or off.") from error
-            warn(f"{reason} Going on with plain torch operations, which are slower.")
-            self.enabled = False
-        self.checked.add((name, signature))
-        pulse.advance()
+        """For a Triton kernel. One that fails turns them all off, since a CUDA graph can't hold some of the twins."""
+        self.enabled = self.enabled and self.trusts(name, signature, kernel, twin)
         return self.enabled
 
 
