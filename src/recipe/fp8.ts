@@ -21,7 +21,7 @@ async function obstacleTo(
 ): Promise<string | undefined> {
   if (engine.kind !== "torch") return `the ${engine.kind} engine has no FP8. Remove it, or set engine.kind: torch.`;
   if (quantization) return "a 4-bit base isn't multiplied in FP8 (quantization). Remove one of them.";
-  if (model.pass !== "tuned")
+  if (!model.tunedLayer)
     return `a ${model.type} model runs in transformers' own layers, which have no FP8. Remove it.`;
   const { device } = await expectedDevice(engine, job);
   if (setups.some((setup) => isSharded(model, setup, device, engine)))
