@@ -3,7 +3,7 @@ import { range } from "es-toolkit";
 import type { Engine, PhaseSetup } from "../src/engines/contract.js";
 import { weighted } from "../src/learn/likelihood.js";
 import { randomRow } from "./random-model.js";
-import { generalSetting, type Measurement, type Setting, withLoadedModel } from "./setting.js";
+import { type Measurement, retypedSetting, type Setting, withLoadedModel } from "./setting.js";
 import { best, loraSetup, secondsOf, timedStep, tttSetup } from "./steps.js";
 
 /** One chunk closes in the prompt, so that its update is in use, and the next between the two replies' ends. */
@@ -58,7 +58,7 @@ export function decodingSteps(setting: Setting): AsyncGenerator<Measurement> {
     const setup = tttSetup(setting, lengthsOf(setting).chunk);
     yield* timedSteps(engine, setting, { name: "fast weights", setup, rowCounts: [16] });
 
-    const mistral = await generalSetting(setting);
+    const mistral = await retypedSetting(setting, "mistral");
     await engine.load(mistral.folder);
     yield* timedSteps(engine, mistral, { name: "Mistral", setup: loraSetup(mistral), rowCounts: [16] });
   });

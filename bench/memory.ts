@@ -8,7 +8,7 @@ import { peakOf, surroundingsOf } from "../src/engines/process-memory.js";
 import { weighted } from "../src/learn/likelihood.js";
 import { estimate } from "../src/recipe/estimate.js";
 import { remove } from "../src/support/durable.js";
-import { generalSetting, type Measurement, type Setting, withEngine } from "./setting.js";
+import { type Measurement, retypedSetting, type Setting, withEngine } from "./setting.js";
 import { loraSetup, timedStep, tttSetup } from "./steps.js";
 
 export async function peakOfPhase(setting: Setting, setup: PhaseSetup, firstTarget: number) {
@@ -36,7 +36,7 @@ export async function peakOfPhase(setting: Setting, setup: PhaseSetup, firstTarg
 }
 
 export async function* memory(setting: Setting): AsyncGenerator<Measurement> {
-  const general = await generalSetting(setting);
+  const general = await retypedSetting(setting, "granite");
   const cases: [string, Setting, PhaseSetup, number][] = [
     ["LoRA", setting, loraSetup(setting), setting.row.length - 2],
     ["TTT", setting, tttSetup(setting), 1],

@@ -84,16 +84,24 @@ export async function randomModel(
   return { folder, rate: JSON.parse(await readFile(record, "utf8")).rate };
 }
 
-/** A Mistral whose files are hard links to those of the model in `source`. It passes over Qwen3's extra norms. */
-export async function asMistral(source: string): Promise<string> {
-  const folder = `${source}-mistral`;
+/** Types whose layers have Llama's tensors. They pass over Qwen3's extra norms. */
+const RETYPED = {
+  mistral: { architectures: ["MistralForCausalLM"], sliding_window: null },
+  // Its default is 1, which would leave the scores of attention unscaled.
+  granite: { architectures: ["GraniteForCausalLM"], attention_multiplier: 0.1 },
+};
+
+export type OtherType = keyof typeof RETYPED;
+
+/** A model of another type, whose files are hard links to those of the model in `source`. */
+export async function retyped(source: string, type: OtherType): Promise<string> {
+  const folder = `${source}-${type}`;
   await remove(folder);
   await mkdir(folder);
   for (const file of await readdir(source))
     if (file !== "config.json") await link(join(source, file), join(folder, file));
   const config = JSON.parse(await readFile(join(source, "config.json"), "utf8"));
   const kept = omit(config, ["layer_types", "max_window_layers", "use_sliding_window"]);
-  const changes = { model_type: "mistral", architectures: ["MistralForCausalLM"], sliding_window: null };
-  await writeDurably(join(folder, "config.json"), jsonText({ ...kept, ...changes }));
+  await writeDurably(join(folder, "config.json"), jsonText({ ...kept, model_type: type, ...RETYPED[type] }));
   return folder;
 }

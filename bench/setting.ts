@@ -9,7 +9,7 @@ import { ensurePython } from "../src/engines/torch/python.js";
 import type { Job } from "../src/support/job.js";
 import type { GpuUse } from "./gpu-use.js";
 import { findPeer, type Peer, type PeerChoice, type PeerFigures, runScript } from "./peer.js";
-import { asMistral, randomModel, randomRow, SHAPES, type Shape } from "./random-model.js";
+import { type OtherType, randomModel, randomRow, retyped, SHAPES, type Shape } from "./random-model.js";
 
 /** How far a peer's gradient norm may be from ours. */
 export const TOLERANCE = { float32: 1e-3, bfloat16: 0.05 };
@@ -145,10 +145,10 @@ export async function setUp(scratch: string, options: SetUpOptions): Promise<Set
   };
 }
 
-/** The same weights as a Mistral, with rows a quarter as long. */
-export async function generalSetting(setting: Setting): Promise<Setting> {
+/** The same weights under another type, with rows a quarter as long. A Granite runs in transformers' own layers. */
+export async function retypedSetting(setting: Setting, type: OtherType): Promise<Setting> {
   const row = setting.row.slice(0, Math.ceil(setting.row.length / 4));
-  const folder = await asMistral(setting.folder);
+  const folder = await retyped(setting.folder, type);
   const peer: Setting["peer"] = (own, ...rest) => setting.peer({ model: folder, ...own }, ...rest);
   return { ...setting, folder, model: await readModelConfig(folder), row, peer };
 }

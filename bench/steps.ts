@@ -8,7 +8,7 @@ import type { MethodContext } from "../src/learn/method.js";
 import { lora, loraSettings } from "../src/learn/methods/lora.js";
 import { ttt, tttSettings } from "../src/learn/methods/ttt.js";
 import { at } from "../src/support/lists.js";
-import { generalSetting, type Measurement, type Setting, withEngine, withLoadedModel } from "./setting.js";
+import { type Measurement, retypedSetting, type Setting, withEngine, withLoadedModel } from "./setting.js";
 
 const PROMPT_TOKENS = 2048;
 
@@ -123,7 +123,7 @@ export async function* loraStep(setting: Setting, work = "LoRA step"): AsyncGene
 }
 
 export async function* generalStep(setting: Setting): AsyncGenerator<Measurement> {
-  yield* loraStep(await generalSetting(setting), "General path");
+  yield* loraStep(await retypedSetting(setting, "granite"), "General path");
 }
 
 /**

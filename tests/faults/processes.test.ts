@@ -36,7 +36,9 @@ test.each([
   process.kill(-child.pid, signal);
   const { exitCode, stderr } = await child;
   expect(exitCode).toBe(75);
-  expect(stderr).toContain(`gainchain resume ${chain.out}`);
+  // The kernel starts while the data is prepared, and until there is a plan the way on is the same command.
+  const isPlanned = json(chain.out, "run.json").plan !== null;
+  expect(stderr).toContain(isPlanned ? `gainchain resume ${chain.out}` : `gainchain run ${chain.file}`);
   expect(stderr).not.toMatch(/debugger/i);
   expect(await ends(kernel)).toBe(true);
 });
