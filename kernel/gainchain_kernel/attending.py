@@ -83,9 +83,8 @@ def ragged_example(query: Tensor, value: Tensor, way: Callable[..., Tensor]) -> 
 def attend_ragged_by_row(query: Tensor, key: Tensor, value: Tensor, rule: Rule, ragged: Ragged) -> Tensor:
     queries, keys = (starts.diff().tolist() for starts in (ragged.query_starts, ragged.key_starts))
     rows = zip(query.split(queries), key.split(keys), value.split(keys), strict=True)
-    with sdpa_kernel(WITHOUT_CUDNN):
-        heads_first = [[part[None].transpose(1, 2) for part in row] for row in rows if len(row[0])]
-        return torch.cat([attend(q, k, v, rule) for q, k, v in heads_first], 2)[0].transpose(0, 1)
+    heads_first = [[part[None].transpose(1, 2) for part in row] for row in rows if len(row[0])]
+    return torch.cat([attend(q, k, v, rule) for q, k, v in heads_first], 2)[0].transpose(0, 1)
 
 
 @cache
@@ -125,6 +124,7 @@ def padded_length(lengths: Sequence[int]) -> int:
     return -(-max(lengths) // CUDNN_STRIDE) * CUDNN_STRIDE
 
 
+@sdpa_kernel(WITHOUT_CUDNN)
 def causal(query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
     if query.is_cuda and (value.dtype == torch.float32 or query.shape[3] > FLASH_WIDEST):
         # The only fused CUDA kernel for these lacks grouped heads, and the fallback is quadratic in memory.
@@ -149,6 +149,8 @@ def past_and_own(query: Tensor, key: Tensor, value: Tensor, scale: float) -> Ten
     return torch.lerp(own.float(), past.reshape(own.shape).float(), share).to(value.dtype)
 
 
+# On the function itself, since the backward pass calls it again, and must get the same backend.
+@sdpa_kernel(WITHOUT_CUDNN)
 def masked(query: Tensor, key: Tensor, value: Tensor, rule: Rule, branches: Tensor | None) -> Tensor:
     count, total = query.shape[2], key.shape[2]
     positions = torch.arange(total, device=query.device)

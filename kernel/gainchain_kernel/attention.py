@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torch.nn.attention import sdpa_kernel
 
-from .attending import WITHOUT_CUDNN, Ragged, Rule, attend, attend_batch, attend_ragged, padded_length, suits_flash
+from .attending import Ragged, Rule, attend, attend_batch, attend_ragged, padded_length, suits_flash
 from .packing import Memory, Pack, Span
 
 # On an H100 cuDNN is faster than flash attention, but it takes only rows of one length. Rows that are padded to it are
@@ -104,8 +103,7 @@ def packed_attention(
     if together is not None:
         return together.flatten(1)
     parts = ((part,) if len(pack.spans) == 1 else part.split(pack.lengths) for part in (query, key, value))
-    with sdpa_kernel(WITHOUT_CUDNN):
-        outputs = [
-            attend_span(span, layer, q, k, v, rule, prefix) for span, q, k, v in zip(pack.spans, *parts, strict=True)
-        ]
+    outputs = [
+        attend_span(span, layer, q, k, v, rule, prefix) for span, q, k, v in zip(pack.spans, *parts, strict=True)
+    ]
     return outputs[0] if len(outputs) == 1 else torch.cat(outputs)
