@@ -21,8 +21,7 @@ async function obstacleTo(
 ): Promise<string | undefined> {
   if (engine.kind !== "torch") return `the ${engine.kind} engine has no FP8. Remove it, or set engine.kind: torch.`;
   if (quantization) return "a 4-bit base isn't multiplied in FP8 (quantization). Remove one of them.";
-  if (!model.tunedLayer)
-    return `a ${model.type} model runs in transformers' own layers, which have no FP8. Remove it.`;
+  if (!model.tunedLayer) return `a ${model.type} model runs in transformers' own layers, which have no FP8. Remove it.`;
   const { device } = await expectedDevice(engine, job);
   if (setups.some((setup) => isSharded(model, setup, device, engine)))
     return "this run's weights are sharded (FSDP), and shards aren't multiplied in FP8. Remove it, or set engine.sharding: off.";
