@@ -149,9 +149,9 @@ test("twenty tiny updates in bfloat16 end where they do in float32, in a state t
   }
 });
 
-test.each(["bfloat16", "float32"])(
-  "in %s, a model that stays on the device equals one read afresh",
-  async (precision) => {
+test.each([{ precision: "bfloat16" }, { precision: "bfloat16", compile: "on" }, { precision: "float32" }])(
+  "with %o, a model that stays on the device equals one read afresh",
+  async (settings) => {
     const adapter = (rank, more = {}) => stage("lora", { rank, learningRate: 0.003, ...more });
     const chain = stageRecipe({
       model: tinyModel({ dtype: "bfloat16", tied: true }),
@@ -172,8 +172,8 @@ test.each(["bfloat16", "float32"])(
       ...engine,
       load: (...request) => engine.load(other).then(() => engine.load(...request)),
     });
-    await finishRun(chain, { settings: { precision } });
-    await finishRun(afresh, { settings: { precision }, wrap: forgetting });
+    await finishRun(chain, { settings });
+    await finishRun(afresh, { settings, wrap: forgetting });
     expect(fingerprint(afresh.out)).toEqual(fingerprint(chain.out));
   },
 );
