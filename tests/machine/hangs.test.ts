@@ -79,9 +79,9 @@ from gainchain_kernel import block
 def slowed(work, seconds):
     return lambda *args, **named: (time.sleep(seconds), work(*args, **named))[1]
 def with_slow_backward(*args, forward=block.Block.forward):
-    hidden = forward(*args)
-    hidden.register_hook(lambda _: time.sleep(${TIMEOUT / 3}))
-    return hidden
+    hidden, update = forward(*args)
+    update.register_hook(lambda _: time.sleep(${TIMEOUT / 3}))
+    return hidden, update
 if os.environ["RANK"] == "1":
     core_model_loading.set_param_for_module = slowed(core_model_loading.set_param_for_module, ${TIMEOUT / 30})
     block.Block.forward = with_slow_backward`);
