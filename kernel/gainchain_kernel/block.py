@@ -17,7 +17,7 @@ from .layer_parts import AfterAttention, BeforeAttention, Normed, Projected
 from .ops.operand import Operand
 from .ops.rotary import Rotation
 from .packing import Pack
-from .projections import Projection
+from .projections import Projection, is_quantised
 from .requests import TttConfig
 
 Stream = tuple[Tensor, Tensor | None]
@@ -79,9 +79,7 @@ class Block(nn.Module):
         self.output = project([attention.o_proj], [config.hidden_size])
         self.gate_up = project(modules_of(mlp, "gate_up_proj", "gate_proj", "up_proj"), [config.intermediate_size] * 2)
         self.down = project([mlp.down_proj], [config.hidden_size])
-        self.trains_down = any(
-            tensor.requires_grad for name, tensor in mlp.down_proj.named_parameters() if name == "weight"
-        )
+        self.trains_down = not is_quantised(mlp.down_proj) and mlp.down_proj.weight.requires_grad
 
     def forward(
         self, hidden: Tensor, update: Tensor | None, embedded: Tensor, shared: Pass, wanted: Tensor | None, kept: Kept
@@ -118,9 +116,8 @@ class Block(nn.Module):
         family, attention = self.family, self.layer.self_attn
         head_norms = [family.norm(attention.q_norm), family.norm(attention.k_norm)] if family.has_head_norms else []
         norm, rotation = family.norm(self.layer.input_layernorm), shared.rotations[family.rotation_type(self.index)]
-        return BeforeAttention(norm, self.qkv, head_norms, rotation, keeps_all, self.below, shared.handed_down)(
-            hidden, update
-        )
+        part = BeforeAttention(norm, self.qkv, head_norms, rotation, keeps_all, self.below, shared.handed_down)
+        return part(hidden, update)
 
     def _after_attention(
         self,
@@ -140,19 +137,17 @@ class Block(nn.Module):
         output_norm, norm = None, family.norm(layer.post_attention_layernorm)
         if family.has_output_norms:
             output_norm, norm, needs_output = norm, family.norm(layer.pre_feedforward_layernorm), True
+        # Fast weights and hooks need the activations, so there the part stops at them.
         down = None if ttt or self.trains_down else self.down
-        mlp = self.gate_up, family.activation, down
-        hidden, update, inputs = AfterAttention(self.output, output_norm, norm, *mlp, needs_output, shared.handed_down)(
-            hidden, attended
+        handed_down = shared.handed_down
+        part = AfterAttention(
+            self.output, output_norm, norm, self.gate_up, family.activation, down, needs_output, handed_down
         )
-        if down is None:
-            activations, update = (
-                update,
-                self.down_module(update, Projected(self.down, needs_output, shared.handed_down)),
-            )
+        hidden, result, inputs = part(hidden, attended)
+        update = result if down else self.down_module(result, Projected(self.down, needs_output, handed_down))
         if ttt:
             targets = inputs if ttt["target"] == "hidden_states" else embedded
-            update = update + read_pack(FastWeights.of(layer.mlp, ttt), shared.pack, self.index, activations, targets)
+            update = update + read_pack(FastWeights.of(layer.mlp, ttt), shared.pack, self.index, result, targets)
         if family.has_output_norms:
             (update,) = Normed(family.norm(layer.post_feedforward_layernorm))(update, None)
         return (hidden[wanted], update[wanted]) if ttt and wanted is not None else (hidden, update)

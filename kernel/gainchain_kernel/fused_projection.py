@@ -21,6 +21,14 @@ FEW_TOKENS = 256
 RANK_STEP, FP8_RANK_STEP = 64, 128
 
 
+def fp8_stretch_for(tokens: Tensor) -> Tensor:
+    """Between 1 and 2. With one grid for every pass, adapters would learn to undo its rounding of the weights.
+
+    It follows the pass's tokens, so that a resumed run gets the same.
+    """
+    return torch.exp2(tokens.sum() * 633 % 1024 / 1024)
+
+
 class FusedProjection(Projection):
     """Holds [[W, B], [scale · A, 0]], where W has the modules' weights one under another and B is block-diagonal.
 
@@ -28,11 +36,15 @@ class FusedProjection(Projection):
     weights become views of it. What trains is copied in by `refresh`, so a CUDA graph stays valid as those change.
     """
 
-    def __init__(self, modules: Sequence[Any], widths: Sequence[int], dtype: torch.dtype, fp8: bool) -> None:
+    def __init__(
+        self, modules: Sequence[Any], widths: Sequence[int], dtype: torch.dtype, fp8_stretch: Tensor | None
+    ) -> None:
+        """With FP8, `fp8_stretch` is the number by which a pass multiplies the weights' scales."""
         super().__init__(modules, widths)
         self.all_adapters = adapters_of(modules, active_only=False)
         weights = [module.weight for module in modules]
-        self.fp8 = fp8 and not any(weight.requires_grad for weight in weights)
+        self.fp8_stretch = fp8_stretch
+        self.fp8 = fp8_stretch is not None and not any(weight.requires_grad for weight in weights)
         step = FP8_RANK_STEP if self.fp8 else RANK_STEP
         self.spare = -(-self.all_adapters[-1].columns.stop // step) * step if self.all_adapters else 0
         self.starts = list(accumulate(map(len, weights), initial=0))
@@ -111,5 +123,5 @@ class FusedProjection(Projection):
         if low_rank is not None:
             operand.fp8[:, -self.spare :] = to_fp8(low_rank, operand.scale)
         # Made afresh for each product, so that the wider weights stay the only copy.
-        scale = self.scales[0 if is_forward else 1]
+        scale = self.scales[0 if is_forward else 1] * self.fp8_stretch
         return fp8_product(operand.fp8, operand.scale, to_fp8(weight, scale), scale, weight.dtype, is_forward)

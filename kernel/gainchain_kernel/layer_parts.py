@@ -22,9 +22,9 @@ def trained_weights(*norms: Norm | None) -> list[Tensor]:
 
 
 def weight_gradients(norm: Norm | None, inputs: Tensor, gradient: Tensor | None) -> list[Tensor]:
-    return (
-        [norm.weight_gradient(inputs, gradient)] if norm and norm.weight.requires_grad and gradient is not None else []
-    )
+    if norm is None or gradient is None or not norm.weight.requires_grad:
+        return []
+    return [norm.weight_gradient(inputs, gradient)]
 
 
 def sum_of(first: Tensor | None, second: Tensor | None) -> Tensor:
@@ -45,11 +45,8 @@ class PartFunction(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
-        return (
-            None,
-            None,
-            *ctx.part.backward(ctx.saved_tensors, any(ctx.needs_input_grad[2 : 2 + ctx.count]), *gradients),
-        )
+        reaches_inputs = any(ctx.needs_input_grad[2 : 2 + ctx.count])
+        return None, None, *ctx.part.backward(ctx.saved_tensors, reaches_inputs, *gradients)
 
 
 class Part:
@@ -115,13 +112,13 @@ class BeforeAttention(Part):
             operand, inputs = rms_norm_backward(
                 hidden, gradients.of_inputs, of_hidden, self.norm, layout, self.qkv.needs_inputs()
             )
-            of_sum, self.handed_down[:] = operand.values, [operand] if self.below else []
+            of_sum = operand.values
+            self.handed_down[:] = [operand] if self.below else []
         found = self.qkv.parameter_gradients(gradients, inputs, self.low_rank)
         found += weight_gradients(self.norm, hidden, gradients.of_inputs)
         for norm, part, gradient in zip(self.head_norms, heads, of_heads, strict=False):
-            found += weight_gradients(
-                norm, part, self.rotation.turn(gradient, -1) if norm.weight.requires_grad else None
-            )
+            if norm.weight.requires_grad:
+                found.append(norm.weight_gradient(part, self.rotation.turn(gradient, -1)))
         return of_sum, of_sum if self.has_update else None, *found
 
 
@@ -158,9 +155,8 @@ class AfterAttention(Part):
             return (hidden, gated(gate, up, self.activation, None).values, inputs.values), saved
         if not self.needs_output:
             return (hidden, torch.empty_like(hidden), None), saved
-        (update,), self.down_low_rank = self.down.forward(
-            gated(gate, up, self.activation, self.layout(self.down, hidden))
-        )
+        activations = gated(gate, up, self.activation, self.layout(self.down, hidden))
+        (update,), self.down_low_rank = self.down.forward(activations)
         return (hidden, update, None), saved
 
     def backward(

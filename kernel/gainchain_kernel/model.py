@@ -11,7 +11,7 @@ from .anatomy import Anatomy
 from .block import Block, Kept, Pass, Stream
 from .factors import Factors
 from .family import Family, is_llama_shaped
-from .fused_projection import FusedProjection
+from .fused_projection import FusedProjection, fp8_stretch_for
 from .graphs import Graphs
 from .hardware import Hardware
 from .kept_state import KeptState
@@ -85,9 +85,11 @@ class Model:
         self.family = Family(network.config) if type(self) is Model else None
         if self.family and not is_llama_shaped(network.config):
             self.shards = RenamedShards(shards, network, ())
+        self.fp8_stretch = torch.ones((), device=hardware.device) if hardware.fp8 else None
         self.graphs = Graphs(hardware.device)
         self.fused: list[FusedProjection] = []
-        self.is_stale = self.adapters_on = True
+        self.fuses_all_that_trains, self.adapters_on = False, True
+        self.is_stale = True
         """Whether the fused projections lack a change to what trains."""
         self.slot = 0
         """Which learner's values the trained tensors point at."""
@@ -123,11 +125,12 @@ class Model:
         hardware = self.hardware
         if not (hardware.compiles or hardware.fp8) or self.is_sharded or any(map(is_quantised, modules)):
             return Projection(modules, widths)
-        self.fused.append(FusedProjection(modules, widths, hardware.dtype, hardware.fp8))
+        self.fused.append(FusedProjection(modules, widths, hardware.dtype, self.fp8_stretch))
         return self.fused[-1]
 
     @torch.no_grad()
     def refresh(self) -> None:
+        """Copies what trains into the fused projections."""
         if self.is_stale:
             copy_all([copy for projection in self.fused for copy in projection.refresh()])
             self.is_stale = False
@@ -194,6 +197,8 @@ class Model:
         body = self.network.get_submodule(self.anatomy.layers_name.removesuffix(".layers"))
         hardware, positions = self.hardware, self.begin_pass(pack)
         wanted = to_device(wanted, hardware.device) if wanted is not None and wanted.is_cpu else wanted
+        if self.fp8_stretch is not None and torch.is_grad_enabled():
+            self.fp8_stretch.copy_(fp8_stretch_for(pack.tokens))
         with hardware.autocast():
             embedded = body.embed_tokens(pack.tokens).to(hardware.dtype)
             # The rotary module gives its first argument's type.
