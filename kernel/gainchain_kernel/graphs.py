@@ -14,6 +14,7 @@ from .ops.dispatch import kernels, tensors_in
 # A capture costs a few passes, so it waits until a size comes again. The first use also compiles and checks kernels.
 STEPS_BEFORE_CAPTURE = 1
 MOST_GRAPHS = 128
+LEAST_FREE_SHARE = 0.25
 # Between a replay and a plain pass. Flash attention's backward pass adds in an order that varies.
 TOLERANCE = 0.05
 
@@ -65,7 +66,11 @@ class Graphs:
 
     def _replayed(self, step: Callable[..., Any], entry: Entry) -> Any:
         if entry.graph is None:
-            # Not by torch.cuda.graph, which would first give all cached memory back to the driver.
+            # The allocator can't give cached memory back during a capture. torch.cuda.graph always does so first,
+            # which the next long pass then pays for.
+            free, total = torch.cuda.mem_get_info(self.device)
+            if free < LEAST_FREE_SHARE * total:
+                torch.cuda.empty_cache()
             graph = torch.cuda.CUDAGraph()
             with self._own_stream():
                 # Relaxed, or the calls of other threads, such as NCCL's watchdog, would spoil it.
