@@ -115,8 +115,9 @@ def attend_batch(query: Tensor, key: Tensor, value: Tensor, scale: float, length
     with sdpa_kernel([SDPBackend.CUDNN_ATTENTION, *WITHOUT_CUDNN], set_priority=True):
         batch = scaled_dot_product_attention(query, key, value, is_causal=True, scale=scale, enable_gqa=True)
     attended = batch.transpose(1, 2).flatten(0, 1)
-    if min(lengths) == padded:
-        return attended
+    if min(lengths[:-1], default=padded) == padded:
+        # A view, since the backward pass keeps both the batch and what is returned.
+        return attended[: sum(lengths)] if lengths[-1] < padded else attended
     return torch.cat(attended.split([size for length in lengths for size in (length, padded - length)])[::2])
 
 

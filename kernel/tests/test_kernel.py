@@ -87,7 +87,7 @@ def test_recomputation_changes_no_gradient(kept, attentions, monkeypatch):
     assert attention.call_count == attentions * len(whole.model.layers)
 
 
-@pytest.mark.parametrize("lengths", [[700], [512, 512], [700, 1024, 3]])
+@pytest.mark.parametrize("lengths", [[700], [512, 512], [512, 9], [700, 1024, 3]])
 def test_padding_rows_to_one_length_changes_no_attention(lengths):
     parts = [torch.randn(sum(lengths), heads, 8, device=DEVICE) for heads in (4, 2, 2)]
     rows = zip(*(part.transpose(0, 1).split(lengths, 1) for part in parts), strict=True)

@@ -5,6 +5,9 @@ import type { PhaseSetup } from "./contract.js";
 import type { ModelConfig } from "./model-config.js";
 import { type Growth, isNamed, type LayerShape } from "./model-shape.js";
 
+/** As in the kernel's attention.py. */
+const PADDED_FROM_TOKENS = 3072;
+
 export interface Pass {
   tokens: number;
   /** The longest of its rows. */
@@ -40,7 +43,9 @@ export function activationsOf(
   const { tokens, row, targets } = pass;
   const measured = model.measured?.[width];
   const grown = ([token, pair]: Growth): number => tokens * (token + row * pair);
-  const attention = 2 * (queryWidth + keyWidth);
+  // Several long rows are padded to one length for cuDNN, and its output is then kept with the padding and without.
+  const isPadded = kind === "gpu" && row >= PADDED_FROM_TOKENS && tokens >= 2 * row;
+  const attention = (isPadded ? 3 : 2) * queryWidth + 2 * keyWidth;
   // Each row gets a copy of the prefix in front of its keys and values.
   const prefix = Math.ceil(tokens / row) * (setup.prefix ?? model.prefix) * 2 * keyWidth * width;
 
