@@ -122,6 +122,7 @@ class FusedProjection(Projection):
             return operand.buffer @ weight.T
         if low_rank is not None:
             operand.fp8[:, -self.spare :] = to_fp8(low_rank, operand.scale)
+        assert self.fp8_stretch is not None
         # Made afresh for each product, so that the wider weights stay the only copy.
         scale = self.scales[0 if is_forward else 1] * self.fp8_stretch
         return fp8_product(operand.fp8, operand.scale, to_fp8(weight, scale), scale, weight.dtype, is_forward)
