@@ -75,6 +75,7 @@ async function writeRun(root: string, length: number): Promise<RunFolder> {
   await writeRunRecord(folder, {
     formatVersion: FORMAT_VERSION,
     recipe: preview.recipe,
+    keptDefaults: {},
     plan: preview,
     versions: ownVersions(),
     hardware: null,

@@ -4,9 +4,10 @@ import { range } from "es-toolkit";
 import { expect, test } from "vitest";
 import { parse } from "yaml";
 import { planText } from "../src/cli/plan-text.js";
-import { plan, resultOf } from "../src/index.js";
+import { plan, resultOf, run } from "../src/index.js";
 import { gainchain } from "./helpers/command.js";
-import { scratch, text, writeLines } from "./helpers/files.js";
+import { finish } from "./helpers/engine.js";
+import { fingerprint, scratch, text, writeLines } from "./helpers/files.js";
 import { tinyModel } from "./helpers/tiny-model.js";
 import { lora, tinyFilings, tinyRecipe, ttt } from "./helpers/tiny-recipe.js";
 
@@ -72,4 +73,17 @@ test("plan shows a row as the model gets it, with its loss marked, and how much 
   expect((await shown({ phase: "2017-grpo" })).row.caveats).toEqual([expect.stringContaining("decides for itself")]);
   await expect(shown({ row: 999 })).rejects.toThrow(/has rows 1 to \d+/);
   await expect(shown({ phase: "2015" })).rejects.toThrow(/The phases are 2015-lora/);
+});
+
+test("plan names the finished phases that a changed recipe would replace, and changes nothing", async () => {
+  const { file, out } = tinyRecipe({ phases: [lora(2015), lora(2016)] });
+  await finish((options) => run(file, { ...options, out }));
+  const before = fingerprint(out);
+  expect((await resultOf(plan(file, { out }))).replacements).toEqual([]);
+  const { replacements, warnings } = await resultOf(plan(file, { out, set: ["phases.1.rank=3"] }));
+  expect(replacements).toEqual([
+    { phase: "2016-lora", changes: [expect.stringMatching(/^rank was \d+ and is now 3$/)] },
+  ]);
+  expect(warnings.join()).toContain("would replace 1 finished phase");
+  expect(fingerprint(out)).toEqual(before);
 });

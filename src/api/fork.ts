@@ -51,7 +51,7 @@ export function fork(path: string, { phase, out, recipe, ...options }: ForkOptio
       throw new InputError(`A fork needs a folder of its own, outside ${run.root}.`);
     const old = await requireRunRecord<Recipe>(run);
     const kept = await keptPhases(run, old.plan, phase);
-    const changed = await readRecipes(recipe ?? old.recipe, options.set);
+    const changed = await readRecipes(recipe ?? old.recipe, options.set, old.keptDefaults);
     if (changed.members) throw new InputError("A fork is one run, but this recipe has seeds or a sweep. Remove them.");
     const draft = await forkedDraft(await readRecipe(old.recipe), changed.draft, kept);
     const plan = at(await dryPlan([{ draft, folder }], { pinned: pinnedModels(old.plan) }, job), 0);
@@ -64,6 +64,7 @@ export function fork(path: string, { phase, out, recipe, ...options }: ForkOptio
       const record = {
         formatVersion: FORMAT_VERSION,
         recipe: draft.recipe,
+        keptDefaults: old.keptDefaults,
         plan,
         versions: ownVersions(),
         hardware: old.hardware,

@@ -1,3 +1,4 @@
+import { join } from "node:path";
 import { uniq } from "es-toolkit";
 import { type Timing, timeRun } from "../chain/timing.js";
 import type { Plan } from "../core/plan.js";
@@ -11,7 +12,9 @@ import { folderOf } from "../hub/models.js";
 import { dryPlan } from "../recipe/dry-plan.js";
 import { fitPhases, fitWarnings, type PhaseFit } from "../recipe/fitting.js";
 import { type Power, powerOf } from "../recipe/power.js";
-import { type RecipeSource, readRecipes } from "../recipe/read.js";
+import type { RecipeSource } from "../recipe/read.js";
+import { readForRun } from "../recipe/read-for-run.js";
+import { findReplacements, type Replacement, replacementsText } from "../recipe/replacements.js";
 import { type SampleRow, sampleRow } from "../recipe/sample-row.js";
 import type { Recipe, RecipePlan } from "../recipe/schema.js";
 import { diskNeeded } from "../store/disk.js";
@@ -22,6 +25,8 @@ import { withScratchFolder } from "../support/scratch.js";
 import { PreparedTask } from "../tasks/prepared-task.js";
 
 export interface PlanOptions extends JobOptions {
+  /** The folder that the run would use, whose finished phases it may replace. By default `checkpoints/<name>`. */
+  out?: string;
   /** Changes to the recipe, each as `key.path=value`. */
   set?: string[];
   /** Loads the model, and times a few steps and answers to say how long the run would take. */
@@ -41,6 +46,8 @@ export interface Preview extends RecipePlan {
   /** For each training, in order. */
   fits: PhaseFit[];
   power: Power;
+  /** The finished phases in the run's folder that `run` would replace, given `replace`. */
+  replacements?: Replacement[];
   /** With the option `time`. */
   time?: Timing;
   /** With the option `row` or `phase`. */
@@ -90,9 +97,10 @@ function timeOf(recipe: Recipe, plan: Plan, data: string, options: PlanOptions, 
 /** Checks everything and works out what a run would do. Leaves no files, and loads no weights unless it is timed. */
 export function plan(source: RecipeSource, options: PlanOptions = {}): Events<Preview> {
   return eventsOf(options, async (job) => {
-    const { draft, members } = await readRecipes(source, options.set);
-    const runs = members ?? [{ draft, variant: "" }];
-    const [recipes, variants] = [runs.map((run) => run.draft.recipe), uniq(runs.map(({ variant }) => variant))];
+    const { draft, members, out, pinned } = await readForRun(source, options, job);
+    const runs = members ?? [{ draft, folder: "", variant: "" }];
+    const recipes = runs.map((run) => run.draft.recipe);
+    const variants = uniq(runs.map(({ variant }) => variant));
     let time: Preview["time"];
     let row: Preview["row"];
     async function withData(planned: Plan, data: string): Promise<void> {
@@ -107,10 +115,18 @@ export function plan(source: RecipeSource, options: PlanOptions = {}): Events<Pr
     }
     const plans = await dryPlan(
       runs.map((run) => ({ draft: run.draft })),
-      { withData },
+      { withData, pinned },
       job,
     );
     const previews = await previewsOf(recipes, plans, job, variants.length);
+    for (const [position, preview] of previews.entries()) {
+      const folder = new RunFolder(join(out, at(runs, position).folder));
+      preview.replacements = await findReplacements(folder, preview);
+      if (preview.replacements.length === 0) continue;
+      const message = `${replacementsText(folder.root, preview.replacements)}\nTo run it, add --replace, or --out for another folder.`;
+      preview.warnings.push(message);
+      job.emit({ type: "warning", message });
+    }
     const named = members?.map(({ folder }, position) => ({ folder, ...at(previews, position) }));
     return { ...at(previews, 0), ...(time && { time }), ...(row && { row }), ...(named && { runs: named }) };
   });

@@ -1,9 +1,9 @@
 // The main job, as the library offers it.
 
-import { join } from "node:path";
 import type { ChainEvent } from "../chain/context.js";
 import { withSources } from "../recipe/plan-checkpoints.js";
-import { type RecipeSource, readRecipe, readRecipes } from "../recipe/read.js";
+import type { RecipeSource } from "../recipe/read.js";
+import { readForRun } from "../recipe/read-for-run.js";
 import type { Recipe } from "../recipe/schema.js";
 import type { Report } from "../report/report.js";
 import type { Given } from "../store/records.js";
@@ -22,15 +22,10 @@ export type RunResult = Report;
 
 export type RunEvents = Events<RunResult, ChainEvent>;
 
-export function defaultFolder(name: string): string {
-  return join("checkpoints", name);
-}
-
 /** Prepares, trains, evaluates and reports. On a folder that has part of that, it does only the rest. */
 export function run(recipe: RecipeSource, options: RunOptions = {}): RunEvents {
   return eventsOf<RunResult, ChainEvent>(options, async (job) => {
-    const { draft, members } = await readRecipes(recipe, options.set);
-    const out = options.out ?? defaultFolder(draft.recipe.name);
+    const { draft, members, out } = await readForRun(recipe, options, job);
     return members
       ? startSweep(new SweepFolder(out), members, options, job)
       : startRun(new RunFolder(out), draft, undefined, options, job);
@@ -47,8 +42,8 @@ export function evaluate(
   options: RunOptions & Pick<Given, "periods"> = {},
 ): RunEvents {
   return eventsOf<RunResult, ChainEvent>(options, async (job) => {
-    const draft = await readRecipe(recipe, options.set);
-    const folder = new RunFolder(options.out ?? defaultFolder(`${draft.recipe.name}-evaluate`));
+    const { draft, out } = await readForRun(recipe, options, job, "-evaluate");
+    const folder = new RunFolder(out);
     return startRun(folder, draft, withSources({ checkpoints, periods: options.periods }), options, job);
   });
 }

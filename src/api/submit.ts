@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import { dryPlan } from "../recipe/dry-plan.js";
-import { type Draft, type RecipeSource, readRecipes } from "../recipe/read.js";
+import type { Draft, RecipeSource } from "../recipe/read.js";
+import { readForRun } from "../recipe/read-for-run.js";
 import type { Recipe } from "../recipe/schema.js";
 import { isActive } from "../slurm/jobs.js";
 import { jobFlags, jobScript } from "../slurm/script.js";
@@ -14,7 +15,6 @@ import { type Events, eventsOf, type Job, type JobOptions } from "../support/job
 import { packageFolder } from "../support/places.js";
 import { shown } from "../support/words.js";
 import { previewsOf } from "./plan.js";
-import { defaultFolder } from "./run.js";
 import { enlist } from "./runs/sweep.js";
 
 /** Slurm may send its signal up to a minute early. */
@@ -73,8 +73,8 @@ async function checkNotQueued(folder: RunFolder, { signal }: Job): Promise<void>
 /** Runs a recipe as a Slurm job that requeues itself until the chain is done. A sweep's runs make a job array. */
 export function submit(source: RecipeSource, options: SubmitOptions = {}): Events<Submission> {
   return eventsOf(options, async (job) => {
-    const { draft, members } = await readRecipes(source, options.set);
-    const folder = new RunFolder(options.out ?? defaultFolder(draft.recipe.name));
+    const { draft, members, out } = await readForRun(source, options, job);
+    const folder = new RunFolder(out);
     if (/[\p{Cc}\\]/u.test(folder.root)) {
       throw new InputError(`Slurm can't write its log to ${shown(folder.root)}, which has a backslash or a line end.`);
     }

@@ -16,6 +16,7 @@ export function addPlanAndPrepare(program: Command, shell: Shell): void {
     .command("plan")
     .description("check a recipe and show what it would do")
     .addArgument(recipeArgument())
+    .option("--out <dir>", "the run folder to check it against (default: checkpoints/<name>)")
     .addOption(
       new Option("--row [number]", "also show a training row as the model gets it").preset("1").argParser(rowNumber),
     )

@@ -23,7 +23,7 @@ function entriesOf(draft: Draft): { name: string }[] {
 export function forkedDraft(original: Draft, changed: Draft, kept: string[]): Promise<Draft> {
   const isKept = ({ name }: { name: string }): boolean => kept.includes(name);
   const phases = [...entriesOf(original).filter(isKept), ...entriesOf(changed).filter((entry) => !isKept(entry))];
-  return readRecipe({ ...omit(changed.recipe, ["phases"]), phases } as RecipeInput);
+  return readRecipe({ ...omit(changed.recipe, ["phases"]), phases } as RecipeInput, [], changed.keptDefaults);
 }
 
 /** Throws unless the plan would find each kept phase finished, just as the run has it. */

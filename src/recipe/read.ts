@@ -5,6 +5,7 @@ import type { PlannedModel } from "../core/plan.js";
 import { isDataset } from "../hub/datasets.js";
 import { modelSource } from "../hub/models.js";
 import { klOf } from "../learn/registry.js";
+import { type Defaults, fillDefaults } from "../store/former-defaults.js";
 import { InputError } from "../support/errors.js";
 import { at } from "../support/lists.js";
 import { resolveFrom } from "../support/places.js";
@@ -27,6 +28,9 @@ export interface Draft {
   /** The readable phases, each with its position in the recipe. */
   entries: { index: number; settings: PhaseSettings }[];
   problems: Problems;
+  /** The former defaults that its run keeps, and those of them that the recipe left in force. */
+  keptDefaults: Defaults;
+  usedDefaults: Defaults;
   /** Where the runs of a sweep keep what they have in common. */
   shared?: string | undefined;
   /** Called before the data is prepared, if the recipe is sound so far, with the model that is evaluated first. */
@@ -49,6 +53,7 @@ async function draftOf(
   file: string | undefined,
   overrides: readonly string[],
   variant: Variant,
+  keptDefaults: Defaults,
 ): Promise<Draft> {
   const value = copyOf(written);
   const swept = variant.changes.map(([key, setting]) => ({
@@ -56,6 +61,7 @@ async function draftOf(
     paths: setAt(value, key, setting, (what) => new InputError(`sweep has ${key}, but ${what}.`)),
   }));
   const set = typeof value === "object" ? overrides.flatMap((override) => applyOverride(value, override)) : [];
+  const usedDefaults = typeof value === "object" ? fillDefaults(value, keptDefaults) : {};
   const sweptAs = (path: Path): Path | undefined =>
     swept.filter(({ paths }) => covers(paths, path)).map(({ key }) => ["sweep", key])[0];
   const wasSet = (path: Path): boolean => covers(set, path) || covers(set, sweptAs(path) ?? []);
@@ -130,7 +136,7 @@ async function draftOf(
     probes: rest.probes.map((probe, place) => withPaths(probe, "probes", place)),
     phases: entries.map(({ settings }) => settings),
   };
-  return { recipe, entries, problems };
+  return { recipe, entries, problems, keptDefaults, usedDefaults };
 }
 
 export interface MemberDraft {
@@ -141,10 +147,16 @@ export interface MemberDraft {
 }
 
 /** `members` is null for a recipe of one run. Otherwise `draft` is the first member's. */
+export interface Drafts {
+  draft: Draft;
+  members: MemberDraft[] | null;
+}
+
 export async function readRecipes(
   source: RecipeSource,
   overrides: readonly string[] = [],
-): Promise<{ draft: Draft; members: MemberDraft[] | null }> {
+  keptDefaults: Defaults = {},
+): Promise<Drafts> {
   const file = typeof source === "string" ? source : undefined;
   const written: Written = file === undefined ? writtenInCode(source) : await readWritten(file);
   const { seeds, sweep } = copyOf(written);
@@ -157,7 +169,7 @@ export async function readRecipes(
 
   const reading = variants.flatMap((variant) =>
     (settings.seeds ?? [undefined]).map(async (seed): Promise<MemberDraft> => {
-      const draft = await draftOf(written, file, overrides, variant);
+      const draft = await draftOf(written, file, overrides, variant, keptDefaults);
       if (seed !== undefined) draft.recipe.trainingSeed = seed;
       const folder = [variant.name, seed === undefined ? "" : `seed-${seed}`].filter(Boolean).join("_");
       return { folder, variant: variant.name || draft.recipe.name, draft };
@@ -169,6 +181,10 @@ export async function readRecipes(
 }
 
 /** Of a sweep, its first run. */
-export async function readRecipe(source: RecipeSource, overrides: readonly string[] = []): Promise<Draft> {
-  return (await readRecipes(source, overrides)).draft;
+export async function readRecipe(
+  source: RecipeSource,
+  overrides: readonly string[] = [],
+  keptDefaults: Defaults = {},
+): Promise<Draft> {
+  return (await readRecipes(source, overrides, keptDefaults)).draft;
 }

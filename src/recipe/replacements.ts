@@ -14,6 +14,13 @@ export interface Replacement {
   changes: string[];
 }
 
+export function replacementsText(folder: string, replacements: Replacement[]): string {
+  return [
+    `This recipe would replace ${counted(replacements.length, "finished phase")} in ${folder}:`,
+    ...replacements.map(({ phase, changes }) => `  ${phase}: ${changes.join("; ")}`),
+  ].join("\n");
+}
+
 export class ReplaceError extends InputError {
   override name = "ReplaceError";
 
@@ -21,13 +28,8 @@ export class ReplaceError extends InputError {
     folder: string,
     readonly replacements: Replacement[],
   ) {
-    super(
-      [
-        `This recipe would replace ${counted(replacements.length, "finished phase")} in ${folder}:`,
-        ...replacements.map(({ phase, changes }) => `  ${phase}: ${changes.join("; ")}`),
-        "Nothing was changed. Add --replace to go ahead, or --out to use another folder.",
-      ].join("\n"),
-    );
+    const remedy = "Nothing was changed. Add --replace to go ahead, or --out to use another folder.";
+    super(`${replacementsText(folder, replacements)}\n${remedy}`);
   }
 }
 
@@ -65,7 +67,7 @@ export function changesBetween(old: PhaseRecord, next: Training, isFirst: boolea
 }
 
 /** From the phases' own records, which hold even if run.json was lost. */
-async function findReplacements(folder: RunFolder, plan: Plan): Promise<Replacement[]> {
+export async function findReplacements(folder: RunFolder, plan: Plan): Promise<Replacement[]> {
   const replacements: Replacement[] = [];
   for (const name of ((await readdir(folder.phases).catch(ifMissing)) ?? []).sort()) {
     const record = await readPhaseRecord(folder.training(name));

@@ -4,6 +4,14 @@ import { mapValues } from "es-toolkit";
 import type { FileSummary } from "../core/manifest.js";
 import type { Plan } from "../core/plan.js";
 import type { Prediction } from "../gain/prediction.js";
+import { type Defaults, fillDefaults, formerDefaultsOf } from "./former-defaults.js";
+
+/** A record that lists no kept defaults was made with the former ones. Its recipes get the settings added since. */
+export function migrateDefaults({ keptDefaults }: { keptDefaults?: Defaults }, recipes: object[]): Defaults {
+  if (keptDefaults) return keptDefaults;
+  for (const recipe of recipes) fillDefaults(recipe, formerDefaultsOf(recipe));
+  return Object.assign({}, ...recipes.map(formerDefaultsOf));
+}
 
 /** Before there were other classes, a file of filings had only its share of `up`. */
 function migrateSummary(summary: FileSummary): FileSummary {

@@ -10,8 +10,9 @@ import { InputError } from "../support/errors.js";
 import { jsonText } from "../support/json.js";
 import { packageVersion } from "../support/places.js";
 import { readJson } from "../support/text-files.js";
+import type { Defaults } from "./former-defaults.js";
 import type { Ledger } from "./ledger.js";
-import { migratePlan } from "./migrations.js";
+import { migrateDefaults, migratePlan } from "./migrations.js";
 import { FORMAT_VERSION, type RunFolder, type TrainingFolder } from "./run-folder.js";
 
 /** What a recipe has whatever its task and methods. Only recipe/ knows the rest. */
@@ -44,6 +45,8 @@ export interface RunTime {
 export interface RunRecord<Recipe extends StoredRecipe = StoredRecipe> {
   formatVersion: number;
   recipe: Recipe;
+  /** The former defaults that stand in for today's whenever a recipe is read for this run. */
+  keptDefaults: Defaults;
   /** In a folder made by `evaluate`, what it was asked about. */
   given?: Given | undefined;
   /** Null until the data is first prepared. */
@@ -101,7 +104,8 @@ export async function readRunRecord<Recipe extends StoredRecipe>(
 ): Promise<RunRecord<Recipe> | undefined> {
   if (!existsSync(folder.record)) return undefined;
   const record = await readVersioned<RunRecord<Recipe>>(folder, "recipe");
-  return { ...record, plan: record.plan && migratePlan(record.plan) };
+  const keptDefaults = migrateDefaults(record, [record.recipe]);
+  return { ...record, keptDefaults, plan: record.plan && migratePlan(record.plan) };
 }
 
 export async function requireRunRecord<Recipe extends StoredRecipe>(folder: RunFolder): Promise<RunRecord<Recipe>> {

@@ -7,7 +7,9 @@ import type { PlannedModel } from "../core/plan.js";
 import { digest } from "../support/hash.js";
 import { jsonText } from "../support/json.js";
 import { readJson } from "../support/text-files.js";
+import type { Defaults } from "./former-defaults.js";
 import { Ledger } from "./ledger.js";
+import { migrateDefaults } from "./migrations.js";
 import { readVersioned, type StoredRecipe } from "./records.js";
 import { ReportFolder, RunFolder, SWEEP_FILE } from "./run-folder.js";
 
@@ -25,6 +27,7 @@ export interface SweepRecord<Recipe extends StoredRecipe = StoredRecipe> {
   /** At the commits that all its runs use, whenever they start. */
   models: PlannedModel[];
   runs: Member<Recipe>[];
+  keptDefaults: Defaults;
 }
 
 export class SweepFolder {
@@ -46,7 +49,10 @@ export class SweepFolder {
   }
 
   async read<Recipe extends StoredRecipe>(): Promise<SweepRecord<Recipe> | undefined> {
-    return existsSync(this.record) ? readVersioned<SweepRecord<Recipe>>(this, "runs") : undefined;
+    if (!existsSync(this.record)) return undefined;
+    const record = await readVersioned<SweepRecord<Recipe>>(this, "runs");
+    const recipes = record.runs.map(({ recipe }) => recipe);
+    return { ...record, keptDefaults: migrateDefaults(record, recipes) };
   }
 
   async write(record: SweepRecord): Promise<void> {

@@ -5,6 +5,8 @@ import { brotliDecompressSync } from "node:zlib";
 import { execa } from "execa";
 import { describe, expect, test } from "vitest";
 import { predict, report, resultOf, resume, run, status } from "../../src/index.js";
+import { phaseSchema } from "../../src/recipe/schema.js";
+import { FORMER_DEFAULTS, fillDefaults } from "../../src/store/former-defaults.js";
 import { finish, sharedEngine } from "../helpers/engine.js";
 import { fingerprint, json, scratch, text, write } from "../helpers/files.js";
 import { mockEndpoint } from "../helpers/mock-endpoint.js";
@@ -25,6 +27,7 @@ import { settlingNearTies } from "./near-ties.js";
 import { surfaceOf } from "./surface.js";
 
 const here = import.meta.dirname;
+const METHODS = phaseSchema.options.map(({ shape }) => shape.method.value);
 const checkout = join(here, "..", "..");
 
 /** Another processor rounds otherwise. */
@@ -129,7 +132,9 @@ test.each(["filings", "items", "stages"])("the seeded chain on %s learns and ans
   const root = scratch();
   writeInputs(root);
   const { endpoint } = await mockEndpoint(reflection);
-  const [file, out] = [recipeFile(root, name, seededRecipes(endpoint)[name]), join(root, name)];
+  const recipe = seededRecipes(endpoint)[name];
+  fillDefaults(recipe, FORMER_DEFAULTS);
+  const [file, out] = [recipeFile(root, name, recipe), join(root, name)];
   const turned = [];
   const { vocab_size: vocabulary } = json(root, "base", "config.json");
   const wrap = (engine) => settlingNearTies(engine, json(here, "samples.json")[name], vocabulary, turned);
@@ -141,6 +146,14 @@ test.each(["filings", "items", "stages"])("the seeded chain on %s learns and ans
 
 test("every export, command, flag and recipe key is still there, with its values and default", async () => {
   const now = await surfaceOf(checkout);
+  // A default may change only if stored runs keep the former one.
+  for (const [key, value] of Object.entries(FORMER_DEFAULTS)) {
+    const place = key.replace(/^phases\.(\w+)/, "phases($1)").replace(".*", "");
+    const places = key.startsWith("phases.*")
+      ? METHODS.map((name) => place.replace("phases", `phases(${name})`))
+      : [place];
+    now.recipeKeys.push(...places.map((name) => `recipe.${name} by default ${JSON.stringify(value)}`));
+  }
   for (const [kind, names] of Object.entries(json(here, "surface.json"))) {
     expect(names.filter((name) => !now[kind].includes(name))).toEqual([]);
   }

@@ -158,7 +158,7 @@ export async function startRun(
   options: ResumeOptions,
   job: Job<ChainEvent>,
 ): Promise<Report> {
-  const { recipe, problems } = draft;
+  const { recipe, problems, keptDefaults } = draft;
   const planner = plannerFor(given);
   const attempt: Attempt = { ...options, startedAt: performance.now() };
   // This finds the rest of the problems and throws them all, without making a folder for a run that can't start.
@@ -168,7 +168,15 @@ export async function startRun(
 
   return holding(folder, job, async (job) => {
     const old = await readRunRecord<Recipe>(folder);
-    const first = { formatVersion: FORMAT_VERSION, recipe, given, plan: null, versions: ownVersions(), hardware: null };
+    const first = {
+      formatVersion: FORMAT_VERSION,
+      recipe,
+      keptDefaults,
+      given,
+      plan: null,
+      versions: ownVersions(),
+      hardware: null,
+    };
     // Written before the data is, so that a run stopped while preparing can be resumed from its folder.
     if (!old?.plan) await writeRunRecord(folder, first);
     async function beforeData(stateless: PlannedModel): Promise<void> {
@@ -197,7 +205,7 @@ export async function resumeRun(folder: RunFolder, options: ResumeOptions, job: 
   return holding(folder, job, async (job) => {
     const old = await requireRunRecord<Recipe>(folder);
     const { plan, given } = old;
-    const draft = await readRecipe(old.recipe, options.set);
+    const draft = await readRecipe(old.recipe, options.set, old.keptDefaults);
     await protectInputs(folder, draft.recipe, given, job);
     const damage = plan && (await damageToData(folder, plan, job));
     if (damage) job.emit({ type: "warning", message: `${damage}. Preparing the data again.` });

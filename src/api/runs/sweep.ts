@@ -38,6 +38,7 @@ export async function enlist(
     name: at(members, 0).draft.recipe.name,
     models: [...new Map(plans.flatMap(pinnedModels).map((model) => [model.source, model])).values()],
     runs: members.map(({ folder, variant, draft }) => ({ folder, variant, recipe: draft.recipe })),
+    keptDefaults: at(members, 0).draft.keptDefaults,
   };
   await folder.write(record);
   return { record, plans };
@@ -84,7 +85,8 @@ export async function resumeSweep(
   job: Job<ChainEvent>,
 ): Promise<Report> {
   const members: MemberDraft[] = [];
-  for (const member of record.runs) members.push({ ...member, draft: await readRecipe(member.recipe, options.set) });
+  for (const member of record.runs)
+    members.push({ ...member, draft: await readRecipe(member.recipe, options.set, record.keptDefaults) });
   const isSame = members.every(
     ({ draft }, position) => !draft.problems.any && followsSweep(draft.recipe, at(record.runs, position)),
   );

@@ -1,0 +1,40 @@
+// Defaults that have changed. A stored run keeps those that it was made with, so that its results stand.
+
+import { pickBy } from "es-toolkit";
+import { at } from "../support/lists.js";
+import { FORMER_TASK_DEFAULTS } from "./former-task-defaults.js";
+
+/** Values by key path. In a list, `*` stands for every item and a method's name for its phases: `phases.ttt.chunk`. */
+export type Defaults = Record<string, unknown>;
+
+/** What release 7ab7e41 did where a recipe was silent. */
+export const FORMER_DEFAULTS: Defaults = {
+  ...FORMER_TASK_DEFAULTS,
+};
+
+type Section = Record<string, unknown>;
+
+/** The objects in `value` that hold the last key of `path`. */
+function sectionsAt(value: unknown, [key = "", ...rest]: string[]): Section[] {
+  if (typeof value !== "object" || value === null) return [];
+  if (!Array.isArray(value)) return rest.length > 0 ? sectionsAt((value as Section)[key], rest) : [value as Section];
+  return value.filter((item) => key === "*" || item?.method === key).flatMap((item) => sectionsAt(item, rest));
+}
+
+/** Those that bear on a stored recipe. A method that it takes up later starts with today's defaults. */
+export function formerDefaultsOf(recipe: object): Defaults {
+  return pickBy(FORMER_DEFAULTS, (_, key) => sectionsAt(recipe, key.split(".")).length > 0);
+}
+
+/** Changes `recipe` in place where it is silent, and returns the defaults that it took. */
+export function fillDefaults(recipe: object, defaults: Defaults): Defaults {
+  return pickBy(defaults, (value, key) => {
+    const path = key.split(".");
+    const name = at(path, path.length - 1);
+    // A recipe may leave out a whole section, such as `report`.
+    if (path.length === 2) (recipe as Section)[at(path, 0)] ??= {};
+    const silent = sectionsAt(recipe, path).filter((settings) => settings[name] === undefined);
+    for (const settings of silent) settings[name] = structuredClone(value);
+    return silent.length > 0;
+  });
+}

@@ -1,0 +1,2 @@
+/** What release 7ab7e41 did where a recipe was silent on its data and its report. */
+export const FORMER_TASK_DEFAULTS: Record<string, unknown> = {};
