@@ -12,8 +12,10 @@ export const endpointSettings = z.strictObject({
   keyVariable: z
     .string()
     .regex(/^[A-Z_][A-Z\d_]*$/, "must be the name of an environment variable, in capitals, and not the key itself")
-    .default("OPENAI_API_KEY")
-    .describe("The environment variable that holds the key, if it needs one."),
+    .optional()
+    .describe(
+      "The environment variable that holds the key. By default `OPENAI_API_KEY` at OpenAI, and elsewhere none.",
+    ),
   retries: z
     .int()
     .min(0)
@@ -22,3 +24,12 @@ export const endpointSettings = z.strictObject({
 });
 
 export type Endpoint = z.output<typeof endpointSettings>;
+
+export function isOpenAi(url: string): boolean {
+  const { protocol, hostname } = new URL(url);
+  return protocol === "https:" && `.${hostname}`.endsWith(".api.openai.com");
+}
+
+export function keyVariableOf({ url, keyVariable }: Pick<Endpoint, "url" | "keyVariable">): string | undefined {
+  return keyVariable ?? (isOpenAi(url) ? "OPENAI_API_KEY" : undefined);
+}

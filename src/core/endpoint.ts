@@ -14,7 +14,7 @@ import { type Job, throwIfStopped } from "../support/job.js";
 import { proxyAdvice } from "../support/proxy.js";
 import { askedSeconds, mayPass, PassingError, retrying } from "../support/retry.js";
 import { cell } from "../support/words.js";
-import type { Endpoint } from "./endpoint-settings.js";
+import { type Endpoint, isOpenAi, keyVariableOf } from "./endpoint-settings.js";
 import { type IsLost, isLooping, nowAndThen } from "./looping.js";
 import type { Message, Tool, ToolCall } from "./messages.js";
 import { toolCall } from "./tool-calls.js";
@@ -151,7 +151,8 @@ async function completionIn(response: Response, client: OpenAI, isLost: IsLost):
 
 /** Asks all at once, and again those that failed in a way that may pass. An error names the endpoint. */
 export async function completeAll(asks: Ask[], endpoint: Endpoint, job: Job): Promise<Completion[]> {
-  const key = process.env[endpoint.keyVariable]?.trim();
+  const keyVariable = keyVariableOf(endpoint);
+  const key = keyVariable && process.env[keyVariable]?.trim();
   const { OpenAI, APIError } = await import("openai");
   const { url, model, retries } = endpoint;
   const refused = refusedBy.get(endpoint) ?? new Set();
@@ -217,11 +218,19 @@ export async function completeAll(asks: Ask[], endpoint: Endpoint, job: Job): Pr
 
   const completions: Completion[] = [];
   async function askTheRest({ fetch }: Line, gained: () => void): Promise<void> {
-    // Servers that need no key take any, and the client refuses to start without one. Its own waits can't be stopped.
+    // Servers that need no key take any, and the client refuses to start without one.
+    const apiKey = key || "none";
+    // The client adds headers from OPENAI_ORG_ID, OPENAI_CUSTOM_HEADERS and the like, which are for OpenAI alone.
+    const headers = {
+      accept: "application/json",
+      authorization: `Bearer ${apiKey}`,
+      "content-type": "application/json",
+    };
     const client = new Client({
       baseURL: url,
-      apiKey: key || "none",
-      fetch,
+      apiKey,
+      fetch: isOpenAi(url) ? fetch : (address, init) => fetch(address, { ...init, headers }),
+      // Its own waits can't be stopped.
       maxRetries: 0,
       timeout: NEVER_MS,
       logLevel: "off",
@@ -247,8 +256,12 @@ export async function completeAll(asks: Ask[], endpoint: Endpoint, job: Job): Pr
     }),
   ).catch((error) => {
     throwIfStopped(job);
-    const unset = key ? "" : `${endpoint.keyVariable} is not set. `;
-    throw new EndpointError(`${messageOf(error)} ${unset}The steps before this one are saved: resume once it answers.`);
+    const noKey = keyVariable
+      ? `${keyVariable} is not set. `
+      : "No key was sent. Name its variable in keyVariable, if it needs one. ";
+    throw new EndpointError(
+      `${messageOf(error)} ${key ? "" : noKey}The steps before this one are saved: resume once it answers.`,
+    );
   });
   return completions;
 }

@@ -3,6 +3,7 @@ import { type PlannedModel, pinnedModels } from "../core/plan.js";
 import type { Defaults } from "../store/former-defaults.js";
 import { readRunRecord } from "../store/records.js";
 import { RunFolder } from "../store/run-folder.js";
+import { readJobRecipe } from "../store/slurm-files.js";
 import { sweepAt } from "../store/sweep.js";
 import type { Job } from "../support/job.js";
 import { shown } from "../support/words.js";
@@ -16,11 +17,13 @@ export interface RunPlace {
 
 /** Reads a recipe with the defaults of the run or sweep in its folder, if there is one. `suffix` ends a default folder's name. */
 export async function readForRun(
-  source: RecipeSource,
+  given: RecipeSource,
   options: RunPlace,
   job: Job,
   suffix = "",
 ): Promise<Drafts & { out: string; pinned: PlannedModel[] }> {
+  const jobRecipe = typeof given === "string" ? await readJobRecipe(given) : undefined;
+  const source = (jobRecipe as RecipeSource | undefined) ?? given;
   const drafts = await readRecipes(source, options.set);
   const out = options.out ?? join("checkpoints", drafts.draft.recipe.name + suffix);
   // Whoever opens the folder says what is wrong with it.

@@ -6,9 +6,17 @@ import type { Plan } from "../core/plan.js";
 import type { Prediction } from "../gain/prediction.js";
 import { type Defaults, fillDefaults, formerDefaultsOf } from "./former-defaults.js";
 
+/** This former default isn't kept, since it sent OpenAI's key to any endpoint. */
+export function dropDefaultKeyVariable(value: unknown): void {
+  if (typeof value !== "object" || value === null) return;
+  if ("retries" in value && "keyVariable" in value && value.keyVariable === "OPENAI_API_KEY") delete value.keyVariable;
+  for (const inner of Object.values(value)) dropDefaultKeyVariable(inner);
+}
+
 /** A record that lists no kept defaults was made with the former ones. Its recipes get the settings added since. */
-export function migrateDefaults({ keptDefaults }: { keptDefaults?: Defaults }, recipes: object[]): Defaults {
-  if (keptDefaults) return keptDefaults;
+export function migrateDefaults(record: { keptDefaults?: Defaults }, recipes: object[]): Defaults {
+  if (record.keptDefaults) return record.keptDefaults;
+  dropDefaultKeyVariable(record);
   for (const recipe of recipes) fillDefaults(recipe, formerDefaultsOf(recipe));
   return Object.assign({}, ...recipes.map(formerDefaultsOf));
 }

@@ -1,17 +1,30 @@
 // What `submit` leaves in a run folder.
 
 import { readFile } from "node:fs/promises";
+import { resolve } from "node:path";
 import { findJob, type SlurmJob, type SubmitRequest, submitScript } from "../slurm/jobs.js";
 import { writeDurably } from "../support/durable.js";
 import { ifMissing } from "../support/errors.js";
 import type { JobOptions } from "../support/job.js";
 import { jsonText } from "../support/json.js";
+import { packageVersion } from "../support/places.js";
+import { readJson } from "../support/text-files.js";
+import { dropDefaultKeyVariable } from "./migrations.js";
 import type { StoredRecipe } from "./records.js";
-import type { RunFolder } from "./run-folder.js";
+import { RunFolder } from "./run-folder.js";
 
 /** The job reads this copy, so that editing the recipe while it waits changes nothing. */
 export async function writeJobRecipe({ slurm }: RunFolder, recipe: StoredRecipe): Promise<void> {
-  await slurm.ledger.write(slurm.recipe, jsonText(recipe));
+  await slurm.ledger.write(slurm.recipe, jsonText({ ...recipe, gainchainVersion: packageVersion }));
+}
+
+/** Undefined unless `path` is a job's copy. One with no version was written by release 7ab7e41 or before. */
+export async function readJobRecipe(path: string): Promise<object | undefined> {
+  const { slurm } = new RunFolder(resolve(path, "../.."));
+  if (slurm.recipe !== resolve(path) || !(await slurm.ledger.owns(slurm.recipe))) return undefined;
+  const { gainchainVersion, ...recipe } = Object(await readJson(path));
+  if (!gainchainVersion) dropDefaultKeyVariable(recipe);
+  return recipe;
 }
 
 /** Returns the job's id. */
