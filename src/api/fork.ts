@@ -8,6 +8,7 @@ import { dryPlan } from "../recipe/dry-plan.js";
 import { checkKeeps, forkedDraft } from "../recipe/fork.js";
 import { type RecipeSource, readRecipe, readRecipes } from "../recipe/read.js";
 import type { Recipe } from "../recipe/schema.js";
+import { keepCodeHistory, readCodeHistory } from "../store/code-history.js";
 import { copyPhases } from "../store/fork.js";
 import { holding } from "../store/hold.js";
 import { finishedRecord, ownVersions, requireRunRecord, writeRunRecord } from "../store/records.js";
@@ -54,7 +55,8 @@ export function fork(path: string, { phase, out, recipe, ...options }: ForkOptio
     const changed = await readRecipes(recipe ?? old.recipe, options.set, old.keptDefaults);
     if (changed.members) throw new InputError("A fork is one run, but this recipe has seeds or a sweep. Remove them.");
     const draft = await forkedDraft(await readRecipe(old.recipe), changed.draft, kept);
-    const plan = at(await dryPlan([{ draft, folder }], { pinned: pinnedModels(old.plan) }, job), 0);
+    const codeHistory = await readCodeHistory(run);
+    const plan = at(await dryPlan([{ draft, folder, codeHistory }], { pinned: pinnedModels(old.plan) }, job), 0);
     await checkKeeps(run, plan, kept);
 
     job.emit({ type: "info", message: `Keeping ${kept.join(", ")} as ${run.root} has them` });
@@ -69,7 +71,9 @@ export function fork(path: string, { phase, out, recipe, ...options }: ForkOptio
         versions: ownVersions(),
         hardware: old.hardware,
       };
-      if (!existsSync(folder.record)) await writeRunRecord(folder, record);
+      if (existsSync(folder.record)) return;
+      await keepCodeHistory(folder, codeHistory);
+      await writeRunRecord(folder, record);
     });
     return startRun(folder, draft, undefined, options, job);
   });

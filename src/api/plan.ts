@@ -9,7 +9,7 @@ import { readModelConfig } from "../engines/model-config.js";
 import { type OpenEngine, openEngine } from "../engines/open.js";
 import { surroundingsOf } from "../engines/process-memory.js";
 import { folderOf } from "../hub/models.js";
-import { dryPlan } from "../recipe/dry-plan.js";
+import { type DryRun, dryPlan } from "../recipe/dry-plan.js";
 import { fitPhases, fitWarnings, type PhaseFit } from "../recipe/fitting.js";
 import { type Power, powerOf } from "../recipe/power.js";
 import type { RecipeSource } from "../recipe/read.js";
@@ -17,6 +17,7 @@ import { readForRun } from "../recipe/read-for-run.js";
 import { findReplacements, type Replacement, replacementsText } from "../recipe/replacements.js";
 import { type SampleRow, sampleRow } from "../recipe/sample-row.js";
 import type { Recipe, RecipePlan } from "../recipe/schema.js";
+import { readCodeHistory } from "../store/code-history.js";
 import { diskNeeded } from "../store/disk.js";
 import { RunFolder } from "../store/run-folder.js";
 import { type Events, eventsOf, type Job, type JobOptions } from "../support/job.js";
@@ -103,7 +104,7 @@ export function plan(source: RecipeSource, options: PlanOptions = {}): Events<Pr
     const variants = uniq(runs.map(({ variant }) => variant));
     let time: Preview["time"];
     let row: Preview["row"];
-    async function withData(planned: Plan, data: string): Promise<void> {
+    async function withData(planned: Plan, data: string, job: Job): Promise<void> {
       if ((options.row ?? options.phase) !== undefined)
         row = await sampleRow(
           planned,
@@ -113,11 +114,10 @@ export function plan(source: RecipeSource, options: PlanOptions = {}): Events<Pr
         );
       if (options.time) time = await timeOf(draft.recipe, planned, data, options, job);
     }
-    const plans = await dryPlan(
-      runs.map((run) => ({ draft: run.draft })),
-      { withData, pinned },
-      job,
-    );
+    const dryRuns: DryRun[] = [];
+    for (const run of runs)
+      dryRuns.push({ draft: run.draft, codeHistory: await readCodeHistory(new RunFolder(join(out, run.folder))) });
+    const plans = await dryPlan(dryRuns, { withData, pinned }, job);
     const previews = await previewsOf(recipes, plans, job, variants.length);
     for (const [position, preview] of previews.entries()) {
       const folder = new RunFolder(join(out, at(runs, position).folder));

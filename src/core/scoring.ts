@@ -7,8 +7,8 @@ import type { EpisodeRules } from "./episodes/environment.js";
 export const SCORERS = ["label", "exact", "f1", "number", "choice", "loss"] as const;
 
 export interface PlannedEnvironment {
-  /** A user's module, or the settings of one that ships with gainchain. */
-  source: { module: OwnModule } | { kind: string };
+  /** A user's module, or the settings of one that ships with gainchain. `code` is a digest of a checkout's `app`. */
+  source: { module: OwnModule } | { kind: string; app?: string; code?: string };
   rules: EpisodeRules;
   hasSolver: boolean;
 }

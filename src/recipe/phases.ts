@@ -107,7 +107,7 @@ export async function withMethods(phases: Phase[], { problems }: Draft, job: Job
   const found: MethodPhase[] = [];
   for (const phase of phases) {
     await problems.catching([...phase.path, "module"], async () => {
-      const module = "module" in phase.settings ? await findModule(phase.settings.module) : undefined;
+      const module = "module" in phase.settings ? await findModule(phase.settings.module, job) : undefined;
       found.push({ ...phase, module, method: await methodOf(phase.settings, module, job) });
     });
   }

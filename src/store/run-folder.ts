@@ -77,6 +77,7 @@ export class ReportFolder {
 export class RunFolder {
   readonly root: string;
   readonly record: string;
+  readonly imports: string;
   readonly lock: string;
   readonly activity: string;
   readonly kernelLog: string;
@@ -92,6 +93,7 @@ export class RunFolder {
     this.root = resolve(path);
     this.ledger = new Ledger(this.root, "run");
     this.record = inside("run.json");
+    this.imports = inside("imports.json");
     this.lock = inside("run.lock");
     this.activity = inside("activity.json");
     this.kernelLog = inside("kernel.log");

@@ -1,4 +1,5 @@
 import { StoppedError } from "./errors.js";
+import type { CodeHistory } from "./own-code/code.js";
 
 export interface ProgressEvent {
   type: "progress";
@@ -19,6 +20,8 @@ export type JobEvent = { type: "info" | "warning"; message: string } | ProgressE
 export interface Job<Event = never> {
   emit: (event: JobEvent | Event) => void;
   signal: AbortSignal;
+  /** Where the work is on a run folder. */
+  codeHistory?: CodeHistory;
 }
 
 export function throwIfStopped({ signal }: Pick<Job, "signal">): void {

@@ -4,13 +4,14 @@ import { join } from "node:path";
 import { execa } from "execa";
 import { afterAll, describe, expect, onTestFinished, test } from "vitest";
 import { WebSocketServer } from "ws";
+import { plan, resultOf } from "../../src/index.js";
 import { packageFolder } from "../../src/support/places.js";
 import { closeBrowser } from "../../src/tasks/environments/browser/launch.js";
 import openenv from "../../src/tasks/environments/openenv.js";
 import { webarenaSettings } from "../../src/tasks/environments/settings.js";
 import webarena from "../../src/tasks/environments/webarena.js";
 import { scratch, write } from "../helpers/files.js";
-import { finishRun, followRun, problemsOf } from "../helpers/learning.js";
+import { finishRun, followRun, problemsOf, stageRecipe } from "../helpers/learning.js";
 import { sendJson, serve } from "../helpers/mock-server.js";
 import { environmentRecipe, episodesOf, hasBrowser } from "./helpers.js";
 
@@ -149,6 +150,22 @@ describe.runIf(hasBrowser)("WebArena-Infinity", () => {
       feedback: expect.stringContaining("off at 127.0.0.1"),
     });
     await expect(environmentOf({ checkout, app: "fan" }).cases("train")).rejects.toThrow("The apps are lamp");
+  });
+
+  test("its episodes are another's once the app has changed, and not once it has moved or gained results", async () => {
+    const [checkout, moved] = [mockCheckout(), mockCheckout()];
+    async function contentAt(folder) {
+      const environment = { kind: "webarena-infinity", checkout: folder, app: "lamp", python, heldOut: 1 };
+      const { file } = stageRecipe({
+        probes: [{ name: "app", environment }],
+        phases: [{ stage: "one", method: "icl" }],
+      });
+      return (await resultOf(plan(file))).data.files["app/eval.jsonl"].content;
+    }
+    const before = await contentAt(checkout);
+    write(join(moved, "apps/lamp/results/last.json"), {});
+    write(join(checkout, "apps/lamp/js/data.js"), "const lamps = 2;");
+    expect([await contentAt(moved), await contentAt(checkout)]).toEqual([before, expect.not.stringMatching(before)]);
   });
 
   test.runIf(webarenaCheckout)(

@@ -20,6 +20,7 @@ import { type Draft, readRecipe } from "../../recipe/read.js";
 import type { Recipe, RecipePlan } from "../../recipe/schema.js";
 import { type Report, reportRun, reportSweep } from "../../report/report.js";
 import { Tracking } from "../../report/trackers/tracking.js";
+import { keepCodeHistory, readCodeHistory } from "../../store/code-history.js";
 import { abandon, holding } from "../../store/hold.js";
 import { damageToData } from "../../store/prepared.js";
 import {
@@ -96,6 +97,7 @@ async function carryOut(
     await writeRunRecord(folder, { ...record, time });
   }
 
+  await keepCodeHistory(folder, job.codeHistory);
   const sweep = await sweepAbove(folder);
   const task = new PreparedTask(plan, folder.jsonl, job);
   const tracking = await Tracking.open(folder, recipe, plan, job);
@@ -166,7 +168,8 @@ export async function startRun(
   const existed = { root: existsSync(folder.root), lock: existsSync(folder.lock) };
   await protectInputs(folder, recipe, given, job);
 
-  return holding(folder, job, async (job) => {
+  return holding(folder, job, async (held) => {
+    const job = { ...held, codeHistory: await readCodeHistory(folder) };
     const old = await readRunRecord<Recipe>(folder);
     const first = {
       formatVersion: FORMAT_VERSION,
@@ -202,7 +205,8 @@ export async function startRun(
 export async function resumeRun(folder: RunFolder, options: ResumeOptions, job: Job<ChainEvent>): Promise<Report> {
   const attempt: Attempt = { ...options, startedAt: performance.now() };
   await requireRunRecord(folder);
-  return holding(folder, job, async (job) => {
+  return holding(folder, job, async (held) => {
+    const job = { ...held, codeHistory: await readCodeHistory(folder) };
     const old = await requireRunRecord<Recipe>(folder);
     const { plan, given } = old;
     const draft = await readRecipe(old.recipe, options.set, old.keptDefaults);

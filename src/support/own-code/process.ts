@@ -3,13 +3,15 @@
 import { type ChildProcess, fork } from "node:child_process";
 import { join } from "node:path";
 import { createBirpc } from "birpc";
+import { difference } from "es-toolkit";
 import { killGroup } from "../child.js";
 import { GainchainError, InputError, messageOf } from "../errors.js";
 import { type Job, throwIfStopped } from "../job.js";
 import { TIMEOUT_ADVICE, timeoutSeconds, type WaitKind } from "../limits.js";
 import { packageFolder } from "../places.js";
 import { duration } from "../words.js";
-import { findModule, type OwnModule } from "./module.js";
+import type { Code, CodeHistory } from "./code.js";
+import { digestOfCode, type OwnModule, readCode } from "./module.js";
 import { type ControllerSide, FAREWELL_SECONDS, type ModuleSide, type Reply } from "./protocol.js";
 
 const TICK_MS = 250;
@@ -61,6 +63,9 @@ export class OwnProcess {
   private hasWarned = false;
   private ending: string | undefined;
   private loaded: Promise<unknown> | undefined;
+  /** The runs of a sweep use one process in turn, each with its own history. */
+  private run: { history: CodeHistory | undefined; code: Promise<Code> } | undefined;
+  private readonly loadedFiles: string[] = [];
 
   private constructor(
     private readonly module: OwnModule,
@@ -103,6 +108,8 @@ export class OwnProcess {
     const known = all.get(key);
     const own = known && !known.ending ? known : new OwnProcess(module, program, job, manner);
     all.set(key, own);
+    if (!own.run || own.run.history !== job.codeHistory) own.run = { history: job.codeHistory, code: own.check(job) };
+    await own.run.code;
     own.loaded ??= own.load();
     await own.loaded;
     return own;
@@ -121,10 +128,31 @@ export class OwnProcess {
     throw new OwnCodeError(`${this.name} failed ${call.place}: ${reply.fault}`);
   }
 
-  private async load(): Promise<void> {
+  private async check(job: Job): Promise<Code> {
     const { path, sha256 } = this.module;
-    if ((await findModule(path)).sha256 !== sha256)
-      throw new InputError(`${path} has changed since this run was planned. Run its recipe again.`);
+    const code = await readCode(path);
+    if ((await digestOfCode(code, job)) !== sha256)
+      throw new InputError(
+        `${path}, or a file that it uses, has changed since this run was planned. Run its recipe again.`,
+      );
+    await this.watch(code, job.codeHistory, this.loadedFiles);
+    return code;
+  }
+
+  private async watch({ folder, imports }: Code, history: CodeHistory | undefined, files: string[]): Promise<void> {
+    await history?.watch(this.module.sha256, folder, difference(files, imports));
+  }
+
+  /** The files that a reply rests on are noted before anything can be stored of it. */
+  private async send(name: string, args: unknown[]): Promise<Reply> {
+    const reply = await this.remote.call(name, args);
+    this.loadedFiles.push(...reply.loaded);
+    if (this.run) await this.watch(await this.run.code, this.run.history, reply.loaded);
+    return reply;
+  }
+
+  private async load(): Promise<void> {
+    const { path } = this.module;
     const reply = await this.ask("load", [path], { place: "while loading" });
     if ("fault" in reply) throw new InputError(`${path} can't be loaded: ${reply.fault}`);
   }
@@ -140,7 +168,7 @@ export class OwnProcess {
         giveUp = (fault) => resolve({ fault });
         this.waiting.add(giveUp);
         if (this.ending) giveUp(this.ending);
-        else this.remote.call(name, args).then(resolve, reject);
+        else this.send(name, args).then(resolve, reject);
       });
     } finally {
       // The engine must be idle before anything is saved.

@@ -7,7 +7,8 @@ export type Reply<Value = unknown> = { value: Value } | { fault: string; cause?:
 export const FAREWELL_SECONDS = 5;
 
 export interface ModuleSide {
-  call(name: string, args: unknown[]): Promise<Reply>;
+  /** `loaded` are the local files that the module has loaded since the reply before. */
+  call(name: string, args: unknown[]): Promise<Reply & { loaded: string[] }>;
 }
 
 export interface ControllerSide {

@@ -1,8 +1,10 @@
 // The side of an OwnProcess that holds the user's module.
+import { realpathSync } from "node:fs";
 import { pathToFileURL } from "node:url";
 import { inspect } from "node:util";
 import { Worker } from "node:worker_threads";
 import { createBirpc } from "birpc";
+import { watchLoading } from "./loaded.js";
 import { type ControllerSide, FAREWELL_SECONDS, type ModuleSide, type Reply } from "./protocol.js";
 
 /** On a thread of its own, since the module may never yield. */
@@ -55,8 +57,10 @@ export function serve(
     },
     progress: (done) => remote.progress(done),
   };
+  let newlyLoaded = (): string[] => [];
   let functions: ReturnType<typeof functionsOf> = {
     async load(path: string) {
+      newlyLoaded = watchLoading(realpathSync(path));
       functions = functionsOf((await import(pathToFileURL(path).href)).default, controller);
     },
   };
@@ -68,7 +72,7 @@ export function serve(
     }
   }
   const remote = createBirpc<ControllerSide, ModuleSide>(
-    { call },
+    { call: async (name, args) => ({ ...(await call(name, args)), loaded: newlyLoaded() }) },
     {
       post: (data) => process.send?.(data, undefined, undefined, () => {}),
       on: (take) => process.on("message", take),

@@ -23,7 +23,7 @@ async function processOf(source: Source, job: Job): Promise<{ own: OwnProcess; s
   if ("module" in source)
     return { own: await OwnProcess.open(source.module, program, job, { closesAfter }), settings: "" };
   const { file } = KINDS[source.kind as keyof typeof KINDS];
-  const module = await findModule(join(packageFolder, "dist", "tasks", "environments", file));
+  const module = await findModule(join(packageFolder, "dist", "tasks", "environments", file), job);
   const own = await OwnProcess.open(module, program, job, { closesAfter, name: `The ${source.kind} environment` });
   return { own, settings: JSON.stringify(source) };
 }

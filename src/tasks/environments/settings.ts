@@ -43,6 +43,10 @@ export const openenvSettings = z.strictObject({
   cases: eachSide.default(30).describe("Seeds to reset it with, for each side, or `{ train: N, heldOut: N }`."),
   instruction: z.string().optional().describe("Tells the model what the environment is for."),
   reset: z.record(z.string(), z.unknown()).default({}).describe("Sent with each reset, beside the seed."),
+  revision: z
+    .string()
+    .optional()
+    .describe("Any text. Change it when the server's code changes, and its episodes are played again."),
 });
 
 export const builtInSettings = z.discriminatedUnion("kind", [mailSettings, webarenaSettings, openenvSettings]);

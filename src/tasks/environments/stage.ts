@@ -13,6 +13,7 @@ import type { TaskSettings } from "../kind.js";
 import { capped, isValidation } from "../sampling.js";
 import type { StageSettings } from "../stages/settings.js";
 import type { Stage } from "../stages/stage.js";
+import { appCodeOf } from "./checkout.js";
 import { identityOf, KINDS, OWN_KIND } from "./kinds.js";
 import { inspectEnvironment } from "./process.js";
 import type { BuiltInSettings } from "./settings.js";
@@ -53,7 +54,9 @@ export async function readEnvironment(
     throw new InputError(`It has ${given}, but an environment gives its own cases and rewards. Remove one of them.`);
   const rules = rulesOf(settings, evaluate, maxTokens);
   const source: { module: OwnModule } | (BuiltInSettings & { seed: number }) =
-    typeof environment === "string" ? { module: await findModule(environment) } : { ...environment, seed };
+    typeof environment === "string"
+      ? { module: await findModule(environment, job) }
+      : { ...environment, seed, ...("checkout" in environment && (await appCodeOf(environment, job))) };
   const { cases, hasSolver } = await inspectEnvironment(source, isProbe ? ["heldOut"] : ["train", "heldOut"], job);
   for (const [side, own] of Object.entries(cases)) checkIds(own, side);
   if (cases.heldOut.length === 0) throw new InputError('It has no held-out cases. cases("heldOut") must give some.');

@@ -47,7 +47,7 @@ async function readSides(
   settings: StageSettings,
   job: Job,
 ): Promise<{ rows: Record<Side, StageRow[]>; scoring: Scoring }> {
-  const source = settings.task ? await findModule(settings.task) : undefined;
+  const source = settings.task ? await findModule(settings.task, job) : undefined;
   const task = source && (await offersOf(source, "rows", job));
   const read = async (side: Side): Promise<StageRow[]> => [
     ...(await readStageFiles(settings[side], job)),
@@ -55,7 +55,8 @@ async function readSides(
   ];
   const rows = { train: await read("train"), eval: await read("eval") };
   const { scorer } = settings;
-  const module = scorer && MODULE.test(scorer) ? await findModule(scorer) : !scorer && task?.score ? source : undefined;
+  const module =
+    scorer && MODULE.test(scorer) ? await findModule(scorer, job) : !scorer && task?.score ? source : undefined;
   const scoring = scoringFor(settings, rows, module);
   await judgeOf(scoring, job);
   return { rows, scoring };
