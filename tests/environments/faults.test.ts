@@ -44,18 +44,18 @@ test.each(Object.keys(FAULTS))(
   },
 );
 
-test.each([FAULTS.throws[0], "process.exit(3);"])(
-  "after one %s, the results are those of a sound environment",
-  async (fault) => {
-    const chain = environmentRecipe(faulty(fault, true), [{ method: "icl" }]);
-    const whole = { out: join(scratch(), "whole") };
-    await finishRun(chain, {}, whole);
-    write(join(chain.folder, "broken"), "");
-    const { warnings } = await finishRun(chain);
-    expect(warnings).toMatch(/Beginning that episode again \(1 of 2\)/);
-    expect(episodesOf(chain, "one-icl", "stateless")).toEqual(episodesOf(whole, "one-icl", "stateless"));
-  },
-);
+test.each([
+  [FAULTS.throws[0], /Beginning that episode again \(1 of 2\)/],
+  ["process.exit(3);", /Beginning that episode again, by itself/],
+])("after one %s, the results are those of a sound environment", async (fault, warning) => {
+  const chain = environmentRecipe(faulty(fault, true), [{ method: "icl" }]);
+  const whole = { out: join(scratch(), "whole") };
+  await finishRun(chain, {}, whole);
+  write(join(chain.folder, "broken"), "");
+  const { warnings } = await finishRun(chain);
+  expect(warnings).toMatch(warning);
+  expect(episodesOf(chain, "one-icl", "stateless")).toEqual(episodesOf(whole, "one-icl", "stateless"));
+});
 
 test("a run that is stopped within an episode has closed it, and resumes to the same bytes", async () => {
   const chain = environmentRecipe(counting(), [GRPO]);
@@ -92,4 +92,34 @@ test("after SIGKILL its episodes are closed, its server is gone, and it resumes 
   rmSync(join(chain.folder, "wait"));
   await finishRun(chain);
   expect(fingerprint(chain.out)).toEqual(fingerprint(whole));
+});
+
+const beside = (name) => `near("${name}-" + id)`;
+const once = (fault) => `if (existsSync(${beside("broken")})) { rmSync(${beside("broken")}); ${fault} }`;
+
+test("episodes that each end the process once use only their own retries", async () => {
+  const stage = { episodes: { retries: 1 } };
+  const chain = environmentRecipe(counting(once("process.exit(3);")), [{ method: "icl" }], { stage });
+  for (const id of ["heldOut0", "heldOut1", "heldOut2"]) write(join(chain.folder, `broken-${id}`), "");
+  await finishRun(chain);
+  expect(episodesOf(chain, "one-icl", "stateless").map(({ turns }) => turns.length)).toEqual([2, 3, 2]);
+});
+
+test("the episode that always ends the process is the one that is named", async () => {
+  const module = counting(
+    'if (id === "heldOut2") process.exit(3); else return new Promise(setImmediate).then(() => ({}));',
+  );
+  const stage = { episodes: { retries: 1, turns: 2 } };
+  const { error } = await followRun(environmentRecipe(module, [{ method: "icl" }], { stage }));
+  expect(error.message).toMatch(/of "heldOut2": its process ended with status 3/);
+});
+
+test("the time that one episode blocks the process for isn't held against another", async () => {
+  const waiting = `if (id === "heldOut1" && existsSync(near("block"))) for (;;);
+    return (async () => { for (const _ of "ab") await new Promise((go) => setTimeout(go, 20)); return { done: true }; })();`;
+  const chain = environmentRecipe(counting(waiting), [{ method: "icl" }], { stage: { episodes: { retries: 0 } } });
+  await finishRun(chain, {}, { out: join(scratch(), "whole") });
+  write(join(chain.folder, "block"), "");
+  vi.stubEnv("GAINCHAIN_TIMEOUT", "1");
+  expect((await followRun(chain)).error.message).toMatch(/of "heldOut1": it gave no answer/);
 });

@@ -4,7 +4,7 @@ import { sumBy } from "es-toolkit";
 import type { Ending, Failure } from "../../gain/episode-record.js";
 import { type Job, throwIfStopped } from "../../support/job.js";
 import { at } from "../../support/lists.js";
-import { OwnCodeError } from "../../support/own-code/process.js";
+import { OwnCodeError, OwnProcessError } from "../../support/own-code/process.js";
 import { seedFrom } from "../../support/random.js";
 import { counted } from "../../support/words.js";
 import { tokensAdded } from "../memory.js";
@@ -54,6 +54,8 @@ class Playing {
   cue: Cue | undefined;
   result: Trajectory | undefined;
   fault: OwnCodeError | undefined;
+  /** Whether no other episode has been open beside it. */
+  wasAlone = true;
   private episode: OpenEpisode | undefined;
   private readonly turns: PlayedTurn[] = [];
   private readonly reactions: Reaction[] = [];
@@ -140,7 +142,21 @@ export async function play(entries: Entry[], table: Table, onEnded?: (ended: num
   const [waiting, results, faults] = [[...entries], new Map<Entry, Trajectory>(), new Map<Entry, number>()];
   let active: Playing[] = [];
 
-  function retry(entry: Entry, fault: OwnCodeError): void {
+  /** Those that were open together when their process ended. Each is played alone, so that a fault is its own. */
+  const suspects = new Set<Entry>();
+
+  function admitted(): Entry[] {
+    const isAnySuspect = [...active.map(({ entry }) => entry), ...waiting].some((entry) => suspects.has(entry));
+    return waiting.splice(0, Math.max(0, (isAnySuspect ? 1 : parallel) - active.length));
+  }
+
+  function retry({ entry, wasAlone }: Playing, fault: OwnCodeError): void {
+    waiting.unshift(entry);
+    if (fault instanceof OwnProcessError && !wasAlone) {
+      suspects.add(entry);
+      job.emit({ type: "warning", message: `${fault.message} Beginning that episode again, by itself.` });
+      return;
+    }
     const tries = (faults.get(entry) ?? 0) + 1;
     if (tries > retries) {
       const advice = `That episode was tried ${counted(tries, "time")} (episodes.retries), and isn't scored. Resume once the environment works.`;
@@ -148,13 +164,13 @@ export async function play(entries: Entry[], table: Table, onEnded?: (ended: num
     }
     faults.set(entry, tries);
     job.emit({ type: "warning", message: `${fault.message} Beginning that episode again (${tries} of ${retries}).` });
-    waiting.unshift(entry);
   }
 
   try {
     while (waiting.length + active.length > 0) {
       throwIfStopped(job);
-      active.push(...waiting.splice(0, parallel - active.length).map((entry) => new Playing(entry, table, room)));
+      active.push(...admitted().map((entry) => new Playing(entry, table, room)));
+      for (const playing of active) playing.wasAlone &&= active.length === 1;
       await inStep(active, (own) => own.prepare());
       const cued = active.filter(({ cue }) => cue);
       const writings = cued.length > 0 ? actor(cued.flatMap(({ cue }) => cue ?? [])) : [];
@@ -163,9 +179,9 @@ export async function play(entries: Entry[], table: Table, onEnded?: (ended: num
       const over = active.filter(({ result, fault }) => result ?? fault);
       await Promise.all(over.map((own) => own.close()));
       active = active.filter((own) => !over.includes(own));
-      for (const { entry, result, fault } of over) {
-        if (result) results.set(entry, result);
-        else if (fault) retry(entry, fault);
+      for (const playing of over) {
+        if (playing.result) results.set(playing.entry, playing.result);
+        else if (playing.fault) retry(playing, playing.fault);
       }
       if (over.length > 0) onEnded?.(results.size);
     }
