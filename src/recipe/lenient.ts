@@ -1,7 +1,7 @@
 // Parses past mistakes, so that a misspelt key doesn't hide a missing layer or an empty period.
-import { closest, distance } from "fastest-levenshtein";
 import type { z } from "zod";
 import type { Path, Problems } from "../support/problems.js";
+import { keyAdvice, knownKeys } from "../support/unknown-keys.js";
 import { shown } from "../support/words.js";
 
 const KINDS: Record<string, string> = {
@@ -28,19 +28,9 @@ function requirement(issue: z.core.$ZodRawIssue): string | undefined {
       return `must be ${issue.inclusive ? "at least" : "above"} ${issue.minimum}`;
     case "too_big":
       return `must be ${issue.inclusive ? "at most" : "below"} ${issue.maximum}`;
-    case "unrecognized_keys":
-      // The schema is only at hand here, so its keys travel in the message.
-      return Object.keys((issue.inst as z.ZodObject).shape).join(" ");
     default:
-      return undefined;
+      return knownKeys(issue);
   }
-}
-
-function unknownKey(key: string, known: string[]): string {
-  const nearest = known.find((other) => other.toLowerCase() === key.toLowerCase()) ?? closest(key, known);
-  const isNear = distance(key.toLowerCase(), nearest.toLowerCase()) <= Math.max(2, key.length / 3);
-  const listed = known.filter((other) => !other.startsWith("$")).join(", ");
-  return `isn't a setting. ${isNear ? `Did you mean ${nearest}?` : `The settings here are ${listed}.`}`;
 }
 
 function valueAt(root: unknown, path: Path): unknown {
@@ -77,7 +67,8 @@ export function parseLeniently<Output>(
     for (const issue of error.issues.flatMap(opened)) {
       const [place, given] = [[...base, ...issue.path], valueAt(value, issue.path)];
       if (issue.code === "unrecognized_keys") {
-        for (const key of issue.keys) problems.add([...place, key], unknownKey(key, issue.message.split(" ")));
+        for (const key of issue.keys)
+          problems.add([...place, key], `isn't a setting. ${keyAdvice(key, issue.message.split(" "), "settings")}`);
         faulty.push(...issue.keys.map((key) => [...issue.path, key]));
         continue;
       }

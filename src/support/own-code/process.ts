@@ -24,6 +24,14 @@ export class OwnCodeError extends GainchainError {
   override name = "OwnCodeError";
 }
 
+/** Its process ended, which any of the calls that were under way may have caused. */
+export class OwnProcessError extends OwnCodeError {}
+
+/** For a `catch`, where the code fails before anything has been learned. */
+export function asInputError(error: unknown): never {
+  throw error instanceof OwnCodeError ? new InputError(error.message) : error;
+}
+
 export interface OwnCall {
   /** Completes "… failed", as "on row 3" does. */
   place: string;
@@ -125,7 +133,8 @@ export class OwnProcess {
     const cause = reply.cause === undefined ? undefined : this.toolErrors[reply.cause];
     // The chain acts on the kinds of its own errors, such as a crashed kernel.
     if (cause instanceof GainchainError && cause.constructor !== GainchainError) throw cause;
-    throw new OwnCodeError(`${this.name} failed ${call.place}: ${reply.fault}`);
+    const message = `${this.name} failed ${call.place}: ${reply.fault}`;
+    throw reply.fault === this.ending ? new OwnProcessError(message) : new OwnCodeError(message);
   }
 
   private async check(job: Job): Promise<Code> {

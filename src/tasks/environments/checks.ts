@@ -1,47 +1,62 @@
 // What an environment gives back is checked where it runs, so that a mistake is named at once.
 
+import { omit, pick } from "es-toolkit";
 import { z } from "zod";
 import type { EnvironmentCase, Opening, Reaction } from "../../core/episodes/environment.js";
 import type { Message } from "../../core/messages.js";
 import { toolCall } from "../../core/tool-calls.js";
 import { placeOf } from "../../support/problems.js";
+import { knownKeys, unknownKeyIn } from "../../support/unknown-keys.js";
 
 const fields = z.record(z.string(), z.unknown());
 
+/** Keys of OpenAI's messages and tools that change nothing here, so that those can be given as they are. */
+const passedOver = z.unknown().optional();
+
 const call = z
-  .object({
+  .strictObject({
     id: z.string().optional(),
-    function: z.object({ name: z.string(), arguments: z.union([z.string(), fields]) }),
+    function: z.strictObject({ name: z.string(), arguments: z.union([z.string(), fields]) }),
+    type: passedOver,
+    index: passedOver,
   })
   .transform(({ id, function: { name, arguments: given } }) =>
     toolCall(id, name, typeof given === "string" ? given : JSON.stringify(given)),
   );
 
-const turn = {
+const turn = z.strictObject({
+  role: z.enum(["system", "user", "assistant", "tool"]),
   content: z
     .string()
     .nullish()
-    .transform((own) => own ?? ""),
+    .transform((content) => content ?? ""),
   tool_calls: z.array(call).optional(),
-};
-
-const message = z.object({
-  role: z.enum(["system", "user", "assistant", "tool"]),
-  ...turn,
   tool_call_id: z.string().optional(),
   name: z.string().optional(),
+  reasoning_content: passedOver,
+  reasoning: passedOver,
+  refusal: passedOver,
+  annotations: passedOver,
+  weight: passedOver,
 });
+const message = turn.transform((given) => pick(given, ["role", "content", "tool_calls", "tool_call_id", "name"]));
 
-const offered = z.object({
+const offered = z.strictObject({
   name: z.string().min(1),
   description: z.string().optional(),
   parameters: fields.optional(),
+  strict: passedOver,
+  type: passedOver,
 });
+// Not a union of the two forms, whose error would name no key.
 const tool = z
-  .union([z.object({ function: offered }).transform((own) => own.function), offered])
-  .transform((own) => ({ type: "function" as const, function: own }));
+  .preprocess(
+    (given) => ("function" in Object(given) ? given : { function: given }),
+    z.strictObject({ function: offered, type: passedOver }),
+  )
+  .transform((given) => ({ type: "function" as const, function: omit(given.function, ["strict", "type"]) }));
 
-const opening: z.ZodType<Opening> = z.object({
+const opening: z.ZodType<Opening> = z.strictObject({
   messages: z.array(message).min(1),
   tools: z.array(tool).optional(),
   toolChoice: z.enum(["auto", "required"]).optional(),
@@ -51,7 +66,7 @@ const opening: z.ZodType<Opening> = z.object({
   seconds: z.number().positive().optional(),
 });
 
-const reaction: z.ZodType<Reaction> = z.object({
+const reaction: z.ZodType<Reaction> = z.strictObject({
   messages: z.array(message).default([]),
   reward: z.union([z.number(), z.boolean().transform(Number)], { error: "must be a finite number" }).default(0),
   done: z.boolean().default(false),
@@ -64,8 +79,8 @@ const reaction: z.ZodType<Reaction> = z.object({
 });
 
 const solution: z.ZodType<Message> = z
-  .union([z.string().transform((content) => ({ content })), z.object(turn)], { error: "must be a text, or a message" })
-  .transform((own) => ({ role: "assistant" as const, ...own }));
+  .preprocess((given) => (typeof given === "string" ? { content: given } : given), turn.extend({ role: passedOver }))
+  .transform((given) => ({ role: "assistant" as const, ...pick(given, ["content", "tool_calls"]) }));
 
 const oneCase: z.ZodType<EnvironmentCase> = z.looseObject({
   id: z.union([z.string().min(1), z.number().transform(String)], { error: "must be a text or a number" }),
@@ -73,11 +88,13 @@ const oneCase: z.ZodType<EnvironmentCase> = z.looseObject({
 
 function checking<Shape>(shape: z.ZodType<Shape>, what: string): (given: unknown) => Shape {
   return (given) => {
-    const { data, error } = shape.safeParse(given);
+    const { data, error } = shape.safeParse(given, { error: knownKeys });
     if (!error) return data;
+    const unknown = unknownKeyIn(error.issues);
+    if (unknown) throw new Error(`it gave ${unknown}`);
     const { path = [], message } = error.issues[0] ?? {};
     throw new Error(
-      `it must give ${what}, but ${placeOf(path as string[]) || "what it gave"} can't be used (${message}).`,
+      `it must give ${what}, but ${path.length > 0 ? placeOf(path) : "what it gave"} can't be used (${message}).`,
     );
   };
 }
@@ -85,6 +102,6 @@ function checking<Shape>(shape: z.ZodType<Shape>, what: string): (given: unknown
 export const checked = {
   opening: checking(opening, "{ messages }"),
   reaction: checking(reaction, "{ messages, reward, done }"),
-  solution: checking(solution, "a reply"),
+  solution: checking(solution, "a text or a message"),
   case: checking(oneCase, "cases such as { id }"),
 };

@@ -7,7 +7,7 @@ import type { PlannedEnvironment } from "../../core/scoring.js";
 import { InputError, messageOf } from "../../support/errors.js";
 import type { Job } from "../../support/job.js";
 import { findModule } from "../../support/own-code/module.js";
-import { OwnCodeError, OwnProcess } from "../../support/own-code/process.js";
+import { asInputError, OwnProcess } from "../../support/own-code/process.js";
 import { packageFolder } from "../../support/places.js";
 import { shown } from "../../support/words.js";
 import { saidIn } from "../scorer.js";
@@ -31,9 +31,9 @@ async function processOf(source: Source, job: Job): Promise<{ own: OwnProcess; s
 /** No episode is opened for this. */
 export async function inspectEnvironment(source: Source, sides: Side[], job: Job) {
   const { own, settings } = await processOf(source, job);
-  const offers = await own.call<Record<"episodes" | "solve", boolean>>("offers", [settings], {
-    place: "while loading",
-  });
+  const offers = await own
+    .call<Record<"episodes" | "solve", boolean>>("offers", [settings], { place: "while loading" })
+    .catch(asInputError);
   if (!offers.episodes && "module" in source)
     throw new InputError(
       `The default export of ${source.module.path} must be an object with the functions cases and open.`,
@@ -42,9 +42,7 @@ export async function inspectEnvironment(source: Source, sides: Side[], job: Job
   for (const side of sides) {
     const texts = await own
       .call<string[]>("cases", [settings, side], { place: `in cases("${side}")` })
-      .catch((error) => {
-        throw error instanceof OwnCodeError ? new InputError(error.message) : error;
-      });
+      .catch(asInputError);
     cases[side] = texts.map((text) => JSON.parse(text));
   }
   return { cases, hasSolver: offers.solve };

@@ -8,9 +8,12 @@ import type { Message } from "../../core/messages.js";
 import { codeOf } from "../../support/errors.js";
 import { LIMITS, TIMEOUT_ADVICE, timeoutSeconds } from "../../support/limits.js";
 import { serve } from "../../support/own-code/serve.js";
+import { checkFunctions } from "../../support/unknown-keys.js";
 import { bytes, count, duration } from "../../support/words.js";
 import { checked } from "./checks.js";
 import type { EnvironmentModule, EpisodeModule, Side } from "./module.js";
+
+const TICKS = 20;
 
 const episodes = new Map<number, Promise<EpisodeModule>>();
 const made = new Map<string, EnvironmentModule>();
@@ -25,11 +28,16 @@ async function inTime<Value>(work: () => Value | Promise<Value>): Promise<Value>
   try {
     // A script's time-out also ends a loop that never yields.
     const result = calling.runInContext(Object.assign(scope, { work }), { timeout: Math.ceil(1000 * seconds) });
-    return await Promise.race([result, new Promise((_, fail) => (timer = setTimeout(fail, 1000 * seconds, silence)))]);
+    // Ticks are counted, so that the time for which another episode blocks the process isn't held against this one.
+    let ticks = 0;
+    const timeOut = new Promise((_, fail) => {
+      timer = setInterval(() => ++ticks >= TICKS && fail(silence), (1000 * seconds) / TICKS);
+    });
+    return await Promise.race([result, timeOut]);
   } catch (error) {
     throw codeOf(error) === "ERR_SCRIPT_EXECUTION_TIMEOUT" ? silence : error;
   } finally {
-    clearTimeout(timer);
+    clearInterval(timer);
   }
 }
 
@@ -56,10 +64,9 @@ serve((exported) => {
   return {
     offers(settings: string) {
       const { cases, open, solve } = environment(settings);
-      return {
-        episodes: typeof cases === "function" && typeof open === "function",
-        solve: typeof solve === "function",
-      };
+      const hasEpisodes = typeof cases === "function" && typeof open === "function";
+      if (hasEpisodes) checkFunctions(environment(settings), ["cases", "open", "solve", "close"]);
+      return { episodes: hasEpisodes, solve: typeof solve === "function" };
     },
 
     /** As JSON, which is how an episode will get them. */
@@ -88,6 +95,7 @@ serve((exported) => {
       });
       if (typeof episode?.start !== "function" || typeof episode.step !== "function")
         throw new Error("open must give an object with the functions start and step.");
+      checkFunctions(episode, ["start", "step", "close"]);
       return checked.opening(await inTime(() => episode.start()));
     },
 

@@ -4,7 +4,7 @@ import type { Judged } from "../../core/scoring.js";
 import { InputError } from "../../support/errors.js";
 import { type Job, meter } from "../../support/job.js";
 import type { OwnModule } from "../../support/own-code/module.js";
-import { OwnCodeError, OwnProcess } from "../../support/own-code/process.js";
+import { asInputError, OwnCodeError, OwnProcess } from "../../support/own-code/process.js";
 
 const SHAPES = {
   rows: "an object with a function eval, which gives rows",
@@ -20,16 +20,16 @@ function open(module: OwnModule, job: Job): Promise<OwnProcess> {
 
 /** Throws unless the module offers `needed`. */
 export async function offersOf(module: OwnModule, needed: keyof Offers, job: Job): Promise<Offers> {
-  const offers = await (await open(module, job)).call<Offers>("offers", [], { place: "while loading" });
+  const offers = await (await open(module, job))
+    .call<Offers>("offers", [], { place: "while loading" })
+    .catch(asInputError);
   if (!offers[needed]) throw new InputError(`The default export of ${module.path} must be ${SHAPES[needed]}.`);
   return offers;
 }
 
 export async function ownRows(module: OwnModule, side: "train" | "eval", job: Job): Promise<unknown[]> {
   const call = { place: `in ${side}`, onProgress: meter(job, `Reading ${side} of ${module.path}`, "rows", null) };
-  const rows = await (await open(module, job)).call<string[]>("rows", [side], call).catch((error) => {
-    throw error instanceof OwnCodeError ? new InputError(error.message) : error;
-  });
+  const rows = await (await open(module, job)).call<string[]>("rows", [side], call).catch(asInputError);
   return rows.map((row) => JSON.parse(row));
 }
 

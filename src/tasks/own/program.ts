@@ -3,6 +3,7 @@ import { inspect } from "node:util";
 import type { ChatLine } from "../../core/rows.js";
 import { LIMITS } from "../../support/limits.js";
 import { serve } from "../../support/own-code/serve.js";
+import { checkFunctions, unknownKeyText } from "../../support/unknown-keys.js";
 import { bytes, count } from "../../support/words.js";
 import type { Scorer } from "../scorer.js";
 import type { TaskModule } from "../stages/read.js";
@@ -13,7 +14,11 @@ serve((exported, controller) => {
   const task: Partial<TaskModule> = Object(exported);
   const score = "score" in task ? task.score : (exported as Scorer | undefined);
   return {
-    offers: () => ({ rows: typeof task.eval === "function", score: typeof score === "function" }),
+    offers() {
+      const hasRows = typeof task.eval === "function";
+      if (hasRows) checkFunctions(task, ["train", "eval", "score"]);
+      return { rows: hasRows, score: typeof score === "function" };
+    },
 
     /** As JSON, so that they are what the rows of a file would be. */
     async rows(side: "train" | "eval"): Promise<string[]> {
@@ -41,8 +46,10 @@ serve((exported, controller) => {
     /** What is no reward comes back as its description, since not everything can be sent. */
     async score(output: string, row: ChatLine): Promise<{ reward: number; feedback?: string } | string> {
       const given: unknown = await score?.(output, row);
-      const { reward, feedback }: Record<string, unknown> =
+      const { reward, feedback, ...others }: Record<string, unknown> =
         typeof given === "object" ? { ...given } : { reward: given };
+      const [unknown] = Array.isArray(given) ? [] : Object.keys(others);
+      if (unknown) throw new Error(`it gave ${unknownKeyText([], unknown, ["reward", "feedback"])}`);
       if ((typeof reward === "boolean" || typeof reward === "number") && typeof (feedback ?? "") === "string")
         return { reward: Number(reward), ...(feedback ? { feedback: String(feedback) } : {}) };
       return inspect(given, { depth: 0, maxStringLength: 40, breakLength: Infinity });
