@@ -30,7 +30,8 @@ export function report(folders: string[], { out, signal, ...given }: ReportOptio
     const isOwn = roots.length === 1 && roots[0] === target.root;
     const sweep = isOwn ? await sweepAt(target.root) : undefined;
     const folder = sweep ? reportFolderOf(sweep) : target.report;
-    const isRun = existsSync(target.record) || existsSync(new SweepFolder(target.root).record);
+    const { record: sweepRecord, ledger: sweepLedger } = new SweepFolder(target.root);
+    const isRun = (await target.ledger.owns(target.record)) || (await sweepLedger.owns(sweepRecord));
     const isReport = (await folder.ledger.files()).length > 0;
     const clash = !isReport && [folder.charts, ...Object.values(folder.files)].find((path) => existsSync(path));
     if (!isOwn && (isRun || clash)) {

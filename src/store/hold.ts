@@ -65,7 +65,8 @@ export async function holding<Result, Event extends { type: string }>(
     activity.write();
     try {
       // A crash can leave these half-written, and what follows may have no reason to write them again.
-      for (const path of [folder.jsonl, folder.record, ledger.path]) await remove(path + ASIDE_SUFFIX);
+      for (const path of [folder.jsonl, folder.record]) await remove(path + ASIDE_SUFFIX);
+      await ledger.lists.removeHalfWritten();
       const result = await work({ signal: job.signal, emit });
       await remove(folder.activity);
       return result;

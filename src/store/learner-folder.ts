@@ -11,8 +11,9 @@ import type { Job } from "../support/job.js";
 import { jsonLinesText } from "../support/json.js";
 import { withLock } from "../support/lock.js";
 import { parseJson } from "../support/text-files.js";
+import { LEDGER_FOLDER } from "./file-lists.js";
 import type { FeedbackRecord, LearnerRecord, ReplyCost } from "./learner-records.js";
-import { LEDGER_FOLDER, Ledger } from "./ledger.js";
+import { Ledger } from "./ledger.js";
 import { FORMAT_VERSION, ReportFolder } from "./run-folder.js";
 
 /** No user's file has such a name, so no ledger lists them. */

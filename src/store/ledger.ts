@@ -2,46 +2,29 @@
 // recipe reads. A file is entered before it is written and struck out after it is removed, so a crash loses none.
 
 import { existsSync } from "node:fs";
-import { lstat, mkdir, readFile, realpath, rename, rm, rmdir } from "node:fs/promises";
-import { dirname, join, relative, sep } from "node:path";
-import { z } from "zod";
-import { remove, sync, withFolderAside, writeDurably } from "../support/durable.js";
-import { codeOf, InputError, ifMissing } from "../support/errors.js";
-import { jsonText } from "../support/json.js";
-import { type OutputKind, RECOGNISERS } from "./recognise.js";
-
-export const LEDGER_FOLDER = ".gainchain";
-
-const entries = z.array(z.string().refine((file) => !file.split(sep).includes("..")));
-
-async function removeIfEmpty(folder: string): Promise<boolean> {
-  return rmdir(folder).then(
-    () => true,
-    (error) => codeOf(error) === "ENOENT",
-  );
-}
+import { lstat, mkdir, readFile, realpath, rename, rm } from "node:fs/promises";
+import { dirname, join, relative } from "node:path";
+import { removeIfEmpty, sync, withFolderAside, writeDurably } from "../support/durable.js";
+import { InputError, ifMissing } from "../support/errors.js";
+import { FileLists } from "./file-lists.js";
+import type { OutputKind } from "./recognise.js";
 
 /** One kind of output in one folder. Each kind has one writer at a time, so each has a list of its own. */
 export class Ledger {
-  readonly path: string;
+  readonly lists: FileLists;
   /** The real paths of what the recipe reads. */
   reads: ReadonlySet<string> = new Set();
-  private latest: Promise<unknown> = Promise.resolve();
 
   constructor(
     readonly root: string,
-    private readonly kind: OutputKind,
+    kind: OutputKind,
   ) {
-    this.path = join(root, LEDGER_FOLDER, `${kind}-files.json`);
+    this.lists = new FileLists(root, kind);
   }
 
-  /** The files that gainchain wrote at or under `path`. A folder with no list is told by what its files hold. */
-  async files(path = this.root): Promise<string[]> {
-    const listed = await readFile(this.path, "utf8")
-      .then((text) => entries.parse(JSON.parse(text)))
-      .catch(() => RECOGNISERS[this.kind](this.root));
-    const all = listed.map((file) => join(this.root, file));
-    return path === this.root ? all : all.filter((file) => file === path || file.startsWith(path + sep));
+  /** The files that gainchain wrote at or under `path`. */
+  files(path = this.root): Promise<string[]> {
+    return this.lists.under(path);
   }
 
   async owns(file: string): Promise<boolean> {
@@ -66,16 +49,16 @@ export class Ledger {
   /** Call before writing any of `paths`. Throws if a user's file is in the way. */
   async claim(...paths: string[]): Promise<void> {
     for (const path of paths) if (await this.isRead(path)) await this.checkUnread(path);
-    await this.amend(async (own) => {
-      for (const path of paths) {
-        const found = await lstat(path).catch(ifMissing);
-        if (!found || (found.isFile() && own.has(path))) continue;
-        throw new InputError(
-          `${path} is in the way, and gainchain didn't write it. Move it, or choose another folder with --out.`,
-        );
-      }
-      for (const path of paths) own.add(path);
-    });
+    const listed = new Set<string>();
+    for (const path of paths) {
+      const found = await lstat(path).catch(ifMissing);
+      if (found && !listed.has(path)) for (const file of await this.files(dirname(path))) listed.add(file);
+      if (!found || (found.isFile() && listed.has(path))) continue;
+      throw new InputError(
+        `${path} is in the way, and gainchain didn't write it. Move it, or choose another folder with --out.`,
+      );
+    }
+    await this.lists.change("add", paths);
   }
 
   /** Leaves a file that already holds its text as it is. Says whether it wrote any. */
@@ -154,21 +137,6 @@ export class Ledger {
   }
 
   private strikeOut(paths: string[]): Promise<void> {
-    return this.amend(async (own) => {
-      for (const path of paths) own.delete(path);
-    });
-  }
-
-  /** In turn, since a state is saved in the background. */
-  private amend(change: (own: Set<string>) => Promise<void>): Promise<void> {
-    const amended = this.latest.then(async () => {
-      const own = new Set(await this.files());
-      await change(own);
-      const text = jsonText([...own].map((file) => relative(this.root, file)).sort());
-      if (own.size === 0) await remove(this.path).then(() => removeIfEmpty(dirname(this.path)));
-      else if (text !== (await readFile(this.path, "utf8").catch(ifMissing))) await writeDurably(this.path, text);
-    });
-    this.latest = amended.catch(() => {});
-    return amended;
+    return this.lists.change("delete", paths);
   }
 }

@@ -2,7 +2,8 @@ import { existsSync } from "node:fs";
 import { readdir } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { InputError, ifMissing } from "../support/errors.js";
-import { LEDGER_FOLDER, Ledger } from "./ledger.js";
+import { LEDGER_FOLDER } from "./file-lists.js";
+import { Ledger } from "./ledger.js";
 import { type OutputKind, RECOGNISERS } from "./recognise.js";
 
 /** A folder for one command's output, which must be new or empty, or hold such output already. */

@@ -41,7 +41,8 @@ export class ReportWriter {
     const { ledger } = this.folder;
     const earlier = await ledger.files();
     await ledger.writeAll(this.contents);
-    for (const path of [...earlier, ledger.path]) await remove(path + ASIDE_SUFFIX);
+    for (const path of earlier) await remove(path + ASIDE_SUFFIX);
+    await ledger.lists.removeHalfWritten();
     await ledger.remove(...earlier.filter((path) => !this.contents.has(path)));
   }
 }

@@ -1,7 +1,7 @@
 // Writes that a crash leaves either whole or absent: write aside, sync, rename.
-import { mkdir, open, readdir, rename, rm, writeFile } from "node:fs/promises";
+import { mkdir, open, readdir, rename, rm, rmdir, writeFile } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
-import { ifMissing } from "./errors.js";
+import { codeOf, ifMissing } from "./errors.js";
 
 /** With our name in it, since whatever has such a name is overwritten, and browsers too write `.partial` files. */
 export const ASIDE_SUFFIX = ".gainchain.partial";
@@ -13,6 +13,14 @@ export async function sync(path: string): Promise<void> {
 
 export function remove(path: string): Promise<void> {
   return rm(path, { recursive: true, force: true });
+}
+
+/** Says whether it is gone. */
+export function removeIfEmpty(folder: string): Promise<boolean> {
+  return rmdir(folder).then(
+    () => true,
+    (error) => codeOf(error) === "ENOENT",
+  );
 }
 
 export async function writeDurably(path: string, content: string | Uint8Array | AsyncIterable<string>): Promise<void> {
