@@ -6,9 +6,6 @@ import { json, lines, write, writeLines } from "../helpers/files.js";
 import { tinyModel } from "../helpers/tiny-model.js";
 import { lora, tinyFilings, ttt } from "../helpers/tiny-recipe.js";
 
-/** Stands for the folder that holds the runs, wherever a record names it. */
-export const ROOT = "/RELEASE";
-
 const questions = (name, count) =>
   Array.from({ length: count }, (_, row) => ({ prompt: `Case ${name} ${row}?`, completion: ["yes", "no"][row % 2] }));
 const texts = (name, count) => Array.from({ length: count }, (_, row) => ({ text: `Note ${row} on ${name} sales.` }));

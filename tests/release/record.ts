@@ -1,21 +1,11 @@
 // Writes the records of this folder with a built checkout of the release.
-import { readdirSync, writeFileSync } from "node:fs";
+import { writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
-import { brotliCompressSync, constants } from "node:zlib";
-import { execa } from "execa";
-import { scratch, text, write } from "../helpers/files.js";
+import { scratch } from "../helpers/files.js";
 import { mockEndpoint } from "../helpers/mock-endpoint.js";
-import {
-  ROOT,
-  recipeFile,
-  reflection,
-  resultsOf,
-  STOPPED_AFTER,
-  STORED,
-  seededRecipes,
-  writeInputs,
-} from "./chains.js";
+import { pack } from "./archive.js";
+import { recipeFile, reflection, resultsOf, STOPPED_AFTER, STORED, seededRecipes, writeInputs } from "./chains.js";
 import { recordingSamples } from "./near-ties.js";
 import { surfaceOf } from "./surface.js";
 
@@ -31,14 +21,7 @@ for (const [name, recipe] of Object.entries(STORED)) {
     if (name === "stopped" && event.type === "step" && event.step === STOPPED_AFTER) break;
   }
 }
-for (const file of readdirSync(stored, { recursive: true }).filter((name) => /(run|sweep)\.json$|\.html$/.test(name))) {
-  write(join(stored, file), text(stored, file).replaceAll(stored, ROOT));
-}
-const { stdout: tar } = await execa("tar", ["-c", "--numeric-owner", "-C", stored, "."], {
-  encoding: "buffer",
-  stripFinalNewline: false,
-});
-writeFileSync(here("runs.tar.br"), brotliCompressSync(tar, { params: { [constants.BROTLI_PARAM_LGWIN]: 24 } }));
+await pack(stored, "runs.tar.br");
 
 const [root, seeded, endings] = [scratch(), {}, []];
 const samples = {};

@@ -1,19 +1,16 @@
-// Programs and run folders of the release keep working.
-import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { brotliDecompressSync } from "node:zlib";
 import { execa } from "execa";
 import { describe, expect, test } from "vitest";
 import { predict, report, resultOf, resume, run, status } from "../../src/index.js";
 import { phaseSchema } from "../../src/recipe/schema.js";
 import { FORMER_DEFAULTS, fillDefaults } from "../../src/store/former-defaults.js";
 import { finish, sharedEngine } from "../helpers/engine.js";
-import { fingerprint, json, scratch, text, write } from "../helpers/files.js";
+import { json, scratch, text, write } from "../helpers/files.js";
 import { mockEndpoint } from "../helpers/mock-endpoint.js";
 import { mockUploads } from "../helpers/mock-uploads.js";
 import { lora } from "../helpers/tiny-recipe.js";
+import { unpack } from "./archive.js";
 import {
-  ROOT,
   recipeFile,
   reflection,
   resultsOf,
@@ -23,6 +20,7 @@ import {
   writeFilings,
   writeInputs,
 } from "./chains.js";
+import { gainsIn, learned, near } from "./comparing.js";
 import { settlingNearTies } from "./near-ties.js";
 import { surfaceOf } from "./surface.js";
 
@@ -30,36 +28,7 @@ const here = import.meta.dirname;
 const METHODS = phaseSchema.options.map(({ shape }) => shape.method.value);
 const checkout = join(here, "..", "..");
 
-/** Another processor rounds otherwise. */
-function near(value, digits) {
-  if (typeof value === "number") return expect.closeTo(value, digits);
-  if (value === null || typeof value !== "object") return value;
-  if (Array.isArray(value)) return value.map((item) => near(item, digits));
-  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, near(item, digits)]));
-}
-
-/** Every gain and interval of a gain.json, by its place. */
-function gainsIn(value, place = "") {
-  if (value === null || typeof value !== "object") return {};
-  const { n, reward, controlReward, gain, interval } = value;
-  const own = interval && "controlReward" in value && { [place]: { n, reward, controlReward, gain, interval } };
-  return Object.assign({}, own, ...Object.entries(value).map(([key, item]) => gainsIn(item, `${place}/${key}`)));
-}
-
-const learned = (folder) =>
-  Object.entries(fingerprint(folder)).filter(([file]) => /safetensors$|phase\.json$|steps\.jsonl$/.test(file));
-
-async function unpacked() {
-  const root = scratch();
-  await execa("tar", ["-x", "--no-same-owner", "-C", root], {
-    input: brotliDecompressSync(readFileSync(join(here, "runs.tar.br"))),
-  });
-  const runs = ["finished", "stopped", "memory", "stages", "sweep/rank-1", "sweep/rank-2"];
-  for (const file of ["sweep/sweep.json", ...runs.map((name) => `${name}/run.json`)]) {
-    write(join(root, file), text(root, file).replaceAll(ROOT, root));
-  }
-  return root;
-}
+const unpacked = () => unpack("runs.tar.br");
 
 describe("a run folder of the release", () => {
   test.each([

@@ -1,18 +1,6 @@
 // gainchain removes and overwrites only what it wrote, and nothing that the recipe reads.
-import {
-  cpSync,
-  existsSync,
-  readdirSync,
-  readFileSync,
-  renameSync,
-  rmSync,
-  statSync,
-  symlinkSync,
-  utimesSync,
-} from "node:fs";
+import { cpSync, existsSync, readdirSync, renameSync, rmSync, statSync, symlinkSync, utimesSync } from "node:fs";
 import { join } from "node:path";
-import { brotliDecompressSync } from "node:zlib";
-import { execa } from "execa";
 import fc from "fast-check";
 import { beforeAll, expect, test, vi } from "vitest";
 import { evaluate, exportModel, InputError, prepare, report, resultOf, resume, run, submit } from "../../src/index.js";
@@ -23,7 +11,8 @@ import { fingerprint, flipLastByte, json, scratch, text, write, writeLines } fro
 import { finishRun, followRun, questions, stageRecipe } from "../helpers/learning.js";
 import { lora, tinyFilings, tinyRecipe } from "../helpers/tiny-recipe.js";
 import { standIns } from "../machine/stubs.js";
-import { ROOT, recipeFile, STORED } from "../release/chains.js";
+import { unpack } from "../release/archive.js";
+import { recipeFile, STORED } from "../release/chains.js";
 
 const small = { filings: tinyFilings([2015, 2016, 2017], 8), evaluate: { walkForward: "heldOut" } };
 const chain = tinyRecipe({ ...small, phases: [lora(2015, { batchSize: 2 }), lora(2016)] });
@@ -96,7 +85,9 @@ test.for([1, 2])("files planted throughout the output outlast every command that
     evaluate: () => follow((options) => evaluate([chain.recipe.model], chain.file, { out: judged, ...options })),
     submit: () => follow(() => submit(chain.file, { out })),
     rebuild: () => {
-      flipLastByte(join(out, "phases/2016-lora/model/model.safetensors"));
+      // It is gone where a planted file stopped the first try.
+      const weights = join(out, "phases/2016-lora/model/model.safetensors");
+      if (existsSync(weights)) flipLastByte(weights);
       return follow((options) => resume(out, options));
     },
     "report on one": () => follow(() => report([out], { out: compared })),
@@ -146,12 +137,8 @@ test.for([1, 2])("files planted throughout the output outlast every command that
 });
 
 test("in a folder of the first release, a user's files are told from gainchain's", async () => {
-  const root = scratch();
-  await execa("tar", ["-x", "--no-same-owner", "-C", root], {
-    input: brotliDecompressSync(readFileSync(join(import.meta.dirname, "../release/runs.tar.br"))),
-  });
+  const root = await unpack("runs.tar.br");
   const out = join(root, "finished");
-  write(join(out, "run.json"), text(out, "run.json").replaceAll(ROOT, root));
   const before = Object.keys(fingerprint(out));
   cpSync(join(out, "phases/2016-ttt"), join(out, "phases/backup"), { recursive: true });
   cpSync(join(out, "charts/pnl.svg"), join(out, "charts/gain-for-the-talk.svg"));
