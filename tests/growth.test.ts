@@ -1,6 +1,7 @@
 /** @module-tag long */
 import { existsSync } from "node:fs";
 import { join } from "node:path";
+import { range } from "es-toolkit";
 import { expect, test } from "vitest";
 import { ReplaceError, resume, run, status } from "../src/index.js";
 import { gainTable } from "../src/report/table.js";
@@ -98,4 +99,59 @@ test("pruned checkpoints are never rebuilt, and their later cells are unavailabl
   const { error } = await follow(running(chain, {}, { set: ["phases.2.rank=4"], replace: true }));
   expect(error.message).toMatch(/2017-lora would start from the checkpoint of 2016-ttt, which was pruned/);
   expect(existsSync(join(chain.out, "phases/2017-lora/model"))).toBe(true);
+});
+
+test.each([
+  ["edited", (filings, id) => filings.map((each) => (each.id === id ? { ...each, text: "Restated." } : each)), 1],
+  ["removed", (filings, id) => filings.filter((each) => each.id !== id), 0],
+])("where a held-out filing is %s, pruned phases keep their other answers", async (_, change, leftOut) => {
+  const chain = tinyRecipe({ checkpoints: { keep: 1 }, evaluate: { every: 1 } });
+  await finish(running(chain));
+  // Step 0 is the base model, which can be asked again.
+  const rowsIn = (file) => lines(chain.out, "phases", file).filter(({ arm, step }) => arm === "stateful" && step !== 0);
+  const files = ["2015-lora/predictions.jsonl", "2015-lora/walk-forward.jsonl", "2015-lora/within.jsonl"];
+  const before = files.map(rowsIn);
+  const { id } = before[0].find(({ evalSet }) => evalSet === "2016");
+  writeLines(chain.recipe.data.filings, change(tinyFilings(), id));
+
+  const { trained, result } = await finish(running(chain));
+  expect(trained).toEqual([]);
+  expect(files.map(rowsIn)).toEqual(before.map((rows) => rows.filter((row) => row.id !== id)));
+  expect(result.gain.phases.flatMap(({ unavailable }) => unavailable)).toEqual([]);
+  expect(result.gain.alerts.filter((alert) => alert.includes("leaves out 1 row that 2015-lora"))).toHaveLength(leftOut);
+});
+
+test("a long chain answers a band of the matrix, with the transfer and verdict of the whole", async () => {
+  const folder = scratch();
+  const names = range(15).map((stage) => `s${stage}`);
+  const rows = (name) =>
+    writeLines(
+      join(folder, `${name}.jsonl`),
+      range(2).map((row) => ({ text: `Note ${row} of ${name}.` })),
+    );
+  const chain = {
+    out: join(folder, "run"),
+    recipe: {
+      model: tinyModel(),
+      stages: names.map((name) => ({ name, train: rows(`${name}-train`), eval: rows(`${name}-eval`) })),
+      probes: [{ name: "probe", eval: rows("probe") }],
+      phases: [{ stages: names, method: "lora", rank: 1, learningRate: 0.01 }],
+    },
+  };
+  const { result, events } = await finish(running(chain));
+  const answered = result.gain.phases.map(({ cells }) => cells.map(({ evalSet }) => evalSet));
+  expect(answered[0]).toEqual([...names.slice(0, 12), "probe"]);
+  expect(answered[11]).toEqual([...names.slice(0, 13), "probe"]);
+  expect(answered[13]).toEqual(["s12", "s13", "s14", "probe"]);
+  expect(answered[14]).toEqual([...names, "probe"]);
+  expect(result.gain.phases.flatMap(({ unavailable }) => unavailable)).toEqual([]);
+  const told = events.filter(({ type }) => type === "phase").map(({ gain }) => gain);
+  expect(told.map(({ cells }) => cells)).toEqual(result.gain.phases.map(({ cells }) => cells));
+  expect(told.at(-1)).toEqual(result.gain.phases.at(-1));
+
+  const full = await finish(running(chain, { evaluate: { matrix: "full" } }));
+  expect(full.trained).toEqual([]);
+  expect(full.result.gain.phases.map(({ cells }) => cells.length)).toEqual(names.map(() => 16));
+  const summary = ({ learned, transfer }) => [learned, { ...transfer.loss, forgetting: null }];
+  expect(summary(result.gain)).toEqual(summary(full.result.gain));
 });

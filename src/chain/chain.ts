@@ -3,14 +3,14 @@
 import { stateOfModel } from "../core/state.js";
 import { Evaluator } from "../evaluate/evaluator.js";
 import { evaluatePhase, evaluateStateless } from "../evaluate/phase.js";
-import { type Report, reportRun } from "../report/report.js";
+import { LiveReport } from "../report/live.js";
 import { checkDisk, prune } from "../store/disk.js";
 import { throwIfStopped } from "../support/job.js";
 import type { Context } from "./context.js";
 import { learnPhase } from "./learn-phase.js";
 import { WholeCheckpoints } from "./whole-checkpoints.js";
 
-async function runPhases(wholes: WholeCheckpoints, context: Context): Promise<Report> {
+async function runPhases(wholes: WholeCheckpoints, context: Context): Promise<void> {
   const { folder, plan, recipe, job } = context;
   const base = stateOfModel(plan.model, "the base model", job);
   const stateless = stateOfModel(plan.baseline, "the stateless model", job);
@@ -18,7 +18,7 @@ async function runPhases(wholes: WholeCheckpoints, context: Context): Promise<Re
   await evaluateStateless(stateless, evaluator);
 
   let previous = base;
-  let report: Report | undefined;
+  const report = new LiveReport(context, job);
   for (const [position, phase] of plan.phases.entries()) {
     throwIfStopped(job);
     const learned = await learnPhase(phase, { parent: previous, base, wholes }, context);
@@ -31,15 +31,16 @@ async function runPhases(wholes: WholeCheckpoints, context: Context): Promise<Re
       job,
     );
 
-    if (!report || isNew || phase === plan.phases.at(-1)) report = await reportRun(folder, job);
-    for (const gain of report.gain.phases.filter(({ name }) => name === phase.name)) job.emit({ type: "phase", gain });
+    const gain = await report.gainOf(phase);
+    // The caller writes the last report, which can then say how long the run took.
+    if (isNew && (phase !== plan.phases.at(-1) || wholes.isWriting)) await report.writeIfDue();
+    job.emit({ type: "phase", gain });
     previous = learned.state;
   }
   await wholes.finish();
-  return report ?? reportRun(folder, job);
 }
 
-export async function runChain(context: Context): Promise<Report> {
+export async function runChain(context: Context): Promise<void> {
   const wholes = new WholeCheckpoints(context, await checkDisk(context.folder, context.plan, context.recipe));
   return runPhases(wholes, context).finally(() => wholes.close());
 }

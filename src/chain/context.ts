@@ -18,6 +18,6 @@ export type ChainEvent =
 
 /** What every part of a running chain works with. */
 export interface Context extends EvaluationContext {
-  recipe: EvaluationContext["recipe"] & Pick<StoredRecipe, "checkpoints"> & { engine: EngineSettings };
+  recipe: EvaluationContext["recipe"] & StoredRecipe & { engine: EngineSettings };
   job: Job<ChainEvent>;
 }

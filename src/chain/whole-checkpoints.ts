@@ -37,6 +37,11 @@ export class WholeCheckpoints {
     private readonly unfinished: Set<PlannedPhase>,
   ) {}
 
+  /** Whether any is written in the background. */
+  get isWriting(): boolean {
+    return this.writing.size + this.toBePruned.size > 0;
+  }
+
   /** Deletes the oldest until `bytes` are free beyond what training needs. Says whether they are. */
   async makeRoom(bytes = 0): Promise<boolean> {
     const { folder, recipe } = this.context;

@@ -3,6 +3,7 @@
 import { isTrained, type Plan, type Training, trainingsOf, trainsFastWeights, trialsOf, tttOf } from "../core/plan.js";
 import type { CaseSet } from "../core/task.js";
 import type { EvaluationContext } from "../evaluate/context.js";
+import { heldOutPeriods } from "../evaluate/matrix.js";
 import { onlineSets } from "../evaluate/online.js";
 import { heldOutOf, unseenBy } from "../evaluate/phase.js";
 import { validationSet } from "../evaluate/validation.js";
@@ -70,13 +71,18 @@ export function workloadOf(context: Surroundings): Workload {
     ];
   }
 
-  const [phases, heldOut] = [plan.phases.filter(isTrained), heldOutOf(plan.evalSets)];
+  const phases = plan.phases.filter(isTrained);
   const everUnseen = phases.flatMap((phase) => unseenBy(phase, context));
-  const stateless = ask("stateless", "the stateless model", [...heldOut, ...everUnseen, ...phases.flatMap(onlineSets)]);
+  const stateless = ask("stateless", "the stateless model", [
+    ...heldOutOf(plan.evalSets),
+    ...everUnseen,
+    ...phases.flatMap(onlineSets),
+  ]);
   const trainings = phases.flatMap((phase, position) =>
     trainingsOf(phase).map(({ training, reset }) => {
       const own = reset ? `${phase.name} (reset)` : phase.name;
       const incoming = (!reset && phases[position - 1]?.name) || baseName(plan);
+      const heldOut = heldOutOf(heldOutPeriods(phase, plan, recipe.evaluate));
       const during = deciding(training, incoming, own);
       if (reset) return { phase: phase.name, training, reset, during, after: ask("own", own, heldOut) };
 

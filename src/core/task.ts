@@ -67,6 +67,6 @@ export interface Task {
   environment(period: string): Environment | undefined;
   /** A row of plain text as the task of writing its next `length` tokens. */
   openText(row: TokenRow, length: number, seed: number, reader: Reader): Episode;
-  /** Judges the answers to a set's cases, which are in its order. */
-  predictions(set: CaseSet, answers: Answer[], arm: Arm): Promise<Prediction[]>;
+  /** Judges the answers to a set's cases, which are in its order. A case with no answer is left out. */
+  predictions(set: CaseSet, answers: (Answer | undefined)[], arm: Arm): Promise<Prediction[]>;
 }

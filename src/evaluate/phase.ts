@@ -8,6 +8,7 @@ import { type RankedPrediction, writeResults } from "../store/results.js";
 import type { EvaluationContext } from "./context.js";
 import { CONTROL_RULES, type PhaseStates } from "./controls.js";
 import type { Evaluator } from "./evaluator.js";
+import { heldOutPeriods } from "./matrix.js";
 import { measureLossByPosition } from "./measure-position-loss.js";
 import { onlineSets, predictionsOnline } from "./online.js";
 import { type Respondent, respondentOf } from "./stored-answers.js";
@@ -52,9 +53,10 @@ async function predictionsToRankBy(ours: Respondent, evaluator: Evaluator): Prom
 /** Writes the phase's results, and says whether they are new. */
 export async function evaluatePhase(states: PhaseStates, evaluator: Evaluator): Promise<boolean> {
   const { context } = evaluator;
-  const { folder, plan, task } = context;
+  const { folder, plan, recipe, task } = context;
   const { phase, state } = states;
-  const [heldOut, unseen] = [heldOutOf(plan.evalSets), unseenBy(phase, context)];
+  const heldOut = heldOutOf(heldOutPeriods(phase, plan, recipe.evaluate));
+  const unseen = unseenBy(phase, context);
 
   const ours = respondentOf(state, context);
   // The verdict's rows first, so that their cost counts as that of using the chain.

@@ -5,6 +5,12 @@ import { CONTROLS } from "../gain/prediction.js";
 
 export const evaluateSettings = z.strictObject({
   periods: z.array(periodSchema).min(1).optional().describe("By default the trained periods and the next with data."),
+  matrix: z
+    .enum(["banded", "full"])
+    .default("banded")
+    .describe(
+      "Past the 12th period, `banded` scores a phase on its own period, the two beside it and the probes, and the last phase on all. `full` scores every phase on all.",
+    ),
   controls: z
     .array(z.enum(CONTROLS))
     .default([])

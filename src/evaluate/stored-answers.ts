@@ -14,10 +14,13 @@ import { stopwatch } from "../engines/stopwatch.js";
 import type { Spent } from "../store/costs.js";
 import { storedResult } from "../store/results.js";
 import { makeOnce } from "../store/shared.js";
+import { digest } from "../support/hash.js";
 import { type Meter, meter } from "../support/job.js";
+import { at } from "../support/lists.js";
 import { answer, askingOf, measureLoss } from "./answer.js";
 import { blocks } from "./blocks.js";
 import type { EvaluationContext } from "./context.js";
+import { earlierVersions, questionHash, type SetVersion } from "./earlier-rows.js";
 import { blocksOfEpisodes, type Player, playCases } from "./episodes.js";
 
 export interface Answered extends Spent {
@@ -25,8 +28,10 @@ export interface Answered extends Spent {
   promptTokens: number;
 }
 
-/** Gives its answers to a set, under the key that names them, or undefined if they can't be had. */
-export type Respondent = (set: CaseSet) => Promise<(Spent & { key: string; answers: Answer[] }) | undefined>;
+/** Gives its answers to a set, under the key that names them, or undefined for those that can't be had. */
+export type Respondent = (
+  set: CaseSet,
+) => Promise<(Spent & { key: string; answers: (Answer | undefined)[] }) | undefined>;
 
 async function* after<Item>(skipped: number, items: AsyncIterable<Item>): AsyncGenerator<Item> {
   let place = 0;
@@ -50,16 +55,20 @@ export async function asQuestion(own: Case, isAsked: boolean, reader: Reader, ta
   };
 }
 
-/** What is stored of a state's answers, and how to get the rest from an engine that holds its weights. */
-export async function answering(state: State, wantsFastWeights: boolean, set: CaseSet, context: EvaluationContext) {
-  const { recipe, plan, task, job } = context;
-  const [summary, scoring] = [summaryOf(plan.data, fileName(set.period, set.kind)), task.scoring(set)];
+/** A state's stored answers to one version of a set. */
+async function storedAnswers(
+  state: State,
+  wantsFastWeights: boolean,
+  set: CaseSet,
+  { summary, scoring }: Pick<SetVersion, "summary" | "scoring">,
+  context: EvaluationContext,
+) {
+  const { recipe, plan } = context;
   const asking = scoring.scorer === "loss" ? null : askingOf(recipe.evaluate, recipe.seed, scoring);
   const positionTokens = asking || set.kind === "validation" ? undefined : recipe.evaluate.positionTokens;
-  const { digest, ttt } = state.checkpoint;
-  const fastWeights = wantsFastWeights && ttt !== null;
+  const fastWeights = wantsFastWeights && state.checkpoint.ttt !== null;
   const decidedBy = {
-    checkpoint: digest,
+    checkpoint: state.checkpoint.digest,
     memory: state.memory,
     fastWeights,
     prompts: summary.content,
@@ -67,7 +76,47 @@ export async function answering(state: State, wantsFastWeights: boolean, set: Ca
     asking: asking ?? plan.data.maxTokens,
     ...(positionTokens && { positionTokens }),
   };
-  const { key, path, stored, store } = await storedResult<Answered>(decidedBy, context);
+  return { ...(await storedResult<Answered>(decidedBy, context)), asking, positionTokens, fastWeights };
+}
+
+/** Its answers to the set's rows that were there before an edit. Undefined if there are none. */
+async function answersBeforeEdit(
+  state: State,
+  fastWeights: boolean,
+  set: CaseSet,
+  context: EvaluationContext,
+): ReturnType<Respondent> {
+  const { task } = context;
+  const scoring = task.scoring(set);
+  const answerTo = new Map<string, Answer>();
+  let latest: (Spent & { key: string }) | undefined;
+  for (const { summary, rows, scoring: then } of await earlierVersions(set, context)) {
+    if (digest([then.environment]) !== digest([scoring.environment])) continue;
+    // The edit may have changed the longest right answer, and with it the room for a reply.
+    const version = { summary, scoring: { ...scoring, answerTokens: then.answerTokens ?? 0 } };
+    const { key, stored } = await storedAnswers(state, fastWeights, set, version, context);
+    for (const [row, answer] of stored?.answers.entries() ?? []) answerTo.set(at(rows, row), answer);
+    if (stored) latest = { ...stored, key };
+  }
+  if (!latest) return undefined;
+  const answers: (Answer | undefined)[] = [];
+  for await (const row of task.cases(set)) answers.push(answerTo.get(questionHash(row, scoring)));
+  return { ...latest, answers };
+}
+
+/** What is stored of a state's answers, and how to get the rest from an engine that holds its weights. */
+export async function answering(state: State, wantsFastWeights: boolean, set: CaseSet, context: EvaluationContext) {
+  const { plan, task, job } = context;
+  const summary = summaryOf(plan.data, fileName(set.period, set.kind));
+  const version = { summary, scoring: task.scoring(set) };
+  const { key, path, stored, store, asking, positionTokens, fastWeights } = await storedAnswers(
+    state,
+    wantsFastWeights,
+    set,
+    version,
+    context,
+  );
+  const { ttt } = state.checkpoint;
   const done = stored ?? { answers: [], promptTokens: 0, tokens: 0, deviceSeconds: 0 };
   const rows =
     { eval: set.period, validation: `the validation rows of ${set.period}` }[set.kind as string] ??
@@ -151,7 +200,7 @@ export function respondentOf(
   return async (set) => {
     const { key, path, subject, done, isDone, finish } = await answering(state, fastWeights, set, context);
     if (isDone) return { ...done, key };
-    if (!state.checkpoint.locate) return undefined;
+    if (!state.checkpoint.locate) return answersBeforeEdit(state, fastWeights, set, context);
     const what = `evaluating ${subject}`;
     const answered = await makeOnce({ shared, key, path, what }, job, async () => {
       await session.supervise(what, async () => finish(await session.load(state)));

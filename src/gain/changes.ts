@@ -19,8 +19,12 @@ export interface Retained extends Comparison {
 }
 
 /** Each phase against the state before it, on all held-out rows but the probes'. The intervals allow for the number of phases. */
-export function addedByPhase({ phases, timeline }: Chain, inference: Inference): (Added | null)[] {
-  const [periods, together] = [new Set(timeline), { ...inference, tests: phases.length }];
+export function addedByPhase(
+  { phases, timeline }: Chain,
+  inference: Inference,
+  tests = phases.length,
+): (Added | null)[] {
+  const [periods, together] = [new Set(timeline), { ...inference, tests }];
   return phases.map(({ heldOut }, position) => {
     const before = phases[position - 1];
     const pairs = pairsOf(

@@ -10,16 +10,14 @@ import { type Change, transfersOf } from "./transfer.js";
 
 type Phase = Course["phases"][number];
 
-/** The last phase of the latest period that ended before `evalSet`. */
-function stateBefore(evalSet: string, { phases, timeline }: Course): Phase | undefined {
-  return phases
-    .filter(({ period }) => relationOf(evalSet, period, timeline) === "future")
-    .toSorted((a, b) => timeline.indexOf(a.period) - timeline.indexOf(b.period))
-    .at(-1);
-}
-
-function periodsAfter(phase: Phase, course: Course): string[] {
-  return course.evalSets.filter((period) => stateBefore(period, course) === phase);
+/** The periods for which `phase` is the last phase of the latest period that ended before them. */
+function periodsAfter(phase: Phase, { phases, timeline, evalSets }: Course): string[] {
+  const lastPhaseOf = new Map(phases.map((each) => [each.period, each]));
+  if (lastPhaseOf.get(phase.period) !== phase) return [];
+  const later = timeline.slice(timeline.indexOf(phase.period) + 1);
+  const nextTrained = later.findIndex((period) => lastPhaseOf.has(period));
+  const answered = new Set(nextTrained < 0 ? later : later.slice(0, nextTrained + 1));
+  return evalSets.filter((period) => answered.has(period));
 }
 
 export function driftNote({ phase, period, evalSet, before, after, interval }: Drift): string {

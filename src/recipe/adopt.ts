@@ -1,6 +1,7 @@
 // Makes a recipe the one that a run folder follows.
 
 import { type Plan, pinnedModels } from "../core/plan.js";
+import { recordEditedSets } from "../evaluate/earlier-rows.js";
 import { damageToData } from "../store/prepared.js";
 import { type RunRecord, writeRunRecord } from "../store/records.js";
 import { withdrawResults } from "../store/results.js";
@@ -9,6 +10,7 @@ import { sweepAbove } from "../store/sweep.js";
 import { removeTraining } from "../store/training.js";
 import { digest } from "../support/hash.js";
 import type { Job } from "../support/job.js";
+import { PreparedTask } from "../tasks/prepared-task.js";
 import type { Planner } from "./make-plan.js";
 import type { Draft } from "./read.js";
 import { allowedReplacements } from "./replacements.js";
@@ -31,6 +33,8 @@ export async function adopt(
     const plan = await planner({ ...draft, shared: sweep?.folder.shared }, aside, pinned, job);
     const replacements = await allowedReplacements(folder, plan, replace);
     if (!keepsData(plan)) await folder.ledger.checkUnread(folder.jsonl);
+    if (old.plan && dataIsWhole)
+      await recordEditedSets(new PreparedTask(old.plan, folder.jsonl, job), old.plan, plan, { folder, job });
     if (digest([plan, draft.recipe]) !== digest([old.plan, old.recipe])) {
       await withdrawResults(
         folder,

@@ -2,15 +2,17 @@ import { isAbsolute, relative } from "node:path";
 import type { Conversion } from "../core/learner.js";
 import { isEmpty } from "../core/memory.js";
 import { isTrained, ownsCheckpoint, type PlannedPhase } from "../core/plan.js";
+import { heldOutPeriods } from "../evaluate/matrix.js";
 import { gainByPosition, type StretchGain } from "../gain/by-position.js";
 import { type Cell, cellsOf, type RelationGain, relationGains } from "../gain/cells.js";
-import type { Chain } from "../gain/chain.js";
+import type { Chain, PhaseRows } from "../gain/chain.js";
 import { type Added, addedByPhase, type Retained, retainedStages } from "../gain/changes.js";
 import { cutNotes, type EpisodeGain, episodeGains } from "../gain/episodes.js";
 import type { Inference } from "../gain/inference.js";
 import type { InstanceGain } from "../gain/instances.js";
 import { type ItemUse, itemUses } from "../gain/items.js";
 import { type OnlineGain, onlineGain } from "../gain/online.js";
+import { ofArm } from "../gain/pairs.js";
 import { driftNote } from "../gain/protocols.js";
 import { type Transfers, transfersOf } from "../gain/transfer.js";
 import { type Verdict, verdictOf } from "../gain/verdict.js";
@@ -21,8 +23,9 @@ import type { MethodSettings } from "../learn/registry.js";
 import type { PhaseRecord } from "../store/records.js";
 import { FORMAT_VERSION } from "../store/run-folder.js";
 import { at } from "../support/lists.js";
+import { counted } from "../support/words.js";
 import { type Choice, choiceOf } from "./choices.js";
-import type { Subject } from "./read.js";
+import type { PhaseResults, RunResults, Subject } from "./read.js";
 
 export interface PhaseGain extends Choice {
   name: string;
@@ -79,9 +82,62 @@ export function judgedIn({ walkForward, learned }: Gain): WalkForward | null {
   return walkForward ?? learned;
 }
 
+interface PhaseInChain {
+  results: PhaseResults;
+  rows: PhaseRows;
+  /** The latest phase up to this one that has a checkpoint of its own. */
+  owner: Pick<PhaseResults, "planned" | "record"> | undefined;
+  added: Added | null;
+}
+
+export function phaseGainOf(
+  { results, rows, owner, added }: PhaseInChain,
+  { folder, plan, recipe }: Pick<RunResults, "folder" | "plan" | "recipe">,
+  inference: Inference,
+  root: string,
+): PhaseGain {
+  const { planned, record } = results;
+  const { name, period } = planned;
+  const near = (path: string): string => (isAbsolute(path) ? relative(root, path) : path);
+  const cells = cellsOf(rows, plan.timeline, inference);
+  const answered = new Set(cells.map(({ evalSet }) => evalSet));
+  const episodes = episodeGains(rows.heldOut, inference);
+  const source =
+    owner && !isTrained(owner.planned)
+      ? owner.planned.checkpoint.source
+      : owner
+        ? folder.training(owner.planned.name).model
+        : plan.model.source;
+  return {
+    name,
+    method: planned.method as PhaseGain["method"],
+    period,
+    checkpoint: owner?.record?.pruned ? null : near(source),
+    memory: record && !isEmpty(record.memory) ? near(folder.training(name).memory) : null,
+    ...choiceOf(results),
+    conversion: record?.conversion ?? null,
+    added,
+    cells,
+    relations: relationGains(rows, plan.timeline, inference),
+    within: stepGains(rows, inference),
+    items: itemUses(rows.heldOut),
+    ...(episodes.length > 0 && { episodes }),
+    unavailable: heldOutPeriods(planned, plan, recipe.evaluate).filter((evalSet) => !answered.has(evalSet)),
+  };
+}
+
+/** Rows that were added or edited after a phase's checkpoint was pruned. */
+function unansweredNotes({ phases }: Chain, runs: number): string[] {
+  return phases.flatMap(({ name, forward }) => {
+    const rows = (ofArm(forward, "stateless").length - ofArm(forward, "stateful").length) / runs;
+    if (rows <= 0) return [];
+    return `The verdict leaves out ${counted(Math.ceil(rows), "row")} that ${name} can't answer, since its checkpoint was pruned.`;
+  });
+}
+
 /** `inference.tests` is the number of variants tried. */
 export function gainOf({ runs, awaited }: Subject, chain: Chain, inference: Inference, root: string): Gain {
-  const { folder, plan, phases, recipe } = at(runs, 0);
+  const { plan, phases, recipe } = at(runs, 0);
   const singly = { ...inference, tests: 1 };
   const judged = walkForwardOf(chain, inference);
   const verdict = verdictOf(chain, judged, inference);
@@ -94,8 +150,8 @@ export function gainOf({ runs, awaited }: Subject, chain: Chain, inference: Infe
       }),
     );
   const [refusals, shortfalls] = [notesOf(({ decision }) => decision?.refusal), notesOf(({ shortfall }) => shortfall)];
-  const [added, cuts] = [addedByPhase(chain, inference), cutNotes(chain.phases.at(-1)?.heldOut ?? [])];
-  const near = (path: string): string => (isAbsolute(path) ? relative(root, path) : path);
+  const added = addedByPhase(chain, inference);
+  const cuts = [...cutNotes(chain.phases.at(-1)?.heldOut ?? []), ...unansweredNotes(chain, runs.length)];
   return {
     formatVersion: FORMAT_VERSION,
     complete: phases.length === plan.phases.length && awaited === 0,
@@ -110,34 +166,10 @@ export function gainOf({ runs, awaited }: Subject, chain: Chain, inference: Infe
     online: onlineGain(chain, singly),
     ...(byPosition.length > 0 && { byPosition }),
     transfer: transfersOf(chain, singly),
-    phases: phases.map(({ planned, record }, position) => {
-      const { name, period } = planned;
-      const rows = at(chain.phases, position);
-      const cells = cellsOf(rows, chain.timeline, singly);
-      const episodes = episodeGains(rows.heldOut, singly);
-      const owner = phases.slice(0, position + 1).findLast((own) => ownsCheckpoint(own.planned, own.record));
-      const source =
-        owner && !isTrained(owner.planned)
-          ? owner.planned.checkpoint.source
-          : owner
-            ? folder.training(owner.planned.name).model
-            : plan.model.source;
-      return {
-        name,
-        method: planned.method as PhaseGain["method"],
-        period,
-        checkpoint: owner?.record?.pruned ? null : near(source),
-        memory: record && !isEmpty(record.memory) ? near(folder.training(name).memory) : null,
-        ...choiceOf(at(phases, position)),
-        conversion: record?.conversion ?? null,
-        added: added[position] ?? null,
-        cells,
-        relations: relationGains(rows, chain.timeline, singly),
-        within: stepGains(rows, singly),
-        items: itemUses(rows.heldOut),
-        ...(episodes.length > 0 && { episodes }),
-        unavailable: plan.evalSets.filter((evalSet) => !cells.some((cell) => cell.evalSet === evalSet)),
-      };
+    phases: phases.map((results, position) => {
+      const owner = phases.slice(0, position + 1).findLast(({ planned, record }) => ownsCheckpoint(planned, record));
+      const phase = { results, rows: at(chain.phases, position), owner, added: added[position] ?? null };
+      return phaseGainOf(phase, at(runs, 0), singly, root);
     }),
   };
 }

@@ -54,7 +54,7 @@ export interface Subject {
   awaited: number;
 }
 
-async function readPhase(folder: RunFolder, planned: PlannedPhase): Promise<PhaseResults> {
+export async function readPhase(folder: RunFolder, planned: PlannedPhase): Promise<PhaseResults> {
   const { name } = planned;
   const [files, training] = [folder.results(name), isTrained(planned) ? planned.training : null];
   const json = async <Value>(path: string): Promise<Value | null> =>
@@ -107,7 +107,7 @@ export async function readSweep({ folder, record }: Sweep): Promise<Subject[]> {
   return subjects;
 }
 
-export function chainOf({ runs }: Subject): Chain {
+export function chainOf({ runs }: { runs: Pick<RunResults, "plan" | "phases">[] }): Chain {
   const { plan, phases } = at(runs, 0);
   const { protocol } = taskKindNamed(plan.stream);
   const soFar = { ...plan, phases: phases.map(({ planned }) => planned) };

@@ -9,6 +9,7 @@ export type Defaults = Record<string, unknown>;
 
 /** What release 7ab7e41 did where a recipe was silent. */
 export const FORMER_DEFAULTS: Defaults = {
+  "evaluate.matrix": "full",
   ...FORMER_TASK_DEFAULTS,
 };
 

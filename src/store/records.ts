@@ -23,7 +23,7 @@ export interface StoredRecipe {
   data: Record<string, unknown>;
   prompt: object;
   engine: object;
-  evaluate: { positionTokens?: number | undefined };
+  evaluate: { positionTokens?: number | undefined; matrix: "banded" | "full"; periods?: string[] | undefined };
   slurm: object;
   report: object;
   trackers?: string[] | undefined;

@@ -1,7 +1,7 @@
 // A task while it runs. Every kind has by then become the same JSONL.
 
 import { join } from "node:path";
-import { memoize } from "es-toolkit";
+import { compact, memoize } from "es-toolkit";
 import type { Environment } from "../core/episodes/environment.js";
 import { type FileSummary, fileName, scoringOf, trainingScoringOf } from "../core/manifest.js";
 import type { Plan } from "../core/plan.js";
@@ -12,6 +12,7 @@ import {
   rowsOf,
   type TextLine,
   type TokenRow,
+  wholeOf,
   withEarlier,
 } from "../core/rows.js";
 import type { Scoring } from "../core/scoring.js";
@@ -19,6 +20,7 @@ import type { Answer, Case, CaseSet, Episode, Task } from "../core/task.js";
 import type { Protocol } from "../gain/chain.js";
 import type { Arm, Prediction } from "../gain/prediction.js";
 import type { Job } from "../support/job.js";
+import { at } from "../support/lists.js";
 import { jsonLines } from "../support/text-files.js";
 import { environmentOf } from "./environments/process.js";
 import { continuation, question } from "./episodes.js";
@@ -80,9 +82,20 @@ export class PreparedTask implements Task {
     return planned && environmentOf(planned, this.job);
   }
 
-  async predictions(set: CaseSet, answers: Answer[], arm: Arm): Promise<Prediction[]> {
+  async predictions(set: CaseSet, answers: (Answer | undefined)[], arm: Arm): Promise<Prediction[]> {
     const scoring = this.scoring(set);
-    return predictionsOf(await this.truthsOf(set), answers, scoring, set.period, arm, await judgeOf(scoring, this.job));
+    const truths = await this.truthsOf(set);
+    // A filing's items vote together, so one that lacks an answer takes the rest with it.
+    const unanswered = new Set(truths.filter((_, row) => !answers[row]).map(wholeOf));
+    const isAnswered = (_: unknown, row: number): boolean => !unanswered.has(wholeOf(at(truths, row)));
+    return predictionsOf(
+      truths.filter(isAnswered),
+      compact(answers.filter(isAnswered)),
+      scoring,
+      set.period,
+      arm,
+      await judgeOf(scoring, this.job),
+    );
   }
 
   private readonly trainingJudge = memoize((period: string) =>

@@ -108,7 +108,7 @@ async function carryOut(
   }
   try {
     const context = { folder, recipe, plan, task, session, shared: sweep?.folder.shared, job: { ...job, emit } };
-    const finished = await runChain(context)
+    await runChain(context)
       .finally(() => session.close())
       .catch(async (error) => {
         // The chain's error is the one to tell, and may be that the disk is full.
@@ -116,8 +116,7 @@ async function carryOut(
         throw error;
       });
     await recordTime();
-    // The chain wrote its last report before its time was known.
-    const report = busySeconds > 0 ? await reportRun(folder, job) : finished;
+    const report = await reportRun(folder, job);
     tracking.verdict(report.gain);
     // Here, since the tasks of a Slurm array have no process above them to do it.
     if (sweep) await reportSweep(sweep, job);
