@@ -22,6 +22,7 @@ export async function fetchDataset(
   address: string,
   inFolder: string,
   job: Job,
+  onUnread?: (address: string) => void,
 ): Promise<{ path: string; inFolder: boolean; dataset: string }[]> {
   const [, name, revision = "main", wanted = ""] = address.match(ADDRESS) ?? [];
   if (!name) throw new InputError(`${address} isn't a data set's address. Write hf://datasets/OWNER/NAME/PATH.`);
@@ -29,13 +30,19 @@ export async function fetchDataset(
   const snapshot = await openSnapshot({ type: "dataset", name }, revision, job, (cached) => cached.includes(wanted));
   const isNamed = wanted ? picomatch(wanted) : () => false;
   const hasExtension = picomatch(inFolder, { nocase: true });
+  const isInFolder = (path: string): boolean => path.startsWith(wanted && `${wanted}/`);
   const files = snapshot.files
-    .filter(({ path }) => isNamed(path) || (path.startsWith(wanted && `${wanted}/`) && hasExtension(path)))
+    .filter(({ path }) => isNamed(path) || (isInFolder(path) && hasExtension(path)))
     .sort((a, b) => ascending(a.path, b.path));
   if (files.length === 0) {
     const examples = snapshot.files.filter(({ path }) => hasExtension(path)).slice(0, 3);
     const hint = examples.length > 0 ? ` It has files such as ${examples.map(({ path }) => path).join(", ")}.` : "";
     throw new InputError(`No file of ${name} matches ${wanted || inFolder}.${hint}`);
+  }
+  // Every data set has a card and Git's settings.
+  for (const { path } of snapshot.files) {
+    if (isInFolder(path) && !isNamed(path) && !hasExtension(path) && !/^(README\.md|\.git\w+)$/.test(path))
+      onUnread?.(`hf://datasets/${name}/${path}`);
   }
   const size = sum(files.map((file) => file.size));
   if (size > 0)

@@ -1,2 +1,4 @@
 /** What release 7ab7e41 did where a recipe was silent on its data and its report. */
-export const FORMER_TASK_DEFAULTS: Record<string, unknown> = {};
+export const FORMER_TASK_DEFAULTS: Record<string, unknown> = {
+  "data.idConflicts": "allow",
+};

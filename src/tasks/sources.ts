@@ -1,11 +1,15 @@
-import { stat } from "node:fs/promises";
-import { resolve } from "node:path";
+import { readdir, stat } from "node:fs/promises";
+import { extname, join, resolve } from "node:path";
+import { group } from "d3-array";
+import { uniq } from "es-toolkit";
 import { glob } from "tinyglobby";
 import { z } from "zod";
 import { fetchDataset, isDataset } from "../hub/datasets.js";
+import { LEDGER_FOLDER } from "../store/ledger.js";
 import { withoutOutput } from "../store/output-folder.js";
 import { InputError, ifMissing } from "../support/errors.js";
 import type { Job } from "../support/job.js";
+import { briefly, counted } from "../support/words.js";
 
 export interface Source {
   path: string;
@@ -18,25 +22,58 @@ export interface Source {
 /** Null stands for any. */
 type Extensions = string[] | null;
 
-async function expand(source: string, extensions: Extensions, job: Job): Promise<Source[]> {
+/** Gets each file of a folder that isn't read. */
+export type OnUnread = (path: string) => void;
+
+const MOST_NAMED = 10;
+/** What archives made on a Mac add, and a spreadsheet's lock files. */
+const IGNORED = ["**/__MACOSX/**", "**/~$*"];
+/** What tools leave in a folder, which nobody means as data. */
+const CLUTTER = /^(?:__MACOSX|~\$.*|\._.*|\.DS_Store|\.git(?:ignore|attributes|keep)?|Thumbs\.db|desktop\.ini)$/;
+
+/** Listed folder by folder, since a glob hides broken links and hidden files. A hidden folder is one entry. */
+async function unreadIn(top: string, read: string[]): Promise<string[]> {
+  const below = await glob("**/*", { absolute: true, cwd: top, onlyDirectories: true, ignore: IGNORED });
+  const folders = [top, ...below.map((folder) => resolve(folder))];
+  const known = new Set([...read, ...folders]);
+  const entries: string[][] = [];
+  for (const folder of folders) {
+    const names = await readdir(folder).catch(() => undefined);
+    const meant = names?.filter((name) => name !== LEDGER_FOLDER && !CLUTTER.test(name));
+    entries.push(meant?.map((name) => join(folder, name)).filter((path) => !known.has(path)) ?? [folder]);
+  }
+  return withoutOutput(top, entries.flat());
+}
+
+/** Names files of every extension, so that thousands of images don't hide one PDF. */
+export function unreadWarnings(owner: string, unread: string[], remedy = ""): string[] {
+  const paths = uniq(unread).sort();
+  if (paths.length === 0) return [];
+  const kinds = [...group(paths, (path) => extname(path).toLowerCase()).values()];
+  const named = kinds.map((kind) => briefly(kind, MOST_NAMED)).join("; ");
+  return [
+    `${counted(paths.length, "file")} in the folders of ${owner} ${paths.length === 1 ? "isn't" : "aren't"} read: ${named}. ${remedy}`.trim(),
+  ];
+}
+
+async function expand(source: string, extensions: Extensions, job: Job, onUnread?: OnUnread): Promise<Source[]> {
   const inFolder = extensions ? `**/*.{${extensions}}{,.gz}` : "**/*";
-  if (isDataset(source)) return fetchDataset(source, inFolder, job);
+  if (isDataset(source)) return fetchDataset(source, inFolder, job, onUnread);
   const found = await stat(source).catch(ifMissing);
   // Sources are read more than once, and a pipe that nobody writes to would be waited on for ever.
   if (found && !found.isDirectory() && !found.isFile())
     throw new InputError(`${source} is a pipe or a device. Save its contents to a file, and name that.`);
   if (found && !found.isDirectory()) return [{ path: resolve(source), inFolder: false }];
   const options = { absolute: true, caseSensitiveMatch: false, expandDirectories: false };
-  // What archives made on a Mac add, and a spreadsheet's lock files.
-  const ignore = ["**/__MACOSX/**", "**/~$*"];
   const matches = found
-    ? await withoutOutput(resolve(source), await glob(inFolder, { ...options, ignore, cwd: source }))
+    ? await withoutOutput(resolve(source), await glob(inFolder, { ...options, ignore: IGNORED, cwd: source }))
     : await glob(source, options);
   if (matches.length === 0) {
     throw new InputError(
       found ? `${source} holds no file that ends in ${extensions?.join(", ")}.` : `No file matches ${source}.`,
     );
   }
+  if (found && onUnread) for (const path of await unreadIn(resolve(source), matches)) onUnread(path);
   return matches.sort().map((path) => ({ path, inFolder: Boolean(found) }));
 }
 
@@ -45,12 +82,23 @@ export async function expandSources(
   sources: string | string[] | undefined,
   extensions: Extensions,
   job: Job,
+  onUnread?: OnUnread,
 ): Promise<Source[]> {
   const files = new Map<string, Source>();
+  const unread: string[] = [];
   for (const source of [sources ?? []].flat()) {
-    for (const file of await expand(source, extensions, job)) files.set(file.path, files.get(file.path) ?? file);
+    for (const file of await expand(source, extensions, job, onUnread && ((path) => unread.push(path)))) {
+      // A file that is also named is read as one that was asked for.
+      if (files.get(file.path)?.inFolder !== false) files.set(file.path, file);
+    }
   }
+  for (const path of unread) if (!files.has(path)) onUnread?.(path);
   return [...files.values()];
+}
+
+/** As "rows.jsonl, line 3". */
+export function placeText(file: string, place: string | null): string {
+  return place ? `${file}, ${place}` : file;
 }
 
 const path = z.string().min(1);

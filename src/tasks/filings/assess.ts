@@ -9,6 +9,7 @@ import type { Outcome } from "./outcome.js";
 import type { Prices } from "./prices/market.js";
 import type { DataSettings } from "./settings.js";
 import { targetOf } from "./targets/targets.js";
+import { withoutPlaceholder } from "./tickers.js";
 
 /** Its absence is worth saying even where no items are asked for. */
 const DISCUSSION = "7";
@@ -27,7 +28,7 @@ export function identify({ stated, place }: CachedFiling, path: string, index: F
   const file = stated.file ?? (place === null ? path : undefined);
   const named = file ? factsInPath(file, stated.yearEnd) : {};
   const { id = null, cik = null } = named;
-  const known = withFacts(index.complete(withFacts(stated, { id, cik }), file), named);
+  const known = withFacts(index.complete(withFacts(withoutPlaceholder(stated, prices), { id, cik }), file), named);
   // Of several classes of stock, the prices often have only one.
   const priced = known.tickers?.includes(known.ticker ?? "") && known.tickers.find((ticker) => prices?.has(ticker));
   return priced ? { ...known, ticker: priced } : known;

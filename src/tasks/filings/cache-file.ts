@@ -24,6 +24,20 @@ export interface CachedFiling extends Omit<Found, "body"> {
   offset: number;
   size: number;
   hash: string;
+  textKey: string;
+}
+
+/** The same for texts that differ only in letter case and spacing. */
+export function textKeyOf(text: string): string {
+  return sha256(
+    Buffer.from(
+      text
+        .toLowerCase()
+        .replace(/\s{2,}|[^\S ]/g, " ")
+        .trim()
+        .normalize(),
+    ),
+  ).slice(0, 24);
 }
 
 export async function writeCacheFile(path: string, contents: AsyncIterable<Found | Fault>): Promise<void> {
@@ -41,7 +55,16 @@ export async function writeCacheFile(path: string, contents: AsyncIterable<Found
       const bytes = Buffer.from(`${JSON.stringify(rest)}\n${text}`);
       const items = Object.keys({ ...body.items, ...body.followed }).join(" ");
       const chars = /\S/.test(text) ? text.length : 0;
-      list({ ...found, items, pointers: body.pointers, chars, offset, size: bytes.length, hash: sha256(bytes) });
+      list({
+        ...found,
+        items,
+        pointers: body.pointers,
+        chars,
+        offset,
+        size: bytes.length,
+        hash: sha256(bytes),
+        textKey: textKeyOf(text),
+      });
       offset += bytes.length;
       yield bytes;
     }

@@ -6,7 +6,7 @@ import { cikOf, type Direction, formName, type Stated } from "./filing.js";
 import type { ReadSettings } from "./settings.js";
 import { columnKey } from "./tables/columns.js";
 import { datesIn, numbersIn } from "./tables/convention.js";
-import { isBlank, type Row, type Table } from "./tables/table.js";
+import { isBlank, isBlankTicker, type Row, type Table } from "./tables/table.js";
 import { commonFirst } from "./tickers.js";
 
 /** The usual names of each column, likeliest first, as `columnKey` spells them. */
@@ -54,6 +54,8 @@ export class CellReader {
   private cell(row: Row, field: Field): unknown {
     const column = this.columnsOf(row)[field];
     const [cell] = column === undefined ? [] : [row.cells[column]].flat();
+    // A spreadsheet turns the ticker TRUE into a boolean.
+    if (field === "ticker") return isBlankTicker(cell) ? undefined : cell === true ? "TRUE" : cell;
     return isBlank(cell) || (field === "return" && cell === "NA") ? undefined : cell;
   }
 
@@ -71,7 +73,7 @@ export class CellReader {
   /** Of a company's list, the first that looks like its common stock. */
   private ticker(row: Row): string | null {
     const cell = row.cells[this.columnsOf(row).ticker ?? ""];
-    const listed = Array.isArray(cell) ? cell.filter((own) => typeof own === "string" && !isBlank(own)) : [];
+    const listed = Array.isArray(cell) ? cell.filter((own) => typeof own === "string" && !isBlankTicker(own)) : [];
     const [ticker = this.text(row, "ticker")] = commonFirst(listed.map((own) => own.trim()));
     return ticker;
   }

@@ -1,15 +1,18 @@
 // The user's table of what the files don't say themselves: `data.index`.
 import { BadFileError } from "../../support/errors.js";
-import { shown } from "../../support/words.js";
+import { listed, shown } from "../../support/words.js";
 import { CellReader, FILING_COLUMNS, type FilingColumns } from "./cells.js";
 import { Companies } from "./companies.js";
+import { disagreements } from "./duplicates.js";
 import { accessionIn, stemOf } from "./file-names.js";
 import { type Stated, withFacts } from "./filing.js";
-import type { ReadSettings } from "./settings.js";
+import type { Prices } from "./prices/market.js";
+import type { DataSettings, ReadSettings } from "./settings.js";
 import { findColumns, perLayout } from "./tables/columns.js";
 import { openEdgarList } from "./tables/edgar-lists.js";
 import { extensionOf, openTable } from "./tables/open.js";
 import { type OnBad, unlessBad } from "./tables/table.js";
+import { withoutPlaceholder } from "./tickers.js";
 
 const WANTED = "a file, id or cik column, and something to say of it. Name yours in data.columns";
 const PATH_PARTS = 40;
@@ -40,6 +43,11 @@ export class FilingIndex {
   private readonly byId = new Map<string, Stated>();
   private readonly companies = new Companies();
 
+  constructor(
+    private readonly conflicts: DataSettings["idConflicts"],
+    private readonly prices: Prices | undefined,
+  ) {}
+
   async add(path: string, settings: ReadSettings, onBad: OnBad): Promise<void> {
     const columnsOf = (names: string[]): FilingColumns => findColumns(names, FILING_COLUMNS, settings.columns);
     const isUsable = (columns: FilingColumns): boolean =>
@@ -56,11 +64,20 @@ export class FilingIndex {
     for await (const row of table.rows(onBad)) {
       await unlessBad(onBad, async () => {
         if (!isUsable(columnsIn(row.cells))) throw new BadFileError(path, row.place, `it needs ${WANTED}`);
-        const { notes: _, ...entry } = await reader.stated(row);
+        const { notes: _, ...entry } = withoutPlaceholder(await reader.stated(row), this.prices);
         const remember = (entries: Map<string, Stated>, key: string): void => {
-          const earlier = entries.get(key) ?? entry;
-          if (earlier.filingDate !== entry.filingDate) {
+          const first = entries.get(key) ?? entry;
+          const isStrict = this.conflicts === "refuse";
+          // A second row for the same filer, as from a table of labels beside one of dates, fills the first's gaps.
+          const isSameFiler = !first.cik || !entry.cik || first.cik === entry.cik;
+          const earlier = isStrict && isSameFiler ? withFacts(first, entry) : first;
+          if (earlier.filingDate !== (entry.filingDate ?? earlier.filingDate)) {
             const fault = `${shown(entry.file ?? entry.id)} is listed twice, as filed ${earlier.filingDate} and ${entry.filingDate}`;
+            throw new BadFileError(path, row.place, fault);
+          }
+          const differing = isStrict ? disagreements(earlier, entry) : [];
+          if (differing.length > 0) {
+            const fault = `${shown(entry.file ?? entry.id)} is listed twice, and the rows differ in their ${listed(differing)}. Remove one`;
             throw new BadFileError(path, row.place, fault);
           }
           entries.set(key, joined(earlier, entry));

@@ -121,6 +121,12 @@ export const dataSettings = z.strictObject({
     .boolean()
     .default(false)
     .describe("Skips and counts files and rows that can't be read, in place of stopping."),
+  idConflicts: z
+    .enum(["refuse", "allow"])
+    .default("refuse")
+    .describe(
+      "For records with one id and different content. `allow` keeps the first filing, index row or price factor, and all of a stage's rows.",
+    ),
   period: z.enum(["year", "quarter", "month"]).default("year").describe("Written as 2015, 2015-Q1 or 2015-03."),
   heldOut: z.number().gt(0).lt(1).default(0.3).describe("Share of each period kept for evaluation, chosen by hash."),
   validation: z

@@ -6,13 +6,13 @@ import { DOWNLOAD_INDEX } from "../../store/download-folder.js";
 import { sweepCache } from "../../support/cache.js";
 import { BadFileError, InputError } from "../../support/errors.js";
 import type { Job } from "../../support/job.js";
-import { counted, shown } from "../../support/words.js";
+import { briefly, counted, listed, shown } from "../../support/words.js";
 import { sideOf } from "../sampling.js";
-import { expandSources } from "../sources.js";
+import { expandSources, placeText, unreadWarnings } from "../sources.js";
 import { assess, identify, idOf } from "./assess.js";
 import type { BodyPlace, CachedFiling } from "./cache-file.js";
-import { Duplicates } from "./duplicates.js";
-import { type Facts, factsOf } from "./filing.js";
+import { type Copy, Duplicates, differences } from "./duplicates.js";
+import { type Facts, factsOf, type Stated } from "./filing.js";
 import { FilingIndex } from "./index-table.js";
 import type { Outcome } from "./outcome.js";
 import type { Prices } from "./prices/market.js";
@@ -20,7 +20,7 @@ import { readPrices } from "./prices/read.js";
 import { classInPeriod } from "./quantiles.js";
 import { readFiles } from "./read.js";
 import type { DataSettings } from "./settings.js";
-import { TABLE_EXTENSIONS } from "./tables/open.js";
+import { extensionOf, TABLE_EXTENSIONS } from "./tables/open.js";
 import { type OnBad, unlessBad } from "./tables/table.js";
 import { readSettingsOf, targetOf } from "./targets/targets.js";
 
@@ -73,6 +73,12 @@ function faultOf(
   return null;
 }
 
+function copyOf(stated: Stated, { place, hash, textKey, chars }: CachedFiling, path: string, usable: boolean): Copy {
+  const extension = extensionOf(path);
+  const rendering = TABLE_EXTENSIONS.includes(extension) ? "table" : extension.replace(/^x?html?$/, "html");
+  return { stated, where: placeText(path, place), rendering, hash, textKey: chars > 0 ? textKey : undefined, usable };
+}
+
 /** Gives each outcome that is a number its class. */
 function withClasses(filings: Surveyed[], settings: DataSettings, seed: number): Surveyed[] {
   const training = filings.flatMap(({ id, dropped, outcome }) =>
@@ -98,23 +104,28 @@ export async function survey(
     if (settings.skipBad) skipped.push(error);
     else throw new InputError(`${error.message} To skip what can't be read, set data.skipBad to true.`);
   };
-  const priced = settings.prices ? await readPrices(settings, onBad, job) : undefined;
+  const unread: Record<"filings" | "index" | "prices", string[]> = { filings: [], index: [], prices: [] };
+  const priced = settings.prices
+    ? await readPrices(settings, onBad, job, (path) => unread.prices.push(path))
+    : undefined;
   checkWindow(settings, priced?.prices);
-  const listed = await expandSources(settings.filings, [...DOCUMENT_EXTENSIONS, ...TABLE_EXTENSIONS], job);
+  const extensions = [...DOCUMENT_EXTENSIONS, ...TABLE_EXTENSIONS];
+  const found = await expandSources(settings.filings, extensions, job, (path) => unread.filings.push(path));
   const indexFiles = [
-    ...(await expandSources(settings.index, TABLE_EXTENSIONS, job)),
-    ...listed.filter(({ path }) => basename(path) === DOWNLOAD_INDEX),
+    ...(await expandSources(settings.index, TABLE_EXTENSIONS, job, (path) => unread.index.push(path))),
+    ...found.filter(({ path }) => basename(path) === DOWNLOAD_INDEX),
   ];
-  const index = new FilingIndex();
+  const index = new FilingIndex(settings.idConflicts, priced?.prices);
   for (const { path } of indexFiles) await unlessBad(onBad, () => index.add(path, readSettingsOf(settings), onBad));
 
   // Prices and indexes are often kept in the filings' folder.
   const others = [...(priced?.files ?? []), ...indexFiles];
   const otherPaths = new Set(others.map(({ path }) => path));
-  const sources = listed.filter(({ path }) => !otherPaths.has(path));
+  const sources = found.filter(({ path }) => !otherPaths.has(path));
 
   const filings: Surveyed[] = [];
   const [duplicates, dateOfId] = [new Duplicates(), new Map<string, string>()];
+  const unlike: string[] = [];
   const doubted = new Map<string, { count: number; first: string }>();
   for await (const { path, cacheFile, entries } of readFiles(sources, settings, onBad, job)) {
     for (const entry of entries) {
@@ -127,10 +138,20 @@ export async function survey(
       }
       const [id, body] = [idOf(stated, hash), { cacheFile, offset, size, hash }];
       const { outcome, unusable, doubts } = assess(stated, entry, priced?.prices, settings);
-      const isCopy = duplicates.isCopy(stated, hash, unusable === null);
-      const dropped = isCopy ? "duplicate" : unusable;
+      const copy = copyOf(stated, entry, path, unusable === null);
+      const original = duplicates.originalOf(copy);
+      const differing = original ? differences(original, copy) : [];
+      const isConflict = original?.usable && original.rendering === copy.rendering && differing.length > 0;
+      if (isConflict && settings.idConflicts === "refuse") {
+        const conflict = `it is the same filing, ${shown(id)}, as ${original.where}, but differs in its ${listed(differing)}`;
+        onBad(new BadFileError(path, place, `${conflict}. Remove one, or give each an id of its own`));
+        continue;
+      }
+      if (original && differing.length > 0)
+        unlike.push(`${copy.where}, whose ${listed(differing)} isn't that of ${original.where}`);
+      const dropped = original ? "duplicate" : unusable;
       filings.push({ ...factsOf(stated), id, items, pointers, chars, path, place, outcome, dropped, body });
-      for (const doubt of isCopy ? [] : doubts) {
+      for (const doubt of original ? [] : doubts) {
         const { count = 0, first = place === null ? path : id } = doubted.get(doubt) ?? {};
         doubted.set(doubt, { count: count + 1, first });
       }
@@ -139,11 +160,20 @@ export async function survey(
   const doubts = [...doubted].map(
     ([doubt, { count, first }]) => `In ${counted(count, "filing")}, such as ${first}, ${doubt}.`,
   );
+  if (unlike.length > 0)
+    doubts.push(`Of copies of one filing that differ, the first is kept. Left out: ${briefly(unlike)}.`);
+  const inUse = new Set([...sources, ...others].map(({ path }) => path));
+  const passedOver = Object.entries(unread).flatMap(([key, paths]) =>
+    unreadWarnings(
+      `data.${key}`,
+      paths.filter((path) => !inUse.has(path)),
+    ),
+  );
   const datasets = uniq([...sources, ...others].flatMap(({ dataset }) => dataset ?? []));
   return {
     filings: withClasses(filings, settings, seed),
     skipped,
     datasets,
-    warnings: [...(priced?.warnings ?? []), ...doubts],
+    warnings: [...passedOver, ...(priced?.warnings ?? []), ...doubts],
   };
 }

@@ -11,7 +11,7 @@ import { jsonLinesText } from "../../support/json.js";
 import { readText } from "../../support/text-files.js";
 import type { TaskRequest } from "../kind.js";
 import { normalised } from "../matching.js";
-import { expandSources } from "../sources.js";
+import { expandSources, type OnUnread, unreadWarnings } from "../sources.js";
 import { isFields } from "./fields.js";
 import { fitted } from "./fitting.js";
 import type { Shape } from "./lines.js";
@@ -34,8 +34,8 @@ function withAnswer(value: unknown): unknown {
   return instruction == null ? value : { ...value, output: value.output || "-" };
 }
 
-async function* rowsIn(sources: string | string[], job: Job): AsyncGenerator<StageRow> {
-  for (const { path } of await expandSources(sources, ["jsonl", "ndjson", "json", "txt"], job)) {
+async function* rowsIn(sources: string | string[], job: Job, onUnread?: OnUnread): AsyncGenerator<StageRow> {
+  for (const { path } of await expandSources(sources, ["jsonl", "ndjson", "json", "txt"], job, onUnread)) {
     if (!/\.txt(\.gz)?$/i.test(path)) {
       for await (const [value, place] of valuesIn(path)) yield rowOf(withAnswer(value), path, place);
       continue;
@@ -51,9 +51,10 @@ export async function readAnchors(
   asked: Map<string, string>,
   shape: Shape,
   job: Job,
+  onUnread?: OnUnread,
 ): Promise<Line[]> {
   const lines: Line[] = [];
-  for await (const row of rowsIn(sources, job)) {
+  for await (const row of rowsIn(sources, job, onUnread)) {
     throwIfStopped(job);
     const fault = (what: string): BadFileError => new BadFileError(row.file, row.place, what);
     if ("text" in row) throw fault("it is plain text, and an anchor is a prompt. Give it as prompt or messages");
@@ -78,16 +79,21 @@ export async function checkAnchors(
   stages: Stage[],
   shape: Shape,
   job: Job,
-): Promise<Record<string, Line[]>> {
+): Promise<{ sets: Record<string, Line[]>; warnings: string[] }> {
+  const unread: string[] = [];
   const asked = new Map<string, string>();
   for (const { name, eval: heldOut, validation } of anchors.length > 0 ? stages : []) {
     for (const { row } of [...heldOut, ...validation]) if ("messages" in row) asked.set(questionIn(row.messages), name);
   }
   const sets: Record<string, Line[]> = {};
   for (const { sources, path } of anchors) {
-    sets[anchorSetOf(sources)] ??= (await problems.catching(path, () => readAnchors(sources, asked, shape, job))) ?? [];
+    sets[anchorSetOf(sources)] ??=
+      (await problems.catching(path, () => readAnchors(sources, asked, shape, job, (file) => unread.push(file)))) ?? [];
   }
-  return sets;
+  return {
+    sets,
+    warnings: unreadWarnings("anchors", unread, "Anchors are JSON, or a .txt file with a prompt a line."),
+  };
 }
 
 export async function writeAnchors(folder: string, sets: Record<string, Line[]>): Promise<Record<string, FileSummary>> {

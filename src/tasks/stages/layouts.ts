@@ -3,7 +3,7 @@ import { isString, omit, pickBy } from "es-toolkit";
 import { systemOf } from "../../core/memory.js";
 import { type ChatOptions, isTrained, type Message, splitThought } from "../../core/messages.js";
 import { at } from "../../support/lists.js";
-import { shown } from "../../support/words.js";
+import { listed, shown } from "../../support/words.js";
 import { onlyText, refuseMedia } from "./content.js";
 import {
   checkNesting,
@@ -24,6 +24,11 @@ import { promptTurnsOf, thoughtsIn, turnsOf, withThoughts } from "./turns.js";
 const FORMS = "A row has messages, or conversations, or prompt and completion, or instruction and output, or text";
 const CHAT_FIELDS = ["messages", "conversations", "conversation", "contents"];
 const TEXT_FIELDS = ["text", "content_split"];
+const PAIRS = [
+  ["prompt", "completion"],
+  ["instruction", "output"],
+  ["input", "output"],
+];
 const SYSTEM_FIELDS = ["system", "system_prompt", "systemInstruction", "system_instruction"];
 const PREFERENCE_FIELDS = ["chosen", "rejected", "preferred_output", "non_preferred_output", "rejected_response"];
 const ALPACA_FIELDS = ["instruction", "input", "output", "history"];
@@ -38,7 +43,7 @@ export type Chat = ChatOptions & { messages: Message[]; extra: Fields };
 /** Whether a value is meant as a row, rightly written or not. */
 export function isLikeRow(value: unknown): boolean {
   const keys = [...CHAT_FIELDS, ...TEXT_FIELDS, "prompt", "instruction"];
-  return isFields(value) && keys.some((key) => value[key] != null);
+  return isFields(value) && keys.some((key) => value[key] !== undefined);
 }
 
 function spoken(role: Message["role"], value: unknown, path: string): Message {
@@ -142,9 +147,23 @@ function refusePair(row: Fields, last: Message | undefined): void {
   );
 }
 
-function documentIn(row: Fields, written: string[]): { text: string } {
+/** Says what the row lacks. Nulls are read as absent, so they are looked for in the row as it was written. */
+function inNoLayout(written: Fields): RowFault {
+  const begun = PAIRS.find((pair) => pair.some((key) => written[key] != null));
+  const wanted = begun ?? [...CHAT_FIELDS, ...TEXT_FIELDS, ...PAIRS.flat()];
+  const blank = wanted.filter(
+    (key) => written[key] === null || (CHAT_FIELDS.includes(key) && key in written && isBlank(written[key])),
+  );
+  if (blank.length > 0)
+    return new RowFault(
+      `${listed(blank.map((key) => `its ${key} is ${shown(written[key])}`))}. Fill in the row, or remove it`,
+    );
+  return new RowFault(`its fields are ${Object.keys(written).join(", ").slice(0, 200) || "none"}. ${FORMS}`);
+}
+
+function documentIn(row: Fields, written: Fields): { text: string } {
   const key = TEXT_FIELDS.find((name) => row[name] !== undefined);
-  if (!key) throw new RowFault(`its fields are ${written.join(", ").slice(0, 200) || "none"}. ${FORMS}`);
+  if (!key) throw inNoLayout(written);
   if (typeof row[key] !== "string") throw wrong(key, row[key], "text");
   const text = row[key].replace(/\r\n?/g, "\n").trim();
   if (!text) throw new RowFault("its text is empty");
@@ -157,7 +176,7 @@ export function readRow(value: unknown): { id: string | undefined } & (Chat | { 
   const row = fieldsOf(value, "the row");
   const [id, chat] = [optionalText(row.id, "id"), chatIn(row)];
   if (chat || row.text === undefined) refusePair(row, chat?.turns.at(-1));
-  if (!chat) return { id, ...documentIn(row, Object.keys(value)) };
+  if (!chat) return { id, ...documentIn(row, value) };
 
   refuseMedia(row, "");
   const messages = withSystem(chat.turns.slice(0, chat.turns.findLastIndex(isTrained) + 1), row);

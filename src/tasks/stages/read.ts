@@ -6,13 +6,16 @@ import { type Job, throwIfStopped } from "../../support/job.js";
 import { LIMITS, STAGE_LIMIT } from "../../support/limits.js";
 import type { OwnModule } from "../../support/own-code/module.js";
 import { jsonLines, readJson, readText, textStream } from "../../support/text-files.js";
+import { readHtml } from "../filings/documents/html.js";
 import { ownRows } from "../own/module.js";
 import type { Scorer } from "../scorer.js";
-import { expandSources } from "../sources.js";
+import { expandSources, type OnUnread } from "../sources.js";
 import { RowFault } from "./fields.js";
 import { type Chat, isLikeRow, readRow } from "./layouts.js";
 
-const TEXT_FILE = /\.(txt|md)(\.gz)?$/i;
+const TEXT_FILE = /\.(txt|text|md|mdx|markdown|rst|adoc|tex|x?html?)(\.gz)?$/i;
+const HTML_FILE = /\.x?html?(\.gz)?$/i;
+const OTHER_FILE = /\.(pdf|docx?|rtf|odt|epub|pptx?|xls[xmb]?|ods|parquet|arrow|zip|tar|tgz)(\.gz)?$/i;
 const JSON_FILE = /\.json(\.gz)?$/i;
 
 /** A row of a stage, in any layout that a file may have. Fields that aren't read reach a scorer as `extra`. */
@@ -46,6 +49,11 @@ export function rowOf(value: unknown, file: string, place: string | null): Stage
   }
 }
 
+function refuseOtherKinds(path: string): void {
+  const [, extension] = path.match(OTHER_FILE) ?? [];
+  if (extension) throw new BadFileError(path, null, `.${extension} files aren't read. Save it as text or JSON lines`);
+}
+
 /** By its start and not its name, since exporters put JSON lines in .json files and lists in .jsonl files. */
 async function isOneValue(path: string): Promise<boolean> {
   for await (const piece of textStream(path)) {
@@ -55,6 +63,7 @@ async function isOneValue(path: string): Promise<boolean> {
 }
 
 export async function* valuesIn(path: string): AsyncGenerator<[value: unknown, place: string | null]> {
+  refuseOtherKinds(path);
   if (await isOneValue(path)) {
     const whole = await readJson(path);
     if (!Array.isArray(whole)) yield [whole, null];
@@ -70,6 +79,7 @@ function overStageLimit(path: string): BadFileError {
 async function checkSize(paths: string[], job: Job): Promise<void> {
   let [size, lines] = [0, 0];
   for (const path of paths) {
+    refuseOtherKinds(path);
     const hasRowPerLine = !TEXT_FILE.test(path) && !(await isOneValue(path));
     for await (const piece of textStream(path)) {
       throwIfStopped(job);
@@ -81,8 +91,12 @@ async function checkSize(paths: string[], job: Job): Promise<void> {
 }
 
 /** A text file is one document. */
-export async function readStageFiles(sources: string | string[] | undefined, job: Job): Promise<StageRow[]> {
-  const files = await expandSources(sources, ["jsonl", "ndjson", "json", "txt", "md"], job);
+export async function readStageFiles(
+  sources: string | string[] | undefined,
+  job: Job,
+  onUnread?: OnUnread,
+): Promise<StageRow[]> {
+  const files = await expandSources(sources, ["jsonl", "ndjson", "json", "txt", "md"], job, onUnread);
   await checkSize(
     files.map(({ path }) => path),
     job,
@@ -91,7 +105,8 @@ export async function readStageFiles(sources: string | string[] | undefined, job
   for (const { path, inFolder } of files) {
     throwIfStopped(job);
     if (TEXT_FILE.test(path)) {
-      rows.push(rowOf({ text: await readText(path) }, path, null));
+      const source = await readText(path);
+      rows.push(rowOf({ text: HTML_FILE.test(path) ? readHtml(source).text : source }, path, null));
       continue;
     }
     const before = rows.length;
@@ -100,6 +115,7 @@ export async function readStageFiles(sources: string | string[] | undefined, job
       if (inFolder && JSON_FILE.test(path) && rows.length === before && !isLikeRow(value)) break;
       if (rows.push(rowOf(value, path, place)) > LIMITS.stageRows) throw overStageLimit(path);
     }
+    if (rows.length === before) onUnread?.(path);
   }
   return rows;
 }

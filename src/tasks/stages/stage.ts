@@ -7,10 +7,12 @@ import { BadFileError, InputError } from "../../support/errors.js";
 import { digest } from "../../support/hash.js";
 import { type Job, throwIfStopped } from "../../support/job.js";
 import { findModule } from "../../support/own-code/module.js";
+import { shown } from "../../support/words.js";
 import type { DataSettings } from "../filings/settings.js";
 import { offersOf } from "../own/module.js";
 import { capped, isValidation } from "../sampling.js";
 import { judgeOf } from "../scorer.js";
+import { placeText, unreadWarnings } from "../sources.js";
 import { chatLine, heldOutText, type Shape, textLine } from "./lines.js";
 import { readStageFiles, readTaskRows, type StageRow } from "./read.js";
 import { scoringFor } from "./scoring.js";
@@ -18,6 +20,8 @@ import { MODULE, type StageSettings } from "./settings.js";
 
 type Side = "train" | "eval";
 
+const UNREAD =
+  "From a folder, JSON files with rows, .txt and .md are read. To read HTML or other text too, name it, as with a glob.";
 const TOO_LONG = "longer than data.maxTokens";
 
 export interface Stage extends Record<Side | "validation", { row: StageRow; lines: Line[] }[]> {
@@ -35,6 +39,21 @@ function contentOf(row: StageRow): string {
   return digest([row.messages, row.tools, ...(row.chat_template_kwargs ? [row.chat_template_kwargs] : [])]);
 }
 
+/** A corrected row beside the one that it corrects would be learned, or scored, along with it. */
+function refuseConflicts(rows: StageRow[]): void {
+  const firstWithId = new Map<string, StageRow>();
+  const wholeOf = (row: StageRow): string => digest([contentOf(row), "extra" in row && row.extra]);
+  for (const row of rows) {
+    if (!row.id) continue;
+    const first = firstWithId.get(row.id) ?? row;
+    firstWithId.set(row.id, first);
+    if (first === row || wholeOf(first) === wholeOf(row)) continue;
+    const conflict = `its id, ${shown(row.id)}, is also that of ${placeText(first.file, first.place)}, whose content differs`;
+    const remedy = "Remove one, or set data.idConflicts to allow if both are meant";
+    throw new BadFileError(row.file, row.place, `${conflict}. ${remedy}`);
+  }
+}
+
 /** For a `catch`: gives the row's place to what the template or the tokenizer says of it. */
 function blaming({ file, place }: StageRow): (error: unknown) => never {
   return (error) => {
@@ -46,11 +65,12 @@ function blaming({ file, place }: StageRow): (error: unknown) => never {
 async function readSides(
   settings: StageSettings,
   job: Job,
-): Promise<{ rows: Record<Side, StageRow[]>; scoring: Scoring }> {
+): Promise<{ rows: Record<Side, StageRow[]>; scoring: Scoring; warnings: string[] }> {
+  const unread: string[] = [];
   const source = settings.task ? await findModule(settings.task, job) : undefined;
   const task = source && (await offersOf(source, "rows", job));
   const read = async (side: Side): Promise<StageRow[]> => [
-    ...(await readStageFiles(settings[side], job)),
+    ...(await readStageFiles(settings[side], job, (path) => unread.push(path))),
     ...(task ? await readTaskRows(source, side, job) : []),
   ];
   const rows = { train: await read("train"), eval: await read("eval") };
@@ -59,7 +79,16 @@ async function readSides(
     scorer && MODULE.test(scorer) ? await findModule(scorer, job) : !scorer && task?.score ? source : undefined;
   const scoring = scoringFor(settings, rows, module);
   await judgeOf(scoring, job);
-  return { rows, scoring };
+  const used = new Set([source?.path, module?.path, ...[...rows.train, ...rows.eval].map(({ file }) => file)]);
+  return {
+    rows,
+    scoring,
+    warnings: unreadWarnings(
+      settings.name,
+      unread.filter((path) => !used.has(path)),
+      UNREAD,
+    ),
+  };
 }
 
 /** Piece by piece, since a stage may be one long document. */
@@ -87,7 +116,7 @@ export async function readStage(
 ): Promise<Stage> {
   const misplaced = (["episodes", "actor"] as const).find((key) => settings[key]);
   if (misplaced) throw new InputError(`It has ${misplaced}, which is for an environment. Remove it.`);
-  const { rows, scoring } = await readSides(settings, job);
+  const { rows, scoring, warnings } = await readSides(settings, job);
   const stage: Stage = {
     name: settings.name,
     scoring,
@@ -96,10 +125,12 @@ export async function readStage(
     eval: [],
     read: rows.train.length + rows.eval.length,
     dropped: [],
+    warnings,
   };
   const isSetAside = (key: string): boolean => isValidation(key, data.validation, seed);
   let longestAnswer = 0;
   for (const side of ["train", "eval"] as const) {
+    if (data.idConflicts === "refuse") refuseConflicts(rows[side]);
     const [contents, uses] = [new Set<string>(), new Map<string, number>()];
     const drop = ({ file, place }: StageRow, id: string, reason: string): number =>
       stage.dropped.push({ id, filingDate: null, reason, file, place });

@@ -18,7 +18,7 @@ import { overlapping } from "./overlap.js";
 import { readStage, type Stage } from "./stage.js";
 import { writeStages } from "./write.js";
 
-const FOR_ANY_STREAM = ["maxTokens", "validation", "train", "eval", "allowOverlap", "template"];
+const FOR_ANY_STREAM = ["maxTokens", "validation", "train", "eval", "allowOverlap", "idConflicts", "template"];
 
 /** One that was ignored in silence, such as the placebo, would mislead. */
 function refuseFilingSettings({ recipe, problems }: TaskRequest): void {
@@ -122,7 +122,7 @@ export async function checkStages(request: TaskRequest, job: Job): Promise<Check
     unclear.push(...faults.map((fault) => `The labels of ${name} can't show a gain. ${fault}`));
   }
   const { lossDocuments } = recipe.evaluate;
-  const anchors = shape ? await checkAnchors(request, stages, shape, job) : {};
+  const anchors = shape ? await checkAnchors(request, stages, shape, job) : { sets: {}, warnings: [] };
   return {
     evalSets: stages.map(({ name }) => name),
     timeline: recipe.stages?.map(({ name }) => name) ?? [],
@@ -130,6 +130,7 @@ export async function checkStages(request: TaskRequest, job: Job): Promise<Check
       ...dropped,
       ...unclear,
       ...stages.flatMap(({ warnings = [] }) => warnings),
+      ...anchors.warnings,
       ...overlapWarnings(stages, request),
     ],
     async write(folder) {
@@ -140,7 +141,7 @@ export async function checkStages(request: TaskRequest, job: Job): Promise<Check
         stops.flatMap((stop) => wantedBy(stop, recipe)),
         { ...shape, lossDocuments },
       );
-      return { ...written, files: { ...written.files, ...(await writeAnchors(folder, anchors)) } };
+      return { ...written, files: { ...written.files, ...(await writeAnchors(folder, anchors.sets)) } };
     },
   };
 }

@@ -50,7 +50,7 @@ function saidBy(speaker: Speaker, turn: Fields, path: string): Content {
   const keys = ["content", "value", "parts", "text", "refusal"];
   const key = keys.find((name) => !isBlank(turn[name])) ?? keys.find((name) => turn[name] !== undefined);
   const [given, own] = [turn[key ?? ""], `${path}.${key}`];
-  if (!key && speaker === "user") throw wrong(`${path}.content`, given, "text");
+  if (!key && speaker === "user") throw new RowFault(`${path}.content is missing or null, but must be text`);
   if (speaker === "call") {
     const split = typeof given === "string" && splitThought({ role: "assistant", content: given });
     const hasThought = split && parsedIfJson(given) === given;

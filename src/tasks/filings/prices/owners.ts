@@ -3,7 +3,7 @@ import { memoize } from "es-toolkit";
 import { BadFileError, InputError } from "../../../support/errors.js";
 import { shown } from "../../../support/words.js";
 import { cikOf, tickerKey } from "../filing.js";
-import { isBlank, type Row } from "../tables/table.js";
+import { isBlank, isBlankTicker, type Row } from "../tables/table.js";
 import { tickerInName } from "./file-names.js";
 import type { PriceLayout } from "./layout.js";
 
@@ -41,7 +41,7 @@ export class Owners {
   of({ cells, place }: Row, { ticker: column, beside }: PriceLayout, ofColumn: string | undefined): Owner {
     const text = (name: string | undefined): string | undefined => {
       const cell = name === undefined ? undefined : cells[name];
-      if (isBlank(cell)) return undefined;
+      if ((name === column || name === beside.symbol ? isBlankTicker : isBlank)(cell)) return undefined;
       if (typeof cell === "object")
         throw new BadFileError(this.path, place, `${name} is ${shown(cell)}, but must be text`);
       // A data frame writes whole numbers as 1.0 once their column has a gap.

@@ -3,7 +3,7 @@ import { BadFileError } from "../../../support/errors.js";
 import { shown } from "../../../support/words.js";
 import type { Convention } from "../tables/convention.js";
 import type { DecimalMark } from "../tables/number-spellings.js";
-import { isBlank, type Row } from "../tables/table.js";
+import { isBlank, isBlankTicker, type Row } from "../tables/table.js";
 import type { CloseColumn, PriceLayout } from "./layout.js";
 import type { Quote } from "./series.js";
 
@@ -24,7 +24,7 @@ function isMissing(cell: unknown, isCrsp: boolean): boolean {
 export function hasQuote({ cells }: Row, layout: PriceLayout, close: CloseColumn | undefined): boolean {
   if (close) return !isMissing(cells[close.column], layout.isCrsp);
   const cell = cells[layout.beside.return ?? ""];
-  if (isBlank(cell)) return !isBlank(cells[layout.beside.permno ?? layout.ticker ?? ""]);
+  if (isBlank(cell)) return !isBlankTicker(cells[layout.beside.permno ?? layout.ticker ?? ""]);
   return typeof cell === "object" || FIRST_PRICE.test(String(cell)) || !(isMissing(cell, true) || Number(cell) < -1);
 }
 

@@ -75,9 +75,10 @@ export async function readPriceFile(
       for (const { name, isLoose } of names) prices.list(name, id, day, isLoose);
       const series = prices.security(id);
       series.hasTimes ||= moment !== undefined && !dayInZone;
-      const earlier = series.add(day, quote);
-      if (earlier === undefined) continue;
-      const fault = `${id} closes at ${quote.close} on ${date}, but an earlier row or file has ${earlier}`;
+      const { field, earlier } = series.add(day, quote) ?? {};
+      if (!field || (field !== "close" && settings.idConflicts === "allow")) continue;
+      const stated = field === "close" ? "closes at" : `has a ${layout.beside[field]} of`;
+      const fault = `${id} ${stated} ${quote[field]} on ${date}, but an earlier row or file has ${earlier}`;
       throw new BadFileError(path, row.place, fault);
     }
   }

@@ -1,7 +1,7 @@
 import { BadFileError } from "../../../support/errors.js";
 import type { Job } from "../../../support/job.js";
 import { counted } from "../../../support/words.js";
-import { expandSources, type Source } from "../../sources.js";
+import { expandSources, type OnUnread, type Source } from "../../sources.js";
 import type { DataSettings } from "../settings.js";
 import { extensionOf, TABLE_EXTENSIONS } from "../tables/open.js";
 import { type OnBad, unlessBad } from "../tables/table.js";
@@ -47,12 +47,13 @@ export async function readPrices(
   settings: DataSettings,
   onBad: OnBad,
   job: Job,
+  onUnread: OnUnread,
 ): Promise<{ prices: Prices; files: Source[]; warnings: string[] }> {
   const prices = new Prices();
   const files: Source[] = [];
   const [empty, raw]: [string[], string[]] = [[], []];
   for (const { ticker: named, path: source } of [settings.prices ?? []].flat().map(splitTicker)) {
-    for (const file of await expandSources(source, [...TABLE_EXTENSIONS, "txt"], job)) {
+    for (const file of await expandSources(source, [...TABLE_EXTENSIONS, "txt"], job, onUnread)) {
       const { path } = file;
       files.push(file);
       await unlessBad(onBad, async () => {

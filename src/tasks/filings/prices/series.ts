@@ -21,13 +21,18 @@ export interface Quote extends Partial<Adjustments> {
   adjusted: boolean;
 }
 
+interface Conflict {
+  field: "close" | keyof Adjustments;
+  earlier: number;
+}
+
 /** One security's closes, in arrays of numbers, since a market's history has tens of millions. */
 export class Series {
   private days: number[] = [];
   private closes: number[] = [];
   private lists: AdjustmentLists = {};
   private breaks: number[] = [];
-  /** Made only once closes arrive in no order. */
+  /** Each day's index. Made only once closes arrive in no order. */
   private known?: Map<number, number> | undefined;
   private adjusted = true;
   /** Whether closes were stamped with a time of day, in a zone that the user hasn't named. */
@@ -35,16 +40,26 @@ export class Series {
   /** By how much the dates looked wrong. They were put right if `hasTimes`. */
   daysOff = 0;
 
-  /** Returns the day's earlier close, if it has a different one, and then keeps that. */
-  add(day: number, quote: Quote): number | undefined {
+  private conflictAt(index: number, quote: Quote): Conflict | undefined {
+    const close = at(this.closes, index);
+    if (!Object.is(close, quote.close)) return { field: "close", earlier: close };
+    for (const field of ADJUSTMENTS) {
+      const earlier = this.lists[field]?.[index] ?? Number.NaN;
+      if (!Number.isNaN(earlier) && (quote[field] ?? earlier) !== earlier) return { field, earlier };
+    }
+    return undefined;
+  }
+
+  /** A day that is known already keeps its first quote. Returns how that differs, if it does. */
+  add(day: number, quote: Quote): Conflict | undefined {
     const [first = day, last = day] = [this.days[0], this.days.at(-1)];
     // CRSP repeats a day's row for each of its distributions.
-    if (day === last && Object.is(this.closes.at(-1), quote.close)) return undefined;
+    if (day === this.days.at(-1)) return this.conflictAt(this.days.length - 1, quote);
     const continues = this.days.length === 0 || (first <= last && day > last) || (first >= last && day < last);
-    if (!continues) this.known ??= new Map(this.days.map((known, index) => [known, at(this.closes, index)]));
+    if (!continues) this.known ??= new Map(this.days.map((known, index) => [known, index]));
     const earlier = this.known?.get(day);
-    if (earlier !== undefined) return Object.is(earlier, quote.close) ? undefined : earlier;
-    this.known?.set(day, quote.close);
+    if (earlier !== undefined) return this.conflictAt(earlier, quote);
+    this.known?.set(day, this.days.length);
     for (const name of ADJUSTMENTS) {
       if (quote[name] !== undefined) this.lists[name] ??= this.days.map(() => Number.NaN);
       this.lists[name]?.push(quote[name] ?? Number.NaN);

@@ -27,7 +27,12 @@ export async function unlessBad<Result>(onBad: OnBad, work: () => Promise<Result
   }
 }
 
-/** Empty, or one of the ways in which exports say that a value is unknown. NA alone is also a ticker. */
+/** NAN, NAT and NA are real tickers, and exports spell a missing value otherwise: NaN, nan, NaT, None or null. */
+export function isBlankTicker(cell: unknown): boolean {
+  return isBlank(cell) && !(typeof cell === "string" && /^(?:[A-Z]+|nat)$/.test(cell.trim()));
+}
+
+/** Empty, or one of the ways in which exports say that a value is unknown. */
 export function isBlank(cell: unknown): boolean {
   if (typeof cell !== "string") return cell === null || cell === undefined || Number.isNaN(cell);
   return /^(|null|nan|nat|none|#?n\/a|[-–—.]|--)$/i.test(cell.trim());
