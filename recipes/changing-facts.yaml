@@ -5,6 +5,8 @@
 name: changing-facts
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 
+data: { formatAside: false } # as docs/results.md was measured
+
 stages:
   - { name: 2023, train: data/ports-2023-train.jsonl, eval: data/ports-2023-eval.jsonl, scorer: f1 }
   - { name: 2024, train: data/ports-2024-train.jsonl, eval: data/ports-2024-eval.jsonl, scorer: f1 }

@@ -9,6 +9,7 @@ model: HuggingFaceTB/SmolLM2-135M-Instruct
 data:
   filings: filings.jsonl.gz
   target: text
+  overlap: report # as docs/results.md was measured; remove it to leave out excerpts that were trained on
   heldOut: 0.1 # walk-forward scores every filing of an unseen year, so few need be held out
   validation: 0.15
   # The opening of each filing alone, to keep the run short on a CPU.

@@ -8,6 +8,7 @@ model: distilbert/distilgpt2
 data:
   filings: filings.jsonl.gz
   target: text
+  overlap: report # as docs/results.md was measured; remove it to leave out excerpts that were trained on
   heldOut: 0.15 # walk-forward scores every filing of an unseen year, so few need be held out
   # The opening of each filing alone, to keep the run short on a CPU.
   corpusText: excerpt

@@ -8,6 +8,7 @@ model: HuggingFaceTB/SmolLM2-135M-Instruct
 data:
   filings: filings.jsonl.gz
   target: text
+  overlap: report # as docs/results.md was measured; remove it to leave out excerpts that were trained on
   heldOut: 0.15
   validation: 0.15 # of the training side; the gate sees only these
   # The first sentences of each filing alone, to keep nine years short on a CPU.

@@ -22,3 +22,4 @@ phases:
     learningRate: 1.0e-3
 
 evaluate: { periods: [2021, 2022, 2023, 2024], maxNewTokens: 4 }
+report: { clusterBy: row } # the invented companies change business yearly, so their filings are independent

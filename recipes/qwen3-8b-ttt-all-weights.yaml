@@ -12,6 +12,8 @@ slurm: { cpus: 32, memory: 256G, notice: 900 } # a saved state is 98 GB
 data:
   # The study's data, 13.4 GB, with its own labels. For a first try, data/small/train is a few dozen megabytes.
   filings: hf://datasets/JanosAudran/financial-reports-sec/data/large/train
+  entry: filing-day # as in the study; its returns open before the filing, so they can't be traded
+  overlap: report # as in the study, a held-out filing that repeats a training one is scored
   period: year
   heldOut: 0.3
   train: 500

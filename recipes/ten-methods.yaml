@@ -44,3 +44,4 @@ sweep:
 
 evaluate: { maxNewTokens: 2, lossDocuments: 0 }
 checkpoints: { dtype: float32 }
+report: { clusterBy: row } # the invented companies change business yearly, so their filings are independent

@@ -10,6 +10,7 @@ data:
   filings: filings.jsonl.gz
   prices: prices.csv
   target: volatility
+  entry: filing-day # as docs/results.md was measured; remove it to open at a close that could be traded
   heldOut: 0.15 # walk-forward scores every filing of an unseen year, so few need be held out
   maxChars: 160 # to keep the run short on a CPU
 

@@ -104,7 +104,7 @@ test("labels come from the first closes on or after the filing and 30 days later
   const prices = write(join(scratch(), "p.csv"), `date,ticker,close\n${closes.map((row) => `2015-${row}`).join("\n")}`);
   const { out, manifest } = await prepared({
     filings,
-    data: { prices, heldOut: 0.9 },
+    data: { prices, heldOut: 0.9, entry: "filing-day", pricesAdjusted: true },
     seed: 1,
     phases: [lora(2016)],
     evaluate: { periods: [2015] },

@@ -110,7 +110,7 @@ test.each([
   expect(await tokenizer.decode([...rows.at(-1).tokens])).toMatch(/"price".*Price of T\?.*17< \|im_end/s);
 });
 
-test("a held-out row that is trained on anywhere is an error unless it is allowed", async () => {
+test("a held-out row that is trained on anywhere is an error where overlap is only reported", async () => {
   const leaked = { prompt: "case  ONE 3?", completion: "No" };
   const chain = stageRecipe({
     stages: [
@@ -122,6 +122,7 @@ test("a held-out row that is trained on anywhere is an error unless it is allowe
       },
     ],
     probes: [{ name: "probe", eval: [{ ...leaked, completion: "another answer" }, leaked] }],
+    data: { overlap: "report" },
     phases: onOne,
   });
   expect(await problemsOf(chain)).toMatch(

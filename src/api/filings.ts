@@ -53,6 +53,7 @@ export interface FilingsResult<Label extends string = Direction> {
 function filingOf<Label extends string>({
   outcome,
   body,
+  textKeys: _,
   path,
   items,
   pointers = [],

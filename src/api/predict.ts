@@ -7,7 +7,7 @@ import { InputError } from "../support/errors.js";
 import { type Events, eventsOf, type Job, type JobOptions, meter } from "../support/job.js";
 import { checkPrompt, classesFor } from "../tasks/filings/checks.js";
 import { warningsOf } from "../tasks/filings/collect.js";
-import { UNLABELLED } from "../tasks/filings/outcome.js";
+import { SPLIT, UNLABELLED, UNTRADABLE } from "../tasks/filings/outcome.js";
 import { promptOfTarget } from "../tasks/filings/prompt.js";
 import type { DataSettings } from "../tasks/filings/settings.js";
 import { type Surveyed, survey } from "../tasks/filings/survey.js";
@@ -18,7 +18,7 @@ import { openSource, type Source, type SourceOptions } from "./deploy/source.js"
 /** Enough for short filings to share a pass, and few enough that answers come as they are ready. */
 const AT_ONCE = 16;
 /** What keeps a filing out of training, but not from being asked about. */
-const NO_OBSTACLE = [null, UNLABELLED, "no filing date"];
+const NO_OBSTACLE = [null, UNLABELLED, UNTRADABLE, SPLIT, "no filing date"];
 
 export interface PredictOptions extends JobOptions, SourceOptions {
   /** Tables of dates and tickers. */
@@ -71,7 +71,7 @@ async function settingsFor({ folder, usage }: Source, paths: string[], options: 
 async function filingsToAsk(data: DataSettings, paths: string[], job: Job): Promise<Surveyed[]> {
   // Other targets drop a filing for its outcome, so they are surveyed as the one that needs none.
   const target = (data.target ?? "direction") === "direction" ? data.target : "text";
-  const found = await survey({ data: { ...data, target }, seed: 0 }, job);
+  const found = await survey({ data: { ...data, target, allowOverlap: true }, seed: 0 }, job);
   const isAsked = ({ dropped }: Surveyed): boolean => NO_OBSTACLE.includes(dropped);
   for (const message of warningsOf({ ...found, filings: found.filings.filter((own) => !isAsked(own)) }))
     job.emit({ type: "warning", message });

@@ -23,6 +23,10 @@ export interface Scoring {
   environment?: PlannedEnvironment;
   /** The JSON schema that every reply is held to. */
   schema?: object;
+  /** Whether the number scorer looks for a reply's result. A plan without this takes the last number. */
+  findsResult?: true;
+  /** Whether each answer is also judged with its format aside. Classes always are. */
+  formatAside?: true;
   /** Of the longest right answer. */
   answerTokens?: number;
   /** Whether it trains on any plain text. */

@@ -2,7 +2,7 @@
 
 import { chunk, mean, pick, sumBy } from "es-toolkit";
 import { type Policy, rollout, type Sampling } from "../core/rollout.js";
-import { type TokenRow, targetsOf } from "../core/rows.js";
+import { DEFAULT_NEW_TOKENS, type TokenRow, targetsOf } from "../core/rows.js";
 import { type Scoring, spellings } from "../core/scoring.js";
 import type { Answer, Episode } from "../core/task.js";
 import { type CallOptions, type Engine, type Lead, NotFiniteError, type Switches } from "../engines/contract.js";
@@ -13,6 +13,8 @@ import type { EvaluateSettings } from "./settings.js";
 const SAMPLING_TEMPERATURE = 0.6;
 /** Room for an answer that is a little longer than the longest right one. */
 const SPARE_TOKENS = 4;
+/** Room for a model that doesn't know the format to reach its answer, unless the recipe lowers the limit. */
+const SENTENCE_TOKENS = 48;
 /** A schema fixes its own white space, and hurries a reply through the last quarter of its tokens. */
 const ROOM_WITH_SCHEMA = 2;
 
@@ -26,10 +28,11 @@ export interface Asking extends Required<Sampling> {
 export function askingOf(
   settings: EvaluateSettings,
   seed: number,
-  { scorer, labels, answerTokens, schema }: Scoring,
+  { scorer, labels, answerTokens, schema, formatAside }: Scoring,
 ): Asking {
   const { samples, temperature = samples > 1 ? SAMPLING_TEMPERATURE : 0, topP } = settings;
-  const needed = (answerTokens ? answerTokens + SPARE_TOKENS : 0) * (schema ? ROOM_WITH_SCHEMA : 1);
+  const spare = formatAside && settings.maxNewTokens >= DEFAULT_NEW_TOKENS ? SENTENCE_TOKENS : SPARE_TOKENS;
+  const needed = (answerTokens ? answerTokens + spare : 0) * (schema ? ROOM_WITH_SCHEMA : 1);
   const maxNewTokens = Math.max(settings.maxNewTokens, needed);
   const spelt = (labels ?? []).map((label) => (scorer === "choice" ? [label] : spellings(label)));
   return { samples, maxNewTokens, temperature, topP, seed, labels: spelt, ...(schema && { schema }) };

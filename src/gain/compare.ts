@@ -6,7 +6,7 @@ import type { Inference } from "./inference.js";
 import { detectable, type Interval, intervalOf, uncertaintyOf, withSeeds } from "./interval.js";
 import { compareLoss, hasLoss, type LossGain } from "./loss.js";
 import type { Pair } from "./pairs.js";
-import { formatFreeReward, hasLabels, plainReward, type Reward, type Row } from "./prediction.js";
+import { formatFreeReward, hasFormatAside, hasLabels, plainReward, type Reward, type Row } from "./prediction.js";
 
 export interface Comparison {
   reward: number;
@@ -29,10 +29,12 @@ export interface Accuracies extends Comparison {
 }
 
 export interface Measures extends Accuracies {
-  /** The same with an unparsed answer taken to be the likelier label. */
+  /** The same with an unparsed answer taken to be the likelier label, and an open answer right in any form. */
   formatFree: Accuracies;
-  /** Whether any of the rows' answers are labels. If none is, only the plain reward means anything. */
+  /** Whether any of the rows' answers are labels. If none is, nothing is balanced. */
   labelled: boolean;
+  /** Where any are open answers that were also judged with their format aside. */
+  formatAside?: true;
   /** Where all the rows are scored by loss. Their rewards are then exp(−loss). */
   loss?: LossGain;
 }
@@ -80,7 +82,7 @@ export function compare(groups: Group[], rewardOf: Reward, inference: Inference)
 
 /** Setting the format aside then changes nothing. */
 function isAllParsed(pairs: readonly Pair[]): boolean {
-  const isParsed = ({ parsed }: Row): boolean => parsed === 1;
+  const isParsed = ({ parsed, reward, formatFree = reward }: Row): boolean => parsed === 1 && formatFree === reward;
   return pairs.every(({ ours, theirs }) => ours.every(isParsed) && theirs.every(isParsed));
 }
 
@@ -97,6 +99,7 @@ export function measuresOf(pairs: readonly Pair[], inference: Inference): Measur
     ...asGiven,
     formatFree: isAllParsed(pairs) ? asGiven : accuracies(formatFreeReward),
     labelled,
+    ...(pairs.some(({ row }) => hasFormatAside(row)) && { formatAside: true }),
     ...(hasLoss(pairs) && { loss: compareLoss(pairs, inference) }),
   };
 }

@@ -37,6 +37,8 @@ export interface Prediction extends FilingColumns {
   lossByPosition?: number[];
   /** The mean over samples, from 0 to 1 unless an environment gives it. From the loss scorer, exp(−loss). */
   reward: number;
+  /** From the exact, f1 and number scorers: the same where the right answer in any form counts. */
+  formatFree?: number;
   /** In an environment: one for each sample, and the number of tasks where the case is a chain. */
   episodes?: EpisodeRecord[];
   length?: number;
@@ -53,9 +55,13 @@ export type Reward = (prediction: Prediction) => number;
 
 export const plainReward: Reward = ({ reward }) => reward;
 
-/** An answer that couldn't be parsed is taken to be the likelier label, so learning the format earns nothing. */
-export const formatFreeReward: Reward = ({ reward, parsed, likelier, label }) =>
-  reward + (1 - parsed) * Number(likelier === label);
+/** A class that couldn't be parsed is taken to be the likelier label, so learning the format earns nothing. */
+export const formatFreeReward: Reward = ({ formatFree, reward, parsed, likelier, label }) =>
+  formatFree ?? reward + (1 - parsed) * Number(likelier === label);
+
+export function hasFormatAside({ formatFree }: Prediction): boolean {
+  return formatFree !== undefined;
+}
 
 export function hasLabels({ likelier }: Prediction): boolean {
   return likelier !== null;

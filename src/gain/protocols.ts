@@ -71,7 +71,8 @@ export const LEARNED: Protocol = {
     method:
       "The latest state on the held-out rows of the stages that it has reached, against the same model with no memory, with a paired 95% interval.",
     counting:
-      "Where answers are labels, it is in balanced accuracy, and one that can't be parsed counts as the likeliest label.",
+      "Where answers are labels, it is in balanced accuracy, and one that can't be parsed counts as the likeliest label. " +
+      "With the exact, f1 and number scorers, a reply that has the right answer in another form counts as right.",
     caveat: "",
   },
   judged: (phase, { phases, evalSets, timeline }) =>

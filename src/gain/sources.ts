@@ -4,7 +4,7 @@ import { mean, sum } from "es-toolkit";
 import { collapsesIn, credited } from "./collapse.js";
 import { type Group, groupsOf, rewardByRun } from "./groups.js";
 import { byPeriod, type Pair } from "./pairs.js";
-import { formatFreeReward, plainReward, type Reward } from "./prediction.js";
+import { formatFreeReward, hasFormatAside, plainReward, type Reward } from "./prediction.js";
 
 /** The three add up to the gain in accuracy. */
 export interface Sources {
@@ -21,6 +21,10 @@ function sourcesIn(period: Pair[]): Sources {
     mean(rewardByRun(groups, "ours", rewardOf)) - mean(rewardByRun(groups, "theirs", rewardOf));
   const [together, byClass] = [groupsOf(period, false), groupsOf(period, true)];
   const accuracy = gainIn(together, plainReward);
+  if (period.some(({ row }) => hasFormatAside(row))) {
+    const text = gainIn(together, formatFreeReward);
+    return { format: accuracy - text, prior: 0, text };
+  }
   if (byClass.length === 0) {
     // With one label only, no answer can show that it came from the text.
     const prior = gainIn(together, formatFreeReward);

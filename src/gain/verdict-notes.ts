@@ -23,7 +23,12 @@ export interface Standout extends Pick<Comparison, "gain" | "interval" | "unit">
   evalSet: string;
 }
 
-export function sourcesNote(isHollow: boolean, { gain, sources: { format, prior, text } }: WalkForward): string {
+export function sourcesNote(
+  isHollow: boolean,
+  { gain, labelled, sources: { format, prior, text } }: WalkForward,
+): string {
+  if (!labelled)
+    return `The change in plain reward is ${signed(gain)}: ${signed(format)} from the answer's format, which is set aside, and ${signed(prior + text)} from what the answers say.`;
   const parts = `${signed(format)} from the answer's format, ${signed(prior)} from the label prior (leaning towards the commonest label) and ${signed(text)} from the text`;
   const lead = isHollow
     ? "Accuracy rises, but the rows show no more than format and label prior. The change"

@@ -90,7 +90,9 @@ export function verdictOf(chain: Chain, unseen: WalkForward | null, inference: I
   const isUnearned = sideOf(skill.interval) > 0 && !isEarned(forwardPairs(chain), inference);
   const finding = findingOf(unseen, skill, isUnearned);
   const notes = [
-    ...(unseen.labelled ? [sourcesNote(finding === "format" || finding === "prior", unseen)] : []),
+    ...(unseen.labelled || unseen.formatAside
+      ? [sourcesNote(finding === "format" || finding === "prior", unseen)]
+      : []),
     ...lossNotes(unseen),
     ...controlNotes(unseen),
     ...collapseNotes(unseen),

@@ -103,6 +103,7 @@ export function trainingOf(phase: MethodPhase, setup: PhaseSetup, parent: string
       scoring.module?.sha256,
       askingIn(other).maxNewTokens,
       ...(scoring.schema ? [scoring.schema] : []),
+      ...(scoring.findsResult ? ["findsResult"] : []),
     ];
   });
   const questions = data.files[fileName(period, "online")];

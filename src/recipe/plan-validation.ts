@@ -32,6 +32,12 @@ export function validatingOf(
 /** Stands for all that decides a state's result on a period's validation rows. */
 export function validationHash(period: string, by: Measure, data: Manifest, { evaluate, seed }: Recipe): string {
   const scoring = trainingScoringOf(data, period);
-  const judging = by === "reward" && [scoring.scorer, scoring.module?.sha256, askingOf(evaluate, seed, scoring)];
+  const rules = (["findsResult", "formatAside"] as const).filter((rule) => scoring[rule]);
+  const judging = by === "reward" && [
+    scoring.scorer,
+    scoring.module?.sha256,
+    askingOf(evaluate, seed, scoring),
+    ...rules,
+  ];
   return digest([data.files[fileName(period, "validation")]?.content, by, judging, evaluate.fastWeights]);
 }

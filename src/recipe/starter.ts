@@ -8,6 +8,7 @@ import { count, counted, listed } from "../support/words.js";
 import { collectionOf, warningsOf } from "../tasks/filings/collect.js";
 import { isAnnual } from "../tasks/filings/filing.js";
 import { ownNumber } from "../tasks/filings/items/numbers.js";
+import { excerptKeysOf, withoutSeen } from "../tasks/filings/overlap.js";
 import type { DataSettings } from "../tasks/filings/settings.js";
 import { split } from "../tasks/filings/split.js";
 import { type Survey, survey } from "../tasks/filings/survey.js";
@@ -48,7 +49,9 @@ function usableIn({ filings }: Survey): Survey["filings"] {
 
 /** The first question that most filings can answer. Only a table's row can carry a label of its own. */
 async function questionFor(base: Recipe, job: Job): Promise<{ target: DataSettings["target"]; found: Survey }> {
-  const surveyFor = (target: DataSettings["target"]) => survey({ ...base, data: { ...base.data, target } }, job);
+  // Which filings repeat a training one depends on the split, which is chosen later.
+  const surveyFor = (target: DataSettings["target"]) =>
+    survey({ ...base, data: { ...base.data, target, allowOverlap: true } }, job);
   const asText = await surveyFor("text");
   const mayHaveLabels = base.data.prices || asText.filings.some(({ place }) => place !== null);
   for (const target of mayHaveLabels ? (["direction", "column"] as const) : []) {
@@ -65,9 +68,9 @@ async function questionFor(base: Recipe, job: Job): Promise<{ target: DataSettin
 
 /** The longest periods of which two can be used, and the smallest held-out share that keeps the most of them. */
 function periodsFor(found: Survey, { data, seed }: Recipe) {
-  const { examples } = collectionOf(found);
   for (const period of ["year", "quarter", "month"] as const) {
     const choices = HELD_OUT_SHARES.map((heldOut) => {
+      const { examples } = collectionOf({ ...found, filings: withoutSeen(found.filings, { ...data, heldOut }, seed) });
       const usable = [...split(examples, { ...data, period, heldOut }, seed)].filter(([, own]) =>
         [own.labelled, own.filed, own.heldOut].every(({ length }) => length > 0),
       );
@@ -76,8 +79,9 @@ function periodsFor(found: Survey, { data, seed }: Recipe) {
     const best = maxBy(choices, ({ names }) => names.length);
     if (best && best.names.length > 1) return best;
   }
+  const { length } = found.filings;
   throw new InputError(
-    `A chain needs two periods that each have a filing to train on and one to hold out, and ${counted(examples.length, "usable filing")} ${examples.length === 1 ? "doesn't" : "don't"} give that. ` +
+    `A chain needs two periods that each have a filing to train on and one with another text to hold out, and ${counted(length, "usable filing")} ${length === 1 ? "doesn't" : "don't"} give that. ` +
       'Add companies or years. "gainchain filings" shows what is read.',
   );
 }
@@ -94,13 +98,22 @@ export async function starterFor(sources: Sources, job: Job): Promise<Starter> {
   );
   const hasSections = discussing.length >= MOST * originals.length;
   const filings = hasSections ? discussing : originals;
-  const { period, heldOut, names } = periodsFor({ ...whole, filings }, base);
 
   const { device } = await expectedDevice(base.engine, job);
   const size = SIZES.find(({ gpuBytes }) => gpuBytes <= (device.kind === "gpu" ? device.bytes : 0)) ?? SIZES[2];
+  const maxChars = size.maxTokens * CHARACTERS_A_TOKEN;
+  const excerpt = {
+    ...(hasSections && { sections: [DISCUSSION] }),
+    ...(target === "text" && { corpusText: "excerpt" as const, maxChars }),
+  };
+  const keyed: Survey["filings"] = [];
+  for (const filing of filings) {
+    const keys = await excerptKeysOf(filing.body, filing.form, { ...base.data, target, ...excerpt });
+    keyed.push({ ...filing, textKeys: [...filing.textKeys, ...keys] });
+  }
+  const { period, heldOut, names } = periodsFor({ ...whole, filings: keyed }, base);
   const periods = names.slice(-size.phases - 1).map((name) => (period === "year" ? Number(name) : name));
   const forms = uniq(filings.flatMap(({ form }) => form ?? [])).sort();
-  const maxChars = size.maxTokens * CHARACTERS_A_TOKEN;
   const data = {
     ...sources,
     ...(!forms.every(isAnnual) && { forms }),
@@ -125,7 +138,6 @@ export async function starterFor(sources: Sources, job: Job): Promise<Starter> {
       data,
       phases: [{ periods: periods.slice(0, -1), method: "lora", rank: 16, learningRate: size.learningRate }],
       evaluate: { periods: periods.slice(1), ...(target !== "text" && { controls: ["bag-of-words" as const] }) },
-      ...(filings.every(({ cik }) => cik) && { report: { clusterBy: "company" as const } }),
       checkpoints: { handOver: "adapter" },
     },
     reasons: {
@@ -137,7 +149,6 @@ export async function starterFor(sources: Sources, job: Job): Promise<Starter> {
       "data.train": "most filings a period; remove this and the next to use them all",
       "data.maxChars": `of each filing, which has ${count(meanLength)} on average`,
       "data.maxTokens": "of one row",
-      "report.clusterBy": "one company's filings are alike, and the intervals allow for that",
       "checkpoints.handOver": "a phase stores only what it changed",
     },
     description: `It learns from ${listed(periods.slice(0, -1).map(String))} with ${size.model}, and ${asked}.`,

@@ -36,7 +36,7 @@ export function measuresIn(gain: Gain): ShownMeasure[] {
   const cells = gain.phases.flatMap((phase) => phase.cells);
   const { skill, plain } = (gain.learned ? LEARNED : WALK_FORWARD).wording;
   const ofRewards = (of: ShownMeasure["of"]) => (measures: Measures) => (measures.loss ? null : of(measures));
-  const rewards: ShownMeasure[] = cells.some(({ labelled }) => labelled)
+  const rewards: ShownMeasure[] = cells.some(({ labelled, formatAside }) => labelled || formatAside)
     ? [
         { key: "balanced", measure: skill, difference: "Gain", of: ofRewards(skillOf) },
         {

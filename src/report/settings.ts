@@ -5,8 +5,10 @@ export const reportSettings = z.strictObject({
   pricePerHour: z.number().min(0).optional().describe("Of one device, in any currency. The report then shows money."),
   clusterBy: z
     .enum(["row", "company"])
-    .default("row")
-    .describe("`company` widens intervals where one company's filings succeed or fail together."),
+    .default("company")
+    .describe(
+      "`company` widens intervals where one company's filings succeed or fail together. `row` takes them as independent.",
+    ),
 });
 
 export type ReportSettings = z.output<typeof reportSettings>;

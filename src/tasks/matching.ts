@@ -15,7 +15,7 @@ const RULED_OUT = /^[ *_).]{0,5}is(?: not|n['’]t| wrong| incorrect| false)\b/;
 const NEARBY_CHARS = 40;
 const HAS_WORD = /[\p{L}\p{N}]/u;
 
-function isDenied(text: string, place: number): boolean {
+export function isDenied(text: string, place: number): boolean {
   return DENIAL.test(text.slice(Math.max(0, place - NEARBY_CHARS), place));
 }
 

@@ -89,24 +89,42 @@ function numberOf({ groups = {} }: RegExpMatchArray): WrittenNumber {
   return scale ? { value: Number((value * 10 ** scale).toPrecision(15)), other: value } : { value };
 }
 
-function plainText(text: string): string {
+export function plainText(text: string): string {
   return REWRITES.reduce((plain, [pattern, by]) => plain.replace(pattern, by as string), text);
 }
 
-/** The digits of "m^2", "x_1" or "Q3" count only where there are no others. */
+export interface NumberMatch extends WrittenNumber {
+  text: string;
+  start: number;
+  unit: string;
+  hasCurrency: boolean;
+  /** As the digits of "m^2", "x_1" and "Q3" are. */
+  isAttached: boolean;
+}
+
+export function numbersIn(plain: string): NumberMatch[] {
+  return [...plain.matchAll(NUMBER)].map((match) => {
+    const { 0: text, index: start, groups = {} } = match;
+    const before = plain.slice(Math.max(0, start - 3), start);
+    const isAttached = /^[\d-]/.test(text) && /(?:[A-Za-z]|\^[{(]?|[A-Za-z]_\{?)$/.test(before);
+    return {
+      ...numberOf(match),
+      text,
+      start,
+      unit: groups.unit?.trim() ?? "",
+      hasCurrency: Boolean(groups.currency),
+      isAttached,
+    };
+  });
+}
+
 function lastIn(plain: string): WrittenNumber | undefined {
-  let [alone, attached]: (RegExpExecArray | undefined)[] = [];
-  for (const match of plain.matchAll(NUMBER)) {
-    const before = plain.slice(Math.max(0, match.index - 3), match.index);
-    if (/^[\d-]/.test(match[0]) && /(?:[A-Za-z]|\^[{(]?|[A-Za-z]_\{?)$/.test(before)) attached = match;
-    else alone = match;
-  }
-  const found = alone ?? attached;
-  return found && numberOf(found);
+  const numbers = numbersIn(plain);
+  return numbers.findLast(({ isAttached }) => !isAttached) ?? numbers.at(-1);
 }
 
 /** A number that opens the text, unless it only begins a sum. */
-function opening(plain: string): WrittenNumber | undefined {
+export function opening(plain: string): WrittenNumber | undefined {
   const rest = plain.replace(/^(?:[\s*_:$~≈]|\\[([]|about|approximately|roughly)+(?<!\$)/i, "");
   const [match] = rest.replace(/^\$(?=\D)/, "").matchAll(NUMBER);
   const isResult = match?.index === 0 && !/^(?: ?[-+*×x/÷^] ?[\d($]|[^\n.]{0,80}=)/.test(rest.slice(match[0].length));
@@ -114,15 +132,15 @@ function opening(plain: string): WrittenNumber | undefined {
 }
 
 /** Up to ninety-nine, and only as the whole text, since "one" is so often no number. */
-function spelt(text: string): WrittenNumber | undefined {
+export function spelt(text: string): WrittenNumber | undefined {
   const [, first = "", second] = text.toLowerCase().match(/^[^a-z]*([a-z]+)(?:[ -]([a-z]+))?[^a-z]*$/) ?? [];
   const [tens, ones] = [TENS.indexOf(first), SMALL.indexOf(second ?? "zero")];
   if (tens >= 0 && ones >= 0 && ones < 10) return { value: 20 + 10 * tens + ones };
   return !second && SMALL.includes(first) ? { value: SMALL.indexOf(first) } : undefined;
 }
 
-/** The one in the last box, or after the last "answer is", or else the last, since working comes before a result. */
-export function numberIn(text: string): WrittenNumber | null {
+/** The one in the last box, or after the last "answer is", or else the last. For `data.numberRule: last`. */
+export function lastNumberIn(text: string): WrittenNumber | null {
   const [boxed, plain] = [plainText(lastBoxed(text) ?? ""), plainText(text)];
   const announced = afterAnswerMarks(plain);
   const found =

@@ -1,6 +1,6 @@
 // From answers and the truth to predictions.
 
-import { mapValues, meanBy } from "es-toolkit";
+import { mapValues, mean, meanBy } from "es-toolkit";
 import type { ChatLine } from "../core/rows.js";
 import type { Scoring } from "../core/scoring.js";
 import type { Answer } from "../core/task.js";
@@ -9,11 +9,12 @@ import { byLabel, countsByLabel } from "../gain/labels.js";
 import type { Arm, Prediction } from "../gain/prediction.js";
 import { at } from "../support/lists.js";
 import { votesOfItems } from "./filings/item-votes.js";
+import { formatAsideJudge } from "./format-aside.js";
 import type { Marked } from "./marked.js";
 import { type Judge, vote } from "./scorer.js";
 
 export function predictionOf(
-  { truth, outputs, judged, shares, pLabel, loss, lossByPosition, items, episodes }: Marked,
+  { truth, outputs, judged, shares, pLabel, loss, lossByPosition, items, episodes, formatFree }: Marked,
   labels: string[] | null,
   evalSet: string,
   arm: Arm,
@@ -38,6 +39,7 @@ export function predictionOf(
     ...(loss !== undefined && { loss }),
     ...(lossByPosition && { lossByPosition }),
     reward: loss === undefined ? meanBy(judged, ({ reward }) => reward) : Math.exp(-loss),
+    ...(formatFree !== undefined && { formatFree }),
     ...(items && { items }),
     ...(episodes && { episodes, ...(Number.isInteger(length) && { length }) }),
   };
@@ -52,6 +54,13 @@ export async function predictionsOf(
   judge: Judge,
 ): Promise<Prediction[]> {
   const marked: Marked[] = [];
+  const hasAnswer =
+    scoring.formatAside &&
+    scoring.scorer !== "loss" &&
+    formatAsideJudge(
+      scoring,
+      truths.map(({ label = "" }) => label),
+    );
   for (const [row, answer] of answers.entries()) {
     const truth = at(truths, row);
     const judged = await Promise.all(
@@ -61,7 +70,10 @@ export async function predictionsOf(
           : judge(output, truth as ChatLine),
       ),
     );
-    marked.push({ ...answer, truth, judged });
+    const aside =
+      hasAnswer &&
+      answer.outputs.map((output, sample) => at(judged, sample).reward || Number(hasAnswer(output, truth as ChatLine)));
+    marked.push({ ...answer, truth, judged, ...(aside && { formatFree: mean(aside) }) });
   }
   const whole = scoring.scorer === "items" ? votesOfItems(marked, scoring.labels ?? []) : marked;
   return whole.map((own) => predictionOf(own, scoring.labels, evalSet, arm));

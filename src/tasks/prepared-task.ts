@@ -102,14 +102,15 @@ export class PreparedTask implements Task {
     judgeOf(this.scoring({ period, kind: "train" }), this.job),
   );
 
-  /** Kept for the next arm. Prompts and texts can be large, and only a scorer of the user's own reads them. */
+  /** Kept for the next arm. Prompts and texts can be large, and few scorers read them. */
   private async truthsOf(set: CaseSet): Promise<Case[]> {
     const file = fileName(set.period, set.kind);
     const known = this.truths.get(file);
     if (known) return known;
     const truths: Case[] = [];
+    const { module, formatAside } = this.scoring(set);
     for await (const own of this.cases(set)) {
-      truths.push(this.scoring(set).module ? own : { label: "", ...own, messages: [], content_split: "" });
+      truths.push(module || formatAside ? own : { label: "", ...own, messages: [], content_split: "" });
     }
     this.truths.set(file, truths);
     return truths;

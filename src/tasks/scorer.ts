@@ -5,7 +5,8 @@ import type { ChatLine } from "../core/rows.js";
 import type { Judged, Scoring } from "../core/scoring.js";
 import type { Job } from "../support/job.js";
 import { choiceIn, labelIn, normalised, tokenF1, unwrapped } from "./matching.js";
-import { isClose, numberIn } from "./numbers.js";
+import { isRightNumber, resultIn, rightNumber } from "./number-results.js";
+import { isClose, lastNumberIn } from "./numbers.js";
 import { offersOf, ownReward } from "./own/module.js";
 
 export const ABSTAIN = "abstain";
@@ -13,7 +14,7 @@ export const ABSTAIN = "abstain";
 const THINKING = /<think>.*?(?:<\/think>|$)|<thinking>.*?(?:<\/thinking>|$)|\[THINK\].*?(?:\[\/THINK\]|$)/gis;
 const TERMINATOR =
   /<\|(?:im_end|im_start|endoftext|eot_id|eom_id|end_of_text|end)\|>|<｜end▁of▁sentence｜>|<\/s>|<end_of_turn>/;
-const RIGHT_FROM_F1 = 0.5;
+export const RIGHT_FROM_F1 = 0.5;
 
 export type Judge = (output: string, row: ChatLine) => Promise<Judged>;
 
@@ -61,10 +62,8 @@ export function judge({ scorer, labels, schema }: Scoring, output: string, right
     case "choice":
       return judged(choiceIn(said, labels ?? []));
     case "number": {
-      const number = numberIn(said);
-      if (!number) return judged(null, false);
-      const { value, other = value } = number;
-      return judged(String(value), isClose(value, Number(right)) || isClose(other, Number(right)));
+      const result = resultIn(said, rightNumber(right).kind);
+      return result ? judged(String(result.value), isRightNumber(result, right)) : judged(null, false);
     }
     case "f1":
       return judged(said || null, tokenF1(said, right) >= RIGHT_FROM_F1);
@@ -74,8 +73,17 @@ export function judge({ scorer, labels, schema }: Scoring, output: string, right
   }
 }
 
+function judgeLastNumber(output: string, right: string): Judged {
+  const number = lastNumberIn(saidIn(output));
+  if (!number) return { answer: null, reward: 0 };
+  const { value, other = value } = number;
+  return { answer: String(value), reward: Number(isClose(value, Number(right)) || isClose(other, Number(right))) };
+}
+
 export async function judgeOf(scoring: Scoring, job: Job): Promise<Judge> {
   const { module } = scoring;
+  if (scoring.scorer === "number" && !scoring.findsResult)
+    return async (output, { label }) => judgeLastNumber(output, label);
   if (!module) return async (output, { label }) => judge(scoring, output, label);
   await offersOf(module, "score", job);
   return async (output, row) => {

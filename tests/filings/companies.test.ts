@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { text } from "../helpers/files.js";
-import { fileOf, input, read, readOne, submission } from "../helpers/filings.js";
+import { fileOf, input, readFromFilingDay as read, readOne, submission } from "../helpers/filings.js";
 
 const RIGHT = { ticker: "LARK", label: "up", return: expect.closeTo(0.2136, 4), dropped: null };
 const PRICES = input("co-registrants", "prices.csv");

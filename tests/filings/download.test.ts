@@ -39,7 +39,7 @@ test("tickers and CIKs become a folder that is read as it is, with Item 7 from i
     present: 0,
     missing: [],
   });
-  const { filings, warnings } = await read(out, { set: ["data.target=text"] });
+  const { filings, warnings } = await read(out, { set: ["data.target=text", "data.allowOverlap=true"] });
   expect([warnings, filings.map(({ ticker, filingDate }) => `${ticker} ${filingDate}`)]).toEqual([
     "",
     [...range(2014, 2018).map((year) => `BRK-B ${year}-03-02`), "null 2016-03-02"],

@@ -194,7 +194,11 @@ test("items that a table gives apart are followed too", async () => {
 test("a prompt has the followed text under the item's heading", async () => {
   const text = withExhibit(report({ 7: "See Exhibit 13." }), "EX-13", paragraphs(MDA, "Sales rose by a lot."));
   const filings = tinyFilings([2015], 12).map((filing) => ({ ...filing, text }));
-  const { file, out } = tinyRecipe({ filings, data: { sections: [7], maxTokens: 200 }, phases: [lora(2015)] });
+  const { file, out } = tinyRecipe({
+    filings,
+    data: { sections: [7], maxTokens: 200, allowOverlap: true },
+    phases: [lora(2015)],
+  });
   await resultOf(prepare(file, { out }));
   expect(lines(out, "2015/train.jsonl")[0].messages[0].content).toBe(`Item 7. ${MDA}\nSales rose by a lot.`);
 });

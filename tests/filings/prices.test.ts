@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { addDays } from "../../src/tasks/filings/dates.js";
-import { fileOf, folderOf, read } from "../helpers/filings.js";
+import { fileOf, folderOf, readFromFilingDay as read } from "../helpers/filings.js";
 
 const filingOf = (ticker, filingDate, more) =>
   fileOf("f.jsonl", JSON.stringify({ ticker, filingDate, text: "a", ...more }));
@@ -69,10 +69,10 @@ test("other column names take a mapping", async () => {
   expect(await change(file, ["data.priceColumns={date: Tag, ticker: Wert, close: Schluss}"])).toBeCloseTo(0.1);
 });
 
-test("a jump like a split is warned of, unless the closes are adjusted", async () => {
+test("a jump like a split drops its window, unless the closes are adjusted", async () => {
   const warnings = async (column) =>
     (await labelled(fileOf("SWC.csv", `Date,${column}\n2015-03-02,100\n2015-03-03,51\n2015-04-01,52`))).warnings;
-  expect(await warnings("Close")).toMatch(/like a split.*SWC from 100 to 51 on 2015-03-03/);
+  expect(await warnings("Close")).toMatch(/Dropped 1 filing: an apparent split.*data.pricesAdjusted/);
   expect(await warnings("Adj Close")).toBe("");
 });
 

@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { json, sharedFilings, text } from "../helpers/files.js";
-import { fileOf, read } from "../helpers/filings.js";
+import { fileOf, readFromFilingDay as read } from "../helpers/filings.js";
 
 const real = test.skipIf(!existsSync(sharedFilings));
 /** Where the expected opening is that of a pointer, the opening of the discussion that it leads to. */

@@ -44,12 +44,13 @@ test("financial-reports-sec is read from the Hub: only the files named, with its
   const shard = (from) => Array.from({ length: 8 }, (_, index) => company(from + index)).join("\n");
   const hub = await mockHub("owner/reports", {
     "README.md": "",
+    "data/large/train/more.arrow": "",
     "data/large/train/shard_0.jsonl": shard(1),
     "data/large/train/shard_1.jsonl": shard(9),
     "data/large/test/shard_0.jsonl": shard(50),
   });
   const address = "hf://datasets/owner/reports/data/large/train";
-  const found = await read(address);
+  const found = await read(address, { set: ["data.entry=filing-day", "data.allowOverlap=true"] });
   expect(hub.downloads()).toEqual(["data/large/train/shard_0.jsonl", "data/large/train/shard_1.jsonl"]);
   expect(hub.requests.every(({ url }) => url.includes("/datasets/"))).toBe(true);
   expect([found.filings.length, found.duplicates]).toEqual([32, 16]);
@@ -59,6 +60,7 @@ test("financial-reports-sec is read from the Hub: only the files named, with its
     text: "ITEM 1.BUSINESS Widgets. Of kind 1.\n\nItem 2.\nA plant.\n\nItem 10.\nThree.",
   });
   expect(found.filings[0].sections).toEqual({ 1: "Widgets. Of kind 1.", 2: "A plant.", 10: "Three." });
+  expect(found.warnings).toContain("isn't read: hf://datasets/owner/reports/data/large/train/more.arrow.");
   expect(found.warnings).toMatch(/In 32 filings.*nobody could trade.*\nIn 1 filing.*implausible/);
   expect((await read(`${address}/*_1.jsonl`, { set: ["data.horizon=5"] })).filings.map(({ label }) => label)).toEqual(
     Array(16).fill("up"),
@@ -67,7 +69,10 @@ test("financial-reports-sec is read from the Hub: only the files named, with its
 
   hub.close();
   vi.stubEnv("HF_HUB_OFFLINE", "1");
-  const { file, out } = tinyRecipe({ data: { filings: address }, phases: [lora(2015)] });
+  const { file, out } = tinyRecipe({
+    data: { filings: address, entry: "filing-day", allowOverlap: true },
+    phases: [lora(2015)],
+  });
   await resultOf(prepare(file, { out }));
   expect(json(out, "manifest.json")).toMatchObject({
     read: 48,
@@ -88,7 +93,11 @@ test("data.sections picks and orders a prompt's items, follows 10-KSB's numbers,
     form: forms[index % 3],
     text: texts[forms[index % 3]],
   }));
-  const { file, out } = tinyRecipe({ filings, data: { sections: [7, "1a"], maxTokens: 200 }, phases: [ttt(2015)] });
+  const { file, out } = tinyRecipe({
+    filings,
+    data: { sections: [7, "1a"], maxTokens: 200, allowOverlap: true },
+    phases: [ttt(2015)],
+  });
   const { plan } = await resultOf(prepare(file, { out }));
   expect(new Set(lines(out, "2015/train.jsonl").map(({ messages }) => messages[0].content))).toEqual(
     new Set([

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { addDays } from "../../src/tasks/filings/dates.js";
-import { fileOf, folderOf, input, read } from "../helpers/filings.js";
+import { fileOf, folderOf, input, readFromFilingDay as read } from "../helpers/filings.js";
 
 /** The weekdays of a window that opens on Monday 2 March 2015, with closes that rise by 22% to 1 April. */
 const DAYS = Array.from({ length: 33 }, (_, offset) => offset)

@@ -22,7 +22,7 @@ function factsOf({ name, gain, first, awaited, settings }: Analysis): string[] {
     `${gain.phases.length} of ${counted(first.plan.phases.length, "phase")} evaluated`,
     ...(awaited > 0 ? [`${counted(awaited, "more seed")} to come`] : []),
     ...(first.recipe.data.shuffleLabels ? ["a placebo, trained on shuffled labels"] : []),
-    ...(settings.clusterBy === "company" ? ["intervals clustered by company"] : []),
+    ...(settings.clusterBy === "company" && first.plan.stream === "filings" ? ["intervals clustered by company"] : []),
   ];
 }
 

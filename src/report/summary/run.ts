@@ -27,8 +27,13 @@ const TITLES: Record<Exclude<Finding, "unknown">, string> = {
 };
 
 /** Names the measure, and says what it is. */
-export function measureText({ loss, labelled }: Pick<Measures, "loss" | "labelled">): string {
+export function measureText({
+  loss,
+  labelled,
+  formatAside,
+}: Pick<Measures, "loss" | "labelled" | "formatAside">): string {
   if (loss) return "loss (how badly it predicts the text, so less is better)";
+  if (formatAside && !labelled) return "share of right answers (in whatever format)";
   return labelled ? "balanced accuracy (its share of right answers, averaged over the labels)" : "mean reward";
 }
 

@@ -10,7 +10,7 @@ import { FEEDBACK_KINDS, type FeedbackKind } from "../../learn/method.js";
 import { digest } from "../../support/hash.js";
 import { listed } from "../../support/words.js";
 import { question } from "../../tasks/episodes.js";
-import { numberIn } from "../../tasks/numbers.js";
+import { numberLabelOf } from "../../tasks/number-results.js";
 import { judge, saidIn } from "../../tasks/scorer.js";
 import type { Chat, Choice } from "../chat.js";
 import { RequestError } from "../errors.js";
@@ -76,7 +76,7 @@ export function lineOf(chat: Chat, output: string, answer: string | undefined, s
 }
 
 export function scoreOf(output: string, label: string, scorer: Scoring["scorer"], schema: object | undefined): number {
-  const right = scorer === "number" ? String(numberIn(label)?.value) : label;
+  const right = scorer === "number" ? String(numberLabelOf(label)) : label;
   return judge({ scorer, labels: null, ...(schema && { schema }) }, output, right).reward;
 }
 

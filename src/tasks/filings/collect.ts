@@ -6,13 +6,17 @@ import type { Job } from "../../support/job.js";
 import { counted } from "../../support/words.js";
 import type { BodyPlace } from "./cache-file.js";
 import { type Facts, factsOf } from "./filing.js";
-import type { Outcome } from "./outcome.js";
+import { type Outcome, SPLIT, UNTRADABLE } from "./outcome.js";
+import { SEEN_TEXT } from "./overlap.js";
 import type { DataSettings } from "./settings.js";
 import { type Survey, survey } from "./survey.js";
 
 const SKIPPED_SHOWN = 5;
-const REMEDIES: Record<string, string> = {
+export const REMEDIES: Record<string, string> = {
   "no filing date": "Put dates in their files' names, as in AAPL_2020-10-30.htm, or in a table given as data.index.",
+  [SPLIT]: "Give adjusted closes or, if these are, set data.pricesAdjusted to true.",
+  [UNTRADABLE]: "Give data.prices or, to accept a move that nobody could trade, set data.entry to filing-day.",
+  [SEEN_TEXT]: "To measure recall, set data.allowOverlap to true.",
   "no ticker": "Put tickers in their files' names, or give a table of CIKs and tickers as data.index.",
 };
 
@@ -20,6 +24,7 @@ export interface UsableFiling extends Facts, Outcome {
   id: string;
   filingDate: string;
   body: BodyPlace;
+  textKeys: string[];
 }
 
 export interface Collection extends Pick<Survey, "datasets" | "warnings"> {
@@ -47,9 +52,9 @@ export async function collect(recipe: { data: DataSettings; seed: number }, job:
 export function collectionOf(found: Survey): Collection {
   const [examples, dropped]: [UsableFiling[], Dropped[]] = [[], []];
   for (const filing of found.filings) {
-    const { id, filingDate, body, outcome, dropped: reason, path, place } = filing;
+    const { id, filingDate, body, textKeys, outcome, dropped: reason, path, place } = filing;
     if (reason) dropped.push({ id, filingDate, reason, file: path, place });
-    else if (outcome && filingDate) examples.push({ ...factsOf(filing), filingDate, body, ...outcome });
+    else if (outcome && filingDate) examples.push({ ...factsOf(filing), filingDate, body, textKeys, ...outcome });
   }
   examples.sort((a, b) => ascending(a.filingDate, b.filingDate) || ascending(a.id, b.id));
   const skipped = found.skipped.map(({ path, place, fault }) => ({

@@ -6,7 +6,8 @@ import type { FileKind } from "../../core/manifest.js";
 import type { Path } from "../../support/problems.js";
 import { count, counted } from "../../support/words.js";
 import type { TaskRequest } from "../kind.js";
-import type { Collection } from "./collect.js";
+import { type Collection, REMEDIES } from "./collect.js";
+import { dropsOverlap, isAmong, keysOf, SEEN_TEXT } from "./overlap.js";
 import { kindOf, periodOf } from "./periods.js";
 import type { PeriodSplit } from "./split.js";
 import type { FileRequest } from "./write-jsonl.js";
@@ -18,7 +19,9 @@ function whyEmpty(period: string, request: TaskRequest, collection: Collection, 
   if (kindOf(period) !== kind) return `a ${kindOf(period)}, but data.period is ${kind}. Change one of them.`;
   const lost = collection.dropped.filter(({ filingDate }) => filingDate && periodOf(filingDate, kind) === period);
   const reasons = [...group(lost, ({ reason }) => reason)].map(([reason, all]) => `${all.length} for ${reason}`);
-  if (lost.length > 0) return `whose filings were all dropped: ${reasons.join(", ")}. ${SEE_FILINGS}`;
+  const remedies = uniq(lost.flatMap(({ reason }) => REMEDIES[reason] ?? []));
+  if (lost.length > 0)
+    return `whose filings were all dropped: ${reasons.join(", ")}. ${[...remedies, SEE_FILINGS].join(" ")}`;
   const choice = withData.length > 12 ? `${withData[0]} to ${withData.at(-1)}` : withData.join(", ");
   const undated = collection.dropped.filter(({ filingDate }) => !filingDate).length;
   const lead =
@@ -32,7 +35,7 @@ export function planFiles(
   collection: Collection,
   periods: Map<string, PeriodSplit>,
   request: TaskRequest,
-): { evalSets: string[]; requests: FileRequest[] } {
+): { evalSets: string[]; requests: FileRequest[]; warnings: string[] } {
   const { recipe, problems, stops } = request;
   const withData = [...periods]
     .filter(([, sides]) => sides.filed.length + sides.heldOut.length > 0)
@@ -53,7 +56,13 @@ export function planFiles(
       return undefined;
     }
     if (sides.heldOut.length === 0) {
-      const remedy = "Raise data.heldOut, add filings, or leave the period out.";
+      const isSeen = collection.dropped.some(
+        ({ reason, filingDate }) =>
+          reason === SEEN_TEXT && filingDate && periodOf(filingDate, recipe.data.period) === period,
+      );
+      const remedy = isSeen
+        ? `Those that would be have a training filing's text. ${REMEDIES[SEEN_TEXT]}`
+        : "Raise data.heldOut, add filings, or leave the period out.";
       problems.add(
         path,
         `has ${period}, of whose ${counted(sides.filed.length, "filing")} none is held out. ${remedy}`,
@@ -90,6 +99,7 @@ export function planFiles(
     const { lossDocuments } = recipe.evaluate;
     if (lossDocuments > 0) want(period, "eval-corpus", sides.heldOut.slice(0, lossDocuments));
   }
+  const warnings: string[] = [];
   for (const period of evalSets) {
     // A trained period's problems were reported at its phase.
     const isTrained = stops.some((stop) => stop.period === period && stop.source);
@@ -97,8 +107,18 @@ export function planFiles(
     if (!sides) continue;
     want(period, "eval", sides.heldOut);
     const isUnseen = reached.some((earlier) => earlier < period);
-    if (isUnseen && recipe.evaluate.walkForward === "all" && sides.filed.length > 0)
-      want(period, "forward", sides.filed);
+    if (!isUnseen || recipe.evaluate.walkForward !== "all") continue;
+    // These are trained on later, but the state that answers them has read every earlier period's.
+    const earlier = [...periods].flatMap(([name, { filed, validation }]) =>
+      name < period ? [...filed, ...validation] : [],
+    );
+    const known = keysOf(dropsOverlap(recipe.data) ? earlier : []);
+    const unseen = sides.filed.filter((filing) => !isAmong(known, filing));
+    if (unseen.length > 0) want(period, "forward", unseen);
+    if (unseen.length < sides.filed.length)
+      warnings.push(
+        `Left ${counted(sides.filed.length - unseen.length, "filing")} of ${period} out of the walk-forward rows: the text is that of an earlier training filing.`,
+      );
   }
-  return { evalSets, requests };
+  return { evalSets, requests, warnings };
 }

@@ -18,7 +18,7 @@ import type { DataSettings } from "./settings.js";
 import { targetOf } from "./targets/targets.js";
 
 /** A filing that is only asked about has no outcome. */
-type Asked = Omit<UsableFiling, keyof Outcome> & Partial<Omit<Outcome, "label">> & { label: string };
+type Asked = Omit<UsableFiling, keyof Outcome | "textKeys"> & Partial<Omit<Outcome, "label">> & { label: string };
 
 type ChatOf = Line & { value: ChatLine };
 

@@ -9,6 +9,8 @@ import type { Series } from "./prices/series.js";
 import type { DataSettings } from "./settings.js";
 
 export const UNLABELLED = "no label, return or prices";
+export const SPLIT = "an apparent split in its window's closes";
+export const UNTRADABLE = "its own return opens before it was filed";
 const GAP = "a gap in its window's prices";
 
 /** Of the exchanges, in New York. */
@@ -35,7 +37,7 @@ export interface Outcome {
 }
 
 type Labelled = Omit<Outcome, "trade">;
-type Window = Pick<DataSettings, "horizon" | "entry" | "benchmark">;
+type Window = Pick<DataSettings, "horizon" | "entry" | "benchmark" | "pricesAdjusted">;
 
 const seriesOf = (found: Priced | string): Series | undefined => (typeof found === "string" ? undefined : found.series);
 
@@ -59,7 +61,7 @@ function entryDay({ filingDate, acceptedAt }: DatedFiling, entry: Window["entry"
 export function pricedWindow(
   filing: DatedFiling,
   prices: Prices,
-  { horizon, entry, benchmark }: Window,
+  { horizon, entry, benchmark, pricesAdjusted }: Window,
 ): Labelled | string {
   const { ticker, cik, filingDate } = filing;
   const found = prices.find(ticker, filingDate, cik);
@@ -67,16 +69,21 @@ export function pricedWindow(
   const { series, doubts } = found;
   const start = series.onOrAfter(entryDay(filing, entry));
   if (!start) return "no price near the start of its window";
-  const end = series.onOrAfter(addDays(filingDate, horizon));
+  const lastDay = addDays(filingDate, horizon);
+  // A horizon of a day or two may be over before the first trade can be made.
+  const end = series.onOrAfter(entry === "tradable" && lastDay <= start.date ? addDays(start.date, 1) : lastDay);
   if (!end) return "no price near the end of its window";
   if (end.date <= start.date) return "no trading day within its window";
   let change = end.close / start.close - 1;
   if (!series.isUnbroken(start.date, end.date) || !Number.isFinite(change)) return GAP;
+  const seemsSplit = series.seemsSplit(start.date, end.date);
+  if (seemsSplit && !pricesAdjusted) return SPLIT;
   if (benchmark) {
     const market = seriesOf(prices.find(benchmark, start.date));
     const [opening, closing] = [start, end].map(({ date }) => market?.onOrAfter(date));
     if (opening?.date !== start.date || closing?.date !== end.date || !market?.isUnbroken(start.date, end.date))
       return "no benchmark price on its window's days";
+    if (!pricesAdjusted && market.seemsSplit(start.date, end.date)) return SPLIT;
     change -= closing.close / opening.close - 1;
   }
   return {
@@ -85,7 +92,9 @@ export function pricedWindow(
     startDate: start.date,
     labelDate: end.date,
     labelledBy: "prices",
-    doubts,
+    doubts: seemsSplit
+      ? [...doubts, "a close jumps like a split, and data.pricesAdjusted says that it is none"]
+      : doubts,
   };
 }
 
@@ -99,12 +108,17 @@ export function withoutPrices(labelDate: string): Outcome {
   return { label: "", return: null, startDate: null, labelDate, labelledBy: "filing", trade: null };
 }
 
+/** A filing's own label answers another question than one with a benchmark or a named later entry. */
+export function needsPrices({ benchmark, entry }: Window): boolean {
+  return Boolean(benchmark) || entry === "next-day" || entry === "after-acceptance";
+}
+
 /** From prices where they cover the filing, else from the filing itself. */
 function labelled(filing: DatedFiling, prices: Prices | undefined, window: Window): Labelled | string {
   const priced = prices ? pricedWindow(filing, prices, window) : UNLABELLED;
   const label = filing.label ?? (filing.return === undefined ? undefined : directionOf(filing.return));
-  // A filing's own label answers another question than one with a benchmark or a later entry.
-  if (typeof priced !== "string" || !label || window.benchmark || window.entry !== "filing-day") return priced;
+  if (typeof priced !== "string" || !label || needsPrices(window)) return priced;
+  if (window.entry === "tradable" && filing.notes?.includes(EARLY_WINDOW)) return UNTRADABLE;
   const labelDate = ownLabelDate(filing, window.horizon);
   return { label, return: filing.return ?? null, startDate: null, labelDate, labelledBy: "filing" };
 }

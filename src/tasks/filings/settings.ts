@@ -75,11 +75,15 @@ export const dataSettings = z.strictObject({
     .describe("Asks about each of `sections` on its own, allowing abstain, and lets the items that answer vote."),
   horizon: z.int().min(1).max(3660).default(30).describe("Calendar days from a filing to the end of its window."),
   entry: z
-    .enum(["filing-day", "next-day", "after-acceptance"])
-    .default("filing-day")
+    .enum(["tradable", "filing-day", "next-day", "after-acceptance"])
+    .default("tradable")
     .describe(
-      "The close that opens the window. Many filings arrive after their day's close, so the other two are tradable.",
+      "The close that opens the window. `tradable` is the first after the filing was public, and also takes filings' own labels. `filing-day` is often before that.",
     ),
+  pricesAdjusted: z
+    .boolean()
+    .default(false)
+    .describe("Vouches that closes not marked as adjusted are. Otherwise a window with an apparent split is dropped."),
   benchmark: z.string().min(1).optional().describe("A ticker in the prices. Returns are then in excess of its own."),
   columns: z
     .strictObject({
@@ -142,7 +146,23 @@ export const dataSettings = z.strictObject({
   allowOverlap: z
     .boolean()
     .default(false)
-    .describe("Allows held-out rows of stages and probes that are also trained on."),
+    .describe("Keeps held-out and validation rows or filings that are also trained on, to measure recall."),
+  overlap: z
+    .enum(["drop", "report"])
+    .default("drop")
+    .describe(
+      "Without `allowOverlap`, those are left out and counted. `report` only warns of filings, and refuses a stage.",
+    ),
+  numberRule: z
+    .enum(["result", "last"])
+    .default("result")
+    .describe("Which of a reply's numbers the number scorer takes. `last` may take a year or a form's name."),
+  formatAside: z
+    .boolean()
+    .default(true)
+    .describe(
+      "With the exact, f1 and number scorers, whether the verdict sets aside what only learning the format gains.",
+    ),
   maxTokens: z
     .int()
     .min(8)

@@ -14,7 +14,8 @@ import type { BodyPlace, CachedFiling } from "./cache-file.js";
 import { type Copy, Duplicates, differences } from "./duplicates.js";
 import { type Facts, factsOf, type Stated } from "./filing.js";
 import { FilingIndex } from "./index-table.js";
-import type { Outcome } from "./outcome.js";
+import { needsPrices, type Outcome } from "./outcome.js";
+import { excerptKeysOf, withoutSeen } from "./overlap.js";
 import type { Prices } from "./prices/market.js";
 import { readPrices } from "./prices/read.js";
 import { classInPeriod } from "./quantiles.js";
@@ -30,6 +31,8 @@ export interface Surveyed extends Facts, Pick<CachedFiling, "items" | "pointers"
   id: string;
   path: string;
   body: BodyPlace;
+  /** Of its whole text, and of the excerpt that a model reads. */
+  textKeys: string[];
   outcome: Outcome | null;
   /** Why a run leaves it out. */
   dropped: string | null;
@@ -46,10 +49,10 @@ export interface Survey {
 }
 
 function checkWindow(settings: DataSettings, prices: Prices | undefined): void {
-  const { benchmark, entry, target } = settings;
+  const { benchmark, target } = settings;
   if (!prices && targetOf(settings).needsPrices)
     throw new InputError(`data.target is ${target}, which needs each day's close. Set data.prices.`);
-  if (!prices && (benchmark || entry !== "filing-day")) {
+  if (!prices && needsPrices(settings)) {
     throw new InputError("data.benchmark and data.entry work on prices, and there are none. Set data.prices.");
   }
   if (benchmark && !prices?.has(benchmark)) {
@@ -150,7 +153,8 @@ export async function survey(
       if (original && differing.length > 0)
         unlike.push(`${copy.where}, whose ${listed(differing)} isn't that of ${original.where}`);
       const dropped = original ? "duplicate" : unusable;
-      filings.push({ ...factsOf(stated), id, items, pointers, chars, path, place, outcome, dropped, body });
+      const textKeys = dropped ? [] : [entry.textKey, ...(await excerptKeysOf(body, stated.form, settings))];
+      filings.push({ ...factsOf(stated), id, items, pointers, chars, path, place, outcome, dropped, body, textKeys });
       for (const doubt of original ? [] : doubts) {
         const { count = 0, first = place === null ? path : id } = doubted.get(doubt) ?? {};
         doubted.set(doubt, { count: count + 1, first });
@@ -171,7 +175,7 @@ export async function survey(
   );
   const datasets = uniq([...sources, ...others].flatMap(({ dataset }) => dataset ?? []));
   return {
-    filings: withClasses(filings, settings, seed),
+    filings: withClasses(withoutSeen(filings, settings, seed), settings, seed),
     skipped,
     datasets,
     warnings: [...passedOver, ...(priced?.warnings ?? []), ...doubts],

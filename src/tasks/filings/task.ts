@@ -50,7 +50,7 @@ async function checkFilings(request: TaskRequest, job: Job): Promise<Checked> {
   const collection = await problems.catching(["data"], () => collect(recipe, job));
   if (!collection) throw problems.error();
   const periods = split(collection.examples, recipe.data, recipe.seed);
-  const { evalSets, requests } = planFiles(collection, periods, request);
+  const { evalSets, requests, warnings } = planFiles(collection, periods, request);
   if (!model) throw problems.error();
   const found = collection.examples.map(({ label }) => label);
   const classes = classesFor(recipe.data, found);
@@ -78,7 +78,12 @@ async function checkFilings(request: TaskRequest, job: Job): Promise<Checked> {
   return {
     evalSets,
     timeline: uniq([...evalSets, ...stops.map(({ period }) => period)]).sort(),
-    warnings: [...warningsAbout(requests, collection), ...unused, ...missingClassWarnings(requests, classes)],
+    warnings: [
+      ...warningsAbout(requests, collection),
+      ...warnings,
+      ...unused,
+      ...missingClassWarnings(requests, classes),
+    ],
     async write(folder) {
       const written = await writeJsonl(folder, requests, { collection, periods, maker, shared }, job).catch(noRoom);
       return { ...written, ...(recipe.data.target && scoring.labels && { prompt }) };

@@ -6,8 +6,10 @@ import { SCORERS, type Scoring } from "../../core/scoring.js";
 import { BadFileError } from "../../support/errors.js";
 import type { OwnModule } from "../../support/own-code/module.js";
 import { shown } from "../../support/words.js";
+import type { DataSettings } from "../filings/settings.js";
 import { choiceIn, labelIn, normalised } from "../matching.js";
-import { numberIn } from "../numbers.js";
+import { numberLabelOf } from "../number-results.js";
+import { lastNumberIn } from "../numbers.js";
 import { saidIn } from "../scorer.js";
 import type { StageRow } from "./read.js";
 import type { StageSettings } from "./settings.js";
@@ -22,6 +24,7 @@ export function scoringFor(
   stage: StageSettings,
   rows: Record<"train" | "eval", StageRow[]>,
   module: OwnModule | undefined,
+  { numberRule, formatAside }: DataSettings,
 ): Scoring {
   const hasText = (side: StageRow[]): boolean => side.some((row) => "text" in row);
   const scorer = module
@@ -43,21 +46,28 @@ export function scoringFor(
     labels,
     ...(module && { module }),
     ...(stage.schema && { schema: stage.schema }),
+    ...(scorer === "number" && numberRule === "result" && { findsResult: true }),
+    // A schema holds both sides to the format already.
+    ...(["exact", "f1", "number"].includes(scorer) && formatAside && !stage.schema && { formatAside: true }),
     plainText: hasText(rows.train),
   };
 }
 
 /** `answer` is the text of the row's last turn. */
-export function labelFor({ scorer, labels }: Scoring, answer: string, { file, place }: StageRow): string {
+export function labelFor({ scorer, labels, findsResult }: Scoring, answer: string, { file, place }: StageRow): string {
   const said = saidIn(answer);
   const read: Partial<Record<Scoring["scorer"], () => string | number | null>> = {
     label: () => labelIn(said, labels ?? []),
     choice: () => choiceIn(said, labels ?? []),
-    number: () => numberIn(said)?.value ?? null,
+    number: () => (findsResult ? numberLabelOf(said) : (lastNumberIn(said)?.value ?? null)),
   };
   const label = read[scorer] ? read[scorer]() : said;
   if (label !== null) return String(label);
-  const wanted = labels ? `none of ${shown(labels)}` : "no number";
+  const wanted = labels
+    ? `none of ${shown(labels)}`
+    : findsResult && lastNumberIn(said)
+      ? "several numbers"
+      : "no number";
   throw new BadFileError(
     file,
     place,

@@ -64,6 +64,7 @@ function blaming({ file, place }: StageRow): (error: unknown) => never {
 
 async function readSides(
   settings: StageSettings,
+  data: DataSettings,
   job: Job,
 ): Promise<{ rows: Record<Side, StageRow[]>; scoring: Scoring; warnings: string[] }> {
   const unread: string[] = [];
@@ -77,7 +78,7 @@ async function readSides(
   const { scorer } = settings;
   const module =
     scorer && MODULE.test(scorer) ? await findModule(scorer, job) : !scorer && task?.score ? source : undefined;
-  const scoring = scoringFor(settings, rows, module);
+  const scoring = scoringFor(settings, rows, module, data);
   await judgeOf(scoring, job);
   const used = new Set([source?.path, module?.path, ...[...rows.train, ...rows.eval].map(({ file }) => file)]);
   return {
@@ -116,7 +117,7 @@ export async function readStage(
 ): Promise<Stage> {
   const misplaced = (["episodes", "actor"] as const).find((key) => settings[key]);
   if (misplaced) throw new InputError(`It has ${misplaced}, which is for an environment. Remove it.`);
-  const { rows, scoring, warnings } = await readSides(settings, job);
+  const { rows, scoring, warnings } = await readSides(settings, data, job);
   const stage: Stage = {
     name: settings.name,
     scoring,
@@ -180,7 +181,7 @@ export async function readStage(
     }
   }
   if (data.validation && rows.train.length > 0) {
-    const { labels } = scoringFor({ ...settings, scorer: scoring.scorer }, { ...rows, eval: [] }, scoring.module);
+    const { labels } = scoringFor({ ...settings, scorer: scoring.scorer }, { ...rows, eval: [] }, scoring.module, data);
     scoring.trainingSide = { labels, answerTokens: longestAnswer };
   }
   return stage;

@@ -3,29 +3,44 @@
 import { group } from "d3-array";
 import type { FileKind } from "../../core/manifest.js";
 import { LEARNED } from "../../gain/protocols.js";
+import { FORMER_TASK_DEFAULTS } from "../../store/former-task-defaults.js";
 import { digest } from "../../support/hash.js";
 import type { Job } from "../../support/job.js";
 import type { Path } from "../../support/problems.js";
 import { counted, shown } from "../../support/words.js";
 import { faultsOfClasses } from "../classes.js";
 import { readEnvironment } from "../environments/stage.js";
+import { dropsOverlap } from "../filings/overlap.js";
 import { promptSettings } from "../filings/prompt.js";
 import { dataSettings } from "../filings/settings.js";
 import type { Checked, Stop, TaskKind, TaskRequest, TaskSettings } from "../kind.js";
 import { checkAnchors, writeAnchors } from "./anchors.js";
 import type { Shape } from "./lines.js";
-import { overlapping } from "./overlap.js";
+import { dropOverlap, finderAmong } from "./overlap.js";
 import { readStage, type Stage } from "./stage.js";
 import { writeStages } from "./write.js";
 
-const FOR_ANY_STREAM = ["maxTokens", "validation", "train", "eval", "allowOverlap", "idConflicts", "template"];
+const FOR_ANY_STREAM = [
+  "maxTokens",
+  "validation",
+  "train",
+  "eval",
+  "allowOverlap",
+  "overlap",
+  "idConflicts",
+  "numberRule",
+  "formatAside",
+  "template",
+];
 
 /** One that was ignored in silence, such as the placebo, would mislead. */
 function refuseFilingSettings({ recipe, problems }: TaskRequest): void {
   const defaults = { data: dataSettings.parse({}), prompt: promptSettings.parse({}) };
   const changed = (["data", "prompt"] as const).flatMap((part) =>
     Object.entries(recipe[part]).flatMap(([key, value]) =>
-      FOR_ANY_STREAM.includes(key) || digest([value]) === digest([Reflect.get(defaults[part], key)])
+      FOR_ANY_STREAM.includes(key) ||
+      FORMER_TASK_DEFAULTS[`${part}.${key}`] === value ||
+      digest([value]) === digest([Reflect.get(defaults[part], key)])
         ? []
         : [[part, key]],
     ),
@@ -36,26 +51,17 @@ function refuseFilingSettings({ recipe, problems }: TaskRequest): void {
 }
 
 function overlapWarnings(stages: (Stage & { path: Path })[], { recipe, problems }: TaskRequest): string[] {
-  const trained = stages.flatMap(({ train, validation }) => [...train, ...validation].map(({ row }) => row));
-  const setAside = stages.flatMap(({ validation }) => validation.map(({ row }) => row));
+  const isTrained = finderAmong(stages.flatMap(({ train, validation }) => [...train, ...validation]));
+  const isSetAside = finderAmong(stages.flatMap(({ validation }) => validation));
   return stages.flatMap(({ name, path, eval: heldOut }) => {
-    const [deciding] =
-      path[0] === "probes"
-        ? overlapping(
-            heldOut.map(({ row }) => row),
-            setAside,
-          )
-        : [];
+    const deciding = path[0] === "probes" && heldOut.find(isSetAside)?.row;
     if (deciding)
       problems.add(
         [...path, "eval"],
         `has a row that is also a validation row, in ${deciding.file}. A probe may decide nothing, so remove it.`,
       );
-    const found = overlapping(
-      heldOut.map(({ row }) => row),
-      trained,
-    );
-    const [first] = found;
+    const found = heldOut.filter(isTrained);
+    const first = found[0]?.row;
     if (!first) return [];
     const what = `${counted(found.length, "held-out row")} that the training data has too, first ${first.file}${first.place ? `, ${first.place}` : ""}`;
     if (recipe.data.allowOverlap) return `${name} has ${what}.`;
@@ -110,6 +116,11 @@ export async function checkStages(request: TaskRequest, job: Job): Promise<Check
     if (source && stages.some(({ name, train, cases }) => name === period && (cases?.train ?? train).length === 0))
       problems.add(periodPath, `has ${period}, which has no training rows. Give that stage train.`);
   }
+  if (dropsOverlap(recipe.data)) dropOverlap(stages);
+  for (const { path } of stages.filter((stage) => !stage.cases && stage.eval.length === 0)) {
+    const remedy = "Give it others, or set data.allowOverlap: true if recall is what you measure.";
+    problems.add([...path, "eval"], `has only rows that the training data has too. ${remedy}`);
+  }
   const dropped = stages.flatMap(({ name, dropped }) =>
     [...group(dropped, ({ reason }) => reason)].map(
       ([reason, all]) => `Dropped ${counted(all.length, "row")} of ${name}: ${reason}.`,
@@ -131,7 +142,7 @@ export async function checkStages(request: TaskRequest, job: Job): Promise<Check
       ...unclear,
       ...stages.flatMap(({ warnings = [] }) => warnings),
       ...anchors.warnings,
-      ...overlapWarnings(stages, request),
+      ...(dropsOverlap(recipe.data) ? [] : overlapWarnings(stages, request)),
     ],
     async write(folder) {
       if (!shape) throw problems.error();

@@ -21,9 +21,6 @@ function some(all: string[]): string {
 }
 
 function warningsAbout({ securities }: Prices, empty: string[], raw: string[]): string[] {
-  const jumps = [...securities].flatMap(([id, series]) =>
-    series.splitLikeJumps().map(([before, after]) => `${id} from ${before.close} to ${after.close} on ${after.date}`),
-  );
   const off = (days: number, hasTimes: boolean): string[] =>
     [...securities].flatMap(([id, series]) => (series.daysOff === days && series.hasTimes === hasTimes ? id : []));
   const [early, late, undated] = [off(-1, true), off(1, true), [...off(-1, false), ...off(1, false)]];
@@ -31,9 +28,7 @@ function warningsAbout({ securities }: Prices, empty: string[], raw: string[]): 
     empty[0] &&
       `${counted(empty.length, "file")} with no prices, as an empty download has, passed over: ${some(empty)}.`,
     raw[0] &&
-      `The closes in ${some(raw)} are as traded, so returns across a split are wrong. Export CRSP's CFACPR or RET, or Compustat's AJEXDI, with them.`,
-    jumps[0] &&
-      `Closes that aren't marked as adjusted jump like a split, ${counted(jumps.length, "time")}: ${some(jumps)}. Returns across a split are wrong, so use adjusted closes.`,
+      `The closes in ${some(raw)} are as traded, so a small split goes unseen, and a large one costs its window. Export CRSP's CFACPR or RET, or Compustat's AJEXDI, with them.`,
     early[0] &&
       `The closes of ${some(early)} are stamped from Sunday to Thursday, as another time zone would show them, so each is taken as the next day's. ${SET_ZONE}.`,
     late[0] &&

@@ -114,15 +114,13 @@ export class Series {
     return closes;
   }
 
-  /** Consecutive closes that differ as a split of three for two, or any larger one either way, would make them. */
-  splitLikeJumps(): [Close, Close][] {
-    const jumps: [Close, Close][] = [];
-    for (let index = 1; index < this.days.length && !this.adjusted; index++) {
-      if (at(this.days, index) - at(this.days, index - 1) > LONGEST_GAP_DAYS + 1) continue;
+  /** Whether closes not marked as adjusted move as a split of three for two, or any larger one either way, would move them. */
+  seemsSplit(first: string, last: string): boolean {
+    if (this.adjusted) return false;
+    return range(bisectRight(this.days, dayNumber(first)), bisectRight(this.days, dayNumber(last))).some((index) => {
       const fall = at(this.closes, index - 1) / at(this.closes, index);
-      if (fall > 1.85 || fall < 1 / 1.85 || Math.abs(fall - 1.5) < 0.06)
-        jumps.push([this.closeAt(index - 1), this.closeAt(index)]);
-    }
-    return jumps;
+      const isNextDay = at(this.days, index) - at(this.days, index - 1) <= LONGEST_GAP_DAYS + 1;
+      return fall > 1.85 || fall < 1 / 1.85 || (isNextDay && Math.abs(fall - 1.5) < 0.06);
+    });
   }
 }
