@@ -55,7 +55,7 @@ test("plan shows a row as the model gets it, with its loss marked, and how much 
   const filings = tinyFilings().map((filing) => ({ ...filing, text: `\x1b[2J${range(99).join(" ")}`.slice(0, 200) }));
   const { file } = tinyRecipe({
     filings,
-    data: { maxChars: 50 },
+    data: { maxChars: 50, allowOverlap: true },
     phases: [lora(2015), ttt(2016), { period: 2017, method: "grpo" }],
   });
   const shown = (options) => resultOf(plan(file, options));

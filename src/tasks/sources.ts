@@ -5,7 +5,7 @@ import { uniq } from "es-toolkit";
 import { glob } from "tinyglobby";
 import { z } from "zod";
 import { fetchDataset, isDataset } from "../hub/datasets.js";
-import { LEDGER_FOLDER } from "../store/ledger.js";
+import { LEDGER_FOLDER } from "../store/file-lists.js";
 import { withoutOutput } from "../store/output-folder.js";
 import { InputError, ifMissing } from "../support/errors.js";
 import type { Job } from "../support/job.js";
