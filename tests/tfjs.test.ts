@@ -59,6 +59,17 @@ test("a tfjs chain has a torch chain's losses, and each goes on from the other's
   expect(results(alone)).toEqual(results(chain.out));
 });
 
+test("by default a tfjs phase hands on all of a small update to a bfloat16 model", async () => {
+  const chain = tinyRecipe({
+    model: tinyModel({ dtype: "bfloat16" }),
+    filings: tinyFilings([2015, 2016], 6),
+    phases: [lora(2015, { learningRate: 1e-5 })],
+    evaluate: { periods: [2016], walkForward: "heldOut" },
+  });
+  const { result } = await finish((options) => run(chain.file, { ...options, out: chain.out }), { settings: TFJS });
+  expect(result.gain.phases[0].conversion.updateKept).toBeGreaterThan(0.99);
+});
+
 test.each(["auto", "all"])(
   "tfjs's gradients are torch's for every tensor, over blocks, chunks and a cap, with recompute %s",
   async (recompute) => {

@@ -29,6 +29,7 @@ export interface Assignment {
 
 export interface Workplace {
   plan: Pick<Plan, "model">;
+  recipe: { checkpoints: { dtype: string } };
   session: Session;
   job: Job;
 }
@@ -78,11 +79,14 @@ export class Weights {
   /** Writes the state and loads it again, so that the chain goes on from just what a resumed one would find. */
   async convert(folder: TrainingFolder): Promise<Pick<HandOver, "digest" | "sha256" | "conversion" | "ttt">> {
     const { engine, sample, isExact } = this;
-    const { plan, session } = this.workplace;
+    const { plan, recipe, session } = this.workplace;
     // An exact state takes the place of the last saved one, and saving is what a stop signal asks for.
     const job = isExact ? { ...this.workplace.job, signal: new AbortController().signal } : this.workplace.job;
     const { label, training, parent } = this.assignment;
-    const { dtype, setup, schedule, handOver } = training.identity;
+    const { setup, schedule, handOver } = training.identity;
+    // Where the whole checkpoint is itself the hand-over, 16 bits would round most of a small update away.
+    const isRounded = isExact || handOver || recipe.checkpoints.dtype !== "auto";
+    const dtype = isRounded ? training.identity.dtype : "float32";
     const trained = await scoreSample(engine, sample.rows, job);
     if (!trained.every(Number.isFinite)) {
       throw new NotFiniteError(

@@ -164,7 +164,12 @@ export function trainingOf(phase: MethodPhase, setup: PhaseSetup, parent: string
     replayed,
     budget,
     module,
-    estimate: estimate(model, setup, dtype, identity.handOver && around.carried),
+    estimate: estimate(
+      model,
+      setup,
+      recipe.engine.kind === "tfjs" && recipe.checkpoints.dtype === "auto" ? "float32" : dtype,
+      identity.handOver && around.carried,
+    ),
     ...(validating && { validating }),
   };
 }

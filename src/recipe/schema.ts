@@ -59,7 +59,7 @@ const checkpointSettings = z.strictObject({
     .enum(["auto", "float32", "bfloat16", "float16"])
     .default("auto")
     .describe(
-      "Of whole checkpoints. auto is the base model's. The torch engine hands its changes over in float32 regardless.",
+      "Of whole checkpoints. auto is the base model's, or float32 on the tfjs engine. The torch engine hands its changes over in float32 regardless.",
     ),
   keep: z
     .union([z.literal("all"), z.int().positive()], { error: "must be all, or a whole number from 1" })
