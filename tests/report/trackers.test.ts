@@ -1,4 +1,5 @@
 // With the trackers' real clients, writing to files.
+import { renameSync } from "node:fs";
 import { join } from "node:path";
 import { execa } from "execa";
 import { expect, test, vi } from "vitest";
@@ -12,7 +13,7 @@ import { HANGS, script } from "../machine/stubs.js";
 const python = join(packageFolder, ".venv", "bin", "python");
 const chainWith = (trackers) => tinyRecipe({ phases: [lora(2015), lora(2016)], trackers });
 
-test("each step and gain reaches both trackers, and MLflow has each once after a stop and a late start", async () => {
+test("each step and gain reaches both trackers, and MLflow has each once after a stop, a late start and a move", async () => {
   await sharedEngine();
   const store = scratch();
   const variables = {
@@ -23,12 +24,15 @@ test("each step and gain reaches both trackers, and MLflow has each once after a
     ...Object.fromEntries(["DIR", "CACHE_DIR", "CONFIG_DIR", "DATA_DIR"].map((name) => [`WANDB_${name}`, store])),
   };
   for (const [name, value] of Object.entries(variables)) vi.stubEnv(name, value);
-  const { file, out } = chainWith(undefined);
+  const { file, out: first } = chainWith(undefined);
+  let out = first;
   const onEvent = ({ type, phase }, stop) => type === "step" && phase === "2016-lora" && stop();
   expect((await follow((options) => run(file, { ...options, out }), { onEvent })).error).toBeInstanceOf(StoppedError);
   const tracked = (trackers) => finish((options) => resume(out, { ...options, set: [`trackers=[${trackers}]`] }));
   const { result, events } = await tracked("mlflow,wandb");
   expect(events.filter(({ type, message }) => type === "warning" && /gets no more/.test(message))).toEqual([]);
+  out = `${first}-moved`;
+  renameSync(first, out);
   await tracked("mlflow");
 
   const found = JSON.parse((await execa(python, [join(packageFolder, "tests/oracles/tracked.py"), store])).stdout);

@@ -7,6 +7,7 @@ import { isTrained, type Plan } from "../../core/plan.js";
 import { type Comparison, skillOf } from "../../gain/compare.js";
 import type { RunFolder } from "../../store/run-folder.js";
 import { readSteps } from "../../store/step-log.js";
+import { firstTrackedAt } from "../../store/tracked.js";
 import { digest } from "../../support/hash.js";
 import type { Job } from "../../support/job.js";
 import type { Gain, PhaseGain } from "../gain.js";
@@ -60,7 +61,7 @@ export class Tracking {
     ]);
     // A changed chain is another run, since a tracker can't take back a point.
     const phases = plan.phases.map((phase) => (isTrained(phase) ? phase.training.id : phase.checkpoint.digest));
-    const id = digest([folder.root, phases, plan.data.sha256]).slice(0, 20);
+    const id = digest([await firstTrackedAt(folder), phases, plan.data.sha256]).slice(0, 20);
     tracking.send({
       id,
       name: uniq([recipe.name, basename(folder.root)]).join("/"),
