@@ -117,7 +117,7 @@ test.skipIf(findOptional(NATIVE))("an engine that isn't installed gives the comm
 test("push makes a private repository whose download predicts the same, with a card of its lineage and gain", async () => {
   const hub = await mockUploads("lab/chain");
   Object.assign(hub, { failures: 1, files: { "model-00001-of-00002.safetensors": "", "notes.md": "mine" } });
-  expect(await resultOf(push(chain.out, "lab/chain"))).toMatchObject({ isPrivate: true });
+  expect(await resultOf(push(chain.out, "lab/chain", { withMemory: true }))).toMatchObject({ isPrivate: true });
   expect([hub.visibility, hub.commits, "model-00001-of-00002.safetensors" in hub.files, hub.files["notes.md"]]).toEqual(
     ["private", 1, false, "mine"],
   );

@@ -1,7 +1,7 @@
 """The shapes of what the controller sends. src/engines/contract.ts documents them."""
 
 from collections.abc import Callable, Sequence
-from typing import Literal, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 Progress = Callable[[float], None]
 Adapters = bool | Literal["teacher"]
@@ -93,4 +93,5 @@ class Decoding(Steering):
 
 class Admission(Prompt):
     id: int
+    cacheSalt: NotRequired[str]
     decoding: Decoding

@@ -63,7 +63,8 @@ class Streams:
         self.open: dict[int, Stream] = {}
 
     def admit(self, prompt: Admission, samples: list[Sample]) -> None:
-        row = cut_conversation(self.model, prompt, prompt["decoding"]["stopTokens"][0], self.switches)
+        switches = (*self.switches, prompt.get("cacheSalt"))
+        row = cut_conversation(self.model, prompt, prompt["decoding"]["stopTokens"][0], switches)
         self.open[prompt["id"]] = Stream(prompt, samples, row, self.cache.reading(self.model, row, self.progress))
 
     def drop(self, identifier: int, branch: int | None) -> None:

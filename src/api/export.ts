@@ -5,8 +5,11 @@ import { omit } from "es-toolkit";
 import { checkpointFiles } from "../engines/checkpoint-files.js";
 import { filesOfModels } from "../recipe/inputs.js";
 import { exportFolder, writeExport } from "../store/export-folder.js";
+import { foldersOf } from "../store/kept-models.js";
 import { InputError } from "../support/errors.js";
 import { type Events, eventsOf, type JobOptions } from "../support/job.js";
+import { listed } from "../support/words.js";
+import { tensorsBesideWeights, textInMemory } from "./deploy/beside-weights.js";
 import type { ExportCheck } from "./deploy/export-check.js";
 import { exportMerged, type MergeOptions } from "./deploy/export-merged.js";
 import { onnxExporter } from "./deploy/export-onnx.js";
@@ -22,7 +25,10 @@ export interface ExportOptions extends JobOptions, SourceOptions, MergeOptions {
 
 export interface Exported {
   folder: string;
+  /** Of the weights, with no memory in the prompt. */
   check: ExportCheck;
+  /** What the state learned that lies beside the weights, such as `examples`. Only gainchain reads it there. */
+  notInWeights: string[];
 }
 
 function checkOptions({ format, dtype, fastWeights }: ExportOptions): void {
@@ -41,13 +47,21 @@ export function exportModel(source: string, options: ExportOptions): Events<Expo
     const target = await exportFolder(out);
     const state = await openSource(source, options, job);
     await checkpointFiles(state.folder);
-    target.reads = await filesOfModels([state.folder, state.base ?? state.folder]);
+    target.reads = await filesOfModels(foldersOf(state));
     await target.checkUnread(out).catch(() => {
       throw new InputError(`${out} holds the model that is to be exported. Choose another folder with --out.`);
     });
     const write = options.format === "onnx" ? await onnxExporter(state.folder, source, job) : exportMerged;
     // Its weights are those that 4 bits gave, so quantising them again would round the adapter away.
     const usage = state.usage && omit(state.usage, ["quantization"]);
-    return { folder: out, check: await writeExport(target, usage, (aside) => write(state, aside, options, job)) };
+    const check = await writeExport(target, usage, (aside) => write(state, aside, options, job));
+    const notInWeights = [...textInMemory(usage?.memory), ...tensorsBesideWeights(out)];
+    if (notInWeights.length > 0) {
+      const message =
+        `The lessons in its ${listed(notInWeights)} aren't in the exported weights. gainchain reads them from ` +
+        `${out} too, but any other tool answers without them. To have them in the weights, learn by lora or ridge.`;
+      job.emit({ type: "warning", message });
+    }
+    return { folder: out, check, notInWeights };
   });
 }

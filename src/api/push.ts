@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import { pick } from "es-toolkit";
 import { handOverFiles } from "../core/hand-over.js";
 import { BASE_FILE, checkpointFiles, isAdapter, namedTemplateFiles, USAGE_FILE } from "../engines/checkpoint-files.js";
 import { isExactState } from "../engines/exact-state.js";
@@ -15,13 +16,16 @@ import { InputError } from "../support/errors.js";
 import { type Events, eventsOf, type Job, type JobOptions } from "../support/job.js";
 import { jsonText } from "../support/json.js";
 import { readJson } from "../support/text-files.js";
-import { shown } from "../support/words.js";
+import { listed, shown } from "../support/words.js";
+import { tensorsBesideWeights, textInMemory } from "./deploy/beside-weights.js";
 import { modelCard } from "./deploy/model-card.js";
 import { openSource, type Source, type SourceOptions } from "./deploy/source.js";
 
 export interface PushOptions extends JobOptions, SourceOptions {
   /** By default the repository is private. */
   public?: boolean;
+  /** Uploads the memory too, which holds training rows or text that was written from them. */
+  withMemory?: boolean;
 }
 
 export interface Pushed {
@@ -55,20 +59,27 @@ async function publishedReferences(folder: string, base: BaseReference, job: Job
   };
 }
 
-/** Uploads a state's checkpoint, prompt and memory to a model repository, with a card, in one commit. */
+/** Uploads a state's checkpoint and prompt to a model repository, with a card, in one commit. */
 export function push(source: string, repository: string, options: PushOptions = {}): Events<Pushed> {
   return eventsOf(options, async (job) => {
     if (!/^\w[\w.-]*\/\w[\w.-]*$/.test(repository))
       throw new InputError(`${shown(repository)} isn't a repository's name. Write it as OWNER/NAME.`);
     const state = await openSource(source, options, job);
-    const { folder, usage, origin, template } = (await state.whole?.()) ?? state;
+    const { folder, usage: full, origin, template } = (await state.whole?.()) ?? state;
+    const withheld = options.withMemory ? [] : textInMemory(full?.memory);
+    const usage = full && withheld.length > 0 ? { ...full, memory: pick(full.memory, ["readUntil"]) } : full;
     if (isExactState(folder))
       throw new InputError(`${source} is an exact state. Push what "gainchain export --format merged" makes of it.`);
     const own = [...(await checkpointFiles(folder)), ...(await namedTemplateFiles(folder))];
     const paths = own.map((file) => [file, { path: join(folder, file) }] as const);
     const base = isAdapter(folder) ? await readBaseReference(folder) : undefined;
     const { ttt } = await readModelConfig(folder);
-    const card = modelCard(repository, usage, { ttt, base }, origin && (await gainUpTo(origin)));
+    const card = modelCard(
+      repository,
+      usage,
+      { ttt, base, withheld, beside: tensorsBesideWeights(folder) },
+      origin && (await gainUpTo(origin)),
+    );
     const files = {
       ...Object.fromEntries(paths),
       ...(await handOverFiles(folder, template)),
@@ -76,6 +87,12 @@ export function push(source: string, repository: string, options: PushOptions = 
       "README.md": card,
       ...(usage && { [USAGE_FILE]: jsonText(usage) }),
     };
+    if (withheld.length > 0) {
+      const message =
+        `Its memory (${listed(withheld)}) may hold your rows, so it isn't uploaded, and the upload answers without ` +
+        "those lessons. To upload it, add --with-memory.";
+      job.emit({ type: "warning", message });
+    }
     return { ...(await upload(repository, files, options.public ?? false, job)), files: Object.keys(files) };
   });
 }

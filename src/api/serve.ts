@@ -19,7 +19,9 @@ import { Learners } from "../serve/learners/learners.js";
 import { type Listening, listen } from "../serve/listen.js";
 import { ServedModel } from "../serve/model.js";
 import { routesOf } from "../serve/routes.js";
+import { type ServedFiles, servedFiles } from "../serve/served-files.js";
 import { KEY_VARIABLE, type ServerSettings, serverSettings } from "../serve/settings.js";
+import { holdingCheckpoint } from "../store/kept-models.js";
 import { serverLockOf } from "../store/learner-folder.js";
 import { InputError } from "../support/errors.js";
 import { type Events, eventsOf, type Job, type JobOptions } from "../support/job.js";
@@ -62,24 +64,28 @@ function settingsOf({ settings = {}, set = [], learn, learners }: ServeOptions):
 /** A Hub id stays one, so that what a learner stores can be used on another machine. */
 async function pinned(source: Source, { ttt }: ModelConfig, job: Job): Promise<PlannedModel> {
   const { template, usage, quantization, named } = source;
-  const known = named.revision ? { ...named, digest: "" } : undefined;
+  const known = { digest: "", ...named };
   const { folder: _, ...found } = await locateModel(named.source, job, { pinned: known, quantization });
   const memory = usage && Object.keys(usage.memory).length > 0 && { memory: usage.memory };
-  return { ...found, ttt, ...(template !== undefined && { template }), ...memory };
+  return {
+    ...found,
+    ...(named.keptFrom && { keptFrom: named.keptFrom }),
+    ttt,
+    ...(template !== undefined && { template }),
+    ...memory,
+  };
 }
 
 async function runServer(
-  written: string,
+  { written, source, files }: { written: string; source: Source; files: ServedFiles },
   options: ServeOptions,
   settings: ServerSettings,
   key: string | undefined,
   server: Listening,
   job: Job<ServeEvent>,
 ): Promise<void> {
-  const source = await openSource(written, options, job);
-  const { folder, usage, template } = source;
-  if (isExport(folder))
-    throw new InputError(`${folder} is an ONNX export. Serve the checkpoint that it was made from.`);
+  const { usage, template } = source;
+  const { folder } = files.checkpoint;
   const config = await readModelConfig(folder, written, job);
   const tokenizer = Object.assign(await ChatTokenizer.open(folder, written, template), { caches: false });
   const context = Math.min(config.context - config.prefix, settings.limits.context ?? Infinity);
@@ -90,12 +96,17 @@ async function runServer(
 
   const open = () =>
     (options.openEngine ?? openEngine)(engineSettings.parse({ ...settings.engine, sharding: "off" }), job);
-  const host = new Host(open, source, course && trainsWeights(course.setup) ? course.setup : undefined, job);
+  const host = new Host(open, files, course && trainsWeights(course.setup) ? course.setup : undefined, job);
   const model = new ServedModel(host, tokenizer, context, config.vocabulary, usage?.memory ?? {}, settings);
   const root = resolve(options.learners ?? SERVE_DEFAULTS.learners);
   const learners =
     course &&
-    (await Learners.open(root, { model, course, folder, job }, { model: await pinned(source, config, job), usage }));
+    (await Learners.open(
+      root,
+      { model, course, folder, job },
+      { model: await pinned(source, config, job), usage },
+      files,
+    ));
   const queue = new Queue(settings.limits.queue);
 
   async function untilStopped(): Promise<void> {
@@ -120,7 +131,7 @@ async function runServer(
 }
 
 /** Yields the address once it is ready, and serves until the signal stops it or the loop is left. */
-export function serve(source: string, options: ServeOptions = {}): Events<void, ServeEvent> {
+export function serve(written: string, options: ServeOptions = {}): Events<void, ServeEvent> {
   return eventsOf<void, ServeEvent>(options, async (job) => {
     const { host = SERVE_DEFAULTS.host, port = SERVE_DEFAULTS.port } = options;
     const [settings, key] = [settingsOf(options), process.env[KEY_VARIABLE]?.trim() || undefined];
@@ -131,6 +142,15 @@ export function serve(source: string, options: ServeOptions = {}): Events<void, 
         `${shown(host)} isn't a loopback address, so callers need a key. Set ${KEY_VARIABLE} to one.`,
       );
     const server = await listen(host, port);
-    await runServer(source, options, settings, key, server, job).finally(server.close);
+    try {
+      const source = await openSource(written, options, job);
+      if (isExport(source.folder))
+        throw new InputError(`${source.folder} is an ONNX export. Serve the checkpoint that it was made from.`);
+      await holdingCheckpoint(source, job, async (held) =>
+        runServer({ written, source, files: await servedFiles(held, written) }, options, settings, key, server, job),
+      );
+    } finally {
+      server.close();
+    }
   });
 }

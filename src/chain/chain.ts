@@ -5,6 +5,7 @@ import { Evaluator } from "../evaluate/evaluator.js";
 import { evaluatePhase, evaluateStateless } from "../evaluate/phase.js";
 import { LiveReport } from "../report/live.js";
 import { checkDisk, prune } from "../store/disk.js";
+import { keepModelsOf } from "../store/kept-models.js";
 import { throwIfStopped } from "../support/job.js";
 import type { Context } from "./context.js";
 import { learnPhase } from "./learn-phase.js";
@@ -41,6 +42,7 @@ async function runPhases(wholes: WholeCheckpoints, context: Context): Promise<vo
 }
 
 export async function runChain(context: Context): Promise<void> {
+  await keepModelsOf(context.folder.root, context.plan, context.job);
   const wholes = new WholeCheckpoints(context, await checkDisk(context.folder, context.plan, context.recipe));
   return runPhases(wholes, context).finally(() => wholes.close());
 }

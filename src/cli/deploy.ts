@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
 import { EXPORT_FORMATS, type ExportOptions, exportModel } from "../api/export.js";
 import { type PushOptions, push } from "../api/push.js";
-import { counted } from "../support/words.js";
+import { counted, listed } from "../support/words.js";
 import { type EngineFlag, engineOption, phaseOption } from "./options.js";
 import { nearPath, type Shell } from "./shell.js";
 
@@ -42,9 +42,11 @@ export function addExportAndPush(program: Command, shell: Shell): void {
     )
     .action(async (source: string, { engine, fastWeights, ...flags }: ExportFlags) => {
       const options = { ...flags, fastWeights: fastWeights === "on", engine: { kind: engine }, signal };
-      const { folder, check } = await shell.follow(exportModel(source, options));
+      const { folder, check, notInWeights } = await shell.follow(exportModel(source, options));
+      const within = `its log-probabilities are within ${check.difference.toExponential(1)} of the source's`;
+      const lacking = ` weights alone. The lessons in its ${listed(notInWeights)} aren't in those`;
       shell.print(
-        `Wrote ${nearPath(folder)}. Over ${counted(check.tokens, "token")}, its log-probabilities are within ${check.difference.toExponential(1)} of the source's.`,
+        `Wrote ${nearPath(folder)}. Over ${counted(check.tokens, "token")}, ${within}${notInWeights.length > 0 ? lacking : ""}.`,
       );
     });
 
@@ -55,6 +57,7 @@ export function addExportAndPush(program: Command, shell: Shell): void {
     .argument("<repository>", "as OWNER/NAME")
     .addOption(phaseOption())
     .option("--public", "make a public repository, or upload to one (default: private)")
+    .option("--with-memory", "upload the memory too, which holds training rows or text written from them")
     .action(async (source: string, repository: string, flags: PushOptions) => {
       const { url, isPrivate, files } = await shell.follow(push(source, repository, { ...flags, signal }));
       shell.print(`Uploaded ${counted(files.length, "file")} to ${url}, which is ${isPrivate ? "private" : "public"}.`);

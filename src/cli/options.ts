@@ -20,7 +20,11 @@ export const outOption = (): Option => new Option("--out <dir>", "the run folder
 
 export const replaceOption = (): Option => new Option("--replace", "let a changed recipe replace finished phases");
 
-export const phaseOption = (): Option => new Option("--phase <name>", "of a run (default: its latest finished one)");
+export const phaseOption = (): Option =>
+  new Option(
+    "--phase <name>",
+    "of a run (default: its latest finished one), or start for the state that a learner began from",
+  );
 
 export function engineOption(
   description = "what computes (default: onnx for an export, and else torch)",

@@ -86,12 +86,15 @@ export function arrange(chat: Conversation, { tokenizer, context, calls }: Speak
   };
 }
 
+export function renderArranged(arranged: Arranged, memory: Memory, tokenizer: ChatTokenizer): string {
+  const { messages, tools, chat_template_kwargs: settings, opening } = arranged;
+  return tokenizer.renderPrompt(withMemory(messages, memory), tools, settings) + opening;
+}
+
 export async function encodeArranged(
   arranged: Arranged,
   memory: Memory,
   tokenizer: ChatTokenizer,
 ): Promise<Int32Array> {
-  const { messages, tools, chat_template_kwargs: settings, opening } = arranged;
-  const text = tokenizer.renderPrompt(withMemory(messages, memory), tools, settings) + opening;
-  return Int32Array.from(await tokenizer.encodeOnce(text));
+  return Int32Array.from(await tokenizer.encodeOnce(renderArranged(arranged, memory, tokenizer)));
 }

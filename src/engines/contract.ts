@@ -149,6 +149,8 @@ export interface Admission extends Prompt {
   id: number;
   /** The first stop token is the one that ends a turn. */
   decoding: Decoding & Steering;
+  /** Only prompts with the same one share entries of the prefix cache. */
+  cacheSalt?: string;
 }
 
 /** One sample's new tokens. */

@@ -10,7 +10,7 @@ export interface EvaluationContext {
   folder: RunFolder;
   plan: Plan;
   task: Task;
-  recipe: { seed: number; evaluate: EvaluateSettings };
+  recipe: { seed: number; evaluate: EvaluateSettings; checkpoints: { dtype: string } };
   session: Session;
   /** Where the runs of a sweep keep what they have in common. */
   shared: string | undefined;

@@ -1,6 +1,6 @@
 // The whole checkpoint that an adapter checkpoint or an exact state applies to, wherever it lies by now.
 import { existsSync } from "node:fs";
-import { delimiter, isAbsolute, join } from "node:path";
+import { delimiter, isAbsolute, join, resolve } from "node:path";
 import { uniq } from "es-toolkit";
 import { z } from "zod";
 import { BASE_FILE, isAdapter } from "../engines/checkpoint-files.js";
@@ -10,6 +10,7 @@ import { InputError } from "../support/errors.js";
 import type { Job } from "../support/job.js";
 import { resolveFrom } from "../support/places.js";
 import { readJson } from "../support/text-files.js";
+import { ancestorsOf, keptFolder } from "./kept.js";
 import { type Located, locateFiles } from "./locate.js";
 
 const reference = z.object({
@@ -29,24 +30,34 @@ export async function readBaseReference(folder: string): Promise<BaseReference> 
   throw new InputError(`${path} can't be used. ${issue?.path.join(".")}: ${issue?.message}.`);
 }
 
-/** A folder is known by its digest, so any copy will do: the one that a run now names, or one in GAINCHAIN_BASE. */
+/** For a place that may hold no checkpoint. */
+export function ifBadInput(error: unknown): undefined {
+  if (!(error instanceof InputError)) throw error;
+}
+
+/** The folders in GAINCHAIN_BASE. */
+export function givenCopies(): string[] {
+  const folders = (process.env.GAINCHAIN_BASE ?? "").split(delimiter).filter(Boolean);
+  return folders.map((folder) => resolveFrom(".", folder));
+}
+
+/** A folder is known by its digest, so any copy will do: a kept one, the one that a run now names, or a given one. */
 export async function findBase(
   { source, revision, digest }: PinnedBase,
   { adapter, known, weights }: { adapter: string; known: PinnedBase | undefined; weights: boolean },
   job: Job,
 ): Promise<Located> {
   if (revision && !isAbsolute(source)) return locateFiles(source, job, { weights, revision });
-  const given = (process.env.GAINCHAIN_BASE ?? "").split(delimiter).filter(Boolean);
+  const kept = ancestorsOf(resolve(adapter)).map((root) => keptFolder(root, digest));
   const places = uniq([
     ...(known?.digest === digest ? [known.source] : []),
     ...[source].filter(isAbsolute),
-    ...given.map((folder) => resolveFrom(".", folder)),
+    ...kept.filter((folder) => existsSync(folder)),
+    ...givenCopies(),
   ]);
   const faults: string[] = [];
   for (const place of places) {
-    const found = await locateFiles(place, job, { weights }).catch((error) => {
-      if (!(error instanceof InputError)) throw error;
-    });
+    const found = await locateFiles(place, job, { weights }).catch(ifBadInput);
     if (found?.digest === digest) return found;
     faults.push(
       existsSync(place) ? `${place} holds other files than it was trained on` : `there is no folder ${place}`,

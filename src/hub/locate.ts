@@ -1,6 +1,6 @@
 // The files of one folder or one Hub repository.
 import { existsSync } from "node:fs";
-import { isAbsolute } from "node:path";
+import { dirname, isAbsolute, join } from "node:path";
 import {
   adapterFiles,
   COMPANION_FILES,
@@ -21,18 +21,28 @@ import type { Job } from "../support/job.js";
 import { resolveFrom } from "../support/places.js";
 import { isOffline } from "./client.js";
 import { fetchFiles } from "./download.js";
-import { openSnapshot } from "./snapshot.js";
+import { hubCacheFolder } from "./environment.js";
+import { folderName, openSnapshot } from "./snapshot.js";
 
 const HUB_ID = /^(\w[\w.-]*\/\w[\w.-]*)(?:@(\w[\w.%+-]*(?:\/\w[\w.%+-]*)*))?$/;
+
+/** Where runs and learners go by default. */
+const OUTPUT_FOLDERS = ["checkpoints", "learners"];
 
 export interface Located extends PinnedBase {
   folder: string;
 }
 
-/** A folder that exists wins over a Hub id of the same spelling. */
+/**
+ * A folder wins over a Hub id of the same spelling. So does one that is missing from a folder which is there, so that no
+ * private path is sent to the Hub, unless the name has a revision or has been downloaded before.
+ */
 export function modelSource(written: string, relativeTo: string): string {
   const folder = resolveFrom(relativeTo, written);
-  return HUB_ID.test(written) && !existsSync(folder) ? written : folder;
+  const [, name, revision] = written.match(HUB_ID) ?? [];
+  if (!name || existsSync(folder)) return folder;
+  if (revision || existsSync(join(hubCacheFolder(), folderName({ type: "model", name })))) return written;
+  return OUTPUT_FOLDERS.includes(dirname(written)) || existsSync(dirname(folder)) ? folder : written;
 }
 
 export function withoutRevision(source: string): string {
@@ -47,7 +57,9 @@ export async function locateFiles(
 ): Promise<Located> {
   if (isAbsolute(source)) {
     if (!existsSync(source)) {
-      throw new InputError(`There is no folder ${source}. Name a checkpoint's folder, or a Hub id as OWNER/NAME.`);
+      throw new InputError(
+        `There is no folder ${source}. Name a checkpoint's folder, or a Hub id as OWNER/NAME or OWNER/NAME@main.`,
+      );
     }
     const hashes = await hashFiles(source, job, await checkpointFiles(source));
     return { source, revision: null, digest: digest(hashes), folder: source };

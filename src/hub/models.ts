@@ -1,4 +1,5 @@
 // Models named by a folder or a Hub id: whole checkpoints, and adapters with the base that they apply to.
+import { existsSync } from "node:fs";
 import { basename, isAbsolute } from "node:path";
 import { isAdapter, isExport } from "../engines/checkpoint-files.js";
 import type { PinnedBase, Quantization } from "../engines/contract.js";
@@ -6,6 +7,7 @@ import { InputError } from "../support/errors.js";
 import { digest } from "../support/hash.js";
 import type { Job } from "../support/job.js";
 import { locateAdapter } from "./adapters.js";
+import { givenCopies, ifBadInput } from "./bases.js";
 import { locateFiles, modelSource, withoutRevision } from "./locate.js";
 
 export { modelSource, withoutRevision } from "./locate.js";
@@ -15,6 +17,8 @@ export interface PinnedModel extends PinnedBase {
   base?: PinnedBase;
   /** `digest` covers this too, so that nothing computed at another precision is taken for the model's. */
   quantization?: Quantization;
+  /** Where it was, if `source` is now the copy that a run or a learner kept. */
+  keptFrom?: string;
 }
 
 export interface Locating {
@@ -31,7 +35,8 @@ export function baseOf(model: PinnedModel): PinnedBase {
 }
 
 /** No path of this machine, since it is published. */
-export function publicName({ source }: Pick<PinnedBase, "source">): string {
+export function publicName(model: Pick<PinnedModel, "source" | "keptFrom">): string {
+  const source = model.keptFrom ?? model.source;
   return isAbsolute(source) ? basename(source) : withoutRevision(source);
 }
 
@@ -41,6 +46,12 @@ export async function locateModel(
   job: Job,
   { weights = false, pinned, quantization }: Locating = {},
 ): Promise<PinnedModel & { folder: string }> {
+  if (pinned && isAbsolute(source) && !existsSync(source)) {
+    for (const copy of givenCopies().filter((folder) => existsSync(folder))) {
+      const found = await locateModel(copy, job, { weights, pinned, quantization }).catch(ifBadInput);
+      if (found?.digest === pinned.digest) return { ...found, source };
+    }
+  }
   const files = await locateFiles(source, job, { weights, revision: pinned?.revision });
   const found: PinnedModel & { folder: string } = isAdapter(files.folder)
     ? await locateAdapter(files, pinned?.base, weights, job)

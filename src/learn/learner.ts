@@ -17,7 +17,7 @@ import { type Method, setupOf } from "./method.js";
 import { reflectorSettings } from "./reflector.js";
 import { type MethodSettings, methodOf } from "./registry.js";
 import { SteppingLearner } from "./stepping.js";
-import { type Assignment, Weights, type Workplace } from "./weights.js";
+import { type Assignment, Weights } from "./weights.js";
 
 /** After a phase that chose or was refused, the checkpoint's TTT layers needn't be those that the plan expected. */
 async function withRealSetup(
@@ -48,7 +48,7 @@ export class MethodLearner extends SteppingLearner implements Learner {
   }
 
   /** Loads the parent's weights, and attaches what the training changes. */
-  static async start(planned: Assignment, context: EvaluationContext & Workplace): Promise<MethodLearner> {
+  static async start(planned: Assignment, context: EvaluationContext): Promise<MethodLearner> {
     const [{ parent }, { task, recipe, session, job }] = [planned, context];
     const settings = planned.training.settings as MethodSettings;
     const method = await methodOf(settings, planned.training.module, job);

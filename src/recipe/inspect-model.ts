@@ -1,5 +1,6 @@
+import { existsSync } from "node:fs";
 import { stat } from "node:fs/promises";
-import { isAbsolute, join } from "node:path";
+import { isAbsolute, join, sep } from "node:path";
 import { pick } from "es-toolkit";
 import type { PlannedModel } from "../core/plan.js";
 import { ChatTokenizer } from "../core/tokenizer.js";
@@ -23,19 +24,26 @@ export interface InspectedModel {
   adapter?: { rank: number; bytes: number };
 }
 
+/** A relative path looks like a Hub id once its folders are deleted, but the run still knows what it was. */
+function formerPathOf(source: string, pinned: PlannedModel[]): string | undefined {
+  const paths = pinned.map((model) => model.learner?.folder ?? model.keptFrom ?? model.source).filter(isAbsolute);
+  return paths.find((path) => path.endsWith(sep + source) && !existsSync(path));
+}
+
 /** Reads all but the weights. A Hub model that is among `pinned` stays at that commit, and a learner at that feedback. */
 export async function inspectModel(
-  source: string,
+  written: string,
   { quantization, engine, prompt }: Pick<Recipe, "quantization" | "engine" | "prompt">,
   pinned: PlannedModel[],
   job: Job,
 ): Promise<InspectedModel> {
+  const source = formerPathOf(written, pinned) ?? written;
   const learner = new LearnerFolder(source);
   const served =
-    pinned.find((model) => model.learner?.folder === source) ??
+    pinned.find((model) => model.learner?.folder === source || (model.keptFrom === source && !existsSync(source))) ??
     (isAbsolute(source) && learner.exists ? await modelOfLearner(learner, job) : undefined);
   const known = served ?? pinned.find((model) => model.source === source);
-  const template = prompt.template ?? served?.template;
+  const template = prompt.template ?? (served?.learner && served.template);
   const { folder, ...found } = await locateModel(served?.source ?? source, job, { pinned: known, quantization });
   if (found.quantization !== quantization) {
     throw new InputError(
@@ -48,7 +56,7 @@ export async function inspectModel(
   await checkGivenTemplate(tokenizer);
   const model = {
     planned: {
-      ...(served && pick(served, ["memory", "learner"])),
+      ...(served && pick(served, ["memory", "learner", "keptFrom"])),
       ...found,
       ttt: config.ttt,
       ...(template !== undefined && { template }),

@@ -1,6 +1,7 @@
 import type { Memory } from "../core/memory.js";
 import type { PlannedModel } from "../core/plan.js";
 import { locateModel } from "../hub/models.js";
+import { asKept } from "../store/kept-models.js";
 import type { LearnerFolder } from "../store/learner-folder.js";
 import type { Job } from "../support/job.js";
 
@@ -13,7 +14,7 @@ export async function modelOfLearner(
   const { t, snapshot, checkpoint } = await folder.freeze<{ memory: Memory }>(job);
   const memory = snapshot && Object.keys(snapshot.memory).length > 0 && { memory: snapshot.memory };
   const learned = { ...memory, learner: { folder: folder.root, t } };
-  if (!checkpoint) return { ...began, ...learned };
+  if (!checkpoint) return { ...asKept(folder.root, began), ...learned };
   const { folder: _, ...found } = await locateModel(checkpoint, job, { quantization: began.quantization });
   return { ...found, ttt: began.ttt, ...learned };
 }

@@ -5,7 +5,7 @@ import { EngineCrashError, NotFiniteError, OutOfMemoryError, SchemaError } from 
 import { InputError, messageOf, StoppedError } from "../support/errors.js";
 import { placeOf } from "../support/problems.js";
 
-type Status = 400 | 401 | 403 | 404 | 409 | 413 | 422 | 429 | 500 | 503;
+type Status = 400 | 401 | 403 | 404 | 409 | 410 | 413 | 422 | 429 | 500 | 503;
 
 export class RequestError extends Error {
   constructor(

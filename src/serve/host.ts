@@ -1,25 +1,18 @@
 // The server's one engine. Calls take turns on it, each with its learner's tensors in place, and it restarts if it dies.
 
-import { existsSync } from "node:fs";
 import pLimit from "p-limit";
-import {
-  type Engine,
-  EngineCrashError,
-  type EngineInfo,
-  type OpenedCheckpoint,
-  type PhaseSetup,
-  type Serving,
-} from "../engines/contract.js";
+import { type Engine, EngineCrashError, type EngineInfo, type PhaseSetup, type Serving } from "../engines/contract.js";
 import { GainchainError, StoppedError } from "../support/errors.js";
 import type { Job } from "../support/job.js";
+import type { ServedFiles } from "./served-files.js";
 
 export type ServingEngine = Engine & Required<Pick<Engine, "serving" | "checkSchema">>;
 
 /** A learner's own tensors. */
 export interface Slot {
   readonly name: string;
-  /** The file that they were last saved in, if they have been trained. */
-  saved(): string | undefined;
+  /** The file that they were last saved in, if they have been trained. Throws if it has changed since. */
+  saved(): Promise<string | undefined>;
 }
 
 export class Host {
@@ -31,7 +24,7 @@ export class Host {
 
   constructor(
     private readonly open: () => Promise<Engine>,
-    private readonly checkpoint: OpenedCheckpoint,
+    private readonly files: ServedFiles,
     /** What learners train, if they train any weights. */
     private readonly setup: PhaseSetup | undefined,
     private readonly job: Job,
@@ -40,12 +33,15 @@ export class Host {
   private async started(): Promise<ServingEngine> {
     if (this.isClosed) throw new StoppedError();
     if (this.engine) return this.engine;
+    await this.files.check();
     const engine = await this.open();
     try {
       if (!engine.serving || !engine.checkSchema) throw new GainchainError("Only the torch engine can serve.");
-      const { folder, base, changes, quantization } = this.checkpoint;
+      const { folder, base, changes, quantization } = this.files.checkpoint;
       await engine.load(folder, { ...this.job, base, changes, quantization });
       if (this.setup) await engine.beginPhase(this.setup);
+      // Loading takes long enough for them to change meanwhile.
+      await this.files.check();
     } catch (error) {
       await engine.close();
       throw error;
@@ -60,8 +56,7 @@ export class Host {
     if (name !== this.current) await engine.serving.useSlot(name);
     this.current = name;
     if (!slot || this.resident.has(slot.name)) return;
-    const file = slot.saved();
-    if (file && !existsSync(file)) throw new GainchainError(`${file} is missing. Restore it, or delete the learner.`);
+    const file = await slot.saved();
     if (file) await engine.loadState(file);
     this.resident.add(slot.name);
   }

@@ -16,7 +16,7 @@ import { Decoder } from "./decoder.js";
 import { Detokenizer } from "./detokenizer.js";
 import { RequestError } from "./errors.js";
 import { type Host, type Slot, withRestarts } from "./host.js";
-import { promptOf } from "./prompt.js";
+import { promptOf, tooLong } from "./prompt.js";
 import type { ServerSettings } from "./settings.js";
 
 /** Below this, dividing by it overflows. */
@@ -26,6 +26,8 @@ const GREEDY_BELOW = 1e-4;
 export interface Answering {
   slot: Slot | null;
   memory: Memory;
+  /** Prompts and schemas are cached under it, so that a quick answer tells no caller what another has asked. */
+  cacheSalt: string;
 }
 
 export interface Listener {
@@ -52,20 +54,23 @@ export class ServedModel implements Speaker {
     readonly settings: ServerSettings,
   ) {
     this.calls = callFormatOf(tokenizer);
-    this.stateless = { slot: null, memory };
+    this.stateless = { slot: null, memory, cacheSalt: "" };
     this.decoder = new Decoder(host, settings.engine.restarts);
     this.detokenizer = new Detokenizer(tokenizer);
   }
 
-  private async checked(given: object): Promise<Schema> {
-    const schema = this.tokenizer.schemaOf(given, this.settings.limits.stringTokens);
+  private async checked(given: object, cacheSalt: string): Promise<Schema> {
+    // A compiled schema is cached by its text, here and in the kernel.
+    const schema = this.tokenizer.schemaOf({ ...given, $comment: cacheSalt }, this.settings.limits.stringTokens);
     if (!this.goodSchemas.get(schema.json))
       await withRestarts(this.settings.engine.restarts, () => this.host.run(null, (own) => own.checkSchema(schema)));
     this.goodSchemas.set(schema.json, true);
     return schema;
   }
 
-  private check({ schema, tools, steering }: Chat): void {
+  private check({ messages, schema, tools, steering }: Chat): void {
+    // Each takes a token at least, and rendering so many would hold up the server.
+    if (messages.length >= this.context) throw tooLong(this.context, this.context, "messages", "over ");
     const [size, { schemaBytes }] = [Buffer.byteLength(JSON.stringify([schema, tools])), this.settings.limits];
     if (size > schemaBytes) {
       const message = `The schema and tools take ${bytes(size)}, and this server takes ${bytes(schemaBytes)} (limits.schemaBytes).`;
@@ -77,13 +82,13 @@ export class ServedModel implements Speaker {
   }
 
   /** Throws a StoppedError if the caller goes. */
-  async complete(chat: Chat, { slot, memory }: Answering, listener: Listener = {}): Promise<Completion> {
+  async complete(chat: Chat, { slot, memory, cacheSalt }: Answering, listener: Listener = {}): Promise<Completion> {
     const { tokenizer, context, calls } = this;
     const { replyTokens, schemaReplyTokens = context } = this.settings.limits;
     this.check(chat);
     const arranged = arrange(chat, this);
     const tokens = await promptOf(arranged, memory, Math.min(chat.maxTokens ?? replyTokens, context / 4), this);
-    const schema = arranged.schema && (await this.checked(arranged.schema));
+    const schema = arranged.schema && (await this.checked(arranged.schema, cacheSalt));
     await listener.onAccepted?.();
     if (listener.signal?.aborted) throw new StoppedError();
 
@@ -111,7 +116,7 @@ export class ServedModel implements Speaker {
       callsIn: (text: string) => callsIn(text, chat.tools, calls),
     };
     const writers = range(samples).map((sample) => new ChoiceWriter(sample, reading));
-    const decoded = this.decoder.decode(slot, { tokens, seed, schema, decoding });
+    const decoded = this.decoder.decode(slot, { tokens, seed, schema, decoding, cacheSalt });
     const leave = (): void => decoded.end();
     listener.signal?.addEventListener("abort", leave);
     let computed = tokens.length;

@@ -14,7 +14,7 @@ export const LEDGER_FOLDER = ".gainchain";
 const entries = z.array(z.string().refine((file) => !file.split(sep).includes("..")));
 
 export class FileLists {
-  private readonly main: string;
+  readonly main: string;
   private readonly ofPhases: string;
   private latest: Promise<unknown> = Promise.resolve();
 

@@ -8,6 +8,7 @@ import { codeOf, DiskFullError, GainchainError, InputError, messageOf, StoppedEr
 import type { Job, ProgressEvent } from "../support/job.js";
 import { withLock } from "../support/lock.js";
 import { ActivityFile, readActivity } from "./activity.js";
+import { releaseEndedServers } from "./kept-models.js";
 import { Ledger } from "./ledger.js";
 import { type RunFolder, SWEEP_FILE } from "./run-folder.js";
 
@@ -67,6 +68,7 @@ export async function holding<Result, Event extends { type: string }>(
       // A crash can leave these half-written, and what follows may have no reason to write them again.
       for (const path of [folder.jsonl, folder.record]) await remove(path + ASIDE_SUFFIX);
       await ledger.lists.removeHalfWritten();
+      await releaseEndedServers(folder.root);
       const result = await work({ signal: job.signal, emit });
       await remove(folder.activity);
       return result;

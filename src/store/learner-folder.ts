@@ -1,34 +1,39 @@
 // A served learner's folder. A feedback's state is written first and its line last, so a crash leaves both or neither.
 
 import { existsSync } from "node:fs";
-import { appendFile, mkdir, readdir, readFile, rmdir, truncate } from "node:fs/promises";
-import { dirname, join, resolve } from "node:path";
+import { mkdir, readdir, rmdir, stat, truncate } from "node:fs/promises";
+import { basename, dirname, join, resolve } from "node:path";
+import { keyBy, range } from "es-toolkit";
 import { linkOrCopy } from "../engines/checkpoint-files.js";
+import { keptFolder } from "../hub/kept.js";
 import { readChecksummed, writeChecksummed } from "../support/checksummed.js";
 import { ASIDE_SUFFIX, filesUnder, remove, removeHalfWritten, sync, writeDurably } from "../support/durable.js";
 import { InputError, ifMissing } from "../support/errors.js";
+import { type FileHashes, findDamage, hashFiles } from "../support/hash.js";
 import type { Job } from "../support/job.js";
 import { jsonLinesText } from "../support/json.js";
 import { withLock } from "../support/lock.js";
-import { parseJson } from "../support/text-files.js";
 import { LEDGER_FOLDER } from "./file-lists.js";
 import type { FeedbackRecord, LearnerRecord, ReplyCost } from "./learner-records.js";
 import { Ledger } from "./ledger.js";
+import { appendRecord, type Log, readLog } from "./logs.js";
 import { FORMAT_VERSION, ReportFolder } from "./run-folder.js";
 
 /** No user's file has such a name, so no ledger lists them. */
 const REPLY_FILE = /^(chatcmpl-|resp_)[0-9a-f]{32}\.json$/;
 const SNAPSHOT = "snapshot.json";
 
-/** Less a last line that a crash cut short. */
-async function wholeLines(path: string): Promise<string> {
-  const text = (await readFile(path, "utf8").catch(ifMissing)) ?? "";
-  return text.slice(0, text.lastIndexOf("\n") + 1);
+/** What a snapshot has besides the learner's own. Those of release 7ab7e41 have neither. */
+interface Committed {
+  /** The line that commits it, from which a torn one is restored. */
+  feedback?: FeedbackRecord;
+  /** Of the state's other files. */
+  sha256?: FileHashes;
 }
 
-async function readLog<Line>(path: string): Promise<Line[]> {
-  const lines = (await wholeLines(path)).split("\n").slice(0, -1);
-  return lines.map((line, place) => parseJson(line, `${path}, line ${place + 1}`) as Line);
+/** Stands for a line that is lost, though its lesson isn't. */
+function lostFeedback(t: number): FeedbackRecord {
+  return { t, time: "", id: "", key: "", prompt: "", question: "", output: "", steps: [] };
 }
 
 export class LearnerFolder {
@@ -55,6 +60,12 @@ export class LearnerFolder {
     return existsSync(this.record);
   }
 
+  /** Not if it is a link, or is spelt otherwise on a disk that ignores case. */
+  private async isNamedAsOnDisk(): Promise<boolean> {
+    const entries = await readdir(dirname(this.root), { withFileTypes: true }).catch(() => []);
+    return entries.some((entry) => entry.name === basename(this.root) && entry.isDirectory());
+  }
+
   /** After `t` feedbacks. */
   state(t: number): string {
     return join(this.root, "states", String(t));
@@ -65,15 +76,39 @@ export class LearnerFolder {
     if (!record) throw new InputError(`${this.record} is damaged. Restore it from a copy, or delete the learner.`);
     if (record.formatVersion > FORMAT_VERSION)
       throw new InputError(`${this.root} was written by a newer gainchain. Upgrade gainchain.`);
-    return record;
+    // A folder that was copied or renamed is a learner of that name.
+    return (await this.isNamedAsOnDisk()) ? { ...record, name: basename(this.root) } : record;
   }
 
-  readFeedback(): Promise<FeedbackRecord[]> {
-    return readLog(this.logs.feedback);
+  /** The feedback that made a state later than `t`, if that state was committed and only its line is torn. */
+  private async tornFeedback(t: number, endsTorn: boolean): Promise<FeedbackRecord[]> {
+    const states = (await readdir(dirname(this.state(t))).catch(ifMissing)) ?? [];
+    const latest = Math.max(t, ...states.map(Number).filter(Number.isInteger));
+    const snapshot = latest > t && (await readChecksummed<Committed>(join(this.state(latest), SNAPSHOT)));
+    if (!snapshot) return [];
+    // A state is removed only once the next has been committed.
+    const wasCommitted = t > 0 ? !existsSync(join(this.state(t), SNAPSHOT)) : latest > 1 && endsTorn;
+    if (snapshot.feedback?.t === latest)
+      return (endsTorn && latest === t + 1) || wasCommitted ? [snapshot.feedback] : [];
+    return wasCommitted ? [lostFeedback(latest)] : [];
   }
 
-  readCosts(): Promise<ReplyCost[]> {
-    return readLog(this.logs.replies);
+  private async readHistory(): Promise<Log<FeedbackRecord> & { restored: FeedbackRecord[] }> {
+    const log = await readLog<FeedbackRecord>(this.logs.feedback, "t");
+    const restored = await this.tornFeedback(log.records.at(-1)?.t ?? 0, log.endsTorn);
+    const records = [...log.records, ...restored];
+    const byNumber = keyBy(records, ({ t }) => t);
+    const history = range(1, 1 + (records.at(-1)?.t ?? 0)).map((t) => byNumber[t] ?? lostFeedback(t));
+    return { ...log, records: history, restored };
+  }
+
+  /** One for each feedback that the latest state has had. */
+  async readFeedback(): Promise<FeedbackRecord[]> {
+    return (await this.readHistory()).records;
+  }
+
+  async readCosts(): Promise<ReplyCost[]> {
+    return (await readLog<ReplyCost>(this.logs.replies, "id")).records;
   }
 
   async readSnapshot<Snapshot>(t: number): Promise<Snapshot> {
@@ -92,13 +127,26 @@ export class LearnerFolder {
     await sync(dirname(this.root));
   }
 
-  /** Takes away what a crash or a failed call left. `t` is the number of feedbacks. */
-  async repair(t: number): Promise<void> {
-    for (const log of Object.values(this.logs))
-      await truncate(log, Buffer.byteLength(await wholeLines(log))).catch(ifMissing);
-    await removeHalfWritten(this.replies);
-    await removeHalfWritten(dirname(this.state(t)));
-    await this.ledger.remove(this.state(t - 1), this.state(t + 1));
+  /** Throws unless the state on disk is the one that this feedback made. */
+  async checkState({ t, key }: FeedbackRecord, job: Job): Promise<void> {
+    const { feedback, sha256 = {} } = await this.readSnapshot<Committed>(t);
+    const isOther = feedback && key && feedback.key !== key;
+    const damage = isOther ? `${this.state(t)} is of other feedback` : await findDamage(this.state(t), sha256, job);
+    if (damage) throw new InputError(`${damage}. Restore it from a copy, or delete the learner.`);
+  }
+
+  /** Completes or takes away what a crash or a failed call left, and returns the feedback that counts. */
+  repair(job: Job): Promise<FeedbackRecord[]> {
+    return this.holding(job, async () => {
+      const { records, restored, wholeLines, endsTorn } = await this.readHistory();
+      if (restored.length > 0) await writeDurably(this.logs.feedback, wholeLines + jsonLinesText(restored));
+      else if (endsTorn) await truncate(this.logs.feedback, Buffer.byteLength(wholeLines));
+      const t = records.length;
+      await removeHalfWritten(this.replies);
+      await removeHalfWritten(dirname(this.state(t)));
+      await this.ledger.remove(this.state(t - 1), this.state(t + 1));
+      return records;
+    });
   }
 
   /** `saveTensors` writes into the state's folder. */
@@ -111,10 +159,15 @@ export class LearnerFolder {
     return this.holding(job, async () => {
       await this.ledger.replaceFolder(this.state(feedback.t), async (aside) => {
         await saveTensors(aside);
-        await writeChecksummed(join(aside, SNAPSHOT), snapshot);
+        await writeChecksummed(join(aside, SNAPSHOT), { ...snapshot, feedback, sha256: await hashFiles(aside, job) });
       });
       await sync(this.root);
-      await appendFile(this.logs.feedback, jsonLinesText([feedback]), { flush: true });
+      const { size } = await stat(this.logs.feedback);
+      await appendRecord(this.logs.feedback, feedback, { flush: true }).catch(async (error) => {
+        // The caller is told that it failed, so the torn line mustn't be restored.
+        await truncate(this.logs.feedback, size);
+        throw error;
+      });
       await this.ledger.remove(this.state(feedback.t - 1));
     });
   }
@@ -125,8 +178,10 @@ export class LearnerFolder {
    */
   freeze<Snapshot>(job: Job): Promise<{ t: number; snapshot?: Snapshot; checkpoint?: string | undefined }> {
     return this.holding(job, async () => {
-      const t = (await this.readFeedback()).length;
-      if (t === 0) return { t };
+      const latest = (await this.readFeedback()).at(-1);
+      if (!latest) return { t: 0 };
+      const { t } = latest;
+      await this.checkState(latest, job);
       const [model, frozen] = [join(this.state(t), "model"), join(this.root, "checkpoints", String(t))];
       if (existsSync(model) && !existsSync(frozen)) {
         await this.ledger.replaceFolder(frozen, async (aside) => {
@@ -141,7 +196,7 @@ export class LearnerFolder {
   }
 
   addCost(cost: ReplyCost): Promise<void> {
-    return appendFile(this.logs.replies, jsonLinesText([cost]));
+    return appendRecord(this.logs.replies, cost);
   }
 
   keepReply(id: string, reply: object): Promise<void> {
@@ -166,6 +221,7 @@ export class LearnerFolder {
         if (REPLY_FILE.test(file) || file.endsWith(ASIDE_SUFFIX)) await remove(join(this.replies, file));
       await removeHalfWritten(dirname(this.state(0)));
       await this.report.ledger.remove(this.root);
+      await remove(keptFolder(this.root));
       await this.ledger.remove(...(await this.ledger.files()).filter((file) => file !== this.record), this.record);
     });
     for (const lock of [this.report.lock, this.lock]) await remove(lock);

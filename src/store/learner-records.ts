@@ -25,6 +25,8 @@ export interface FeedbackRecord {
   time: string;
   /** The reply's. */
   id: string;
+  /** Which of its choices, unless the first. */
+  index?: number;
   /** A hash of the call, by which a repeat of it is known. */
   key: string;
   /** A hash of the whole prompt, and the start of its last message. */

@@ -11,6 +11,7 @@ import { jsonText } from "../support/json.js";
 import { packageVersion } from "../support/places.js";
 import { readJson } from "../support/text-files.js";
 import type { Defaults } from "./former-defaults.js";
+import { withKeptModels } from "./kept-models.js";
 import type { Ledger } from "./ledger.js";
 import { migrateDefaults, migratePlan } from "./migrations.js";
 import { FORMAT_VERSION, type RunFolder, type TrainingFolder } from "./run-folder.js";
@@ -105,7 +106,7 @@ export async function readRunRecord<Recipe extends StoredRecipe>(
   if (!existsSync(folder.record)) return undefined;
   const record = await readVersioned<RunRecord<Recipe>>(folder, "recipe");
   const keptDefaults = migrateDefaults(record, [record.recipe]);
-  return { ...record, keptDefaults, plan: record.plan && migratePlan(record.plan) };
+  return { ...record, keptDefaults, plan: record.plan && withKeptModels(folder.root, migratePlan(record.plan)) };
 }
 
 export async function requireRunRecord<Recipe extends StoredRecipe>(folder: RunFolder): Promise<RunRecord<Recipe>> {

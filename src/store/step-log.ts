@@ -1,11 +1,11 @@
 // steps.jsonl, and the same steps for TensorBoard.
 
-import { appendFile, readFile } from "node:fs/promises";
+import { appendFile } from "node:fs/promises";
 import type { Step } from "../core/learner.js";
 import { type Training, trialsOf } from "../core/plan.js";
 import { sync, writeDurably } from "../support/durable.js";
-import { ifMissing } from "../support/errors.js";
 import { jsonLinesText } from "../support/json.js";
+import { appendRecord, readLog } from "./logs.js";
 import type { TrainingFolder } from "./run-folder.js";
 import { eventsFile, scalarEvent } from "./tensorboard.js";
 
@@ -17,7 +17,7 @@ export async function restartStepLog(folder: TrainingFolder, steps: Step[]): Pro
 }
 
 export async function logStep(folder: TrainingFolder, step: Step): Promise<void> {
-  await appendFile(folder.steps, jsonLinesText([step]));
+  await appendRecord(folder.steps, step);
   await appendFile(folder.events, eventOf(step));
 }
 
@@ -36,9 +36,7 @@ function eventOf({ step, loss, learningRate, gradNorm, reward, teacherReward, to
 }
 
 export async function readSteps({ steps }: TrainingFolder): Promise<Step[]> {
-  const lines = (await readFile(steps, "utf8").catch(ifMissing))?.split("\n") ?? [];
-  // The last line is empty, or still being written.
-  return lines.slice(0, -1).map((line) => JSON.parse(line));
+  return (await readLog<Step>(steps, "step")).records;
 }
 
 /** Of each of a training's trials. One that chooses nothing is its own one trial. */

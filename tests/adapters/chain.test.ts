@@ -179,7 +179,9 @@ test("a base on the Hub stays at its commit, and an upload replaces whole weight
 
   const uploads = await mockUploads("lab/chain");
   uploads.files = { "model.safetensors": "" };
-  expect((await finish((options) => push(chain.out, "lab/chain", options))).warnings).toMatch(/isn't uploaded/);
+  expect((await finish((options) => push(chain.out, "lab/chain", { ...options, withMemory: true }))).warnings).toMatch(
+    /isn't uploaded/,
+  );
   const { files } = uploads;
   expect(["model.safetensors" in files, Object.values(files).some((file) => file.includes(base))]).toEqual([
     false,

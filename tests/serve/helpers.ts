@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import OpenAI from "openai";
+import { EngineCrashError } from "../../src/engines/contract.js";
 import { serve } from "../../src/index.js";
 import { gainchain } from "../helpers/command.js";
 import { sharedEngine } from "../helpers/engine.js";
@@ -16,12 +17,21 @@ function clientsOf(url) {
   return { url, as, client: as(undefined) };
 }
 
-/** The real server in this process, on the tests' one kernel. `calls` gets the engine's decoding calls. */
-export async function serving(source, options = {}) {
+/**
+ * The real server in this process, on the tests' one kernel. `calls` gets the engine's decoding calls, and after `crash`
+ * the next one fails as it does in a dead kernel. `apart` takes a second kernel, for a test that runs a chain meanwhile.
+ */
+export async function serving(source, { apart = false, ...options } = {}) {
   const calls = [];
+  let isDead = false;
+  const crash = () => {
+    isDead = true;
+  };
   async function openEngine() {
-    const engine = await sharedEngine();
+    isDead = false;
+    const engine = await sharedEngine(apart ? { microBatchTokens: 255 } : {});
     async function decode(admit, drop) {
+      if (isDead) throw new EngineCrashError("The kernel was killed.");
       const news = await engine.serving.decode(admit, drop);
       calls.push({ admit, drop, news });
       return news;
@@ -31,7 +41,7 @@ export async function serving(source, options = {}) {
   const events = serve(source, { port: 0, openEngine, ...options });
   for (;;) {
     const { value } = await events.next();
-    if (value.type === "listening") return { ...clientsOf(value.url), calls, stop: () => events.return() };
+    if (value.type === "listening") return { ...clientsOf(value.url), calls, crash, stop: () => events.return() };
   }
 }
 
@@ -65,6 +75,8 @@ export const asking = (content, more = {}) => ({
 export const ask = (client, content, more) => client.chat.completions.create(asking(content, more));
 export const said = async (client, content, more) => (await ask(client, content, more)).choices[0].message.content;
 export const tell = (client, body) => client.post("/feedback", { body });
+export const correct = async (client, question, answer) =>
+  tell(client, { id: (await ask(client, question)).id, answer });
 export const refusal = (request) =>
   request.then(
     () => "none",

@@ -9,16 +9,22 @@ import { finish } from "../helpers/engine.js";
 import { json, lines, scratch, text, write } from "../helpers/files.js";
 import { finishRun, stageRecipe } from "../helpers/learning.js";
 import { decisiveModel } from "../helpers/tiny-model.js";
-import { ask, asking, collected, exactly, refusal, said, servingCommand, tell, withServer } from "./helpers.js";
+import {
+  ask,
+  asking,
+  collected,
+  correct,
+  exactly,
+  refusal,
+  said,
+  servingCommand,
+  tell,
+  withServer,
+} from "./helpers.js";
 
 const model = decisiveModel();
 const QUICK = { learningRate: 0.02, epochs: 4 };
 const learning = (learn, settings = {}, learners = scratch()) => ({ learn, learners, settings });
-
-async function correct(client, question, answer) {
-  const { id } = await ask(client, question);
-  return tell(client, { id, answer });
-}
 
 async function teach(client, question, answer) {
   for (const _ of range(12)) {

@@ -1,15 +1,15 @@
 // The README.md of an uploaded checkpoint.
 
 import { stringify } from "yaml";
-import { isEmpty } from "../../core/memory.js";
 import type { TttConfig } from "../../engines/contract.js";
 import type { BaseReference } from "../../hub/bases.js";
 import { publicName } from "../../hub/models.js";
 import { marked } from "../../report/cell-table.js";
 import type { Gain } from "../../report/gain.js";
 import { measuresIn, wordingOf } from "../../report/measures.js";
-import { count } from "../../support/words.js";
+import { count, listed } from "../../support/words.js";
 import { targetOf } from "../../tasks/filings/targets/targets.js";
+import { textInMemory } from "./beside-weights.js";
 import type { Usage } from "./usage.js";
 
 /** Users' names stay text. */
@@ -41,10 +41,19 @@ function gainSection(gain: Gain): string[] {
   ];
 }
 
+interface Uploaded {
+  ttt: TttConfig | null;
+  base: BaseReference | undefined;
+  /** The parts of its memory that were left out. */
+  withheld: string[];
+  /** Its tensors that aren't weights. */
+  beside: string[];
+}
+
 export function modelCard(
   repository: string,
   usage: Usage | null,
-  { ttt, base }: { ttt: TttConfig | null; base: BaseReference | undefined },
+  { ttt, base, withheld, beside }: Uploaded,
   gain: Gain | undefined,
 ): string {
   const { model = "", revision = null, phases = [] } = usage?.lineage ?? {};
@@ -68,6 +77,8 @@ export function modelCard(
           ]),
         ]
       : ["It was uploaded apart from its run, so its lineage isn't known."]),
+    withheld.length > 0 &&
+      `**Its memory (${listed(withheld)}) wasn't uploaded**, so it lacks those lessons, and any gain below was measured with them.`,
     ...(gain ? gainSection(gain) : []),
     "## Use",
     ...(usage?.settings && targetOf(usage.settings.data).question
@@ -87,7 +98,8 @@ export function modelCard(
     ttt
       ? `Layers ${ttt.layers.join(", ")} have In-Place TTT fast weights. **Stock transformers opens this checkpoint, but leaves TTT fast weights off**, so its answers can differ from gainchain's.`
       : `It has no TTT fast weights, which stock transformers would leave off, and so loads ${base ? "in PEFT" : "there"} as it is.`,
-    ...(usage && !isEmpty(usage.memory)
+    beside.length > 0 && `Part of what it learned is in \`state/\` (${listed(beside)}), which only gainchain reads.`,
+    ...(textInMemory(usage?.memory).length > 0
       ? [
           "Part of what it learned is a memory in `gainchain.json`, which gainchain puts in the prompt and other tools don't.",
         ]

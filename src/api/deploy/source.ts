@@ -3,13 +3,14 @@
 import { existsSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { sumBy } from "es-toolkit";
-import { isTrained, ownsCheckpoint } from "../../core/plan.js";
+import { isTrained, ownsCheckpoint, type PlannedModel } from "../../core/plan.js";
 import { USAGE_FILE } from "../../engines/checkpoint-files.js";
-import type { OpenedCheckpoint, PinnedBase } from "../../engines/contract.js";
+import type { OpenedCheckpoint } from "../../engines/contract.js";
 import { loadingOf } from "../../hub/bases.js";
-import { findModel, folderOf, modelSource, publicName } from "../../hub/models.js";
+import { baseOf, findModel, folderOf, modelSource, type PinnedModel, publicName } from "../../hub/models.js";
 import { modelOfLearner } from "../../recipe/learner-model.js";
 import type { Recipe } from "../../recipe/schema.js";
+import { asKept } from "../../store/kept-models.js";
 import { LearnerFolder } from "../../store/learner-folder.js";
 import { finishedRecord, type PhaseRecord, requireRunRecord } from "../../store/records.js";
 import { FORMAT_VERSION, RunFolder, type TrainingFolder } from "../../store/run-folder.js";
@@ -21,14 +22,16 @@ import type { Job } from "../../support/job.js";
 import { resolveFrom } from "../../support/places.js";
 import { readUsage, type Usage, usageOf } from "./usage.js";
 
+const LEARNER_START = "start";
+
 export interface SourceOptions {
-  /** Of a run. By default its latest finished one. */
+  /** Of a run, by default its latest finished one. Of a learner, `start` is the state that it began from. */
   phase?: string | undefined;
 }
 
 export interface Source extends OpenedCheckpoint {
   /** Its weights as a folder, or as a Hub id at the commit that a run has pinned. */
-  named: Pick<PinnedBase, "source" | "revision">;
+  named: Pick<PinnedModel, "source" | "revision"> & Partial<PinnedModel>;
   /** Null for a checkpoint that came from elsewhere. */
   usage: Usage | null;
   /** The recipe's chat template, for a state whose weights are still the base model's. */
@@ -92,7 +95,7 @@ async function fromRun(run: RunFolder, wanted: string | undefined, job: Job): Pr
   const sourceIn = async (folder: string): Promise<Source> => ({
     folder,
     ...(await loadingOf(folder, job, plan.model)),
-    named: own ? { source: folder, revision: null } : plan.model,
+    named: own ? { source: folder, revision: null, base: baseOf(plan.model) } : plan.model,
     usage,
     template: own ? undefined : plan.model.template,
     origin: { run, phase },
@@ -111,20 +114,29 @@ async function fromRun(run: RunFolder, wanted: string | undefined, job: Job): Pr
   }
 }
 
-async function fromLearner(learner: LearnerFolder, job: Job): Promise<Source> {
-  const { name, settings, model: began, usage: given } = await learner.readRecord();
-  const model = await modelOfLearner(learner, job);
+async function sourceOf(model: PlannedModel, usage: Usage | null, job: Job): Promise<Source> {
   const folder = await folderOf(model, job, true);
+  return { folder, ...(await loadingOf(folder, job, model)), named: model, usage, template: model.template };
+}
+
+async function fromLearner(learner: LearnerFolder, wanted: string | undefined, job: Job): Promise<Source> {
+  const { name, settings, model: began, usage: given } = await learner.readRecord();
+  const before = given as Usage | null;
+  if (wanted === LEARNER_START) return sourceOf(asKept(learner.root, began), before, job);
+  if (wanted !== undefined)
+    throw new InputError(
+      `${learner.root} is a learner, so it has no phase ${wanted}. Its only one is ${LEARNER_START}.`,
+    );
+  const model = await modelOfLearner(learner, job);
   const steps = sumBy((await learner.readFeedback()).slice(0, model.learner.t), (own) => own.steps.length);
   const phase = { name, method: settings.method, period: "feedback", rows: model.learner.t, steps };
-  const before = given as Usage | null;
   const lineage = before?.lineage ?? { model: publicName(began), revision: began.revision, phases: [] };
   const usage: Usage = {
     ...{ formatVersion: FORMAT_VERSION, settings: null, ...before },
     memory: model.memory ?? {},
     lineage: { ...lineage, phases: [...lineage.phases, phase] },
   };
-  return { folder, ...(await loadingOf(folder, job, model)), named: model, usage, template: model.template };
+  return sourceOf(model, usage, job);
 }
 
 /** `written` is a served learner, a run, one of its phases or that phase's `model`, any other checkpoint, an export, or a Hub id. */
@@ -136,8 +148,8 @@ export async function openSource(written: string, { phase }: SourceOptions, job:
     throw new InputError(
       `${path} is a sweep. Name one of its runs: ${sweep.record.runs.map(({ folder }) => folder).join(", ")}.`,
     );
+  if (new LearnerFolder(path).exists) return fromLearner(new LearnerFolder(path), phase, job);
   if (phase !== undefined) throw new InputError(`${path} isn't a run folder, so it has no phase ${phase}.`);
-  if (new LearnerFolder(path).exists) return fromLearner(new LearnerFolder(path), job);
   const phaseFolder =
     ["exact", "model", "adapter"].includes(basename(path)) && !existsSync(join(path, "phase.json"))
       ? dirname(path)

@@ -7,6 +7,7 @@ import type { ChatLine } from "../../core/rows.js";
 import type { Scoring } from "../../core/scoring.js";
 import type { Task } from "../../core/task.js";
 import { FEEDBACK_KINDS, type FeedbackKind } from "../../learn/method.js";
+import type { FeedbackRecord } from "../../store/learner-records.js";
 import { digest } from "../../support/hash.js";
 import { listed } from "../../support/words.js";
 import { question } from "../../tasks/episodes.js";
@@ -43,6 +44,20 @@ export interface KeptReply {
   choices: Pick<Choice, "output" | "tokens">[];
   /** How many feedbacks the learner had had. */
   t: number;
+}
+
+function overrules(later: FeedbackRecord, earlier: FeedbackRecord): boolean {
+  const differs = (kind: FeedbackKind): boolean =>
+    later[kind] !== undefined && earlier[kind] !== undefined && later[kind] !== earlier[kind];
+  // A right answer is about the prompt, whichever reply it was given on.
+  if (later.prompt === earlier.prompt && differs("answer")) return true;
+  return later.id === earlier.id && later.index === earlier.index && FEEDBACK_KINDS.some(differs);
+}
+
+/** The same feedback, if it has been learned and nothing later has said otherwise. */
+export function standingFeedback(history: FeedbackRecord[], key: string): FeedbackRecord | undefined {
+  const same = history.findLast((record) => record.key === key);
+  return same && !history.slice(same.t).some((later) => overrules(later, same)) ? same : undefined;
 }
 
 /** Throws unless the method can use one of them at least. */

@@ -1,5 +1,6 @@
 // One named learner: its replies, and what it learns from feedback on them.
 
+import { randomUUID } from "node:crypto";
 import { join } from "node:path";
 import { range, sumBy } from "es-toolkit";
 import { countsOf, type Example, type LearnerSnapshot } from "../../core/learner.js";
@@ -21,9 +22,9 @@ import type { Chat, Completion } from "../chat.js";
 import { RequestError } from "../errors.js";
 import { type Slot, withRestarts } from "../host.js";
 import type { Listener, ServedModel } from "../model.js";
-import { tooLong } from "../prompt.js";
+import { checkMayFit, clipped, tooLong } from "../prompt.js";
 import type { ServedCourse } from "./course.js";
-import { type Feedback, type KeptReply, lineOf, scoreOf, taskOf } from "./feedback.js";
+import { type Feedback, type KeptReply, lineOf, scoreOf, standingFeedback, taskOf } from "./feedback.js";
 
 /** The latest of each prompt are kept for replay, up to this many. */
 const KEPT_CORRECTIONS = 64;
@@ -48,6 +49,9 @@ export interface School {
 
 /** Its caller sees to it that it answers nothing while it learns. */
 export class ServedLearner implements Slot {
+  /** Not its name, which a later learner may have once this one is deleted. */
+  private readonly cacheSalt = randomUUID();
+
   private constructor(
     private readonly folder: LearnerFolder,
     private readonly record: LearnerRecord,
@@ -62,8 +66,7 @@ export class ServedLearner implements Slot {
     const fresh = { memory: school.model.stateless.memory, corrections: [] };
     // Until the learner is made, whatever is in its folder is a user's.
     if (!folder.exists) return new ServedLearner(folder, record, school, [], fresh, []);
-    const history = await folder.readFeedback();
-    await folder.repair(history.length);
+    const history = await folder.repair(school.job);
     const snapshot = history.length > 0 ? await folder.readSnapshot<ServedSnapshot>(history.length) : fresh;
     const replies = (await folder.readCosts()).slice(-school.model.settings.limits.keptReplies).map(({ id }) => id);
     return new ServedLearner(folder, record, school, history, snapshot, replies);
@@ -73,8 +76,11 @@ export class ServedLearner implements Slot {
     return this.record.name;
   }
 
-  saved(): string | undefined {
-    return this.history.length > 0 ? join(this.folder.state(this.history.length), TENSORS) : undefined;
+  async saved(): Promise<string | undefined> {
+    const latest = this.history.at(-1);
+    if (!latest) return undefined;
+    await this.folder.checkState(latest, this.school.job);
+    return join(this.folder.state(latest.t), TENSORS);
   }
 
   private get slot(): Slot | null {
@@ -86,7 +92,7 @@ export class ServedLearner implements Slot {
     // Until it has learned, it is decoded together with the served state.
     const completion = await model.complete(
       chat,
-      { slot: t > 0 ? this.slot : null, memory: this.snapshot.memory },
+      { slot: t > 0 ? this.slot : null, memory: this.snapshot.memory, cacheSalt: this.cacheSalt },
       listener,
     );
     const { choices, promptTokens, seconds: deviceSeconds } = completion;
@@ -114,7 +120,10 @@ export class ServedLearner implements Slot {
     const enough = Math.max(tokens.length, 2 * (await model.tokenizer.encodeOnce(label)).length) + SPARE_TOKENS;
     const isCut = model.settings.scorer === "exact" && !chat.schema && !chat.templateSettings;
     const maxTokens = isCut ? Math.min(chat.maxTokens ?? enough, enough) : chat.maxTokens;
-    const other = await model.complete({ ...chat, samples: index + 1, maxTokens }, model.stateless);
+    const other = await model.complete(
+      { ...chat, samples: index + 1, maxTokens },
+      { ...model.stateless, cacheSalt: this.cacheSalt },
+    );
     const spent = other.promptTokens + sumBy(other.choices, (own) => own.tokens.length);
     return {
       scores: scored(at(other.choices, index).output),
@@ -188,9 +197,10 @@ export class ServedLearner implements Slot {
 
   /** A call that is made again, as after a lost connection, gets the first one's result. */
   async learn(feedback: Feedback): Promise<{ record: FeedbackRecord; isRepeat: boolean }> {
-    const [{ model }, { id, index, answer, reward, text }] = [this.school, feedback];
-    const key = digest([id, index, answer, reward, text]).slice(0, 32);
-    const known = this.history.find((own) => own.key === key);
+    const { model } = this.school;
+    const { id, index, answer, reward } = feedback;
+    const key = digest([id, index, answer, reward, feedback.text]).slice(0, 32);
+    const known = standingFeedback(this.history, key);
     if (known) return { record: known, isRepeat: true };
 
     const reply = await this.folder.readReply<KeptReply>(id);
@@ -202,13 +212,25 @@ export class ServedLearner implements Slot {
     const choice = choices[index];
     if (!choice)
       throw new RequestError(400, "invalid_value", `The reply has ${counted(choices.length, "choice")}.`, "index");
+    if (answer) await checkMayFit(answer, model, "messages and answer");
+    const text = feedback.text && clipped(feedback.text, model.context);
     const line = lineOf(chat, choice.output, answer, model);
     const example = await this.exampleOf(line);
     const measured = line.label && feedback.measure ? await this.measure(reply, index, line.label) : {};
     const scored = line.label ? scoreOf(choice.output, line.label, model.settings.scorer, chat.schema) : undefined;
     const served = { ...choice, reward: reward ?? scored, feedback: text };
     const question = chat.messages.at(-1)?.content.slice(0, QUESTION_CHARACTERS) ?? "";
-    const told = { id, key, prompt: line.id, question, output: choice.output, answer, reward, text };
+    const told = {
+      id,
+      ...(index > 0 && { index }),
+      key,
+      prompt: line.id,
+      question,
+      output: choice.output,
+      answer,
+      reward,
+      text,
+    };
     const entry = { t: this.history.length + 1, time: new Date().toISOString(), ...told, ...measured };
     await withRestarts(model.settings.engine.restarts, () =>
       this.train({ ...example, served }, chat.schema, entry).catch(async (error) => {

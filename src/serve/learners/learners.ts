@@ -1,8 +1,10 @@
 // All of a server's learners. Each is made on first use, read from its folder when needed, and let go when idle.
 
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { isEqual, once } from "es-toolkit";
 import { promptedDigest } from "../../core/plan.js";
+import { deletableParts, keepParts, type ModelParts } from "../../store/kept-models.js";
 import { LearnerFolder, learnersIn } from "../../store/learner-folder.js";
 import type { FeedbackRecord, LearnerRecord } from "../../store/learner-records.js";
 import { FORMAT_VERSION } from "../../store/run-folder.js";
@@ -11,6 +13,7 @@ import { count, shown } from "../../support/words.js";
 import type { Chat, Completion } from "../chat.js";
 import { RequestError } from "../errors.js";
 import type { Listener } from "../model.js";
+import type { ServedFiles } from "../served-files.js";
 import type { Feedback } from "./feedback.js";
 import { type School, ServedLearner } from "./learner.js";
 import { Turns } from "./turns.js";
@@ -31,21 +34,37 @@ interface Seat {
 export class Learners {
   /** The least recently used comes first. */
   private readonly seats = new Map<string, Seat>();
+  private lastKept: ModelParts = new Map();
 
   private constructor(
     private readonly root: string,
     readonly school: School,
     private readonly origin: Pick<LearnerRecord, "model" | "usage">,
+    private readonly files: ServedFiles,
     private total: number,
   ) {}
 
-  static async open(root: string, school: School, origin: Pick<LearnerRecord, "model" | "usage">): Promise<Learners> {
-    return new Learners(root, school, origin, (await learnersIn(root)).length);
+  static async open(
+    root: string,
+    school: School,
+    origin: Pick<LearnerRecord, "model" | "usage">,
+    files: ServedFiles,
+  ): Promise<Learners> {
+    return new Learners(root, school, origin, files, (await learnersIn(root)).length);
   }
 
   private recordFor(name: string): LearnerRecord {
     const { settings, setup } = this.school.course;
     return { formatVersion: FORMAT_VERSION, name, settings, setup, ...this.origin };
+  }
+
+  /** Has a learner keep the served state's files, so that it outlives the run or export that they are in. */
+  private async keepServedState({ root }: LearnerFolder): Promise<void> {
+    const served = await deletableParts(this.origin.model.digest, this.files.checkpoint);
+    if (served.size > 0) await this.files.check();
+    // On another disk than the run, this makes one copy for all learners and not one for each.
+    const linkable = [...this.lastKept].filter(([, folder]) => existsSync(folder));
+    this.lastKept = await keepParts(root, new Map([...served, ...linkable]));
   }
 
   private checkRoom(): void {
@@ -69,25 +88,33 @@ export class Learners {
           `${folder.root} holds files that gainchain didn't write. Choose another name.`,
         );
       });
+      await this.keepServedState(folder);
     });
   }
 
   private async read(name: string, folder: LearnerFolder): Promise<ServedLearner> {
     const wanted = this.recordFor(name);
     const record = folder.exists ? await folder.readRecord() : wanted;
+    if (record.name !== name) {
+      const message = `The folder of ${name} is that of ${record.name}, as it is a link or this disk ignores case. Use that name.`;
+      throw new RequestError(409, "learner_conflict", message);
+    }
     const differences: [boolean, string][] = [
-      [record.name !== name, `is named ${record.name}, and this disk takes the two names for one`],
       [
         promptedDigest(record.model) !== promptedDigest(wanted.model),
-        `began from another state, of ${record.model.source}`,
+        `began from another state, of ${record.model.keptFrom ?? record.model.source}`,
       ],
       [record.settings.method !== wanted.settings.method, `learns by ${record.settings.method}`],
       [!isEqual(record.setup, wanted.setup), "trains other tensors, as it was made with another rank or other layers"],
     ];
     const [, difference] = differences.find(([differs]) => differs) ?? [];
-    if (!difference) return ServedLearner.open(folder, wanted, this.school);
-    const advice = "Serve it as it was made, use another name or --learners folder, or delete it.";
-    throw new RequestError(409, "learner_conflict", `The learner ${name} ${difference}. ${advice}`);
+    if (difference) {
+      const command = `gainchain serve ${folder.root} --phase start --learn ${record.settings.method} --learners ${this.root}`;
+      const advice = `Use another name or --learners folder, delete it, or serve it with the settings that it was made with: ${command}`;
+      throw new RequestError(409, "learner_conflict", `The learner ${name} ${difference}. ${advice}`);
+    }
+    if (folder.exists) await this.keepServedState(folder);
+    return ServedLearner.open(folder, wanted, this.school);
   }
 
   private learnerAt(name: string, seat: Seat): Promise<ServedLearner> {
@@ -145,7 +172,15 @@ export class Learners {
     return this.seated(name, (seat) =>
       seat.turns.answering(async () => {
         if (!seat.folder.exists) this.checkRoom();
-        const onAccepted = (): Promise<void> => seat.create().then(listener.onAccepted);
+        const onAccepted = async (): Promise<void> => {
+          await seat.create().catch(async (error) => {
+            // The next request starts from whatever reached the disk.
+            seat.create = this.creating(name, seat.folder);
+            await this.forget(seat);
+            throw error;
+          });
+          await listener.onAccepted?.();
+        };
         return (await this.learnerAt(name, seat)).answer(id, chat, { ...listener, onAccepted });
       }),
     );
