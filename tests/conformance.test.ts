@@ -174,6 +174,31 @@ function conforms(kind, settings) {
       expect(largestGap(end[tensors[1]], start[tensors[1]])).toBeCloseTo(1e-4, 6);
     });
 
+    ifItTrains("a limit holds each TTT module's step to its share, and takes the modules out of the clip", async () => {
+      const names = ["ttt_conv", "ttt_proj", "down_proj"].map((name) => `model.layers.1.mlp.${name}.weight`);
+      const engine = await begun({ lora: null, ttt: newTtt, tensors: names });
+      const limited = { ...step(0), rates: { default: 1e-4, ttt: 1e3 }, clip: 0.01, tttStepLimit: 0.2 };
+      await engine.forwardBackward(rows);
+      const clippedNorm = await engine.optimStep(limited);
+      const moments = await stateOf(engine, "exp_avg");
+      expect(10 * norm(moments[names[2]])).toBeCloseTo(0.01, 5);
+      expect(10 * norm(moments[names[0]])).toBeGreaterThan(0.1);
+
+      const start = await stateOf(engine, "value");
+      await engine.forwardBackward(rows);
+      expect((await engine.optimStep(limited)) / clippedNorm).toBeCloseTo(1, 1);
+      const end = await stateOf(engine, "value");
+      const first = await stateOf(engine, "exp_avg");
+      const second = await stateOf(engine, "exp_avg_sq");
+      for (const name of names.slice(0, 2)) {
+        const roots = second[name].map((square) => Math.sqrt(square / (1 - 0.999 ** 2)));
+        const rate = 0.1 / sum([...roots]);
+        const expected = first[name].map((moment, index) => (rate * moment) / (1 - 0.9 ** 2) / (roots[index] + 1e-8));
+        const moved = start[name].map((value, index) => value - end[name][index]);
+        expect(relativeError(moved, expected)).toBeLessThan(1e-3);
+      }
+    });
+
     ifItTrains("a step returns the norm before clipping, and applies the clipped gradient", async () => {
       const engine = await begun();
       await engine.forwardBackward(rows);

@@ -34,9 +34,11 @@ class TrainingCalls(EngineCore):
         if self.ridge:
             self.ridge.discard()
 
-    def optim_step(self, rates: dict[str, float], weight_decay: float, clip: float | None) -> "array[float]":
+    def optim_step(
+        self, rates: dict[str, float], weight_decay: float, clip: float | None, ttt_step_limit: float | None = None
+    ) -> "array[float]":
         self._forget()
-        norm = self.optimiser.step(rates, weight_decay, clip)
+        norm = self.optimiser.step(rates, weight_decay, clip, ttt_step_limit)
         # Before waiting, so that the next pass finds it done.
         self.model.refresh()
         # In an array because JSON has no NaN.

@@ -1,5 +1,6 @@
 """AdamW over this rank's part of a phase's tensors."""
 
+import math
 from collections.abc import Iterator
 
 import torch
@@ -14,8 +15,13 @@ from .transfers import HostCopy
 BUCKET_VALUES = 2**25
 
 
-def group_of(name: str) -> str:
-    return "ttt" if ".ttt_" in name else "default"
+def is_ttt_module(name: str) -> bool:
+    return ".ttt_" in name
+
+
+def gradient_of(part: Tensor) -> Tensor:
+    assert part.grad is not None
+    return part.grad
 
 
 def buckets(tensors: list[Tensor]) -> Iterator[list[Tensor]]:
@@ -35,9 +41,11 @@ class Optimiser:
         self.tensors, self.group = tensors, group
         self.teacher = Teacher(tensors, teacher_rate) if teacher_rate else None
         self.parts = {name: local(tensor) for name, tensor in tensors.items()}
+        self.ttt_modules = [name for name in tensors if is_ttt_module(name)]
         groups: dict[tuple[str, bool], list[Tensor]] = {}
         for name, part in self.parts.items():
-            groups.setdefault((group_of(name), part.dim() > 1), []).append(part)
+            # Each TTT module is a group, since each may be held to a different rate.
+            groups.setdefault((name if is_ttt_module(name) else "default", part.dim() > 1), []).append(part)
         self.adam = torch.optim.AdamW(
             [{"params": members, "name": name, "decays": decays} for (name, decays), members in groups.items()],
             fused=True,
@@ -47,9 +55,8 @@ class Optimiser:
         for tensor in (*self.tensors.values(), *self.parts.values()):
             tensor.grad = None
 
-    def _gather_gradients(self) -> Tensor:
-        """Gives each part the sum of all ranks' gradients, and returns the norm of them all."""
-        sharded: list[Tensor] = []
+    def _gather_gradients(self) -> None:
+        """Gives each part the sum of all ranks' gradients."""
         replicated: list[Tensor] = []
         for name, tensor in self.tensors.items():
             part = self.parts[name]
@@ -57,7 +64,8 @@ class Optimiser:
             part.data = local(tensor)
             # A rank with no rows has no gradients.
             part.grad = torch.zeros_like(part) if tensor.grad is None else local(tensor.grad)
-            (sharded if is_sharded(tensor) else replicated).append(part.grad)
+            if not is_sharded(tensor):
+                replicated.append(part.grad)
         for bucket in buckets(replicated) if self.group.size > 1 else ():
             pulse.advance()
             if len(bucket) == 1:
@@ -66,22 +74,55 @@ class Optimiser:
             summed = self.group.add_up(torch.cat([gradient.flatten() for gradient in bucket]))
             for gradient, own in zip(bucket, summed.split(list(map(torch.numel, bucket))), strict=True):
                 gradient.copy_(own.view_as(gradient))
+
+    def _gradient_norm(self, names: list[str]) -> Tensor:
+        sharded: list[Tensor] = []
+        replicated: list[Tensor] = []
+        for name in names:
+            (sharded if is_sharded(self.tensors[name]) else replicated).append(gradient_of(self.parts[name]))
         norm = nn.utils.get_total_norm(replicated)
         if not sharded:
             return norm
         return (norm.square() + self.group.add_up(nn.utils.get_total_norm(sharded).square())).sqrt()
 
-    def step(self, rates: dict[str, float], weight_decay: float, clip: float | None) -> HostCopy:
+    def _sensitivity(self, name: str) -> Tensor:
+        """Σ √v̂, with Adam's second moment v̂ as of this step: the change in the loss for each unit of the rate."""
+        part = self.parts[name]
+        beta = self.adam.defaults["betas"][1]
+        squares = gradient_of(part).square()
+        if state := self.adam.state.get(part):
+            correction = -torch.expm1((state["step"] + 1) * math.log(beta))
+            squares.lerp_(state["exp_avg_sq"], beta).div_(correction)
+        total = squares.sqrt_().sum()
+        return self.group.add_up(total) if is_sharded(self.tensors[name]) else total
+
+    def _ttt_rate(self, name: str, rate: float, step_limit: float | None) -> float | Tensor:
+        if step_limit is None:
+            return rate
+        return (step_limit / len(self.ttt_modules) / self._sensitivity(name)).clamp(max=rate)
+
+    def step(
+        self, rates: dict[str, float], weight_decay: float, clip: float | None, ttt_step_limit: float | None = None
+    ) -> HostCopy:
         """Gives the gradient's norm before clipping, and changes nothing if that isn't finite.
 
         The device decides that, so the whole step is launched while the backward pass still runs.
         """
-        total = self._gather_gradients()
+        self._gather_gradients()
+        limited = [] if ttt_step_limit is None else self.ttt_modules
+        clipped = [name for name in self.parts if name not in limited]
+        total = self._gradient_norm(clipped)
+        if limited:
+            limited_norm = self._gradient_norm(limited)
+            total = torch.where(limited_norm.isfinite(), total, limited_norm)
         norm = HostCopy.of(total)
         if clip is not None:
-            nn.utils.clip_grads_with_norm_(self.parts.values(), clip, total)
+            nn.utils.clip_grads_with_norm_([self.parts[name] for name in clipped], clip, total)
         for group in self.adam.param_groups:
-            group["lr"] = rates.get(group["name"], rates["default"])
+            if is_ttt_module(group["name"]):
+                group["lr"] = self._ttt_rate(group["name"], rates.get("ttt", rates["default"]), ttt_step_limit)
+            else:
+                group["lr"] = rates["default"]
             group["weight_decay"] = weight_decay if group["decays"] else 0
         # As torch's gradient scaler tells a fused optimiser to skip a step.
         vars(self.adam)["found_inf"] = total.isfinite().logical_not().float()

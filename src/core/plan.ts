@@ -22,6 +22,8 @@ export interface Schedule {
   clip: number | null;
   steps: number;
   rates: { default: number; ttt?: number };
+  /** At the peak rate. See `OptimSettings`. */
+  tttStepLimit?: number;
   /** In place of a shuffle: in the order given, or in that in which labels become known. */
   order?: "given" | "known";
   /** Where the weights change only at multiples of this many steps. */

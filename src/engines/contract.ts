@@ -105,6 +105,11 @@ export interface OptimSettings {
   /** Applies to matrices, not to norms or biases. */
   weightDecay: number;
   clip: number | null;
+  /**
+   * The most that the TTT modules' step may change the loss, to first order. Each module has an equal share, and its
+   * rate is held to that share over Σ √v̂, where v̂ is Adam's second moment. They are then outside the clip and its norm.
+   */
+  tttStepLimit?: number | undefined;
 }
 
 export interface Decoding {

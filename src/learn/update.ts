@@ -13,7 +13,11 @@ export type Applied = Record<"learningRate" | "gradNorm", number>;
 export async function adamStep(engine: Engine, step: number, schedule: Schedule): Promise<Applied> {
   const share = rateShare(schedule, step);
   const { default: peak, ttt = peak } = schedule.rates;
-  const gradNorm = await engine.optimStep({ ...schedule, rates: { default: peak * share, ttt: ttt * share } });
+  const gradNorm = await engine.optimStep({
+    ...schedule,
+    rates: { default: peak * share, ttt: ttt * share },
+    tttStepLimit: schedule.tttStepLimit && schedule.tttStepLimit * share,
+  });
   return { learningRate: peak * share, gradNorm };
 }
 

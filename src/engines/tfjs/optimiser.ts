@@ -1,6 +1,7 @@
 // AdamW with torch's constants, and its saved state in the torch engine's form.
 
 import { ascending } from "d3-array";
+import { partition } from "es-toolkit";
 import { InputError } from "../../support/errors.js";
 import { at } from "../../support/lists.js";
 import type { OptimSettings } from "../contract.js";
@@ -12,6 +13,8 @@ import { Teacher } from "./teacher.js";
 const [BETA_1, BETA_2, EPSILON] = [0.9, 0.999, 1e-8];
 
 type Moments = { exp_avg: Tensor; exp_avg_sq: Tensor };
+
+const isTttModule = (name: string): boolean => name.includes(".ttt_");
 
 export function toWrite(name: string, tensor: Tensor): TensorToWrite {
   return { name, shape: tensor.shape, values: () => tensor.data<"float32">() };
@@ -41,16 +44,26 @@ export class Optimiser {
     else this.moments.delete(name);
   }
 
-  step({ rates, weightDecay, clip }: OptimSettings): number {
-    const squares = (): Tensor[] =>
-      [...this.trained.values()].flatMap(({ gradient }) =>
-        gradient ? tf.tidy(() => tf.sum(tf.square(gradient))) : [],
-      );
-    const norm = Math.sqrt(tf.tidy(() => at(tf.sum(tf.stack([tf.scalar(0), ...squares()])).dataSync(), 0)));
+  private gradientNorm(names: string[]): number {
+    const gradients = names.flatMap((name) => this.trained.get(name)?.gradient ?? []);
+    const squares = (): Tensor[] => gradients.map((gradient) => tf.tidy(() => tf.sum(tf.square(gradient))));
+    return Math.sqrt(tf.tidy(() => at(tf.sum(tf.stack([tf.scalar(0), ...squares()])).dataSync(), 0)));
+  }
+
+  step({ rates, weightDecay, clip, tttStepLimit }: OptimSettings): number {
+    const [limited, others] = partition(
+      [...this.trained.keys()],
+      (name) => tttStepLimit !== undefined && isTttModule(name),
+    );
+    const limitedNorm = this.gradientNorm(limited);
+    const norm = Number.isFinite(limitedNorm) ? this.gradientNorm(others) : limitedNorm;
     if (Number.isFinite(norm)) {
-      const [step, clipped] = [++this.steps, Math.min(1, (clip ?? Infinity) / (norm + 1e-6))];
+      const step = ++this.steps;
       for (const [name, value] of this.trained) {
-        const [rate, old] = [(name.includes(".ttt_") ? rates.ttt : undefined) ?? rates.default, this.moments.get(name)];
+        const limit = tttStepLimit !== undefined && isTttModule(name) ? tttStepLimit / limited.length : undefined;
+        const clipped = limit === undefined ? Math.min(1, (clip ?? Infinity) / (norm + 1e-6)) : 1;
+        const fullRate = (isTttModule(name) ? rates.ttt : undefined) ?? rates.default;
+        const old = this.moments.get(name);
         const { tensor, ...moments } = tf.tidy(() => {
           const gradient = value.gradient ?? tf.zerosLike(value.tensor);
           const mixed = (before: Tensor | undefined, beta: number, part: Tensor): Tensor =>
@@ -58,6 +71,8 @@ export class Optimiser {
           const first = mixed(old?.exp_avg, BETA_1, tf.mul(gradient, clipped * (1 - BETA_1)));
           const second = mixed(old?.exp_avg_sq, BETA_2, tf.mul(tf.square(gradient), clipped ** 2 * (1 - BETA_2)));
           const correction = Math.sqrt(1 - BETA_2 ** step);
+          const sensitivity = (): number => at(tf.sum(tf.sqrt(second)).dataSync(), 0) / correction;
+          const rate = limit === undefined ? fullRate : Math.min(fullRate, limit / sensitivity());
           const change = tf.mul(
             tf.div(first, tf.add(tf.sqrt(second), EPSILON * correction)),
             (rate * correction) / (1 - BETA_1 ** step),

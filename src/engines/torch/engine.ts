@@ -115,8 +115,10 @@ export async function openTorchEngine(settings: EngineSettings, job: Job, logFil
       return kernel.request("forward_backward", { rows, budget, kept }, options);
     },
     discardGradients: () => kernel.request("discard_gradients"),
-    optimStep: async ({ rates, weightDecay, clip }) =>
-      at(await kernel.request<Float64Array>("optim_step", { rates, weight_decay: weightDecay, clip }), 0),
+    async optimStep({ rates, weightDecay, clip, tttStepLimit }) {
+      const settings = { rates, weight_decay: weightDecay, clip, ttt_step_limit: tttStepLimit ?? null };
+      return at(await kernel.request<Float64Array>("optim_step", settings), 0);
+    },
     ridgeStep: async (write) => at(await kernel.request<Float64Array>("ridge_step", { write }), 0),
     async carryFastWeights(rows, how, options) {
       await kernel.request("read_fast_weights", { rows, budget: microBatchTokens(device, settings) }, options);
