@@ -15,7 +15,7 @@ const PROMPT_TOKENS = 2048;
 /** The fastest after the first, which warms up. */
 export const best = (seconds: number[]): number => Math.min(...seconds.slice(1));
 
-export function contextOf({ model }: Setting): MethodContext {
+export function contextOf({ model }: Pick<Setting, "model">): MethodContext {
   return {
     model,
     inherited: null,

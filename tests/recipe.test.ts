@@ -125,7 +125,7 @@ test("a plan names its phases, fills in defaults and counts steps", async () => 
   const [{ identity, rows }, , , last] = phases.map(({ training }) => training);
   expect(identity.setup.lora).toMatchObject({ rank: 32, alpha: 64 });
   expect(identity.schedule).toMatchObject({ steps: 2 * Math.ceil(rows / 4), rates: { default: 5e-5 } });
-  expect(last.identity.setup.ttt).toMatchObject({ layers: [0, 6, 12], chunk: 4096, rate: 3 });
+  expect(last.identity.setup.ttt).toMatchObject({ layers: [0, 6, 12], rate: 3 });
 });
 
 test("rows no longer than a chunk are warned of before training", async () => {

@@ -34,7 +34,7 @@ export function adapterSettings(learningRate: number, batchSize: number) {
     replayBy: z
       .enum(["row", "period"])
       .optional()
-      .describe("What counts the same in replay. By default `period` online or with validation rows, and else `row`."),
+      .describe("What counts the same in replay: each earlier `period` (default), or each earlier `row`."),
   });
 }
 

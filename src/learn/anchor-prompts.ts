@@ -1,4 +1,4 @@
-// Anchor prompts that a model writes itself.
+// Anchor prompts where the user gives none: the general ones, or those that a model writes itself.
 
 import { chunk, range, sum, sumBy } from "es-toolkit";
 import type { Identity } from "../core/plan.js";
@@ -10,12 +10,19 @@ import { InputError } from "../support/errors.js";
 import { type Job, meter } from "../support/job.js";
 import { at } from "../support/lists.js";
 import { seedFrom } from "../support/random.js";
+import { GENERAL_ANCHORS_DIGEST } from "./general-anchors.js";
+import type { KlSettings } from "./remedies.js";
 
 export const MOST_ANCHORS = 1024;
 export const AT_ONCE = 32;
 const WRITTEN_TOKENS = { system: 12, user: 32 };
 
 export type Kl = NonNullable<Identity["kl"]>;
+
+/** Stands for anchors that come from no file: how many the model writes, or the hash of the general ones. */
+export function builtInAnchors({ anchors }: KlSettings): Kl["anchors"] {
+  return typeof anchors === "number" ? anchors : GENERAL_ANCHORS_DIGEST;
+}
 
 export function decoding({ tokenizer }: Loaded, maxNewTokens: number, temperature: number): Decoding {
   return { samples: 1, maxNewTokens, temperature, topP: 1, stopTokens: tokenizer.stopTokens, given: [] };

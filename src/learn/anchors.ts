@@ -18,6 +18,7 @@ import { at } from "../support/lists.js";
 import { seedFrom, shuffled } from "../support/random.js";
 import { questionIn } from "../tasks/stages/anchors.js";
 import { AT_ONCE, decoding, type Kl, MOST_ANCHORS, writePrompts } from "./anchor-prompts.js";
+import { GENERAL_ANCHORS } from "./general-anchors.js";
 import { anchorSourcesOf, type MethodSettings } from "./registry.js";
 
 export const TOP_TOKENS = 16;
@@ -109,16 +110,19 @@ export async function anchorsOf(
     for await (const own of task.cases({ period: anchorSetOf(sources), kind: "anchors" }))
       if ("messages" in own) lines.push(own);
   } else {
-    const written = await stored({ anchorsWritten: kl.anchors, seed: kl.seed }, base, context, (loaded) =>
-      writePrompts(kl, loaded, job),
-    );
+    let chats = GENERAL_ANCHORS;
+    if (typeof kl.anchors === "number") {
+      const written = await stored({ anchorsWritten: kl.anchors, seed: kl.seed }, base, context, (loaded) =>
+        writePrompts(kl, loaded, job),
+      );
+      chats = written.items;
+      used.push(written.spent);
+    }
     const probes = await probeQuestions(context);
-    for (const messages of written.items.filter((own) => questionIn(own) && !probes.has(questionIn(own))))
+    for (const messages of chats.filter((chat) => questionIn(chat) && !probes.has(questionIn(chat))))
       lines.push({ id: "", label: "", messages: [...messages, { role: "assistant", content: "" }] });
-    used.push(written.spent);
   }
-  if (lines.length === 0)
-    throw new GainchainError("The model wrote no usable anchor. Give kl.anchors a file of prompts.");
+  if (lines.length === 0) throw new GainchainError("No usable anchor is left. Give kl.anchors a file of prompts.");
   const taken = shuffled(lines, kl.seed, "anchors").slice(0, MOST_ANCHORS);
   const decidedBy = {
     anchors: digest(taken.map((own) => ({ ...own, period: undefined }))),

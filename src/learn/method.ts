@@ -106,6 +106,8 @@ export interface MethodContext {
   model: ModelConfig;
   /** The TTT layers of the checkpoint that the phase starts from. */
   inherited: TttConfig | null;
+  /** The mean length of its rows or of its period's prompts, whichever is shorter. Unknown until they are prepared. */
+  rowTokens?: number | undefined;
   /** Reports what is wrong with one of the phase's settings. */
   problem: (key: string, message: string) => void;
 }

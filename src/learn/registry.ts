@@ -71,7 +71,7 @@ export function klOf(settings: MethodSettings): KlSettings | undefined {
   return "kl" in settings ? settings.kl : undefined;
 }
 
-/** The files that its anchors are read from, unless the model writes them. */
+/** The files that its anchors are read from, if it names any. */
 export function anchorSourcesOf(settings: MethodSettings): string | string[] | undefined {
   const anchors = klOf(settings)?.anchors;
   return typeof anchors === "number" ? undefined : anchors;

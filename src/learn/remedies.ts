@@ -7,8 +7,8 @@ const kl = z.strictObject({
   towards: z.enum(["base", "incoming"]).default("base").describe("The model to stay close to."),
   anchors: z
     .union([z.int().positive(), paths], { error: "must be a number of prompts, or files of them" })
-    .default(64)
-    .describe("Files of prompts, or how many the base model writes itself."),
+    .optional()
+    .describe("Files of prompts, or how many the base model writes itself. By default, general ones that ship."),
   batchSize: z.int().positive().default(4).describe("Anchors per step."),
   maxNewTokens: z.int().positive().default(16).describe("Of the reply to each, on which the penalty is taken."),
 });

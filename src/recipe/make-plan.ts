@@ -9,6 +9,7 @@ import {
   trainsFastWeights,
   tttOf,
 } from "../core/plan.js";
+import type { ModelConfig } from "../engines/model-config.js";
 import { anchorSourcesOf, isOnline } from "../learn/registry.js";
 import type { Job } from "../support/job.js";
 import { at } from "../support/lists.js";
@@ -18,11 +19,12 @@ import { checkFp8 } from "./fp8.js";
 import { checkEngineSuits, checkHandOver } from "./hand-over.js";
 import { type InspectedModel, inspectModel } from "./inspect-model.js";
 import { keptStateWarnings } from "./kept-state-notes.js";
-import { expandPhases, setupsOf, variantsOfPhase, withMethods } from "./phases.js";
+import { expandPhases, type MethodPhase, setupsOf, variantsOfPhase, withMethods } from "./phases.js";
 import { checkHasValidation, selectingTraining, validationWarnings } from "./plan-selection.js";
 import { sourceOf } from "./plan-training.js";
 import { prepareData } from "./prepare-data.js";
 import type { Draft } from "./read.js";
+import { rowTokensOf } from "./row-tokens.js";
 import type { Recipe } from "./schema.js";
 
 /** Checks a recipe, writes its JSONL into `folder` and plans it. Hub models in `pinned` stay at their commits. */
@@ -38,6 +40,19 @@ export async function inspectModels(
     problems.catching([key], () => inspectModel(source, recipe, pinned, job));
   const model = await inspect("model", recipe.model);
   return { model, baseline: recipe.baseline ? await inspect("baseline", recipe.baseline) : model };
+}
+
+/** Of each phase's candidates. A phase inherits the TTT layers of the one before. */
+function chainSetups(variants: MethodPhase[][], model: ModelConfig, draft: Draft, data?: Manifest) {
+  let inherited = model.ttt;
+  return variants.map((candidates, position) => {
+    const setups = candidates.map((phase) => {
+      const rowTokens = data && rowTokensOf(phase, data, draft.recipe);
+      return setupsOf(phase, { position, inherited, model, rowTokens }, draft);
+    });
+    inherited = at(setups, 0).chained.ttt;
+    return setups;
+  });
 }
 
 function chunkWarnings(phases: PlannedPhase[], evalSets: string[], data: Manifest): string[] {
@@ -72,15 +87,13 @@ export const planChain: Planner = async (draft, folder, pinned, job) => {
   }
   const { model, baseline } = await inspectModels(draft, pinned, job);
   const variants = phases.map(variantsOfPhase);
-  let inherited = model?.config.ttt ?? null;
-  const setups = variants.map((own, position) => {
-    const all = model ? own.map((phase) => setupsOf(phase, { position, inherited, model: model.config }, draft)) : [];
-    inherited = all[0]?.chained.ttt ?? null;
-    return all;
-  });
-  if (model) checkHandOver(variants, setups, model, draft);
-  const chainedSetups = setups.flat().map(({ chained }) => chained);
-  if (model) await checkFp8(draft, model.config, chainedSetups, job);
+  if (model) {
+    // Made before the data too, so that their problems are reported with the recipe's others.
+    const provisional = chainSetups(variants, model.config, draft);
+    checkHandOver(variants, provisional, model, draft);
+    const chainedSetups = provisional.flat().map(({ chained }) => chained);
+    await checkFp8(draft, model.config, chainedSetups, job);
+  }
   const stops = variants.flat().map((phase) => ({
     ...phase,
     source: sourceOf(phase),
@@ -97,6 +110,7 @@ export const planChain: Planner = async (draft, folder, pinned, job) => {
   const { warnings, ...prepared } = await prepareData(folder, draft, { stops, anchors }, { model, others }, job);
   if (!model || !baseline) throw problems.error();
 
+  const setups = chainSetups(variants, model.config, draft, prepared.data);
   let parent = promptedDigest(model.planned);
   const planned = phases.map((phase, position): PlannedPhase => {
     const earlier = variants.slice(0, position).flat();

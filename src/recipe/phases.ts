@@ -2,10 +2,9 @@
 
 import { sumBy } from "es-toolkit";
 import { trainsFastWeights } from "../core/plan.js";
-import type { PhaseSetup, TttConfig } from "../engines/contract.js";
-import type { ModelConfig } from "../engines/model-config.js";
+import type { PhaseSetup } from "../engines/contract.js";
 import { lacked } from "../engines/primitives.js";
-import { type Method, setupOf } from "../learn/method.js";
+import { type Method, type MethodContext, setupOf } from "../learn/method.js";
 import { isOnline, type MethodSettings, methodOf } from "../learn/registry.js";
 import type { Job } from "../support/job.js";
 import { LIMITS } from "../support/limits.js";
@@ -117,7 +116,7 @@ export async function withMethods(phases: Phase[], { problems }: Draft, job: Job
 /** What a phase attaches in the chain, where it finds the TTT layers `inherited`, and alone on the base model. */
 export function setupsOf(
   { method, settings, path }: MethodPhase,
-  { position, inherited, model }: { position: number; inherited: TttConfig | null; model: ModelConfig },
+  { position, ...context }: { position: number } & Omit<MethodContext, "problem">,
   { recipe, problems }: Draft,
 ): Record<"chained" | "alone", PhaseSetup> {
   const problem = (key: string, message: string): void => problems.add([...path, key], message);
@@ -126,12 +125,12 @@ export function setupsOf(
     if (need) problem("method", `is ${settings.method}, and with these settings needs ${need}`);
   }
   const chained = {
-    ...setupOf(method, settings, { model, inherited, problem }),
+    ...setupOf(method, settings, { ...context, problem }),
     seed: seedFrom(recipe.trainingSeed ?? recipe.seed, "phase", position),
   };
   // A phase that trains its own choice of TTT layers keeps them when it runs alone. Any other has only those of the base model.
   const hasOwnLayers = chained.tensors === "all" || trainsFastWeights(chained);
-  return { chained, alone: hasOwnLayers ? chained : { ...chained, ttt: model.ttt } };
+  return { chained, alone: hasOwnLayers ? chained : { ...chained, ttt: context.model.ttt } };
 }
 
 /** The phase once for each of its candidates. */

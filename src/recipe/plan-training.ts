@@ -6,16 +6,16 @@ import { type Identity, type Training, trainsWeights } from "../core/plan.js";
 import type { PhaseSetup } from "../engines/contract.js";
 import type { ModelConfig } from "../engines/model-config.js";
 import { askingOf } from "../evaluate/answer.js";
+import { builtInAnchors } from "../learn/anchor-prompts.js";
 import { teachingOf } from "../learn/demonstrations.js";
 import { budgetOf, setupOf } from "../learn/method.js";
-import { isBalanced, isOnline, klOf, type MethodSettings } from "../learn/registry.js";
+import { anchorSourcesOf, isBalanced, isOnline, klOf, type MethodSettings } from "../learn/registry.js";
 import { digest } from "../support/hash.js";
 import { type Circumstances, checkFitsContext, checkHasSubjects, checkRowsSuit, checkSize } from "./check-training.js";
 import { estimate } from "./estimate.js";
 import { handsOverAdapter } from "./hand-over.js";
 import type { MethodPhase } from "./phases.js";
 import { validatingOf, validationHash } from "./plan-validation.js";
-import type { Draft } from "./read.js";
 import { SELECTION_KEYS } from "./selection-settings.js";
 
 export function sourceOf({ method, settings }: MethodPhase): FileKind {
@@ -50,22 +50,16 @@ function decidingSettings(settings: MethodSettings): object {
   return { ...omit<Record<string, unknown>, string>(settings, elsewhere), reflector };
 }
 
-/** By default only in recipes that could never be written before, so that the others keep their results. */
-function replaysByPeriod(settings: MethodSettings, { data }: Draft["recipe"]): boolean {
-  const replayBy = "replayBy" in settings ? settings.replayBy : undefined;
-  return replayBy ? replayBy === "period" : isOnline(settings) || data.validation !== undefined;
-}
-
 function klIdentity({ settings, path }: MethodPhase, setup: PhaseSetup, around: Circumstances): Identity["kl"] {
   const kl = klOf(settings);
   if (!kl) return undefined;
   const { data, model, recipe, problems } = around;
   if (!trainsWeights(setup)) problems.add([...path, "kl"], "is set, but the phase trains no weights. Remove it.");
-  const given =
-    typeof kl.anchors === "number" ? undefined : summaryOf(data, fileName(anchorSetOf(kl.anchors), "anchors"));
+  const sources = anchorSourcesOf(settings);
+  const given = sources === undefined ? undefined : summaryOf(data, fileName(anchorSetOf(sources), "anchors"));
   if ((given?.longestRow ?? 0) + kl.maxNewTokens > model.context)
     problems.add([...path, "kl", "maxNewTokens"], `is ${kl.maxNewTokens}, which passes the model's context. Lower it.`);
-  return { ...kl, anchors: given?.content ?? Number(kl.anchors), seed: recipe.seed };
+  return { ...kl, anchors: given?.content ?? builtInAnchors(kl), seed: recipe.seed };
 }
 
 export function trainingOf(phase: MethodPhase, setup: PhaseSetup, parent: string, around: Circumstances): Training {
@@ -78,7 +72,7 @@ export function trainingOf(phase: MethodPhase, setup: PhaseSetup, parent: string
   const replayed = share > 0 ? uniq(earlier.map((other) => other.period)).filter((other) => other !== period) : [];
   const pool = replayed.map((other) => summaryOf(data, fileName(other, "train")));
   const available = sum(pool.map(({ rows }) => rows));
-  const byPeriod = replaysByPeriod(settings, recipe);
+  const byPeriod = !("replayBy" in settings && settings.replayBy === "row");
   // An equal share for each period may take a small one's rows twice.
   const most = byPeriod && available > 0 ? Infinity : available;
   const drawn = Math.min(most, Math.ceil((own.rows * share) / (1 - share) - 1e-9));

@@ -108,7 +108,7 @@ async function draftOf(
   }
   for (const { index, settings } of entries) {
     const kl = klOf(settings);
-    if (kl && typeof kl.anchors !== "number") {
+    if (kl?.anchors !== undefined && typeof kl.anchors !== "number") {
       const folder = home("phases", index, "kl", "anchors");
       kl.anchors = [kl.anchors].flat().map((path) => (isDataset(path) ? path : resolveFrom(folder, path)));
     }

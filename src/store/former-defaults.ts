@@ -11,15 +11,32 @@ export type Defaults = Record<string, unknown>;
 export const FORMER_DEFAULTS: Defaults = {
   "evaluate.matrix": "full",
   ...FORMER_TASK_DEFAULTS,
+  "phases.ttt.chunksPerRow": null,
+  "phases.ttt.moduleStepLimit": null,
+  "phases.sdpo.teacherRate": 0.05,
+  "phases.*.kl.anchors": 64,
+  "phases.choosingKl.kl": { anchors: 64 },
+  "phases.replaying.replayBy": "row",
 };
 
 type Section = Record<string, unknown>;
 
+/** Names in a key path for the phases that had a default whatever their method. */
+const PHASE_KINDS: Record<string, (phase: Section, recipe: Section) => boolean> = {
+  choosingKl: ({ choose }) => Object.keys(choose ?? {}).some((key) => key.startsWith("kl.")),
+  // Online, and with validation rows, replay was by period already.
+  replaying: ({ replay, choose, online }, { data }) =>
+    Boolean(replay || Object(choose).replay) && !online && !Object(data).validation,
+};
+
 /** The objects in `value` that hold the last key of `path`. */
-function sectionsAt(value: unknown, [key = "", ...rest]: string[]): Section[] {
+function sectionsAt(value: unknown, [key = "", ...rest]: string[], recipe = value as Section): Section[] {
   if (typeof value !== "object" || value === null) return [];
-  if (!Array.isArray(value)) return rest.length > 0 ? sectionsAt((value as Section)[key], rest) : [value as Section];
-  return value.filter((item) => key === "*" || item?.method === key).flatMap((item) => sectionsAt(item, rest));
+  if (!Array.isArray(value))
+    return rest.length > 0 ? sectionsAt((value as Section)[key], rest, recipe) : [value as Section];
+  return value
+    .filter((item) => key === "*" || item?.method === key || PHASE_KINDS[key]?.(Object(item), recipe))
+    .flatMap((item) => sectionsAt(item, rest, recipe));
 }
 
 /** Those that bear on a stored recipe. A method that it takes up later starts with today's defaults. */

@@ -87,7 +87,7 @@ test("sdpo's teacher is shown the feedback, and scores the student's own tokens"
   const { steps } = await finishRun(chain, { wrap: recording(calls, "sample", "score", "scoreTop") });
   const tokenizer = await ChatTokenizer.open(chain.recipe.model);
   const student = calls.find(({ name }) => name === "scoreTop").args[0];
-  const teacher = calls.find(({ name, args }) => name === "score" && args[1].adapters === "teacher").args[0];
+  const teacher = calls.find(({ name, args }) => name === "score" && args[1].adapters === false).args[0];
   expect(teacher).toHaveLength(student.length);
   for (const [row, { tokens, targets }] of teacher.entries()) {
     expect(await tokenizer.decode([...tokens])).toMatch(/Begin train\d\n\nFeedback.*\nThe episode .* Use e\./);

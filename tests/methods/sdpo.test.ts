@@ -28,7 +28,9 @@ async function oneStep(settings) {
   const hints = { hint: "Like {answer}", feedback: "Mind: {feedback}" };
   const chain = stageRecipe({
     ...byLetter,
-    phases: [{ ...adapters, method: "sdpo", samples: 3, topK: 7, clip: null, ...hints, ...settings }],
+    phases: [
+      { ...adapters, method: "sdpo", samples: 3, topK: 7, clip: null, teacherRate: 0.05, ...hints, ...settings },
+    ],
   });
   const [calls, left] = [[], { a: undefined, gradient: undefined }];
   const wrap = (engine) => ({

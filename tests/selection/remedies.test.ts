@@ -125,13 +125,15 @@ test("replay can count each earlier stage the same, and joins every block of an 
       own("large", { steps: 1 }),
       own("small"),
       own("now", { replay: 0.5, online: true }),
-      own("now", { replay: 0.5, name: "by-row" }),
+      own("now", { replay: 0.5, name: "by-row", replayBy: "row" }),
+      own("now", { replay: 0.5, name: "by-default" }),
     ],
   });
   const { steps } = await finishRun(chain);
   const countsOf = (name) => steps.filter((step) => step.phase === name).map(({ counts }) => counts);
   expect(countsOf("now-own")).toEqual(range(3).map(() => ({ now: 4, large: 2, small: 2 })));
   expect(sum(countsOf("by-row").map(({ large = 0 }) => large))).toBeGreaterThanOrEqual(10);
+  expect(sum(countsOf("by-default").map(({ small = 0 }) => small))).toBe(6);
   expect(countBy(lines(chain.out, "phases/now-own/online.jsonl"), ({ arm }) => arm)).toEqual({
     stateful: 12,
     stateless: 12,

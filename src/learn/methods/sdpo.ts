@@ -47,7 +47,7 @@ export const sdpoSettings = adapterSettings(1e-5, 32).extend({
     .max(1000)
     .default(100)
     .describe("How many of the student's likeliest tokens are compared at each position. The rest count as one."),
-  teacherRate: teacherRate.default(0.05).describe(`${TEACHER_RATE}.`),
+  teacherRate: teacherRate.default(0).describe(`${TEACHER_RATE}.`),
 });
 
 type Settings = z.output<typeof sdpoSettings>;
@@ -154,7 +154,7 @@ export const sdpo: Method<Settings> = {
   served: {
     takes: ["answer", "text"],
     because: "learns from a teacher that is shown words",
-    defaults: { rank: 8, learningRate: 3e-4, epochs: 2, samples: 2, teacherRate: 0 },
+    defaults: { rank: 8, learningRate: 3e-4, epochs: 2, samples: 2 },
   },
   schedule(settings, rows, problem) {
     if (settings.samples === 1 && !settings.feedback)

@@ -1,3 +1,4 @@
+import { clamp } from "es-toolkit";
 import { z } from "zod";
 import type { TttConfig } from "../../engines/contract.js";
 import { downProjectionOf, type ModelConfig } from "../../engines/model-config.js";
@@ -9,7 +10,8 @@ import { scheduleOf, trainingSettings } from "../schedule.js";
 import { carryOver, carrySettings, withLeads } from "./carry.js";
 
 const LAYER_STRIDE = 6;
-const FIRST_TIME = { chunk: 4096, rate: 3, projection: true, target: "hidden_states", updateCap: null } as const;
+const LONGEST_CHUNK = 4096;
+const FIRST_TIME = { rate: 3, projection: true, target: "hidden_states", updateCap: null } as const;
 
 export const tttSettings = trainingSettings({ learningRate: 5e-6, batchSize: 8, weightDecay: 0.1 }).extend({
   method: z.literal("ttt").describe("In-Place TTT: continued pretraining through fast weights."),
@@ -22,10 +24,28 @@ export const tttSettings = trainingSettings({ learningRate: 5e-6, batchSize: 8, 
     .default("sparse")
     .describe("What learns: the TTT modules and their layers' down projections, or all weights."),
   moduleLearningRate: z.number().positive().optional().describe("Peak rate of K and P. By default 10 × learningRate."),
+  moduleStepLimit: z
+    .number()
+    .positive()
+    .nullable()
+    .default(0.05)
+    .describe(
+      "Most that a step of K and P may change the loss, in nats a token. With null they keep their rate, and share `clip`.",
+    ),
   layers: layerList
     .optional()
     .describe("Layers with fast weights. By default the checkpoint's, or every sixth with a gated MLP."),
-  chunk: z.int().positive().optional().describe("Tokens between updates. By default the checkpoint's, or 4,096."),
+  chunk: z
+    .int()
+    .positive()
+    .optional()
+    .describe("Tokens between updates. By default the checkpoint's, or else it follows the rows, up to 4,096."),
+  chunksPerRow: z
+    .int()
+    .min(2)
+    .nullable()
+    .default(4)
+    .describe("A chunk that follows the rows gives a mean row or prompt at least this many. With null it is 4,096."),
   fastRate: z.number().positive().optional().describe("The updates' scale, ttt_lr. By default the checkpoint's, or 3."),
   projection: z.boolean().optional().describe("Whether there is a P. By default the checkpoint's, or true."),
   target: z
@@ -55,13 +75,21 @@ export const tttSettings = trainingSettings({ learningRate: 5e-6, batchSize: 8, 
 
 type Settings = z.output<typeof tttSettings>;
 
-function checkKeepsWhatWasLearned(config: TttConfig, { inherited, problem }: MethodContext): void {
+/** A power of two, so that a few rows more or fewer seldom change it. */
+function chunkFor({ chunksPerRow }: Settings, { rowTokens }: MethodContext): number {
+  if (chunksPerRow === null || rowTokens === undefined) return LONGEST_CHUNK;
+  return clamp(2 ** Math.floor(Math.log2(rowTokens / chunksPerRow)), 2, LONGEST_CHUNK);
+}
+
+function checkKeepsWhatWasLearned(config: TttConfig, { inherited, rowTokens, problem }: MethodContext): void {
   if (!inherited) return;
   const remedy = "which alters what earlier phases learned. Leave it out, or set reconfigure: true.";
   const removed = inherited.layers.filter((layer) => !config.layers.includes(layer));
   if (removed.length > 0)
     problem("layers", `is ${shown(config.layers)} and so removes ${removed.join(", ")}, ${remedy}`);
   for (const key of ["chunk", "projection", "target"] as const) {
+    // Until the rows are prepared, this value may stand for a chunk that will follow them.
+    if (key === "chunk" && rowTokens === undefined && inherited.chunk === LONGEST_CHUNK) continue;
     if (config[key] !== inherited[key]) problem(key, `changes ${inherited[key]} to ${config[key]}, ${remedy}`);
   }
 }
@@ -101,8 +129,11 @@ export const ttt = {
   ],
   source: ({ corpus }) => (corpus === "period" ? "corpus" : "cumulative"),
   schedule(settings, rows) {
-    const { learningRate, moduleLearningRate = 10 * learningRate } = settings;
-    return scheduleOf(settings, { default: learningRate, ttt: moduleLearningRate }, rows);
+    const { learningRate, moduleLearningRate = 10 * learningRate, moduleStepLimit } = settings;
+    return {
+      ...scheduleOf(settings, { default: learningRate, ttt: moduleLearningRate }, rows),
+      ...(moduleStepLimit !== null && settings.fastWeights !== false && { tttStepLimit: moduleStepLimit }),
+    };
   },
   setup(settings, context) {
     const isPlain = settings.fastWeights === false;
@@ -113,6 +144,7 @@ export const ttt = {
     const before = context.inherited ?? {
       ...FIRST_TIME,
       layers: everySixth,
+      chunk: chunkFor(settings, context),
       ...(recalls && { target: "input_embed" as const }),
     };
     const config: TttConfig = {

@@ -5,8 +5,9 @@ import type { Speaker } from "../../core/arrange.js";
 import { promptTokens } from "../../core/rows.js";
 import type { Loaded } from "../../core/session.js";
 import type { ModelConfig } from "../../engines/model-config.js";
-import { writePrompts } from "../../learn/anchor-prompts.js";
+import { builtInAnchors, writePrompts } from "../../learn/anchor-prompts.js";
 import { type Anchoring, replyTo } from "../../learn/anchors.js";
+import { GENERAL_ANCHORS } from "../../learn/general-anchors.js";
 import { budgetOf, type Method, type Served, setupOf } from "../../learn/method.js";
 import { anchorSourcesOf, klOf, type MethodSettings, servedMethods } from "../../learn/registry.js";
 import type { Course } from "../../learn/stepping.js";
@@ -68,11 +69,11 @@ export async function courseOf(
 
   async function anchor(stateless: Loaded): Promise<Anchoring | undefined> {
     if (!penalty) return undefined;
-    const kl = { ...penalty, anchors: lines?.length ?? Number(penalty.anchors), seed: SEED };
+    const kl = { ...penalty, anchors: lines?.length ?? builtInAnchors(penalty), seed: SEED };
     const prompts = lines
       ? lines.flatMap(({ value }) => ("messages" in value ? promptTokens(value, { tokenizer, memory: {} }) : []))
-      : (await writePrompts(kl, stateless, job)).items.map(async (own) =>
-          Int32Array.from(await tokenizer.encodePrompt(own)),
+      : (penalty.anchors ? (await writePrompts(kl, stateless, job)).items : GENERAL_ANCHORS).map(async (chat) =>
+          Int32Array.from(await tokenizer.encodePrompt(chat)),
         );
     return { kl, anchors: (await replyTo(await Promise.all(prompts), kl, stateless, job)).items, used: [] };
   }
