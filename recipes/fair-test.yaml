@@ -24,6 +24,7 @@ sweep:
         <<: &all { periods: [2015, 2016], validateOn: period, validateEvery: 100 }
         method: ttt
         fastWeights: false
+        moduleStepLimit: null
         corpus: period
         layers: [18, 21, 24, 27]
         batchSize: 4

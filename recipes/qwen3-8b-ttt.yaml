@@ -27,6 +27,7 @@ phases:
     fastRate: 3
     learningRate: 5.0e-6
     moduleLearningRate: 5.0e-6
+    moduleStepLimit: null # as in the study; the default limit is safer in a wide model
     warmup: 0.02
     weightDecay: 0.1
     steps: 50

@@ -22,7 +22,7 @@ sweep:
         learningRate: 1.5e-3
         batchSize: 4
         epochs: 4
-    ttt: [{ period: 2021, method: ttt, chunk: 8, learningRate: 5.0e-5 }]
+    ttt: [{ period: 2021, method: ttt, chunk: 8, learningRate: 5.0e-5, moduleStepLimit: null }]
     icl: [{ period: 2021, method: icl, memoryTokens: 512 }]
     ace: [{ period: 2021, method: ace, memoryTokens: 256, reflector: { maxTokens: 48 } }]
     gepa: [{ period: 2021, method: gepa, calls: 150, reflector: { maxTokens: 64 } }]

@@ -22,7 +22,7 @@ sweep:
         learningRate: 1.5e-3
         batchSize: 4
         epochs: 4
-    ttt: [{ period: 2021, method: ttt, chunk: 8, learningRate: 5.0e-5 }]
+    ttt: [{ period: 2021, method: ttt, chunk: 8, learningRate: 5.0e-5, moduleStepLimit: null }]
     ridge: [{ period: 2021, method: ridge, epochs: 4 }]
     cartridge: [{ period: 2021, method: cartridge, positions: 32, objective: next-token }]
     icl: [{ period: 2021, method: icl, memoryTokens: 512 }]
