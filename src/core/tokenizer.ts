@@ -26,7 +26,20 @@ export type Span = [start: number, end: number];
 /** Stored runs of these types of model, with their own templates, have rows of text that begin with no BOS. */
 const WITHOUT_START = ["llama", "qwen2", "qwen3"];
 
-type Parts = [native: Tokenizer, files: Omit<TokenizerFiles, "definition">, hash: string, textStart: number[]];
+/** What is used of the `tokenizers` package, whose own declarations don't compile and so mustn't reach ours. */
+interface NativeTokenizer {
+  encode(
+    text: string,
+    pair: null,
+    options: typeof AS_WRITTEN,
+  ): Promise<{ getIds(): number[]; getOffsets(): number[][] }>;
+  decode(tokens: number[], skipSpecialTokens: boolean): Promise<string>;
+  decodeBatch(lists: number[][], skipSpecialTokens: boolean): Promise<string[]>;
+  idToToken(id: number): string | null;
+  tokenToId(token: string): number | null;
+}
+
+type Parts = [native: NativeTokenizer, files: Omit<TokenizerFiles, "definition">, hash: string, textStart: number[]];
 
 /** `template` is the one that the model is prompted with, if it has any. */
 async function partsOf(folder: string, template: string | undefined): Promise<Parts> {
@@ -47,7 +60,7 @@ export class TextTokenizer {
   caches = true;
 
   protected constructor(
-    private readonly native: Tokenizer,
+    private readonly native: NativeTokenizer,
     private readonly files: Parts[1],
     private readonly hash: string,
     /** Begins every row of plain text. Gemma's scores, for one, are far worse without its BOS. */

@@ -69,7 +69,7 @@ async function tryOut(source, folder) {
   const types = join(packageFolder, "node_modules", "@types");
   await execa({
     cwd: folder,
-  })`${join(packageFolder, "node_modules/.bin/tsc")} consumer.ts --noEmit --strict --skipLibCheck --module nodenext --types node --typeRoots ${types}`;
+  })`${join(packageFolder, "node_modules/.bin/tsc")} consumer.ts --noEmit --strict --module nodenext --types node --typeRoots ${types}`;
   console.log(`Installed from ${source}, and ran.`);
 }
 
