@@ -4,10 +4,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from torch import Tensor
 
 from .prefix import Prefix
+from .tensor_file import Entry, write_tensors
 
 CARTRIDGE_FILE = "state/cartridge.safetensors"
 FAST_WEIGHTS_FILE = "state/fast-weights.safetensors"
@@ -32,5 +33,5 @@ class KeptState:
         if self.prefix:
             self.prefix.save(folder / CARTRIDGE_FILE)
         if self.carried:
-            matrices = {str(layer): matrix.cpu().contiguous() for layer, matrix in self.carried.items()}
-            save_file(matrices, folder / FAST_WEIGHTS_FILE, {"format": "pt"})
+            entries = [Entry.of(str(layer), matrix) for layer, matrix in self.carried.items()]
+            write_tensors(folder / FAST_WEIGHTS_FILE, entries)

@@ -3,8 +3,10 @@
 from pathlib import Path
 
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from torch import Tensor, nn
+
+from .tensor_file import Entry, write_tensors
 
 KeysAndValues = dict[int, tuple[Tensor, Tensor]]
 """By layer, each of [positions, heads, width], with the keys already rotated."""
@@ -42,4 +44,4 @@ class Prefix:
 
     @torch.no_grad()
     def save(self, path: Path) -> None:
-        save_file({name: self._whole(name).cpu() for name in self.start}, path, {"format": "pt"})
+        write_tensors(path, [Entry.of(name, self._whole(name)) for name in self.start])

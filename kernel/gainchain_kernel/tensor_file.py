@@ -1,4 +1,7 @@
-"""Writes a safetensors file a tensor at a time. safetensors' own writer wants them all in memory at once."""
+"""Writes a safetensors file a tensor at a time.
+
+safetensors' own writer wants them all in memory at once, and makes a file that only its owner can read.
+"""
 
 import hashlib
 import json

@@ -1,7 +1,7 @@
 // The files of a Hugging Face checkpoint, whichever engine wrote its weights.
 
 import { constants, existsSync } from "node:fs";
-import { chmod, copyFile, link, mkdir, readdir, writeFile } from "node:fs/promises";
+import { appendFile, chmod, copyFile, link, mkdir, readdir, stat, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { uniq } from "es-toolkit";
 import { z } from "zod";
@@ -117,9 +117,11 @@ export async function checkpointFiles(folder: string): Promise<string[]> {
 }
 
 async function copy(from: string, to: string): Promise<void> {
+  // copyFile copies the mode too, so an empty file first shows the one that the umask gives.
+  await appendFile(to, "");
+  const { mode } = await stat(to);
   await copyFile(from, to, constants.COPYFILE_FICLONE);
-  // A read-only parent's mode is copied too.
-  await chmod(to, 0o644);
+  await chmod(to, mode);
 }
 
 /** Some file systems have no hard links. */

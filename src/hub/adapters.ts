@@ -1,6 +1,8 @@
 // An adapter as a model. One that PEFT saved is first given all else that makes it a checkpoint.
+
+import { randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
-import { mkdir, mkdtemp, rename, symlink, writeFile } from "node:fs/promises";
+import { mkdir, rename, symlink, writeFile } from "node:fs/promises";
 import { basename, dirname, isAbsolute, join } from "node:path";
 import {
   ADAPTER_WEIGHTS_FILE,
@@ -70,8 +72,9 @@ async function checkEmbedding(adapter: Located, own: PeftAdapter, base: Located,
 async function asCheckpoint(adapter: Located, base: Located, reference: BaseReference): Promise<string> {
   const folder = cacheFolder("adapters", digest([adapter, reference]).slice(0, 32));
   if (existsSync(folder)) return folder;
-  await mkdir(dirname(folder), { recursive: true });
-  const aside = await mkdtemp(`${folder}-`);
+  // Not mkdtemp, whose folder no other user of a shared cache could read.
+  const aside = `${folder}-${randomUUID()}`;
+  await mkdir(aside, { recursive: true });
   try {
     if (!existsSync(join(adapter.folder, "tokenizer.json"))) await copyCompanions(base.folder, aside);
     await copyFiles(base.folder, aside, ["config.json", GENERATION_FILE, ...KEPT_STATE_FILES]);
