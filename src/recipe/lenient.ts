@@ -1,6 +1,6 @@
 // Parses past mistakes, so that a misspelt key doesn't hide a missing layer or an empty period.
 import type { z } from "zod";
-import type { Path, Problems } from "../support/problems.js";
+import { type Path, type Problems, placeOf } from "../support/problems.js";
 import { keyAdvice, knownKeys } from "../support/unknown-keys.js";
 import { shown } from "../support/words.js";
 
@@ -12,6 +12,9 @@ const KINDS: Record<string, string> = {
   array: "a list",
   object: "a mapping of keys to values",
 };
+
+/** The rest of a recipe is read by these, so with a default in their place it would be blamed for what it doesn't say. */
+const DECISIVE = ["stages", "data", "prompt", "data.target", "data.period", "data.prices", "data.index"];
 
 function requirement(issue: z.core.$ZodRawIssue): string | undefined {
   switch (issue.code) {
@@ -53,16 +56,18 @@ function opened(issue: z.core.$ZodIssue): z.core.$ZodIssue[] {
   return inner.length > 0 ? inner.flatMap((own) => opened({ ...own, path: [...issue.path, ...own.path] })) : [issue];
 }
 
-/** Reports each bad setting and deletes it from `value`, so its default applies. Undefined if it had none. */
+/** Reports each bad setting and deletes it from `value`, so its default applies. Undefined if none can. */
 export function parseLeniently<Output>(
   schema: z.ZodType<Output>,
   value: unknown,
   base: Path,
   problems: Problems,
 ): Output | undefined {
+  const refused: Path[] = [];
   for (;;) {
     const { data, error } = schema.safeParse(value, { error: requirement });
-    if (!error) return data;
+    if (!error) return DECISIVE.some((place) => refused.map(placeOf).includes(place)) ? undefined : data;
+    const earlier = [...refused];
     const faulty: Path[] = [];
     for (const issue of error.issues.flatMap(opened)) {
       const [place, given] = [[...base, ...issue.path], valueAt(value, issue.path)];
@@ -77,8 +82,13 @@ export function parseLeniently<Output>(
       faulty.push(setting);
       // A key with nothing after it means "not set".
       if (given === null && setting.length > 0 && setting.length === issue.path.length) continue;
-      if (given !== undefined) problems.add(place, `is ${shown(given)}, but ${issue.message}.`);
-      else if (!problems.has(place)) problems.add(place, `is missing. It ${issue.message}.`);
+      // What is left of a value after a bad part has been deleted isn't what the user wrote.
+      const isRemnant = earlier.some((path) => place.every((key, depth) => path[depth] === key));
+      const fault =
+        given === undefined ? `is missing. It ${issue.message}.` : `is ${shown(given)}, but ${issue.message}.`;
+      if (!isRemnant && (given !== undefined || !problems.has(place))) problems.add(place, fault);
+      refused.push([...base, ...setting]);
+      problems.refuse([...base, ...setting]);
     }
     if (faulty.filter((path) => drop(value, path)).length === 0) return undefined;
   }

@@ -55,7 +55,7 @@ export function expandPhases({ recipe, entries, problems }: Draft): Phase[] {
     const misplaced = PLACE_KEYS.find((key) => entry[key] && key !== one && key !== many);
     if (misplaced)
       problems.add([...path, misplaced], `is given, but the recipe has ${task.description}. Use ${one} or ${many}.`);
-    else if (!single && !periods && !problems.has(periodPath))
+    else if (!single && !periods && !problems.has(periodPath) && !problems.has([...path, many]))
       problems.add(periodPath, `is missing. Give ${one} or ${many}.`);
     if (single && periods) problems.add(path, `has both ${one} and ${many}. Keep one.`);
     const candidates = candidatesOf(settings, path, problems);

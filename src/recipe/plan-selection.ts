@@ -39,7 +39,7 @@ function selects(phase: MethodPhase): boolean {
 }
 
 export function checkHasValidation(phase: MethodPhase, { recipe, problems }: Draft): void {
-  for (const key of recipe.data.validation ? [] : decidingKeys(phase)) {
+  for (const key of recipe.data.validation || problems.has(["data", "validation"]) ? [] : decidingKeys(phase)) {
     problems.add(
       [...phase.path, key],
       "needs validation rows, since held-out rows may decide nothing. Set data.validation, such as to 0.15.",

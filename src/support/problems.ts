@@ -34,6 +34,7 @@ export function placeOf(path: Path): string {
 /** Gathers all of a recipe's problems, so that one attempt shows them all. */
 export class Problems {
   private readonly found: Problem[] = [];
+  private readonly refused = new Set<string>();
 
   constructor(
     private readonly source: string,
@@ -45,7 +46,12 @@ export class Problems {
   }
 
   has(path: Path): boolean {
-    return this.found.some(({ place }) => place === placeOf(path));
+    return this.refused.has(placeOf(path)) || this.found.some(({ place }) => place === placeOf(path));
+  }
+
+  /** Notes that a setting was left out for a problem within it, such as one bad item of a list. */
+  refuse(path: Path): void {
+    this.refused.add(placeOf(path));
   }
 
   add(path: Path, message: string): void {

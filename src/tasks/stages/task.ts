@@ -20,6 +20,8 @@ import { dropOverlap, finderAmong } from "./overlap.js";
 import { readStage, type Stage } from "./stage.js";
 import { writeStages } from "./write.js";
 
+/** A stage is read only if these are as they were written. */
+const SOURCE_KEYS = ["train", "eval", "task", "environment", "scorer", "labels"];
 const FOR_ANY_STREAM = [
   "maxTokens",
   "validation",
@@ -102,6 +104,7 @@ export async function checkStages(request: TaskRequest, job: Job): Promise<Check
   const shape = model && { tokenizer: model.tokenizer, maxTokens };
   const stages: (Stage & { path: Path })[] = [];
   for (const { settings, path } of entries) {
+    if (SOURCE_KEYS.some((key) => problems.has([...path, key]))) continue;
     // The caps are a stream's own, and a probe's rows are all kept.
     const [isProbe, { environment }] = [path[0] === "probes", settings];
     const data = isProbe ? { ...recipe.data, eval: undefined } : recipe.data;
