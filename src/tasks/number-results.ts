@@ -1,7 +1,7 @@
 // Which of the numbers in a reply is its result. Only one is ever taken, so that naming many earns nothing.
 import { maxBy } from "es-toolkit";
 import { afterAnswerMarks, lastBoxed } from "./answer-marks.js";
-import { isClose, type NumberMatch, numbersIn, opening, plainText, spelt } from "./numbers.js";
+import { isClose, type NumberMatch, numbersIn, opening, plainText, SCALES, spelt } from "./numbers.js";
 
 /** No pattern looks further from a number than this, so time is linear. */
 const NEARBY_CHARS = 60;
@@ -24,7 +24,7 @@ const STATED = ending(String.raw`(?:[=≈]|\b(?:is|was|are|were|equals|total of)
 
 /** Before a number that the result is only compared with, or explained by. */
 const COMPARED = ending(
-  String.raw`\b(?:compared (?:to|with)|versus|vs\.?|against|from|out of|(?<!more |less )than)(?: (?:the|an?|last|prior|previous|year['’]s|year|of))* ${ROUGHLY}`,
+  String.raw`\b(?:compared (?:to|with)|versus|vs\.?|against|from|out of|(?<!more |less )than|over(?= (?:the |last |prior |previous )+year))(?: (?:the|an?|last|prior|previous|(?:year|\d{4})(?:['’]s)?|level|of))* ${ROUGHLY}`,
 );
 const EXPLAINED = ending(
   String.raw`\b(?:due to|driven by|because|including|reflecting|based on|of which|offset by|thanks to|calculated (?:as|by))\b(?:(?![.;] |, (?:the|it|we|they|he|she|there) |\b(?:so|therefore|thus)\b)[^=\n])*`,
@@ -32,6 +32,15 @@ const EXPLAINED = ending(
 const IN_PASSING = ending(
   String.raw`\([^()=]*|, (?:or|(?:an? )?(?:${CHANGE}(?: of| by)?)?) ${ROUGHLY}(?<!, )|\b${CHANGE} (?:by )?${ROUGHLY}[^ ]*\d[^ ]*(?: \w+)?,? to `,
 );
+/** Around a change or a place that trails the result, as in ", a 2% decrease" and "in 25 countries". */
+const TRAILING: [before: RegExp, after: RegExp][] = [
+  [
+    ending(`, (?:an?|which (?:is|was)(?: an?)?) ${ROUGHLY}`),
+    beginning(String.raw`(?: [\w-]+){0,2} (?:${CHANGE}|more|less|above|below)\b`),
+  ],
+  [ending(String.raw`(?<!result(?:s|ing|ed)?) (?:in|across) ${ROUGHLY}`), beginning(String.raw` [a-z]+s\b`)],
+];
+const ITS_YEAR = beginning(String.raw` (?:in|for)(?: fiscal)?(?: year)? (?:FY ?)?((?:19|20)\d\d)\b`);
 const SPAN_BEFORE = ending(String.raw`\b(?:for|over|in|during|after|within|per|past|last|first)(?: the)? `);
 const SPAN_AFTER = beginning(String.raw`[- ](?:fiscal )?(?:day|week|month|quarter|year)s?\b|-(?=[a-z])`);
 
@@ -54,6 +63,8 @@ export interface Mention extends Result {
   /** A name or a date is never the result, unless a year is asked for. An aside is only if nothing else is. */
   role: "name" | "aside" | "main";
   clause: number;
+  /** That it is said to be for, or zero. */
+  year: number;
   isListed: boolean;
 }
 
@@ -65,6 +76,9 @@ function resultOf({ value, other, text, unit, hasCurrency }: NumberMatch, before
   const isPercent = /^[%p]/i.test(unit) || /^ (?:percentage points?|pct|pp)\b/i.test(after);
   const isMoney =
     hasCurrency || /\b(?:USD|EUR|GBP) ?$/.test(before) || /^ (?:dollars?|euros?|USD|EUR|GBP)\b/.test(after);
+  const scaleAfterBracket = value < 0 ? after.match(/^\) (thousand|million|billion)\b/)?.[1] : undefined;
+  if (scaleAfterBracket)
+    return { value: value * 10 ** Number(SCALES[scaleAfterBracket]), others: [value], kind: "money" };
   const power = { K: 3, M: 6, B: 9 }[hasCurrency ? "" : unit] ?? (/^ ?MM\b/.test(after) ? 6 : 0);
   const others = [
     ...(other === undefined ? [] : [other]),
@@ -87,7 +101,8 @@ function roleOf({ text, isAttached }: NumberMatch, kind: Kind, before: string, a
   if (COMPARED.test(before)) return kind === "year" ? "name" : "aside";
   if (kind === "year" && !STATED.test(before)) return "name";
   const isSpan = isBare && SPAN_AFTER.test(after) && (after.startsWith("-") || SPAN_BEFORE.test(before));
-  return isSpan || EXPLAINED.test(before) || IN_PASSING.test(before) ? "aside" : "main";
+  const isTrailing = TRAILING.some(([lead, tail]) => lead.test(before) && tail.test(after));
+  return isSpan || isTrailing || EXPLAINED.test(before) || IN_PASSING.test(before) ? "aside" : "main";
 }
 
 /** Marks three or more numbers with only separators between them, and two that are offered as alternatives. */
@@ -127,7 +142,13 @@ export function mentionsIn(written: string): Mention[] {
     const gap = text.slice(lastEnd, match.start);
     if (CLAUSE_END.test(gap)) clause++;
     const result = resultOf(match, before, after);
-    mentions.push({ ...result, role: roleOf(match, result.kind, before, after), clause, isListed: false });
+    mentions.push({
+      ...result,
+      role: roleOf(match, result.kind, before, after),
+      clause,
+      year: Number(after.match(ITS_YEAR)?.[1] ?? 0),
+      isListed: false,
+    });
     gaps.push(gap.slice(-NEARBY_CHARS));
     lastEnd = end;
   }
@@ -145,7 +166,10 @@ function concluding(mentions: Mention[], wanted: Kind): Mention | undefined {
   const { clause } = possible.findLast(({ role }) => role === "main") ?? possible.at(-1) ?? {};
   const hasUnit = wanted === "percent" || wanted === "money";
   const fit = ({ kind, role }: Mention): number => 2 * Number(hasUnit && kind === wanted) + Number(role === "main");
-  const last = possible.filter((mention) => mention.clause === clause);
+  const inClause = possible.filter((mention) => mention.clause === clause);
+  // Of one figure for several years, a report means the latest.
+  const latest = Math.max(...inClause.map(({ year, role }) => (role === "main" ? year : 0)));
+  const last = inClause.filter(({ year }) => year === 0 || year >= latest);
   // Of several asides the first is nearest to the question, as in "up 5%, compared with 3%".
   return maxBy(last.some(({ role }) => role === "main") ? last.reverse() : last, fit);
 }

@@ -3,7 +3,7 @@ import { afterAnswerMarks, lastBoxed } from "./answer-marks.js";
 
 const TOLERANCE = { share: 0.01, absolute: 0.001 };
 const SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹⁻";
-const SCALES: Record<string, number> = {
+export const SCALES: Record<string, number> = {
   thousand: 3,
   k: 3,
   million: 6,

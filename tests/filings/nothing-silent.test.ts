@@ -76,6 +76,15 @@ test("a copy in other spacing is a plain duplicate, and another rendering is nam
   expect((await read([fileOf("f.jsonl", jsonl(FILING)), page])).warnings).toMatch(/02.htm, whose text isn't that of/);
 });
 
+test("a user's index overrules the one that download wrote", async () => {
+  const folder = folderOf({
+    "f.jsonl": jsonl({ id: "a", text: "Sales rose." }),
+    "edgar-index.csv": "id,filingDate,ticker\na,2015-03-02,GOOGL",
+  });
+  const { filings } = await read(folder, { index: [fileOf("i.csv", "id,ticker\na,GOOG")] });
+  expect(filings).toMatchObject([{ ticker: "GOOG", filingDate: "2015-03-02" }]);
+});
+
 test("an index's two rows for one filing fill each other's gaps, and must agree", async () => {
   const filing = fileOf("f.jsonl", jsonl({ id: "a", text: "Sales rose." }));
   const index = (...tables) => ({ index: tables.map((table) => fileOf("i.csv", table)) });

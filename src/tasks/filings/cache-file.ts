@@ -27,17 +27,16 @@ export interface CachedFiling extends Omit<Found, "body"> {
   textKey: string;
 }
 
-/** The same for texts that differ only in letter case and spacing. */
+/** The same for texts that differ only in ASCII letter case and spacing. By bytes, since a pattern is several times slower. */
 export function textKeyOf(text: string): string {
-  return sha256(
-    Buffer.from(
-      text
-        .toLowerCase()
-        .replace(/\s{2,}|[^\S ]/g, " ")
-        .trim()
-        .normalize(),
-    ),
-  ).slice(0, 24);
+  const bytes = Buffer.from(text.replaceAll("\u00a0", " "));
+  let kept = 0;
+  for (let place = 0; place < bytes.length; place++) {
+    const byte = bytes[place] as number;
+    bytes[kept] = byte >= 0x41 && byte <= 0x5a ? byte + 0x20 : byte;
+    kept += Number(byte > 0x20);
+  }
+  return sha256(bytes.subarray(0, kept)).slice(0, 24);
 }
 
 export async function writeCacheFile(path: string, contents: AsyncIterable<Found | Fault>): Promise<void> {

@@ -1,4 +1,6 @@
 // The user's table of what the files don't say themselves: `data.index`.
+import { basename } from "node:path";
+import { DOWNLOAD_INDEX } from "../../store/download-folder.js";
 import { BadFileError } from "../../support/errors.js";
 import { listed, shown } from "../../support/words.js";
 import { CellReader, FILING_COLUMNS, type FilingColumns } from "./cells.js";
@@ -75,7 +77,8 @@ export class FilingIndex {
             const fault = `${shown(entry.file ?? entry.id)} is listed twice, as filed ${earlier.filingDate} and ${entry.filingDate}`;
             throw new BadFileError(path, row.place, fault);
           }
-          const differing = isStrict ? disagreements(earlier, entry) : [];
+          // The index that `download` writes is read last, and the user's own may overrule it.
+          const differing = isStrict && basename(path) !== DOWNLOAD_INDEX ? disagreements(earlier, entry) : [];
           if (differing.length > 0) {
             const fault = `${shown(entry.file ?? entry.id)} is listed twice, and the rows differ in their ${listed(differing)}. Remove one`;
             throw new BadFileError(path, row.place, fault);
