@@ -38,7 +38,7 @@ const TRAILING: [before: RegExp, after: RegExp][] = [
     ending(`, (?:an?|which (?:is|was)(?: an?)?) ${ROUGHLY}`),
     beginning(String.raw`(?: [\w-]+){0,2} (?:${CHANGE}|more|less|above|below)\b`),
   ],
-  [ending(String.raw`(?<!result(?:s|ing|ed)?) (?:in|across) ${ROUGHLY}`), beginning(String.raw` [a-z]+s\b`)],
+  [ending(`(?<!result(?:s|ing|ed)?) (?:in|across) ${ROUGHLY}`), beginning(String.raw` [a-z]+s\b`)],
 ];
 const ITS_YEAR = beginning(String.raw` (?:in|for)(?: fiscal)?(?: year)? (?:FY ?)?((?:19|20)\d\d)\b`);
 const SPAN_BEFORE = ending(String.raw`\b(?:for|over|in|during|after|within|per|past|last|first)(?: the)? `);

@@ -110,7 +110,7 @@ test("a stage that is one long text has pieces of it set aside, and a repeated q
       { name: "book", train: "book.txt", eval: [{ text: "Another text." }] },
     ],
     files: { "book.txt": Array.from({ length: 400 }, (_, word) => `w${word}`).join(" ") },
-    data: { maxTokens: 64 },
+    data: { maxTokens: 64, idConflicts: "allow" },
     phases: [phase("one"), phase("book")],
   });
   const { folder } = await resultOf(prepare(chain.file, { out: join(scratch(), "jsonl") }));
