@@ -1,6 +1,6 @@
 // A stage that is an environment, from its cases to lines that are ready to be written.
 
-import { intersection } from "es-toolkit";
+import { partition } from "es-toolkit";
 import type { EnvironmentCase, EpisodeRules } from "../../core/episodes/environment.js";
 import type { Line } from "../../core/manifest.js";
 import { DEFAULT_NEW_TOKENS } from "../../core/rows.js";
@@ -9,6 +9,7 @@ import { digest } from "../../support/hash.js";
 import type { Job } from "../../support/job.js";
 import { findModule, type OwnModule } from "../../support/own-code/module.js";
 import { counted, shown } from "../../support/words.js";
+import { dropsOverlap } from "../filings/overlap.js";
 import type { TaskSettings } from "../kind.js";
 import { capped, isValidation } from "../sampling.js";
 import type { StageSettings } from "../stages/settings.js";
@@ -17,6 +18,8 @@ import { appCodeOf } from "./checkout.js";
 import { identityOf, KINDS, OWN_KIND } from "./kinds.js";
 import { inspectEnvironment } from "./process.js";
 import type { BuiltInSettings } from "./settings.js";
+
+const SEEN_CASE = "held out, but also a training case";
 
 function rulesOf(
   { environment, episodes, actor }: StageSettings,
@@ -71,12 +74,21 @@ export async function readEnvironment(
     rowLengths: [],
     shortened: false,
   });
-  const [training, heldOut] = [capped(cases.train, data.train, seed), capped(cases.heldOut, data.eval, seed)];
+  const training = capped(cases.train, data.train, seed);
+  const trained = new Set(training.map(digest));
+  const isTrained = (heldOutCase: EnvironmentCase): boolean => trained.has(digest(heldOutCase));
+  const [seen, unseen] = dropsOverlap(data) ? partition(cases.heldOut, isTrained) : [[], cases.heldOut];
+  if (unseen.length === 0) {
+    throw new InputError(
+      "All its held-out cases are training cases too. Give each side its own, or set data.allowOverlap: true if a case is a new instance each time it is opened.",
+    );
+  }
+  const heldOut = capped(unseen, data.eval, seed);
   const isAside = ({ id }: EnvironmentCase): boolean => isValidation(id, data.validation, seed);
   if (training.length > 0 && training.every(isAside))
     throw new InputError("All its training cases are set aside. Lower data.validation, or add cases.");
-  // Only a warning, since an environment may draw a new instance each time that a case is opened.
-  const shared = intersection(training.map(digest), heldOut.map(digest)).length;
+  const shared = heldOut.filter(isTrained).length;
+  const file = typeof environment === "string" ? environment : environment.kind;
   const warning = `${settings.name} has ${counted(shared, "held-out case")} that it also trains on, so its gain may be recall.`;
   return {
     name: settings.name,
@@ -90,7 +102,7 @@ export async function readEnvironment(
       eval: heldOut.map(lineOf),
     },
     read: cases.train.length + cases.heldOut.length,
-    dropped: [],
+    dropped: seen.map(({ id }) => ({ id, filingDate: null, reason: SEEN_CASE, file, place: null })),
     warnings: shared > 0 ? [warning] : [],
   };
 }
