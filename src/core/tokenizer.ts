@@ -23,7 +23,7 @@ const AS_WRITTEN = { addSpecialTokens: false };
 
 export type Span = [start: number, end: number];
 
-/** Stored runs of these types of model, with their own templates, have rows of text that begin with no BOS. */
+/** With their own templates, these types of model have rows of text with no BOS, as `data.textBos: false` needs. */
 const WITHOUT_START = ["llama", "qwen2", "qwen3"];
 
 /** What is used of the `tokenizers` package, whose own declarations don't compile and so mustn't reach ours. */
@@ -37,6 +37,15 @@ interface NativeTokenizer {
   decodeBatch(lists: number[][], skipSpecialTokens: boolean): Promise<string[]>;
   idToToken(id: number): string | null;
   tokenToId(token: string): number | null;
+}
+
+/** Where it would leave BOS out of rows of text, the model's own template, which adds it once a recipe supplies it. */
+export async function templateForTextBos(folder: string): Promise<string | undefined> {
+  const [templates, { modelType, start }] = await Promise.all([readTemplates(folder), readTokenizerFiles(folder)]);
+  const template = templates.get("default");
+  // A supplied template would take the place of the named ones too.
+  const lacksBos = start.length > 0 && WITHOUT_START.includes(modelType) && isModelsOwn(template);
+  return lacksBos && templates.size === 1 ? template : undefined;
 }
 
 type Parts = [native: NativeTokenizer, files: Omit<TokenizerFiles, "definition">, hash: string, textStart: number[]];
@@ -68,7 +77,7 @@ export class TextTokenizer {
   ) {}
 
   static async open(folder: string): Promise<TextTokenizer> {
-    return new TextTokenizer(...(await partsOf(folder, (await readTemplates(folder)).get("default"))));
+    return new TextTokenizer(...(await partsOf(folder, undefined)));
   }
 
   /** Refuses a token that was added to the tokenizer and not to the model. */

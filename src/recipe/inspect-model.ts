@@ -3,7 +3,7 @@ import { stat } from "node:fs/promises";
 import { isAbsolute, join, sep } from "node:path";
 import { pick } from "es-toolkit";
 import type { PlannedModel } from "../core/plan.js";
-import { ChatTokenizer } from "../core/tokenizer.js";
+import { ChatTokenizer, templateForTextBos } from "../core/tokenizer.js";
 import { ADAPTER_WEIGHTS_FILE, isAdapter } from "../engines/checkpoint-files.js";
 import { isExactState } from "../engines/exact-state.js";
 import { checkIsLlamaShaped, type ModelConfig, readModelConfig } from "../engines/model-config.js";
@@ -33,7 +33,7 @@ function formerPathOf(source: string, pinned: PlannedModel[]): string | undefine
 /** Reads all but the weights. A Hub model that is among `pinned` stays at that commit, and a learner at that feedback. */
 export async function inspectModel(
   written: string,
-  { quantization, engine, prompt }: Pick<Recipe, "quantization" | "engine" | "prompt">,
+  { quantization, engine, prompt, data }: Pick<Recipe, "quantization" | "engine" | "prompt" | "data">,
   pinned: PlannedModel[],
   job: Job,
 ): Promise<InspectedModel> {
@@ -43,7 +43,7 @@ export async function inspectModel(
     pinned.find((model) => model.learner?.folder === source || (model.keptFrom === source && !existsSync(source))) ??
     (isAbsolute(source) && learner.exists ? await modelOfLearner(learner, job) : undefined);
   const known = served ?? pinned.find((model) => model.source === source);
-  const template = prompt.template ?? (served?.learner && served.template);
+  const given = prompt.template ?? (served?.learner && served.template);
   const { folder, ...found } = await locateModel(served?.source ?? source, job, { pinned: known, quantization });
   if (found.quantization !== quantization) {
     throw new InputError(
@@ -52,8 +52,10 @@ export async function inspectModel(
   }
   if (engine.kind !== "torch") await checkIsLlamaShaped(folder, `the ${engine.kind} engine`, source);
   const config = await readModelConfig(folder, source, job);
+  // A learner goes on as it was taught.
+  const template = given ?? (data.textBos && !served?.learner ? await templateForTextBos(folder) : undefined);
   const tokenizer = await ChatTokenizer.open(folder, source, template);
-  await checkGivenTemplate(tokenizer);
+  if (given !== undefined) await checkGivenTemplate(tokenizer);
   const model = {
     planned: {
       ...(served && pick(served, ["memory", "learner", "keptFrom"])),

@@ -6,5 +6,6 @@ export const FORMER_TASK_DEFAULTS: Record<string, unknown> = {
   "data.overlap": "report",
   "data.numberRule": "last",
   "data.formatAside": false,
+  "data.textBos": false,
   "report.clusterBy": "row",
 };

@@ -136,6 +136,24 @@ test("each row of a text begins with BOS, but not for a Llama that has its own t
   expect((await rowsOf(modelWithTwoSourcesOfBos()))[0]).toEqual(tokens.slice(0, 4));
 });
 
+test.for([
+  [{}, true],
+  [{ textBos: false }, false],
+])("with data %j, a run's rows of text on such a Llama begin with BOS: %s", async ([data, hasBos]) => {
+  const [model, calls] = [modelWithTwoSourcesOfBos(), []];
+  const stages = [{ name: "one", train: [{ text: "Sales rose." }], eval: [{ text: "Costs fell." }] }];
+  const chain = stageRecipe({ model, data, stages, phases: [{ stage: "one", method: "lora", rank: 1 }] });
+  await finishRun(chain, { wrap: recording(calls, "forwardBackward", "score") });
+  const firstTokens = calls.flatMap(({ args: [rows] }) => rows.map(({ tokens }) => tokens[0] === 0));
+  expect(new Set(firstTokens)).toEqual(new Set([hasBos]));
+  const [before, after] = await Promise.all(
+    [model, join(chain.out, "phases/one-lora/model")].map((folder) => ChatTokenizer.open(folder)),
+  );
+  const chat = [system("Be brief."), user("Which way?")];
+  expect([after.textStart.length > 0, after.renderPrompt(chat)]).toEqual([hasBos, before.renderPrompt(chat)]);
+  expect((await TextTokenizer.open(model)).textStart).toEqual([0]);
+});
+
 const templateWith = (opening) =>
   "{% for m in messages %}{{ 'A: ' if m.role == 'assistant' else 'Q: ' }}{{ m.content }}\n{% endfor %}" +
   `{% if add_generation_prompt %}${opening}{% endif %}`;

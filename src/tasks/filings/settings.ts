@@ -163,6 +163,12 @@ export const dataSettings = z.strictObject({
     .describe(
       "With the exact, f1 and number scorers, whether the verdict sets aside what only learning the format gains.",
     ),
+  textBos: z
+    .boolean()
+    .default(true)
+    .describe(
+      "Whether a Llama's or Qwen's rows of plain text begin with BOS, if its tokenizer adds one, as others' do.",
+    ),
   maxTokens: z
     .int()
     .min(8)

@@ -32,6 +32,7 @@ const FOR_ANY_STREAM = [
   "idConflicts",
   "numberRule",
   "formatAside",
+  "textBos",
   "template",
 ];
 
