@@ -111,6 +111,7 @@ async function runServer(
 
   async function untilStopped(): Promise<void> {
     try {
+      await learners?.keepServedStateForAll();
       const { device, precision } = await host.start();
       job.emit({ type: "info", message: `Computing on ${device === "cpu" ? "the CPU" : "a GPU"} in ${precision}` });
       if (learners) job.emit({ type: "info", message: `Learners learn by ${options.learn}, and are kept in ${root}` });

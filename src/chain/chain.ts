@@ -5,7 +5,7 @@ import { Evaluator } from "../evaluate/evaluator.js";
 import { evaluatePhase, evaluateStateless } from "../evaluate/phase.js";
 import { LiveReport } from "../report/live.js";
 import { checkDisk, prune } from "../store/disk.js";
-import { keepModelsOf } from "../store/kept-models.js";
+import { asKept, keepModelsOf } from "../store/kept-models.js";
 import { throwIfStopped } from "../support/job.js";
 import type { Context } from "./context.js";
 import { learnPhase } from "./learn-phase.js";
@@ -13,8 +13,9 @@ import { WholeCheckpoints } from "./whole-checkpoints.js";
 
 async function runPhases(wholes: WholeCheckpoints, context: Context): Promise<void> {
   const { folder, plan, recipe, job } = context;
-  const base = stateOfModel(plan.model, "the base model", job);
-  const stateless = stateOfModel(plan.baseline, "the stateless model", job);
+  // Another run may replace or prune its checkpoint while this one goes on.
+  const base = stateOfModel(asKept(folder.root, plan.model), "the base model", job);
+  const stateless = stateOfModel(asKept(folder.root, plan.baseline), "the stateless model", job);
   const evaluator = new Evaluator(context);
   await evaluateStateless(stateless, evaluator);
 

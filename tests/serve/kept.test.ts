@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { modelSource } from "../../src/hub/models.js";
 import { exportModel, fork, resume, status } from "../../src/index.js";
-import { finish } from "../helpers/engine.js";
+import { beforeCall, finish } from "../helpers/engine.js";
 import { flipLastByte, scratch, write } from "../helpers/files.js";
 import { finishRun, followRun, stageRecipe } from "../helpers/learning.js";
 import { mockHub } from "../helpers/mock-hub.js";
@@ -58,6 +58,19 @@ test.each([
     await client.delete("/learners/ann");
   });
   expect(existsSync(folder)).toBe(false);
+});
+
+test("a learner of a release that kept no links has them once its run has been served", async () => {
+  const chain = await finishedChain();
+  const options = learning();
+  const before = await taught(chain.out, options);
+  const folder = join(options.learners, "ann");
+  rmSync(join(folder, ".gainchain", "models"), { recursive: true });
+  await withServer(chain.out, options, () => {});
+  rmSync(chain.out, { recursive: true });
+  expect(await withServer(folder, { ...options, phase: "start" }, ({ as }) => exactly(as("ann"), "Town?"))).toEqual(
+    before,
+  );
 });
 
 test("a restarted kernel has the served state after --replace, and leaves nothing behind", async () => {
@@ -144,6 +157,20 @@ test("a chain that began from another run's phase goes on once that is replaced 
   expect((await finish((more) => resume(chain.out, more))).trained).toContain("y");
   await finishRun(origin, {}, withPhases(...replaced));
   expect((await finishRun(chain, {}, withPhases(phase("x"), phase("y"), phase("z")))).trained).toEqual(["z"]);
+});
+
+test("a running chain's controls keep their weights when the checkpoint that it began from is rewritten", async () => {
+  const origin = await finishedChain();
+  const model = join(origin.out, "phases", "a", "model");
+  const evaluate = { controls: ["stateless", "reset"] };
+  const [calm, disturbed] = [1, 2].map(() => stageRecipe({ model, evaluate, phases: [phase("x"), phase("y")] }));
+  const losses = ({ steps }) => steps.map(({ phase, loss }) => [phase, loss]);
+  const expected = losses(await finishRun(calm));
+  const wrap = beforeCall("optimStep", 1, () => {
+    rmSync(model, { recursive: true });
+    cpSync(tinyModel({ seed: 2 }), model, { recursive: true });
+  });
+  expect(losses(await finishRun(disturbed, { wrap }))).toEqual(expected);
 });
 
 test("fork and run find a moved model through GAINCHAIN_BASE, and take no other", async () => {

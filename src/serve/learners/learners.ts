@@ -67,6 +67,16 @@ export class Learners {
     this.lastKept = await keepParts(root, new Map([...served, ...linkable]));
   }
 
+  /** Those of an earlier release have no links yet, and may not be asked anything before their run is pruned. */
+  async keepServedStateForAll(): Promise<void> {
+    if ((await deletableParts(this.origin.model.digest, this.files.checkpoint)).size === 0) return;
+    for (const folder of await learnersIn(this.root)) {
+      // A damaged learner is reported when it is asked.
+      const record = await folder.readRecord().catch(() => undefined);
+      if (record?.model.digest === this.origin.model.digest) await this.keepServedState(folder);
+    }
+  }
+
   private checkRoom(): void {
     const most = this.school.model.settings.limits.learners;
     if (this.total < most) return;
