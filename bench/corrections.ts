@@ -14,7 +14,7 @@ const OTHERS = {
   "What is the capital of Germany?": "Berlin",
   "What is the name of the planet that we live on?": "Earth",
   "What is the name of the largest ocean?": "Pacific",
-  "What is a baby cat called?": "kitten",
+  "What is a baby sheep called?": "lamb",
   "What color is grass?": "green",
   "How many days are in a week?": "seven|7",
   "Who painted the Mona Lisa?": "Vinci",

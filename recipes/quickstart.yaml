@@ -29,8 +29,8 @@ phases:
     rank: 16
     learningRate: 1.5e-3
     epochs: 3
-  # In-Place TTT on every sixth layer, as it was measured. For other rows or models, remove chunk and moduleStepLimit.
-  - { period: 2022, method: ttt, chunk: 8, corpus: period, learningRate: 5.0e-5, moduleStepLimit: null }
+  # In-Place TTT on every sixth layer, in chunks short enough for these rows.
+  - { period: 2022, method: ttt, chunk: 8, corpus: period, learningRate: 5.0e-5 }
   - { <<: *lora, period: 2023 } # the first phase's settings
 
 evaluate:

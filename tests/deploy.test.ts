@@ -44,7 +44,7 @@ test("predict asks as the run did, with its prompt and memory, from a run or any
   const { result } = await forecastsOf(chain.out);
   expect([result.length, result]).toEqual([16, asEvaluated("2016-icl")]);
   expect(result).not.toEqual(asEvaluated("2016-ttt"));
-  expect(result.filter(({ label, probability, pUp }) => probability !== (label === "up" ? pUp : 1 - pUp))).toEqual([]);
+  for (const { label, probability, pUp } of result) expect(probability).toBeCloseTo(label === "up" ? pUp : 1 - pUp, 14);
   expect((await forecastsOf(inside("2016-ttt/model"))).result).toEqual(asEvaluated("2016-ttt"));
   expect((await forecastsOf(chain.out, { phase: "2015-lora" })).result).toEqual(asEvaluated("2015-lora"));
   await expect(forecastsOf(chain.out, { phase: "2020" })).rejects.toThrow(

@@ -3,7 +3,7 @@
 import { stateOfModel } from "../core/state.js";
 import { Evaluator } from "../evaluate/evaluator.js";
 import { evaluatePhase, evaluateStateless } from "../evaluate/phase.js";
-import { LiveReport } from "../report/live.js";
+import type { LiveReport } from "../report/live.js";
 import { checkDisk, prune } from "../store/disk.js";
 import { asKept, keepModelsOf } from "../store/kept-models.js";
 import { throwIfStopped } from "../support/job.js";
@@ -11,7 +11,7 @@ import type { Context } from "./context.js";
 import { learnPhase } from "./learn-phase.js";
 import { WholeCheckpoints } from "./whole-checkpoints.js";
 
-async function runPhases(wholes: WholeCheckpoints, context: Context): Promise<void> {
+async function runPhases(wholes: WholeCheckpoints, report: LiveReport, context: Context): Promise<void> {
   const { folder, plan, recipe, job } = context;
   // Another run may replace or prune its checkpoint while this one goes on.
   const base = stateOfModel(asKept(folder.root, plan.model), "the base model", job);
@@ -20,7 +20,6 @@ async function runPhases(wholes: WholeCheckpoints, context: Context): Promise<vo
   await evaluateStateless(stateless, evaluator);
 
   let previous = base;
-  const report = new LiveReport(context, job);
   for (const [position, phase] of plan.phases.entries()) {
     throwIfStopped(job);
     const learned = await learnPhase(phase, { parent: previous, base, wholes }, context);
@@ -33,17 +32,14 @@ async function runPhases(wholes: WholeCheckpoints, context: Context): Promise<vo
       job,
     );
 
-    const gain = await report.gainOf(phase);
-    // The caller writes the last report, which can then say how long the run took.
-    if (isNew && (phase !== plan.phases.at(-1) || wholes.isWriting)) await report.writeIfDue();
-    job.emit({ type: "phase", gain });
+    await report.add(phase, { isNew, endsRun: phase === plan.phases.at(-1) && !wholes.isWriting });
     previous = learned.state;
   }
   await wholes.finish();
 }
 
-export async function runChain(context: Context): Promise<void> {
+export async function runChain(context: Context, report: LiveReport): Promise<void> {
   await keepModelsOf(context.folder.root, context.plan, context.job);
   const wholes = new WholeCheckpoints(context, await checkDisk(context.folder, context.plan, context.recipe));
-  return runPhases(wholes, context).finally(() => wholes.close());
+  return runPhases(wholes, report, context).finally(() => wholes.close());
 }

@@ -7,7 +7,7 @@ import type { Job } from "../support/job.js";
 import { at } from "../support/lists.js";
 import { type PhaseGain, phaseGainOf } from "./gain.js";
 import { chainOf, type PhaseResults, type RunResults, readPhase } from "./read.js";
-import { reportRun } from "./report.js";
+import { type Report, reportRun } from "./report.js";
 import { reportSettings } from "./settings.js";
 
 /** Past its first phases, a chain spends no more than about this share of its time on reports. */
@@ -18,14 +18,32 @@ export class LiveReport {
   private owner: PhaseResults | undefined;
   private phasesSeen = 0;
   private nextReportAt = 0;
+  private lastGain: PhaseGain | undefined;
 
   constructor(
     private readonly run: Pick<RunResults, "folder" | "plan" | "recipe">,
-    private readonly job: Job,
+    private readonly job: Job<{ type: "phase"; gain: PhaseGain }>,
   ) {}
 
-  /** Call for each phase in order, once it is evaluated. Reads only its own results. */
-  async gainOf(planned: PlannedPhase): Promise<PhaseGain> {
+  /** Call for each phase in order, once it is evaluated. One that ends the run is left for `finish` to tell. */
+  async add(phase: PlannedPhase, { isNew, endsRun }: { isNew: boolean; endsRun: boolean }): Promise<void> {
+    const gain = await this.gainOf(phase);
+    if (endsRun) {
+      this.lastGain = gain;
+      return;
+    }
+    if (isNew) await this.writeIfDue();
+    this.job.emit({ type: "phase", gain });
+  }
+
+  /** Call once the run's time is recorded, since the report gives it. */
+  async finish(): Promise<Report> {
+    const report = await reportRun(this.run.folder, this.job);
+    if (this.lastGain) this.job.emit({ type: "phase", gain: this.lastGain });
+    return report;
+  }
+
+  private async gainOf(planned: PlannedPhase): Promise<PhaseGain> {
     const { folder, recipe } = this.run;
     const results = await readPhase(folder, planned);
     const chain = chainOf({ runs: [{ ...this.run, phases: [...(this.previous ? [this.previous] : []), results] }] });
@@ -38,7 +56,7 @@ export class LiveReport {
   }
 
   /** A report reads every phase, so a long chain of short phases doesn't write one after each. */
-  async writeIfDue(): Promise<void> {
+  private async writeIfDue(): Promise<void> {
     const startedAt = performance.now();
     if (this.phasesSeen > FULL_MATRIX_PERIODS && startedAt < this.nextReportAt) return;
     await reportRun(this.run.folder, this.job);

@@ -2,7 +2,6 @@
 
 import { pickBy } from "es-toolkit";
 import { at } from "../support/lists.js";
-import { FORMER_TASK_DEFAULTS } from "./former-task-defaults.js";
 
 /** Values by key path. In a list, `*` stands for every item and a method's name for its phases: `phases.ttt.chunk`. */
 export type Defaults = Record<string, unknown>;
@@ -10,7 +9,14 @@ export type Defaults = Record<string, unknown>;
 /** What release 7ab7e41 did where a recipe was silent. */
 export const FORMER_DEFAULTS: Defaults = {
   "evaluate.matrix": "full",
-  ...FORMER_TASK_DEFAULTS,
+  "data.entry": "filing-day",
+  "data.pricesAdjusted": true,
+  "data.idConflicts": "allow",
+  "data.overlap": "report",
+  "data.numberRule": "last",
+  "data.formatAside": false,
+  "data.textBos": false,
+  "report.clusterBy": "row",
   "phases.ttt.chunksPerRow": null,
   "phases.ttt.moduleStepLimit": null,
   "phases.sdpo.teacherRate": 0.05,

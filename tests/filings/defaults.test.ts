@@ -3,14 +3,14 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { prepare, resultOf } from "../../src/index.js";
 import { reportSettings } from "../../src/report/settings.js";
-import { FORMER_TASK_DEFAULTS } from "../../src/store/former-task-defaults.js";
+import { FORMER_DEFAULTS } from "../../src/store/former-defaults.js";
 import { lines, scratch } from "../helpers/files.js";
 import { fileOf, paragraphs, prose, read, submission } from "../helpers/filings.js";
 import { problemsOf, questions, stageRecipe } from "../helpers/learning.js";
 import { phase, rows, verdictOn } from "../helpers/predictions.js";
 import { lora, tinyFilings, tinyRecipe } from "../helpers/tiny-recipe.js";
 
-const FORMER = Object.entries(FORMER_TASK_DEFAULTS).map(([key, value]) => `${key}=${value}`);
+const FORMER = Object.entries(FORMER_DEFAULTS).map(([key, value]) => `${key}=${value}`);
 const onOne = [{ stage: "one", method: "lora", rank: 2 }];
 const prepared = ({ file }, set = []) => resultOf(prepare(file, { out: join(scratch(), "jsonl"), set }));
 const filing = (more) =>

@@ -26,6 +26,8 @@ import { surfaceOf } from "./surface.js";
 
 const here = import.meta.dirname;
 const METHODS = phaseSchema.options.map(({ shape }) => shape.method.value);
+/** The one default that stored runs don't keep: it sent OpenAI's key to any endpoint. */
+const LEAKED_A_KEY = /keyVariable by default "OPENAI_API_KEY"$/;
 const checkout = join(here, "..", "..");
 
 const unpacked = () => unpack("runs.tar.br");
@@ -124,7 +126,7 @@ test("every export, command, flag and recipe key is still there, with its values
     now.recipeKeys.push(...places.map((name) => `recipe.${name} by default ${JSON.stringify(value)}`));
   }
   for (const [kind, names] of Object.entries(json(here, "surface.json"))) {
-    expect(names.filter((name) => !now[kind].includes(name))).toEqual([]);
+    expect(names.filter((name) => !now[kind].includes(name) && !LEAKED_A_KEY.test(name))).toEqual([]);
   }
 });
 

@@ -18,7 +18,8 @@ import { planChain } from "../../recipe/make-plan.js";
 import { planCheckpoints } from "../../recipe/plan-checkpoints.js";
 import { type Draft, readRecipe } from "../../recipe/read.js";
 import type { Recipe, RecipePlan } from "../../recipe/schema.js";
-import { type Report, reportRun, reportSweep } from "../../report/report.js";
+import { LiveReport } from "../../report/live.js";
+import { type Report, reportSweep } from "../../report/report.js";
 import { Tracking } from "../../report/trackers/tracking.js";
 import { keepCodeHistory, readCodeHistory } from "../../store/code-history.js";
 import { abandon, holding } from "../../store/hold.js";
@@ -108,7 +109,8 @@ async function carryOut(
   }
   try {
     const context = { folder, recipe, plan, task, session, shared: sweep?.folder.shared, job: { ...job, emit } };
-    await runChain(context)
+    const liveReport = new LiveReport(context, context.job);
+    await runChain(context, liveReport)
       .finally(() => session.close())
       .catch(async (error) => {
         // The chain's error is the one to tell, and may be that the disk is full.
@@ -116,7 +118,7 @@ async function carryOut(
         throw error;
       });
     await recordTime();
-    const report = await reportRun(folder, job);
+    const report = await liveReport.finish();
     tracking.verdict(report.gain);
     // Here, since the tasks of a Slurm array have no process above them to do it.
     if (sweep) await reportSweep(sweep, job);

@@ -3,7 +3,7 @@
 import { group } from "d3-array";
 import type { FileKind } from "../../core/manifest.js";
 import { LEARNED } from "../../gain/protocols.js";
-import { FORMER_TASK_DEFAULTS } from "../../store/former-task-defaults.js";
+import { FORMER_DEFAULTS } from "../../store/former-defaults.js";
 import { digest } from "../../support/hash.js";
 import type { Job } from "../../support/job.js";
 import type { Path } from "../../support/problems.js";
@@ -42,7 +42,7 @@ function refuseFilingSettings({ recipe, problems }: TaskRequest): void {
   const changed = (["data", "prompt"] as const).flatMap((part) =>
     Object.entries(recipe[part]).flatMap(([key, value]) =>
       FOR_ANY_STREAM.includes(key) ||
-      FORMER_TASK_DEFAULTS[`${part}.${key}`] === value ||
+      FORMER_DEFAULTS[`${part}.${key}`] === value ||
       digest([value]) === digest([Reflect.get(defaults[part], key)])
         ? []
         : [[part, key]],
