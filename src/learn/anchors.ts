@@ -10,6 +10,7 @@ import { type State, stateOfModel } from "../core/state.js";
 import { withStepDown } from "../engines/step-down.js";
 import { stopwatch } from "../engines/stopwatch.js";
 import type { EvaluationContext } from "../evaluate/context.js";
+import { asKept } from "../store/kept-models.js";
 import { storedResult } from "../store/results.js";
 import { GainchainError } from "../support/errors.js";
 import { digest } from "../support/hash.js";
@@ -103,7 +104,7 @@ export async function anchorsOf(
 ): Promise<Anchoring | undefined> {
   if (!kl) return undefined;
   const { plan, task, job } = context;
-  const base = stateOfModel(plan.model, "the base model", job);
+  const base = stateOfModel(asKept(context.folder.root, plan.model), "the base model", job);
   const sources = anchorSourcesOf(settings as MethodSettings);
   const [lines, used]: [ChatLine[], UsedResult[]] = [[], []];
   if (sources) {
