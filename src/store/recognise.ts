@@ -103,6 +103,7 @@ async function run(root: string): Promise<string[]> {
   if (!hasRecord && files.length === 0) return [];
   const { host, pid } = await signsOf(root, "activity.json");
   const hasLog = /^\d{4}-\d\d-\d\dT\S+Z The kernel/.test(await textOf(root, "kernel.log"));
+  if (/^\[\s*\{\s*"source": "\w+",\s*"sha256"/.test(await textOf(root, "imports.json"))) files.push("imports.json");
   return [...files, "run.json", ...(host && pid ? ["activity.json"] : []), ...(hasLog ? ["kernel.log"] : [])];
 }
 

@@ -4,6 +4,7 @@ import { cpSync, readdirSync, rmSync, symlinkSync, utimesSync } from "node:fs";
 import { basename, join } from "node:path";
 import { expect, test } from "vitest";
 import { fork, plan, resultOf, resume } from "../../src/index.js";
+import { RunFolder } from "../../src/store/run-folder.js";
 import { findModule, readCode } from "../../src/support/own-code/module.js";
 import { packageFolder } from "../../src/support/places.js";
 import { environmentRecipe, episodesOf } from "../environments/helpers.js";
@@ -83,6 +84,8 @@ async function samplingCalls(chain, more) {
 function movedCopy({ folder }) {
   const moved = scratch();
   cpSync(folder, moved, { recursive: true });
+  // Copies often leave hidden files behind.
+  rmSync(new RunFolder(join(moved, "run")).ledger.path);
   return { folder: moved, file: join(moved, "recipe.json"), out: join(moved, "run") };
 }
 
