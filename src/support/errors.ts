@@ -42,5 +42,5 @@ export function messageOf(error: unknown): string {
 
 /** For a `catch`: turns a missing file into `undefined`. */
 export function ifMissing(error: unknown): undefined {
-  if (codeOf(error) !== "ENOENT" && codeOf(error) !== "ENOTDIR") throw error;
+  if (!["ENOENT", "ENOTDIR", "ENAMETOOLONG"].includes(codeOf(error) ?? "")) throw error;
 }

@@ -4,7 +4,6 @@ import { cpSync, readdirSync, rmSync, symlinkSync, utimesSync } from "node:fs";
 import { basename, join } from "node:path";
 import { expect, test } from "vitest";
 import { fork, plan, resultOf, resume } from "../../src/index.js";
-import { RunFolder } from "../../src/store/run-folder.js";
 import { findModule, readCode } from "../../src/support/own-code/module.js";
 import { packageFolder } from "../../src/support/places.js";
 import { environmentRecipe, episodesOf } from "../environments/helpers.js";
@@ -85,7 +84,7 @@ function movedCopy({ folder }) {
   const moved = scratch();
   cpSync(folder, moved, { recursive: true });
   // Copies often leave hidden files behind.
-  rmSync(new RunFolder(join(moved, "run")).ledger.path);
+  rmSync(join(moved, "run/.gainchain/run-files.json"));
   return { folder: moved, file: join(moved, "recipe.json"), out: join(moved, "run") };
 }
 
