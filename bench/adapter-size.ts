@@ -1,11 +1,11 @@
 // What a LoRA phase of Qwen3-8B stores as an adapter: its real tensors, written without the base.
 import { mkdtemp, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { ADAPTER_WEIGHTS_FILE } from "../src/engines/checkpoint-files.js";
+import { ADAPTER_WEIGHTS_FILE } from "../src/engines/checkpoint/files.js";
+import { readModelConfig } from "../src/engines/checkpoint/model-config.js";
+import { adaptedModules } from "../src/engines/checkpoint/model-shape.js";
 import { sizeOf, writeSafetensors } from "../src/engines/in-process/safetensors.js";
-import { readModelConfig } from "../src/engines/model-config.js";
-import { adaptedModules } from "../src/engines/model-shape.js";
-import { remove } from "../src/support/durable.js";
+import { remove } from "../src/support/files/durable.js";
 import { jsonText } from "../src/support/json.js";
 import { SHAPES } from "./random-model.js";
 import type { Measurement, Setting } from "./setting.js";

@@ -1,7 +1,7 @@
 // npm run bench:corrections -- [--name NAME] [--set KEY=VALUE] METHOD…: how soon a served learner takes a correction.
 import { parseArgs } from "node:util";
 import type OpenAI from "openai";
-import { withScratchFolder } from "../src/support/scratch.js";
+import { withScratchFolder } from "../src/support/files/scratch.js";
 import { duration, table } from "../src/support/words.js";
 import { withServer } from "./server.js";
 

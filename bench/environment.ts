@@ -1,9 +1,9 @@
 // The time that an action in the mail app takes outside the model. The solver acts, so no model is asked.
 
 import { quantile } from "d3-array";
+import { ChatTokenizer } from "../src/core/chat/tokenizer.js";
 import { solverActor } from "../src/core/episodes/actors.js";
 import { play } from "../src/core/episodes/play.js";
-import { ChatTokenizer } from "../src/core/tokenizer.js";
 import { eventsOf, type Job, resultOf } from "../src/support/job.js";
 import { at } from "../src/support/lists.js";
 import { packageFolder } from "../src/support/places.js";

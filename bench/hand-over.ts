@@ -9,7 +9,7 @@ import type { Engine } from "../src/engines/contract.js";
 import { openEngine } from "../src/engines/open.js";
 import { ensurePython } from "../src/engines/torch/python.js";
 import { run } from "../src/index.js";
-import { withScratchFolder } from "../src/support/scratch.js";
+import { withScratchFolder } from "../src/support/files/scratch.js";
 import { percent, table } from "../src/support/words.js";
 import { inventedData } from "./filings.js";
 import { randomModel } from "./random-model.js";

@@ -9,8 +9,8 @@ import type { Engine } from "../src/engines/contract.js";
 import { openEngine } from "../src/engines/open.js";
 import { ensurePython } from "../src/engines/torch/python.js";
 import { type RecipeInput, run } from "../src/index.js";
+import { withScratchFolder } from "../src/support/files/scratch.js";
 import { jsonLinesText } from "../src/support/json.js";
-import { withScratchFolder } from "../src/support/scratch.js";
 import { bytes, count, table } from "../src/support/words.js";
 import { randomModel } from "./random-model.js";
 

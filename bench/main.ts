@@ -3,8 +3,8 @@
 import { writeFile } from "node:fs/promises";
 import { cpus } from "node:os";
 import { parseArgs } from "node:util";
+import { withScratchFolder } from "../src/support/files/scratch.js";
 import { jsonText } from "../src/support/json.js";
-import { withScratchFolder } from "../src/support/scratch.js";
 import { bytes, count, table } from "../src/support/words.js";
 import { adapterSize } from "./adapter-size.js";
 import { chain } from "./chain.js";

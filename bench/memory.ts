@@ -2,12 +2,12 @@
 import { mkdtemp } from "node:fs/promises";
 import { join } from "node:path";
 import type { PhaseSetup } from "../src/engines/contract.js";
-import { deviceOf } from "../src/engines/device.js";
-import { chooseFit } from "../src/engines/footprint.js";
-import { peakOf, surroundingsOf } from "../src/engines/process-memory.js";
-import { weighted } from "../src/learn/likelihood.js";
-import { estimate } from "../src/recipe/estimate.js";
-import { remove } from "../src/support/durable.js";
+import { deviceOf } from "../src/engines/hardware/device.js";
+import { chooseFit } from "../src/engines/memory/footprint.js";
+import { overheadOf, peakOf } from "../src/engines/memory/process-memory.js";
+import { weighted } from "../src/learn/losses/likelihood.js";
+import { estimate } from "../src/recipe/plan/estimate.js";
+import { remove } from "../src/support/files/durable.js";
 import { type Measurement, retypedSetting, type Setting, withEngine } from "./setting.js";
 import { loraSetup, timedStep, tttSetup } from "./steps.js";
 
@@ -18,7 +18,7 @@ export async function peakOfPhase(setting: Setting, setup: PhaseSetup, firstTarg
   const together = 2 * row.length <= fit.microBatchTokens ? 2 : 1;
   const pass = { tokens: together * row.length, row: row.length, targets: together * (row.length - firstTarget) };
   const work = { setup, pass, writtenBytes: estimate(model, setup, model.dtype).checkpointBytes };
-  const predictedBytes = peakOf(model, work, fit, device, await surroundingsOf(folder));
+  const predictedBytes = peakOf(model, work, fit, device, await overheadOf(folder));
   return withEngine(setting.engine, async (engine) => {
     await engine.load(folder).then(() => engine.beginPhase(setup));
     // The peak comes with Adam's moments from a first step, and the gradients and the heap that an earlier row left.

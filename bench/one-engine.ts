@@ -4,7 +4,7 @@ import { range } from "es-toolkit";
 import type { PhaseSetup } from "../src/engines/contract.js";
 import { withModel } from "../src/engines/open.js";
 import type { EngineSettings } from "../src/engines/settings.js";
-import { weighted } from "../src/learn/likelihood.js";
+import { weighted } from "../src/learn/losses/likelihood.js";
 import { job } from "./setting.js";
 import { best, timedStep } from "./steps.js";
 

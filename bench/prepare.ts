@@ -5,9 +5,9 @@ import { availableParallelism, cpus } from "node:os";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { execa } from "execa";
+import { withScratchFolder } from "../src/support/files/scratch.js";
 import { at } from "../src/support/lists.js";
 import { packageFolder } from "../src/support/places.js";
-import { withScratchFolder } from "../src/support/scratch.js";
 import { bytes, count, table } from "../src/support/words.js";
 import { writeDataSet, YEARS } from "./large-data-set.js";
 

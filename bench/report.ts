@@ -7,12 +7,12 @@ import { range } from "es-toolkit";
 import { execa } from "execa";
 import type { Prediction } from "../src/gain/prediction.js";
 import { plan, resultOf } from "../src/index.js";
-import { ownVersions, writeRunRecord } from "../src/store/records.js";
-import { FORMAT_VERSION, RunFolder } from "../src/store/run-folder.js";
+import { controllerVersions, writeRunRecord } from "../src/store/run/records.js";
+import { FORMAT_VERSION, RunFolder } from "../src/store/run/run-folder.js";
+import { withScratchFolder } from "../src/support/files/scratch.js";
 import { jsonLinesText } from "../src/support/json.js";
 import { packageFolder } from "../src/support/places.js";
 import { draw } from "../src/support/random.js";
-import { withScratchFolder } from "../src/support/scratch.js";
 import { table } from "../src/support/words.js";
 
 const ROWS = { filed: 60, heldOut: 10, unseen: 30, steps: 20 };
@@ -77,7 +77,7 @@ async function writeRun(root: string, length: number): Promise<RunFolder> {
     recipe: preview.recipe,
     keptDefaults: {},
     plan: preview,
-    versions: ownVersions(),
+    versions: controllerVersions(),
     hardware: null,
   });
   for (const [place, { name }] of preview.phases.entries()) {

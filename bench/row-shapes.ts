@@ -1,6 +1,6 @@
 // LoRA steps with loss on every token, on batches of several shapes, by us and by transformers with PEFT and Liger.
 import { range, sum } from "es-toolkit";
-import { weighted } from "../src/learn/likelihood.js";
+import { weighted } from "../src/learn/losses/likelihood.js";
 import { at } from "../src/support/lists.js";
 import { count } from "../src/support/words.js";
 import { type PeerFigures, runScript } from "./peer.js";

@@ -1,7 +1,7 @@
 // The server's speed, through OpenAI's client: by the number of callers, and under a schema.
 import { maxBy, median, range, sumBy } from "es-toolkit";
 import type OpenAI from "openai";
-import { ChatTokenizer } from "../src/core/tokenizer.js";
+import { ChatTokenizer } from "../src/core/chat/tokenizer.js";
 import { at } from "../src/support/lists.js";
 import { inventedText } from "./filings.js";
 import { withServer } from "./server.js";

@@ -1,8 +1,8 @@
 // What every measurement of one benchmark run shares: a model with random weights, a row, and the peer.
 import { ExecaError } from "execa";
 import { Display } from "../src/cli/display.js";
+import { type ModelConfig, readModelConfig } from "../src/engines/checkpoint/model-config.js";
 import type { Engine, EngineInfo } from "../src/engines/contract.js";
-import { type ModelConfig, readModelConfig } from "../src/engines/model-config.js";
 import { type OpenEngine, openEngine } from "../src/engines/open.js";
 import { type EngineSettings, engineSettings } from "../src/engines/settings.js";
 import { ensurePython } from "../src/engines/torch/python.js";

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { availableParallelism } from "node:os";
 import { Worker } from "node:worker_threads";
 import { mean, range } from "es-toolkit";
-import { weighted } from "../src/learn/likelihood.js";
+import { weighted } from "../src/learn/losses/likelihood.js";
 import { type Measurement, type Setting, withEngine } from "./setting.js";
 import { loraSetup, operations, timedStep } from "./steps.js";
 

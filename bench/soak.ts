@@ -4,8 +4,8 @@ import { createInterface } from "node:readline";
 import { range } from "es-toolkit";
 import { execa } from "execa";
 import OpenAI from "openai";
+import { withScratchFolder } from "../src/support/files/scratch.js";
 import { packageFolder } from "../src/support/places.js";
-import { withScratchFolder } from "../src/support/scratch.js";
 import { bytes, count, table } from "../src/support/words.js";
 
 const [REQUESTS, CLIENTS, LEARNERS, READINGS] = [Number(process.argv[2] ?? 10_000), 16, 24, 10];

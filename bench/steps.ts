@@ -2,8 +2,8 @@
 import { join } from "node:path";
 import { range } from "es-toolkit";
 import type { Engine, PhaseSetup, TrainingRow } from "../src/engines/contract.js";
-import { countValues } from "../src/engines/footprint.js";
-import { weighted } from "../src/learn/likelihood.js";
+import { countValues } from "../src/engines/memory/footprint.js";
+import { weighted } from "../src/learn/losses/likelihood.js";
 import type { MethodContext } from "../src/learn/method.js";
 import { lora, loraSettings } from "../src/learn/methods/lora.js";
 import { ttt, tttSettings } from "../src/learn/methods/ttt.js";

@@ -6,8 +6,8 @@ import { mkdir, readdir, readFile, readlink, symlink, writeFile } from "node:fs/
 import { delimiter, join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { execa } from "execa";
+import { withScratchFolder } from "../src/support/files/scratch.js";
 import { packageFolder } from "../src/support/places.js";
-import { withScratchFolder } from "../src/support/scratch.js";
 import { ARCHIVE_FILE, FOLDER_NAME, writeArchive } from "./archive/write.js";
 import { PARTS } from "./parts/index.js";
 import type { Result } from "./runner/result.js";

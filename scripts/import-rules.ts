@@ -21,7 +21,9 @@ function restrictionsOf(layer: string, depth: number): object {
       group: [`../**/${above}/**`, `../${above}/**`],
       message: `${layer}/ may not import ${above}/, which is above it.`,
     })),
-    ...(WRITERS.includes(layer) ? [] : [{ group: ["**/support/durable.js", "**/support/checksummed.js"], message }]),
+    ...(WRITERS.includes(layer)
+      ? []
+      : [{ group: ["**/support/files/durable.js", "**/support/files/checksummed.js"], message }]),
     ...(BEHIND_SEAMS.includes(layer)
       ? [{ group: ["**/tasks/**", "**/learn/methods/**"], message: `${layer}/ knows no task and no method.` }]
       : []),

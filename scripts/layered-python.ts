@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { execa } from "execa";
 import { Display } from "../src/cli/display.js";
 import { ensurePython } from "../src/engines/torch/python.js";
-import { digest } from "../src/support/hash.js";
+import { digest } from "../src/support/files/hash.js";
 
 async function sitePackages(interpreter: string): Promise<string> {
   return (await execa(interpreter, ["-c", "import sysconfig; print(sysconfig.get_path('purelib'))"])).stdout;

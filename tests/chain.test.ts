@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { parse } from "csv-parse/sync";
 import { execa } from "execa";
 import { beforeAll, describe, expect, test } from "vitest";
-import { ChatTokenizer } from "../src/core/tokenizer.js";
+import { ChatTokenizer } from "../src/core/chat/tokenizer.js";
 import { evaluate, run, score } from "../src/index.js";
 import { packageFolder } from "../src/support/places.js";
 import { finish } from "./helpers/engine.js";

@@ -1,8 +1,8 @@
 import { join } from "node:path";
 import { execa } from "execa";
 import { expect, test } from "vitest";
-import { chooseFit, KEPT } from "../src/engines/footprint.js";
-import { readModelConfig } from "../src/engines/model-config.js";
+import { readModelConfig } from "../src/engines/checkpoint/model-config.js";
+import { chooseFit, RECOMPUTE_POLICY } from "../src/engines/memory/footprint.js";
 import { engineSettings } from "../src/engines/settings.js";
 import { lora, loraSettings } from "../src/learn/methods/lora.js";
 import { ttt, tttSettings } from "../src/learn/methods/ttt.js";
@@ -47,16 +47,18 @@ test("the predicted peak of Qwen3-8B at 16,384 tokens is within 10% of that of a
 
 test("less memory first costs the micro-batch, then whole layers, and then attention", () => {
   const levels = (fit) => new Set(fit.kept);
-  expect(levels(choose(setups.lora, 16_384, gpu(85)))).toEqual(new Set([KEPT.all]));
+  expect(levels(choose(setups.lora, 16_384, gpu(85)))).toEqual(new Set([RECOMPUTE_POLICY.all]));
   const short = [85, 60, 40].map((gigabytes) => choose(setups.lora, 2048, gpu(gigabytes)));
   expect(short.map((fit) => fit.microBatchTokens)).toEqual([16_384, 8192, 4096]);
-  expect(short.map(levels)).toEqual(short.map(() => new Set([KEPT.all])));
-  expect(levels(choose(setups.lora, 16_384, gpu(60)))).toEqual(new Set([KEPT.all, KEPT.attention]));
+  expect(short.map(levels)).toEqual(short.map(() => new Set([RECOMPUTE_POLICY.all])));
+  expect(levels(choose(setups.lora, 16_384, gpu(60)))).toEqual(
+    new Set([RECOMPUTE_POLICY.all, RECOMPUTE_POLICY.attention]),
+  );
   // The top layer is the first to be freed, so keeping it costs nothing.
   expect(new Set(choose(setups.lora, 16_384, gpu(40)).kept.slice(0, -1))).toEqual(
-    new Set([KEPT.attention, KEPT.input]),
+    new Set([RECOMPUTE_POLICY.attention, RECOMPUTE_POLICY.input]),
   );
-  expect(levels(choose(setups.lora, 16_384, gpu(80), { recompute: "all" }))).toEqual(new Set([KEPT.input]));
+  expect(levels(choose(setups.lora, 16_384, gpu(80), { recompute: "all" }))).toEqual(new Set([RECOMPUTE_POLICY.input]));
   expect(choose(setups.lora, 1000, gpu(24))).toMatchObject({ fits: true, microBatchTokens: 4096 });
   expect(choose(setups.lora, 16_384, gpu(24)).fits).toBe(false);
 });

@@ -2,7 +2,7 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, expect, test, vi } from "vitest";
-import { readModelConfig } from "../src/engines/model-config.js";
+import { readModelConfig } from "../src/engines/checkpoint/model-config.js";
 import { Kernel } from "../src/engines/torch/kernel.js";
 import { exportModel, plan, run } from "../src/index.js";
 import { finish, follow, sharedEngine, TWO_PROCESSES } from "./helpers/engine.js";

@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 import { peakOfPhase } from "../bench/memory.js";
 import { randomModel, randomRow } from "../bench/random-model.js";
 import { loraSetup, tttSetup } from "../bench/steps.js";
-import { readModelConfig } from "../src/engines/model-config.js";
+import { readModelConfig } from "../src/engines/checkpoint/model-config.js";
 import { engineSettings } from "../src/engines/settings.js";
 import { ensurePython } from "../src/engines/torch/python.js";
 import { quietJob } from "./helpers/engine.js";

@@ -2,10 +2,10 @@
 import { join } from "node:path";
 import { mean } from "es-toolkit";
 import { expect, test } from "vitest";
+import { ChatTokenizer } from "../src/core/chat/tokenizer.js";
 import { chatRows } from "../src/core/rows.js";
-import { ChatTokenizer } from "../src/core/tokenizer.js";
 import { evaluate, prepare, resultOf } from "../src/index.js";
-import { weighted } from "../src/learn/likelihood.js";
+import { weighted } from "../src/learn/losses/likelihood.js";
 import { finish, sharedEngine } from "./helpers/engine.js";
 import { lines, scratch, text, write } from "./helpers/files.js";
 import { finishRun, problemsOf, questions, scripted, stageRecipe } from "./helpers/learning.js";

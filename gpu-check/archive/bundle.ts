@@ -29,7 +29,7 @@ async function workers(): Promise<Record<string, string>> {
 
 /**
  * Every file goes into dist/cli. Two folders down, `packageFolder` is the archive's root; each worker lies beside the
- * code that names it; and `readerVersion`, which hashes its own folder, covers the readers wherever they were bundled.
+ * code that names it; and `readerVersion`, which hashes the folder above its own, covers the readers wherever they were bundled.
  */
 export async function bundleInto(root: string): Promise<void> {
   await build({

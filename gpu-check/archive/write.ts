@@ -2,8 +2,8 @@
 import { copyFile, cp, stat } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { execa } from "execa";
+import { withScratchFolder } from "../../src/support/files/scratch.js";
 import { packageFolder } from "../../src/support/places.js";
-import { withScratchFolder } from "../../src/support/scratch.js";
 import { bundleInto } from "./bundle.js";
 import { copyPackages } from "./packages.js";
 

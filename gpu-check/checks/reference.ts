@@ -2,7 +2,7 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { range, sum } from "es-toolkit";
-import { readModelConfig } from "../../src/engines/model-config.js";
+import { readModelConfig } from "../../src/engines/checkpoint/model-config.js";
 import { packageFolder } from "../../src/support/places.js";
 import type { Recorder } from "../runner/part.js";
 import { type Comparison, checkDecoding, checkGradients, checkScores } from "./comparison.js";

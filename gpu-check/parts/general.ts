@@ -1,8 +1,8 @@
 import { availableParallelism } from "node:os";
 import { mapValues, range } from "es-toolkit";
 import pLimit from "p-limit";
-import { type ModelConfig, readModelConfig } from "../../src/engines/model-config.js";
-import { adaptablePaths } from "../../src/engines/model-shape.js";
+import { type ModelConfig, readModelConfig } from "../../src/engines/checkpoint/model-config.js";
+import { adaptablePaths } from "../../src/engines/checkpoint/model-shape.js";
 import { type Comparison, withExactEngine, withSubject } from "../checks/comparison.js";
 import { tinyModel, withKernels } from "../checks/models.js";
 import { checkTraining } from "../checks/training.js";

@@ -3,7 +3,7 @@ import { renameSync, writeFileSync } from "node:fs";
 import { mkdir, mkdtemp } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { gpuVerdicts, gpuVerdictsText } from "../../bench/gpu-targets.js";
-import { remove } from "../../src/support/durable.js";
+import { remove } from "../../src/support/files/durable.js";
 import { jsonText } from "../../src/support/json.js";
 import { readOptions } from "./options.js";
 import type { Workplace } from "./part.js";

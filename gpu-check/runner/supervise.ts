@@ -4,7 +4,7 @@ import { fork } from "node:child_process";
 import { once } from "node:events";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { killGroup } from "../../src/support/child.js";
+import { killGroup } from "../../src/support/process/child.js";
 import type { Workplace } from "./part.js";
 import { conclude, type Entry, enter, type Result } from "./result.js";
 

@@ -1,4 +1,4 @@
-"""What the controller needs to know of a model, found without weights. src/engines/model-shape.ts documents it."""
+"""What the controller needs to know of a model, found without weights. src/engines/checkpoint/model-shape.ts documents it."""
 
 from pathlib import Path
 from typing import Any

@@ -12,7 +12,7 @@ TUNED_TYPES = {*LLAMA_TYPES, *GEMMA_TYPES, "mistral", "phi3"}
 
 
 def is_llama_shaped(config: Any) -> bool:
-    """The controller counts these from their config alone. src/engines/model-config.ts has the same rule."""
+    """The controller counts these from their config alone. src/engines/checkpoint/model-config.ts has the same rule."""
     return config.model_type in LLAMA_TYPES and not getattr(config, "use_sliding_window", False)
 
 

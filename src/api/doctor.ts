@@ -1,6 +1,6 @@
 import type { EngineInfo } from "../engines/contract.js";
-import { checkFallback } from "../engines/cpu-fallback.js";
-import { surveyGpus } from "../engines/gpus.js";
+import { checkFallback } from "../engines/hardware/cpu-fallback.js";
+import { surveyGpus } from "../engines/hardware/gpus.js";
 import { findOptional } from "../engines/in-process/common.js";
 import { openEngine } from "../engines/open.js";
 import { engineSettings } from "../engines/settings.js";
@@ -8,7 +8,7 @@ import { NATIVE } from "../engines/tfjs/library.js";
 import { findInstaller } from "../engines/torch/install.js";
 import { locatePython, whyNoBuild } from "../engines/torch/python.js";
 import { hubCacheFolder, isOffline } from "../hub/client.js";
-import { ownVersions } from "../store/records.js";
+import { controllerVersions } from "../store/run/records.js";
 import { GainchainError } from "../support/errors.js";
 import { type Events, eventsOf, type Job, type JobOptions, throwIfStopped } from "../support/job.js";
 
@@ -36,7 +36,7 @@ export function doctor(options: JobOptions = {}): Events<Diagnosis> {
   return eventsOf(options, async (job) => {
     const { path, managed, ready } = await locatePython(job);
     const diagnosis: Diagnosis = {
-      versions: ownVersions(),
+      versions: controllerVersions(),
       python: { path, managed: managed !== null, installed: ready },
       engine: null,
       optional: { tfjs: Boolean(findOptional(NATIVE)), onnx: Boolean(findOptional("onnxruntime-node")) },

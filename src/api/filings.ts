@@ -3,13 +3,13 @@
 import { type RecipeSource, readRecipe } from "../recipe/read.js";
 import { InputError } from "../support/errors.js";
 import { type Events, eventsOf, type JobOptions } from "../support/job.js";
-import { readBody } from "../tasks/filings/cache-file.js";
-import { warningsOf } from "../tasks/filings/collect.js";
 import type { Direction, Facts } from "../tasks/filings/filing.js";
 import { inItemOrder } from "../tasks/filings/items/numbers.js";
 import { sectionsOf } from "../tasks/filings/items/sections.js";
 import { UNLABELLED } from "../tasks/filings/outcome.js";
-import { type Surveyed, survey } from "../tasks/filings/survey.js";
+import { warningsOf } from "../tasks/filings/prepare/collect.js";
+import { readBody } from "../tasks/filings/read/cache-file.js";
+import { type Surveyed, survey } from "../tasks/filings/read/survey.js";
 
 export interface FilingsOptions extends JobOptions {
   /** Each `PATH` or `TICKER=PATH`. */

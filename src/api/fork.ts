@@ -3,16 +3,16 @@
 import { existsSync } from "node:fs";
 import { sep } from "node:path";
 import type { ChainEvent } from "../chain/context.js";
-import { isTrained, ownsCheckpoint, type Plan, pinnedModels } from "../core/plan.js";
-import { dryPlan } from "../recipe/dry-plan.js";
+import { type ChainPlan, isTrained, ownsCheckpoint, pinnedModels } from "../core/plan.js";
 import { checkKeeps, forkedDraft } from "../recipe/fork.js";
+import { dryPlan } from "../recipe/plan/dry-plan.js";
 import { type RecipeSource, readRecipe, readRecipes } from "../recipe/read.js";
 import type { Recipe } from "../recipe/schema.js";
-import { keepCodeHistory, readCodeHistory } from "../store/code-history.js";
-import { copyPhases } from "../store/fork.js";
-import { holding } from "../store/hold.js";
-import { finishedRecord, ownVersions, requireRunRecord, writeRunRecord } from "../store/records.js";
-import { FORMAT_VERSION, RunFolder } from "../store/run-folder.js";
+import { keepCodeHistory, readCodeHistory } from "../store/run/code-history.js";
+import { copyPhases } from "../store/run/fork.js";
+import { controllerVersions, finishedRecord, requireRunRecord, writeRunRecord } from "../store/run/records.js";
+import { FORMAT_VERSION, RunFolder } from "../store/run/run-folder.js";
+import { withRunLock } from "../store/run/run-lock.js";
 import { InputError } from "../support/errors.js";
 import { eventsOf } from "../support/job.js";
 import { at } from "../support/lists.js";
@@ -28,7 +28,7 @@ export interface ForkOptions extends Omit<ResumeOptions, "replace"> {
 }
 
 /** The names of the phases up to `last`, which must be finished, and whose weights must not have been pruned. */
-async function keptPhases(run: RunFolder, plan: Plan | null, last: string): Promise<string[]> {
+async function keptPhases(run: RunFolder, plan: ChainPlan | null, last: string): Promise<string[]> {
   const [finished, pruned]: [string[], boolean[]] = [[], []];
   for (const phase of plan?.phases ?? []) {
     const record = isTrained(phase) && (await finishedRecord(run.training(phase.name), phase.training));
@@ -60,7 +60,7 @@ export function fork(path: string, { phase, out, recipe, ...options }: ForkOptio
     await checkKeeps(run, plan, kept);
 
     job.emit({ type: "info", message: `Keeping ${kept.join(", ")} as ${run.root} has them` });
-    await holding(folder, job, async () => {
+    await withRunLock(folder, job, async () => {
       await copyPhases(run, folder, kept, job);
       // With its plan, which holds the models at the commits that the run used.
       const record = {
@@ -68,7 +68,7 @@ export function fork(path: string, { phase, out, recipe, ...options }: ForkOptio
         recipe: draft.recipe,
         keptDefaults: old.keptDefaults,
         plan,
-        versions: ownVersions(),
+        versions: controllerVersions(),
         hardware: old.hardware,
       };
       if (existsSync(folder.record)) return;

@@ -1,29 +1,29 @@
 import { join } from "node:path";
 import { uniq } from "es-toolkit";
-import { type Timing, timeRun } from "../chain/timing.js";
-import type { Plan } from "../core/plan.js";
+import { type Timing, timeRun } from "../chain/estimate/timing.js";
+import type { ChainPlan } from "../core/plan.js";
 import { Session } from "../core/session.js";
-import { expectedDevice } from "../engines/device.js";
-import type { Device } from "../engines/footprint.js";
-import { readModelConfig } from "../engines/model-config.js";
+import { readModelConfig } from "../engines/checkpoint/model-config.js";
+import { expectedDevice } from "../engines/hardware/device.js";
+import type { Device } from "../engines/memory/footprint.js";
+import { overheadOf } from "../engines/memory/process-memory.js";
 import { type OpenEngine, openEngine } from "../engines/open.js";
-import { surroundingsOf } from "../engines/process-memory.js";
 import { folderOf } from "../hub/models.js";
-import { type DryRun, dryPlan } from "../recipe/dry-plan.js";
-import { fitPhases, fitWarnings, type PhaseFit } from "../recipe/fitting.js";
-import { type Power, powerOf } from "../recipe/power.js";
+import { type DryRun, dryPlan } from "../recipe/plan/dry-plan.js";
+import { fitPhases, fitWarnings, type PhaseFit } from "../recipe/plan/fitting.js";
+import { type Power, powerOf } from "../recipe/plan/power.js";
+import { type SampleRow, sampleRow } from "../recipe/plan/sample-row.js";
 import type { RecipeSource } from "../recipe/read.js";
 import { readForRun } from "../recipe/read-for-run.js";
 import { findReplacements, type Replacement, replacementsText } from "../recipe/replacements.js";
-import { type SampleRow, sampleRow } from "../recipe/sample-row.js";
-import type { Recipe, RecipePlan } from "../recipe/schema.js";
-import { readCodeHistory } from "../store/code-history.js";
-import { diskNeeded } from "../store/disk.js";
-import { RunFolder } from "../store/run-folder.js";
+import type { Plan, Recipe } from "../recipe/schema.js";
+import { readCodeHistory } from "../store/run/code-history.js";
+import { diskNeeded } from "../store/run/disk.js";
+import { RunFolder } from "../store/run/run-folder.js";
+import { withScratchFolder } from "../support/files/scratch.js";
 import { type Events, eventsOf, type Job, type JobOptions } from "../support/job.js";
 import { at } from "../support/lists.js";
-import { withScratchFolder } from "../support/scratch.js";
-import { PreparedTask } from "../tasks/prepared-task.js";
+import { JsonlTask } from "../tasks/jsonl-task.js";
 
 export interface PlanOptions extends JobOptions {
   /** The folder that the run would use, whose finished phases it may replace. By default `checkpoints/<name>`. */
@@ -40,7 +40,7 @@ export interface PlanOptions extends JobOptions {
   openEngine?: OpenEngine;
 }
 
-export interface Preview extends RecipePlan {
+export interface Preview extends Plan {
   recipe: Recipe;
   diskBytes: number;
   device: Device;
@@ -58,20 +58,20 @@ export interface Preview extends RecipePlan {
 }
 
 /** Also gives their warnings, each once. */
-export async function previewsOf(recipes: Recipe[], plans: Plan[], job: Job, variants = 1): Promise<Preview[]> {
+export async function previewsOf(recipes: Recipe[], plans: ChainPlan[], job: Job, variants = 1): Promise<Preview[]> {
   const previews: Preview[] = [];
   for (const [position, planned] of plans.entries()) {
     const recipe = at(recipes, position);
     const { device, warnings: ofDevice } = await expectedDevice(recipe.engine, job);
     const folder = await folderOf(planned.model, job, false);
     const config = { ...(await readModelConfig(folder)), quantization: planned.model.quantization };
-    const around = await surroundingsOf(folder);
+    const around = await overheadOf(folder);
     const fits = recipe.engine.kind === "torch" ? fitPhases(planned, config, device, recipe.engine, around) : [];
     const warnings = [...planned.warnings, ...ofDevice, ...fitWarnings(planned, fits, config, device)];
     const diskBytes = diskNeeded(planned.phases, recipe);
     previews.push({
       recipe,
-      ...(planned as RecipePlan),
+      ...(planned as Plan),
       warnings,
       diskBytes,
       device,
@@ -83,11 +83,17 @@ export async function previewsOf(recipes: Recipe[], plans: Plan[], job: Job, var
   return previews;
 }
 
-function timeOf(recipe: Recipe, plan: Plan, data: string, options: PlanOptions, job: Job): Promise<Preview["time"]> {
+function timeOf(
+  recipe: Recipe,
+  plan: ChainPlan,
+  data: string,
+  options: PlanOptions,
+  job: Job,
+): Promise<Preview["time"]> {
   return withScratchFolder(async (scratch) => {
     const folder = new RunFolder(scratch);
     const session = new Session(() => (options.openEngine ?? openEngine)(recipe.engine, job), 0, folder.kernelLog, job);
-    const context = { folder, recipe, plan, task: new PreparedTask(plan, data, job), session, shared: undefined, job };
+    const context = { folder, recipe, plan, task: new JsonlTask(plan, data, job), session, shared: undefined, job };
     // Before the clock starts, since it may have to be installed.
     if (recipe.engine.kind === "torch" && !options.openEngine)
       await (await import("../engines/torch/python.js")).ensurePython(job, recipe.engine.device);
@@ -104,11 +110,11 @@ export function plan(source: RecipeSource, options: PlanOptions = {}): Events<Pr
     const variants = uniq(runs.map(({ variant }) => variant));
     let time: Preview["time"];
     let row: Preview["row"];
-    async function withData(planned: Plan, data: string, job: Job): Promise<void> {
+    async function withData(planned: ChainPlan, data: string, job: Job): Promise<void> {
       if ((options.row ?? options.phase) !== undefined)
         row = await sampleRow(
           planned,
-          new PreparedTask(planned, data, job),
+          new JsonlTask(planned, data, job),
           { row: options.row ?? 1, phase: options.phase },
           job,
         );

@@ -1,11 +1,11 @@
 import { join, resolve } from "node:path";
 import { pinnedModels } from "../core/plan.js";
 import { folderOf } from "../hub/models.js";
-import { dryPlan } from "../recipe/dry-plan.js";
 import { filesReadBy } from "../recipe/inputs.js";
-import { planChain } from "../recipe/make-plan.js";
+import { dryPlan } from "../recipe/plan/dry-plan.js";
+import { planChain } from "../recipe/plan/make-plan.js";
 import { type RecipeSource, readRecipes } from "../recipe/read.js";
-import type { RecipePlan } from "../recipe/schema.js";
+import type { Plan } from "../recipe/schema.js";
 import { preparedFolder } from "../store/prepared.js";
 import { type Events, eventsOf } from "../support/job.js";
 import type { PlanOptions } from "./plan.js";
@@ -18,10 +18,7 @@ export interface PrepareOptions extends PlanOptions {
 }
 
 /** Writes a recipe's JSONL. Of a sweep, it writes the first run's, and fetches the models of all. */
-export function prepare(
-  source: RecipeSource,
-  options: PrepareOptions = {},
-): Events<{ folder: string; plan: RecipePlan }> {
+export function prepare(source: RecipeSource, options: PrepareOptions = {}): Events<{ folder: string; plan: Plan }> {
   return eventsOf(options, async (job) => {
     const { draft, members } = await readRecipes(source, options.set);
     const folder = resolve(options.out ?? join("jsonl", draft.recipe.name));
@@ -48,6 +45,6 @@ export function prepare(
         await ensureExtra("llguidance", python, job);
       }
     }
-    return { folder, plan: planned as RecipePlan };
+    return { folder, plan: planned as Plan };
   });
 }

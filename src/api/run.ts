@@ -1,14 +1,14 @@
 // The main job, as the library offers it.
 
 import type { ChainEvent } from "../chain/context.js";
-import { withSources } from "../recipe/plan-checkpoints.js";
+import { withSources } from "../recipe/plan/given-checkpoints.js";
 import type { RecipeSource } from "../recipe/read.js";
 import { readForRun } from "../recipe/read-for-run.js";
 import type { Recipe } from "../recipe/schema.js";
 import type { Report } from "../report/report.js";
-import type { Given } from "../store/records.js";
-import { RunFolder } from "../store/run-folder.js";
-import { SweepFolder, sweepAt } from "../store/sweep.js";
+import type { GivenCheckpoints } from "../store/run/records.js";
+import { RunFolder } from "../store/run/run-folder.js";
+import { SweepFolder, sweepAt } from "../store/run/sweep.js";
 import { type Events, eventsOf } from "../support/job.js";
 import { type ResumeOptions, resumeRun, startRun } from "./runs/one-run.js";
 import { resumeSweep, startSweep } from "./runs/sweep.js";
@@ -39,7 +39,7 @@ export function run(recipe: RecipeSource, options: RunOptions = {}): RunEvents {
 export function evaluate(
   checkpoints: string[],
   recipe: RecipeSource,
-  options: RunOptions & Pick<Given, "periods"> = {},
+  options: RunOptions & Pick<GivenCheckpoints, "periods"> = {},
 ): RunEvents {
   return eventsOf<RunResult, ChainEvent>(options, async (job) => {
     const { draft, out } = await readForRun(recipe, options, job, "-evaluate");

@@ -1,11 +1,11 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { TextTokenizer } from "../core/tokenizer.js";
-import { isAdapter } from "../engines/checkpoint-files.js";
-import { readModelConfig } from "../engines/model-config.js";
+import { TextTokenizer } from "../core/chat/tokenizer.js";
+import { isAdapter } from "../engines/checkpoint/files.js";
+import { readModelConfig } from "../engines/checkpoint/model-config.js";
+import { withOomRetry } from "../engines/memory/oom-retry.js";
 import { type OpenEngine, withModel } from "../engines/open.js";
 import type { EngineSettings } from "../engines/settings.js";
-import { withStepDown } from "../engines/step-down.js";
 import { InputError } from "../support/errors.js";
 import { type Events, eventsOf, type JobOptions, meter } from "../support/job.js";
 import { at } from "../support/lists.js";
@@ -49,7 +49,7 @@ export function score(checkpoint: string, text: string, options: ScoreOptions = 
         fastWeights: options.fastWeights,
         onProgress: meter(job, "Scoring", "tokens", tokens.length),
       };
-      const scores = await withStepDown(engine, job, () => engine.score([{ tokens: Int32Array.from(tokens) }], call));
+      const scores = await withOomRetry(engine, job, () => engine.score([{ tokens: Int32Array.from(tokens) }], call));
       return { tokens, logprobs: [...at(scores, 0)] };
     });
   });

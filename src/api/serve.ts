@@ -3,29 +3,29 @@
 import { once } from "node:events";
 import { resolve } from "node:path";
 import type { z } from "zod";
+import { ChatTokenizer } from "../core/chat/tokenizer.js";
 import { type PlannedModel, trainsWeights } from "../core/plan.js";
-import { ChatTokenizer } from "../core/tokenizer.js";
-import { isAdapter, isExport } from "../engines/checkpoint-files.js";
-import { type ModelConfig, readModelConfig } from "../engines/model-config.js";
+import { isAdapter, isExport } from "../engines/checkpoint/files.js";
+import { type ModelConfig, readModelConfig } from "../engines/checkpoint/model-config.js";
+import { readPeftConfig } from "../engines/checkpoint/peft-config.js";
 import { type OpenEngine, openEngine } from "../engines/open.js";
-import { readPeftConfig } from "../engines/peft-config.js";
 import { engineSettings } from "../engines/settings.js";
 import { locateModel, modelSource, publicName } from "../hub/models.js";
 import { applyOverride } from "../recipe/overrides.js";
 import { isLoopback, Queue } from "../serve/guards.js";
 import { Host } from "../serve/host.js";
-import { courseOf } from "../serve/learners/course.js";
+import { learnerConfigOf } from "../serve/learners/config.js";
 import { Learners } from "../serve/learners/learners.js";
 import { type Listening, listen } from "../serve/listen.js";
 import { ServedModel } from "../serve/model.js";
 import { routesOf } from "../serve/routes.js";
 import { type ServedFiles, servedFiles } from "../serve/served-files.js";
 import { KEY_VARIABLE, type ServerSettings, serverSettings } from "../serve/settings.js";
-import { holdingCheckpoint } from "../store/kept-models.js";
-import { serverLockOf } from "../store/learner-folder.js";
+import { serverLockOf } from "../store/learners/folder.js";
+import { holdingCheckpoint } from "../store/ownership/kept-models.js";
 import { InputError } from "../support/errors.js";
+import { withLock } from "../support/files/lock.js";
 import { type Events, eventsOf, type Job, type JobOptions } from "../support/job.js";
-import { withLock } from "../support/lock.js";
 import { shown } from "../support/words.js";
 import { openSource, type Source, type SourceOptions } from "./deploy/source.js";
 
@@ -91,7 +91,7 @@ async function runServer(
   const context = Math.min(config.context - config.prefix, settings.limits.context ?? Infinity);
   const adapterRank = isAdapter(folder) ? (await readPeftConfig(folder, written)).rank : 0;
   const course = options.learn
-    ? await courseOf(options.learn, settings.learn, { model: config, adapterRank, tokenizer, context }, job)
+    ? await learnerConfigOf(options.learn, settings.learn, { model: config, adapterRank, tokenizer, context }, job)
     : undefined;
 
   const open = () =>

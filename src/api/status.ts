@@ -5,17 +5,17 @@ import { isTrained, type PlannedPhase, trialsOf } from "../core/plan.js";
 import type { MethodSettings } from "../learn/registry.js";
 import { type LearnerStatus, learnerStatus } from "../report/online/learner.js";
 import { isActive, type SlurmJob } from "../slurm/jobs.js";
-import { readActivity } from "../store/activity.js";
-import { LearnerFolder, learnersIn, serverLockOf } from "../store/learner-folder.js";
-import { finishedRecord, requireRunRecord, type StoredRecipe } from "../store/records.js";
-import { RunFolder } from "../store/run-folder.js";
-import { jobOf } from "../store/slurm-files.js";
-import { stepsOfTrials } from "../store/step-log.js";
-import { sweepAt } from "../store/sweep.js";
+import { LearnerFolder, learnersIn, serverLockOf } from "../store/learners/folder.js";
+import { readActivity } from "../store/run/activity.js";
+import { finishedRecord, requireRunRecord, type StoredRecipe } from "../store/run/records.js";
+import { RunFolder } from "../store/run/run-folder.js";
+import { jobOf } from "../store/run/slurm-files.js";
+import { stepsOfTrials } from "../store/run/step-log.js";
+import { sweepAt } from "../store/run/sweep.js";
+import { isLocked } from "../support/files/lock.js";
+import { readJson } from "../support/files/text-files.js";
 import type { JobOptions, ProgressEvent } from "../support/job.js";
 import { at } from "../support/lists.js";
-import { isLocked } from "../support/lock.js";
-import { readJson } from "../support/text-files.js";
 
 export interface PhaseStatus {
   name: string;

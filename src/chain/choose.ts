@@ -2,10 +2,10 @@
 
 import type { Selection, Trial } from "../core/plan.js";
 import { NotFiniteError } from "../engines/contract.js";
-import { learnerRespondent, validate } from "../evaluate/validation.js";
+import { learnerPredictor, validate } from "../evaluate/validation.js";
 import { bestOf, type Field, isHopeless, meritOf, overallMerit, type Validated } from "../gain/selection.js";
-import { removeStates } from "../store/training.js";
-import { type TrialLog, type TrialResult, writeTrialLog } from "../store/trials.js";
+import { removeStates } from "../store/run/training.js";
+import { type TrialLog, type TrialResult, writeTrialLog } from "../store/run/trials.js";
 import { at } from "../support/lists.js";
 import { settingsText } from "../support/words.js";
 import type { Context } from "./context.js";
@@ -51,7 +51,7 @@ async function tryOne(
     if (place > 0 && !(await rewind())) throw new Error(`The state that ${work.label} has just saved is gone.`);
     await learner.blend(blend);
     const moment = `at step ${step}${blend < 1 ? ` with blend ${blend}` : ""}`;
-    const validated = await validate(learnerRespondent(work, moment, learner, context), periods, field.by, context);
+    const validated = await validate(learnerPredictor(work, moment, learner, context), periods, field.by, context);
     merits.push(overallMerit(validated, field.by));
     used.push(...validated.used);
   }

@@ -1,13 +1,13 @@
 // A training's validation curve, as its steps record it.
 
 import type { Step } from "../core/learner.js";
-import { trainsWeights, type Validating } from "../core/plan.js";
+import { trainsWeights, type ValidationPlan } from "../core/plan.js";
 import { NotFiniteError } from "../engines/contract.js";
 import type { EvaluationContext } from "../evaluate/context.js";
-import { learnerRespondent, validate } from "../evaluate/validation.js";
+import { learnerPredictor, validate } from "../evaluate/validation.js";
 import { type Check, scoreOf } from "../gain/selection.js";
 import type { MethodLearner } from "../learn/learner.js";
-import type { Assignment } from "../learn/weights.js";
+import type { TrainingJob } from "../learn/weights.js";
 import { count } from "../support/words.js";
 
 /**
@@ -30,14 +30,14 @@ export function bestSteps(steps: Step[]): number[] {
   return bests.map(({ step }) => step);
 }
 
-function isDue({ every }: Validating, step: Step, isLast: boolean): boolean {
+function isDue({ every }: ValidationPlan, step: Step, isLast: boolean): boolean {
   return (step.step % every === 0 || isLast) && checksOf([step]).length === 0;
 }
 
 /** Measures the learner's last step, if that is due and hasn't been done. One that `isJudged` may be found to have diverged. */
 export async function validateLatest(
   learner: MethodLearner,
-  work: Assignment & { isJudged?: boolean },
+  work: TrainingJob & { isJudged?: boolean },
   context: EvaluationContext,
 ): Promise<void> {
   const { validating, period, identity } = work.training;
@@ -49,7 +49,7 @@ export async function validateLatest(
     throw new NotFiniteError(
       `${work.label}, step ${last.step}: its weights have changed by ${count(change)} times their size.`,
     );
-  const respondent = learnerRespondent(work, `at step ${last.step}`, learner, context);
+  const respondent = learnerPredictor(work, `at step ${last.step}`, learner, context);
   const { own, used } = await validate(respondent, [period], validating.by, context);
   learner.note({ [validating.by === "loss" ? "validationLoss" : "validationReward"]: scoreOf(own), used });
 }

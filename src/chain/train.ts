@@ -1,28 +1,28 @@
 // Feeds a learner one training's batches, from its last saved state to the state that it would hand over.
 
-import { EndpointError } from "../core/endpoint.js";
+import { EndpointError } from "../core/generate/endpoint.js";
 import type { HandOver, Step } from "../core/learner.js";
 import type { Training } from "../core/plan.js";
 import type { Observer } from "../evaluate/observer.js";
 import { isOutOfPatience } from "../gain/selection.js";
-import { batchesFor } from "../learn/examples.js";
+import { batchesFor } from "../learn/data/examples.js";
 import { MethodLearner } from "../learn/learner.js";
 import { trainingMeter } from "../learn/progress.js";
-import type { Assignment } from "../learn/weights.js";
-import type { PhaseRecord } from "../store/records.js";
-import { SavedStates } from "../store/saved-states.js";
-import { logStep, restartStepLog, syncStepLog } from "../store/step-log.js";
-import { removeStates } from "../store/training.js";
+import type { TrainingJob } from "../learn/weights.js";
+import type { PhaseRecord } from "../store/run/records.js";
+import { SavedStates } from "../store/run/saved-states.js";
+import { logStep, restartStepLog, syncStepLog } from "../store/run/step-log.js";
+import { removeStates } from "../store/run/training.js";
 import { StoppedError } from "../support/errors.js";
 import { throwIfStopped } from "../support/job.js";
 import { at } from "../support/lists.js";
-import { OwnCodeError } from "../support/own-code/process.js";
+import { UserCodeError } from "../support/user-code/process.js";
 import type { Context } from "./context.js";
 import { bestSteps, checksOf, validateLatest } from "./stopping.js";
 
 const SAVE_AFTER_MS = 10 * 60 * 1000;
 
-export interface TrainingWork extends Assignment {
+export interface TrainingWork extends TrainingJob {
   observersOf: (training: Training) => Observer[];
   /** Ends it early, for good, given its steps so far. */
   isDropped?: (steps: Step[]) => boolean;
@@ -97,7 +97,7 @@ export async function train(work: TrainingWork, context: Context): Promise<Train
     if (!skipsLastSave) await save();
   } catch (error) {
     // The step in flight has touched only gradients, which are no part of a state.
-    if ([StoppedError, EndpointError, OwnCodeError].some((kind) => error instanceof kind)) await save();
+    if ([StoppedError, EndpointError, UserCodeError].some((kind) => error instanceof kind)) await save();
     throw error;
   } finally {
     await states.settled();
@@ -124,7 +124,7 @@ export function recordOf(
 }
 
 /** Writes the learner's checkpoint into `work`'s folder. */
-export async function handOver({ learner, steps }: Trained, work: Assignment, { job }: Context): Promise<PhaseRecord> {
+export async function handOver({ learner, steps }: Trained, work: TrainingJob, { job }: Context): Promise<PhaseRecord> {
   const kept = learner.snapshot.steps.length;
   if (kept < steps.length)
     job.emit({ type: "info", message: `${work.label} was best after step ${kept} of ${steps.length}` });

@@ -3,12 +3,19 @@
 import { hasWeights, type PlannedPhase, trainingsOf } from "../core/plan.js";
 import { EngineCrashError, type WholeRequest, type WholeWritten } from "../engines/contract.js";
 import { loadingOf } from "../hub/bases.js";
-import { diskToTrain, freeBytes, roomForWhole } from "../store/disk.js";
-import type { PhaseRecord } from "../store/records.js";
-import type { TrainingFolder } from "../store/run-folder.js";
-import { canGiveWay, findWhole, hasExactState, removeWhole, type WholeRecord, writeWhole } from "../store/whole.js";
+import { diskToTrain, freeBytes, roomForWhole } from "../store/run/disk.js";
+import type { PhaseRecord } from "../store/run/records.js";
+import type { TrainingFolder } from "../store/run/run-folder.js";
+import {
+  canGiveWay,
+  findWhole,
+  hasExactState,
+  removeWhole,
+  type WholeRecord,
+  writeWhole,
+} from "../store/run/whole-checkpoint.js";
 import { codeOf } from "../support/errors.js";
-import type { FileHashes } from "../support/hash.js";
+import type { FileHashes } from "../support/files/hash.js";
 import { type Job, throwIfStopped } from "../support/job.js";
 import { LIMITS } from "../support/limits.js";
 import { listed } from "../support/words.js";

@@ -5,7 +5,7 @@ import { type Filing, type FilingsOptions, type FilingsResult, filings } from ".
 import { countsByLabel, sharesText } from "../gain/labels.js";
 import { throwIfStopped } from "../support/job.js";
 import { cell, count, counted, table } from "../support/words.js";
-import { ownNumber } from "../tasks/filings/items/numbers.js";
+import { itemNumberOf } from "../tasks/filings/items/numbers.js";
 import { jsonOption, repeatable, setOption } from "./options.js";
 import { nearPath, type Shell } from "./shell.js";
 
@@ -34,7 +34,7 @@ function yearTable(all: Filing<string>[]): string {
     const labels = usable.flatMap(({ label }) => label ?? []);
     const shares = labels.length > 0 ? sharesText(countsByLabel(classes, labels)) : "";
     const having = MAIN_ITEMS.map((item) =>
-      count(some.filter(({ items, form }) => items.includes(ownNumber(item, form) ?? "")).length),
+      count(some.filter(({ items, form }) => items.includes(itemNumberOf(item, form) ?? "")).length),
     );
     return [year, count(some.length), ...having, count(usable.length), shares];
   });

@@ -4,12 +4,12 @@ import { sum, uniq } from "es-toolkit";
 import type { Preview } from "../api/plan.js";
 import { type Characters, fileName, kindOfFile, type Manifest, summaryOf } from "../core/manifest.js";
 import { type PlannedModel, trainingsOf, trialsOf } from "../core/plan.js";
-import { KEPT } from "../engines/footprint.js";
+import { RECOMPUTE_POLICY } from "../engines/memory/footprint.js";
 import type { Protocol } from "../gain/chain.js";
 import { sharesText } from "../gain/labels.js";
-import { ASSUMED_DISAGREEMENT } from "../gain/power.js";
-import type { Detectable } from "../recipe/power.js";
-import type { SampleRow } from "../recipe/sample-row.js";
+import { ASSUMED_DISAGREEMENT } from "../gain/stats/power.js";
+import type { Detectable } from "../recipe/plan/power.js";
+import type { SampleRow } from "../recipe/plan/sample-row.js";
 import { bytes, cell, count, counted, duration, informative, percent, table } from "../support/words.js";
 import { taskKindNamed } from "../tasks/kinds.js";
 
@@ -71,7 +71,9 @@ function memoryText(device: Preview["device"], fits: Preview["fits"]): string {
     reset ? "  its reset" : phase,
     `${bytes(peakBytes)}${fits ? "" : ", too much"}`,
     count(microBatchTokens),
-    ...[KEPT.all, KEPT.attention, KEPT.input].map((level) => String(kept.filter((own) => own === level).length)),
+    ...[RECOMPUTE_POLICY.all, RECOMPUTE_POLICY.attention, RECOMPUTE_POLICY.input].map((level) =>
+      String(kept.filter((own) => own === level).length),
+    ),
     device.processes === 1 ? "" : sharded ? "FSDP2" : "replicas",
   ]);
   const where = device.kind === "gpu" ? `${counted(device.processes, "GPU")} of ${bytes(device.bytes)}` : "the CPU";

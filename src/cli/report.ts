@@ -3,7 +3,7 @@ import { type ReportOptions, report } from "../api/report.js";
 import type { Report } from "../report/report.js";
 import { summaryText } from "../report/summary/summary.js";
 import { comparisonTable, gainTable } from "../report/table.js";
-import { ReportFolder } from "../store/run-folder.js";
+import { ReportFolder } from "../store/run/run-folder.js";
 import { nearPath, type Shell } from "./shell.js";
 
 export function printReport({ folder, gain, comparison, summary }: Report, shell: Shell): void {

@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
 import { mean, range } from "es-toolkit";
 import { type Scores, score } from "../api/score.js";
-import { readText } from "../support/text-files.js";
+import { readText } from "../support/files/text-files.js";
 import { count, table } from "../support/words.js";
 import { type EngineFlag, engineOption, jsonOption, phaseOption } from "./options.js";
 import type { Shell } from "./shell.js";

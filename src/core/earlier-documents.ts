@@ -1,10 +1,10 @@
 // Earlier documents that a state keeps, and which of them a row may have: those on its subject, and from before its day.
 
 import { ascending, group } from "d3-array";
-import type { Lead } from "../engines/contract.js";
+import type { FastWeightStart } from "../engines/contract.js";
 import { dateOf, type FilingFacts, subjectOf } from "../gain/filing-columns.js";
+import type { ChatTokenizer } from "./chat/tokenizer.js";
 import type { KeptDocument, Memory } from "./memory.js";
-import type { ChatTokenizer } from "./tokenizer.js";
 
 export type Placed = Pick<KeptDocument, "subject" | "date">;
 
@@ -33,7 +33,7 @@ export async function leadOf(
   row: Partial<FilingFacts>,
   { readings, readUntil }: Memory,
   tokenizer: ChatTokenizer,
-): Promise<Lead> {
+): Promise<FastWeightStart> {
   const earlier = await Promise.all(
     earlierThan(row, readings).map(async ({ text }) => Int32Array.from(await tokenizer.encode(text))),
   );

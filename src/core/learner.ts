@@ -2,7 +2,7 @@
 
 import { sum, uniq } from "es-toolkit";
 import type { TttConfig } from "../engines/contract.js";
-import type { FileHashes } from "../support/hash.js";
+import type { FileHashes } from "../support/files/hash.js";
 import type { Memory } from "./memory.js";
 import type { ChatLine, TokenRow } from "./rows.js";
 

@@ -2,7 +2,7 @@
 import { basename } from "node:path";
 import { sum } from "es-toolkit";
 import type { ByLabel } from "../gain/labels.js";
-import { digest, type FileHashes } from "../support/hash.js";
+import { digest, type FileHashes } from "../support/files/hash.js";
 import type { ChatLine, TextLine } from "./rows.js";
 import type { Scoring } from "./scoring.js";
 

@@ -1,7 +1,7 @@
 // The part of a state that isn't weights, and how it enters a prompt.
 import { group } from "d3-array";
-import { type Message, thinkBlock } from "./messages.js";
-import type { ChatTokenizer } from "./tokenizer.js";
+import { type Message, thinkBlock } from "./chat/messages.js";
+import type { ChatTokenizer } from "./chat/tokenizer.js";
 
 export interface Bullet {
   /** Such as `str-00012`. */

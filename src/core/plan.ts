@@ -2,8 +2,8 @@
 
 import type { Dtype, PhaseSetup, TttConfig } from "../engines/contract.js";
 import type { PinnedModel } from "../hub/models.js";
-import { digest } from "../support/hash.js";
-import type { OwnModule } from "../support/own-code/module.js";
+import { digest } from "../support/files/hash.js";
+import type { UserModule } from "../support/user-code/module.js";
 import type { Manifest } from "./manifest.js";
 import type { Memory } from "./memory.js";
 
@@ -31,7 +31,7 @@ export interface Schedule {
 }
 
 /** All that decides the weights and memory that a training ends with. */
-export interface Identity {
+export interface TrainingIdentity {
   /** The base model's digest, or the id of the phase before. */
   parent: string;
   rows: string;
@@ -74,7 +74,7 @@ export interface Estimate {
 export interface Training<Settings extends CommonSettings = CommonSettings> {
   /** The hash of `identity`. */
   id: string;
-  identity: Identity;
+  identity: TrainingIdentity;
   settings: Settings;
   /** Within the prepared JSONL. */
   file: string;
@@ -88,10 +88,10 @@ export interface Training<Settings extends CommonSettings = CommonSettings> {
   replayed: string[];
   /** Tokens for its own part of the memory. */
   budget: number;
-  module?: OwnModule | undefined;
+  module?: UserModule | undefined;
   estimate: Estimate;
   /** Where its period has validation rows. */
-  validating?: Validating;
+  validating?: ValidationPlan;
   /** Its other fields are then those of its first candidate, but for `tokens`, which counts them all. */
   selection?: Selection<Settings>;
   /** Whether an earlier phase's outcome decides which TTT layers it inherits. */
@@ -100,7 +100,7 @@ export interface Training<Settings extends CommonSettings = CommonSettings> {
 
 export type Measure = "loss" | "reward";
 
-export interface Validating {
+export interface ValidationPlan {
   by: Measure;
   every: number;
   patience: number | null;
@@ -142,7 +142,7 @@ export interface TrainedPhase<Settings extends CommonSettings = CommonSettings> 
 export type PlannedPhase<Settings extends CommonSettings = CommonSettings> =
   TrainedPhase<Settings> | { name: string; period: string; method: "external"; checkpoint: PlannedModel };
 
-export interface Plan<Settings extends CommonSettings = CommonSettings> {
+export interface ChainPlan<Settings extends CommonSettings = CommonSettings> {
   /** The kind of task. */
   stream: "filings" | "stages";
   model: PlannedModel;
@@ -204,7 +204,7 @@ export function trainsFastWeights({ ttt, tensors }: PhaseSetup): boolean {
 }
 
 /** The models that a run goes on using at the commits it began with. */
-export function pinnedModels(plan: Plan | null): PlannedModel[] {
+export function pinnedModels(plan: ChainPlan | null): PlannedModel[] {
   const outsiders = plan?.phases.flatMap((phase) => (isTrained(phase) ? [] : [phase.checkpoint])) ?? [];
   return plan ? [plan.model, plan.baseline, ...outsiders] : [];
 }

@@ -1,15 +1,15 @@
 // The lines of prepared JSONL, and the rows of tokens that they become.
 
 import { range } from "es-toolkit";
-import type { Lead } from "../engines/contract.js";
+import type { FastWeightStart } from "../engines/contract.js";
 import type { FilingFacts } from "../gain/filing-columns.js";
 import { at } from "../support/lists.js";
+import type { ChatOptions, Message } from "./chat/messages.js";
+import { passagesOf } from "./chat/passages.js";
+import type { ChatTokenizer, Span } from "./chat/tokenizer.js";
 import { leadOf, recalledBefore } from "./earlier-documents.js";
 import type { EnvironmentCase } from "./episodes/environment.js";
 import { type Memory, withMemory } from "./memory.js";
-import type { ChatOptions, Message } from "./messages.js";
-import { passagesOf } from "./passages.js";
-import type { ChatTokenizer, Span } from "./tokenizer.js";
 
 export const DEFAULT_MAX_TOKENS = 16_384;
 export const DEFAULT_NEW_TOKENS = 16;
@@ -40,7 +40,7 @@ export interface Reader {
   memory: Memory;
 }
 
-export interface TokenRow extends Lead {
+export interface TokenRow extends FastWeightStart {
   /** Names the row in messages. */
   name: string;
   tokens: Int32Array;

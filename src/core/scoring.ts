@@ -1,14 +1,14 @@
 // How answers are judged, as plain data.
 
 import { uniq } from "es-toolkit";
-import type { OwnModule } from "../support/own-code/module.js";
+import type { UserModule } from "../support/user-code/module.js";
 import type { EpisodeRules } from "./episodes/environment.js";
 
 export const SCORERS = ["label", "exact", "f1", "number", "choice", "loss"] as const;
 
 export interface PlannedEnvironment {
   /** A user's module, or the settings of one that ships with gainchain. `code` is a digest of a checkout's `app`. */
-  source: { module: OwnModule } | { kind: string; app?: string; code?: string };
+  source: { module: UserModule } | { kind: string; app?: string; code?: string };
   rules: EpisodeRules;
   hasSolver: boolean;
 }
@@ -19,7 +19,7 @@ export interface Scoring {
   scorer: (typeof SCORERS)[number] | "items" | "own" | "environment";
   /** Where answers are classes. */
   labels: string[] | null;
-  module?: OwnModule;
+  module?: UserModule;
   environment?: PlannedEnvironment;
   /** The JSON schema that every reply is held to. */
   schema?: object;

@@ -1,15 +1,15 @@
 // The one engine of a run: started when first needed, reloaded only when it must be, restarted when it dies or hangs.
 
+import { readModelConfig } from "../engines/checkpoint/model-config.js";
 import { type Engine, EngineCrashError, OutOfMemoryError } from "../engines/contract.js";
-import { readModelConfig } from "../engines/model-config.js";
 import { loadingOf } from "../hub/bases.js";
 import { GainchainError } from "../support/errors.js";
 import { type Job, throwIfStopped } from "../support/job.js";
 import { counted } from "../support/words.js";
+import { ChatTokenizer } from "./chat/tokenizer.js";
 import type { State } from "./state.js";
-import { ChatTokenizer } from "./tokenizer.js";
 
-export interface Loaded {
+export interface LoadedModel {
   engine: Engine;
   tokenizer: ChatTokenizer;
   /** The tokens that a row may have, behind any cartridge. */
@@ -20,7 +20,7 @@ export interface Loaded {
 export class Session {
   private engine?: Engine | undefined;
   private hadGpu = false;
-  private loaded?: (Loaded & { digest: string; located: string }) | undefined;
+  private loaded?: (LoadedModel & { digest: string; located: string }) | undefined;
 
   constructor(
     private readonly open: () => Promise<Engine>,
@@ -47,7 +47,7 @@ export class Session {
     return this.engine;
   }
 
-  async load({ label, checkpoint }: Pick<State, "label" | "checkpoint">, job = this.job): Promise<Loaded> {
+  async load({ label, checkpoint }: Pick<State, "label" | "checkpoint">, job = this.job): Promise<LoadedModel> {
     const { digest, locate, template, origin, whole } = checkpoint;
     if (!locate) throw new Error(`The checkpoint of ${label} has been pruned.`);
     const located = await locate();

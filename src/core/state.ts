@@ -3,7 +3,7 @@
 import { once } from "es-toolkit";
 import type { TttConfig } from "../engines/contract.js";
 import { folderOf, type PinnedModel } from "../hub/models.js";
-import type { FileHashes } from "../support/hash.js";
+import type { FileHashes } from "../support/files/hash.js";
 import type { Job } from "../support/job.js";
 import type { Memory } from "./memory.js";
 import { type PlannedModel, promptedDigest } from "./plan.js";

@@ -3,7 +3,7 @@
 import type { Protocol } from "../gain/chain.js";
 import type { EpisodeRecord } from "../gain/episode-record.js";
 import type { Arm, Prediction } from "../gain/prediction.js";
-import type { Environment } from "./episodes/environment.js";
+import type { EnvironmentClient } from "./episodes/environment.js";
 import type { FileKind, FileSummary } from "./manifest.js";
 import type { ChatLine, Reader, TextLine, TokenRow } from "./rows.js";
 import type { Judged, Scoring } from "./scoring.js";
@@ -37,7 +37,7 @@ export interface Answer {
 }
 
 /** What fills a teacher's hint: a model's `output` in place of the right answer, and the text for `{feedback}`. */
-export interface Shown {
+export interface HintValues {
   output?: string | undefined;
   feedback?: string;
 }
@@ -48,11 +48,11 @@ export interface Episode {
   /** The JSON schema that a reply is held to. */
   schema?: object | undefined;
   /** The same with the right answer shown through `hint`, as a teacher is asked. */
-  hintedPrompt(reader: Reader, hint: string, shown?: Shown): Promise<Int32Array>;
+  hintedPrompt(reader: Reader, hint: string, shown?: HintValues): Promise<Int32Array>;
   judge(output: string): Promise<Judged>;
 }
 
-export interface Task {
+export interface PreparedTask {
   readonly protocol: Protocol;
   /** Undefined if there is no such set. */
   summary(set: CaseSet): FileSummary | undefined;
@@ -64,7 +64,7 @@ export interface Task {
   /** A chat as its question. */
   open(own: Case): Episode;
   /** Where a period's cases are played over many turns, and not asked. */
-  environment(period: string): Environment | undefined;
+  environment(period: string): EnvironmentClient | undefined;
   /** A row of plain text as the task of writing its next `length` tokens. */
   openText(row: TokenRow, length: number, seed: number, reader: Reader): Episode;
   /** Judges the answers to a set's cases, which are in its order. A case with no answer is left out. */

@@ -65,14 +65,14 @@ export interface PhaseSetup {
 }
 
 /** Where a row's fast weights start. By default they are those that the checkpoint carries, if it has any. */
-export interface Lead {
+export interface FastWeightStart {
   /** Documents that are read first, in order. The row gets the fast weights that they leave, and doesn't attend to them. */
   earlier?: Int32Array[];
   /** Goes without those that the checkpoint carries. */
   fresh?: boolean;
 }
 
-export function tokensRead({ tokens, earlier = [] }: Lead & { tokens: Int32Array }): number {
+export function tokensRead({ tokens, earlier = [] }: FastWeightStart & { tokens: Int32Array }): number {
   return earlier.reduce((total, { length }) => total + length, tokens.length);
 }
 
@@ -87,14 +87,14 @@ export interface Targets {
   tokens: Int32Array;
 }
 
-export type TrainingRow = Lead &
+export type TrainingRow = FastWeightStart &
   (
     | { tokens: Int32Array; targets: Targets & { weights: Float32Array } }
     | { tokens: Int32Array; nextTokenWeight: number }
   );
 
 /** Without `targets`, every next token is one. */
-export interface ScoredRow extends Lead {
+export interface ScoredRow extends FastWeightStart {
   tokens: Int32Array;
   targets?: Targets;
 }
@@ -112,7 +112,7 @@ export interface OptimSettings {
   tttStepLimit?: number | undefined;
 }
 
-export interface Decoding {
+export interface SamplingParams {
   samples: number;
   maxNewTokens: number;
   /** Zero is greedy. */
@@ -132,7 +132,7 @@ export interface Schema {
   vocabulary: { definition(): Promise<string>; endToken: number };
 }
 
-export interface Prompt extends Lead {
+export interface Prompt extends FastWeightStart {
   tokens: Int32Array;
   seed: number;
   schema?: Schema | undefined;
@@ -141,7 +141,7 @@ export interface Prompt extends Lead {
 }
 
 /** What only a served request can ask for. */
-export interface Steering {
+export interface LogitControls {
   /** Added to the log-probabilities of these tokens. */
   bias?: [token: number, size: number][] | undefined;
   presencePenalty?: number | undefined;
@@ -150,16 +150,16 @@ export interface Steering {
   logprobs?: number | undefined;
 }
 
-export interface Admission extends Prompt {
+export interface DecodeRequest extends Prompt {
   id: number;
   /** The first stop token is the one that ends a turn. */
-  decoding: Decoding & Steering;
+  decoding: SamplingParams & LogitControls;
   /** Only prompts with the same one share entries of the prefix cache. */
   cacheSalt?: string;
 }
 
 /** One sample's new tokens. */
-export interface Written {
+export interface OutputDelta {
   id: number;
   sample: number;
   tokens: number[];
@@ -175,7 +175,7 @@ export interface Serving {
    * Takes in new prompts, ends some or one sample of each, and goes on with all that are open: it reads a part of what
    * waits, and writes a token or two of every sample. A call that fails, or changes the weights, ends them all.
    */
-  decode(admit: Admission[], drop: [id: number, sample: number | null][]): Promise<Written[]>;
+  decode(admit: DecodeRequest[], drop: [id: number, sample: number | null][]): Promise<OutputDelta[]>;
   /**
    * After `beginPhase`: from now on, calls have this slot's own trained tensors, optimiser and open prompts. A new
    * slot starts as the phase did. The slot null stays so, and must not be trained.
@@ -226,7 +226,7 @@ export interface ExportRequest {
   fastWeights?: boolean;
 }
 
-export interface Exported {
+export interface ExportResult {
   /** The share of the change in the weights that the model has when it is loaded from these files. */
   updateKept: number | null;
   /** For each file that is the parent's, its name there. */
@@ -301,7 +301,7 @@ export interface Engine {
     options?: CallOptions & Switches,
   ): Promise<{ tokens: Int32Array; logprobs: Float32Array }[]>;
   /** Reads each prompt once, however many samples and given continuations there are. */
-  sample(prompts: Prompt[], decoding: Decoding, options?: CallOptions & Switches): Promise<Sampled[]>;
+  sample(prompts: Prompt[], decoding: SamplingParams, options?: CallOptions & Switches): Promise<Sampled[]>;
   /** Throws a SchemaError if no reply can be held to it. */
   checkSchema?(schema: Schema): Promise<void>;
   serving?: Serving;
@@ -313,7 +313,7 @@ export interface Engine {
   saveState(file: string): Promise<void>;
   loadState(file: string): Promise<void>;
   /** Stopping it closes the engine. */
-  exportCheckpoint(request: ExportRequest, options?: CallOptions): Promise<Exported>;
+  exportCheckpoint(request: ExportRequest, options?: CallOptions): Promise<ExportResult>;
   /** Makes a whole checkpoint from files alone, and leaves the loaded model as it is. Stopping it closes the engine. */
   writeWhole?(request: WholeRequest, options?: CallOptions): Promise<WholeWritten>;
   close(): Promise<void>;

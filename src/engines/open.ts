@@ -1,9 +1,9 @@
 import { InputError } from "../support/errors.js";
 import type { Job } from "../support/job.js";
-import { isExport } from "./checkpoint-files.js";
+import { isExport } from "./checkpoint/files.js";
 import type { Engine, OpenedCheckpoint } from "./contract.js";
-import { checkFallback } from "./cpu-fallback.js";
-import { hasSlurmGpus } from "./gpus.js";
+import { checkFallback } from "./hardware/cpu-fallback.js";
+import { hasSlurmGpus } from "./hardware/gpus.js";
 import { type EngineSettings, engineSettings } from "./settings.js";
 
 /** `logFile` gets the engine's last output if it fails. */

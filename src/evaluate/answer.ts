@@ -1,11 +1,17 @@
 // Asks a loaded model about rows.
 
 import { chunk, mean, pick, sumBy } from "es-toolkit";
-import { type Policy, rollout, type Sampling } from "../core/rollout.js";
+import { type Policy, rollout, type Sampling } from "../core/generate/rollout.js";
 import { DEFAULT_NEW_TOKENS, type TokenRow, targetsOf } from "../core/rows.js";
 import { type Scoring, spellings } from "../core/scoring.js";
 import type { Answer, Episode } from "../core/task.js";
-import { type CallOptions, type Engine, type Lead, NotFiniteError, type Switches } from "../engines/contract.js";
+import {
+  type CallOptions,
+  type Engine,
+  type FastWeightStart,
+  NotFiniteError,
+  type Switches,
+} from "../engines/contract.js";
 import { at } from "../support/lists.js";
 import { seedFrom } from "../support/random.js";
 import type { EvaluateSettings } from "./settings.js";
@@ -19,17 +25,17 @@ const SENTENCE_TOKENS = 48;
 const ROOM_WITH_SCHEMA = 2;
 
 /** All that decides an answer, besides the model and the prompt. */
-export interface Asking extends Required<Sampling> {
+export interface AnswerSettings extends Required<Sampling> {
   seed: number;
   /** The one that its episodes have. */
   schema?: object;
 }
 
-export function askingOf(
+export function answerSettingsOf(
   settings: EvaluateSettings,
   seed: number,
   { scorer, labels, answerTokens, schema, formatAside }: Scoring,
-): Asking {
+): AnswerSettings {
   const { samples, temperature = samples > 1 ? SAMPLING_TEMPERATURE : 0, topP } = settings;
   const spare = formatAside && settings.maxNewTokens >= DEFAULT_NEW_TOKENS ? SENTENCE_TOKENS : SPARE_TOKENS;
   const needed = (answerTokens ? answerTokens + spare : 0) * (schema ? ROOM_WITH_SCHEMA : 1);
@@ -45,8 +51,8 @@ function finite(answered: Answer): Answer {
 
 export async function answer(
   policy: Policy,
-  questions: { id: string; episode: Pick<Episode, "prompt" | "schema">; lead?: Lead }[],
-  { seed, ...sampling }: Asking,
+  questions: { id: string; episode: Pick<Episode, "prompt" | "schema">; lead?: FastWeightStart }[],
+  { seed, ...sampling }: AnswerSettings,
   options: CallOptions & Switches,
 ): Promise<Answer[]> {
   // A row has the same seed in every arm, so that luck in sampling largely cancels from a paired gain.

@@ -3,9 +3,9 @@
 import type { PlannedPhase, Training } from "../core/plan.js";
 import type { State } from "../core/state.js";
 import type { Control } from "../gain/prediction.js";
-import { bagOfWords } from "./bag-of-words/respondent.js";
+import { bagOfWords } from "./bag-of-words/predictor.js";
 import type { EvaluationContext } from "./context.js";
-import { type Respondent, respondentOf } from "./stored-answers.js";
+import { type Predictor, predictorOf } from "./stored-answers.js";
 
 /** The states around one phase. */
 export interface PhaseStates {
@@ -25,7 +25,7 @@ interface ControlRule {
   /** Whether it also answers the verdict's rows, and not just the held-out ones. */
   walksForward: boolean;
   /** Undefined where the phase doesn't have this control. */
-  respondent(states: PhaseStates, context: EvaluationContext): Promise<Respondent | undefined>;
+  respondent(states: PhaseStates, context: EvaluationContext): Promise<Predictor | undefined>;
 }
 
 function isAsked(control: Control, { recipe }: EvaluationContext): boolean {
@@ -34,25 +34,25 @@ function isAsked(control: Control, { recipe }: EvaluationContext): boolean {
 
 /** In the order in which they are asked, which loads each checkpoint as seldom as can be. */
 export const CONTROL_RULES: [Control, ControlRule][] = [
-  ["stateless", { walksForward: true, respondent: async ({ stateless }, context) => respondentOf(stateless, context) }],
+  ["stateless", { walksForward: true, respondent: async ({ stateless }, context) => predictorOf(stateless, context) }],
   [
     "fast-weights-off",
     {
       walksForward: false,
       respondent: async ({ state }, context) =>
-        state.checkpoint.ttt && context.recipe.evaluate.fastWeights ? respondentOf(state, context, false) : undefined,
+        state.checkpoint.ttt && context.recipe.evaluate.fastWeights ? predictorOf(state, context, false) : undefined,
     },
   ],
   [
     "reset",
-    { walksForward: false, respondent: async ({ reset }, context) => reset && respondentOf(await reset(), context) },
+    { walksForward: false, respondent: async ({ reset }, context) => reset && predictorOf(await reset(), context) },
   ],
   [
     "previous",
     {
       walksForward: true,
       respondent: async ({ previous }, context) =>
-        isAsked("previous", context) ? respondentOf(previous, context) : undefined,
+        isAsked("previous", context) ? predictorOf(previous, context) : undefined,
     },
   ],
   [

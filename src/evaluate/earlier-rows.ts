@@ -3,12 +3,12 @@
 import { dirname } from "node:path";
 import { pick, uniqBy } from "es-toolkit";
 import { type FileSummary, fileName, kindOfFile } from "../core/manifest.js";
-import type { Plan } from "../core/plan.js";
+import type { ChainPlan } from "../core/plan.js";
 import type { Scoring } from "../core/scoring.js";
-import type { Case, CaseSet, Task } from "../core/task.js";
-import { storedResult } from "../store/results.js";
-import type { RunFolder } from "../store/run-folder.js";
-import { digest } from "../support/hash.js";
+import type { Case, CaseSet, PreparedTask } from "../core/task.js";
+import { storedResult } from "../store/run/results.js";
+import type { RunFolder } from "../store/run/run-folder.js";
+import { digest } from "../support/files/hash.js";
 import type { Job } from "../support/job.js";
 
 /** A set as it was before an edit. */
@@ -47,7 +47,7 @@ function isEdited(old: FileSummary, next: FileSummary | undefined): boolean {
 }
 
 /** Call while `task` can still read the JSONL of `old`, before that of `next` takes its place. */
-export async function recordEditedSets(task: Task, old: Plan, next: Plan, run: Run): Promise<void> {
+export async function recordEditedSets(task: PreparedTask, old: ChainPlan, next: ChainPlan, run: Run): Promise<void> {
   for (const [file, summary] of Object.entries(old.data.files)) {
     const set = { period: dirname(file), kind: kindOfFile(file) };
     if (!["eval", "forward"].includes(set.kind) || !isEdited(summary, next.data.files[file])) continue;

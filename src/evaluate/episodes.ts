@@ -2,28 +2,28 @@
 
 import { chunk, range } from "es-toolkit";
 import { actorOf } from "../core/episodes/actors.js";
-import type { Environment } from "../core/episodes/environment.js";
+import type { EnvironmentClient } from "../core/episodes/environment.js";
 import { contextFor, play } from "../core/episodes/play.js";
 import { recordOf, repliesOf } from "../core/episodes/record.js";
 import type { Memory } from "../core/memory.js";
-import type { Loaded } from "../core/session.js";
+import type { LoadedModel } from "../core/session.js";
 import type { Answer, Case } from "../core/task.js";
 import type { Switches } from "../engines/contract.js";
-import { samplerOf } from "../engines/step-down.js";
+import { samplerOf } from "../engines/memory/oom-retry.js";
 import type { Job } from "../support/job.js";
 import { at } from "../support/lists.js";
 import { seedFrom } from "../support/random.js";
-import type { Asking } from "./answer.js";
+import type { AnswerSettings } from "./answer.js";
 
 /** A batch thins out at a block's end, and a stop loses the block in hand. This many batches balance the two. */
 const BATCHES_A_BLOCK = 4;
 
-export function blocksOfEpisodes<Item>(items: Item[], { rules }: Environment, samples = 1): Item[][] {
+export function blocksOfEpisodes<Item>(items: Item[], { rules }: EnvironmentClient, samples = 1): Item[][] {
   return chunk(items, Math.ceil((BATCHES_A_BLOCK * rules.parallel) / samples));
 }
 
-export interface Player extends Loaded {
-  environment: Environment;
+export interface Player extends LoadedModel {
+  environment: EnvironmentClient;
   memory: Memory;
   switches: Switches;
   job: Job;
@@ -33,7 +33,7 @@ export interface Player extends Loaded {
 export async function playCases(
   cases: Case[],
   { environment, engine, tokenizer, context, memory, switches, job }: Player,
-  { samples, seed, temperature, topP }: Asking,
+  { samples, seed, temperature, topP }: AnswerSettings,
   onPlayed: (cases: number) => void,
 ): Promise<{ answers: Answer[]; tokens: number }> {
   let tokens = 0;

@@ -1,9 +1,9 @@
 // Turns stored answers into predictions, computing those that are missing, and keeps the account of their cost.
 import type { CaseSet } from "../core/task.js";
 import type { Arm, Prediction } from "../gain/prediction.js";
-import type { EvaluationCost } from "../store/costs.js";
+import type { EvaluationCost } from "../store/run/costs.js";
 import type { EvaluationContext } from "./context.js";
-import type { Respondent } from "./stored-answers.js";
+import type { Predictor } from "./stored-answers.js";
 
 export class Evaluator {
   /** So that a scorer of the user's own, which may be slow, judges each answer once. */
@@ -15,7 +15,7 @@ export class Evaluator {
   /** One arm's predictions, on each of the sets for which they can be had. */
   async predict(
     arm: Arm,
-    respondent: Respondent,
+    respondent: Predictor,
     sets: CaseSet[],
     purpose: EvaluationCost["purpose"] = arm,
   ): Promise<Prediction[]> {

@@ -1,6 +1,6 @@
 // Which periods' held-out rows each phase answers.
 
-import type { Plan, PlannedPhase } from "../core/plan.js";
+import type { ChainPlan, PlannedPhase } from "../core/plan.js";
 import type { EvaluateSettings } from "./settings.js";
 
 /** Up to this many periods, the whole matrix is cheap and fits on a page. */
@@ -12,7 +12,7 @@ export const FULL_MATRIX_PERIODS = 12;
  */
 export function heldOutPeriods(
   phase: PlannedPhase,
-  { evalSets, timeline, phases }: Pick<Plan, "evalSets" | "timeline" | "phases">,
+  { evalSets, timeline, phases }: Pick<ChainPlan, "evalSets" | "timeline" | "phases">,
   { matrix, periods }: Pick<EvaluateSettings, "matrix" | "periods">,
 ): string[] {
   if (matrix === "full" || periods || phase.name === phases.at(-1)?.name) return evalSets;

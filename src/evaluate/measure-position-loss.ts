@@ -2,10 +2,10 @@ import { sum } from "es-toolkit";
 import { isTrained, type PlannedPhase, trainsFastWeights } from "../core/plan.js";
 import type { State } from "../core/state.js";
 import type { CaseSet } from "../core/task.js";
-import { withStepDown } from "../engines/step-down.js";
+import { withOomRetry } from "../engines/memory/oom-retry.js";
 import { stopwatch } from "../engines/stopwatch.js";
-import type { EvaluationCost, Spent } from "../store/costs.js";
-import { storedResult, writeLossByPosition } from "../store/results.js";
+import type { EvaluationCost, Spent } from "../store/run/costs.js";
+import { storedResult, writeLossByPosition } from "../store/run/results.js";
 import { meter } from "../support/job.js";
 import { at } from "../support/lists.js";
 import type { EvaluationContext } from "./context.js";
@@ -41,7 +41,7 @@ export async function measureLossByPosition(
     const lengths = rows.map(({ tokens }) => tokens.length);
     const report = meter(job, `Measuring held-out loss of ${phase.name}`, "tokens", 2 * sum(lengths));
     const score = (fastWeights: boolean, start: number): Promise<Float32Array[]> =>
-      withStepDown(engine, job, () =>
+      withOomRetry(engine, job, () =>
         engine.score(rows, { signal: job.signal, fastWeights, onProgress: (tokens) => report(start + tokens) }),
       );
     const width = chunk * Math.ceil(Math.max(...lengths) / chunk / MOST_STRETCHES);

@@ -2,7 +2,7 @@
 
 import type { Example, LearnerSnapshot } from "../core/learner.js";
 import type { TrainedPhase } from "../core/plan.js";
-import type { Loaded } from "../core/session.js";
+import type { LoadedModel } from "../core/session.js";
 import type { State } from "../core/state.js";
 
 export interface Moment {
@@ -10,7 +10,7 @@ export interface Moment {
   /** For each of the phase's steps. */
   batches: Example[][];
   /** Holds the learner's weights. */
-  loaded: Loaded;
+  loaded: LoadedModel;
 }
 
 /** Called before the first step that is taken, and after each. It may ask the engine, but changes nothing. */

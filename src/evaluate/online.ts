@@ -11,7 +11,7 @@ import { at } from "../support/lists.js";
 import type { EvaluationContext } from "./context.js";
 import type { Evaluator } from "./evaluator.js";
 import { inPassing, type Observer } from "./observer.js";
-import { answering, respondentOf } from "./stored-answers.js";
+import { answering, predictorOf } from "./stored-answers.js";
 
 export function onlineSets({ period, training }: TrainedPhase): CaseSet[] {
   return training.identity.online ? [{ period, kind: "online" }] : [];
@@ -57,11 +57,11 @@ export async function predictionsOnline(
 ): Promise<Prediction[]> {
   const { context } = evaluator;
   const sets = onlineSets(phase);
-  const ours = await evaluator.predict("stateful", respondentOf(inPassing(phase, "online"), context), sets, "online");
+  const ours = await evaluator.predict("stateful", predictorOf(inPassing(phase, "online"), context), sets, "online");
   if (sets.length > 0 && ours.length === 0) {
     const message = `The online answers of ${phase.name} were lost, so gain@t lacks them. To get them back, delete ${context.folder.training(phase.name).root} and run again.`;
     context.job.emit({ type: "warning", message });
   }
   if (ours.length === 0) return [];
-  return [...ours, ...(await evaluator.predict("stateless", respondentOf(stateless, context), sets))];
+  return [...ours, ...(await evaluator.predict("stateless", predictorOf(stateless, context), sets))];
 }

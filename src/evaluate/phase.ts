@@ -4,14 +4,14 @@ import { isTrained, type Measure, type PlannedPhase } from "../core/plan.js";
 import type { State } from "../core/state.js";
 import type { CaseSet } from "../core/task.js";
 import type { Prediction } from "../gain/prediction.js";
-import { type RankedPrediction, writeResults } from "../store/results.js";
+import { type RankedPrediction, writeResults } from "../store/run/results.js";
 import type { EvaluationContext } from "./context.js";
 import { CONTROL_RULES, type PhaseStates } from "./controls.js";
 import type { Evaluator } from "./evaluator.js";
 import { heldOutPeriods } from "./matrix.js";
 import { measureLossByPosition } from "./measure-position-loss.js";
 import { onlineSets, predictionsOnline } from "./online.js";
-import { type Respondent, respondentOf } from "./stored-answers.js";
+import { type Predictor, predictorOf } from "./stored-answers.js";
 import { validationSet } from "./validation.js";
 import { predictionsWithin } from "./within.js";
 
@@ -31,7 +31,7 @@ export function unseenBy(phase: PlannedPhase, { task, plan }: Pick<EvaluationCon
 export async function evaluateStateless(stateless: State, evaluator: Evaluator): Promise<void> {
   const { context } = evaluator;
   const { evalSets, phases } = context.plan;
-  await evaluator.predict("stateless", respondentOf(stateless, context), [
+  await evaluator.predict("stateless", predictorOf(stateless, context), [
     ...heldOutOf(evalSets),
     ...phases.flatMap((phase) => unseenBy(phase, context)),
     ...phases.filter(isTrained).flatMap(onlineSets),
@@ -39,7 +39,7 @@ export async function evaluateStateless(stateless: State, evaluator: Evaluator):
 }
 
 /** The chain's last state on all its validation rows, by which a comparison ranks runs. */
-async function predictionsToRankBy(ours: Respondent, evaluator: Evaluator): Promise<RankedPrediction[]> {
+async function predictionsToRankBy(ours: Predictor, evaluator: Evaluator): Promise<RankedPrediction[]> {
   const { plan, task } = evaluator.context;
   function by(measure: Measure): Promise<Prediction[]> {
     const sets = plan.timeline.map((period) => validationSet(period, measure)).filter((set) => task.summary(set));
@@ -58,7 +58,7 @@ export async function evaluatePhase(states: PhaseStates, evaluator: Evaluator): 
   const heldOut = heldOutOf(heldOutPeriods(phase, plan, recipe.evaluate));
   const unseen = unseenBy(phase, context);
 
-  const ours = respondentOf(state, context);
+  const ours = predictorOf(state, context);
   // The verdict's rows first, so that their cost counts as that of using the chain.
   await evaluator.predict("stateful", ours, [...heldOutOf(task.protocol.judged(phase, plan)), ...unseen], "answering");
   const walkForward = [await evaluator.predict("stateful", ours, unseen, "answering")];

@@ -5,19 +5,19 @@ import { hasEarlierDocuments, leadOf } from "../core/earlier-documents.js";
 import { fileName, summaryOf } from "../core/manifest.js";
 import { type Memory, tokensAdded } from "../core/memory.js";
 import type { Reader } from "../core/rows.js";
-import type { Loaded } from "../core/session.js";
+import type { LoadedModel } from "../core/session.js";
 import type { State } from "../core/state.js";
-import type { Answer, Case, CaseSet, Task } from "../core/task.js";
+import type { Answer, Case, CaseSet, PreparedTask } from "../core/task.js";
 import { tokensRead } from "../engines/contract.js";
-import { withStepDown } from "../engines/step-down.js";
+import { withOomRetry } from "../engines/memory/oom-retry.js";
 import { stopwatch } from "../engines/stopwatch.js";
-import type { Spent } from "../store/costs.js";
-import { storedResult } from "../store/results.js";
+import type { Spent } from "../store/run/costs.js";
+import { storedResult } from "../store/run/results.js";
 import { makeOnce } from "../store/shared.js";
-import { digest } from "../support/hash.js";
+import { digest } from "../support/files/hash.js";
 import { type Meter, meter } from "../support/job.js";
 import { at } from "../support/lists.js";
-import { answer, askingOf, measureLoss } from "./answer.js";
+import { answer, answerSettingsOf, measureLoss } from "./answer.js";
 import { blocks } from "./blocks.js";
 import type { EvaluationContext } from "./context.js";
 import { earlierVersions, questionHash, type SetVersion } from "./earlier-rows.js";
@@ -29,7 +29,7 @@ export interface Answered extends Spent {
 }
 
 /** Gives its answers to a set, under the key that names them, or undefined for those that can't be had. */
-export type Respondent = (
+export type Predictor = (
   set: CaseSet,
 ) => Promise<(Spent & { key: string; answers: (Answer | undefined)[] }) | undefined>;
 
@@ -39,7 +39,7 @@ async function* after<Item>(skipped: number, items: AsyncIterable<Item>): AsyncG
 }
 
 /** A case as the tokens that a state is given: a prompt if it `isAsked`, and else the rows whose loss is measured. */
-export async function asQuestion(own: Case, isAsked: boolean, reader: Reader, task: Task) {
+export async function asQuestion(own: Case, isAsked: boolean, reader: Reader, task: PreparedTask) {
   const episode = isAsked ? task.open(own) : undefined;
   const prompt = (await episode?.prompt(reader)) ?? new Int32Array();
   const rows = isAsked ? [] : await task.scoredRows(own, reader);
@@ -64,7 +64,7 @@ async function storedAnswers(
   context: EvaluationContext,
 ) {
   const { recipe, plan } = context;
-  const asking = scoring.scorer === "loss" ? null : askingOf(recipe.evaluate, recipe.seed, scoring);
+  const asking = scoring.scorer === "loss" ? null : answerSettingsOf(recipe.evaluate, recipe.seed, scoring);
   const positionTokens = asking || set.kind === "validation" ? undefined : recipe.evaluate.positionTokens;
   const fastWeights = wantsFastWeights && state.checkpoint.ttt !== null;
   const decidedBy = {
@@ -85,7 +85,7 @@ async function answersBeforeEdit(
   fastWeights: boolean,
   set: CaseSet,
   context: EvaluationContext,
-): ReturnType<Respondent> {
+): ReturnType<Predictor> {
   const { task } = context;
   const scoring = task.scoring(set);
   const answerTo = new Map<string, Answer>();
@@ -126,7 +126,7 @@ export async function answering(state: State, wantsFastWeights: boolean, set: Ca
   const environment = task.environment(set.period);
 
   async function extendByPlaying(
-    loaded: Loaded,
+    loaded: LoadedModel,
     cases: AsyncIterable<Case> | Case[],
     memory: Memory,
     report: Meter = () => {},
@@ -147,7 +147,7 @@ export async function answering(state: State, wantsFastWeights: boolean, set: Ca
   }
 
   async function extendByAsking(
-    { engine, tokenizer }: Loaded,
+    { engine, tokenizer }: LoadedModel,
     cases: AsyncIterable<Case> | Case[],
     memory: Memory,
     report: Meter = () => {},
@@ -164,7 +164,7 @@ export async function answering(state: State, wantsFastWeights: boolean, set: Ca
     }
     for await (const block of blocks(tokenised(), engine.info.processes)) {
       const [spent, read] = [stopwatch(engine), sumBy(block, ({ tokens }) => tokens)];
-      const answers = await withStepDown(engine, job, () =>
+      const answers = await withOomRetry(engine, job, () =>
         asking ? answer(policy, block, asking, call) : measureLoss(engine, block, call, positionTokens),
       );
       done.answers.push(...answers);
@@ -180,7 +180,7 @@ export async function answering(state: State, wantsFastWeights: boolean, set: Ca
   const extend = environment ? extendByPlaying : extendByAsking;
 
   /** `memory` is for a state that is only passed through, whose own can't be known before or after. */
-  async function finish(loaded: Loaded, memory = state.memory): Promise<void> {
+  async function finish(loaded: LoadedModel, memory = state.memory): Promise<void> {
     const added = summary.rows * (await tokensAdded(memory, loaded.tokenizer));
     const report = environment
       ? meter(job, `Evaluating ${subject}`, "episodes", summary.rows, done.answers.length)
@@ -191,11 +191,11 @@ export async function answering(state: State, wantsFastWeights: boolean, set: Ca
 }
 
 /** It has no answers where they were never computed and its checkpoint has been pruned. */
-export function respondentOf(
+export function predictorOf(
   state: State,
   context: EvaluationContext,
   fastWeights = context.recipe.evaluate.fastWeights,
-): Respondent {
+): Predictor {
   const { session, shared, job } = context;
   return async (set) => {
     const { key, path, subject, done, isDone, finish } = await answering(state, fastWeights, set, context);

@@ -2,26 +2,26 @@
 
 import type { LearnerSnapshot, UsedResult } from "../core/learner.js";
 import type { Measure, Training } from "../core/plan.js";
-import type { Loaded } from "../core/session.js";
+import type { LoadedModel } from "../core/session.js";
 import type { State } from "../core/state.js";
 import type { CaseSet } from "../core/task.js";
 import type { Prediction } from "../gain/prediction.js";
 import type { Validated } from "../gain/selection.js";
 import type { EvaluationContext } from "./context.js";
 import { inPassing } from "./observer.js";
-import { answering, type Respondent, respondentOf } from "./stored-answers.js";
+import { answering, type Predictor, predictorOf } from "./stored-answers.js";
 
 export function validationSet(period: string, by: Measure): CaseSet {
   return { period, kind: "validation", byLoss: by === "loss" };
 }
 
 /** For the weights and memory that a learner holds just now. `moment` must tell them from all its others. */
-export function learnerRespondent(
+export function learnerPredictor(
   { label, training }: { label: string; training: Training },
   moment: string,
-  { loaded, snapshot }: { loaded: Loaded; snapshot: LearnerSnapshot },
+  { loaded, snapshot }: { loaded: LoadedModel; snapshot: LearnerSnapshot },
   context: EvaluationContext,
-): Respondent {
+): Predictor {
   return async (set) => {
     const state = inPassing({ name: label, training }, moment);
     const { key, done, isDone, finish } = await answering(state, context.recipe.evaluate.fastWeights, set, context);
@@ -32,7 +32,7 @@ export function learnerRespondent(
 
 /** `periods` end with the phase's own. */
 export async function validate(
-  respondent: Respondent,
+  respondent: Predictor,
   periods: string[],
   by: Measure,
   { task }: EvaluationContext,
@@ -48,5 +48,5 @@ export async function validate(
 }
 
 export function validateState(state: State, periods: string[], by: Measure, context: EvaluationContext) {
-  return validate(respondentOf(state, context), periods, by, context);
+  return validate(predictorOf(state, context), periods, by, context);
 }

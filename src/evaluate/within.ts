@@ -10,7 +10,7 @@ import type { EvaluationContext } from "./context.js";
 import type { PhaseStates } from "./controls.js";
 import type { Evaluator } from "./evaluator.js";
 import { inPassing, type Observer } from "./observer.js";
-import { answering, respondentOf } from "./stored-answers.js";
+import { answering, predictorOf } from "./stored-answers.js";
 
 export function setsWithin({ period: own }: TrainedPhase, { plan }: Pick<EvaluationContext, "plan">): CaseSet[] {
   const first = (relation: string): string[] =>
@@ -51,7 +51,7 @@ export async function predictionsWithin(
   for (const [step, own] of stops) {
     const predictions = await evaluator.predict(
       "stateful",
-      respondentOf(own, context),
+      predictorOf(own, context),
       setsWithin(phase, context),
       "within",
     );

@@ -1,7 +1,8 @@
 // All that the statistics know of a chain.
-import type { Inference } from "./inference.js";
-import type { Interval } from "./interval.js";
+
 import type { Prediction, Row } from "./prediction.js";
+import type { IntervalOptions } from "./stats/inference.js";
+import type { Interval } from "./stats/interval.js";
 import type { Wording } from "./wording.js";
 
 /** In the verdict's measure. */
@@ -38,7 +39,7 @@ export interface Chain {
 }
 
 /** The order of a chain's periods and phases. */
-export interface Course {
+export interface ChainOrder {
   timeline: string[];
   evalSets: string[];
   phases: { period: string }[];
@@ -50,13 +51,13 @@ export interface Protocol {
   key: "walkForward" | "learned";
   wording: Wording;
   /** The periods that a phase answers for the verdict. */
-  judged(phase: Course["phases"][number], course: Course): string[];
+  judged(phase: ChainOrder["phases"][number], course: ChainOrder): string[];
   /** Those of them that it hasn't seen, and so may be asked in whole. */
-  unseen(phase: Course["phases"][number], course: Course): string[];
+  unseen(phase: ChainOrder["phases"][number], course: ChainOrder): string[];
   /** Picks a phase's rows for the verdict, given its `judged` periods. */
   verdictRows(rows: Pick<PhaseRows, "heldOut" | "forward">, judged: string[]): Row[];
   /** What changes from period to period, which the headline leaves out. */
-  changes(chain: Chain, inference: Inference): { drifts: Drift[]; notes: string[] };
+  changes(chain: Chain, inference: IntervalOptions): { drifts: Drift[]; notes: string[] };
 }
 
 export type Relation = "past" | "current" | "future" | "probe";

@@ -2,10 +2,10 @@
 
 import { maxBy, mean } from "es-toolkit";
 import { at } from "../support/lists.js";
-import { type Comparison, compareSkill, measuresOf } from "./compare.js";
-import type { Interval } from "./interval.js";
 import { type Pair, pairsOf } from "./pairs.js";
 import type { Prediction } from "./prediction.js";
+import { type Comparison, compareSkill, measuresOf } from "./stats/compare.js";
+import type { Interval } from "./stats/interval.js";
 
 /** In nats a token. A rise this large is ruin, however few the rows and however much they vary. */
 const RUINOUS_LOSS = 2;

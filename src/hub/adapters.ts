@@ -11,18 +11,18 @@ import {
   copyFiles,
   GENERATION_FILE,
   isAdapter,
-} from "../engines/checkpoint-files.js";
+} from "../engines/checkpoint/files.js";
+import { readModelConfig } from "../engines/checkpoint/model-config.js";
+import { ADAPTER_CONFIG_FILE, MERGE, type PeftAdapter, readPeftConfig } from "../engines/checkpoint/peft-config.js";
+import { KEPT_STATE_FILES } from "../engines/checkpoint/state-files.js";
 import type { PinnedBase, Quantization } from "../engines/contract.js";
-import { KEPT_STATE_FILES } from "../engines/kept-state.js";
-import { readModelConfig } from "../engines/model-config.js";
-import { ADAPTER_CONFIG_FILE, MERGE, type PeftAdapter, readPeftConfig } from "../engines/peft-config.js";
-import { remove } from "../support/durable.js";
 import { InputError } from "../support/errors.js";
-import { digest } from "../support/hash.js";
+import { remove } from "../support/files/durable.js";
+import { digest } from "../support/files/hash.js";
+import { readJson } from "../support/files/text-files.js";
 import type { Job } from "../support/job.js";
 import { jsonText } from "../support/json.js";
 import { cacheFolder, resolveFrom } from "../support/places.js";
-import { readJson } from "../support/text-files.js";
 import { count } from "../support/words.js";
 import { type BaseReference, findBase, readBaseReference } from "./bases.js";
 import { type Located, locateFiles, modelSource, withoutRevision } from "./locate.js";

@@ -3,13 +3,13 @@ import { existsSync } from "node:fs";
 import { delimiter, isAbsolute, join, resolve } from "node:path";
 import { uniq } from "es-toolkit";
 import { z } from "zod";
-import { BASE_FILE, isAdapter } from "../engines/checkpoint-files.js";
+import { BASE_FOLDER, isExactState } from "../engines/checkpoint/exact-state.js";
+import { BASE_FILE, isAdapter } from "../engines/checkpoint/files.js";
 import type { Loading, PinnedBase } from "../engines/contract.js";
-import { BASE_FOLDER, isExactState } from "../engines/exact-state.js";
 import { InputError } from "../support/errors.js";
+import { readJson } from "../support/files/text-files.js";
 import type { Job } from "../support/job.js";
 import { resolveFrom } from "../support/places.js";
-import { readJson } from "../support/text-files.js";
 import { ancestorsOf, keptFolder } from "./kept.js";
 import { type Located, locateFiles } from "./locate.js";
 

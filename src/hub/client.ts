@@ -1,10 +1,10 @@
 // Requests to the Hub. @huggingface/hub never retries, hides a refusal's headers and takes only tokens that start
 // with "hf_", so it is handed a fetch that sees to all three.
 import { GainchainError, InputError } from "../support/errors.js";
-import { deepestMessage, type Line, SilenceError, withLine } from "../support/http.js";
 import type { Job } from "../support/job.js";
-import { proxyAdvice } from "../support/proxy.js";
-import { mayPass, PassingError, retrying } from "../support/retry.js";
+import { deepestMessage, type Line, SilenceError, withLine } from "../support/network/http.js";
+import { proxyAdvice } from "../support/network/proxy.js";
+import { mayPass, PassingError, retrying } from "../support/network/retry.js";
 import { findToken, hubUrl, isOn, offlineVariable } from "./environment.js";
 import { type Asking, errorFor, failedTo, tokenAdvice } from "./refusal.js";
 

@@ -1,8 +1,8 @@
 // The files of one commit: as the Hub lists them, or as an earlier listing did.
 import { readFile } from "node:fs/promises";
 import { z } from "zod";
-import { readChecksummed, writeChecksummed } from "../support/checksummed.js";
 import { GainchainError, InputError } from "../support/errors.js";
+import { readChecksummed, writeChecksummed } from "../support/files/checksummed.js";
 import { type Connection, library } from "./client.js";
 import { gatedMessage } from "./refusal.js";
 

@@ -11,12 +11,12 @@ import {
   shardsInIndex,
   USAGE_FILE,
   WEIGHTS_INDEX_FILE,
-} from "../engines/checkpoint-files.js";
+} from "../engines/checkpoint/files.js";
+import { ADAPTER_CONFIG_FILE } from "../engines/checkpoint/peft-config.js";
+import { KEPT_STATE_FILES } from "../engines/checkpoint/state-files.js";
 import type { PinnedBase } from "../engines/contract.js";
-import { KEPT_STATE_FILES } from "../engines/kept-state.js";
-import { ADAPTER_CONFIG_FILE } from "../engines/peft-config.js";
 import { InputError } from "../support/errors.js";
-import { digest, hashFiles } from "../support/hash.js";
+import { digest, hashFiles } from "../support/files/hash.js";
 import type { Job } from "../support/job.js";
 import { resolveFrom } from "../support/places.js";
 import { isOffline } from "./client.js";

@@ -1,10 +1,10 @@
 // Models named by a folder or a Hub id: whole checkpoints, and adapters with the base that they apply to.
 import { existsSync } from "node:fs";
 import { basename, isAbsolute } from "node:path";
-import { isAdapter, isExport } from "../engines/checkpoint-files.js";
+import { isAdapter, isExport } from "../engines/checkpoint/files.js";
 import type { PinnedBase, Quantization } from "../engines/contract.js";
 import { InputError } from "../support/errors.js";
-import { digest } from "../support/hash.js";
+import { digest } from "../support/files/hash.js";
 import type { Job } from "../support/job.js";
 import { locateAdapter } from "./adapters.js";
 import { givenCopies, ifBadInput } from "./bases.js";

@@ -1,6 +1,6 @@
 // What the Hub means by a refusal, and the way out.
 import { GainchainError, InputError } from "../support/errors.js";
-import { askedSeconds, mayPass, PassingError } from "../support/retry.js";
+import { askedSeconds, mayPass, PassingError } from "../support/network/retry.js";
 import { cell } from "../support/words.js";
 import type { Token } from "./environment.js";
 

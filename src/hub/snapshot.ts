@@ -2,11 +2,11 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { unescape as unescapeUrl } from "node:querystring";
-import { filesUnder, writeDurably } from "../support/durable.js";
 import { GainchainError, InputError, ifMissing } from "../support/errors.js";
+import { filesUnder, writeDurably } from "../support/files/durable.js";
 import type { Job } from "../support/job.js";
+import { PassingError } from "../support/network/retry.js";
 import { cacheFolder } from "../support/places.js";
-import { PassingError } from "../support/retry.js";
 import { shown } from "../support/words.js";
 import { askHub, type Connection, isOffline, library } from "./client.js";
 import { hubCacheFolder, offlineVariable } from "./environment.js";

@@ -9,9 +9,9 @@ import {
   isNamedTemplate,
   USAGE_FILE,
   WEIGHTS_INDEX_FILE,
-} from "../engines/checkpoint-files.js";
-import { KEPT_STATE_FILES } from "../engines/kept-state.js";
-import { ADAPTER_CONFIG_FILE } from "../engines/peft-config.js";
+} from "../engines/checkpoint/files.js";
+import { ADAPTER_CONFIG_FILE } from "../engines/checkpoint/peft-config.js";
+import { KEPT_STATE_FILES } from "../engines/checkpoint/state-files.js";
 import { InputError } from "../support/errors.js";
 import { type Job, meter } from "../support/job.js";
 import { askHub, type Connection, library } from "./client.js";

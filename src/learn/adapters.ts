@@ -3,8 +3,8 @@
 import { range, xor } from "es-toolkit";
 import { z } from "zod";
 import type { Schedule } from "../core/plan.js";
+import { adaptablePaths, isNamed } from "../engines/checkpoint/model-shape.js";
 import type { PhaseSetup } from "../engines/contract.js";
-import { adaptablePaths, isNamed } from "../engines/model-shape.js";
 import { listed } from "../support/words.js";
 import { checkLayers, layerList, type MethodContext } from "./method.js";
 import { scheduleOf, trainingSettings } from "./schedule.js";

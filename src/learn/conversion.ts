@@ -4,7 +4,7 @@ import { mean } from "es-toolkit";
 import type { Conversion } from "../core/learner.js";
 import type { TokenRow } from "../core/rows.js";
 import type { Engine, ScoredRow } from "../engines/contract.js";
-import { withStepDown } from "../engines/step-down.js";
+import { withOomRetry } from "../engines/memory/oom-retry.js";
 import type { Job } from "../support/job.js";
 import { at } from "../support/lists.js";
 
@@ -23,7 +23,7 @@ export function sampleRows(rows: TokenRow[]): ScoredRow[] {
 }
 
 export async function scoreSample(engine: Engine, sample: ScoredRow[], job: Job): Promise<number[]> {
-  const scores = await withStepDown(engine, job, () => engine.score(sample, { signal: job.signal }));
+  const scores = await withOomRetry(engine, job, () => engine.score(sample, { signal: job.signal }));
   return scores.flatMap((row) => [...row]);
 }
 

@@ -3,21 +3,21 @@
 import { countsOf, type HandOver, type Learner, type Step } from "../core/learner.js";
 import { tidied } from "../core/memory.js";
 import { type Training, trainsWeights } from "../core/plan.js";
-import type { Loaded } from "../core/session.js";
-import { readModelConfig } from "../engines/model-config.js";
+import type { LoadedModel } from "../core/session.js";
+import { readModelConfig } from "../engines/checkpoint/model-config.js";
 import { stopwatch } from "../engines/stopwatch.js";
-import { askingOf } from "../evaluate/answer.js";
+import { answerSettingsOf } from "../evaluate/answer.js";
 import type { EvaluationContext } from "../evaluate/context.js";
-import { TrainingFolder } from "../store/run-folder.js";
+import { TrainingFolder } from "../store/run/run-folder.js";
 import { at } from "../support/lists.js";
-import { anchorsOf } from "./anchors.js";
-import { withDemonstrations } from "./demonstrations.js";
-import { examplesOf } from "./examples.js";
+import { anchorsOf } from "./data/anchors.js";
+import { withDemonstrations } from "./data/demonstrations.js";
+import { examplesOf } from "./data/examples.js";
 import { type Method, setupOf } from "./method.js";
-import { reflectorSettings } from "./reflector.js";
+import { reflectorSettings } from "./reflection/reflector.js";
 import { type MethodSettings, methodOf } from "./registry.js";
 import { SteppingLearner } from "./stepping.js";
-import { type Assignment, Weights } from "./weights.js";
+import { type TrainingJob, Weights } from "./weights.js";
 
 /** After a phase that chose or was refused, the checkpoint's TTT layers needn't be those that the plan expected. */
 async function withRealSetup(
@@ -34,7 +34,7 @@ async function withRealSetup(
 
 export class MethodLearner extends SteppingLearner implements Learner {
   private constructor(
-    private readonly assignment: Assignment,
+    private readonly assignment: TrainingJob,
     /** Undefined for a method that changes only the memory. */
     private readonly weights: Weights | undefined,
     ...stepping: ConstructorParameters<typeof SteppingLearner>
@@ -43,12 +43,12 @@ export class MethodLearner extends SteppingLearner implements Learner {
   }
 
   /** Holds its weights, as they change. */
-  get loaded(): Loaded {
+  get loaded(): LoadedModel {
     return this.surroundings;
   }
 
   /** Loads the parent's weights, and attaches what the training changes. */
-  static async start(planned: Assignment, context: EvaluationContext): Promise<MethodLearner> {
+  static async start(planned: TrainingJob, context: EvaluationContext): Promise<MethodLearner> {
     const [{ parent }, { task, recipe, session, job }] = [planned, context];
     const settings = planned.training.settings as MethodSettings;
     const method = await methodOf(settings, planned.training.module, job);
@@ -63,7 +63,7 @@ export class MethodLearner extends SteppingLearner implements Learner {
         : { examples: read, used: [] };
     const examples = method.arrange?.(given, settings) ?? given;
     const answerLengths = [training.period, ...training.replayed].map(
-      (period) => askingOf(recipe.evaluate, recipe.seed, task.scoring({ period, kind: "train" })).maxNewTokens,
+      (period) => answerSettingsOf(recipe.evaluate, recipe.seed, task.scoring({ period, kind: "train" })).maxNewTokens,
     );
     const reflector = "reflector" in settings ? reflectorSettings.parse(settings.reflector) : undefined;
     const surroundings = { ...loaded, task, maxNewTokens: Math.max(...answerLengths), reflector };

@@ -2,6 +2,7 @@
 
 import { uniq } from "es-toolkit";
 import { z } from "zod";
+import type { ChatTokenizer } from "../core/chat/tokenizer.js";
 import type { Trajectory } from "../core/episodes/environment.js";
 import type { SampledTurn } from "../core/episodes/history.js";
 import type { Example, Step } from "../core/learner.js";
@@ -9,14 +10,13 @@ import type { FileKind } from "../core/manifest.js";
 import type { Memory } from "../core/memory.js";
 import type { Schedule } from "../core/plan.js";
 import type { Episode } from "../core/task.js";
-import type { ChatTokenizer } from "../core/tokenizer.js";
+import type { ModelConfig } from "../engines/checkpoint/model-config.js";
+import { layersWith } from "../engines/checkpoint/model-shape.js";
 import type { Engine, PhaseSetup, Switches, TrainingRow, TttConfig } from "../engines/contract.js";
-import type { ModelConfig } from "../engines/model-config.js";
-import { layersWith } from "../engines/model-shape.js";
 import type { Primitive } from "../engines/primitives.js";
 import type { Job } from "../support/job.js";
-import type { Form } from "./runaway.js";
-import type { ShortCalls } from "./short-calls.js";
+import type { Form } from "./reflection/runaway.js";
+import type { ShortCalls } from "./reflection/short-calls.js";
 
 /** A rollout on a training row, judged. */
 export interface JudgedRollout {
@@ -77,7 +77,7 @@ export interface StepContext<Settings = unknown, Scratch = unknown> {
 }
 
 /** A step changes nothing itself, so one that is stopped leaves no trace. */
-export interface StepOutcome<Scratch = unknown> {
+export interface Outcome<Scratch = unknown> {
   /** One optimiser step is taken on these. */
   rows?: TrainingRow[];
   /** Taken from their loss before it is logged. */
@@ -156,7 +156,7 @@ export interface Method<Settings, Scratch = unknown> {
   /** Changes the phase's examples once, before the first step. */
   arrange?(examples: Example[], settings: Settings): Example[];
   /** `checkpoint` is the folder of the model that the phase started from. */
-  step(turn: StepContext<Settings, Scratch>, checkpoint: string): StepOutcome<Scratch> | Promise<StepOutcome<Scratch>>;
+  step(turn: StepContext<Settings, Scratch>, checkpoint: string): Outcome<Scratch> | Promise<Outcome<Scratch>>;
   /** Applies a step's gradient in AdamW's place, and returns its norm and the rate. */
   update?(
     engine: Engine,

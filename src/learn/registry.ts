@@ -3,7 +3,8 @@
 import type { z } from "zod";
 import type { CommonSettings } from "../core/plan.js";
 import type { Job } from "../support/job.js";
-import type { OwnModule } from "../support/own-code/module.js";
+import type { UserModule } from "../support/user-code/module.js";
+import type { KlSettings } from "./losses/remedies.js";
 import type { Method, Served } from "./method.js";
 import { ace, aceSettings } from "./methods/ace.js";
 import { cartridge, cartridgeSettings } from "./methods/cartridge.js";
@@ -11,12 +12,11 @@ import { gepa, gepaSettings } from "./methods/gepa.js";
 import { grpo, grpoSettings } from "./methods/grpo.js";
 import { icl, iclSettings } from "./methods/icl.js";
 import { lora, loraSettings } from "./methods/lora.js";
-import { loadOwnMethod, ownSettings } from "./methods/own/method.js";
 import { ridge, ridgeSettings } from "./methods/ridge.js";
 import { sdft, sdftSettings } from "./methods/sdft.js";
 import { sdpo, sdpoSettings } from "./methods/sdpo.js";
 import { ttt, tttSettings } from "./methods/ttt.js";
-import type { KlSettings } from "./remedies.js";
+import { loadUserMethod, ownSettings } from "./methods/user/method.js";
 
 function builtIn<Schema extends z.ZodObject>(settings: Schema, method: Method<z.output<Schema>>) {
   return { settings, method, open: async () => method };
@@ -33,7 +33,7 @@ const METHODS = {
   sdpo: builtIn(sdpoSettings, sdpo),
   ridge: builtIn(ridgeSettings, ridge),
   cartridge: builtIn(cartridgeSettings, cartridge),
-  own: { settings: ownSettings, open: loadOwnMethod },
+  own: { settings: ownSettings, open: loadUserMethod },
 };
 
 export const METHOD_SETTINGS = Object.values(METHODS).map(({ settings }) => settings);
@@ -43,7 +43,7 @@ export type MethodSettings = z.output<(typeof METHOD_SETTINGS)[number]>;
 /** `module` is the file that the settings name, if they name one. */
 export async function methodOf(
   { method }: CommonSettings,
-  module: OwnModule | undefined,
+  module: UserModule | undefined,
   job: Job,
 ): Promise<Method<MethodSettings>> {
   return (await METHODS[method as keyof typeof METHODS].open(module, job)) as Method<MethodSettings>;

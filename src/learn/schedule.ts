@@ -5,7 +5,7 @@ import { range } from "es-toolkit";
 import { z } from "zod";
 import type { Schedule } from "../core/plan.js";
 import { shuffled } from "../support/random.js";
-import { remedySettings } from "./remedies.js";
+import { remedySettings } from "./losses/remedies.js";
 
 interface Defaults {
   learningRate: number;

@@ -2,24 +2,24 @@
 
 import { group } from "d3-array";
 import { sum, sumBy } from "es-toolkit";
-import type { IsLost } from "../core/looping.js";
+import type { IsRunaway } from "../core/generate/looping.js";
+import { rollout } from "../core/generate/rollout.js";
 import type { Memory } from "../core/memory.js";
-import { rollout } from "../core/rollout.js";
-import type { Loaded } from "../core/session.js";
-import type { Task } from "../core/task.js";
+import type { LoadedModel } from "../core/session.js";
+import type { PreparedTask } from "../core/task.js";
 import type { Engine } from "../engines/contract.js";
-import { withStepDown } from "../engines/step-down.js";
+import { withOomRetry } from "../engines/memory/oom-retry.js";
 import type { Job } from "../support/job.js";
 import { at } from "../support/lists.js";
 import { seedFrom } from "../support/random.js";
-import { attemptEpisodes } from "./episodes.js";
+import { attemptEpisodes } from "./data/episodes.js";
 import type { JudgedRollout, StepContext } from "./method.js";
-import { type ReflectorSettings, reflectHere, reflectorSettings, reflectThere } from "./reflector.js";
-import { type Form, lostFrom } from "./runaway.js";
-import { shortCallsHere, shortCallsThere } from "./short-calls.js";
+import { type ReflectorSettings, reflectHere, reflectorSettings, reflectThere } from "./reflection/reflector.js";
+import { type Form, lostFrom } from "./reflection/runaway.js";
+import { shortCallsHere, shortCallsThere } from "./reflection/short-calls.js";
 
-export interface Surroundings extends Loaded {
-  task: Pick<Task, "open" | "openText"> & Partial<Pick<Task, "environment">>;
+export interface StepResources extends LoadedModel {
+  task: Pick<PreparedTask, "open" | "openText"> & Partial<Pick<PreparedTask, "environment">>;
   maxNewTokens: number;
   reflector: ReflectorSettings | undefined;
 }
@@ -34,7 +34,7 @@ function counting(engine: Engine, account: Account, job: Job): StepContext["engi
   const { signal } = job;
   async function charged<Result>(rows: { tokens: Int32Array }[], call: () => Promise<Result[]>): Promise<Result[]> {
     account.tokens += sumBy(rows, ({ tokens }) => tokens.length);
-    return withStepDown(engine, job, call);
+    return withOomRetry(engine, job, call);
   }
   return {
     score: (rows, options) => charged(rows, () => engine.score(rows, { ...options, signal })),
@@ -49,7 +49,7 @@ function counting(engine: Engine, account: Account, job: Job): StepContext["engi
 
 /** `seed` is the step's own. */
 export function toolsFor(
-  { task, tokenizer, context, maxNewTokens, reflector = reflectorSettings.parse(undefined), ...around }: Surroundings,
+  { task, tokenizer, context, maxNewTokens, reflector = reflectorSettings.parse(undefined), ...around }: StepResources,
   current: Memory,
   seed: number,
   job: Job,
@@ -129,7 +129,7 @@ export function toolsFor(
   async function ask(
     prompts: string[],
     settings: ReflectorSettings,
-    isLost: IsLost,
+    isLost: IsRunaway,
     schema?: object,
   ): Promise<string[]> {
     if (!settings.endpoint) return reflectHere(prompts, settings, isLost, here(), schema);

@@ -8,17 +8,17 @@ import { type Schedule, trainsWeights } from "../core/plan.js";
 import { type Engine, type PhaseSetup, tokensRead } from "../engines/contract.js";
 import type { Job } from "../support/job.js";
 import { seedFrom } from "../support/random.js";
-import type { Anchoring } from "./anchors.js";
-import { penalty } from "./kl.js";
+import type { Anchoring } from "./data/anchors.js";
+import { penalty } from "./losses/kl.js";
 import type { Method } from "./method.js";
 import type { MethodSettings } from "./registry.js";
-import { type Surroundings, toolsFor } from "./step-tools.js";
+import { type StepResources, toolsFor } from "./step-tools.js";
 import { type Applied, adamStep, update } from "./update.js";
 
 export const TENSORS = "state.safetensors";
 
 /** All that decides a learner's steps, besides their rows. */
-export interface Course {
+export interface LearnerConfig {
   /** Names it in messages. */
   label: string;
   settings: MethodSettings;
@@ -37,10 +37,10 @@ export class SteppingLearner implements Pick<Learner, "snapshot" | "learn" | "sa
 
   constructor(
     protected readonly method: Method<MethodSettings>,
-    protected readonly course: Course,
+    protected readonly course: LearnerConfig,
     /** All that it has to learn from. */
     readonly examples: Example[],
-    protected readonly surroundings: Surroundings,
+    protected readonly surroundings: StepResources,
     memory: Memory,
     protected readonly job: Job,
   ) {

@@ -4,7 +4,7 @@ import { sum } from "es-toolkit";
 import type { Example } from "../core/learner.js";
 import type { Schedule } from "../core/plan.js";
 import { type Engine, NotFiniteError, type TrainingRow } from "../engines/contract.js";
-import { withStepDown } from "../engines/step-down.js";
+import { withOomRetry } from "../engines/memory/oom-retry.js";
 import type { Job } from "../support/job.js";
 import { rateShare } from "./schedule.js";
 
@@ -35,7 +35,7 @@ export async function update(
       `${label}, step ${step}: the ${what} isn't finite on ${examples.map(({ id }) => id).join(", ")}. ` +
         "The step was not applied or saved. Lower the learning rate or, with fast weights, set updateCap.",
     );
-  const losses = await withStepDown(engine, job, async () => {
+  const losses = await withOomRetry(engine, job, async () => {
     await engine.discardGradients();
     return engine.forwardBackward([...rows, ...penalties], { signal: job.signal, onProgress });
   });

@@ -2,24 +2,24 @@
 
 import { relative } from "node:path";
 import type { Example, HandOver } from "../core/learner.js";
-import type { Plan, Training } from "../core/plan.js";
-import type { Loaded, Session } from "../core/session.js";
+import type { ChainPlan, Training } from "../core/plan.js";
+import type { LoadedModel, Session } from "../core/session.js";
 import type { State } from "../core/state.js";
 import { type Engine, NotFiniteError, type ScoredRow } from "../engines/contract.js";
 import { baseOf, withoutRevision } from "../hub/models.js";
 import { completeHandOver } from "../store/hand-over.js";
-import type { TrainingFolder } from "../store/run-folder.js";
-import { ownCheckpoint, writeCheckpoint } from "../store/training.js";
+import type { TrainingFolder } from "../store/run/run-folder.js";
+import { phaseCheckpoint, writeCheckpoint } from "../store/run/training.js";
 import { messageOf } from "../support/errors.js";
 import type { Job } from "../support/job.js";
 import { count } from "../support/words.js";
 import { conversionOf, sampleRows, scoreSample } from "./conversion.js";
-import { openingFor } from "./openings.js";
+import { openingFor } from "./data/openings.js";
 
 const ANY_TEXT = "Open the first message, read it to the end, and reply in a few words.";
 
 /** One training, and the state that it starts from. */
-export interface Assignment {
+export interface TrainingJob {
   /** Names the training in messages. */
   label: string;
   training: Training;
@@ -28,20 +28,20 @@ export interface Assignment {
 }
 
 export interface Workplace {
-  plan: Pick<Plan, "model">;
+  plan: Pick<ChainPlan, "model">;
   recipe: { checkpoints: { dtype: string } };
   session: Session;
   job: Job;
 }
 
-function endsExact(engine: Engine, { training }: Assignment): boolean {
+function endsExact(engine: Engine, { training }: TrainingJob): boolean {
   return engine.writeWhole !== undefined && !training.identity.handOver;
 }
 
 export class Weights {
   private constructor(
     private readonly engine: Engine,
-    private readonly assignment: Assignment,
+    private readonly assignment: TrainingJob,
     private readonly workplace: Workplace,
     /** Training rows that show what saving the weights does to them, and their scores before any step. */
     private readonly sample: { rows: ScoredRow[]; before: number[] },
@@ -49,9 +49,9 @@ export class Weights {
 
   /** Attaches what the training changes to the loaded parent. */
   static async attach(
-    { engine, tokenizer }: Loaded,
+    { engine, tokenizer }: LoadedModel,
     examples: Example[],
-    assignment: Assignment,
+    assignment: TrainingJob,
     workplace: Workplace,
   ): Promise<Weights> {
     const { session, job } = workplace;
@@ -125,7 +125,7 @@ export class Weights {
     );
 
     await session.load(
-      { label, checkpoint: ownCheckpoint({ folder, parent }, { digest, sha256, ttt: setup.ttt }) },
+      { label, checkpoint: phaseCheckpoint({ folder, parent }, { digest, sha256, ttt: setup.ttt }) },
       job,
     );
     const reloaded = await scoreSample(engine, sample.rows, job);

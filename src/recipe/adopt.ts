@@ -1,17 +1,17 @@
 // Makes a recipe the one that a run folder follows.
 
-import { type Plan, pinnedModels } from "../core/plan.js";
+import { type ChainPlan, pinnedModels } from "../core/plan.js";
 import { recordEditedSets } from "../evaluate/earlier-rows.js";
 import { damageToData } from "../store/prepared.js";
-import { type RunRecord, writeRunRecord } from "../store/records.js";
-import { withdrawResults } from "../store/results.js";
-import type { RunFolder } from "../store/run-folder.js";
-import { sweepAbove } from "../store/sweep.js";
-import { removeTraining } from "../store/training.js";
-import { digest } from "../support/hash.js";
+import { type RunRecord, writeRunRecord } from "../store/run/records.js";
+import { withdrawResults } from "../store/run/results.js";
+import type { RunFolder } from "../store/run/run-folder.js";
+import { sweepAbove } from "../store/run/sweep.js";
+import { removeTraining } from "../store/run/training.js";
+import { digest } from "../support/files/hash.js";
 import type { Job } from "../support/job.js";
-import { PreparedTask } from "../tasks/prepared-task.js";
-import type { Planner } from "./make-plan.js";
+import { JsonlTask } from "../tasks/jsonl-task.js";
+import type { Planner } from "./plan/make-plan.js";
 import type { Draft } from "./read.js";
 import { allowedReplacements } from "./replacements.js";
 import type { Recipe } from "./schema.js";
@@ -22,19 +22,19 @@ export async function adopt(
   old: RunRecord<Recipe>,
   { draft, planner, given, replace }: { draft: Draft; planner: Planner; given: RunRecord["given"]; replace: boolean },
   job: Job,
-): Promise<RunRecord<Recipe> & { plan: Plan }> {
+): Promise<RunRecord<Recipe> & { plan: ChainPlan }> {
   const oldPhases = old.plan?.phases ?? [];
   const sweep = await sweepAbove(folder);
   const pinned = [...pinnedModels(old.plan), ...(sweep?.record.models ?? [])];
   const dataIsWhole = old.plan !== null && !(await damageToData(folder, old.plan, job));
-  const keepsData = ({ data }: Plan): boolean => dataIsWhole && digest(data) === digest(old.plan?.data);
+  const keepsData = ({ data }: ChainPlan): boolean => dataIsWhole && digest(data) === digest(old.plan?.data);
 
-  async function planAndClear(aside: string): Promise<Plan> {
+  async function planAndClear(aside: string): Promise<ChainPlan> {
     const plan = await planner({ ...draft, shared: sweep?.folder.shared }, aside, pinned, job);
     const replacements = await allowedReplacements(folder, plan, replace);
     if (!keepsData(plan)) await folder.ledger.checkUnread(folder.jsonl);
     if (old.plan && dataIsWhole)
-      await recordEditedSets(new PreparedTask(old.plan, folder.jsonl, job), old.plan, plan, { folder, job });
+      await recordEditedSets(new JsonlTask(old.plan, folder.jsonl, job), old.plan, plan, { folder, job });
     if (digest([plan, draft.recipe]) !== digest([old.plan, old.recipe])) {
       await withdrawResults(
         folder,

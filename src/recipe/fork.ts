@@ -1,13 +1,13 @@
 // The recipe of a fork: a run's own phases up to one of them, and after it those of a changed recipe.
 
 import { omit } from "es-toolkit";
-import { isTrained, type Plan } from "../core/plan.js";
-import { readPhaseRecord } from "../store/records.js";
-import type { RunFolder } from "../store/run-folder.js";
+import { type ChainPlan, isTrained } from "../core/plan.js";
+import { readPhaseRecord } from "../store/run/records.js";
+import type { RunFolder } from "../store/run/run-folder.js";
 import { InputError } from "../support/errors.js";
 import { at } from "../support/lists.js";
 import { taskKindOf } from "../tasks/kinds.js";
-import { expandPhases } from "./phases.js";
+import { expandPhases } from "./plan/phases.js";
 import { type Draft, readRecipe } from "./read.js";
 import { changesBetween } from "./replacements.js";
 import type { RecipeInput } from "./schema.js";
@@ -27,7 +27,7 @@ export function forkedDraft(original: Draft, changed: Draft, kept: string[]): Pr
 }
 
 /** Throws unless the plan would find each kept phase finished, just as the run has it. */
-export async function checkKeeps(run: RunFolder, plan: Plan, kept: string[]): Promise<void> {
+export async function checkKeeps(run: RunFolder, plan: ChainPlan, kept: string[]): Promise<void> {
   for (const [position, name] of kept.entries()) {
     const [phase, record] = [at(plan.phases, position), await readPhaseRecord(run.training(name))];
     if (!record || !isTrained(phase) || record.id === phase.training.id) continue;

@@ -3,9 +3,9 @@
 import { readdir, realpath } from "node:fs/promises";
 import { isAbsolute, join } from "node:path";
 import { uniq } from "es-toolkit";
-import { checkpointFiles } from "../engines/checkpoint-files.js";
-import { isExactState } from "../engines/exact-state.js";
-import { readPeftConfig } from "../engines/peft-config.js";
+import { isExactState } from "../engines/checkpoint/exact-state.js";
+import { checkpointFiles } from "../engines/checkpoint/files.js";
+import { readPeftConfig } from "../engines/checkpoint/peft-config.js";
 import { namedBase } from "../hub/adapters.js";
 import { anchorSourcesOf } from "../learn/registry.js";
 import { InputError } from "../support/errors.js";

@@ -5,8 +5,8 @@ import { InputError, messageOf } from "../support/errors.js";
 import { LIMITS } from "../support/limits.js";
 import { type Path, placeOf } from "../support/problems.js";
 import { shown } from "../support/words.js";
+import { checkExtent } from "./raw-recipe.js";
 import { KEY_PATH } from "./sweep.js";
-import { checkExtent } from "./written.js";
 
 const OVERRIDE = new RegExp(`^(${KEY_PATH.source})=(.*)$`, "s");
 

@@ -1,10 +1,10 @@
 import { join } from "node:path";
 import { type PlannedModel, pinnedModels } from "../core/plan.js";
 import type { Defaults } from "../store/former-defaults.js";
-import { readRunRecord } from "../store/records.js";
-import { RunFolder } from "../store/run-folder.js";
-import { readJobRecipe } from "../store/slurm-files.js";
-import { sweepAt } from "../store/sweep.js";
+import { readRunRecord } from "../store/run/records.js";
+import { RunFolder } from "../store/run/run-folder.js";
+import { readJobRecipe } from "../store/run/slurm-files.js";
+import { sweepAt } from "../store/run/sweep.js";
 import type { Job } from "../support/job.js";
 import { shown } from "../support/words.js";
 import { type Drafts, type RecipeSource, readRecipes } from "./read.js";

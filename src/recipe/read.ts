@@ -14,10 +14,10 @@ import { splitTicker } from "../tasks/filings/prices/read.js";
 import { MODULE, type StageSettings } from "../tasks/stages/settings.js";
 import { parseLeniently } from "./lenient.js";
 import { applyOverride, setAt } from "./overrides.js";
-import { readOwnTemplate } from "./own-template.js";
+import { type RawRecipe, rawRecipeOf, readRawRecipe } from "./raw-recipe.js";
 import { asName, type PhaseSettings, phaseSchema, type Recipe, type RecipeInput, recipeSchema } from "./schema.js";
 import { sweepSettings, type Variant, variantsOf } from "./sweep.js";
-import { readWritten, type Written, writtenInCode } from "./written.js";
+import { readOwnTemplate } from "./user-template.js";
 
 /** A YAML or JSON file's path, or the recipe itself, whose paths are then relative to the working folder. */
 export type RecipeSource = string | RecipeInput;
@@ -40,7 +40,7 @@ export interface Draft {
 const withoutPhases = recipeSchema.extend({ phases: z.array(z.unknown()).default([]) });
 
 /** A copy in which no two keys share an object, as YAML aliases do, since settings are changed in place. */
-function copyOf({ value }: Written) {
+function copyOf({ value }: RawRecipe) {
   return JSON.parse(JSON.stringify(value ?? null)) ?? {};
 }
 
@@ -49,7 +49,7 @@ function covers(paths: Path[], path: Path): boolean {
 }
 
 async function draftOf(
-  written: Written,
+  written: RawRecipe,
   file: string | undefined,
   overrides: readonly string[],
   variant: Variant,
@@ -158,7 +158,7 @@ export async function readRecipes(
   keptDefaults: Defaults = {},
 ): Promise<Drafts> {
   const file = typeof source === "string" ? source : undefined;
-  const written: Written = file === undefined ? writtenInCode(source) : await readWritten(file);
+  const written: RawRecipe = file === undefined ? rawRecipeOf(source) : await readRawRecipe(file);
   const { seeds, sweep } = copyOf(written);
   const own = { seeds, sweep };
   for (const override of overrides.filter((text) => /^(seeds|sweep)\b/.test(text))) applyOverride(own, override);

@@ -2,11 +2,11 @@
 
 import { readdir } from "node:fs/promises";
 import { uniq } from "es-toolkit";
-import { isTrained, ownsCheckpoint, type Plan, type Training } from "../core/plan.js";
-import { type PhaseRecord, readPhaseRecord } from "../store/records.js";
-import type { RunFolder } from "../store/run-folder.js";
+import { type ChainPlan, isTrained, ownsCheckpoint, type Training } from "../core/plan.js";
+import { type PhaseRecord, readPhaseRecord } from "../store/run/records.js";
+import type { RunFolder } from "../store/run/run-folder.js";
 import { InputError, ifMissing } from "../support/errors.js";
-import { digest } from "../support/hash.js";
+import { digest } from "../support/files/hash.js";
 import { count, counted, shown } from "../support/words.js";
 
 export interface Replacement {
@@ -67,7 +67,7 @@ export function changesBetween(old: PhaseRecord, next: Training, isFirst: boolea
 }
 
 /** From the phases' own records, which hold even if run.json was lost. */
-export async function findReplacements(folder: RunFolder, plan: Plan): Promise<Replacement[]> {
+export async function findReplacements(folder: RunFolder, plan: ChainPlan): Promise<Replacement[]> {
   const replacements: Replacement[] = [];
   for (const name of ((await readdir(folder.phases).catch(ifMissing)) ?? []).sort()) {
     const record = await readPhaseRecord(folder.training(name));
@@ -83,7 +83,7 @@ export async function findReplacements(folder: RunFolder, plan: Plan): Promise<R
 }
 
 /** Refuses a plan that needs a pruned checkpoint, before anything is deleted for its sake. */
-async function checkParentsRemain(folder: RunFolder, plan: Plan): Promise<void> {
+async function checkParentsRemain(folder: RunFolder, plan: ChainPlan): Promise<void> {
   let pruned: string | undefined;
   for (const phase of plan.phases) {
     if (!isTrained(phase)) continue;
@@ -101,7 +101,11 @@ async function checkParentsRemain(folder: RunFolder, plan: Plan): Promise<void> 
 }
 
 /** What a plan replaces in a folder. Throws if it can't be followed there, or would lose work without `replace`. */
-export async function allowedReplacements(folder: RunFolder, plan: Plan, replace: boolean): Promise<Replacement[]> {
+export async function allowedReplacements(
+  folder: RunFolder,
+  plan: ChainPlan,
+  replace: boolean,
+): Promise<Replacement[]> {
   const replacements = await findReplacements(folder, plan);
   await checkParentsRemain(folder, plan);
   for (const { phase } of replacements) await folder.ledger.checkUnread(folder.training(phase).root);

@@ -1,13 +1,13 @@
 import { z } from "zod";
 import { periodSchema } from "../core/periods.js";
-import type { Plan } from "../core/plan.js";
+import type { ChainPlan } from "../core/plan.js";
 import { engineSettings } from "../engines/settings.js";
 import { evaluateSettings } from "../evaluate/settings.js";
 import { METHOD_SETTINGS, type MethodSettings } from "../learn/registry.js";
 import { reportSettings } from "../report/settings.js";
 import { trackerSettings } from "../report/trackers/settings.js";
 import { slurmSettings } from "../slurm/settings.js";
-import { promptSettings } from "../tasks/filings/prompt.js";
+import { promptSettings } from "../tasks/filings/prepare/prompt.js";
 import { dataSettings } from "../tasks/filings/settings.js";
 import { probeSettings, stageName, stageSettings } from "../tasks/stages/settings.js";
 import { selectionSettings } from "./selection-settings.js";
@@ -110,4 +110,4 @@ export function recipeJsonSchema(): object {
 }
 
 /** A plan as the library gives it, with each method's own settings. */
-export type RecipePlan = Plan<MethodSettings>;
+export type Plan = ChainPlan<MethodSettings>;

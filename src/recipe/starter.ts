@@ -1,17 +1,17 @@
 // A first recipe for a user's own filings, fitted to what they hold and to this machine.
 
 import { maxBy, sumBy, uniq } from "es-toolkit";
-import { expectedDevice } from "../engines/device.js";
+import { expectedDevice } from "../engines/hardware/device.js";
 import { InputError } from "../support/errors.js";
 import type { Job } from "../support/job.js";
 import { count, counted, listed } from "../support/words.js";
-import { collectionOf, warningsOf } from "../tasks/filings/collect.js";
 import { isAnnual } from "../tasks/filings/filing.js";
-import { ownNumber } from "../tasks/filings/items/numbers.js";
-import { excerptKeysOf, withoutSeen } from "../tasks/filings/overlap.js";
+import { itemNumberOf } from "../tasks/filings/items/numbers.js";
+import { collectionOf, warningsOf } from "../tasks/filings/prepare/collect.js";
+import { excerptKeysOf, withoutSeen } from "../tasks/filings/prepare/overlap.js";
+import { split } from "../tasks/filings/prepare/split.js";
+import { type Survey, survey } from "../tasks/filings/read/survey.js";
 import type { DataSettings } from "../tasks/filings/settings.js";
-import { split } from "../tasks/filings/split.js";
-import { type Survey, survey } from "../tasks/filings/survey.js";
 import { readRecipe } from "./read.js";
 import type { Recipe, RecipeInput } from "./schema.js";
 
@@ -94,7 +94,7 @@ export async function starterFor(sources: Sources, job: Job): Promise<Starter> {
   // Most amendments only add Part III.
   const originals = usableIn(whole).filter(({ form }) => !form?.endsWith("/A"));
   const discussing = originals.filter(({ items, form }) =>
-    items.split(" ").includes(ownNumber(DISCUSSION, form) ?? "none"),
+    items.split(" ").includes(itemNumberOf(DISCUSSION, form) ?? "none"),
   );
   const hasSections = discussing.length >= MOST * originals.length;
   const filings = hasSections ? discussing : originals;

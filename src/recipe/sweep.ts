@@ -2,7 +2,7 @@
 
 import { uniq } from "es-toolkit";
 import { z } from "zod";
-import { digest } from "../support/hash.js";
+import { digest } from "../support/files/hash.js";
 import { LIMITS } from "../support/limits.js";
 import type { Problems } from "../support/problems.js";
 import { count, shown } from "../support/words.js";

@@ -1,10 +1,10 @@
 import type { Chain } from "../gain/chain.js";
-import type { Inference } from "../gain/inference.js";
-import { onlinePairs } from "../gain/online.js";
+import { onlinePairs } from "../gain/measures/online.js";
+import { type Pnl, pnlOf } from "../gain/measures/pnl.js";
 import { isDated, type Pair } from "../gain/pairs.js";
-import { type Pnl, pnlOf } from "../gain/pnl.js";
-import { forwardPairs, type RunningPoint, runningGain } from "../gain/walk-forward.js";
-import type { RunTime } from "../store/records.js";
+import type { IntervalOptions } from "../gain/stats/inference.js";
+import { forwardPairs, type RunningPoint, runningGain } from "../gain/verdict/walk-forward.js";
+import type { RunTime } from "../store/run/records.js";
 import { at } from "../support/lists.js";
 import { type CostLine, costLines, runTimeOf } from "./cost.js";
 import { type Gain, gainOf } from "./gain.js";
@@ -38,7 +38,7 @@ export interface Viewpoint {
 export function analyse(subject: Subject, { root, variants, settings: given }: Viewpoint): Analysis {
   const first = at(subject.runs, 0);
   const settings = reportSettings.parse({ ...first.recipe.report, ...given });
-  const inference: Inference = { clusterBy: settings.clusterBy };
+  const inference: IntervalOptions = { clusterBy: settings.clusterBy };
   const chain = chainOf(subject);
   const pairs = forwardPairs(chain);
   return {

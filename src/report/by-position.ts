@@ -1,8 +1,8 @@
 // The gain along a text, for one run or several.
 
 import { maxBy } from "es-toolkit";
-import type { StretchGain } from "../gain/by-position.js";
-import { gainText } from "../gain/format.js";
+import type { StretchGain } from "../gain/measures/by-position.js";
+import { gainText } from "../gain/stats/format.js";
 import type { Figure } from "./charts/figure.js";
 import { category, gainAxis, number, ZERO } from "./charts/parts.js";
 import { flat } from "./csv.js";

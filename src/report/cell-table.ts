@@ -1,9 +1,9 @@
 // Each phase's result on each held-out set. The terminal, the page and charts/gain.csv all show these numbers.
 
-import type { Cell, Pooled } from "../gain/cells.js";
-import { type Comparison, skillOf } from "../gain/compare.js";
-import { gainText, scoreText } from "../gain/format.js";
-import { sideOf } from "../gain/interval.js";
+import type { Cell, Pooled } from "../gain/measures/cells.js";
+import { type Comparison, skillOf } from "../gain/stats/compare.js";
+import { gainText, scoreText } from "../gain/stats/format.js";
+import { sideOf } from "../gain/stats/interval.js";
 import { count, informative } from "../support/words.js";
 import type { Datum } from "./csv.js";
 import { type Gain, judgedIn } from "./gain.js";

@@ -1,16 +1,16 @@
 // Several subjects side by side.
 
 import { group } from "d3-array";
-import type { Plan } from "../core/plan.js";
-import { isEarned } from "../gain/collapse.js";
-import { type Comparison, compareSkill, measuresOf, skillOf } from "../gain/compare.js";
-import type { Inference } from "../gain/inference.js";
+import type { ChainPlan } from "../core/plan.js";
+import { isEarned } from "../gain/measures/collapse.js";
 import { pairsOf, rowKey } from "../gain/pairs.js";
-import { paretoFrontier } from "../gain/pareto.js";
 import type { Row } from "../gain/prediction.js";
+import { type Comparison, compareSkill, measuresOf, skillOf } from "../gain/stats/compare.js";
+import type { IntervalOptions } from "../gain/stats/inference.js";
+import { paretoFrontier } from "../gain/stats/pareto.js";
 import type { Wording } from "../gain/wording.js";
-import { FORMAT_VERSION } from "../store/run-folder.js";
-import { digest } from "../support/hash.js";
+import { FORMAT_VERSION } from "../store/run/run-folder.js";
+import { digest } from "../support/files/hash.js";
 import { at } from "../support/lists.js";
 import { counted, listed } from "../support/words.js";
 import type { Analysis } from "./analysis.js";
@@ -45,7 +45,7 @@ export interface Difference {
 export interface RunComparison {
   formatVersion: number;
   /** The kind of task, whose protocol says which rows are compared. */
-  stream: Plan["stream"];
+  stream: ChainPlan["stream"];
   commonRows: number;
   /** Why phases learned nothing. They are among the notices too, and are shown before all else. */
   shortfalls: string[];
@@ -62,7 +62,7 @@ const FLATTERED =
 
 const answersOf = ({ pairs }: Analysis): Row[] => pairs.flatMap(({ ours }) => ours);
 
-function differencesOf(all: Analysis[], inference: Inference): Difference[] {
+function differencesOf(all: Analysis[], inference: IntervalOptions): Difference[] {
   const couples = all.flatMap((theirs, position) => all.slice(position + 1).map((ours) => ({ ours, theirs })));
   return couples.flatMap(({ ours, theirs }) => {
     const pairs = pairsOf(answersOf(ours), answersOf(theirs));

@@ -1,8 +1,8 @@
 import { stringify } from "csv-stringify/sync";
 import { mapKeys, memoize, upperFirst } from "es-toolkit";
-import type { Cell } from "../gain/cells.js";
-import type { Comparison } from "../gain/compare.js";
-import type { Metrics } from "../gain/metrics.js";
+import type { Cell } from "../gain/measures/cells.js";
+import type { Metrics } from "../gain/measures/metrics.js";
+import type { Comparison } from "../gain/stats/compare.js";
 import type { Gain } from "./gain.js";
 
 export type Datum = Record<string, string | number | boolean | null | undefined>;

@@ -3,8 +3,8 @@
 import { group } from "d3-array";
 import { sumBy, uniq } from "es-toolkit";
 import { FAILURES } from "../gain/episode-record.js";
-import type { EpisodeGain, PassRate } from "../gain/episodes.js";
-import { gainText } from "../gain/format.js";
+import type { EpisodeGain, PassRate } from "../gain/measures/episodes.js";
+import { gainText } from "../gain/stats/format.js";
 import { count } from "../support/words.js";
 import type { Figure } from "./charts/figure.js";
 import { byPhase, number } from "./charts/parts.js";

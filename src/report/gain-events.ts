@@ -1,4 +1,4 @@
-import { scalarEvent } from "../store/tensorboard.js";
+import { scalarEvent } from "../store/run/tensorboard.js";
 import type { Gain } from "./gain.js";
 
 /** For TensorBoard. A phase's place in the chain, from 1, is its step. */

@@ -3,25 +3,25 @@ import type { Conversion } from "../core/learner.js";
 import { isEmpty } from "../core/memory.js";
 import { isTrained, ownsCheckpoint, type PlannedPhase } from "../core/plan.js";
 import { heldOutPeriods } from "../evaluate/matrix.js";
-import { gainByPosition, type StretchGain } from "../gain/by-position.js";
-import { type Cell, cellsOf, type RelationGain, relationGains } from "../gain/cells.js";
 import type { Chain, PhaseRows } from "../gain/chain.js";
-import { type Added, addedByPhase, type Retained, retainedStages } from "../gain/changes.js";
-import { cutNotes, type EpisodeGain, episodeGains } from "../gain/episodes.js";
-import type { Inference } from "../gain/inference.js";
-import type { InstanceGain } from "../gain/instances.js";
-import { type ItemUse, itemUses } from "../gain/items.js";
-import { type OnlineGain, onlineGain } from "../gain/online.js";
+import { gainByPosition, type StretchGain } from "../gain/measures/by-position.js";
+import { type Cell, cellsOf, type RelationGain, relationGains } from "../gain/measures/cells.js";
+import { type Added, addedByPhase, type Retained, retainedStages } from "../gain/measures/changes.js";
+import { cutNotes, type EpisodeGain, episodeGains } from "../gain/measures/episodes.js";
+import type { InstanceGain } from "../gain/measures/instances.js";
+import { type ItemUse, itemUses } from "../gain/measures/items.js";
+import { type OnlineGain, onlineGain } from "../gain/measures/online.js";
+import { type Transfers, transfersOf } from "../gain/measures/transfer.js";
+import { type StepGain, stepGains } from "../gain/measures/within.js";
 import { ofArm } from "../gain/pairs.js";
-import { driftNote } from "../gain/protocols.js";
-import { type Transfers, transfersOf } from "../gain/transfer.js";
-import { type Verdict, verdictOf } from "../gain/verdict.js";
-import { collapseNotes } from "../gain/verdict-notes.js";
-import { forwardPairs, type WalkForward, walkForwardOf } from "../gain/walk-forward.js";
-import { type StepGain, stepGains } from "../gain/within.js";
+import type { IntervalOptions } from "../gain/stats/inference.js";
+import { collapseNotes } from "../gain/verdict/notes.js";
+import { driftNote } from "../gain/verdict/protocols.js";
+import { type Verdict, verdictOf } from "../gain/verdict/verdict.js";
+import { forwardPairs, type WalkForward, walkForwardOf } from "../gain/verdict/walk-forward.js";
 import type { MethodSettings } from "../learn/registry.js";
-import type { PhaseRecord } from "../store/records.js";
-import { FORMAT_VERSION } from "../store/run-folder.js";
+import type { PhaseRecord } from "../store/run/records.js";
+import { FORMAT_VERSION } from "../store/run/run-folder.js";
 import { at } from "../support/lists.js";
 import { counted } from "../support/words.js";
 import { type Choice, choiceOf } from "./choices.js";
@@ -93,7 +93,7 @@ interface PhaseInChain {
 export function phaseGainOf(
   { results, rows, owner, added }: PhaseInChain,
   { folder, plan, recipe }: Pick<RunResults, "folder" | "plan" | "recipe">,
-  inference: Inference,
+  inference: IntervalOptions,
   root: string,
 ): PhaseGain {
   const { planned, record } = results;
@@ -136,7 +136,7 @@ function unansweredNotes({ phases }: Chain, runs: number): string[] {
 }
 
 /** `inference.tests` is the number of variants tried. */
-export function gainOf({ runs, awaited }: Subject, chain: Chain, inference: Inference, root: string): Gain {
+export function gainOf({ runs, awaited }: Subject, chain: Chain, inference: IntervalOptions, root: string): Gain {
   const { plan, phases, recipe } = at(runs, 0);
   const singly = { ...inference, tests: 1 };
   const judged = walkForwardOf(chain, inference);

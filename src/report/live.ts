@@ -2,7 +2,7 @@
 
 import { ownsCheckpoint, type PlannedPhase } from "../core/plan.js";
 import { FULL_MATRIX_PERIODS } from "../evaluate/matrix.js";
-import { addedByPhase } from "../gain/changes.js";
+import { addedByPhase } from "../gain/measures/changes.js";
 import type { Job } from "../support/job.js";
 import { at } from "../support/lists.js";
 import { type PhaseGain, phaseGainOf } from "./gain.js";

@@ -1,7 +1,7 @@
 // Which measures a report shows.
 
-import { type Comparison, lossGainOf, type Measures, skillOf } from "../gain/compare.js";
-import { LEARNED, WALK_FORWARD } from "../gain/protocols.js";
+import { type Comparison, lossGainOf, type Measures, skillOf } from "../gain/stats/compare.js";
+import { LEARNED, WALK_FORWARD } from "../gain/verdict/protocols.js";
 import type { Wording } from "../gain/wording.js";
 import type { Gain } from "./gain.js";
 

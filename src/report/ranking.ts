@@ -4,7 +4,7 @@ import { group } from "d3-array";
 import { mean } from "es-toolkit";
 import { rowKey } from "../gain/pairs.js";
 import { meritOf } from "../gain/selection.js";
-import type { RankedPrediction } from "../store/results.js";
+import type { RankedPrediction } from "../store/run/results.js";
 import { at } from "../support/lists.js";
 import { counted } from "../support/words.js";
 import type { Subject } from "./read.js";

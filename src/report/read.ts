@@ -3,20 +3,20 @@
 import { existsSync } from "node:fs";
 import type { Step } from "../core/learner.js";
 import { fileName } from "../core/manifest.js";
-import { isTrained, type Plan, type PlannedPhase } from "../core/plan.js";
+import { type ChainPlan, isTrained, type PlannedPhase } from "../core/plan.js";
 import type { LossByPosition } from "../evaluate/position-loss.js";
 import type { Chain } from "../gain/chain.js";
 import { commonest } from "../gain/labels.js";
 import type { Prediction } from "../gain/prediction.js";
-import type { EvaluationCost } from "../store/costs.js";
-import { type PhaseRecord, type RunRecord, readPhaseRecord, readRunRecord } from "../store/records.js";
-import { type RankedPrediction, readPredictions } from "../store/results.js";
-import type { RunFolder } from "../store/run-folder.js";
-import { readSteps, stepsOfTrials } from "../store/step-log.js";
-import { followsSweep, type Sweep, variantsOf } from "../store/sweep.js";
-import { readTrialLog, type TrialLog } from "../store/trials.js";
+import type { EvaluationCost } from "../store/run/costs.js";
+import { type PhaseRecord, type RunRecord, readPhaseRecord, readRunRecord } from "../store/run/records.js";
+import { type RankedPrediction, readPredictions } from "../store/run/results.js";
+import type { RunFolder } from "../store/run/run-folder.js";
+import { readSteps, stepsOfTrials } from "../store/run/step-log.js";
+import { followsSweep, type Sweep, variantsOf } from "../store/run/sweep.js";
+import { readTrialLog, type TrialLog } from "../store/run/trials.js";
+import { readJson } from "../support/files/text-files.js";
 import { at } from "../support/lists.js";
-import { readJson } from "../support/text-files.js";
 import { taskKindNamed } from "../tasks/kinds.js";
 
 export interface PhaseResults {
@@ -40,7 +40,7 @@ export interface PhaseResults {
 
 export interface RunResults extends RunRecord {
   folder: RunFolder;
-  plan: Plan;
+  plan: ChainPlan;
   /** Those evaluated so far. */
   phases: PhaseResults[];
 }

@@ -1,9 +1,9 @@
 import { basename, join, relative } from "node:path";
 import { sum } from "es-toolkit";
-import { requireRunRecord } from "../store/records.js";
 import { holdingReport } from "../store/report-files.js";
-import { type ReportFolder, RunFolder } from "../store/run-folder.js";
-import { reportFolderOf, type Sweep, sweepAbove, sweepAt, variantsOf } from "../store/sweep.js";
+import { requireRunRecord } from "../store/run/records.js";
+import { type ReportFolder, RunFolder } from "../store/run/run-folder.js";
+import { reportFolderOf, type Sweep, sweepAbove, sweepAt, variantsOf } from "../store/run/sweep.js";
 import { InputError } from "../support/errors.js";
 import type { Job } from "../support/job.js";
 import { at } from "../support/lists.js";

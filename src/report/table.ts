@@ -1,10 +1,10 @@
 // Results as text for a terminal.
 
 import { maxBy } from "es-toolkit";
-import { skillOf } from "../gain/compare.js";
-import { scoreText } from "../gain/format.js";
-import { sideOf } from "../gain/interval.js";
 import { CONTROLS } from "../gain/prediction.js";
+import { skillOf } from "../gain/stats/compare.js";
+import { scoreText } from "../gain/stats/format.js";
+import { sideOf } from "../gain/stats/interval.js";
 import { at } from "../support/lists.js";
 import { count, duration, informative, table } from "../support/words.js";
 import { BY_POSITION, byPositionRows } from "./by-position.js";

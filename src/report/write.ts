@@ -2,7 +2,7 @@
 
 import { relative } from "node:path";
 import { ReportWriter } from "../store/report-files.js";
-import type { ReportFolder } from "../store/run-folder.js";
+import type { ReportFolder } from "../store/run/run-folder.js";
 import { jsonText } from "../support/json.js";
 import type { Analysis } from "./analysis.js";
 import { gainRows } from "./cell-table.js";

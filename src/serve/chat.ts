@@ -1,8 +1,8 @@
 // A request for replies and its result, whichever route it came by. Both are plain data.
 
-import type { Conversation } from "../core/arrange.js";
-import type { WrittenCall } from "../core/tool-calls.js";
-import type { Steering } from "../engines/contract.js";
+import type { WrittenCall } from "../core/chat/tool-calls.js";
+import type { Conversation } from "../core/chat/tool-prompts.js";
+import type { LogitControls } from "../engines/contract.js";
 
 export interface Chat extends Conversation {
   samples: number;
@@ -11,7 +11,7 @@ export interface Chat extends Conversation {
   topP: number;
   seed: number;
   stop: string[];
-  steering: Steering;
+  steering: LogitControls;
 }
 
 export interface TokenLogprob {

@@ -1,9 +1,9 @@
 // One sample as it becomes text: whole characters only, and nothing that may yet turn out to be a stop string or a call.
 
 import { range } from "es-toolkit";
-import type { ChatTokenizer } from "../core/tokenizer.js";
-import type { WrittenCall } from "../core/tool-calls.js";
-import type { Written } from "../engines/contract.js";
+import type { ChatTokenizer } from "../core/chat/tokenizer.js";
+import type { WrittenCall } from "../core/chat/tool-calls.js";
+import type { OutputDelta } from "../engines/contract.js";
 import type { Choice, Delta, Logprobs, TokenLogprob } from "./chat.js";
 import type { Detokenizer } from "./detokenizer.js";
 
@@ -73,7 +73,11 @@ export class ChoiceWriter {
     this.choice = { content, calls, finish: calls.length > 0 ? "tool_calls" : finish, logprobs, output, tokens };
   }
 
-  private async add(token: number, scores: Written["logprobs"][number] | undefined, isLast: boolean): Promise<void> {
+  private async add(
+    token: number,
+    scores: OutputDelta["logprobs"][number] | undefined,
+    isLast: boolean,
+  ): Promise<void> {
     const { tokenizer, stops } = this.reading;
     const endsTurn = tokenizer.stopTokens.includes(token);
     this.tokens.push(token);
@@ -96,7 +100,7 @@ export class ChoiceWriter {
   }
 
   /** Returns what can now be shown. */
-  async take({ tokens, logprobs, hasEnded }: Written): Promise<Delta> {
+  async take({ tokens, logprobs, hasEnded }: OutputDelta): Promise<Delta> {
     for (const [place, token] of tokens.entries())
       if (!this.choice) await this.add(token, logprobs[place], hasEnded && place === tokens.length - 1);
     const text = this.settledText().slice(this.sent.characters);

@@ -1,13 +1,13 @@
 // Decodes together all the prompts that are open on one set of weights. Different sets take turns, a step at a time.
 
 import { Readable } from "node:stream";
-import { type Admission, EngineCrashError, OutOfMemoryError, type Written } from "../engines/contract.js";
+import { type DecodeRequest, EngineCrashError, OutOfMemoryError, type OutputDelta } from "../engines/contract.js";
 import { at } from "../support/lists.js";
 import type { Host, ServingEngine, Slot } from "./host.js";
 
 /** A prompt that is being decoded. */
 export interface Decoded {
-  news: AsyncIterable<Written>;
+  news: AsyncIterable<OutputDelta>;
   /** Its share of the engine's time so far. */
   readonly seconds: number;
   /** Ends one sample or, by default, all. */
@@ -15,7 +15,7 @@ export interface Decoded {
 }
 
 interface Open {
-  prompt: Admission;
+  prompt: DecodeRequest;
   news: Readable;
   seconds: number;
   restartsLeft: number;
@@ -56,7 +56,7 @@ class Group {
   }
 
   /** After a restart a prompt is decoded again from its seed, and only what is new is passed on. */
-  private pass(written: Written): void {
+  private pass(written: OutputDelta): void {
     const [own, { sample, tokens }] = [this.open.get(written.id), written];
     if (!own?.live.has(sample)) return;
     const [told, start] = [at(own.told, sample), at(own.written, sample)];
@@ -126,7 +126,7 @@ export class Decoder {
     private readonly restarts: number,
   ) {}
 
-  decode(slot: Slot | null, prompt: Omit<Admission, "id">): Decoded {
+  decode(slot: Slot | null, prompt: Omit<DecodeRequest, "id">): Decoded {
     const samples = Array.from({ length: prompt.decoding.samples }, (_, sample) => sample);
     const own: Open = {
       prompt: { ...prompt, id: this.prompts++ },

@@ -1,7 +1,7 @@
 // Turns all open replies' new tokens into text with one call of the tokenizer for each decoding step.
 
 import { setImmediate } from "node:timers/promises";
-import type { TextTokenizer } from "../core/tokenizer.js";
+import type { TextTokenizer } from "../core/chat/tokenizer.js";
 import { at } from "../support/lists.js";
 
 /** A call hands its work to another thread, which takes far longer than decoding a token or two. */

@@ -2,10 +2,10 @@
 
 import { compact, range } from "es-toolkit";
 import { LRUCache } from "lru-cache";
-import { arrange, type Speaker } from "../core/arrange.js";
+import type { ChatTokenizer } from "../core/chat/tokenizer.js";
+import { type CallFormat, callFormatOf, callsIn } from "../core/chat/tool-calls.js";
+import { arrange, type Speaker } from "../core/chat/tool-prompts.js";
 import type { Memory } from "../core/memory.js";
-import type { ChatTokenizer } from "../core/tokenizer.js";
-import { type CallFormat, callFormatOf, callsIn } from "../core/tool-calls.js";
 import { type Schema, SchemaError } from "../engines/contract.js";
 import { StoppedError } from "../support/errors.js";
 import { at } from "../support/lists.js";

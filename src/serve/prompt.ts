@@ -1,6 +1,6 @@
 // From a request to the tokens that the model reads.
 
-import { type Arranged, renderArranged, type Speaker } from "../core/arrange.js";
+import { type Arranged, renderArranged, type Speaker } from "../core/chat/tool-prompts.js";
 import type { Memory } from "../core/memory.js";
 import { count } from "../support/words.js";
 import { RequestError } from "./errors.js";

@@ -2,9 +2,9 @@
 
 import { stat } from "node:fs/promises";
 import { join } from "node:path";
-import { checkpointFiles } from "../engines/checkpoint-files.js";
+import { checkpointFiles } from "../engines/checkpoint/files.js";
 import type { OpenedCheckpoint } from "../engines/contract.js";
-import { foldersOf } from "../store/kept-models.js";
+import { foldersOf } from "../store/ownership/kept-models.js";
 import { RequestError } from "./errors.js";
 
 export interface ServedFiles {

@@ -2,7 +2,7 @@
 import { GainchainError } from "../support/errors.js";
 import type { JobOptions } from "../support/job.js";
 import { TIMEOUT_ADVICE } from "../support/limits.js";
-import { runProgram } from "../support/program.js";
+import { runProgram } from "../support/process/program.js";
 
 /** No flag undoes these. They would make sbatch wait for the job's end, run it many times, or divert its log. */
 const UNWANTED = ["SBATCH_WAIT", "SBATCH_ARRAY_INX", "SBATCH_ERROR"];

@@ -5,9 +5,9 @@ import { readFile, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
 import { stringify } from "csv-stringify/sync";
-import { filesUnder, writeDurably } from "../support/durable.js";
 import { InputError, ifMissing } from "../support/errors.js";
-import { withScratchFolder } from "../support/scratch.js";
+import { filesUnder, writeDurably } from "../support/files/durable.js";
+import { withScratchFolder } from "../support/files/scratch.js";
 
 /** Among a recipe's filings, a file of this name is read as an index. */
 export const DOWNLOAD_INDEX = "edgar-index.csv";

@@ -1,11 +1,11 @@
 // The folder that `export` writes.
 
 import { join } from "node:path";
-import { USAGE_FILE } from "../engines/checkpoint-files.js";
-import { withFolderAside, writeDurably } from "../support/durable.js";
+import { USAGE_FILE } from "../engines/checkpoint/files.js";
+import { withFolderAside, writeDurably } from "../support/files/durable.js";
 import { jsonText } from "../support/json.js";
-import type { Ledger } from "./ledger.js";
-import { outputFolder } from "./output-folder.js";
+import type { Ledger } from "./ownership/ledger.js";
+import { outputFolder } from "./ownership/output-folder.js";
 
 export function exportFolder(path: string): Promise<Ledger> {
   return outputFolder(path, "export", "an export");

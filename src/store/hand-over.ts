@@ -1,6 +1,6 @@
 import { mkdir, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { handOverFiles } from "../core/hand-over.js";
+import { handOverFiles } from "../core/chat/prompt-files.js";
 
 /** Has `write` fill a new checkpoint's folder, and completes it. */
 export async function writeHandOver(

@@ -2,7 +2,7 @@
 
 import { mapValues } from "es-toolkit";
 import type { FileSummary } from "../core/manifest.js";
-import type { Plan } from "../core/plan.js";
+import type { ChainPlan } from "../core/plan.js";
 import type { Prediction } from "../gain/prediction.js";
 import { type Defaults, fillDefaults, formerDefaultsOf } from "./former-defaults.js";
 
@@ -29,7 +29,7 @@ function migrateSummary(summary: FileSummary): FileSummary {
   return { ...summary, classCounts: { up, down: filings - up } };
 }
 
-export function migratePlan(plan: Plan): Plan {
+export function migratePlan(plan: ChainPlan): ChainPlan {
   return { ...plan, data: { ...plan.data, files: mapValues(plan.data.files, migrateSummary) } };
 }
 

@@ -5,24 +5,29 @@ import { join } from "node:path";
 import { group } from "d3-array";
 import { sum } from "es-toolkit";
 import { type Dropped, MANIFEST_FILE, type Manifest } from "../core/manifest.js";
-import type { Plan } from "../core/plan.js";
-import { writeDurably } from "../support/durable.js";
-import { findDamage, hashFiles } from "../support/hash.js";
+import type { ChainPlan } from "../core/plan.js";
+import { writeDurably } from "../support/files/durable.js";
+import { findDamage, hashFiles } from "../support/files/hash.js";
 import type { Job } from "../support/job.js";
 import { jsonLinesText, jsonText } from "../support/json.js";
-import type { Ledger } from "./ledger.js";
-import { outputFolder } from "./output-folder.js";
-import type { RunFolder } from "./run-folder.js";
+import type { Ledger } from "./ownership/ledger.js";
+import { outputFolder } from "./ownership/output-folder.js";
+import type { RunFolder } from "./run/run-folder.js";
 
 /** What one source of rows adds to a manifest. */
-export interface Written
+export interface ManifestPart
   extends Pick<Manifest, "read" | "files" | "scoring">,
     Partial<Pick<Manifest, "labelledBy" | "datasets" | "overCap" | "prompt">> {
   dropped: Dropped[];
   skipped?: Dropped[];
 }
 
-export async function writeManifest(folder: string, parts: Written[], maxTokens: number, job: Job): Promise<Manifest> {
+export async function writeManifest(
+  folder: string,
+  parts: ManifestPart[],
+  maxTokens: number,
+  job: Job,
+): Promise<Manifest> {
   const [dropped, skipped] = [parts.flatMap((part) => part.dropped), parts.flatMap((part) => part.skipped ?? [])];
   const merged = (key: "files" | "scoring" | "overCap" | "labelledBy") =>
     Object.assign({}, ...parts.map((part) => part[key]));
@@ -49,7 +54,7 @@ export function writePrepared(folder: string, file: string, lines: string | Asyn
   return writeDurably(join(folder, file), lines);
 }
 
-export async function damageToData(folder: RunFolder, plan: Plan, job: Job): Promise<string | undefined> {
+export async function damageToData(folder: RunFolder, plan: ChainPlan, job: Job): Promise<string | undefined> {
   return existsSync(folder.jsonl) ? findDamage(folder.jsonl, plan.data.sha256, job) : `${folder.jsonl} is missing`;
 }
 

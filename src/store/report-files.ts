@@ -3,12 +3,12 @@
 import { existsSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
-import { ASIDE_SUFFIX, remove } from "../support/durable.js";
 import { ifMissing } from "../support/errors.js";
+import { ASIDE_SUFFIX, remove } from "../support/files/durable.js";
+import { announceWait, withLock } from "../support/files/lock.js";
 import type { Job } from "../support/job.js";
-import { announceWait, withLock } from "../support/lock.js";
-import type { ReportFolder } from "./run-folder.js";
-import { eventsFile } from "./tensorboard.js";
+import type { ReportFolder } from "./run/run-folder.js";
+import { eventsFile } from "./run/tensorboard.js";
 
 export function holdingReport<Result>(folder: ReportFolder, job: Job, work: () => Promise<Result>): Promise<Result> {
   return withLock(folder.lock, job, announceWait(job, "writing the report"), work);

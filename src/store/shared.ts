@@ -1,12 +1,12 @@
 // Files that several runs need alike: the first to ask makes one, and the rest take it.
 import { copyFile, link, mkdir } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { readChecksummed, writeChecksummed } from "../support/checksummed.js";
-import { remove } from "../support/durable.js";
 import { ifMissing } from "../support/errors.js";
-import { hashFile } from "../support/hash.js";
+import { readChecksummed, writeChecksummed } from "../support/files/checksummed.js";
+import { remove } from "../support/files/durable.js";
+import { hashFile } from "../support/files/hash.js";
+import { announceWait, withLock } from "../support/files/lock.js";
 import type { Job } from "../support/job.js";
-import { announceWait, withLock } from "../support/lock.js";
 
 async function place(from: string, to: string): Promise<void> {
   await mkdir(dirname(to), { recursive: true });

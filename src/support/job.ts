@@ -1,5 +1,5 @@
 import { StoppedError } from "./errors.js";
-import type { CodeHistory } from "./own-code/code.js";
+import type { CodeHistory } from "./user-code/code.js";
 
 export interface ProgressEvent {
   type: "progress";

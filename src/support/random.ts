@@ -1,5 +1,5 @@
 // Randomness by hashing, so that nothing has a state to save and no draw depends on another.
-import { digest } from "./hash.js";
+import { digest } from "./files/hash.js";
 
 /** Uniform on [0, 1), fixed by its arguments. */
 export function draw(...key: (string | number)[]): number {

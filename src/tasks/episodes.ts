@@ -1,14 +1,14 @@
 // The ways in which a case is put to a model.
 
+import type { ChatTokenizer } from "../core/chat/tokenizer.js";
 import { type ChatLine, promptTokens } from "../core/rows.js";
-import type { Episode, Shown } from "../core/task.js";
-import type { ChatTokenizer } from "../core/tokenizer.js";
+import type { Episode, HintValues } from "../core/task.js";
 import { at } from "../support/lists.js";
 import { draw } from "../support/random.js";
-import { characterF1 } from "./matching.js";
-import { saidIn } from "./scorer.js";
+import { characterF1 } from "./scoring/matching.js";
+import { saidIn } from "./scoring/scorer.js";
 
-function hinted(line: ChatLine, hint: string, { output, feedback }: Shown, tokenizer: ChatTokenizer): ChatLine {
+function hinted(line: ChatLine, hint: string, { output, feedback }: HintValues, tokenizer: ChatTokenizer): ChatLine {
   const last = line.messages.length - 2;
   const question = at(line.messages, last);
   const answer = at(line.messages, last + 1);

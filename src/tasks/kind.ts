@@ -1,13 +1,13 @@
 // What a kind of task does before a run starts: it reads its sources, checks them, and writes them as JSONL.
 
+import type { ChatTokenizer } from "../core/chat/tokenizer.js";
 import type { FileKind } from "../core/manifest.js";
-import type { Plan } from "../core/plan.js";
-import type { ChatTokenizer } from "../core/tokenizer.js";
+import type { ChainPlan } from "../core/plan.js";
 import type { Protocol } from "../gain/chain.js";
-import type { Written } from "../store/prepared.js";
+import type { ManifestPart } from "../store/prepared.js";
 import type { Job } from "../support/job.js";
 import type { Path, Problems } from "../support/problems.js";
-import type { PromptSettings } from "./filings/prompt.js";
+import type { PromptSettings } from "./filings/prepare/prompt.js";
 import type { DataSettings } from "./filings/settings.js";
 import type { StageSettings } from "./stages/settings.js";
 
@@ -41,7 +41,7 @@ export interface Checked {
   evalSets: string[];
   timeline: string[];
   warnings: string[];
-  write(folder: string): Promise<Written>;
+  write(folder: string): Promise<ManifestPart>;
 }
 
 export interface TaskRequest {
@@ -58,7 +58,7 @@ export interface TaskRequest {
 }
 
 export interface TaskKind {
-  name: Plan["stream"];
+  name: ChainPlan["stream"];
   protocol: Protocol;
   /** What one of its cases is called. */
   noun: string;

@@ -2,8 +2,8 @@
 import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { handOverFiles } from "../../src/core/hand-over.js";
-import { ChatTokenizer } from "../../src/core/tokenizer.js";
+import { handOverFiles } from "../../src/core/chat/prompt-files.js";
+import { ChatTokenizer } from "../../src/core/chat/tokenizer.js";
 import { locateModel } from "../../src/hub/models.js";
 import { exportModel, push, resultOf } from "../../src/index.js";
 import { finish, quietJob } from "../helpers/engine.js";

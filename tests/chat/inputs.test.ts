@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
 import { expect, test } from "vitest";
-import { ChatTokenizer } from "../../src/core/tokenizer.js";
+import { ChatTokenizer } from "../../src/core/chat/tokenizer.js";
 import { InputError, prepare, resultOf } from "../../src/index.js";
 import { lines, scratch, text } from "../helpers/files.js";
 import { problemsOf, questions, stageRecipe } from "../helpers/learning.js";

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { ChatTokenizer } from "../../src/core/tokenizer.js";
+import { ChatTokenizer } from "../../src/core/chat/tokenizer.js";
 import { InputError } from "../../src/index.js";
 import { LIMITS } from "../../src/support/limits.js";
 import { rowOf } from "../../src/tasks/stages/read.js";

@@ -2,8 +2,8 @@
 import { join } from "node:path";
 import { mapValues, range } from "es-toolkit";
 import { expect, test, vi } from "vitest";
+import { ChatTokenizer } from "../../src/core/chat/tokenizer.js";
 import { promptTokens } from "../../src/core/rows.js";
-import { ChatTokenizer } from "../../src/core/tokenizer.js";
 import { write } from "../helpers/files.js";
 import { FAMILIES, modelWith } from "../helpers/templates.js";
 import { assistant, call, result, stock, system, trained, trainedOn, user } from "./helpers.js";

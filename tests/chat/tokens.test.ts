@@ -1,8 +1,8 @@
 // transformers rebuilds the tokenizers of some classes, whatever their files say.
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { ChatTokenizer, TextTokenizer } from "../../src/core/chat/tokenizer.js";
 import { chatRows } from "../../src/core/rows.js";
-import { ChatTokenizer, TextTokenizer } from "../../src/core/tokenizer.js";
 import { json, write } from "../helpers/files.js";
 import { tinyModel } from "../helpers/tiny-model.js";
 import { assistant, sentencePiece, stock, user } from "./helpers.js";

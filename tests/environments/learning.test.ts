@@ -3,7 +3,7 @@
 import { join } from "node:path";
 import { mean, sum } from "es-toolkit";
 import { expect, test } from "vitest";
-import { ChatTokenizer } from "../../src/core/tokenizer.js";
+import { ChatTokenizer } from "../../src/core/chat/tokenizer.js";
 import { packageFolder } from "../../src/support/places.js";
 import { json, text } from "../helpers/files.js";
 import { finishRun, problemsOf, questions, recording, scripted } from "../helpers/learning.js";

@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
-import { ChatTokenizer } from "../../src/core/tokenizer.js";
+import { ChatTokenizer } from "../../src/core/chat/tokenizer.js";
 import { prepare, resultOf } from "../../src/index.js";
 import { gainchain } from "../helpers/command.js";
 import { flipLastByte, json, lines, scratch } from "../helpers/files.js";

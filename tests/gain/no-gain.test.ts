@@ -2,8 +2,8 @@
 
 import { mean, range } from "es-toolkit";
 import { expect, test } from "vitest";
-import { compareSkill, measuresOf } from "../../src/gain/compare.js";
 import { against, byPeriod } from "../../src/gain/pairs.js";
+import { compareSkill, measuresOf } from "../../src/gain/stats/compare.js";
 import { generator, phase, verdictOn } from "../helpers/predictions.js";
 
 const UP_SHARES = { 2015: 0.62, 2016: 0.23, 2017: 0.81, 2018: 0.45 };

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { range } from "es-toolkit";
-import { ChatTokenizer } from "../../src/core/tokenizer.js";
+import { ChatTokenizer } from "../../src/core/chat/tokenizer.js";
 import { plan, resultOf, run } from "../../src/index.js";
 import { finish, follow } from "./engine.js";
 import { scratch, write, writeLines } from "./files.js";

@@ -1,8 +1,8 @@
-import { WALK_FORWARD } from "../../src/gain/protocols.js";
-import { verdictOf } from "../../src/gain/verdict.js";
-import { walkForwardOf } from "../../src/gain/walk-forward.js";
-import { predictionOf } from "../../src/tasks/predictions.js";
-import { judge } from "../../src/tasks/scorer.js";
+import { WALK_FORWARD } from "../../src/gain/verdict/protocols.js";
+import { verdictOf } from "../../src/gain/verdict/verdict.js";
+import { walkForwardOf } from "../../src/gain/verdict/walk-forward.js";
+import { predictionOf } from "../../src/tasks/scoring/predictions.js";
+import { judge } from "../../src/tasks/scoring/scorer.js";
 
 export const DIRECTION = { scorer: "label", labels: ["up", "down"] };
 

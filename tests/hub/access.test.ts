@@ -2,8 +2,8 @@
 import { existsSync, lstatSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
-import { writeChecksummed } from "../../src/support/checksummed.js";
 import { InputError } from "../../src/support/errors.js";
+import { writeChecksummed } from "../../src/support/files/checksummed.js";
 import { cacheFolder } from "../../src/support/places.js";
 import { scratch } from "../helpers/files.js";
 import { mockHub, refuse } from "../helpers/mock-hub.js";

@@ -1,7 +1,7 @@
 import { expect, test, vi } from "vitest";
 import { upload } from "../../src/hub/upload.js";
-import { reflectorSettings, reflectThere } from "../../src/learn/reflector.js";
-import { proxySettings } from "../../src/support/proxy.js";
+import { reflectorSettings, reflectThere } from "../../src/learn/reflection/reflector.js";
+import { proxySettings } from "../../src/support/network/proxy.js";
 import { mockEndpoint } from "../helpers/mock-endpoint.js";
 import { mockHub } from "../helpers/mock-hub.js";
 import { clearNetworkVariables, mockProxy } from "../helpers/mock-server.js";

@@ -6,7 +6,7 @@ import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 import { expect, test, vi } from "vitest";
 import { InputError, StoppedError } from "../../src/support/errors.js";
-import { askedSeconds } from "../../src/support/retry.js";
+import { askedSeconds } from "../../src/support/network/retry.js";
 import { mockHub, rateLimited } from "../helpers/mock-hub.js";
 import { sendJson } from "../helpers/mock-server.js";
 import { failureOf, MODEL, model, WEIGHTS, watchedJob } from "./helpers.js";

@@ -2,7 +2,7 @@
 import { existsSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { beforeEach, expect, test, vi } from "vitest";
-import { expectedDevice } from "../../src/engines/device.js";
+import { expectedDevice } from "../../src/engines/hardware/device.js";
 import { openEngine } from "../../src/engines/open.js";
 import { engineSettings } from "../../src/engines/settings.js";
 import { ensurePython, locatePython } from "../../src/engines/torch/python.js";

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
+import { readModelConfig } from "../../src/engines/checkpoint/model-config.js";
 import { readArchitecture } from "../../src/engines/in-process/architecture.js";
-import { readModelConfig } from "../../src/engines/model-config.js";
 import { writeOnnx } from "../../src/engines/onnx/write.js";
 import { openEngine } from "../../src/engines/open.js";
 import { engineSettings } from "../../src/engines/settings.js";

@@ -1,14 +1,14 @@
 // OpenAI's key and its other variables go to no other endpoint, unless a recipe names the key.
 import { join } from "node:path";
 import { beforeEach, expect, test, vi } from "vitest";
-import { keyVariableOf } from "../../src/core/endpoint-settings.js";
+import { keyVariableOf } from "../../src/core/generate/endpoint-settings.js";
 import { resume } from "../../src/index.js";
-import { reflectorSettings, reflectThere } from "../../src/learn/reflector.js";
+import { reflectorSettings, reflectThere } from "../../src/learn/reflection/reflector.js";
 import { readRecipe } from "../../src/recipe/read.js";
 import { readForRun } from "../../src/recipe/read-for-run.js";
-import { RunFolder } from "../../src/store/run-folder.js";
-import { writeJobRecipe } from "../../src/store/slurm-files.js";
-import { SweepFolder } from "../../src/store/sweep.js";
+import { RunFolder } from "../../src/store/run/run-folder.js";
+import { writeJobRecipe } from "../../src/store/run/slurm-files.js";
+import { SweepFolder } from "../../src/store/run/sweep.js";
 import { counting, environmentRecipe } from "../environments/helpers.js";
 import { finish } from "../helpers/engine.js";
 import { json, scratch, write } from "../helpers/files.js";

@@ -1,8 +1,8 @@
 // The reflecting endpoint, against the ways in which real servers differ and fail.
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test, vi } from "vitest";
-import { EndpointError } from "../../src/core/endpoint.js";
-import { reflectorSettings, reflectThere } from "../../src/learn/reflector.js";
+import { EndpointError } from "../../src/core/generate/endpoint.js";
+import { reflectorSettings, reflectThere } from "../../src/learn/reflection/reflector.js";
 import { StoppedError } from "../../src/support/errors.js";
 import { mockEndpoint } from "../helpers/mock-endpoint.js";
 import { sendJson, serve } from "../helpers/mock-server.js";

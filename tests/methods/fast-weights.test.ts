@@ -2,8 +2,8 @@
 import { join } from "node:path";
 import { range } from "es-toolkit";
 import { beforeAll, describe, expect, test } from "vitest";
-import { readModelConfig } from "../../src/engines/model-config.js";
-import { weighted } from "../../src/learn/likelihood.js";
+import { readModelConfig } from "../../src/engines/checkpoint/model-config.js";
+import { weighted } from "../../src/learn/losses/likelihood.js";
 import { draw } from "../../src/support/random.js";
 import { sharedEngine, TWO_PROCESSES } from "../helpers/engine.js";
 import { scratch, vectors } from "../helpers/files.js";

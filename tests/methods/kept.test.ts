@@ -4,7 +4,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { mean, range } from "es-toolkit";
 import { expect, test } from "vitest";
-import { ChatTokenizer } from "../../src/core/tokenizer.js";
+import { ChatTokenizer } from "../../src/core/chat/tokenizer.js";
 import { plan, predict, resultOf, score } from "../../src/index.js";
 import { gainTable } from "../../src/report/table.js";
 import { finish, tfjsEngine } from "../helpers/engine.js";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { ChatTokenizer } from "../../src/core/tokenizer.js";
+import { ChatTokenizer } from "../../src/core/chat/tokenizer.js";
 import { addDays } from "../../src/tasks/filings/dates.js";
 import { lines, text } from "../helpers/files.js";
 import { finishRun, problemsOf, recording, scripted, stageRecipe } from "../helpers/learning.js";

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { StoppedError } from "../../src/index.js";
-import { digest } from "../../src/support/hash.js";
+import { digest } from "../../src/support/files/hash.js";
 import { packageFolder } from "../../src/support/places.js";
 import { fingerprint, json, scratch, text } from "../helpers/files.js";
 import { BY_LETTER, finishRun, followRun, problemsOf, stageRecipe } from "../helpers/learning.js";

@@ -7,8 +7,8 @@ import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { execa } from "execa";
 import OpenAI from "openai";
+import { withScratchFolder } from "../../src/support/files/scratch.js";
 import { packageFolder } from "../../src/support/places.js";
-import { withScratchFolder } from "../../src/support/scratch.js";
 import { company, mockEdgar } from "../helpers/mock-edgar.js";
 
 const TICKERS = ["AAA", "BBB", "CCC", "DDD", "EEE", "FFF"];

@@ -3,7 +3,7 @@ import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { brotliCompressSync, brotliDecompressSync, constants } from "node:zlib";
 import { execa } from "execa";
-import { checksummedText } from "../../src/support/checksummed.js";
+import { checksummedText } from "../../src/support/files/checksummed.js";
 import { scratch, text, write } from "../helpers/files.js";
 
 export const ROOT = "/RELEASE";

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { addedByPhase, retainedStages } from "../../src/gain/changes.js";
-import { LEARNED } from "../../src/gain/protocols.js";
+import { addedByPhase, retainedStages } from "../../src/gain/measures/changes.js";
+import { LEARNED } from "../../src/gain/verdict/protocols.js";
 import { retentionPoints } from "../../src/report/summary/stages.js";
 import { phase, rows } from "../helpers/predictions.js";
 

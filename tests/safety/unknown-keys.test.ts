@@ -1,6 +1,6 @@
 // A key that gainchain would pass over in what a user's code gives is an error that names it.
 import { expect, test } from "vitest";
-import { checkedOutcome } from "../../src/learn/methods/own/outcome.js";
+import { checkedOutcome } from "../../src/learn/methods/user/outcome.js";
 import { checked } from "../../src/tasks/environments/checks.js";
 import { counting, environmentRecipe } from "../environments/helpers.js";
 import { followRun, problemsOf, stageRecipe } from "../helpers/learning.js";

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { beforeAll, expect, test, vi } from "vitest";
 import { evaluate, exportModel, InputError, prepare, report, resultOf, resume, run, submit } from "../../src/index.js";
-import { cachePath, sweepCache } from "../../src/support/cache.js";
+import { cachePath, sweepCache } from "../../src/support/files/cache.js";
 import { gainchain } from "../helpers/command.js";
 import { finish, follow } from "../helpers/engine.js";
 import { fingerprint, flipLastByte, json, scratch, text, write, writeLines } from "../helpers/files.js";

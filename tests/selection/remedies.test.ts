@@ -6,7 +6,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { openSafetensors } from "../../src/engines/in-process/safetensors.js";
 import { fork, resume } from "../../src/index.js";
-import { divergence } from "../../src/learn/kl.js";
+import { divergence } from "../../src/learn/losses/kl.js";
 import { finish, follow, TWO_PROCESSES } from "../helpers/engine.js";
 import { fingerprint, json, lines, scratch } from "../helpers/files.js";
 import { finishRun, stageRecipe } from "../helpers/learning.js";

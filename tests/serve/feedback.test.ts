@@ -2,7 +2,7 @@
 import { join } from "node:path";
 import { sum } from "es-toolkit";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { TextTokenizer } from "../../src/core/tokenizer.js";
+import { TextTokenizer } from "../../src/core/chat/tokenizer.js";
 import { json, scratch } from "../helpers/files.js";
 import { tinyModel } from "../helpers/tiny-model.js";
 import { ask, correct, refusal, tell, withServer } from "./helpers.js";

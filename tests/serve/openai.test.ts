@@ -1,7 +1,7 @@
 // OpenAI's own client, against the real server.
 import { range, sum } from "es-toolkit";
 import { afterAll, beforeAll, expect, test, vi } from "vitest";
-import { ChatTokenizer } from "../../src/core/tokenizer.js";
+import { ChatTokenizer } from "../../src/core/chat/tokenizer.js";
 import { ChoiceWriter } from "../../src/serve/choice.js";
 import { Detokenizer } from "../../src/serve/detokenizer.js";
 import { sharedEngine } from "../helpers/engine.js";

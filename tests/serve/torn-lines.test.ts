@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { omit } from "es-toolkit";
 import { expect, test } from "vitest";
 import { report, resultOf, status } from "../../src/index.js";
-import { readChecksummed, writeChecksummed } from "../../src/support/checksummed.js";
+import { readChecksummed, writeChecksummed } from "../../src/support/files/checksummed.js";
 import { scratch, text, write } from "../helpers/files.js";
 import { finishRun, stageRecipe } from "../helpers/learning.js";
 import { tinyModel } from "../helpers/tiny-model.js";

@@ -2,8 +2,8 @@
 import { join } from "node:path";
 import { sum } from "es-toolkit";
 import { expect, test } from "vitest";
-import { rollout } from "../../src/core/rollout.js";
-import { ChatTokenizer } from "../../src/core/tokenizer.js";
+import { ChatTokenizer } from "../../src/core/chat/tokenizer.js";
+import { rollout } from "../../src/core/generate/rollout.js";
 import { plan, predict, resultOf } from "../../src/index.js";
 import { gainTable } from "../../src/report/table.js";
 import { finish, sharedEngine } from "../helpers/engine.js";

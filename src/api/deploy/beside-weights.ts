@@ -1,7 +1,7 @@
 // What a state has learned that isn't in its weights, and so is lost on any tool that reads only those.
 
 import { type Memory, tidied } from "../../core/memory.js";
-import { CARTRIDGE_FILE, keptStateFiles } from "../../engines/kept-state.js";
+import { CARTRIDGE_FILE, keptStateFiles } from "../../engines/checkpoint/state-files.js";
 
 const TEXT_PARTS = {
   examples: "examples",

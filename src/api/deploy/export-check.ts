@@ -1,9 +1,9 @@
 // Whether an export computes what its source does.
 
 import { range } from "es-toolkit";
-import { TextTokenizer } from "../../core/tokenizer.js";
+import { TextTokenizer } from "../../core/chat/tokenizer.js";
+import { readModelConfig } from "../../engines/checkpoint/model-config.js";
 import type { Engine } from "../../engines/contract.js";
-import { readModelConfig } from "../../engines/model-config.js";
 import { GainchainError } from "../../support/errors.js";
 import { type Job, meter } from "../../support/job.js";
 import { at } from "../../support/lists.js";

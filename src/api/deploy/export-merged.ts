@@ -1,7 +1,7 @@
 // Any state's weights as a whole Hugging Face checkpoint.
 
+import { readModelConfig } from "../../engines/checkpoint/model-config.js";
 import type { Dtype } from "../../engines/contract.js";
-import { readModelConfig } from "../../engines/model-config.js";
 import { type OpenEngine, withModel } from "../../engines/open.js";
 import type { EngineSettings } from "../../engines/settings.js";
 import { completeHandOver } from "../../store/hand-over.js";

@@ -1,7 +1,7 @@
 // A state for ONNX Runtime, which is kept only if it computes what the source does.
 
+import { checkIsLlamaShaped } from "../../engines/checkpoint/model-config.js";
 import { findOptional } from "../../engines/in-process/common.js";
-import { checkIsLlamaShaped } from "../../engines/model-config.js";
 import { openEngine, withModel } from "../../engines/open.js";
 import { engineSettings } from "../../engines/settings.js";
 import { NATIVE } from "../../engines/tfjs/library.js";

@@ -1,25 +1,25 @@
 // Asks a state about filings just as its run asked.
 
+import { ChatTokenizer } from "../../core/chat/tokenizer.js";
 import { leadOf } from "../../core/earlier-documents.js";
 import { tokensAdded } from "../../core/memory.js";
 import { DEFAULT_MAX_TOKENS, promptTokens, type Reader } from "../../core/rows.js";
-import { ChatTokenizer } from "../../core/tokenizer.js";
+import { readModelConfig } from "../../engines/checkpoint/model-config.js";
 import type { Engine } from "../../engines/contract.js";
-import { readModelConfig } from "../../engines/model-config.js";
-import { withStepDown } from "../../engines/step-down.js";
-import { answer, askingOf } from "../../evaluate/answer.js";
+import { withOomRetry } from "../../engines/memory/oom-retry.js";
+import { answer, answerSettingsOf } from "../../evaluate/answer.js";
 import type { EvaluateSettings } from "../../evaluate/settings.js";
 import { type ByLabel, ofLabel } from "../../gain/labels.js";
 import type { Prediction } from "../../gain/prediction.js";
-import { checkGivenTemplate } from "../../recipe/own-template.js";
+import { checkGivenTemplate } from "../../recipe/user-template.js";
 import type { Job } from "../../support/job.js";
 import { type Facts, factsOf } from "../../tasks/filings/filing.js";
-import { filingScoring, LineMaker } from "../../tasks/filings/lines.js";
-import type { PromptSettings } from "../../tasks/filings/prompt.js";
+import { filingScoring, LineMaker } from "../../tasks/filings/prepare/lines.js";
+import type { PromptSettings } from "../../tasks/filings/prepare/prompt.js";
+import type { Surveyed } from "../../tasks/filings/read/survey.js";
 import type { DataSettings } from "../../tasks/filings/settings.js";
-import type { Surveyed } from "../../tasks/filings/survey.js";
-import { predictionsOf } from "../../tasks/predictions.js";
-import { judgeOf } from "../../tasks/scorer.js";
+import { predictionsOf } from "../../tasks/scoring/predictions.js";
+import { judgeOf } from "../../tasks/scoring/scorer.js";
 import type { Source } from "./source.js";
 
 export interface Forecast extends Facts {
@@ -68,7 +68,7 @@ export async function forecaster(
     tokenizer,
     "",
   );
-  const asking = askingOf(evaluate, seed, maker.scoring);
+  const asking = answerSettingsOf(evaluate, seed, maker.scoring);
   const call = { signal: job.signal, fastWeights: evaluate.fastWeights };
 
   return async (filings, engine) => {
@@ -88,7 +88,7 @@ export async function forecaster(
         })),
       ),
     );
-    const answers = await withStepDown(engine, job, () => answer(policy, questions, asking, call));
+    const answers = await withOomRetry(engine, job, () => answer(policy, questions, asking, call));
     const forecasts: Forecast[] = [];
     // By place, since a labelled filing and an unlabelled one may share an id.
     for (const { filing, lines } of asked) {

@@ -2,13 +2,13 @@
 
 import { z } from "zod";
 import type { Memory } from "../../core/memory.js";
-import type { Plan } from "../../core/plan.js";
+import type { ChainPlan } from "../../core/plan.js";
 import { evaluateSettings } from "../../evaluate/settings.js";
 import type { Recipe } from "../../recipe/schema.js";
-import { FORMAT_VERSION } from "../../store/run-folder.js";
+import { FORMAT_VERSION } from "../../store/run/run-folder.js";
 import { InputError } from "../../support/errors.js";
-import { readJson } from "../../support/text-files.js";
-import { promptSettings } from "../../tasks/filings/prompt.js";
+import { readJson } from "../../support/files/text-files.js";
+import { promptSettings } from "../../tasks/filings/prepare/prompt.js";
 import { dataSettings } from "../../tasks/filings/settings.js";
 import { targetOf } from "../../tasks/filings/targets/targets.js";
 
@@ -63,7 +63,7 @@ const usage = z.object({
 
 export type Usage = z.output<typeof usage>;
 
-export function usageOf(recipe: Recipe, { data, timeline }: Plan, held: Memory, lineage: Usage["lineage"]): Usage {
+export function usageOf(recipe: Recipe, { data, timeline }: ChainPlan, held: Memory, lineage: Usage["lineage"]): Usage {
   // New filings have no labels to find the classes in.
   const labels = targetOf(recipe.data).reads === "labels" ? data.scoring[timeline[0] ?? ""]?.labels : undefined;
   const asked = { ...recipe, data: { ...recipe.data, maxTokens: data.maxTokens, labels } };

@@ -4,7 +4,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { isEqual, omit } from "es-toolkit";
 import type { PlannedModel } from "../../core/plan.js";
-import { SINGLE_WEIGHTS_FILE, shardsInIndex, WEIGHTS_INDEX_FILE } from "../../engines/checkpoint-files.js";
+import { SINGLE_WEIGHTS_FILE, shardsInIndex, WEIGHTS_INDEX_FILE } from "../../engines/checkpoint/files.js";
 import type { Engine, Loading } from "../../engines/contract.js";
 import { loadingOf } from "../../hub/bases.js";
 import { folderOf } from "../../hub/models.js";

@@ -4,40 +4,40 @@ import { existsSync } from "node:fs";
 import { cpus } from "node:os";
 import { runChain } from "../../chain/chain.js";
 import type { ChainEvent } from "../../chain/context.js";
-import { type Plan, type PlannedModel, trainingsOf, trialsOf } from "../../core/plan.js";
+import { type ChainPlan, type PlannedModel, trainingsOf, trialsOf } from "../../core/plan.js";
 import { Session } from "../../core/session.js";
 import { timingWork } from "../../engines/busy.js";
+import { readModelConfig } from "../../engines/checkpoint/model-config.js";
 import type { Engine } from "../../engines/contract.js";
-import { readModelConfig } from "../../engines/model-config.js";
 import { type OpenEngine, openEngine } from "../../engines/open.js";
 import { folderOf } from "../../hub/models.js";
 import { adopt } from "../../recipe/adopt.js";
-import { checkFp8 } from "../../recipe/fp8.js";
 import { filesReadBy } from "../../recipe/inputs.js";
-import { planChain } from "../../recipe/make-plan.js";
-import { planCheckpoints } from "../../recipe/plan-checkpoints.js";
+import { checkFp8 } from "../../recipe/plan/fp8.js";
+import { planCheckpoints } from "../../recipe/plan/given-checkpoints.js";
+import { planChain } from "../../recipe/plan/make-plan.js";
 import { type Draft, readRecipe } from "../../recipe/read.js";
-import type { Recipe, RecipePlan } from "../../recipe/schema.js";
+import type { Plan, Recipe } from "../../recipe/schema.js";
 import { LiveReport } from "../../report/live.js";
 import { type Report, reportSweep } from "../../report/report.js";
 import { Tracking } from "../../report/trackers/tracking.js";
-import { keepCodeHistory, readCodeHistory } from "../../store/code-history.js";
-import { abandon, holding } from "../../store/hold.js";
 import { damageToData } from "../../store/prepared.js";
+import { keepCodeHistory, readCodeHistory } from "../../store/run/code-history.js";
 import {
-  type Given,
-  ownVersions,
+  controllerVersions,
+  type GivenCheckpoints,
   type RunRecord,
   readRunRecord,
   requireRunRecord,
   writeRunRecord,
-} from "../../store/records.js";
-import { FORMAT_VERSION, type RunFolder } from "../../store/run-folder.js";
-import { sweepAbove } from "../../store/sweep.js";
+} from "../../store/run/records.js";
+import { FORMAT_VERSION, type RunFolder } from "../../store/run/run-folder.js";
+import { abandon, withRunLock } from "../../store/run/run-lock.js";
+import { sweepAbove } from "../../store/run/sweep.js";
 import { InputError } from "../../support/errors.js";
+import { withScratchFolder } from "../../support/files/scratch.js";
 import type { Job, JobEvent, JobOptions } from "../../support/job.js";
-import { withScratchFolder } from "../../support/scratch.js";
-import { PreparedTask } from "../../tasks/prepared-task.js";
+import { JsonlTask } from "../../tasks/jsonl-task.js";
 import { type HeadStart, headStart } from "./head-start.js";
 
 export interface ResumeOptions extends JobOptions {
@@ -61,14 +61,14 @@ function startEngine(folder: RunFolder, { engine }: Recipe, options: ResumeOptio
 
 async function carryOut(
   folder: RunFolder,
-  planned: RunRecord<Recipe> & { plan: Plan },
+  planned: RunRecord<Recipe> & { plan: ChainPlan },
   attempt: Attempt,
   job: Job<ChainEvent>,
 ): Promise<Report> {
   let record = planned;
   let busySeconds = 0;
   const { recipe, plan } = record;
-  job.emit({ type: "plan", folder: folder.root, plan: plan as RecipePlan });
+  job.emit({ type: "plan", folder: folder.root, plan: plan as Plan });
   for (const message of plan.warnings) job.emit({ type: "warning", message });
   const session = new Session(open, recipe.engine.restarts, folder.kernelLog, job);
 
@@ -81,7 +81,7 @@ async function carryOut(
       type: "info",
       message: `Computing on ${device.device === "cuda" ? (device.gpus[0]?.name ?? "a GPU") : "the CPU"} in ${device.precision}${device.processes > 1 ? `, with ${device.processes} processes` : ""}`,
     });
-    record = { ...record, versions: { ...ownVersions(), ...versions }, hardware };
+    record = { ...record, versions: { ...controllerVersions(), ...versions }, hardware };
     await writeRunRecord(folder, record).catch(async (error) => {
       await engine.close();
       throw error;
@@ -100,7 +100,7 @@ async function carryOut(
 
   await keepCodeHistory(folder, job.codeHistory);
   const sweep = await sweepAbove(folder);
-  const task = new PreparedTask(plan, folder.jsonl, job);
+  const task = new JsonlTask(plan, folder.jsonl, job);
   const tracking = await Tracking.open(folder, recipe, plan, job);
   function emit(event: JobEvent | ChainEvent): void {
     if (event.type === "step") tracking.steps(event.phase, [event]);
@@ -128,12 +128,17 @@ async function carryOut(
   }
 }
 
-function plannerFor(given: Given | undefined) {
+function plannerFor(given: GivenCheckpoints | undefined) {
   return given ? planCheckpoints(given) : planChain;
 }
 
 /** One run of a sweep may read what another wrote. */
-async function protectInputs(folder: RunFolder, recipe: Recipe, given: Given | undefined, job: Job): Promise<void> {
+async function protectInputs(
+  folder: RunFolder,
+  recipe: Recipe,
+  given: GivenCheckpoints | undefined,
+  job: Job,
+): Promise<void> {
   const others = (await sweepAbove(folder))?.record.runs.map((member) => member.recipe as Recipe) ?? [];
   folder.protect(await filesReadBy([recipe, ...others], given?.checkpoints ?? [], job));
 }
@@ -146,7 +151,7 @@ async function canStartEarly({ engine }: Recipe, job: Job): Promise<boolean> {
 }
 
 /** The engine's settings, or the machine, may have changed since the run was planned. */
-async function checkFp8Again(draft: Draft, plan: Plan, job: Job): Promise<void> {
+async function checkFp8Again(draft: Draft, plan: ChainPlan, job: Job): Promise<void> {
   if (!draft.recipe.engine.matmul) return;
   const trials = plan.phases.flatMap(trainingsOf).flatMap(({ training }) => trialsOf(training));
   const setups = trials.map(({ identity }) => identity.setup);
@@ -157,7 +162,7 @@ async function checkFp8Again(draft: Draft, plan: Plan, job: Job): Promise<void> 
 export async function startRun(
   folder: RunFolder,
   draft: Draft,
-  given: Given | undefined,
+  given: GivenCheckpoints | undefined,
   options: ResumeOptions,
   job: Job<ChainEvent>,
 ): Promise<Report> {
@@ -169,7 +174,7 @@ export async function startRun(
   const existed = { root: existsSync(folder.root), lock: existsSync(folder.lock) };
   await protectInputs(folder, recipe, given, job);
 
-  return holding(folder, job, async (held) => {
+  return withRunLock(folder, job, async (held) => {
     const job = { ...held, codeHistory: await readCodeHistory(folder) };
     const old = await readRunRecord<Recipe>(folder);
     const first = {
@@ -178,7 +183,7 @@ export async function startRun(
       keptDefaults,
       given,
       plan: null,
-      versions: ownVersions(),
+      versions: controllerVersions(),
       hardware: null,
     };
     // Written before the data is, so that a run stopped while preparing can be resumed from its folder.
@@ -206,7 +211,7 @@ export async function startRun(
 export async function resumeRun(folder: RunFolder, options: ResumeOptions, job: Job<ChainEvent>): Promise<Report> {
   const attempt: Attempt = { ...options, startedAt: performance.now() };
   await requireRunRecord(folder);
-  return holding(folder, job, async (held) => {
+  return withRunLock(folder, job, async (held) => {
     const job = { ...held, codeHistory: await readCodeHistory(folder) };
     const old = await requireRunRecord<Recipe>(folder);
     const { plan, given } = old;

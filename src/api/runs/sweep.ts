@@ -1,15 +1,15 @@
 // The runs of a recipe with `seeds` or `sweep`, in turn.
 
 import type { ChainEvent } from "../../chain/context.js";
-import { type Plan, pinnedModels } from "../../core/plan.js";
-import { dryPlan } from "../../recipe/dry-plan.js";
+import { type ChainPlan, pinnedModels } from "../../core/plan.js";
+import { dryPlan } from "../../recipe/plan/dry-plan.js";
 import { type MemberDraft, readRecipe } from "../../recipe/read.js";
 import type { Recipe } from "../../recipe/schema.js";
 import { type Report, reportSweep } from "../../report/report.js";
-import { checkIsOurs, RunBusyError } from "../../store/hold.js";
-import { readRunRecord } from "../../store/records.js";
-import { FORMAT_VERSION, RunFolder } from "../../store/run-folder.js";
-import { followsSweep, type Member, type Sweep, type SweepFolder, type SweepRecord } from "../../store/sweep.js";
+import { readRunRecord } from "../../store/run/records.js";
+import { FORMAT_VERSION, RunFolder } from "../../store/run/run-folder.js";
+import { checkIsOurs, RunBusyError } from "../../store/run/run-lock.js";
+import { followsSweep, type Member, type Sweep, type SweepFolder, type SweepRecord } from "../../store/run/sweep.js";
 import { DiskFullError, GainchainError, InputError, StoppedError } from "../../support/errors.js";
 import type { Job } from "../../support/job.js";
 import { at } from "../../support/lists.js";
@@ -22,7 +22,7 @@ export async function enlist(
   members: MemberDraft[],
   replace: boolean | undefined,
   job: Job,
-): Promise<{ record: SweepRecord; plans: Plan[] }> {
+): Promise<{ record: SweepRecord; plans: ChainPlan[] }> {
   const old = await folder.read();
   const single = new RunFolder(folder.root);
   if (await single.ledger.owns(single.record)) {

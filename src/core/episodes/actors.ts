@@ -5,16 +5,16 @@ import { sumBy } from "es-toolkit";
 import type { CallOptions, Switches } from "../../engines/contract.js";
 import type { Job } from "../../support/job.js";
 import { at } from "../../support/lists.js";
-import { completeAll } from "../endpoint.js";
-import type { Endpoint } from "../endpoint-settings.js";
-import { isLooping } from "../looping.js";
+import type { Message, ToolCall } from "../chat/messages.js";
+import type { ChatTokenizer } from "../chat/tokenizer.js";
+import { asPlainTurn, callsIn, toolCall } from "../chat/tool-calls.js";
+import { completeAll } from "../generate/endpoint.js";
+import type { Endpoint } from "../generate/endpoint-settings.js";
+import { isLooping } from "../generate/looping.js";
+import { type Policy, rollout } from "../generate/rollout.js";
 import { withMemory } from "../memory.js";
-import type { Message, ToolCall } from "../messages.js";
-import { type Policy, rollout } from "../rollout.js";
 import { answerTokens, type Reader } from "../rows.js";
-import type { ChatTokenizer } from "../tokenizer.js";
-import { asPlainTurn, callsIn, toolCall } from "../tool-calls.js";
-import type { Environment, EnvironmentCase, PlayedTurn } from "./environment.js";
+import type { EnvironmentCase, EnvironmentClient, PlayedTurn } from "./environment.js";
 import { callsOf, type History, messagesOf, type Shown } from "./history.js";
 
 export interface Cue extends Shown {
@@ -120,13 +120,13 @@ export function remoteActor(
   };
 }
 
-export function solverActor(solve: NonNullable<Environment["solve"]>, { tokenizer }: Reader): Actor {
+export function solverActor(solve: NonNullable<EnvironmentClient["solve"]>, { tokenizer }: Reader): Actor {
   return (cues) => cues.map(async (cue) => retold(await solve(cue.own, messagesOf(cue.history)), cue, tokenizer));
 }
 
 /** The one that a stage is evaluated with, and that makes a method's attempts. */
 export function actorOf(
-  { rules }: Environment,
+  { rules }: EnvironmentClient,
   policy: Policy,
   drawing: Drawing,
   job: Job,

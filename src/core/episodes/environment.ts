@@ -1,8 +1,8 @@
 // An environment, as the chain knows it: it opens cases, and answers a model's replies turn by turn.
 
 import type { Ending, Failure } from "../../gain/episode-record.js";
-import type { Endpoint } from "../endpoint-settings.js";
-import type { Message, Tool } from "../messages.js";
+import type { Message, Tool } from "../chat/messages.js";
+import type { Endpoint } from "../generate/endpoint-settings.js";
 
 /** Plain data. `length` is the number of its tasks, where it is a chain. */
 export type EnvironmentCase = { id: string; length?: number | undefined } & Record<string, unknown>;
@@ -49,7 +49,7 @@ export interface OpenEpisode {
 }
 
 /** Its own faults are OwnCodeErrors. */
-export interface Environment {
+export interface EnvironmentClient {
   rules: EpisodeRules;
   open(own: EnvironmentCase): Promise<OpenEpisode>;
   /** A scripted teacher's next reply to the whole conversation, if it has one. */

@@ -2,11 +2,11 @@
 
 import { memoize } from "es-toolkit";
 import { at } from "../../support/lists.js";
-import { type Arranged, arrange, encodeArranged } from "../arrange.js";
-import type { Message } from "../messages.js";
+import type { Message } from "../chat/messages.js";
+import type { ChatTokenizer, Span } from "../chat/tokenizer.js";
+import { type CallFormat, callFormatOf } from "../chat/tool-calls.js";
+import { type Arranged, arrange, encodeArranged } from "../chat/tool-prompts.js";
 import type { Reader, TokenRow } from "../rows.js";
-import type { ChatTokenizer, Span } from "../tokenizer.js";
-import { type CallFormat, callFormatOf } from "../tool-calls.js";
 import type { Trajectory } from "./environment.js";
 
 export type History = Pick<Trajectory, "opening" | "turns">;

@@ -4,8 +4,8 @@ import { sumBy } from "es-toolkit";
 import type { Ending, Failure } from "../../gain/episode-record.js";
 import { type Job, throwIfStopped } from "../../support/job.js";
 import { at } from "../../support/lists.js";
-import { OwnCodeError, OwnProcessError } from "../../support/own-code/process.js";
 import { seedFrom } from "../../support/random.js";
+import { UserCodeError, UserProcessError } from "../../support/user-code/process.js";
 import { counted } from "../../support/words.js";
 import { tokensAdded } from "../memory.js";
 import type { Reader } from "../rows.js";
@@ -13,8 +13,8 @@ import type { Actor, Cue, Written } from "./actors.js";
 import {
   type Budget,
   DEFAULT_BUDGET,
-  type Environment,
   type EnvironmentCase,
+  type EnvironmentClient,
   type OpenEpisode,
   type PlayedTurn,
   type Reaction,
@@ -41,7 +41,7 @@ export interface Entry {
 }
 
 export interface Table {
-  environment: Environment;
+  environment: EnvironmentClient;
   actor: Actor;
   reader: Reader;
   /** The most tokens that the actor can take, its memory and reply among them. */
@@ -53,7 +53,7 @@ export interface Table {
 class Playing {
   cue: Cue | undefined;
   result: Trajectory | undefined;
-  fault: OwnCodeError | undefined;
+  fault: UserCodeError | undefined;
   /** Whether no other episode has been open beside it. */
   wasAlone = true;
   private episode: OpenEpisode | undefined;
@@ -128,7 +128,7 @@ class Playing {
 async function inStep(all: Playing[], work: (own: Playing, place: number) => Promise<void>): Promise<void> {
   for (const [place, outcome] of (await Promise.allSettled(all.map(work))).entries()) {
     if (outcome.status === "fulfilled") continue;
-    if (!(outcome.reason instanceof OwnCodeError)) throw outcome.reason;
+    if (!(outcome.reason instanceof UserCodeError)) throw outcome.reason;
     at(all, place).fault = outcome.reason;
   }
 }
@@ -150,9 +150,9 @@ export async function play(entries: Entry[], table: Table, onEnded?: (ended: num
     return waiting.splice(0, Math.max(0, (isAnySuspect ? 1 : parallel) - active.length));
   }
 
-  function retry({ entry, wasAlone }: Playing, fault: OwnCodeError): void {
+  function retry({ entry, wasAlone }: Playing, fault: UserCodeError): void {
     waiting.unshift(entry);
-    if (fault instanceof OwnProcessError && !wasAlone) {
+    if (fault instanceof UserProcessError && !wasAlone) {
       suspects.add(entry);
       job.emit({ type: "warning", message: `${fault.message} Beginning that episode again, by itself.` });
       return;
@@ -160,7 +160,7 @@ export async function play(entries: Entry[], table: Table, onEnded?: (ended: num
     const tries = (faults.get(entry) ?? 0) + 1;
     if (tries > retries) {
       const advice = `That episode was tried ${counted(tries, "time")} (episodes.retries), and isn't scored. Resume once the environment works.`;
-      throw new OwnCodeError(`${fault.message}\n${advice}`);
+      throw new UserCodeError(`${fault.message}\n${advice}`);
     }
     faults.set(entry, tries);
     job.emit({ type: "warning", message: `${fault.message} Beginning that episode again (${tries} of ${retries}).` });
@@ -192,6 +192,6 @@ export async function play(entries: Entry[], table: Table, onEnded?: (ended: num
 }
 
 /** A remote actor has a context of its own, which only its refusals tell of. */
-export function contextFor({ rules }: Environment, context: number): number {
+export function contextFor({ rules }: EnvironmentClient, context: number): number {
   return rules.actor ? Infinity : context;
 }

@@ -1,7 +1,7 @@
 // A trajectory in words.
 
 import type { EpisodeRecord, Said } from "../../gain/episode-record.js";
-import type { Message } from "../messages.js";
+import type { Message } from "../chat/messages.js";
 import type { Trajectory } from "./environment.js";
 
 const ENDINGS: Record<Trajectory["ending"], string> = {

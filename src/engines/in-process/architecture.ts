@@ -4,11 +4,17 @@ import { join } from "node:path";
 import { range } from "es-toolkit";
 import { z } from "zod";
 import { InputError } from "../../support/errors.js";
-import { readJson } from "../../support/text-files.js";
-import { checkpointFiles } from "../checkpoint-files.js";
+import { readJson } from "../../support/files/text-files.js";
+import { checkpointFiles } from "../checkpoint/files.js";
+import {
+  checkIsLlamaShaped,
+  type ModelConfig,
+  parseConfig,
+  readModelConfig,
+  readRope,
+} from "../checkpoint/model-config.js";
+import { CARTRIDGE_FILE, keptStateFiles } from "../checkpoint/state-files.js";
 import type { TttConfig } from "../contract.js";
-import { CARTRIDGE_FILE, keptStateFiles } from "../kept-state.js";
-import { checkIsLlamaShaped, type ModelConfig, parseConfig, readModelConfig, readRope } from "../model-config.js";
 import { openSafetensors, type StoredTensor } from "./safetensors.js";
 
 export const EMBEDDING = "model.embed_tokens.weight";

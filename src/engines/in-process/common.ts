@@ -6,8 +6,8 @@ import { throwIfStopped } from "../../support/job.js";
 import { at } from "../../support/lists.js";
 import { packageFolder } from "../../support/places.js";
 import type { CallOptions, Engine, EngineInfo, ScoredRow, Targets } from "../contract.js";
+import { threadCount } from "../hardware/threads.js";
 import type { EngineSettings } from "../settings.js";
-import { threadCount } from "../threads.js";
 import { likeliestFirst } from "./decode.js";
 
 const require = createRequire(import.meta.url);

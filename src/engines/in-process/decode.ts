@@ -3,7 +3,7 @@
 import { range, sum } from "es-toolkit";
 import { at } from "../../support/lists.js";
 import { draw } from "../../support/random.js";
-import type { Decoding, Prompt, Sampled } from "../contract.js";
+import type { Prompt, Sampled, SamplingParams } from "../contract.js";
 import { missing } from "../primitives.js";
 
 export interface Piece {
@@ -31,7 +31,7 @@ export function likeliestFirst(distribution: Float32Array): Int32Array {
 }
 
 /** Turns a uniform draw into a token. */
-function chooser(distribution: Float32Array, { temperature, topP }: Decoding): (chance: number) => number {
+function chooser(distribution: Float32Array, { temperature, topP }: SamplingParams): (chance: number) => number {
   const best = distribution.reduce((most, own) => Math.max(most, own));
   if (temperature === 0 || Number.isNaN(best)) return () => Math.max(0, distribution.indexOf(best));
   const order = likeliestFirst(distribution);
@@ -45,7 +45,7 @@ function chooser(distribution: Float32Array, { temperature, topP }: Decoding): (
   return (chance) => at(order, reaching(chance * kept));
 }
 
-export async function decode(reader: Reader, prompts: Prompt[], decoding: Decoding): Promise<Sampled[]> {
+export async function decode(reader: Reader, prompts: Prompt[], decoding: SamplingParams): Promise<Sampled[]> {
   if (prompts.some(({ earlier }) => earlier?.length)) missing("carrying");
   if (prompts.some(({ schema }) => schema)) missing("schema");
   const { samples, maxNewTokens, stopTokens, given } = decoding;

@@ -5,9 +5,9 @@ import { range, uniq } from "es-toolkit";
 import type * as Runtime from "onnxruntime-node";
 import { GainchainError, InputError, messageOf } from "../../support/errors.js";
 import { at } from "../../support/lists.js";
-import { GRAPH_FILE, isExport } from "../checkpoint-files.js";
+import { GRAPH_FILE, isExport } from "../checkpoint/files.js";
 import type { CallOptions, Engine, Switches } from "../contract.js";
-import { CPU_ADVICE } from "../cpu-fallback.js";
+import { CPU_ADVICE } from "../hardware/cpu-fallback.js";
 import { type Architecture, readArchitecture } from "../in-process/architecture.js";
 import {
   checkSettings,

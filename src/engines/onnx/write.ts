@@ -2,7 +2,7 @@ import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { sum } from "es-toolkit";
 import { type Job, meter, throwIfStopped } from "../../support/job.js";
-import { copyCompanions, DATA_FILE, GRAPH_FILE } from "../checkpoint-files.js";
+import { copyCompanions, DATA_FILE, GRAPH_FILE } from "../checkpoint/files.js";
 import { openTensors, readArchitecture, shapesOf } from "../in-process/architecture.js";
 import { piecesOf, sizeOf } from "../in-process/safetensors.js";
 import { Builder } from "./builder.js";

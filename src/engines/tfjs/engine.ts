@@ -11,10 +11,10 @@ import {
   type ScoredRow,
   type Switches,
 } from "../contract.js";
-import { deviceOf } from "../device.js";
-import { microBatchTokens } from "../footprint.js";
+import { deviceOf } from "../hardware/device.js";
 import { checkSettings, infoOf, pauseFor, peakMemory, targetsIn, topOf } from "../in-process/common.js";
 import { decode } from "../in-process/decode.js";
+import { microBatchTokens } from "../memory/footprint.js";
 import type { EngineSettings } from "../settings.js";
 import { blend, relativeChange } from "./change.js";
 import { exportCheckpoint } from "./export.js";

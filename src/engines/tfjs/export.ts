@@ -12,7 +12,7 @@ import {
   completeCheckpoint,
   SINGLE_WEIGHTS_FILE,
   WEIGHTS_INDEX_FILE,
-} from "../checkpoint-files.js";
+} from "../checkpoint/files.js";
 import type { ExportRequest, PhaseSetup } from "../contract.js";
 import type { Pause } from "../in-process/common.js";
 import { narrowed, STORED_AS, sizeOf, widened, writeSafetensors } from "../in-process/safetensors.js";

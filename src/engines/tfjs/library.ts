@@ -1,7 +1,7 @@
 import util from "node:util";
 import type * as Core from "@tensorflow/tfjs-core";
+import { threadCount } from "../hardware/threads.js";
 import { requireOptional } from "../in-process/common.js";
-import { threadCount } from "../threads.js";
 
 export const NATIVE = "@tensorflow/tfjs-node-gpu";
 

@@ -1,7 +1,7 @@
 // Which of PyTorch's builds suits this machine's GPUs and their driver.
 import { InputError } from "../../support/errors.js";
 import { shown } from "../../support/words.js";
-import { type Gpu, visibleAmong } from "../gpus.js";
+import { type Gpu, visibleAmong } from "../hardware/gpus.js";
 
 export const PYPI = "pypi";
 /** It leaves out CUDA's libraries. */

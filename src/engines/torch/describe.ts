@@ -2,12 +2,12 @@
 import { readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { omitBy } from "es-toolkit";
-import { writeDurably } from "../../support/durable.js";
-import { digest } from "../../support/hash.js";
+import { writeDurably } from "../../support/files/durable.js";
+import { digest } from "../../support/files/hash.js";
+import { readJson } from "../../support/files/text-files.js";
 import type { Job } from "../../support/job.js";
 import { cacheFolder } from "../../support/places.js";
-import { readJson } from "../../support/text-files.js";
-import type { ModelShape } from "../model-shape.js";
+import type { ModelShape } from "../checkpoint/model-shape.js";
 import { engineSettings } from "../settings.js";
 import { Kernel } from "./kernel.js";
 import { ensurePython, kernelFolder, locatePython } from "./python.js";

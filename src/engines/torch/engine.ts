@@ -2,7 +2,9 @@ import { resolve } from "node:path";
 import type { Job } from "../../support/job.js";
 import { at } from "../../support/lists.js";
 import { bytes } from "../../support/words.js";
-import { isAdapter } from "../checkpoint-files.js";
+import { isExactState } from "../checkpoint/exact-state.js";
+import { isAdapter } from "../checkpoint/files.js";
+import { type ModelConfig, readModelConfig } from "../checkpoint/model-config.js";
 import {
   type CallOptions,
   type Engine,
@@ -12,12 +14,10 @@ import {
   type Switches,
   tokensRead,
 } from "../contract.js";
-import { checkFallback, type NoGpu } from "../cpu-fallback.js";
-import { deviceOf, plannedGpuBytes } from "../device.js";
-import { isExactState } from "../exact-state.js";
-import { chooseFit, isSharded, microBatchTokens } from "../footprint.js";
-import { type ModelConfig, readModelConfig } from "../model-config.js";
-import { noteRuntime } from "../process-memory.js";
+import { checkFallback, type NoGpu } from "../hardware/cpu-fallback.js";
+import { deviceOf, plannedGpuBytes } from "../hardware/device.js";
+import { chooseFit, isSharded, microBatchTokens } from "../memory/footprint.js";
+import { noteRuntime } from "../memory/process-memory.js";
 import type { EngineSettings } from "../settings.js";
 import { withinContext } from "../within-context.js";
 import { exportCheckpoint } from "./export.js";

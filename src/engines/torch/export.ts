@@ -3,6 +3,7 @@ import { existsSync } from "node:fs";
 import { mkdir, writeFile } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { jsonText } from "../../support/json.js";
+import { BASE_FOLDER, CHANGES_FILE, changeFiles, nextChangeFile } from "../checkpoint/exact-state.js";
 import {
   ADAPTER_WEIGHTS_FILE,
   BASE_FILE,
@@ -11,13 +12,19 @@ import {
   copyFiles,
   isAdapter,
   linkOrCopy,
-} from "../checkpoint-files.js";
-import type { CallOptions, Exported, ExportRequest, OpenedCheckpoint, PhaseSetup, PinnedBase } from "../contract.js";
-import { BASE_FOLDER, CHANGES_FILE, changeFiles, nextChangeFile } from "../exact-state.js";
-import { ADAPTER_CONFIG_FILE, type AdaptedModules, peftConfigOfModules } from "../peft-config.js";
+} from "../checkpoint/files.js";
+import { ADAPTER_CONFIG_FILE, type AdaptedModules, peftConfigOfModules } from "../checkpoint/peft-config.js";
+import type {
+  CallOptions,
+  ExportRequest,
+  ExportResult,
+  OpenedCheckpoint,
+  PhaseSetup,
+  PinnedBase,
+} from "../contract.js";
 import type { Kernel } from "./kernel.js";
 
-type Written = Pick<Exported, "updateKept">;
+type Written = Pick<ExportResult, "updateKept">;
 
 /** Gives a new exact state its base and its parent's changes that still count. Returns `Exported`'s `linked`. */
 async function inherit(
@@ -55,7 +62,7 @@ export async function exportCheckpoint(
   setup: Pick<PhaseSetup, "lora" | "ttt">,
   request: ExportRequest,
   options?: CallOptions,
-): Promise<Exported> {
+): Promise<ExportResult> {
   const { folder, dtype, adapter, base, exact, fastWeights = true } = request;
 
   function write<Result>(method: string, into: string, more: object): Promise<Written & Result> {

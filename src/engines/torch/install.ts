@@ -1,13 +1,13 @@
 // Builds the kernel's Python environment, with uv where there is one and else with venv and pip.
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { remove, writeDurably } from "../../support/durable.js";
 import { GainchainError, StoppedError } from "../../support/errors.js";
+import { remove, writeDurably } from "../../support/files/durable.js";
 import type { Job } from "../../support/job.js";
 import { TIMEOUT_ADVICE } from "../../support/limits.js";
 import { packageFolder } from "../../support/places.js";
-import { runProgram } from "../../support/program.js";
-import { CPU_ADVICE } from "../cpu-fallback.js";
+import { runProgram } from "../../support/process/program.js";
+import { CPU_ADVICE } from "../hardware/cpu-fallback.js";
 import { CPU, indexOf, PYPI } from "./builds.js";
 import { Installation } from "./installation.js";
 

@@ -1,8 +1,8 @@
-import { writeDurably } from "../../support/durable.js";
 import { GainchainError } from "../../support/errors.js";
+import { writeDurably } from "../../support/files/durable.js";
 import type { Job } from "../../support/job.js";
 import { TIMEOUT_ADVICE } from "../../support/limits.js";
-import { runProgram } from "../../support/program.js";
+import { runProgram } from "../../support/process/program.js";
 
 /** A mirror's address may hold one. */
 function withoutPasswords(text: string): string {

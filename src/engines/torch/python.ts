@@ -1,13 +1,13 @@
 // Finds the kernel's interpreter, and has its environment built on first use.
 import { existsSync, readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { writeDurably } from "../../support/durable.js";
-import { digest } from "../../support/hash.js";
+import { writeDurably } from "../../support/files/durable.js";
+import { digest } from "../../support/files/hash.js";
+import { announceWait, withLock } from "../../support/files/lock.js";
 import type { Job } from "../../support/job.js";
 import { at } from "../../support/lists.js";
-import { announceWait, withLock } from "../../support/lock.js";
 import { cacheFolder } from "../../support/places.js";
-import { describeGpu, surveyGpus, visibleAmong } from "../gpus.js";
+import { describeGpu, surveyGpus, visibleAmong } from "../hardware/gpus.js";
 import type { EngineSettings } from "../settings.js";
 import { CPU, chosenBuild, GPU_NEEDS, hasBuild, PYPI, suitableBuilds } from "./builds.js";
 import { addExtra, buildEnvironment, EXTRAS, type Extra, NoBuildError, requirementsFile } from "./install.js";

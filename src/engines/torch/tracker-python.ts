@@ -2,10 +2,10 @@
 
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { writeDurably } from "../../support/durable.js";
-import { digest } from "../../support/hash.js";
+import { writeDurably } from "../../support/files/durable.js";
+import { digest } from "../../support/files/hash.js";
+import { announceWait, withLock } from "../../support/files/lock.js";
 import type { Job } from "../../support/job.js";
-import { announceWait, withLock } from "../../support/lock.js";
 import { cacheFolder } from "../../support/places.js";
 import { makeEnvironment } from "./install.js";
 import { Installation } from "./installation.js";

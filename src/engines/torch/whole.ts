@@ -1,10 +1,10 @@
 // Makes a whole Hugging Face checkpoint from an exact state's files.
 import { resolve } from "node:path";
 import type { Job } from "../../support/job.js";
-import { completeCheckpoint, copyFiles } from "../checkpoint-files.js";
+import { completeCheckpoint, copyFiles } from "../checkpoint/files.js";
+import { readModelConfig } from "../checkpoint/model-config.js";
+import { KEPT_STATE_FILES } from "../checkpoint/state-files.js";
 import type { CallOptions, WholeRequest, WholeWritten } from "../contract.js";
-import { KEPT_STATE_FILES } from "../kept-state.js";
-import { readModelConfig } from "../model-config.js";
 import { engineSettings } from "../settings.js";
 import { Kernel } from "./kernel.js";
 import { ensurePython, locatePython } from "./python.js";

@@ -3,10 +3,10 @@
 import { intersection, sortBy } from "es-toolkit";
 import type { Bullet } from "../../core/memory.js";
 import { at } from "../../support/lists.js";
-import { describe } from "../feedback.js";
 import type { JudgedRollout } from "../method.js";
-import { caseText, rulesFrom, stemsOf } from "../rules.js";
-import type { ShortCalls } from "../short-calls.js";
+import { describe } from "../reflection/feedback.js";
+import { caseText, rulesFrom, stemsOf } from "../reflection/rules.js";
+import type { ShortCalls } from "../reflection/short-calls.js";
 
 export const TAGS = ["helpful", "harmful", "neutral"] as const;
 /** Each costs a call, so an attempt is asked only about the bullets that share the most words with its row. */

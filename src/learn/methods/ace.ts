@@ -2,10 +2,10 @@
 import { z } from "zod";
 import { type Bullet, playbookText } from "../../core/memory.js";
 import { counted } from "../../support/words.js";
-import { describe, lacksAnswers, objectIn, systemMessageOf } from "../feedback.js";
 import type { Method } from "../method.js";
-import { primitivesOfReflector, reflectorSettings } from "../reflector.js";
-import { checkShortCalls, mayUseShortCalls, shortCalls, UNUSABLE_ADVICE } from "../rules.js";
+import { describe, lacksAnswers, objectIn, systemMessageOf } from "../reflection/feedback.js";
+import { primitivesOfReflector, reflectorSettings } from "../reflection/reflector.js";
+import { checkShortCalls, mayUseShortCalls, shortCalls, UNUSABLE_ADVICE } from "../reflection/rules.js";
 import { memoryTokens, online, saveEvery, stepsOnly } from "../schedule.js";
 import { curateBriefly, type Reflection, reflectBriefly, TAGS } from "./ace-short.js";
 import { extended, tagged } from "./playbook.js";

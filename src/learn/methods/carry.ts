@@ -7,12 +7,12 @@ import { earlierThan, latestOf, placeOf } from "../../core/earlier-documents.js"
 import type { Example } from "../../core/learner.js";
 import type { Memory } from "../../core/memory.js";
 import { tokensRead } from "../../engines/contract.js";
+import { withOomRetry } from "../../engines/memory/oom-retry.js";
 import { missing } from "../../engines/primitives.js";
-import { withStepDown } from "../../engines/step-down.js";
 import { dateOf } from "../../gain/filing-columns.js";
 import { meter } from "../../support/job.js";
+import { documentsOf, firstPieces, ownTokens } from "../data/openings.js";
 import type { Ending } from "../method.js";
-import { documentsOf, firstPieces, ownTokens } from "../openings.js";
 
 export const carrySettings = z.object({
   carry: z
@@ -67,6 +67,6 @@ export async function carryOver({
   // The mean, since the modules were trained on updates the size of one row's.
   const how = { scale: 1 / rows.length, fold };
   const call = { signal: job.signal, onProgress: meter(job, "Reading into the fast weights", "tokens", tokens) };
-  await withStepDown(engine, job, () => engine.carryFastWeights?.(rows, how, call) ?? missing("carrying"));
+  await withOomRetry(engine, job, () => engine.carryFastWeights?.(rows, how, call) ?? missing("carrying"));
   return { memory: { ...nothing, readUntil: fold ? "" : (max(examples, dateOf) ?? "") }, tokens };
 }

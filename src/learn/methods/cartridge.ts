@@ -1,7 +1,7 @@
 // A key/value prefix that is trained to stand in for a corpus, with the weights frozen.
 
 import { z } from "zod";
-import { imitate } from "../likelihood.js";
+import { imitate } from "../losses/likelihood.js";
 import type { Method } from "../method.js";
 import { scheduleOf, trainingSettings } from "../schedule.js";
 import { selfStudy, selfStudySettings } from "./self-study.js";

@@ -7,12 +7,12 @@ import { systemOf } from "../../core/memory.js";
 import { at } from "../../support/lists.js";
 import { draw, shuffled } from "../../support/random.js";
 import { counted } from "../../support/words.js";
-import { saidIn } from "../../tasks/scorer.js";
-import { isPerfect } from "../episodes.js";
-import { describe, lacksAnswers, objectIn, rewardOf } from "../feedback.js";
+import { saidIn } from "../../tasks/scoring/scorer.js";
+import { isPerfect } from "../data/episodes.js";
 import type { JudgedRollout, Method } from "../method.js";
-import { primitivesOfReflector, reflectorSettings } from "../reflector.js";
-import { checkShortCalls, mayUseShortCalls, rulesFrom, shortCalls, UNUSABLE_ADVICE } from "../rules.js";
+import { describe, lacksAnswers, objectIn, rewardOf } from "../reflection/feedback.js";
+import { primitivesOfReflector, reflectorSettings } from "../reflection/reflector.js";
+import { checkShortCalls, mayUseShortCalls, rulesFrom, shortCalls, UNUSABLE_ADVICE } from "../reflection/rules.js";
 import { memoryTokens, saveEvery, stepsOnly } from "../schedule.js";
 
 export const gepaSettings = z.strictObject({

@@ -7,8 +7,8 @@ import { rowsOfTurns } from "../../core/episodes/history.js";
 import { targetsOf } from "../../core/rows.js";
 import { at } from "../../support/lists.js";
 import { adapterSettings, onAdapters } from "../adapters.js";
-import { spellingOf, turnsOf } from "../episodes.js";
-import { targeting } from "../likelihood.js";
+import { spellingOf, turnsOf } from "../data/episodes.js";
+import { targeting } from "../losses/likelihood.js";
 import type { Method } from "../method.js";
 
 /** From this mean reward, answers that agree are success, and below it, collapse. */

@@ -2,15 +2,15 @@
 
 import { intersection, sum } from "es-toolkit";
 import { z } from "zod";
+import type { ChatTokenizer } from "../../core/chat/tokenizer.js";
+import { asPlainTurn } from "../../core/chat/tool-calls.js";
 import { latestOf } from "../../core/earlier-documents.js";
 import { messagesOf } from "../../core/episodes/history.js";
 import type { Example } from "../../core/learner.js";
 import { afterSystem, type Memory, tokensAdded } from "../../core/memory.js";
-import type { ChatTokenizer } from "../../core/tokenizer.js";
-import { asPlainTurn } from "../../core/tool-calls.js";
 import { at } from "../../support/lists.js";
-import type { JudgedRollout, Method, StepOutcome } from "../method.js";
-import { documentsOf, firstPieces } from "../openings.js";
+import { documentsOf, firstPieces } from "../data/openings.js";
+import type { JudgedRollout, Method, Outcome } from "../method.js";
 import { memoryTokens, online, saveEvery, stepsOnly } from "../schedule.js";
 
 /** By default a message is cut so that about this many fit, but never to fewer than this many tokens. */
@@ -72,7 +72,7 @@ export const icl: Method<z.output<typeof iclSettings>> = {
   readsEarlier: ({ recall }) => recall !== undefined,
   remembers: { part: "examples", tokens: (context) => Math.min(16_384, context / 2) },
   schedule: ({ batchSize }, rows) => ({ ...stepsOnly(Math.ceil(rows / batchSize), batchSize), order: "given" }),
-  async step({ batch, examples: all, settings, memory, budget, tokenizer, attempt }): Promise<StepOutcome> {
+  async step({ batch, examples: all, settings, memory, budget, tokenizer, attempt }): Promise<Outcome> {
     if (settings.recall) {
       const openings = intersection(firstPieces(all), batch);
       const added = await documentsOf(openings, tokenizer, budget - SEPARATOR_TOKENS);

@@ -2,8 +2,8 @@ import { join } from "node:path";
 import { z } from "zod";
 import { packageFolder } from "../../support/places.js";
 import { adapterSettings, onAdapters } from "../adapters.js";
-import { teacherSettings } from "../demonstrations.js";
-import { imitate } from "../likelihood.js";
+import { teacherSettings } from "../data/demonstrations.js";
+import { imitate } from "../losses/likelihood.js";
 import type { Method } from "../method.js";
 import { online } from "../schedule.js";
 

@@ -1,8 +1,8 @@
 // The only two changes that a playbook knows: counting a bullet's tags, and adding one.
 
+import type { TextTokenizer } from "../../core/chat/tokenizer.js";
 import { type Bullet, playbookText } from "../../core/memory.js";
-import type { TextTokenizer } from "../../core/tokenizer.js";
-import { normalised } from "../../tasks/matching.js";
+import { normalised } from "../../tasks/scoring/matching.js";
 
 /** Bullets are measured with counts this wide, so that tagging never takes a playbook over its budget. */
 const WIDEST_COUNT = 99_999;

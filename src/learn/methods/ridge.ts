@@ -2,10 +2,10 @@
 
 import { range, uniq } from "es-toolkit";
 import { z } from "zod";
-import { downProjectionOf } from "../../engines/model-config.js";
+import { downProjectionOf } from "../../engines/checkpoint/model-config.js";
 import { missing } from "../../engines/primitives.js";
 import { adapterSettings } from "../adapters.js";
-import { countTargets, weighted } from "../likelihood.js";
+import { countTargets, weighted } from "../losses/likelihood.js";
 import { checkLayers, checkLayersHave, layerList, type Method } from "../method.js";
 import { online, saveEvery, stepsOnly } from "../schedule.js";
 

@@ -3,10 +3,10 @@
 import { z } from "zod";
 import { at } from "../../support/lists.js";
 import { adapterSettings } from "../adapters.js";
-import { distilled } from "../distillation.js";
-import { questionOf } from "../hints.js";
+import { questionOf } from "../data/hints.js";
+import { distilled } from "../losses/distillation.js";
+import { asTeacher, hint, TEACHER_RATE, teacherRate, withTeacher } from "../losses/teacher.js";
 import type { Method } from "../method.js";
-import { asTeacher, hint, TEACHER_RATE, teacherRate, withTeacher } from "../teacher.js";
 
 /** In nats a token. Below it, student and teacher differ by little more than rounding. Over the top tokens alone,
  * the divergence can dip below zero, as the student moves the rest of its probability onto them. */

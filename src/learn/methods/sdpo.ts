@@ -4,17 +4,26 @@ import { group } from "d3-array";
 import { maxBy, sumBy } from "es-toolkit";
 import { z } from "zod";
 import { stretchesOf } from "../../core/episodes/history.js";
-import type { Shown } from "../../core/task.js";
+import type { HintValues } from "../../core/task.js";
 import type { TrainingRow } from "../../engines/contract.js";
 import { at } from "../../support/lists.js";
-import { saidIn } from "../../tasks/scorer.js";
+import { saidIn } from "../../tasks/scoring/scorer.js";
 import { adapterSettings } from "../adapters.js";
-import { DIVERGENCES, diverged } from "../divergence.js";
-import { spellingOf, turnsOf } from "../episodes.js";
-import { feedbackOn } from "../feedback.js";
-import { type Hinted, hintedTurns, teacherRewards } from "../hints.js";
+import { spellingOf, turnsOf } from "../data/episodes.js";
+import { type Hinted, hintedTurns, teacherRewards } from "../data/hints.js";
+import { DIVERGENCES, diverged } from "../losses/divergence.js";
+import {
+  asking,
+  asTeacher,
+  hint,
+  type Pass,
+  passOf,
+  TEACHER_RATE,
+  teacherRate,
+  withTeacher,
+} from "../losses/teacher.js";
 import type { JudgedRollout, Method, Sample, StepContext } from "../method.js";
-import { asking, asTeacher, hint, type Pass, passOf, TEACHER_RATE, teacherRate, withTeacher } from "../teacher.js";
+import { feedbackOn } from "../reflection/feedback.js";
 
 /** From this mean reward, a teacher that is no better has only run out of things to teach. */
 const SOLVED = 0.9;
@@ -68,7 +77,7 @@ async function lessonsOf(attempt: JudgedRollout, { settings, tokenizer }: Contex
   // An episode whose opening outgrew the context has no turn to teach.
   const told = samples
     .filter(({ tokens }) => tokens.length > 0)
-    .flatMap((answer): { answer: Sample; shown: Shown }[] => {
+    .flatMap((answer): { answer: Sample; shown: HintValues }[] => {
       const other = maxBy(
         succeeded.filter((sample) => sample !== answer),
         ({ reward }) => reward,

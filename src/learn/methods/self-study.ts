@@ -2,14 +2,14 @@
 
 import { range } from "es-toolkit";
 import { z } from "zod";
-import type { Message } from "../../core/messages.js";
-import { readModelConfig } from "../../engines/model-config.js";
+import type { Message } from "../../core/chat/messages.js";
+import { readModelConfig } from "../../engines/checkpoint/model-config.js";
 import { at } from "../../support/lists.js";
 import { draw, seedFrom } from "../../support/random.js";
-import { distilled } from "../distillation.js";
-import type { StepContext, StepOutcome } from "../method.js";
-import { ownTokens } from "../openings.js";
-import { reflectorSettings } from "../reflector.js";
+import { ownTokens } from "../data/openings.js";
+import { distilled } from "../losses/distillation.js";
+import type { Outcome, StepContext } from "../method.js";
+import { reflectorSettings } from "../reflection/reflector.js";
 
 /** For the chat template, and the words around the window. */
 const FRAME_TOKENS = 128;
@@ -53,7 +53,7 @@ function drawnWindows({ examples, settings, seed, step, tokenizer }: Turn, lengt
   );
 }
 
-export async function selfStudy(turn: Turn, checkpoint: string): Promise<StepOutcome> {
+export async function selfStudy(turn: Turn, checkpoint: string): Promise<Outcome> {
   const { settings, seed, step, tokenizer, engine } = turn;
   const { context } = await readModelConfig(checkpoint);
   const [requestTokens = 1, answerTokens = 1] = [settings.reflector.maxTokens, settings.answerTokens].map((most) =>

@@ -1,10 +1,10 @@
 import { clamp } from "es-toolkit";
 import { z } from "zod";
+import { downProjectionOf, type ModelConfig } from "../../engines/checkpoint/model-config.js";
+import { layersWith, mlpOf } from "../../engines/checkpoint/model-shape.js";
 import type { TttConfig } from "../../engines/contract.js";
-import { downProjectionOf, type ModelConfig } from "../../engines/model-config.js";
-import { layersWith, mlpOf } from "../../engines/model-shape.js";
 import { shown } from "../../support/words.js";
-import { imitate } from "../likelihood.js";
+import { imitate } from "../losses/likelihood.js";
 import { checkLayers, checkLayersHave, layerList, type Method, type MethodContext } from "../method.js";
 import { scheduleOf, trainingSettings } from "../schedule.js";
 import { carryOver, carrySettings, withLeads } from "./carry.js";

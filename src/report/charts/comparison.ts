@@ -1,5 +1,5 @@
 import { uniq } from "es-toolkit";
-import { skillOf } from "../../gain/compare.js";
+import { skillOf } from "../../gain/stats/compare.js";
 import type { Analysis } from "../analysis.js";
 import { type RunComparison, wordingOfAll } from "../comparison.js";
 import { flat } from "../csv.js";

@@ -5,7 +5,7 @@ import { uniq } from "es-toolkit";
 import type { TopLevelSpec } from "vega-lite";
 import type { ReportWriter } from "../../store/report-files.js";
 import { ifMissing } from "../../support/errors.js";
-import { digest } from "../../support/hash.js";
+import { digest } from "../../support/files/hash.js";
 import type { Datum } from "../csv.js";
 
 type WithoutData<Spec> = Spec extends unknown ? Omit<Spec, "data"> : never;

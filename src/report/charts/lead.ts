@@ -1,6 +1,6 @@
 // The one chart that follows a report's opening sentences.
 
-import { skillOf } from "../../gain/compare.js";
+import { skillOf } from "../../gain/stats/compare.js";
 import type { Analysis } from "../analysis.js";
 import type { RunComparison } from "../comparison.js";
 import { flat } from "../csv.js";

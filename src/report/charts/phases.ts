@@ -3,8 +3,8 @@
 import { max } from "d3-array";
 import { clamp } from "es-toolkit";
 import { RELATIONS, type Relation } from "../../gain/chain.js";
-import { gainFormat } from "../../gain/format.js";
 import { CONTROLS } from "../../gain/prediction.js";
+import { gainFormat } from "../../gain/stats/format.js";
 import { signed } from "../../support/words.js";
 import type { Analysis } from "../analysis.js";
 import { type Datum, flat } from "../csv.js";

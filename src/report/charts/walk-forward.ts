@@ -1,9 +1,9 @@
 // Charts of the answers that were given before their period was trained on.
 
-import { compareSkill } from "../../gain/compare.js";
 import { byPeriod } from "../../gain/pairs.js";
 import type { Control } from "../../gain/prediction.js";
-import { forwardPairs, type RunningPoint } from "../../gain/walk-forward.js";
+import { compareSkill } from "../../gain/stats/compare.js";
+import { forwardPairs, type RunningPoint } from "../../gain/verdict/walk-forward.js";
 import type { Analysis } from "../analysis.js";
 import { type Datum, flat } from "../csv.js";
 import { isByLoss, measuresIn } from "../measures.js";

@@ -3,10 +3,10 @@
 import { join } from "node:path";
 import { xor } from "es-toolkit";
 import { z } from "zod";
-import { instanceGain } from "../../gain/instances.js";
-import { FORMAT_VERSION } from "../../store/run-folder.js";
+import { instanceGain } from "../../gain/measures/instances.js";
+import { FORMAT_VERSION } from "../../store/run/run-folder.js";
 import { InputError } from "../../support/errors.js";
-import { readJson } from "../../support/text-files.js";
+import { readJson } from "../../support/files/text-files.js";
 import { count, counted, duration, signed, withInterval } from "../../support/words.js";
 import { intervalSentence, point } from "../summary/summary.js";
 import { findingOf, type OnlineSummary, titleOf, withoutPhases } from "./summary.js";

@@ -2,13 +2,13 @@
 
 import { sumBy, uniq } from "es-toolkit";
 import { type Memory, memoryText } from "../../core/memory.js";
-import { pooled } from "../../gain/cells.js";
 import { filingColumnsOf } from "../../gain/filing-columns.js";
-import type { OnlineGain } from "../../gain/online.js";
+import { pooled } from "../../gain/measures/cells.js";
+import type { OnlineGain } from "../../gain/measures/online.js";
 import type { Arm, Row } from "../../gain/prediction.js";
 import { FEEDBACK_KINDS, type FeedbackKind } from "../../learn/method.js";
-import type { LearnerFolder } from "../../store/learner-folder.js";
-import type { FeedbackRecord } from "../../store/learner-records.js";
+import type { LearnerFolder } from "../../store/learners/folder.js";
+import type { FeedbackRecord } from "../../store/learners/records.js";
 import { cell, count, counted, duration, informative, signed, withInterval } from "../../support/words.js";
 import { type Cost, totalCost } from "../cost.js";
 import { costText, intervalSentence, point } from "../summary/summary.js";

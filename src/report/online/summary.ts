@@ -1,9 +1,9 @@
 // The report of a model that learned as it went, with no phases: a served learner, or a benchmark's run.
 
 import type { JSX } from "preact";
-import { type Interval, sideOf } from "../../gain/interval.js";
-import type { Finding } from "../../gain/verdict.js";
-import { FORMAT_VERSION } from "../../store/run-folder.js";
+import { type Interval, sideOf } from "../../gain/stats/interval.js";
+import type { Finding } from "../../gain/verdict/verdict.js";
+import { FORMAT_VERSION } from "../../store/run/run-folder.js";
 import type { Datum } from "../csv.js";
 import type { Gain } from "../gain.js";
 import type { Summary } from "../summary/summary.js";

@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
 import { cumsum } from "d3-array";
-import { LearnerFolder } from "../../store/learner-folder.js";
+import { LearnerFolder } from "../../store/learners/folder.js";
 import { holdingReport, ReportWriter } from "../../store/report-files.js";
-import type { ReportFolder } from "../../store/run-folder.js";
+import type { ReportFolder } from "../../store/run/run-folder.js";
 import type { Job } from "../../support/job.js";
 import { jsonText } from "../../support/json.js";
 import { draw, type Figure } from "../charts/figure.js";

@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import type { Pnl } from "../../gain/pnl.js";
+import type { Pnl } from "../../gain/measures/pnl.js";
 import { counted, listed, percent } from "../../support/words.js";
 import type { Analysis } from "../analysis.js";
 

@@ -3,7 +3,7 @@ import { meanBy, uniq } from "es-toolkit";
 import type { JSX } from "preact";
 import { dateOf, titleOf } from "../../gain/filing-columns.js";
 import { ofLabel } from "../../gain/labels.js";
-import { onlinePairs } from "../../gain/online.js";
+import { onlinePairs } from "../../gain/measures/online.js";
 import { against, isDated, type Pair } from "../../gain/pairs.js";
 import { plainReward, type Row } from "../../gain/prediction.js";
 import { at } from "../../support/lists.js";

@@ -1,9 +1,9 @@
 // Several runs' results in plain sentences.
 
 import { minBy, partition, sortBy } from "es-toolkit";
-import type { Comparison } from "../../gain/compare.js";
-import { gainText, gainWithUnit } from "../../gain/format.js";
-import { sideOf } from "../../gain/interval.js";
+import type { Comparison } from "../../gain/stats/compare.js";
+import { gainText, gainWithUnit } from "../../gain/stats/format.js";
+import { sideOf } from "../../gain/stats/interval.js";
 import { briefly, counted } from "../../support/words.js";
 import { otherNotices, type RunComparison, wordingOfAll } from "../comparison.js";
 import { judgedIn } from "../gain.js";

@@ -2,13 +2,13 @@
 
 import { group } from "d3-array";
 import { maxBy, minBy, partition, sum, sumBy } from "es-toolkit";
-import { type Comparison, type Measures, skillOf } from "../../gain/compare.js";
-import { gainFormat, gainText, gainWithUnit, scoreText } from "../../gain/format.js";
-import { sideOf } from "../../gain/interval.js";
-import type { Finding } from "../../gain/verdict.js";
-import { controlNotes } from "../../gain/verdict-notes.js";
-import type { WalkForward } from "../../gain/walk-forward.js";
-import type { RunTime } from "../../store/records.js";
+import { type Comparison, type Measures, skillOf } from "../../gain/stats/compare.js";
+import { gainFormat, gainText, gainWithUnit, scoreText } from "../../gain/stats/format.js";
+import { sideOf } from "../../gain/stats/interval.js";
+import { controlNotes } from "../../gain/verdict/notes.js";
+import type { Finding } from "../../gain/verdict/verdict.js";
+import type { WalkForward } from "../../gain/verdict/walk-forward.js";
+import type { RunTime } from "../../store/run/records.js";
 import { briefly, counted, duration, percent, settingsText } from "../../support/words.js";
 import type { Cost, CostLine } from "../cost.js";
 import { type Gain, judgedIn } from "../gain.js";

@@ -1,9 +1,9 @@
 // What became of each stage and probe, in words.
 
 import { partition, sortBy } from "es-toolkit";
-import { type Comparison, skillOf } from "../../gain/compare.js";
-import { gainWithUnit, scoreText } from "../../gain/format.js";
-import { sideOf } from "../../gain/interval.js";
+import { type Comparison, skillOf } from "../../gain/stats/compare.js";
+import { gainWithUnit, scoreText } from "../../gain/stats/format.js";
+import { sideOf } from "../../gain/stats/interval.js";
 import { briefly, counted, listed, percent } from "../../support/words.js";
 import type { Gain } from "../gain.js";
 import { type Point, point } from "./summary.js";

@@ -1,9 +1,9 @@
 // What a report opens with. The page and the terminal show the same words.
 
-import type { Comparison } from "../../gain/compare.js";
-import { gainFormat } from "../../gain/format.js";
-import { sideOf } from "../../gain/interval.js";
-import type { Finding } from "../../gain/verdict.js";
+import type { Comparison } from "../../gain/stats/compare.js";
+import { gainFormat } from "../../gain/stats/format.js";
+import { sideOf } from "../../gain/stats/interval.js";
+import type { Finding } from "../../gain/verdict/verdict.js";
 import { counted, duration } from "../../support/words.js";
 import type { Cost } from "../cost.js";
 

@@ -4,11 +4,11 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { execa } from "execa";
 import { pythonWith } from "../../engines/torch/tracker-python.js";
-import { killGroup } from "../../support/child.js";
 import { messageOf } from "../../support/errors.js";
 import type { Job } from "../../support/job.js";
 import { timeoutSeconds } from "../../support/limits.js";
 import { packageFolder } from "../../support/places.js";
+import { killGroup } from "../../support/process/child.js";
 import type { TrackerName } from "./settings.js";
 
 const PROGRAM = join(packageFolder, "integrations", "trackers", "track.py");

@@ -3,12 +3,12 @@
 import { basename } from "node:path";
 import { chunk, flattenObject, pickBy, uniq } from "es-toolkit";
 import type { Step } from "../../core/learner.js";
-import { isTrained, type Plan } from "../../core/plan.js";
-import { type Comparison, skillOf } from "../../gain/compare.js";
-import type { RunFolder } from "../../store/run-folder.js";
-import { readSteps } from "../../store/step-log.js";
-import { firstTrackedAt } from "../../store/tracked.js";
-import { digest } from "../../support/hash.js";
+import { type ChainPlan, isTrained } from "../../core/plan.js";
+import { type Comparison, skillOf } from "../../gain/stats/compare.js";
+import type { RunFolder } from "../../store/run/run-folder.js";
+import { readSteps } from "../../store/run/step-log.js";
+import { firstTrackedAt } from "../../store/run/tracked.js";
+import { digest } from "../../support/files/hash.js";
 import type { Job } from "../../support/job.js";
 import type { Gain, PhaseGain } from "../gain.js";
 import { type Client, openClient } from "./client.js";
@@ -37,13 +37,13 @@ function numbersIn(series: string, point: Point): Point {
 export class Tracking {
   private constructor(
     private readonly clients: Client[],
-    private readonly plan: Plan,
+    private readonly plan: ChainPlan,
   ) {}
 
   static async open(
     folder: RunFolder,
     recipe: { name: string; trackers?: TrackerName[] | undefined },
-    plan: Plan,
+    plan: ChainPlan,
     job: Job,
   ): Promise<Tracking> {
     const names = uniq(recipe.trackers ?? []);

@@ -1,21 +1,21 @@
 // Feedback on a reply, and the example that it makes for a method.
 
 import { z } from "zod";
-import { arrange, type Speaker } from "../../core/arrange.js";
+import { arrange, type Speaker } from "../../core/chat/tool-prompts.js";
 import type { Example } from "../../core/learner.js";
 import type { ChatLine } from "../../core/rows.js";
 import type { Scoring } from "../../core/scoring.js";
-import type { Task } from "../../core/task.js";
+import type { PreparedTask } from "../../core/task.js";
 import { FEEDBACK_KINDS, type FeedbackKind } from "../../learn/method.js";
-import type { FeedbackRecord } from "../../store/learner-records.js";
-import { digest } from "../../support/hash.js";
+import type { FeedbackRecord } from "../../store/learners/records.js";
+import { digest } from "../../support/files/hash.js";
 import { listed } from "../../support/words.js";
 import { question } from "../../tasks/episodes.js";
-import { numberLabelOf } from "../../tasks/number-results.js";
-import { judge, saidIn } from "../../tasks/scorer.js";
+import { numberLabelOf } from "../../tasks/scoring/number-results.js";
+import { judge, saidIn } from "../../tasks/scoring/scorer.js";
 import type { Chat, Choice } from "../chat.js";
 import { RequestError } from "../errors.js";
-import type { ServedCourse } from "./course.js";
+import type { ServedLearnerConfig } from "./config.js";
 
 const words = z.string().refine((text) => text.trim(), "It is empty");
 
@@ -63,7 +63,7 @@ export function standingFeedback(history: FeedbackRecord[], key: string): Feedba
 /** Throws unless the method can use one of them at least. */
 export function kindsOf(
   feedback: Feedback,
-  { served, settings }: ServedCourse,
+  { served, settings }: ServedLearnerConfig,
 ): Record<"used" | "unused", FeedbackKind[]> {
   const given = FEEDBACK_KINDS.filter((kind) => feedback[kind] !== undefined);
   const used = given.filter((kind) => served.takes.includes(kind));
@@ -100,7 +100,7 @@ export function taskOf(
   example: Example,
   scorer: Scoring["scorer"],
   schema: object | undefined,
-): Pick<Task, "open" | "openText"> {
+): Pick<PreparedTask, "open" | "openText"> {
   const feedback = example.served?.feedback;
   const told = feedback && { feedback: `${feedback}\nThe right answer: ${example.label}` };
   const judged = async (output: string) => ({

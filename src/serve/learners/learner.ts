@@ -8,12 +8,12 @@ import { trainsWeights } from "../../core/plan.js";
 import { type ChatLine, chatRows } from "../../core/rows.js";
 import type { Dtype, Engine } from "../../engines/contract.js";
 import { baseOf } from "../../hub/models.js";
-import { reflectorSettings } from "../../learn/reflector.js";
+import { reflectorSettings } from "../../learn/reflection/reflector.js";
 import { SteppingLearner, TENSORS } from "../../learn/stepping.js";
 import { writeHandOver } from "../../store/hand-over.js";
-import type { LearnerFolder } from "../../store/learner-folder.js";
-import type { FeedbackRecord, LearnerRecord } from "../../store/learner-records.js";
-import { digest } from "../../support/hash.js";
+import type { LearnerFolder } from "../../store/learners/folder.js";
+import type { FeedbackRecord, LearnerRecord } from "../../store/learners/records.js";
+import { digest } from "../../support/files/hash.js";
 import type { Job } from "../../support/job.js";
 import { at } from "../../support/lists.js";
 import { shuffled } from "../../support/random.js";
@@ -23,7 +23,7 @@ import { RequestError } from "../errors.js";
 import { type Slot, withRestarts } from "../host.js";
 import type { Listener, ServedModel } from "../model.js";
 import { checkMayFit, clipped, tooLong } from "../prompt.js";
-import type { ServedCourse } from "./course.js";
+import type { ServedLearnerConfig } from "./config.js";
 import { type Feedback, type KeptReply, lineOf, scoreOf, standingFeedback, taskOf } from "./feedback.js";
 
 /** The latest of each prompt are kept for replay, up to this many. */
@@ -39,9 +39,9 @@ export interface ServedSnapshot extends Omit<LearnerSnapshot, "steps"> {
   corrections: ChatLine[];
 }
 
-export interface School {
+export interface LearnerContext {
   model: ServedModel;
-  course: ServedCourse;
+  course: ServedLearnerConfig;
   /** The served state's. */
   folder: string;
   job: Job;
@@ -55,14 +55,14 @@ export class ServedLearner implements Slot {
   private constructor(
     private readonly folder: LearnerFolder,
     private readonly record: LearnerRecord,
-    private readonly school: School,
+    private readonly school: LearnerContext,
     private readonly history: FeedbackRecord[],
     private snapshot: ServedSnapshot,
     /** The ids of the replies that are kept, oldest first. */
     private readonly replies: string[],
   ) {}
 
-  static async open(folder: LearnerFolder, record: LearnerRecord, school: School): Promise<ServedLearner> {
+  static async open(folder: LearnerFolder, record: LearnerRecord, school: LearnerContext): Promise<ServedLearner> {
     const fresh = { memory: school.model.stateless.memory, corrections: [] };
     // Until the learner is made, whatever is in its folder is a user's.
     if (!folder.exists) return new ServedLearner(folder, record, school, [], fresh, []);

@@ -4,10 +4,10 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { isEqual, once } from "es-toolkit";
 import { promptedDigest } from "../../core/plan.js";
-import { deletableParts, keepParts, type ModelParts } from "../../store/kept-models.js";
-import { LearnerFolder, learnersIn } from "../../store/learner-folder.js";
-import type { FeedbackRecord, LearnerRecord } from "../../store/learner-records.js";
-import { FORMAT_VERSION } from "../../store/run-folder.js";
+import { LearnerFolder, learnersIn } from "../../store/learners/folder.js";
+import type { FeedbackRecord, LearnerRecord } from "../../store/learners/records.js";
+import { deletableParts, keepParts, type ModelParts } from "../../store/ownership/kept-models.js";
+import { FORMAT_VERSION } from "../../store/run/run-folder.js";
 import { InputError } from "../../support/errors.js";
 import { count, shown } from "../../support/words.js";
 import type { Chat, Completion } from "../chat.js";
@@ -15,15 +15,15 @@ import { RequestError } from "../errors.js";
 import type { Listener } from "../model.js";
 import type { ServedFiles } from "../served-files.js";
 import type { Feedback } from "./feedback.js";
-import { type School, ServedLearner } from "./learner.js";
-import { Turns } from "./turns.js";
+import { type LearnerContext, ServedLearner } from "./learner.js";
+import { ReadWriteLock } from "./read-write-lock.js";
 
 /** It names a folder, so it has no separator and doesn't begin with a dot. */
 const NAME = /^[A-Za-z0-9_][\w.-]{0,63}$/;
 
 interface Seat {
   folder: LearnerFolder;
-  turns: Turns;
+  turns: ReadWriteLock;
   /** Requests that hold it or wait for it. */
   busy: number;
   learner?: Promise<ServedLearner> | undefined;
@@ -38,7 +38,7 @@ export class Learners {
 
   private constructor(
     private readonly root: string,
-    readonly school: School,
+    readonly school: LearnerContext,
     private readonly origin: Pick<LearnerRecord, "model" | "usage">,
     private readonly files: ServedFiles,
     private total: number,
@@ -46,7 +46,7 @@ export class Learners {
 
   static async open(
     root: string,
-    school: School,
+    school: LearnerContext,
     origin: Pick<LearnerRecord, "model" | "usage">,
     files: ServedFiles,
   ): Promise<Learners> {
@@ -154,7 +154,12 @@ export class Learners {
       throw new RequestError(400, "invalid_learner", `${shown(name)} can't name a learner. ${rule}`);
     }
     const folder = new LearnerFolder(join(this.root, name));
-    const seat = this.seats.get(name) ?? { folder, turns: new Turns(), busy: 0, create: this.creating(name, folder) };
+    const seat = this.seats.get(name) ?? {
+      folder,
+      turns: new ReadWriteLock(),
+      busy: 0,
+      create: this.creating(name, folder),
+    };
     this.seats.delete(name);
     this.seats.set(name, seat);
     clearTimeout(seat.idle);

@@ -2,8 +2,8 @@
 
 import { range } from "es-toolkit";
 import { z } from "zod";
-import type { Message } from "../../core/messages.js";
-import { toolCall } from "../../core/tool-calls.js";
+import type { Message } from "../../core/chat/messages.js";
+import { toolCall } from "../../core/chat/tool-calls.js";
 import type { Chat, Completion, Logprobs } from "../chat.js";
 import { parsed } from "../errors.js";
 import {

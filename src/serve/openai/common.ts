@@ -3,7 +3,7 @@
 import { randomBytes, randomInt } from "node:crypto";
 import { sumBy } from "es-toolkit";
 import { z } from "zod";
-import type { Tool } from "../../core/messages.js";
+import type { Tool } from "../../core/chat/messages.js";
 import { shown } from "../../support/words.js";
 import type { Chat, Completion, Delta } from "../chat.js";
 import { RequestError } from "../errors.js";

@@ -1,8 +1,8 @@
 // POST /v1/responses
 
 import { z } from "zod";
-import type { Message } from "../../core/messages.js";
-import { toolCall } from "../../core/tool-calls.js";
+import type { Message } from "../../core/chat/messages.js";
+import { toolCall } from "../../core/chat/tool-calls.js";
 import { at } from "../../support/lists.js";
 import type { Chat, Choice, Completion } from "../chat.js";
 import { parsed } from "../errors.js";

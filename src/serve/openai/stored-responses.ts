@@ -1,7 +1,7 @@
 // The latest responses, which a later request can continue. They are held in memory, and only for their own learner.
 
 import { LRUCache } from "lru-cache";
-import type { Message } from "../../core/messages.js";
+import type { Message } from "../../core/chat/messages.js";
 import { shown } from "../../support/words.js";
 import { RequestError } from "../errors.js";
 

@@ -2,9 +2,9 @@
 
 import { join } from "node:path";
 import { glob } from "tinyglobby";
-import { digest, hashFiles } from "../../support/hash.js";
+import { digest, hashFiles } from "../../support/files/hash.js";
 import type { Job } from "../../support/job.js";
-import { digestOfCode } from "../../support/own-code/module.js";
+import { digestOfCode } from "../../support/user-code/module.js";
 
 /** That project's own evaluation writes into `results`, and a suite's tasks are in their cases. */
 const IGNORED = ["results/**", "**/node_modules/**", "*-tasks.json"];

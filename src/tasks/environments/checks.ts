@@ -2,9 +2,9 @@
 
 import { omit, pick } from "es-toolkit";
 import { z } from "zod";
+import type { Message } from "../../core/chat/messages.js";
+import { toolCall } from "../../core/chat/tool-calls.js";
 import type { EnvironmentCase, Opening, Reaction } from "../../core/episodes/environment.js";
-import type { Message } from "../../core/messages.js";
-import { toolCall } from "../../core/tool-calls.js";
 import { placeOf } from "../../support/problems.js";
 import { knownKeys, unknownKeyIn } from "../../support/unknown-keys.js";
 

@@ -1,7 +1,7 @@
 // What an environment's module offers, whether it is a user's or one that ships with gainchain.
 
+import type { Message, Tool } from "../../core/chat/messages.js";
 import type { EnvironmentCase, Opening, Reaction } from "../../core/episodes/environment.js";
-import type { Message, Tool } from "../../core/messages.js";
 
 type Maybe<Value> = Value | Promise<Value>;
 
@@ -14,7 +14,7 @@ export interface EpisodeModule {
   close?(): Maybe<unknown>;
 }
 
-export interface EnvironmentModule<Case extends EnvironmentCase = EnvironmentCase> {
+export interface Environment<Case extends EnvironmentCase = EnvironmentCase> {
   cases(side: Side): Maybe<Iterable<Case> | AsyncIterable<Case>>;
   open(own: Case): Maybe<EpisodeModule>;
   /** A scripted teacher. `messages` are the whole conversation so far. */

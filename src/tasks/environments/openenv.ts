@@ -4,10 +4,10 @@ import { on, once } from "node:events";
 import { attempt, isPlainObject, omit, range } from "es-toolkit";
 import { WebSocket } from "undici";
 import type { z } from "zod";
-import type { Message } from "../../core/messages.js";
-import { digest } from "../../support/hash.js";
-import { deepestMessage } from "../../support/http.js";
-import { countFor, type EnvironmentModule } from "./module.js";
+import type { Message } from "../../core/chat/messages.js";
+import { digest } from "../../support/files/hash.js";
+import { deepestMessage } from "../../support/network/http.js";
+import { countFor, type Environment } from "./module.js";
 import type { openenvSettings } from "./settings.js";
 
 const INSTRUCTION = "You act in an environment. Each reply is one action, as JSON.";
@@ -65,7 +65,7 @@ export default function openenv({
   instruction,
   reset,
   seed,
-}: z.output<typeof openenvSettings> & { seed: number }): EnvironmentModule<OpenEnvCase> {
+}: z.output<typeof openenvSettings> & { seed: number }): Environment<OpenEnvCase> {
   const root = url.replace(/^ws/, "http").replace(/(\/ws)?\/?$/, "");
 
   async function actionSchema(): Promise<Fields> {

@@ -1,16 +1,16 @@
 // An environment as the controller calls it. It runs in a process of its own, which is started again if it dies.
 
 import { join } from "node:path";
-import type { Environment, EnvironmentCase, Opening, Reaction } from "../../core/episodes/environment.js";
-import type { Message } from "../../core/messages.js";
+import type { Message } from "../../core/chat/messages.js";
+import type { EnvironmentCase, EnvironmentClient, Opening, Reaction } from "../../core/episodes/environment.js";
 import type { PlannedEnvironment } from "../../core/scoring.js";
 import { InputError, messageOf } from "../../support/errors.js";
 import type { Job } from "../../support/job.js";
-import { findModule } from "../../support/own-code/module.js";
-import { asInputError, OwnProcess } from "../../support/own-code/process.js";
 import { packageFolder } from "../../support/places.js";
+import { findModule } from "../../support/user-code/module.js";
+import { asInputError, UserProcess } from "../../support/user-code/process.js";
 import { shown } from "../../support/words.js";
-import { saidIn } from "../scorer.js";
+import { saidIn } from "../scoring/scorer.js";
 import { KINDS } from "./kinds.js";
 import type { Side } from "./module.js";
 
@@ -18,13 +18,13 @@ type Source = PlannedEnvironment["source"];
 
 let opened = 0;
 
-async function processOf(source: Source, job: Job): Promise<{ own: OwnProcess; settings: string }> {
+async function processOf(source: Source, job: Job): Promise<{ own: UserProcess; settings: string }> {
   const [program, closesAfter] = ["tasks/environments/program.js", "environment" as const];
   if ("module" in source)
-    return { own: await OwnProcess.open(source.module, program, job, { closesAfter }), settings: "" };
+    return { own: await UserProcess.open(source.module, program, job, { closesAfter }), settings: "" };
   const { file } = KINDS[source.kind as keyof typeof KINDS];
   const module = await findModule(join(packageFolder, "dist", "tasks", "environments", file), job);
-  const own = await OwnProcess.open(module, program, job, { closesAfter, name: `The ${source.kind} environment` });
+  const own = await UserProcess.open(module, program, job, { closesAfter, name: `The ${source.kind} environment` });
   return { own, settings: JSON.stringify(source) };
 }
 
@@ -48,7 +48,7 @@ export async function inspectEnvironment(source: Source, sides: Side[], job: Job
   return { cases, hasSolver: offers.solve };
 }
 
-export function environmentOf({ source, rules, hasSolver }: PlannedEnvironment, job: Job): Environment {
+export function environmentOf({ source, rules, hasSolver }: PlannedEnvironment, job: Job): EnvironmentClient {
   async function solve(given: EnvironmentCase, messages: Message[]): Promise<Message> {
     const { own, settings } = await processOf(source, job);
     return own.call("solve", [settings, given, messages], { place: `while solving ${shown(given.id)}` });

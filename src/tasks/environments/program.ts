@@ -3,20 +3,20 @@
 import { setImmediate } from "node:timers/promises";
 import { createContext, Script } from "node:vm";
 import { memoize } from "es-toolkit";
+import type { Message } from "../../core/chat/messages.js";
 import type { EnvironmentCase, Opening } from "../../core/episodes/environment.js";
-import type { Message } from "../../core/messages.js";
 import { codeOf } from "../../support/errors.js";
 import { LIMITS, TIMEOUT_ADVICE, timeoutSeconds } from "../../support/limits.js";
-import { serve } from "../../support/own-code/serve.js";
 import { checkFunctions } from "../../support/unknown-keys.js";
+import { serve } from "../../support/user-code/serve.js";
 import { bytes, count, duration } from "../../support/words.js";
 import { checked } from "./checks.js";
-import type { EnvironmentModule, EpisodeModule, Side } from "./module.js";
+import type { Environment, EpisodeModule, Side } from "./module.js";
 
 const TICKS = 20;
 
 const episodes = new Map<number, Promise<EpisodeModule>>();
-const made = new Map<string, EnvironmentModule>();
+const made = new Map<string, Environment>();
 const [calling, scope] = [new Script("work()"), createContext()];
 
 async function inTime<Value>(work: () => Value | Promise<Value>): Promise<Value> {
@@ -56,8 +56,8 @@ async function farewell(): Promise<void> {
 
 serve((exported) => {
   /** One that ships with gainchain is made from its settings, which come as JSON. */
-  const environment = memoize((settings: string): EnvironmentModule => {
-    const own = settings ? (exported as (given: unknown) => EnvironmentModule)(JSON.parse(settings)) : Object(exported);
+  const environment = memoize((settings: string): Environment => {
+    const own = settings ? (exported as (given: unknown) => Environment)(JSON.parse(settings)) : Object(exported);
     made.set(settings, own);
     return own;
   });

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { endpointSettings } from "../../core/endpoint-settings.js";
 import { DEFAULT_BUDGET } from "../../core/episodes/environment.js";
+import { endpointSettings } from "../../core/generate/endpoint-settings.js";
 
 const count = z.int().min(1).max(100_000);
 const eachSide = z.union([count, z.strictObject({ train: count, heldOut: count })], {

@@ -5,11 +5,11 @@ import type { EnvironmentCase, EpisodeRules } from "../../core/episodes/environm
 import type { Line } from "../../core/manifest.js";
 import { DEFAULT_NEW_TOKENS } from "../../core/rows.js";
 import { InputError } from "../../support/errors.js";
-import { digest } from "../../support/hash.js";
+import { digest } from "../../support/files/hash.js";
 import type { Job } from "../../support/job.js";
-import { findModule, type OwnModule } from "../../support/own-code/module.js";
+import { findModule, type UserModule } from "../../support/user-code/module.js";
 import { counted, shown } from "../../support/words.js";
-import { dropsOverlap } from "../filings/overlap.js";
+import { dropsOverlap } from "../filings/prepare/overlap.js";
 import type { TaskSettings } from "../kind.js";
 import { capped, isValidation } from "../sampling.js";
 import type { StageSettings } from "../stages/settings.js";
@@ -56,7 +56,7 @@ export async function readEnvironment(
   if (given)
     throw new InputError(`It has ${given}, but an environment gives its own cases and rewards. Remove one of them.`);
   const rules = rulesOf(settings, evaluate, maxTokens);
-  const source: { module: OwnModule } | (BuiltInSettings & { seed: number }) =
+  const source: { module: UserModule } | (BuiltInSettings & { seed: number }) =
     typeof environment === "string"
       ? { module: await findModule(environment, job) }
       : { ...environment, seed, ...("checkout" in environment && (await appCodeOf(environment, job))) };

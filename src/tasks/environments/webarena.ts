@@ -8,14 +8,14 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { execa } from "execa";
 import type { Page, Request } from "playwright-core";
 import { z } from "zod";
-import { digest } from "../../support/hash.js";
+import { digest } from "../../support/files/hash.js";
+import { readJson } from "../../support/files/text-files.js";
 import { packageFolder } from "../../support/places.js";
-import { readJson } from "../../support/text-files.js";
 import { listed } from "../../support/words.js";
 import { isHeldOut } from "../sampling.js";
 import { webEpisode } from "./browser/chain.js";
 import { browserPath, closeBrowser, pageOf } from "./browser/launch.js";
-import type { EnvironmentModule } from "./module.js";
+import type { Environment } from "./module.js";
 import type { webarenaSettings } from "./settings.js";
 
 const HELPER = join(packageFolder, "integrations", "webarena_infinity", "serve_app.py");
@@ -67,7 +67,7 @@ function settling(page: Page): () => Promise<void> {
   };
 }
 
-export default function webarena(settings: Settings): EnvironmentModule<WebArenaCase> {
+export default function webarena(settings: Settings): Environment<WebArenaCase> {
   const { checkout, app, suite, difficulty, tasks: wanted, heldOut, seed } = settings;
   const [folder, ownPython] = [join(checkout, "apps", app), join(checkout, ".venv", "bin", "python")];
   const python = settings.python ?? (existsSync(ownPython) ? ownPython : "python3");

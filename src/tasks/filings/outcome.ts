@@ -19,7 +19,7 @@ const CLOSE = "16:00:00";
 /** A loss can pass 100% only in excess of a benchmark. */
 const PLAUSIBLE_RETURN = { least: -2, most: 5 };
 
-export interface Outcome {
+export interface PriceOutcome {
   /** Empty where nothing is asked. */
   label: string;
   /** For a target that is a number, which is then cut into classes. */
@@ -36,7 +36,7 @@ export interface Outcome {
   doubts?: string[];
 }
 
-type Labelled = Omit<Outcome, "trade">;
+type Labelled = Omit<PriceOutcome, "trade">;
 type Window = Pick<DataSettings, "horizon" | "entry" | "benchmark" | "pricesAdjusted">;
 
 const seriesOf = (found: Priced | string): Series | undefined => (typeof found === "string" ? undefined : found.series);
@@ -104,7 +104,7 @@ export function ownLabelDate({ filingDate, labelDate }: DatedFiling, horizon: nu
   return labelDate && labelDate > earliest ? labelDate : earliest;
 }
 
-export function withoutPrices(labelDate: string): Outcome {
+export function withoutPrices(labelDate: string): PriceOutcome {
   return { label: "", return: null, startDate: null, labelDate, labelledBy: "filing", trade: null };
 }
 
@@ -134,7 +134,7 @@ function doubtsAbout({ label, return: change, labelledBy, doubts = [] }: Labelle
 }
 
 /** The return over its window, and the direction of that. A string says why there is none. */
-export function returnAfter(filing: DatedFiling, prices: Prices | undefined, window: Window): Outcome | string {
+export function returnAfter(filing: DatedFiling, prices: Prices | undefined, window: Window): PriceOutcome | string {
   const found = labelled(filing, prices, window);
   return typeof found === "string"
     ? found

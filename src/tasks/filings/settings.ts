@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { labelList } from "../classes.js";
+import { labelList } from "../scoring/classes.js";
 import { paths } from "../sources.js";
 import { ANNUAL_FORMS, formName } from "./filing.js";
 import { itemName } from "./items/numbers.js";

@@ -2,19 +2,19 @@
 
 import { pick, uniq } from "es-toolkit";
 import { periodSchema } from "../../core/periods.js";
-import { WALK_FORWARD } from "../../gain/protocols.js";
+import { WALK_FORWARD } from "../../gain/verdict/protocols.js";
 import type { Job } from "../../support/job.js";
 import { counted } from "../../support/words.js";
 import type { Checked, TaskKind, TaskRequest } from "../kind.js";
 import { checkStages } from "../stages/task.js";
-import { checkClasses, checkPrompt, checkTargetSettings, classesFor, missingClassWarnings } from "./checks.js";
-import { type Collection, collect } from "./collect.js";
-import { planFiles } from "./files.js";
-import { NoRoomError } from "./fit.js";
-import { filingScoring, LineMaker } from "./lines.js";
-import { promptOfTarget } from "./prompt.js";
-import { split } from "./split.js";
-import { type FileRequest, writeJsonl } from "./write-jsonl.js";
+import { checkClasses, checkPrompt, checkTargetSettings, classesFor, missingClassWarnings } from "./prepare/checks.js";
+import { type Collection, collect } from "./prepare/collect.js";
+import { planFiles } from "./prepare/files.js";
+import { NoRoomError } from "./prepare/fit.js";
+import { filingScoring, LineMaker } from "./prepare/lines.js";
+import { promptOfTarget } from "./prepare/prompt.js";
+import { split } from "./prepare/split.js";
+import { type FileRequest, writeJsonl } from "./prepare/write-jsonl.js";
 
 function warningsAbout(requests: FileRequest[], collection: Collection): string[] {
   const examples = (heldOut: boolean) =>

@@ -1,16 +1,16 @@
 // A user's anchors: prompts on which a KL penalty keeps the model as it was.
 
+import type { Message } from "../../core/chat/tokenizer.js";
 import { anchorSetOf, type FileSummary, fileName, type Line, summarise } from "../../core/manifest.js";
 import { promptTokens } from "../../core/rows.js";
-import type { Message } from "../../core/tokenizer.js";
 import { writePrepared } from "../../store/prepared.js";
 import { BadFileError, InputError } from "../../support/errors.js";
-import { digest } from "../../support/hash.js";
+import { digest } from "../../support/files/hash.js";
+import { readText } from "../../support/files/text-files.js";
 import { type Job, throwIfStopped } from "../../support/job.js";
 import { jsonLinesText } from "../../support/json.js";
-import { readText } from "../../support/text-files.js";
 import type { TaskRequest } from "../kind.js";
-import { normalised } from "../matching.js";
+import { normalised } from "../scoring/matching.js";
 import { expandSources, type OnUnread, unreadWarnings } from "../sources.js";
 import { isFields } from "./fields.js";
 import { fitted } from "./fitting.js";

@@ -1,5 +1,5 @@
 // A turn's content: text, or a list of parts in OpenAI's, Anthropic's or Gemini's form.
-import type { Message, ToolCall } from "../../core/messages.js";
+import type { Message, ToolCall } from "../../core/chat/messages.js";
 import { shown } from "../../support/words.js";
 import { type Fields, fieldsOf, isBlank, isFields, optionalText, RowFault, textOf } from "./fields.js";
 import { callOf } from "./tools.js";

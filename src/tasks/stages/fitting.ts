@@ -1,9 +1,9 @@
 // Fits a chat to the model's template, so that nothing in it is left out without a word.
 import { isPlainObject, mapValues } from "es-toolkit";
-import { type ChatTemplate, QUESTION, TEMPLATE_SETTINGS } from "../../core/chat-template.js";
+import { type ChatTemplate, QUESTION, TEMPLATE_SETTINGS } from "../../core/chat/chat-template.js";
+import { type ChatOptions, type Message, splitThought, THINK, type Tools } from "../../core/chat/messages.js";
+import type { ChatTokenizer } from "../../core/chat/tokenizer.js";
 import { afterSystem, systemOf } from "../../core/memory.js";
-import { type ChatOptions, type Message, splitThought, THINK, type Tools } from "../../core/messages.js";
-import type { ChatTokenizer } from "../../core/tokenizer.js";
 import { at } from "../../support/lists.js";
 import { isBlank, RowFault } from "./fields.js";
 

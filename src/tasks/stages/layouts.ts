@@ -1,7 +1,7 @@
 // The layouts in which trainers take a row, each read as one chat or one text.
 import { isString, omit, pickBy } from "es-toolkit";
+import { type ChatOptions, isTrained, type Message, splitThought } from "../../core/chat/messages.js";
 import { systemOf } from "../../core/memory.js";
-import { type ChatOptions, isTrained, type Message, splitThought } from "../../core/messages.js";
 import { at } from "../../support/lists.js";
 import { listed, shown } from "../../support/words.js";
 import { onlyText, refuseMedia } from "./content.js";

@@ -1,13 +1,13 @@
 // Turns a stage's rows into lines of JSONL.
 
 import { range } from "es-toolkit";
+import { isTrained, withoutThought } from "../../core/chat/messages.js";
+import type { ChatTokenizer } from "../../core/chat/tokenizer.js";
 import type { Line } from "../../core/manifest.js";
 import { afterSystem, transcript } from "../../core/memory.js";
-import { isTrained, withoutThought } from "../../core/messages.js";
 import { type ChatLine, chatRows, documentRows } from "../../core/rows.js";
 import type { Scoring } from "../../core/scoring.js";
-import type { ChatTokenizer } from "../../core/tokenizer.js";
-import { digest } from "../../support/hash.js";
+import { digest } from "../../support/files/hash.js";
 import { at } from "../../support/lists.js";
 import { fitted } from "./fitting.js";
 import type { Chat } from "./layouts.js";

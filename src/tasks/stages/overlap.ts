@@ -1,10 +1,10 @@
 // Held-out rows that are also in the training data.
 
 import { partition } from "es-toolkit";
+import { withoutThought } from "../../core/chat/messages.js";
 import { afterSystem, transcript } from "../../core/memory.js";
-import { withoutThought } from "../../core/messages.js";
-import { digest } from "../../support/hash.js";
-import { normalised } from "../matching.js";
+import { digest } from "../../support/files/hash.js";
+import { normalised } from "../scoring/matching.js";
 import type { StageRow } from "./read.js";
 import type { Stage } from "./stage.js";
 

@@ -1,15 +1,15 @@
 // A stage's rows as people write them.
 
-import type { Message, Tools } from "../../core/tokenizer.js";
+import type { Message, Tools } from "../../core/chat/tokenizer.js";
 import { BadFileError } from "../../support/errors.js";
+import { jsonLines, readJson, readText, textStream } from "../../support/files/text-files.js";
 import { type Job, throwIfStopped } from "../../support/job.js";
 import { LIMITS, STAGE_LIMIT } from "../../support/limits.js";
-import type { OwnModule } from "../../support/own-code/module.js";
-import { jsonLines, readJson, readText, textStream } from "../../support/text-files.js";
+import type { UserModule } from "../../support/user-code/module.js";
 import { readHtml } from "../filings/documents/html.js";
-import { ownRows } from "../own/module.js";
-import type { Scorer } from "../scorer.js";
+import type { Scorer } from "../scoring/scorer.js";
 import { expandSources, type OnUnread } from "../sources.js";
+import { ownRows } from "../user/module.js";
 import { RowFault } from "./fields.js";
 import { type Chat, isLikeRow, readRow } from "./layouts.js";
 
@@ -32,7 +32,7 @@ export interface TaskRow {
 type Rows = () => Iterable<TaskRow> | AsyncIterable<TaskRow> | Promise<Iterable<TaskRow>>;
 
 /** A task of your own. */
-export interface TaskModule {
+export interface Task {
   train?: Rows;
   eval: Rows;
   /** In place of the stage's `scorer`. */
@@ -120,6 +120,6 @@ export async function readStageFiles(
   return rows;
 }
 
-export async function readTaskRows(task: OwnModule, side: "train" | "eval", job: Job): Promise<StageRow[]> {
+export async function readTaskRows(task: UserModule, side: "train" | "eval", job: Job): Promise<StageRow[]> {
   return (await ownRows(task, side, job)).map((value, row) => rowOf(value, task.path, `${side} row ${row + 1}`));
 }

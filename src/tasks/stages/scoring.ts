@@ -4,13 +4,13 @@ import { group } from "d3-array";
 import { uniq } from "es-toolkit";
 import { SCORERS, type Scoring } from "../../core/scoring.js";
 import { BadFileError } from "../../support/errors.js";
-import type { OwnModule } from "../../support/own-code/module.js";
+import type { UserModule } from "../../support/user-code/module.js";
 import { shown } from "../../support/words.js";
 import type { DataSettings } from "../filings/settings.js";
-import { choiceIn, labelIn, normalised } from "../matching.js";
-import { numberLabelOf } from "../number-results.js";
-import { lastNumberIn } from "../numbers.js";
-import { saidIn } from "../scorer.js";
+import { choiceIn, labelIn, normalised } from "../scoring/matching.js";
+import { numberLabelOf } from "../scoring/number-results.js";
+import { lastNumberIn } from "../scoring/numbers.js";
+import { saidIn } from "../scoring/scorer.js";
 import type { StageRow } from "./read.js";
 import type { StageSettings } from "./settings.js";
 
@@ -23,7 +23,7 @@ function answerOf(row: StageRow): string[] {
 export function scoringFor(
   stage: StageSettings,
   rows: Record<"train" | "eval", StageRow[]>,
-  module: OwnModule | undefined,
+  module: UserModule | undefined,
   { numberRule, formatAside }: DataSettings,
 ): Scoring {
   const hasText = (side: StageRow[]): boolean => side.some((row) => "text" in row);

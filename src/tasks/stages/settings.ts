@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { SCORERS } from "../../core/scoring.js";
-import { labelList } from "../classes.js";
 import { environmentKeys } from "../environments/settings.js";
+import { labelList } from "../scoring/classes.js";
 import { paths } from "../sources.js";
 
 export const MODULE = /\.[cm]?[jt]s$/;

@@ -2,18 +2,18 @@
 
 import { group } from "d3-array";
 import type { FileKind } from "../../core/manifest.js";
-import { LEARNED } from "../../gain/protocols.js";
+import { LEARNED } from "../../gain/verdict/protocols.js";
 import { FORMER_DEFAULTS } from "../../store/former-defaults.js";
-import { digest } from "../../support/hash.js";
+import { digest } from "../../support/files/hash.js";
 import type { Job } from "../../support/job.js";
 import type { Path } from "../../support/problems.js";
 import { counted, shown } from "../../support/words.js";
-import { faultsOfClasses } from "../classes.js";
 import { readEnvironment } from "../environments/stage.js";
-import { dropsOverlap } from "../filings/overlap.js";
-import { promptSettings } from "../filings/prompt.js";
+import { dropsOverlap } from "../filings/prepare/overlap.js";
+import { promptSettings } from "../filings/prepare/prompt.js";
 import { dataSettings } from "../filings/settings.js";
 import type { Checked, Stop, TaskKind, TaskRequest, TaskSettings } from "../kind.js";
+import { faultsOfClasses } from "../scoring/classes.js";
 import { checkAnchors, writeAnchors } from "./anchors.js";
 import type { Shape } from "./lines.js";
 import { dropOverlap, finderAmong } from "./overlap.js";

@@ -1,5 +1,5 @@
 // Tools and their calls, from each vendor's form to OpenAI's, which chat templates take.
-import type { ToolCall, Tools } from "../../core/messages.js";
+import type { ToolCall, Tools } from "../../core/chat/messages.js";
 import {
   type Fields,
   fieldsOf,

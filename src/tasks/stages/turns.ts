@@ -1,6 +1,6 @@
 // A list of turns, in any trainer's words, as messages.
 import { uniq } from "es-toolkit";
-import { type Message, splitThought, THINK } from "../../core/messages.js";
+import { type Message, splitThought, THINK } from "../../core/chat/messages.js";
 import { type Content, carriesLoss, contentOf, onlyText, refuseMedia } from "./content.js";
 import {
   type Fields,

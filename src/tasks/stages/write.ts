@@ -1,6 +1,6 @@
 import { sum } from "es-toolkit";
 import { type FileKind, type FileSummary, fileName, type Line, summarise } from "../../core/manifest.js";
-import { type Written, writePrepared } from "../../store/prepared.js";
+import { type ManifestPart, writePrepared } from "../../store/prepared.js";
 import { jsonLinesText } from "../../support/json.js";
 import { asText, type Shape, textLine } from "./lines.js";
 import type { Stage } from "./stage.js";
@@ -11,7 +11,7 @@ export async function writeStages(
   stages: Stage[],
   wanted: { period: string; kind: FileKind }[],
   { lossDocuments, ...shape }: Shape & { lossDocuments: number },
-): Promise<Written> {
+): Promise<ManifestPart> {
   const files: Record<string, FileSummary> = {};
   async function corpus(entries: Stage["train"]): Promise<Line[]> {
     const lines: Line[] = [];

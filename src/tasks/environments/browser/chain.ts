@@ -1,8 +1,8 @@
 // A chain of tasks in one page and one conversation. Each is judged by the app's state when the agent says that it is done.
 
 import type { Page } from "playwright-core";
+import type { Message } from "../../../core/chat/messages.js";
 import type { Budget, Reaction } from "../../../core/episodes/environment.js";
-import type { Message } from "../../../core/messages.js";
 import { at } from "../../../support/lists.js";
 import type { EpisodeModule } from "../module.js";
 import { commandIn, INSTRUCTIONS, perform } from "./commands.js";

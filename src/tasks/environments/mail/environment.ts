@@ -5,7 +5,7 @@ import type { z } from "zod";
 import { seedFrom } from "../../../support/random.js";
 import { webEpisode } from "../browser/chain.js";
 import { browserPath, closeBrowser } from "../browser/launch.js";
-import { countFor, type EnvironmentModule } from "../module.js";
+import { countFor, type Environment } from "../module.js";
 import type { mailSettings } from "../settings.js";
 import { budgetFor, type ChainKey, chainOf, faultIn } from "./chains.js";
 import { type Desk, leaveDesk, takeDesk } from "./desks.js";
@@ -17,7 +17,7 @@ export default function mail({
   lengths,
   chains,
   seed,
-}: z.output<typeof mailSettings> & { seed: number }): EnvironmentModule<MailCase> {
+}: z.output<typeof mailSettings> & { seed: number }): Environment<MailCase> {
   return {
     cases(side) {
       browserPath();

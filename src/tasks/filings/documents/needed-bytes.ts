@@ -1,8 +1,8 @@
 // The bytes of a document that are worth decoding. A submission's images, workbooks and XBRL can be hundreds of megabytes.
 import { stat } from "node:fs/promises";
 import { BadFileError } from "../../../support/errors.js";
+import { byteStream, overLimit } from "../../../support/files/text-files.js";
 import { LIMITS } from "../../../support/limits.js";
-import { byteStream, overLimit } from "../../../support/text-files.js";
 import { isInWords, isWrapped, typeOf } from "./submission.js";
 
 export const DOCUMENT_END = "</DOCUMENT>";

@@ -1,7 +1,7 @@
 // Which of the securities that a cover lists are the company's common stock.
 import { group } from "d3-array";
 import { uniq } from "es-toolkit";
-import { commonFirst } from "../tickers.js";
+import { commonFirst } from "../read/tickers.js";
 import type { Tagged } from "./html.js";
 
 const COMMON = /\b(?:common|ordinary|capital stock)\b/i;

@@ -3,10 +3,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { deburr } from "es-toolkit";
 import { GainchainError, InputError } from "../../../support/errors.js";
-import { deepestMessage, SilenceError, withLine } from "../../../support/http.js";
 import type { Job } from "../../../support/job.js";
-import { proxyAdvice } from "../../../support/proxy.js";
-import { askedSeconds, mayPass, PassingError, retrying } from "../../../support/retry.js";
+import { deepestMessage, SilenceError, withLine } from "../../../support/network/http.js";
+import { proxyAdvice } from "../../../support/network/proxy.js";
+import { askedSeconds, mayPass, PassingError, retrying } from "../../../support/network/retry.js";
 import { shown } from "../../../support/words.js";
 
 /** Eight requests a second, where the SEC allows ten. */

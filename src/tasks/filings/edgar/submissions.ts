@@ -2,7 +2,7 @@
 
 import { type DownloadFolder, withReplyOnDisk } from "../../../store/download-folder.js";
 import { BadFileError } from "../../../support/errors.js";
-import { PassingError } from "../../../support/retry.js";
+import { PassingError } from "../../../support/network/retry.js";
 import { neededBytes } from "../documents/needed-bytes.js";
 import { unwrap } from "../documents/submission.js";
 import type { Edgar } from "./client.js";

@@ -4,7 +4,7 @@ import { LIMITS } from "../../../support/limits.js";
 import { type Body, isQuarterly, type Span } from "../filing.js";
 import { destinations, isLong, type Region, type Subject } from "./destination.js";
 import { type IndexRow, indexRows } from "./index-rows.js";
-import { ownNumber } from "./numbers.js";
+import { itemNumberOf } from "./numbers.js";
 import { looksQuarterly } from "./parts.js";
 import { destinationOf, type Pointer, pointerIn } from "./pointer.js";
 import { Report } from "./report.js";
@@ -38,7 +38,7 @@ interface Item {
 
 function itemOf(item: string, heading: string, form: string | null): Item {
   const titled = SUBJECTS.find(([, , title]) => title.test(heading));
-  const [subject = "other"] = titled ?? SUBJECTS.find(([, number]) => ownNumber(number, form) === item) ?? [];
+  const [subject = "other"] = titled ?? SUBJECTS.find(([, number]) => itemNumberOf(number, form) === item) ?? [];
   return { item, heading, subject };
 }
 

@@ -34,7 +34,7 @@ export function inItemOrder(items: string[], form: string | null): string[] {
 }
 
 /** The filing's own number for what `data.sections` calls `item`. */
-export function ownNumber(item: string, form: string | null): string | undefined {
+export function itemNumberOf(item: string, form: string | null): string | undefined {
   if (isQuarterly(form)) return ON_QUARTERLY_FORM[item] ?? item;
   return form?.startsWith("10-KSB") && rankOf(item) >= rankOf("6") ? ON_SMALL_BUSINESS_FORM[item] : item;
 }

@@ -3,7 +3,7 @@ import { uniqBy } from "es-toolkit";
 import { type Body, isQuarterly } from "../filing.js";
 import { followPointers } from "./follow.js";
 import { headingAt, textStart } from "./headings.js";
-import { inItemOrder, ownNumber, PART_II } from "./numbers.js";
+import { inItemOrder, itemNumberOf, PART_II } from "./numbers.js";
 
 /** For a source that gives each item apart. One that lacks its heading gets one. */
 export function joinSections(sections: Record<string, string>, stated: string | null): Body {
@@ -40,7 +40,7 @@ export function sectionsOf(body: Body): Record<string, string> {
 export function pickItems(body: Body, wanted: string[], form: string | null): { item: string; text: string }[] {
   const items = itemsOf(body);
   const picked = wanted.flatMap((item) => {
-    const number = ownNumber(item, form) ?? "";
+    const number = itemNumberOf(item, form) ?? "";
     const own = items[number];
     return own ? { item, ...own, isFollowed: Boolean(body.followed?.[number]) } : [];
   });

@@ -1,6 +1,6 @@
 // What a download for a delisted or mistyped ticker leaves behind.
 import { stat } from "node:fs/promises";
-import { readText } from "../../../support/text-files.js";
+import { readText } from "../../../support/files/text-files.js";
 
 const NOTICE_BYTES = 4000;
 const NOTICE =

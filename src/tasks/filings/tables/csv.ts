@@ -3,8 +3,8 @@ import { pipeline, Readable } from "node:stream";
 import { CsvError, type Options, parse } from "csv-parse";
 import { parse as parseWhole } from "csv-parse/sync";
 import { BadFileError } from "../../../support/errors.js";
+import { overLimit, textStream } from "../../../support/files/text-files.js";
 import { LIMITS } from "../../../support/limits.js";
-import { overLimit, textStream } from "../../../support/text-files.js";
 import { shown } from "../../../support/words.js";
 import type { OnBad, Row, Table } from "./table.js";
 

@@ -1,7 +1,7 @@
 // The SEC's lists that no reader of tables takes: ticker.txt, which has no header, and form.idx and company.idx,
 // whose columns are of fixed width.
 import { BadFileError } from "../../../support/errors.js";
-import { textLines } from "../../../support/text-files.js";
+import { textLines } from "../../../support/files/text-files.js";
 import { shown } from "../../../support/words.js";
 import type { OnBad, Row, Table } from "./table.js";
 

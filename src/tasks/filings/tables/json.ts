@@ -1,6 +1,6 @@
 import { BadFileError, messageOf } from "../../../support/errors.js";
+import { readText, textLines } from "../../../support/files/text-files.js";
 import { LIMITS } from "../../../support/limits.js";
-import { readText, textLines } from "../../../support/text-files.js";
 import { shown } from "../../../support/words.js";
 import { nestsTooDeeply } from "./nesting.js";
 import type { OnBad, Row } from "./table.js";

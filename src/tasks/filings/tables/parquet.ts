@@ -1,8 +1,8 @@
 import { type AsyncBuffer, asyncBufferFromFile, parquetMetadataAsync, parquetReadObjects } from "hyparquet";
 import { compressors } from "hyparquet-compressors";
 import { BadFileError, messageOf } from "../../../support/errors.js";
+import { byteStream, overLimit } from "../../../support/files/text-files.js";
 import { LIMITS } from "../../../support/limits.js";
-import { byteStream, overLimit } from "../../../support/text-files.js";
 import { bytes } from "../../../support/words.js";
 import type { Row } from "./table.js";
 

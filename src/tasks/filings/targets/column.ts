@@ -1,6 +1,6 @@
 import { uniq } from "es-toolkit";
 import { shown } from "../../../support/words.js";
-import { normalised } from "../../matching.js";
+import { normalised } from "../../scoring/matching.js";
 import { ownLabelDate, withoutPrices } from "../outcome.js";
 import { isBlank } from "../tables/table.js";
 import type { Target } from "./target.js";

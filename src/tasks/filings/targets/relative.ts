@@ -1,5 +1,5 @@
 import { returnAfter, UNLABELLED } from "../outcome.js";
-import { rankedClasses } from "../quantiles.js";
+import { rankedClasses } from "../prepare/quantiles.js";
 import type { Target } from "./target.js";
 
 /** The return, ranked within its period, so that the market's own move sets no label. */

@@ -1,7 +1,7 @@
 // A question that filings can be asked. Each is one file here, and a line in targets.ts.
 
 import type { DatedFiling } from "../filing.js";
-import type { Outcome } from "../outcome.js";
+import type { PriceOutcome } from "../outcome.js";
 import type { Prices } from "../prices/market.js";
 import type { DataSettings, ReadSettings } from "../settings.js";
 
@@ -25,5 +25,5 @@ export interface Target {
   reads?: "classes" | "labels";
   needsPrices?: true;
   /** What followed the filing, or why that isn't known. An outcome with a `value` gets its class from the quantiles. */
-  outcomeOf(filing: DatedFiling, prices: Prices | undefined, settings: DataSettings): Outcome | string;
+  outcomeOf(filing: DatedFiling, prices: Prices | undefined, settings: DataSettings): PriceOutcome | string;
 }

@@ -1,7 +1,7 @@
 import { deviation } from "d3-array";
 import { dailyLogReturns, pricedWindow } from "../outcome.js";
+import { rankedClasses } from "../prepare/quantiles.js";
 import { Prices } from "../prices/market.js";
-import { rankedClasses } from "../quantiles.js";
 import type { Target } from "./target.js";
 
 /** The standard deviation of daily log returns over the window, ranked within its period. */

@@ -1,0 +1,222 @@
+// A model's chat templates: from turns to text, and where the assistant's own part of that text lies.
+import { Template } from "@huggingface/jinja";
+import { minBy, omitBy } from "es-toolkit";
+import { InputError, messageOf } from "../../support/errors.js";
+import { at } from "../../support/lists.js";
+import { type ChatOptions, type Message, splitThought, THINK, thinkBlock, withoutThought } from "./messages.js";
+import type { TokenizerFiles } from "./tokenizer-files.js";
+
+/** What every template is told, unless a row says otherwise. */
+export const TEMPLATE_SETTINGS = {
+  enable_thinking: false,
+  // Llama 3's own fallback. Left out, its templates write today's date, and a run resumed tomorrow would differ.
+  date_string: "26 Jul 2024",
+};
+export const QUESTION: Message = { role: "user", content: "?" };
+
+const MARK = "gainchain_mark";
+const TOOL = {
+  type: "function",
+  function: { name: "f", description: "f", parameters: { type: "object", properties: {}, required: [] } },
+};
+/** Templates differ in how they want a call's arguments, and the content of a turn that only calls. */
+const CALL_FORMS = ["", null].flatMap((noContent) => [false, true].map((asJson) => ({ noContent, asJson })));
+/** An empty think block, open or closed, at the end of a prompt. */
+const OPENED = /<think>\s{0,4}(<\/think>\s{0,4})?$/;
+
+type CallForm = (typeof CALL_FORMS)[number];
+
+/** One turn of the assistant's. */
+export interface TemplateTurn {
+  prompt: string;
+  /** What the model must write, with the token that ends it. */
+  text: string;
+}
+
+function sharedLength(a: string, b: string): number {
+  let length = 0;
+  while (length < a.length && a[length] === b[length]) length++;
+  return length;
+}
+
+/** As transformers hands it over: without empty keys, and with reasoning under both of its names. */
+function handed(message: Message, form: CallForm | undefined): object {
+  const calls = message.tool_calls?.map((call) => {
+    const given = call.function.arguments;
+    const asJson = form?.asJson && typeof given !== "string";
+    const own = { ...call, function: { ...call.function, arguments: asJson ? JSON.stringify(given) : given } };
+    return omitBy(own, (value) => value === undefined);
+  });
+  const content = calls && form && !message.content ? form.noContent : message.content;
+  const whole = { ...message, content, thinking: message.reasoning_content, tool_calls: calls };
+  return omitBy(whole, (value) => value === undefined);
+}
+
+export class ChatTemplate {
+  /** What follows an answer, up to the token that ends the turn. */
+  readonly endOfTurn: string;
+  /** All that follows an answer in a whole render. */
+  private readonly ending: string;
+  private readonly parsed = new Map<string, Template>();
+  private readonly callForms = new Map<boolean, CallForm | undefined>();
+
+  constructor(
+    readonly sources: Map<string, string>,
+    private readonly tokens: Pick<TokenizerFiles, "names" | "special">,
+  ) {
+    const [, ending = ""] = this.render([QUESTION, { role: "assistant", content: MARK }], false).split(MARK);
+    const found = tokens.special.filter((token) => ending.includes(token));
+    const first = minBy(found, (token) => ending.indexOf(token));
+    this.ending = ending;
+    this.endOfTurn = first ? ending.slice(0, ending.indexOf(first) + first.length) : (tokens.names.eos_token ?? "");
+  }
+
+  /** The template for a chat with tools, if the model has a separate one. */
+  toolSource({ tools }: ChatOptions): string | undefined {
+    return tools && this.sources.get("tool_use");
+  }
+
+  source(options: ChatOptions): string {
+    return this.toolSource(options) ?? this.sources.get("default") ?? "";
+  }
+
+  /** With `prompt`, up to where the model's answer begins. */
+  render(messages: Message[], prompt: boolean, options: ChatOptions = {}): string {
+    const form = messages.some((turn) => turn.tool_calls) ? this.callForm(options) : undefined;
+    try {
+      return this.renderWith(form, messages, prompt, options);
+    } catch (error) {
+      throw new InputError(`The model's chat template refuses the prompt: ${messageOf(error)}`);
+    }
+  }
+
+  refuses(messages: Message[]): boolean {
+    try {
+      this.render(messages, true);
+      return false;
+    } catch (error) {
+      if (error instanceof InputError) return true;
+      throw error;
+    }
+  }
+
+  /** What opens the next question, where no special token parts it from the answer before, and so none stops a model. */
+  nextQuestion(): string | undefined {
+    const chat: Message[] = [QUESTION, { role: "assistant", content: MARK }, { role: "user", content: MARK }];
+    const [, between = ""] = this.refuses(chat) ? [] : this.render(chat, true).split(MARK);
+    return this.tokens.special.some((token) => between.includes(token)) ? undefined : between.trimEnd() || undefined;
+  }
+
+  /** Whether the template writes tool calls, or would leave them out without a word. */
+  writesCalls(options: ChatOptions = {}): boolean {
+    return this.callForm(options) !== undefined;
+  }
+
+  /** The last of `messages`, as the template's render of them all has it. */
+  turn(messages: Message[], options: ChatOptions = {}): TemplateTurn {
+    const [before, last] = [messages.slice(0, -1), at(messages, messages.length - 1)];
+    const { thought } = splitThought(last);
+    if (thought) return this.thinkingTurn(before, last, options);
+    const prompt = this.render(before, true, options);
+    return { prompt, text: this.textAfter(prompt, messages, options) ?? this.textAlone(withoutThought(last), options) };
+  }
+
+  /** The turn that ends a chat of one question, less its end. */
+  answer(turn: Message, options: ChatOptions = {}): TemplateTurn {
+    const { prompt, text } = this.turn([QUESTION, turn], options);
+    const end = [this.endOfTurn, ...this.tokens.special].find((token) => text.endsWith(token)) ?? "";
+    return { prompt, text: text.slice(0, text.length - end.length) };
+  }
+
+  /** The special token that ends a turn of tool calls, if the template writes them. */
+  endOfCalls(): string | undefined {
+    const form = this.callForm({});
+    const text = form && this.probeCall(form, {}).trimEnd();
+    return text?.includes(this.ending.trim(), text.lastIndexOf(MARK))
+      ? undefined
+      : this.tokens.special.find((token) => text?.endsWith(token));
+  }
+
+  private renderWith(form: CallForm | undefined, messages: Message[], prompt: boolean, options: ChatOptions): string {
+    const source = this.source(options);
+    const template = this.parsed.get(source) ?? new Template(source);
+    this.parsed.set(source, template);
+    return template.render({
+      ...{ ...TEMPLATE_SETTINGS, bos_token: "", ...this.tokens.names, ...options.chat_template_kwargs },
+      messages: messages.map((message) => handed(message, form)),
+      tools: options.tools ?? null,
+      documents: options.chat_template_kwargs?.documents ?? null,
+      add_generation_prompt: prompt,
+    });
+  }
+
+  /** Empty if the template refuses a call in this form. */
+  private probeCall(form: CallForm, { tools }: ChatOptions): string {
+    const call = { name: `${MARK}_name`, arguments: { value: `${MARK}_value` } };
+    const turn: Message = {
+      role: "assistant",
+      content: "",
+      tool_calls: [{ type: "function", id: "123456789", function: call }],
+    };
+    try {
+      return this.renderWith(form, [QUESTION, turn], false, { tools: tools && [TOOL] });
+    } catch {
+      return "";
+    }
+  }
+
+  private callForm(options: ChatOptions): CallForm | undefined {
+    const hasTools = options.tools !== undefined;
+    if (!this.callForms.has(hasTools)) {
+      const texts = CALL_FORMS.map((form) => this.probeCall(form, options));
+      const writing = (part: string) => CALL_FORMS.find((_, place) => at(texts, place).includes(`${MARK}_${part}`));
+      this.callForms.set(hasTools, writing("value") ?? writing("name"));
+    }
+    return this.callForms.get(hasTools);
+  }
+
+  /** Ends where the model is to stop, which is before the line end that many templates put after a turn. */
+  private ended(text: string): string {
+    const { ending, endOfTurn } = this;
+    if (ending && text.endsWith(ending)) return text.slice(0, -ending.length) + endOfTurn;
+    const trimmed = text.trimEnd();
+    return ending && this.tokens.special.some((token) => trimmed.endsWith(token)) ? trimmed : text + endOfTurn;
+  }
+
+  /** Undefined if the whole render doesn't begin with `prompt`. */
+  private textAfter(prompt: string, messages: Message[], options: ChatOptions): string | undefined {
+    const whole = this.render(messages, false, options);
+    return whole.startsWith(prompt) ? this.ended(whole.slice(prompt.length)) : undefined;
+  }
+
+  /**
+   * For a template whose prompt isn't the start of its whole render, as when only the prompt has a think block. The turn
+   * must still follow that prompt, since it is what the model will be sent.
+   */
+  private textAlone(turn: Message, options: ChatOptions): string {
+    const continued = this.textAfter(this.render([QUESTION], true, options), [QUESTION, turn], options);
+    if (continued !== undefined) return continued;
+    const [opening = ""] = this.render([QUESTION, { role: "assistant", content: MARK }], false, options).split(MARK);
+    const whole = this.render([QUESTION, turn], false, options);
+    return this.ended(whole.slice(sharedLength(whole, opening)));
+  }
+
+  /** Templates look for reasoning in the content, or in a field, or nowhere. It is written once in each case. */
+  private thinkingTurn(before: Message[], turn: Message, given: ChatOptions): TemplateTurn {
+    const options = { ...given, chat_template_kwargs: { enable_thinking: true, ...given.chat_template_kwargs } };
+    const [{ thought, answer }, bare] = [splitThought(turn), withoutThought(turn)];
+    const asked = this.render(before, true, options);
+    const [opened = "", closed] = asked.slice(-40).match(OPENED) ?? [];
+    const prompt = closed ? asked.slice(0, -opened.length) : asked;
+    const plain = splitThought({ role: "assistant", content: this.textAlone(bare, options) }).answer;
+    const closings = (text: string): number => text.split(THINK.close).length - 1;
+    const forms = [turn, { ...bare, reasoning_content: thought }, { ...bare, content: thinkBlock(thought) + answer }];
+    for (const form of forms) {
+      const text = this.textAfter(prompt, [...before, form], options) ?? "";
+      const isWhole = text.includes(thought) && text.length >= thought.length + plain.trim().length;
+      if (isWhole && closings(text) <= 1 + closings(thought)) return { prompt, text };
+    }
+    const block = thinkBlock(thought);
+    return { prompt, text: block.slice(closed ? 0 : sharedLength(block, opened)) + plain };
+  }
+}

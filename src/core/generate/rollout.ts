@@ -1,0 +1,93 @@
+// The one way in which a model is asked, in training, in evaluation and by `predict`.
+import { sum, sumBy } from "es-toolkit";
+
+import type { CallOptions, Engine, FastWeightStart, Prompt, SamplingParams, Switches } from "../../engines/contract.js";
+import { at } from "../../support/lists.js";
+import type { Reader } from "../rows.js";
+import type { Answer, Episode } from "../task.js";
+
+/** A state, loaded. */
+export interface Policy extends Reader {
+  engine: Pick<Engine, "sample">;
+}
+
+export interface Sampling extends Pick<SamplingParams, "samples" | "maxNewTokens" | "temperature" | "topP"> {
+  /** Each label's spellings, where the labels' probabilities are wanted. */
+  labels?: string[][];
+}
+
+export interface Rollout extends Pick<Answer, "shares" | "pLabel"> {
+  prompt: Int32Array;
+  /** `tokens` include the stop token, if one was reached. */
+  samples: { tokens: number[]; output: string }[];
+}
+
+/** For each spelling, the others that go on from it, as "10" does from "1", less those that go on from one of them. */
+function extensionsOf(spelt: number[][]): number[][] {
+  const extend = (long: number[], short: number[]): boolean =>
+    long.length > short.length && short.every((token, place) => token === long[place]);
+  return spelt.map((own) => {
+    const longer = [...spelt.entries()].filter(([, other]) => extend(other, own));
+    return longer.filter(([, other]) => !longer.some(([, between]) => extend(other, between))).map(([place]) => place);
+  });
+}
+
+/** `given` has the log-probabilities of the labels' spellings, in order. An answer counts for the longest that begins it. */
+function labelProbabilities(
+  given: Float64Array,
+  labels: string[][],
+  extensions: number[][],
+): Pick<Answer, "shares" | "pLabel"> {
+  if (labels.length === 0) return {};
+  const largest = Math.max(...given);
+  const begins = [...given].map((logProbability) => Math.exp(logProbability - largest));
+  const scaled = begins.map((own, place) =>
+    Math.max(0, own - sumBy(at(extensions, place), (other) => at(begins, other))),
+  );
+  const total = sum(scaled);
+  return {
+    shares: labels.map(({ length }) => sum(scaled.splice(0, length)) / total),
+    pLabel: total * Math.exp(largest),
+  };
+}
+
+/** Samples replies to all the episodes in one call of the engine. Each draws from its own seed alone. */
+export async function rollout(
+  policy: Policy,
+  episodes: {
+    episode: Pick<Episode, "prompt" | "schema">;
+    seed: number;
+    lead?: (FastWeightStart & Pick<Prompt, "continues">) | undefined;
+  }[],
+  { labels = [], samples, maxNewTokens, temperature, topP }: Sampling,
+  options?: CallOptions & Switches,
+): Promise<Rollout[]> {
+  const { engine, tokenizer } = policy;
+  const { stopTokens } = tokenizer;
+  const prompts = await Promise.all(
+    episodes.map(async ({ episode, seed, lead }) => ({
+      tokens: await episode.prompt(policy),
+      seed,
+      ...lead,
+      ...(episode.schema && { schema: tokenizer.schemaOf(episode.schema) }),
+    })),
+  );
+  const given = await Promise.all(labels.flat().map((spelling) => tokenizer.encodeAnswer(spelling)));
+  const sampled = await engine.sample(
+    prompts,
+    { samples, maxNewTokens, temperature, topP, stopTokens, given },
+    options,
+  );
+  const extensions = extensionsOf(given);
+  const decoded = async (tokens: number[]): Promise<Rollout["samples"][number]> => ({
+    tokens,
+    output: await tokenizer.decodeReply(tokens),
+  });
+  return Promise.all(
+    sampled.map(async (result, row) => ({
+      prompt: at(prompts, row).tokens,
+      samples: await Promise.all(result.samples.map(decoded)),
+      ...labelProbabilities(result.given, labels, extensions),
+    })),
+  );
+}

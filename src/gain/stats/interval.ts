@@ -1,0 +1,124 @@
+// How uncertain a weighted sum of means is.
+
+import { variance } from "d3-array";
+import { mean, memoize, sum, sumBy } from "es-toolkit";
+import jStat from "jstat";
+import { grouped } from "../../support/lists.js";
+
+const ALPHA = 0.05;
+const POWER = 0.8;
+
+export type Interval = [low: number, high: number];
+
+export interface Stratum {
+  weight: number;
+  /** For rewards made from a loss, whose differences are far below 1. Its imagined values are as large as its largest. */
+  isContinuous?: boolean;
+  /** For `uncertaintyOf`, each lies in [−1, 1]. Values of one cluster may depend on each other, in any strata. */
+  values: { value: number; cluster?: string | undefined }[];
+}
+
+export interface Uncertainty {
+  centre: number;
+  variance: number;
+  /** Degrees of freedom. */
+  freedom: number;
+}
+
+/**
+ * Each stratum gets one imagined value at −1 and one at +1, which for paired right-or-wrong rewards is Bonett and
+ * Price's adjusted Wald interval. A plain Wald or bootstrap interval has no width when the two sides agree on every
+ * row, and too little when rows are few. Beyond two strata they share two such pairs in the centre, or many small
+ * ones would pull it to zero.
+ */
+export function uncertaintyOf(strata: Stratum[]): Uncertainty {
+  const imagined = Math.min(2, 4 / strata.length);
+  const hasClusters = strata.some(({ values }) => values.some(({ cluster }) => cluster !== undefined));
+  const parts = strata.map(({ weight, values, isContinuous }) => {
+    const extreme = isContinuous ? values.reduce((most, { value }) => Math.max(most, Math.abs(value)), 0) : 1;
+    const total = sumBy(values, ({ value }) => value);
+    const scale = weight / (values.length + imagined);
+    const middle = total / (values.length + 2);
+    const spread = (sumBy(values, ({ value }) => value ** 2) + 2 * extreme ** 2) / (values.length + 2) - middle ** 2;
+    const residuals = (hasClusters ? values : []).map(({ value, cluster }) => ({
+      cluster,
+      size: scale * (value - total / values.length),
+    }));
+    return { centre: scale * total, variance: scale * weight * spread, residuals };
+  });
+  const independent = { centre: sumBy(parts, (part) => part.centre), variance: sumBy(parts, (part) => part.variance) };
+  if (!hasClusters) return { centre: independent.centre, variance: independent.variance, freedom: Infinity };
+  const residuals = parts.flatMap((part) => part.residuals);
+  const clusters = [...grouped(residuals, (residual) => residual.cluster ?? residual).values()];
+  if (clusters.length === residuals.length) return { ...independent, freedom: Infinity };
+  if (clusters.length === 1) return { ...independent, variance: Infinity, freedom: Infinity };
+  const sizes = clusters.map((cluster) => cluster.map(({ size }) => size));
+  const covariance = sum(sizes.map((own) => sum(own) ** 2 - sum(own.map((size) => size ** 2))));
+  const freedom = clusters.length - 1;
+  // A negative covariance is more often luck than real, so clustering never narrows an interval.
+  return {
+    ...independent,
+    variance: ((independent.variance + Math.max(0, covariance)) * clusters.length) / freedom,
+    freedom,
+  };
+}
+
+/** For values of any size, such as differences in loss: the spread about their mean, by row or by cluster if that is wider. */
+export function studentUncertainty(strata: Stratum[]): Uncertainty {
+  const centre = weightedMean(strata);
+  const residuals = strata.flatMap(({ weight, values }) =>
+    values.map(({ value, cluster }) => ({ cluster, size: (weight / values.length) * (value - centre) })),
+  );
+  const clusters = [...grouped(residuals, (residual) => residual.cluster ?? residual).values()];
+  if (clusters.length === 1) return { centre, variance: Infinity, freedom: Infinity };
+  const spreadOf = (sizes: number[]): number => (sumBy(sizes, (size) => size ** 2) * sizes.length) / (sizes.length - 1);
+  const byRow = spreadOf(residuals.map(({ size }) => size));
+  const byCluster = spreadOf(clusters.map((own) => sumBy(own, ({ size }) => size)));
+  return { centre, variance: Math.max(byRow, byCluster), freedom: clusters.length - 1 };
+}
+
+/** Adds the uncertainty of a mean over training seeds, with Satterthwaite's degrees of freedom. */
+export function withSeeds(own: Uncertainty, bySeed: number[]): Uncertainty {
+  const added = bySeed.length > 1 ? Number(variance(bySeed)) / bySeed.length : 0;
+  if (added === 0 || own.variance === Infinity) return own;
+  const total = own.variance + added;
+  const freedom = total ** 2 / (own.variance ** 2 / own.freedom + added ** 2 / (bySeed.length - 1));
+  return { centre: own.centre, variance: total, freedom };
+}
+
+// Each is found by iteration, and a report asks for the same few thousands of times.
+const normalQuantile = memoize((probability: number) => jStat.normal.inv(probability, 0, 1));
+const studentQuantile = memoize((probability: number) =>
+  memoize((freedom: number) => jStat.studentt.inv(probability, freedom)),
+);
+
+function quantile(probability: number, freedom: number): number {
+  return freedom > 1e4 ? normalQuantile(probability) : studentQuantile(probability)(freedom);
+}
+
+/** At 95% for all of `tests` intervals together, by Bonferroni's rule. */
+export function intervalOf({ centre, variance, freedom }: Uncertainty, tests = 1, bound = 1): Interval {
+  const margin = quantile(1 - ALPHA / 2 / tests, freedom) * Math.sqrt(variance);
+  return [Math.max(-bound, centre - margin), Math.min(bound, centre + margin)];
+}
+
+/** Wilson's, for a share of `n`. */
+export function shareInterval(share: number, n: number): Interval {
+  const pull = quantile(1 - ALPHA / 2, Infinity) ** 2 / n;
+  const margin = Math.sqrt(pull * share * (1 - share) + pull ** 2 / 4);
+  return [Math.max(0, (share + pull / 2 - margin) / (1 + pull)), Math.min(1, (share + pull / 2 + margin) / (1 + pull))];
+}
+
+/** The smallest true value whose interval would exclude zero four times in five. */
+export function detectable({ variance, freedom }: Omit<Uncertainty, "centre">, tests = 1, bound = 1): number {
+  return Math.min(bound, (quantile(1 - ALPHA / 2 / tests, freedom) + quantile(POWER, freedom)) * Math.sqrt(variance));
+}
+
+/** +1 or −1 where the interval lies wholly on that side of zero, else 0. */
+export function sideOf([low, high]: Interval): number {
+  return low > 0 ? 1 : high < 0 ? -1 : 0;
+}
+
+export function weightedMean(strata: Stratum[]): number {
+  return sum(strata.map(({ weight, values }) => weight * mean(values.map(({ value }) => value))));
+}

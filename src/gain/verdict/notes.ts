@@ -1,0 +1,134 @@
+// The sentences under a verdict's headline.
+
+import { group } from "d3-array";
+import { briefly, count, counted, listed, percent, shown, signed } from "../../support/words.js";
+import { type Chain, relationOf } from "../chain.js";
+import { commonest, ofLabel } from "../labels.js";
+import type { PeriodGain } from "../measures/cells.js";
+import { COLLAPSE } from "../measures/collapse.js";
+import { onlinePairs } from "../measures/online.js";
+import { against, byPeriod } from "../pairs.js";
+import { type Comparison, compareSkill, lossGainOf, skillOf } from "../stats/compare.js";
+import { gainFormat, gainText, gainWithUnit } from "../stats/format.js";
+import type { IntervalOptions } from "../stats/inference.js";
+import { sideOf } from "../stats/interval.js";
+import type { WalkForward } from "./walk-forward.js";
+
+const MOST_NAMED = 4;
+const A_CELL = "A cell is one phase's result on one set of rows.";
+
+/** A cell against the stateless model whose interval excludes zero even allowing for all the others. */
+export interface Standout extends Pick<Comparison, "gain" | "interval" | "unit"> {
+  phase: string;
+  evalSet: string;
+}
+
+export function sourcesNote(
+  isHollow: boolean,
+  { gain, labelled, sources: { format, prior, text } }: WalkForward,
+): string {
+  if (!labelled)
+    return `The change in plain reward is ${signed(gain)}: ${signed(format)} from the answer's format, which is set aside, and ${signed(prior + text)} from what the answers say.`;
+  const parts = `${signed(format)} from the answer's format, ${signed(prior)} from the label prior (leaning towards the commonest label) and ${signed(text)} from the text`;
+  const lead = isHollow
+    ? "Accuracy rises, but the rows show no more than format and label prior. The change"
+    : "The change in plain accuracy";
+  return `${lead} is ${signed(gain)}: ${parts}.`;
+}
+
+/** Where only some periods are scored by loss, the headline can't be in nats, and so each is given here. */
+export function lossNotes({ loss, periods }: WalkForward): string[] {
+  if (loss)
+    return [
+      `The loss is ${loss.value.toFixed(3)} nats a token, and the stateless model's ${loss.controlValue.toFixed(3)}.`,
+    ];
+  return periods.flatMap((period) => {
+    const own = lossGainOf(period);
+    return own ? `On ${period.evalSet}, which is scored by loss, the gain is ${gainWithUnit(own)}.` : [];
+  });
+}
+
+export function controlNotes({ controls }: WalkForward): string[] {
+  return controls.flatMap((own) => {
+    const skill = skillOf(own);
+    if (!skill) return [];
+    if (own.control === "previous")
+      return `Against the state one phase earlier (previous), the gain is ${gainWithUnit(skill)}.`;
+    const reading = ["The bag of words is ahead", "The difference may be noise", "The chain is ahead"];
+    // A lead that isn't from the text is a collapsed state's.
+    const side = Math.min(sideOf(skill.interval), Number(own.sources.text > 0));
+    const scores = `${skill.controlReward.toFixed(2)}, and the chain ${skill.reward.toFixed(2)}`;
+    return `A bag of words trained on the same rows scores ${scores}. ${reading[1 + side]}: ${gainText(skill)}.`;
+  });
+}
+
+export function collapseNotes({ periods }: WalkForward): string[] {
+  const large = periods.filter(({ n }) => n >= COLLAPSE.rows);
+  const names = (some: typeof periods): string => briefly(some.map(({ evalSet }) => evalSet));
+  const statelessCollapse = ({
+    controlMetrics: { answerShares, unparsed },
+    labelShares,
+  }: PeriodGain): string | null => {
+    const label = commonest(answerShares ?? {}) ?? "";
+    const isOneAnswer = unparsed < 0.5 && ofLabel(answerShares ?? {}, label) >= COLLAPSE.share;
+    return isOneAnswer && ofLabel(labelShares ?? {}, label) < COLLAPSE.share ? label : null;
+  };
+  const sides = [
+    { who: "The chain", metrics: "metrics", collapseOf: ({ collapsed }: PeriodGain) => collapsed },
+    { who: "The stateless model", metrics: "controlMetrics", collapseOf: statelessCollapse },
+  ] as const;
+  return sides.flatMap(({ who, metrics, collapseOf }) => {
+    const silent = large.filter((period) => period[metrics].unparsed >= 0.5);
+    return [
+      ...[...group(large, collapseOf)].flatMap(([label, own]) =>
+        label === null
+          ? []
+          : `${who} has collapsed to one answer on ${names(own)}: at least ${percent(COLLAPSE.share)} are ${shown(label)}.`,
+      ),
+      ...(silent.length > 0 ? [`${who} mostly gives no answer that can be parsed on ${names(silent)}.`] : []),
+    ];
+  });
+}
+
+export function standoutNote(standouts: Standout[], cells: number, { protocol, phases }: Chain): string {
+  if (standouts.length === 0)
+    return `Allowing for their number, none of the ${counted(cells, "held-out cell")} differs from the stateless model. ${A_CELL}`;
+  const { caveat } = protocol.wording;
+  const named = standouts.slice(0, MOST_NAMED).map(({ phase, evalSet, gain, unit }) => {
+    const isCurrent = caveat && phases.some(({ name, period }) => name === phase && period === evalSet);
+    return `${phase} on ${evalSet} (${gainFormat({ unit })(gain)}${unit ? " nats" : ""}${isCurrent ? `, ${caveat}` : ""})`;
+  });
+  const more = standouts.length > MOST_NAMED ? [`${standouts.length - MOST_NAMED} more`] : [];
+  const verb = standouts.length === 1 ? "differs" : "differ";
+  return `Allowing for their number, ${standouts.length} of ${count(cells)} held-out cells ${verb} from the stateless model: ${listed([...named, ...more])}. ${A_CELL}`;
+}
+
+/** What the headline leaves out: the probes, and online answers. */
+export function asides(chain: Chain, inference: IntervalOptions): string[] {
+  const { timeline, phases } = chain;
+  const probes = phases
+    .slice(-1)
+    .flatMap(({ period, heldOut }) =>
+      [...byPeriod(against("stateless", heldOut))].filter(
+        ([evalSet]) => relationOf(evalSet, period, timeline) === "probe",
+      ),
+    );
+  const online = onlinePairs(chain);
+  const measured = [
+    ...probes.map(
+      ([name, pairs]) => [`On the probe ${name}, the latest state's gain`, compareSkill(pairs, inference)] as const,
+    ),
+    [`Online, over ${counted(online.length, "row")}, the gain`, compareSkill(online, inference)] as const,
+  ];
+  return [...measured.flatMap(([subject, skill]) => (skill ? `${subject} is ${gainWithUnit(skill)}.` : []))];
+}
+
+export function seedsNote({ skillByRun, loss }: WalkForward): string[] {
+  if (skillByRun.length < 2) return [];
+  const spread = [Math.min(...skillByRun), Math.max(...skillByRun)]
+    .map(gainFormat({ unit: loss && "nats" }))
+    .join(" to ");
+  return [
+    `Pooled over ${skillByRun.length} training seeds, whose own gains run from ${spread}. The intervals include that spread.`,
+  ];
+}

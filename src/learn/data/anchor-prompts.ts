@@ -1,0 +1,96 @@
+// Anchor prompts where the user gives none: the general ones, or those that a model writes itself.
+
+import { chunk, range, sum, sumBy } from "es-toolkit";
+import type { Message } from "../../core/chat/tokenizer.js";
+import type { TrainingIdentity } from "../../core/plan.js";
+import type { LoadedModel } from "../../core/session.js";
+import type { SamplingParams } from "../../engines/contract.js";
+import { withOomRetry } from "../../engines/memory/oom-retry.js";
+import { InputError } from "../../support/errors.js";
+import { type Job, meter } from "../../support/job.js";
+import { at } from "../../support/lists.js";
+import { seedFrom } from "../../support/random.js";
+import type { KlSettings } from "../losses/remedies.js";
+import { GENERAL_ANCHORS_DIGEST } from "./general-anchors.js";
+
+export const MOST_ANCHORS = 1024;
+export const AT_ONCE = 32;
+const WRITTEN_TOKENS = { system: 12, user: 32 };
+
+export type Kl = NonNullable<TrainingIdentity["kl"]>;
+
+/** Stands for anchors that come from no file: how many the model writes, or the hash of the general ones. */
+export function builtInAnchors({ anchors }: KlSettings): Kl["anchors"] {
+  return typeof anchors === "number" ? anchors : GENERAL_ANCHORS_DIGEST;
+}
+
+export function decoding({ tokenizer }: LoadedModel, maxNewTokens: number, temperature: number): SamplingParams {
+  return { samples: 1, maxNewTokens, temperature, topP: 1, stopTokens: tokenizer.stopTokens, given: [] };
+}
+
+/** A chat model, given its template up to where a turn's text would begin, writes that turn. */
+async function writeTurns(role: "system" | "user", chats: Message[][], seeds: number[], loaded: LoadedModel, job: Job) {
+  const { engine, tokenizer } = loaded;
+  const prompts = await Promise.all(
+    chats.map(async (before, row) => {
+      const rest: Message[] = role === "system" ? [{ role: "user", content: "?" }] : [];
+      const [one = [], other = []] = await Promise.all(
+        ["1", "A"].map((content) => tokenizer.encodePrompt([...before, { role, content }, ...rest])),
+      );
+      const opening = one.slice(
+        0,
+        Math.max(
+          1,
+          one.findIndex((token, place) => token !== other[place]),
+        ),
+      );
+      return { tokens: Int32Array.from(opening), seed: seedFrom(at(seeds, row), role) };
+    }),
+  );
+  const how = decoding(loaded, WRITTEN_TOKENS[role], 1);
+  const sampled = await withOomRetry(engine, job, () => engine.sample(prompts, how, { signal: job.signal }));
+  const written = sampled.map(({ samples }) => at(samples, 0).filter((token) => !how.stopTokens.includes(token)));
+  const texts = await Promise.all(written.map((tokens) => tokenizer.decode(tokens)));
+  return {
+    // Up to the end of its first sentence, since the rest is cut off anywhere.
+    texts: texts.map((text) => tokenizer.asPlainText(text.trim().replace(/(?<=[.?!])\s.*$/s, ""))),
+    tokens: sumBy(prompts, ({ tokens }) => tokens.length) + written.flat().length,
+  };
+}
+
+/** Every other one has a system message too, since a task's own system message is the likeliest cue for forgetting. */
+export async function writePrompts(
+  { anchors, seed }: Kl,
+  loaded: LoadedModel,
+  job: Job,
+): Promise<{ items: Message[][]; tokens: number }> {
+  const total = Math.min(Number(anchors), MOST_ANCHORS);
+  const report = meter(job, "Writing anchors", "rows", total);
+  const [items, tokens]: [Message[][], number[]] = [[], []];
+  for (const rows of chunk(range(total), AT_ONCE)) {
+    const seeds = rows.map((row) => seedFrom(seed, "anchor", row));
+    const systems = await writeTurns(
+      "system",
+      seeds.map(() => []),
+      seeds,
+      loaded,
+      job,
+    ).catch(withoutSystem);
+    const openings = rows.map((row, place): Message[] => {
+      const content = row % 2 === 1 && systems?.texts[place];
+      return content ? [{ role: "system", content }] : [];
+    });
+    const questions = await writeTurns("user", openings, seeds, loaded, job);
+    items.push(
+      ...questions.texts.map((content, place): Message[] => [...at(openings, place), { role: "user", content }]),
+    );
+    tokens.push(systems?.tokens ?? 0, questions.tokens);
+    report(items.length);
+  }
+  return { items, tokens: sum(tokens) };
+}
+
+/** Some templates refuse a system message. */
+function withoutSystem(error: unknown): undefined {
+  if (!(error instanceof InputError)) throw error;
+}

@@ -1,0 +1,140 @@
+// What a KL penalty holds a model to: a reference model's replies to anchor prompts, with its likeliest tokens.
+
+import { chunk, sumBy } from "es-toolkit";
+import type { UsedResult } from "../../core/learner.js";
+import { anchorSetOf } from "../../core/manifest.js";
+import type { Training } from "../../core/plan.js";
+import { type ChatLine, promptTokens } from "../../core/rows.js";
+import type { LoadedModel } from "../../core/session.js";
+import { type State, stateOfModel } from "../../core/state.js";
+import { withOomRetry } from "../../engines/memory/oom-retry.js";
+import { stopwatch } from "../../engines/stopwatch.js";
+import type { EvaluationContext } from "../../evaluate/context.js";
+import { asKept } from "../../store/ownership/kept-models.js";
+import { storedResult } from "../../store/run/results.js";
+import { GainchainError } from "../../support/errors.js";
+import { digest } from "../../support/files/hash.js";
+import { type Job, meter } from "../../support/job.js";
+import { at } from "../../support/lists.js";
+import { seedFrom, shuffled } from "../../support/random.js";
+import { questionIn } from "../../tasks/stages/anchors.js";
+import { anchorSourcesOf, type MethodSettings } from "../registry.js";
+import { AT_ONCE, decoding, type Kl, MOST_ANCHORS, writePrompts } from "./anchor-prompts.js";
+import { GENERAL_ANCHORS } from "./general-anchors.js";
+
+export const TOP_TOKENS = 16;
+
+export interface Anchor {
+  /** The prompt, and then the reply less its last token. */
+  tokens: number[];
+  /** The reference's TOP_TOKENS likeliest next tokens at each of the row's last positions, and their log-probabilities. */
+  likeliest: number[];
+  logprobs: number[];
+}
+
+export interface Anchoring {
+  kl: Kl;
+  anchors: Anchor[];
+  used: UsedResult[];
+}
+
+/** Computed once for a run, by `state`, and the same after a resume. */
+async function stored<Item>(
+  decidedBy: object,
+  state: State,
+  context: EvaluationContext,
+  compute: (loaded: LoadedModel) => Promise<{ items: Item[]; tokens: number }>,
+): Promise<{ items: Item[]; spent: UsedResult }> {
+  const entry = await storedResult<{ items: Item[] } & Omit<UsedResult, "key">>(
+    { checkpoint: state.checkpoint.digest, ...decidedBy },
+    context,
+  );
+  let result = entry.stored;
+  if (!result) {
+    const loaded = await context.session.load(state);
+    const spent = stopwatch(loaded.engine);
+    result = { ...(await compute(loaded)), deviceSeconds: spent() };
+    await entry.store(result);
+  }
+  const { items, ...spent } = result;
+  return { items, spent: { key: entry.key, ...spent } };
+}
+
+export async function replyTo(prompts: Int32Array[], { maxNewTokens, seed }: Kl, loaded: LoadedModel, job: Job) {
+  const { engine } = loaded;
+  const [items, report] = [[] as Anchor[], meter(job, "Replying to anchors", "rows", prompts.length)];
+  for (const block of chunk(prompts, AT_ONCE)) {
+    const seeded = block.map((tokens, row) => ({ tokens, seed: seedFrom(seed, "reply", items.length + row) }));
+    const call = { signal: job.signal };
+    const sampled = await withOomRetry(engine, job, () =>
+      engine.sample(seeded, decoding(loaded, maxNewTokens, 0.7), call),
+    );
+    const rows = block.map((prompt, row) => {
+      const reply = at(at(sampled, row).samples, 0);
+      const positions = Int32Array.from(reply, (_, index) => prompt.length - 1 + index);
+      return { tokens: Int32Array.from([...prompt, ...reply.slice(0, -1)]), positions };
+    });
+    const tops = await withOomRetry(engine, job, () => engine.scoreTop(rows, TOP_TOKENS, call));
+    items.push(
+      ...tops.map((top, row) => ({
+        tokens: [...at(rows, row).tokens],
+        likeliest: [...top.tokens],
+        logprobs: [...top.logprobs],
+      })),
+    );
+    report(items.length);
+  }
+  return { items, tokens: 2 * sumBy(items, ({ tokens }) => tokens.length) };
+}
+
+async function probeQuestions({ plan, task }: EvaluationContext): Promise<Set<string>> {
+  const questions = new Set<string>();
+  for (const period of plan.evalSets.filter((set) => !plan.timeline.includes(set))) {
+    for await (const own of task.cases({ period, kind: "eval" }))
+      if ("messages" in own) questions.add(questionIn(own.messages));
+  }
+  return questions;
+}
+
+/** Undefined without a penalty. It may load other models, so it comes before the phase's own is loaded. */
+export async function anchorsOf(
+  { identity: { kl }, settings }: Training,
+  parent: State,
+  context: EvaluationContext,
+): Promise<Anchoring | undefined> {
+  if (!kl) return undefined;
+  const { plan, task, job } = context;
+  const base = stateOfModel(asKept(context.folder.root, plan.model), "the base model", job);
+  const sources = anchorSourcesOf(settings as MethodSettings);
+  const [lines, used]: [ChatLine[], UsedResult[]] = [[], []];
+  if (sources) {
+    for await (const own of task.cases({ period: anchorSetOf(sources), kind: "anchors" }))
+      if ("messages" in own) lines.push(own);
+  } else {
+    let chats = GENERAL_ANCHORS;
+    if (typeof kl.anchors === "number") {
+      const written = await stored({ anchorsWritten: kl.anchors, seed: kl.seed }, base, context, (loaded) =>
+        writePrompts(kl, loaded, job),
+      );
+      chats = written.items;
+      used.push(written.spent);
+    }
+    const probes = await probeQuestions(context);
+    for (const messages of chats.filter((chat) => questionIn(chat) && !probes.has(questionIn(chat))))
+      lines.push({ id: "", label: "", messages: [...messages, { role: "assistant", content: "" }] });
+  }
+  if (lines.length === 0) throw new GainchainError("No usable anchor is left. Give kl.anchors a file of prompts.");
+  const taken = shuffled(lines, kl.seed, "anchors").slice(0, MOST_ANCHORS);
+  const decidedBy = {
+    anchors: digest(taken.map((own) => ({ ...own, period: undefined }))),
+    tokens: kl.maxNewTokens,
+    seed: kl.seed,
+  };
+  const replies = await stored(decidedBy, kl.towards === "base" ? base : parent, context, async (loaded) => {
+    const prompts = await Promise.all(
+      taken.map((line) => promptTokens(line, { tokenizer: loaded.tokenizer, memory: {} })),
+    );
+    return replyTo(prompts, kl, loaded, job);
+  });
+  return { kl, anchors: replies.items, used: [...used, replies.spent] };
+}

@@ -1,0 +1,129 @@
+// The model that reflects: the chain's own, or one behind an OpenAI-compatible endpoint.
+
+import { sum } from "es-toolkit";
+import { z } from "zod";
+import type { ChatTokenizer } from "../../core/chat/tokenizer.js";
+import { completeAll } from "../../core/generate/endpoint.js";
+import { type Endpoint, endpointSettings } from "../../core/generate/endpoint-settings.js";
+import { type IsRunaway, isLooping } from "../../core/generate/looping.js";
+import type { Engine } from "../../engines/contract.js";
+import type { Primitive } from "../../engines/primitives.js";
+import type { Job } from "../../support/job.js";
+import { at } from "../../support/lists.js";
+import { seedFrom } from "../../support/random.js";
+import { counted } from "../../support/words.js";
+
+/** For the template's own tokens. */
+const MARGIN = 64;
+/** The engine has no stream, so a reply is written in rounds, between which it can be given up. */
+const ROUND_TOKENS = 256;
+const DEFAULT_TEMPERATURE = 0.3;
+
+export const reflectorSettings = z
+  .strictObject({
+    endpoint: endpointSettings.optional(),
+    temperature: z.number().min(0).default(DEFAULT_TEMPERATURE).describe("Of its replies."),
+    maxTokens: z
+      .int()
+      .positive()
+      .default(4096)
+      .describe("In one reply. The chain's own model gets a quarter of its context at most."),
+    schema: z
+      .boolean()
+      .optional()
+      .describe(
+        "Holds a whole reply to its form with a JSON schema, so that it can always be parsed. By default only the chain's own model, where there is no right answer.",
+      ),
+    rowTokens: z.int().min(8).default(2048).describe("A longer row loses its middle before it is shown."),
+  })
+  .prefault({});
+
+export type ReflectorSettings = z.output<typeof reflectorSettings>;
+
+export function primitivesOfReflector({ reflector }: { reflector: ReflectorSettings }): Primitive[] {
+  return reflector.schema && !reflector.endpoint ? ["schema"] : [];
+}
+
+/** The chain's own model, and one call's seed. It has the weights of the moment and no memory. */
+export interface Here {
+  engine: Pick<Engine, "sample">;
+  tokenizer: ChatTokenizer;
+  seed: number;
+  context: number;
+}
+
+/** Leaves room for `replyTokens` after `start`, with which the reply is begun. */
+export async function promptHere(
+  request: string,
+  replyTokens: number,
+  { tokenizer, context }: Here,
+  start = "",
+): Promise<Int32Array> {
+  const room = context - replyTokens - MARGIN - (await tokenizer.encodeOnce(start)).length;
+  const content = await tokenizer.shorten(request, room);
+  return Int32Array.from(await tokenizer.encode(tokenizer.renderPrompt([{ role: "user", content }]) + start));
+}
+
+export async function reflectHere(
+  prompts: string[],
+  { temperature, maxTokens }: ReflectorSettings,
+  isLost: IsRunaway,
+  here: Here,
+  schema?: object,
+): Promise<string[]> {
+  const { engine, tokenizer, seed, context } = here;
+  const [{ stopTokens }, most] = [tokenizer, Math.min(maxTokens, Math.floor(context / 4))];
+  const replies = await Promise.all(
+    prompts.map(async (request, place) => ({
+      place,
+      prompt: await promptHere(request, most, here),
+      written: [] as number[],
+      text: "",
+    })),
+  );
+  // A schema brings its reply to an end by itself, and can't take one up half-way.
+  const round = schema ? most : ROUND_TOKENS;
+  for (let done = 0, open = replies; done < most && open.length > 0; done += round) {
+    const maxNewTokens = Math.min(round, most - done);
+    const sampled = await engine.sample(
+      open.map(({ place, prompt, written }) => ({
+        tokens: Int32Array.from([...prompt, ...written]),
+        seed: done === 0 ? seedFrom(seed, place) : seedFrom(seed, place, done),
+        ...(schema && { schema: tokenizer.schemaOf(schema) }),
+      })),
+      { samples: 1, maxNewTokens, temperature, topP: 1, stopTokens, given: [] },
+    );
+    for (const [row, reply] of open.entries()) {
+      reply.written.push(...at(at(sampled, row).samples, 0).filter((id) => !stopTokens.includes(id)));
+      reply.text = await tokenizer.decode(reply.written);
+    }
+    open = open.filter(({ written, text }) => written.length === done + maxNewTokens && !isLost(text));
+  }
+  return replies.map(({ text }) => text);
+}
+
+export async function reflectThere(
+  prompts: string[],
+  { temperature, maxTokens }: ReflectorSettings,
+  endpoint: Endpoint,
+  job: Job,
+  isLost: IsRunaway = isLooping,
+  schema?: object,
+): Promise<{ replies: string[]; tokens: number }> {
+  const sampling = { temperature, mayDropTemperature: temperature === DEFAULT_TEMPERATURE, maxTokens, isLost };
+  const asks = prompts.map((content) => ({ ...sampling, schema, messages: [{ role: "user" as const, content }] }));
+  const all = await completeAll(asks, endpoint, job);
+  const cut = all.filter(({ ending }) => ending === "cut").length;
+  if (cut > 0) {
+    const message =
+      `${endpoint.model} was cut off in ${cut} of ${counted(all.length, "reflection")}. Raise reflector.maxTokens, ` +
+      `now ${maxTokens}, which a model's thinking counts towards, or the server's context.`;
+    job.emit({ type: "warning", message });
+  }
+  const lost = all.filter(({ ending }) => ending === "lost").length;
+  if (lost > 0) {
+    const message = `${endpoint.model} was stopped in ${lost} of ${counted(all.length, "reflection")}, for repeating itself or running on.`;
+    job.emit({ type: "warning", message });
+  }
+  return { replies: all.map(({ text }) => text), tokens: sum(all.map(({ tokens }) => tokens)) };
+}

@@ -1,0 +1,104 @@
+// Asks a model too small to keep to a form for one thing at a time: the end of a sentence, or one of a few words.
+
+import { escapeRegExp, maxBy, range } from "es-toolkit";
+import type { ChatTokenizer } from "../../core/chat/tokenizer.js";
+import { type IsRunaway, isLooping } from "../../core/generate/looping.js";
+import { at } from "../../support/lists.js";
+import { seedFrom } from "../../support/random.js";
+import { labelIn } from "../../tasks/scoring/matching.js";
+import { saidIn } from "../../tasks/scoring/scorer.js";
+import { type Here, promptHere, type ReflectorSettings } from "./reflector.js";
+
+/** No clause fits in fewer. */
+export const LEAST_SHORT_TOKENS = 8;
+const CLAUSE_TOKENS = 32;
+/** A model behind an endpoint may think first, and repeats the sentence's start. */
+const ENDPOINT = { tokens: 1024, saidChars: 600 };
+/** Asked again at the usual temperature, a model would mostly say the same. */
+const RETRY_TEMPERATURE = 0.8;
+
+export interface ShortCalls {
+  /** How each reply's first sentence goes on from `start`. Empty if it doesn't. */
+  finish(sentences: { request: string; start: string }[], isRetry: boolean): Promise<string[]>;
+  /** Undefined where the reply is none of the options. */
+  choose(requests: string[], options: string[]): Promise<(string | undefined)[]>;
+}
+
+/** Up to the end of its sentence or, where it was cut off before that, of its last whole phrase or word. */
+export function clauseIn(text: string, isCut: boolean): string {
+  const line = text.replace(/^[\s:.…]+/, "");
+  // A full stop after a lone letter or before a small one is an abbreviation's. A second rule is left out.
+  const end = line.search(
+    /\n|。|, (?:and|but) (?:["“]|choose|(?:the )?answer)|(?<!\b\p{L})[.!?]["”]?(?=\s*$|\s+\P{Ll})/u,
+  );
+  if (end >= 0) return (line.slice(0, end) + (line.slice(end).match(/^[.!?]["”]/)?.[0] ?? "")).trim();
+  return (isCut ? line.replace(/[,;] [^,;]*$|\s+\S*$/, "") : line).trim();
+}
+
+function temperatureOf({ temperature }: ReflectorSettings, isRetry: boolean): number {
+  return isRetry ? Math.max(temperature, RETRY_TEMPERATURE) : temperature;
+}
+
+/** Those that end a line, after which nothing is read. */
+async function stopsOf(tokenizer: ChatTokenizer): Promise<number[]> {
+  const ends = await Promise.all(["a\n", "a\n\n", "a.\n", "a.\n\n"].map((text) => tokenizer.encodeOnce(text)));
+  return [...tokenizer.stopTokens, ...ends.flatMap((tokens) => tokens.slice(-1))];
+}
+
+/** The reply is begun for the model, and a choice is read from its probabilities. `here` gives each call its seed. */
+export function shortCallsHere(settings: ReflectorSettings, here: () => Here): ShortCalls {
+  const maxNewTokens = Math.min(CLAUSE_TOKENS, settings.maxTokens);
+  const promptsOf = (asked: { request: string; start?: string }[], own: Here) =>
+    Promise.all(
+      asked.map(async ({ request, start }, place) => ({
+        tokens: await promptHere(request, maxNewTokens, own, start),
+        seed: seedFrom(own.seed, place),
+      })),
+    );
+  return {
+    async finish(sentences, isRetry) {
+      const own = here();
+      const { engine, tokenizer } = own;
+      const stopTokens = await stopsOf(tokenizer);
+      const temperature = temperatureOf(settings, isRetry);
+      const decoding = { samples: 1, maxNewTokens, temperature, topP: 1, stopTokens, given: [] };
+      const sampled = await engine.sample(await promptsOf(sentences, own), decoding);
+      return Promise.all(
+        sampled.map(async ({ samples }) => {
+          const tokens = at(samples, 0);
+          const text = await tokenizer.decode(tokens.filter((id) => !tokenizer.stopTokens.includes(id)));
+          return clauseIn(text, !tokens.some((id) => stopTokens.includes(id)));
+        }),
+      );
+    },
+    async choose(requests, options) {
+      const own = here();
+      const given = await Promise.all(options.map((option) => own.tokenizer.encodeAnswer(option)));
+      const asked = requests.map((request) => ({ request }));
+      const decoding = { samples: 1, maxNewTokens: 1, temperature: 0, topP: 1, stopTokens: [], given };
+      const sampled = await own.engine.sample(await promptsOf(asked, own), decoding);
+      return sampled.map((own) => options[maxBy(range(options.length), (option) => at(own.given, option)) ?? 0]);
+    },
+  };
+}
+
+/** Chat completions have no portable way to begin a reply, so the model is asked to, and its words are searched. */
+export function shortCallsThere(
+  settings: ReflectorSettings,
+  ask: (prompts: string[], settings: ReflectorSettings, isLost: IsRunaway) => Promise<string[]>,
+): ShortCalls {
+  const short = { ...settings, maxTokens: Math.min(settings.maxTokens, ENDPOINT.tokens) };
+  const isLost: IsRunaway = (reply) => isLooping(reply) || saidIn(reply).length > ENDPOINT.saidChars;
+  return {
+    async finish(sentences) {
+      const prompts = sentences.map(({ request, start }) => `${request}\n\nFinish this sentence:\n${start} ...`);
+      return (await ask(prompts, short, isLost)).map((reply, place) => {
+        const lastWords = at(sentences, place).start.split(" ").slice(-3).join(" ");
+        const rest = saidIn(reply).replace(new RegExp(`^.*?${escapeRegExp(lastWords)}`, "is"), "");
+        return clauseIn(rest, isLost(reply));
+      });
+    },
+    choose: async (requests, options) =>
+      (await ask(requests, short, isLost)).map((reply) => labelIn(saidIn(reply), options) ?? undefined),
+  };
+}

@@ -1,0 +1,40 @@
+import { groupBy, sumBy } from "es-toolkit";
+import { type Estimate, trainsWeights } from "../../core/plan.js";
+import type { ModelConfig } from "../../engines/checkpoint/model-config.js";
+import type { Dtype, PhaseSetup } from "../../engines/contract.js";
+import { countValues } from "../../engines/memory/footprint.js";
+
+/** What an adapter checkpoint holds besides its own phase's change. */
+export interface Carried {
+  /** Of the adapter that the chain began with. */
+  bytes: number;
+  /** Of the phases before, with each of their candidates. */
+  setups: PhaseSetup[];
+}
+
+/** At most, since phases that train some of the same tensors are counted apart. */
+function adapterBytes(model: ModelConfig, setups: PhaseSetup[], width: number): number {
+  const alike = groupBy(setups, ({ lora, tensors }) => JSON.stringify([lora?.layers, lora?.modules, tensors]));
+  return sumBy(Object.values(alike), (same) =>
+    Math.max(
+      ...same
+        .map((own) => countValues(model, own))
+        .map((own) => (own.adapters + own.prefix) * 4 + own.trainedWeights * width),
+    ),
+  );
+}
+
+/** `carried` is given where the phase hands over an adapter. */
+export function estimate(model: ModelConfig, setup: PhaseSetup, dtype: Dtype, carried?: Carried): Estimate {
+  const { weights, adapters, trainedWeights, prefix, sums } = countValues(model, setup);
+  const trainedValues = trainedWeights + adapters + prefix;
+  const width = dtype === "float32" ? 4 : 2;
+  const stored = carried
+    ? carried.bytes + adapterBytes(model, [...carried.setups, setup], width)
+    : weights * width + (adapters + prefix) * 4;
+  return {
+    trainedValues,
+    checkpointBytes: trainsWeights(setup) ? stored : 0,
+    stateBytes: setup.ridge ? (trainedValues + sums) * 4 : trainedValues * 12 + (setup.teacherRate ? adapters * 4 : 0),
+  };
+}

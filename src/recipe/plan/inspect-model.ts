@@ -1,0 +1,77 @@
+import { existsSync } from "node:fs";
+import { stat } from "node:fs/promises";
+import { isAbsolute, join, sep } from "node:path";
+import { pick } from "es-toolkit";
+import { ChatTokenizer, templateForTextBos } from "../../core/chat/tokenizer.js";
+import type { PlannedModel } from "../../core/plan.js";
+import { isExactState } from "../../engines/checkpoint/exact-state.js";
+import { ADAPTER_WEIGHTS_FILE, isAdapter } from "../../engines/checkpoint/files.js";
+import { checkIsLlamaShaped, type ModelConfig, readModelConfig } from "../../engines/checkpoint/model-config.js";
+import { readPeftConfig } from "../../engines/checkpoint/peft-config.js";
+import { locateModel } from "../../hub/models.js";
+import { LearnerFolder } from "../../store/learners/folder.js";
+import { InputError } from "../../support/errors.js";
+import type { Job } from "../../support/job.js";
+import type { Recipe } from "../schema.js";
+import { checkGivenTemplate } from "../user-template.js";
+import { modelOfLearner } from "./learner-model.js";
+
+export interface InspectedModel {
+  planned: PlannedModel;
+  config: ModelConfig;
+  tokenizer: ChatTokenizer;
+  /** Where it is one. */
+  adapter?: { rank: number; bytes: number };
+}
+
+/** A relative path looks like a Hub id once its folders are deleted, but the run still knows what it was. */
+function formerPathOf(source: string, pinned: PlannedModel[]): string | undefined {
+  const paths = pinned.map((model) => model.learner?.folder ?? model.keptFrom ?? model.source).filter(isAbsolute);
+  return paths.find((path) => path.endsWith(sep + source) && !existsSync(path));
+}
+
+/** Reads all but the weights. A Hub model that is among `pinned` stays at that commit, and a learner at that feedback. */
+export async function inspectModel(
+  written: string,
+  { quantization, engine, prompt, data }: Pick<Recipe, "quantization" | "engine" | "prompt" | "data">,
+  pinned: PlannedModel[],
+  job: Job,
+): Promise<InspectedModel> {
+  const source = formerPathOf(written, pinned) ?? written;
+  const learner = new LearnerFolder(source);
+  const served =
+    pinned.find((model) => model.learner?.folder === source || (model.keptFrom === source && !existsSync(source))) ??
+    (isAbsolute(source) && learner.exists ? await modelOfLearner(learner, job) : undefined);
+  const known = served ?? pinned.find((model) => model.source === source);
+  const given = prompt.template ?? (served?.learner && served.template);
+  const { folder, ...found } = await locateModel(served?.source ?? source, job, { pinned: known, quantization });
+  if (found.quantization !== quantization) {
+    throw new InputError(
+      `${source} was trained on a 4-bit base. Add quantization: ${found.quantization}, so that its controls are quantised alike.`,
+    );
+  }
+  if (engine.kind !== "torch") await checkIsLlamaShaped(folder, `the ${engine.kind} engine`, source);
+  const config = await readModelConfig(folder, source, job);
+  // A learner goes on as it was taught.
+  const template = given ?? (data.textBos && !served?.learner ? await templateForTextBos(folder) : undefined);
+  const tokenizer = await ChatTokenizer.open(folder, source, template);
+  if (given !== undefined) await checkGivenTemplate(tokenizer);
+  const model = {
+    planned: {
+      ...(served && pick(served, ["memory", "learner", "keptFrom"])),
+      ...found,
+      ttt: config.ttt,
+      ...(template !== undefined && { template }),
+    },
+    config,
+    tokenizer,
+  };
+  if (engine.kind !== "torch" && (isAdapter(folder) || isExactState(folder))) {
+    throw new InputError(
+      `${source} is ${isAdapter(folder) ? "an adapter" : "an exact state"}, which the ${engine.kind} engine can't read. Use the torch engine, or name what "gainchain export --format merged" makes of it.`,
+    );
+  }
+  if (!isAdapter(folder)) return model;
+  const [{ rank }, { size }] = [await readPeftConfig(folder, source), await stat(join(folder, ADAPTER_WEIGHTS_FILE))];
+  return { ...model, adapter: { rank, bytes: size } };
+}

@@ -1,0 +1,139 @@
+// From a recipe's entries to one named phase per period.
+
+import { sumBy } from "es-toolkit";
+import { trainsFastWeights } from "../../core/plan.js";
+import type { PhaseSetup } from "../../engines/contract.js";
+import { lacked } from "../../engines/primitives.js";
+import { type Method, type MethodContext, setupOf } from "../../learn/method.js";
+import { isOnline, type MethodSettings, methodOf } from "../../learn/registry.js";
+import type { Job } from "../../support/job.js";
+import { LIMITS } from "../../support/limits.js";
+import type { Path } from "../../support/problems.js";
+import { seedFrom } from "../../support/random.js";
+import { findModule, type UserModule } from "../../support/user-code/module.js";
+import { count } from "../../support/words.js";
+import { taskKindOf } from "../../tasks/kinds.js";
+import type { Draft } from "../read.js";
+import { type Candidate, candidatesOf } from "./candidates.js";
+
+const PLACE_KEYS = ["period", "periods", "stage", "stages"] as const;
+
+export interface Phase {
+  name: string;
+  period: string;
+  settings: Candidate["settings"];
+  candidates: Candidate[];
+  /** Where the recipe has the phase, and where it has its period. */
+  path: Path;
+  periodPath: Path;
+}
+
+export function freeName(wanted: string, taken: readonly { name: string }[]): string {
+  // Some file systems don't tell letter cases apart.
+  const names = new Set(taken.map(({ name }) => name.toLowerCase()));
+  let name = wanted;
+  for (let number = 2; names.has(name.toLowerCase()); number++) name = `${wanted}-${number}`;
+  return name;
+}
+
+export function expandPhases({ recipe, entries, problems }: Draft): Phase[] {
+  const phases: Phase[] = [];
+  const task = taskKindOf(recipe);
+  const [one, many] = task.keys;
+  const total = sumBy(entries, ({ settings }) => settings[many]?.length ?? 1);
+  if (total > LIMITS.phases) {
+    problems.add(
+      ["phases"],
+      `makes ${count(total)} phases, but the limit is ${count(LIMITS.phases)}. Use longer periods.`,
+    );
+    throw problems.error();
+  }
+  for (const { index, settings: entry } of entries) {
+    const { period: _period, periods: _periods, stage: _stage, stages: _stages, name: given, ...settings } = entry;
+    const [path, single, periods] = [["phases", index], entry[one], entry[many]];
+    const periodPath = [...path, periods ? many : one];
+    const misplaced = PLACE_KEYS.find((key) => entry[key] && key !== one && key !== many);
+    if (misplaced)
+      problems.add([...path, misplaced], `is given, but the recipe has ${task.description}. Use ${one} or ${many}.`);
+    else if (!single && !periods && !problems.has(periodPath) && !problems.has([...path, many]))
+      problems.add(periodPath, `is missing. Give ${one} or ${many}.`);
+    if (single && periods) problems.add(path, `has both ${one} and ${many}. Keep one.`);
+    const candidates = candidatesOf(settings, path, problems);
+    if (candidates.some(({ settings }) => "steps" in settings && settings.steps && settings.epochs))
+      problems.add(path, "has both epochs and steps. Keep one.");
+    for (const key of isOnline(settings) ? ["steps", "choose", "patience"] : []) {
+      if (Reflect.get(settings, key))
+        problems.add(
+          [...path, key],
+          "can't be set in an online phase, which takes its rows as they come. Remove one of them.",
+        );
+    }
+    for (const period of periods ?? (single ? [single] : [])) {
+      const named = task.periodNamed(period, recipe);
+      if ("fault" in named) {
+        problems.add(periodPath, `has ${period}, but ${named.fault}`);
+        continue;
+      }
+      const wanted = given && !periods ? given : `${period}-${given ?? settings.method}`;
+      const name = freeName(wanted, phases);
+      if (given && name !== wanted)
+        problems.add([...path, "name"], `is ${given}, as is an earlier phase's. Change one.`);
+      const latest = phases.at(-1)?.period ?? period;
+      if (task.isBefore(period, latest, recipe)) {
+        problems.add(
+          periodPath,
+          `has ${period} after ${latest}, so the phase would know its own future. Reorder them.`,
+        );
+      }
+      if (isOnline(settings) && phases.some((earlier) => earlier.period === period))
+        problems.add(
+          [...path, "online"],
+          `is true, but an earlier phase has already seen the rows of ${period}. Put this one first.`,
+        );
+      phases.push({ name, period, settings, candidates, path, periodPath });
+    }
+  }
+  return phases;
+}
+
+export interface MethodPhase extends Phase {
+  method: Method<MethodSettings>;
+  module: UserModule | undefined;
+}
+
+/** Leaves out a phase whose module can't be used, which is then a problem. */
+export async function withMethods(phases: Phase[], { problems }: Draft, job: Job): Promise<MethodPhase[]> {
+  const found: MethodPhase[] = [];
+  for (const phase of phases) {
+    await problems.catching([...phase.path, "module"], async () => {
+      const module = "module" in phase.settings ? await findModule(phase.settings.module, job) : undefined;
+      found.push({ ...phase, module, method: await methodOf(phase.settings, module, job) });
+    });
+  }
+  return found;
+}
+
+/** What a phase attaches in the chain, where it finds the TTT layers `inherited`, and alone on the base model. */
+export function setupsOf(
+  { method, settings, path }: MethodPhase,
+  { position, ...context }: { position: number } & Omit<MethodContext, "problem">,
+  { recipe, problems }: Draft,
+): Record<"chained" | "alone", PhaseSetup> {
+  const problem = (key: string, message: string): void => problems.add([...path, key], message);
+  for (const primitive of method.primitives?.(settings) ?? []) {
+    const need = lacked(primitive, recipe.engine.kind);
+    if (need) problem("method", `is ${settings.method}, and with these settings needs ${need}`);
+  }
+  const chained = {
+    ...setupOf(method, settings, { ...context, problem }),
+    seed: seedFrom(recipe.trainingSeed ?? recipe.seed, "phase", position),
+  };
+  // A phase that trains its own choice of TTT layers keeps them when it runs alone. Any other has only those of the base model.
+  const hasOwnLayers = chained.tensors === "all" || trainsFastWeights(chained);
+  return { chained, alone: hasOwnLayers ? chained : { ...chained, ttt: context.model.ttt } };
+}
+
+/** The phase once for each of its candidates. */
+export function variantsOfPhase(phase: MethodPhase): MethodPhase[] {
+  return phase.candidates.map(({ settings }) => ({ ...phase, settings }));
+}

@@ -1,0 +1,126 @@
+// A phase that chooses among candidates, blends or has a gate, as a plan holds it.
+
+import { group } from "d3-array";
+import { sumBy, uniq } from "es-toolkit";
+import { type Manifest, scoringOf } from "../../core/manifest.js";
+import {
+  isTrained,
+  type Measure,
+  type PlannedPhase,
+  type Selection,
+  type Training,
+  trainsWeights,
+} from "../../core/plan.js";
+import type { PhaseSetup } from "../../engines/contract.js";
+import { digest } from "../../support/files/hash.js";
+import { at } from "../../support/lists.js";
+import { counted, listed } from "../../support/words.js";
+import type { Draft } from "../read.js";
+import type { Circumstances } from "./check-training.js";
+import { type MethodPhase, variantsOfPhase } from "./phases.js";
+import { trainingOf } from "./training.js";
+import { measureOf, validationHash, validationRows } from "./validation.js";
+
+/** A spread takes three losses to estimate, and fewer than eight rewards of 0 or 1 can hardly differ beyond chance. */
+const FEWEST_ROWS: Record<Measure, number> = { loss: 3, reward: 8 };
+/** In nats on plain text, whose loss moves little; in nats on answers; and in reward. */
+const MARGINS = { text: 0.05, loss: 0.2, reward: 0.1 };
+
+function decidingKeys({ settings }: MethodPhase): string[] {
+  return (["choose", "gate", "patience"] as const).filter((key) => settings[key]);
+}
+
+function blendOf({ settings }: Pick<MethodPhase, "settings">): number {
+  return ("blend" in settings && settings.blend) || 1;
+}
+
+function selects(phase: MethodPhase): boolean {
+  return Boolean(phase.settings.choose || phase.settings.gate) || blendOf(phase) < 1;
+}
+
+export function checkHasValidation(phase: MethodPhase, { recipe, problems }: Draft): void {
+  for (const key of recipe.data.validation || problems.has(["data", "validation"]) ? [] : decidingKeys(phase)) {
+    problems.add(
+      [...phase.path, key],
+      "needs validation rows, since held-out rows may decide nothing. Set data.validation, such as to 0.15.",
+    );
+  }
+}
+
+function checkEnoughRows(phase: MethodPhase, by: Measure, { data, problems }: Circumstances): void {
+  const rows = validationRows(data, phase.period);
+  for (const key of rows < FEWEST_ROWS[by] ? decidingKeys(phase) : []) {
+    problems.add(
+      [...phase.path, key],
+      `needs ${FEWEST_ROWS[by]} validation rows or more to decide by ${by}, but ${phase.period} has ${rows}. Raise data.validation, or add rows.`,
+    );
+  }
+}
+
+function marginOf({ settings: { gate }, period }: MethodPhase, by: Measure, data: Manifest): number | null {
+  if (typeof gate === "object") return gate.margin;
+  return gate ? MARGINS[scoringOf(data, period).plainText && by === "loss" ? "text" : by] : null;
+}
+
+/** `setups` has each candidate's. A phase that runs `alone`, as the reset control does, has no earlier periods to keep. */
+export function selectingTraining(
+  phase: MethodPhase,
+  setups: PhaseSetup[],
+  parent: string,
+  around: Circumstances,
+  alone: boolean,
+): Training {
+  const { data, recipe, problems } = around;
+  const by = measureOf(phase, data);
+  checkEnoughRows(phase, by, around);
+  const follows = !alone && around.earlier.some(selects) && { followsSelection: true as const };
+  const planned = variantsOfPhase(phase).map((variant, place) => {
+    if (!trainsWeights(at(setups, place)) && blendOf(variant) < 1)
+      problems.add([...phase.path, "blend"], "is set, but the phase trains no weights. Remove it.");
+    const training = { ...trainingOf(variant, at(setups, place), parent, around), ...follows };
+    return { training, chosen: at(phase.candidates, place).chosen, blend: blendOf(variant) };
+  });
+  const first = at(planned, 0).training;
+  if (!selects(phase)) return first;
+
+  const isAlone = alone || phase.settings.validateOn === "period";
+  const periods = uniq(isAlone ? [] : around.earlier.map(({ period }) => period));
+  const selection: Selection = {
+    trials: [...group(planned, ({ training }) => training.id).values()].map((same) => ({
+      training: at(same, 0).training,
+      candidates: same.map(({ chosen, blend }) => ({ chosen, blend })),
+    })),
+    by,
+    earlier: periods.filter((period) => period !== phase.period && validationRows(data, period) > 0),
+    margin: marginOf(phase, by, data),
+  };
+  const judged = decidingKeys(phase).length > 0 ? [...selection.earlier, phase.period] : [];
+  const trials = selection.trials.map(({ training, candidates }) => [training.id, training.validating, candidates]);
+  const hashes = judged.map((period) => validationHash(period, by, data, recipe));
+  // One that only blends has no use for validation rows, so they are no part of it.
+  const decidedBy = judged.length > 0 ? [trials, selection.margin, hashes] : [first.id, blendOf(phase)];
+  const identity = { ...first.identity, selection: digest(decidedBy) };
+  const all = selection.trials.map(({ training }) => training);
+  return {
+    ...first,
+    id: digest(identity),
+    identity,
+    settings: phase.settings,
+    tokens: sumBy(all, ({ tokens }) => tokens),
+    selection,
+  };
+}
+
+/** Enough to be allowed, and yet so few that much of a decision is luck. */
+export function validationWarnings(phases: PlannedPhase[], data: Manifest): string[] {
+  const thin = phases.filter(isTrained).flatMap(({ period, training: { selection, validating } }) => {
+    const decides = validating?.patience || (selection && (selection.margin !== null || selection.trials.length > 1));
+    const rows = validationRows(data, period);
+    return validating && decides && rows < 3 * FEWEST_ROWS[validating.by]
+      ? `${period} has ${counted(rows, "row")}`
+      : [];
+  });
+  return thin.length > 0
+    ? [`There are few validation rows, so only large differences will show: ${listed(uniq(thin))}.`]
+    : [];
+}

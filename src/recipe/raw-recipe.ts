@@ -1,0 +1,99 @@
+// A recipe as plain values, before any setting is looked at.
+import { type Document, isMap, isNode, isScalar, Lexer, LineCounter, Parser, parseDocument, visit } from "yaml";
+import { InputError, messageOf } from "../support/errors.js";
+import { readText } from "../support/files/text-files.js";
+import { LIMITS } from "../support/limits.js";
+import type { Path } from "../support/problems.js";
+import { bytes } from "../support/words.js";
+
+export interface RawRecipe {
+  value: unknown;
+  lineOf: (path: Path) => number | undefined;
+}
+
+function tooDeep(source: string): InputError {
+  return new InputError(`${source} is nested more than ${LIMITS.nesting} deep.`);
+}
+
+/** Aliases can make a short file stand for a value of any size, or one that holds itself. */
+export function checkExtent(value: unknown, source: string): void {
+  let size = 0;
+  function walk(own: unknown, depth: number): void {
+    size += typeof own === "string" ? own.length : 1;
+    if (depth > LIMITS.nesting) throw tooDeep(source);
+    if (size > LIMITS.recipeBytes) throw new InputError(`${source} is over the limit of ${bytes(LIMITS.recipeBytes)}.`);
+    if (typeof own === "bigint") throw new InputError(`${source} has the BigInt ${own}. Give it as a number.`);
+    if (typeof own === "object" && own) for (const inner of Object.values(own)) walk(inner, depth + 1);
+  }
+  walk(value, 0);
+}
+
+export function rawRecipeOf(value: unknown): RawRecipe {
+  checkExtent(value, "The recipe");
+  return { value, lineOf: () => undefined };
+}
+
+export async function readRawRecipe(file: string): Promise<RawRecipe> {
+  const lineCounter = new LineCounter();
+  const text = await readText(file, undefined, LIMITS.recipeBytes);
+  checkNesting(text, file);
+  const lineOf = (path: Path): number | undefined => {
+    if (path.length === 0) return undefined;
+    const owner = document.getIn(path.slice(0, -1), true);
+    const node = isMap(owner)
+      ? owner.items.find(({ key }) => isScalar(key) && key.value === path.at(-1))?.key
+      : document.getIn(path, true);
+    return isNode(node) && node.range ? lineCounter.linePos(node.range[0]).line : lineOf(path.slice(0, -1));
+  };
+  let document: Document;
+  let value: unknown;
+  try {
+    // The library's own check of keys, and its excerpts, take time with the square of their number.
+    document = parseDocument(text, {
+      lineCounter,
+      merge: true,
+      uniqueKeys: false,
+      prettyErrors: false,
+      logLevel: "error",
+    });
+    const [error] = document.errors;
+    if (error) throw new Error(`${error.message}, at line ${lineCounter.linePos(error.pos[0]).line}.`);
+    checkKeys(document, lineCounter);
+    value = document.toJS();
+  } catch (error) {
+    throw new InputError(`${file} isn't valid YAML or JSON. ${messageOf(error).trim()}`);
+  }
+  checkExtent(value, file);
+  return { value, lineOf };
+}
+
+/** As it is read, since each open level takes the parser about a kilobyte. */
+function checkNesting(text: string, source: string): void {
+  const parser = new Parser();
+  for (const lexeme of new Lexer().lex(text)) {
+    Array.from(parser.next(lexeme));
+    // The document and the value in hand are on the stack too.
+    if (parser.stack.length > LIMITS.nesting + 3) throw tooDeep(source);
+  }
+}
+
+function checkKeys(document: Document, lineCounter: LineCounter): void {
+  let aliases = 0;
+  visit(document, {
+    Alias() {
+      // Each is looked for among all the nodes before it.
+      if (++aliases > LIMITS.phases) throw new Error(`It has more than ${LIMITS.phases} aliases.`);
+    },
+    Map(_, { items }) {
+      const seen = new Set<unknown>();
+      for (const { key } of items) {
+        if (!isScalar(key)) continue;
+        if (seen.has(key.value))
+          throw new Error(
+            `Keys must be unique, but line ${lineCounter.linePos(key.range?.[0] ?? 0).line} repeats ${key.value}.`,
+          );
+        seen.add(key.value);
+      }
+    },
+  });
+}

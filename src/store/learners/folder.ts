@@ -1,0 +1,259 @@
+// A served learner's folder. A feedback's state is written first and its line last, so a crash leaves both or neither.
+
+import { existsSync } from "node:fs";
+import { mkdir, readdir, rmdir, stat, truncate } from "node:fs/promises";
+import { basename, dirname, join, resolve } from "node:path";
+import { keyBy, range } from "es-toolkit";
+import { linkOrCopy } from "../../engines/checkpoint/files.js";
+import { keptFolder } from "../../hub/kept.js";
+import { InputError, ifMissing } from "../../support/errors.js";
+import { readChecksummed, writeChecksummed } from "../../support/files/checksummed.js";
+import {
+  ASIDE_SUFFIX,
+  filesUnder,
+  remove,
+  removeHalfWritten,
+  sync,
+  writeDurably,
+} from "../../support/files/durable.js";
+import { type FileHashes, findDamage, hashFiles } from "../../support/files/hash.js";
+import { withLock } from "../../support/files/lock.js";
+import type { Job } from "../../support/job.js";
+import { jsonLinesText } from "../../support/json.js";
+import { appendRecord, type Log, readLog } from "../logs.js";
+import { LEDGER_FOLDER } from "../ownership/file-lists.js";
+import { Ledger } from "../ownership/ledger.js";
+import { FORMAT_VERSION, ReportFolder } from "../run/run-folder.js";
+import type { FeedbackRecord, LearnerRecord, ReplyCost } from "./records.js";
+
+/** No user's file has such a name, so no ledger lists them. */
+const REPLY_FILE = /^(chatcmpl-|resp_)[0-9a-f]{32}\.json$/;
+const SNAPSHOT = "snapshot.json";
+
+/** What a snapshot has besides the learner's own. Those of release 7ab7e41 have neither. */
+interface Committed {
+  /** The line that commits it, from which a torn one is restored. */
+  feedback?: FeedbackRecord;
+  /** Of the state's other files. */
+  sha256?: FileHashes;
+}
+
+/** Stands for a line that is lost, though its lesson isn't. */
+function lostFeedback(t: number): FeedbackRecord {
+  return { t, time: "", id: "", key: "", prompt: "", question: "", output: "", steps: [] };
+}
+
+export class LearnerFolder {
+  readonly root: string;
+  readonly record: string;
+  readonly report: ReportFolder;
+  /** Held by the server of the folder above. */
+  readonly serverLock: string;
+  private readonly logs: Record<"feedback" | "replies", string>;
+  private readonly replies: string;
+  private readonly ledger: Ledger;
+
+  constructor(path: string) {
+    this.root = resolve(path);
+    this.record = join(this.root, "learner.json");
+    this.report = new ReportFolder(this.root);
+    this.serverLock = serverLockOf(dirname(this.root));
+    this.logs = { feedback: join(this.root, "feedback.jsonl"), replies: join(this.root, "replies.jsonl") };
+    this.replies = join(this.root, "replies");
+    this.ledger = new Ledger(this.root, "learner");
+  }
+
+  get exists(): boolean {
+    return existsSync(this.record);
+  }
+
+  /** Not if it is a link, or is spelt otherwise on a disk that ignores case. */
+  private async isNamedAsOnDisk(): Promise<boolean> {
+    const entries = await readdir(dirname(this.root), { withFileTypes: true }).catch(() => []);
+    return entries.some((entry) => entry.name === basename(this.root) && entry.isDirectory());
+  }
+
+  /** After `t` feedbacks. */
+  state(t: number): string {
+    return join(this.root, "states", String(t));
+  }
+
+  async readRecord(): Promise<LearnerRecord> {
+    const record = await readChecksummed<LearnerRecord>(this.record);
+    if (!record) throw new InputError(`${this.record} is damaged. Restore it from a copy, or delete the learner.`);
+    if (record.formatVersion > FORMAT_VERSION)
+      throw new InputError(`${this.root} was written by a newer gainchain. Upgrade gainchain.`);
+    // A folder that was copied or renamed is a learner of that name.
+    return (await this.isNamedAsOnDisk()) ? { ...record, name: basename(this.root) } : record;
+  }
+
+  /** The feedback that made a state later than `t`, if that state was committed and only its line is torn. */
+  private async tornFeedback(t: number, endsTorn: boolean): Promise<FeedbackRecord[]> {
+    const states = (await readdir(dirname(this.state(t))).catch(ifMissing)) ?? [];
+    const latest = Math.max(t, ...states.map(Number).filter(Number.isInteger));
+    const snapshot = latest > t && (await readChecksummed<Committed>(join(this.state(latest), SNAPSHOT)));
+    if (!snapshot) return [];
+    // A state is removed only once the next has been committed.
+    const wasCommitted = t > 0 ? !existsSync(join(this.state(t), SNAPSHOT)) : latest > 1 && endsTorn;
+    if (snapshot.feedback?.t === latest)
+      return (endsTorn && latest === t + 1) || wasCommitted ? [snapshot.feedback] : [];
+    return wasCommitted ? [lostFeedback(latest)] : [];
+  }
+
+  private async readHistory(): Promise<Log<FeedbackRecord> & { restored: FeedbackRecord[] }> {
+    const log = await readLog<FeedbackRecord>(this.logs.feedback, "t");
+    const restored = await this.tornFeedback(log.records.at(-1)?.t ?? 0, log.endsTorn);
+    const records = [...log.records, ...restored];
+    const byNumber = keyBy(records, ({ t }) => t);
+    const history = range(1, 1 + (records.at(-1)?.t ?? 0)).map((t) => byNumber[t] ?? lostFeedback(t));
+    return { ...log, records: history, restored };
+  }
+
+  /** One for each feedback that the latest state has had. */
+  async readFeedback(): Promise<FeedbackRecord[]> {
+    return (await this.readHistory()).records;
+  }
+
+  async readCosts(): Promise<ReplyCost[]> {
+    return (await readLog<ReplyCost>(this.logs.replies, "id")).records;
+  }
+
+  async readSnapshot<Snapshot>(t: number): Promise<Snapshot> {
+    const path = join(this.state(t), SNAPSHOT);
+    const snapshot = await readChecksummed<Snapshot>(path);
+    if (!snapshot)
+      throw new InputError(`${path} is missing or damaged. Restore it from a copy, or delete the learner.`);
+    return snapshot;
+  }
+
+  /** Throws if a user's file is in the way. */
+  async create(record: LearnerRecord): Promise<void> {
+    await this.ledger.claim(this.record, ...Object.values(this.logs));
+    for (const log of Object.values(this.logs)) await writeDurably(log, "");
+    await writeChecksummed(this.record, record);
+    await sync(dirname(this.root));
+  }
+
+  /** Throws unless the state on disk is the one that this feedback made. */
+  async checkState({ t, key }: FeedbackRecord, job: Job): Promise<void> {
+    const { feedback, sha256 = {} } = await this.readSnapshot<Committed>(t);
+    const isOther = feedback && key && feedback.key !== key;
+    const damage = isOther ? `${this.state(t)} is of other feedback` : await findDamage(this.state(t), sha256, job);
+    if (damage) throw new InputError(`${damage}. Restore it from a copy, or delete the learner.`);
+  }
+
+  /** Completes or takes away what a crash or a failed call left, and returns the feedback that counts. */
+  repair(job: Job): Promise<FeedbackRecord[]> {
+    return this.holding(job, async () => {
+      const { records, restored, wholeLines, endsTorn } = await this.readHistory();
+      if (restored.length > 0) await writeDurably(this.logs.feedback, wholeLines + jsonLinesText(restored));
+      else if (endsTorn) await truncate(this.logs.feedback, Buffer.byteLength(wholeLines));
+      const t = records.length;
+      await removeHalfWritten(this.replies);
+      await removeHalfWritten(dirname(this.state(t)));
+      await this.ledger.remove(this.state(t - 1), this.state(t + 1));
+      return records;
+    });
+  }
+
+  /** `saveTensors` writes into the state's folder. */
+  commit(
+    feedback: FeedbackRecord,
+    snapshot: object,
+    saveTensors: (folder: string) => Promise<void>,
+    job: Job,
+  ): Promise<void> {
+    return this.holding(job, async () => {
+      await this.ledger.replaceFolder(this.state(feedback.t), async (aside) => {
+        await saveTensors(aside);
+        await writeChecksummed(join(aside, SNAPSHOT), { ...snapshot, feedback, sha256: await hashFiles(aside, job) });
+      });
+      await sync(this.root);
+      const { size } = await stat(this.logs.feedback);
+      await appendRecord(this.logs.feedback, feedback, { flush: true }).catch(async (error) => {
+        // The caller is told that it failed, so the torn line mustn't be restored.
+        await truncate(this.logs.feedback, size);
+        throw error;
+      });
+      await this.ledger.remove(this.state(feedback.t - 1));
+    });
+  }
+
+  /**
+   * The latest state, for use outside the server. Its checkpoint is linked to a place of its own, which outlives later
+   * feedback. `checkpoint` is undefined where no weight has changed.
+   */
+  freeze<Snapshot>(job: Job): Promise<{ t: number; snapshot?: Snapshot; checkpoint?: string | undefined }> {
+    return this.holding(job, async () => {
+      const latest = (await this.readFeedback()).at(-1);
+      if (!latest) return { t: 0 };
+      const { t } = latest;
+      await this.checkState(latest, job);
+      const [model, frozen] = [join(this.state(t), "model"), join(this.root, "checkpoints", String(t))];
+      if (existsSync(model) && !existsSync(frozen)) {
+        await this.ledger.replaceFolder(frozen, async (aside) => {
+          for (const file of await filesUnder(model)) {
+            await mkdir(dirname(join(aside, file)), { recursive: true });
+            await linkOrCopy(join(model, file), join(aside, file));
+          }
+        });
+      }
+      return { t, snapshot: await this.readSnapshot<Snapshot>(t), checkpoint: existsSync(model) ? frozen : undefined };
+    });
+  }
+
+  addCost(cost: ReplyCost): Promise<void> {
+    return appendRecord(this.logs.replies, cost);
+  }
+
+  keepReply(id: string, reply: object): Promise<void> {
+    return writeChecksummed(join(this.replies, `${id}.json`), reply);
+  }
+
+  async readReply<Reply>(id: string): Promise<Reply | undefined> {
+    return REPLY_FILE.test(`${id}.json`) ? readChecksummed<Reply>(join(this.replies, `${id}.json`)) : undefined;
+  }
+
+  async dropReply(id: string): Promise<void> {
+    if (REPLY_FILE.test(`${id}.json`)) await remove(join(this.replies, `${id}.json`));
+  }
+
+  /** Removes all that gainchain wrote. The feedback goes first, so a crash half-way leaves a learner that knows nothing. */
+  async erase(job: Job): Promise<void> {
+    if (!(await this.ledger.owns(this.record)))
+      throw new InputError(`gainchain didn't write ${this.record}, so it stays.`);
+    await this.holding(job, async () => {
+      await writeDurably(this.logs.feedback, "");
+      for (const file of (await readdir(this.replies).catch(ifMissing)) ?? [])
+        if (REPLY_FILE.test(file) || file.endsWith(ASIDE_SUFFIX)) await remove(join(this.replies, file));
+      await removeHalfWritten(dirname(this.state(0)));
+      await this.report.ledger.remove(this.root);
+      await remove(keptFolder(this.root));
+      await this.ledger.remove(...(await this.ledger.files()).filter((file) => file !== this.record), this.record);
+    });
+    for (const lock of [this.report.lock, this.lock]) await remove(lock);
+    // Each stays if it holds a user's file.
+    for (const folder of [this.replies, join(this.root, LEDGER_FOLDER), this.root]) await rmdir(folder).catch(() => {});
+  }
+
+  private get lock(): string {
+    return join(this.root, LEDGER_FOLDER, "learner.lock");
+  }
+
+  private holding<Result>(job: Job, work: () => Promise<Result>): Promise<Result> {
+    return withLock(this.lock, job, () => {}, work);
+  }
+}
+
+export function serverLockOf(learners: string): string {
+  return join(learners, LEDGER_FOLDER, "server.lock");
+}
+
+/** The learners in a folder of them. */
+export async function learnersIn(folder: string): Promise<LearnerFolder[]> {
+  const names = (await readdir(folder).catch(ifMissing)) ?? [];
+  return names
+    .sort()
+    .map((name) => new LearnerFolder(join(folder, name)))
+    .filter(({ exists }) => exists);
+}

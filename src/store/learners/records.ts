@@ -1,0 +1,52 @@
+// What a served learner's folder says. docs/serving.md describes the files.
+
+import type { Step } from "../../core/learner.js";
+import type { PlannedModel } from "../../core/plan.js";
+import type { PhaseSetup } from "../../engines/contract.js";
+import type { Spent } from "../run/costs.js";
+
+/** learner.json */
+export interface LearnerRecord {
+  formatVersion: number;
+  name: string;
+  /** The method's, when the learner was made. */
+  settings: { method: string };
+  setup: PhaseSetup;
+  /** The served state that it started from, which is also its stateless control. */
+  model: PlannedModel;
+  /** That state's gainchain.json, if it has one. */
+  usage: object | null;
+}
+
+/** One line of feedback.jsonl. A feedback counts from the moment that its line is whole. */
+export interface FeedbackRecord {
+  /** Counted from 1. */
+  t: number;
+  time: string;
+  /** The reply's. */
+  id: string;
+  /** Which of its choices, unless the first. */
+  index?: number;
+  /** A hash of the call, by which a repeat of it is known. */
+  key: string;
+  /** A hash of the whole prompt, and the start of its last message. */
+  prompt: string;
+  question: string;
+  output: string;
+  answer?: string | undefined;
+  reward?: number | undefined;
+  text?: string | undefined;
+  /** Where a right answer was given: how the reply scores, and the stateless model's to the same request. */
+  scores?: { stateful: number; stateless: number; statelessOutput: string };
+  steps: Step[];
+  /** The cost of the stateless reply. */
+  measuring?: Spent;
+  /** Why it taught nothing, if it didn't. */
+  shortfall?: string;
+}
+
+/** One line of replies.jsonl. */
+export interface ReplyCost extends Spent {
+  id: string;
+  time: string;
+}

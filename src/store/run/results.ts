@@ -1,0 +1,79 @@
+// A phase's predictions, and the stored answers that they are made from.
+
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import type { Prediction } from "../../gain/prediction.js";
+import { readChecksummed, writeChecksummed } from "../../support/files/checksummed.js";
+import { digest } from "../../support/files/hash.js";
+import { readJsonLines } from "../../support/files/text-files.js";
+import type { Job } from "../../support/job.js";
+import { jsonLinesText, jsonText } from "../../support/json.js";
+import { migratePrediction } from "../migrations.js";
+import { holdingReport } from "../report-files.js";
+import type { EvaluationCost } from "./costs.js";
+import type { RunFolder } from "./run-folder.js";
+
+/** On a validation row. Where a filing's items vote, it has no one answer's loss. */
+export type RankedPrediction = Prediction & { answerLoss?: number | undefined };
+
+export interface PhasePredictions extends Record<"predictions" | "walkForward" | "online", Prediction[]> {
+  within: (Prediction & { step: number })[];
+  validation: RankedPrediction[];
+}
+
+/** Says whether they are new. */
+export async function writeResults(
+  folder: RunFolder,
+  phase: string,
+  rows: PhasePredictions,
+  costs: EvaluationCost[],
+): Promise<boolean> {
+  const files = folder.results(phase);
+  await folder.ledger.write(files.cost, jsonText(costs));
+  for (const kind of ["walkForward", "online", "within", "validation"] as const) {
+    if (rows[kind].length > 0) await folder.ledger.write(files[kind], jsonLinesText(rows[kind]));
+  }
+  // Last, since it is what says that the phase has been evaluated.
+  return folder.ledger.write(files.predictions, jsonLinesText(rows.predictions));
+}
+
+export async function readPredictions<Own extends Prediction>(path: string): Promise<Own[]> {
+  return existsSync(path) ? (await readJsonLines<Own>(path)).map(migratePrediction) : [];
+}
+
+export async function writeLossByPosition(folder: RunFolder, phase: string, losses: object): Promise<void> {
+  await folder.ledger.write(folder.results(phase).lossByPosition, jsonText(losses));
+}
+
+export interface Stored<Result> {
+  key: string;
+  path: string;
+  stored: Result | undefined;
+  store: (result: Result) => Promise<void>;
+}
+
+/** A file named by everything that decides its content, so that a stale one can never be found. */
+export async function storedResult<Result extends object>(
+  decidedBy: object,
+  { folder, job }: { folder: RunFolder; job: Job },
+): Promise<Stored<Result>> {
+  const key = digest(decidedBy).slice(0, 32);
+  const path = join(folder.answers, `${key}.json`);
+  const warn = (): void => job.emit({ type: "warning", message: `${path} is damaged, so it is computed again.` });
+  return {
+    key,
+    path,
+    stored: await readChecksummed<Result>(path, warn),
+    store: (result) => writeChecksummed(path, result),
+  };
+}
+
+/** Takes away the named phases' results and the report on them. The stored answers that they came from stay. */
+export async function withdrawResults(folder: RunFolder, phases: string[], job: Job): Promise<void> {
+  const { report, ledger } = folder;
+  const results = phases.flatMap((name) => Object.values(folder.results(name)));
+  for (const path of results) await ledger.checkUnread(path);
+  if ((await report.ledger.files()).length > 0)
+    await holdingReport(report, job, () => report.ledger.remove(report.root));
+  await ledger.remove(...results);
+}

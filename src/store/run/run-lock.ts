@@ -1,0 +1,92 @@
+// One process at a time works in a run folder.
+
+import { existsSync } from "node:fs";
+import { readdir, rmdir } from "node:fs/promises";
+import { join } from "node:path";
+import { codeOf, DiskFullError, GainchainError, InputError, messageOf, StoppedError } from "../../support/errors.js";
+import { ASIDE_SUFFIX, remove } from "../../support/files/durable.js";
+import { withLock } from "../../support/files/lock.js";
+import type { Job, ProgressEvent } from "../../support/job.js";
+import { releaseEndedServers } from "../ownership/kept-models.js";
+import { Ledger } from "../ownership/ledger.js";
+import { ActivityFile, readActivity } from "./activity.js";
+import { type RunFolder, SWEEP_FILE } from "./run-folder.js";
+
+/** `status` takes the lock for an instant, to see whether it is free. */
+const TRIES = 5;
+const RUN_NAMES = /^((run|sweep)\.json|jsonl|phases|answers|charts|report\.html|gain\.(json|csv|svg))$/;
+
+export class RunBusyError extends GainchainError {
+  override name = "RunBusyError";
+}
+
+export async function checkIsOurs({ root, ledger }: RunFolder): Promise<void> {
+  if (!existsSync(root)) return;
+  const entries = await readdir(root).catch((error) => {
+    throw new InputError(`${root} can't be a run folder: ${messageOf(error)}.`);
+  });
+  if (await new Ledger(root, "sweep").owns(join(root, SWEEP_FILE))) {
+    throw new InputError(
+      `${root} holds a sweep, but this recipe has no seeds or sweep. Choose another folder with --out.`,
+    );
+  }
+  const isRun = (await ledger.files()).length > 0;
+  // Other files, such as a scheduler's log, may be there. These would be mixed with the run's, or stop it later.
+  const clash = entries.find((name) => !isRun && RUN_NAMES.test(name));
+  if (clash)
+    throw new InputError(`${root} isn't a run folder, and a run would overwrite its ${clash}. Choose another.`);
+}
+
+function explained(error: unknown, folder: RunFolder): unknown {
+  if (!["ENOSPC", "EDQUOT"].includes(codeOf(error) ?? "")) return error;
+  const message = `The disk is full (${messageOf(error)}). Nothing saved in ${folder.root} is lost: free some space and resume.`;
+  return new DiskFullError(message);
+}
+
+export async function withRunLock<Result, Event extends { type: string }>(
+  folder: RunFolder,
+  job: Job<Event>,
+  work: (job: Job<Event>) => Promise<Result>,
+): Promise<Result> {
+  await checkIsOurs(folder);
+  async function giveUp(tries: number): Promise<void> {
+    if (tries < TRIES) return;
+    const other = await readActivity(folder);
+    const who = other ? `process ${other.pid} on ${other.host}` : "another process";
+    throw new RunBusyError(`${folder.root} is already being run by ${who}. Wait for it, or use another folder.`);
+  }
+  const activity = new ActivityFile(folder);
+  const emit: Job<Event>["emit"] = (event) => {
+    if (event.type === "progress") activity.note(event as ProgressEvent);
+    job.emit(event);
+  };
+  async function watched(): Promise<Result> {
+    const { ledger } = folder;
+    await ledger.claim(folder.activity, folder.kernelLog);
+    activity.write();
+    try {
+      // A crash can leave these half-written, and what follows may have no reason to write them again.
+      for (const path of [folder.jsonl, folder.record]) await remove(path + ASIDE_SUFFIX);
+      await ledger.lists.removeHalfWritten();
+      await releaseEndedServers(folder.root);
+      const result = await work({ signal: job.signal, emit });
+      await remove(folder.activity);
+      return result;
+    } catch (error) {
+      if (error instanceof StoppedError || error instanceof InputError) await remove(folder.activity);
+      else activity.write({ failure: messageOf(explained(error, folder)) });
+      throw error;
+    } finally {
+      // On a full disk this can wait for the next run.
+      await ledger.forgetMissing().catch(() => {});
+    }
+  }
+  return withLock(folder.lock, job, giveUp, watched).catch((error) => Promise.reject(explained(error, folder)));
+}
+
+/** Takes back all that a run wrote before it was refused. `existed` says what was there before it. */
+export async function abandon(folder: RunFolder, existed: { root: boolean; lock: boolean }): Promise<void> {
+  await folder.ledger.remove(folder.record, folder.activity, folder.kernelLog);
+  if (!existed.lock) await remove(folder.lock);
+  if (!existed.root) await rmdir(folder.root);
+}

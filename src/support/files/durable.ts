@@ -1,0 +1,76 @@
+// Writes that a crash leaves either whole or absent: write aside, sync, rename.
+import { mkdir, open, readdir, rename, rm, rmdir, writeFile } from "node:fs/promises";
+import { dirname, join, relative } from "node:path";
+import { codeOf, ifMissing } from "../errors.js";
+
+/** With our name in it, since whatever has such a name is overwritten, and browsers too write `.partial` files. */
+export const ASIDE_SUFFIX = ".gainchain.partial";
+
+export async function sync(path: string): Promise<void> {
+  const file = await open(path);
+  await file.sync().finally(() => file.close());
+}
+
+export function remove(path: string): Promise<void> {
+  return rm(path, { recursive: true, force: true });
+}
+
+/** Says whether it is gone. */
+export function removeIfEmpty(folder: string): Promise<boolean> {
+  return rmdir(folder).then(
+    () => true,
+    (error) => codeOf(error) === "ENOENT",
+  );
+}
+
+export async function writeDurably(path: string, content: string | Uint8Array | AsyncIterable<string>): Promise<void> {
+  const aside = path + ASIDE_SUFFIX;
+  await mkdir(dirname(path), { recursive: true });
+  try {
+    await writeFile(aside, content, { flush: true });
+  } catch (error) {
+    await remove(aside);
+    throw error;
+  }
+  await rename(aside, path);
+  await sync(dirname(path));
+}
+
+/** Removes what a crash left aside in `folder`. */
+export async function removeHalfWritten(folder: string): Promise<void> {
+  const names = (await readdir(folder).catch(ifMissing)) ?? [];
+  for (const name of names) if (name.endsWith(ASIDE_SUFFIX)) await remove(join(folder, name));
+}
+
+/** Paths relative to `folder`, sorted. */
+export async function filesUnder(folder: string): Promise<string[]> {
+  const entries = await readdir(folder, { recursive: true, withFileTypes: true });
+  return entries
+    .filter((entry) => !entry.isDirectory())
+    .map((entry) => relative(folder, join(entry.parentPath, entry.name)))
+    .sort();
+}
+
+/**
+ * Has `fill` write into an empty folder beside `folder`, and `place` move that where it belongs. Whatever happens,
+ * no space is left taken. `syncedFiles` makes what was written safe on disk, and lists it.
+ */
+export async function withFolderAside<Result>(
+  folder: string,
+  fill: (aside: string) => Promise<Result>,
+  place: (result: Result, aside: string, syncedFiles: () => Promise<string[]>) => Promise<void>,
+): Promise<Result> {
+  const aside = folder + ASIDE_SUFFIX;
+  await remove(aside);
+  await mkdir(aside, { recursive: true });
+  try {
+    const result = await fill(aside);
+    await place(result, aside, async () => {
+      for (const entry of ["", ...(await readdir(aside, { recursive: true }))]) await sync(join(aside, entry));
+      return filesUnder(aside);
+    });
+    return result;
+  } finally {
+    await remove(aside);
+  }
+}

@@ -1,0 +1,108 @@
+import { createReadStream } from "node:fs";
+import { pipeline } from "node:stream";
+import { createGunzip } from "node:zlib";
+import { BadFileError, codeOf, InputError, messageOf } from "../errors.js";
+import { LIMITS } from "../limits.js";
+import { bytes } from "../words.js";
+
+const CAUSES: Record<string, string> = {
+  ENOENT: "there is no such file",
+  EISDIR: "it is a folder",
+  EACCES: "permission to read it is denied",
+  Z_BUF_ERROR: "the gzip file is cut short",
+  Z_DATA_ERROR: "it isn't a valid gzip file",
+};
+
+function unreadable(path: string, error: unknown): BadFileError {
+  return new BadFileError(path, null, CAUSES[codeOf(error) ?? ""] ?? messageOf(error));
+}
+
+export function overLimit(path: string, place: string | null, limit: number): BadFileError {
+  return new BadFileError(path, place, `it is over the limit of ${bytes(limit)}`);
+}
+
+export async function* byteStream(path: string): AsyncGenerator<Buffer> {
+  const file = createReadStream(path, { highWaterMark: 2 ** 18 });
+  try {
+    // An error reaches the reader through the last stream, so the callback has nothing to do.
+    yield* /\.gz$/i.test(path) ? pipeline(file, createGunzip({ chunkSize: 2 ** 18 }), () => {}) : file;
+  } catch (error) {
+    throw unreadable(path, error);
+  }
+}
+
+/** Give `encoding` only for files that `data.encoding` governs: the message then names that setting. */
+export async function* textStream(path: string, encoding?: string): AsyncGenerator<string> {
+  const decoder = new TextDecoder(encoding, { fatal: true });
+  try {
+    for await (const piece of byteStream(path)) yield decoder.decode(piece, { stream: true });
+    yield decoder.decode();
+  } catch (error) {
+    if (codeOf(error) !== "ERR_ENCODING_INVALID_ENCODED_DATA") throw error;
+    const setting = encoding ? ", or set data.encoding, such as to windows-1252 or utf-16le" : "";
+    throw new BadFileError(path, null, `it isn't ${decoder.encoding.toUpperCase()} text. Save it as UTF-8${setting}`);
+  }
+}
+
+export async function readText(path: string, encoding?: string, limit = LIMITS.documentBytes): Promise<string> {
+  let text = "";
+  for await (const piece of textStream(path, encoding)) {
+    text += piece;
+    if (text.length > limit) throw overLimit(path, null, limit);
+  }
+  return text;
+}
+
+export function parseJson(text: string, place: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch (error) {
+    throw new InputError(`${place} isn't valid JSON: ${messageOf(error)}.`);
+  }
+}
+
+export async function readJson(path: string): Promise<unknown> {
+  return parseJson(await readText(path), path);
+}
+
+interface Line {
+  text: string;
+  line: number;
+}
+
+/** The lines of one read at a time, since a promise for each costs as much as parsing it. */
+async function* lineBatches(path: string, encoding?: string): AsyncGenerator<Line[]> {
+  let [text, line] = ["", 1];
+  for await (const piece of textStream(path, encoding)) {
+    const batch: Line[] = [];
+    for (const [index, part] of piece.split("\n").entries()) {
+      if (index > 0) {
+        if (text.trim()) batch.push({ text, line });
+        [text, line] = ["", line + 1];
+      }
+      text += part;
+      if (text.length > LIMITS.lineBytes) throw overLimit(path, `line ${line}`, LIMITS.lineBytes);
+    }
+    yield batch;
+  }
+  if (text.trim()) yield [{ text, line }];
+}
+
+/** Skips blank lines. Lines end at a line feed alone, since JSON strings may hold U+2028. */
+export async function* textLines(path: string, encoding?: string): AsyncGenerator<Line> {
+  for await (const batch of lineBatches(path, encoding)) yield* batch;
+}
+
+function parseLine<Value>(path: string, { text, line }: Line): Value {
+  return parseJson(text, `${path}, line ${line},`) as Value;
+}
+
+export async function* jsonLines<Value = unknown>(path: string): AsyncGenerator<{ value: Value; line: number }> {
+  for await (const own of textLines(path)) yield { value: parseLine<Value>(path, own), line: own.line };
+}
+
+export async function readJsonLines<Value>(path: string): Promise<Value[]> {
+  const values: Value[] = [];
+  for await (const batch of lineBatches(path)) for (const own of batch) values.push(parseLine<Value>(path, own));
+  return values;
+}

@@ -1,0 +1,73 @@
+// Runs another program to its end, unless it hangs or the job is stopped.
+import { readFileSync } from "node:fs";
+import { type Job, throwIfStopped } from "../job.js";
+import { timeoutSeconds, type WaitKind } from "../limits.js";
+import { type Ending, startChild } from "./child.js";
+
+const TICK_SECONDS = 0.25;
+/** An event loop that only waits still writes a few bytes to wake itself. */
+const LEAST_WRITTEN = 1024;
+
+export interface ProgramOptions extends Partial<Pick<Job, "signal">> {
+  wait?: WaitKind;
+  env?: NodeJS.ProcessEnv;
+  onLine?: (line: string) => void;
+}
+
+export interface ProgramResult extends Ending {
+  failed: boolean;
+  /** If it was killed for making no progress, a sentence that says so. */
+  hang: string | undefined;
+  stdout: string;
+  /** Both streams, as they came. */
+  output: string;
+}
+
+/** Installers print nothing while they download or unpack a large file. Only Linux counts this. */
+function bytesWritten(pid: number | undefined): number {
+  try {
+    return Number(readFileSync(`/proc/${pid}/io`, "utf8").match(/^wchar: (\d+)/m)?.[1] ?? 0);
+  } catch {
+    return 0;
+  }
+}
+
+/** Printing and writing to files count as progress. Throws only if the signal stopped it. */
+export async function runProgram(
+  command: string,
+  args: string[],
+  { signal = new AbortController().signal, wait = "program", env, onLine }: ProgramOptions = {},
+): Promise<ProgramResult> {
+  throwIfStopped({ signal });
+  const limit = timeoutSeconds(wait);
+  let [stdout, output, unfinished, idleSeconds, written] = ["", "", "", 0, 0];
+  let hang: string | undefined;
+  const child = startChild(command, args, {
+    env,
+    onOutput(text, stream) {
+      idleSeconds = 0;
+      output += text;
+      if (stream === "stdout") stdout += text;
+      const lines = (unfinished + text).split(/[\r\n]/);
+      unfinished = lines.pop() ?? "";
+      for (const line of lines) onLine?.(line);
+    },
+  });
+  // Ticks are counted, not the clock, so that suspending us isn't taken for the program's silence.
+  const watch = setInterval(() => {
+    const now = bytesWritten(child.pid);
+    if (now >= written + LEAST_WRITTEN) [idleSeconds, written] = [0, now];
+    idleSeconds += TICK_SECONDS;
+    if (idleSeconds <= limit) return;
+    hang = `${command} made no progress for ${limit} seconds.`;
+    child.kill();
+  }, TICK_SECONDS * 1000);
+  signal.addEventListener("abort", child.kill);
+  const ending = await child.ended;
+  clearInterval(watch);
+  signal.removeEventListener("abort", child.kill);
+  const failed = ending.exitCode !== 0;
+  // What has succeeded is reported even so, since it may have had an effect, as sbatch has.
+  if (failed) throwIfStopped({ signal });
+  return { ...ending, failed, hang: failed ? hang : undefined, stdout, output: output.trim() };
+}

@@ -1,0 +1,118 @@
+import { z } from "zod";
+import type { Message, TextTokenizer } from "../../../core/chat/tokenizer.js";
+import { ABSTAIN } from "../../scoring/scorer.js";
+import type { DataSettings } from "../settings.js";
+import type { Question } from "../targets/target.js";
+import { targetOf } from "../targets/targets.js";
+import type { UsableFiling } from "./collect.js";
+
+const FIELDS = ["text", "company", "ticker", "cik", "form", "filingDate", "horizon", "item"] as const;
+const PLACEHOLDER = /\{(\w+)\}/g;
+
+const IDENTIFYING = { company: "withheld", ticker: "withheld", cik: "withheld", filingDate: "withheld" };
+/** Such as "Company: {company}". */
+const IDENTIFYING_LINE = new RegExp(`^[^{}\\n]*: *\\{(?:${Object.keys(IDENTIFYING).join("|")})\\} *(?:\\n+|$)`, "gm");
+
+const template = z.string().check(({ value, issues }) => {
+  for (const [written, field] of value.matchAll(PLACEHOLDER)) {
+    if (FIELDS.some((known) => known === field)) continue;
+    const message = `must not have ${written}; the fields are ${FIELDS.map((known) => `{${known}}`).join(", ")}`;
+    issues.push({ code: "custom", input: value, message });
+  }
+});
+
+export const promptSettings = z.strictObject({
+  system: template
+    .default(
+      "You are a financial analyst. You read a company's annual report and judge where its stock goes next. " +
+        "Reply with one word: up or down.",
+    )
+    .describe(
+      "The system message; empty for none. It may use the same fields as `user`. Left out, both are worded for the target.",
+    ),
+  user: template
+    .default(
+      "Company: {company}\nFiling date: {filingDate}\n\n[START OF FILING]\n{text}\n[END OF FILING]\n\n" +
+        "Will the stock be up or down {horizon} days after this filing? Reply with one word.",
+    )
+    .describe(
+      "The user message, with any of {text}, {company}, {ticker}, {cik}, {form}, {filingDate}, {horizon} and {item}.",
+    ),
+  template: z
+    .string()
+    .min(1)
+    .optional()
+    .describe(
+      "A Jinja chat template, or a file that has one, in place of the model's own. It serves stages too, and is handed " +
+        "on in checkpoints. A model with neither is asked as Question: and Answer:.",
+    ),
+  anonymous: z
+    .boolean()
+    .default(false)
+    .describe("Leaves the company and date out, and masks its name, ticker and years in the text."),
+});
+
+export type PromptSettings = z.output<typeof promptSettings>;
+
+function choiceOf(classes: string[]): string {
+  return new Intl.ListFormat("en-GB", { type: "disjunction" }).format(classes);
+}
+
+function usualPrompt(
+  { brief, asks }: Question,
+  classes: string[],
+  itemByItem: boolean,
+): Record<"system" | "user", string> {
+  const reply = `Reply with one ${classes.some((label) => /\s/.test(label)) ? "label" : "word"}`;
+  const [lead, facts] = ["You are a financial analyst. You read", "Company: {company}\nFiling date: {filingDate}"];
+  const question = `${asks(choiceOf(classes))} ${reply}`;
+  if (!itemByItem) {
+    return {
+      system: `${lead} a company's annual report and ${brief}. ${reply}: ${choiceOf(classes)}.`,
+      user: `${facts}\n\n[START OF FILING]\n{text}\n[END OF FILING]\n\n${question}.`,
+    };
+  }
+  const abstain = `or ${ABSTAIN} if the item gives no grounds for ${classes.length === 2 ? "either" : "any"}`;
+  return {
+    system: `${lead} one item of a company's annual report and ${brief}. ${reply}: ${classes.join(", ")}, ${abstain}.`,
+    user: `${facts}\n\n[START OF ITEM {item}]\n{text}\n[END OF ITEM {item}]\n\n${question}: ${choiceOf([...classes, ABSTAIN])}.`,
+  };
+}
+
+/** Messages that were left at their defaults become ones that fit the target, and an item if items are asked about. */
+export function promptOfTarget(prompt: PromptSettings, data: DataSettings, classes: string[]): PromptSettings {
+  const { question } = targetOf(data);
+  if (!question) return prompt;
+  const [unset, usual] = [promptSettings.parse({}), usualPrompt(question, classes, data.itemByItem)];
+  const own = (key: "system" | "user"): string => (prompt[key] === unset[key] ? usual[key] : prompt[key]);
+  return { ...prompt, system: own("system"), user: own("user") };
+}
+
+export type Described = Pick<UsableFiling, "company" | "ticker" | "cik" | "form" | "filingDate">;
+
+export function companyName(filing: Described): string {
+  return filing.company ?? filing.ticker ?? filing.cik ?? "unknown";
+}
+
+/** In one pass, so that braces in a filing are never taken for a field. */
+export function promptFor(
+  prompt: PromptSettings,
+  filing: Described & { horizon: number; item?: string | undefined },
+  text: string,
+  tokenizer: TextTokenizer,
+): Message[] {
+  const values = {
+    ...filing,
+    company: companyName(filing),
+    horizon: String(filing.horizon),
+    text,
+    ...(prompt.anonymous && IDENTIFYING),
+  };
+  const fill = (written: string): string =>
+    (prompt.anonymous ? written.replace(IDENTIFYING_LINE, "") : written).replace(
+      PLACEHOLDER,
+      (_, field: (typeof FIELDS)[number]) => tokenizer.asPlainText(values[field] ?? "unknown"),
+    );
+  const user: Message = { role: "user", content: fill(prompt.user) };
+  return prompt.system ? [{ role: "system", content: fill(prompt.system) }, user] : [user];
+}

@@ -1,0 +1,116 @@
+import { join } from "node:path";
+import { pick, sum } from "es-toolkit";
+import {
+  type FileKind,
+  type FileSummary,
+  fileName,
+  type Line,
+  type Manifest,
+  summarise,
+} from "../../../core/manifest.js";
+import { subjectOf, upShareOf } from "../../../gain/filing-columns.js";
+import { countsByLabel, sharesOf } from "../../../gain/labels.js";
+import { type ManifestPart, writePrepared } from "../../../store/prepared.js";
+import { makeOnce } from "../../../store/shared.js";
+import { digest } from "../../../support/files/hash.js";
+import { type Job, meter, throwIfStopped } from "../../../support/job.js";
+import { jsonLinesText } from "../../../support/json.js";
+import type { Collection, UsableFiling } from "./collect.js";
+import type { LineMaker } from "./lines.js";
+import type { PeriodSplit } from "./split.js";
+
+/** The tokenizer works on Node's thread pool, which has this many threads. */
+const AT_ONCE = 4;
+
+export interface FileRequest {
+  period: string;
+  kind: FileKind;
+  examples: UsableFiling[];
+  /** Gives a corpus's lines their filings' companies and dates. */
+  dated?: true;
+}
+
+async function linesFor(
+  maker: LineMaker,
+  { period, kind, dated }: FileRequest,
+  example: UsableFiling,
+): Promise<Line[]> {
+  if (!["train", "validation", "eval", "forward", "online"].includes(kind)) {
+    const line = await maker.corpus(example, kind === "eval-corpus" ? undefined : period);
+    const facts = dated && pick(example, ["id", "cik", "ticker", "company", "filingDate"]);
+    return [{ ...line, value: { ...facts, ...line.value } }];
+  }
+  // A validation row's answer is read too, for its loss.
+  const hasAnswer = kind === "train" || kind === "validation";
+  return maker.scoring.labels ? maker.chats(example, hasAnswer) : [await maker.text(example, kind === "train")];
+}
+
+async function writeOne(
+  folder: string,
+  request: FileRequest,
+  maker: LineMaker,
+  onFiling: () => void,
+): Promise<FileSummary> {
+  const { examples } = request;
+  const written: Omit<Line, "value">[] = [];
+  async function* lines(): AsyncGenerator<string> {
+    for (let start = 0; start < examples.length; start += AT_ONCE) {
+      const batch = examples.slice(start, start + AT_ONCE);
+      for (const own of await Promise.all(batch.map((example) => linesFor(maker, request, example)))) {
+        written.push(...own.map(({ value: _, ...line }) => line));
+        onFiling();
+        yield jsonLinesText(own.map(({ value }) => value));
+      }
+    }
+  }
+  await writePrepared(folder, fileName(request.period, request.kind), lines());
+  const { labels } = maker.scoring;
+  const classCounts =
+    labels &&
+    countsByLabel(
+      labels,
+      examples.map(({ label }) => label),
+    );
+  return {
+    filings: examples.length,
+    ...(classCounts && { classCounts }),
+    upShare: upShareOf(classCounts && sharesOf(classCounts)),
+    ...summarise(written),
+    dates: digest(examples.map(({ filingDate, labelDate }) => [filingDate, labelDate])),
+    ...(request.dated && { subjects: digest(examples.map(subjectOf)) }),
+  };
+}
+
+export async function writeJsonl(
+  folder: string,
+  requests: FileRequest[],
+  source: { collection: Collection; periods: Map<string, PeriodSplit>; maker: LineMaker; shared: string | undefined },
+  job: Job,
+): Promise<ManifestPart> {
+  const { examples, dropped, skipped, datasets } = source.collection;
+  const report = meter(job, "Writing JSONL", "filings", sum(requests.map((request) => request.examples.length)));
+  let done = 0;
+  const files: Manifest["files"] = {};
+  for (const request of requests) {
+    const name = fileName(request.period, request.kind);
+    const [path, key] = [join(folder, name), digest([source.maker.identity, request])];
+    files[name] = await makeOnce({ shared: source.shared, key, path, what: `preparing ${name}` }, job, () =>
+      writeOne(folder, request, source.maker, () => {
+        throwIfStopped(job);
+        report(++done);
+      }),
+    );
+  }
+  const priced = examples.filter((example) => example.labelledBy === "prices").length;
+  const inUse = [...source.periods].filter(([period]) => requests.some((request) => request.period === period));
+  return {
+    read: examples.length + dropped.length,
+    labelledBy: { prices: priced, filing: examples.length - priced },
+    dropped,
+    skipped,
+    datasets,
+    overCap: Object.fromEntries(inUse.map(([period, { overCap }]) => [period, overCap])),
+    files,
+    scoring: Object.fromEntries(inUse.map(([period]) => [period, source.maker.scoring])),
+  };
+}

@@ -1,0 +1,70 @@
+// What one filing is, whether a run can use it, and what is doubtful about it.
+
+import { type Facts, isAnnual, type Stated, withFacts } from "../filing.js";
+import { itemNumberOf } from "../items/numbers.js";
+import type { PriceOutcome } from "../outcome.js";
+import type { Prices } from "../prices/market.js";
+import type { DataSettings } from "../settings.js";
+import { targetOf } from "../targets/targets.js";
+import type { CachedFiling } from "./cache-file.js";
+import { factsInPath } from "./file-names.js";
+import type { FilingIndex } from "./index-table.js";
+import { withoutPlaceholder } from "./tickers.js";
+
+/** Its absence is worth saying even where no items are asked for. */
+const DISCUSSION = "7";
+const ONLY_POINTS =
+  "only points elsewhere, to text that wasn't found, and counts as missing. A complete submission text file has the exhibits too";
+
+export interface Assessment {
+  outcome: PriceOutcome | null;
+  unusable: string | null;
+  /** Each completes "In 3 filings, …". */
+  doubts: string[];
+}
+
+/** From the index's entry for it, then the row or document itself, then the file's name. */
+export function identify({ stated, place }: CachedFiling, path: string, index: FilingIndex, prices?: Prices): Stated {
+  const file = stated.file ?? (place === null ? path : undefined);
+  const named = file ? factsInPath(file, stated.yearEnd) : {};
+  const { id = null, cik = null } = named;
+  const known = withFacts(index.complete(withFacts(withoutPlaceholder(stated, prices), { id, cik }), file), named);
+  // Of several classes of stock, the prices often have only one.
+  const priced = known.tickers?.includes(known.ticker ?? "") && known.tickers.find((ticker) => prices?.has(ticker));
+  return priced ? { ...known, ticker: priced } : known;
+}
+
+/** The split is a hash of this, so stored runs depend on it never changing. */
+export function idOf({ id, cik, ticker, company, form, filingDate }: Facts, textHash: string): string {
+  const owner = cik ?? ticker ?? company;
+  const parts = [owner, filingDate, isAnnual(form) ? null : form, owner && filingDate ? null : textHash.slice(0, 12)];
+  return id ?? parts.filter(Boolean).join("-");
+}
+
+export function assess(
+  stated: Stated,
+  { chars, items, pointers = [] }: CachedFiling,
+  prices: Prices | undefined,
+  settings: DataSettings,
+): Assessment {
+  const { form, filingDate, notes = [] } = stated;
+  const { forms, sections = [] } = settings;
+  const found = filingDate
+    ? targetOf(settings).outcomeOf({ ...stated, filingDate }, prices, settings)
+    : "no filing date";
+  const outcome = typeof found === "string" ? null : found;
+  const absent = sections.filter((item) => !items.split(" ").some((own) => own === itemNumberOf(item, form)));
+  const onlyPoints = (item: string): boolean => pointers.includes(itemNumberOf(item, form) ?? "");
+  const pointing = (sections.length > 0 ? sections : [DISCUSSION])
+    .filter(onlyPoints)
+    .map((item) => `Item ${itemNumberOf(item, form)} ${ONLY_POINTS}`);
+  const refuse = (unusable: string): Assessment => ({ outcome, unusable, doubts: [...notes, ...pointing] });
+  if (form && forms !== "all" && !forms.includes(form)) return refuse(`form ${form} isn't in data.forms`);
+  if (chars === 0) return refuse("no text");
+  if (absent.length > 0 && absent.length === sections.length) return refuse("none of the items in data.sections");
+  if (typeof found === "string") return refuse(found);
+  const lacking = absent
+    .filter((item) => !onlyPoints(item))
+    .map((item) => `Item ${item} of data.sections wasn't found`);
+  return { outcome, unusable: null, doubts: [...notes, ...pointing, ...lacking, ...(found.doubts ?? [])] };
+}

@@ -1,0 +1,66 @@
+// One filing can come from two sources, under two ids or none, and must not land on both sides of the split.
+import { isAnnual, type Stated, tickerKey } from "../filing.js";
+
+/** One record of a filing. */
+export interface Copy {
+  stated: Stated;
+  /** Its file, and its place in that. */
+  where: string;
+  /** Renderings of one filing, such as its HTML and a data set's row, seldom have quite the same text. */
+  rendering: string;
+  hash: string;
+  /** Undefined if it has no text. */
+  textKey: string | undefined;
+  usable: boolean;
+}
+
+/** The facts on which two records of one filing disagree. Joint filers each have a ticker and an outcome of their own. */
+export function disagreements(first: Stated, second: Stated): string[] {
+  if (first.cik && second.cik && first.cik !== second.cik) return [];
+  const comparable = ({ ticker, form, label, labelDate, return: change }: Stated) => ({
+    ticker: ticker && tickerKey(ticker),
+    // EDGAR lists some filings under two forms, but none that is an annual report.
+    form: form && isAnnual(form),
+    label,
+    labelDate,
+    return: change,
+  });
+  const earlier: Record<string, unknown> = comparable(first);
+  return Object.entries(comparable(second)).flatMap(([fact, value]) =>
+    value != null && (earlier[fact] ?? value) !== value ? fact : [],
+  );
+}
+
+/** What keeps `copy` from being a mere repeat of `original`. */
+export function differences(original: Copy, copy: Copy): string[] {
+  const hasOtherText = original.textKey && copy.textKey && original.textKey !== copy.textKey;
+  // One document is often saved under each of its company's tickers.
+  const facts = copy.rendering === "table" ? disagreements(original.stated, copy.stated) : [];
+  return [...(hasOtherText ? ["text"] : []), ...facts];
+}
+
+export class Duplicates {
+  /** For each way of knowing a filing again, its first usable copy, or else its first. */
+  private readonly met = new Map<string, Copy>();
+
+  /** The earlier filing that this is a copy of. A usable copy of an unusable one has none, and takes its place. */
+  originalOf(copy: Copy): Copy | undefined {
+    const { id, cik, ticker, company, form, filingDate } = copy.stated;
+    const owners = [cik, ticker && tickerKey(ticker)].filter(Boolean);
+    // An amendment or a quarterly report may share its day with the annual one.
+    const kind = isAnnual(form) ? "" : form;
+    const days = (owners.length > 0 ? owners : [company]).flatMap((owner) =>
+      owner && filingDate ? `${owner} ${filingDate} ${kind}` : [],
+    );
+    const sameText = (days.length > 0 ? days : [`${id} ${filingDate}`]).map(
+      (day) => `${day} ${copy.hash.slice(0, 16)}`,
+    );
+    // Two ids are two filings. Without one, the company and day are all that can tell.
+    const keys = [...sameText, ...(id ? [`id ${id}`, ...days.map((day) => `named ${day}`)] : days)];
+    const rivals = [...sameText, ...days, ...(id ? [`id ${id}`] : days.map((day) => `named ${day}`))];
+    const original = rivals.map((key) => this.met.get(key)).find((rival) => rival && (rival.usable || !copy.usable));
+    if (original) return original;
+    for (const key of keys) if (!this.met.get(key)?.usable) this.met.set(key, copy);
+    return undefined;
+  }
+}

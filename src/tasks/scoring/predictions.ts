@@ -1,0 +1,80 @@
+// From answers and the truth to predictions.
+
+import { mapValues, mean, meanBy } from "es-toolkit";
+import type { ChatLine } from "../../core/rows.js";
+import type { Scoring } from "../../core/scoring.js";
+import type { Answer } from "../../core/task.js";
+import { filingColumnsOf } from "../../gain/filing-columns.js";
+import { byLabel, countsByLabel } from "../../gain/labels.js";
+import type { Arm, Prediction } from "../../gain/prediction.js";
+import { at } from "../../support/lists.js";
+import { votesOfItems } from "../filings/item-votes.js";
+import { formatAsideJudge } from "./format-aside.js";
+import type { Marked } from "./marked.js";
+import { type Judge, vote } from "./scorer.js";
+
+export function predictionOf(
+  { truth, outputs, judged, shares, pLabel, loss, lossByPosition, items, episodes, formatFree }: Marked,
+  labels: string[] | null,
+  evalSet: string,
+  arm: Arm,
+): Prediction {
+  const length = truth.case?.length;
+  const answers = judged.map(({ answer }) => answer);
+  const probabilities = shares && labels ? byLabel(labels, (_, position) => at(shares, position)) : undefined;
+  const counts = labels && countsByLabel(labels, answers);
+  return {
+    id: truth.id,
+    ...filingColumnsOf(truth, probabilities),
+    evalSet,
+    arm,
+    label: truth.label ?? "",
+    output: outputs[0] ?? "",
+    ...(outputs.length > 1 && { outputs, ...(counts && { said: mapValues(counts, (own) => own / outputs.length) }) }),
+    answer: vote(answers, labels),
+    parsed: loss === undefined ? meanBy(answers, (answer) => Number(answer !== null)) : 1,
+    likelier: (shares && labels?.[shares.indexOf(Math.max(...shares))]) ?? null,
+    ...(probabilities && { probabilities }),
+    pLabel: pLabel ?? null,
+    ...(loss !== undefined && { loss }),
+    ...(lossByPosition && { lossByPosition }),
+    reward: loss === undefined ? meanBy(judged, ({ reward }) => reward) : Math.exp(-loss),
+    ...(formatFree !== undefined && { formatFree }),
+    ...(items && { items }),
+    ...(episodes && { episodes, ...(Number.isInteger(length) && { length }) }),
+  };
+}
+
+export async function predictionsOf(
+  truths: Marked["truth"][],
+  answers: Answer[],
+  scoring: Scoring,
+  evalSet: string,
+  arm: Arm,
+  judge: Judge,
+): Promise<Prediction[]> {
+  const marked: Marked[] = [];
+  const hasAnswer =
+    scoring.formatAside &&
+    scoring.scorer !== "loss" &&
+    formatAsideJudge(
+      scoring,
+      truths.map(({ label = "" }) => label),
+    );
+  for (const [row, answer] of answers.entries()) {
+    const truth = at(truths, row);
+    const judged = await Promise.all(
+      answer.outputs.map((output, sample) =>
+        answer.episodes
+          ? { answer: output, reward: at(answer.episodes, sample).reward }
+          : judge(output, truth as ChatLine),
+      ),
+    );
+    const aside =
+      hasAnswer &&
+      answer.outputs.map((output, sample) => at(judged, sample).reward || Number(hasAnswer(output, truth as ChatLine)));
+    marked.push({ ...answer, truth, judged, ...(aside && { formatFree: mean(aside) }) });
+  }
+  const whole = scoring.scorer === "items" ? votesOfItems(marked, scoring.labels ?? []) : marked;
+  return whole.map((own) => predictionOf(own, scoring.labels, evalSet, arm));
+}

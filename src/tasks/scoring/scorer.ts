@@ -1,0 +1,93 @@
+// From what a model wrote to an answer and its reward.
+
+import { attempt, isEqual } from "es-toolkit";
+import type { ChatLine } from "../../core/rows.js";
+import type { Judged, Scoring } from "../../core/scoring.js";
+import type { Job } from "../../support/job.js";
+import { offersOf, ownReward } from "../user/module.js";
+import { choiceIn, labelIn, normalised, tokenF1, unwrapped } from "./matching.js";
+import { isRightNumber, resultIn, rightNumber } from "./number-results.js";
+import { isClose, lastNumberIn } from "./numbers.js";
+
+export const ABSTAIN = "abstain";
+
+const THINKING = /<think>.*?(?:<\/think>|$)|<thinking>.*?(?:<\/thinking>|$)|\[THINK\].*?(?:\[\/THINK\]|$)/gis;
+const TERMINATOR =
+  /<\|(?:im_end|im_start|endoftext|eot_id|eom_id|end_of_text|end)\|>|<｜end▁of▁sentence｜>|<\/s>|<end_of_turn>/;
+export const RIGHT_FROM_F1 = 0.5;
+
+export type Judge = (output: string, row: ChatLine) => Promise<Judged>;
+
+/** `feedback` is shown to the teacher of `sdpo`, and to the reflecting model. */
+type Mark = number | boolean | { reward: number | boolean; feedback?: string | undefined };
+
+/** A scorer of your own. `output` has no thinking or end token, and the reward lies from 0 to 1. */
+export type Scorer = (output: string, row: ChatLine) => Mark | Promise<Mark>;
+
+/** What stands outside thinking and before the turn's end. */
+export function saidIn(output: string): string {
+  const [turn = ""] = output.replace(THINKING, " ").split(TERMINATOR);
+  // Where the prompt opened the think block, the output only closes it.
+  return (
+    turn
+      .split(/<\/think>/i)
+      .at(-1)
+      ?.trim() ?? ""
+  );
+}
+
+/** The commonest of the answers that could be parsed. A tie goes to the earlier of `labels`. */
+export function vote(answers: readonly (string | null)[], labels: readonly string[] | null): string | null {
+  const votes = (label: string): number => answers.filter((answer) => answer === label).length;
+  const candidates = labels ?? answers.filter((answer) => answer !== null);
+  return candidates.filter(votes).sort((a, b) => votes(b) - votes(a))[0] ?? null;
+}
+
+function isSameJson(said: string, right: string): boolean {
+  const [, isSame] = attempt(() => isEqual(JSON.parse(said), JSON.parse(right)));
+  return isSame === true;
+}
+
+export function judge({ scorer, labels, schema }: Scoring, output: string, right: string): Judged {
+  const said = saidIn(output);
+  const judged = (answer: string | null, isRight = answer === right): Judged => ({ answer, reward: Number(isRight) });
+  switch (scorer) {
+    case "label":
+      return judged(labelIn(said, labels ?? []));
+    case "items": {
+      const answer = labelIn(said, [...(labels ?? []), ABSTAIN]);
+      // Abstaining earns what guessing does, so that it pays exactly where a learner would do worse.
+      return answer === ABSTAIN ? { answer, reward: 1 / (labels?.length ?? 2) } : judged(answer);
+    }
+    case "choice":
+      return judged(choiceIn(said, labels ?? []));
+    case "number": {
+      const result = resultIn(said, rightNumber(right).kind);
+      return result ? judged(String(result.value), isRightNumber(result, right)) : judged(null, false);
+    }
+    case "f1":
+      return judged(said || null, tokenF1(said, right) >= RIGHT_FROM_F1);
+    default:
+      if (schema && isSameJson(said, right)) return judged(said, true);
+      return judged(said || null, [said, unwrapped(said)].map(normalised).includes(normalised(right)));
+  }
+}
+
+function judgeLastNumber(output: string, right: string): Judged {
+  const number = lastNumberIn(saidIn(output));
+  if (!number) return { answer: null, reward: 0 };
+  const { value, other = value } = number;
+  return { answer: String(value), reward: Number(isClose(value, Number(right)) || isClose(other, Number(right))) };
+}
+
+export async function judgeOf(scoring: Scoring, job: Job): Promise<Judge> {
+  const { module } = scoring;
+  if (scoring.scorer === "number" && !scoring.findsResult)
+    return async (output, { label }) => judgeLastNumber(output, label);
+  if (!module) return async (output, { label }) => judge(scoring, output, label);
+  await offersOf(module, "score", job);
+  return async (output, row) => {
+    const said = saidIn(output);
+    return { answer: said || null, ...(await ownReward(module, said, row, job)) };
+  };
+}
