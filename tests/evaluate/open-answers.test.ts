@@ -1,10 +1,10 @@
 // The number scorer on replies as models write them, and open answers with their format aside.
 import { expect, test } from "vitest";
-import { numberLabelOf } from "../src/tasks/scoring/number-results.js";
-import { predictionsOf } from "../src/tasks/scoring/predictions.js";
-import { judge, judgeOf } from "../src/tasks/scoring/scorer.js";
-import { text } from "./helpers/files.js";
-import { finishRun, questions, scripted, stageRecipe } from "./helpers/learning.js";
+import { numberLabelOf } from "../../src/tasks/scoring/number-results.js";
+import { predictionsOf } from "../../src/tasks/scoring/predictions.js";
+import { judge, judgeOf } from "../../src/tasks/scoring/scorer.js";
+import { text } from "../helpers/files.js";
+import { finishRun, questions, scripted, stageRecipe } from "../helpers/learning.js";
 
 const rewardOf = (reply, right) => judge({ scorer: "number", labels: null }, reply, numberLabelOf(right)).reward;
 

@@ -1,13 +1,13 @@
 import { readFileSync, readlinkSync, realpathSync, truncateSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
-import { locateModel } from "../src/hub/models.js";
-import { InputError, plan, resultOf, run } from "../src/index.js";
-import { finish, quietJob, sharedEngine } from "./helpers/engine.js";
-import { json, text } from "./helpers/files.js";
-import { filesIn, mockHub } from "./helpers/mock-hub.js";
-import { tinyModel } from "./helpers/tiny-model.js";
-import { lora, tinyRecipe } from "./helpers/tiny-recipe.js";
+import { locateModel } from "../../src/hub/models.js";
+import { InputError, plan, resultOf, run } from "../../src/index.js";
+import { finish, quietJob, sharedEngine } from "../helpers/engine.js";
+import { json, text } from "../helpers/files.js";
+import { filesIn, mockHub } from "../helpers/mock-hub.js";
+import { tinyModel } from "../helpers/tiny-model.js";
+import { lora, tinyRecipe } from "../helpers/tiny-recipe.js";
 
 const files = {
   ...filesIn(tinyModel({ sharded: true })),

@@ -1,9 +1,9 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { lossByPosition } from "../src/evaluate/position-loss.js";
-import { tokenF1 } from "../src/tasks/scoring/matching.js";
-import { judge } from "../src/tasks/scoring/scorer.js";
-import { DIRECTION, row } from "./helpers/predictions.js";
+import { lossByPosition } from "../../src/evaluate/position-loss.js";
+import { tokenF1 } from "../../src/tasks/scoring/matching.js";
+import { judge } from "../../src/tasks/scoring/scorer.js";
+import { DIRECTION, row } from "../helpers/predictions.js";
 
 test.each([
   ["Down.", "down"],

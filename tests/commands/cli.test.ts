@@ -1,12 +1,12 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { Display } from "../src/cli/display.js";
-import { gainchain } from "./helpers/command.js";
-import { json, scratch, vectors, write } from "./helpers/files.js";
-import { largestGap } from "./helpers/safetensors.js";
-import { tinyModel } from "./helpers/tiny-model.js";
-import { tinyRecipe } from "./helpers/tiny-recipe.js";
+import { Display } from "../../src/cli/display.js";
+import { gainchain } from "../helpers/command.js";
+import { json, scratch, vectors, write } from "../helpers/files.js";
+import { largestGap } from "../helpers/safetensors.js";
+import { tinyModel } from "../helpers/tiny-model.js";
+import { tinyRecipe } from "../helpers/tiny-recipe.js";
 
 test("init writes a recipe that plans and prepares in an empty folder, and overwrites nothing", async () => {
   const cwd = scratch();

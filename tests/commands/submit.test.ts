@@ -4,12 +4,12 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { execa } from "execa";
 import { expect, test, vi } from "vitest";
-import { resultOf, status, submit } from "../src/index.js";
-import { jobScript } from "../src/slurm/script.js";
-import { secondsOf, slurmSettings } from "../src/slurm/settings.js";
-import { json, scratch, text, write } from "./helpers/files.js";
-import { lora, tinyRecipe } from "./helpers/tiny-recipe.js";
-import { HANGS, notingJob, standIns } from "./machine/stubs.js";
+import { resultOf, status, submit } from "../../src/index.js";
+import { jobScript } from "../../src/slurm/script.js";
+import { secondsOf, slurmSettings } from "../../src/slurm/settings.js";
+import { json, scratch, text, write } from "../helpers/files.js";
+import { lora, tinyRecipe } from "../helpers/tiny-recipe.js";
+import { HANGS, notingJob, standIns } from "../machine/stubs.js";
 
 test("a dry run writes nothing, and its script has the job's settings", async () => {
   const slurm = {

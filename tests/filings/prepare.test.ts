@@ -2,15 +2,15 @@ import { join } from "node:path";
 import { gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { ChatTokenizer } from "../src/core/chat/tokenizer.js";
-import { chatRows, documentRows } from "../src/core/rows.js";
-import { prepare, resultOf } from "../src/index.js";
-import { weighted } from "../src/learn/losses/likelihood.js";
-import { fitPrompt } from "../src/tasks/filings/prepare/fit.js";
-import { json, lines, scratch, text, write } from "./helpers/files.js";
-import { modelThatThinks, modelWithTwoSourcesOfBos } from "./helpers/templates.js";
-import { tinyModel } from "./helpers/tiny-model.js";
-import { lora, tinyFilings, tinyRecipe, ttt } from "./helpers/tiny-recipe.js";
+import { ChatTokenizer } from "../../src/core/chat/tokenizer.js";
+import { chatRows, documentRows } from "../../src/core/rows.js";
+import { prepare, resultOf } from "../../src/index.js";
+import { weighted } from "../../src/learn/losses/likelihood.js";
+import { fitPrompt } from "../../src/tasks/filings/prepare/fit.js";
+import { json, lines, scratch, text, write } from "../helpers/files.js";
+import { modelThatThinks, modelWithTwoSourcesOfBos } from "../helpers/templates.js";
+import { tinyModel } from "../helpers/tiny-model.js";
+import { lora, tinyFilings, tinyRecipe, ttt } from "../helpers/tiny-recipe.js";
 
 async function prepared(changes = {}) {
   const { file, out } = tinyRecipe(changes);

@@ -1,11 +1,11 @@
 // plan's time, on a clock that only the engine's work moves, so that no test depends on the machine's speed.
 import { sumBy } from "es-toolkit";
 import { afterEach, expect, test, vi } from "vitest";
-import { plan } from "../src/index.js";
-import { finish } from "./helpers/engine.js";
-import { finishRun, stageRecipe } from "./helpers/learning.js";
-import { mockEndpoint } from "./helpers/mock-endpoint.js";
-import { lora, tinyFilings, tinyRecipe, ttt } from "./helpers/tiny-recipe.js";
+import { plan } from "../../src/index.js";
+import { finish } from "../helpers/engine.js";
+import { finishRun, stageRecipe } from "../helpers/learning.js";
+import { mockEndpoint } from "../helpers/mock-endpoint.js";
+import { lora, tinyFilings, tinyRecipe, ttt } from "../helpers/tiny-recipe.js";
 
 afterEach(() => vi.restoreAllMocks());
 

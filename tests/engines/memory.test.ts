@@ -1,14 +1,14 @@
 import { join } from "node:path";
 import { execa } from "execa";
 import { expect, test } from "vitest";
-import { readModelConfig } from "../src/engines/checkpoint/model-config.js";
-import { chooseFit, RECOMPUTE_POLICY } from "../src/engines/memory/footprint.js";
-import { engineSettings } from "../src/engines/settings.js";
-import { lora, loraSettings } from "../src/learn/methods/lora.js";
-import { ttt, tttSettings } from "../src/learn/methods/ttt.js";
-import { packageFolder } from "../src/support/places.js";
-import { QWEN3_8B } from "./helpers/shapes.js";
-import { tinyModel } from "./helpers/tiny-model.js";
+import { readModelConfig } from "../../src/engines/checkpoint/model-config.js";
+import { chooseFit, RECOMPUTE_POLICY } from "../../src/engines/memory/footprint.js";
+import { engineSettings } from "../../src/engines/settings.js";
+import { lora, loraSettings } from "../../src/learn/methods/lora.js";
+import { ttt, tttSettings } from "../../src/learn/methods/ttt.js";
+import { packageFolder } from "../../src/support/places.js";
+import { QWEN3_8B } from "../helpers/shapes.js";
+import { tinyModel } from "../helpers/tiny-model.js";
 
 const model = await readModelConfig(tinyModel({ config: QWEN3_8B }));
 const context = { model, inherited: null, problem: expect.unreachable };

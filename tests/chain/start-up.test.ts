@@ -1,11 +1,11 @@
 // The kernel starts while data is prepared, and the run says how busy it was.
 import { existsSync } from "node:fs";
 import { expect, test } from "vitest";
-import { openEngine } from "../src/engines/open.js";
-import { report, resultOf, resume, run } from "../src/index.js";
-import { finish, follow } from "./helpers/engine.js";
-import { json, text } from "./helpers/files.js";
-import { lora, tinyRecipe } from "./helpers/tiny-recipe.js";
+import { openEngine } from "../../src/engines/open.js";
+import { report, resultOf, resume, run } from "../../src/index.js";
+import { finish, follow } from "../helpers/engine.js";
+import { json, text } from "../helpers/files.js";
+import { lora, tinyRecipe } from "../helpers/tiny-recipe.js";
 
 const costOf = ({ summary }) => summary.points.find(({ topic }) => topic === "Cost").text;
 

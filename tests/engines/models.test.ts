@@ -2,15 +2,15 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, expect, test, vi } from "vitest";
-import { readModelConfig } from "../src/engines/checkpoint/model-config.js";
-import { Kernel } from "../src/engines/torch/kernel.js";
-import { exportModel, plan, run } from "../src/index.js";
-import { finish, follow, sharedEngine, TWO_PROCESSES } from "./helpers/engine.js";
-import { json, scratch } from "./helpers/files.js";
-import { oracle } from "./helpers/oracle.js";
-import { largestGap, readTensors } from "./helpers/safetensors.js";
-import { tinyModel, withConfig } from "./helpers/tiny-model.js";
-import { lora, tinyFilings, tinyRecipe, ttt } from "./helpers/tiny-recipe.js";
+import { readModelConfig } from "../../src/engines/checkpoint/model-config.js";
+import { Kernel } from "../../src/engines/torch/kernel.js";
+import { exportModel, plan, run } from "../../src/index.js";
+import { finish, follow, sharedEngine, TWO_PROCESSES } from "../helpers/engine.js";
+import { json, scratch } from "../helpers/files.js";
+import { oracle } from "../helpers/oracle.js";
+import { largestGap, readTensors } from "../helpers/safetensors.js";
+import { tinyModel, withConfig } from "../helpers/tiny-model.js";
+import { lora, tinyFilings, tinyRecipe, ttt } from "../helpers/tiny-recipe.js";
 
 // Each has the tiny model's tokenizer.
 const models = Object.fromEntries(["gpt2", "lfm2", "qwen2_moe"].map((type) => [type, tinyModel()]));

@@ -2,16 +2,16 @@
 import { join } from "node:path";
 import { mean } from "es-toolkit";
 import { expect, test } from "vitest";
-import { ChatTokenizer } from "../src/core/chat/tokenizer.js";
-import { chatRows } from "../src/core/rows.js";
-import { evaluate, prepare, resultOf } from "../src/index.js";
-import { weighted } from "../src/learn/losses/likelihood.js";
-import { finish, sharedEngine } from "./helpers/engine.js";
-import { lines, scratch, text, write } from "./helpers/files.js";
-import { finishRun, problemsOf, questions, scripted, stageRecipe } from "./helpers/learning.js";
-import { modelThatThinks } from "./helpers/templates.js";
-import { tinyModel } from "./helpers/tiny-model.js";
-import { lora, tinyFilings, tinyRecipe } from "./helpers/tiny-recipe.js";
+import { ChatTokenizer } from "../../src/core/chat/tokenizer.js";
+import { chatRows } from "../../src/core/rows.js";
+import { evaluate, prepare, resultOf } from "../../src/index.js";
+import { weighted } from "../../src/learn/losses/likelihood.js";
+import { finish, sharedEngine } from "../helpers/engine.js";
+import { lines, scratch, text, write } from "../helpers/files.js";
+import { finishRun, problemsOf, questions, scripted, stageRecipe } from "../helpers/learning.js";
+import { modelThatThinks } from "../helpers/templates.js";
+import { tinyModel } from "../helpers/tiny-model.js";
+import { lora, tinyFilings, tinyRecipe } from "../helpers/tiny-recipe.js";
 
 const onOne = [{ stage: "one", method: "lora", rank: 2 }];
 const prepared = async ({ file }) => resultOf(prepare(file, { out: join(scratch(), "jsonl") }));

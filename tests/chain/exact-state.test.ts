@@ -3,15 +3,15 @@ import { cpSync, existsSync, readdirSync, renameSync, rmSync, statSync } from "n
 import { join } from "node:path";
 import { range, sumBy } from "es-toolkit";
 import { beforeAll, describe, expect, onTestFinished, test } from "vitest";
-import { evaluate, exportModel, predict, resume, StoppedError, score } from "../src/index.js";
-import { LIMITS } from "../src/support/limits.js";
-import { beforeCall, finish } from "./helpers/engine.js";
-import { fingerprint, json, lines, scratch } from "./helpers/files.js";
-import { finishRun, followRun, stageRecipe } from "./helpers/learning.js";
-import { largestGap, readTensors } from "./helpers/safetensors.js";
-import { tinyModel } from "./helpers/tiny-model.js";
-import { lora, tinyRecipe, ttt } from "./helpers/tiny-recipe.js";
-import { ask, exactly, tell, withServer } from "./serve/helpers.js";
+import { evaluate, exportModel, predict, resume, StoppedError, score } from "../../src/index.js";
+import { LIMITS } from "../../src/support/limits.js";
+import { beforeCall, finish } from "../helpers/engine.js";
+import { fingerprint, json, lines, scratch } from "../helpers/files.js";
+import { finishRun, followRun, stageRecipe } from "../helpers/learning.js";
+import { largestGap, readTensors } from "../helpers/safetensors.js";
+import { tinyModel } from "../helpers/tiny-model.js";
+import { lora, tinyRecipe, ttt } from "../helpers/tiny-recipe.js";
+import { ask, exactly, tell, withServer } from "../serve/helpers.js";
 
 const BF16 = { settings: { precision: "bfloat16" } };
 const TEXT = "Case one 3? yes. Net sales rose during the year, as demand for pumps and valves recovered.";

@@ -1,14 +1,14 @@
 import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { plan, RecipeError, resultOf, run } from "../src/index.js";
-import { readRecipe } from "../src/recipe/read.js";
-import { packageFolder } from "../src/support/places.js";
-import { follow } from "./helpers/engine.js";
-import { json, scratch, vectors, write } from "./helpers/files.js";
-import { QWEN3_8B } from "./helpers/shapes.js";
-import { tinyModel } from "./helpers/tiny-model.js";
-import { lora, tinyFilings, tinyRecipe, ttt } from "./helpers/tiny-recipe.js";
+import { plan, RecipeError, resultOf, run } from "../../src/index.js";
+import { readRecipe } from "../../src/recipe/read.js";
+import { packageFolder } from "../../src/support/places.js";
+import { follow } from "../helpers/engine.js";
+import { json, scratch, vectors, write } from "../helpers/files.js";
+import { QWEN3_8B } from "../helpers/shapes.js";
+import { tinyModel } from "../helpers/tiny-model.js";
+import { lora, tinyFilings, tinyRecipe, ttt } from "../helpers/tiny-recipe.js";
 
 const planned = (changes, set = []) => resultOf(plan(tinyRecipe(changes).file, { set }));
 const refusal = (changes, set) =>

@@ -3,16 +3,16 @@ import { cpSync, existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { parse } from "csv-parse/sync";
 import { beforeAll, expect, test, vi } from "vitest";
-import { findOptional } from "../src/engines/in-process/common.js";
-import { NATIVE } from "../src/engines/tfjs/library.js";
-import { exportModel, predict, push, resultOf } from "../src/index.js";
-import { gainchain } from "./helpers/command.js";
-import { finish, follow } from "./helpers/engine.js";
-import { flipLastByte, json, lines, scratch, write, writeLines } from "./helpers/files.js";
-import { finishRun } from "./helpers/learning.js";
-import { mockHub } from "./helpers/mock-hub.js";
-import { mockUploads } from "./helpers/mock-uploads.js";
-import { lora, tinyFilings, tinyRecipe, ttt } from "./helpers/tiny-recipe.js";
+import { findOptional } from "../../src/engines/in-process/common.js";
+import { NATIVE } from "../../src/engines/tfjs/library.js";
+import { exportModel, predict, push, resultOf } from "../../src/index.js";
+import { gainchain } from "../helpers/command.js";
+import { finish, follow } from "../helpers/engine.js";
+import { flipLastByte, json, lines, scratch, write, writeLines } from "../helpers/files.js";
+import { finishRun } from "../helpers/learning.js";
+import { mockHub } from "../helpers/mock-hub.js";
+import { mockUploads } from "../helpers/mock-uploads.js";
+import { lora, tinyFilings, tinyRecipe, ttt } from "../helpers/tiny-recipe.js";
 
 const chain = tinyRecipe({
   prompt: { system: "Be brief.", user: "{company}: {text}" },

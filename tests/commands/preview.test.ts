@@ -3,13 +3,13 @@ import { join } from "node:path";
 import { range } from "es-toolkit";
 import { expect, test } from "vitest";
 import { parse } from "yaml";
-import { planText } from "../src/cli/plan-text.js";
-import { plan, resultOf, run } from "../src/index.js";
-import { gainchain } from "./helpers/command.js";
-import { finish } from "./helpers/engine.js";
-import { fingerprint, scratch, text, writeLines } from "./helpers/files.js";
-import { tinyModel } from "./helpers/tiny-model.js";
-import { lora, tinyFilings, tinyRecipe, ttt } from "./helpers/tiny-recipe.js";
+import { planText } from "../../src/cli/plan-text.js";
+import { plan, resultOf, run } from "../../src/index.js";
+import { gainchain } from "../helpers/command.js";
+import { finish } from "../helpers/engine.js";
+import { fingerprint, scratch, text, writeLines } from "../helpers/files.js";
+import { tinyModel } from "../helpers/tiny-model.js";
+import { lora, tinyFilings, tinyRecipe, ttt } from "../helpers/tiny-recipe.js";
 
 const unlabelled = (filings) => filings.map(({ return: _, ...filing }) => filing);
 

@@ -3,12 +3,12 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { range } from "es-toolkit";
 import { expect, test } from "vitest";
-import { ReplaceError, resume, run, status } from "../src/index.js";
-import { gainTable } from "../src/report/table.js";
-import { finish, follow } from "./helpers/engine.js";
-import { fingerprint, lines, scratch, text, writeLines } from "./helpers/files.js";
-import { tinyModel } from "./helpers/tiny-model.js";
-import { lora, tinyFilings, tinyRecipe, ttt } from "./helpers/tiny-recipe.js";
+import { ReplaceError, resume, run, status } from "../../src/index.js";
+import { gainTable } from "../../src/report/table.js";
+import { finish, follow } from "../helpers/engine.js";
+import { fingerprint, lines, scratch, text, writeLines } from "../helpers/files.js";
+import { tinyModel } from "../helpers/tiny-model.js";
+import { lora, tinyFilings, tinyRecipe, ttt } from "../helpers/tiny-recipe.js";
 
 const running =
   (chain, changes = {}, more = {}) =>

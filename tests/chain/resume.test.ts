@@ -2,14 +2,14 @@ import { cpSync, existsSync, readdirSync, renameSync, rmSync, truncateSync } fro
 import { join } from "node:path";
 import { execa } from "execa";
 import { beforeAll, describe, expect, test } from "vitest";
-import { OutOfMemoryError } from "../src/engines/contract.js";
-import { InputError, NotFiniteError, resume, run, StoppedError, status } from "../src/index.js";
-import { packageFolder } from "../src/support/places.js";
-import { isHeldOut } from "../src/tasks/sampling.js";
-import { beforeCall, finish, follow } from "./helpers/engine.js";
-import { fingerprint, flipLastByte, json, lines, scratch, write } from "./helpers/files.js";
-import { tinyModel } from "./helpers/tiny-model.js";
-import { lora, tinyFilings, tinyRecipe, ttt } from "./helpers/tiny-recipe.js";
+import { OutOfMemoryError } from "../../src/engines/contract.js";
+import { InputError, NotFiniteError, resume, run, StoppedError, status } from "../../src/index.js";
+import { packageFolder } from "../../src/support/places.js";
+import { isHeldOut } from "../../src/tasks/sampling.js";
+import { beforeCall, finish, follow } from "../helpers/engine.js";
+import { fingerprint, flipLastByte, json, lines, scratch, write } from "../helpers/files.js";
+import { tinyModel } from "../helpers/tiny-model.js";
+import { lora, tinyFilings, tinyRecipe, ttt } from "../helpers/tiny-recipe.js";
 
 const stopAt = (method, count) => ({ wrap: beforeCall(method, count, (stop) => stop()) });
 const resumed = (out, more = {}) => finish((options) => resume(out, { ...options, ...more }));

@@ -1,6 +1,6 @@
 import { range } from "es-toolkit";
 import { expect, test } from "vitest";
-import { withinContext } from "../src/engines/within-context.js";
+import { withinContext } from "../../src/engines/within-context.js";
 
 const CONTEXT = 10;
 
