@@ -22,7 +22,7 @@ export { ADAPTER_WEIGHTS_FILE };
 export const BASE_FILE = "base_model.json";
 export const GRAPH_FILE = "model.onnx";
 export const DATA_FILE = "model.onnx.data";
-/** In an export or an upload: how its state is to be asked. */
+/** In an export or an upload: the prompt and sampling settings to use with it. */
 export const USAGE_FILE = "gainchain.json";
 
 export const GENERATION_FILE = "generation_config.json";
@@ -129,7 +129,7 @@ export function linkOrCopy(from: string, to: string): Promise<void> {
   return link(from, to).catch(() => copy(from, to));
 }
 
-/** Those of them that are there. */
+/** Skips files that `from` lacks. */
 export async function copyFiles(from: string, to: string, files: string[]): Promise<void> {
   for (const file of files.filter((name) => existsSync(join(from, name)))) {
     await mkdir(dirname(join(to, file)), { recursive: true });
@@ -146,7 +146,7 @@ export function isExport(folder: string): boolean {
   return has(GRAPH_FILE) && !has(SINGLE_WEIGHTS_FILE) && !has(WEIGHTS_INDEX_FILE);
 }
 
-/** Adds to freshly written weights all else that makes them a checkpoint. */
+/** Adds the config, the tokenizer and the unchanged shards to newly written weights. */
 export async function completeCheckpoint(
   parent: string,
   setup: Pick<PhaseSetup, "lora" | "ttt">,

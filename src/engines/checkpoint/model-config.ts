@@ -20,7 +20,7 @@ export interface ModelConfig extends ModelShape {
   /** The positions of its cartridge, which take up that much of the context. */
   prefix: number;
   ttt: TttConfig | null;
-  /** No config.json says this. It is added by whoever will load the model in 4 bits. */
+  /** Not from config.json: the caller sets it when the model will be loaded in 4 bits. */
   quantization?: Quantization | undefined;
 }
 
@@ -70,11 +70,16 @@ const tttKeys = z.object({
   ttt_update_cap: z.number().positive().nullish(),
 });
 
-export function parseConfig<Output>(schema: z.ZodType<Output>, config: unknown, source: string): Output {
+export function parseConfig<Output>(
+  schema: z.ZodType<Output>,
+  config: unknown,
+  source: string,
+  file = "config.json",
+): Output {
   const { data, error } = schema.safeParse(config);
   if (!error) return data;
   const faults = error.issues.map((issue) => `${issue.path.join(".")}: ${issue.message}`);
-  throw new InputError(`The config.json of ${source} can't be used. ${faults.join("; ")}.`);
+  throw new InputError(`The ${file} of ${source} can't be used. ${faults.join("; ")}.`);
 }
 
 function readTtt(config: unknown, layers: number, source: string): TttConfig | null {

@@ -6,7 +6,7 @@ import type { LoraConfig } from "../contract.js";
 export interface LayerShape {
   /** Among transformers' modules, such as `model.layers.3`. A checkpoint may store its tensors under other names. */
   name: string;
-  /** Those of its experts too. */
+  /** The parameter count, experts included. */
   values: number;
   /** The widths of the inputs and outputs of each projection that can take an adapter. */
   adaptable: Record<string, [number, number]>;
@@ -19,13 +19,13 @@ export interface LayerShape {
 /** Bytes for each token, and for each pair of tokens in a row. */
 export type Growth = [token: number, pair: number];
 
-/** What training takes in transformers' own layers. */
+/** Training memory, as measured in transformers' layers. */
 export interface Measured {
-  /** For each logit of a block. */
+  /** Bytes for each logit. */
   logit: number;
   /** Whether loading lays weights out otherwise than their files do, as with GPT-2's and with experts. */
   converts: boolean;
-  /** What each keeps with no adapters and with all, its backward pass's own needs, and a token's input. */
+  /** Each layer's saved activations without and with adapters, its backward pass's workspace, and its input per token. */
   layers: (Record<"frozen" | "adapted" | "backward", Growth> & { input: number })[];
 }
 
@@ -45,7 +45,7 @@ export interface ModelShape {
   vocabulary: number;
   tied: boolean;
   context: number;
-  /** All of them, less those of TTT modules. Tied ones count once. */
+  /** The parameter count without TTT modules. Tied weights count once. */
   values: number;
   layerShapes: LayerShape[];
   /** By the width of a value in the arithmetic's precision. Absent for the kernel's own layer, or if measuring failed. */

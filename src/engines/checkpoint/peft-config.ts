@@ -7,6 +7,7 @@ import { readJson } from "../../support/files/text-files.js";
 import { shown } from "../../support/words.js";
 import type { LoraConfig } from "../contract.js";
 import { openSafetensors } from "../in-process/safetensors.js";
+import { parseConfig } from "./model-config.js";
 import { type ModelShape, peftTargets } from "./model-shape.js";
 
 export const ADAPTER_CONFIG_FILE = "adapter_config.json";
@@ -49,7 +50,7 @@ export interface PeftAdapter {
   /** As it is written: a Hub id or a folder. */
   base: string;
   revision: string | null;
-  /** The highest of its modules'. Zero if it has only whole tensors. */
+  /** The highest rank of any module, or zero if the adapter has only whole tensors. */
   rank: number;
   /** The embedding or the head, where it has trained a copy of one apart from the other. */
   untied: string | undefined;
@@ -59,19 +60,13 @@ export interface PeftAdapter {
 
 /** Refuses, by name, all but plain LoRA. `source` is the adapter's name in messages. */
 export async function readPeftConfig(folder: string, source = folder): Promise<PeftAdapter> {
-  const written = await readJson(join(folder, ADAPTER_CONFIG_FILE));
-  function parsed<Output>(schema: z.ZodType<Output>): Output {
-    const { data, error } = schema.safeParse(written);
-    if (!error) return data;
-    const faults = error.issues.map((issue) => `${issue.path.join(".")}: ${issue.message}`);
-    throw new InputError(`The ${ADAPTER_CONFIG_FILE} of ${source} can't be used. ${faults.join("; ")}.`);
-  }
-  const { peft_type: type, task_type: task } = parsed(kind);
+  const json = await readJson(join(folder, ADAPTER_CONFIG_FILE));
+  const { peft_type: type, task_type: task } = parseConfig(kind, json, source, ADAPTER_CONFIG_FILE);
   if (type !== "LORA") throw new InputError(`${source} is a ${shown(type)} adapter, and only LORA is read. ${MERGE}`);
   if (task && task !== "CAUSAL_LM")
     throw new InputError(`${source} is an adapter for ${shown(task)}. Name one whose task_type is CAUSAL_LM.`);
 
-  const config = parsed(lora);
+  const config = parseConfig(lora, json, source, ADAPTER_CONFIG_FILE);
   const refusal = (what: string): InputError => new InputError(`${source} uses ${what}, which isn't read. ${MERGE}`);
   for (const [key, name] of Object.entries(VARIANTS)) {
     if ([config[key] || []].flat().length > 0) throw refusal(`${name} (${key})`);
@@ -94,14 +89,20 @@ export async function readPeftConfig(folder: string, source = folder): Promise<P
   };
 }
 
-function configOf(base: string, own: object): object {
-  return { peft_type: "LORA", task_type: "CAUSAL_LM", base_model_name_or_path: base, ...own, inference_mode: true };
+function configOf(base: string, loraKeys: object): object {
+  return {
+    peft_type: "LORA",
+    task_type: "CAUSAL_LM",
+    base_model_name_or_path: base,
+    ...loraKeys,
+    inference_mode: true,
+  };
 }
 
 /** For the adapter of one phase, which applies to the checkpoint that the phase began with. */
 export function peftConfigOfPhase(phase: LoraConfig, base: string, model: ModelShape): object {
-  const [{ rank, alpha }, targets] = [phase, peftTargets(model, phase)];
-  return configOf(base, { r: rank, lora_alpha: alpha, lora_dropout: 0, bias: "none", ...targets });
+  const { rank, alpha } = phase;
+  return configOf(base, { r: rank, lora_alpha: alpha, lora_dropout: 0, bias: "none", ...peftTargets(model, phase) });
 }
 
 /** By the module's path. `transposed` is for GPT-2's Conv1D. */
@@ -109,11 +110,11 @@ export type AdaptedModules = Record<string, { rank: number; alpha: number; trans
 
 /** For an adapter that several phases may have added to, each with a rank and modules of its own. */
 export function peftConfigOfModules(modules: AdaptedModules, base: string, revision: string | null): object {
-  const all = Object.values(modules);
-  const { rank = 1, alpha = 1 } = maxBy(all, (own) => own.rank) ?? {};
+  const adapters = Object.values(modules);
+  const { rank = 1, alpha = 1 } = maxBy(adapters, (adapter) => adapter.rank) ?? {};
   const others = (key: "rank" | "alpha", usual: number): Record<string, number> =>
     pickBy(
-      mapValues(modules, (own) => own[key]),
+      mapValues(modules, (adapter) => adapter[key]),
       (value) => value !== usual,
     ) as Record<string, number>;
   return configOf(base, {
@@ -124,7 +125,7 @@ export function peftConfigOfModules(modules: AdaptedModules, base: string, revis
     alpha_pattern: others("alpha", alpha),
     lora_dropout: 0,
     bias: "none",
-    fan_in_fan_out: all.some((own) => own.transposed),
-    target_modules: all.length > 0 ? Object.keys(modules) : NO_TARGETS,
+    fan_in_fan_out: adapters.some((adapter) => adapter.transposed),
+    target_modules: adapters.length > 0 ? Object.keys(modules) : NO_TARGETS,
   });
 }

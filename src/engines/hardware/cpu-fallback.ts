@@ -7,13 +7,13 @@ import { areGpusHidden, describeGpu, hasSlurmGpus, surveyGpus } from "./gpus.js"
 export const CPU_ADVICE = "To compute on the CPU on purpose, set engine.device to cpu.";
 
 export interface NoGpu {
-  /** Reads on from "but", and ends a sentence. */
+  /** The end of a sentence that goes "…, but REASON". */
   reason: string;
   /** Whether the engine itself found a GPU or a driver, though it can't use it. */
   isPresent?: boolean;
 }
 
-/** As a sentence. */
+/** A sentence that says why a GPU was expected. */
 async function signOfGpu({ gpuMemory }: EngineSettings, job: Job): Promise<string | undefined> {
   if (hasSlurmGpus()) return "Slurm gave this job a GPU.";
   if (gpuMemory) return `engine.gpuMemory is ${gpuMemory}, which describes a GPU.`;

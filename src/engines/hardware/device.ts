@@ -39,10 +39,11 @@ export async function expectedDevice(
   job: Job,
 ): Promise<{ device: Device; warnings: string[] }> {
   const { device, gpuMemory, precision } = settings;
-  const found = device === "cpu" ? undefined : gpuMemory ? { bytes: gpuMemory * 1e9 } : await firstGpu(settings, job);
-  const gpuBytes = typeof found === "object" ? (found.bytes ?? totalmem()) : undefined;
+  const gpuOrReason =
+    device === "cpu" ? undefined : gpuMemory ? { bytes: gpuMemory * 1e9 } : await firstGpu(settings, job);
+  const gpuBytes = typeof gpuOrReason === "object" ? (gpuOrReason.bytes ?? totalmem()) : undefined;
   return {
     device: deviceOf(settings, gpuBytes, precision !== "auto" ? precision : gpuBytes ? "bfloat16" : "float32"),
-    warnings: typeof found === "string" ? [`Memory is planned for the CPU, since ${found}`] : [],
+    warnings: typeof gpuOrReason === "string" ? [`Memory is planned for the CPU, since ${gpuOrReason}`] : [],
   };
 }

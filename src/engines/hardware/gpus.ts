@@ -5,7 +5,8 @@ import { runProgram } from "../../support/process/program.js";
 
 const FIELDS = "index,uuid,driver_version,memory.total,name";
 /** nvidia-smi's exit statuses. */
-const [INVALID_ARGUMENT, NO_DEVICES] = [2, 6];
+const INVALID_ARGUMENT = 2;
+const NO_DEVICES = 6;
 
 export interface Gpu {
   index: string;

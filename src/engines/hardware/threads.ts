@@ -2,12 +2,12 @@
 import { usableCpus } from "../../support/process/cpus.js";
 
 /**
- * Tens of microseconds, about what it costs to wake a thread. GNU OpenMP's own 300,000 turns hold a core for
+ * Tens of microseconds, about what it costs to wake a thread. GNU OpenMP's default of 300,000 spins holds a core for
  * milliseconds, while the thread that is waited for may have none to run on.
  */
-const TURNS_BEFORE_SLEEP = "1000";
+const SPIN_COUNT = "1000";
 
-/** For each of a node's processes. It never follows the machine's load, since the count affects rounding. */
+/** Threads per process. The count affects rounding, so it never follows the machine's load. */
 export function threadCount(processes = 1): number {
   const asked = Number.parseInt(process.env.OMP_NUM_THREADS ?? "", 10);
   return asked > 0 ? asked : Math.max(1, Math.floor(usableCpus() / processes));
@@ -15,9 +15,9 @@ export function threadCount(processes = 1): number {
 
 /** OpenMP reads these once, as it loads. */
 export function openMpVariables(processes = 1): Record<string, string> {
-  const hasOwnPolicy = process.env.OMP_WAIT_POLICY || process.env.GOMP_SPINCOUNT;
+  const hasUserPolicy = process.env.OMP_WAIT_POLICY || process.env.GOMP_SPINCOUNT;
   return {
     OMP_NUM_THREADS: String(threadCount(processes)),
-    ...(!hasOwnPolicy && { OMP_WAIT_POLICY: "PASSIVE", GOMP_SPINCOUNT: TURNS_BEFORE_SLEEP }),
+    ...(!hasUserPolicy && { OMP_WAIT_POLICY: "PASSIVE", GOMP_SPINCOUNT: SPIN_COUNT }),
   };
 }

@@ -21,7 +21,7 @@ export const EMBEDDING = "model.embed_tokens.weight";
 export const HEAD = "lm_head.weight";
 export const KERNEL_WIDTH = 5;
 
-const rope = z.object({
+const ropeKeys = z.object({
   rope_type: z.enum(["default", "linear", "llama3", "yarn"], {
     error: "only the torch engine has this kind of scaling",
   }),
@@ -44,7 +44,7 @@ const keys = z.object({
   rms_norm_eps: z.number().default(1e-6),
   attention_bias: z.boolean().default(false),
   mlp_bias: z.boolean().default(false),
-  rope_parameters: rope,
+  rope_parameters: ropeKeys,
 });
 
 export interface Architecture extends ModelConfig {
@@ -59,11 +59,14 @@ export interface Architecture extends ModelConfig {
   ropeScale: number;
 }
 
-function rotation(config: z.output<typeof keys>, width: number): Pick<Architecture, "frequencies" | "ropeScale"> {
-  const own = config.rope_parameters;
-  const { rope_type: kind, rope_theta: base } = own;
-  const trained = own.original_max_position_embeddings ?? config.max_position_embeddings;
-  const factor = own.factor ?? (kind === "yarn" ? config.max_position_embeddings / trained : 1);
+function ropeFrequencies(
+  config: z.output<typeof keys>,
+  width: number,
+): Pick<Architecture, "frequencies" | "ropeScale"> {
+  const rope = config.rope_parameters;
+  const { rope_type: kind, rope_theta: base } = rope;
+  const trained = rope.original_max_position_embeddings ?? config.max_position_embeddings;
+  const factor = rope.factor ?? (kind === "yarn" ? config.max_position_embeddings / trained : 1);
   const pairThatTurns = (turns: number): number =>
     (width * Math.log(trained / (2 * Math.PI * turns))) / (2 * Math.log(base));
   const between = (value: number, low: number, high: number): number =>
@@ -73,18 +76,18 @@ function rotation(config: z.output<typeof keys>, width: number): Pick<Architectu
     const slowed = {
       default: 0,
       linear: 1,
-      llama3: 1 - between((trained * plain) / (2 * Math.PI), own.low_freq_factor, own.high_freq_factor),
+      llama3: 1 - between((trained * plain) / (2 * Math.PI), rope.low_freq_factor, rope.high_freq_factor),
       yarn: between(
         pair,
-        Math.max(0, Math.floor(pairThatTurns(own.beta_fast))),
-        Math.min(width - 1, Math.ceil(pairThatTurns(own.beta_slow))),
+        Math.max(0, Math.floor(pairThatTurns(rope.beta_fast))),
+        Math.min(width - 1, Math.ceil(pairThatTurns(rope.beta_slow))),
       ),
     }[kind];
     return plain * (1 - slowed + slowed / factor);
   });
   return {
     frequencies,
-    ropeScale: kind === "yarn" ? (own.attention_factor ?? 1 + 0.1 * Math.log(Math.max(1, factor))) : 1,
+    ropeScale: kind === "yarn" ? (rope.attention_factor ?? 1 + 0.1 * Math.log(Math.max(1, factor))) : 1,
   };
 }
 
@@ -95,9 +98,10 @@ export async function readArchitecture(folder: string): Promise<Architecture> {
     const held = file === CARTRIDGE_FILE ? "a cartridge" : "carried fast weights";
     throw new InputError(`${folder} has ${held} (${file}), which only the torch engine can use.`);
   }
-  const written = (await readJson(join(folder, "config.json"))) as object;
-  const config = parseConfig(keys, { ...written, rope_parameters: readRope(written, folder) }, folder);
-  const [heads, inputs] = [config.num_attention_heads, ["q_proj", "k_proj", "v_proj"]];
+  const json = (await readJson(join(folder, "config.json"))) as object;
+  const config = parseConfig(keys, { ...json, rope_parameters: readRope(json, folder) }, folder);
+  const heads = config.num_attention_heads;
+  const inputs = ["q_proj", "k_proj", "v_proj"];
   const headWidth = model.queryWidth / heads;
   const biased = [
     ...(model.type === "qwen2" ? inputs : config.attention_bias ? [...inputs, "o_proj"] : []),
@@ -110,7 +114,7 @@ export async function readArchitecture(folder: string): Promise<Architecture> {
     headWidth,
     epsilon: config.rms_norm_eps,
     biased,
-    ...rotation(config, headWidth),
+    ...ropeFrequencies(config, headWidth),
   };
 }
 
@@ -134,14 +138,15 @@ export function tttShapes(hidden: number, ttt: TttConfig | null): Map<string, nu
 export function shapesOf(model: Architecture): Map<string, number[]> {
   const { hidden, intermediate, queryWidth, keyWidth, headWidth, vocabulary } = model;
   const parts = {
-    ...{ input_layernorm: [hidden], post_attention_layernorm: [hidden] },
-    ...{
-      q_proj: [queryWidth, hidden],
-      k_proj: [keyWidth, hidden],
-      v_proj: [keyWidth, hidden],
-      o_proj: [hidden, queryWidth],
-    },
-    ...{ gate_proj: [intermediate, hidden], up_proj: [intermediate, hidden], down_proj: [hidden, intermediate] },
+    input_layernorm: [hidden],
+    post_attention_layernorm: [hidden],
+    q_proj: [queryWidth, hidden],
+    k_proj: [keyWidth, hidden],
+    v_proj: [keyWidth, hidden],
+    o_proj: [hidden, queryWidth],
+    gate_proj: [intermediate, hidden],
+    up_proj: [intermediate, hidden],
+    down_proj: [hidden, intermediate],
     ...(model.type === "qwen3" && { q_norm: [headWidth], k_norm: [headWidth] }),
   };
   const shapes = new Map([
@@ -163,7 +168,7 @@ export function shapesOf(model: Architecture): Map<string, number[]> {
 export async function openTensors(folder: string, model: Architecture): Promise<Map<string, StoredTensor>> {
   const files = (await checkpointFiles(folder)).filter((file) => file.endsWith(".safetensors"));
   const stored = new Map(
-    (await Promise.all(files.map((file) => openSafetensors(join(folder, file))))).flatMap((own) => [...own]),
+    (await Promise.all(files.map((file) => openSafetensors(join(folder, file))))).flatMap((shard) => [...shard]),
   );
   for (const [name, shape] of shapesOf(model)) {
     if (stored.get(name)?.shape.join() !== shape.join())

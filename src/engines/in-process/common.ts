@@ -72,7 +72,7 @@ export function targetsIn({ tokens, targets }: ScoredRow): Targets {
 }
 
 export function topOf(distributions: Float32Array[], count: number): { tokens: Int32Array; logprobs: Float32Array } {
-  const tokens = Int32Array.from(distributions.flatMap((own) => [...likeliestFirst(own).subarray(0, count)]));
+  const tokens = Int32Array.from(distributions.flatMap((logprobs) => [...likeliestFirst(logprobs).subarray(0, count)]));
   return {
     tokens,
     logprobs: Float32Array.from(tokens, (token, index) => at(at(distributions, Math.floor(index / count)), token)),

@@ -7,7 +7,7 @@ import type { Prompt, Sampled, SamplingParams } from "../contract.js";
 import { missing } from "../primitives.js";
 
 export interface Piece {
-  /** Which prompt. A branch begins at that prompt's end. */
+  /** The index of the prompt that the branch continues. */
   row: number;
   branch: number;
   tokens: number[];
@@ -32,7 +32,7 @@ export function likeliestFirst(distribution: Float32Array): Int32Array {
 
 /** Turns a uniform draw into a token. */
 function chooser(distribution: Float32Array, { temperature, topP }: SamplingParams): (chance: number) => number {
-  const best = distribution.reduce((most, own) => Math.max(most, own));
+  const best = distribution.reduce((most, logprob) => Math.max(most, logprob));
   if (temperature === 0 || Number.isNaN(best)) return () => Math.max(0, distribution.indexOf(best));
   const order = likeliestFirst(distribution);
   let total = 0;
@@ -40,7 +40,7 @@ function chooser(distribution: Float32Array, { temperature, topP }: SamplingPara
     order,
     (token) => (total += Math.exp((at(distribution, token) - best) / temperature)),
   );
-  const reaching = (mass: number): number => running.findIndex((own) => own >= mass);
+  const reaching = (mass: number): number => running.findIndex((cumulative) => cumulative >= mass);
   const kept = at(running, reaching(topP * total));
   return (chance) => at(order, reaching(chance * kept));
 }

@@ -2,6 +2,7 @@
 import { createReadStream } from "node:fs";
 import { stat, writeFile } from "node:fs/promises";
 import { Float16Array } from "@petamoriken/float16";
+import { omit } from "es-toolkit";
 import { z } from "zod";
 import { InputError } from "../../support/errors.js";
 import type { Dtype } from "../contract.js";
@@ -53,7 +54,7 @@ export function narrowed(values: Float32Array, dtype: Dtype): ArrayBufferLike {
   if (dtype === "float32") return values.slice().buffer;
   if (dtype === "float16") return new Float16Array(values).buffer;
   const bits = new Uint32Array(values.buffer, values.byteOffset, values.length);
-  return new Uint16Array(bits.map((own) => (own + 0x7fff + ((own >>> 16) & 1)) >>> 16)).buffer;
+  return new Uint16Array(bits.map((word) => (word + 0x7fff + ((word >>> 16) & 1)) >>> 16)).buffer;
 }
 
 export async function openSafetensors(path: string): Promise<Map<string, StoredTensor>> {
@@ -63,30 +64,20 @@ export async function openSafetensors(path: string): Promise<Map<string, StoredT
   if (length > Math.min(LARGEST_HEADER, size - 8)) throw damaged;
   const entries = await new Response(await bytesAt(path, 8, length))
     .json()
-    .then((written) =>
-      header.parse(Object.fromEntries(Object.entries(Object(written)).filter(([name]) => name !== "__metadata__"))),
-    )
+    .then((json) => header.parse(omit(Object(json), ["__metadata__"])))
     .catch(() => Promise.reject(damaged));
-  return new Map(
-    Object.entries(entries).map(
-      ([
-        name,
-        {
-          dtype,
-          shape,
-          data_offsets: [start, end],
-        },
-      ]) => {
-        const width = WIDTHS[dtype];
-        if (8 + length + end > size || (width && end - start !== width * sizeOf(shape))) throw damaged;
-        async function read(): Promise<Float32Array> {
-          if (!width) throw new InputError(`${name} in ${path} is ${dtype}, but only F32, BF16 and F16 are read.`);
-          return widened(await bytesAt(path, 8 + length + start, end - start), dtype);
-        }
-        return [name, { path, dtype, shape, read }];
-      },
-    ),
-  );
+  const tensors = new Map<string, StoredTensor>();
+  for (const [name, { dtype, shape, data_offsets }] of Object.entries(entries)) {
+    const [start, end] = data_offsets;
+    const width = WIDTHS[dtype];
+    if (8 + length + end > size || (width && end - start !== width * sizeOf(shape))) throw damaged;
+    async function read(): Promise<Float32Array> {
+      if (!width) throw new InputError(`${name} in ${path} is ${dtype}, but only F32, BF16 and F16 are read.`);
+      return widened(await bytesAt(path, 8 + length + start, end - start), dtype);
+    }
+    tensors.set(name, { path, dtype, shape, read });
+  }
+  return tensors;
 }
 
 /** In pieces, since one write takes 2 GB at most. */

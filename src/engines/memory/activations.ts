@@ -16,11 +16,11 @@ export interface Pass {
 }
 
 export interface Activations {
-  /** For each layer, at each level of `KEPT`. */
+  /** The bytes that each layer saves under each `RECOMPUTE_POLICY`. */
   layers: [input: number, attention: number, all: number][];
-  /** The most that one layer's backward pass takes besides. */
+  /** The largest workspace of a layer's backward pass. */
   backward: number;
-  /** For each logit of a block, with its gradient. */
+  /** Bytes for each logit, with its gradient. */
   logit: number;
 }
 
@@ -38,7 +38,8 @@ export function activationsOf(
   pass: Pass,
   { width, kind }: { width: 2 | 4; kind: "gpu" | "cpu" },
 ): Activations {
-  const [{ hidden, intermediate, queryWidth, keyWidth }, { lora, ttt, tensors }] = [model, setup];
+  const { hidden, intermediate, queryWidth, keyWidth } = model;
+  const { lora, ttt, tensors } = setup;
   const { tokens, row, targets } = pass;
   const measured = model.measured?.[width];
   const grown = ([token, pair]: Growth): number => tokens * (token + row * pair);
@@ -62,17 +63,17 @@ export function activationsOf(
     const fast = ttt?.layers.includes(index) ? 4 * hidden + (isInputCounted ? 1 : 2) * inner : 0;
     const added = (fast + adapted.length * (lora?.rank ?? 0)) * tokens * width + prefix;
 
-    const seen = measured?.layers[index];
-    if (seen) {
+    const measuredLayer = measured?.layers[index];
+    if (measuredLayer) {
       const share = inputs / (inputsKept(shape, paths, hidden) || 1);
-      const whole = (1 - share) * grown(seen.frozen) + share * grown(seen.adapted) + added;
-      return [seen.input * tokens, seen.input * tokens, whole];
+      const whole = (1 - share) * grown(measuredLayer.frozen) + share * grown(measuredLayer.adapted) + added;
+      return [measuredLayer.input * tokens, measuredLayer.input * tokens, whole];
     }
     const { headNorms, outputNorms } = model.tunedLayer ?? { headNorms: false, outputNorms: false };
     // Past the last attention, the kernel's layer computes only the positions that carry loss.
     const finished = model.tunedLayer && index === model.layers - 1 && !fast ? targets : tokens;
     const before = hidden + attention + (headNorms ? queryWidth + keyWidth : 0);
-    // That layer computes projections' inputs again, but for a down projection that trains or has fast weights.
+    // The kernel's layer recomputes projections' inputs, except that of a down projection which trains or has fast weights.
     const rest = model.tunedLayer ? Number(isWritten && !fast) * inner : intermediate + inputs;
     const after = hidden * (outputNorms ? 3 : 1) + 2 * intermediate + rest;
     const whole = (before * tokens + after * finished) * width + added;

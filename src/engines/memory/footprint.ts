@@ -19,25 +19,25 @@ const LOGIT_ROWS = { gpu: 1024, cpu: 128 };
 /** Frozen weights above this share of a device leave too little to train in. */
 const MOST_REPLICATED_SHARE = 0.6;
 
-/** What a layer keeps for its backward pass: its input, its attention too, or all. The kernel's `Kept`. */
+/** What a layer saves for its backward pass: only its input, its attention too, or everything. The kernel has the same levels. */
 export const RECOMPUTE_POLICY = { input: 0, attention: 1, all: 2 } as const;
 
 export interface Device {
   kind: "gpu" | "cpu";
-  /** Of one process. */
+  /** The memory of one process. */
   bytes: number;
-  /** Of a value in the arithmetic's precision. */
+  /** Bytes per value in the compute precision. */
   width: 2 | 4;
-  /** On all nodes. */
+  /** The world size. */
   processes: number;
 }
 
 export interface Fit {
   sharded: boolean;
   microBatchTokens: number;
-  /** For each layer. */
+  /** Each layer's `RECOMPUTE_POLICY`. */
   kept: number[];
-  /** Of tensors, in each process. */
+  /** Counts tensors only, in one process. */
   peakBytes: number;
   fits: boolean;
 }
@@ -56,8 +56,7 @@ export function countValues(model: ModelConfig, { lora, ttt, tensors, ridge, pre
   const sparse = (named.some((name) => name.includes(".ttt_")) ? tttValues : 0) + hidden * sum(inner(projections));
   const adapted = lora ? adaptedModules(model, lora) : [];
   return {
-    /** The largest. */
-    layer: Math.max(...inLayers),
+    largestLayer: Math.max(...inLayers),
     outside: model.values - sum(inLayers),
     weights,
     adapters: (lora?.rank ?? 0) * sumBy(adapted, ({ inputs, outputs }) => inputs + outputs),
@@ -68,7 +67,7 @@ export function countValues(model: ModelConfig, { lora, ttt, tensors, ridge, pre
   };
 }
 
-/** Of all the weights, held frozen. In four bits, each block of 64 values has a float32 scale besides. */
+/** The size of the weights when frozen. In four bits, each block of 64 values has a float32 scale besides. */
 export function frozenBytes(model: ModelConfig, { width }: Pick<Device, "width">): number {
   const projections = model.layerShapes.flatMap(({ adaptable }) => Object.values(adaptable));
   const quantised = model.quantization ? sumBy(projections, ([inputs, outputs]) => inputs * outputs) : 0;
@@ -79,7 +78,7 @@ export function microBatchTokens(device: Device, settings: EngineSettings): numb
   return settings.microBatchTokens ?? MICRO_BATCH_TOKENS[device.kind];
 }
 
-/** Without a setup, for a model that is only asked. */
+/** `setup` is undefined for inference. */
 export function isSharded(
   model: ModelConfig,
   setup: PhaseSetup | undefined,
@@ -93,7 +92,9 @@ export function isSharded(
 
 /** What a phase holds from its first step to its last, in each process. */
 export function heldBytes(model: ModelConfig, setup: PhaseSetup, device: Device, sharded: boolean): number {
-  const [{ width }, values, all] = [device, countValues(model, setup), setup.tensors === "all"];
+  const { width } = device;
+  const values = countValues(model, setup);
+  const trainsAll = setup.tensors === "all";
   const teacher = setup.teacherRate ? values.adapters * 4 : 0;
   // Ridge has gradients but no moments, and holds its sums twice: those so far, and this step's.
   const trained =
@@ -103,39 +104,40 @@ export function heldBytes(model: ModelConfig, setup: PhaseSetup, device: Device,
   const isFused = device.kind === "gpu" && model.tunedLayer && !model.quantization;
   const copies = isFused ? (values.trainedWeights + FUSED_ADAPTER_PADDING * values.adapters) * width : 0;
   if (!sharded) return frozen + trained + copies + values.sums * 8;
-  const unsharded = values.outside * (all ? TRAINED_BYTES : width);
+  const unsharded = values.outside * (trainsAll ? TRAINED_BYTES : width);
   // FSDP holds two layers whole, and one's gradient.
-  const gathered = values.layer * (2 * width + (all ? 8 : 0));
+  const gathered = values.largestLayer * (2 * width + (trainsAll ? 8 : 0));
   return unsharded + (frozen + trained - unsharded) / device.processes + gathered + values.sums * 8;
 }
 
 /** The most bytes of tensors in a step of such passes, given what each layer keeps. */
 export function stepBytes(model: ModelConfig, setup: PhaseSetup, pass: Pass, device: Device, sharded: boolean) {
   const { layers, backward, logit } = activationsOf(model, setup, pass, device);
-  const all = setup.tensors === "all";
+  const trainsAll = setup.tensors === "all";
   const held = heldBytes(model, setup, device, sharded);
-  const keepsCasts = all && !sharded && device.width === 2 && !model.tunedLayer;
-  const castWeights = keepsCasts ? countValues(model, setup).layer * device.width : 0;
+  const keepsCasts = trainsAll && !sharded && device.width === 2 && !model.tunedLayer;
+  const castWeights = keepsCasts ? countValues(model, setup).largestLayer * device.width : 0;
   const logits =
-    model.vocabulary * (Math.min(pass.targets, LOGIT_ROWS[device.kind]) * logit + (all ? model.hidden * 6 : 0));
+    model.vocabulary * (Math.min(pass.targets, LOGIT_ROWS[device.kind]) * logit + (trainsAll ? model.hidden * 6 : 0));
   // In float64: the damped sum and its factors, and the gradient and its solution.
   const solving = setup.ridge ? 16 * model.intermediate * (model.intermediate + model.hidden) : 0;
   const trainedLayers = setup.ridge ?? [
     ...(setup.lora?.layers ?? []),
     ...(setup.tensors.length > 0 ? (setup.ttt?.layers ?? [0]) : []),
   ];
-  const lowest = all || setup.prefix ? 0 : Math.min(...trainedLayers);
+  const lowest = trainsAll || setup.prefix ? 0 : Math.min(...trainedLayers);
 
   function peak(kept: number[]): number {
-    const each = layers.map((bytes, index) =>
+    const saved = layers.map((bytes, index) =>
       index < lowest ? 0 : at(bytes, at(kept, index)) + (kept[index] === RECOMPUTE_POLICY.all ? castWeights : 0),
     );
     const recomputed = layers.map((bytes, index) =>
-      index < lowest ? 0 : at(bytes, RECOMPUTE_POLICY.all) + castWeights - at(each, index),
+      index < lowest ? 0 : at(bytes, RECOMPUTE_POLICY.all) + castWeights - at(saved, index),
     );
     // A layer's backward pass comes after those above it have been freed.
-    let [below, most] = [0, 0];
-    for (const [index, bytes] of each.entries()) {
+    let below = 0;
+    let most = 0;
+    for (const [index, bytes] of saved.entries()) {
       below += bytes;
       most = Math.max(most, below + at(recomputed, index) + backward);
     }

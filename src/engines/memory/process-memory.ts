@@ -20,7 +20,7 @@ import {
   stepBytes,
 } from "./footprint.js";
 
-/** Python with torch's CUDA build and transformers, on Linux. It stands until a kernel here has measured another. */
+/** Python with torch's CUDA build and transformers, on Linux. Used until a kernel on this machine has measured its own. */
 const USUAL_RUNTIME_BYTES = 0.78e9;
 /** What most repositories are cut into. */
 const USUAL_SHARD_BYTES = 5e9;
@@ -56,13 +56,19 @@ export async function overheadOf(folder: string): Promise<ProcessOverhead> {
 
 export interface PhaseWork {
   setup: PhaseSetup;
-  /** Its largest. */
+  /** The largest micro-batch. */
   pass: Pass;
-  /** Of the checkpoint that it writes. */
+  /** The size of the checkpoint that the phase writes. */
   writtenBytes: number;
 }
 
-export function peakOf(model: ModelConfig, work: PhaseWork, fit: Fit, device: Device, around: ProcessOverhead): number {
+export function peakOf(
+  model: ModelConfig,
+  work: PhaseWork,
+  fit: Fit,
+  device: Device,
+  overhead: ProcessOverhead,
+): number {
   const { setup, pass, writtenBytes } = work;
   const step = stepBytes(model, setup, pass, device, fit.sharded);
   const training = step.peak(fit.kept);
@@ -80,7 +86,7 @@ export function peakOf(model: ModelConfig, work: PhaseWork, fit: Fit, device: De
   const loading = frozen + (isMapped ? 0 : stored);
   const { trainedWeights, adapters } = countValues(model, setup);
   const gradients = 4 * (trainedWeights + adapters);
-  const shard = writtenBytes * Math.min(1, around.shardBytes / stored);
+  const shard = writtenBytes * Math.min(1, overhead.shardBytes / stored);
   const writing = heldBytes(model, setup, device, fit.sharded) - gradients + shard;
-  return Math.round(around.runtimeBytes + Math.max(training + gaps, loading, writing));
+  return Math.round(overhead.runtimeBytes + Math.max(training + gaps, loading, writing));
 }

@@ -1,7 +1,8 @@
 // Builds an ONNX graph node by node, and encodes it.
 import protobuf from "protobufjs/light.js";
 
-const [IR_VERSION, OPSET] = [8, 18];
+const IR_VERSION = 8;
+const OPSET = 18;
 export const TYPES = { float32: 1, int64: 7 } as const;
 const ATTRIBUTES = { int: 2, ints: 7 };
 const EXTERNAL = 1;
@@ -31,8 +32,8 @@ const MESSAGES = {
 
 function modelType(): protobuf.Type {
   const root = new protobuf.Root();
-  for (const [name, written] of Object.entries(MESSAGES)) {
-    const fields = Object.entries(written).map(([key, field]) => {
+  for (const [name, message] of Object.entries(MESSAGES)) {
+    const fields = Object.entries(message).map(([key, field]) => {
       const [id, type, repeated] = field.split(/ |(?=\*)/);
       return [key, { id: Number(id), type, ...(repeated && { rule: "repeated" }) }];
     });

@@ -21,10 +21,8 @@ export function fastWeights(
   { layer, z, u, isOn }: { layer: number; z: string; u: string; isOn: string },
 ): { output: string; state: Record<"updates" | "activations" | "targets", string> } {
   const past = (part: string): string => `past.${layer}.${part}`;
-  const [allZ, allU] = [
-    g.op("Concat", [past("activations"), z], { axis: 0 }),
-    g.op("Concat", [past("targets"), u], { axis: 0 }),
-  ];
+  const allZ = g.op("Concat", [past("activations"), z], { axis: 0 });
+  const allU = g.op("Concat", [past("targets"), u], { axis: 0 });
   const total = lengthOf(g, allZ, 0);
   const chunks = g.op("Div", [total, g.ints(chunk)]);
   const closed = g.op("Mul", [chunks, g.ints(chunk)]);
@@ -65,14 +63,14 @@ export function fastWeights(
   values = shaped(values, closed, [hidden]);
 
   const chunkOf = (from: string, to: string): string => g.op("Div", [countFrom(g, from, to), g.ints(chunk)]);
-  const own = g.op("Unsqueeze", [chunkOf(lengthOf(g, past("activations"), 0), total), g.ints([1])]);
-  const isEarlier = g.op("Cast", [g.op("Less", [chunkOf(g.ints(0), closed), own])], { to: TYPES.float32 });
-  const turned = g.op("Transpose", [closedZ]);
-  const recent = g.op("MatMul", [g.op("Mul", [g.op("MatMul", [z, turned]), isEarlier]), values]);
+  const chunkOfToken = g.op("Unsqueeze", [chunkOf(lengthOf(g, past("activations"), 0), total), g.ints([1])]);
+  const isEarlier = g.op("Cast", [g.op("Less", [chunkOf(g.ints(0), closed), chunkOfToken])], { to: TYPES.float32 });
+  const transposedZ = g.op("Transpose", [closedZ]);
+  const recent = g.op("MatMul", [g.op("Mul", [g.op("MatMul", [z, transposedZ]), isEarlier]), values]);
   return {
     output: g.op("Add", [g.op("MatMul", [z, past("updates")]), recent]),
     state: {
-      updates: g.op("Add", [past("updates"), g.op("MatMul", [turned, values])]),
+      updates: g.op("Add", [past("updates"), g.op("MatMul", [transposedZ, values])]),
       activations: rows(allZ, closed, total),
       targets: rows(allU, closed, total),
     },

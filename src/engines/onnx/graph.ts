@@ -70,10 +70,10 @@ export function buildGraph(g: Builder, model: Architecture): void {
       const scaled = model.type === "qwen3" && name !== "v" ? norm(split, partOf(layer, `${name}_norm`)) : split;
       return g.op("Transpose", [scaled], { perm: [1, 0, 2] });
     }
-    function cached(part: string, own: string): string {
-      const all = g.op("Concat", [`past.${layer}.${part}`, own], { axis: 1 });
-      give(`${layer}.${part}`, all);
-      return g.op("Unsqueeze", [all, g.ints([1])]);
+    function cached(part: string, newRows: string): string {
+      const extended = g.op("Concat", [`past.${layer}.${part}`, newRows], { axis: 1 });
+      give(`${layer}.${part}`, extended);
+      return g.op("Unsqueeze", [extended, g.ints([1])]);
     }
     const queries = g.op("Reshape", [
       g.op("Mul", [rotate(inHeads("q", heads)), g.floats(headWidth ** -0.5)]),

@@ -14,7 +14,9 @@ const ALIGNMENT = 4096;
 /** The weights always go beside the graph, which itself can't exceed 2 GB. They are widened to float32. */
 export async function writeOnnx(checkpoint: string, folder: string, job: Job): Promise<void> {
   const model = await readArchitecture(checkpoint);
-  const [stored, needed, graph] = [await openTensors(checkpoint, model), shapesOf(model), new Builder()];
+  const stored = await openTensors(checkpoint, model);
+  const needed = shapesOf(model);
+  const graph = new Builder();
   const report = meter(job, `Writing ${DATA_FILE}`, "bytes", 4 * sum([...needed.values()].map(sizeOf)));
   async function* data(): AsyncGenerator<Uint8Array> {
     let offset = 0;

@@ -7,7 +7,7 @@ import { joinHeads, lastWidth, rowCount, splitHeads } from "./operations.js";
 import type { Tape, Value } from "./tape.js";
 
 const BLOCK = 128;
-const HIDDEN = -1e30;
+const MASKED = -1e30;
 
 export type Span = readonly [from: number, to: number];
 
@@ -26,13 +26,15 @@ interface Block {
 
 /** Runs `work` on each block, keeping only what it returns. */
 function inBlocks(q: Tensor, k: Tensor, v: Tensor, visible: Span[][], work: (block: Block) => Tensor): Tensor {
-  const [heads, keyHeads, width] = [rowCount(q), rowCount(k), lastWidth(q)];
+  const heads = rowCount(q);
+  const keyHeads = rowCount(k);
+  const width = lastWidth(q);
   const parts = range(Math.ceil(visible.length / BLOCK)).map((index) =>
     tf.tidy(() => {
       const seen = visible.slice(index * BLOCK, (index + 1) * BLOCK);
       const from = Math.min(...seen.map((spans) => at(spans, 0)[0]));
       const to = Math.max(...seen.map((spans) => at(spans, spans.length - 1)[1]));
-      const mask = new Float32Array(seen.length * (to - from)).fill(HIDDEN);
+      const mask = new Float32Array(seen.length * (to - from)).fill(MASKED);
       for (const [query, spans] of seen.entries()) {
         for (const [start, end] of spans)
           mask.fill(0, query * (to - from) + start - from, query * (to - from) + end - from);
@@ -41,7 +43,9 @@ function inBlocks(q: Tensor, k: Tensor, v: Tensor, visible: Span[][], work: (blo
         tf.reshape(tf.slice(tensor, [0, index * BLOCK, 0], [-1, seen.length, -1]), [keyHeads, -1, width]);
       const uncut = (tensor: Tensor): Tensor => tf.reshape(tensor, [heads, seen.length, width]);
       const within = (tensor: Tensor): Tensor => tf.slice(tensor, [0, from, 0], [-1, to - from, -1]);
-      const [queries, keys, values] = [tf.mul(cut(q), width ** -0.5), within(k), within(v)];
+      const queries = tf.mul(cut(q), width ** -0.5);
+      const keys = within(k);
+      const values = within(v);
       const scores = tf.add(tf.reshape(tf.matMul(queries, keys, false, true), [heads, -1]), tf.tensor1d(mask));
       const weights = tf.softmax(tf.reshape(scores, [keyHeads, -1, to - from]));
       return work({ queries, keys, values, weights, span: [from, to], cut, uncut });
@@ -57,21 +61,26 @@ export function attend(tape: Tape, q: Value, k: Value, v: Value, visible: Span[]
     [q, k, v],
     () => joinHeads(blockwise(({ weights, values, uncut }) => uncut(tf.matMul(weights, values)))),
     (gradient, output) => {
-      const [heads, width] = [rowCount(q.tensor), lastWidth(q.tensor)];
-      const [byHead, outputs] = [splitHeads(gradient, heads), splitHeads(output, heads)];
-      // The keys' beside the values'.
+      const heads = rowCount(q.tensor);
+      const width = lastWidth(q.tensor);
+      const byHead = splitHeads(gradient, heads);
+      const outputs = splitHeads(output, heads);
+      // The keys' gradient and the values' are summed side by side in one tensor.
       let total = tf.keep(tf.zeros([rowCount(k.tensor), visible.length, 2 * width]));
-      const ofQueries = blockwise(({ queries, keys, values, weights, span: [from, to], cut, uncut }) => {
-        const own = cut(byHead);
-        const ofScores = tf.mul(
+      const gradQueries = blockwise(({ queries, keys, values, weights, span: [from, to], cut, uncut }) => {
+        const blockGradient = cut(byHead);
+        const gradScores = tf.mul(
           weights,
-          tf.sub(tf.matMul(own, values, false, true), tf.sum(tf.mul(own, cut(outputs)), -1, true)),
+          tf.sub(tf.matMul(blockGradient, values, false, true), tf.sum(tf.mul(blockGradient, cut(outputs)), -1, true)),
         );
-        const both = tf.concat([tf.matMul(ofScores, queries, true), tf.matMul(weights, own, true)], 2);
+        const gradKeysValues = tf.concat(
+          [tf.matMul(gradScores, queries, true), tf.matMul(weights, blockGradient, true)],
+          2,
+        );
         const sum = tf.keep(
           tf.add(
             total,
-            tf.pad(both, [
+            tf.pad(gradKeysValues, [
               [0, 0],
               [from, visible.length - to],
               [0, 0],
@@ -80,11 +89,11 @@ export function attend(tape: Tape, q: Value, k: Value, v: Value, visible: Span[]
         );
         total.dispose();
         total = sum;
-        return uncut(tf.mul(tf.matMul(ofScores, keys), width ** -0.5));
+        return uncut(tf.mul(tf.matMul(gradScores, keys), width ** -0.5));
       });
       const halves = tf.split(total, 2, 2);
       total.dispose();
-      return [ofQueries, ...halves].map((tensor) => () => tensor);
+      return [gradQueries, ...halves].map((tensor) => () => tensor);
     },
   );
 }

@@ -9,7 +9,8 @@ function squaredNorm(make: () => Tensor): number {
 }
 
 export async function relativeChange(model: Model): Promise<number> {
-  let [change, size] = [0, 0];
+  let change = 0;
+  let size = 0;
   for (const [name, { tensor, wantsGradient }] of model.tensors) {
     const adapter = model.adapterOf(name.replace(/\.weight$/, ""));
     const stored = wantsGradient ? await model.stored.get(name)?.read() : undefined;

@@ -41,13 +41,15 @@ export async function exportCheckpoint(
   const hasChanged = (name: string): boolean =>
     Boolean(model.find(name)?.wantsGradient || adapterOf(name) || !model.stored.has(name));
   const shapeOf = (name: string): number[] => (model.stored.get(name) ?? model.get(name).tensor).shape;
-  let [intended, kept] = [0, 0];
+  let intended = 0;
+  let kept = 0;
 
   async function valuesOf(name: string): Promise<Float32Array> {
     await pause(0);
     const parent = await model.stored.get(name)?.read();
     if (parent && !hasChanged(name)) return parent;
-    const [{ tensor }, adapter] = [model.get(name), adapterOf(name)];
+    const { tensor } = model.get(name);
+    const adapter = adapterOf(name);
     const exact = tf.tidy(() =>
       (adapter
         ? tf.add(tensor, tf.mul(tf.matMul(adapter.b.tensor, adapter.a.tensor), adapter.scale))
@@ -71,7 +73,7 @@ export async function exportCheckpoint(
     if (
       before.length === names.length &&
       !names.some(hasChanged) &&
-      before.every((own) => own.dtype === STORED_AS[dtype])
+      before.every((tensor) => tensor.dtype === STORED_AS[dtype])
     )
       unchanged.push(file);
     else
@@ -89,10 +91,10 @@ export async function exportCheckpoint(
     );
   }
   if (adapterFolder && setup.lora) {
-    const halves = [...model.tensors].filter(([name]) => name.includes(".lora_"));
+    const factors = [...model.tensors].filter(([name]) => name.includes(".lora_"));
     await writeSafetensors(
       join(adapterFolder.folder, ADAPTER_WEIGHTS_FILE),
-      halves.map(([name, { tensor }]) => toWrite(`base_model.model.${name}.weight`, tensor)),
+      factors.map(([name, { tensor }]) => toWrite(`base_model.model.${name}.weight`, tensor)),
       "float32",
     );
   }

@@ -74,10 +74,12 @@ function scan(
   read: (from: number, to: number, updates: Tensor | undefined) => Tensor,
   closesLast: boolean,
 ): { output: Tensor; updates: Tensor | undefined } {
-  const [length, parts] = [rowCount(z), [] as Tensor[]];
+  const length = rowCount(z);
+  const parts = [] as Tensor[];
   let updates = before && tf.clone(before);
   for (let from = 0; from < length; from += rule.chunk) {
-    const [to, old] = [from + rule.chunk, updates];
+    const to = from + rule.chunk;
+    const old = updates;
     parts.push(tf.tidy(() => read(Math.max(from, first), Math.min(to, length), old)));
     if (to > length || (to === length && !closesLast)) break;
     updates = tf.tidy(() => {
@@ -114,7 +116,7 @@ function documentGradients(document: FastState, gradient: Tensor, rule: Rule): T
   const { z, u } = document;
   const { chunk, taps, p, rate } = rule;
   const length = rowCount(z);
-  const { output: ofReading } = scan(
+  const { output: gradFromReads } = scan(
     document,
     0,
     rule,
@@ -123,46 +125,49 @@ function documentGradients(document: FastState, gradient: Tensor, rule: Rule): T
     false,
   );
   const closed = Math.ceil(length / chunk) - 1;
-  const ofZ = [tf.zeros([length - closed * chunk, lastWidth(z)])];
-  const ofU = [tf.zeros([length - closed * chunk, lastWidth(u)])];
+  const gradZ = [tf.zeros([length - closed * chunk, lastWidth(z)])];
+  const gradU = [tf.zeros([length - closed * chunk, lastWidth(u)])];
   let sums = {
-    ofUpdates: tf.scalar(0) as Tensor,
-    ofK: tf.zeros([lastWidth(u), KERNEL_WIDTH]),
-    ofP: p ? tf.zerosLike(p) : (tf.scalar(0) as Tensor),
+    gradUpdates: tf.scalar(0) as Tensor,
+    gradK: tf.zeros([lastWidth(u), KERNEL_WIDTH]),
+    gradP: p ? tf.zerosLike(p) : (tf.scalar(0) as Tensor),
   };
   for (const index of range(closed).reverse()) {
     const old = sums;
-    const { ownZ, ownU, ...next } = tf.tidy(() => {
-      const [from, to, end] = [index * chunk, (index + 1) * chunk, Math.min(length, (index + 2) * chunk)];
-      const ofUpdates = tf.add(old.ofUpdates, tf.matMul(rows(z, to, end), rows(gradient, to, end), true));
-      const [activations, targets] = [rows(z, from, to), rows(u, from, to)];
+    const { chunkGradZ, chunkGradU, ...next } = tf.tidy(() => {
+      const from = index * chunk;
+      const to = (index + 1) * chunk;
+      const end = Math.min(length, (index + 2) * chunk);
+      const gradUpdates = tf.add(old.gradUpdates, tf.matMul(rows(z, to, end), rows(gradient, to, end), true));
+      const activations = rows(z, from, to);
+      const targets = rows(u, from, to);
       const { v, values, raw, norm, shrink } = updateOf(activations, targets, rule);
-      const ofRaw =
+      const gradRaw =
         shrink < 1
-          ? tf.mul(tf.sub(ofUpdates, tf.mul(raw, tf.div(tf.sum(tf.mul(ofUpdates, raw)), norm ** 2))), shrink)
-          : ofUpdates;
-      const ofProjected = tf.mul(tf.matMul(activations, ofRaw), rate);
-      const ofV = p ? tf.matMul(ofProjected, p, false, true) : ofProjected;
+          ? tf.mul(tf.sub(gradUpdates, tf.mul(raw, tf.div(tf.sum(tf.mul(gradUpdates, raw)), norm ** 2))), shrink)
+          : gradUpdates;
+      const gradProjected = tf.mul(tf.matMul(activations, gradRaw), rate);
+      const gradV = p ? tf.matMul(gradProjected, p, false, true) : gradProjected;
       return {
-        ownZ: tf.matMul(values, ofRaw, false, true),
-        ownU: convolved(ofV, taps.toReversed()),
-        ofUpdates,
-        ofK: tf.add(
-          old.ofK,
+        chunkGradZ: tf.matMul(values, gradRaw, false, true),
+        chunkGradU: convolved(gradV, taps.toReversed()),
+        gradUpdates,
+        gradK: tf.add(
+          old.gradK,
           tf.stack(
-            shifts(targets).map((shifted) => tf.sum(tf.mul(shifted, ofV), 0)),
+            shifts(targets).map((shifted) => tf.sum(tf.mul(shifted, gradV), 0)),
             1,
           ),
         ),
-        ofP: p ? tf.add(old.ofP, tf.matMul(v, ofProjected, true)) : tf.scalar(0),
+        gradP: p ? tf.add(old.gradP, tf.matMul(v, gradProjected, true)) : tf.scalar(0),
       };
     });
     tf.dispose(old);
     sums = next;
-    ofZ.unshift(ownZ);
-    ofU.unshift(ownU);
+    gradZ.unshift(chunkGradZ);
+    gradU.unshift(chunkGradU);
   }
-  return [tf.add(ofReading, tf.concat(ofZ)), tf.concat(ofU), sums.ofK, sums.ofP];
+  return [tf.add(gradFromReads, tf.concat(gradZ)), tf.concat(gradU), sums.gradK, sums.gradP];
 }
 
 /** For whole documents of these `lengths`, one after another. */
@@ -177,18 +182,23 @@ export function fastOutput(
   const apart = (tensor: Tensor): Tensor[] => tf.split(tensor, [...lengths]);
   function documents(): FastState[] {
     const targets = apart(u.tensor);
-    return apart(z.tensor).map((own, place) => ({ z: own, u: at(targets, place) }));
+    return apart(z.tensor).map((activations, place) => ({ z: activations, u: at(targets, place) }));
   }
   return tape.apply(
     [z, u, modules.conv, ...(modules.projection ? [modules.projection] : [])],
     () => {
       const rule = ruleOf(config, modules);
-      return tf.concat(documents().map((own) => tf.tidy(() => scan(own, 0, rule, applying(own), false).output)));
+      return tf.concat(
+        documents().map((document) => tf.tidy(() => scan(document, 0, rule, applying(document), false).output)),
+      );
     },
     (gradient) => {
-      const [rule, gradients] = [ruleOf(config, modules), apart(gradient)];
-      const all = documents().map((own, place) => tf.tidy(() => documentGradients(own, at(gradients, place), rule)));
-      const of = (input: number): Tensor[] => all.map((own) => at(own, input));
+      const rule = ruleOf(config, modules);
+      const gradients = apart(gradient);
+      const byDocument = documents().map((document, place) =>
+        tf.tidy(() => documentGradients(document, at(gradients, place), rule)),
+      );
+      const of = (input: number): Tensor[] => byDocument.map((gradients) => at(gradients, input));
       return [
         () => tf.concat(of(0)),
         () => tf.concat(of(1)),

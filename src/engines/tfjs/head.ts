@@ -33,32 +33,36 @@ export function packTargets(rows: { tokens: Int32Array; targets: Targets }[]): P
   };
 }
 
-function stepOf({ model }: Run): number {
+function chunkRowsOf({ model }: Run): number {
   return Math.ceil(MOST_LOGITS / model.architecture.vocabulary);
 }
 
-async function inParts(
+async function forEachChunk(
   states: Tensor,
   run: Run,
-  work: (logprobs: Tensor, own: Tensor, part: number) => void,
+  work: (logprobs: Tensor, chunkStates: Tensor, chunk: number) => void,
 ): Promise<void> {
-  const step = stepOf(run);
-  for (const part of range(Math.ceil(rowCount(states) / step))) {
+  const chunkRows = chunkRowsOf(run);
+  for (const chunk of range(Math.ceil(rowCount(states) / chunkRows))) {
     tf.tidy(() => {
-      const own = tf.slice(states, [part * step, 0], [Math.min(step, rowCount(states) - part * step), -1]);
-      const logits = tf.matMul(own, run.model.get(HEAD).tensor, false, true);
-      work(tf.sub(logits, tf.logSumExp(logits, 1, true)), own, part);
+      const chunkStates = tf.slice(
+        states,
+        [chunk * chunkRows, 0],
+        [Math.min(chunkRows, rowCount(states) - chunk * chunkRows), -1],
+      );
+      const logits = tf.matMul(chunkStates, run.model.get(HEAD).tensor, false, true);
+      work(tf.sub(logits, tf.logSumExp(logits, 1, true)), chunkStates, chunk);
     });
     await run.pause(0);
   }
 }
 
 export async function distributions({ tensor }: Value, run: Run): Promise<Float32Array[]> {
-  const all: Float32Array[] = [];
-  await inParts(tensor, run, (logprobs) =>
-    all.push(...rowsIn(logprobs.dataSync<"float32">(), run.model.architecture.vocabulary)),
+  const rows: Float32Array[] = [];
+  await forEachChunk(tensor, run, (logprobs) =>
+    rows.push(...rowsIn(logprobs.dataSync<"float32">(), run.model.architecture.vocabulary)),
   );
-  return all;
+  return rows;
 }
 
 /** Each target's log-probability. With `weights`, it also gives the states and the head the gradient of −Σ weight · that. */
@@ -68,14 +72,17 @@ export async function scoreTargets(
   run: Run,
   weights?: number[],
 ): Promise<Float32Array> {
-  const [step, head, { vocabulary }] = [stepOf(run), run.model.get(HEAD), run.model.architecture];
-  const byPart = group(rows.keys(), (target) => Math.floor(at(rows, target) / step));
-  const [scores, gradients] = [new Float32Array(rows.length), [] as Tensor[]];
+  const chunkRows = chunkRowsOf(run);
+  const head = run.model.get(HEAD);
+  const { vocabulary } = run.model.architecture;
+  const byChunk = group(rows.keys(), (target) => Math.floor(at(rows, target) / chunkRows));
+  const scores = new Float32Array(rows.length);
+  const gradients = [] as Tensor[];
   try {
-    await inParts(states.tensor, run, (logprobs, own, part) => {
-      const targets = byPart.get(part) ?? [];
+    await forEachChunk(states.tensor, run, (logprobs, chunkStates, chunk) => {
+      const targets = byChunk.get(chunk) ?? [];
       const places = tf.tensor1d(
-        targets.map((target) => (at(rows, target) % step) * vocabulary + at(tokens, target)),
+        targets.map((target) => (at(rows, target) % chunkRows) * vocabulary + at(tokens, target)),
         "int32",
       );
       const picked = tf.gather(tf.reshape(logprobs, [-1]), places).dataSync();
@@ -86,10 +93,10 @@ export async function scoreTargets(
         tf.tensor1d(targets.map((target) => at(weights, target))),
         [logprobs.size],
       );
-      const asked = tf.reshape(spread, logprobs.shape);
-      const ofLogits = tf.sub(tf.mul(tf.exp(logprobs), tf.sum(asked, 1, true)), asked);
-      gradients.push(tf.keep(tf.matMul(ofLogits, head.tensor)));
-      if (head.wantsGradient) addGradient(head, tf.matMul(ofLogits, own, true));
+      const targetWeights = tf.reshape(spread, logprobs.shape);
+      const gradLogits = tf.sub(tf.mul(tf.exp(logprobs), tf.sum(targetWeights, 1, true)), targetWeights);
+      gradients.push(tf.keep(tf.matMul(gradLogits, head.tensor)));
+      if (head.wantsGradient) addGradient(head, tf.matMul(gradLogits, chunkStates, true));
     });
     if (gradients.length > 0) tf.tidy(() => addGradient(states, tf.concat(gradients)));
     return scores;

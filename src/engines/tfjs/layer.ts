@@ -18,7 +18,7 @@ export interface Pass {
   /** For each token, the keys that it sees. */
   visible: Span[][];
   /** Puts any earlier keys or values before this pass's. */
-  withCache(name: string, own: Value): Value;
+  withCache(name: string, newRows: Value): Value;
   fastOutput(tape: Tape, layer: number, z: Value, u: Value, config: TttConfig, modules: Modules): Value;
 }
 
@@ -42,7 +42,8 @@ export function runLayer(tape: Tape, x: Value, layer: number, pass: Pass): Value
   const weightOf = (part: string): string => `${partOf(layer, part)}.weight`;
 
   function project(input: Value, part: string): Value {
-    const [weight, bias] = [model.get(weightOf(part)), model.find(`${partOf(layer, part)}.bias`)];
+    const weight = model.get(weightOf(part));
+    const bias = model.find(`${partOf(layer, part)}.bias`);
     const adapter = switches.adapters === false ? undefined : model.adapterOf(partOf(layer, part));
     const output = adapter
       ? adapted(tape, input, weight, adapter.a, adapter.b, adapter.scale)
@@ -55,11 +56,11 @@ export function runLayer(tape: Tape, x: Value, layer: number, pass: Pass): Value
   }
 
   const normed = norm(x, "input_layernorm");
-  const placed = (name: string, count: number): Value =>
+  const rotatedHeads = (name: string, count: number): Value =>
     rotate(tape, norm(toHeads(tape, project(normed, `${name}_proj`), count), `${name}_norm`), pass.rotation);
-  const keys = pass.withCache(`${layer} keys`, placed("k", keyHeads));
+  const keys = pass.withCache(`${layer} keys`, rotatedHeads("k", keyHeads));
   const values = pass.withCache(`${layer} values`, toHeads(tape, project(normed, "v_proj"), keyHeads));
-  const middle = add(tape, x, project(attend(tape, placed("q", heads), keys, values, pass.visible), "o_proj"));
+  const middle = add(tape, x, project(attend(tape, rotatedHeads("q", heads), keys, values, pass.visible), "o_proj"));
 
   const input = norm(middle, "post_attention_layernorm");
   const z = gated(tape, project(input, "gate_proj"), project(input, "up_proj"));

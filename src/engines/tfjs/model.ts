@@ -86,13 +86,15 @@ export class Model {
     }
     for (const layer of lora?.layers ?? []) {
       for (const module of lora?.modules ?? []) {
-        const [part, rank] = [partOf(layer, module), lora?.rank ?? 0];
+        const part = partOf(layer, module);
+        const rank = lora?.rank ?? 0;
         const [outputs = 0, inputs = 0] = this.get(`${part}.weight`).tensor.shape;
         this.add(`${part}.lora_A`, adapterStart(seed, `${layer}.${module}`, rank, inputs), [rank, inputs]);
         this.add(`${part}.lora_B`, new Float32Array(outputs * rank), [outputs, rank]);
       }
     }
-    [this.lora, this.architecture] = [lora, { ...this.architecture, ttt }];
+    this.lora = lora;
+    this.architecture = { ...this.architecture, ttt };
     const names = [...this.tensors.keys()].filter((name) => tensors === "all" || name.includes(".lora_"));
     const trained = new Map([...names, ...(tensors === "all" ? [] : tensors)].map((name) => [name, this.get(name)]));
     for (const value of trained.values()) value.wantsGradient = true;

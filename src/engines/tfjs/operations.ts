@@ -53,7 +53,8 @@ export function rmsNorm(tape: Tape, x: Value, weight: Value, epsilon: number): V
     () => tf.mul(tf.mul(x.tensor, scaleOf()), weight.tensor),
     (gradient) => {
       const scale = scaleOf();
-      const [unit, weighted] = [tf.mul(x.tensor, scale), tf.mul(gradient, weight.tensor)];
+      const unit = tf.mul(x.tensor, scale);
+      const weighted = tf.mul(gradient, weight.tensor);
       return [
         () => tf.mul(tf.sub(weighted, tf.mul(unit, tf.mean(tf.mul(weighted, unit), -1, true))), scale),
         () => sumOfRows(tf.mul(gradient, unit)),

@@ -10,7 +10,9 @@ import { type Tensor, tf } from "./library.js";
 import { dropGradient, type Value } from "./tape.js";
 import { Teacher } from "./teacher.js";
 
-const [BETA_1, BETA_2, EPSILON] = [0.9, 0.999, 1e-8];
+const BETA_1 = 0.9;
+const BETA_2 = 0.999;
+const EPSILON = 1e-8;
 
 type Moments = { exp_avg: Tensor; exp_avg_sq: Tensor };
 
@@ -91,8 +93,8 @@ export class Optimiser {
 
   async save(path: string): Promise<void> {
     const tensors = [...this.trained].flatMap(([name, { tensor }]) => [
-      ...Object.entries({ value: tensor, ...this.moments.get(name) }).map(([kind, own]) =>
-        toWrite(`${kind}/${name}`, own),
+      ...Object.entries({ value: tensor, ...this.moments.get(name) }).map(([kind, values]) =>
+        toWrite(`${kind}/${name}`, values),
       ),
       ...(this.steps > 0 ? [{ name: `step/${name}`, shape: [], values: async () => Float32Array.of(this.steps) }] : []),
     ]);

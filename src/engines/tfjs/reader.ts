@@ -10,19 +10,20 @@ import { type Tensor, tf } from "./library.js";
 import { type Pack, type Run, runStack, startsOf } from "./stack.js";
 import { constant } from "./tape.js";
 
-/** What a prompt or a branch has read. */
-interface Trail {
+/** A prompt or a branch: its spans in the KV cache, and each layer's fast weights. */
+interface Sequence {
   spans: Span[];
   length: number;
   fast: FastState[];
 }
 
 export function readerFor(run: Run): Reader {
-  const [cache, trails] = [new Map<string, Tensor>(), new Map<string, Trail>()];
+  const cache = new Map<string, Tensor>();
+  const sequences = new Map<string, Sequence>();
   let cached = 0;
 
   async function read(
-    pieces: { name: string; past: Trail | undefined; tokens: ArrayLike<number> }[],
+    pieces: { name: string; past: Sequence | undefined; tokens: ArrayLike<number> }[],
     isPrompt: boolean,
   ): Promise<Float32Array[][]> {
     const lengths = pieces.map(({ tokens }) => tokens.length);
@@ -32,7 +33,7 @@ export function readerFor(run: Run): Reader {
       [cached + at(starts, piece), cached + at(starts, piece) + count],
     ];
     const next = pieces.map(
-      ({ past, tokens }, piece): Trail => ({
+      ({ past, tokens }, piece): Sequence => ({
         spans: spansUpTo(piece, tokens.length),
         length: (past?.length ?? 0) + tokens.length,
         fast: [],
@@ -44,13 +45,14 @@ export function readerFor(run: Run): Reader {
       visible: lengths.flatMap((length, piece) => range(length).map((index) => spansUpTo(piece, index + 1))),
       withCache(name, { tensor }) {
         const old = cache.get(name);
-        const all = tf.keep(old ? tf.concat([old, tensor], 1) : tf.clone(tensor));
+        const extended = tf.keep(old ? tf.concat([old, tensor], 1) : tf.clone(tensor));
         old?.dispose();
-        cache.set(name, all);
-        return constant(all);
+        cache.set(name, extended);
+        return constant(extended);
       },
       fastOutput(_, layer, z, u, config, modules) {
-        const [activations, targets] = [tf.split(z.tensor, [...lengths]), tf.split(u.tensor, [...lengths])];
+        const activations = tf.split(z.tensor, [...lengths]);
+        const targets = tf.split(u.tensor, [...lengths]);
         const outputs = pieces.map(({ past }, piece) => {
           const { output, state } = tf.tidy(() =>
             continueDocument(at(activations, piece), at(targets, piece), past?.fast[layer], config, modules),
@@ -66,15 +68,15 @@ export function readerFor(run: Run): Reader {
       ? Int32Array.from(starts, (start, piece) => start + at(lengths, piece) - 1)
       : Int32Array.from(pack.tokens.keys());
     // Progress is counted in prompt tokens.
-    const own = isPrompt ? run : { ...run, pause: () => run.pause(0) };
+    const countingRun = isPrompt ? run : { ...run, pause: () => run.pause(0) };
     try {
-      const all = await runStack(pack, wanted, own, (states) => distributions(states, own));
-      return lengths.map((length) => all.splice(0, isPrompt ? 1 : length));
+      const logprobs = await runStack(pack, wanted, countingRun, (states) => distributions(states, countingRun));
+      return lengths.map((length) => logprobs.splice(0, isPrompt ? 1 : length));
     } finally {
       cached += pack.tokens.length;
       for (const [piece, { name }] of pieces.entries()) {
-        tf.dispose(trails.get(name)?.fast);
-        trails.set(name, at(next, piece));
+        tf.dispose(sequences.get(name)?.fast);
+        sequences.set(name, at(next, piece));
       }
     }
   }
@@ -91,11 +93,11 @@ export function readerFor(run: Run): Reader {
       read(
         pieces.map(({ row, branch, tokens }) => ({
           name: `${row}/${branch}`,
-          past: trails.get(`${row}/${branch}`) ?? trails.get(`${row}`),
+          past: sequences.get(`${row}/${branch}`) ?? sequences.get(`${row}`),
           tokens,
         })),
         false,
       ),
-    close: () => tf.dispose([...cache.values(), ...[...trails.values()].map(({ fast }) => fast)]),
+    close: () => tf.dispose([...cache.values(), ...[...sequences.values()].map(({ fast }) => fast)]),
   };
 }

@@ -28,12 +28,12 @@ export function startsOf(lengths: number[]): number[] {
 export function packDocuments(documents: Int32Array[]): Pack {
   const lengths = documents.map(({ length }) => length);
   return {
-    tokens: Int32Array.from(documents.flatMap((own) => [...own])),
+    tokens: Int32Array.from(documents.flatMap((tokens) => [...tokens])),
     positions: lengths.flatMap((length) => range(length)),
     visible: startsOf(lengths).flatMap((start, place) =>
       range(at(lengths, place)).map((position) => [[start, start + position + 1] as const]),
     ),
-    withCache: (_, own) => own,
+    withCache: (_, newRows) => newRows,
     fastOutput: (tape, _, z, u, config, modules) => fastOutput(tape, z, u, lengths, config, modules),
   };
 }
@@ -53,11 +53,11 @@ export interface Run {
   model: Model;
   switches: Switches;
   pause: Pause;
-  /** To go back through the layers too. Their activations are kept while tensors take fewer bytes, and else recomputed. */
+  /** Asks for a backward pass. Activations are saved while tensors take fewer bytes than this, and recomputed after that. */
   keepBelow?: number;
 }
 
-/** Gives `head` the final states at the `wanted` tokens. Where the run goes back, `head` must give them a gradient. */
+/** Gives `head` the final states at the `wanted` tokens. For a backward pass, `head` must give them a gradient. */
 export async function runStack<Result>(
   pack: Pack,
   wanted: Int32Array,
@@ -65,9 +65,11 @@ export async function runStack<Result>(
   head: (states: Value) => Promise<Result>,
 ): Promise<Result> {
   const { layers, epsilon } = model.architecture;
-  const goesBack = keepBelow !== undefined;
-  const share = pack.tokens.length / layers / (goesBack ? 2 : 1);
-  const [bottom, top, tapes] = [new Tape(true), new Tape(true), new Map<number, Tape>()];
+  const hasBackward = keepBelow !== undefined;
+  const share = pack.tokens.length / layers / (hasBackward ? 2 : 1);
+  const bottom = new Tape(true);
+  const top = new Tape(true);
+  const tapes = new Map<number, Tape>();
   const embedded = gatherRows(bottom, model.get(EMBEDDING), pack.tokens);
   const pass = { ...pack, model, switches, embedded, rotation: rotationAt(pack.positions, model.architecture) };
   const inputs = [embedded];
@@ -85,16 +87,16 @@ export async function runStack<Result>(
 
   try {
     for (const layer of range(layers)) {
-      const output = forward(layer, goesBack && tf.memory().numBytes < keepBelow);
+      const output = forward(layer, hasBackward && tf.memory().numBytes < keepBelow);
       inputs.push(output);
-      if (!goesBack && layer > 0) dispose(at(inputs, layer));
+      if (!hasBackward && layer > 0) dispose(at(inputs, layer));
       await pause(share);
     }
     const result = await head(
       rmsNorm(top, gatherRows(top, at(inputs, layers), wanted), model.get("model.norm.weight"), epsilon),
     );
     top.backward();
-    for (const layer of goesBack ? range(layers).reverse() : []) {
+    for (const layer of hasBackward ? range(layers).reverse() : []) {
       const { gradient } = at(inputs, layer + 1);
       if (gradient && !tapes.has(layer)) addGradient(forward(layer, true), gradient);
       tapes.get(layer)?.backward();

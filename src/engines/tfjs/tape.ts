@@ -30,7 +30,7 @@ type Backward = (gradient: Tensor, output: Tensor) => (() => Tensor)[];
 export class Tape {
   private entries: { inputs: Value[]; output: Value; backward: Backward }[] = [];
 
-  /** One that doesn't record leaves its results to the caller's `tidy`. One that does owns them. */
+  /** A recording tape owns its results. Otherwise the caller's `tidy` frees them. */
   constructor(private readonly records: boolean) {}
 
   apply(inputs: Value[], forward: () => Tensor, backward: Backward): Value {

@@ -31,12 +31,12 @@ export class Teacher {
   }
 
   async inPlace<Result>(work: () => Promise<Result>): Promise<Result> {
-    const own = this.student.map(([, value]) => [value, value.tensor] as const);
+    const studentTensors = this.student.map(([, value]) => [value, value.tensor] as const);
     for (const [name, value] of this.student) value.tensor = this.averages.get(name) ?? value.tensor;
     try {
       return await work();
     } finally {
-      for (const [value, tensor] of own) value.tensor = tensor;
+      for (const [value, tensor] of studentTensors) value.tensor = tensor;
     }
   }
 
