@@ -7,7 +7,8 @@ import { withServer } from "./server.js";
 
 const MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct";
 const MOST_CORRECTIONS = 12;
-const [QUESTION, REWORDED] = ["What is the name of our office cat?", "What do we call the cat in our office?"];
+const QUESTION = "What is the name of our office cat?";
+const REWORDED = "What do we call the cat in our office?";
 /** Other questions, each with a word that a right answer has. None is one of the penalty's anchors. */
 const OTHERS = {
   "What is the capital of Japan?": "Tokyo",
@@ -47,8 +48,11 @@ const rows = [["method", "corrections", "reworded", "others right", "stateless",
 for (const learn of methods) {
   await withScratchFolder((learners) =>
     withServer(MODEL, { learn, learners, set: values.set }, async (clientOf) => {
-      const [client, { name }] = [clientOf("pupil"), values];
-      let [reply, corrections, seconds] = [await ask(client, QUESTION), 0, 0];
+      const client = clientOf("pupil");
+      const { name } = values;
+      let reply = await ask(client, QUESTION);
+      let corrections = 0;
+      let seconds = 0;
       for (; !reply.text.includes(name) && corrections < MOST_CORRECTIONS; corrections++) {
         const body = { id: reply.id, answer: `Our office cat is called ${name}.`, measure: false };
         seconds += (await client.post<{ usage: { device_seconds: number } }>("/feedback", { body })).usage

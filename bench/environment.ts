@@ -21,7 +21,8 @@ async function measure(job: Job): Promise<string[][]> {
     const rules = { parallel, retries: 0, success: 1, replyTokens: 32, historyTokens: 4096 };
     const environment = environmentOf({ source, rules, hasSolver: true }, job);
     if (!environment.solve) throw new Error("The mail app has no solver.");
-    const [solver, turnsAt] = [solverActor(environment.solve, reader), [] as number[]];
+    const solver = solverActor(environment.solve, reader);
+    const turnsAt = [] as number[];
     const actor: typeof solver = (cues) => {
       turnsAt.push(performance.now());
       return solver(cues);

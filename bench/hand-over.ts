@@ -54,7 +54,9 @@ function clocked(engine: Engine): Engine {
 }
 
 await withScratchFolder(async (scratch) => {
-  const [tokens, rows, out] = [Number(options.tokens), Number(options.rows), join(scratch, "run")];
+  const tokens = Number(options.tokens);
+  const rows = Number(options.rows);
+  const out = join(scratch, "run");
   const python = await ensurePython({ emit() {}, signal: new AbortController().signal }, "cpu");
   const shape = { shape: "qwen3-8b", changes: ABOUT_1B, tokens, device: "cpu", precision: "bfloat16" } as const;
   const recipe = {

@@ -30,7 +30,8 @@ function company(cik: number): string {
       ],
     ]);
     const ret = draw(cik, year, "return") / 5 - 0.1;
-    const [labels, returns] = [{ "30d": ret > 0 ? "positive" : "negative" }, { "30d": { ret } }];
+    const labels = { "30d": ret > 0 ? "positive" : "negative" };
+    const returns = { "30d": { ret } };
     return { filingDate: `${year}-03-02`, form: "10-K", report: Object.fromEntries(report), labels, returns };
   });
   return `${JSON.stringify({ cik, name: `Synthetic ${cik}`, tickers: [`S${cik}`], filings })}\n`;

@@ -6,23 +6,23 @@ import { parseArgs } from "node:util";
 import { withScratchFolder } from "../src/support/files/scratch.js";
 import { jsonText } from "../src/support/json.js";
 import { bytes, count, table } from "../src/support/words.js";
-import { adapterSize } from "./adapter-size.js";
-import { chain } from "./chain.js";
-import { decoding } from "./decoding.js";
-import { decodingSteps } from "./decoding-steps.js";
-import { engines } from "./engines.js";
 import { gpuVerdicts, gpuVerdictsText } from "./gpu-targets.js";
-import { memory } from "./memory.js";
+import { adapterSize } from "./measurements/adapter-size.js";
+import { chain } from "./measurements/chain.js";
+import { decoding } from "./measurements/decoding.js";
+import { decodingSteps } from "./measurements/decoding-steps.js";
+import { engines } from "./measurements/engines.js";
+import { memory } from "./measurements/memory.js";
+import { ridgeWrite } from "./measurements/ridge.js";
+import { loraShapes, loraShapesInFp8, peerShapes } from "./measurements/row-shapes.js";
+import { servedRates, serving } from "./measurements/serving.js";
+import { sharedMachine } from "./measurements/shared-machine.js";
+import { evaluation, generalStep, loraStep, tttStep } from "./measurements/steps.js";
+import { threePhases } from "./measurements/three-phases.js";
 import { PEER_CHOICES } from "./peer.js";
 import { SHAPES } from "./random-model.js";
-import { ridgeWrite } from "./ridge.js";
-import { loraShapes, loraShapesInFp8, peerShapes } from "./row-shapes.js";
-import { servedRates, serving } from "./serving.js";
 import { display, type Measurement, memoryTolerance, type Setting, setUp, TOLERANCE } from "./setting.js";
-import { sharedMachine } from "./shared-machine.js";
-import { evaluation, generalStep, loraStep, tttStep } from "./steps.js";
 import { verdictsOn, verdictsText } from "./targets.js";
-import { threePhases } from "./three-phases.js";
 
 const WORKS: Record<string, (setting: Setting) => AsyncGenerator<Measurement>> = {
   lora: loraStep,
@@ -75,7 +75,8 @@ function isFullSize({ info, shape, row }: Setting): boolean {
 
 function report(setting: Setting, measurements: Measurement[]): { text: string; failures: string[] } {
   const { info, rate, shape } = setting;
-  const oursOf = (work: string): Measurement | undefined => measurements.find((own) => own.work === work);
+  const oursOf = (work: string): Measurement | undefined =>
+    measurements.find((measurement) => measurement.work === work);
   const rows = measurements.map(({ work, who, seconds, tokens, peakBytes, predictedBytes, operations, gradNorm }) => [
     ...[
       work,

@@ -48,7 +48,8 @@ async function measure(folder: string, size: number): Promise<Measured> {
     });
     return { seconds: durationMs / 1000, peak: Number(stdout.split("\n").at(-1)) };
   }
-  const [cold, warm] = [await prepare(), await prepare()];
+  const cold = await prepare();
+  const warm = await prepare();
   return { size, cold, warm, filings: JSON.parse(await readFile(join(folder, "out/manifest.json"), "utf8")).read };
 }
 

@@ -52,7 +52,8 @@ function answers(phase: string, evalSet: string, rows: number): Prediction[] {
 }
 
 async function writeRun(root: string, length: number): Promise<RunFolder> {
-  const [months, filings] = [range(length).map(monthOf), join(root, "filings.jsonl")];
+  const months = range(length).map(monthOf);
+  const filings = join(root, "filings.jsonl");
   const all = months.flatMap((month) =>
     range(ROWS.filed).map((row) => ({
       id: `${month}-${row}`,
@@ -81,7 +82,9 @@ async function writeRun(root: string, length: number): Promise<RunFolder> {
     hardware: null,
   });
   for (const [place, { name }] of preview.phases.entries()) {
-    const [results, training, next] = [folder.results(name), folder.training(name), months[place + 1]];
+    const results = folder.results(name);
+    const training = folder.training(name);
+    const next = months[place + 1];
     const steps = range(ROWS.steps).map((step) => ({
       step: step + 1,
       loss: draw(name, step),

@@ -114,20 +114,22 @@ export async function setUp(scratch: string, options: SetUpOptions): Promise<Set
   const { device, precision } = info;
   const shape = (options.shape ?? (device === "cuda" ? "qwen3-8b" : "smollm2-135m")) as Shape;
   if (!(shape in SHAPES)) throw new Error(`--shape must be one of ${Object.keys(SHAPES).join(", ")}.`);
-  const [python, tokens] = [await ensurePython(job), options.tokens ?? SHAPES[shape].tokens];
+  const python = await ensurePython(job);
+  const tokens = options.tokens ?? SHAPES[shape].tokens;
   const { folder, rate } = await randomModel(python, options.models ?? scratch, { shape, tokens, device, precision });
   const found = await findPeer(options.peer, python, device);
 
-  async function peer(own: object, env = {}, inTurn?: () => Promise<void>): Promise<PeerFigures | undefined> {
+  async function peer(request: object, env = {}, inTurn?: () => Promise<void>): Promise<PeerFigures | undefined> {
     if (!found) return undefined;
-    const input = { model: folder, device, precision, scratch, settings: {}, ...own };
+    const input = { model: folder, device, precision, scratch, settings: {}, ...request };
     return runScript<PeerFigures>(found.python, found.script, input, env, inTurn).catch((error) => {
       if (!(error instanceof ExecaError)) throw error;
       display.line(`The peer failed: ${String(error.stderr).split("\n").at(-1)}`);
       return undefined;
     });
   }
-  const [model, row] = [await readModelConfig(folder), randomRow("bench", tokens)];
+  const model = await readModelConfig(folder);
+  const row = randomRow("bench", tokens);
   return {
     shape,
     scratch,
@@ -145,10 +147,10 @@ export async function setUp(scratch: string, options: SetUpOptions): Promise<Set
   };
 }
 
-/** The same weights under another type, with rows a quarter as long. A Granite runs in transformers' own layers. */
+/** The same weights under another type, with rows a quarter as long. A Granite runs in transformers' request layers. */
 export async function retypedSetting(setting: Setting, type: OtherType): Promise<Setting> {
   const row = setting.row.slice(0, Math.ceil(setting.row.length / 4));
   const folder = await retyped(setting.folder, type);
-  const peer: Setting["peer"] = (own, ...rest) => setting.peer({ model: folder, ...own }, ...rest);
+  const peer: Setting["peer"] = (request, ...rest) => setting.peer({ model: folder, ...request }, ...rest);
   return { ...setting, folder, model: await readModelConfig(folder), row, peer };
 }

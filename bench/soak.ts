@@ -8,7 +8,10 @@ import { withScratchFolder } from "../src/support/files/scratch.js";
 import { packageFolder } from "../src/support/places.js";
 import { bytes, count, table } from "../src/support/words.js";
 
-const [REQUESTS, CLIENTS, LEARNERS, READINGS] = [Number(process.argv[2] ?? 10_000), 16, 24, 10];
+const REQUESTS = Number(process.argv[2] ?? 10_000);
+const CLIENTS = 16;
+const LEARNERS = 24;
+const READINGS = 10;
 const schema = {
   type: "object",
   properties: { up: { type: "boolean" } },
@@ -40,7 +43,8 @@ async function resident(...which: string[]): Promise<string> {
 }
 
 await withScratchFolder(async (learners) => {
-  const [program, model] = [join(packageFolder, "dist/cli/main.js"), join(packageFolder, "tests/vectors/qwen3-ttt")];
+  const program = join(packageFolder, "dist/cli/main.js");
+  const model = join(packageFolder, "tests/vectors/qwen3-ttt");
   const server = execa("node", [program, "serve", model, "--port", "0", "--learn", "lora", "--learners", learners], {
     stderr: "inherit",
   });
@@ -51,7 +55,8 @@ await withScratchFolder(async (learners) => {
     maxRetries: 0,
   });
   const rows = [["requests", "failed", "controller", "kernel"]];
-  let [sent, failed] = [0, 0];
+  let sent = 0;
+  let failed = 0;
   for (const reading of range(1, READINGS + 1)) {
     const caller = async (): Promise<void> => {
       while (sent < (REQUESTS * reading) / READINGS) await send(client, sent++).catch(() => failed++);

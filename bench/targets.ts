@@ -31,18 +31,18 @@ function servingVerdicts(measurements: Measurement[]): Verdict[] {
   return measurements.flatMap(({ work, who, ratios = [] }): Verdict[] => {
     if (work !== "Serving" || who === "one client") return [];
     const isSchema = who.includes("schema");
-    const own = ratios.map((ratio) => (isSchema ? ratio : 1 / ratio));
-    const measured = `${median(own).toFixed(2)}×, from ${Math.min(...own).toFixed(2)} to ${Math.max(...own).toFixed(2)}`;
+    const factors = ratios.map((ratio) => (isSchema ? ratio : 1 / ratio));
+    const measured = `${median(factors).toFixed(2)}×, from ${Math.min(...factors).toFixed(2)} to ${Math.max(...factors).toFixed(2)}`;
     return isSchema
-      ? [{ target: "Serving: a schema takes at most 1.15× the time a token", measured, met: median(own) <= 1.15 }]
-      : [{ target: "Serving: 16 clients get 4× the tokens a second of one", measured, met: median(own) >= 4 }];
+      ? [{ target: "Serving: a schema takes at most 1.15× the time a token", measured, met: median(factors) <= 1.15 }]
+      : [{ target: "Serving: 16 clients get 4× the tokens a second of one", measured, met: median(factors) >= 4 }];
   });
 }
 
 /** Of the targets that these measurements bear on. Where gainchain was measured in several ways, its fastest counts. */
 export function verdictsOn(measurements: Measurement[], device: string): Verdict[] {
   const speeds = Object.entries(device === "cpu" ? LEADS : {}).flatMap(([work, lead]): Verdict[] => {
-    const all = measurements.filter((own) => own.work === work);
+    const all = measurements.filter((measurement) => measurement.work === work);
     const isOurs = ({ who }: Measurement): boolean => who.startsWith("gainchain");
     const ours = minBy(all.filter(isOurs), ({ seconds }) => seconds);
     if (!ours) return [];

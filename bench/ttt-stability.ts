@@ -15,9 +15,9 @@ import { ttt, tttSettings } from "../src/learn/methods/ttt.js";
 import { adamStep } from "../src/learn/update.js";
 import { withScratchFolder } from "../src/support/files/scratch.js";
 import { at } from "../src/support/lists.js";
+import { contextOf } from "./measurements/steps.js";
 import { randomModel } from "./random-model.js";
 import { job, withEngine } from "./setting.js";
-import { contextOf } from "./steps.js";
 
 const trialSchema = z.looseObject({
   model: z.union([z.string(), z.int()]),

@@ -20,7 +20,7 @@ const NODE_PROGRAMS = ["node", "nodejs", "npm", "npx", "corepack"];
 async function pathWithoutNode(folder: string): Promise<string> {
   await mkdir(folder);
   const seen = new Set(NODE_PROGRAMS);
-  for (const source of (process.env.PATH ?? "").split(delimiter).filter((own) => !own.includes("node_modules"))) {
+  for (const source of (process.env.PATH ?? "").split(delimiter).filter((folder) => !folder.includes("node_modules"))) {
     for (const name of await readdir(source).catch(() => [])) {
       if (!seen.has(name)) await symlink(resolve(source, name), join(folder, name));
       seen.add(name);
@@ -46,7 +46,8 @@ function assertPassed(result: Result): void {
 
 await withScratchFolder(async (scratch) => {
   assert(!python.includes("/") || existsSync(python), `There is no ${python}. Run npm run dev-python first.`);
-  const [archive, folder] = [join(scratch, ARCHIVE_FILE), join(scratch, "empty")];
+  const archive = join(scratch, ARCHIVE_FILE);
+  const folder = join(scratch, "empty");
   console.log(`The archive has ${((await writeArchive(archive)) / 1e6).toFixed(1)} MB.`);
   await mkdir(folder);
   const env = {

@@ -70,12 +70,13 @@ export async function checkDecoding(
   tokens: Int32Array,
   promptTokens: number,
 ): Promise<void> {
-  const [prompt, rest] = [tokens.subarray(0, promptTokens), [...tokens.subarray(promptTokens)]];
+  const prompt = tokens.subarray(0, promptTokens);
+  const rest = [...tokens.subarray(promptTokens)];
   const given = [rest, rest.slice(0, 1), rest.slice(0, 7)];
   const greedy = { samples: 2, maxNewTokens: 24, temperature: 0, topP: 1, stopTokens: [], given };
   // So small a top-p leaves only the likeliest token, but goes through the sampler.
   for (const [name, decoding] of Object.entries({ greedy, sampled: { ...greedy, temperature: 1, topP: 1e-6 } })) {
-    const prompts = [prompt.subarray(0, 9), prompt].map((own) => ({ tokens: own, seed: 1 }));
+    const prompts = [prompt.subarray(0, 9), prompt].map((promptTokens) => ({ tokens: promptTokens, seed: 1 }));
     const decoded = at(await subject.sample(prompts, decoding), 1);
     const continued = Int32Array.from([...prompt, ...at(decoded.samples, 1)]);
     const positions = Int32Array.from(range(decoding.maxNewTokens), (index) => promptTokens - 1 + index);

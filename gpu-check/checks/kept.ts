@@ -47,7 +47,8 @@ export const KEPT_CHECKS: Record<string, (comparison: Comparison, record: Record
     const setup = { seed: 1, lora: null, ttt: null, tensors: [], prefix: PREFIX_POSITIONS };
     await checkChange(comparison, record, setup, (engine) => engine.forwardBackward(rows));
     await checkDecoding(comparison, record, randomRow("decoded", 100), 60);
-    const [ours, theirs] = [await firstStep(subject, 0, place.scratch), await firstStep(exact, 0, place.scratch)];
+    const ours = await firstStep(subject, 0, place.scratch);
+    const theirs = await firstStep(exact, 0, place.scratch);
     checkGradients(record, ours.gradients, theirs.gradients, limits.gradient);
   },
   "carried fast weights"(comparison, record) {

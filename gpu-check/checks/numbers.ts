@@ -14,7 +14,7 @@ export function rms(values: Numbers): number {
 }
 
 export function gaps(actual: Numbers, expected: Numbers): number[] {
-  return zip([...actual], [...expected]).map(([own = NaN, other = NaN]) => own - other);
+  return zip([...actual], [...expected]).map(([value = NaN, other = NaN]) => value - other);
 }
 
 export function largest(values: number[]): number {

@@ -38,10 +38,8 @@ export async function checkReferenceScores(
   const rows = lengths.map((length) => ({ tokens: tokens.subarray(0, length) }));
   for (const fastWeights of [true, false]) {
     const scores = fastWeights ? expected.logprobs : expected.logprobsFastWeightsOff;
-    const [actual, wanted] = [
-      await subject.score(rows, { fastWeights }),
-      lengths.map((own) => scores.slice(0, own - 1)),
-    ];
+    const actual = await subject.score(rows, { fastWeights });
+    const wanted = lengths.map((length) => scores.slice(0, length - 1));
     checkScores(
       record,
       `packed scores, fast weights ${fastWeights ? "on" : "off"}`,

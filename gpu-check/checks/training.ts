@@ -32,7 +32,8 @@ export const SETUPS = {
 
 /** New adapters and TTT modules start at zero, which would hide most faults. So both engines start one step on. */
 async function writeTrainedValues(exact: Engine, rows: TrainingRow[], scratch: string): Promise<string> {
-  const [state, file] = [join(scratch, "state.safetensors"), join(scratch, "values.safetensors")];
+  const state = join(scratch, "state.safetensors");
+  const file = join(scratch, "values.safetensors");
   await exact.forwardBackward(rows);
   await exact.optimStep(plainStep(RATE));
   await exact.saveState(state);
@@ -52,7 +53,7 @@ function checkUpdate(
   { gradients, values }: Record<"gradients" | "values", Tensors>,
 ): void {
   const inOrder = (tensors: Tensors): number[] => joined([...before.keys()].map((name) => tensors.get(name) ?? []));
-  const expected = inOrder(gradients).map((own) => (-RATE * own) / (Math.abs(own) + ADAM_EPSILON));
+  const expected = inOrder(gradients).map((gradient) => (-RATE * gradient) / (Math.abs(gradient) + ADAM_EPSILON));
   const error = relativeError(gaps(inOrder(values), inOrder(before)), expected);
   record.atMost("AdamW's update, relative error", error, LIMITS.float32.gradient);
 }
@@ -81,7 +82,8 @@ export async function checkTraining(
   await subject.load(folder).then(() => subject.beginPhase(setup));
   for (const engine of [exact, subject]) await engine.loadState(valuesFile);
 
-  const [expected, switchedOff] = [await scoresApart(), await scoresApart({ adapters: false, fastWeights: false })];
+  const expected = await scoresApart();
+  const switchedOff = await scoresApart({ adapters: false, fastWeights: false });
   record.atLeast(
     "the effect of adapters or fast weights, which the limit must not hide",
     rms(gaps(expected, switchedOff)),

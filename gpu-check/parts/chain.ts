@@ -1,4 +1,4 @@
-import { threePhases } from "../../bench/three-phases.js";
+import { threePhases } from "../../bench/measurements/three-phases.js";
 import { recordMeasurements } from "../checks/measurements.js";
 import { benchSetting } from "../checks/models.js";
 import type { Part } from "../runner/part.js";

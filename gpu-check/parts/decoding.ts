@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { isEqual, range } from "es-toolkit";
 import { execa } from "execa";
-import { decodingSteps } from "../../bench/decoding-steps.js";
+import { decodingSteps } from "../../bench/measurements/decoding-steps.js";
 import { randomRow } from "../../bench/random-model.js";
 import type { Engine } from "../../src/engines/contract.js";
 import { at } from "../../src/support/lists.js";
@@ -44,7 +44,8 @@ async function shortfalls(exact: Engine, prompt: number[], written: number[], ad
 }
 
 async function checkGraphs(exact: Engine, place: Workplace, record: Recorder): Promise<void> {
-  const [model, state] = [await tinyModel(place), join(place.scratch, "state.safetensors")];
+  const model = await tinyModel(place);
+  const state = join(place.scratch, "state.safetensors");
   await exact.load(model);
   await exact.beginPhase(SETUP);
   // New adapters change nothing.
@@ -59,7 +60,7 @@ async function checkGraphs(exact: Engine, place: Workplace, record: Recorder): P
   const { replayed, eager }: Decoded = JSON.parse(stdout.split("\n").at(-1) ?? "");
   record.atLeast("graphs that were held at once", replayed.graphs, 2);
   record.atMost("graphs of the eager run", eager.graphs, 0);
-  const differing = replayed.samples.filter((own, batch) => !isEqual(own, eager.samples[batch]));
+  const differing = replayed.samples.filter((samples, batch) => !isEqual(samples, eager.samples[batch]));
   record.atMost("batches whose samples differ from the eager run's", differing.length, 0);
 
   const errors: number[] = [];

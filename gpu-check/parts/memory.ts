@@ -1,7 +1,7 @@
 import { inventedData } from "../../bench/filings.js";
+import { timedStep } from "../../bench/measurements/steps.js";
 import { randomRow } from "../../bench/random-model.js";
 import { memoryTolerance, type Setting, withEngine } from "../../bench/setting.js";
-import { timedStep } from "../../bench/steps.js";
 import { plan, type RecipeInput, resultOf, weighted } from "../../src/index.js";
 import { at } from "../../src/support/lists.js";
 import { benchSetting } from "../checks/models.js";

@@ -1,6 +1,6 @@
-import { ridgeWrite } from "../../bench/ridge.js";
+import { ridgeWrite } from "../../bench/measurements/ridge.js";
+import { tttStep } from "../../bench/measurements/steps.js";
 import { TOLERANCE } from "../../bench/setting.js";
-import { tttStep } from "../../bench/steps.js";
 import { recordMeasurements } from "../checks/measurements.js";
 import { benchSetting, withSharedEngine } from "../checks/models.js";
 import type { Part } from "../runner/part.js";

@@ -15,12 +15,11 @@ export const qlora: Part = {
   name: "qlora",
   about: "an adapter on a 4-bit base, against its merged export in float32 on the CPU",
   async run(place, record) {
-    const [base, tokens] = [await tinyModel(place), randomRow("qlora", 300)];
+    const base = await tinyModel(place);
+    const tokens = randomRow("qlora", 300);
     const rows = [{ tokens, nextTokenWeight: 1e-3 }];
-    const [adapter, merged] = [
-      await mkdtemp(join(place.scratch, "adapter-")),
-      await mkdtemp(join(place.scratch, "merged-")),
-    ];
+    const adapter = await mkdtemp(join(place.scratch, "adapter-"));
+    const merged = await mkdtemp(join(place.scratch, "merged-"));
     const loading = { base, quantization: "nf4" as const };
     await withExactEngine((exact) =>
       withSubject({ precision: "bfloat16", compile: "off" }, { exact, place }, record, async (comparison) => {
@@ -51,7 +50,8 @@ export const qlora: Part = {
         await exact.load(adapter, loading);
         for (const engine of [subject, exact])
           await engine.beginPhase(SETUPS.LoRA).then(() => engine.forwardBackward(rows));
-        const [ours, theirs] = [await firstStep(subject, 0, place.scratch), await firstStep(exact, 0, place.scratch)];
+        const ours = await firstStep(subject, 0, place.scratch);
+        const theirs = await firstStep(exact, 0, place.scratch);
         checkGradients(record, ours.gradients, theirs.gradients, limits.gradient);
       }),
     );

@@ -44,7 +44,8 @@ export const resume: Part = {
   about: "a LoRA, TTT, LoRA chain whose kernel and controller are killed, against an unbroken one",
   async run(place, whole) {
     async function unbrokenRun(precision: "bfloat16" | "float32"): Promise<Outcome & { recipe: string }> {
-      const [recipe, out] = [await writeRecipe(place, precision), join(place.scratch, `unbroken-${precision}`)];
+      const recipe = await writeRecipe(place, precision);
+      const out = join(place.scratch, `unbroken-${precision}`);
       await gainchain("run", recipe, "--out", out);
       return { ...(await outcomeOf(out, PHASES)), recipe };
     }
@@ -54,13 +55,11 @@ export const resume: Part = {
 
     for (const [precision, share] of Object.entries(SHARES_OF_ROUNDING[place.device])) {
       await whole.section(precision, async (record) => {
-        const [expected, out] = [
-          unbroken[precision as keyof typeof unbroken],
-          join(place.scratch, `killed-${precision}`),
-        ];
+        const expected = unbroken[precision as keyof typeof unbroken];
+        const out = join(place.scratch, `killed-${precision}`);
         await killedRun(record, expected.recipe, out, KILLS);
         const resumed = await outcomeOf(out, PHASES);
-        const unlike = zip(resumed.course, expected.course).filter(([own, other]) => own !== other);
+        const unlike = zip(resumed.course, expected.course).filter(([value, other]) => value !== other);
         record.atMost("steps and predictions that are missing, repeated or out of order", unlike.length, 0);
         for (const kind of ["losses", "weights", "probabilities"] as const) {
           const rounding = distance(unbroken.bfloat16, unbroken.float32, kind);

@@ -1,4 +1,4 @@
-import { servedRates } from "../../bench/serving.js";
+import { servedRates } from "../../bench/measurements/serving.js";
 import { recordMeasurements } from "../checks/measurements.js";
 import { benchSetting } from "../checks/models.js";
 import type { Part } from "../runner/part.js";

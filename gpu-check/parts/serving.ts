@@ -20,7 +20,10 @@ export const serving: Part = {
         const messages = [{ role: "user" as const, content: "Name?" }];
         const request = { model: "gainchain", messages, temperature: 0, max_tokens: 8, logprobs: true };
         const { id, choices } = await clientOf(learner).chat.completions.create(request);
-        return { id, logprob: (choices[0]?.logprobs?.content ?? []).reduce((total, own) => total + own.logprob, 0) };
+        return {
+          id,
+          logprob: (choices[0]?.logprobs?.content ?? []).reduce((total, token) => total + token.logprob, 0),
+        };
       }
       const teach = async (learner: string, answer: string): Promise<unknown> =>
         clientOf(learner).post("/feedback", { body: { id: (await ask(learner)).id, answer } });

@@ -1,4 +1,4 @@
-import { loraShapes, loraShapesInFp8, peerShapes } from "../../bench/row-shapes.js";
+import { loraShapes, loraShapesInFp8, peerShapes } from "../../bench/measurements/row-shapes.js";
 import { checkSameGradient, recordMeasurements } from "../checks/measurements.js";
 import { benchSetting } from "../checks/models.js";
 import type { Part } from "../runner/part.js";

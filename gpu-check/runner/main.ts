@@ -49,11 +49,11 @@ const targets = () => gpuVerdicts(measurements(), !cpuRehearsal);
 
 function save(result: Result): void {
   write(result.part, result);
-  const brief = results.map((own) => ({
-    part: own.part,
-    status: own.status,
-    seconds: own.seconds,
-    faults: faultsOf(own),
+  const brief = results.map((result) => ({
+    part: result.part,
+    status: result.status,
+    seconds: result.seconds,
+    faults: faultsOf(result),
   }));
   write("summary", { passed: results.every(({ passed }) => passed), cpuRehearsal, parts: brief, targets: targets() });
 }

@@ -3,7 +3,7 @@ import { PARTS } from "../parts/index.js";
 import { Recorder } from "./part.js";
 
 const [name, place = ""] = process.argv.slice(2);
-const part = PARTS.find((own) => own.name === name);
+const part = PARTS.find((listed) => listed.name === name);
 const send = process.send?.bind(process);
 if (!part || !send) throw new Error("Start parts with ./run.");
 
@@ -14,6 +14,6 @@ let sent: Promise<unknown> = Promise.resolve();
 const record = new Recorder((entry) => {
   sent = new Promise((resolve) => send(entry, resolve));
 });
-await record.section("", (own) => part.run(JSON.parse(place), own));
+await record.section("", (section) => part.run(JSON.parse(place), section));
 await sent;
 process.exit(0);

@@ -48,7 +48,8 @@ export function enter(result: Result, entry: Entry): void {
 
 /** A part must show that it checked something, and on the device that was asked for. */
 export function conclude(result: Result, timedOut: boolean): void {
-  const [expected, used] = [result.cpuRehearsal ? "cpu" : "cuda", result.device?.device ?? "no device"];
+  const expected = result.cpuRehearsal ? "cpu" : "cuda";
+  const used = result.device?.device ?? "no device";
   if (timedOut) result.errors.push(`It was ended at its limit of ${result.limitSeconds} seconds.`);
   if (result.errors.length === 0 && used !== expected) result.errors.push(`It ran on ${used}, not on ${expected}.`);
   if (result.errors.length === 0 && result.checks.length === 0) result.errors.push("It checked nothing.");

@@ -1,8 +1,8 @@
 // plan's peak on the CPU against that of a real kernel. Wide MLPs give large activations for little arithmetic.
 import { expect, test } from "vitest";
-import { peakOfPhase } from "../../bench/memory.js";
+import { peakOfPhase } from "../../bench/measurements/memory.js";
 import { randomModel, randomRow } from "../../bench/random-model.js";
-import { loraSetup, tttSetup } from "../../bench/steps.js";
+import { loraSetup, tttSetup } from "../../bench/measurements/steps.js";
 import { readModelConfig } from "../../src/engines/checkpoint/model-config.js";
 import { engineSettings } from "../../src/engines/settings.js";
 import { ensurePython } from "../../src/engines/torch/python.js";

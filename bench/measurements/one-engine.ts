@@ -1,11 +1,11 @@
 // Times one engine on the work that standard input describes, and prints the figures.
 import { json } from "node:stream/consumers";
 import { range } from "es-toolkit";
-import type { PhaseSetup } from "../src/engines/contract.js";
-import { withModel } from "../src/engines/open.js";
-import type { EngineSettings } from "../src/engines/settings.js";
-import { weighted } from "../src/learn/losses/likelihood.js";
-import { job } from "./setting.js";
+import type { PhaseSetup } from "../../src/engines/contract.js";
+import { withModel } from "../../src/engines/open.js";
+import type { EngineSettings } from "../../src/engines/settings.js";
+import { weighted } from "../../src/learn/losses/likelihood.js";
+import { job } from "../setting.js";
 import { best, timedStep } from "./steps.js";
 
 export interface EngineWork {
@@ -34,6 +34,6 @@ await withModel(folder, { engine: { kind } }, job, async (engine) => {
         : timedScore()),
     );
   }
-  const seconds = best(timed.map((own) => own.seconds));
+  const seconds = best(timed.map((step) => step.seconds));
   console.log(JSON.stringify({ seconds, gradNorm: timed[0]?.gradNorm, peakBytes: await engine.peakMemory() }));
 });

@@ -2,11 +2,11 @@
 import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
 import { execa } from "execa";
-import { findOptional } from "../src/engines/in-process/common.js";
-import { writeOnnx } from "../src/engines/onnx/write.js";
-import { NATIVE } from "../src/engines/tfjs/library.js";
+import { findOptional } from "../../src/engines/in-process/common.js";
+import { writeOnnx } from "../../src/engines/onnx/write.js";
+import { NATIVE } from "../../src/engines/tfjs/library.js";
+import { display, job, type Measurement, type Setting } from "../setting.js";
 import type { EngineWork } from "./one-engine.js";
-import { display, job, type Measurement, type Setting } from "./setting.js";
 import { loraSetup, operations } from "./steps.js";
 
 /** In a process of its own, since an engine's memory here is its process's. */
@@ -22,7 +22,9 @@ export async function* engines(setting: Setting): AsyncGenerator<Measurement> {
   // In float32, the others have no room for the shapes that a GPU is measured with.
   if (setting.info.device === "cuda") return;
   const { folder, row, rounds } = setting;
-  const [exported, tokens, setup] = [join(setting.scratch, "onnx"), row.length, loraSetup(setting)];
+  const exported = join(setting.scratch, "onnx");
+  const tokens = row.length;
+  const setup = loraSetup(setting);
   const trainers = findOptional(NATIVE) ? (["torch", "tfjs"] as const) : (["torch"] as const);
   if (trainers.length === 1)
     display.line(`${NATIVE} isn't installed, so tfjs is left out. See scripts/native-tfjs.sh.`);

@@ -1,14 +1,14 @@
 // One row's training step and evaluation, by us and by the peer.
 import { join } from "node:path";
 import { range } from "es-toolkit";
-import type { Engine, PhaseSetup, TrainingRow } from "../src/engines/contract.js";
-import { countValues } from "../src/engines/memory/footprint.js";
-import { weighted } from "../src/learn/losses/likelihood.js";
-import type { MethodContext } from "../src/learn/method.js";
-import { lora, loraSettings } from "../src/learn/methods/lora.js";
-import { ttt, tttSettings } from "../src/learn/methods/ttt.js";
-import { at } from "../src/support/lists.js";
-import { type Measurement, retypedSetting, type Setting, withEngine, withLoadedModel } from "./setting.js";
+import type { Engine, PhaseSetup, TrainingRow } from "../../src/engines/contract.js";
+import { countValues } from "../../src/engines/memory/footprint.js";
+import { weighted } from "../../src/learn/losses/likelihood.js";
+import type { MethodContext } from "../../src/learn/method.js";
+import { lora, loraSettings } from "../../src/learn/methods/lora.js";
+import { ttt, tttSettings } from "../../src/learn/methods/ttt.js";
+import { at } from "../../src/support/lists.js";
+import { type Measurement, retypedSetting, type Setting, withEngine, withLoadedModel } from "../setting.js";
 
 const PROMPT_TOKENS = 2048;
 
@@ -27,7 +27,11 @@ export function contextOf({ model }: Pick<Setting, "model">): MethodContext {
 
 /** A forward pass's, and a backward pass's that needs no gradient of a frozen weight. */
 export function operations({ model }: Setting, tokens: number, setup?: PhaseSetup, logits = 0): number {
-  const { layer, adapters, trainedWeights } = countValues(model, setup ?? { lora: null, ttt: null, tensors: [] });
+  const {
+    largestLayer: layer,
+    adapters,
+    trainedWeights,
+  } = countValues(model, setup ?? { lora: null, ttt: null, tensors: [] });
   const products = tokens * model.layers * layer + logits * model.vocabulary * model.hidden;
   const attention = model.layers * tokens ** 2 * model.queryWidth;
   return 2 * (setup ? 2 * products + 3 * attention + tokens * (3 * adapters + trainedWeights) : products + attention);
@@ -87,20 +91,22 @@ export function tttSetup(setting: Setting, chunk = Math.ceil(setting.row.length 
  */
 export async function* loraStep(setting: Setting, work = "LoRA step"): AsyncGenerator<Measurement> {
   const variants = peerVariants(setting);
-  const [{ row, rounds, info }, setup] = [setting, loraSetup(setting)];
+  const { row, rounds, info } = setting;
+  const setup = loraSetup(setting);
   const state = join(setting.scratch, "adapters.safetensors");
   const rows = weighted([{ name: "row", tokens: row, firstTarget: row.length - 2 }]);
   const same = { work, tokens: row.length, operations: operations(setting, row.length, setup, 2) };
 
   async function* peerSteps(ourStep?: () => Promise<number>): AsyncGenerator<Measurement> {
     for (const [place, [name, { env, ...settings }]] of Object.entries(variants).entries()) {
-      const [steps, ours] = [1 + (ourStep && place > 0 ? 1 : rounds), [] as number[]];
+      const steps = 1 + (ourStep && place > 0 ? 1 : rounds);
+      const ours = [] as number[];
       // The peer's first step only warms it up.
       const inTurn = ourStep && (async () => void ours.push(ours.length > 0 ? await ourStep() : Number.NaN));
       const peer = await setting.peer({ work: "lora", row: [...row], steps, state, settings }, env, inTurn);
       if (!peer) continue;
       const { seconds, peakBytes, gradNorm } = peer;
-      const ratios = ourStep && { ratios: seconds.map((own, turn) => own / at(ours, turn)).slice(1) };
+      const ratios = ourStep && { ratios: seconds.map((peerSeconds, turn) => peerSeconds / at(ours, turn)).slice(1) };
       yield { ...same, who: `${setting.peerName}, ${name}`, seconds: best(seconds), peakBytes, gradNorm, ...ratios };
     }
   }
@@ -116,7 +122,8 @@ export async function* loraStep(setting: Setting, work = "LoRA step"): AsyncGene
     }
     if (info.device === "cpu") for await (const peer of peerSteps(step)) inTurns.push(peer);
     while (steps.length <= rounds) await step();
-    const [seconds, { gradNorm }] = [best(steps.map((own) => own.seconds)), at(steps, 0)];
+    const seconds = best(steps.map((step) => step.seconds));
+    const { gradNorm } = at(steps, 0);
     return { ...same, who: "gainchain", seconds, gradNorm, peakBytes: await engine.peakMemory() };
   });
   yield* info.device === "cpu" ? inTurns : peerSteps();

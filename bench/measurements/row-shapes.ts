@@ -1,11 +1,11 @@
 // LoRA steps with loss on every token, on batches of several shapes, by us and by transformers with PEFT and Liger.
 import { range, sum } from "es-toolkit";
-import { weighted } from "../src/learn/losses/likelihood.js";
-import { at } from "../src/support/lists.js";
-import { count } from "../src/support/words.js";
-import { type PeerFigures, runScript } from "./peer.js";
-import { randomRow } from "./random-model.js";
-import { type Measurement, type Setting, scaled, withLoadedModel } from "./setting.js";
+import { weighted } from "../../src/learn/losses/likelihood.js";
+import { at } from "../../src/support/lists.js";
+import { count } from "../../src/support/words.js";
+import { type PeerFigures, runScript } from "../peer.js";
+import { randomRow } from "../random-model.js";
+import { type Measurement, type Setting, scaled, withLoadedModel } from "../setting.js";
 import { best, loraSetup, timedStep } from "./steps.js";
 
 const equalRows = (rows: number, length: number): number[] => range(rows).map(() => length);
@@ -26,7 +26,8 @@ const PEER_PASS_TOKENS = 8192;
 function batchesOf(setting: Setting) {
   return Object.entries(BATCHES).map(([name, fullLengths]) => {
     const lengths = fullLengths.map((length) => scaled(setting, length));
-    const [shortest, longest] = [Math.min(...lengths), Math.max(...lengths)];
+    const shortest = Math.min(...lengths);
+    const longest = Math.max(...lengths);
     const span = shortest === longest ? count(longest) : `${count(shortest)} to ${count(longest)}`;
     const isSmall = setting.info.device === "cuda" && sum(lengths) <= SMALL_STEP.tokens;
     return {

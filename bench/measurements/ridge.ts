@@ -1,9 +1,9 @@
 // Ridge's step and its write, beside scoring the same rows.
 import { range } from "es-toolkit";
-import { weighted } from "../src/learn/losses/likelihood.js";
-import { ridge, ridgeSettings } from "../src/learn/methods/ridge.js";
-import { randomRow } from "./random-model.js";
-import { type Measurement, type Setting, withLoadedModel } from "./setting.js";
+import { weighted } from "../../src/learn/losses/likelihood.js";
+import { ridge, ridgeSettings } from "../../src/learn/methods/ridge.js";
+import { randomRow } from "../random-model.js";
+import { type Measurement, type Setting, withLoadedModel } from "../setting.js";
 import { best, contextOf, secondsOf } from "./steps.js";
 
 /** Far fewer than a period has, so the solve counts for more here than it would there. */

@@ -3,8 +3,8 @@ import { once } from "node:events";
 import { availableParallelism } from "node:os";
 import { Worker } from "node:worker_threads";
 import { mean, range } from "es-toolkit";
-import { weighted } from "../src/learn/losses/likelihood.js";
-import { type Measurement, type Setting, withEngine } from "./setting.js";
+import { weighted } from "../../src/learn/losses/likelihood.js";
+import { type Measurement, type Setting, withEngine } from "../setting.js";
 import { loraSetup, operations, timedStep } from "./steps.js";
 
 /** Short, since threads that spin make a step many times as long. */
@@ -19,7 +19,8 @@ async function whileBusy<Result>(cores: number, work: () => Promise<Result>): Pr
 
 export async function* sharedMachine(setting: Setting): AsyncGenerator<Measurement> {
   if (setting.info.device === "cuda") return;
-  const [tokens, setup] = [setting.row.slice(0, MOST_TOKENS), loraSetup(setting)];
+  const tokens = setting.row.slice(0, MOST_TOKENS);
+  const setup = loraSetup(setting);
   const rows = weighted([{ name: "row", tokens, firstTarget: tokens.length - 2 }]);
   const busyCores = Math.ceil(availableParallelism() / 2);
   const rounds = await withEngine(setting.engine, async (engine) => {
@@ -33,7 +34,8 @@ export async function* sharedMachine(setting: Setting): AsyncGenerator<Measureme
     return timed;
   });
   // Means, since the best step would be one that the scheduler happened to spare.
-  const [idle, busy] = [mean(rounds.map((own) => own.idle)), mean(rounds.map((own) => own.busy))];
+  const idle = mean(rounds.map((round) => round.idle));
+  const busy = mean(rounds.map((round) => round.busy));
   const same = {
     work: "Shared machine",
     tokens: tokens.length,

@@ -1,14 +1,14 @@
 // plan's peak memory beside the real one of a phase: loading, two steps, and writing its checkpoint.
 import { mkdtemp } from "node:fs/promises";
 import { join } from "node:path";
-import type { PhaseSetup } from "../src/engines/contract.js";
-import { deviceOf } from "../src/engines/hardware/device.js";
-import { chooseFit } from "../src/engines/memory/footprint.js";
-import { overheadOf, peakOf } from "../src/engines/memory/process-memory.js";
-import { weighted } from "../src/learn/losses/likelihood.js";
-import { estimate } from "../src/recipe/plan/estimate.js";
-import { remove } from "../src/support/files/durable.js";
-import { type Measurement, retypedSetting, type Setting, withEngine } from "./setting.js";
+import type { PhaseSetup } from "../../src/engines/contract.js";
+import { deviceOf } from "../../src/engines/hardware/device.js";
+import { chooseFit } from "../../src/engines/memory/footprint.js";
+import { overheadOf, peakOf } from "../../src/engines/memory/process-memory.js";
+import { weighted } from "../../src/learn/losses/likelihood.js";
+import { estimate } from "../../src/recipe/plan/estimate.js";
+import { remove } from "../../src/support/files/durable.js";
+import { type Measurement, retypedSetting, type Setting, withEngine } from "../setting.js";
 import { loraSetup, timedStep, tttSetup } from "./steps.js";
 
 export async function peakOfPhase(setting: Setting, setup: PhaseSetup, firstTarget: number) {
@@ -42,5 +42,5 @@ export async function* memory(setting: Setting): AsyncGenerator<Measurement> {
     ["TTT", setting, tttSetup(setting), 1],
     ["LoRA on the general path", general, loraSetup(general), 1],
   ];
-  for (const [who, ...own] of cases) yield { work: "Memory", who, ...(await peakOfPhase(...own)) };
+  for (const [who, ...phase] of cases) yield { work: "Memory", who, ...(await peakOfPhase(...phase)) };
 }

@@ -1,11 +1,11 @@
 // A chain of lora, ttt and ridge with its evaluation and report: its wall time, its log, and how busy the GPU was.
 import { join } from "node:path";
 import { Writable } from "node:stream";
-import { Display } from "../src/cli/display.js";
-import { type RecipeInput, run } from "../src/index.js";
-import { inventedData } from "./filings.js";
-import { gpuUseDuring } from "./gpu-use.js";
-import { type Measurement, type Setting, scaled } from "./setting.js";
+import { Display } from "../../src/cli/display.js";
+import { type RecipeInput, run } from "../../src/index.js";
+import { inventedData } from "../filings.js";
+import { gpuUseDuring } from "../gpu-use.js";
+import { type Measurement, type Setting, scaled } from "../setting.js";
 import { secondsOf } from "./steps.js";
 
 const ROW_TOKENS = 4096;

@@ -1,10 +1,10 @@
 // Greedy decoding of a batch of unequal prompts, by us and by transformers' `generate`, in turns.
 import { median, range, sum } from "es-toolkit";
-import { ensurePython } from "../src/engines/torch/python.js";
-import { at } from "../src/support/lists.js";
-import { type PeerFigures, runScript } from "./peer.js";
-import { randomRow } from "./random-model.js";
-import { display, job, type Measurement, type Setting, withEngine } from "./setting.js";
+import { ensurePython } from "../../src/engines/torch/python.js";
+import { at } from "../../src/support/lists.js";
+import { type PeerFigures, runScript } from "../peer.js";
+import { randomRow } from "../random-model.js";
+import { display, job, type Measurement, type Setting, withEngine } from "../setting.js";
 
 const PROMPTS = 16;
 const GREEDY = { samples: 1, maxNewTokens: 128, temperature: 0, topP: 1, stopTokens: [], given: [] };
@@ -27,7 +27,8 @@ export async function* decoding(setting: Setting): AsyncGenerator<Measurement> {
     if (info.device === "cuda") for (const round of [-2, -1]) await engine.sample(promptsOf(setting, round), GREEDY);
     else await engine.sample(promptsOf(setting, -1).slice(0, 4), { ...GREEDY, maxNewTokens: 8 });
     for (const round of range(setting.rounds)) {
-      const [prompts, startedAt] = [promptsOf(setting, round), performance.now()];
+      const prompts = promptsOf(setting, round);
+      const startedAt = performance.now();
       const sampled = await engine.sample(prompts, GREEDY);
       ours.push((performance.now() - startedAt) / 1000);
       if (!setting.peerName) continue;
@@ -45,7 +46,7 @@ export async function* decoding(setting: Setting): AsyncGenerator<Measurement> {
   if (theirs.length === 0) return;
   const seconds = theirs.map((peer) => at(peer.seconds, 0));
   yield { ...same, who: "transformers' generate", seconds: median(seconds), peakBytes: at(theirs, 0).peakBytes };
-  const ratios = seconds.map((own, round) => own / at(ours, round));
+  const ratios = seconds.map((peerSeconds, round) => peerSeconds / at(ours, round));
   display.line(
     `Decoding: generate took ${spread(ratios)} times as long, round by round (${spread(seconds)} s against ` +
       `${spread(ours)} s). ${sum(agreeing)} of ${PROMPTS * theirs.length} texts were the same.`,

@@ -1,9 +1,9 @@
 // The time of one decoding step, without the prefill: the difference between a long reply's time and a short one's.
 import { range } from "es-toolkit";
-import type { Engine, PhaseSetup } from "../src/engines/contract.js";
-import { weighted } from "../src/learn/losses/likelihood.js";
-import { randomRow } from "./random-model.js";
-import { type Measurement, retypedSetting, type Setting, withLoadedModel } from "./setting.js";
+import type { Engine, PhaseSetup } from "../../src/engines/contract.js";
+import { weighted } from "../../src/learn/losses/likelihood.js";
+import { randomRow } from "../random-model.js";
+import { type Measurement, retypedSetting, type Setting, withLoadedModel } from "../setting.js";
 import { best, loraSetup, secondsOf, timedStep, tttSetup } from "./steps.js";
 
 /** One chunk closes in the prompt, so that its update is in use, and the next between the two replies' ends. */

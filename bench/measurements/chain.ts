@@ -1,12 +1,12 @@
 // Three LoRA phases with their evaluation, from the start of the program to its end.
 import { join } from "node:path";
 import { sum } from "es-toolkit";
-import { fileName, summaryOf } from "../src/core/manifest.js";
-import type { Engine } from "../src/engines/contract.js";
-import { openEngine } from "../src/engines/open.js";
-import { type Plan, run } from "../src/index.js";
-import { inventedData } from "./filings.js";
-import type { Measurement, Setting } from "./setting.js";
+import { fileName, summaryOf } from "../../src/core/manifest.js";
+import type { Engine } from "../../src/engines/contract.js";
+import { openEngine } from "../../src/engines/open.js";
+import { type Plan, run } from "../../src/index.js";
+import { inventedData } from "../filings.js";
+import type { Measurement, Setting } from "../setting.js";
 
 const YEARS = ["2015", "2016", "2017", "2018"];
 /** A hundredth of the shipped recipes' 500 and 200 filings a year. */
@@ -21,7 +21,8 @@ function clocked(engine: Engine, clock: { inside: number; stretches: [number, nu
       const result = await call(...args);
       const stretch = clock.stretches.at(-1) ?? [0, 0];
       clock.inside += performance.now() - startedAt;
-      [stretch[0], stretch[1]] = [stretch[0] || startedAt, performance.now()];
+      stretch[0] = stretch[0] || startedAt;
+      stretch[1] = performance.now();
       return result;
     };
   return {

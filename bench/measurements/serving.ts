@@ -1,13 +1,14 @@
 // The server's speed, through OpenAI's client: by the number of callers, and under a schema.
 import { maxBy, median, range, sumBy } from "es-toolkit";
 import type OpenAI from "openai";
-import { ChatTokenizer } from "../src/core/chat/tokenizer.js";
-import { at } from "../src/support/lists.js";
-import { inventedText } from "./filings.js";
-import { withServer } from "./server.js";
-import type { Measurement, Setting } from "./setting.js";
+import { ChatTokenizer } from "../../src/core/chat/tokenizer.js";
+import { at } from "../../src/support/lists.js";
+import { inventedText } from "../filings.js";
+import { withServer } from "../server.js";
+import type { Measurement, Setting } from "../setting.js";
 
-const [CLIENTS, TOKENS] = [16, 96];
+const CLIENTS = 16;
+const TOKENS = 96;
 const REPLIES = { cuda: { promptTokens: 145, newTokens: 128 }, cpu: { promptTokens: 36, newTokens: 16 } };
 const text = { type: "string", minLength: 8, maxLength: 40 };
 const item = { type: "object", properties: { name: text, size: { type: "integer" } }, required: ["name", "size"] };
@@ -99,9 +100,9 @@ export async function* serving({ engine, rounds, folder, shape }: Setting): Asyn
       many.push(await secondsAToken(clientOf(), round, CLIENTS));
     }
   });
-  const measured = (who: string, [_, ...own]: number[]): Measurement => ({
-    ...{ work: "Serving", who, tokens: TOKENS, seconds: TOKENS * median(own) },
-    ratios: own.map((seconds, round) => seconds / Number(one[round + 1])),
+  const measured = (who: string, [_, ...times]: number[]): Measurement => ({
+    ...{ work: "Serving", who, tokens: TOKENS, seconds: TOKENS * median(times) },
+    ratios: times.map((seconds, round) => seconds / Number(one[round + 1])),
   });
   yield* [measured("one client", one), measured("16 clients", many), measured("one client with a schema", held)];
 }
