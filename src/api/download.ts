@@ -6,10 +6,15 @@ import { announceWait, withLock } from "../support/files/lock.js";
 import { type Events, eventsOf, type Job, type JobOptions, meter, throwIfStopped } from "../support/job.js";
 import { cacheFolder } from "../support/places.js";
 import { listed, shown } from "../support/words.js";
-import { Edgar, userAgentOf } from "../tasks/filings/edgar/client.js";
-import { companiesOf, filingsOf, type Listed, type Wanted } from "../tasks/filings/edgar/history.js";
-import { bring } from "../tasks/filings/edgar/submissions.js";
-import { ANNUAL_FORMS, formName } from "../tasks/filings/filing.js";
+import { EdgarClient, userAgentOf } from "../tasks/filings/edgar/client.js";
+import { downloadFiling } from "../tasks/filings/edgar/download.js";
+import {
+  type FilingQuery,
+  type ListedFiling,
+  listFilings,
+  resolveCompanies,
+} from "../tasks/filings/edgar/filing-history.js";
+import { ANNUAL_FORMS, normaliseForm } from "../tasks/filings/filing.js";
 
 /** A crash loses at most this many rows of the index, which the next call restores from the files. */
 const INDEX_EVERY = 50;
@@ -34,7 +39,7 @@ export interface Downloaded {
   missing: { id: string; company: string; reason: string }[];
 }
 
-function daysOf(years: DownloadOptions["years"]): Pick<Wanted, "from" | "to"> {
+function daysOf(years: DownloadOptions["years"]): Pick<FilingQuery, "from" | "to"> {
   if (years === undefined) return { from: "0000", to: "9999" };
   const [, first, dash, last = dash ? "9999" : first] =
     String(years)
@@ -47,12 +52,12 @@ function daysOf(years: DownloadOptions["years"]): Pick<Wanted, "from" | "to"> {
   return { from: `${first}-01-01`, to: `${last}-12-31` };
 }
 
-async function listAll(names: string[], wanted: Wanted, edgar: Edgar, job: Job): Promise<Listed[]> {
-  const companies = await companiesOf(names, edgar);
+async function listAll(names: string[], wanted: FilingQuery, edgar: EdgarClient, job: Job): Promise<ListedFiling[]> {
+  const companies = await resolveCompanies(names, edgar);
   const report = meter(job, "Listing filings", "companies", companies.length);
-  const [all, without]: [Listed[], string[]] = [[], []];
+  const [all, without]: [ListedFiling[], string[]] = [[], []];
   for (const [place, company] of companies.entries()) {
-    const own = await filingsOf(company, wanted, edgar);
+    const own = await listFilings(company, wanted, edgar);
     if (own.length === 0) without.push(company.ticker ?? `CIK ${Number(company.cik)}`);
     all.push(...own);
     report(place + 1);
@@ -68,7 +73,12 @@ async function listAll(names: string[], wanted: Wanted, edgar: Edgar, job: Job):
   return uniqBy(all, ({ id }) => id);
 }
 
-async function bringAll(all: Listed[], folder: DownloadFolder, edgar: Edgar, job: Job): Promise<Downloaded> {
+async function bringAll(
+  all: ListedFiling[],
+  folder: DownloadFolder,
+  edgar: EdgarClient,
+  job: Job,
+): Promise<Downloaded> {
   const present = all.filter(({ id }) => folder.fileOf(id)).length;
   const report = meter(job, "Downloading", "filings", all.length - present);
   const missing: Downloaded["missing"] = [];
@@ -77,7 +87,7 @@ async function bringAll(all: Listed[], folder: DownloadFolder, edgar: Edgar, job
     for (const filing of all) {
       throwIfStopped(job);
       const [{ id, company }, isNew] = [filing, !folder.fileOf(filing.id)];
-      const reason = await bring(filing, folder, edgar);
+      const reason = await downloadFiling(filing, folder, edgar);
       if (reason) {
         missing.push({ id, company, reason });
         job.emit({ type: "warning", message: `Passed over ${id} of ${shown(company)}: ${reason}.` });
@@ -97,9 +107,9 @@ export function download(companies: (string | number)[], options: DownloadOption
   return eventsOf(options, async (job) => {
     const names = uniq(companies.flatMap((written) => String(written).split(/[\s,;"]+/)).filter(Boolean));
     if (names.length === 0) throw new InputError("Name at least one company, by its ticker or its CIK.");
-    const forms = options.forms?.flatMap((written) => written.split(",")).map(formName) ?? [...ANNUAL_FORMS];
+    const forms = options.forms?.flatMap((written) => written.split(",")).map(normaliseForm) ?? [...ANNUAL_FORMS];
     const wanted = { forms, ...daysOf(options.years) };
-    const edgar = new Edgar(userAgentOf(options.contact ?? process.env.GAINCHAIN_EDGAR_CONTACT), job);
+    const edgar = new EdgarClient(userAgentOf(options.contact ?? process.env.GAINCHAIN_EDGAR_CONTACT), job);
     // The SEC's limit is on all of an address's requests together.
     return withLock(cacheFolder("edgar.lock"), job, announceWait(job, "downloading from EDGAR"), async () => {
       const folder = await DownloadFolder.open(resolve(options.out ?? "edgar"));

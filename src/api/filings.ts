@@ -4,7 +4,7 @@ import { type RecipeSource, readRecipe } from "../recipe/read.js";
 import { InputError } from "../support/errors.js";
 import { type Events, eventsOf, type JobOptions } from "../support/job.js";
 import type { Direction, Facts } from "../tasks/filings/filing.js";
-import { inItemOrder } from "../tasks/filings/items/numbers.js";
+import { inItemOrder } from "../tasks/filings/items/item-numbers.js";
 import { sectionsOf } from "../tasks/filings/items/sections.js";
 import { UNLABELLED } from "../tasks/filings/outcome.js";
 import { warningsOf } from "../tasks/filings/prepare/collect.js";

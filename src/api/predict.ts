@@ -11,7 +11,7 @@ import { warningsOf } from "../tasks/filings/prepare/collect.js";
 import { promptOfTarget } from "../tasks/filings/prepare/prompt.js";
 import { type Surveyed, survey } from "../tasks/filings/read/survey.js";
 import type { DataSettings } from "../tasks/filings/settings.js";
-import { targetOf } from "../tasks/filings/targets/targets.js";
+import { targetOf } from "../tasks/filings/targets.js";
 import { type Forecast, forecaster } from "./deploy/forecast.js";
 import { openSource, type Source, type SourceOptions } from "./deploy/source.js";
 

@@ -5,7 +5,7 @@ import { type Filing, type FilingsOptions, type FilingsResult, filings } from ".
 import { countsByLabel, sharesText } from "../gain/labels.js";
 import { throwIfStopped } from "../support/job.js";
 import { cell, count, counted, table } from "../support/words.js";
-import { itemNumberOf } from "../tasks/filings/items/numbers.js";
+import { itemNumberOf } from "../tasks/filings/items/item-numbers.js";
 import { jsonOption, repeatable, setOption } from "./options.js";
 import { nearPath, type Shell } from "./shell.js";
 

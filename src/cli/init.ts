@@ -12,7 +12,7 @@ import { eventsOf } from "../support/job.js";
 import { jsonText } from "../support/json.js";
 import { packageFolder } from "../support/places.js";
 import { shellWord } from "../support/words.js";
-import { splitTicker } from "../tasks/filings/prices/read.js";
+import { splitTicker } from "../tasks/filings/prices/vendor-names.js";
 import { DEFAULT_RECIPE, repeatable } from "./options.js";
 import type { Shell } from "./shell.js";
 

@@ -10,7 +10,7 @@ import { InputError } from "../support/errors.js";
 import { at } from "../support/lists.js";
 import { resolveFrom } from "../support/places.js";
 import { type Path, Problems } from "../support/problems.js";
-import { splitTicker } from "../tasks/filings/prices/read.js";
+import { splitTicker } from "../tasks/filings/prices/vendor-names.js";
 import { MODULE, type StageSettings } from "../tasks/stages/settings.js";
 import { parseLeniently } from "./lenient.js";
 import { applyOverride, setAt } from "./overrides.js";

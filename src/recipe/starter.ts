@@ -6,10 +6,10 @@ import { InputError } from "../support/errors.js";
 import type { Job } from "../support/job.js";
 import { count, counted, listed } from "../support/words.js";
 import { isAnnual } from "../tasks/filings/filing.js";
-import { itemNumberOf } from "../tasks/filings/items/numbers.js";
+import { itemNumberOf } from "../tasks/filings/items/item-numbers.js";
 import { collectionOf, warningsOf } from "../tasks/filings/prepare/collect.js";
 import { excerptKeysOf, withoutSeen } from "../tasks/filings/prepare/overlap.js";
-import { split } from "../tasks/filings/prepare/split.js";
+import { splitByPeriod } from "../tasks/filings/prepare/period-split.js";
 import { type Survey, survey } from "../tasks/filings/read/survey.js";
 import type { DataSettings } from "../tasks/filings/settings.js";
 import { readRecipe } from "./read.js";
@@ -71,7 +71,7 @@ function periodsFor(found: Survey, { data, seed }: Recipe) {
   for (const period of ["year", "quarter", "month"] as const) {
     const choices = HELD_OUT_SHARES.map((heldOut) => {
       const { examples } = collectionOf({ ...found, filings: withoutSeen(found.filings, { ...data, heldOut }, seed) });
-      const usable = [...split(examples, { ...data, period, heldOut }, seed)].filter(([, own]) =>
+      const usable = [...splitByPeriod(examples, { ...data, period, heldOut }, seed)].filter(([, own]) =>
         [own.labelled, own.filed, own.heldOut].every(({ length }) => length > 0),
       );
       return { period, heldOut, names: usable.map(([name]) => name) };

@@ -5,7 +5,7 @@ import { InputError } from "../../src/index.js";
 import { readSource } from "../../src/tasks/filings/documents/document.js";
 import { readHtml } from "../../src/tasks/filings/documents/html.js";
 import { sectionsOf } from "../../src/tasks/filings/items/sections.js";
-import { readPrices } from "../../src/tasks/filings/prices/read.js";
+import { readPrices } from "../../src/tasks/filings/prices/read-prices.js";
 import { dataSettings } from "../../src/tasks/filings/settings.js";
 import { fileOf, read, submission } from "../helpers/filings.js";
 

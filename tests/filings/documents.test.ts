@@ -3,7 +3,7 @@ import { gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { readHtml } from "../../src/tasks/filings/documents/html.js";
-import { factsInPath } from "../../src/tasks/filings/read/file-names.js";
+import { factsInPath } from "../../src/tasks/filings/read/path-facts.js";
 import { fileOf, folderOf, read, readOne, submission } from "../helpers/filings.js";
 
 const COVER =

@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { readSource } from "../../src/tasks/filings/documents/document.js";
 import { sectionsOf } from "../../src/tasks/filings/items/sections.js";
-import { splitItems } from "../../src/tasks/filings/items/split.js";
+import { splitItems } from "../../src/tasks/filings/items/split-items.js";
 
 const sections = (source) => sectionsOf(readSource(source, "filing", null).body);
 const row = (...cells) => `<tr>${cells.map((cell) => `<td><p>${cell}</p></td>`).join("")}</tr>`;

@@ -6,7 +6,7 @@ import { ChatTokenizer } from "../../src/core/chat/tokenizer.js";
 import { chatRows, documentRows } from "../../src/core/rows.js";
 import { prepare, resultOf } from "../../src/index.js";
 import { weighted } from "../../src/learn/losses/likelihood.js";
-import { fitPrompt } from "../../src/tasks/filings/prepare/fit.js";
+import { fitPrompt } from "../../src/tasks/filings/prepare/truncate.js";
 import { json, lines, scratch, text, write } from "../helpers/files.js";
 import { modelThatThinks, modelWithTwoSourcesOfBos } from "../helpers/templates.js";
 import { tinyModel } from "../helpers/tiny-model.js";

@@ -4,8 +4,8 @@ import { stringify } from "csv-stringify/sync";
 import fc from "fast-check";
 import { parquetWriteBuffer } from "hyparquet-writer";
 import { expect, test } from "vitest";
-import { readDate } from "../../src/tasks/filings/tables/date-spellings.js";
-import { readNumber } from "../../src/tasks/filings/tables/number-spellings.js";
+import { parseDate } from "../../src/tasks/filings/tables/parse-date.js";
+import { parseNumber } from "../../src/tasks/filings/tables/parse-number.js";
 import { fileOf, folderOf, read, readOne, submission } from "../helpers/filings.js";
 
 const jsonl = (...rows) => rows.map((row) => JSON.stringify(row)).join("\n");
@@ -67,7 +67,7 @@ test.each([
   ...["2020-10-30T23:30:00-04:00", "Friday, October 30, 2020", "30-Oct-20", "Oct. 30th 2020", "10/30/20 4:00 PM"],
   ...["20201030", 20201030n, "44134", 1604016000, 1604016000000],
 ])("%s is 30 October 2020", (cell) => {
-  expect(readDate(cell, "mdy")).toBe("2020-10-30");
+  expect(parseDate(cell, "mdy")).toBe("2020-10-30");
 });
 
 test.each([
@@ -79,7 +79,7 @@ test.each([
   ["12,34", "point", undefined],
   ["0x10", "point", undefined],
 ])("%s with a decimal %s is %s", (cell, mark, value) => {
-  expect(readNumber(cell, mark)).toBe(value);
+  expect(parseNumber(cell, mark)).toBe(value);
 });
 
 test("an ambiguous date order is an error that names the setting, even when bad rows are skipped", async () => {

@@ -10,7 +10,7 @@ import { comparisonTable } from "../../src/report/table.js";
 import { draw } from "../../src/support/random.js";
 import { signed, withInterval } from "../../src/support/words.js";
 import { addDays } from "../../src/tasks/filings/dates.js";
-import { anonymise } from "../../src/tasks/filings/prepare/anonymise.js";
+import { anonymise } from "../../src/tasks/filings/prepare/prompt.js";
 import { gainchain } from "../helpers/command.js";
 import { finish } from "../helpers/engine.js";
 import { json, lines, scratch, text, write, writeLines } from "../helpers/files.js";

@@ -8,7 +8,7 @@ import { marked } from "../../report/cell-table.js";
 import type { Gain } from "../../report/gain.js";
 import { measuresIn, wordingOf } from "../../report/measures.js";
 import { count, listed } from "../../support/words.js";
-import { targetOf } from "../../tasks/filings/targets/targets.js";
+import { targetOf } from "../../tasks/filings/targets.js";
 import { textInMemory } from "./beside-weights.js";
 import type { Usage } from "./usage.js";
 

@@ -10,7 +10,7 @@ import { InputError } from "../../support/errors.js";
 import { readJson } from "../../support/files/text-files.js";
 import { promptSettings } from "../../tasks/filings/prepare/prompt.js";
 import { dataSettings } from "../../tasks/filings/settings.js";
-import { targetOf } from "../../tasks/filings/targets/targets.js";
+import { targetOf } from "../../tasks/filings/targets.js";
 
 const settings = z.object({
   seed: z.int(),

@@ -27,3 +27,17 @@ export function calendarDate(year: number, month: number, day: number): string |
   const exists = year >= 1800 && year < 2200 && date.getUTCMonth() === month - 1 && date.getUTCDate() === day;
   return exists ? date.toISOString().slice(0, 10) : undefined;
 }
+
+export const PERIOD_KINDS = ["year", "quarter", "month"] as const;
+
+type PeriodKind = (typeof PERIOD_KINDS)[number];
+
+export function periodOf(date: string, kind: PeriodKind): string {
+  if (kind === "quarter") return `${date.slice(0, 4)}-Q${Math.ceil(Number(date.slice(5, 7)) / 3)}`;
+  return date.slice(0, kind === "year" ? 4 : 7);
+}
+
+export function periodKindOf(period: string): PeriodKind {
+  if (period.length === 4) return "year";
+  return period.includes("Q") ? "quarter" : "month";
+}

@@ -46,7 +46,7 @@ export function hasItems({ items, followed, pointers }: Body): boolean {
 export type Filer = Pick<Facts, "cik" | "company">;
 
 /** What a file says about one filing, besides its text. */
-export interface Stated extends Facts {
+export interface StatedFacts extends Facts {
   return?: number | undefined;
   label?: string | undefined;
   /** When EDGAR accepted it, on New York's clock, as YYYY-MM-DD HH:MM:SS. */
@@ -65,10 +65,10 @@ export interface Stated extends Facts {
   notes?: string[];
 }
 
-export type DatedFiling = Stated & { filingDate: string };
+export type DatedFiling = StatedFacts & { filingDate: string };
 
-export interface Found {
-  stated: Stated;
+export interface ParsedFiling {
+  stated: StatedFacts;
   body: Body;
   /** Within a table. Null for a file that is one filing. */
   place: string | null;
@@ -85,7 +85,7 @@ export function directionOf(change: number): Direction {
 }
 
 /** 10k, 10KSB and "10-K / A" as 10-K, 10-KSB and 10-K/A. */
-export function formName(written: string): string {
+export function normaliseForm(written: string): string {
   const form = written
     .trim()
     .toUpperCase()
@@ -115,6 +115,6 @@ export function tickerKey(ticker: string): string {
     .replace(/[./ ]/g, "-");
 }
 
-export function cikOf(written: string): string | undefined {
+export function parseCik(written: string): string | undefined {
   return written.match(/^(?:CIK)?\s*(\d{1,10})(?:\.0)?$/i)?.[1]?.padStart(10, "0");
 }

@@ -4,7 +4,7 @@ import type { Trade } from "../../gain/filing-columns.js";
 import { at } from "../../support/lists.js";
 import { addDays, weekdayOnOrAfter } from "./dates.js";
 import { type DatedFiling, directionOf, EARLY_WINDOW } from "./filing.js";
-import type { Priced, Prices } from "./prices/market.js";
+import type { PriceMatch, Prices } from "./prices/security-master.js";
 import type { Series } from "./prices/series.js";
 import type { DataSettings } from "./settings.js";
 
@@ -39,7 +39,8 @@ export interface PriceOutcome {
 type Labelled = Omit<PriceOutcome, "trade">;
 type Window = Pick<DataSettings, "horizon" | "entry" | "benchmark" | "pricesAdjusted">;
 
-const seriesOf = (found: Priced | string): Series | undefined => (typeof found === "string" ? undefined : found.series);
+const seriesOf = (found: PriceMatch | string): Series | undefined =>
+  typeof found === "string" ? undefined : found.series;
 
 /** Entered at the next close where prices allow, whatever window the label has. */
 function tradeOf(filing: DatedFiling, outcome: Labelled, prices: Prices | undefined, window: Window): Trade | null {
@@ -99,7 +100,7 @@ export function pricedWindow(
 }
 
 /** A label that a filing brings counts as known on the first weekday after the horizon, unless it says later. */
-export function ownLabelDate({ filingDate, labelDate }: DatedFiling, horizon: number): string {
+export function statedLabelDate({ filingDate, labelDate }: DatedFiling, horizon: number): string {
   const earliest = weekdayOnOrAfter(addDays(filingDate, horizon));
   return labelDate && labelDate > earliest ? labelDate : earliest;
 }
@@ -119,7 +120,7 @@ function labelled(filing: DatedFiling, prices: Prices | undefined, window: Windo
   const label = filing.label ?? (filing.return === undefined ? undefined : directionOf(filing.return));
   if (typeof priced !== "string" || !label || needsPrices(window)) return priced;
   if (window.entry === "tradable" && filing.notes?.includes(EARLY_WINDOW)) return UNTRADABLE;
-  const labelDate = ownLabelDate(filing, window.horizon);
+  const labelDate = statedLabelDate(filing, window.horizon);
   return { label, return: filing.return ?? null, startDate: null, labelDate, labelledBy: "filing" };
 }
 

@@ -1,11 +1,12 @@
 import { z } from "zod";
 import { labelList } from "../scoring/classes.js";
 import { paths } from "../sources.js";
-import { ANNUAL_FORMS, formName } from "./filing.js";
-import { itemName } from "./items/numbers.js";
-import { isTimeZone } from "./prices/stamps.js";
-import { DATE_ORDERS } from "./tables/date-spellings.js";
-import { DECIMAL_MARKS } from "./tables/number-spellings.js";
+import { PERIOD_KINDS } from "./dates.js";
+import { ANNUAL_FORMS, normaliseForm } from "./filing.js";
+import { itemName } from "./items/item-numbers.js";
+import { isTimeZone } from "./prices/timestamps.js";
+import { DATE_ORDERS } from "./tables/parse-date.js";
+import { DECIMAL_MARKS } from "./tables/parse-number.js";
 
 const cap = z.int().positive();
 const column = (holds: string) => z.string().min(1).optional().describe(`The column that holds ${holds}.`);
@@ -55,7 +56,7 @@ export const dataSettings = z.strictObject({
       "For column: its classes. Filings with any other label are dropped. By default those that the filings have.",
     ),
   forms: z
-    .union([z.literal("all"), z.array(z.string().min(1).transform(formName)).min(1)], {
+    .union([z.literal("all"), z.array(z.string().min(1).transform(normaliseForm)).min(1)], {
       error: "must be all, or a list such as [10-K, 10-K/A]",
     })
     .default([...ANNUAL_FORMS])
@@ -131,7 +132,7 @@ export const dataSettings = z.strictObject({
     .describe(
       "For records with one id and different content. `allow` keeps the first filing, index row or price factor, and all of a stage's rows.",
     ),
-  period: z.enum(["year", "quarter", "month"]).default("year").describe("Written as 2015, 2015-Q1 or 2015-03."),
+  period: z.enum(PERIOD_KINDS).default("year").describe("Written as 2015, 2015-Q1 or 2015-03."),
   heldOut: z.number().gt(0).lt(1).default(0.3).describe("Share of each period kept for evaluation, chosen by hash."),
   validation: z
     .number()

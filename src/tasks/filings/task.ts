@@ -9,11 +9,11 @@ import type { Checked, TaskKind, TaskRequest } from "../kind.js";
 import { checkStages } from "../stages/task.js";
 import { checkClasses, checkPrompt, checkTargetSettings, classesFor, missingClassWarnings } from "./prepare/checks.js";
 import { type Collection, collect } from "./prepare/collect.js";
-import { planFiles } from "./prepare/files.js";
-import { NoRoomError } from "./prepare/fit.js";
 import { filingScoring, LineMaker } from "./prepare/lines.js";
+import { splitByPeriod } from "./prepare/period-split.js";
+import { planFiles } from "./prepare/plan-files.js";
 import { promptOfTarget } from "./prepare/prompt.js";
-import { split } from "./prepare/split.js";
+import { NoRoomError } from "./prepare/truncate.js";
 import { type FileRequest, writeJsonl } from "./prepare/write-jsonl.js";
 
 function warningsAbout(requests: FileRequest[], collection: Collection): string[] {
@@ -49,7 +49,7 @@ async function checkFilings(request: TaskRequest, job: Job): Promise<Checked> {
 
   const collection = await problems.catching(["data"], () => collect(recipe, job));
   if (!collection) throw problems.error();
-  const periods = split(collection.examples, recipe.data, recipe.seed);
+  const periods = splitByPeriod(collection.examples, recipe.data, recipe.seed);
   const { evalSets, requests, warnings } = planFiles(collection, periods, request);
   if (!model) throw problems.error();
   const found = collection.examples.map(({ label }) => label);

@@ -2,14 +2,12 @@
 import { decodeBuffer } from "encoding-sniffer";
 import { once } from "es-toolkit";
 import { BadFileError } from "../../../support/errors.js";
-import { type Found, hasItems, type Stated, withFacts } from "../filing.js";
-import { bodyOf } from "../items/follow.js";
+import { hasItems, type ParsedFiling, type StatedFacts, withFacts } from "../filing.js";
+import { parseBody } from "../items/follow-pointers.js";
 import { readCover } from "./cover.js";
-import { readHtml, type Tagged } from "./html.js";
-import { DOCUMENT_END, neededBytes } from "./needed-bytes.js";
-import { otherPageFault } from "./other-pages.js";
-import { readPlain } from "./plain.js";
-import { isWrapped, unwrap } from "./submission.js";
+import { errorPageFault } from "./error-pages.js";
+import { readHtml, type XbrlFact } from "./html.js";
+import { DOCUMENT_END, isSubmission, parseSubmission, readTextDocuments } from "./submission.js";
 
 const START_CHARS = 20_000;
 /** Plain-text filings have <TABLE>, <S> and <C> of their own. */
@@ -18,23 +16,30 @@ const NOT_TEXT = /^\s*(<PDF>|%PDF-|begin 644 )/;
 const CUT_SHORT = `it is cut short: its main document has no ${DOCUMENT_END}. Download it again`;
 
 /** Whether a table's cell holds a document's source, and not its text. */
-export function isSource(text: string): boolean {
-  return isWrapped(text.slice(0, 200)) || /^\s*<(?:\?xml|!doctype|html|body|div|p[\s>])/i.test(text.slice(0, 200));
+export function isMarkup(text: string): boolean {
+  return isSubmission(text.slice(0, 200)) || /^\s*<(?:\?xml|!doctype|html|body|div|p[\s>])/i.test(text.slice(0, 200));
 }
 
-function readContent(content: string): { text: string; facts: Tagged[] } {
+function readContent(content: string): { text: string; facts: XbrlFact[] } {
   return HTML.test(content.slice(0, START_CHARS)) ? readHtml(content) : { text: readPlain(content), facts: [] };
 }
 
 /** A header lists joint filers in no order, while a tagged cover says which is the main one. */
-function withCover(header: Stated, cover: Stated): Stated {
+function withCover(header: StatedFacts, cover: StatedFacts): StatedFacts {
   return withFacts({ ...header, ...header.filers?.find(({ cik }) => cik === cover.cik) }, cover);
 }
 
 /** `form` is what a table's row says of the document in its cell. */
-export function readSource(source: string, path: string, place: string | null, form: string | null = null): Found {
+export function readSource(
+  source: string,
+  path: string,
+  place: string | null,
+  form: string | null = null,
+): ParsedFiling {
   const clean = source.replace(/\r+\n?/g, "\n");
-  const unwrapped = isWrapped(clean.slice(0, 200)) ? unwrap(clean) : { facts: undefined, content: clean, exhibits: [] };
+  const unwrapped = isSubmission(clean.slice(0, 200))
+    ? parseSubmission(clean)
+    : { facts: undefined, content: clean, exhibits: [] };
   if (!unwrapped) throw new BadFileError(path, place, CUT_SHORT);
   const { facts, content } = unwrapped;
   const start = content.slice(0, START_CHARS);
@@ -45,8 +50,8 @@ export function readSource(source: string, path: string, place: string | null, f
   const exhibits = unwrapped.exhibits
     .filter((exhibit) => !NOT_TEXT.test(exhibit.content))
     .map((exhibit) => ({ type: exhibit.type, text: once(() => readContent(exhibit.content).text) }));
-  const body = bodyOf(text, form ?? stated.form, exhibits);
-  const fault = hasItems(body) ? undefined : otherPageFault(text, content, stated.form !== null);
+  const body = parseBody(text, form ?? stated.form, exhibits);
+  const fault = hasItems(body) ? undefined : errorPageFault(text, content, stated.form !== null);
   if (fault) throw new BadFileError(path, place, fault);
   const notes = [
     ...(text.includes("\ufffd") ? ["some bytes aren't valid text, and became U+FFFD. Set data.encoding"] : []),
@@ -55,9 +60,26 @@ export function readSource(source: string, path: string, place: string | null, f
   return { stated: { ...stated, notes }, body, place };
 }
 
-export async function readDocument(path: string, encoding: string): Promise<Found> {
-  const source = decodeBuffer(await neededBytes(path), { defaultEncoding: encoding });
+export async function readDocument(path: string, encoding: string): Promise<ParsedFiling> {
+  const source = decodeBuffer(await readTextDocuments(path), { defaultEncoding: encoding });
   if (!source.trim()) throw new BadFileError(path, null, "it is empty");
   if (source.slice(0, 200).includes("\0")) throw new BadFileError(path, null, "it is a binary file, not text or HTML");
   return readSource(source, path, null);
+}
+
+/** A plain-text filing without EDGAR's page and table markers. Its lines and columns stay as they are. */
+export function readPlain(written: string): string {
+  return (
+    written
+      .replace(/<\/?(?:PAGE|TABLE|CAPTION|S|C|FN|F\d+|R)>/gi, "")
+      // The signed wrapper of early filings doubles a dash that begins a line.
+      .replace(/^- -/gm, "-")
+      .replace(/[\u200b\ufeff]/g, "")
+      .replaceAll("\u00a0", " ")
+      .split(/[\n\f]/)
+      .map((line) => line.trimEnd())
+      .join("\n")
+      .replace(/\n{3,}/g, "\n\n")
+      .trim()
+  );
 }

@@ -1,5 +1,5 @@
 // The text that a browser would show of an HTML or inline XBRL document, and its cover page's tagged facts.
-import { visitElements } from "./elements.js";
+import { visitElements } from "./html-parser.js";
 
 const BLOCKS = new Set(
   "address article blockquote br caption center dd div dl dt footer h1 h2 h3 h4 h5 h6 header hr li ol p page pre section table ul".split(
@@ -74,7 +74,7 @@ class Lines {
 }
 
 /** A cover page's fact in inline XBRL. Those of one security, or of one registrant, share a context. */
-export interface Tagged {
+export interface XbrlFact {
   /** Without its prefix, `dei:`. */
   name: string;
   context: string;
@@ -82,12 +82,12 @@ export interface Tagged {
 }
 
 /** Blocks go on lines of their own, and a row's cells on one line with tabs between. */
-export function readHtml(html: string): { text: string; facts: Tagged[] } {
+export function readHtml(html: string): { text: string; facts: XbrlFact[] } {
   const lines = new Lines();
-  const facts: Tagged[] = [];
+  const facts: XbrlFact[] = [];
   const open: Role[] = [];
   const depth = { hidden: 0, pre: 0 };
-  const openFacts: { fact: Tagged; depth: number }[] = [];
+  const openFacts: { fact: XbrlFact; depth: number }[] = [];
 
   visitElements(html.replace(IDLE_STYLE, ""), {
     open(name, attributes) {

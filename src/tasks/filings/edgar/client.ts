@@ -26,7 +26,7 @@ export function userAgentOf(contact: string | undefined): string {
   throw new InputError(`The contact ${shown(contact)} has no email address, which the SEC requires. ${how}`);
 }
 
-export class Edgar {
+export class EdgarClient {
   private readonly mirror = process.env.GAINCHAIN_EDGAR_URL?.replace(/\/+$/, "");
   private sentAt = -Infinity;
 

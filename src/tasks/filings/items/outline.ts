@@ -14,7 +14,7 @@ export interface Line extends Range {
   paged: boolean;
 }
 
-export interface Landmark extends Range {
+export interface SectionHeading extends Range {
   section: Section;
   /** The places among the lines of its first line, and of the one after its last. */
   line: number;
@@ -93,10 +93,10 @@ export function linesOf(text: string): Line[] {
 }
 
 /** A title may wrap over some lines, and the longest reading is taken. */
-export function landmarksOf(lines: Line[]): Landmark[] {
-  const landmarks: Landmark[] = [];
+export function findSectionHeadings(lines: Line[]): SectionHeading[] {
+  const landmarks: SectionHeading[] = [];
   for (let line = 0; line < lines.length; line++) {
-    let [title, found]: [string, Landmark | undefined] = ["", undefined];
+    let [title, found]: [string, SectionHeading | undefined] = ["", undefined];
     for (const [height, own] of lines.slice(line, line + TITLE_LINES).entries()) {
       if (!own.title || own.paged) break;
       title = `${title} ${own.title}`.trim();

@@ -1,9 +1,9 @@
 // Between a filing's body and the texts of its items.
 import { uniqBy } from "es-toolkit";
 import { type Body, isQuarterly } from "../filing.js";
-import { followPointers } from "./follow.js";
+import { followPointers } from "./follow-pointers.js";
 import { headingAt, textStart } from "./headings.js";
-import { inItemOrder, itemNumberOf, PART_II } from "./numbers.js";
+import { inItemOrder, itemNumberOf, PART_II } from "./item-numbers.js";
 
 /** For a source that gives each item apart. One that lacks its heading gets one. */
 export function joinSections(sections: Record<string, string>, stated: string | null): Body {

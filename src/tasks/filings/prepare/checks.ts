@@ -12,7 +12,7 @@ import { faultsOfClasses } from "../../scoring/classes.js";
 import { earliestLabel } from "../../scoring/matching.js";
 import { ABSTAIN } from "../../scoring/scorer.js";
 import type { DataSettings } from "../settings.js";
-import { targetOf } from "../targets/targets.js";
+import { targetOf } from "../targets.js";
 import { type PromptSettings, promptSettings } from "./prompt.js";
 import type { FileRequest } from "./write-jsonl.js";
 

@@ -6,16 +6,15 @@ import { answerTokens, type ChatLine, documentRows, openingRow, type TextLine } 
 import type { Scoring } from "../../../core/scoring.js";
 import { digest } from "../../../support/files/hash.js";
 import { packageVersion } from "../../../support/places.js";
+import { periodOf } from "../dates.js";
 import { pickItems, pickSections } from "../items/sections.js";
 import type { PriceOutcome } from "../outcome.js";
-import { periodOf } from "../periods.js";
 import { readBody } from "../read/cache-file.js";
 import type { DataSettings } from "../settings.js";
-import { targetOf } from "../targets/targets.js";
-import { anonymise } from "./anonymise.js";
+import { targetOf } from "../targets.js";
 import type { UsableFiling } from "./collect.js";
-import { firstChars, fitPrompt, NoRoomError } from "./fit.js";
-import { companyName, type PromptSettings, promptFor } from "./prompt.js";
+import { anonymise, companyName, type PromptSettings, promptFor } from "./prompt.js";
+import { firstChars, fitPrompt, NoRoomError } from "./truncate.js";
 
 /** A filing that is only asked about has no outcome. */
 type Asked = Omit<UsableFiling, keyof PriceOutcome | "textKeys"> &

@@ -4,8 +4,8 @@ import { sideOf } from "../../sampling.js";
 import { pickSections } from "../items/sections.js";
 import { type BodyPlace, readBody, textKeyOf } from "../read/cache-file.js";
 import type { DataSettings } from "../settings.js";
-import { targetOf } from "../targets/targets.js";
-import { firstChars } from "./fit.js";
+import { targetOf } from "../targets.js";
+import { firstChars } from "./truncate.js";
 
 export const SEEN_TEXT = "held out or set aside, but its text is that of a filing that is learned from";
 

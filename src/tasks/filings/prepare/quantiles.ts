@@ -2,9 +2,8 @@
 
 import { quantile } from "d3-array";
 import { memoize, range } from "es-toolkit";
-import { addDays } from "../dates.js";
+import { addDays, periodOf } from "../dates.js";
 import type { PriceOutcome } from "../outcome.js";
-import { periodOf } from "../periods.js";
 import type { DataSettings } from "../settings.js";
 
 const PERIOD_DAYS = { year: 365, quarter: 92, month: 31 };

@@ -17,7 +17,7 @@ import { type Job, meter, throwIfStopped } from "../../../support/job.js";
 import { jsonLinesText } from "../../../support/json.js";
 import type { Collection, UsableFiling } from "./collect.js";
 import type { LineMaker } from "./lines.js";
-import type { PeriodSplit } from "./split.js";
+import type { PeriodSplit } from "./period-split.js";
 
 /** The tokenizer works on Node's thread pool, which has this many threads. */
 const AT_ONCE = 4;

@@ -1,11 +1,13 @@
 // Finds the header of a file of prices, which may take several rows.
-import { columnKey } from "../tables/columns.js";
-import type { FindHeader, Header } from "../tables/csv.js";
-import { looksLikeDate } from "../tables/date-spellings.js";
-import { readNumber } from "../tables/number-spellings.js";
-import { CLOSE_FIELD, layoutOf, type Mapping } from "./layout.js";
 
-export const WANTED = "a date and a close, or a date and a column for each ticker. Name yours in data.priceColumns";
+import type { FindHeader, Header } from "../tables/csv.js";
+import { looksLikeDate } from "../tables/parse-date.js";
+import { parseNumber } from "../tables/parse-number.js";
+import { columnKey } from "../tables/table.js";
+import { CLOSE_FIELD, type ColumnMapping, detectLayout } from "./layout.js";
+
+export const REQUIRED_COLUMNS =
+  "a date and a close, or a date and a column for each ticker. Name yours in data.priceColumns";
 
 const isData = (cells: string[] | undefined): boolean => cells?.some(looksLikeDate) ?? false;
 const isDate = (name = ""): boolean => /^dates?$/i.test(name);
@@ -14,7 +16,7 @@ const isDate = (name = ""): boolean => /^dates?$/i.test(name);
 function stackedHeader([upper = [], lower = [], third = []]: string[][]): Header | undefined {
   const [corner = "", ...names] = lower;
   const isLevel = /^(|ticker|tickers|symbols?|price|attributes)$/i.test(corner) && upper.length === lower.length;
-  const allNamed = [...names, ...upper.slice(1)].every((name) => name && readNumber(name, "point") === undefined);
+  const allNamed = [...names, ...upper.slice(1)].every((name) => name && parseNumber(name, "point") === undefined);
   if (!isLevel || !allNamed || isData(lower) || ![...upper, ...lower].some((name) => CLOSE_FIELD.test(name)))
     return undefined;
   return {
@@ -43,14 +45,14 @@ function securitiesAbove(rows: string[][]): Header | undefined {
   return { names: ["date", ...names], height: below + 1 };
 }
 
-export function priceHeader(mapping: Mapping): FindHeader {
+export function priceHeader(mapping: ColumnMapping): FindHeader {
   return {
-    wanted: WANTED,
+    wanted: REQUIRED_COLUMNS,
     at(rows) {
       const isMapped = mapping.close ?? mapping.date;
       const stacked = (isMapped ? undefined : securitiesAbove(rows)) ?? stackedHeader(rows);
       const header = stacked ?? { names: rows[0] ?? [], height: 1 };
-      const layout = isData(header.names) ? undefined : layoutOf(header.names, mapping);
+      const layout = isData(header.names) ? undefined : detectLayout(header.names, mapping);
       // Any words can name tickers, so a wide table is known by the date under its first.
       const isWide = layout?.closes.some(({ ticker, column }) => ticker === column);
       return layout && (!isWide || looksLikeDate(rows[header.height]?.[header.names.indexOf(layout.date)]))

@@ -1,9 +1,9 @@
 // Which columns of a table of prices hold what: one ticker a file, one a row (long), or one a column (wide).
 import type { DataSettings } from "../settings.js";
-import { columnKey, findColumns } from "../tables/columns.js";
-import { BESIDE, isAdjusted, namesAField, tickersAmong, USUAL, withoutNumber } from "./columns.js";
+import { columnKey, findColumns } from "../tables/table.js";
+import { EXTRA_COLUMNS, isAdjusted, namesAField, PRICE_COLUMNS, tickersAmong, withoutNumber } from "./vendor-names.js";
 
-export type Mapping = DataSettings["priceColumns"];
+export type ColumnMapping = DataSettings["priceColumns"];
 
 /** "AAPL Adj Close", Close_AAPL, AAPL.Adjusted, ('Close', 'AAPL') and "AAPL US Equity PX_LAST". */
 export const CLOSE_FIELD =
@@ -27,7 +27,7 @@ export interface PriceLayout {
   ticker: string | undefined;
   /** Empty where CRSP's returns stand alone. */
   closes: CloseColumn[];
-  beside: Partial<Record<keyof typeof BESIDE, string>>;
+  beside: Partial<Record<keyof typeof EXTRA_COLUMNS, string>>;
   /** A minus sign then marks the average of bid and ask, and zero or a letter a day without a price. */
   isCrsp: boolean;
   /** Its closes are known to be as traded, and it has nothing to adjust them by. */
@@ -63,7 +63,7 @@ function besideClose(
   names: string[],
   close: string | undefined,
 ): Pick<PriceLayout, "beside" | "isCrsp" | "lacksFactor"> {
-  const { divisor, reinvested, return: ret, split, ...identifiers } = findColumns(names, BESIDE, {});
+  const { divisor, reinvested, return: ret, split, ...identifiers } = findColumns(names, EXTRA_COLUMNS, {});
   const isVendors = (name: string): boolean => CRSP_CLOSE.test(columnKey(name)) || columnKey(name) === "prccd";
   // A close that someone has worked out beside the vendor's own has had its adjustments.
   const isRaw = !close || (!isAdjusted(close) && (isVendors(close) || !names.some(isVendors)));
@@ -74,10 +74,10 @@ function besideClose(
   return { beside, isCrsp, lacksFactor: isVendors(close ?? "") && !divisor && !adjustments.return };
 }
 
-export function layoutOf(all: string[], mapping: Mapping): PriceLayout | undefined {
+export function detectLayout(all: string[], mapping: ColumnMapping): PriceLayout | undefined {
   const names = all.filter((name, column) => (name || column === 0) && name.length <= NAME_CHARS);
   const written = new Map(names.map((name) => [mapping.close === name ? name : withoutNumber(name), name]));
-  const usual = findColumns([...written.keys()], USUAL, mapping);
+  const usual = findColumns([...written.keys()], PRICE_COLUMNS, mapping);
   const found = { ...usual, ...(usual.close && { close: written.get(usual.close) }) };
   const others = names.filter(
     (name) => name !== found.date && name !== found.ticker && !/^(Unnamed: \d+)?$/.test(name),
@@ -93,7 +93,7 @@ export function layoutOf(all: string[], mapping: Mapping): PriceLayout | undefin
     if (ticker) found.ticker = ticker;
   }
   const { date, ticker, close } = found;
-  const isUnmet = (field: keyof Mapping): boolean =>
+  const isUnmet = (field: keyof ColumnMapping): boolean =>
     columnKey(mapping[field] ?? found[field] ?? "") !== columnKey(found[field] ?? "");
   if (date === undefined || isUnmet("date") || isUnmet("close") || isUnmet("ticker")) return undefined;
   const long = { date, ticker, ...besideClose(names, close) };

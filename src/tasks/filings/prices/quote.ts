@@ -1,8 +1,8 @@
 // A row's close, with its vendor's signs, codes and factors.
 import { BadFileError } from "../../../support/errors.js";
 import { shown } from "../../../support/words.js";
-import type { Convention } from "../tables/convention.js";
-import type { DecimalMark } from "../tables/number-spellings.js";
+import type { CellParser } from "../tables/cell-parser.js";
+import type { DecimalMark } from "../tables/parse-number.js";
 import { isBlank, isBlankTicker, type Row } from "../tables/table.js";
 import type { CloseColumn, PriceLayout } from "./layout.js";
 import type { Quote } from "./series.js";
@@ -29,11 +29,11 @@ export function hasQuote({ cells }: Row, layout: PriceLayout, close: CloseColumn
 }
 
 /** Undefined where the vendor's code says that the day has no price. */
-export async function quoteIn(
+export async function parseQuote(
   row: Row,
   { beside, isCrsp }: PriceLayout,
   close: CloseColumn | undefined,
-  numbers: Convention<DecimalMark, number>,
+  numbers: CellParser<DecimalMark, number>,
   path: string,
 ): Promise<Quote | undefined> {
   const read = async (column: string | undefined): Promise<number | undefined> =>

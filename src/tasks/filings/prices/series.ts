@@ -3,7 +3,7 @@ import { range } from "es-toolkit";
 import { at } from "../../../support/lists.js";
 import { addDays, dateOfDay, dayNumber } from "../dates.js";
 import { type AdjustmentLists, type Adjustments, adjusted } from "./adjust.js";
-import { daysOff } from "./stamps.js";
+import { daysOff } from "./timestamps.js";
 
 /** The longest that US markets have been shut since 1933 is six days, in September 2001. */
 export const LONGEST_GAP_DAYS = 6;

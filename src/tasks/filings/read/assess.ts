@@ -1,14 +1,14 @@
 // What one filing is, whether a run can use it, and what is doubtful about it.
 
-import { type Facts, isAnnual, type Stated, withFacts } from "../filing.js";
-import { itemNumberOf } from "../items/numbers.js";
+import { type Facts, isAnnual, type StatedFacts, withFacts } from "../filing.js";
+import { itemNumberOf } from "../items/item-numbers.js";
 import type { PriceOutcome } from "../outcome.js";
-import type { Prices } from "../prices/market.js";
+import type { Prices } from "../prices/security-master.js";
 import type { DataSettings } from "../settings.js";
-import { targetOf } from "../targets/targets.js";
+import { targetOf } from "../targets.js";
 import type { CachedFiling } from "./cache-file.js";
-import { factsInPath } from "./file-names.js";
-import type { FilingIndex } from "./index-table.js";
+import type { FilingIndex } from "./filing-index.js";
+import { factsInPath } from "./path-facts.js";
 import { withoutPlaceholder } from "./tickers.js";
 
 /** Its absence is worth saying even where no items are asked for. */
@@ -24,7 +24,12 @@ export interface Assessment {
 }
 
 /** From the index's entry for it, then the row or document itself, then the file's name. */
-export function identify({ stated, place }: CachedFiling, path: string, index: FilingIndex, prices?: Prices): Stated {
+export function identify(
+  { stated, place }: CachedFiling,
+  path: string,
+  index: FilingIndex,
+  prices?: Prices,
+): StatedFacts {
   const file = stated.file ?? (place === null ? path : undefined);
   const named = file ? factsInPath(file, stated.yearEnd) : {};
   const { id = null, cik = null } = named;
@@ -42,7 +47,7 @@ export function idOf({ id, cik, ticker, company, form, filingDate }: Facts, text
 }
 
 export function assess(
-  stated: Stated,
+  stated: StatedFacts,
   { chars, items, pointers = [] }: CachedFiling,
   prices: Prices | undefined,
   settings: DataSettings,

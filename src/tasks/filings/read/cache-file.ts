@@ -4,7 +4,7 @@
 import { open } from "node:fs/promises";
 import { GainchainError, ifMissing } from "../../../support/errors.js";
 import { markUsed, removeEntry, sha256, writeEntry } from "../../../support/files/cache.js";
-import type { Body, Found } from "../filing.js";
+import type { Body, ParsedFiling } from "../filing.js";
 
 const OFFSET_CHARS = 16;
 const TRAILER_CHARS = OFFSET_CHARS + 64;
@@ -14,7 +14,7 @@ export interface Fault {
   fault: string;
 }
 
-export interface CachedFiling extends Omit<Found, "body"> {
+export interface CachedFiling extends Omit<ParsedFiling, "body"> {
   /** The items found, between spaces. */
   items: string;
   /** Those that only point to something that wasn't found. */
@@ -39,7 +39,7 @@ export function textKeyOf(text: string): string {
   return sha256(bytes.subarray(0, kept)).slice(0, 24);
 }
 
-export async function writeCacheFile(path: string, contents: AsyncIterable<Found | Fault>): Promise<void> {
+export async function writeCacheFile(path: string, contents: AsyncIterable<ParsedFiling | Fault>): Promise<void> {
   async function* pieces(): AsyncGenerator<Buffer> {
     const lines: Buffer[] = [];
     let offset = 0;

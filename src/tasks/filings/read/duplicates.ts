@@ -1,9 +1,9 @@
 // One filing can come from two sources, under two ids or none, and must not land on both sides of the split.
-import { isAnnual, type Stated, tickerKey } from "../filing.js";
+import { isAnnual, type StatedFacts, tickerKey } from "../filing.js";
 
 /** One record of a filing. */
-export interface Copy {
-  stated: Stated;
+export interface FilingRecord {
+  stated: StatedFacts;
   /** Its file, and its place in that. */
   where: string;
   /** Renderings of one filing, such as its HTML and a data set's row, seldom have quite the same text. */
@@ -15,9 +15,9 @@ export interface Copy {
 }
 
 /** The facts on which two records of one filing disagree. Joint filers each have a ticker and an outcome of their own. */
-export function disagreements(first: Stated, second: Stated): string[] {
+export function disagreements(first: StatedFacts, second: StatedFacts): string[] {
   if (first.cik && second.cik && first.cik !== second.cik) return [];
-  const comparable = ({ ticker, form, label, labelDate, return: change }: Stated) => ({
+  const comparable = ({ ticker, form, label, labelDate, return: change }: StatedFacts) => ({
     ticker: ticker && tickerKey(ticker),
     // EDGAR lists some filings under two forms, but none that is an annual report.
     form: form && isAnnual(form),
@@ -32,19 +32,19 @@ export function disagreements(first: Stated, second: Stated): string[] {
 }
 
 /** What keeps `copy` from being a mere repeat of `original`. */
-export function differences(original: Copy, copy: Copy): string[] {
+export function differences(original: FilingRecord, copy: FilingRecord): string[] {
   const hasOtherText = original.textKey && copy.textKey && original.textKey !== copy.textKey;
   // One document is often saved under each of its company's tickers.
   const facts = copy.rendering === "table" ? disagreements(original.stated, copy.stated) : [];
   return [...(hasOtherText ? ["text"] : []), ...facts];
 }
 
-export class Duplicates {
+export class Deduplicator {
   /** For each way of knowing a filing again, its first usable copy, or else its first. */
-  private readonly met = new Map<string, Copy>();
+  private readonly met = new Map<string, FilingRecord>();
 
   /** The earlier filing that this is a copy of. A usable copy of an unusable one has none, and takes its place. */
-  originalOf(copy: Copy): Copy | undefined {
+  originalOf(copy: FilingRecord): FilingRecord | undefined {
     const { id, cik, ticker, company, form, filingDate } = copy.stated;
     const owners = [cik, ticker && tickerKey(ticker)].filter(Boolean);
     // An amendment or a quarterly report may share its day with the annual one.

@@ -9,21 +9,21 @@ import type { Job } from "../../../support/job.js";
 import { briefly, counted, listed, shown } from "../../../support/words.js";
 import { sideOf } from "../../sampling.js";
 import { expandSources, placeText, unreadWarnings } from "../../sources.js";
-import { type Facts, factsOf, type Stated } from "../filing.js";
+import { type Facts, factsOf, type StatedFacts } from "../filing.js";
 import { needsPrices, type PriceOutcome } from "../outcome.js";
 import { excerptKeysOf, withoutSeen } from "../prepare/overlap.js";
 import { classInPeriod } from "../prepare/quantiles.js";
-import type { Prices } from "../prices/market.js";
-import { readPrices } from "../prices/read.js";
+import { readPrices } from "../prices/read-prices.js";
+import type { Prices } from "../prices/security-master.js";
 import type { DataSettings } from "../settings.js";
-import { extensionOf, TABLE_EXTENSIONS } from "../tables/open.js";
-import { type OnBad, unlessBad } from "../tables/table.js";
-import { readSettingsOf, targetOf } from "../targets/targets.js";
+import { extensionOf, TABLE_EXTENSIONS } from "../tables/open-table.js";
+import { catchBadFile, type OnBad } from "../tables/table.js";
+import { readSettingsOf, targetOf } from "../targets.js";
 import { assess, identify, idOf } from "./assess.js";
 import type { BodyPlace, CachedFiling } from "./cache-file.js";
-import { type Copy, Duplicates, differences } from "./duplicates.js";
-import { FilingIndex } from "./index-table.js";
-import { readFiles } from "./read.js";
+import { Deduplicator, differences, type FilingRecord } from "./duplicates.js";
+import { FilingIndex } from "./filing-index.js";
+import { readFiles } from "./read-filings.js";
 
 const DOCUMENT_EXTENSIONS = ["txt", "htm", "html", "xhtml", "nc", "sgml"];
 
@@ -76,7 +76,12 @@ function faultOf(
   return null;
 }
 
-function copyOf(stated: Stated, { place, hash, textKey, chars }: CachedFiling, path: string, usable: boolean): Copy {
+function copyOf(
+  stated: StatedFacts,
+  { place, hash, textKey, chars }: CachedFiling,
+  path: string,
+  usable: boolean,
+): FilingRecord {
   const extension = extensionOf(path);
   const rendering = TABLE_EXTENSIONS.includes(extension) ? "table" : extension.replace(/^x?html?$/, "html");
   return { stated, where: placeText(path, place), rendering, hash, textKey: chars > 0 ? textKey : undefined, usable };
@@ -119,7 +124,7 @@ export async function survey(
     ...found.filter(({ path }) => basename(path) === DOWNLOAD_INDEX),
   ];
   const index = new FilingIndex(settings.idConflicts, priced?.prices);
-  for (const { path } of indexFiles) await unlessBad(onBad, () => index.add(path, readSettingsOf(settings), onBad));
+  for (const { path } of indexFiles) await catchBadFile(onBad, () => index.add(path, readSettingsOf(settings), onBad));
 
   // Prices and indexes are often kept in the filings' folder.
   const others = [...(priced?.files ?? []), ...indexFiles];
@@ -127,7 +132,7 @@ export async function survey(
   const sources = found.filter(({ path }) => !otherPaths.has(path));
 
   const filings: Surveyed[] = [];
-  const [duplicates, dateOfId] = [new Duplicates(), new Map<string, string>()];
+  const [duplicates, dateOfId] = [new Deduplicator(), new Map<string, string>()];
   const unlike: string[] = [];
   const doubted = new Map<string, { count: number; first: string }>();
   for await (const { path, cacheFile, entries } of readFiles(sources, settings, onBad, job)) {

@@ -2,8 +2,27 @@ import { BadFileError, messageOf } from "../../../support/errors.js";
 import { readText, textLines } from "../../../support/files/text-files.js";
 import { LIMITS } from "../../../support/limits.js";
 import { shown } from "../../../support/words.js";
-import { nestsTooDeeply } from "./nesting.js";
 import type { OnBad, Row } from "./table.js";
+
+/** Judged on the text, since parsing a file of nothing but brackets takes a hundred times its size in memory. */
+export function nestsTooDeeply(json: string): boolean {
+  const outside = /["[\]{}]/g;
+  const inside = /"|\\./gs;
+  let depth = 0;
+  for (let mark = outside.exec(json); mark; mark = outside.exec(json)) {
+    if (mark[0] !== '"') {
+      depth += mark[0] === "[" || mark[0] === "{" ? 1 : -1;
+      if (depth > LIMITS.nesting) return true;
+      continue;
+    }
+    inside.lastIndex = outside.lastIndex;
+    let end = inside.exec(json);
+    while (end && end[0] !== '"') end = inside.exec(json);
+    if (!end) return false;
+    outside.lastIndex = inside.lastIndex;
+  }
+  return false;
+}
 
 export function isObject(value: unknown): value is Record<string, unknown> {
   return typeof value === "object" && value !== null && !Array.isArray(value) && !(value instanceof Date);

@@ -1,0 +1,125 @@
+// Which JSONL files a chain needs, and whether the filings can fill them.
+
+import { group } from "d3-array";
+import { uniq } from "es-toolkit";
+import type { FileKind } from "../../../core/manifest.js";
+import type { Path } from "../../../support/problems.js";
+import { count, counted } from "../../../support/words.js";
+import type { TaskRequest } from "../../kind.js";
+import { periodKindOf, periodOf } from "../dates.js";
+import { type Collection, REMEDIES } from "./collect.js";
+import { dropsOverlap, isAmong, keysOf, SEEN_TEXT } from "./overlap.js";
+import type { PeriodSplit } from "./period-split.js";
+import type { FileRequest } from "./write-jsonl.js";
+
+const SEE_FILINGS = '"gainchain filings --recipe" shows what is missing.';
+
+function whyEmpty(period: string, request: TaskRequest, collection: Collection, withData: string[]): string {
+  const kind = request.recipe.data.period;
+  if (periodKindOf(period) !== kind)
+    return `a ${periodKindOf(period)}, but data.period is ${kind}. Change one of them.`;
+  const lost = collection.dropped.filter(({ filingDate }) => filingDate && periodOf(filingDate, kind) === period);
+  const reasons = [...group(lost, ({ reason }) => reason)].map(([reason, all]) => `${all.length} for ${reason}`);
+  const remedies = uniq(lost.flatMap(({ reason }) => REMEDIES[reason] ?? []));
+  if (lost.length > 0)
+    return `whose filings were all dropped: ${reasons.join(", ")}. ${[...remedies, SEE_FILINGS].join(" ")}`;
+  const choice = withData.length > 12 ? `${withData[0]} to ${withData.at(-1)}` : withData.join(", ");
+  const undated = collection.dropped.filter(({ filingDate }) => !filingDate).length;
+  const lead =
+    undated > 0
+      ? `which has no filings, though ${count(undated)} have no date (see data.index).`
+      : "which has no filings.";
+  return `${lead} ${choice ? `Periods with filings: ${choice}.` : SEE_FILINGS}`;
+}
+
+export function planFiles(
+  collection: Collection,
+  periods: Map<string, PeriodSplit>,
+  request: TaskRequest,
+): { evalSets: string[]; requests: FileRequest[]; warnings: string[] } {
+  const { recipe, problems, stops } = request;
+  const withData = [...periods]
+    .filter(([, sides]) => sides.filed.length + sides.heldOut.length > 0)
+    .map(([name]) => name);
+  const reached = uniq(stops.map(({ period }) => period)).sort();
+  const next = withData.filter((period) => period > (reached.at(-1) ?? "")).slice(0, 1);
+  const evalSets = uniq(recipe.evaluate.periods ?? [...reached, ...next]).sort();
+  const requests: FileRequest[] = [];
+  const want = (period: string, kind: FileKind, examples: FileRequest["examples"]): void => {
+    if (!requests.some((known) => known.period === period && known.kind === kind))
+      requests.push({ period, kind, examples, ...(stops.some(({ dated }) => dated) && { dated: true }) });
+  };
+
+  function sidesOf(period: string, path: Path): PeriodSplit | undefined {
+    const sides = periods.get(period);
+    if (!sides || !withData.includes(period)) {
+      problems.add(path, `has ${period}, ${whyEmpty(period, request, collection, withData)}`);
+      return undefined;
+    }
+    if (sides.heldOut.length === 0) {
+      const isSeen = collection.dropped.some(
+        ({ reason, filingDate }) =>
+          reason === SEEN_TEXT && filingDate && periodOf(filingDate, recipe.data.period) === period,
+      );
+      const remedy = isSeen
+        ? `Those that would be have a training filing's text. ${REMEDIES[SEEN_TEXT]}`
+        : "Raise data.heldOut, add filings, or leave the period out.";
+      problems.add(
+        path,
+        `has ${period}, of whose ${counted(sides.filed.length, "filing")} none is held out. ${remedy}`,
+      );
+    }
+    return sides;
+  }
+
+  for (const { period, periodPath, source, online } of stops) {
+    const sides = source && sidesOf(period, periodPath);
+    if (!sides) continue;
+    if ((source === "train" ? sides.labelled : sides.filed).length === 0) {
+      const why =
+        sides.filed.length === 0 ? "whose filings are all held out" : "in which no training label becomes known";
+      problems.add(
+        periodPath,
+        `has ${period}, ${why}. Lower data.heldOut${recipe.data.validation ? " or data.validation" : ""}, add filings, or use longer periods.`,
+      );
+    }
+    // An online phase comes first in its period, so any later one gets the same labels.
+    want(period, "train", online ? sides.labelled.map(sides.asKnownThen) : sides.labelled);
+    if (recipe.data.validation) want(period, "validation", sides.validation);
+    if (online) want(period, "online", sides.filed.map(sides.asKnownThen));
+    if (source === "train") continue;
+    want(period, "corpus", sides.filed);
+    if (source === "cumulative") {
+      const soFar = reached.filter((earlier) => earlier <= period);
+      want(
+        period,
+        source,
+        soFar.flatMap((earlier) => periods.get(earlier)?.filed ?? []),
+      );
+    }
+    const { lossDocuments } = recipe.evaluate;
+    if (lossDocuments > 0) want(period, "eval-corpus", sides.heldOut.slice(0, lossDocuments));
+  }
+  const warnings: string[] = [];
+  for (const period of evalSets) {
+    // A trained period's problems were reported at its phase.
+    const isTrained = stops.some((stop) => stop.period === period && stop.source);
+    const sides = isTrained ? periods.get(period) : sidesOf(period, ["evaluate", "periods"]);
+    if (!sides) continue;
+    want(period, "eval", sides.heldOut);
+    const isUnseen = reached.some((earlier) => earlier < period);
+    if (!isUnseen || recipe.evaluate.walkForward !== "all") continue;
+    // These are trained on later, but the state that answers them has read every earlier period's.
+    const earlier = [...periods].flatMap(([name, { filed, validation }]) =>
+      name < period ? [...filed, ...validation] : [],
+    );
+    const known = keysOf(dropsOverlap(recipe.data) ? earlier : []);
+    const unseen = sides.filed.filter((filing) => !isAmong(known, filing));
+    if (unseen.length > 0) want(period, "forward", unseen);
+    if (unseen.length < sides.filed.length)
+      warnings.push(
+        `Left ${counted(sides.filed.length - unseen.length, "filing")} of ${period} out of the walk-forward rows: the text is that of an earlier training filing.`,
+      );
+  }
+  return { evalSets, requests, warnings };
+}

@@ -1,0 +1,28 @@
+// Numbers as spreadsheets show them: with currency signs, grouped digits, per cent signs and brackets for a minus.
+
+export const DECIMAL_MARKS = ["point", "comma"] as const;
+
+export type DecimalMark = (typeof DECIMAL_MARKS)[number];
+
+const DIGITS = {
+  point: /^([1-9]\d{0,2}(?:[, '’]\d{3})+|\d*)(?:\.(\d*))?(e[+-]?\d+)?$/i,
+  comma: /^([1-9]\d{0,2}(?:[. '’]\d{3})+|\d*)(?:,(\d*))?(e[+-]?\d+)?$/i,
+};
+
+export function parseNumber(cell: unknown, mark: DecimalMark): number | undefined {
+  if (typeof cell === "number" || typeof cell === "bigint")
+    return Number.isFinite(Number(cell)) ? Number(cell) : undefined;
+  if (typeof cell !== "string" || cell.length > 80) return undefined;
+  const bare = cell
+    .replace(/US\$|USD|\p{Sc}/gu, "")
+    .replace(/\s+/g, " ")
+    .trim()
+    .replace(/^\((.*)\)$/, "-$1");
+  const [, sign = "", digits = "", percent] = bare.match(/^([-−–+]?) ?(.*?) ?(%)?$/) ?? [];
+  const [, whole = "", fraction = "", exponent = "e0"] = digits.match(DIGITS[mark]) ?? [];
+  if (!whole && !fraction) return undefined;
+  // Through the exponent, so that 5.2% is the very number that 0.052 is.
+  const size = Number(`${whole.replace(/\D/g, "")}.${fraction}e${Number(exponent.slice(1)) - (percent ? 2 : 0)}`);
+  if (!Number.isFinite(size)) return undefined;
+  return sign && sign !== "+" ? -size : size;
+}
