@@ -2,7 +2,7 @@
 
 import { isTrained, type PlannedPhase, type TrainedPhase, type Training, trainingsOf, trialsOf } from "../core/plan.js";
 import { type State, stateOfModel } from "../core/state.js";
-import type { PhaseStates } from "../evaluate/controls.js";
+import type { PhaseStates } from "../evaluate/context.js";
 import { answerOnline } from "../evaluate/online.js";
 import { evaluateWithin } from "../evaluate/within.js";
 import { finishedRecord, type PhaseRecord } from "../store/run/records.js";

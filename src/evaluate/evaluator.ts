@@ -3,7 +3,7 @@ import type { CaseSet } from "../core/task.js";
 import type { Arm, Prediction } from "../gain/prediction.js";
 import type { EvaluationCost } from "../store/run/costs.js";
 import type { EvaluationContext } from "./context.js";
-import type { Predictor } from "./stored-answers.js";
+import type { Predictor } from "./controls/control.js";
 
 export class Evaluator {
   /** So that a scorer of the user's own, which may be slow, judges each answer once. */

@@ -5,13 +5,14 @@ import type { State } from "../core/state.js";
 import type { CaseSet } from "../core/task.js";
 import type { Prediction } from "../gain/prediction.js";
 import { type RankedPrediction, writeResults } from "../store/run/results.js";
-import type { EvaluationContext } from "./context.js";
-import { CONTROL_RULES, type PhaseStates } from "./controls.js";
+import type { EvaluationContext, PhaseStates } from "./context.js";
+import type { Predictor } from "./controls/control.js";
+import { enabledControls } from "./controls/registry.js";
 import type { Evaluator } from "./evaluator.js";
 import { heldOutPeriods } from "./matrix.js";
 import { measureLossByPosition } from "./measure-position-loss.js";
 import { onlineSets, predictionsOnline } from "./online.js";
-import { type Predictor, predictorOf } from "./stored-answers.js";
+import { predictorOf } from "./stored-answers.js";
 import { validationSet } from "./validation.js";
 import { predictionsWithin } from "./within.js";
 
@@ -65,8 +66,18 @@ export async function evaluatePhase(states: PhaseStates, evaluator: Evaluator): 
   const predictions = [await evaluator.predict("stateful", ours, heldOut)];
   evaluator.note(...(await measureLossByPosition(phase, state, context)));
 
-  for (const [control, { walksForward, respondent }] of CONTROL_RULES) {
-    const theirs = await respondent(states, context);
+  const controls = enabledControls(recipe.evaluate);
+  const order = ["stateless", "trained", "reset", "previous", "custom"];
+  const placeOf = ({ predicts }: (typeof controls)[number]) =>
+    order.indexOf("state" in predicts ? predicts.state : "custom");
+  for (const descriptor of controls.toSorted((a, b) => placeOf(a) - placeOf(b))) {
+    const { name: control, answersVerdictRows: walksForward, needs, predicts } = descriptor;
+    if (needs.includes("fast weights") && !(state.checkpoint.ttt && recipe.evaluate.fastWeights)) continue;
+    let theirs: Predictor | undefined;
+    if ("state" in predicts) {
+      const asked = predicts.state === "reset" ? await states.reset?.() : { ...states, trained: state }[predicts.state];
+      theirs = asked && predictorOf(asked, context, predicts.fastWeights);
+    } else theirs = predicts.predictor(phase, context);
     if (!theirs) continue;
     if (walksForward) walkForward.push(await evaluator.predict(control, theirs, unseen));
     predictions.push(await evaluator.predict(control, theirs, heldOut));

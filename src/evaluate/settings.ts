@@ -1,7 +1,13 @@
 import { z } from "zod";
 import { periodSchema } from "../core/periods.js";
 import { DEFAULT_NEW_TOKENS } from "../core/rows.js";
-import { CONTROLS } from "../gain/prediction.js";
+import { listed } from "../support/words.js";
+import { CONTROL_NAMES, CONTROLS } from "./controls/registry.js";
+
+const optionalControls = CONTROLS.flatMap(({ name, meaning, runsByDefault }) =>
+  runsByDefault ? [] : `\`${name}\` is ${meaning}.`,
+);
+const defaultControls = CONTROLS.flatMap(({ name, runsByDefault }) => (runsByDefault ? `\`${name}\`` : []));
 
 export const evaluateSettings = z.strictObject({
   periods: z.array(periodSchema).min(1).optional().describe("By default the trained periods and the next with data."),
@@ -12,11 +18,9 @@ export const evaluateSettings = z.strictObject({
       "Past the 12th period, `banded` scores a phase on its own period, the two beside it and the probes, and the last phase on all. `full` scores every phase on all.",
     ),
   controls: z
-    .array(z.enum(CONTROLS))
+    .array(z.enum(CONTROL_NAMES))
     .default([])
-    .describe(
-      "More to compare with: `previous`, `bag-of-words`, and `reset`, which trains each phase a second time. The other two always run.",
-    ),
+    .describe(`More to compare with. ${optionalControls.join(" ")} ${listed(defaultControls)} always run.`),
   walkForward: z
     .enum(["all", "heldOut"])
     .default("all")

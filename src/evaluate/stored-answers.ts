@@ -20,6 +20,7 @@ import { at } from "../support/lists.js";
 import { answer, answerSettingsOf, measureLoss } from "./answer.js";
 import { blocks } from "./blocks.js";
 import type { EvaluationContext } from "./context.js";
+import type { Predictor } from "./controls/control.js";
 import { earlierVersions, questionHash, type SetVersion } from "./earlier-rows.js";
 import { blocksOfEpisodes, type Player, playCases } from "./episodes.js";
 
@@ -27,11 +28,6 @@ export interface Answered extends Spent {
   answers: Answer[];
   promptTokens: number;
 }
-
-/** Gives its answers to a set, under the key that names them, or undefined for those that can't be had. */
-export type Predictor = (
-  set: CaseSet,
-) => Promise<(Spent & { key: string; answers: (Answer | undefined)[] }) | undefined>;
 
 async function* after<Item>(skipped: number, items: AsyncIterable<Item>): AsyncGenerator<Item> {
   let place = 0;

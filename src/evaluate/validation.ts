@@ -8,8 +8,9 @@ import type { CaseSet } from "../core/task.js";
 import type { Prediction } from "../gain/prediction.js";
 import type { Validated } from "../gain/selection.js";
 import type { EvaluationContext } from "./context.js";
+import type { Predictor } from "./controls/control.js";
 import { inPassing } from "./observer.js";
-import { answering, type Predictor, predictorOf } from "./stored-answers.js";
+import { answering, predictorOf } from "./stored-answers.js";
 
 export function validationSet(period: string, by: Measure): CaseSet {
   return { period, kind: "validation", byLoss: by === "loss" };

@@ -1,6 +1,7 @@
 // All that the statistics know of a chain.
 
-import type { Prediction, Row } from "./prediction.js";
+import type { Control, Prediction, Row } from "./prediction.js";
+import type { Comparison } from "./stats/compare.js";
 import type { IntervalOptions } from "./stats/inference.js";
 import type { Interval } from "./stats/interval.js";
 import type { Wording } from "./wording.js";
@@ -30,8 +31,19 @@ export interface PhaseRows {
   within: (Row & { step: number })[];
 }
 
+/** What a report says of a control. */
+export interface ControlWording {
+  name: Control;
+  /** Follows "against". */
+  meaning: string;
+  /** The verdict's sentence on the chain's gain over it. By default one is made from `meaning`. */
+  verdictNote?(skill: Comparison, gainFromText: number): string;
+}
+
 export interface Chain {
   protocol: Protocol;
+  /** Every control that its rows may have, in the order in which they are shown. */
+  controls: readonly ControlWording[];
   /** Every period that is trained or evaluated, in order. */
   timeline: string[];
   /** Those evaluated so far. */

@@ -2,9 +2,8 @@ import type { EpisodeRecord } from "./episode-record.js";
 import type { FilingColumns } from "./filing-columns.js";
 import { type ByLabel, ofLabel } from "./labels.js";
 
-export const CONTROLS = ["stateless", "reset", "fast-weights-off", "previous", "bag-of-words"] as const;
-
-export type Control = (typeof CONTROLS)[number];
+/** A control's name. The controls are in evaluate/controls/. */
+export type Control = string;
 
 export type Arm = "stateful" | Control;
 

@@ -2,6 +2,7 @@ import { isAbsolute, relative } from "node:path";
 import type { Conversion } from "../core/learner.js";
 import { isEmpty } from "../core/memory.js";
 import { isTrained, ownsCheckpoint, type PlannedPhase } from "../core/plan.js";
+import { CONTROLS } from "../evaluate/controls/registry.js";
 import { heldOutPeriods } from "../evaluate/matrix.js";
 import type { Chain, PhaseRows } from "../gain/chain.js";
 import { gainByPosition, type StretchGain } from "../gain/measures/by-position.js";
@@ -99,7 +100,8 @@ export function phaseGainOf(
   const { planned, record } = results;
   const { name, period } = planned;
   const near = (path: string): string => (isAbsolute(path) ? relative(root, path) : path);
-  const cells = cellsOf(rows, plan.timeline, inference);
+  const layout = { timeline: plan.timeline, controls: CONTROLS };
+  const cells = cellsOf(rows, layout, inference);
   const answered = new Set(cells.map(({ evalSet }) => evalSet));
   const episodes = episodeGains(rows.heldOut, inference);
   const source =
@@ -118,7 +120,7 @@ export function phaseGainOf(
     conversion: record?.conversion ?? null,
     added,
     cells,
-    relations: relationGains(rows, plan.timeline, inference),
+    relations: relationGains(rows, layout, inference),
     within: stepGains(rows, inference),
     items: itemUses(rows.heldOut),
     ...(episodes.length > 0 && { episodes }),

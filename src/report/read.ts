@@ -4,6 +4,7 @@ import { existsSync } from "node:fs";
 import type { Step } from "../core/learner.js";
 import { fileName } from "../core/manifest.js";
 import { type ChainPlan, isTrained, type PlannedPhase } from "../core/plan.js";
+import { CONTROLS } from "../evaluate/controls/registry.js";
 import type { LossByPosition } from "../evaluate/position-loss.js";
 import type { Chain } from "../gain/chain.js";
 import { commonest } from "../gain/labels.js";
@@ -113,6 +114,7 @@ export function chainOf({ runs }: { runs: Pick<RunResults, "plan" | "phases">[] 
   const soFar = { ...plan, phases: phases.map(({ planned }) => planned) };
   return {
     protocol,
+    controls: CONTROLS,
     timeline: plan.timeline,
     phases: phases.map(({ planned }, position) => {
       const { name, period } = planned;

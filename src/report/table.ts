@@ -1,7 +1,7 @@
 // Results as text for a terminal.
 
 import { maxBy } from "es-toolkit";
-import { CONTROLS } from "../gain/prediction.js";
+import { CONTROLS } from "../evaluate/controls/registry.js";
 import { skillOf } from "../gain/stats/compare.js";
 import { scoreText } from "../gain/stats/format.js";
 import { sideOf } from "../gain/stats/interval.js";
@@ -47,7 +47,7 @@ function episodeTables(players: Players): string[] {
 export function gainTable(gain: Gain, summary: Summary = summaryOf(gain)): string {
   const { rows, skill, caveat } = wordingOf(gain);
   const candidates = candidateRows(gain.phases);
-  const sections = CONTROLS.flatMap((control) => {
+  const sections = CONTROLS.flatMap(({ name: control }) => {
     const tables = cellTables(gain, control).map(table);
     return tables.length > 0 ? `Gain against ${control}, on held-out rows\n${tables.join("\n\n")}` : [];
   });

@@ -1,10 +1,12 @@
 // The statistics of any number of classes, of loss, and of a collapsed state.
+
 import { join } from "node:path";
 import { mean, range } from "es-toolkit";
 import { execa } from "execa";
 import { expect, test } from "vitest";
-import { fitRidge } from "../../src/evaluate/bag-of-words/ridge.js";
-import { TfIdf } from "../../src/evaluate/bag-of-words/tf-idf.js";
+import { CONTROLS } from "../../src/evaluate/controls/registry.js";
+import { fitRidge } from "../../src/evaluate/controls/ridge.js";
+import { TfIdf } from "../../src/evaluate/controls/tf-idf.js";
 import { cellsOf } from "../../src/gain/measures/cells.js";
 import { against } from "../../src/gain/pairs.js";
 import { signedNats } from "../../src/gain/stats/format.js";
@@ -17,7 +19,8 @@ import { generator, phase, rows, verdictOn } from "../helpers/predictions.js";
 
 const CLASSES = ["a", "b", "constructor"];
 const near = (values, digits = 6) => values.map((own) => expect.closeTo(own, digits));
-const cellOf = (heldOut) => cellsOf(phase("2015", { heldOut }), ["2015", "2016"], {})[0];
+const cellOf = (heldOut) =>
+  cellsOf(phase("2015", { heldOut }), { timeline: ["2015", "2016"], controls: CONTROLS }, {})[0];
 const verdictOf = (all) =>
   verdictOn({ timeline: ["2015", "2016", "2017"], phases: [phase("2015", { heldOut: all, forward: all })] });
 

@@ -3,6 +3,7 @@ import { variance } from "d3-array";
 import { mean, range } from "es-toolkit";
 import { execa } from "execa";
 import { expect, test } from "vitest";
+import { CONTROLS } from "../../src/evaluate/controls/registry.js";
 import { cellsOf, relationGains } from "../../src/gain/measures/cells.js";
 import { pnlOf } from "../../src/gain/measures/pnl.js";
 import { transfersOf } from "../../src/gain/measures/transfer.js";
@@ -17,7 +18,8 @@ import { generator, phase, row, rows, verdictOn } from "../helpers/predictions.j
 
 const near = (value, digits = 6) =>
   Array.isArray(value) ? value.map((own) => near(own, digits)) : expect.closeTo(value, digits);
-const cellOf = (heldOut, inference = {}) => cellsOf(phase("2015", { heldOut }), ["2015", "2016"], inference)[0];
+const cellOf = (heldOut, inference = {}) =>
+  cellsOf(phase("2015", { heldOut }), { timeline: ["2015", "2016"], controls: CONTROLS }, inference)[0];
 const measures = (all, inference = {}) => measuresOf(against("stateless", all), inference);
 
 test("accuracies, AUC, log loss, intervals and power are SciPy's and scikit-learn's", async () => {
@@ -83,7 +85,9 @@ test("only matched rows count, and the gain splits into format, label prior and 
 
 test("guessing each period's direction earns nothing when periods are pooled", () => {
   const heldOut = [...rows("uuuud", "uuuuu", "ddddd"), ...rows("udddd", "ddddd", "uuuuu", { evalSet: "2017" })];
-  expect(relationGains(phase("2015", { heldOut }), ["2015", "2016", "2017"], {})).toMatchObject([
+  expect(
+    relationGains(phase("2015", { heldOut }), { timeline: ["2015", "2016", "2017"], controls: CONTROLS }, {}),
+  ).toMatchObject([
     { relation: "future", n: 10, gain: near(0.6), balanced: { gain: 0 }, sources: { prior: near(0.6), text: near(0) } },
   ]);
 });

@@ -1,3 +1,4 @@
+import { CONTROLS } from "../../src/evaluate/controls/registry.js";
 import { WALK_FORWARD } from "../../src/gain/verdict/protocols.js";
 import { verdictOf } from "../../src/gain/verdict/verdict.js";
 import { walkForwardOf } from "../../src/gain/verdict/walk-forward.js";
@@ -48,6 +49,6 @@ export const phase = (period, parts) => ({
 });
 
 export function verdictOn(parts, inference = {}) {
-  const chain = { protocol: WALK_FORWARD, ...parts };
+  const chain = { protocol: WALK_FORWARD, controls: CONTROLS, ...parts };
   return verdictOf(chain, walkForwardOf(chain, inference), inference);
 }

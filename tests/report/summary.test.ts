@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { CONTROLS } from "../../src/evaluate/controls/registry.js";
 import { addedByPhase, retainedStages } from "../../src/gain/measures/changes.js";
 import { LEARNED } from "../../src/gain/verdict/protocols.js";
 import { retentionPoints } from "../../src/report/summary/stages.js";
@@ -15,7 +16,7 @@ function chainOf(states, stateless = CHANCE) {
       heldOut: timeline.flatMap((evalSet, own) => rows(LABELS, said[own], stateless, { evalSet })),
     }),
   );
-  return { protocol: LEARNED, timeline, phases };
+  return { protocol: LEARNED, controls: CONTROLS, timeline, phases };
 }
 
 test("what the phases add sums to the last state's gain, and a collapse isn't said to help", () => {

@@ -1,10 +1,10 @@
 import { uniq } from "es-toolkit";
 import { grouped } from "../../support/lists.js";
-import { type PhaseRows, RELATIONS, type Relation, relationOf } from "../chain.js";
+import { type Chain, type PhaseRows, RELATIONS, type Relation, relationOf } from "../chain.js";
 import { upShareOf } from "../filing-columns.js";
 import { type ByLabel, countsByLabel, ofLabel, sharesOf } from "../labels.js";
 import { against, byPeriod, type Pair } from "../pairs.js";
-import { CONTROLS, type Control, classesOf, hasLabels } from "../prediction.js";
+import { type Control, classesOf, hasLabels } from "../prediction.js";
 import { type Measures, measuresOf } from "../stats/compare.js";
 import type { IntervalOptions } from "../stats/inference.js";
 import { COLLAPSE, collapsesIn } from "./collapse.js";
@@ -65,26 +65,28 @@ export function periodGains(pairs: Pair[], majority: PhaseRows["majority"], infe
 /** One phase's cells. Each compares only the rows that both sides answered. */
 export function cellsOf(
   { heldOut, period, majority }: PhaseRows,
-  timeline: string[],
+  { timeline, controls }: Pick<Chain, "timeline" | "controls">,
   inference: IntervalOptions,
 ): Cell[] {
   const order = uniq(heldOut.map(({ evalSet }) => evalSet));
-  return CONTROLS.flatMap((control) =>
-    periodGains(against(control, heldOut), majority, inference).map(({ evalSet, ...gain }) => ({
-      evalSet,
-      relation: relationOf(evalSet, period, timeline),
-      control,
-      ...gain,
-    })),
-  ).sort((a, b) => order.indexOf(a.evalSet) - order.indexOf(b.evalSet));
+  return controls
+    .flatMap(({ name: control }) =>
+      periodGains(against(control, heldOut), majority, inference).map(({ evalSet, ...gain }) => ({
+        evalSet,
+        relation: relationOf(evalSet, period, timeline),
+        control,
+        ...gain,
+      })),
+    )
+    .sort((a, b) => order.indexOf(a.evalSet) - order.indexOf(b.evalSet));
 }
 
 export function relationGains(
   { heldOut, period }: PhaseRows,
-  timeline: string[],
+  { timeline, controls }: Pick<Chain, "timeline" | "controls">,
   inference: IntervalOptions,
 ): RelationGain[] {
-  return CONTROLS.flatMap((control) => {
+  return controls.flatMap(({ name: control }) => {
     const byRelation = grouped(against(control, heldOut), ({ row }) => relationOf(row.evalSet, period, timeline));
     return RELATIONS.flatMap((relation) => {
       const own = byRelation.get(relation);

@@ -2,16 +2,15 @@
 
 import { group } from "d3-array";
 import { briefly, count, counted, listed, percent, shown, signed } from "../../support/words.js";
-import { type Chain, relationOf } from "../chain.js";
+import { type Chain, type ControlWording, relationOf } from "../chain.js";
 import { commonest, ofLabel } from "../labels.js";
 import type { PeriodGain } from "../measures/cells.js";
 import { COLLAPSE } from "../measures/collapse.js";
 import { onlinePairs } from "../measures/online.js";
 import { against, byPeriod } from "../pairs.js";
 import { type Comparison, compareSkill, lossGainOf, skillOf } from "../stats/compare.js";
-import { gainFormat, gainText, gainWithUnit } from "../stats/format.js";
+import { gainFormat, gainWithUnit } from "../stats/format.js";
 import type { IntervalOptions } from "../stats/inference.js";
-import { sideOf } from "../stats/interval.js";
 import type { WalkForward } from "./walk-forward.js";
 
 const MOST_NAMED = 4;
@@ -48,17 +47,14 @@ export function lossNotes({ loss, periods }: WalkForward): string[] {
   });
 }
 
-export function controlNotes({ controls }: WalkForward): string[] {
-  return controls.flatMap((own) => {
-    const skill = skillOf(own);
+export function controlNotes(judged: WalkForward, controls: readonly ControlWording[]): string[] {
+  return controls.flatMap(({ name, meaning, verdictNote }) => {
+    const result = judged.controls.find(({ control }) => control === name);
+    const skill = result && skillOf(result);
     if (!skill) return [];
-    if (own.control === "previous")
-      return `Against the state one phase earlier (previous), the gain is ${gainWithUnit(skill)}.`;
-    const reading = ["The bag of words is ahead", "The difference may be noise", "The chain is ahead"];
-    // A lead that isn't from the text is a collapsed state's.
-    const side = Math.min(sideOf(skill.interval), Number(own.sources.text > 0));
-    const scores = `${skill.controlReward.toFixed(2)}, and the chain ${skill.reward.toFixed(2)}`;
-    return `A bag of words trained on the same rows scores ${scores}. ${reading[1 + side]}: ${gainText(skill)}.`;
+    return (
+      verdictNote?.(skill, result.sources.text) ?? `Against ${meaning} (${name}), the gain is ${gainWithUnit(skill)}.`
+    );
   });
 }
 

@@ -94,7 +94,7 @@ export function verdictOf(chain: Chain, unseen: WalkForward | null, inference: I
       ? [sourcesNote(finding === "format" || finding === "prior", unseen)]
       : []),
     ...lossNotes(unseen),
-    ...controlNotes(unseen),
+    ...controlNotes(unseen, chain.controls),
     ...collapseNotes(unseen),
     ...seedsNote(unseen),
     ...general,

@@ -17,7 +17,7 @@ const MOST_POINTS = 80;
 
 export interface WalkForward extends Pooled {
   periods: (PeriodGain & { phase: string })[];
-  /** The same rows against `previous` and `bag-of-words`, where the recipe asks for them. */
+  /** The same rows against each other control that answers them. */
   controls: (Pooled & { control: Control })[];
   /** The gain in the verdict's measure, for each pooled run. */
   skillByRun: number[];
@@ -58,9 +58,9 @@ export function walkForwardOf(chain: Chain, inference: IntervalOptions): WalkFor
         ...gain,
       })),
     ),
-    controls: (["previous", "bag-of-words"] as const).flatMap((control) => {
-      const own = forwardPairs(chain, control);
-      return own.length > 0 ? { control, ...pooled(own, inference) } : [];
+    controls: chain.controls.flatMap(({ name: control }) => {
+      const controlPairs = control === "stateless" ? [] : forwardPairs(chain, control);
+      return controlPairs.length > 0 ? { control, ...pooled(controlPairs, inference) } : [];
     }),
     skillByRun: skill("ours").map((reward, run) => reward - at(stateless, run)),
   };

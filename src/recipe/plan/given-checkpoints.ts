@@ -2,6 +2,7 @@
 
 import { basename, dirname } from "node:path";
 import type { PlannedPhase } from "../../core/plan.js";
+import { controlsNeeding } from "../../evaluate/controls/registry.js";
 import { modelSource, withoutRevision } from "../../hub/models.js";
 import type { GivenCheckpoints } from "../../store/run/records.js";
 import { InputError } from "../../support/errors.js";
@@ -66,9 +67,8 @@ export function planCheckpoints(given: GivenCheckpoints): Planner {
       const name = freeName(nameOf(checkpoint.source), phases);
       phases.push({ name, period: at(periods, position), method: "external", checkpoint });
     }
-    for (const control of ["reset", "bag-of-words"] as const) {
-      if (draft.recipe.evaluate.controls.includes(control))
-        prepared.warnings.push(`The ${control} control needs training, so it is left out here.`);
+    for (const control of controlsNeeding("training", draft.recipe.evaluate)) {
+      prepared.warnings.push(`The ${control} control needs training, so it is left out here.`);
     }
     return { model: model.planned, baseline: baseline.planned, phases, ...prepared };
   };

@@ -4,6 +4,7 @@ import { intersection } from "es-toolkit";
 import { trainsWeights } from "../../core/plan.js";
 import type { LoraConfig, PhaseSetup } from "../../engines/contract.js";
 import { lacked } from "../../engines/primitives.js";
+import { trainsResets } from "../../evaluate/controls/registry.js";
 import { at } from "../../support/lists.js";
 import type { Draft } from "../read.js";
 import type { Recipe } from "../schema.js";
@@ -73,7 +74,7 @@ export function checkHandOver(
     else {
       // Once merged, the first adapter is met again only by a reset control, or after a refusal.
       const isSure = candidates.every(trainsWeights) && !settings.gate && !settings.choose;
-      if (isSure && !recipe.evaluate.controls.includes("reset")) firstRank = 0;
+      if (isSure && !trainsResets(recipe.evaluate)) firstRank = 0;
     }
   }
 }

@@ -10,6 +10,7 @@ import {
   tttOf,
 } from "../../core/plan.js";
 import type { ModelConfig } from "../../engines/checkpoint/model-config.js";
+import { controlsNeeding, trainsResets } from "../../evaluate/controls/registry.js";
 import { anchorSourcesOf, isOnline } from "../../learn/registry.js";
 import type { Job } from "../../support/job.js";
 import { at } from "../../support/lists.js";
@@ -73,9 +74,10 @@ function chunkWarnings(phases: PlannedPhase[], evalSets: string[], data: Manifes
 }
 
 function controlWarnings({ evaluate }: Recipe, phases: PlannedPhase[], data: Manifest): string[] {
-  if (!evaluate.controls.includes("bag-of-words") || phases.some(({ period }) => scoringOf(data, period).labels))
-    return [];
-  return ["The bag-of-words control needs classes to learn, and no phase has any, so it is left out."];
+  if (phases.some(({ period }) => scoringOf(data, period).labels)) return [];
+  return controlsNeeding("classes", evaluate).map(
+    (name) => `The ${name} control needs classes to learn, and no phase has any, so it is left out.`,
+  );
 }
 
 export const planChain: Planner = async (draft, folder, pinned, job) => {
@@ -126,7 +128,7 @@ export const planChain: Planner = async (draft, folder, pinned, job) => {
       );
     const training = from(parent, "chained");
     parent = training.id;
-    const reset = recipe.evaluate.controls.includes("reset") ? from(promptedDigest(model.planned), "alone") : null;
+    const reset = trainsResets(recipe.evaluate) ? from(promptedDigest(model.planned), "alone") : null;
     return { name: phase.name, period: phase.period, method: phase.settings.method, training, reset };
   });
   if (problems.any) throw problems.error();

@@ -2,8 +2,8 @@
 
 import { max } from "d3-array";
 import { clamp } from "es-toolkit";
+import { CONTROLS } from "../../evaluate/controls/registry.js";
 import { RELATIONS, type Relation } from "../../gain/chain.js";
-import { CONTROLS } from "../../gain/prediction.js";
 import { gainFormat } from "../../gain/stats/format.js";
 import { signed } from "../../support/words.js";
 import type { Analysis } from "../analysis.js";
@@ -51,7 +51,7 @@ export function overview(analysis: Analysis): Figure {
     spec: {
       transform,
       facet: {
-        row: { field: "control", title: null, sort: CONTROLS.map((control) => `against ${control}`) },
+        row: { field: "control", title: null, sort: CONTROLS.map(({ name }) => `against ${name}`) },
         column: { field: "measure", title: null, sort: measures.map(({ difference }) => difference) },
       },
       ...(measures.some(({ key }) => key === "loss") && { resolve: { scale: { y: "independent" } } }),
@@ -66,7 +66,7 @@ export function relationFigures(analysis: Analysis): Figure[] {
   const order = relationsIn(analysis).map((relation) =>
     relation === "current" && caveat ? `current (${caveat})` : relation,
   );
-  return CONTROLS.flatMap((control) =>
+  return CONTROLS.flatMap(({ name: control }) =>
     measuresIn(analysis.gain).map(({ key, difference, of }) => ({
       name: `gain-${control}-${key}`,
       title: `Against ${control}: ${difference.toLowerCase()}`,

@@ -2,7 +2,7 @@
 
 import type { JSX } from "preact";
 import { stringify } from "yaml";
-import { CONTROLS, type Control } from "../../gain/prediction.js";
+import { CONTROLS } from "../../evaluate/controls/registry.js";
 import type { Analysis } from "../analysis.js";
 import { byPositionFigure } from "../by-position.js";
 import { cellTables, isAbridged, shownCells } from "../cell-table.js";
@@ -24,14 +24,6 @@ import { charted, Figures, Folded, List, type Painter, type Section, Table } fro
 import { PnlNotes } from "./pnl.js";
 import { Predictions } from "./predictions.js";
 import { costRows, guardRows, itemRows, provenanceRows, transferRows } from "./tables.js";
-
-const CONTROL_MEANINGS: Record<Control, string> = {
-  stateless: "the same model with no memory",
-  reset: "the same phase trained alone from the base model",
-  "fast-weights-off": "the same checkpoint with no updates while it reads",
-  previous: "the state that the phase started from",
-  "bag-of-words": "a linear model of word counts that is trained on the same rows",
-};
 
 type Part = (analysis: Analysis, paint: Painter) => Promise<Section[]> | Section[];
 
@@ -82,7 +74,7 @@ const episodes: Part = async (analysis, paint) => {
 const perPhase: Part = async (analysis, paint) => {
   const { gain } = analysis;
   const { caveat, period } = wordingOf(gain);
-  const controls = CONTROLS.filter((control) => cellTables(gain, control).length > 0);
+  const controls = CONTROLS.filter(({ name }) => cellTables(gain, name).length > 0);
   const body = (
     <>
       <p>
@@ -91,9 +83,9 @@ const perPhase: Part = async (analysis, paint) => {
           ` A phase has trained on other filings of its current period, some filed later, so that gain is ${caveat}.`}{" "}
         A star marks an interval that leaves out zero, as one in twenty does by chance.
       </p>
-      <List items={controls.map((control) => `Against ${control} means against ${CONTROL_MEANINGS[control]}.`)} />
+      <List items={controls.map(({ name, meaning }) => `Against ${name} means against ${meaning}.`)} />
       <Figures of={await paint(inGain(relationFigures(analysis)))} />
-      {controls.map((control) => (
+      {controls.map(({ name: control }) => (
         <Folded title={`Every gain against ${control}`}>
           {isAbridged(gain) && <p class="aside">Each phase's own period and the next. All are in charts/gain.csv.</p>}
           {cellTables(gain, control).map((rows) => (

@@ -2,6 +2,7 @@
 
 import { group } from "d3-array";
 import { maxBy, minBy, partition, sum, sumBy } from "es-toolkit";
+import { CONTROLS } from "../../evaluate/controls/registry.js";
 import { type Comparison, type Measures, skillOf } from "../../gain/stats/compare.js";
 import { gainFormat, gainText, gainWithUnit, scoreText } from "../../gain/stats/format.js";
 import { sideOf } from "../../gain/stats/interval.js";
@@ -131,7 +132,7 @@ export function summaryOf(gain: Gain, costs: CostLine[] = [], time?: RunTime): S
       ...retentionPoints(gain),
       ...probePoints(gain),
       ...phasePoint(gain),
-      ...point("Other controls", ...(judged ? controlNotes(judged) : [])),
+      ...point("Other controls", ...(judged ? controlNotes(judged, CONTROLS) : [])),
       ...choicePoint(gain),
       ...costPoint(costs, time),
     ],
