@@ -4,7 +4,7 @@ import { resolve } from "node:path";
 import { omit } from "es-toolkit";
 import { checkpointFiles } from "../engines/checkpoint/files.js";
 import { filesOfModels } from "../recipe/inputs.js";
-import { exportFolder, writeExport } from "../store/export-folder.js";
+import { exportFolder, writeExport } from "../store/exports.js";
 import { foldersOf } from "../store/ownership/kept-models.js";
 import { InputError } from "../support/errors.js";
 import { type Events, eventsOf, type JobOptions } from "../support/job.js";

@@ -7,9 +7,9 @@ import { diskToTrain, freeBytes, roomForWhole } from "../store/run/disk.js";
 import type { PhaseRecord } from "../store/run/records.js";
 import type { TrainingFolder } from "../store/run/run-folder.js";
 import {
-  canGiveWay,
   findWhole,
   hasExactState,
+  isEvictable,
   removeWhole,
   type WholeRecord,
   writeWhole,
@@ -59,7 +59,7 @@ export class WholeCheckpoints {
 
   private async giveWay(): Promise<boolean> {
     for (let oldest = this.present.shift(); oldest; oldest = this.present.shift()) {
-      if (!(await canGiveWay(oldest.folder))) continue;
+      if (!(await isEvictable(oldest.folder))) continue;
       const message = `Deleting ${oldest.folder.model} to make room. Its exact state stays.`;
       this.context.job.emit({ type: "info", message });
       await removeWhole(oldest.folder);

@@ -1,7 +1,7 @@
 // Turns stored answers into predictions, computing those that are missing, and keeps the account of their cost.
 import type { CaseSet } from "../core/task.js";
 import type { Arm, Prediction } from "../gain/prediction.js";
-import type { EvaluationCost } from "../store/run/costs.js";
+import type { EvaluationCost } from "../store/run/results.js";
 import type { EvaluationContext } from "./context.js";
 import type { Predictor } from "./controls/control.js";
 

@@ -4,7 +4,7 @@ import type { State } from "../core/state.js";
 import type { CaseSet } from "../core/task.js";
 import { withOomRetry } from "../engines/memory/oom-retry.js";
 import { stopwatch } from "../engines/stopwatch.js";
-import type { EvaluationCost, Spent } from "../store/run/costs.js";
+import type { EvaluationCost, Spent } from "../store/run/results.js";
 import { storedResult, writeLossByPosition } from "../store/run/results.js";
 import { meter } from "../support/job.js";
 import { at } from "../support/lists.js";

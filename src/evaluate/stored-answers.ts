@@ -11,7 +11,7 @@ import type { Answer, Case, CaseSet, PreparedTask } from "../core/task.js";
 import { tokensRead } from "../engines/contract.js";
 import { withOomRetry } from "../engines/memory/oom-retry.js";
 import { stopwatch } from "../engines/stopwatch.js";
-import type { Spent } from "../store/run/costs.js";
+import type { Spent } from "../store/run/results.js";
 import { storedResult } from "../store/run/results.js";
 import { makeOnce } from "../store/shared.js";
 import { digest } from "../support/files/hash.js";

@@ -1,6 +1,6 @@
 // The whole checkpoint that an adapter checkpoint or an exact state applies to, wherever it lies by now.
 import { existsSync } from "node:fs";
-import { delimiter, isAbsolute, join, resolve } from "node:path";
+import { delimiter, dirname, isAbsolute, join, resolve } from "node:path";
 import { uniq } from "es-toolkit";
 import { z } from "zod";
 import { BASE_FOLDER, isExactState } from "../engines/checkpoint/exact-state.js";
@@ -10,7 +10,6 @@ import { InputError } from "../support/errors.js";
 import { readJson } from "../support/files/text-files.js";
 import type { Job } from "../support/job.js";
 import { resolveFrom } from "../support/places.js";
-import { ancestorsOf, keptFolder } from "./kept.js";
 import { type Located, locateFiles } from "./locate.js";
 
 const reference = z.object({
@@ -84,4 +83,14 @@ export async function loadingOf(
   const quantization = pinned.quantization ?? origin?.quantization;
   if (isExact) return { base: base.folder, changes: folder, quantization };
   return { base: base.folder, ...(isExactState(base.folder) && (await loadingOf(base.folder, job))), quantization };
+}
+
+export function keptFolder(root: string, digest = ""): string {
+  return join(root, ".gainchain", "models", digest);
+}
+
+/** The folders above `path`, nearest first. */
+export function ancestorsOf(path: string): string[] {
+  const parent = dirname(path);
+  return parent === path ? [] : [parent, ...ancestorsOf(parent)];
 }

@@ -2,17 +2,15 @@
 // with "hf_", so it is handed a fetch that sees to all three.
 import { GainchainError, InputError } from "../support/errors.js";
 import type { Job } from "../support/job.js";
-import { deepestMessage, type Line, SilenceError, withLine } from "../support/network/http.js";
+import { deepestMessage, type HttpSession, IdleTimeoutError, withHttpSession } from "../support/network/http.js";
 import { proxyAdvice } from "../support/network/proxy.js";
-import { mayPass, PassingError, retrying } from "../support/network/retry.js";
+import { isTransientStatus, TransientError, withRetries } from "../support/network/retry.js";
 import { findToken, hubUrl, isOn, offlineVariable } from "./environment.js";
 import { type Asking, errorFor, failedTo, tokenAdvice } from "./refusal.js";
 
-export { hubCacheFolder } from "./environment.js";
-
 const RETRIES = 4;
 
-export interface Connection extends Line {
+export interface Connection extends HttpSession {
   hubUrl: string;
   asking: Asking;
   /** Says that this try got further than any before it. */
@@ -21,7 +19,7 @@ export interface Connection extends Line {
 
 interface Manner<Result> {
   purpose?: Asking["purpose"];
-  isWorthRetrying?: (error: PassingError) => boolean;
+  isWorthRetrying?: (error: TransientError) => boolean;
   /** Runs after each try, with no time-out. If it throws, the try has failed. */
   check?: (result: Result) => Promise<void>;
 }
@@ -52,14 +50,14 @@ function hubFetch(send: typeof fetch, asking: Asking): typeof fetch {
 
 function sorted(error: unknown, asking: Asking): unknown {
   const failed = failedTo(asking);
-  if (error instanceof SilenceError) return new PassingError(`${failed}: ${error.message}`, "silence");
+  if (error instanceof IdleTimeoutError) return new TransientError(`${failed}: ${error.message}`, "silence");
   // Our own errors and the file system's are not the network's fault, which fetch always wraps.
   if (error instanceof GainchainError || (error instanceof Error && "syscall" in error)) return error;
   const cause = deepestMessage(error).replace(/\.$/, "");
   // LFS refuses a file within a reply that is otherwise good, so that error is the library's.
   const status = (error as { statusCode?: number } | undefined)?.statusCode;
-  if (status && !mayPass(status)) return new GainchainError(`${failed}: ${cause}.`);
-  return new PassingError(`${failed}: ${cause}.${proxyAdvice(asking.hubUrl)}`, "connection");
+  if (status && !isTransientStatus(status)) return new GainchainError(`${failed}: ${cause}.`);
+  return new TransientError(`${failed}: ${cause}.${proxyAdvice(asking.hubUrl)}`, "connection");
 }
 
 /** Runs a request, again after faults that may pass. `what` names the repository or file in messages. */
@@ -76,7 +74,7 @@ export async function askHub<Result>(
   const asking = { hubUrl: hubUrl(), what, purpose, token };
   async function attempt(gained: () => void): Promise<Result> {
     try {
-      const result = await withLine(asking.hubUrl, "download", job, (line) =>
+      const result = await withHttpSession(asking.hubUrl, "download", job, (line) =>
         request({ ...line, fetch: hubFetch(line.fetch, asking), hubUrl: asking.hubUrl, asking, gained }),
       );
       await check?.(result);
@@ -85,5 +83,5 @@ export async function askHub<Result>(
       throw sorted(error, asking);
     }
   }
-  return retrying(job, RETRIES, attempt, isWorthRetrying);
+  return withRetries(job, RETRIES, attempt, isWorthRetrying);
 }

@@ -1,6 +1,6 @@
 // What the Hub means by a refusal, and the way out.
 import { GainchainError, InputError } from "../support/errors.js";
-import { askedSeconds, mayPass, PassingError } from "../support/network/retry.js";
+import { isTransientStatus, retryAfterSeconds, TransientError } from "../support/network/retry.js";
 import { cell } from "../support/words.js";
 import type { Token } from "./environment.js";
 
@@ -58,7 +58,8 @@ export async function errorFor(response: Response, asking: Asking): Promise<Gain
   const isHub = origin === new URL(asking.hubUrl).origin;
   const answered = `${failedTo(asking)}: ${isHub ? "it" : origin} answered ${status}${said && ` (${said})`}.`;
   // Large files are kept on other hosts, which never see the token, and whose addresses expire.
-  if (mayPass(status) || !(isHub || code)) return new PassingError(answered, "answer", askedSeconds(status, headers));
+  if (isTransientStatus(status) || !(isHub || code))
+    return new TransientError(answered, "answer", retryAfterSeconds(status, headers));
   if (code === "GatedRepo") return new HubRefusal(gatedMessage(asking), status);
   if (code === "RevisionNotFound") return new HubRefusal(`${answered} Check the revision after the "@".`, status);
   if (code === "EntryNotFound" || status === CONFLICT) return new HubRefusal(answered, status);

@@ -5,7 +5,7 @@ import { unescape as unescapeUrl } from "node:querystring";
 import { GainchainError, InputError, ifMissing } from "../support/errors.js";
 import { filesUnder, writeDurably } from "../support/files/durable.js";
 import type { Job } from "../support/job.js";
-import { PassingError } from "../support/network/retry.js";
+import { TransientError } from "../support/network/retry.js";
 import { cacheFolder } from "../support/places.js";
 import { shown } from "../support/words.js";
 import { askHub, type Connection, isOffline, library } from "./client.js";
@@ -49,10 +49,10 @@ async function askOrRecall<Result>(
   request: (connection: Connection) => Promise<Result>,
 ): Promise<Result> {
   if (isOffline()) return cached ?? Promise.reject(notCached(what));
-  const isWorthRetrying = ({ kind, askedSeconds = 0 }: PassingError): boolean =>
-    !cached || (kind === "answer" && askedSeconds <= longestWait);
+  const isWorthRetrying = ({ kind, retryAfterSeconds = 0 }: TransientError): boolean =>
+    !cached || (kind === "answer" && retryAfterSeconds <= longestWait);
   return askHub(what, job, request, { isWorthRetrying }).catch((error) => {
-    if (!(error instanceof PassingError && cached)) throw error;
+    if (!(error instanceof TransientError && cached)) throw error;
     job.emit({ type: "warning", message: `${error.message} Using the cached copy.` });
     return cached;
   });

@@ -7,7 +7,7 @@ import type { LoadedModel, Session } from "../core/session.js";
 import type { State } from "../core/state.js";
 import { type Engine, NotFiniteError, type ScoredRow } from "../engines/contract.js";
 import { baseOf, withoutRevision } from "../hub/models.js";
-import { completeHandOver } from "../store/hand-over.js";
+import { completeHandOver } from "../store/exports.js";
 import type { TrainingFolder } from "../store/run/run-folder.js";
 import { phaseCheckpoint, writeCheckpoint } from "../store/run/training.js";
 import { messageOf } from "../support/errors.js";

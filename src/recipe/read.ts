@@ -17,7 +17,7 @@ import { applyOverride, setAt } from "./overrides.js";
 import { type RawRecipe, rawRecipeOf, readRawRecipe } from "./raw-recipe.js";
 import { asName, type PhaseSettings, phaseSchema, type Recipe, type RecipeInput, recipeSchema } from "./schema.js";
 import { sweepSettings, type Variant, variantsOf } from "./sweep.js";
-import { readOwnTemplate } from "./user-template.js";
+import { readUserTemplate } from "./user-template.js";
 
 /** A YAML or JSON file's path, or the recipe itself, whose paths are then relative to the working folder. */
 export type RecipeSource = string | RecipeInput;
@@ -119,7 +119,7 @@ async function draftOf(
     if (actor && "reflector" in settings) settings.reflector = { endpoint: actor, ...settings.reflector };
     if ("module" in settings) settings.module = resolveFrom(home("phases", index, "module"), settings.module);
   }
-  await readOwnTemplate(rest.prompt, home("prompt", "template"), problems);
+  await readUserTemplate(rest.prompt, home("prompt", "template"), problems);
   const { filings, index, prices } = rest.data;
   const recipe: Recipe = {
     ...rest,

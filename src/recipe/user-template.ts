@@ -13,7 +13,7 @@ import type { PromptSettings } from "../tasks/filings/prepare/prompt.js";
 const JINJA = /\{[{%]/;
 
 /** A file is read now, so that the run keeps the text and no longer depends on the file. */
-export async function readOwnTemplate(prompt: PromptSettings, home: string, problems: Problems): Promise<void> {
+export async function readUserTemplate(prompt: PromptSettings, home: string, problems: Problems): Promise<void> {
   const written = prompt.template;
   if (written === undefined || JINJA.test(written)) return;
   delete prompt.template;
@@ -29,7 +29,7 @@ export async function readOwnTemplate(prompt: PromptSettings, home: string, prob
 }
 
 /** Refuses a template with which a model would be asked otherwise than it is trained. */
-export async function checkGivenTemplate(tokenizer: ChatTokenizer): Promise<void> {
+export async function checkUserTemplate(tokenizer: ChatTokenizer): Promise<void> {
   if (tokenizer.givenTemplate === undefined) return;
   const fault = (what: string): InputError => new InputError(`prompt.template ${what}`);
   const [question, answer]: [Message, Message] = [

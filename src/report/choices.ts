@@ -2,7 +2,7 @@
 
 import { sumBy } from "es-toolkit";
 import { isTrained, type Measure } from "../core/plan.js";
-import type { TrialResult } from "../store/run/trials.js";
+import type { TrialResult } from "../store/run/training.js";
 import { count, settingsText } from "../support/words.js";
 import type { PhaseResults } from "./read.js";
 

@@ -3,8 +3,8 @@
 import { group } from "d3-array";
 import { meanBy, sum } from "es-toolkit";
 import type { Step } from "../core/learner.js";
-import type { Spent } from "../store/run/costs.js";
 import type { RunTime } from "../store/run/records.js";
+import type { Spent } from "../store/run/results.js";
 import type { RunResults, Subject } from "./read.js";
 
 export interface Cost extends Spent {

@@ -6,7 +6,7 @@ import { expect, test } from "vitest";
 import { ChatTokenizer, TextTokenizer } from "../../src/core/chat/tokenizer.js";
 import { documentRows, promptTokens } from "../../src/core/rows.js";
 import { exportModel, plan, resultOf } from "../../src/index.js";
-import { completeHandOver } from "../../src/store/hand-over.js";
+import { completeHandOver } from "../../src/store/exports.js";
 import { finish } from "../helpers/engine.js";
 import { json, scratch, text, write } from "../helpers/files.js";
 import { finishRun, problemsOf, recording, stageRecipe } from "../helpers/learning.js";

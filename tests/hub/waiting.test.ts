@@ -6,7 +6,7 @@ import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 import { expect, test, vi } from "vitest";
 import { InputError, StoppedError } from "../../src/support/errors.js";
-import { askedSeconds } from "../../src/support/network/retry.js";
+import { retryAfterSeconds } from "../../src/support/network/retry.js";
 import { mockHub, rateLimited } from "../helpers/mock-hub.js";
 import { sendJson } from "../helpers/mock-server.js";
 import { failureOf, MODEL, model, WEIGHTS, watchedJob } from "./helpers.js";
@@ -33,7 +33,7 @@ test.each([
   [503, { "retry-after": "Wed, 21 Oct 2015 07:28:00 GMT" }, undefined],
   [503, { "retry-after": "soon" }, undefined],
 ])("a %i with %o asks for %s seconds", (status, headers, seconds) => {
-  expect(askedSeconds(status, new Headers(headers))).toBe(seconds);
+  expect(retryAfterSeconds(status, new Headers(headers))).toBe(seconds);
 });
 
 test.each(["revision", "tree", "resolve"])("a rate limit on %s is announced and waited out", async (limited) => {

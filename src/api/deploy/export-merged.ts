@@ -4,7 +4,7 @@ import { readModelConfig } from "../../engines/checkpoint/model-config.js";
 import type { Dtype } from "../../engines/contract.js";
 import { type OpenEngine, withModel } from "../../engines/open.js";
 import type { EngineSettings } from "../../engines/settings.js";
-import { completeHandOver } from "../../store/hand-over.js";
+import { completeHandOver } from "../../store/exports.js";
 import { InputError } from "../../support/errors.js";
 import type { Job } from "../../support/job.js";
 import { percent } from "../../support/words.js";

@@ -11,7 +11,7 @@ import { answer, answerSettingsOf } from "../../evaluate/answer.js";
 import type { EvaluateSettings } from "../../evaluate/settings.js";
 import { type ByLabel, ofLabel } from "../../gain/labels.js";
 import type { Prediction } from "../../gain/prediction.js";
-import { checkGivenTemplate } from "../../recipe/user-template.js";
+import { checkUserTemplate } from "../../recipe/user-template.js";
 import type { Job } from "../../support/job.js";
 import { type Facts, factsOf } from "../../tasks/filings/filing.js";
 import { filingScoring, LineMaker } from "../../tasks/filings/prepare/lines.js";
@@ -56,7 +56,7 @@ export async function forecaster(
   job: Job,
 ): Promise<(filings: Surveyed[], engine: Engine) => Promise<Forecast[]>> {
   const tokenizer = await ChatTokenizer.open(folder, folder, prompt.template ?? template);
-  await checkGivenTemplate(tokenizer);
+  await checkUserTemplate(tokenizer);
   const memory = usage?.memory ?? {};
   const { context, prefix } = await readModelConfig(folder);
   const room = context - prefix - (await tokensAdded(memory, tokenizer));

@@ -8,7 +8,7 @@ import { USAGE_FILE } from "../../engines/checkpoint/files.js";
 import type { OpenedCheckpoint } from "../../engines/contract.js";
 import { loadingOf } from "../../hub/bases.js";
 import { baseOf, findModel, folderOf, modelSource, type PinnedModel, publicName } from "../../hub/models.js";
-import { modelOfLearner } from "../../recipe/plan/learner-model.js";
+import { modelOfLearner } from "../../recipe/plan/inspect-model.js";
 import type { Recipe } from "../../recipe/schema.js";
 import { LearnerFolder } from "../../store/learners/folder.js";
 import { asKept } from "../../store/ownership/kept-models.js";

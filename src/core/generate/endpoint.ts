@@ -10,9 +10,9 @@ import type {
 } from "openai/resources/chat/completions";
 import { GainchainError, messageOf } from "../../support/errors.js";
 import { type Job, throwIfStopped } from "../../support/job.js";
-import { deepestMessage, type Line, SilenceError, withLine } from "../../support/network/http.js";
+import { deepestMessage, type HttpSession, IdleTimeoutError, withHttpSession } from "../../support/network/http.js";
 import { proxyAdvice } from "../../support/network/proxy.js";
-import { askedSeconds, mayPass, PassingError, retrying } from "../../support/network/retry.js";
+import { isTransientStatus, retryAfterSeconds, TransientError, withRetries } from "../../support/network/retry.js";
 import { cell } from "../../support/words.js";
 import type { Message, Tool, ToolCall } from "../chat/messages.js";
 import { toolCall } from "../chat/tool-calls.js";
@@ -165,13 +165,13 @@ export async function completeAll(asks: Ask[], endpoint: Endpoint, job: Job): Pr
   function sorted(error: unknown): GainchainError {
     const message = failure(deepestMessage(error));
     if (error instanceof APIError && error.status) {
-      const passes = mayPass(error.status) || error.status === CONFLICT;
+      const passes = isTransientStatus(error.status) || error.status === CONFLICT;
       return passes
-        ? new PassingError(message, "answer", askedSeconds(error.status, error.headers))
+        ? new TransientError(message, "answer", retryAfterSeconds(error.status, error.headers))
         : new GainchainError(message);
     }
     if (error instanceof GainchainError) return new GainchainError(message);
-    return new PassingError(message + proxyAdvice(url), "connection");
+    return new TransientError(message + proxyAdvice(url), "connection");
   }
 
   async function complete(sampling: Ask, client: OpenAI): Promise<Completion> {
@@ -217,7 +217,7 @@ export async function completeAll(asks: Ask[], endpoint: Endpoint, job: Job): Pr
   }
 
   const completions: Completion[] = [];
-  async function askTheRest({ fetch }: Line, gained: () => void): Promise<void> {
+  async function askTheRest({ fetch }: HttpSession, gained: () => void): Promise<void> {
     // Servers that need no key take any, and the client refuses to start without one.
     const apiKey = key || "none";
     // The client adds headers from OPENAI_ORG_ID, OPENAI_CUSTOM_HEADERS and the like, which are for OpenAI alone.
@@ -235,24 +235,24 @@ export async function completeAll(asks: Ask[], endpoint: Endpoint, job: Job): Pr
       timeout: NEVER_MS,
       logLevel: "off",
     });
-    const faults: PassingError[] = [];
+    const faults: TransientError[] = [];
     async function ask(prompt: Ask, place: number): Promise<void> {
       if (completions[place]) return;
       try {
         completions[place] = await complete(prompt, client);
         gained();
       } catch (error) {
-        if (!(error instanceof PassingError)) throw error;
+        if (!(error instanceof TransientError)) throw error;
         faults.push(error);
       }
     }
     await Promise.all(asks.map(ask));
-    if (faults.length > 0) throw maxBy(faults, ({ askedSeconds = 0 }) => askedSeconds);
+    if (faults.length > 0) throw maxBy(faults, ({ retryAfterSeconds = 0 }) => retryAfterSeconds);
   }
 
-  await retrying(job, retries, (gained) =>
-    withLine(url, "endpoint", job, (line) => askTheRest(line, gained)).catch((error) => {
-      throw error instanceof SilenceError ? new PassingError(failure(error.message), "silence") : error;
+  await withRetries(job, retries, (gained) =>
+    withHttpSession(url, "endpoint", job, (line) => askTheRest(line, gained)).catch((error) => {
+      throw error instanceof IdleTimeoutError ? new TransientError(failure(error.message), "silence") : error;
     }),
   ).catch((error) => {
     throwIfStopped(job);

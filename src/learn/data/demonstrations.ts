@@ -15,7 +15,7 @@ import { samplerOf } from "../../engines/memory/oom-retry.js";
 import { stopwatch } from "../../engines/stopwatch.js";
 import type { EvaluationContext } from "../../evaluate/context.js";
 import { blocksOfEpisodes } from "../../evaluate/episodes.js";
-import type { Spent } from "../../store/run/costs.js";
+import type { Spent } from "../../store/run/results.js";
 import { storedResult } from "../../store/run/results.js";
 import { digest } from "../../support/files/hash.js";
 import { meter } from "../../support/job.js";

@@ -3,6 +3,7 @@ import { stat } from "node:fs/promises";
 import { isAbsolute, join, sep } from "node:path";
 import { pick } from "es-toolkit";
 import { ChatTokenizer, templateForTextBos } from "../../core/chat/tokenizer.js";
+import type { Memory } from "../../core/memory.js";
 import type { PlannedModel } from "../../core/plan.js";
 import { isExactState } from "../../engines/checkpoint/exact-state.js";
 import { ADAPTER_WEIGHTS_FILE, isAdapter } from "../../engines/checkpoint/files.js";
@@ -10,11 +11,11 @@ import { checkIsLlamaShaped, type ModelConfig, readModelConfig } from "../../eng
 import { readPeftConfig } from "../../engines/checkpoint/peft-config.js";
 import { locateModel } from "../../hub/models.js";
 import { LearnerFolder } from "../../store/learners/folder.js";
+import { asKept } from "../../store/ownership/kept-models.js";
 import { InputError } from "../../support/errors.js";
 import type { Job } from "../../support/job.js";
 import type { Recipe } from "../schema.js";
-import { checkGivenTemplate } from "../user-template.js";
-import { modelOfLearner } from "./learner-model.js";
+import { checkUserTemplate } from "../user-template.js";
 
 export interface InspectedModel {
   planned: PlannedModel;
@@ -55,7 +56,7 @@ export async function inspectModel(
   // A learner goes on as it was taught.
   const template = given ?? (data.textBos && !served?.learner ? await templateForTextBos(folder) : undefined);
   const tokenizer = await ChatTokenizer.open(folder, source, template);
-  if (given !== undefined) await checkGivenTemplate(tokenizer);
+  if (given !== undefined) await checkUserTemplate(tokenizer);
   const model = {
     planned: {
       ...(served && pick(served, ["memory", "learner", "keptFrom"])),
@@ -74,4 +75,18 @@ export async function inspectModel(
   if (!isAdapter(folder)) return model;
   const [{ rank }, { size }] = [await readPeftConfig(folder, source), await stat(join(folder, ADAPTER_WEIGHTS_FILE))];
   return { ...model, adapter: { rank, bytes: size } };
+}
+
+/** A served learner as it now is. Feedback that it gets later doesn't change this model. */
+export async function modelOfLearner(
+  folder: LearnerFolder,
+  job: Job,
+): Promise<PlannedModel & Required<Pick<PlannedModel, "learner">>> {
+  const { model: began } = await folder.readRecord();
+  const { t, snapshot, checkpoint } = await folder.freeze<{ memory: Memory }>(job);
+  const memory = snapshot && Object.keys(snapshot.memory).length > 0 && { memory: snapshot.memory };
+  const learned = { ...memory, learner: { folder: folder.root, t } };
+  if (!checkpoint) return { ...asKept(folder.root, began), ...learned };
+  const { folder: _, ...found } = await locateModel(checkpoint, job, { quantization: began.quantization });
+  return { ...found, ttt: began.ttt, ...learned };
 }

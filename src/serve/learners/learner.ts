@@ -10,7 +10,7 @@ import type { Dtype, Engine } from "../../engines/contract.js";
 import { baseOf } from "../../hub/models.js";
 import { reflectorSettings } from "../../learn/reflection/reflector.js";
 import { SteppingLearner, TENSORS } from "../../learn/stepping.js";
-import { writeHandOver } from "../../store/hand-over.js";
+import { writeHandOver } from "../../store/exports.js";
 import type { LearnerFolder } from "../../store/learners/folder.js";
 import type { FeedbackRecord, LearnerRecord } from "../../store/learners/records.js";
 import { digest } from "../../support/files/hash.js";

@@ -5,7 +5,7 @@ import { mkdir, readdir, rmdir, stat, truncate } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import { keyBy, range } from "es-toolkit";
 import { linkOrCopy } from "../../engines/checkpoint/files.js";
-import { keptFolder } from "../../hub/kept.js";
+import { keptFolder } from "../../hub/bases.js";
 import { InputError, ifMissing } from "../../support/errors.js";
 import { readChecksummed, writeChecksummed } from "../../support/files/checksummed.js";
 import {

@@ -3,7 +3,7 @@
 import type { Step } from "../../core/learner.js";
 import type { PlannedModel } from "../../core/plan.js";
 import type { PhaseSetup } from "../../engines/contract.js";
-import type { Spent } from "../run/costs.js";
+import type { Spent } from "../run/results.js";
 
 /** learner.json */
 export interface LearnerRecord {

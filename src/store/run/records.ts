@@ -1,12 +1,12 @@
 // run.json and phase.json.
 
 import { existsSync } from "node:fs";
-import { dirname } from "node:path";
+import { dirname, join } from "node:path";
 import type { HandOver } from "../../core/learner.js";
 import type { ChainPlan, Training } from "../../core/plan.js";
 import type { EngineInfo } from "../../engines/contract.js";
 import { InputError } from "../../support/errors.js";
-import { readChecksummed } from "../../support/files/checksummed.js";
+import { checksummedText, readChecksummed } from "../../support/files/checksummed.js";
 import { readJson } from "../../support/files/text-files.js";
 import { jsonText } from "../../support/json.js";
 import { packageVersion } from "../../support/places.js";
@@ -131,4 +131,12 @@ export async function finishedRecord(
 ): Promise<PhaseRecord | undefined> {
   const record = await readPhaseRecord(folder, onDamage);
   return record?.id === training.id ? record : undefined;
+}
+
+/** Where the run lay when it was first sent to a tracker. */
+export async function firstTrackedAt({ root, ledger }: RunFolder): Promise<string> {
+  const path = join(root, "tracked.json");
+  const stored = await readChecksummed<{ root: string }>(path);
+  if (!stored) await ledger.write(path, checksummedText({ root }));
+  return stored?.root ?? root;
 }

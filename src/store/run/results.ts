@@ -2,7 +2,7 @@
 
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import type { Prediction } from "../../gain/prediction.js";
+import type { Arm, Prediction } from "../../gain/prediction.js";
 import { readChecksummed, writeChecksummed } from "../../support/files/checksummed.js";
 import { digest } from "../../support/files/hash.js";
 import { readJsonLines } from "../../support/files/text-files.js";
@@ -10,7 +10,6 @@ import type { Job } from "../../support/job.js";
 import { jsonLinesText, jsonText } from "../../support/json.js";
 import { migratePrediction } from "../migrations.js";
 import { holdingReport } from "../report-files.js";
-import type { EvaluationCost } from "./costs.js";
 import type { RunFolder } from "./run-folder.js";
 
 /** On a validation row. Where a filing's items vote, it has no one answer's loss. */
@@ -76,4 +75,19 @@ export async function withdrawResults(folder: RunFolder, phases: string[], job: 
   if ((await report.ledger.files()).length > 0)
     await holdingReport(report, job, () => report.ledger.remove(report.root));
   await ledger.remove(...results);
+}
+
+export interface Spent {
+  /** Read and written. */
+  tokens: number;
+  /** Seconds times the number of processes. */
+  deviceSeconds: number;
+}
+
+/** One entry of a phase's cost.json. Training's cost is in its steps. */
+export interface EvaluationCost extends Spent {
+  /** Names the stored result, which counts once however many phases use it. */
+  key: string;
+  /** `answering` is the chain's answers that the verdict rests on, which are all that using it would cost. */
+  purpose: Arm | "answering" | "online" | "within" | "loss-by-position" | "ranking";
 }

@@ -2,10 +2,11 @@
 
 import { join } from "node:path";
 import { range } from "es-toolkit";
+import type { UsedResult } from "../../core/learner.js";
 import { isEmpty, memoryText } from "../../core/memory.js";
 import type { Checkpoint, State } from "../../core/state.js";
 import type { ExportResult } from "../../engines/contract.js";
-import { checksummedText } from "../../support/files/checksummed.js";
+import { checksummedText, readChecksummed } from "../../support/files/checksummed.js";
 import { filesUnder, removeHalfWritten, sync } from "../../support/files/durable.js";
 import { digest, type FileHashes, hashFiles } from "../../support/files/hash.js";
 import type { Job } from "../../support/job.js";
@@ -109,4 +110,29 @@ async function removeLeftovers({ root, states, model, adapter, ledger }: Trainin
   for (const folder of [root, states]) await removeHalfWritten(folder);
   // As the first release named them.
   await ledger.remove(`${model}.partial`, `${adapter}.partial`);
+}
+
+export interface TrialResult {
+  outcome: "finished" | "stopped early" | "dropped" | "diverged";
+  /** The step whose state was scored. */
+  step: number | null;
+  /** For each of its candidates: more is better. Null unless it was scored. */
+  merits: (number | null)[];
+}
+
+export interface TrialLog {
+  /** Of the phase's training. */
+  id: string;
+  trials: TrialResult[];
+  /** The stored answers to validation rows that the choice and the gate used. */
+  used: UsedResult[];
+}
+
+export async function readTrialLog(folder: TrainingFolder, id: string): Promise<TrialLog> {
+  const log = await readChecksummed<TrialLog>(folder.trials);
+  return log?.id === id ? log : { id, trials: [], used: [] };
+}
+
+export async function writeTrialLog(folder: TrainingFolder, log: TrialLog): Promise<void> {
+  await folder.ledger.write(folder.trials, checksummedText(log));
 }

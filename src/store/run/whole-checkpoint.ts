@@ -66,7 +66,7 @@ export async function writeWhole(
 }
 
 /** Not if the recipe reads it, or if its owner has moved it and left a link. */
-export async function canGiveWay({ model, ledger }: TrainingFolder): Promise<boolean> {
+export async function isEvictable({ model, ledger }: TrainingFolder): Promise<boolean> {
   return Boolean((await lstat(model).catch(ifMissing))?.isDirectory()) && !(await ledger.firstRead(model));
 }
 

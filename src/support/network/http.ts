@@ -7,7 +7,7 @@ import { proxySettings } from "./proxy.js";
 
 const PIECE_BYTES = 2 ** 16;
 
-export interface Line {
+export interface HttpSession {
   fetch: typeof fetch;
   /** Aborts at a stop or a time-out, and when the work has ended. */
   signal: AbortSignal;
@@ -15,7 +15,7 @@ export interface Line {
   progressed: () => void;
 }
 
-export class SilenceError extends GainchainError {}
+export class IdleTimeoutError extends GainchainError {}
 
 /** Kept from the last work that ended well, so that many small files share their connections. */
 let spare: { route: string; agent: Dispatcher } | undefined;
@@ -58,11 +58,11 @@ function watched(progressed: () => void): Dispatcher.DispatcherComposeIntercepto
  * Runs `work`, whose requests end at the job's stop, or once none of them has made progress for the kind's time-out.
  * So a request may wait in a server's queue for as long as the server is answering the others.
  */
-export async function withLine<Result>(
+export async function withHttpSession<Result>(
   server: string,
   kind: WaitKind,
   job: Job,
-  work: (line: Line) => Promise<Result>,
+  work: (line: HttpSession) => Promise<Result>,
 ): Promise<Result> {
   const [seconds, proxies] = [timeoutSeconds(kind), proxySettings(server)];
   const undici = await import("undici");
@@ -73,7 +73,7 @@ export async function withLine<Result>(
 
   const ended = new AbortController();
   const signal = AbortSignal.any([job.signal, ended.signal]);
-  const silence = new SilenceError(
+  const silence = new IdleTimeoutError(
     `nothing was sent or received for ${seconds} second${seconds === 1 ? "" : "s"}. ${TIMEOUT_ADVICE}`,
   );
   const clock = setTimeout(() => ended.abort(silence), seconds * 1000);

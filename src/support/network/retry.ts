@@ -9,12 +9,12 @@ const LONGEST_OWN_WAIT_SECONDS = 8;
 /** Three of the Hub's windows. A server that asks for more has a quota that is spent, not a rate. */
 const LONGEST_ASKED_WAIT_SECONDS = 900;
 
-export class PassingError extends GainchainError {
+export class TransientError extends GainchainError {
   constructor(
     message: string,
     /** Whether the server answered with an error, kept silent until the time-out, or the connection failed. */
     readonly kind: "answer" | "silence" | "connection",
-    readonly askedSeconds?: number,
+    readonly retryAfterSeconds?: number,
     /** For a server that needs longer waits than the usual ones, and doesn't ask for them. */
     readonly backOffSeconds?: number,
   ) {
@@ -22,12 +22,12 @@ export class PassingError extends GainchainError {
   }
 }
 
-export function mayPass(status: number): boolean {
+export function isTransientStatus(status: number): boolean {
   return status === 408 || status === 429 || status >= 500;
 }
 
 /** How long a refusal says to wait: in the Hub's `RateLimit`, OpenAI's `Retry-After-Ms` or the standard header. */
-export function askedSeconds(status: number, headers: Headers): number | undefined {
+export function retryAfterSeconds(status: number, headers: Headers): number | undefined {
   // The Hub sends this with every reply, so it is the reason only when no requests remain.
   const reset = status === 429 ? headers.get("ratelimit")?.match(/;\s*r\s*=\s*0\s*;\s*t\s*=\s*(\d+)/)?.[1] : undefined;
   const after = headers.get("retry-after") ?? "";
@@ -42,13 +42,13 @@ export function askedSeconds(status: number, headers: Headers): number | undefin
  * Runs `attempt` until it ends without a PassingError, and announces each wait. An attempt that calls `gained` starts
  * the count of failures afresh. A time-out has taken long already, so only one in a row is tried again.
  */
-export async function retrying<Result>(
+export async function withRetries<Result>(
   job: Job,
   retries: number,
   attempt: (gained: () => void) => Promise<Result>,
-  isWorthRetrying: (error: PassingError) => boolean = () => true,
+  isWorthRetrying: (error: TransientError) => boolean = () => true,
 ): Promise<Result> {
-  let failures: PassingError[] = [];
+  let failures: TransientError[] = [];
   for (;;) {
     throwIfStopped(job);
     try {
@@ -57,18 +57,18 @@ export async function retrying<Result>(
       });
     } catch (error) {
       throwIfStopped(job);
-      if (!(error instanceof PassingError)) throw error;
+      if (!(error instanceof TransientError)) throw error;
       const isSecondSilence = error.kind === "silence" && failures.some(({ kind }) => kind === "silence");
       if (failures.length >= retries || isSecondSilence || !isWorthRetrying(error)) throw error;
       const usual = Math.min(FIRST_WAIT_SECONDS * 2 ** failures.length, LONGEST_OWN_WAIT_SECONDS);
-      const seconds = error.askedSeconds ?? error.backOffSeconds ?? usual;
+      const seconds = error.retryAfterSeconds ?? error.backOffSeconds ?? usual;
       const wait = duration(Math.ceil(seconds));
       if (seconds > LONGEST_ASKED_WAIT_SECONDS) {
-        throw new PassingError(`${error.message} It asks for a wait of ${wait}.`, error.kind);
+        throw new TransientError(`${error.message} It asks for a wait of ${wait}.`, error.kind);
       }
       failures.push(error);
       const ownWait = error.backOffSeconds ? `Waiting ${wait}, and then trying again.` : "Trying again.";
-      const next = error.askedSeconds ? `Waiting ${wait}, as it asks, and then trying again.` : ownWait;
+      const next = error.retryAfterSeconds ? `Waiting ${wait}, as it asks, and then trying again.` : ownWait;
       job.emit({ type: "warning", message: `${error.message} ${next}` });
       // It fails only at a stop, which the top of the loop reports.
       await sleep(seconds * 1000, undefined, { signal: job.signal }).catch(() => {});

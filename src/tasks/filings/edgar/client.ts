@@ -4,9 +4,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { deburr } from "es-toolkit";
 import { GainchainError, InputError } from "../../../support/errors.js";
 import type { Job } from "../../../support/job.js";
-import { deepestMessage, SilenceError, withLine } from "../../../support/network/http.js";
+import { deepestMessage, IdleTimeoutError, withHttpSession } from "../../../support/network/http.js";
 import { proxyAdvice } from "../../../support/network/proxy.js";
-import { askedSeconds, mayPass, PassingError, retrying } from "../../../support/network/retry.js";
+import { isTransientStatus, retryAfterSeconds, TransientError, withRetries } from "../../../support/network/retry.js";
 import { shown } from "../../../support/words.js";
 
 /** Eight requests a second, where the SEC allows ten. */
@@ -55,21 +55,22 @@ export class EdgarClient {
       if (status === 404) return undefined;
       const answered = `EDGAR answered ${status} for ${url}.`;
       if (status !== 403 && status !== 429)
-        throw mayPass(status)
-          ? new PassingError(answered, "answer", askedSeconds(status, headers))
+        throw isTransientStatus(status)
+          ? new TransientError(answered, "answer", retryAfterSeconds(status, headers))
           : new GainchainError(answered);
       const why = /undeclared/i.test(page)
         ? `It didn't accept the contact ${shown(this.userAgent)}, or this address has sent too many requests.`
         : "This address may have sent too many requests, perhaps from other programs.";
       const wait = BACK_OFF_SECONDS[refusals++] ?? BACK_OFF_SECONDS.at(-1);
-      throw new PassingError(`${answered} ${why}`, "answer", askedSeconds(status, headers), wait);
+      throw new TransientError(`${answered} ${why}`, "answer", retryAfterSeconds(status, headers), wait);
     };
-    return retrying(this.job, RETRIES, () =>
-      withLine(url, "download", this.job, (line) => ask(line.fetch)).catch((error) => {
-        if (error instanceof SilenceError) throw new PassingError(`Can't get ${url}: ${error.message}`, "silence");
+    return withRetries(this.job, RETRIES, () =>
+      withHttpSession(url, "download", this.job, (line) => ask(line.fetch)).catch((error) => {
+        if (error instanceof IdleTimeoutError)
+          throw new TransientError(`Can't get ${url}: ${error.message}`, "silence");
         // The file system's errors are not the network's, which fetch always wraps.
         if (error instanceof GainchainError || "syscall" in error) throw error;
-        throw new PassingError(`Can't get ${url}: ${deepestMessage(error)}.${proxyAdvice(url)}`, "connection");
+        throw new TransientError(`Can't get ${url}: ${deepestMessage(error)}.${proxyAdvice(url)}`, "connection");
       }),
     );
   }

@@ -2,7 +2,7 @@
 
 import { type DownloadFolder, withReplyOnDisk } from "../../../store/download-folder.js";
 import { BadFileError } from "../../../support/errors.js";
-import { PassingError } from "../../../support/network/retry.js";
+import { TransientError } from "../../../support/network/retry.js";
 import { parseSubmission, readTextDocuments } from "../documents/submission.js";
 import type { EdgarClient } from "./client.js";
 import type { ListedFiling } from "./filing-history.js";
@@ -12,7 +12,7 @@ async function submissionOf({ cik, id }: ListedFiling, edgar: EdgarClient): Prom
   async function read(reply: Response): Promise<Buffer> {
     const text = await withReplyOnDisk(reply.body ?? new Blob().stream(), readTextDocuments);
     if (parseSubmission(text.toString("latin1"))?.facts.id === id) return text;
-    throw new PassingError(`${reply.url} gave something other than the whole filing.`, "answer");
+    throw new TransientError(`${reply.url} gave something other than the whole filing.`, "answer");
   }
   try {
     return (
