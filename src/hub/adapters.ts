@@ -1,4 +1,4 @@
-// An adapter as a model. One that PEFT saved is first given all else that makes it a checkpoint.
+// An adapter as a model. An adapter saved by PEFT is first completed with its base's config and tokenizer.
 
 import { randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
@@ -27,7 +27,10 @@ import { count } from "../support/words.js";
 import { type BaseReference, findBase, readBaseReference } from "./bases.js";
 import { type Located, locateFiles, modelSource, withoutRevision } from "./locate.js";
 
-/** A relative path is from the adapter, as our merged phases write it, or from here, as PEFT reads it. */
+/**
+ * A relative path is resolved from the adapter, as merged phases write it, or else from the working folder, as PEFT
+ * does.
+ */
 export function namedBase(folder: string, { base, revision }: PeftAdapter): string {
   const beside = resolveFrom(folder, base);
   const source = existsSync(beside) ? beside : modelSource(base, ".");
@@ -54,21 +57,23 @@ async function locateNamedBase(
   return base;
 }
 
-async function checkEmbedding(adapter: Located, own: PeftAdapter, base: Located, job: Job): Promise<void> {
-  if (own.vocabulary === undefined) return;
+async function checkEmbedding(adapter: Located, config: PeftAdapter, base: Located, job: Job): Promise<void> {
+  if (config.vocabulary === undefined) return;
   const { tied, vocabulary } = await readModelConfig(base.folder, base.source, job);
-  if (own.vocabulary !== vocabulary) {
-    const sizes = `${count(own.vocabulary)} tokens, where ${base.source} has ${count(vocabulary)}`;
+  if (config.vocabulary !== vocabulary) {
+    const sizes = `${count(config.vocabulary)} tokens, where ${base.source} has ${count(vocabulary)}`;
     throw new InputError(`${adapter.source} has a resized vocabulary, of ${sizes}. ${MERGE}`);
   }
-  if (own.untied && tied) {
+  if (config.untied && tied) {
     throw new InputError(
-      `${adapter.source} has its own ${own.untied} (modules_to_save), but in ${base.source} the embedding and the head are one tensor. ${MERGE}`,
+      `${adapter.source} has its own ${config.untied} (modules_to_save), but in ${base.source} the embedding and the head are one tensor. ${MERGE}`,
     );
   }
 }
 
-/** In the cache, since the user's folder isn't ours to add to. An adapter's own tokenizer wins over its base's. */
+/**
+ * Assembles the checkpoint in the cache, to leave the user's folder alone. An adapter's tokenizer wins over its base's.
+ */
 async function asCheckpoint(adapter: Located, base: Located, reference: BaseReference): Promise<string> {
   const folder = cacheFolder("adapters", digest([adapter, reference]).slice(0, 32));
   if (existsSync(folder)) return folder;
@@ -91,7 +96,7 @@ async function asCheckpoint(adapter: Located, base: Located, reference: BaseRefe
   return folder;
 }
 
-/** `known` is its base as an earlier plan found it. */
+/** `known` is the adapter's base as an earlier plan pinned it. */
 export async function locateAdapter(
   adapter: Located,
   known: PinnedBase | undefined,
@@ -108,13 +113,13 @@ export async function locateAdapter(
 
   const config = await readPeftConfig(adapter.folder, adapter.source);
   const pinned = has(BASE_FILE) ? await readBaseReference(adapter.folder) : undefined;
-  const found = pinned
+  const located = pinned
     ? await findBase(pinned, { adapter: adapter.source, known, weights }, job)
     : await locateNamedBase(adapter, config, { known, weights }, job);
-  await checkEmbedding(adapter, config, found, job);
-  const { folder: _, ...base } = found;
+  await checkEmbedding(adapter, config, located, job);
+  const { folder: _, ...base } = located;
   const quantised = pinned?.quantization && { quantization: pinned.quantization };
   const folder =
-    pinned && has("config.json") ? adapter.folder : await asCheckpoint(adapter, found, { ...base, ...quantised });
+    pinned && has("config.json") ? adapter.folder : await asCheckpoint(adapter, located, { ...base, ...quantised });
   return { ...adapter, folder, base, ...quantised, digest: digest([adapter.digest, base.digest]) };
 }

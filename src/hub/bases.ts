@@ -1,15 +1,15 @@
-// The whole checkpoint that an adapter checkpoint or an exact state applies to, wherever it lies by now.
+// Finds the base that an adapter checkpoint or an exact state applies to, even after the base has been moved.
 import { existsSync } from "node:fs";
-import { delimiter, dirname, isAbsolute, join, resolve } from "node:path";
+import { delimiter, isAbsolute, join, resolve } from "node:path";
 import { uniq } from "es-toolkit";
 import { z } from "zod";
 import { BASE_FOLDER, isExactState } from "../engines/checkpoint/exact-state.js";
 import { BASE_FILE, isAdapter } from "../engines/checkpoint/files.js";
 import type { Loading, PinnedBase } from "../engines/contract.js";
-import { InputError } from "../support/errors.js";
+import { InputError, ifBadInput } from "../support/errors.js";
 import { readJson } from "../support/files/text-files.js";
 import type { Job } from "../support/job.js";
-import { resolveFrom } from "../support/places.js";
+import { ancestorsOf, resolveFrom } from "../support/places.js";
 import { type Located, locateFiles } from "./locate.js";
 
 const reference = z.object({
@@ -29,18 +29,18 @@ export async function readBaseReference(folder: string): Promise<BaseReference> 
   throw new InputError(`${path} can't be used. ${issue?.path.join(".")}: ${issue?.message}.`);
 }
 
-/** For a place that may hold no checkpoint. */
-export function ifBadInput(error: unknown): undefined {
-  if (!(error instanceof InputError)) throw error;
+/** Where a run or a learner keeps a checkpoint that it depends on. store/ownership/kept-models.ts writes it. */
+export function keptFolder(root: string, digest = ""): string {
+  return join(root, ".gainchain", "models", digest);
 }
 
 /** The folders in GAINCHAIN_BASE. */
-export function givenCopies(): string[] {
+export function userBaseCopies(): string[] {
   const folders = (process.env.GAINCHAIN_BASE ?? "").split(delimiter).filter(Boolean);
   return folders.map((folder) => resolveFrom(".", folder));
 }
 
-/** A folder is known by its digest, so any copy will do: a kept one, the one that a run now names, or a given one. */
+/** A local base is identified by its digest, so any copy will do: the one a run names, a kept one, or GAINCHAIN_BASE. */
 export async function findBase(
   { source, revision, digest }: PinnedBase,
   { adapter, known, weights }: { adapter: string; known: PinnedBase | undefined; weights: boolean },
@@ -52,12 +52,12 @@ export async function findBase(
     ...(known?.digest === digest ? [known.source] : []),
     ...[source].filter(isAbsolute),
     ...kept.filter((folder) => existsSync(folder)),
-    ...givenCopies(),
+    ...userBaseCopies(),
   ]);
   const faults: string[] = [];
   for (const place of places) {
-    const found = await locateFiles(place, job, { weights }).catch(ifBadInput);
-    if (found?.digest === digest) return found;
+    const copy = await locateFiles(place, job, { weights }).catch(ifBadInput);
+    if (copy?.digest === digest) return copy;
     faults.push(
       existsSync(place) ? `${place} holds other files than it was trained on` : `there is no folder ${place}`,
     );
@@ -83,14 +83,4 @@ export async function loadingOf(
   const quantization = pinned.quantization ?? origin?.quantization;
   if (isExact) return { base: base.folder, changes: folder, quantization };
   return { base: base.folder, ...(isExactState(base.folder) && (await loadingOf(base.folder, job))), quantization };
-}
-
-export function keptFolder(root: string, digest = ""): string {
-  return join(root, ".gainchain", "models", digest);
-}
-
-/** The folders above `path`, nearest first. */
-export function ancestorsOf(path: string): string[] {
-  const parent = dirname(path);
-  return parent === path ? [] : [parent, ...ancestorsOf(parent)];
 }

@@ -9,7 +9,7 @@ import { bytes, counted } from "../support/words.js";
 import { fetchFiles } from "./download.js";
 import { openSnapshot } from "./snapshot.js";
 
-// A revision ends at the next slash, so one of its own is written %2F, except in the Hub's two special kinds.
+// A revision ends at the next slash, so a slash within one is written %2F, except in refs/convert/ and refs/pr/.
 const ADDRESS =
   /^hf:\/\/datasets\/(\w[\w.-]*\/\w[\w.-]*)(?:@(refs\/convert\/[\w.-]+|refs\/pr\/\d+|[^/]+))?(?:\/(.*?))?\/?$/;
 
@@ -47,11 +47,8 @@ export async function fetchDataset(
   const size = sum(files.map((file) => file.size));
   if (size > 0)
     job.emit({ type: "info", message: `Using ${counted(files.length, "file")} of ${name}, ${bytes(size)}` });
-  await fetchFiles(
-    snapshot,
-    files.map(({ path }) => path),
-    job,
-  );
+  const paths = files.map(({ path }) => path);
+  await fetchFiles(snapshot, paths, job);
   const dataset = `${name}@${snapshot.commit}`;
   return files.map(({ path }) => ({ path: join(snapshot.folder, path), inFolder: !isNamed(path), dataset }));
 }

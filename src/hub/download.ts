@@ -1,12 +1,13 @@
 // Brings a snapshot's files into the cache, each checked against its listed size and hash.
 import { createHash } from "node:crypto";
-import { createReadStream, existsSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { copyFile, type FileHandle, mkdir, open, rename, stat, symlink } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
 import { codeOf, GainchainError, InputError, ifMissing } from "../support/errors.js";
 import { remove, sync } from "../support/files/durable.js";
+import { hashBytes } from "../support/files/hash.js";
 import { announceWait, withLock } from "../support/files/lock.js";
-import { type Job, meter, throwIfStopped } from "../support/job.js";
+import { type Job, meter } from "../support/job.js";
 import { askHub, type Connection, isOffline } from "./client.js";
 import { hubCacheFolder, isOn } from "./environment.js";
 import type { RemoteFile } from "./listing.js";
@@ -18,14 +19,10 @@ async function sizeOf(path: string): Promise<number | undefined> {
   return (await stat(path).catch(ifMissing))?.size;
 }
 
-async function blobId(path: string, file: RemoteFile, job: Job): Promise<string> {
+function blobId(path: string, file: RemoteFile, job: Job): Promise<string> {
   const hash = createHash(file.blob?.length === 64 ? "sha256" : "sha1");
   if (!file.inLfs) hash.update(`blob ${file.size}\0`);
-  for await (const bytes of createReadStream(path, { highWaterMark: 2 ** 22 })) {
-    throwIfStopped(job);
-    hash.update(bytes);
-  }
-  return hash.digest("hex");
+  return hashBytes(path, job, hash);
 }
 
 /** Continues from whatever an earlier try, or an earlier run, left in `partial`. */
@@ -34,20 +31,21 @@ async function download({ repository, commit }: Snapshot, file: RemoteFile, part
   const address = `${repository.type === "model" ? "" : "datasets/"}${repository.name}/resolve/${commit}/${path}`;
   let furthest = 0;
 
-  async function getRest({ fetch, hubUrl, gained }: Connection, written: FileHandle): Promise<void> {
-    const had = (await written.stat()).size;
-    if (had >= file.size) return;
-    const response = await fetch(`${hubUrl}/${address}`, { headers: had > 0 ? { range: `bytes=${had}-` } : {} });
+  async function getRest({ fetch, hubUrl, resetRetries }: Connection, handle: FileHandle): Promise<void> {
+    const offset = (await handle.stat()).size;
+    if (offset >= file.size) return;
+    const response = await fetch(`${hubUrl}/${address}`, { headers: offset > 0 ? { range: `bytes=${offset}-` } : {} });
     // A server may ignore the range, and send the whole file.
-    let done = response.status === PARTIAL_CONTENT ? had : 0;
+    let done = response.status === PARTIAL_CONTENT ? offset : 0;
     const report = meter(job, `Downloading ${file.path}`, "bytes", file.size, done);
     for await (const piece of response.body ?? []) {
-      if (done === 0) await written.truncate();
-      await written.appendFile(piece);
+      if (done === 0) await handle.truncate();
+      await handle.appendFile(piece);
       done += piece.length;
       if (done > file.size) return;
-      // Getting the same bytes again is no gain, or a file that always breaks at one place would be tried for ever.
-      if (done > furthest) gained();
+      // Getting the same bytes again isn't progress, or a file that always breaks at one place would be retried for
+      // ever.
+      if (done > furthest) resetRetries();
       furthest = Math.max(furthest, done);
       report(done);
     }
@@ -55,8 +53,8 @@ async function download({ repository, commit }: Snapshot, file: RemoteFile, part
   }
 
   async function attempt(connection: Connection): Promise<void> {
-    const written = await open(partial, "a");
-    await getRest(connection, written).finally(() => written.close());
+    const handle = await open(partial, "a");
+    await getRest(connection, handle).finally(() => handle.close());
   }
 
   async function check(): Promise<void> {
@@ -82,8 +80,9 @@ async function link(blob: string, pointer: string): Promise<boolean> {
 }
 
 async function place(snapshot: Snapshot, file: RemoteFile, blob: string, job: Job): Promise<void> {
-  const [pointer, partial] = [join(snapshot.folder, file.path), `${blob}.gainchain.incomplete`];
-  // The process that we waited for may have brought it.
+  const pointer = join(snapshot.folder, file.path);
+  const partial = `${blob}.gainchain.incomplete`;
+  // The process that held the lock may have downloaded the file.
   if ((await sizeOf(pointer)) === file.size) return;
   for (const folder of [dirname(blob), dirname(pointer)]) await mkdir(folder, { recursive: true });
   const isNew = (await sizeOf(blob)) !== file.size;

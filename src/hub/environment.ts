@@ -8,7 +8,7 @@ export interface Token {
   value: string;
   /** The variable or file that held it. */
   source: string;
-  /** Only of a browser login, which Hugging Face's own tools renew whenever they run. */
+  /** True only of a browser login, which Hugging Face's own tools renew whenever they run. */
   hasExpired: boolean;
 }
 
@@ -21,9 +21,12 @@ export function isOn(name: string): boolean {
 }
 
 /** No shell has expanded `~` or `$NAME` in a value from a Dockerfile, a .env file or a job's settings. */
-function pathIn(names: string[], otherwise: string): string {
-  const written = process.env[firstSet(...names) ?? ""] ?? otherwise;
-  const expanded = written.replace(/\$(\w+)|\$\{(\w+)\}/g, (all, bare, braced) => process.env[bare ?? braced] ?? all);
+function pathIn(names: string[], fallback: string): string {
+  const path = process.env[firstSet(...names) ?? ""] ?? fallback;
+  const expanded = path.replace(
+    /\$(\w+)|\$\{(\w+)\}/g,
+    (reference, bare, braced) => process.env[bare ?? braced] ?? reference,
+  );
   return resolveFrom(".", expanded);
 }
 
@@ -42,14 +45,14 @@ export function offlineVariable(): string | undefined {
 }
 
 export function hubUrl(): string {
-  const written = (process.env.HF_ENDPOINT || "https://huggingface.co").replace(/\/+$/, "");
-  if (/^https?:\/\/[^/@]+(\/|$)/i.test(written) && URL.canParse(written)) return written;
+  const url = (process.env.HF_ENDPOINT || "https://huggingface.co").replace(/\/+$/, "");
+  if (/^https?:\/\/[^/@]+(\/|$)/i.test(url) && URL.canParse(url)) return url;
   throw new InputError("HF_ENDPOINT must be an address such as https://huggingface.co, with no password in it.");
 }
 
 async function storedToken(): Promise<Token> {
   const source = pathIn(["HF_TOKEN_PATH"], join(hubHome(), "token"));
-  // In a shared HF_HOME these may be someone else's and unreadable, which mustn't keep us from public models.
+  // In a shared HF_HOME these files may be another user's and unreadable, which mustn't block public models.
   const read = (path: string): Promise<string> => readFile(path, "utf8").catch(() => "");
   const value = (await read(source)).trim();
   const logins = (await read(join(dirname(source), "stored_tokens"))).split(/^\[/m);
@@ -62,7 +65,7 @@ export async function findToken(): Promise<Token | undefined> {
   const token = variable
     ? { value: process.env[variable]?.trim() ?? "", source: variable, hasExpired: false }
     : await storedToken();
-  // fetch would refuse it too, but with the token in its message.
+  // fetch would refuse such a token too, but would show it in the message.
   if (/[^!-~]/.test(token.value)) {
     throw new InputError(`The token in ${token.source} has a space or a character that no token has. Copy it again.`);
   }

@@ -1,12 +1,12 @@
-// The files of one commit: as the Hub lists them, or as an earlier listing did.
+// The files of one commit: as the Hub lists them, or from a cached listing.
 import { readFile } from "node:fs/promises";
 import { z } from "zod";
 import { GainchainError, InputError } from "../support/errors.js";
 import { readChecksummed, writeChecksummed } from "../support/files/checksummed.js";
-import { type Connection, library } from "./client.js";
+import { type Connection, hubLibrary } from "./client.js";
 import { gatedMessage } from "./refusal.js";
 
-/** Of a commit or a file. A repository uses SHA-1 or SHA-256. */
+/** The id of a commit or a file. A repository uses SHA-1 or SHA-256. */
 export const GIT_ID = /^([0-9a-f]{40}|[0-9a-f]{64})$/;
 
 const FORMAT = 2;
@@ -24,20 +24,20 @@ export interface RemoteFile {
   inLfs: boolean;
 }
 
-/** Both become paths in the cache. */
-function isSound({ path, blob }: RemoteFile): boolean {
+/** The path and the blob id both become paths in the cache. */
+function isValid({ path, blob }: RemoteFile): boolean {
   return GIT_ID.test(blob ?? "") && !path.split("/").includes("..");
 }
 
-export async function askForListing(repo: Repository, commit: string, connection: Connection): Promise<RemoteFile[]> {
+export async function fetchListing(repo: Repository, commit: string, connection: Connection): Promise<RemoteFile[]> {
   const files: RemoteFile[] = [];
   const query = { ...connection, repo, revision: commit, recursive: true };
-  for await (const { type, path, size, lfs, oid } of (await library()).listFiles(query)) {
+  for await (const { type, path, size, lfs, oid } of (await hubLibrary()).listFiles(query)) {
     if (type !== "file") continue;
     const file = { path, size, blob: lfs?.oid ?? oid ?? "", inLfs: Boolean(lfs) };
     // Anyone may list a gated repository, but without access the ids of its large files are asterisks.
-    if (file.blob.startsWith("*")) throw new InputError(gatedMessage(connection.asking));
-    if (!isSound(file)) {
+    if (file.blob.startsWith("*")) throw new InputError(gatedMessage(connection.context));
+    if (!isValid(file)) {
       throw new GainchainError(
         `${connection.hubUrl} lists ${JSON.stringify(path)} in ${repo.name} without a valid path and hash.`,
       );
@@ -48,16 +48,21 @@ export async function askForListing(repo: Repository, commit: string, connection
 }
 
 /** Compute nodes often have a read-only home, which must cost only time. */
-export function keepListing(path: string, files: RemoteFile[]): Promise<void> {
+export function cacheListing(path: string, files: RemoteFile[]): Promise<void> {
   return writeChecksummed(path, { format: FORMAT, files }).catch(() => {});
 }
 
-/** A listing with no format may lack all the LFS files of a gated repository, so it is sure only if it has one. */
-export async function keptListing(path: string): Promise<{ files: RemoteFile[]; isSure: boolean } | undefined> {
-  const kept = await readChecksummed<{ format?: number; files: RemoteFile[] }>(path);
-  if (!kept || kept.format === FORMAT) return kept && { files: kept.files, isSure: true };
-  const files = kept.files.map((file) => ({ ...file, inLfs: file.blob?.length === 64 }));
-  return { files, isSure: files.some(({ inLfs }) => inLfs) };
+/**
+ * A listing with no format may lack all the LFS files of a gated repository, so it counts as complete only if it has
+ * one.
+ */
+export async function readCachedListing(
+  path: string,
+): Promise<{ files: RemoteFile[]; isComplete: boolean } | undefined> {
+  const cached = await readChecksummed<{ format?: number; files: RemoteFile[] }>(path);
+  if (!cached || cached.format === FORMAT) return cached && { files: cached.files, isComplete: true };
+  const files = cached.files.map((file) => ({ ...file, inLfs: file.blob?.length === 64 }));
+  return { files, isComplete: files.some(({ inLfs }) => inLfs) };
 }
 
 const tree = z.object({
@@ -66,7 +71,7 @@ const tree = z.object({
 });
 
 /** The listing that huggingface_hub's `snapshot_download` leaves in its cache. */
-export async function listingOfOtherTools(path: string): Promise<RemoteFile[] | undefined> {
+export async function readHubToolsListing(path: string): Promise<RemoteFile[] | undefined> {
   const listed = await readFile(path, "utf8")
     .then((text) => tree.parse(JSON.parse(text)))
     .catch(() => undefined);
@@ -77,5 +82,5 @@ export async function listingOfOtherTools(path: string): Promise<RemoteFile[] | 
     blob: lfs_sha256 ?? blob_id,
     inLfs: lfs_sha256 !== undefined,
   }));
-  return files.every(isSound) ? files : undefined;
+  return files.every(isValid) ? files : undefined;
 }

@@ -34,22 +34,22 @@ export interface Located extends PinnedBase {
 }
 
 /**
- * A folder wins over a Hub id of the same spelling. So does one that is missing from a folder which is there, so that no
- * private path is sent to the Hub, unless the name has a revision or has been downloaded before.
+ * A folder wins over a Hub id of the same spelling. So does a missing folder whose parent exists, so that no private
+ * path is sent to the Hub, unless the name has a revision or has been downloaded before.
  */
-export function modelSource(written: string, relativeTo: string): string {
-  const folder = resolveFrom(relativeTo, written);
-  const [, name, revision] = written.match(HUB_ID) ?? [];
+export function modelSource(spelling: string, relativeTo: string): string {
+  const folder = resolveFrom(relativeTo, spelling);
+  const [, name, revision] = spelling.match(HUB_ID) ?? [];
   if (!name || existsSync(folder)) return folder;
-  if (revision || existsSync(join(hubCacheFolder(), folderName({ type: "model", name })))) return written;
-  return OUTPUT_FOLDERS.includes(dirname(written)) || existsSync(dirname(folder)) ? folder : written;
+  if (revision || existsSync(join(hubCacheFolder(), folderName({ type: "model", name })))) return spelling;
+  return OUTPUT_FOLDERS.includes(dirname(spelling)) || existsSync(dirname(folder)) ? folder : spelling;
 }
 
 export function withoutRevision(source: string): string {
   return source.match(HUB_ID)?.[1] ?? source;
 }
 
-/** From the Hub it gets an adapter whole, and a checkpoint's weights only if asked. */
+/** Downloads an adapter whole, and a checkpoint's weights only if `weights` is set. */
 export async function locateFiles(
   source: string,
   job: Job,
@@ -66,21 +66,22 @@ export async function locateFiles(
   }
   const [, name = source, asked = "main"] = source.match(HUB_ID) ?? [];
   // Offline, planning needs no weights. Online, a cache without them is no reason to stop asking the Hub.
-  const suffice = (cached: string[]): boolean =>
+  const cacheSuffices = (cached: string[]): boolean =>
     (isOffline() && cached.includes(ADAPTER_CONFIG_FILE)) ||
     (cached.includes("config.json") &&
       (isOffline() || cached.includes(SINGLE_WEIGHTS_FILE) || cached.includes(WEIGHTS_INDEX_FILE)));
-  const snapshot = await openSnapshot({ type: "model", name }, revision ?? asked, job, suffice);
+  const snapshot = await openSnapshot({ type: "model", name }, revision ?? asked, job, cacheSuffices);
   const has = (path: string): boolean => snapshot.files.some((file) => file.path === path);
-  const [single, adapter] = [has(SINGLE_WEIGHTS_FILE), holdsAdapter(has)];
+  const single = has(SINGLE_WEIGHTS_FILE);
+  const adapter = holdsAdapter(has);
   if (!single && !adapter && !has(WEIGHTS_INDEX_FILE) && !isOffline()) {
     throw new InputError(`${name} has no safetensors weights. No others are loaded, since they can run code.`);
   }
   const templates = snapshot.files.map(({ path }) => path).filter(isNamedTemplate);
-  const own = adapter
+  const required = adapter
     ? adapterFiles(has, name)
     : ["config.json", ...[...COMPANION_FILES, ...KEPT_STATE_FILES].filter(has)];
-  await fetchFiles(snapshot, [...own, ...[USAGE_FILE].filter(has), ...templates], job);
+  await fetchFiles(snapshot, [...required, ...[USAGE_FILE].filter(has), ...templates], job);
   if (weights && !adapter) {
     const sharded = !single && has(WEIGHTS_INDEX_FILE);
     await fetchFiles(snapshot, [sharded ? WEIGHTS_INDEX_FILE : SINGLE_WEIGHTS_FILE], job);

@@ -3,11 +3,11 @@ import { existsSync } from "node:fs";
 import { basename, isAbsolute } from "node:path";
 import { isAdapter, isExport } from "../engines/checkpoint/files.js";
 import type { PinnedBase, Quantization } from "../engines/contract.js";
-import { InputError } from "../support/errors.js";
+import { InputError, ifBadInput } from "../support/errors.js";
 import { digest } from "../support/files/hash.js";
 import type { Job } from "../support/job.js";
 import { locateAdapter } from "./adapters.js";
-import { givenCopies, ifBadInput } from "./bases.js";
+import { userBaseCopies } from "./bases.js";
 import { locateFiles, modelSource, withoutRevision } from "./locate.js";
 
 export { modelSource, withoutRevision } from "./locate.js";
@@ -15,15 +15,15 @@ export { modelSource, withoutRevision } from "./locate.js";
 export interface PinnedModel extends PinnedBase {
   /** The whole checkpoint under an adapter, or under a model that is quantised. `digest` covers it. */
   base?: PinnedBase;
-  /** `digest` covers this too, so that nothing computed at another precision is taken for the model's. */
+  /** `digest` covers this too, so that results computed at another precision are never reused. */
   quantization?: Quantization;
-  /** Where it was, if `source` is now the copy that a run or a learner kept. */
+  /** The original source, if `source` is now the copy that a run or a learner kept. */
   keptFrom?: string;
 }
 
-export interface Locating {
+interface LocateOptions {
   weights?: boolean;
-  /** As an earlier plan found it. Its commits are kept. */
+  /** The model as an earlier plan pinned it. Its commits are kept. */
   pinned?: PinnedModel | undefined;
   quantization?: Quantization | undefined;
 }
@@ -34,7 +34,7 @@ export function baseOf(model: PinnedModel): PinnedBase {
   return { source, revision, digest };
 }
 
-/** No path of this machine, since it is published. */
+/** A name that is safe to publish, since it holds no path of this machine. */
 export function publicName(model: Pick<PinnedModel, "source" | "keptFrom">): string {
   const source = model.keptFrom ?? model.source;
   return isAbsolute(source) ? basename(source) : withoutRevision(source);
@@ -44,36 +44,34 @@ export function publicName(model: Pick<PinnedModel, "source" | "keptFrom">): str
 export async function locateModel(
   source: string,
   job: Job,
-  { weights = false, pinned, quantization }: Locating = {},
+  { weights = false, pinned, quantization }: LocateOptions = {},
 ): Promise<PinnedModel & { folder: string }> {
   if (pinned && isAbsolute(source) && !existsSync(source)) {
-    for (const copy of givenCopies().filter((folder) => existsSync(folder))) {
-      const found = await locateModel(copy, job, { weights, pinned, quantization }).catch(ifBadInput);
-      if (found?.digest === pinned.digest) return { ...found, source };
+    for (const copy of userBaseCopies().filter((folder) => existsSync(folder))) {
+      const model = await locateModel(copy, job, { weights, pinned, quantization }).catch(ifBadInput);
+      if (model?.digest === pinned.digest) return { ...model, source };
     }
   }
   const files = await locateFiles(source, job, { weights, revision: pinned?.revision });
-  const found: PinnedModel & { folder: string } = isAdapter(files.folder)
+  const model: PinnedModel & { folder: string } = isAdapter(files.folder)
     ? await locateAdapter(files, pinned?.base, weights, job)
     : files;
-  if (!quantization || found.quantization) return found;
-  return { ...found, base: baseOf(found), quantization, digest: digest([found.digest, quantization]) };
+  if (!quantization || model.quantization) return model;
+  return { ...model, base: baseOf(model), quantization, digest: digest([model.digest, quantization]) };
 }
 
 /** The folder of a checkpoint or an export that a user names, with its weights. */
-export async function findModel(written: string, job: Job): Promise<string> {
-  const source = modelSource(written, ".");
+export async function findModel(name: string, job: Job): Promise<string> {
+  const source = modelSource(name, ".");
   return isExport(source) ? source : (await locateModel(source, job, { weights: true })).folder;
 }
 
 /** The folder of a model that a plan pinned. */
 export async function folderOf(model: PinnedModel, job: Job, weights: boolean): Promise<string> {
-  const found = await locateModel(model.source, job, { weights, pinned: model, quantization: model.quantization });
-  if (found.digest !== model.digest) {
-    const what = isAdapter(found.folder) ? " or its base" : "";
-    throw new InputError(
-      `${model.source}${what} has changed since this run was planned. Restore it, or run the recipe again.`,
-    );
-  }
-  return found.folder;
+  const located = await locateModel(model.source, job, { weights, pinned: model, quantization: model.quantization });
+  if (located.digest === model.digest) return located.folder;
+  const what = isAdapter(located.folder) ? " or its base" : "";
+  throw new InputError(
+    `${model.source}${what} has changed since this run was planned. Restore it, or run the recipe again.`,
+  );
 }

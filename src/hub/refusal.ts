@@ -1,4 +1,4 @@
-// What the Hub means by a refusal, and the way out.
+// Turns the Hub's error responses into errors that say what to do.
 import { GainchainError, InputError } from "../support/errors.js";
 import { isTransientStatus, retryAfterSeconds, TransientError } from "../support/network/retry.js";
 import { cell } from "../support/words.js";
@@ -7,7 +7,7 @@ import type { Token } from "./environment.js";
 /** The answer to creating a repository that exists. */
 export const CONFLICT = 409;
 
-export interface Asking {
+export interface RequestContext {
   hubUrl: string;
   /** The repository, or the file in it, as OWNER/NAME[/PATH]. */
   what: string;
@@ -24,7 +24,7 @@ export class HubRefusal extends InputError {
   }
 }
 
-export function failedTo({ hubUrl, what, purpose }: Asking): string {
+export function failedTo({ hubUrl, what, purpose }: RequestContext): string {
   return purpose === "get" ? `Couldn't get ${what} from ${hubUrl}` : `Couldn't upload ${what} to ${hubUrl}`;
 }
 
@@ -35,7 +35,7 @@ export function tokenAdvice(token: Token | undefined): string {
     : `The token that was sent is the one in ${token.source}.`;
 }
 
-export function gatedMessage({ hubUrl, what, token }: Asking): string {
+export function gatedMessage({ hubUrl, what, token }: RequestContext): string {
   const name = what.split("/").slice(0, 2).join("/");
   return (
     `${name} is gated. Accept its licence on its page at ${hubUrl}, and use a token of that account that may read ` +
@@ -48,24 +48,24 @@ async function reasonIn(response: Response): Promise<string> {
   return response.headers.get("x-error-message") ?? (typeof body?.error === "string" ? body.error : "");
 }
 
-export async function errorFor(response: Response, asking: Asking): Promise<GainchainError> {
+export async function errorFor(response: Response, context: RequestContext): Promise<GainchainError> {
   const { status, headers } = response;
-  const { token } = asking;
+  const { token } = context;
   const code = headers.get("x-error-code");
   const reason = await reasonIn(response);
-  const said = cell(token ? reason.replaceAll(token.value, "[token]") : reason, 300).replace(/\.$/, "");
+  const detail = cell(token ? reason.replaceAll(token.value, "[token]") : reason, 300).replace(/\.$/, "");
   const { origin } = new URL(response.url);
-  const isHub = origin === new URL(asking.hubUrl).origin;
-  const answered = `${failedTo(asking)}: ${isHub ? "it" : origin} answered ${status}${said && ` (${said})`}.`;
+  const isHub = origin === new URL(context.hubUrl).origin;
+  const answered = `${failedTo(context)}: ${isHub ? "it" : origin} answered ${status}${detail && ` (${detail})`}.`;
   // Large files are kept on other hosts, which never see the token, and whose addresses expire.
   if (isTransientStatus(status) || !(isHub || code))
     return new TransientError(answered, "answer", retryAfterSeconds(status, headers));
-  if (code === "GatedRepo") return new HubRefusal(gatedMessage(asking), status);
+  if (code === "GatedRepo") return new HubRefusal(gatedMessage(context), status);
   if (code === "RevisionNotFound") return new HubRefusal(`${answered} Check the revision after the "@".`, status);
   if (code === "EntryNotFound" || status === CONFLICT) return new HubRefusal(answered, status);
   if (![401, 403, 404].includes(status)) return new GainchainError(answered);
   const need =
-    asking.purpose === "upload"
+    context.purpose === "upload"
       ? "The token needs write access to the repository, or if that doesn't exist, the right to create it."
       : "Check the name. A private or gated repository needs a valid token with access to it.";
   return new HubRefusal(`${answered} ${need} ${tokenAdvice(token)}`, status);

@@ -8,19 +8,19 @@ import type { Job } from "../support/job.js";
 import { TransientError } from "../support/network/retry.js";
 import { cacheFolder } from "../support/places.js";
 import { shown } from "../support/words.js";
-import { askHub, type Connection, isOffline, library } from "./client.js";
+import { askHub, type Connection, hubLibrary, isOffline } from "./client.js";
 import { hubCacheFolder, offlineVariable } from "./environment.js";
 import {
-  askForListing,
+  cacheListing,
+  fetchListing,
   GIT_ID,
-  keepListing,
-  keptListing,
-  listingOfOtherTools,
   type RemoteFile,
   type Repository,
+  readCachedListing,
+  readHubToolsListing,
 } from "./listing.js";
 
-/** A rate limit that lasts longer isn't waited out to learn whether a branch that is cached has moved. */
+/** The longest Retry-After that is waited out only to learn whether a cached branch has moved. */
 const SHORT_WAIT_SECONDS = 10;
 
 export interface Snapshot {
@@ -40,8 +40,8 @@ export function notCached(what: string): InputError {
   );
 }
 
-/** Asks the Hub, unless it is off limits, or out of reach for more than `longestWait` when the cache has an answer. */
-async function askOrRecall<Result>(
+/** Asks the Hub. Falls back on `cached` when offline, or when the Hub is out of reach for more than `longestWait`. */
+async function askHubOrUseCache<Result>(
   what: string,
   job: Job,
   cached: Result | undefined,
@@ -58,18 +58,18 @@ async function askOrRecall<Result>(
   });
 }
 
-async function resolveCommit(repository: Repository, written: string, job: Job): Promise<string> {
-  if (GIT_ID.test(written)) return written;
-  const revision = unescapeUrl(written);
+async function resolveCommit(repository: Repository, encoded: string, job: Job): Promise<string> {
+  if (GIT_ID.test(encoded)) return encoded;
+  const revision = unescapeUrl(encoded);
   // Git allows none of these in a name, and the name becomes a path in the cache.
   if (/\.\.|[\p{Cc}\s\\]/u.test(revision)) {
-    throw new InputError(`${shown(written)} isn't a branch, a tag or a commit. Correct it after ${repository.name}@.`);
+    throw new InputError(`${shown(encoded)} isn't a branch, a tag or a commit. Correct it after ${repository.name}@.`);
   }
   const reference = join(hubCacheFolder(), folderName(repository), "refs", revision);
-  const known = (await readFile(reference, "utf8").catch(() => "")).trim();
-  const cached = GIT_ID.test(known) ? known : undefined;
-  const commit = await askOrRecall(repository.name, job, cached, SHORT_WAIT_SECONDS, async (connection) => {
-    const { modelInfo, datasetInfo } = await library();
+  const storedCommit = (await readFile(reference, "utf8").catch(() => "")).trim();
+  const cached = GIT_ID.test(storedCommit) ? storedCommit : undefined;
+  const commit = await askHubOrUseCache(repository.name, job, cached, SHORT_WAIT_SECONDS, async (connection) => {
+    const { modelInfo, datasetInfo } = await hubLibrary();
     const query = { ...connection, name: repository.name, revision, additionalFields: ["sha" as const] };
     return (await (repository.type === "model" ? modelInfo(query) : datasetInfo(query))).sha;
   });
@@ -79,39 +79,34 @@ async function resolveCommit(repository: Repository, written: string, job: Job):
 }
 
 /**
- * Pins `revision` to a commit and lists its files, without downloading any. The cache holds only the files that
- * someone asked for, so they stand in for a listing that can't be had only if `suffice` says that they will do.
+ * Pins `revision` to a commit and lists its files, without downloading any. When no listing can be had, the cached
+ * files stand in for it if `cacheSuffices` says so: the cache holds only the files that someone asked for.
  */
 export async function openSnapshot(
   repository: Repository,
   revision: string,
   job: Job,
-  suffice: (cachedPaths: string[]) => boolean,
+  cacheSuffices: (cachedPaths: string[]) => boolean,
 ): Promise<Snapshot> {
   const commit = await resolveCommit(repository, revision, job);
   const home = join(hubCacheFolder(), folderName(repository));
   const snapshot = { repository, commit, folder: join(home, "snapshots", commit) };
   // A commit never changes, so its listing is asked for once.
   const listing = cacheFolder("hub", folderName(repository), `${commit}.json`);
-  const kept = await keptListing(listing);
-  const sure = kept?.isSure ? kept.files : await listingOfOtherTools(join(home, "trees", `${commit}.json`));
-  if (sure) return { ...snapshot, files: sure };
+  const cached = await readCachedListing(listing);
+  const complete = cached?.isComplete ? cached.files : await readHubToolsListing(join(home, "trees", `${commit}.json`));
+  if (complete) return { ...snapshot, files: complete };
 
   const paths = (await filesUnder(snapshot.folder).catch(ifMissing)) ?? [];
-  const inCache = suffice(paths) ? paths.map((path) => ({ path, size: 0, blob: null, inLfs: false })) : undefined;
-  // An unsure listing is all that a data set of small files has, if it was fetched for a node with no network.
-  const unsure = repository.type === "dataset" && isOffline() ? kept?.files : undefined;
-  if (isOffline() && !inCache && !unsure && paths.length > 0) throw notCached(`The list of ${repository.name}'s files`);
-  const files = await askOrRecall(
-    repository.name,
-    job,
-    inCache ?? unsure,
-    Number.POSITIVE_INFINITY,
-    async (connection) => {
-      const found = await askForListing(repository, commit, connection);
-      await keepListing(listing, found);
-      return found;
-    },
-  );
-  return { ...snapshot, files };
+  const inCache = cacheSuffices(paths) ? paths.map((path) => ({ path, size: 0, blob: null, inLfs: false })) : undefined;
+  // An incomplete listing is all that a data set of small files has, if it was fetched for a node with no network.
+  const partial = repository.type === "dataset" && isOffline() ? cached?.files : undefined;
+  if (isOffline() && !inCache && !partial && paths.length > 0)
+    throw notCached(`The list of ${repository.name}'s files`);
+  async function list(connection: Connection): Promise<RemoteFile[]> {
+    const files = await fetchListing(repository, commit, connection);
+    await cacheListing(listing, files);
+    return files;
+  }
+  return { ...snapshot, files: await askHubOrUseCache(repository.name, job, inCache ?? partial, Infinity, list) };
 }

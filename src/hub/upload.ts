@@ -14,7 +14,7 @@ import { ADAPTER_CONFIG_FILE } from "../engines/checkpoint/peft-config.js";
 import { KEPT_STATE_FILES } from "../engines/checkpoint/state-files.js";
 import { InputError } from "../support/errors.js";
 import { type Job, meter } from "../support/job.js";
-import { askHub, type Connection, library } from "./client.js";
+import { askHub, type Connection, hubLibrary } from "./client.js";
 import { offlineVariable } from "./environment.js";
 import { CONFLICT, HubRefusal } from "./refusal.js";
 
@@ -28,16 +28,16 @@ function isCheckpointFile(path: string): boolean {
   );
 }
 
-/** Says whether the repository is private. It asks first, since a token may write to one that it couldn't create. */
+/** Returns whether the repository is private. It looks first, since a token may write to one that it couldn't create. */
 async function findOrCreate(name: string, mayBePublic: boolean, connection: Connection): Promise<boolean> {
-  const hub = await library();
+  const hub = await hubLibrary();
   const find = (): Promise<{ private: boolean }> => hub.modelInfo({ ...connection, name });
-  const found = await find().catch((error) => {
+  const existing = await find().catch((error) => {
     if (!(error instanceof HubRefusal)) throw error;
   });
-  if (found) return found.private;
+  if (existing) return existing.private;
   const visibility = mayBePublic ? "public" : "private";
-  // The library would send "Bearer undefined", and so keep our own header out.
+  // The library would send "Bearer undefined", and hubFetch would then not add the token.
   const fetch: Connection["fetch"] = (url, init) =>
     connection.fetch(url, { ...init, headers: { "content-type": "application/json" } });
   await hub
@@ -57,21 +57,21 @@ export async function upload(
 ): Promise<{ url: string; isPrivate: boolean }> {
   const offline = offlineVariable();
   if (offline) throw new InputError(`${offline} is set, so nothing can be uploaded. Unset it.`);
-  const hub = await library();
+  const hub = await hubLibrary();
   const repo = { type: "model", name } as const;
-  const manner = { purpose: "upload" } as const;
+  const options = { purpose: "upload" } as const;
 
-  const isPrivate = await askHub(name, job, (connection) => findOrCreate(name, mayBePublic, connection), manner);
+  const isPrivate = await askHub(name, job, (connection) => findOrCreate(name, mayBePublic, connection), options);
   if (!isPrivate && !mayBePublic)
     throw new InputError(`${name} exists and is public. Nothing was uploaded. Add --public, or choose another name.`);
 
   const added = await Promise.all(
-    Object.entries(files).map(async ([path, own]) => ({
+    Object.entries(files).map(async ([path, source]) => ({
       operation: "addOrUpdate" as const,
       path,
-      // Node's own Blob of a file has a size modulo 4 GiB. Given a URL, the library makes a sound one.
-      content: typeof own === "string" ? new Blob([own]) : pathToFileURL(own.path),
-      size: typeof own === "string" ? Buffer.byteLength(own) : (await stat(own.path)).size,
+      // Node's Blob of a file reports its size modulo 4 GiB. Given a URL, the library makes a correct Blob.
+      content: typeof source === "string" ? new Blob([source]) : pathToFileURL(source.path),
+      size: typeof source === "string" ? Buffer.byteLength(source) : (await stat(source.path)).size,
     })),
   );
   const sizes = new Map(added.map(({ path, size }) => [path, size]));
@@ -98,7 +98,7 @@ export async function upload(
       if (event.event !== "fileProgress" || event.state !== "uploading") continue;
       if (event.progress === 1 && !arrived.has(event.path)) {
         arrived.add(event.path);
-        connection.gained();
+        connection.resetRetries();
       }
       sent.set(event.path, event.progress * (sizes.get(event.path) ?? 0));
       report(sum([...sent.values()]));
@@ -110,6 +110,6 @@ export async function upload(
   // The library can lose an error that comes just after one of its events, and then never ends.
   const aborted = ({ signal }: Connection): Promise<never> =>
     once(signal, "abort").then(() => Promise.reject(signal.reason));
-  const url = await askHub(name, job, (connection) => Promise.race([commit(connection), aborted(connection)]), manner);
+  const url = await askHub(name, job, (connection) => Promise.race([commit(connection), aborted(connection)]), options);
   return { url, isPrivate };
 }

@@ -4,26 +4,26 @@ import type { SlurmSettings } from "./settings.js";
 /** Slurm's own default is one CPU, and one CPU's memory, for all of a node's ranks and the controller. */
 const PER_GPU = { cpus: 4, gigabytes: 32 };
 
-export interface JobRequest extends SlurmSettings {
+interface JobRequest extends SlurmSettings {
   name: string;
   nodes: number;
   gpus: number;
-  /** Of the kernel, on each node. */
+  /** The kernel's processes on each node. */
   processes?: number;
   log: string;
-  /** Several make a job array, with a task for each. */
+  /** Several commands make a job array, with a task for each. */
   commands: string[][];
 }
 
-/** sbatch reads its own lines, with double quotes and backslashes but no expansion. */
+/** sbatch parses #SBATCH lines itself, with double quotes and backslashes but no expansion. */
 function directiveValue(value: string): string {
   return /^[\w@%+=:,./-]*$/.test(value) ? value : `"${value.replace(/["\\]/g, "\\$&")}"`;
 }
 
-/** Each is left out where the user asks for it in another way, since sbatch refuses some of those ways together. */
-function defaultShare({ gpus, processes = 1, flags }: JobRequest): { cpus?: number; memory?: string } {
-  const asked = [...flags, ...Object.keys(process.env).filter((name) => name.startsWith("SBATCH_"))];
-  const has = (pattern: RegExp): boolean => asked.some((own) => pattern.test(own));
+/** A resource is left out where the user requests it in another way, since sbatch refuses some combinations. */
+function defaultResources({ gpus, processes = 1, flags }: JobRequest): { cpus?: number; memory?: string } {
+  const requested = [...flags, ...Object.keys(process.env).filter((name) => name.startsWith("SBATCH_"))];
+  const has = (pattern: RegExp): boolean => requested.some((name) => pattern.test(name));
   if (has(/^(--exclusive$|SBATCH_EXCLUSIVE)/)) return {};
   const cpus = Math.max(processes, gpus * PER_GPU.cpus);
   return {
@@ -32,10 +32,11 @@ function defaultShare({ gpus, processes = 1, flags }: JobRequest): { cpus?: numb
   };
 }
 
-/** Each as its name with what joins it to its value, and the value. */
+/** Each flag as its name with its separator ("--time="), and its value. */
 function flagsOf(request: JobRequest): [string, string][] {
   const { name, nodes, gpus, log, commands, notice, flags, ...rest } = request;
-  const [isArray, share] = [commands.length > 1, defaultShare(request)];
+  const isArray = commands.length > 1;
+  const defaults = defaultResources(request);
   const options = Object.entries({
     "job-name": name,
     partition: rest.partition,
@@ -45,8 +46,8 @@ function flagsOf(request: JobRequest): [string, string][] {
     nodes,
     "ntasks-per-node": 1,
     "gpus-per-node": gpus || undefined,
-    "cpus-per-task": rest.cpus ?? share.cpus,
-    mem: rest.memory ?? share.memory,
+    "cpus-per-task": rest.cpus ?? defaults.cpus,
+    mem: rest.memory ?? defaults.memory,
     output: log.replaceAll("%", "%%").replace(/\.log$/, isArray ? "-%a.log" : ".log"),
     "open-mode": "append",
     signal: `B:USR1@${notice}`,

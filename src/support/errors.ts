@@ -40,6 +40,11 @@ export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
+/** For a `catch`: turns bad input into `undefined`. */
+export function ifBadInput(error: unknown): undefined {
+  if (!(error instanceof InputError)) throw error;
+}
+
 /** For a `catch`: turns a missing file into `undefined`. */
 export function ifMissing(error: unknown): undefined {
   if (!["ENOENT", "ENOTDIR", "ENAMETOOLONG"].includes(codeOf(error) ?? "")) throw error;

@@ -10,42 +10,42 @@ export const LIMITS = {
   lineBytes: 125e6,
   /** A Parquet file is read one row group at a time. */
   rowGroupBytes: 1e9,
-  /** Of lists and objects within each other, in a recipe or a row. */
+  /** The depth of nested lists and objects, in a recipe or a row. */
   nesting: 100,
   recipeBytes: 1e6,
-  /** Of a stage's training rows, or its held-out ones. They are all held in memory. */
+  /** The size of a stage's training rows, or of its held-out rows. They are all held in memory. */
   stageRows: 2e6,
   stageBytes: 1e9,
-  /** The same from a module, whose rows may never end, and pass between processes in one piece. */
+  /** The size of a task module's rows, which may be endless, and pass between processes in one message. */
   taskBytes: 250e6,
-  /** Of a sweep: its combinations times its seeds. */
+  /** The runs of a sweep: its combinations times its seeds. */
   runs: 1000,
   phases: 1000,
-  /** That one phase chooses among. */
+  /** The candidates that one phase chooses among. */
   candidates: 100,
-  /** Of one phase, and the rows that it reads over all of them. */
+  /** The steps of one phase, and the rows that it reads over all its steps. */
   steps: 1e6,
   rowsRead: 1e8,
   /** `plan --time` writes no larger checkpoint and saved state, and waits no longer for a method that reflects. */
   timedWriteBytes: 2e9,
   timedReflectionSeconds: 120,
-  /** From this size, a process of its own writes a whole checkpoint while the chain goes on. */
+  /** From this size, a background process writes a whole checkpoint while the chain goes on. */
   backgroundWriteBytes: 500e6,
 };
 
 export const STAGE_LIMIT = `the limit of ${count(LIMITS.stageRows)} rows or ${bytes(LIMITS.stageBytes)}`;
 
 /** Seconds without progress. A model's server may queue a request, and a kernel may be compiling. */
-const TIMEOUTS = { download: 120, endpoint: 900, kernel: 900, ownCode: 600, environment: 300, program: 60 };
+const TIMEOUTS = { download: 120, endpoint: 900, kernel: 900, userCode: 600, environment: 300, program: 60 };
 
 export type WaitKind = keyof typeof TIMEOUTS;
 
 export const TIMEOUT_ADVICE = "If it only needs longer, set GAINCHAIN_TIMEOUT to more seconds.";
 
 export function timeoutSeconds(kind: WaitKind): number {
-  const written = process.env.GAINCHAIN_TIMEOUT;
-  if (!written) return TIMEOUTS[kind];
+  const seconds = process.env.GAINCHAIN_TIMEOUT;
+  if (!seconds) return TIMEOUTS[kind];
   // Node's timers fire at once when they are set beyond 24 days.
-  if (Number(written) > 0) return Math.min(Number(written), 2e6);
-  throw new InputError(`GAINCHAIN_TIMEOUT is ${JSON.stringify(written)}, but it must be a number of seconds above 0.`);
+  if (Number(seconds) > 0) return Math.min(Number(seconds), 2e6);
+  throw new InputError(`GAINCHAIN_TIMEOUT is ${JSON.stringify(seconds)}, but it must be a number of seconds above 0.`);
 }

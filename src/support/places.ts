@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { homedir } from "node:os";
-import { join, resolve } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 
 export const packageFolder: string = fileURLToPath(new URL("../..", import.meta.url));
@@ -16,7 +16,13 @@ export function cacheFolder(...parts: string[]): string {
   return resolve(process.env.GAINCHAIN_CACHE || join(userCacheFolder(), "gainchain"), ...parts);
 }
 
-/** A path as a user wrote it in a file in `folder`. */
+/** The folders above `path`, nearest first. */
+export function ancestorsOf(path: string): string[] {
+  const parent = dirname(path);
+  return parent === path ? [] : [parent, ...ancestorsOf(parent)];
+}
+
+/** Resolves a path that a user wrote in a file in `folder`, and expands a leading `~`. */
 export function resolveFrom(folder: string, path: string): string {
   return resolve(
     folder,

@@ -1,7 +1,7 @@
 import { InputError } from "./errors.js";
 import { counted } from "./words.js";
 
-/** More come only of a file that is no recipe. */
+/** Only a file that isn't a recipe at all has more problems than this. */
 const MOST_SHOWN = 100;
 
 export type Path = readonly PropertyKey[];
@@ -33,7 +33,7 @@ export function placeOf(path: Path): string {
 
 /** Gathers all of a recipe's problems, so that one attempt shows them all. */
 export class Problems {
-  private readonly found: Problem[] = [];
+  private readonly problems: Problem[] = [];
   private readonly refused = new Set<string>();
 
   constructor(
@@ -42,11 +42,11 @@ export class Problems {
   ) {}
 
   get any(): boolean {
-    return this.found.length > 0;
+    return this.problems.length > 0;
   }
 
   has(path: Path): boolean {
-    return this.refused.has(placeOf(path)) || this.found.some(({ place }) => place === placeOf(path));
+    return this.refused.has(placeOf(path)) || this.problems.some(({ place }) => place === placeOf(path));
   }
 
   /** Notes that a setting was left out for a problem within it, such as one bad item of a list. */
@@ -55,14 +55,14 @@ export class Problems {
   }
 
   add(path: Path, message: string): void {
-    if (this.found.length >= MOST_SHOWN) return;
+    if (this.problems.length >= MOST_SHOWN) return;
     const place = placeOf(path);
     // An entry with `periods` is checked once for each.
-    if (this.found.some((known) => known.place === place && known.message === message)) return;
-    this.found.push({ place, line: this.lineOf(path), message });
+    if (this.problems.some((known) => known.place === place && known.message === message)) return;
+    this.problems.push({ place, line: this.lineOf(path), message });
   }
 
-  /** Bad input that `work` meets becomes a problem at `path`, and the result undefined. */
+  /** If `work` throws an InputError, records it as a problem at `path` and returns undefined. */
   async catching<Result>(path: Path, work: () => Promise<Result>): Promise<Result | undefined> {
     try {
       return await work();
@@ -76,7 +76,7 @@ export class Problems {
   error(): RecipeError {
     return new RecipeError(
       this.source,
-      this.found.toSorted((a, b) => (a.line ?? 0) - (b.line ?? 0)),
+      this.problems.toSorted((a, b) => (a.line ?? 0) - (b.line ?? 0)),
     );
   }
 }

@@ -12,7 +12,7 @@ export function seedFrom(...key: (string | number)[]): number {
 
 export function shuffled<Item>(items: readonly Item[], ...key: (string | number)[]): Item[] {
   return items
-    .map((item, index) => ({ item, place: draw(...key, index) }))
-    .sort((a, b) => a.place - b.place)
+    .map((item, index) => ({ item, rank: draw(...key, index) }))
+    .sort((a, b) => a.rank - b.rank)
     .map(({ item }) => item);
 }

@@ -1,4 +1,4 @@
-// What to say of a key that nothing reads, in a recipe or in what a user's code gives.
+// Messages for unknown keys, in a recipe or in what a user's code returns.
 import { closest, distance } from "fastest-levenshtein";
 import type { z } from "zod";
 import { type Path, placeOf } from "./problems.js";
@@ -11,7 +11,7 @@ export function keyAdvice(key: string, known: string[], plural = "keys"): string
   return isNear ? `Did you mean ${nearest}?` : `The ${plural} here are ${listed}.`;
 }
 
-/** An error map for a strict object. Its schema is only at hand here, so its keys travel in the message. */
+/** A zod error map for strict objects. Only an error map sees the schema, so the known keys travel in the message. */
 export function knownKeys(issue: z.core.$ZodRawIssue): string | undefined {
   return issue.code === "unrecognized_keys" ? Object.keys((issue.inst as z.ZodObject).shape).join(" ") : undefined;
 }
@@ -21,19 +21,19 @@ export function unknownKeyText(path: Path, key: string, known: string[]): string
   return `the key ${placeOf([...path, key])}, which gainchain doesn't read. ${keyAdvice(key, known)}`;
 }
 
-/** Of the first unknown key among issues that were parsed with `knownKeys`. It often explains the others. */
+/** Describes the first unknown key among issues parsed with `knownKeys`. That key often explains the other issues. */
 export function unknownKeyIn(issues: z.core.$ZodIssue[]): string | undefined {
-  const issue = issues.find((found) => found.code === "unrecognized_keys");
-  return issue && unknownKeyText(issue.path, issue.keys[0] ?? "", issue.message.split(" "));
+  const first = issues.find((issue) => issue.code === "unrecognized_keys");
+  return first && unknownKeyText(first.path, first.keys[0] ?? "", first.message.split(" "));
 }
 
-/** Throws at a function that stands where one of `known` is absent, unless the object's other functions use it. */
-export function checkFunctions(given: object, known: string[]): void {
-  const absent = known.filter((name) => !(name in given));
-  const functions = Object.entries(given).filter(([, value]) => typeof value === "function");
+/** Catches a misspelt function: throws if one of `known` is absent, and the object has a function that nothing calls. */
+export function checkFunctions(exported: object, known: string[]): void {
+  const absent = known.filter((name) => !(name in exported));
+  const functions = Object.entries(exported).filter(([, value]) => typeof value === "function");
   function isUsed(name: string): boolean {
     const others = functions.flatMap(([other, value]) => (other === name ? [] : value));
-    return [given.constructor, ...others].some((caller) => String(caller).includes(`.${name}`));
+    return [exported.constructor, ...others].some((caller) => String(caller).includes(`.${name}`));
   }
   const [stray] = functions.find(([name]) => !known.includes(name) && !name.startsWith("_") && !isUsed(name)) ?? [];
   if (stray === undefined || absent.length === 0) return;

@@ -56,7 +56,7 @@ export function settingsText(settings: Record<string, unknown>): string {
   return listed(Object.entries(settings).map(([key, value]) => `${key} ${shown(value)}`));
 }
 
-/** Control characters in a user's text would act on the terminal. */
+/** Cuts text to `width`, and removes control characters, which would act on the terminal. */
 export function cell(text: string | null, width: number, keep: "start" | "end" = "start"): string {
   const plain = (text ?? "?").replace(/\p{Cc}+/gu, " ");
   if (plain.length <= width) return plain;
@@ -69,16 +69,17 @@ export function table(rows: readonly (readonly string[])[]): string {
   for (const row of rows) {
     for (const [column, cell] of row.entries()) widths[column] = Math.max(widths[column] ?? 0, cell.length);
   }
-  const line = (row: readonly string[]): string => row.map((cell, at) => cell.padEnd(widths[at] ?? 0)).join("  ");
+  const line = (row: readonly string[]): string =>
+    row.map((cell, column) => cell.padEnd(widths[column] ?? 0)).join("  ");
   return rows.map((row) => line(row).trimEnd()).join("\n");
 }
 
-/** As a shell reads it back unchanged. */
+/** Quotes a word for a POSIX shell, where it needs quoting. */
 export function shellWord(word: string): string {
   return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 }
 
-/** Without the columns that say nothing of any row. The first row is the header. */
+/** Drops the columns that are empty or "n/a" in every row. The first row is the header. */
 export function informative([header = [], ...rows]: string[][]): string[][] {
   const kept = header.map((_, column) => rows.some((row) => !["", "n/a"].includes(row[column] ?? "")));
   return [header, ...rows].map((row) => row.filter((_, column) => kept[column]));

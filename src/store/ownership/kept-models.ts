@@ -9,12 +9,13 @@ import { compact, uniq } from "es-toolkit";
 import type { ChainPlan, PlannedModel } from "../../core/plan.js";
 import { BASE_FILE, checkpointFiles, linkOrCopy, namedTemplateFiles } from "../../engines/checkpoint/files.js";
 import type { OpenedCheckpoint } from "../../engines/contract.js";
-import { ancestorsOf, keptFolder, loadingOf, readBaseReference } from "../../hub/bases.js";
+import { keptFolder, loadingOf, readBaseReference } from "../../hub/bases.js";
 import { folderOf } from "../../hub/models.js";
 import { InputError } from "../../support/errors.js";
 import { remove, sync, withFolderAside } from "../../support/files/durable.js";
 import { isLocked, withLock } from "../../support/files/lock.js";
 import type { Job } from "../../support/job.js";
+import { ancestorsOf } from "../../support/places.js";
 import { LEDGER_FOLDER } from "./file-lists.js";
 import { Ledger } from "./ledger.js";
 

@@ -1,4 +1,4 @@
-// Results kept in the user's cache folder under a hash of all that they depend on.
+// A content-addressed cache in the user's cache folder: each result is stored under a hash of its inputs.
 import { createHash, randomUUID } from "node:crypto";
 import { mkdir, readdir, readFile, rename, stat, utimes, writeFile } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
@@ -10,17 +10,17 @@ const KEPT_DAYS = 30;
 const HASH_CHARS = 64;
 const ENTRY = /^[0-9a-f]{2}\/[0-9a-f]{62}(\.[\w.-]+\.partial)?$/;
 
-export type CacheKind = "filings" | "tokens";
+const KINDS = ["filings", "tokens"] as const;
 
 export function sha256(...parts: (string | Uint8Array)[]): string {
   return parts.reduce((hash, part) => hash.update(part), createHash("sha256")).digest("hex");
 }
 
-export function cachePath(kind: CacheKind, key: string): string {
+export function cachePath(kind: (typeof KINDS)[number], key: string): string {
   return cacheFolder(kind, key.slice(0, 2), key.slice(2));
 }
 
-/** Under a name of its own, since another thread or process may be writing the same entry. */
+/** Writes through a unique temporary file, since another thread or process may be writing the same entry. */
 export async function writeEntry(
   path: string,
   content: Iterable<Uint8Array> | AsyncIterable<Uint8Array>,
@@ -39,7 +39,7 @@ export function removeEntry(path: string): Promise<void> {
   return remove(path);
 }
 
-/** Keeps an entry from being swept. A cache that is read-only still serves. */
+/** Keeps an entry from being swept. Failure is ignored, so that a read-only cache can still be read. */
 export function markUsed(path: string): Promise<void> {
   return utimes(path, new Date(), new Date()).catch(() => {});
 }
@@ -66,7 +66,7 @@ export async function sweepCache(): Promise<void> {
   try {
     await writeFile(stamp, "", { flag: "a" });
     await markUsed(stamp);
-    for (const kind of ["filings", "tokens"] satisfies CacheKind[]) {
+    for (const kind of KINDS) {
       for (const entry of await readdir(cacheFolder(kind), { recursive: true, withFileTypes: true }).catch(() => [])) {
         const path = join(entry.parentPath, entry.name);
         // GAINCHAIN_CACHE may name a folder in which the user has filings of their own.

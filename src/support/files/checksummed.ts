@@ -1,4 +1,4 @@
-// JSON records that carry a checksum, so that a damaged one is never believed.
+// JSON records that carry a checksum, so that a damaged record is detected and treated as absent.
 import { readFile } from "node:fs/promises";
 import { ifMissing } from "../errors.js";
 import { jsonText } from "../json.js";

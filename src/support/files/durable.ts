@@ -1,9 +1,12 @@
-// Writes that a crash leaves either whole or absent: write aside, sync, rename.
+// Atomic writes, which a crash leaves either complete or absent: write to a temporary ("aside") path, fsync, rename.
 import { mkdir, open, readdir, rename, rm, rmdir, writeFile } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
 import { codeOf, ifMissing } from "../errors.js";
 
-/** With our name in it, since whatever has such a name is overwritten, and browsers too write `.partial` files. */
+/**
+ * Ends a temporary path. It names gainchain because such paths are overwritten, and browsers write `.partial` files
+ * too.
+ */
 export const ASIDE_SUFFIX = ".gainchain.partial";
 
 export async function sync(path: string): Promise<void> {
@@ -15,7 +18,7 @@ export function remove(path: string): Promise<void> {
   return rm(path, { recursive: true, force: true });
 }
 
-/** Says whether it is gone. */
+/** Returns whether the folder is now gone. */
 export function removeIfEmpty(folder: string): Promise<boolean> {
   return rmdir(folder).then(
     () => true,
@@ -36,10 +39,14 @@ export async function writeDurably(path: string, content: string | Uint8Array | 
   await sync(dirname(path));
 }
 
-/** Removes what a crash left aside in `folder`. */
+/** Empty if the folder is missing. */
+export async function namesIn(folder: string): Promise<string[]> {
+  return (await readdir(folder).catch(ifMissing)) ?? [];
+}
+
+/** Removes the temporary files that a crash left in `folder`. */
 export async function removeHalfWritten(folder: string): Promise<void> {
-  const names = (await readdir(folder).catch(ifMissing)) ?? [];
-  for (const name of names) if (name.endsWith(ASIDE_SUFFIX)) await remove(join(folder, name));
+  for (const name of await namesIn(folder)) if (name.endsWith(ASIDE_SUFFIX)) await remove(join(folder, name));
 }
 
 /** Paths relative to `folder`, sorted. */
@@ -52,8 +59,8 @@ export async function filesUnder(folder: string): Promise<string[]> {
 }
 
 /**
- * Has `fill` write into an empty folder beside `folder`, and `place` move that where it belongs. Whatever happens,
- * no space is left taken. `syncedFiles` makes what was written safe on disk, and lists it.
+ * Has `fill` write into a temporary folder beside `folder`, and `place` move the files to where they belong. The
+ * temporary folder is always removed. `syncedFiles` fsyncs its files and lists them.
  */
 export async function withFolderAside<Result>(
   folder: string,

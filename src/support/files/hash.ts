@@ -7,10 +7,10 @@ import { type Job, throwIfStopped } from "../job.js";
 import { cacheFolder } from "../places.js";
 import { filesUnder, writeDurably } from "./durable.js";
 
-const REMEMBER_FROM_BYTES = 64 * 2 ** 20;
+const CACHE_FROM_BYTES = 64 * 2 ** 20;
 
-/** Those that the cache couldn't take. A chain checks its base at every load. */
-const hashedHere = new Map<string, string>();
+/** Hashes that couldn't be written to the cache folder. A chain checks its base at every load. */
+const hashesInMemory = new Map<string, string>();
 
 /** SHA-256 by relative path. */
 export type FileHashes = Record<string, string>;
@@ -25,8 +25,8 @@ export function digest(value: unknown): string {
   return createHash("sha256").update(JSON.stringify(value, withSortedKeys)).digest("hex");
 }
 
-export async function hashBytes(path: string, job: Pick<Job, "signal">): Promise<string> {
-  const hash = createHash("sha256");
+/** Streams the file into `hash`, with no caching. */
+export async function hashBytes(path: string, job: Pick<Job, "signal">, hash = createHash("sha256")): Promise<string> {
   for await (const bytes of createReadStream(path, { highWaterMark: 2 ** 22 })) {
     throwIfStopped(job);
     hash.update(bytes);
@@ -34,16 +34,16 @@ export async function hashBytes(path: string, job: Pick<Job, "signal">): Promise
   return hash.digest("hex");
 }
 
-/** A large file is read again only once the file system says that it was touched: a chain's weights take minutes. */
+/** A large file's hash is cached by its inode, size and times, since hashing a chain's weights takes minutes. */
 export async function hashFile(path: string, job: Pick<Job, "signal">): Promise<string> {
   const { dev, ino, size, mtimeNs, ctimeNs } = await stat(path, { bigint: true });
-  if (size < REMEMBER_FROM_BYTES) return hashBytes(path, job);
-  const note = cacheFolder("hashes", [dev, ino, size, mtimeNs, ctimeNs].join("-"));
-  const remembered = hashedHere.get(note) ?? (await readFile(note, "utf8").catch(() => undefined));
-  if (remembered) return remembered;
+  if (size < CACHE_FROM_BYTES) return hashBytes(path, job);
+  const entry = cacheFolder("hashes", [dev, ino, size, mtimeNs, ctimeNs].join("-"));
+  const cached = hashesInMemory.get(entry) ?? (await readFile(entry, "utf8").catch(() => undefined));
+  if (cached) return cached;
   const hash = await hashBytes(path, job);
   // Compute nodes often have a read-only home, which must cost only time.
-  await writeDurably(note, hash).catch(() => hashedHere.set(note, hash));
+  await writeDurably(entry, hash).catch(() => hashesInMemory.set(entry, hash));
   return hash;
 }
 

@@ -70,15 +70,17 @@ interface Line {
   line: number;
 }
 
-/** The lines of one read at a time, since a promise for each costs as much as parsing it. */
+/** Yields the lines of each chunk together, since a promise for each line costs as much as parsing it. */
 async function* lineBatches(path: string, encoding?: string): AsyncGenerator<Line[]> {
-  let [text, line] = ["", 1];
+  let text = "";
+  let line = 1;
   for await (const piece of textStream(path, encoding)) {
     const batch: Line[] = [];
     for (const [index, part] of piece.split("\n").entries()) {
       if (index > 0) {
         if (text.trim()) batch.push({ text, line });
-        [text, line] = ["", line + 1];
+        text = "";
+        line++;
       }
       text += part;
       if (text.length > LIMITS.lineBytes) throw overLimit(path, `line ${line}`, LIMITS.lineBytes);
@@ -98,11 +100,11 @@ function parseLine<Value>(path: string, { text, line }: Line): Value {
 }
 
 export async function* jsonLines<Value = unknown>(path: string): AsyncGenerator<{ value: Value; line: number }> {
-  for await (const own of textLines(path)) yield { value: parseLine<Value>(path, own), line: own.line };
+  for await (const line of textLines(path)) yield { value: parseLine<Value>(path, line), line: line.line };
 }
 
 export async function readJsonLines<Value>(path: string): Promise<Value[]> {
   const values: Value[] = [];
-  for await (const batch of lineBatches(path)) for (const own of batch) values.push(parseLine<Value>(path, own));
+  for await (const batch of lineBatches(path)) for (const line of batch) values.push(parseLine<Value>(path, line));
   return values;
 }

@@ -11,16 +11,16 @@ export interface HttpSession {
   fetch: typeof fetch;
   /** Aborts at a stop or a time-out, and when the work has ended. */
   signal: AbortSignal;
-  /** Bytes that move are progress. This reports any other, such as hashing between two requests. */
+  /** Resets the idle timer. Bytes sent or received do so by themselves; call this for other work, such as hashing. */
   progressed: () => void;
 }
 
 export class IdleTimeoutError extends GainchainError {}
 
-/** Kept from the last work that ended well, so that many small files share their connections. */
-let spare: { route: string; agent: Dispatcher } | undefined;
+/** The connection pool of the last successful session, so that many small files share their connections. */
+let idlePool: { route: string; agent: Dispatcher } | undefined;
 
-/** The socket takes each piece only once it has room, so a body in small pieces shows how it is getting on. */
+/** The socket takes each piece only once it has room, so small pieces reveal an upload's progress. */
 async function* inPieces(body: AsyncIterable<Uint8Array>, progressed: () => void): AsyncGenerator<Uint8Array> {
   for await (const chunk of body) {
     for (let start = 0; start < chunk.length; start += PIECE_BYTES) {
@@ -30,25 +30,25 @@ async function* inPieces(body: AsyncIterable<Uint8Array>, progressed: () => void
   }
 }
 
-/** Puts one clock for all requests in the place of undici's time-outs for each. */
-function watched(progressed: () => void): Dispatcher.DispatcherComposeInterceptor {
+/** Replaces undici's per-request time-outs with the session's one idle timer. */
+function reportingProgress(progressed: () => void): Dispatcher.DispatcherComposeInterceptor {
   return (dispatch) => (request, handler) => {
     const body = request.body && inPieces(request.body as AsyncIterable<Uint8Array>, progressed);
     return dispatch(
       // undici takes any async iterable as a body, though its types leave that out.
       { ...request, body: body as typeof request.body, headersTimeout: 0, bodyTimeout: 0 },
       {
-        onRequestStart: (...given) => handler.onRequestStart?.(...given),
-        onResponseStart(...given) {
+        onRequestStart: (...args) => handler.onRequestStart?.(...args),
+        onResponseStart(...args) {
           progressed();
-          handler.onResponseStart?.(...given);
+          handler.onResponseStart?.(...args);
         },
-        onResponseData(...given) {
+        onResponseData(...args) {
           progressed();
-          handler.onResponseData?.(...given);
+          handler.onResponseData?.(...args);
         },
-        onResponseEnd: (...given) => handler.onResponseEnd?.(...given),
-        onResponseError: (...given) => handler.onResponseError?.(...given),
+        onResponseEnd: (...args) => handler.onResponseEnd?.(...args),
+        onResponseError: (...args) => handler.onResponseError?.(...args),
       },
     );
   };
@@ -62,23 +62,25 @@ export async function withHttpSession<Result>(
   server: string,
   kind: WaitKind,
   job: Job,
-  work: (line: HttpSession) => Promise<Result>,
+  work: (session: HttpSession) => Promise<Result>,
 ): Promise<Result> {
-  const [seconds, proxies] = [timeoutSeconds(kind), proxySettings(server)];
+  const seconds = timeoutSeconds(kind);
+  const proxies = proxySettings(server);
   const undici = await import("undici");
   const route = JSON.stringify(proxies);
   // Proxies often tunnel to port 443 alone, so plain HTTP is handed to them as it is.
-  const agent = spare?.route === route ? spare.agent : new undici.EnvHttpProxyAgent({ ...proxies, proxyTunnel: false });
-  if (spare?.agent === agent) spare = undefined;
+  const agent =
+    idlePool?.route === route ? idlePool.agent : new undici.EnvHttpProxyAgent({ ...proxies, proxyTunnel: false });
+  if (idlePool?.agent === agent) idlePool = undefined;
 
   const ended = new AbortController();
   const signal = AbortSignal.any([job.signal, ended.signal]);
-  const silence = new IdleTimeoutError(
+  const timeout = new IdleTimeoutError(
     `nothing was sent or received for ${seconds} second${seconds === 1 ? "" : "s"}. ${TIMEOUT_ADVICE}`,
   );
-  const clock = setTimeout(() => ended.abort(silence), seconds * 1000);
-  const progressed = (): void => void (signal.aborted || clock.refresh());
-  const dispatcher = agent.compose(watched(progressed));
+  const idleTimer = setTimeout(() => ended.abort(timeout), seconds * 1000);
+  const progressed = (): void => void (signal.aborted || idleTimer.refresh());
+  const dispatcher = agent.compose(reportingProgress(progressed));
   const send = (url: string | URL, init: RequestInit = {}): Promise<unknown> =>
     undici.fetch(url, {
       ...(init as Parameters<typeof undici.fetch>[1]),
@@ -89,16 +91,16 @@ export async function withHttpSession<Result>(
     });
   try {
     const result = await work({ fetch: send as typeof fetch, signal, progressed });
-    void spare?.agent.destroy();
-    spare = { route, agent };
+    void idlePool?.agent.destroy();
+    idlePool = { route, agent };
     return result;
   } catch (error) {
     // A connection that is still being made would outlive its request, and keep the process alive.
     void agent.destroy();
     throwIfStopped(job);
-    throw ended.signal.aborted ? silence : error;
+    throw ended.signal.aborted ? timeout : error;
   } finally {
-    clearTimeout(clock);
+    clearTimeout(idleTimer);
     ended.abort();
   }
 }

@@ -5,7 +5,7 @@ import { codeOf } from "../errors.js";
 /** What the child started may hold its pipes open, and a process that is stuck in a driver outlasts SIGKILL. */
 const LINGER_MS = 3000;
 
-/** All are unset if the child outlasted its killing. */
+/** How a child ended. Every field is unset if the child outlasted SIGKILL. */
 export interface Ending {
   exitCode?: number | undefined;
   signal?: string | undefined;
@@ -19,8 +19,8 @@ export interface Child {
   kill(): void;
 }
 
-export interface ChildOptions extends Pick<SpawnOptions, "cwd" | "detached"> {
-  /** Added to our own. An undefined value removes the variable. */
+interface ChildOptions extends Pick<SpawnOptions, "cwd" | "detached"> {
+  /** Added to this process's environment. An undefined value removes the variable. */
   env?: NodeJS.ProcessEnv | undefined;
   /** Ends the whole process group of a detached child along with it. */
   withGroup?: boolean;
@@ -32,7 +32,7 @@ export function killGroup({ pid }: { pid?: number | undefined }): void {
   try {
     if (pid) process.kill(-pid, "SIGKILL");
   } catch {
-    // Nothing of it is left.
+    // The group is gone already.
   }
 }
 

@@ -1,8 +1,9 @@
 // How many threads this process can keep busy, which on a shared machine is fewer than the machine's cores.
 import { readFileSync } from "node:fs";
 import { availableParallelism } from "node:os";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import { range, uniq } from "es-toolkit";
+import { ancestorsOf } from "../places.js";
 
 /** Empty where the system has no such file. */
 function systemFile(...path: string[]): string {
@@ -24,16 +25,12 @@ function allowedCores(root: string): number {
   return uniq(cores.filter(Boolean)).length || availableParallelism();
 }
 
-function withAncestors(path: string): string[] {
-  return dirname(path) === path ? [path] : [path, ...withAncestors(dirname(path))];
-}
-
-/** In CPUs, of our control groups and those above them. In a container only the topmost may be mounted. */
+/** The CPU quotas of this process's cgroups and their ancestors. In a container only the topmost may be mounted. */
 function quotas(root: string): number[] {
   const groups = [...systemFile(root, "proc/self/cgroup").matchAll(/^\d+:([^:\n]*):(\/.*)/gm)];
   return groups.flatMap(([, controllers = "", path = "/"]) => {
     if (controllers !== "" && !controllers.split(",").includes("cpu")) return [];
-    return withAncestors(path).map((group) => {
+    return [path, ...ancestorsOf(path)].map((group) => {
       const [quota, period] =
         controllers === ""
           ? systemFile(root, "sys/fs/cgroup", group, "cpu.max").split(" ")

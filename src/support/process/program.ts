@@ -6,15 +6,15 @@ import { type Ending, startChild } from "./child.js";
 
 const TICK_SECONDS = 0.25;
 /** An event loop that only waits still writes a few bytes to wake itself. */
-const LEAST_WRITTEN = 1024;
+const MIN_PROGRESS_BYTES = 1024;
 
-export interface ProgramOptions extends Partial<Pick<Job, "signal">> {
+interface ProgramOptions extends Partial<Pick<Job, "signal">> {
   wait?: WaitKind;
   env?: NodeJS.ProcessEnv;
   onLine?: (line: string) => void;
 }
 
-export interface ProgramResult extends Ending {
+interface ProgramResult extends Ending {
   failed: boolean;
   /** If it was killed for making no progress, a sentence that says so. */
   hang: string | undefined;
@@ -23,7 +23,7 @@ export interface ProgramResult extends Ending {
   output: string;
 }
 
-/** Installers print nothing while they download or unpack a large file. Only Linux counts this. */
+/** Installers print nothing while they download or unpack a large file. Only Linux counts the bytes written. */
 function bytesWritten(pid: number | undefined): number {
   try {
     return Number(readFileSync(`/proc/${pid}/io`, "utf8").match(/^wchar: (\d+)/m)?.[1] ?? 0);
@@ -40,7 +40,11 @@ export async function runProgram(
 ): Promise<ProgramResult> {
   throwIfStopped({ signal });
   const limit = timeoutSeconds(wait);
-  let [stdout, output, unfinished, idleSeconds, written] = ["", "", "", 0, 0];
+  let stdout = "";
+  let output = "";
+  let partialLine = "";
+  let idleSeconds = 0;
+  let lastBytes = 0;
   let hang: string | undefined;
   const child = startChild(command, args, {
     env,
@@ -48,15 +52,18 @@ export async function runProgram(
       idleSeconds = 0;
       output += text;
       if (stream === "stdout") stdout += text;
-      const lines = (unfinished + text).split(/[\r\n]/);
-      unfinished = lines.pop() ?? "";
+      const lines = (partialLine + text).split(/[\r\n]/);
+      partialLine = lines.pop() ?? "";
       for (const line of lines) onLine?.(line);
     },
   });
-  // Ticks are counted, not the clock, so that suspending us isn't taken for the program's silence.
-  const watch = setInterval(() => {
-    const now = bytesWritten(child.pid);
-    if (now >= written + LEAST_WRITTEN) [idleSeconds, written] = [0, now];
+  // Counts ticks and not wall time, so that a suspended controller doesn't take the program for hung.
+  const watchdog = setInterval(() => {
+    const totalBytes = bytesWritten(child.pid);
+    if (totalBytes >= lastBytes + MIN_PROGRESS_BYTES) {
+      idleSeconds = 0;
+      lastBytes = totalBytes;
+    }
     idleSeconds += TICK_SECONDS;
     if (idleSeconds <= limit) return;
     hang = `${command} made no progress for ${limit} seconds.`;
@@ -64,10 +71,10 @@ export async function runProgram(
   }, TICK_SECONDS * 1000);
   signal.addEventListener("abort", child.kill);
   const ending = await child.ended;
-  clearInterval(watch);
+  clearInterval(watchdog);
   signal.removeEventListener("abort", child.kill);
   const failed = ending.exitCode !== 0;
-  // What has succeeded is reported even so, since it may have had an effect, as sbatch has.
+  // A success is reported even after a stop, since it may have had an effect, as sbatch has.
   if (failed) throwIfStopped({ signal });
   return { ...ending, failed, hang: failed ? hang : undefined, stdout, output: output.trim() };
 }

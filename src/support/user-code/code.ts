@@ -3,21 +3,22 @@
 export interface Code {
   /** What the paths of watched files are relative to. */
   folder: string;
-  /** The digest of its source, and what release 7ab7e41 knew it by. */
+  /** The digest of its source and its local imports. */
   source: string;
+  /** The digest of its entry files alone, by which release 7ab7e41 knew it. */
   former: string;
   /** The files that `former` covers, and those that only `source` does. */
   entries: string[];
   imports: string[];
-  /** Scripts and data that it names, which neither covers. */
+  /** Scripts and data files that the source names, which neither digest covers. */
   resources: string[];
 }
 
 export interface CodeVersion {
   source: string;
-  /** What the run's phases and answers know it by. */
+  /** The digest by which the run's phases and answers know this version. */
   sha256: string;
-  /** The files beyond its source that it has used. */
+  /** Hashes of the files beyond its source that this version has used. */
   watched: Record<string, string>;
 }
 

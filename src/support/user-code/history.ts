@@ -9,11 +9,12 @@ import type { Code, CodeHistory, CodeVersion } from "./code.js";
 /** Files that are written this close together were copied or checked out, and not edited. */
 const COPYING_MS = 2000;
 
+/** Undefined if the file is missing. */
 export function hashCode(file: string): Promise<string | undefined> {
   return hashFile(file, { signal: new AbortController().signal }).catch(ifMissing);
 }
 
-/** Leaves out those that are gone, since code that needs one fails by itself. */
+/** Leaves out files that are gone, since code that needs one fails by itself. */
 async function hashesOf(folder: string, files: string[]): Promise<FileHashes> {
   const hashes: FileHashes = {};
   for (const path of files.map((file) => resolve(folder, file)).sort()) {

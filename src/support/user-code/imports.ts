@@ -1,4 +1,4 @@
-// The local files that a module's source names. Those whose names it computes are seen as it loads them, in loaded.ts.
+// Finds the local files that a module's source names. Imports with computed names are seen at run time, by loaded.ts.
 import { realpathSync, statSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { createRequire, isBuiltin } from "node:module";
@@ -65,7 +65,7 @@ function resourcesAmong(mentions: Mention[], sources: string): string[] {
     .flatMap(({ name, folder }) => realFile(() => resolve(folder, name)) ?? realFile(() => resolve(name)) ?? []);
 }
 
-/** Real paths, in the order in which they are met, so that it doesn't depend on where they lie. */
+/** Real paths in the order of first mention, which doesn't depend on where the files lie. */
 export async function filesNamedBy(module: string): Promise<Record<"imports" | "resources", string[]>> {
   const files = new Set([module]);
   const mentions: Mention[] = [];

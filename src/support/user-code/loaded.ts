@@ -9,7 +9,7 @@ import { isLocal } from "./imports.js";
 /** Node has no list of its ES modules, so a hook on the loader's thread reports each. */
 const HOOKS = `
 let port;
-export const initialize = (given) => void (port = given);
+export const initialize = (data) => void (port = data);
 export async function resolve(specifier, context, next) {
   const resolved = await next(specifier, context);
   if (resolved.url.startsWith("file:///")) port.postMessage(resolved.url);
@@ -28,8 +28,8 @@ export function watchLoading(module: string): () => string[] {
 
   /** A file that was written since the start is the module's output, such as a solution that it tries. */
   function isInput(file: string): boolean {
-    const found = statSync(file, { throwIfNoEntry: false });
-    return found?.isFile() === true && !(found.mtimeMs > startedAt && found.mtimeMs <= Date.now() + 1000);
+    const stats = statSync(file, { throwIfNoEntry: false });
+    return stats?.isFile() === true && !(stats.mtimeMs > startedAt && stats.mtimeMs <= Date.now() + 1000);
   }
   return () => {
     const files = Object.keys(cache);

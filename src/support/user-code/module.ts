@@ -9,7 +9,9 @@ import { filesNamedBy } from "./imports.js";
 
 export interface UserModule {
   path: string;
-  /** Changes with it, and with any local file that it imports. If it imports none, this is the hash of its file. */
+  /**
+   * Changes with the module, and with any local file that it imports. If it imports none, this is the hash of its file.
+   */
   sha256: string;
 }
 

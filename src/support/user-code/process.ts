@@ -1,4 +1,4 @@
-// A user's module runs in a process of its own, since nothing else can end a loop that never yields.
+// A user's module runs in a child process, since nothing else can end a loop that never yields.
 
 import { type ChildProcess, fork } from "node:child_process";
 import { join } from "node:path";
@@ -24,7 +24,7 @@ export class UserCodeError extends GainchainError {
   override name = "UserCodeError";
 }
 
-/** Its process ended, which any of the calls that were under way may have caused. */
+/** The module's process ended, which any of the calls in flight may have caused. */
 export class UserProcessError extends UserCodeError {}
 
 /** For a `catch`, where the code fails before anything has been learned. */
@@ -32,44 +32,44 @@ export function asInputError(error: unknown): never {
   throw error instanceof UserCodeError ? new InputError(error.message) : error;
 }
 
-export interface UserCall {
+interface UserCall {
   /** Completes "… failed", as "on row 3" does. */
   place: string;
-  /** What the module may ask of the controller meanwhile. Their time isn't held against it. */
+  /** What the module may ask of the controller during the call. Time in a tool doesn't count towards the time-out. */
   tools?: Record<string, (...args: never[]) => Promise<unknown>>;
   onProgress?: (done: number) => void;
 }
 
-export interface Manner {
-  /** In messages, in place of its path. */
+interface ProcessOptions {
+  /** Names the module in messages, in place of its path. */
   name?: string;
-  /** Its program has a farewell, and times its own calls by this time-out. */
+  /** Set where the child closes its resources before it exits, and times its calls by this time-out. */
   closesAfter?: WaitKind;
 }
 
 const running = new WeakMap<AbortSignal, Map<string, UserProcess>>();
 
 function loaderFlags(): string[] {
-  return process.execArgv.flatMap((flag, place, all) =>
-    LOADER_FLAG.test(flag) ? all.slice(place, place + (flag.includes("=") ? 1 : 2)) : [],
+  return process.execArgv.flatMap((flag, index, flags) =>
+    LOADER_FLAG.test(flag) ? flags.slice(index, index + (flag.includes("=") ? 1 : 2)) : [],
   );
 }
 
 export class UserProcess {
-  /** Once the process has ended. */
+  /** Resolves once the process has ended. */
   readonly gone: Promise<unknown>;
   private readonly name: string;
   private readonly child: ChildProcess;
   private readonly remote: ModuleSide;
-  /** Each gets why the process ended. */
+  /** One callback for each call in flight, which gets the reason that the process ended. */
   private readonly waiting = new Set<(fault: string) => void>();
   private readonly toolsInUse = new Set<Promise<unknown>>();
   private readonly toolErrors: unknown[] = [];
-  private latest: UserCall | undefined;
+  private latestCall: UserCall | undefined;
   private idleSeconds = 0;
-  private clock: NodeJS.Timeout | undefined;
+  private watchdog: NodeJS.Timeout | undefined;
   private hasWarned = false;
-  private ending: string | undefined;
+  private endReason: string | undefined;
   private loaded: Promise<unknown> | undefined;
   /** The runs of a sweep use one process in turn, each with its own history. */
   private run: { history: CodeHistory | undefined; code: Promise<Code> } | undefined;
@@ -79,11 +79,12 @@ export class UserProcess {
     private readonly module: UserModule,
     program: string,
     private readonly job: Job,
-    private readonly manner: Manner,
+    private readonly options: ProcessOptions,
   ) {
-    this.name = manner.name ?? module.path;
+    this.name = options.name ?? module.path;
     this.child = fork(join(packageFolder, "dist", program), [String(process.pid)], {
-      // A group of its own, so that Ctrl-C reaches the controller first, and whatever the module starts ends with it.
+      // A separate process group, so that Ctrl-C reaches the controller first, and whatever the module starts ends with
+      // it.
       detached: true,
       execArgv: loaderFlags(),
       serialization: "advanced",
@@ -94,7 +95,7 @@ export class UserProcess {
         use: (tool, args) => this.use(tool, args),
         progress: (done) => {
           this.idleSeconds = 0;
-          this.latest?.onProgress?.(done);
+          this.latestCall?.onProgress?.(done);
         },
       },
       { post: (data) => this.child.send(data, () => {}), on: (take) => this.child.on("message", take), timeout: -1 },
@@ -107,34 +108,38 @@ export class UserProcess {
     this.child.channel?.unref();
   }
 
-  /** One for each module and job, with the module loaded. `program`, a path within dist/, serves its functions. */
-  static async open(module: UserModule, program: string, job: Job, manner: Manner = {}): Promise<UserProcess> {
+  /**
+   * Returns the job's one process for this module, with the module loaded. `program`, a path within dist/, serves its
+   * functions.
+   */
+  static async open(module: UserModule, program: string, job: Job, options: ProcessOptions = {}): Promise<UserProcess> {
     throwIfStopped(job);
-    const all = running.get(job.signal) ?? new Map<string, UserProcess>();
-    running.set(job.signal, all);
+    const processes = running.get(job.signal) ?? new Map<string, UserProcess>();
+    running.set(job.signal, processes);
     const key = [program, module.path, module.sha256].join();
-    const known = all.get(key);
-    const own = known && !known.ending ? known : new UserProcess(module, program, job, manner);
-    all.set(key, own);
-    if (!own.run || own.run.history !== job.codeHistory) own.run = { history: job.codeHistory, code: own.check(job) };
-    await own.run.code;
-    own.loaded ??= own.load();
-    await own.loaded;
-    return own;
+    const existing = processes.get(key);
+    const instance = existing && !existing.endReason ? existing : new UserProcess(module, program, job, options);
+    processes.set(key, instance);
+    if (!instance.run || instance.run.history !== job.codeHistory)
+      instance.run = { history: job.codeHistory, code: instance.check(job) };
+    await instance.run.code;
+    instance.loaded ??= instance.load();
+    await instance.loaded;
+    return instance;
   }
 
   get hasEnded(): boolean {
-    return this.ending !== undefined;
+    return this.endReason !== undefined;
   }
 
   async call<Value>(name: string, args: unknown[], call: UserCall): Promise<Value> {
     const reply = await this.ask(name, args, call);
     if ("value" in reply) return reply.value as Value;
     const cause = reply.cause === undefined ? undefined : this.toolErrors[reply.cause];
-    // The chain acts on the kinds of its own errors, such as a crashed kernel.
+    // The chain handles its own subclasses of error, such as a crashed kernel, so they are rethrown unchanged.
     if (cause instanceof GainchainError && cause.constructor !== GainchainError) throw cause;
     const message = `${this.name} failed ${call.place}: ${reply.fault}`;
-    throw reply.fault === this.ending ? new UserProcessError(message) : new UserCodeError(message);
+    throw reply.fault === this.endReason ? new UserProcessError(message) : new UserCodeError(message);
   }
 
   private async check(job: Job): Promise<Code> {
@@ -152,7 +157,7 @@ export class UserProcess {
     await history?.watch(this.module.sha256, folder, difference(files, imports));
   }
 
-  /** The files that a reply rests on are noted before anything can be stored of it. */
+  /** Records the files that the module loaded before the reply is returned, and so before any result is stored. */
   private async send(name: string, args: unknown[]): Promise<Reply> {
     const reply = await this.remote.call(name, args);
     this.loadedFiles.push(...reply.loaded);
@@ -167,16 +172,16 @@ export class UserProcess {
   }
 
   private async ask(name: string, args: unknown[], call: UserCall): Promise<Reply> {
-    const { closesAfter } = this.manner;
-    const limit = closesAfter ? timeoutSeconds(closesAfter) + FAREWELL_SECONDS : timeoutSeconds("ownCode");
-    this.latest = call;
-    this.clock ??= setInterval(() => this.tick(limit), TICK_MS);
+    const { closesAfter } = this.options;
+    const limit = closesAfter ? timeoutSeconds(closesAfter) + FAREWELL_SECONDS : timeoutSeconds("userCode");
+    this.latestCall = call;
+    this.watchdog ??= setInterval(() => this.tick(limit), TICK_MS);
     let giveUp = (_fault: string): void => {};
     try {
       return await new Promise<Reply>((resolve, reject) => {
         giveUp = (fault) => resolve({ fault });
         this.waiting.add(giveUp);
-        if (this.ending) giveUp(this.ending);
+        if (this.endReason) giveUp(this.endReason);
         else this.send(name, args).then(resolve, reject);
       });
     } finally {
@@ -185,15 +190,15 @@ export class UserProcess {
       this.waiting.delete(giveUp);
       this.idleSeconds = 0;
       if (this.waiting.size === 0) {
-        clearInterval(this.clock);
-        this.clock = undefined;
+        clearInterval(this.watchdog);
+        this.watchdog = undefined;
       }
       throwIfStopped(this.job);
     }
   }
 
   private async use(tool: string, args: unknown[]): Promise<Reply> {
-    const work = (async () => this.latest?.tools?.[tool]?.(...(args as never[])))();
+    const work = (async () => this.latestCall?.tools?.[tool]?.(...(args as never[])))();
     this.toolsInUse.add(work);
     try {
       return { value: await work };
@@ -204,22 +209,22 @@ export class UserProcess {
     }
   }
 
-  /** Ticks are counted, and not the time, so that a run that was suspended doesn't time out on waking. */
+  /** Counts ticks and not wall time, so that a run that was suspended doesn't time out on waking. */
   private tick(limit: number): void {
     this.idleSeconds = this.toolsInUse.size > 0 ? 0 : this.idleSeconds + TICK_MS / 1000;
     if (this.idleSeconds >= limit) this.end(`it gave no answer for ${duration(limit)}. ${TIMEOUT_ADVICE}`);
     else if (this.idleSeconds >= WARN_AFTER_SECONDS && !this.hasWarned) {
       this.hasWarned = true;
-      const message = `Still waiting for ${this.name} ${this.latest?.place}. It is given up after ${duration(limit)} without an answer.`;
+      const message = `Still waiting for ${this.name} ${this.latestCall?.place}. It is given up after ${duration(limit)} without an answer.`;
       this.job.emit({ type: "warning", message });
     }
   }
 
   private end(fault: string): void {
-    if (this.ending) return;
-    this.ending = fault;
-    if (this.manner.closesAfter && this.child.connected) {
-      // Its program takes this as the sign to close what it holds, and then ends itself.
+    if (this.endReason) return;
+    this.endReason = fault;
+    if (this.options.closesAfter && this.child.connected) {
+      // The child takes the disconnection as the sign to close its resources, and then ends itself.
       this.child.disconnect();
       this.child.ref();
       const timer = setTimeout(() => killGroup(this.child), 1000 * FAREWELL_SECONDS);

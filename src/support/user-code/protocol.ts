@@ -1,6 +1,6 @@
 // What passes between the controller and the process that runs a user's module.
 
-/** `cause` numbers the controller's own error, where a tool of its threw and the module let that through. */
+/** `cause` indexes the controller's error, where a tool threw it and the module didn't catch it. */
 export type Reply<Value = unknown> = { value: Value } | { fault: string; cause?: number | undefined };
 
 /** How long a module that holds things open is given to close them. */
@@ -13,6 +13,6 @@ export interface ModuleSide {
 
 export interface ControllerSide {
   use(tool: string, args: unknown[]): Promise<Reply>;
-  /** The module is still at work, and has come this far. */
+  /** A heartbeat: the module is still at work, and has come this far. */
   progress(done: number): void;
 }

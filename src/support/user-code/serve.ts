@@ -1,4 +1,4 @@
-// The side of an OwnProcess that holds the user's module.
+// The child's side of a UserProcess: it loads the user's module and answers calls.
 import { realpathSync } from "node:fs";
 import { pathToFileURL } from "node:url";
 import { inspect } from "node:util";
@@ -7,7 +7,10 @@ import { createBirpc } from "birpc";
 import { watchLoading } from "./loaded.js";
 import { type ControllerSide, FAREWELL_SECONDS, type ModuleSide, type Reply } from "./protocol.js";
 
-/** On a thread of its own, since the module may never yield. */
+/**
+ * A watchdog that kills the process group once the controller is gone. It has a thread, since the module may never
+ * yield.
+ */
 const END_WITH_CONTROLLER = `
 const { controller, graceMs } = require("node:worker_threads").workerData;
 setInterval(() => process.ppid !== controller && setTimeout(() => process.kill(-process.pid, "SIGKILL"), graceMs), 200);`;
@@ -21,17 +24,17 @@ class ToolError extends Error {
   }
 }
 
-export interface Controller {
+interface Controller {
   use<Value>(tool: string, ...args: unknown[]): Promise<Value>;
   progress(done: number): void;
 }
 
-/** With the line of the user's own code, and none of ours. */
+/** The error's message, with the innermost line of the user's code. */
 function faultOf(error: unknown): string {
   if (!(error instanceof Error)) return typeof error === "string" ? error : inspect(error, { depth: 1 });
-  const ours = new URL("../..", import.meta.url).href;
+  const packageUrl = new URL("../..", import.meta.url).href;
   const places = error.stack?.match(/file:\/\/[^\s)]+:\d+(?=:\d+\)?$)/gm) ?? [];
-  const place = places.find((own) => !own.startsWith(ours) && !own.includes("/node_modules/"));
+  const place = places.find((url) => !url.startsWith(packageUrl) && !url.includes("/node_modules/"));
   return place ? `${error.message} (at ${decodeURI(place).split("/").at(-1)})` : error.message;
 }
 
