@@ -5,7 +5,7 @@ import type { ChainPlan, PlannedPhase } from "../../core/plan.js";
 import type { ChatLine } from "../../core/rows.js";
 import type { Answer, CaseSet, PreparedTask } from "../../core/task.js";
 import type { ControlWording } from "../../gain/chain.js";
-import type { Spent } from "../../store/run/costs.js";
+import type { Spent } from "../../store/run/results.js";
 import type { RunFolder } from "../../store/run/run-folder.js";
 import type { Job } from "../../support/job.js";
 
