@@ -1,7 +1,8 @@
 // Times one engine on the work that standard input describes, and prints the figures.
+
 import { json } from "node:stream/consumers";
 import { range } from "es-toolkit";
-import type { PhaseSetup } from "../../src/engines/contract.js";
+import { type PhaseSetup, trainable } from "../../src/engines/contract.js";
 import { withModel } from "../../src/engines/open.js";
 import type { EngineSettings } from "../../src/engines/settings.js";
 import { weighted } from "../../src/learn/losses/likelihood.js";
@@ -25,12 +26,12 @@ await withModel(folder, { engine: { kind } }, job, async (engine) => {
     await engine.score([{ tokens }]);
     return { seconds: (performance.now() - startedAt) / 1000 };
   }
-  if (setup) await engine.beginPhase(setup);
+  if (setup) await trainable(engine).beginPhase(setup);
   const timed = [];
   for (const _ of range(rounds + 1)) {
     timed.push(
       await (setup
-        ? timedStep(engine, weighted([{ name: "row", tokens, firstTarget: tokens.length - 2 }]))
+        ? timedStep(trainable(engine), weighted([{ name: "row", tokens, firstTarget: tokens.length - 2 }]))
         : timedScore()),
     );
   }

@@ -13,13 +13,11 @@ import { engineSettings } from "../engines/settings.js";
 import { locateModel, modelSource, publicName } from "../hub/models.js";
 import { applyOverride } from "../recipe/overrides.js";
 import { isLoopback, Queue } from "../serve/guards.js";
-import { Host } from "../serve/host.js";
+import { Host, type ServedFiles, servedFiles } from "../serve/host.js";
 import { learnerConfigOf } from "../serve/learners/config.js";
 import { Learners } from "../serve/learners/learners.js";
-import { type Listening, listen } from "../serve/listen.js";
 import { ServedModel } from "../serve/model.js";
-import { routesOf } from "../serve/routes.js";
-import { type ServedFiles, servedFiles } from "../serve/served-files.js";
+import { type Listening, listen, routesOf } from "../serve/routes.js";
 import { KEY_VARIABLE, type ServerSettings, serverSettings } from "../serve/settings.js";
 import { serverLockOf } from "../store/learners/folder.js";
 import { holdingCheckpoint } from "../store/ownership/kept-models.js";
@@ -96,7 +94,13 @@ async function runServer(
 
   const open = () =>
     (options.openEngine ?? openEngine)(engineSettings.parse({ ...settings.engine, sharding: "off" }), job);
-  const host = new Host(open, files, course && trainsWeights(course.setup) ? course.setup : undefined, job);
+  const host = new Host(
+    open,
+    files,
+    course && trainsWeights(course.setup) ? course.setup : undefined,
+    settings.engine.restarts,
+    job,
+  );
   const model = new ServedModel(host, tokenizer, context, config.vocabulary, usage?.memory ?? {}, settings);
   const root = resolve(options.learners ?? SERVE_DEFAULTS.learners);
   const learners =
@@ -121,7 +125,7 @@ async function runServer(
       if (!job.signal.aborted) await once(job.signal, "abort");
     } finally {
       server.close();
-      await host.close();
+      await host.shutDown();
       await queue.drained();
     }
   }

@@ -1,7 +1,8 @@
-// The one engine of a run: started when first needed, reloaded only when it must be, restarted when it dies or hangs.
+// The one engine of a run, which loads a state only when it holds another.
 
 import { readModelConfig } from "../engines/checkpoint/model-config.js";
 import { type Engine, EngineCrashError, OutOfMemoryError } from "../engines/contract.js";
+import { Supervisor } from "../engines/supervisor.js";
 import { loadingOf } from "../hub/bases.js";
 import { GainchainError } from "../support/errors.js";
 import { type Job, throwIfStopped } from "../support/job.js";
@@ -17,34 +18,26 @@ export interface LoadedModel {
   folder: string;
 }
 
-export class Session {
-  private engine?: Engine | undefined;
+export class Session extends Supervisor {
   private hadGpu = false;
   private loaded?: (LoadedModel & { digest: string; located: string }) | undefined;
 
   constructor(
-    private readonly open: () => Promise<Engine>,
-    private readonly restarts: number,
+    open: () => Promise<Engine>,
+    restarts: number,
     private readonly logFile: string,
-    private readonly job: Job,
-  ) {}
+    job: Job,
+  ) {
+    super(open, job, restarts);
+  }
 
-  private async start(): Promise<Engine> {
-    const engine = await this.open();
-    if (this.hadGpu && engine.info.device !== "cuda") {
-      await engine.close();
+  protected override async prepare({ info }: Engine): Promise<void> {
+    if (this.hadGpu && info.device !== "cuda") {
       throw new GainchainError(
         `The GPU that this run was using can no longer be used. Resume once it can, or on another. See ${this.logFile}.`,
       );
     }
-    this.hadGpu = engine.info.device === "cuda";
-    return engine;
-  }
-
-  /** The engine, whatever it has loaded. */
-  async started(): Promise<Engine> {
-    this.engine ??= await this.start();
-    return this.engine;
+    this.hadGpu = info.device === "cuda";
   }
 
   async load({ label, checkpoint }: Pick<State, "label" | "checkpoint">, job = this.job): Promise<LoadedModel> {
@@ -53,7 +46,7 @@ export class Session {
     const located = await locate();
     if (this.loaded?.digest === digest && this.loaded.located === located) return this.loaded;
     this.loaded = undefined;
-    const exactly = await loadingOf(located, job, origin);
+    const loading = await loadingOf(located, job, origin);
     const engine = await this.started();
     const folder = whole && !engine.writeWhole ? whole : located;
     if (folder !== located)
@@ -61,7 +54,7 @@ export class Session {
         type: "warning",
         message: `Only the torch engine reads the exact state of ${label}, so ${folder} stands for it.`,
       });
-    await engine.load(folder, { ...job, ...(folder === located && exactly) });
+    await engine.load(folder, { ...job, ...(folder === located && loading) });
     const config = await readModelConfig(folder);
     const context = config.context - config.prefix;
     const tokenizer = await ChatTokenizer.open(folder, folder, template);
@@ -76,32 +69,32 @@ export class Session {
 
   /** Runs `work` again with a new engine if the engine dies or hangs, so `work` must pick up from what is on disk. */
   async supervise<Result>(task: string, work: () => Promise<Result>): Promise<Result> {
-    for (let restart = 1; ; restart++) {
-      try {
-        return await work();
-      } catch (error) {
+    const attempt = (): Promise<Result> =>
+      work().catch((error) => {
         throwIfStopped(this.job);
-        if (error instanceof OutOfMemoryError) {
-          throw new OutOfMemoryError(
-            `Out of memory while ${task}, and neither smaller micro-batches nor recomputation can help. ` +
-              "Lower data.maxTokens or engine.gpuMemory, train fewer layers, or use more or larger devices. " +
-              `"gainchain plan" estimates what a recipe needs.\n${error.message}`,
-          );
-        }
-        if (!(error instanceof EngineCrashError)) throw error;
-        await this.close();
-        if (restart > this.restarts) {
-          const tries = `after ${counted(this.restarts, "restart")} (engine.restarts)`;
-          throw new GainchainError(`Gave up ${task} ${tries}. ${error.message}\nIts output is in ${this.logFile}.`);
-        }
-        const [cause] = error.message.split("\n");
-        this.job.emit({ type: "warning", message: `${cause} Restarting it (${restart} of ${this.restarts}).` });
+        throw error;
+      });
+    try {
+      return await this.withRestarts(attempt, (crash, restart) =>
+        this.restart(crash, ` (${restart} of ${this.restarts})`),
+      );
+    } catch (error) {
+      if (error instanceof OutOfMemoryError) {
+        throw new OutOfMemoryError(
+          `Out of memory while ${task}, and neither smaller micro-batches nor recomputation can help. ` +
+            "Lower data.maxTokens or engine.gpuMemory, train fewer layers, or use more or larger devices. " +
+            `"gainchain plan" estimates what a recipe needs.\n${error.message}`,
+        );
       }
+      if (!(error instanceof EngineCrashError)) throw error;
+      await this.close();
+      const tries = `after ${counted(this.restarts, "restart")} (engine.restarts)`;
+      throw new GainchainError(`Gave up ${task} ${tries}. ${error.message}\nIts output is in ${this.logFile}.`);
     }
   }
 
-  async close(): Promise<void> {
-    await this.engine?.close();
-    [this.engine, this.loaded] = [undefined, undefined];
+  override close(): Promise<void> {
+    this.forgetLoaded();
+    return super.close();
   }
 }

@@ -260,10 +260,41 @@ export interface EngineInfo {
   versions: Record<string, string>;
 }
 
-export interface Engine {
+/** What every engine has, whichever of the three parts below it offers. */
+export interface BaseEngine {
   readonly info: EngineInfo;
   /** Opens a Hugging Face checkpoint, with any TTT layers, prefix and carried fast weights. Stopping it closes the engine. */
   load(folder: string, options?: CallOptions & Loading): Promise<void>;
+  /** After an OutOfMemoryError: trades speed for memory and says how, or returns null if it can't. */
+  reduceMemory(): Promise<string | null>;
+  /** The most bytes that its first process has held: of tensors on a GPU, and in all on the CPU. */
+  peakMemory(): Promise<number>;
+  close(): Promise<void>;
+}
+
+export interface Scorer extends BaseEngine {
+  /** Each target's log-probability. */
+  score(rows: ScoredRow[], options?: CallOptions & Switches): Promise<Float32Array[]>;
+  /** The `count` likeliest next tokens at each position, position by position. */
+  scoreTop(
+    rows: { tokens: Int32Array; positions: Int32Array }[],
+    count: number,
+    options?: CallOptions & Switches,
+  ): Promise<{ tokens: Int32Array; logprobs: Float32Array }[]>;
+}
+
+/** Only core/generate calls `sample` and `serving.decode`. */
+export interface Sampler extends BaseEngine {
+  /** Reads each prompt once, however many samples and given continuations there are. */
+  sample(prompts: Prompt[], decoding: SamplingParams, options?: CallOptions & Switches): Promise<Sampled[]>;
+  /** The positions that the loaded model has, unless it can read past its context. GPT-2, for one, can't. */
+  positionLimit?(): Promise<number | undefined>;
+  /** Throws a SchemaError if no reply can be held to it. */
+  checkSchema?(schema: Schema): Promise<void>;
+  serving?: Serving;
+}
+
+export interface Trainer extends BaseEngine {
   /**
    * Attaches what this phase trains, and a fresh optimiser. Once per `load`. Some setups start from `opening` tokens.
    * Adapters continue those that the checkpoint came with. `merges` says that the phase will end in an exact state.
@@ -292,23 +323,6 @@ export interface Engine {
    * adapter's B is scaled, as is a new K; its A and a new P stay. A continued adapter becomes the nearest of its rank.
    */
   blend(share: number): Promise<void>;
-  /** Each target's log-probability. */
-  score(rows: ScoredRow[], options?: CallOptions & Switches): Promise<Float32Array[]>;
-  /** The `count` likeliest next tokens at each position, position by position. */
-  scoreTop(
-    rows: { tokens: Int32Array; positions: Int32Array }[],
-    count: number,
-    options?: CallOptions & Switches,
-  ): Promise<{ tokens: Int32Array; logprobs: Float32Array }[]>;
-  /** Reads each prompt once, however many samples and given continuations there are. */
-  sample(prompts: Prompt[], decoding: SamplingParams, options?: CallOptions & Switches): Promise<Sampled[]>;
-  /** Throws a SchemaError if no reply can be held to it. */
-  checkSchema?(schema: Schema): Promise<void>;
-  serving?: Serving;
-  /** After an OutOfMemoryError: trades speed for memory and says how, or returns null if it can't. */
-  reduceMemory(): Promise<string | null>;
-  /** The most bytes that its first process has held: of tensors on a GPU, and in all on the CPU. */
-  peakMemory(): Promise<number>;
   /** One safetensors file with `value/`, `exp_avg/`, `exp_avg_sq/` and `step/` before each trained tensor's name, and any `teacher/`. */
   saveState(file: string): Promise<void>;
   loadState(file: string): Promise<void>;
@@ -316,7 +330,18 @@ export interface Engine {
   exportCheckpoint(request: ExportRequest, options?: CallOptions): Promise<ExportResult>;
   /** Makes a whole checkpoint from files alone, and leaves the loaded model as it is. Stopping it closes the engine. */
   writeWhole?(request: WholeRequest, options?: CallOptions): Promise<WholeWritten>;
-  close(): Promise<void>;
+}
+
+/** Every engine can score and sample. */
+export type InferenceEngine = Scorer & Sampler;
+
+/** The torch and tfjs engines also train. */
+export type Engine = InferenceEngine & Trainer;
+
+/** Throws unless the engine can train. */
+export function trainable(engine: InferenceEngine): Engine {
+  if ("forwardBackward" in engine) return engine as Engine;
+  throw new InputError("The onnx engine can't train. Use torch or tfjs.");
 }
 
 /** The engine died. A new one may succeed. */

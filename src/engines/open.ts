@@ -1,16 +1,21 @@
 import { InputError } from "../support/errors.js";
 import type { Job } from "../support/job.js";
 import { isExport } from "./checkpoint/files.js";
-import type { Engine, OpenedCheckpoint } from "./contract.js";
+import { type Engine, type InferenceEngine, type OpenedCheckpoint, trainable } from "./contract.js";
 import { checkFallback } from "./hardware/cpu-fallback.js";
 import { hasSlurmGpus } from "./hardware/gpus.js";
 import { type EngineSettings, engineSettings } from "./settings.js";
+import { Supervisor } from "./supervisor.js";
 
 /** `logFile` gets the engine's last output if it fails. */
 export type OpenEngine = (settings: EngineSettings, job: Job, logFile?: string) => Promise<Engine>;
 
 // Imported on use, so that a command with nothing to compute starts quickly.
-export const openEngine: OpenEngine = async (settings, job, logFile) => {
+export async function openInferenceEngine(
+  settings: EngineSettings,
+  job: Job,
+  logFile?: string,
+): Promise<InferenceEngine> {
   if (settings.kind === "torch") return (await import("./torch/engine.js")).openTorchEngine(settings, job, logFile);
   if (settings.kind === "onnx") {
     if (settings.device === "auto" && hasSlurmGpus()) {
@@ -23,17 +28,20 @@ export const openEngine: OpenEngine = async (settings, job, logFile) => {
   const engine = openTfjsEngine(settings);
   if (engine.info.device === "cpu") await checkFallback(settings, job, { reason: NO_GPU });
   return engine;
-};
+}
+
+/** Opens an engine that trains, which the onnx engine doesn't. */
+export const openEngine: OpenEngine = async (...args) => trainable(await openInferenceEngine(...args));
 
 /** For one piece of work outside a chain. The engine is by default onnx for an export, and else torch. */
 export async function withModel<Result>(
   model: string | OpenedCheckpoint,
   options: { engine?: Partial<EngineSettings>; openEngine?: OpenEngine },
   job: Job,
-  work: (engine: Engine) => Promise<Result>,
+  work: (engine: InferenceEngine) => Promise<Result>,
 ): Promise<Result> {
-  const { folder, base, changes, quantization } =
-    typeof model === "string" ? ({ folder: model } as OpenedCheckpoint) : model;
+  const checkpoint: OpenedCheckpoint = typeof model === "string" ? { folder: model } : model;
+  const { folder, base, changes, quantization } = checkpoint;
   const kind = options.engine?.kind ?? (isExport(folder) ? "onnx" : "torch");
   if (isExport(folder) && kind !== "onnx")
     throw new InputError(`${folder} is an ONNX export, which the ${kind} engine can't read. Leave --engine out.`);
@@ -43,11 +51,12 @@ export async function withModel<Result>(
         `or name what "gainchain export --format ${kind === "onnx" ? "onnx" : "merged"}" makes of it.`,
     );
   }
-  const engine = await (options.openEngine ?? openEngine)(engineSettings.parse({ ...options.engine, kind }), job);
+  const settings = engineSettings.parse({ ...options.engine, kind });
+  const open = options.openEngine ?? openInferenceEngine;
+  const supervisor = new Supervisor<InferenceEngine>(() => open(settings, job), job, 0, checkpoint);
   try {
-    await engine.load(folder, { ...job, base, changes, quantization });
-    return await work(engine);
+    return await work(await supervisor.started());
   } finally {
-    await engine.close();
+    await supervisor.close();
   }
 }

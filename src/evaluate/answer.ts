@@ -7,11 +7,13 @@ import { type Scoring, spellings } from "../core/scoring.js";
 import type { Answer, Episode } from "../core/task.js";
 import {
   type CallOptions,
-  type Engine,
   type FastWeightStart,
   NotFiniteError,
+  type Scorer,
   type Switches,
 } from "../engines/contract.js";
+import { withOomRetry } from "../engines/memory/oom-retry.js";
+import type { Job } from "../support/job.js";
 import { at } from "../support/lists.js";
 import { seedFrom } from "../support/random.js";
 import type { EvaluateSettings } from "./settings.js";
@@ -69,7 +71,7 @@ export async function answer(
 
 /** Each question's loss per target token. */
 export async function measureLoss(
-  engine: Engine,
+  { engine, job }: { engine: Scorer; job: Job },
   questions: { id: string; rows: TokenRow[] }[],
   options: CallOptions & Switches,
   stretch?: number,
@@ -86,7 +88,7 @@ export async function measureLoss(
       };
     }),
   );
-  const scores = await engine.score(scored, options);
+  const scores = await withOomRetry(engine, job, () => engine.score(scored, { ...options, signal: job.signal }));
   return questions.map(({ id, rows }) => {
     const own = scores.splice(0, rows.length).flatMap((row) => [...row]);
     const byPosition = stretch && { lossByPosition: chunk(own, stretch).map((part) => -mean(part)) };

@@ -9,7 +9,6 @@ import type { Memory } from "../core/memory.js";
 import type { LoadedModel } from "../core/session.js";
 import type { Answer, Case } from "../core/task.js";
 import type { Switches } from "../engines/contract.js";
-import { samplerOf } from "../engines/memory/oom-retry.js";
 import type { Job } from "../support/job.js";
 import { at } from "../support/lists.js";
 import { seedFrom } from "../support/random.js";
@@ -37,7 +36,7 @@ export async function playCases(
   onPlayed: (cases: number) => void,
 ): Promise<{ answers: Answer[]; tokens: number }> {
   let tokens = 0;
-  const policy = { engine: samplerOf(engine, job), tokenizer, memory };
+  const policy = { engine, tokenizer, memory, job };
   const actor = actorOf(environment, policy, { temperature, topP, onSpent: (more) => (tokens += more) }, job, switches);
   const entries = cases.flatMap((line) =>
     range(samples).map((sample) => ({

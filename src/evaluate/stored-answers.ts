@@ -9,7 +9,6 @@ import type { LoadedModel } from "../core/session.js";
 import type { State } from "../core/state.js";
 import type { Answer, Case, CaseSet, PreparedTask } from "../core/task.js";
 import { tokensRead } from "../engines/contract.js";
-import { withOomRetry } from "../engines/memory/oom-retry.js";
 import { stopwatch } from "../engines/stopwatch.js";
 import type { Spent } from "../store/run/results.js";
 import { storedResult } from "../store/run/results.js";
@@ -148,9 +147,8 @@ export async function answering(state: State, wantsFastWeights: boolean, set: Ca
     memory: Memory,
     report: Meter = () => {},
   ): Promise<void> {
-    const policy = { engine, tokenizer, memory };
+    const policy = { engine, tokenizer, memory, job };
     const call = {
-      signal: job.signal,
       fastWeights,
       onProgress: (tokens: number) => report(done.promptTokens + tokens),
     };
@@ -160,9 +158,9 @@ export async function answering(state: State, wantsFastWeights: boolean, set: Ca
     }
     for await (const block of blocks(tokenised(), engine.info.processes)) {
       const [spent, read] = [stopwatch(engine), sumBy(block, ({ tokens }) => tokens)];
-      const answers = await withOomRetry(engine, job, () =>
-        asking ? answer(policy, block, asking, call) : measureLoss(engine, block, call, positionTokens),
-      );
+      const answers = await (asking
+        ? answer(policy, block, asking, call)
+        : measureLoss(policy, block, call, positionTokens));
       done.answers.push(...answers);
       done.promptTokens += read;
       done.tokens += read + sumBy(answers, ({ written }) => written);

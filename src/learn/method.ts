@@ -5,6 +5,8 @@ import { z } from "zod";
 import type { ChatTokenizer } from "../core/chat/tokenizer.js";
 import type { Trajectory } from "../core/episodes/environment.js";
 import type { SampledTurn } from "../core/episodes/history.js";
+import type { GenerationContext } from "../core/generate/generate.js";
+import type { Form } from "../core/generate/runaway.js";
 import type { Example, Step } from "../core/learner.js";
 import type { FileKind } from "../core/manifest.js";
 import type { Memory } from "../core/memory.js";
@@ -12,10 +14,9 @@ import type { Schedule } from "../core/plan.js";
 import type { Episode } from "../core/task.js";
 import type { ModelConfig } from "../engines/checkpoint/model-config.js";
 import { layersWith } from "../engines/checkpoint/model-shape.js";
-import type { Engine, PhaseSetup, Switches, TrainingRow, TttConfig } from "../engines/contract.js";
+import type { Engine, PhaseSetup, Scorer, Switches, TrainingRow, TttConfig } from "../engines/contract.js";
 import type { Primitive } from "../engines/primitives.js";
 import type { Job } from "../support/job.js";
-import type { Form } from "./reflection/runaway.js";
 import type { ShortCalls } from "./reflection/short-calls.js";
 
 /** A rollout on a training row, judged. */
@@ -65,7 +66,9 @@ export interface StepContext<Settings = unknown, Scratch = unknown> {
   /** The phase's. Draws made from it and `step` are the same after a resume. */
   seed: number;
   tokenizer: ChatTokenizer;
-  engine: Pick<Engine, "sample" | "score" | "scoreTop">;
+  engine: Pick<Scorer, "score" | "scoreTop">;
+  /** What `generate` takes, to sample from the model as it is now. */
+  generation: GenerationContext & { tokenizer: ChatTokenizer };
   /** The most that an attempt writes. */
   maxNewTokens: number;
   /** Answers and scores: by default once, greedily, with `memory`. */

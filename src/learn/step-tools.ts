@@ -1,9 +1,9 @@
 // What a step may ask of the models, and the account of what it did ask.
 
 import { group } from "d3-array";
-import { sum, sumBy } from "es-toolkit";
-import type { IsRunaway } from "../core/generate/looping.js";
+import { sumBy } from "es-toolkit";
 import { rollout } from "../core/generate/rollout.js";
+import { type Form, type IsRunaway, lostFrom } from "../core/generate/runaway.js";
 import type { Memory } from "../core/memory.js";
 import type { LoadedModel } from "../core/session.js";
 import type { PreparedTask } from "../core/task.js";
@@ -15,7 +15,6 @@ import { seedFrom } from "../support/random.js";
 import { attemptEpisodes } from "./data/episodes.js";
 import type { JudgedRollout, StepContext } from "./method.js";
 import { type ReflectorSettings, reflectHere, reflectorSettings, reflectThere } from "./reflection/reflector.js";
-import { type Form, lostFrom } from "./reflection/runaway.js";
 import { shortCallsHere, shortCallsThere } from "./reflection/short-calls.js";
 
 export interface StepResources extends LoadedModel {
@@ -39,11 +38,6 @@ function counting(engine: Engine, account: Account, job: Job): StepContext["engi
   return {
     score: (rows, options) => charged(rows, () => engine.score(rows, { ...options, signal })),
     scoreTop: (rows, count, options) => charged(rows, () => engine.scoreTop(rows, count, { ...options, signal })),
-    async sample(prompts, decoding, options) {
-      const sampled = await charged(prompts, () => engine.sample(prompts, decoding, { ...options, signal }));
-      account.tokens += sum(sampled.flatMap(({ samples }) => samples.map(({ length }) => length)));
-      return sampled;
-    },
   };
 }
 
@@ -55,10 +49,16 @@ export function toolsFor(
   job: Job,
 ): {
   account: Account;
-  tools: Pick<StepContext, "engine" | "tokenizer" | "maxNewTokens" | "attempt" | "reflect" | "short">;
+  tools: Pick<StepContext, "engine" | "generation" | "tokenizer" | "maxNewTokens" | "attempt" | "reflect" | "short">;
 } {
   const account: Account = { tokens: 0, endpointTokens: 0, rewards: [] };
   const engine = counting(around.engine, account, job);
+  const generation: StepContext["generation"] = {
+    engine: around.engine,
+    tokenizer,
+    job,
+    onCost: (cost) => (account.tokens += cost.promptTokens + cost.completionTokens),
+  };
   let calls = 0;
 
   const question: StepContext["attempt"] = async (
@@ -87,7 +87,7 @@ export function toolsFor(
     }
     const sampling = { samples, maxNewTokens, temperature, topP: 1 };
     const judged: JudgedRollout[] = [];
-    for (const [row, own] of (await rollout({ engine, tokenizer, memory }, episodes, sampling)).entries()) {
+    for (const [row, own] of (await rollout({ ...generation, memory }, episodes, sampling)).entries()) {
       const { episode } = at(episodes, row);
       const scored = own.samples.map(async (sample) => {
         const { reward, feedback } = await episode.judge(sample.output);
@@ -102,7 +102,7 @@ export function toolsFor(
   /** With replay, a batch may have questions and several environments' cases. */
   const attempt: StepContext["attempt"] = async (examples, how = {}) => {
     if (!examples.some((own) => own.case)) return question(examples, how);
-    const [policy, judged] = [{ engine, tokenizer, memory: how.memory ?? current }, [] as JudgedRollout[]];
+    const [policy, judged] = [{ ...generation, memory: how.memory ?? current }, [] as JudgedRollout[]];
     const onEndpointTokens = (tokens: number): number => (account.endpointTokens += tokens);
     for (const [period, entries] of group(examples.entries(), ([, own]) => own.case && own.period)) {
       const environment = period === undefined ? undefined : task.environment?.(period);
@@ -125,7 +125,7 @@ export function toolsFor(
     return judged;
   };
 
-  const here = () => ({ engine, tokenizer, seed: seedFrom(seed, calls++), context });
+  const here = () => ({ ...generation, seed: seedFrom(seed, calls++), context });
   async function ask(
     prompts: string[],
     settings: ReflectorSettings,
@@ -141,5 +141,5 @@ export function toolsFor(
     ask(prompts, reflector, lostFrom(form, reflector.maxTokens), form?.schema);
   const short = reflector.endpoint ? shortCallsThere(reflector, ask) : shortCallsHere(reflector, here);
 
-  return { account, tools: { engine, tokenizer, maxNewTokens, attempt, reflect, short } };
+  return { account, tools: { engine, generation, tokenizer, maxNewTokens, attempt, reflect, short } };
 }

@@ -1,21 +1,61 @@
 // Takes any method's steps. The method says what a step does, and this applies, counts and saves it.
 
 import { join } from "node:path";
-import { mean, sumBy } from "es-toolkit";
+import { mean, sum, sumBy } from "es-toolkit";
 import type { Example, Learner, LearnerSnapshot, Step, UsedResult } from "../core/learner.js";
 import { type Memory, tidied } from "../core/memory.js";
 import { type Schedule, trainsWeights } from "../core/plan.js";
-import { type Engine, type PhaseSetup, tokensRead } from "../engines/contract.js";
+import { type Engine, NotFiniteError, type PhaseSetup, type TrainingRow, tokensRead } from "../engines/contract.js";
+import { withOomRetry } from "../engines/memory/oom-retry.js";
 import type { Job } from "../support/job.js";
 import { seedFrom } from "../support/random.js";
 import type { Anchoring } from "./data/anchors.js";
 import { penalty } from "./losses/kl.js";
 import type { Method } from "./method.js";
 import type { MethodSettings } from "./registry.js";
+import { rateShare } from "./schedule.js";
 import { type StepResources, toolsFor } from "./step-tools.js";
-import { type Applied, adamStep, update } from "./update.js";
 
 export const TENSORS = "state.safetensors";
+
+type Applied = Record<"learningRate" | "gradNorm", number>;
+
+export async function adamStep(engine: Engine, step: number, schedule: Schedule): Promise<Applied> {
+  const share = rateShare(schedule, step);
+  const { default: peak, ttt = peak } = schedule.rates;
+  const gradNorm = await engine.optimStep({
+    ...schedule,
+    rates: { default: peak * share, ttt: ttt * share },
+    tttStepLimit: schedule.tttStepLimit && schedule.tttStepLimit * share,
+  });
+  return { learningRate: peak * share, gradNorm };
+}
+
+/** One step on `rows`, which were made from `batch`, and on `penalties`, whose loss isn't reported. */
+async function update(
+  { engine, label, job }: { engine: Engine; label: string; job: Job },
+  step: number,
+  batch: Example[],
+  { rows, penalties }: Record<"rows" | "penalties", TrainingRow[]>,
+  apply: (engine: Engine) => Promise<Applied>,
+  onProgress?: (tokens: number) => void,
+): Promise<Record<"loss" | "learningRate" | "gradNorm", number>> {
+  const notFinite = (what: string, examples: Example[]): NotFiniteError =>
+    new NotFiniteError(
+      `${label}, step ${step}: the ${what} isn't finite on ${examples.map(({ id }) => id).join(", ")}. ` +
+        "The step was not applied or saved. Lower the learning rate or, with fast weights, set updateCap.",
+    );
+  const losses = await withOomRetry(engine, job, async () => {
+    await engine.discardGradients();
+    return engine.forwardBackward([...rows, ...penalties], { signal: job.signal, onProgress });
+  });
+  const broken = batch.filter((_, row) => rows.length !== batch.length || !Number.isFinite(losses[row]));
+  if (!losses.every(Number.isFinite)) throw notFinite("loss", broken.length > 0 ? broken : batch);
+
+  const applied = await apply(engine);
+  if (!Number.isFinite(applied.gradNorm)) throw notFinite("gradient", batch);
+  return { loss: sum([...losses.subarray(0, rows.length)]), ...applied };
+}
 
 /** All that decides a learner's steps, besides their rows. */
 export interface LearnerConfig {

@@ -1,15 +1,40 @@
 // One sample as it becomes text: whole characters only, and nothing that may yet turn out to be a stop string or a call.
 
+import { setImmediate } from "node:timers/promises";
 import { range } from "es-toolkit";
-import type { ChatTokenizer } from "../core/chat/tokenizer.js";
+import type { ChatTokenizer, TextTokenizer } from "../core/chat/tokenizer.js";
 import type { WrittenCall } from "../core/chat/tool-calls.js";
 import type { OutputDelta } from "../engines/contract.js";
+import { at } from "../support/lists.js";
 import type { Choice, Delta, Logprobs, TokenLogprob } from "./chat.js";
-import type { Detokenizer } from "./detokenizer.js";
 
 const PART_OF_A_CHARACTER = "\uFFFD";
 /** No character takes more tokens, so a longer run of broken bytes will stay broken. */
 const MOST_HELD_TOKENS = 8;
+
+/** A call hands its work to another thread, which takes far longer than decoding a token or two. */
+export class Detokenizer {
+  private waiting?: { lists: number[][]; texts: Promise<string[]> } | undefined;
+
+  constructor(private readonly tokenizer: TextTokenizer) {}
+
+  /** Waits for the others that are asked for in this turn of the event loop. */
+  async decode(tokens: number[]): Promise<string> {
+    if (!this.waiting) {
+      const lists: number[][] = [];
+      this.waiting = { lists, texts: this.decodeSoon(lists) };
+    }
+    const { lists, texts } = this.waiting;
+    const place = lists.push(tokens) - 1;
+    return at(await texts, place);
+  }
+
+  private async decodeSoon(lists: number[][]): Promise<string[]> {
+    await setImmediate();
+    this.waiting = undefined;
+    return this.tokenizer.decodeBatch(lists);
+  }
+}
 
 export interface Reading {
   tokenizer: ChatTokenizer;

@@ -1,10 +1,51 @@
 // The server's one engine. Calls take turns on it, each with its learner's tensors in place, and it restarts if it dies.
 
+import { stat } from "node:fs/promises";
+import { join } from "node:path";
 import pLimit from "p-limit";
-import { type Engine, EngineCrashError, type EngineInfo, type PhaseSetup, type Serving } from "../engines/contract.js";
+import { checkpointFiles } from "../engines/checkpoint/files.js";
+import {
+  type Engine,
+  EngineCrashError,
+  type EngineInfo,
+  type OpenedCheckpoint,
+  type PhaseSetup,
+} from "../engines/contract.js";
+import { Supervisor } from "../engines/supervisor.js";
+import { foldersOf } from "../store/ownership/kept-models.js";
 import { GainchainError, StoppedError } from "../support/errors.js";
 import type { Job } from "../support/job.js";
-import type { ServedFiles } from "./served-files.js";
+import { RequestError } from "./errors.js";
+
+/** A restarted kernel reads the served state's files again, so they must be those that the server began with. */
+export interface ServedFiles {
+  checkpoint: OpenedCheckpoint;
+  /** Throws if any has been changed or removed. */
+  check(): Promise<void>;
+}
+
+/** Not hashes, which would read all the weights twice more for each start. */
+async function stampsOf(checkpoint: OpenedCheckpoint): Promise<string> {
+  const stamps: unknown[] = [];
+  for (const folder of foldersOf(checkpoint)) {
+    for (const file of await checkpointFiles(folder)) {
+      const { ino, size, mtimeNs } = await stat(join(folder, file), { bigint: true });
+      stamps.push(file, ino, size, mtimeNs);
+    }
+  }
+  return stamps.join();
+}
+
+/** `name` is the source as the user wrote it. */
+export async function servedFiles(checkpoint: OpenedCheckpoint, name: string): Promise<ServedFiles> {
+  const atStart = await stampsOf(checkpoint);
+  async function check(): Promise<void> {
+    if ((await stampsOf(checkpoint).catch(() => undefined)) === atStart) return;
+    const message = `The served state is gone: the files of ${name} or its base were changed or removed since this server started. Start it again.`;
+    throw new RequestError(410, "served_state_gone", message);
+  }
+  return { checkpoint, check };
+}
 
 export type ServingEngine = Engine & Required<Pick<Engine, "serving" | "checkSchema">>;
 
@@ -15,43 +56,34 @@ export interface Slot {
   saved(): Promise<string | undefined>;
 }
 
-export class Host {
-  private engine?: ServingEngine | undefined;
+export class Host extends Supervisor {
   private readonly turns = pLimit(1);
   private readonly resident = new Set<string>();
   private current: string | null = null;
-  private isClosed = false;
+  private isShutDown = false;
 
   constructor(
-    private readonly open: () => Promise<Engine>,
+    open: () => Promise<Engine>,
     private readonly files: ServedFiles,
     /** What learners train, if they train any weights. */
     private readonly setup: PhaseSetup | undefined,
-    private readonly job: Job,
-  ) {}
-
-  private async started(): Promise<ServingEngine> {
-    if (this.isClosed) throw new StoppedError();
-    if (this.engine) return this.engine;
-    await this.files.check();
-    const engine = await this.open();
-    try {
-      if (!engine.serving || !engine.checkSchema) throw new GainchainError("Only the torch engine can serve.");
-      const { folder, base, changes, quantization } = this.files.checkpoint;
-      await engine.load(folder, { ...this.job, base, changes, quantization });
-      if (this.setup) await engine.beginPhase(this.setup);
-      // Loading takes long enough for them to change meanwhile.
-      await this.files.check();
-    } catch (error) {
-      await engine.close();
-      throw error;
-    }
-    this.resident.clear();
-    [this.engine, this.current] = [engine as ServingEngine, null];
-    return this.engine;
+    restarts: number,
+    job: Job,
+  ) {
+    super(() => files.check().then(open), job, restarts, files.checkpoint);
   }
 
-  private async place(slot: Slot | null, engine: Engine & { serving: Serving }): Promise<void> {
+  protected override async prepare(engine: Engine): Promise<void> {
+    if (!engine.serving || !engine.checkSchema) throw new GainchainError("Only the torch engine can serve.");
+    await super.prepare(engine);
+    if (this.setup) await engine.beginPhase(this.setup);
+    // Loading takes long enough for the files to change meanwhile.
+    await this.files.check();
+    this.resident.clear();
+    this.current = null;
+  }
+
+  private async activate(slot: Slot | null, engine: ServingEngine): Promise<void> {
     const name = slot?.name ?? null;
     if (name !== this.current) await engine.serving.useSlot(name);
     this.current = name;
@@ -66,24 +98,23 @@ export class Host {
     return this.turns(() => this.runNow(slot, work));
   }
 
-  /** The same for work that only tidies up, which mustn't bring back a slot that has been dropped since. */
-  tidy(slot: Slot | null, work: (engine: ServingEngine) => Promise<void>, otherwise: () => void): Promise<void> {
-    return this.turns(() =>
-      this.engine && (!slot || this.resident.has(slot.name)) ? this.runNow(slot, work) : otherwise(),
-    );
+  /** The same for clean-up, which mustn't bring back a slot that has been dropped since. Says whether it ran. */
+  runIfResident(slot: Slot | null, work: (engine: ServingEngine) => Promise<void>): Promise<boolean> {
+    return this.turns(async () => {
+      if (!this.engine || (slot && !this.resident.has(slot.name))) return false;
+      await this.runNow(slot, work);
+      return true;
+    });
   }
 
   private async runNow<Result>(slot: Slot | null, work: (engine: ServingEngine) => Promise<Result>): Promise<Result> {
+    if (this.isShutDown) throw new StoppedError();
     try {
-      const engine = await this.started();
-      await this.place(slot, engine);
+      const engine = (await this.started()) as ServingEngine;
+      await this.activate(slot, engine);
       return await work(engine);
     } catch (error) {
-      if (error instanceof EngineCrashError && this.engine) {
-        this.job.emit({ type: "warning", message: `${error.message.split("\n")[0]} Restarting it.` });
-        await this.engine.close();
-        this.engine = undefined;
-      }
+      if (error instanceof EngineCrashError && this.engine) await this.restart(error);
       throw error;
     }
   }
@@ -112,7 +143,7 @@ export class Host {
       if (!this.resident.delete(name) && this.current !== name) return;
       this.current = null;
       // A kernel that has died holds nothing, and the next call restarts it.
-      await this.engine?.serving.dropSlot(name).catch(() => {});
+      await this.engine?.serving?.dropSlot(name).catch(() => {});
     });
   }
 
@@ -120,20 +151,10 @@ export class Host {
     return this.run(null, async ({ info }) => info);
   }
 
-  async close(): Promise<void> {
-    this.isClosed = true;
-    await this.engine?.close();
-    await this.turns(() => this.engine?.close());
-  }
-}
-
-/** Runs `work` again if the kernel died under it. */
-export async function withRestarts<Result>(restarts: number, work: () => Promise<Result>): Promise<Result> {
-  for (let left = restarts; ; left--) {
-    try {
-      return await work();
-    } catch (error) {
-      if (!(error instanceof EngineCrashError) || left === 0) throw error;
-    }
+  /** Closes the engine for good: first the one at work, then any that a call in its turn was starting. */
+  async shutDown(): Promise<void> {
+    this.isShutDown = true;
+    await this.close();
+    await this.turns(() => this.close());
   }
 }

@@ -5,17 +5,16 @@ import { LRUCache } from "lru-cache";
 import type { ChatTokenizer } from "../core/chat/tokenizer.js";
 import { type CallFormat, callFormatOf, callsIn } from "../core/chat/tool-calls.js";
 import { arrange, type Speaker } from "../core/chat/tool-prompts.js";
+import { StreamingGenerator } from "../core/generate/streaming.js";
 import type { Memory } from "../core/memory.js";
 import { type Schema, SchemaError } from "../engines/contract.js";
 import { StoppedError } from "../support/errors.js";
 import { at } from "../support/lists.js";
 import { bytes } from "../support/words.js";
 import type { Chat, Completion, Delta } from "./chat.js";
-import { ChoiceWriter } from "./choice.js";
-import { Decoder } from "./decoder.js";
-import { Detokenizer } from "./detokenizer.js";
+import { ChoiceWriter, Detokenizer } from "./choice.js";
 import { RequestError } from "./errors.js";
-import { type Host, type Slot, withRestarts } from "./host.js";
+import type { Host, Slot } from "./host.js";
 import { promptOf, tooLong } from "./prompt.js";
 import type { ServerSettings } from "./settings.js";
 
@@ -41,7 +40,7 @@ export interface Listener {
 export class ServedModel implements Speaker {
   readonly calls: CallFormat;
   readonly stateless: Answering;
-  private readonly decoder: Decoder;
+  private readonly generator: StreamingGenerator<Slot | null>;
   private readonly detokenizer: Detokenizer;
   private readonly goodSchemas = new LRUCache<string, true>({ max: 64 });
 
@@ -55,7 +54,7 @@ export class ServedModel implements Speaker {
   ) {
     this.calls = callFormatOf(tokenizer);
     this.stateless = { slot: null, memory, cacheSalt: "" };
-    this.decoder = new Decoder(host, settings.engine.restarts);
+    this.generator = new StreamingGenerator<Slot | null>(host, settings.engine.restarts);
     this.detokenizer = new Detokenizer(tokenizer);
   }
 
@@ -63,7 +62,7 @@ export class ServedModel implements Speaker {
     // A compiled schema is cached by its text, here and in the kernel.
     const schema = this.tokenizer.schemaOf({ ...given, $comment: cacheSalt }, this.settings.limits.stringTokens);
     if (!this.goodSchemas.get(schema.json))
-      await withRestarts(this.settings.engine.restarts, () => this.host.run(null, (own) => own.checkSchema(schema)));
+      await this.host.withRestarts(() => this.host.run(null, (engine) => engine.checkSchema(schema)));
     this.goodSchemas.set(schema.json, true);
     return schema;
   }
@@ -116,12 +115,12 @@ export class ServedModel implements Speaker {
       callsIn: (text: string) => callsIn(text, chat.tools, calls),
     };
     const writers = range(samples).map((sample) => new ChoiceWriter(sample, reading));
-    const decoded = this.decoder.decode(slot, { tokens, seed, schema, decoding, cacheSalt });
+    const decoded = this.generator.generate(slot, { tokens, seed, schema, decoding, cacheSalt });
     const leave = (): void => decoded.end();
     listener.signal?.addEventListener("abort", leave);
     let computed = tokens.length;
     try {
-      for await (const written of decoded.news) {
+      for await (const written of decoded.deltas) {
         const writer = at(writers, written.sample);
         if (writer.hasEnded()) continue;
         computed = written.computed;

@@ -1,12 +1,12 @@
 // The ways in which a case is put to a model.
 
+import { saidIn } from "../core/chat/messages.js";
 import type { ChatTokenizer } from "../core/chat/tokenizer.js";
 import { type ChatLine, promptTokens } from "../core/rows.js";
 import type { Episode, HintValues } from "../core/task.js";
 import { at } from "../support/lists.js";
 import { draw } from "../support/random.js";
 import { characterF1 } from "./scoring/matching.js";
-import { saidIn } from "./scoring/scorer.js";
 
 function hinted(line: ChatLine, hint: string, { output, feedback }: HintValues, tokenizer: ChatTokenizer): ChatLine {
   const last = line.messages.length - 2;

@@ -1,7 +1,7 @@
 import { createRequire } from "node:module";
 import { onTestFinished } from "vitest";
 import { writeOnnx } from "../../src/engines/onnx/write.js";
-import { openEngine } from "../../src/engines/open.js";
+import { openEngine, openInferenceEngine } from "../../src/engines/open.js";
 import { engineSettings } from "../../src/engines/settings.js";
 import { openTfjsEngine } from "../../src/engines/tfjs/engine.js";
 import { scratch } from "./files.js";
@@ -23,7 +23,7 @@ export async function tfjsEngine(settings = {}) {
 
 /** Exports whatever it is asked to load. Its windows are short, and no multiple of a chunk. */
 export async function onnxEngine() {
-  const engine = await openEngine(engineSettings.parse({ kind: "onnx", microBatchTokens: 37 }), quietJob());
+  const engine = await openInferenceEngine(engineSettings.parse({ kind: "onnx", microBatchTokens: 37 }), quietJob());
   onTestFinished(() => engine.close());
   async function load(checkpoint) {
     const folder = scratch();

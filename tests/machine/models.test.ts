@@ -3,7 +3,7 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { readModelConfig } from "../../src/engines/checkpoint/model-config.js";
 import { readArchitecture } from "../../src/engines/in-process/architecture.js";
 import { writeOnnx } from "../../src/engines/onnx/write.js";
-import { openEngine } from "../../src/engines/open.js";
+import { openInferenceEngine } from "../../src/engines/open.js";
 import { engineSettings } from "../../src/engines/settings.js";
 import { InputError } from "../../src/support/errors.js";
 import { sharedEngine, tfjsEngine } from "../helpers/engine.js";
@@ -50,7 +50,7 @@ test.each([
 });
 
 async function onnxOn(device, job = notingJob()) {
-  const [engine, folder] = [await openEngine(engineSettings.parse({ kind: "onnx", device }), job), scratch()];
+  const [engine, folder] = [await openInferenceEngine(engineSettings.parse({ kind: "onnx", device }), job), scratch()];
   onTestFinished(() => engine.close());
   await writeOnnx(tinyModel(), folder, job);
   return { engine, folder };

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { range } from "es-toolkit";
 import { beforeEach, expect, test, vi } from "vitest";
 import { openMpVariables, threadCount } from "../../src/engines/hardware/threads.js";
-import { openEngine } from "../../src/engines/open.js";
+import { openEngine, openInferenceEngine } from "../../src/engines/open.js";
 import { engineSettings } from "../../src/engines/settings.js";
 import { ensurePython } from "../../src/engines/torch/python.js";
 import { usableCpus } from "../../src/support/process/cpus.js";
@@ -63,7 +63,7 @@ test("ranks share the CPUs, and a user's own variables win", () => {
 test("the kernel and ONNX Runtime take no more threads than the job has CPUs", async () => {
   vi.stubEnv("SLURM_CPUS_PER_TASK", "1");
   for (const kind of ["torch", "onnx"]) {
-    const engine = await openEngine(engineSettings.parse({ kind }), notingJob());
+    const engine = await openInferenceEngine(engineSettings.parse({ kind }), notingJob());
     await engine.close();
     expect(engine.info.threads).toBe(1);
   }

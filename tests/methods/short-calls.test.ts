@@ -1,18 +1,18 @@
 // ace and gepa with a model that can't keep to a form, and replies that go nowhere.
+
 import { once } from "node:events";
 import { setImmediate as tick } from "node:timers/promises";
 import { range } from "es-toolkit";
 import { expect, test } from "vitest";
 import { ChatTokenizer } from "../../src/core/chat/tokenizer.js";
-import { isLooping } from "../../src/core/generate/looping.js";
+import { isLooping, lostFrom } from "../../src/core/generate/runaway.js";
 import { playbookText } from "../../src/core/memory.js";
 import { report } from "../../src/index.js";
 import { reflectHere, reflectorSettings, reflectThere } from "../../src/learn/reflection/reflector.js";
 import { isAbout } from "../../src/learn/reflection/rules.js";
-import { lostFrom } from "../../src/learn/reflection/runaway.js";
 import { clauseIn } from "../../src/learn/reflection/short-calls.js";
 import { comparisonTable, gainTable } from "../../src/report/table.js";
-import { finish } from "../helpers/engine.js";
+import { finish, quietJob } from "../helpers/engine.js";
 import { json, lines, scratch, text } from "../helpers/files.js";
 import { finishRun, problemsOf, stageRecipe } from "../helpers/learning.js";
 import { mockEndpoint } from "../helpers/mock-endpoint.js";
@@ -216,7 +216,7 @@ test("the chain's own model is stopped in a loop, and a long reply that is going
       return { samples: [tokens], given: new Float64Array() };
     });
   }
-  const here = { engine: { sample }, tokenizer, seed: 1, context: 32_768 };
+  const here = { engine: { sample, info: { processes: 1 } }, job: quietJob(), tokenizer, seed: 1, context: 32_768 };
   const [, long] = await reflectHere(["Loop", "Long"], reflectorSettings.parse({}), isLooping, here);
   expect([long, written.Long > 256]).toEqual([ramble(200), true]);
   expect(written.Loop).toBeLessThanOrEqual(768);

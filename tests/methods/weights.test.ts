@@ -2,8 +2,8 @@
 
 import { mean, range, sum } from "es-toolkit";
 import { expect, test } from "vitest";
+import { saidIn } from "../../src/core/chat/messages.js";
 import { ChatTokenizer } from "../../src/core/chat/tokenizer.js";
-import { saidIn } from "../../src/tasks/scoring/scorer.js";
 import { sharedEngine } from "../helpers/engine.js";
 import { json, lines } from "../helpers/files.js";
 import { BY_LETTER, finishRun, questions, recording, stageRecipe } from "../helpers/learning.js";

@@ -2,8 +2,7 @@
 import { range, sum } from "es-toolkit";
 import { afterAll, beforeAll, expect, test, vi } from "vitest";
 import { ChatTokenizer } from "../../src/core/chat/tokenizer.js";
-import { ChoiceWriter } from "../../src/serve/choice.js";
-import { Detokenizer } from "../../src/serve/detokenizer.js";
+import { ChoiceWriter, Detokenizer } from "../../src/serve/choice.js";
 import { sharedEngine } from "../helpers/engine.js";
 import { tinyModel } from "../helpers/tiny-model.js";
 import { ask, asking, collected, refusal, said, serving } from "./helpers.js";

@@ -1,4 +1,5 @@
 // The user's own labels, balanced classes, and the controls.
+
 import { join } from "node:path";
 import { sum } from "es-toolkit";
 import { expect, test } from "vitest";
@@ -6,7 +7,7 @@ import { ChatTokenizer } from "../../src/core/chat/tokenizer.js";
 import { rollout } from "../../src/core/generate/rollout.js";
 import { plan, predict, resultOf } from "../../src/index.js";
 import { gainTable } from "../../src/report/table.js";
-import { finish, sharedEngine } from "../helpers/engine.js";
+import { finish, quietJob, sharedEngine } from "../helpers/engine.js";
 import { lines, text, writeLines } from "../helpers/files.js";
 import { fileOf, read } from "../helpers/filings.js";
 import { finishRun, problemsOf, recording } from "../helpers/learning.js";
@@ -109,7 +110,7 @@ test("a label that begins another has only the probability that the other leaves
   const episodes = [{ episode: { prompt: async () => Int32Array.of(5, 6, 7) }, seed: 1 }];
   const sampling = { samples: 1, maxNewTokens: 1, temperature: 0, topP: 1 };
   const ask = async (some) =>
-    (await rollout({ engine, tokenizer, memory: {} }, episodes, { ...sampling, labels: some }))[0];
+    (await rollout({ engine, tokenizer, memory: {}, job: quietJob() }, episodes, { ...sampling, labels: some }))[0];
   expect((await ask(labels)).pLabel / (await ask(labels.slice(0, 1))).pLabel).toBeCloseTo(1, 6);
 });
 

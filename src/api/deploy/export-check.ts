@@ -2,8 +2,9 @@
 
 import { range } from "es-toolkit";
 import { TextTokenizer } from "../../core/chat/tokenizer.js";
+import { generate } from "../../core/generate/generate.js";
 import { readModelConfig } from "../../engines/checkpoint/model-config.js";
-import type { Engine } from "../../engines/contract.js";
+import type { InferenceEngine } from "../../engines/contract.js";
 import { GainchainError } from "../../support/errors.js";
 import { type Job, meter } from "../../support/job.js";
 import { at } from "../../support/lists.js";
@@ -30,7 +31,7 @@ export async function textToCheck(folder: string): Promise<Int32Array> {
 }
 
 export async function measure(
-  engine: Engine,
+  engine: InferenceEngine,
   tokens: Int32Array,
   whose: string,
   job: Job,
@@ -38,16 +39,12 @@ export async function measure(
 ): Promise<number[]> {
   const report = meter(job, `Checking the ${whose}`, "tokens", 2 * tokens.length);
   const scores = await engine.score([{ tokens }], { signal: job.signal, fastWeights, onProgress: report });
-  const decoding = {
-    samples: 1,
-    maxNewTokens: 1,
-    temperature: 0,
-    topP: 1,
-    stopTokens: [],
-    given: [[...tokens.subarray(-DECODED_TOKENS)]],
-  };
-  const call = { signal: job.signal, fastWeights, onProgress: (done: number) => report(tokens.length + done) };
-  const sampled = await engine.sample([{ tokens: tokens.subarray(0, -DECODED_TOKENS), seed: 0 }], decoding, call);
+  const sampled = await generate(
+    { engine, job },
+    [{ tokens: tokens.subarray(0, -DECODED_TOKENS), seed: 0 }],
+    { maxNewTokens: 1, given: [[...tokens.subarray(-DECODED_TOKENS)]] },
+    { fastWeights, onProgress: (done) => report(tokens.length + done) },
+  );
   report(2 * tokens.length);
   return [...at(scores, 0), ...at(sampled, 0).given];
 }

@@ -1,7 +1,7 @@
 // Any state's weights as a whole Hugging Face checkpoint.
 
 import { readModelConfig } from "../../engines/checkpoint/model-config.js";
-import type { Dtype } from "../../engines/contract.js";
+import { type Dtype, trainable } from "../../engines/contract.js";
 import { type OpenEngine, withModel } from "../../engines/open.js";
 import type { EngineSettings } from "../../engines/settings.js";
 import { completeHandOver } from "../../store/exports.js";
@@ -42,7 +42,7 @@ export async function exportMerged(
   return withModel(source, { ...options, engine }, job, async (loaded) => {
     const expected = await measure(loaded, tokens, "source", job, fastWeights);
     job.emit({ type: "info", message: `Writing a ${dtype} checkpoint` });
-    const { updateKept } = await loaded.exportCheckpoint({ folder, dtype, link: false, fastWeights }, job);
+    const { updateKept } = await trainable(loaded).exportCheckpoint({ folder, dtype, link: false, fastWeights }, job);
     await completeHandOver(folder, source.template);
     await loaded.load(folder, job);
     const difference = largestDifference(await measure(loaded, tokens, "export", job), expected);

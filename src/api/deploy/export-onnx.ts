@@ -1,8 +1,9 @@
 // A state for ONNX Runtime, which is kept only if it computes what the source does.
 
 import { checkIsLlamaShaped } from "../../engines/checkpoint/model-config.js";
+import { trainable } from "../../engines/contract.js";
 import { findOptional } from "../../engines/in-process/common.js";
-import { openEngine, withModel } from "../../engines/open.js";
+import { openInferenceEngine, withModel } from "../../engines/open.js";
 import { engineSettings } from "../../engines/settings.js";
 import { NATIVE } from "../../engines/tfjs/library.js";
 import { completeHandOver, withRoomBeside } from "../../store/exports.js";
@@ -27,7 +28,7 @@ async function exportOnnx(exact: Source, folder: string, options: MergeOptions, 
   const expected = await withModel(source, reference, job, async (engine) => {
     if (!isWhole) {
       await withRoomBeside(folder, async (merged) => {
-        await engine.exportCheckpoint({ folder: merged, dtype: "float32", link: false }, job);
+        await trainable(engine).exportCheckpoint({ folder: merged, dtype: "float32", link: false }, job);
         await writeOnnx(merged, folder, job);
       });
     }
@@ -43,6 +44,6 @@ async function exportOnnx(exact: Source, folder: string, options: MergeOptions, 
 /** Opens the runtime first, so that its absence is told before the long part. */
 export async function onnxExporter(folder: string, name: string, job: Job): Promise<typeof exportOnnx> {
   await checkIsLlamaShaped(folder, "an ONNX export", name);
-  await (await openEngine(engineSettings.parse({ kind: "onnx" }), job)).close();
+  await (await openInferenceEngine(engineSettings.parse({ kind: "onnx" }), job)).close();
   return exportOnnx;
 }

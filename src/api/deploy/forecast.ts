@@ -5,8 +5,7 @@ import { leadOf } from "../../core/earlier-documents.js";
 import { tokensAdded } from "../../core/memory.js";
 import { DEFAULT_MAX_TOKENS, promptTokens, type Reader } from "../../core/rows.js";
 import { readModelConfig } from "../../engines/checkpoint/model-config.js";
-import type { Engine } from "../../engines/contract.js";
-import { withOomRetry } from "../../engines/memory/oom-retry.js";
+import type { Sampler } from "../../engines/contract.js";
 import { answer, answerSettingsOf } from "../../evaluate/answer.js";
 import type { EvaluateSettings } from "../../evaluate/settings.js";
 import { type ByLabel, ofLabel } from "../../gain/labels.js";
@@ -54,7 +53,7 @@ export async function forecaster(
   { folder, usage, template }: Source,
   { data, prompt, evaluate, seed, classes }: Settings,
   job: Job,
-): Promise<(filings: Surveyed[], engine: Engine) => Promise<Forecast[]>> {
+): Promise<(filings: Surveyed[], engine: Sampler) => Promise<Forecast[]>> {
   const tokenizer = await ChatTokenizer.open(folder, folder, prompt.template ?? template);
   await checkUserTemplate(tokenizer);
   const memory = usage?.memory ?? {};
@@ -69,7 +68,7 @@ export async function forecaster(
     "",
   );
   const asking = answerSettingsOf(evaluate, seed, maker.scoring);
-  const call = { signal: job.signal, fastWeights: evaluate.fastWeights };
+  const call = { fastWeights: evaluate.fastWeights };
 
   return async (filings, engine) => {
     const asked = await Promise.all(
@@ -78,7 +77,7 @@ export async function forecaster(
         return { filing, lines: chats.map(({ value }) => value) };
       }),
     );
-    const policy = { engine, tokenizer, memory };
+    const policy = { engine, tokenizer, memory, job };
     const questions = await Promise.all(
       asked.flatMap(({ filing, lines }) =>
         lines.map(async (line) => ({
@@ -88,7 +87,7 @@ export async function forecaster(
         })),
       ),
     );
-    const answers = await withOomRetry(engine, job, () => answer(policy, questions, asking, call));
+    const answers = await answer(policy, questions, asking, call);
     const forecasts: Forecast[] = [];
     // By place, since a labelled filing and an unlabelled one may share an id.
     for (const { filing, lines } of asked) {

@@ -6,7 +6,6 @@ import type { Example } from "../../core/learner.js";
 import { type Schedule, type Training, trainsWeights } from "../../core/plan.js";
 import type { State } from "../../core/state.js";
 import type { Case, CaseSet } from "../../core/task.js";
-import { withOomRetry } from "../../engines/memory/oom-retry.js";
 import { answer, answerSettingsOf, measureLoss } from "../../evaluate/answer.js";
 import { BLOCK } from "../../evaluate/blocks.js";
 import type { EvaluationContext } from "../../evaluate/context.js";
@@ -53,7 +52,7 @@ export function tokensIn(set: CaseSet, { task, plan }: Pick<EvaluationContext, "
 export async function secondsToAnswer(state: State, set: CaseSet, context: EvaluationContext): Promise<number> {
   const { task, recipe, session, job } = context;
   const { engine, tokenizer } = await session.load(state);
-  const [policy, scoring] = [{ engine, tokenizer, memory: state.memory }, task.scoring(set)];
+  const [policy, scoring] = [{ engine, tokenizer, memory: state.memory, job }, task.scoring(set)];
   const asking = scoring.scorer === "loss" ? null : answerSettingsOf(recipe.evaluate, recipe.seed, scoring);
   async function questionOf(own: Case) {
     const question = await asQuestion(own, asking !== null, policy, task);
@@ -69,11 +68,9 @@ export async function secondsToAnswer(state: State, set: CaseSet, context: Evalu
       break;
   }
   const sample = typicalFirst(block, ({ bare }) => bare);
-  const call = { signal: job.signal, fastWeights: recipe.evaluate.fastWeights };
+  const call = { fastWeights: recipe.evaluate.fastWeights };
   const ask = (questions: typeof sample) =>
-    withOomRetry(engine, job, () =>
-      asking ? answer(policy, questions, asking, call) : measureLoss(engine, questions, call),
-    );
+    asking ? answer(policy, questions, asking, call) : measureLoss(policy, questions, call);
   // No row is asked twice, since an engine may remember a prompt that it has read. The first call also warms it up.
   let taken = sample.splice(0, 1);
   let [seconds] = await timed(() => ask(taken));

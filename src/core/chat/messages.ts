@@ -55,3 +55,19 @@ export function withoutThought(turn: Message): Message {
 export function thinkBlock(thought: string): string {
   return `${THINK.open}\n${thought}\n${THINK.close}\n\n`;
 }
+
+const THINKING = /<think>.*?(?:<\/think>|$)|<thinking>.*?(?:<\/thinking>|$)|\[THINK\].*?(?:\[\/THINK\]|$)/gis;
+const TERMINATOR =
+  /<\|(?:im_end|im_start|endoftext|eot_id|eom_id|end_of_text|end)\|>|<｜end▁of▁sentence｜>|<\/s>|<end_of_turn>/;
+
+/** What stands outside thinking and before the turn's end. */
+export function saidIn(output: string): string {
+  const [turn = ""] = output.replace(THINKING, " ").split(TERMINATOR);
+  // Where the prompt opened the think block, the output only closes it.
+  return (
+    turn
+      .split(/<\/think>/i)
+      .at(-1)
+      ?.trim() ?? ""
+  );
+}

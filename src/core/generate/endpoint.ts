@@ -17,7 +17,7 @@ import { cell } from "../../support/words.js";
 import type { Message, Tool, ToolCall } from "../chat/messages.js";
 import { toolCall } from "../chat/tool-calls.js";
 import { type Endpoint, isOpenAi, keyVariableOf } from "./endpoint-settings.js";
-import { type IsRunaway, isLooping, nowAndThen } from "./looping.js";
+import { type IsRunaway, isLooping, nowAndThen } from "./runaway.js";
 
 /** The client has a time-out of its own that can't be turned off, and Node's timers take no more than this. */
 const NEVER_MS = 2 ** 31 - 1;

@@ -1,15 +1,14 @@
-// The one way in which a model is asked, in training, in evaluation and by `predict`.
-import { sum, sumBy } from "es-toolkit";
+// Generation in text: episodes become prompts, and samples become replies and the labels' probabilities.
 
-import type { CallOptions, Engine, FastWeightStart, Prompt, SamplingParams, Switches } from "../../engines/contract.js";
+import { sum, sumBy } from "es-toolkit";
+import type { FastWeightStart, Prompt, SamplingParams } from "../../engines/contract.js";
 import { at } from "../../support/lists.js";
 import type { Reader } from "../rows.js";
 import type { Answer, Episode } from "../task.js";
+import { type GenerationContext, type GenerationOptions, generate } from "./generate.js";
 
 /** A state, loaded. */
-export interface Policy extends Reader {
-  engine: Pick<Engine, "sample">;
-}
+export type Policy = GenerationContext & Reader;
 
 export interface Sampling extends Pick<SamplingParams, "samples" | "maxNewTokens" | "temperature" | "topP"> {
   /** Each label's spellings, where the labels' probabilities are wanted. */
@@ -51,7 +50,7 @@ function labelProbabilities(
   };
 }
 
-/** Samples replies to all the episodes in one call of the engine. Each draws from its own seed alone. */
+/** Samples replies to all the episodes together. Each draws from its own seed alone. */
 export async function rollout(
   policy: Policy,
   episodes: {
@@ -60,10 +59,9 @@ export async function rollout(
     lead?: (FastWeightStart & Pick<Prompt, "continues">) | undefined;
   }[],
   { labels = [], samples, maxNewTokens, temperature, topP }: Sampling,
-  options?: CallOptions & Switches,
+  options?: GenerationOptions,
 ): Promise<Rollout[]> {
-  const { engine, tokenizer } = policy;
-  const { stopTokens } = tokenizer;
+  const { tokenizer } = policy;
   const prompts = await Promise.all(
     episodes.map(async ({ episode, seed, lead }) => ({
       tokens: await episode.prompt(policy),
@@ -73,11 +71,7 @@ export async function rollout(
     })),
   );
   const given = await Promise.all(labels.flat().map((spelling) => tokenizer.encodeAnswer(spelling)));
-  const sampled = await engine.sample(
-    prompts,
-    { samples, maxNewTokens, temperature, topP, stopTokens, given },
-    options,
-  );
+  const sampled = await generate(policy, prompts, { samples, maxNewTokens, temperature, topP, given }, options);
   const extensions = extensionsOf(given);
   const decoded = async (tokens: number[]): Promise<Rollout["samples"][number]> => ({
     tokens,

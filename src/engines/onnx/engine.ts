@@ -1,4 +1,5 @@
 // Scores and samples from an export, on ONNX Runtime. It can't train.
+
 import { join } from "node:path";
 import { group } from "d3-array";
 import { range, uniq } from "es-toolkit";
@@ -6,7 +7,7 @@ import type * as Runtime from "onnxruntime-node";
 import { GainchainError, InputError, messageOf } from "../../support/errors.js";
 import { at } from "../../support/lists.js";
 import { GRAPH_FILE, isExport } from "../checkpoint/files.js";
-import type { CallOptions, Engine, Switches } from "../contract.js";
+import type { CallOptions, InferenceEngine, Switches } from "../contract.js";
 import { CPU_ADVICE } from "../hardware/cpu-fallback.js";
 import { type Architecture, readArchitecture } from "../in-process/architecture.js";
 import {
@@ -45,7 +46,7 @@ function loadError(folder: string, message: string): Error {
   );
 }
 
-export function openOnnxEngine(settings: EngineSettings): Engine {
+export function openOnnxEngine(settings: EngineSettings): InferenceEngine {
   checkSettings(settings);
   const onGpu = settings.device === "cuda";
   const install = `${onGpu ? "" : "ONNXRUNTIME_NODE_INSTALL=skip "}npm install onnxruntime-node`;
@@ -125,8 +126,6 @@ export function openOnnxEngine(settings: EngineSettings): Engine {
     await loaded?.session.release();
     loaded = undefined;
   }
-  const cannotTrain = (): Promise<never> =>
-    Promise.reject(new InputError("The onnx engine can't train. Use torch or tfjs."));
 
   return {
     info,
@@ -181,13 +180,5 @@ export function openOnnxEngine(settings: EngineSettings): Engine {
     reduceMemory: async () => null,
     peakMemory,
     close,
-    ...{ beginPhase: cannotTrain, forwardBackward: cannotTrain, discardGradients: cannotTrain, optimStep: cannotTrain },
-    ...{
-      saveState: cannotTrain,
-      loadState: cannotTrain,
-      exportCheckpoint: cannotTrain,
-      blend: cannotTrain,
-      relativeChange: cannotTrain,
-    },
   };
 }

@@ -19,7 +19,6 @@ import { deviceOf, plannedGpuBytes } from "../hardware/device.js";
 import { chooseFit, isSharded, microBatchTokens } from "../memory/footprint.js";
 import { noteRuntime } from "../memory/process-memory.js";
 import type { EngineSettings } from "../settings.js";
-import { withinContext } from "../within-context.js";
 import { exportCheckpoint } from "./export.js";
 import { Kernel } from "./kernel.js";
 import { ensureExtra, ensurePython, locatePython, whyNoBuild } from "./python.js";
@@ -73,8 +72,6 @@ export async function openTorchEngine(settings: EngineSettings, job: Job, logFil
   });
 
   const schemas = new KernelSchemas(kernel, python, job);
-  const sample: Engine["sample"] = async (prompts, decoding, options) =>
-    kernel.request("sample", { prompts: await schemas.sendable(prompts), decoding, ...asking(options) }, options);
 
   return {
     info,
@@ -128,11 +125,11 @@ export async function openTorchEngine(settings: EngineSettings, job: Job, logFil
     blend: (share) => kernel.request("blend", { share }),
     score: (rows, options) => kernel.request("score", { rows, ...asking(options) }, options),
     scoreTop: (rows, count, options) => kernel.request("score_top", { rows, count, ...asking(options) }, options),
-    sample(...request) {
+    sample: async (prompts, decoding, options) =>
+      kernel.request("sample", { prompts: await schemas.sendable(prompts), decoding, ...asking(options) }, options),
+    async positionLimit() {
       const model = loaded?.model;
-      return (model && model.pass !== "tuned" ? withinContext(sample, model.context - model.prefix) : sample)(
-        ...request,
-      );
+      return model && model.pass !== "tuned" ? model.context - model.prefix : undefined;
     },
     checkSchema: (schema) => schemas.check(schema),
     serving: {

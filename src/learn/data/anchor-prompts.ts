@@ -2,10 +2,9 @@
 
 import { chunk, range, sum, sumBy } from "es-toolkit";
 import type { Message } from "../../core/chat/tokenizer.js";
+import { generate } from "../../core/generate/generate.js";
 import type { TrainingIdentity } from "../../core/plan.js";
 import type { LoadedModel } from "../../core/session.js";
-import type { SamplingParams } from "../../engines/contract.js";
-import { withOomRetry } from "../../engines/memory/oom-retry.js";
 import { InputError } from "../../support/errors.js";
 import { type Job, meter } from "../../support/job.js";
 import { at } from "../../support/lists.js";
@@ -22,10 +21,6 @@ export type Kl = NonNullable<TrainingIdentity["kl"]>;
 /** Stands for anchors that come from no file: how many the model writes, or the hash of the general ones. */
 export function builtInAnchors({ anchors }: KlSettings): Kl["anchors"] {
   return typeof anchors === "number" ? anchors : GENERAL_ANCHORS_DIGEST;
-}
-
-export function decoding({ tokenizer }: LoadedModel, maxNewTokens: number, temperature: number): SamplingParams {
-  return { samples: 1, maxNewTokens, temperature, topP: 1, stopTokens: tokenizer.stopTokens, given: [] };
 }
 
 /** A chat model, given its template up to where a turn's text would begin, writes that turn. */
@@ -47,9 +42,11 @@ async function writeTurns(role: "system" | "user", chats: Message[][], seeds: nu
       return { tokens: Int32Array.from(opening), seed: seedFrom(at(seeds, row), role) };
     }),
   );
-  const how = decoding(loaded, WRITTEN_TOKENS[role], 1);
-  const sampled = await withOomRetry(engine, job, () => engine.sample(prompts, how, { signal: job.signal }));
-  const written = sampled.map(({ samples }) => at(samples, 0).filter((token) => !how.stopTokens.includes(token)));
+  const sampled = await generate({ engine, tokenizer, job }, prompts, {
+    maxNewTokens: WRITTEN_TOKENS[role],
+    temperature: 1,
+  });
+  const written = sampled.map(({ samples }) => at(samples, 0).filter((token) => !tokenizer.stopTokens.includes(token)));
   const texts = await Promise.all(written.map((tokens) => tokenizer.decode(tokens)));
   return {
     // Up to the end of its first sentence, since the rest is cut off anywhere.

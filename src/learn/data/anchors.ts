@@ -1,6 +1,7 @@
 // What a KL penalty holds a model to: a reference model's replies to anchor prompts, with its likeliest tokens.
 
 import { chunk, sumBy } from "es-toolkit";
+import { generate } from "../../core/generate/generate.js";
 import type { UsedResult } from "../../core/learner.js";
 import { anchorSetOf } from "../../core/manifest.js";
 import type { Training } from "../../core/plan.js";
@@ -19,7 +20,7 @@ import { at } from "../../support/lists.js";
 import { seedFrom, shuffled } from "../../support/random.js";
 import { questionIn } from "../../tasks/stages/anchors.js";
 import { anchorSourcesOf, type MethodSettings } from "../registry.js";
-import { AT_ONCE, decoding, type Kl, MOST_ANCHORS, writePrompts } from "./anchor-prompts.js";
+import { AT_ONCE, type Kl, MOST_ANCHORS, writePrompts } from "./anchor-prompts.js";
 import { GENERAL_ANCHORS } from "./general-anchors.js";
 
 export const TOP_TOKENS = 16;
@@ -61,20 +62,17 @@ async function stored<Item>(
 }
 
 export async function replyTo(prompts: Int32Array[], { maxNewTokens, seed }: Kl, loaded: LoadedModel, job: Job) {
-  const { engine } = loaded;
+  const { engine, tokenizer } = loaded;
   const [items, report] = [[] as Anchor[], meter(job, "Replying to anchors", "rows", prompts.length)];
   for (const block of chunk(prompts, AT_ONCE)) {
     const seeded = block.map((tokens, row) => ({ tokens, seed: seedFrom(seed, "reply", items.length + row) }));
-    const call = { signal: job.signal };
-    const sampled = await withOomRetry(engine, job, () =>
-      engine.sample(seeded, decoding(loaded, maxNewTokens, 0.7), call),
-    );
+    const sampled = await generate({ engine, tokenizer, job }, seeded, { maxNewTokens, temperature: 0.7 });
     const rows = block.map((prompt, row) => {
       const reply = at(at(sampled, row).samples, 0);
       const positions = Int32Array.from(reply, (_, index) => prompt.length - 1 + index);
       return { tokens: Int32Array.from([...prompt, ...reply.slice(0, -1)]), positions };
     });
-    const tops = await withOomRetry(engine, job, () => engine.scoreTop(rows, TOP_TOKENS, call));
+    const tops = await withOomRetry(engine, job, () => engine.scoreTop(rows, TOP_TOKENS, { signal: job.signal }));
     items.push(
       ...tops.map((top, row) => ({
         tokens: [...at(rows, row).tokens],

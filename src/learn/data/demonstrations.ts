@@ -11,7 +11,6 @@ import { endpointSettings } from "../../core/generate/endpoint-settings.js";
 import type { Example, UsedResult } from "../../core/learner.js";
 import type { LoadedModel } from "../../core/session.js";
 import type { State } from "../../core/state.js";
-import { samplerOf } from "../../engines/memory/oom-retry.js";
 import { stopwatch } from "../../engines/stopwatch.js";
 import type { EvaluationContext } from "../../evaluate/context.js";
 import { blocksOfEpisodes } from "../../evaluate/episodes.js";
@@ -79,7 +78,7 @@ async function demonstrate(
     context,
   );
   const done = stored ?? { trajectories: [], tokens: 0, deviceSeconds: 0 };
-  const policy = { engine: samplerOf(loaded.engine, job), tokenizer: loaded.tokenizer, memory: parent.memory };
+  const policy = { engine: loaded.engine, tokenizer: loaded.tokenizer, memory: parent.memory, job };
   const drawing = { temperature, topP: 1, onSpent: (tokens: number) => (done.tokens += tokens) };
   const actor: Actor =
     typeof teacher === "object"

@@ -55,7 +55,7 @@ export async function teacherRewards(
   const sampling = { samples: 1, maxNewTokens, temperature, topP: 1 };
   const rewards = new Map<Hinted, number>();
   for (const [place, { samples }] of (asked.length > 0
-    ? await rollout(context, episodes, sampling, switches)
+    ? await rollout({ ...context.generation, memory: context.memory }, episodes, sampling, switches)
     : []
   ).entries())
     rewards.set(at(asked, place), (await questionOf(at(asked, place).attempt).judge(at(samples, 0).output)).reward);

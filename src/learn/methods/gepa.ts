@@ -2,12 +2,12 @@
 
 import { compact, mean, range, sum, uniq } from "es-toolkit";
 import { z } from "zod";
+import { saidIn } from "../../core/chat/messages.js";
 import type { Example } from "../../core/learner.js";
 import { systemOf } from "../../core/memory.js";
 import { at } from "../../support/lists.js";
 import { draw, shuffled } from "../../support/random.js";
 import { counted } from "../../support/words.js";
-import { saidIn } from "../../tasks/scoring/scorer.js";
 import { isPerfect } from "../data/episodes.js";
 import type { JudgedRollout, Method } from "../method.js";
 import { describe, lacksAnswers, objectIn, rewardOf } from "../reflection/feedback.js";

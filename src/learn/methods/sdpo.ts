@@ -3,11 +3,11 @@
 import { group } from "d3-array";
 import { maxBy, sumBy } from "es-toolkit";
 import { z } from "zod";
+import { saidIn } from "../../core/chat/messages.js";
 import { stretchesOf } from "../../core/episodes/history.js";
 import type { HintValues } from "../../core/task.js";
 import type { TrainingRow } from "../../engines/contract.js";
 import { at } from "../../support/lists.js";
-import { saidIn } from "../../tasks/scoring/scorer.js";
 import { adapterSettings } from "../adapters.js";
 import { spellingOf, turnsOf } from "../data/episodes.js";
 import { type Hinted, hintedTurns, teacherRewards } from "../data/hints.js";

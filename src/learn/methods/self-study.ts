@@ -3,6 +3,7 @@
 import { range } from "es-toolkit";
 import { z } from "zod";
 import type { Message } from "../../core/chat/messages.js";
+import { generate } from "../../core/generate/generate.js";
 import { readModelConfig } from "../../engines/checkpoint/model-config.js";
 import { at } from "../../support/lists.js";
 import { draw, seedFrom } from "../../support/random.js";
@@ -54,7 +55,7 @@ function drawnWindows({ examples, settings, seed, step, tokenizer }: Turn, lengt
 }
 
 export async function selfStudy(turn: Turn, checkpoint: string): Promise<Outcome> {
-  const { settings, seed, step, tokenizer, engine } = turn;
+  const { settings, seed, step, tokenizer, generation } = turn;
   const { context } = await readModelConfig(checkpoint);
   const [requestTokens = 1, answerTokens = 1] = [settings.reflector.maxTokens, settings.answerTokens].map((most) =>
     Math.min(most, Math.ceil(context / 8)),
@@ -70,8 +71,8 @@ export async function selfStudy(turn: Turn, checkpoint: string): Promise<Outcome
   ];
   async function replies(prompts: Int32Array[], maxNewTokens: number, temperature: number): Promise<number[][]> {
     const seeded = prompts.map((tokens, row) => ({ tokens, seed: seedFrom(seed, "request", step, row) }));
-    const decoding = { samples: 1, maxNewTokens, temperature, topP: 1, stopTokens: tokenizer.stopTokens, given: [] };
-    return (await engine.sample(seeded, decoding, { prefix: false })).map(({ samples }) => at(samples, 0));
+    const sampled = await generate(generation, seeded, { maxNewTokens, temperature }, { prefix: false });
+    return sampled.map(({ samples }) => at(samples, 0));
   }
   async function writeRequests(): Promise<string[]> {
     const orders = windows.map(

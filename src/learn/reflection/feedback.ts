@@ -1,13 +1,13 @@
 // What a reflecting model is shown, and what is read from its reply.
 
 import type { z } from "zod";
+import { saidIn } from "../../core/chat/messages.js";
 import type { ChatTokenizer } from "../../core/chat/tokenizer.js";
 import { messagesOf } from "../../core/episodes/history.js";
 import type { Example } from "../../core/learner.js";
 import { afterSystem, systemOf, transcript } from "../../core/memory.js";
 import { promptOf } from "../../core/rows.js";
 import { at } from "../../support/lists.js";
-import { saidIn } from "../../tasks/scoring/scorer.js";
 import type { JudgedRollout } from "../method.js";
 
 export function rewardOf({ samples }: JudgedRollout): number {

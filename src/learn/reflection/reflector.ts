@@ -5,8 +5,8 @@ import { z } from "zod";
 import type { ChatTokenizer } from "../../core/chat/tokenizer.js";
 import { completeAll } from "../../core/generate/endpoint.js";
 import { type Endpoint, endpointSettings } from "../../core/generate/endpoint-settings.js";
-import { type IsRunaway, isLooping } from "../../core/generate/looping.js";
-import type { Engine } from "../../engines/contract.js";
+import { type GenerationContext, generate } from "../../core/generate/generate.js";
+import { type IsRunaway, isLooping } from "../../core/generate/runaway.js";
 import type { Primitive } from "../../engines/primitives.js";
 import type { Job } from "../../support/job.js";
 import { at } from "../../support/lists.js";
@@ -45,8 +45,7 @@ export function primitivesOfReflector({ reflector }: { reflector: ReflectorSetti
 }
 
 /** The chain's own model, and one call's seed. It has the weights of the moment and no memory. */
-export interface Here {
-  engine: Pick<Engine, "sample">;
+export interface Here extends GenerationContext {
   tokenizer: ChatTokenizer;
   seed: number;
   context: number;
@@ -71,7 +70,7 @@ export async function reflectHere(
   here: Here,
   schema?: object,
 ): Promise<string[]> {
-  const { engine, tokenizer, seed, context } = here;
+  const { tokenizer, seed, context } = here;
   const [{ stopTokens }, most] = [tokenizer, Math.min(maxTokens, Math.floor(context / 4))];
   const replies = await Promise.all(
     prompts.map(async (request, place) => ({
@@ -85,13 +84,14 @@ export async function reflectHere(
   const round = schema ? most : ROUND_TOKENS;
   for (let done = 0, open = replies; done < most && open.length > 0; done += round) {
     const maxNewTokens = Math.min(round, most - done);
-    const sampled = await engine.sample(
+    const sampled = await generate(
+      here,
       open.map(({ place, prompt, written }) => ({
         tokens: Int32Array.from([...prompt, ...written]),
         seed: done === 0 ? seedFrom(seed, place) : seedFrom(seed, place, done),
         ...(schema && { schema: tokenizer.schemaOf(schema) }),
       })),
-      { samples: 1, maxNewTokens, temperature, topP: 1, stopTokens, given: [] },
+      { maxNewTokens, temperature },
     );
     for (const [row, reply] of open.entries()) {
       reply.written.push(...at(at(sampled, row).samples, 0).filter((id) => !stopTokens.includes(id)));

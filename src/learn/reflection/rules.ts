@@ -2,11 +2,11 @@
 
 import { intersection, uniq } from "es-toolkit";
 import { z } from "zod";
+import { saidIn } from "../../core/chat/messages.js";
 import type { Example } from "../../core/learner.js";
 import { afterSystem } from "../../core/memory.js";
 import { promptOf } from "../../core/rows.js";
 import { at } from "../../support/lists.js";
-import { saidIn } from "../../tasks/scoring/scorer.js";
 import type { JudgedRollout, MethodContext, StepContext } from "../method.js";
 import type { ReflectorSettings } from "./reflector.js";
 import { LEAST_SHORT_TOKENS } from "./short-calls.js";

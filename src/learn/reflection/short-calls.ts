@@ -1,12 +1,13 @@
 // Asks a model too small to keep to a form for one thing at a time: the end of a sentence, or one of a few words.
 
 import { escapeRegExp, maxBy, range } from "es-toolkit";
+import { saidIn } from "../../core/chat/messages.js";
 import type { ChatTokenizer } from "../../core/chat/tokenizer.js";
-import { type IsRunaway, isLooping } from "../../core/generate/looping.js";
+import { generate } from "../../core/generate/generate.js";
+import { type IsRunaway, isLooping } from "../../core/generate/runaway.js";
 import { at } from "../../support/lists.js";
 import { seedFrom } from "../../support/random.js";
 import { labelIn } from "../../tasks/scoring/matching.js";
-import { saidIn } from "../../tasks/scoring/scorer.js";
 import { type Here, promptHere, type ReflectorSettings } from "./reflector.js";
 
 /** No clause fits in fewer. */
@@ -58,11 +59,10 @@ export function shortCallsHere(settings: ReflectorSettings, here: () => Here): S
   return {
     async finish(sentences, isRetry) {
       const own = here();
-      const { engine, tokenizer } = own;
+      const { tokenizer } = own;
       const stopTokens = await stopsOf(tokenizer);
       const temperature = temperatureOf(settings, isRetry);
-      const decoding = { samples: 1, maxNewTokens, temperature, topP: 1, stopTokens, given: [] };
-      const sampled = await engine.sample(await promptsOf(sentences, own), decoding);
+      const sampled = await generate(own, await promptsOf(sentences, own), { maxNewTokens, temperature, stopTokens });
       return Promise.all(
         sampled.map(async ({ samples }) => {
           const tokens = at(samples, 0);
@@ -75,8 +75,7 @@ export function shortCallsHere(settings: ReflectorSettings, here: () => Here): S
       const own = here();
       const given = await Promise.all(options.map((option) => own.tokenizer.encodeAnswer(option)));
       const asked = requests.map((request) => ({ request }));
-      const decoding = { samples: 1, maxNewTokens: 1, temperature: 0, topP: 1, stopTokens: [], given };
-      const sampled = await own.engine.sample(await promptsOf(asked, own), decoding);
+      const sampled = await generate(own, await promptsOf(asked, own), { maxNewTokens: 1, stopTokens: [], given });
       return sampled.map((own) => options[maxBy(range(options.length), (option) => at(own.given, option)) ?? 0]);
     },
   };

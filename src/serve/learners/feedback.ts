@@ -1,6 +1,7 @@
 // Feedback on a reply, and the example that it makes for a method.
 
 import { z } from "zod";
+import { saidIn } from "../../core/chat/messages.js";
 import { arrange, type Speaker } from "../../core/chat/tool-prompts.js";
 import type { Example } from "../../core/learner.js";
 import type { ChatLine } from "../../core/rows.js";
@@ -12,7 +13,7 @@ import { digest } from "../../support/files/hash.js";
 import { listed } from "../../support/words.js";
 import { question } from "../../tasks/episodes.js";
 import { numberLabelOf } from "../../tasks/scoring/number-results.js";
-import { judge, saidIn } from "../../tasks/scoring/scorer.js";
+import { judge } from "../../tasks/scoring/scorer.js";
 import type { Chat, Choice } from "../chat.js";
 import { RequestError } from "../errors.js";
 import type { ServedLearnerConfig } from "./config.js";

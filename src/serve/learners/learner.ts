@@ -20,7 +20,7 @@ import { shuffled } from "../../support/random.js";
 import { count, counted, shown } from "../../support/words.js";
 import type { Chat, Completion } from "../chat.js";
 import { RequestError } from "../errors.js";
-import { type Slot, withRestarts } from "../host.js";
+import type { Slot } from "../host.js";
 import type { Listener, ServedModel } from "../model.js";
 import { checkMayFit, clipped, tooLong } from "../prompt.js";
 import type { ServedLearnerConfig } from "./config.js";
@@ -232,7 +232,7 @@ export class ServedLearner implements Slot {
       text,
     };
     const entry = { t: this.history.length + 1, time: new Date().toISOString(), ...told, ...measured };
-    await withRestarts(model.settings.engine.restarts, () =>
+    await model.host.withRestarts(() =>
       this.train({ ...example, served }, chat.schema, entry).catch(async (error) => {
         await this.leaveEngine();
         throw error;

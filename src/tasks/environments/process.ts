@@ -1,7 +1,7 @@
 // An environment as the controller calls it. It runs in a process of its own, which is started again if it dies.
 
 import { join } from "node:path";
-import type { Message } from "../../core/chat/messages.js";
+import { type Message, saidIn } from "../../core/chat/messages.js";
 import type { EnvironmentCase, EnvironmentClient, Opening, Reaction } from "../../core/episodes/environment.js";
 import type { PlannedEnvironment } from "../../core/scoring.js";
 import { InputError, messageOf } from "../../support/errors.js";
@@ -10,7 +10,6 @@ import { packageFolder } from "../../support/places.js";
 import { findModule } from "../../support/user-code/module.js";
 import { asInputError, UserProcess } from "../../support/user-code/process.js";
 import { shown } from "../../support/words.js";
-import { saidIn } from "../scoring/scorer.js";
 import { KINDS } from "./kinds.js";
 import type { Side } from "./module.js";
 

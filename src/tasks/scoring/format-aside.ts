@@ -1,11 +1,12 @@
 // Whether a reply that its scorer finds wrong has the right answer in another form, as a model that knows it but not the format gives it.
 import { intersection, uniq } from "es-toolkit";
+import { saidIn } from "../../core/chat/messages.js";
 import type { ChatLine } from "../../core/rows.js";
 import type { Scoring } from "../../core/scoring.js";
 import { withoutLatex } from "./answer-marks.js";
 import { isDenied } from "./matching.js";
 import { isRightNumber, markedResultIn, mentionsIn, numberLabelOf, resultIn, rightNumber } from "./number-results.js";
-import { RIGHT_FROM_F1, saidIn } from "./scorer.js";
+import { RIGHT_FROM_F1 } from "./scorer.js";
 
 const WORD =
   /(?<![\p{L}\p{N}])-?\d+(?:[.,]\d+)*(?![\p{L}\p{N}])|[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}]|(?:(?![\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}])[\p{L}\p{N}\p{M}])+(?:\+\+|#)?/gu;

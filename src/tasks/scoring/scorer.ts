@@ -1,6 +1,7 @@
 // From what a model wrote to an answer and its reward.
 
 import { attempt, isEqual } from "es-toolkit";
+import { saidIn } from "../../core/chat/messages.js";
 import type { ChatLine } from "../../core/rows.js";
 import type { Judged, Scoring } from "../../core/scoring.js";
 import type { Job } from "../../support/job.js";
@@ -11,9 +12,6 @@ import { isClose, lastNumberIn } from "./numbers.js";
 
 export const ABSTAIN = "abstain";
 
-const THINKING = /<think>.*?(?:<\/think>|$)|<thinking>.*?(?:<\/thinking>|$)|\[THINK\].*?(?:\[\/THINK\]|$)/gis;
-const TERMINATOR =
-  /<\|(?:im_end|im_start|endoftext|eot_id|eom_id|end_of_text|end)\|>|<｜end▁of▁sentence｜>|<\/s>|<end_of_turn>/;
 export const RIGHT_FROM_F1 = 0.5;
 
 export type Judge = (output: string, row: ChatLine) => Promise<Judged>;
@@ -23,18 +21,6 @@ type Mark = number | boolean | { reward: number | boolean; feedback?: string | u
 
 /** A scorer of your own. `output` has no thinking or end token, and the reward lies from 0 to 1. */
 export type Scorer = (output: string, row: ChatLine) => Mark | Promise<Mark>;
-
-/** What stands outside thinking and before the turn's end. */
-export function saidIn(output: string): string {
-  const [turn = ""] = output.replace(THINKING, " ").split(TERMINATOR);
-  // Where the prompt opened the think block, the output only closes it.
-  return (
-    turn
-      .split(/<\/think>/i)
-      .at(-1)
-      ?.trim() ?? ""
-  );
-}
 
 /** The commonest of the answers that could be parsed. A tie goes to the earlier of `labels`. */
 export function vote(answers: readonly (string | null)[], labels: readonly string[] | null): string | null {

@@ -2,6 +2,7 @@
 
 import { group } from "d3-array";
 import { uniq } from "es-toolkit";
+import { saidIn } from "../../core/chat/messages.js";
 import { SCORERS, type Scoring } from "../../core/scoring.js";
 import { BadFileError } from "../../support/errors.js";
 import type { UserModule } from "../../support/user-code/module.js";
@@ -10,7 +11,6 @@ import type { DataSettings } from "../filings/settings.js";
 import { choiceIn, labelIn, normalised } from "../scoring/matching.js";
 import { numberLabelOf } from "../scoring/number-results.js";
 import { lastNumberIn } from "../scoring/numbers.js";
-import { saidIn } from "../scoring/scorer.js";
 import type { StageRow } from "./read.js";
 import type { StageSettings } from "./settings.js";
 

@@ -1,8 +1,10 @@
 // A method of the user's own, from a module that the recipe names.
 
 import { z } from "zod";
+import { generate } from "../../../core/generate/generate.js";
 import type { Example } from "../../../core/learner.js";
 import { type ModelConfig, readModelConfig } from "../../../engines/checkpoint/model-config.js";
+import type { Sampler } from "../../../engines/contract.js";
 import { InputError } from "../../../support/errors.js";
 import type { Job } from "../../../support/job.js";
 import type { UserModule } from "../../../support/user-code/module.js";
@@ -29,7 +31,8 @@ export type OwnSettings = z.output<typeof ownSettings>;
 export type Attempt = Omit<JudgedRollout, "episode">;
 
 export interface Turn<Settings = unknown, Scratch = unknown>
-  extends Omit<StepContext<Settings, Scratch>, "attempt" | "short"> {
+  extends Omit<StepContext<Settings, Scratch>, "attempt" | "short" | "generation"> {
+  engine: StepContext["engine"] & Pick<Sampler, "sample">;
   /** Answers and scores: by default once, greedily, with `memory`. */
   attempt(...args: Parameters<StepContext["attempt"]>): Promise<Attempt[]>;
 }
@@ -54,13 +57,15 @@ export async function loadUserMethod(module: UserModule | undefined, job: Job): 
     schedule: onAdapters.schedule,
     ...(offers.trainsAdapters && { setup: onAdapters.setup }),
     remembers: { part: "notes", tokens: (context) => context / 8 },
-    async step({ engine, attempt, reflect, short: _, tokenizer, examples, ...turn }, checkpoint) {
+    async step({ engine, generation, attempt, reflect, short: _, tokenizer, examples, ...turn }, checkpoint) {
       const place = `in step ${turn.step}, on ${shown(turn.batch.map(({ id }) => id))}`;
       if (!phase) await own.call("begin", [checkpoint, examples, tokenizer.givenTemplate], { place });
       phase ??= { model: await readModelConfig(checkpoint), places: new Map(examples.map((row, at) => [row, at])) };
       const { model, places } = phase;
       const tools = {
         ...engine,
+        sample: (...[prompts, params, { fastWeights, adapters, prefix } = {}]: Parameters<Sampler["sample"]>) =>
+          generate(generation, prompts, params, { fastWeights, adapters, prefix }),
         reflect,
         attempt: async (...args: Parameters<typeof attempt>) =>
           (await attempt(...args)).map(({ prompt, samples }) => ({ prompt, samples })),

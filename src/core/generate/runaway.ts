@@ -1,7 +1,19 @@
-// Tells a reply that is going nowhere, so that it can be ended before it has used all its tokens.
+// Tells a reply that only repeats itself.
 
-import { type IsRunaway, isLooping } from "../../core/generate/looping.js";
-import { saidIn } from "../../tasks/scoring/scorer.js";
+import { range } from "es-toolkit";
+import { saidIn } from "../chat/messages.js";
+
+const LOOP = { leastChars: 1000, leastTurns: 3, longestTurn: 1000 };
+
+export type IsRunaway = (reply: string) => boolean;
+
+/** Whether it ends in one stretch of text, over and over. */
+export function isLooping(text: string): boolean {
+  return range(1, LOOP.longestTurn + 1).some((turn) => {
+    const span = Math.max(LOOP.leastChars, LOOP.leastTurns * turn);
+    return span <= text.length && text.endsWith(text.slice(-span, -turn));
+  });
+}
 
 /** An endpoint's tokenizer isn't at hand, so lengths are in characters. */
 const CHARS_A_TOKEN = 4;
@@ -26,5 +38,15 @@ export function lostFrom(form: Form | undefined, maxTokens: number): IsRunaway {
     const opening = said.indexOf(form.opens);
     const most = opening < 0 ? preamble : Math.max(preamble, opening / CHARS_A_TOKEN + form.tokens);
     return said.length > most * CHARS_A_TOKEN;
+  };
+}
+
+/** For a text that grows by small pieces: looks at it often enough to end it soon, and no more. */
+export function nowAndThen(isLost: IsRunaway): IsRunaway {
+  let next = 0;
+  return (reply) => {
+    if (reply.length < next) return false;
+    next = reply.length + Math.max(64, reply.length / 64);
+    return isLost(reply);
   };
 }
