@@ -36,7 +36,7 @@ export type PredictEvent = { type: "forecast"; forecast: Forecast };
 
 async function settingsFor({ folder, usage }: Source, paths: string[], options: PredictOptions, job: Job) {
   if (usage && !usage.settings && !options.recipe)
-    throw new InputError("This state was trained on stages, so it has no prompt for filings. Give one with --recipe.");
+    throw new InputError("This state wasn't trained on filings, so it has no prompt for them. Give one with --recipe.");
   if (!usage && !options.recipe)
     job.emit({
       type: "warning",

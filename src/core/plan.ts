@@ -143,8 +143,8 @@ export type PlannedPhase<Settings extends CommonSettings = CommonSettings> =
   TrainedPhase<Settings> | { name: string; period: string; method: "external"; checkpoint: PlannedModel };
 
 export interface ChainPlan<Settings extends CommonSettings = CommonSettings> {
-  /** The kind of task. */
-  stream: "filings" | "stages";
+  /** The name of the kind of task, such as "filings" or "stages". */
+  stream: string;
   model: PlannedModel;
   baseline: PlannedModel;
   data: Manifest;

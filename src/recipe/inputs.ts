@@ -10,6 +10,7 @@ import { namedBase } from "../hub/adapters.js";
 import { anchorSourcesOf } from "../learn/registry.js";
 import { InputError } from "../support/errors.js";
 import type { Job } from "../support/job.js";
+import { taskInputs } from "../tasks/kinds.js";
 import { expandSources } from "../tasks/sources.js";
 import type { Recipe } from "./schema.js";
 
@@ -18,16 +19,11 @@ function local(settings: (string | string[] | undefined)[]): string[] {
   return uniq(settings.flat()).filter((path): path is string => path !== undefined && isAbsolute(path));
 }
 
-function sourcesOf({ data, stages = [], probes, phases }: Recipe): (string | string[] | undefined)[] {
-  const sets: Partial<Record<"train" | "eval" | "task" | "scorer", string | string[]>>[] = [...stages, ...probes];
+function sourcesOf(recipe: Recipe): (string | string[] | undefined)[] {
   return [
-    data.filings,
-    data.index,
-    [data.prices ?? []].flat().map((path) => path.replace(/^[^/]*=/, "")),
-    ...sets.flatMap((set) => [set.train, set.eval, set.task, set.scorer]),
-    ...[...stages, ...probes].map(({ environment }) => (typeof environment === "string" ? environment : undefined)),
-    ...phases.map((phase) => ("module" in phase ? phase.module : undefined)),
-    ...phases.map(anchorSourcesOf),
+    ...taskInputs(recipe),
+    ...recipe.phases.map((phase) => ("module" in phase ? phase.module : undefined)),
+    ...recipe.phases.map(anchorSourcesOf),
   ];
 }
 

@@ -3,6 +3,7 @@ import type { z } from "zod";
 import { type Path, type Problems, placeOf } from "../support/problems.js";
 import { keyAdvice, knownKeys } from "../support/unknown-keys.js";
 import { shown } from "../support/words.js";
+import { KIND_SETTINGS } from "../tasks/kinds.js";
 
 const KINDS: Record<string, string> = {
   string: "text",
@@ -14,7 +15,15 @@ const KINDS: Record<string, string> = {
 };
 
 /** The rest of a recipe is read by these, so with a default in their place it would be blamed for what it doesn't say. */
-const DECISIVE = ["stages", "data", "prompt", "data.target", "data.period", "data.prices", "data.index"];
+const DECISIVE = [
+  ...Object.keys(KIND_SETTINGS),
+  "data",
+  "prompt",
+  "data.target",
+  "data.period",
+  "data.prices",
+  "data.index",
+];
 
 function requirement(issue: z.core.$ZodRawIssue): string | undefined {
   switch (issue.code) {

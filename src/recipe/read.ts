@@ -1,8 +1,6 @@
-import { existsSync } from "node:fs";
 import { dirname, parse as parsePath, resolve } from "node:path";
 import { z } from "zod";
 import type { PlannedModel } from "../core/plan.js";
-import { isDataset } from "../hub/datasets.js";
 import { modelSource } from "../hub/models.js";
 import { klOf } from "../learn/registry.js";
 import { type Defaults, fillDefaults } from "../store/former-defaults.js";
@@ -10,8 +8,8 @@ import { InputError } from "../support/errors.js";
 import { at } from "../support/lists.js";
 import { resolveFrom } from "../support/places.js";
 import { type Path, Problems } from "../support/problems.js";
-import { splitTicker } from "../tasks/filings/prices/vendor-names.js";
-import { MODULE, type StageSettings } from "../tasks/stages/settings.js";
+import { checkOneKind, resolveTaskPaths, taskKindOf } from "../tasks/kinds.js";
+import { resolveSource } from "../tasks/sources.js";
 import { parseLeniently } from "./lenient.js";
 import { applyOverride, setAt } from "./overrides.js";
 import { type RawRecipe, rawRecipeOf, readRawRecipe } from "./raw-recipe.js";
@@ -82,58 +80,26 @@ async function draftOf(
 
   // A path typed on the command line is relative to where it was typed.
   const home = (...path: Path): string => resolve(file === undefined || wasSet(path) ? "." : dirname(file));
-  const located = (key: "filings" | "index" | "prices"): string[] =>
-    [rest.data[key] ?? []].flat().map((written, at) => {
-      const folder = home("data", key, at);
-      const isPlain = key !== "prices" || existsSync(resolveFrom(folder, written));
-      const { ticker, path } = isPlain ? { ticker: undefined, path: written } : splitTicker(written);
-      return (ticker ? `${ticker}=` : "") + (isDataset(path) ? path : resolveFrom(folder, path));
-    });
-  function withPaths<Stage extends StageSettings>(stage: Stage, ...path: Path): Stage {
-    const own = (["train", "eval", "task", "scorer"] as const).flatMap((key) => {
-      const written = stage[key];
-      if (!written || (key === "scorer" && !MODULE.test(String(written)))) return [];
-      const place = (one: string): string => (isDataset(one) ? one : resolveFrom(home(...path, key), one));
-      return [[key, Array.isArray(written) ? written.map(place) : place(written)]];
-    });
-    const { environment } = stage;
-    const within = (written: string, ...keys: Path): string =>
-      resolveFrom(home(...path, "environment", ...keys), written);
-    if (typeof environment === "string") own.push(["environment", within(environment)]);
-    else if (environment && "checkout" in environment) {
-      environment.checkout = within(environment.checkout, "checkout");
-      if (environment.python?.includes("/")) environment.python = within(environment.python, "python");
-    }
-    return { ...stage, ...Object.fromEntries(own) };
-  }
+  checkOneKind(rest, problems);
+  const task = taskKindOf(rest);
   for (const { index, settings } of entries) {
     const kl = klOf(settings);
     if (kl?.anchors !== undefined && typeof kl.anchors !== "number") {
       const folder = home("phases", index, "kl", "anchors");
-      kl.anchors = [kl.anchors].flat().map((path) => (isDataset(path) ? path : resolveFrom(folder, path)));
+      kl.anchors = [kl.anchors].flat().map((path) => resolveSource(folder, path));
     }
     // The model that acts is the one that reflects, unless another is named.
-    const actor = rest.stages?.find(
-      ({ name, actor }) => actor && [settings.stage, settings.stages].flat().includes(name),
-    )?.actor;
+    const periods = task.keys.flatMap((key) => settings[key] ?? []);
+    const actor = task.actorOf?.(periods, rest);
     if (actor && "reflector" in settings) settings.reflector = { endpoint: actor, ...settings.reflector };
     if ("module" in settings) settings.module = resolveFrom(home("phases", index, "module"), settings.module);
   }
   await readUserTemplate(rest.prompt, home("prompt", "template"), problems);
-  const { filings, index, prices } = rest.data;
   const recipe: Recipe = {
-    ...rest,
+    ...resolveTaskPaths(rest, home),
     name: rest.name ?? asName(parsePath(file ?? "run").name),
     model: modelSource(rest.model, home("model")),
     ...(rest.baseline && { baseline: modelSource(rest.baseline, home("baseline")) }),
-    data: {
-      ...rest.data,
-      ...(filings && { filings: located("filings") }),
-      ...(index && { index: located("index") }),
-      ...(prices && { prices: located("prices") }),
-    },
-    ...(rest.stages && { stages: rest.stages.map((stage, place) => withPaths(stage, "stages", place)) }),
-    probes: rest.probes.map((probe, place) => withPaths(probe, "probes", place)),
     phases: entries.map(({ settings }) => settings),
   };
   return { recipe, entries, problems, keptDefaults, usedDefaults };

@@ -9,7 +9,8 @@ import { trackerSettings } from "../report/trackers/settings.js";
 import { slurmSettings } from "../slurm/settings.js";
 import { promptSettings } from "../tasks/filings/prepare/prompt.js";
 import { dataSettings } from "../tasks/filings/settings.js";
-import { probeSettings, stageName, stageSettings } from "../tasks/stages/settings.js";
+import { KIND_SETTINGS } from "../tasks/kinds.js";
+import { probeSettings, stageName } from "../tasks/stages/settings.js";
 import { selectionSettings } from "./selection-settings.js";
 import { sweepSettings } from "./sweep.js";
 
@@ -83,7 +84,7 @@ export const recipeSchema = z.strictObject({
   ...sweepSettings.shape,
   engine: engineSettings.prefault({}),
   data: dataSettings.prefault({}),
-  stages: z.array(stageSettings).min(1).optional().describe("Any stream of tasks, in order, in place of filings."),
+  ...KIND_SETTINGS,
   probes: z.array(probeSettings).default([]).describe("Sets that are scored after every phase and never trained on."),
   prompt: promptSettings.prefault({}),
   phases: z

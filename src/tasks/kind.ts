@@ -1,8 +1,9 @@
-// What a kind of task does before a run starts: it reads its sources, checks them, and writes them as JSONL.
+// The interface of a kind of task: its recipe key, and how its sources are found, checked and written as JSONL.
 
+import type { z } from "zod";
 import type { ChatTokenizer } from "../core/chat/tokenizer.js";
+import type { Endpoint } from "../core/generate/endpoint-settings.js";
 import type { FileKind } from "../core/manifest.js";
-import type { ChainPlan } from "../core/plan.js";
 import type { Protocol } from "../gain/chain.js";
 import type { ManifestPart } from "../store/prepared.js";
 import type { Job } from "../support/job.js";
@@ -11,12 +12,11 @@ import type { PromptSettings } from "./filings/prepare/prompt.js";
 import type { DataSettings } from "./filings/settings.js";
 import type { StageSettings } from "./stages/settings.js";
 
-/** The parts of a recipe that say what is asked. */
+/** The parts of a recipe that every kind of task reads. A kind extends this with its own key. */
 export interface TaskSettings {
   seed: number;
   data: DataSettings;
   prompt: PromptSettings;
-  stages?: StageSettings[] | undefined;
   probes: StageSettings[];
   evaluate: {
     periods?: string[] | undefined;
@@ -44,8 +44,8 @@ export interface Checked {
   write(folder: string): Promise<ManifestPart>;
 }
 
-export interface TaskRequest {
-  recipe: TaskSettings;
+export interface TaskRequest<Recipe = TaskSettings> {
+  recipe: Recipe;
   problems: Problems;
   /** Where the runs of a sweep keep what they have in common. */
   shared?: string | undefined;
@@ -57,19 +57,36 @@ export interface TaskRequest {
   maxTokens: number;
 }
 
-export interface TaskKind {
-  name: ChainPlan["stream"];
+/** The folder against which a relative path is resolved, given where the recipe has that path. */
+export type BaseFolderOf = (...place: Path) => string;
+
+export interface TaskKind<Recipe extends TaskSettings = TaskSettings> {
+  /** The recipe key that selects this kind. Plans store it as `stream`. */
+  name: string;
+  /** The schema of that key, which must be optional. Null for filings, the kind of a recipe that selects none. */
+  settings: z.ZodType | null;
   protocol: Protocol;
   /** What one of its cases is called. */
   noun: string;
+  /** Whether its cases belong to companies, by which intervals can be clustered. */
+  hasCompanies: boolean;
   /** The keys by which a phase names one period, and several. */
   keys: readonly ["period", "periods"] | readonly ["stage", "stages"];
-  /** Completes "the recipe has …", and shows a first phase's place. */
+  /** Completes "the recipe has …". */
   description: string;
-  examplePlace(recipe: TaskSettings): string;
+  /** How a first phase might name its period, for error messages. */
+  examplePlace(recipe: Recipe): string;
   /** The period that a user means, or why there is none. */
-  periodNamed(written: string | number, recipe: TaskSettings): { period: string } | { fault: string };
-  isBefore(period: string, other: string, recipe: TaskSettings): boolean;
+  periodNamed(name: string | number, recipe: Recipe): { period: string } | { fault: string };
+  isBefore(period: string, other: string, recipe: Recipe): boolean;
+  /** The recipe, with this kind's paths made absolute. */
+  resolvePaths(recipe: Recipe, baseFolderOf: BaseFolderOf): Recipe;
+  /** The files, folders and globs that it reads, which no run may overwrite. */
+  inputs(recipe: Recipe): (string | string[] | undefined)[];
+  /** The endpoint that acts in one of these periods in place of the model, if any. */
+  actorOf?(periods: string[], recipe: Recipe): Endpoint | undefined;
+  /** The most tokens of a prompt in a period of plain text. By default the mean length of its held-out rows. */
+  textPromptTokens?(recipe: Recipe): number;
   /** Adds to `problems` all that is wrong. The recipe's probes are among what it returns. */
-  check(request: TaskRequest, job: Job): Promise<Checked[]>;
+  check(request: TaskRequest<Recipe>, job: Job): Promise<Checked[]>;
 }

@@ -9,6 +9,7 @@ import { LEDGER_FOLDER } from "../store/ownership/file-lists.js";
 import { withoutOutput } from "../store/ownership/output-folder.js";
 import { InputError, ifMissing } from "../support/errors.js";
 import type { Job } from "../support/job.js";
+import { resolveFrom } from "../support/places.js";
 import { briefly, counted } from "../support/words.js";
 
 export interface Source {
@@ -94,6 +95,11 @@ export async function expandSources(
   }
   for (const path of unread) if (!files.has(path)) onUnread?.(path);
   return [...files.values()];
+}
+
+/** Makes a local path absolute, and leaves a Hub address as it is. */
+export function resolveSource(folder: string, source: string): string {
+  return isDataset(source) ? source : resolveFrom(folder, source);
 }
 
 /** As "rows.jsonl, line 3". */

@@ -47,7 +47,7 @@ const memory: z.ZodType<Memory> = z.object({
 });
 const usage = z.object({
   formatVersion: z.literal(FORMAT_VERSION, { error: "it was written by a newer gainchain. Upgrade gainchain" }),
-  /** Null for a chain of stages, which has no prompt for filings. */
+  /** Null for a chain of another kind of task, which has no prompt for filings. */
   settings: settings.nullable(),
   memory,
   /** Of the base, as its run asked it. */

@@ -1,6 +1,7 @@
 // How long a run would take, from a few steps and answers on the real engine.
 
 import { omit, sum } from "es-toolkit";
+import { PLACE_KEYS } from "../../core/periods.js";
 import { type Training, trainsWeights, trialsOf } from "../../core/plan.js";
 import { type State, stateOfModel } from "../../core/state.js";
 import { readModelConfig } from "../../engines/checkpoint/model-config.js";
@@ -45,7 +46,7 @@ const alike = (tokens: number): number => Math.round(4 * Math.log2(1 + tokens));
 const sizeOf = ({ memory }: State): number => alike(JSON.stringify(memory).length);
 
 /** These change what is learned, but not the work of a token or a step. */
-const FREE_SETTINGS = ["period", "periods", "stage", "stages", "name", "learningRate", "epochs", "steps", "blend"];
+const FREE_SETTINGS = [...PLACE_KEYS, "name", "learningRate", "epochs", "steps", "blend"];
 
 class Timer {
   private readonly answering = new Map<string, number>();

@@ -2,6 +2,7 @@
 
 import { isAbsolute } from "node:path";
 import { omit } from "es-toolkit";
+import { PLACE_KEYS } from "../../core/periods.js";
 import { isDataset } from "../../hub/datasets.js";
 import { anchorSourcesOf, type MethodSettings } from "../../learn/registry.js";
 import { InputError } from "../../support/errors.js";
@@ -13,7 +14,7 @@ import { setAt } from "../overrides.js";
 import { phaseSchema } from "../schema.js";
 import { SELECTION_KEYS, type SelectionSettings } from "../selection-settings.js";
 
-const FIXED = ["method", "module", "online", "saveEvery", "period", "periods", "stage", "stages", "name"];
+const FIXED = ["method", "module", "online", "saveEvery", ...PLACE_KEYS, "name"];
 
 export interface Candidate {
   /** Empty where the phase chooses nothing. */

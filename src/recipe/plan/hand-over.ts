@@ -6,6 +6,7 @@ import type { LoraConfig, PhaseSetup } from "../../engines/contract.js";
 import { lacked } from "../../engines/primitives.js";
 import { trainsResets } from "../../evaluate/controls/registry.js";
 import { at } from "../../support/lists.js";
+import { stageEntries } from "../../tasks/stages/settings.js";
 import type { Draft } from "../read.js";
 import type { Recipe } from "../schema.js";
 import type { InspectedModel } from "./inspect-model.js";
@@ -21,10 +22,8 @@ export function checkEngineSuits({ recipe, problems }: Pick<Draft, "recipe" | "p
   if (engine.kind !== "torch" && checkpoints.handOver === "adapter")
     problems.add(["checkpoints", "handOver"], `is adapter, ${needsTorch}`);
   const noSchemas = lacked("schema", engine.kind);
-  for (const key of ["stages", "probes"] as const) {
-    for (const [place, { schema }] of (recipe[key] ?? []).entries())
-      if (schema && noSchemas) problems.add([key, place, "schema"], `needs ${noSchemas}`);
-  }
+  for (const { settings, path } of stageEntries(recipe))
+    if (settings.schema && noSchemas) problems.add([...path, "schema"], `needs ${noSchemas}`);
   if (!quantization) return;
   if (engine.kind !== "torch") problems.add(["quantization"], `is ${quantization}, ${needsTorch}`);
   if (checkpoints.handOver === "merged") {

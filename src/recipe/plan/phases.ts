@@ -1,6 +1,7 @@
 // From a recipe's entries to one named phase per period.
 
 import { sumBy } from "es-toolkit";
+import { PLACE_KEYS } from "../../core/periods.js";
 import { trainsFastWeights } from "../../core/plan.js";
 import type { PhaseSetup } from "../../engines/contract.js";
 import { lacked } from "../../engines/primitives.js";
@@ -15,8 +16,6 @@ import { count } from "../../support/words.js";
 import { taskKindOf } from "../../tasks/kinds.js";
 import type { Draft } from "../read.js";
 import { type Candidate, candidatesOf } from "./candidates.js";
-
-const PLACE_KEYS = ["period", "periods", "stage", "stages"] as const;
 
 export interface Phase {
   name: string;

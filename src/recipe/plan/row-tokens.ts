@@ -1,11 +1,10 @@
 // How long a phase's rows are, for settings that follow them.
 
 import { type FileKind, fileName, type Manifest, scoringOf, summaryOf } from "../../core/manifest.js";
+import { taskKindOf } from "../../tasks/kinds.js";
 import type { Recipe } from "../schema.js";
 import type { MethodPhase } from "./phases.js";
 import { sourceOf } from "./training.js";
-
-const CHARACTERS_A_TOKEN = 4;
 
 /**
  * The mean length of the rows that a phase trains on or of its period's prompts, whichever is shorter. It reads no
@@ -18,8 +17,8 @@ export function rowTokensOf(phase: MethodPhase, data: Manifest, recipe: Recipe):
   }
   function promptTokens(): number {
     if (!scoringOf(data, phase.period).plainText) return meanOf("train");
-    // Training text doesn't show what is asked: a stage has questions for that, and a filing is cut to its excerpt.
-    return recipe.stages ? meanOf("eval") : (recipe.data.maxChars ?? Infinity) / CHARACTERS_A_TOKEN;
+    // Training text doesn't show how long the prompts are.
+    return taskKindOf(recipe).textPromptTokens?.(recipe) ?? meanOf("eval");
   }
   return Math.min(meanOf(sourceOf(phase)), promptTokens());
 }

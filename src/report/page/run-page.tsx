@@ -2,6 +2,7 @@
 
 import { relative } from "node:path";
 import { counted } from "../../support/words.js";
+import { taskKindNamed } from "../../tasks/kinds.js";
 import type { Analysis } from "../analysis.js";
 import { leadFigure } from "../charts/lead.js";
 import { summaryOf } from "../summary/run.js";
@@ -22,7 +23,9 @@ function factsOf({ name, gain, first, awaited, settings }: Analysis): string[] {
     `${gain.phases.length} of ${counted(first.plan.phases.length, "phase")} evaluated`,
     ...(awaited > 0 ? [`${counted(awaited, "more seed")} to come`] : []),
     ...(first.recipe.data.shuffleLabels ? ["a placebo, trained on shuffled labels"] : []),
-    ...(settings.clusterBy === "company" && first.plan.stream === "filings" ? ["intervals clustered by company"] : []),
+    ...(settings.clusterBy === "company" && taskKindNamed(first.plan.stream).hasCompanies
+      ? ["intervals clustered by company"]
+      : []),
   ];
 }
 

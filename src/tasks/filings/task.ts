@@ -1,11 +1,14 @@
 // Filings as a task: periods of time, judged walk-forward.
 
+import { existsSync } from "node:fs";
 import { pick, uniq } from "es-toolkit";
 import { periodSchema } from "../../core/periods.js";
 import { WALK_FORWARD } from "../../gain/verdict/protocols.js";
 import type { Job } from "../../support/job.js";
+import { resolveFrom } from "../../support/places.js";
 import { counted } from "../../support/words.js";
-import type { Checked, TaskKind, TaskRequest } from "../kind.js";
+import type { BaseFolderOf, Checked, TaskKind, TaskRequest, TaskSettings } from "../kind.js";
+import { resolveSource } from "../sources.js";
 import { checkStages } from "../stages/task.js";
 import { checkClasses, checkPrompt, checkTargetSettings, classesFor, missingClassWarnings } from "./prepare/checks.js";
 import { type Collection, collect } from "./prepare/collect.js";
@@ -15,6 +18,9 @@ import { planFiles } from "./prepare/plan-files.js";
 import { promptOfTarget } from "./prepare/prompt.js";
 import { NoRoomError } from "./prepare/truncate.js";
 import { type FileRequest, writeJsonl } from "./prepare/write-jsonl.js";
+import { splitTicker } from "./prices/vendor-names.js";
+
+const CHARACTERS_A_TOKEN = 4;
 
 function warningsAbout(requests: FileRequest[], collection: Collection): string[] {
   const examples = (heldOut: boolean) =>
@@ -91,10 +97,27 @@ async function checkFilings(request: TaskRequest, job: Job): Promise<Checked> {
   };
 }
 
-export const filingsTask: TaskKind = {
-  name: "filings",
+function resolvePaths(recipe: TaskSettings, baseFolderOf: BaseFolderOf): TaskSettings {
+  const data = { ...recipe.data };
+  for (const key of ["filings", "index", "prices"] as const) {
+    const sources = data[key];
+    if (!sources) continue;
+    data[key] = [sources].flat().map((source, index) => {
+      const folder = baseFolderOf("data", key, index);
+      const isPlain = key !== "prices" || existsSync(resolveFrom(folder, source));
+      const { ticker, path } = isPlain ? { ticker: undefined, path: source } : splitTicker(source);
+      return (ticker ? `${ticker}=` : "") + resolveSource(folder, path);
+    });
+  }
+  return { ...recipe, data };
+}
+
+export const filingsTask = {
+  name: "filings" as const,
+  settings: null,
   protocol: WALK_FORWARD,
   noun: "filing",
+  hasCompanies: true,
   keys: ["period", "periods"],
   description: "no stages",
   examplePlace: () => "period: 2015",
@@ -103,6 +126,14 @@ export const filingsTask: TaskKind = {
     return period ? { period } : { fault: "a period is written as 2015, 2015-Q1 or 2015-03." };
   },
   isBefore: (period, other) => period < other,
+  resolvePaths,
+  inputs: ({ data }) => [
+    data.filings,
+    data.index,
+    [data.prices ?? []].flat().map((path) => path.replace(/^[^/]*=/, "")),
+  ],
+  // A filing is cut to its excerpt.
+  textPromptTokens: ({ data }) => (data.maxChars ?? Infinity) / CHARACTERS_A_TOKEN,
   async check(request, job) {
     const probes = await checkStages({ ...request, stops: [] }, job);
     const filings = await checkFilings(request, job);
@@ -112,4 +143,4 @@ export const filingsTask: TaskKind = {
     }
     return [filings, probes];
   },
-};
+} satisfies TaskKind;

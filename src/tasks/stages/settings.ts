@@ -1,8 +1,12 @@
 import { z } from "zod";
 import { SCORERS } from "../../core/scoring.js";
+import { resolveFrom } from "../../support/places.js";
+import type { Path } from "../../support/problems.js";
 import { environmentKeys } from "../environments/settings.js";
 import { labelList } from "../scoring/classes.js";
-import { paths } from "../sources.js";
+import { paths, resolveSource } from "../sources.js";
+
+const PATH_KEYS = ["train", "eval", "task", "scorer"] as const;
 
 export const MODULE = /\.[cm]?[jt]s$/;
 
@@ -41,3 +45,42 @@ export const stageSettings = z.strictObject({
 export const probeSettings = stageSettings.omit({ train: true });
 
 export type StageSettings = z.output<typeof stageSettings>;
+
+/** A recipe's stages and then its probes, each with its place in the recipe. */
+export function stageEntries(recipe: { stages?: StageSettings[] | undefined; probes: StageSettings[] }) {
+  return (["stages", "probes"] as const).flatMap((key) =>
+    (recipe[key] ?? []).map((settings, index) => ({ settings, path: [key, index] })),
+  );
+}
+
+export function resolveStagePaths(
+  stages: StageSettings[],
+  listKey: "stages" | "probes",
+  baseFolderOf: (...place: Path) => string,
+): StageSettings[] {
+  return stages.map((stage, index) => {
+    const folderOf = (...keys: Path): string => baseFolderOf(listKey, index, ...keys);
+    const resolved = PATH_KEYS.flatMap((key) => {
+      const value = stage[key];
+      if (!value || (key === "scorer" && !MODULE.test(String(value)))) return [];
+      const resolve = (source: string): string => resolveSource(folderOf(key), source);
+      return [[key, Array.isArray(value) ? value.map(resolve) : resolve(value)]];
+    });
+    const { environment } = stage;
+    if (typeof environment === "string")
+      resolved.push(["environment", resolveFrom(folderOf("environment"), environment)]);
+    else if (environment && "checkout" in environment) {
+      environment.checkout = resolveFrom(folderOf("environment", "checkout"), environment.checkout);
+      if (environment.python?.includes("/"))
+        environment.python = resolveFrom(folderOf("environment", "python"), environment.python);
+    }
+    return { ...stage, ...Object.fromEntries(resolved) };
+  });
+}
+
+export function stageInputs(stages: StageSettings[]): (string | string[] | undefined)[] {
+  return stages.flatMap((stage) => [
+    ...PATH_KEYS.map((key) => stage[key]),
+    typeof stage.environment === "string" ? stage.environment : undefined,
+  ]);
+}

@@ -1,6 +1,7 @@
 // Stages as a task: separate skills in the recipe's order, judged on all that has been learned.
 
 import { group } from "d3-array";
+import { z } from "zod";
 import type { FileKind } from "../../core/manifest.js";
 import { LEARNED } from "../../gain/verdict/protocols.js";
 import { FORMER_DEFAULTS } from "../../store/former-defaults.js";
@@ -17,8 +18,11 @@ import { faultsOfClasses } from "../scoring/classes.js";
 import { checkAnchors, writeAnchors } from "./anchors.js";
 import type { Shape } from "./lines.js";
 import { dropOverlap, finderAmong } from "./overlap.js";
+import { resolveStagePaths, type StageSettings, stageEntries, stageInputs, stageSettings } from "./settings.js";
 import { readStage, type Stage } from "./stage.js";
 import { writeStages } from "./write.js";
+
+type StagesRecipe = TaskSettings & { stages?: StageSettings[] | undefined };
 
 /** A stage is read only if these are as they were written. */
 const SOURCE_KEYS = ["train", "eval", "task", "environment", "scorer", "labels"];
@@ -93,11 +97,9 @@ function wantedBy(
 }
 
 /** Reads the recipe's stages, if it has any, and its probes. */
-export async function checkStages(request: TaskRequest, job: Job): Promise<Checked> {
+export async function checkStages(request: TaskRequest<StagesRecipe>, job: Job): Promise<Checked> {
   const { recipe, problems, stops, model, maxTokens } = request;
-  const entries = (["stages", "probes"] as const).flatMap((key) =>
-    (recipe[key] ?? []).map((settings, place) => ({ settings, path: [key, place] })),
-  );
+  const entries = stageEntries(recipe);
   for (const [, ...repeats] of group(entries, ({ settings }) => settings.name.toLowerCase()).values()) {
     for (const { settings, path } of repeats)
       problems.add([...path, "name"], `is ${settings.name}, as is another stage's or probe's. Change one.`);
@@ -161,12 +163,14 @@ export async function checkStages(request: TaskRequest, job: Job): Promise<Check
   };
 }
 
-const namesOf = ({ stages = [] }: TaskSettings): string[] => stages.map(({ name }) => name);
+const namesOf = ({ stages = [] }: StagesRecipe): string[] => stages.map(({ name }) => name);
 
-export const stagesTask: TaskKind = {
-  name: "stages",
+export const stagesTask = {
+  name: "stages" as const,
+  settings: z.array(stageSettings).min(1).optional().describe("Any stream of tasks, in order, in place of filings."),
   protocol: LEARNED,
   noun: "row",
+  hasCompanies: false,
   keys: ["stage", "stages"],
   description: "stages",
   examplePlace: (recipe) => `stage: ${namesOf(recipe)[0]}`,
@@ -175,9 +179,13 @@ export const stagesTask: TaskKind = {
       ? { period: String(written) }
       : { fault: `the stages are ${namesOf(recipe).join(", ")}. Name one of those.` },
   isBefore: (period, other, recipe) => namesOf(recipe).indexOf(period) < namesOf(recipe).indexOf(other),
+  resolvePaths: (recipe, baseFolderOf) =>
+    recipe.stages ? { ...recipe, stages: resolveStagePaths(recipe.stages, "stages", baseFolderOf) } : recipe,
+  inputs: ({ stages = [] }) => stageInputs(stages),
+  actorOf: (periods, { stages }) => stages?.find(({ name, actor }) => actor && periods.includes(name))?.actor,
   async check(request, job) {
     refuseFilingSettings(request);
     if (!request.model) throw request.problems.error();
     return [await checkStages(request, job)];
   },
-};
+} satisfies TaskKind<StagesRecipe>;
