@@ -27,7 +27,7 @@ async function measure(job: Job): Promise<string[][]> {
       turnsAt.push(performance.now());
       return solver(cues);
     };
-    const entries = cases.train.map((own) => ({ own, seed: 0 }));
+    const entries = cases.train.map((own) => ({ case: own, seed: 0 }));
     const setting = { environment, actor, reader, context: Infinity, job };
     // The browser and its pages are opened once in a run.
     await play(entries.slice(0, parallel), setting);

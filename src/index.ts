@@ -23,7 +23,7 @@ export { type ServeEvent, type ServeOptions, serve } from "./api/serve.js";
 export { type PhaseStatus, type Status, status } from "./api/status.js";
 export { type Submission, type SubmitOptions, submit } from "./api/submit.js";
 export type { ChainEvent } from "./chain/context.js";
-export type { Message } from "./core/chat/tokenizer.js";
+export type { Message } from "./core/chat/messages.js";
 export { EndpointError } from "./core/generate/endpoint.js";
 export type { Example, Step } from "./core/learner.js";
 export type { Memory } from "./core/memory.js";

@@ -15,7 +15,7 @@ export interface Checkpoint {
   /** Finds or downloads its folder. Null once pruned. */
   locate: (() => Promise<string>) | null;
   /** Whether one of this run's phases wrote it. */
-  isOwn: boolean;
+  isFromRun: boolean;
   /** For an exact state: where its whole checkpoint is written, in time. */
   whole?: string | undefined;
   /** Of its files and any adapter's, as its phase recorded them. */
@@ -40,7 +40,7 @@ export function stateOfModel(model: PlannedModel, label: string, job: Job): Stat
   const { ttt, template } = model;
   return {
     label,
-    checkpoint: { digest: promptedDigest(model), ttt, locate, isOwn: false, template, origin: model },
+    checkpoint: { digest: promptedDigest(model), ttt, locate, isFromRun: false, template, origin: model },
     memory: model.memory ?? {},
   };
 }

@@ -40,7 +40,7 @@ export async function playCases(
   const actor = actorOf(environment, policy, { temperature, topP, onSpent: (more) => (tokens += more) }, job, switches);
   const entries = cases.flatMap((line) =>
     range(samples).map((sample) => ({
-      own: ("case" in line && line.case) || { id: line.id },
+      case: ("case" in line && line.case) || { id: line.id },
       seed: seedFrom(seed, "answer", line.id, sample),
     })),
   );

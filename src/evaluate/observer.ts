@@ -22,7 +22,7 @@ export function inPassing({ name, training }: Pick<TrainedPhase, "name" | "train
     digest: `${training.id} ${moment}`,
     ttt: training.identity.setup.ttt,
     locate: null,
-    isOwn: true,
+    isFromRun: true,
   };
   return { label: `${name} ${moment}`, checkpoint, memory: {} };
 }

@@ -1,17 +1,15 @@
 // A state's answers on a set of cases, computed once and resumed block by block.
 
 import { sumBy } from "es-toolkit";
-import { hasEarlierDocuments, leadOf } from "../core/earlier-documents.js";
 import { fileName, summaryOf } from "../core/manifest.js";
-import { type Memory, tokensAdded } from "../core/memory.js";
+import { hasEarlierDocuments, leadOf, type Memory, tokensAdded } from "../core/memory.js";
 import type { Reader } from "../core/rows.js";
 import type { LoadedModel } from "../core/session.js";
 import type { State } from "../core/state.js";
 import type { Answer, Case, CaseSet, PreparedTask } from "../core/task.js";
 import { tokensRead } from "../engines/contract.js";
 import { stopwatch } from "../engines/stopwatch.js";
-import type { Spent } from "../store/run/results.js";
-import { storedResult } from "../store/run/results.js";
+import { type Spent, storedResult } from "../store/run/results.js";
 import { makeOnce } from "../store/shared.js";
 import { digest } from "../support/files/hash.js";
 import { type Meter, meter } from "../support/job.js";

@@ -97,7 +97,7 @@ export class Weights {
     const message = `Saving ${label}${handOver ? " as an adapter" : ""}`;
     job.emit({ type: "info", message });
     // Files outside the run are never linked: damage to the run's copy would reach the user's own.
-    const { isOwn: link, locate, whole } = parent.checkpoint;
+    const { isFromRun: link, locate, whole } = parent.checkpoint;
     const pinned = baseOf(plan.model);
     const base =
       link && locate && !handOver

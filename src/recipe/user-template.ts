@@ -1,7 +1,8 @@
 // prompt.template: a chat template of the recipe's own.
 import { isEqual } from "es-toolkit";
 import { QUESTION } from "../core/chat/chat-template.js";
-import type { ChatTokenizer, Message } from "../core/chat/tokenizer.js";
+import type { Message } from "../core/chat/messages.js";
+import type { ChatTokenizer } from "../core/chat/tokenizer.js";
 import { InputError } from "../support/errors.js";
 import { readText } from "../support/files/text-files.js";
 import { LIMITS } from "../support/limits.js";

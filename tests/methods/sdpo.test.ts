@@ -9,7 +9,7 @@ import { ChatTokenizer } from "../../src/core/chat/tokenizer.js";
 import { writeSafetensors } from "../../src/engines/in-process/safetensors.js";
 import { plan, resultOf, StoppedError } from "../../src/index.js";
 import { packageFolder } from "../../src/support/places.js";
-import { continuation } from "../../src/tasks/episodes.js";
+import { continuation } from "../../src/tasks/jsonl-task.js";
 import { sharedEngine, TWO_PROCESSES } from "../helpers/engine.js";
 import { lines, scratch, text } from "../helpers/files.js";
 import { finishRun, followRun, problemsOf, questions, recording, stageRecipe } from "../helpers/learning.js";

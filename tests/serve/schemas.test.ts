@@ -164,7 +164,7 @@ test.each([
 ])("a call that the model chooses to make is held back from its text: %j", async (text, content, count) => {
   const tokenizer = await ChatTokenizer.open(modelWith(FAMILIES.chatml));
   const calls = callFormatOf(tokenizer);
-  expect(calls.isOwn).toBe(true);
+  expect(calls.isNative).toBe(true);
   const writer = new ChoiceWriter(0, {
     tokenizer,
     detokenizer: new Detokenizer(tokenizer),

@@ -1,8 +1,7 @@
 // Asks a state about filings just as its run asked.
 
 import { ChatTokenizer } from "../../core/chat/tokenizer.js";
-import { leadOf } from "../../core/earlier-documents.js";
-import { tokensAdded } from "../../core/memory.js";
+import { leadOf, tokensAdded } from "../../core/memory.js";
 import { DEFAULT_MAX_TOKENS, promptTokens, type Reader } from "../../core/rows.js";
 import { readModelConfig } from "../../engines/checkpoint/model-config.js";
 import type { Sampler } from "../../engines/contract.js";

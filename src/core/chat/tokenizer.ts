@@ -13,8 +13,6 @@ import type { ChatOptions, Message, Tools } from "./messages.js";
 import { isModelsOwn, usableTemplates } from "./template-sources.js";
 import { readGeneration, readTemplates, readTokenizerFiles, type TokenizerFiles } from "./tokenizer-files.js";
 
-export type { Message, ToolCall, Tools } from "./messages.js";
-
 /** A shorter text is tokenised in about the time that a file takes to read. */
 const CACHED_FROM_CHARS = 2000;
 const GAP = " [...] ";

@@ -13,11 +13,11 @@ export interface CallFormat {
   opening: string;
   argumentsKey: string;
   /** Whether the model's own template writes tools and calls. */
-  isOwn: boolean;
+  isNative: boolean;
 }
 
 /** Hermes's, which many small models have seen. */
-const PLAIN = { opening: "<tool_call>\n", closing: "\n</tool_call>", argumentsKey: "arguments", isOwn: false };
+const PLAIN = { opening: "<tool_call>\n", closing: "\n</tool_call>", argumentsKey: "arguments", isNative: false };
 const PROBE = "gainchain_probe";
 export const CALL_OBJECT = '{"name"';
 
@@ -31,7 +31,7 @@ export function callFormatOf(tokenizer: ChatTokenizer): CallFormat {
     return listsTools ? tokenizer.turnText({ role: "assistant", content: "", tool_calls: [call] }, { tools }) : "";
   });
   const [, opening = "", key] = text?.match(new RegExp(`^(.*?)\\{"name": ?"${PROBE}", ?"(\\w+)": ?\\{`, "s")) ?? [];
-  return key ? { opening, argumentsKey: key, isOwn: true } : PLAIN;
+  return key ? { opening, argumentsKey: key, isNative: true } : PLAIN;
 }
 
 /** For the system message, where the template has no place for tools. */

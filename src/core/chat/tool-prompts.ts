@@ -64,10 +64,10 @@ export function arrange(chat: Conversation, { tokenizer, context, calls }: Speak
   const plain = <Value>(value: Value): Value =>
     JSON.parse(JSON.stringify(value, (_, part) => (typeof part === "string" ? tokenizer.asPlainText(part) : part)));
   const tools = chat.toolChoice === "none" ? [] : plain(chat.tools);
-  const given = plain(calls.isOwn ? chat.messages : chat.messages.map(asPlainTurn));
+  const given = plain(calls.isNative ? chat.messages : chat.messages.map(asPlainTurn));
   const schemaText = chat.schema ? JSON.stringify(plain(chat.schema)) : "";
   const added = [
-    tools.length > 0 && !calls.isOwn && toolsText(tools),
+    tools.length > 0 && !calls.isNative && toolsText(tools),
     schemaText &&
       schemaText.length <= context * SHOWN_CHARACTERS_A_POSITION &&
       `Reply in JSON, to this schema:\n${schemaText}`,
@@ -80,7 +80,7 @@ export function arrange(chat: Conversation, { tokenizer, context, calls }: Speak
   ];
   return {
     messages: tokenizer.template.refuses(messages) ? alternating(messages) : messages,
-    tools: calls.isOwn && tools.length > 0 ? tools : undefined,
+    tools: calls.isNative && tools.length > 0 ? tools : undefined,
     chat_template_kwargs: chat.templateSettings && plain(chat.templateSettings),
     ...heldTo(chat, calls),
   };

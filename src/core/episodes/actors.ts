@@ -64,7 +64,7 @@ async function retold(
   const reply = withCalls(content, calls, cue);
   const plain = { ...reply, content: tokenizer.asPlainText(content) };
   const text =
-    callsOf(tokenizer).isOwn && calls.length > 0 ? tokenizer.turnText(plain, { tools }) : asPlainTurn(plain).content;
+    callsOf(tokenizer).isNative && calls.length > 0 ? tokenizer.turnText(plain, { tools }) : asPlainTurn(plain).content;
   const rest = opening && text.includes(opening) ? text.slice(text.indexOf(opening) + opening.length) : text;
   return { reply, tokens: await answerTokens(rest, tokenizer), isCut };
 }

@@ -34,7 +34,7 @@ const FAILURE_OF: Record<Ending, Failure> = {
 };
 
 export interface Entry {
-  own: EnvironmentCase;
+  case: EnvironmentCase;
   seed: number;
   /** What a teacher is shown after the opening. */
   hint?: string | undefined;
@@ -69,7 +69,7 @@ class Playing {
 
   /** Sets `cue`, unless the episode is over. */
   async prepare(): Promise<void> {
-    const [{ own, seed, hint }, { environment, reader }, { turns }] = [this.entry, this.table, this];
+    const [{ case: own, seed, hint }, { environment, reader }, { turns }] = [this.entry, this.table, this];
     this.episode ??= await environment.open(own);
     const { opening } = this.episode;
     const most = (part: keyof Budget): number => environment.rules[part] ?? opening[part] ?? DEFAULT_BUDGET[part];

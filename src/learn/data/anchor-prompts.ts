@@ -1,7 +1,7 @@
 // Anchor prompts where the user gives none: the general ones, or those that a model writes itself.
 
 import { chunk, range, sum, sumBy } from "es-toolkit";
-import type { Message } from "../../core/chat/tokenizer.js";
+import type { Message } from "../../core/chat/messages.js";
 import { generate } from "../../core/generate/generate.js";
 import type { TrainingIdentity } from "../../core/plan.js";
 import type { LoadedModel } from "../../core/session.js";

@@ -97,7 +97,7 @@ async function demonstrate(
   for (const block of blocksOfEpisodes(examples.slice(done.trajectories.length), environment, samples)) {
     const [spent, before] = [stopwatch(loaded.engine), done.trajectories.length * samples];
     const entries = block.flatMap(({ id, case: own = { id } }) =>
-      range(samples).map((sample) => ({ own, seed: seedFrom(recipe.seed, "teacher", id, sample) })),
+      range(samples).map((sample) => ({ case: own, seed: seedFrom(recipe.seed, "teacher", id, sample) })),
     );
     const table = { environment, actor, reader: policy, context: loaded.context, job };
     for (const tries of chunk(await play(entries, table, (ended) => report(before + ended)), samples)) {

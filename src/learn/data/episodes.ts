@@ -48,7 +48,7 @@ export async function attemptEpisodes(
   const drawing = { temperature, topP: 1, ...(environment.rules.actor && { onSpent: onEndpointTokens }) };
   const actor = actorOf(environment, policy, drawing, job, teacher?.switches);
   const entries = given.flatMap(({ example, seed, hint }) =>
-    range(samples).map((sample) => ({ own: example.case ?? { id: example.id }, seed: seedFrom(seed, sample), hint })),
+    range(samples).map((sample) => ({ case: example.case ?? { id: example.id }, seed: seedFrom(seed, sample), hint })),
   );
   const table = { environment, actor, reader: policy, context: contextFor(environment, context - spare), job };
   const played = await Promise.all(

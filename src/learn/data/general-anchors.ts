@@ -1,7 +1,7 @@
 // The KL penalty's default anchors. A model wrote them, to cover many subjects and forms and no probe's questions.
 // Their hash is in a phase's identity, so a change to them would replace finished phases.
 
-import type { Message } from "../../core/chat/tokenizer.js";
+import type { Message } from "../../core/chat/messages.js";
 import { digest } from "../../support/files/hash.js";
 import { at } from "../../support/lists.js";
 

@@ -2,9 +2,8 @@
 
 import { uniqBy } from "es-toolkit";
 import type { ChatTokenizer } from "../../core/chat/tokenizer.js";
-import { placeOf } from "../../core/earlier-documents.js";
 import type { Example } from "../../core/learner.js";
-import type { KeptDocument } from "../../core/memory.js";
+import { type KeptDocument, placeOf } from "../../core/memory.js";
 import type { PhaseSetup } from "../../engines/contract.js";
 import { at } from "../../support/lists.js";
 

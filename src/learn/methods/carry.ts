@@ -3,9 +3,8 @@
 import { max } from "d3-array";
 import { sumBy } from "es-toolkit";
 import { z } from "zod";
-import { earlierThan, latestOf, placeOf } from "../../core/earlier-documents.js";
 import type { Example } from "../../core/learner.js";
-import type { Memory } from "../../core/memory.js";
+import { earlierThan, latestOf, type Memory, placeOf } from "../../core/memory.js";
 import { tokensRead } from "../../engines/contract.js";
 import { withOomRetry } from "../../engines/memory/oom-retry.js";
 import { missing } from "../../engines/primitives.js";

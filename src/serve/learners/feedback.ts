@@ -11,7 +11,7 @@ import { FEEDBACK_KINDS, type FeedbackKind } from "../../learn/method.js";
 import type { FeedbackRecord } from "../../store/learners/records.js";
 import { digest } from "../../support/files/hash.js";
 import { listed } from "../../support/words.js";
-import { question } from "../../tasks/episodes.js";
+import { question } from "../../tasks/jsonl-task.js";
 import { numberLabelOf } from "../../tasks/scoring/number-results.js";
 import { judge } from "../../tasks/scoring/scorer.js";
 import type { Chat, Choice } from "../chat.js";

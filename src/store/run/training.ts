@@ -58,7 +58,7 @@ export function phaseCheckpoint(
 ): Checkpoint {
   const whole = hasExactState(written) ? folder.model : undefined;
   const locate = async (): Promise<string> => (whole ? folder.exact : folder.model);
-  return { ...written, locate: pruned ? null : locate, whole, isOwn: true, origin: parent.checkpoint.origin };
+  return { ...written, locate: pruned ? null : locate, whole, isFromRun: true, origin: parent.checkpoint.origin };
 }
 
 /** What pruning deletes. Where the adapter is the checkpoint, its two folders share their one large file. */

@@ -10,8 +10,8 @@ import { packageFolder } from "../../support/places.js";
 import { findModule } from "../../support/user-code/module.js";
 import { asInputError, UserProcess } from "../../support/user-code/process.js";
 import { shown } from "../../support/words.js";
-import { KINDS } from "./kinds.js";
 import type { Side } from "./module.js";
+import { KINDS } from "./settings.js";
 
 type Source = PlannedEnvironment["source"];
 

@@ -1,23 +1,23 @@
 // A stage that is an environment, from its cases to lines that are ready to be written.
 
+import { join } from "node:path";
 import { partition } from "es-toolkit";
+import { glob } from "tinyglobby";
 import type { EnvironmentCase, EpisodeRules } from "../../core/episodes/environment.js";
 import type { Line } from "../../core/manifest.js";
 import { DEFAULT_NEW_TOKENS } from "../../core/rows.js";
 import { InputError } from "../../support/errors.js";
-import { digest } from "../../support/files/hash.js";
+import { digest, hashFiles } from "../../support/files/hash.js";
 import type { Job } from "../../support/job.js";
-import { findModule, type UserModule } from "../../support/user-code/module.js";
+import { digestOfCode, findModule, type UserModule } from "../../support/user-code/module.js";
 import { counted, shown } from "../../support/words.js";
 import { dropsOverlap } from "../filings/prepare/overlap.js";
 import type { TaskSettings } from "../kind.js";
 import { capped, isValidation } from "../sampling.js";
 import type { StageSettings } from "../stages/settings.js";
 import type { Stage } from "../stages/stage.js";
-import { appCodeOf } from "./checkout.js";
-import { identityOf, KINDS, OWN_KIND } from "./kinds.js";
 import { inspectEnvironment } from "./process.js";
-import type { BuiltInSettings } from "./settings.js";
+import { type BuiltInSettings, identityOf, KINDS, OWN_KIND } from "./settings.js";
 
 const SEEN_CASE = "held out, but also a training case";
 
@@ -43,6 +43,22 @@ function checkIds(cases: EnvironmentCase[], side: string): void {
     if (seen.has(id)) throw new InputError(`Two of its ${side} cases have the id ${shown(id)}. Give each its own.`);
     seen.add(id);
   }
+}
+
+/** That project's own evaluation writes into `results`, and a suite's tasks are in their cases. */
+const IGNORED = ["results/**", "**/node_modules/**", "*-tasks.json"];
+
+/** Empty for an app that is as an earlier release's run had it, so that its episodes keep their identity. */
+export async function appCodeOf(
+  { checkout, app }: { checkout: string; app: string },
+  job: Job,
+): Promise<{ code?: string }> {
+  const folder = join(checkout, "apps", app);
+  const files = await glob("**/*.{py,js,mjs,html,css,json}", { cwd: folder, ignore: IGNORED });
+  const source = digest(await hashFiles(folder, job, files));
+  const imports = files.map((file) => join(folder, file));
+  const code = await digestOfCode({ folder, source, former: app, entries: [], imports, resources: [] }, job);
+  return code === app ? {} : { code };
 }
 
 export async function readEnvironment(

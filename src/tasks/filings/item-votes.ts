@@ -4,8 +4,7 @@ import { group } from "d3-array";
 import { meanBy, range } from "es-toolkit";
 import type { Judged } from "../../core/scoring.js";
 import { at } from "../../support/lists.js";
-import type { Marked } from "../scoring/marked.js";
-import { ABSTAIN, vote } from "../scoring/scorer.js";
+import { ABSTAIN, type Marked, vote } from "../scoring/scorer.js";
 
 /** In each sample, the items that gave a label vote. */
 function voted(items: Marked[], labels: string[]): Marked {

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { labelList } from "../scoring/classes.js";
+import { labelList } from "../scoring/scorer.js";
 import { paths } from "../sources.js";
 import { PERIOD_KINDS } from "./dates.js";
 import { ANNUAL_FORMS, normaliseForm } from "./filing.js";

@@ -3,8 +3,7 @@ import { intersection, uniq } from "es-toolkit";
 import { saidIn } from "../../core/chat/messages.js";
 import type { ChatLine } from "../../core/rows.js";
 import type { Scoring } from "../../core/scoring.js";
-import { withoutLatex } from "./answer-marks.js";
-import { isDenied } from "./matching.js";
+import { isDenied, withoutLatex } from "./matching.js";
 import { isRightNumber, markedResultIn, mentionsIn, numberLabelOf, resultIn, rightNumber } from "./number-results.js";
 import { RIGHT_FROM_F1 } from "./scorer.js";
 

@@ -1,6 +1,6 @@
 // Which of the numbers in a reply is its result. Only one is ever taken, so that naming many earns nothing.
 import { maxBy } from "es-toolkit";
-import { afterAnswerMarks, lastBoxed } from "./answer-marks.js";
+import { afterAnswerMarks, lastBoxed } from "./matching.js";
 import { isClose, type NumberMatch, numbersIn, opening, plainText, SCALES, spelt } from "./numbers.js";
 
 /** No pattern looks further from a number than this, so time is linear. */

@@ -1,5 +1,5 @@
 // Numbers as models write them. Every repetition in a pattern is bounded or can't fail, so time is linear.
-import { afterAnswerMarks, lastBoxed } from "./answer-marks.js";
+import { afterAnswerMarks, lastBoxed } from "./matching.js";
 
 const TOLERANCE = { share: 0.01, absolute: 0.001 };
 const SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹⁻";

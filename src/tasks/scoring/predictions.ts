@@ -10,8 +10,7 @@ import type { Arm, Prediction } from "../../gain/prediction.js";
 import { at } from "../../support/lists.js";
 import { votesOfItems } from "../filings/item-votes.js";
 import { formatAsideJudge } from "./format-aside.js";
-import type { Marked } from "./marked.js";
-import { type Judge, vote } from "./scorer.js";
+import { type Judge, type Marked, vote } from "./scorer.js";
 
 export function predictionOf(
   { truth, outputs, judged, shares, pLabel, loss, lossByPosition, items, episodes, formatFree }: Marked,

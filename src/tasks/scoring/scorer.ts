@@ -1,11 +1,17 @@
 // From what a model wrote to an answer and its reward.
 
+import { group } from "d3-array";
 import { attempt, isEqual } from "es-toolkit";
+import { z } from "zod";
 import { saidIn } from "../../core/chat/messages.js";
+import type { ChatTokenizer } from "../../core/chat/tokenizer.js";
 import type { ChatLine } from "../../core/rows.js";
 import type { Judged, Scoring } from "../../core/scoring.js";
+import type { Answer } from "../../core/task.js";
+import type { Prediction } from "../../gain/prediction.js";
 import type { Job } from "../../support/job.js";
-import { offersOf, ownReward } from "../user/module.js";
+import { listed, shown } from "../../support/words.js";
+import { offersOf, userReward } from "../user/module.js";
 import { choiceIn, labelIn, normalised, tokenF1, unwrapped } from "./matching.js";
 import { isRightNumber, resultIn, rightNumber } from "./number-results.js";
 import { isClose, lastNumberIn } from "./numbers.js";
@@ -21,6 +27,13 @@ type Mark = number | boolean | { reward: number | boolean; feedback?: string | u
 
 /** A scorer of your own. `output` has no thinking or end token, and the reward lies from 0 to 1. */
 export type Scorer = (output: string, row: ChatLine) => Mark | Promise<Mark>;
+
+/** An answer beside the truth. */
+export interface Marked extends Omit<Answer, "id" | "written">, Pick<Prediction, "items" | "formatFree"> {
+  truth: Partial<ChatLine> & { id: string };
+  /** For each output. */
+  judged: Judged[];
+}
 
 /** The commonest of the answers that could be parsed. A tie goes to the earlier of `labels`. */
 export function vote(answers: readonly (string | null)[], labels: readonly string[] | null): string | null {
@@ -74,6 +87,22 @@ export async function judgeOf(scoring: Scoring, job: Job): Promise<Judge> {
   await offersOf(module, "score", job);
   return async (output, row) => {
     const said = saidIn(output);
-    return { answer: said || null, ...(await ownReward(module, said, row, job)) };
+    return { answer: said || null, ...(await userReward(module, said, row, job)) };
   };
+}
+
+export const labelList = z.array(z.union([z.string().min(1), z.number(), z.boolean()]).transform(String)).min(2);
+
+/** Why answers with these classes couldn't be scored, each as a sentence. */
+export async function faultsOfClasses(scoring: Scoring, tokenizer: ChatTokenizer): Promise<string[]> {
+  const classes = scoring.labels ?? [];
+  const all = scoring.scorer === "items" ? [...classes, ABSTAIN] : classes;
+  const alike = [...group(all, normalised).values()].filter(({ length }) => length > 1);
+  const faults = alike.map((same) => `The scorer can't tell ${listed(same.map(shown))} apart.`);
+  for (const label of alike.length > 0 ? [] : classes) {
+    const written = await tokenizer.decode(await tokenizer.encode(label));
+    const isRead = tokenizer.asPlainText(label) === label && judge(scoring, written, label).reward === 1;
+    if (!isRead) faults.push(`The scorer can't find ${shown(label)} in an answer that gives it.`);
+  }
+  return faults;
 }

@@ -1,6 +1,6 @@
 // A user's anchors: prompts on which a KL penalty keeps the model as it was.
 
-import type { Message } from "../../core/chat/tokenizer.js";
+import type { Message } from "../../core/chat/messages.js";
 import { anchorSetOf, type FileSummary, fileName, type Line, summarise } from "../../core/manifest.js";
 import { promptTokens } from "../../core/rows.js";
 import { writePrepared } from "../../store/prepared.js";

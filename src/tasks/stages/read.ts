@@ -1,6 +1,6 @@
 // A stage's rows as people write them.
 
-import type { Message, Tools } from "../../core/chat/tokenizer.js";
+import type { Message, Tools } from "../../core/chat/messages.js";
 import { BadFileError } from "../../support/errors.js";
 import { jsonLines, readJson, readText, textStream } from "../../support/files/text-files.js";
 import { type Job, throwIfStopped } from "../../support/job.js";
@@ -9,7 +9,7 @@ import type { UserModule } from "../../support/user-code/module.js";
 import { readHtml } from "../filings/documents/html.js";
 import type { Scorer } from "../scoring/scorer.js";
 import { expandSources, type OnUnread } from "../sources.js";
-import { ownRows } from "../user/module.js";
+import { userRows } from "../user/module.js";
 import { RowFault } from "./fields.js";
 import { type Chat, isLikeRow, readRow } from "./layouts.js";
 
@@ -121,5 +121,5 @@ export async function readStageFiles(
 }
 
 export async function readTaskRows(task: UserModule, side: "train" | "eval", job: Job): Promise<StageRow[]> {
-  return (await ownRows(task, side, job)).map((value, row) => rowOf(value, task.path, `${side} row ${row + 1}`));
+  return (await userRows(task, side, job)).map((value, row) => rowOf(value, task.path, `${side} row ${row + 1}`));
 }

@@ -3,7 +3,7 @@ import { SCORERS } from "../../core/scoring.js";
 import { resolveFrom } from "../../support/places.js";
 import type { Path } from "../../support/problems.js";
 import { environmentKeys } from "../environments/settings.js";
-import { labelList } from "../scoring/classes.js";
+import { labelList } from "../scoring/scorer.js";
 import { paths, resolveSource } from "../sources.js";
 
 const PATH_KEYS = ["train", "eval", "task", "scorer"] as const;

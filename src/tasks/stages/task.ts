@@ -14,7 +14,7 @@ import { dropsOverlap } from "../filings/prepare/overlap.js";
 import { promptSettings } from "../filings/prepare/prompt.js";
 import { dataSettings } from "../filings/settings.js";
 import type { Checked, Stop, TaskKind, TaskRequest, TaskSettings } from "../kind.js";
-import { faultsOfClasses } from "../scoring/classes.js";
+import { faultsOfClasses } from "../scoring/scorer.js";
 import { checkAnchors, writeAnchors } from "./anchors.js";
 import type { Shape } from "./lines.js";
 import { dropOverlap, finderAmong } from "./overlap.js";

@@ -27,13 +27,13 @@ export async function offersOf(module: UserModule, needed: keyof Offers, job: Jo
   return offers;
 }
 
-export async function ownRows(module: UserModule, side: "train" | "eval", job: Job): Promise<unknown[]> {
+export async function userRows(module: UserModule, side: "train" | "eval", job: Job): Promise<unknown[]> {
   const call = { place: `in ${side}`, onProgress: meter(job, `Reading ${side} of ${module.path}`, "rows", null) };
   const rows = await (await open(module, job)).call<string[]>("rows", [side], call).catch(asInputError);
   return rows.map((row) => JSON.parse(row));
 }
 
-export async function ownReward(module: UserModule, said: string, row: ChatLine, job: Job): Promise<Mark> {
+export async function userReward(module: UserModule, said: string, row: ChatLine, job: Job): Promise<Mark> {
   const given = await (await open(module, job)).call<Mark | string>("score", [said, row], {
     place: `on row ${row.id}`,
   });

@@ -1,5 +1,6 @@
 import { z } from "zod";
-import type { Message, TextTokenizer } from "../../../core/chat/tokenizer.js";
+import type { Message } from "../../../core/chat/messages.js";
+import type { TextTokenizer } from "../../../core/chat/tokenizer.js";
 import { ABSTAIN } from "../../scoring/scorer.js";
 import type { DataSettings } from "../settings.js";
 import { type Question, targetOf } from "../targets.js";

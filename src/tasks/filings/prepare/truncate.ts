@@ -1,4 +1,5 @@
-import type { ChatTokenizer, Message } from "../../../core/chat/tokenizer.js";
+import type { Message } from "../../../core/chat/messages.js";
+import type { ChatTokenizer } from "../../../core/chat/tokenizer.js";
 import { InputError } from "../../../support/errors.js";
 
 /** More than prose ever averages, so a first cut at this rate spares tokenising text that can't fit. */
