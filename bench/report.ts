@@ -29,7 +29,7 @@ function answers(phase: string, evalSet: string, rows: number): Prediction[] {
       const label = row % 2 === 0 ? "up" : "down";
       const isRight = arm === "stateful" ? draw(phase, evalSet, row) < 0.7 : draw(evalSet, row) < 0.5;
       const answer = isRight === (label === "up") ? "up" : "down";
-      const pUp = answer === "up" ? 0.7 : 0.3;
+      const chance = answer === "up" ? 0.7 : 0.3;
       const filing = {
         cik: String(row),
         company: `Company ${row}`,
@@ -42,8 +42,7 @@ function answers(phase: string, evalSet: string, rows: number): Prediction[] {
         answer,
         parsed: 1,
         likelier: answer,
-        probabilities: { up: pUp, down: 1 - pUp },
-        pUp,
+        probabilities: { up: chance, down: 1 - chance },
         pLabel: 1,
       };
       return { id: `${evalSet}-${row}`, ...filing, evalSet, arm, label, ...said, reward: Number(isRight) };

@@ -34,7 +34,7 @@ export async function outcomeOf(out: string, phases: string[]): Promise<Outcome>
     numbers: {
       losses: steps.map(({ loss }) => loss ?? NaN),
       weights: joined(weights.values()),
-      probabilities: predictions.map(({ pUp }) => pUp ?? NaN),
+      probabilities: predictions.map(({ probabilities }) => probabilities?.up ?? NaN),
     },
   };
 }

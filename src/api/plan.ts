@@ -3,6 +3,7 @@ import { uniq } from "es-toolkit";
 import { type Timing, timeRun } from "../chain/estimate/timing.js";
 import type { ChainPlan } from "../core/plan.js";
 import { Session } from "../core/session.js";
+import { withUpShares } from "../core/up-fields.js";
 import { readModelConfig } from "../engines/checkpoint/model-config.js";
 import { expectedDevice } from "../engines/hardware/device.js";
 import type { Device } from "../engines/memory/footprint.js";
@@ -71,7 +72,7 @@ export async function previewsOf(recipes: Recipe[], plans: ChainPlan[], job: Job
     const diskBytes = diskNeeded(planned.phases, recipe);
     previews.push({
       recipe,
-      ...(planned as Plan),
+      ...(withUpShares(planned) as Plan),
       warnings,
       diskBytes,
       device,

@@ -1,5 +1,6 @@
 import { join, resolve } from "node:path";
 import { pinnedModels } from "../core/plan.js";
+import { withUpShares } from "../core/up-fields.js";
 import { folderOf } from "../hub/models.js";
 import { filesReadBy } from "../recipe/inputs.js";
 import { dryPlan } from "../recipe/plan/dry-plan.js";
@@ -45,6 +46,6 @@ export function prepare(source: RecipeSource, options: PrepareOptions = {}): Eve
         await ensureExtra("llguidance", python, job);
       }
     }
-    return { folder, plan: planned as Plan };
+    return { folder, plan: withUpShares(planned) as Plan };
   });
 }

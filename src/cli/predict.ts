@@ -1,8 +1,8 @@
 import { type Command, Option } from "commander";
-import { mapKeys, omit } from "es-toolkit";
 import type { Forecast } from "../api/deploy/forecast.js";
 import { type PredictOptions, predict } from "../api/predict.js";
-import { csvText, type Datum } from "../report/csv.js";
+import { forecastColumns } from "../core/up-fields.js";
+import { csvText } from "../report/csv.js";
 import { jsonLinesText } from "../support/json.js";
 import { cell, table } from "../support/words.js";
 import { type EngineFlag, engineOption, phaseOption, repeatable, setOption } from "./options.js";
@@ -19,16 +19,10 @@ function forecastTable(forecasts: Forecast[]): string {
   return `${table([["file", "company", "ticker", "filed", "label", "probability"], ...rows])}${key}`;
 }
 
-/** With `up` and `down`, `pUp` says all. Other classes get a column each. */
-function csvRow({ probabilities, ...forecast }: Forecast): Datum {
-  if (Object.keys(probabilities).length === 2 && !Number.isNaN(forecast.pUp)) return { ...forecast };
-  return { ...omit(forecast, ["pUp"]), ...mapKeys(probabilities, (_, label) => `p(${label})`) };
-}
-
 const FORMATS = {
   table: forecastTable,
   jsonl: jsonLinesText,
-  csv: (forecasts: Forecast[]) => csvText(forecasts.map(csvRow)),
+  csv: (forecasts: Forecast[]) => csvText(forecasts.map(forecastColumns)),
 };
 
 type Flags = Omit<PredictOptions, "engine"> & EngineFlag & { format: keyof typeof FORMATS; json?: boolean };

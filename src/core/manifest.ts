@@ -46,7 +46,6 @@ export interface FileSummary {
   filings: number;
   /** How many of them are of each class, where the task counts that. */
   classCounts?: ByLabel;
-  upShare: number | null;
   /** Filings whose text was cut to fit. */
   shortened: number;
   characters?: Characters;
@@ -61,7 +60,7 @@ export interface FileSummary {
   subjects?: string;
 }
 
-export function summarise(lines: Omit<Line, "value">[]): Omit<FileSummary, "filings" | "upShare"> {
+export function summarise(lines: Omit<Line, "value">[]): Omit<FileSummary, "filings"> {
   const lengths = lines.flatMap((line) => line.rowLengths);
   const counted = lines.flatMap((line) => line.characters ?? []);
   const characters = { whole: sum(counted.map(({ whole }) => whole)), kept: sum(counted.map(({ kept }) => kept)) };

@@ -6,6 +6,7 @@ import { type FileSummary, fileName, kindOfFile } from "../core/manifest.js";
 import type { ChainPlan } from "../core/plan.js";
 import type { Scoring } from "../core/scoring.js";
 import type { Case, CaseSet, PreparedTask } from "../core/task.js";
+import { summaryEntry } from "../core/up-fields.js";
 import { storedResult } from "../store/run/results.js";
 import type { RunFolder } from "../store/run/run-folder.js";
 import { digest } from "../support/files/hash.js";
@@ -52,7 +53,7 @@ export async function recordEditedSets(task: PreparedTask, old: ChainPlan, next:
     const set = { period: dirname(file), kind: kindOfFile(file) };
     if (!["eval", "forward"].includes(set.kind) || !isEdited(summary, next.data.files[file])) continue;
     const { stored, store } = await storedVersions(set, run);
-    const version: SetVersion = { summary, scoring: task.scoring(set), rows: [] };
+    const version: SetVersion = { summary: summaryEntry(summary), scoring: task.scoring(set), rows: [] };
     for await (const row of task.cases(set)) version.rows.push(questionHash(row, version.scoring));
     await store({ versions: uniqBy([...(stored?.versions ?? []), version], (each) => digest(each)) });
   }

@@ -1,5 +1,4 @@
 // The stored format gives every row the columns of a filing, null where it is none. General code goes through these.
-import type { ByLabel } from "./labels.js";
 
 /** The return that a position earns, and where its window opens. */
 export interface Trade {
@@ -22,24 +21,16 @@ export interface FilingFacts {
 /** In a prediction. */
 export interface FilingColumns extends Pick<FilingFacts, "cik" | "company" | "return" | "trade"> {
   filingDate: string | null;
-  /** Where `up` is a class, the probability that the answer begins with it, given that it begins with a label. */
-  pUp: number | null;
 }
 
-export function filingColumnsOf(facts: Partial<FilingFacts>, probabilities: ByLabel | undefined): FilingColumns {
+export function filingColumnsOf(facts: Partial<FilingFacts>): FilingColumns {
   return {
     cik: facts.cik ?? null,
     company: facts.company ?? facts.ticker ?? null,
     filingDate: facts.filingDate ?? null,
-    pUp: facts.filingDate ? upShareOf(probabilities) : null,
     return: facts.return ?? null,
     trade: facts.trade ?? null,
   };
-}
-
-/** For the `upShare` fields of the stored format. */
-export function upShareOf(shares: ByLabel | null | undefined): number | null {
-  return shares?.up ?? null;
 }
 
 /** The day on which a row is asked, if it has one. */

@@ -7,7 +7,7 @@ export type Control = string;
 
 export type Arm = "stateful" | Control;
 
-/** One line of predictions.jsonl. */
+/** One arm's answer to one row, and its reward. */
 export interface Prediction extends FilingColumns {
   id: string;
   evalSet: string;

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { periodSchema } from "../core/periods.js";
 import type { ChainPlan } from "../core/plan.js";
+import type { ManifestFile } from "../core/up-fields.js";
 import { engineSettings } from "../engines/settings.js";
 import { evaluateSettings } from "../evaluate/settings.js";
 import { METHOD_SETTINGS, type MethodSettings } from "../learn/registry.js";
@@ -111,4 +112,6 @@ export function recipeJsonSchema(): object {
 }
 
 /** A plan as the library gives it, with each method's own settings. */
-export type Plan = ChainPlan<MethodSettings>;
+export interface Plan extends ChainPlan<MethodSettings> {
+  data: ManifestFile;
+}

@@ -1,6 +1,7 @@
 // Each phase's result on each held-out set. The terminal, the page and charts/gain.csv all show these numbers.
 
-import type { Cell, Pooled } from "../gain/measures/cells.js";
+import type { Cell } from "../core/up-fields.js";
+import type { Pooled } from "../gain/measures/cells.js";
 import { type Comparison, skillOf } from "../gain/stats/compare.js";
 import { gainText, scoreText } from "../gain/stats/format.js";
 import { sideOf } from "../gain/stats/interval.js";

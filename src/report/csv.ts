@@ -1,6 +1,6 @@
 import { stringify } from "csv-stringify/sync";
 import { mapKeys, memoize, upperFirst } from "es-toolkit";
-import type { Cell } from "../gain/measures/cells.js";
+import { type Cell, upShareOf } from "../core/up-fields.js";
 import type { Metrics } from "../gain/measures/metrics.js";
 import type { Comparison } from "../gain/stats/compare.js";
 import type { Gain } from "./gain.js";
@@ -44,7 +44,7 @@ function cellRow(phase: string, method: string, cell: Cell): Datum {
     prefixed("from", { ...cell.sources }),
     flatMetrics(cell.metrics),
     prefixed("control", flatMetrics(cell.controlMetrics)),
-    { labelUpShare: cell.upShare, majorityReward: cell.majorityReward, collapsed: cell.collapsed },
+    { labelUpShare: upShareOf(cell.labelShares), majorityReward: cell.majorityReward, collapsed: cell.collapsed },
     loss && {
       loss: loss.value,
       controlLoss: loss.controlValue,

@@ -2,11 +2,12 @@ import { isAbsolute, relative } from "node:path";
 import type { Conversion } from "../core/learner.js";
 import { isEmpty } from "../core/memory.js";
 import { isTrained, ownsCheckpoint, type PlannedPhase } from "../core/plan.js";
+import { type Cell, type PeriodEntry, periodEntry } from "../core/up-fields.js";
 import { CONTROLS } from "../evaluate/controls/registry.js";
 import { heldOutPeriods } from "../evaluate/matrix.js";
 import type { Chain, PhaseRows } from "../gain/chain.js";
 import { gainByPosition, type StretchGain } from "../gain/measures/by-position.js";
-import { type Cell, cellsOf, type RelationGain, relationGains } from "../gain/measures/cells.js";
+import { cellsOf, type RelationGain, relationGains } from "../gain/measures/cells.js";
 import { type Added, addedByPhase, type Retained, retainedStages } from "../gain/measures/changes.js";
 import { cutNotes, type EpisodeGain, episodeGains } from "../gain/measures/episodes.js";
 import type { InstanceGain } from "../gain/measures/instances.js";
@@ -51,6 +52,10 @@ export interface PhaseGain extends Choice {
   unavailable: string[];
 }
 
+interface WalkForwardEntry extends WalkForward {
+  periods: PeriodEntry<WalkForward["periods"][number]>[];
+}
+
 /** gain.json. It holds no times, so that equal runs write equal files. */
 export interface Gain {
   formatVersion: number;
@@ -64,9 +69,9 @@ export interface Gain {
   alerts: string[];
   verdict: Verdict;
   /** Its pooled intervals allow for the variants tried, as the verdict's do. */
-  walkForward: WalkForward | null;
+  walkForward: WalkForwardEntry | null;
   /** In its place where there are stages: the latest state on the held-out rows of those that it has reached. */
-  learned: WalkForward | null;
+  learned: WalkForwardEntry | null;
   /** Beside it: how each earlier stage has fared since it was learned. */
   retained?: Retained[];
   online: OnlineGain | null;
@@ -101,7 +106,7 @@ export function phaseGainOf(
   const { name, period } = planned;
   const near = (path: string): string => (isAbsolute(path) ? relative(root, path) : path);
   const layout = { timeline: plan.timeline, controls: CONTROLS };
-  const cells = cellsOf(rows, layout, inference);
+  const cells = cellsOf(rows, layout, inference).map(periodEntry);
   const answered = new Set(cells.map(({ evalSet }) => evalSet));
   const episodes = episodeGains(rows.heldOut, inference);
   const source =
@@ -163,7 +168,7 @@ export function gainOf({ runs, awaited }: Subject, chain: Chain, inference: Inte
     verdict: { ...verdict, notes: [...refusals, ...shortfalls, ...verdict.notes, ...cuts] },
     walkForward: null,
     learned: null,
-    [chain.protocol.key]: judged,
+    [chain.protocol.key]: judged && { ...judged, periods: judged.periods.map(periodEntry) },
     ...(chain.protocol.key === "learned" && { retained: retainedStages(chain, inference) }),
     online: onlineGain(chain, singly),
     ...(byPosition.length > 0 && { byPosition }),

@@ -21,12 +21,11 @@ export function migrateDefaults(record: { keptDefaults?: Defaults }, recipes: ob
   return Object.assign({}, ...recipes.map(formerDefaultsOf));
 }
 
-/** Before there were other classes, a file of filings had only its share of `up`. */
-function migrateSummary(summary: FileSummary): FileSummary {
-  const { classCounts, upShare, filings } = summary;
-  if (classCounts || upShare === null) return summary;
-  const up = Math.round(upShare * filings);
-  return { ...summary, classCounts: { up, down: filings - up } };
+/** Drops the derived `upShare`. Before there were other classes, that was all that a file of filings had. */
+export function migrateSummary({ upShare, ...summary }: FileSummary & { upShare?: number | null }): FileSummary {
+  if (summary.classCounts || upShare == null) return summary;
+  const up = Math.round(upShare * summary.filings);
+  return { ...summary, classCounts: { up, down: summary.filings - up } };
 }
 
 export function migratePlan(plan: ChainPlan): ChainPlan {
@@ -34,9 +33,9 @@ export function migratePlan(plan: ChainPlan): ChainPlan {
 }
 
 /** Likewise, a prediction had only the probability of `up`, and its samples' answers followed from its reward. */
-export function migratePrediction<Own extends Prediction>(prediction: Own): Own {
+export function migratePrediction<Stored extends Prediction>(prediction: Stored & { pUp?: number | null }): Stored {
   const { probabilities, pUp, outputs, label, reward, parsed } = prediction;
-  if (probabilities || pUp === null) return prediction;
+  if (probabilities || pUp == null) return prediction;
   const up = label === "up" ? reward : parsed - reward;
   const said = outputs && { said: { up, down: parsed - up } };
   return { ...prediction, probabilities: { up: pUp, down: 1 - pUp }, ...said };

@@ -6,6 +6,7 @@ import { group } from "d3-array";
 import { sum } from "es-toolkit";
 import { type Dropped, MANIFEST_FILE, type Manifest } from "../core/manifest.js";
 import type { ChainPlan } from "../core/plan.js";
+import { manifestFile } from "../core/up-fields.js";
 import { writeDurably } from "../support/files/durable.js";
 import { findDamage, hashFiles } from "../support/files/hash.js";
 import type { Job } from "../support/job.js";
@@ -46,7 +47,7 @@ export async function writeManifest(
     prompt: parts.find((part) => part.prompt)?.prompt,
     sha256: await hashFiles(folder, job, Object.keys(merged("files"))),
   };
-  await writeDurably(join(folder, MANIFEST_FILE), jsonText(manifest));
+  await writeDurably(join(folder, MANIFEST_FILE), jsonText(manifestFile(manifest)));
   return manifest;
 }
 

@@ -3,6 +3,7 @@ import { variance } from "d3-array";
 import { mean, range } from "es-toolkit";
 import { execa } from "execa";
 import { expect, test } from "vitest";
+import { periodEntry } from "../../src/core/up-fields.js";
 import { CONTROLS } from "../../src/evaluate/controls/registry.js";
 import { cellsOf, relationGains } from "../../src/gain/measures/cells.js";
 import { pnlOf } from "../../src/gain/measures/pnl.js";
@@ -19,7 +20,9 @@ import { generator, phase, row, rows, verdictOn } from "../helpers/predictions.j
 const near = (value, digits = 6) =>
   Array.isArray(value) ? value.map((own) => near(own, digits)) : expect.closeTo(value, digits);
 const cellOf = (heldOut, inference = {}) =>
-  cellsOf(phase("2015", { heldOut }), { timeline: ["2015", "2016"], controls: CONTROLS }, inference)[0];
+  cellsOf(phase("2015", { heldOut }), { timeline: ["2015", "2016"], controls: CONTROLS }, inference).map(
+    periodEntry,
+  )[0];
 const measures = (all, inference = {}) => measuresOf(against("stateless", all), inference);
 
 test("accuracies, AUC, log loss, intervals and power are SciPy's and scikit-learn's", async () => {

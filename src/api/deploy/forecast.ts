@@ -3,11 +3,12 @@
 import { ChatTokenizer } from "../../core/chat/tokenizer.js";
 import { leadOf, tokensAdded } from "../../core/memory.js";
 import { DEFAULT_MAX_TOKENS, promptTokens, type Reader } from "../../core/rows.js";
+import { type ForecastChances, forecastChances } from "../../core/up-fields.js";
 import { readModelConfig } from "../../engines/checkpoint/model-config.js";
 import type { Sampler } from "../../engines/contract.js";
 import { answer, answerSettingsOf } from "../../evaluate/answer.js";
 import type { EvaluateSettings } from "../../evaluate/settings.js";
-import { type ByLabel, ofLabel } from "../../gain/labels.js";
+import { ofLabel } from "../../gain/labels.js";
 import type { Prediction } from "../../gain/prediction.js";
 import { checkUserTemplate } from "../../recipe/user-template.js";
 import type { Job } from "../../support/job.js";
@@ -20,15 +21,12 @@ import { predictionsOf } from "../../tasks/scoring/predictions.js";
 import { judgeOf } from "../../tasks/scoring/scorer.js";
 import type { Source } from "./source.js";
 
-export interface Forecast extends Facts {
+export interface Forecast extends Facts, ForecastChances {
   id: string;
   /** Its answer or, where none could be parsed, the likeliest label. */
   label: string;
   /** Of that label, given that the answer begins with one. */
   probability: number;
-  /** The same for `up`, or NaN where that is no class, and for every class. */
-  pUp: number;
-  probabilities: ByLabel;
   parsed: boolean;
   output: string;
   file: string;
@@ -42,9 +40,9 @@ interface Settings {
   classes: string[];
 }
 
-function forecastOf(filing: Surveyed, { answer, likelier, probabilities = {}, pUp, output }: Prediction): Forecast {
+function forecastOf(filing: Surveyed, { answer, likelier, probabilities = {}, output }: Prediction): Forecast {
   const label = answer ?? String(likelier);
-  const chances = { probability: ofLabel(probabilities, label), pUp: pUp ?? Number.NaN, probabilities };
+  const chances = { probability: ofLabel(probabilities, label), ...forecastChances(probabilities) };
   return { ...factsOf(filing), label, ...chances, parsed: answer !== null, output, file: filing.path };
 }
 

@@ -6,6 +6,7 @@ import { runChain } from "../../chain/chain.js";
 import type { ChainEvent } from "../../chain/context.js";
 import { type ChainPlan, type PlannedModel, trainingsOf, trialsOf } from "../../core/plan.js";
 import { Session } from "../../core/session.js";
+import { withUpShares } from "../../core/up-fields.js";
 import { readModelConfig } from "../../engines/checkpoint/model-config.js";
 import type { Engine } from "../../engines/contract.js";
 import { type OpenEngine, openEngine } from "../../engines/open.js";
@@ -68,7 +69,7 @@ async function carryOut(
   let record = planned;
   let busySeconds = 0;
   const { recipe, plan } = record;
-  job.emit({ type: "plan", folder: folder.root, plan: plan as Plan });
+  job.emit({ type: "plan", folder: folder.root, plan: withUpShares(plan) as Plan });
   for (const message of plan.warnings) job.emit({ type: "warning", message });
   const session = new Session(open, recipe.engine.restarts, folder.kernelLog, job);
 

@@ -1,7 +1,6 @@
 import { uniq } from "es-toolkit";
 import { grouped } from "../../support/lists.js";
 import { type Chain, type PhaseRows, RELATIONS, type Relation, relationOf } from "../chain.js";
-import { upShareOf } from "../filing-columns.js";
 import { type ByLabel, countsByLabel, ofLabel, sharesOf } from "../labels.js";
 import { against, byPeriod, type Pair } from "../pairs.js";
 import { type Control, classesOf, hasLabels } from "../prediction.js";
@@ -20,7 +19,6 @@ export interface PeriodGain extends Pooled {
   evalSet: string;
   /** Each class's share of the rows. Null where answers aren't labels. */
   labelShares: ByLabel | null;
-  upShare: number | null;
   /** The accuracy of always giving the commonest label of the phase's training rows. */
   majorityReward: number | null;
   /** The one answer that the chain gives to nearly all of these rows, if it has collapsed in any of its runs. */
@@ -29,7 +27,7 @@ export interface PeriodGain extends Pooled {
   controlMetrics: Metrics;
 }
 
-export interface Cell extends PeriodGain {
+export interface CellGain extends PeriodGain {
   relation: Relation;
   control: Control;
 }
@@ -53,7 +51,6 @@ export function periodGains(pairs: Pair[], majority: PhaseRows["majority"], infe
       evalSet,
       ...pooled(own, inference),
       labelShares,
-      upShare: upShareOf(labelShares),
       majorityReward: labelShares && majority !== null ? ofLabel(labelShares, majority) : null,
       collapsed: (own.length >= COLLAPSE.rows && collapsesIn(own).find(Boolean)) || null,
       metrics: metricsOf(own.flatMap(({ ours }) => ours)),
@@ -67,7 +64,7 @@ export function cellsOf(
   { heldOut, period, majority }: PhaseRows,
   { timeline, controls }: Pick<Chain, "timeline" | "controls">,
   inference: IntervalOptions,
-): Cell[] {
+): CellGain[] {
   const order = uniq(heldOut.map(({ evalSet }) => evalSet));
   return controls
     .flatMap(({ name: control }) =>

@@ -2,7 +2,6 @@
 
 import { mean, meanBy, sumBy, uniq } from "es-toolkit";
 import { grouped } from "../../support/lists.js";
-import { upShareOf } from "../filing-columns.js";
 import { type ByLabel, byLabel, ofLabel } from "../labels.js";
 import { classesOf, hasLabels, type Prediction, type Row, shareSaying } from "../prediction.js";
 
@@ -16,7 +15,6 @@ export interface Metrics {
   logLoss: number | null;
   /** Each class's share of the parsed answers. Null if there are none, or answers aren't labels. */
   answerShares: ByLabel | null;
-  upShare: number | null;
   /** The share of answers that couldn't be parsed. */
   unparsed: number;
 }
@@ -61,7 +59,6 @@ export function metricsOf(rows: readonly Row[]): Metrics {
     auc: areas.length > 0 ? mean(areas) : null,
     logLoss: logLoss(rows),
     answerShares,
-    upShare: upShareOf(answerShares),
     unparsed: 1 - parsed / rows.length,
   };
 }

@@ -38,7 +38,7 @@ function gainOf(feedback: FeedbackRecord[]): OnlineGain | null {
     if (!scores) return [];
     const row = (arm: Arm, said: string, reward: number): Row => ({
       ...{ id, evalSet: "feedback", arm, label: answer, output: said, answer: said },
-      ...filingColumnsOf({}, undefined),
+      ...filingColumnsOf({}),
       ...{ parsed: 1, likelier: null, pLabel: null, reward, run: 0 },
     });
     const ours = row("stateful", output, scores.stateful);

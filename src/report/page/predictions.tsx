@@ -1,6 +1,7 @@
 // Each row as the chain and the stateless model answered it. The filter is CSS, so the page needs no script.
 import { meanBy, uniq } from "es-toolkit";
 import type { JSX } from "preact";
+import { pUpOf } from "../../core/up-fields.js";
 import { dateOf, titleOf } from "../../gain/filing-columns.js";
 import { ofLabel } from "../../gain/labels.js";
 import { onlinePairs } from "../../gain/measures/online.js";
@@ -52,7 +53,8 @@ function setsOf({ pairs, chain }: Analysis, phases = chain.phases): { name: stri
 export function predictionRows(analysis: Analysis): Datum[] {
   return setsOf(analysis).flatMap(({ name: set, pairs }) =>
     pairs.flatMap((pair) =>
-      pair.ours.map(({ evalSet, id, company, filingDate, label, output, pUp, reward, loss, run }, position) => {
+      pair.ours.map((row, position) => {
+        const { evalSet, id, company, filingDate, label, output, reward, loss, run } = row;
         const other = at(pair.theirs, position);
         return {
           set,
@@ -63,10 +65,10 @@ export function predictionRows(analysis: Analysis): Datum[] {
           filingDate,
           label,
           output,
-          pUp,
+          pUp: pUpOf(row),
           reward,
           statelessOutput: other.output,
-          statelessPUp: other.pUp,
+          statelessPUp: pUpOf(other),
           statelessReward: other.reward,
           ...(loss !== undefined && { loss, statelessLoss: other.loss }),
           change: changeOf(pair),

@@ -4,6 +4,7 @@ import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { HandOver } from "../../core/learner.js";
 import type { ChainPlan, Training } from "../../core/plan.js";
+import { withUpShares } from "../../core/up-fields.js";
 import type { EngineInfo } from "../../engines/contract.js";
 import { InputError } from "../../support/errors.js";
 import { checksummedText, readChecksummed } from "../../support/files/checksummed.js";
@@ -116,7 +117,7 @@ export async function requireRunRecord<Recipe extends StoredRecipe>(folder: RunF
 }
 
 export async function writeRunRecord(folder: RunFolder, record: RunRecord): Promise<void> {
-  await folder.ledger.write(folder.record, jsonText(record));
+  await folder.ledger.write(folder.record, jsonText({ ...record, plan: record.plan && withUpShares(record.plan) }));
 }
 
 export function readPhaseRecord(folder: TrainingFolder, onDamage?: () => void): Promise<PhaseRecord | undefined> {

@@ -2,6 +2,7 @@
 
 import { existsSync } from "node:fs";
 import { join } from "node:path";
+import { predictionLine } from "../../core/up-fields.js";
 import type { Arm, Prediction } from "../../gain/prediction.js";
 import { readChecksummed, writeChecksummed } from "../../support/files/checksummed.js";
 import { digest } from "../../support/files/hash.js";
@@ -30,10 +31,10 @@ export async function writeResults(
   const files = folder.results(phase);
   await folder.ledger.write(files.cost, jsonText(costs));
   for (const kind of ["walkForward", "online", "within", "validation"] as const) {
-    if (rows[kind].length > 0) await folder.ledger.write(files[kind], jsonLinesText(rows[kind]));
+    if (rows[kind].length > 0) await folder.ledger.write(files[kind], jsonLinesText(rows[kind].map(predictionLine)));
   }
   // Last, since it is what says that the phase has been evaluated.
-  return folder.ledger.write(files.predictions, jsonLinesText(rows.predictions));
+  return folder.ledger.write(files.predictions, jsonLinesText(rows.predictions.map(predictionLine)));
 }
 
 export async function readPredictions<Own extends Prediction>(path: string): Promise<Own[]> {

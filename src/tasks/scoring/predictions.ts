@@ -24,7 +24,7 @@ export function predictionOf(
   const counts = labels && countsByLabel(labels, answers);
   return {
     id: truth.id,
-    ...filingColumnsOf(truth, probabilities),
+    ...filingColumnsOf(truth),
     evalSet,
     arm,
     label: truth.label ?? "",

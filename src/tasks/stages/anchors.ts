@@ -101,7 +101,7 @@ export async function writeAnchors(folder: string, sets: Record<string, Line[]>)
   for (const [set, lines] of Object.entries(sets)) {
     const name = fileName(set, "anchors");
     await writePrepared(folder, name, jsonLinesText(lines.map(({ value }) => value)));
-    files[name] = { filings: lines.length, upShare: null, ...summarise(lines) };
+    files[name] = { filings: lines.length, ...summarise(lines) };
   }
   return files;
 }

@@ -40,7 +40,7 @@ export async function writeStages(
     ])) {
       const [name, lines = []] = [fileName(stage.name, kind), await makers[kind]?.()];
       await writePrepared(folder, name, jsonLinesText(lines.map(({ value }) => value)));
-      files[name] = { filings: lines.length, upShare: null, ...summarise(lines), ...longest };
+      files[name] = { filings: lines.length, ...summarise(lines), ...longest };
     }
   }
   return {

@@ -8,8 +8,9 @@ import {
   type Manifest,
   summarise,
 } from "../../../core/manifest.js";
-import { subjectOf, upShareOf } from "../../../gain/filing-columns.js";
-import { countsByLabel, sharesOf } from "../../../gain/labels.js";
+import { subjectOf } from "../../../gain/filing-columns.js";
+import { countsByLabel } from "../../../gain/labels.js";
+import { migrateSummary } from "../../../store/migrations.js";
 import { type ManifestPart, writePrepared } from "../../../store/prepared.js";
 import { makeOnce } from "../../../store/shared.js";
 import { digest } from "../../../support/files/hash.js";
@@ -74,7 +75,6 @@ async function writeOne(
   return {
     filings: examples.length,
     ...(classCounts && { classCounts }),
-    upShare: upShareOf(classCounts && sharesOf(classCounts)),
     ...summarise(written),
     dates: digest(examples.map(({ filingDate, labelDate }) => [filingDate, labelDate])),
     ...(request.dated && { subjects: digest(examples.map(subjectOf)) }),
@@ -94,12 +94,13 @@ export async function writeJsonl(
   for (const request of requests) {
     const name = fileName(request.period, request.kind);
     const [path, key] = [join(folder, name), digest([source.maker.identity, request])];
-    files[name] = await makeOnce({ shared: source.shared, key, path, what: `preparing ${name}` }, job, () =>
+    const summary = await makeOnce({ shared: source.shared, key, path, what: `preparing ${name}` }, job, () =>
       writeOne(folder, request, source.maker, () => {
         throwIfStopped(job);
         report(++done);
       }),
     );
+    files[name] = migrateSummary(summary);
   }
   const priced = examples.filter((example) => example.labelledBy === "prices").length;
   const inUse = [...source.periods].filter(([period]) => requests.some((request) => request.period === period));
