@@ -107,7 +107,7 @@ async function runServer(
     course &&
     (await Learners.open(
       root,
-      { model, course, folder, job },
+      { model, config: course, folder, job },
       { model: await pinned(source, config, job), usage },
       files,
     ));

@@ -20,7 +20,7 @@ export interface LoadedModel {
 
 export class Session extends Supervisor {
   private hadGpu = false;
-  private loaded?: (LoadedModel & { digest: string; located: string }) | undefined;
+  private loaded?: (LoadedModel & { digest: string; path: string }) | undefined;
 
   constructor(
     open: () => Promise<Engine>,
@@ -43,22 +43,22 @@ export class Session extends Supervisor {
   async load({ label, checkpoint }: Pick<State, "label" | "checkpoint">, job = this.job): Promise<LoadedModel> {
     const { digest, locate, template, origin, whole } = checkpoint;
     if (!locate) throw new Error(`The checkpoint of ${label} has been pruned.`);
-    const located = await locate();
-    if (this.loaded?.digest === digest && this.loaded.located === located) return this.loaded;
+    const path = await locate();
+    if (this.loaded?.digest === digest && this.loaded.path === path) return this.loaded;
     this.loaded = undefined;
-    const loading = await loadingOf(located, job, origin);
+    const loading = await loadingOf(path, job, origin);
     const engine = await this.started();
-    const folder = whole && !engine.writeWhole ? whole : located;
-    if (folder !== located)
+    const folder = whole && !engine.writeWhole ? whole : path;
+    if (folder !== path)
       job.emit({
         type: "warning",
         message: `Only the torch engine reads the exact state of ${label}, so ${folder} stands for it.`,
       });
-    await engine.load(folder, { ...job, ...(folder === located && loading) });
+    await engine.load(folder, { ...job, ...(folder === path && loading) });
     const config = await readModelConfig(folder);
     const context = config.context - config.prefix;
     const tokenizer = await ChatTokenizer.open(folder, folder, template);
-    this.loaded = { engine, tokenizer, context, digest, folder, located };
+    this.loaded = { engine, tokenizer, context, digest, folder, path };
     return this.loaded;
   }
 

@@ -16,7 +16,7 @@ export interface PinnedBase {
   digest: string;
 }
 
-/** What a checkpoint's own folder can't tell an engine. Only the torch engine takes any of it. */
+/** What a checkpoint's folder can't tell an engine. Only the torch engine takes any of it. */
 export interface Loading {
   /** For an adapter checkpoint or an exact state: the folder of the whole checkpoint that it applies to. */
   base?: string | undefined;
@@ -68,7 +68,7 @@ export interface PhaseSetup {
 export interface FastWeightStart {
   /** Documents that are read first, in order. The row gets the fast weights that they leave, and doesn't attend to them. */
   earlier?: Int32Array[];
-  /** Goes without those that the checkpoint carries. */
+  /** Starts without the fast weights that the checkpoint carries. */
   fresh?: boolean;
 }
 
@@ -136,7 +136,7 @@ export interface Prompt extends FastWeightStart {
   tokens: Int32Array;
   seed: number;
   schema?: Schema | undefined;
-  /** A later prompt will go on from this one, so an engine may keep what it has read, turn by turn. */
+  /** A later prompt will go on from this one, so an engine may keep each turn in its prefix cache. */
   continues?: boolean;
 }
 
@@ -154,7 +154,7 @@ export interface DecodeRequest extends Prompt {
   id: number;
   /** The first stop token is the one that ends a turn. */
   decoding: SamplingParams & LogitControls;
-  /** Only prompts with the same one share entries of the prefix cache. */
+  /** Only prompts with the same salt share entries of the prefix cache. */
   cacheSalt?: string;
 }
 
@@ -163,7 +163,7 @@ export interface OutputDelta {
   id: number;
   sample: number;
   tokens: number[];
-  /** The model's own, before any steering, schema or temperature. */
+  /** The model's raw ones, before any logit bias, penalty, schema or temperature. */
   logprobs: { logprob: number; top: [token: number, logprob: number][] }[];
   hasEnded: boolean;
   /** How many of the prompt's tokens weren't cached. */
@@ -172,12 +172,12 @@ export interface OutputDelta {
 
 export interface Serving {
   /**
-   * Takes in new prompts, ends some or one sample of each, and goes on with all that are open: it reads a part of what
-   * waits, and writes a token or two of every sample. A call that fails, or changes the weights, ends them all.
+   * One step of the open batch: admits new prompts, drops whole prompts or single samples, prefills a part of what
+   * waits, and decodes a token or two of every sample. A call that fails, or changes the weights, ends them all.
    */
   decode(admit: DecodeRequest[], drop: [id: number, sample: number | null][]): Promise<OutputDelta[]>;
   /**
-   * After `beginPhase`: from now on, calls have this slot's own trained tensors, optimiser and open prompts. A new
+   * After `beginPhase`: from now on, calls have this slot's trained tensors, optimiser and open prompts. A new
    * slot starts as the phase did. The slot null stays so, and must not be trained.
    */
   useSlot(name: string | null): Promise<void>;
@@ -237,7 +237,7 @@ export interface WholeRequest {
   /** The folders of an exact state and of its base. */
   state: string;
   base: string;
-  /** An empty one. */
+  /** An empty folder for the checkpoint. */
   folder: string;
 }
 
@@ -254,7 +254,7 @@ export interface EngineInfo {
   device: string;
   precision: string;
   threads: number;
-  /** On all nodes. */
+  /** Counted over all nodes. */
   processes: number;
   gpus: { name: string; bytes: number }[];
   versions: Record<string, string>;
@@ -285,7 +285,7 @@ export interface Scorer extends BaseEngine {
 
 /** Only core/generate calls `sample` and `serving.decode`. */
 export interface Sampler extends BaseEngine {
-  /** Reads each prompt once, however many samples and given continuations there are. */
+  /** Prefills each prompt once, however many samples and given continuations there are. */
   sample(prompts: Prompt[], decoding: SamplingParams, options?: CallOptions & Switches): Promise<Sampled[]>;
   /** The positions that the loaded model has, unless it can read past its context. GPT-2, for one, can't. */
   positionLimit?(): Promise<number | undefined>;

@@ -16,11 +16,11 @@ export type Primitive = keyof typeof PRIMITIVES;
 /** Completes "… needs", unless the engine has it. */
 export function lacked(primitive: Primitive, kind: EngineSettings["kind"]): string | undefined {
   const { name, engines } = PRIMITIVES[primitive];
-  if (engines.some((own) => own === kind)) return undefined;
+  if (engines.some((able) => able === kind)) return undefined;
   return `${name}, which the ${kind} engine lacks. Set engine.kind to ${engines.join(" or ")}.`;
 }
 
-/** For an engine that `plan` couldn't judge, such as a program's own. */
+/** For an engine that `plan` couldn't judge, such as one that a program passes in. */
 export function missing(primitive: Primitive): never {
   const { name, engines } = PRIMITIVES[primitive];
   throw new GainchainError(`This needs ${name}, which only the ${engines.join(" or ")} engine has.`);

@@ -3,7 +3,6 @@
 import { countsOf, type HandOver, type Learner, type Step } from "../core/learner.js";
 import { tidied } from "../core/memory.js";
 import { type Training, trainsWeights } from "../core/plan.js";
-import type { LoadedModel } from "../core/session.js";
 import { readModelConfig } from "../engines/checkpoint/model-config.js";
 import { stopwatch } from "../engines/stopwatch.js";
 import { answerSettingsOf } from "../evaluate/answer.js";
@@ -14,9 +13,8 @@ import { anchorsOf } from "./data/anchors.js";
 import { withDemonstrations } from "./data/demonstrations.js";
 import { examplesOf } from "./data/examples.js";
 import { type Method, setupOf } from "./method.js";
-import { reflectorSettings } from "./reflection/reflector.js";
 import { type MethodSettings, methodOf } from "./registry.js";
-import { SteppingLearner } from "./stepping.js";
+import { type LearnerSpec, SteppingLearner } from "./stepping.js";
 import { type TrainingJob, Weights } from "./weights.js";
 
 /** After a phase that chose or was refused, the checkpoint's TTT layers needn't be those that the plan expected. */
@@ -33,51 +31,52 @@ async function withRealSetup(
 }
 
 export class MethodLearner extends SteppingLearner implements Learner {
-  private constructor(
-    private readonly assignment: TrainingJob,
-    /** Undefined for a method that changes only the memory. */
-    private readonly weights: Weights | undefined,
-    ...stepping: ConstructorParameters<typeof SteppingLearner>
-  ) {
-    super(...stepping);
-  }
+  /** Undefined for a method that changes only the memory. */
+  private weights?: Weights;
 
-  /** Holds its weights, as they change. */
-  get loaded(): LoadedModel {
-    return this.surroundings;
+  private constructor(
+    private readonly work: TrainingJob,
+    spec: LearnerSpec,
+  ) {
+    super(spec);
   }
 
   /** Loads the parent's weights, and attaches what the training changes. */
   static async start(planned: TrainingJob, context: EvaluationContext): Promise<MethodLearner> {
-    const [{ parent }, { task, recipe, session, job }] = [planned, context];
+    const { label, parent } = planned;
+    const { task, recipe, session, job } = context;
     const settings = planned.training.settings as MethodSettings;
     const method = await methodOf(settings, planned.training.module, job);
     const anchoring = await anchorsOf(planned.training, parent, context);
     const loaded = await session.load(parent);
     const training = await withRealSetup(planned.training, method, loaded.folder);
-    const assignment = { ...planned, training };
-    const read = await examplesOf(training, task, { tokenizer: loaded.tokenizer, memory: parent.memory }, job);
-    const { examples: given, used } =
+    const prepared = await examplesOf(training, task, { tokenizer: loaded.tokenizer, memory: parent.memory }, job);
+    const { examples, used } =
       method.episodes === "demonstrations"
-        ? await withDemonstrations(read, settings, { parent, loaded }, context)
-        : { examples: read, used: [] };
-    const examples = method.arrange?.(given, settings) ?? given;
+        ? await withDemonstrations(prepared, settings, { parent, loaded }, context)
+        : { examples: prepared, used: [] };
     const answerLengths = [training.period, ...training.replayed].map(
       (period) => answerSettingsOf(recipe.evaluate, recipe.seed, task.scoring({ period, kind: "train" })).maxNewTokens,
     );
-    const reflector = "reflector" in settings ? reflectorSettings.parse(settings.reflector) : undefined;
-    const surroundings = { ...loaded, task, maxNewTokens: Math.max(...answerLengths), reflector };
-    const weights = trainsWeights(training.identity.setup)
-      ? await Weights.attach(loaded, examples, assignment, context)
-      : undefined;
     const { setup, schedule } = training.identity;
-    const course = { label: planned.label, settings, setup, schedule, budget: training.budget, anchoring, used };
-    return new MethodLearner(assignment, weights, method, course, examples, surroundings, parent.memory, job);
+    const work = { ...planned, training };
+    const learner = new MethodLearner(work, {
+      method,
+      config: { label, settings, setup, schedule, budget: training.budget, anchoring, used },
+      loaded,
+      task,
+      examples,
+      maxNewTokens: Math.max(...answerLengths),
+      snapshot: { steps: [], memory: parent.memory },
+      job,
+    });
+    if (trainsWeights(setup)) learner.weights = await Weights.attach(loaded, learner.examples, work, context);
+    return learner;
   }
 
   /** Whether handing over writes less than a saved state does, and reads no corpus first. */
   get handsOverQuickly(): boolean {
-    return Boolean(this.weights?.isExact) && Reflect.get(this.course.settings, "carry") !== "period";
+    return Boolean(this.weights?.isExact) && Reflect.get(this.config.settings, "carry") !== "period";
   }
 
   note({ used = [], ...measured }: Partial<Step>): void {
@@ -88,12 +87,14 @@ export class MethodLearner extends SteppingLearner implements Learner {
   }
 
   async blend(share: number): Promise<void> {
-    if (this.weights && share < 1) await this.surroundings.engine.blend(share);
+    if (this.weights && share < 1) await this.loaded.engine.blend(share);
   }
 
   async handOver(folder: string): Promise<HandOver> {
-    const [{ snapshot, examples, job }, { settings }] = [this, this.course];
-    const [{ steps }, { engine, tokenizer }] = [snapshot, this.surroundings];
+    const { snapshot, examples, job } = this;
+    const { steps } = snapshot;
+    const { settings } = this.config;
+    const { engine, tokenizer } = this.loaded;
     const seconds = stopwatch(engine);
     const finished = await this.method.finish?.({
       settings,
@@ -105,9 +106,9 @@ export class MethodLearner extends SteppingLearner implements Learner {
     });
     const memory = tidied({ ...snapshot.memory, ...finished?.memory });
     const finishing = finished?.tokens ? { finishing: { tokens: finished.tokens, deviceSeconds: seconds() } } : {};
-    const converted = await this.weights?.convert(new TrainingFolder(folder, this.assignment.folder.ledger));
-    const why = this.method.shortfall?.(countsOf(steps), steps);
-    const shortfall = why ? `${this.assignment.label} had nothing to learn from: ${why}.` : null;
+    const converted = await this.weights?.convert(new TrainingFolder(folder, this.work.folder.ledger));
+    const reason = this.method.shortfall?.(countsOf(steps), steps);
+    const shortfall = reason ? `${this.work.label} had nothing to learn from: ${reason}.` : null;
     return { digest: null, sha256: {}, conversion: null, ...converted, memory, shortfall, ...finishing };
   }
 }

@@ -14,7 +14,7 @@ import type { Schedule } from "../core/plan.js";
 import type { Episode } from "../core/task.js";
 import type { ModelConfig } from "../engines/checkpoint/model-config.js";
 import { layersWith } from "../engines/checkpoint/model-shape.js";
-import type { Engine, PhaseSetup, Scorer, Switches, TrainingRow, TttConfig } from "../engines/contract.js";
+import type { PhaseSetup, Scorer, Switches, Trainer, TrainingRow, TttConfig } from "../engines/contract.js";
 import type { Primitive } from "../engines/primitives.js";
 import type { Job } from "../support/job.js";
 import type { ShortCalls } from "./reflection/short-calls.js";
@@ -33,14 +33,14 @@ export interface Sample {
   tokens: number[];
   output: string;
   reward: number;
-  /** Only an environment or a scorer of the user's own gives it. */
+  /** Only an environment or a user's scorer gives feedback. */
   feedback?: string;
-  /** In an environment: the whole episode, and each turn's own prompt and tokens. */
+  /** In an environment: the whole episode, and each turn's prompt and tokens. */
   trajectory?: Trajectory;
   turns?: SampledTurn[];
 }
 
-export interface Attempting {
+export interface AttemptOptions {
   memory?: Memory;
   samples?: number;
   temperature?: number;
@@ -56,14 +56,14 @@ export interface StepContext<Settings = unknown, Scratch = unknown> {
   /** Counted from 1. */
   step: number;
   batch: Example[];
-  /** All the phase's. */
+  /** All the phase's examples. */
   examples: Example[];
   memory: Memory;
   /** The most tokens that this method's part of the memory may take. */
   budget: number;
   /** What the step before returned. */
   scratch: Scratch | undefined;
-  /** The phase's. Draws made from it and `step` are the same after a resume. */
+  /** The phase's seed. Draws made from it and `step` are the same after a resume. */
   seed: number;
   tokenizer: ChatTokenizer;
   engine: Pick<Scorer, "score" | "scoreTop">;
@@ -72,7 +72,7 @@ export interface StepContext<Settings = unknown, Scratch = unknown> {
   /** The most that an attempt writes. */
   maxNewTokens: number;
   /** Answers and scores: by default once, greedily, with `memory`. */
-  attempt(examples: Example[], how?: Attempting): Promise<JudgedRollout[]>;
+  attempt(examples: Example[], options?: AttemptOptions): Promise<JudgedRollout[]>;
   /** The reflecting model's reply to each prompt. One that repeats itself, or runs on past its `form`, is ended early. */
   reflect(prompts: string[], form?: Form): Promise<string[]>;
   /** The same model, asked for one short field at a time. */
@@ -83,9 +83,9 @@ export interface StepContext<Settings = unknown, Scratch = unknown> {
 export interface Outcome<Scratch = unknown> {
   /** One optimiser step is taken on these. */
   rows?: TrainingRow[];
-  /** Taken from their loss before it is logged. */
+  /** Subtracted from the rows' loss before it is logged. */
   lossOffset?: number;
-  /** Their loss is multiplied by this before it is logged. */
+  /** The rows' loss is multiplied by this before it is logged. */
   lossScale?: number;
   /** The mean reward of a teacher's own answers, which the student can't be expected to pass. */
   teacherReward?: number;
@@ -99,9 +99,9 @@ export interface Outcome<Scratch = unknown> {
   done?: boolean;
 }
 
-export interface Ending<Settings>
+export interface FinishContext<Settings>
   extends Pick<StepContext<Settings>, "settings" | "examples" | "memory" | "tokenizer"> {
-  engine: Engine;
+  engine: Trainer;
   job: Job;
 }
 
@@ -124,7 +124,7 @@ export interface Served {
   takes: FeedbackKind[];
   /** Follows the method's name, to say why it takes no other kind. */
   because: string;
-  /** In place of a phase's, which are made for many rows at once. */
+  /** In place of a phase's defaults, which are made for many rows at once. */
   defaults: Record<string, unknown>;
 }
 
@@ -135,7 +135,7 @@ export interface Method<Settings, Scratch = unknown> {
   imitates?: true;
   /** Whether it only keeps what it is shown, so that no scorer bears on what it learns. */
   neverAnswers?: true;
-  /** What it learns from in an environment: episodes that it plays, or a teacher's that passed. Without it, it can't. */
+  /** What it learns from in an environment: episodes that it plays, or a teacher's that passed. Unset if it can't. */
   episodes?: "attempts" | "demonstrations";
   /** The prepared file that it learns from, if not `train`. */
   source?(settings: Settings): FileKind;
@@ -153,22 +153,22 @@ export interface Method<Settings, Scratch = unknown> {
   setup?(settings: Settings, context: MethodContext): Omit<PhaseSetup, "seed">;
   /** The part of the memory that it writes, and that part's default budget. */
   remembers?: { part: keyof Memory; tokens: (context: number) => number };
-  /** Without it, a server can't learn this way. */
+  /** Unset if a server can't learn this way. */
   served?: Served;
   schedule(settings: Settings, rows: number, problem: MethodContext["problem"]): Schedule;
   /** Changes the phase's examples once, before the first step. */
   arrange?(examples: Example[], settings: Settings): Example[];
   /** `checkpoint` is the folder of the model that the phase started from. */
-  step(turn: StepContext<Settings, Scratch>, checkpoint: string): Outcome<Scratch> | Promise<Outcome<Scratch>>;
+  step(context: StepContext<Settings, Scratch>, checkpoint: string): Outcome<Scratch> | Promise<Outcome<Scratch>>;
   /** Applies a step's gradient in AdamW's place, and returns its norm and the rate. */
   update?(
-    engine: Engine,
+    engine: Trainer,
     settings: Settings,
     step: number,
     schedule: Schedule,
   ): Promise<Record<"gradNorm" | "learningRate", number>>;
   /** Its last work before the hand-over, on the weights that are handed on. `tokens` are those that it read. */
-  finish?(ending: Ending<Settings>): Promise<{ memory: Memory; tokens: number }>;
+  finish?(context: FinishContext<Settings>): Promise<{ memory: Memory; tokens: number }>;
   /** Why the phase learned nothing, if it didn't. `counts` are the sums over its steps. */
   shortfall?(counts: Record<string, number>, steps: Step[]): string | undefined;
 }
@@ -191,13 +191,13 @@ export function checkLayersHave(part: "output" | "gated", layers: number[], { mo
   problem("layers", `has ${lacking.join(", ")}, where ${lack}. ${remedy}`);
 }
 
-/** The tokens for a method's own part of the memory. */
+/** The tokens for a method's part of the memory. */
 export function budgetOf<Settings extends object>(
   { method, settings }: { method: Method<Settings>; settings: Settings },
   model: ModelConfig,
 ): number {
-  const given = Reflect.get(settings, "memoryTokens") as number | undefined;
-  return given ?? Math.floor(method.remembers?.tokens(model.context) ?? 0);
+  const memoryTokens = Reflect.get(settings, "memoryTokens") as number | undefined;
+  return memoryTokens ?? Math.floor(method.remembers?.tokens(model.context) ?? 0);
 }
 
 /** A method that trains no weights attaches nothing, and keeps the fast weights that it inherits. */

@@ -4,7 +4,6 @@ import type { z } from "zod";
 import type { CommonSettings } from "../core/plan.js";
 import type { Job } from "../support/job.js";
 import type { UserModule } from "../support/user-code/module.js";
-import type { KlSettings } from "./losses/remedies.js";
 import type { Method, Served } from "./method.js";
 import { ace, aceSettings } from "./methods/ace.js";
 import { cartridge, cartridgeSettings } from "./methods/cartridge.js";
@@ -16,7 +15,8 @@ import { ridge, ridgeSettings } from "./methods/ridge.js";
 import { sdft, sdftSettings } from "./methods/sdft.js";
 import { sdpo, sdpoSettings } from "./methods/sdpo.js";
 import { ttt, tttSettings } from "./methods/ttt.js";
-import { loadUserMethod, ownSettings } from "./methods/user/method.js";
+import { loadUserMethod, userMethodSettings } from "./methods/user/method.js";
+import type { KlSettings } from "./schedule.js";
 
 function builtIn<Schema extends z.ZodObject>(settings: Schema, method: Method<z.output<Schema>>) {
   return { settings, method, open: async () => method };
@@ -33,7 +33,7 @@ const METHODS = {
   sdpo: builtIn(sdpoSettings, sdpo),
   ridge: builtIn(ridgeSettings, ridge),
   cartridge: builtIn(cartridgeSettings, cartridge),
-  own: { settings: ownSettings, open: loadUserMethod },
+  own: { settings: userMethodSettings, open: loadUserMethod },
 };
 
 export const METHOD_SETTINGS = Object.values(METHODS).map(({ settings }) => settings);
@@ -49,7 +49,7 @@ export async function methodOf(
   return (await METHODS[method as keyof typeof METHODS].open(module, job)) as Method<MethodSettings>;
 }
 
-/** Those that a server can learn by, each with the schema of its settings. */
+/** The methods that a server can learn by, each with the schema of its settings. */
 export function servedMethods(): Map<string, { schema: z.ZodObject; method: Method<MethodSettings>; served: Served }> {
   return new Map(
     Object.entries(METHODS).flatMap(([name, entry]) => {

@@ -1,11 +1,35 @@
-// Which rows and which learning rate a step has. Both are functions of the step's number, so resuming needs no state.
+// A training's length, rates and batches. All follow from the step's number, so resuming needs no state.
 
 import { ascending } from "d3-array";
 import { range } from "es-toolkit";
 import { z } from "zod";
 import type { Schedule } from "../core/plan.js";
 import { shuffled } from "../support/random.js";
-import { remedySettings } from "./losses/remedies.js";
+import { paths } from "../tasks/sources.js";
+
+const kl = z.strictObject({
+  weight: z.number().positive().default(1).describe("Of the penalty, beside the method's own loss."),
+  towards: z.enum(["base", "incoming"]).default("base").describe("The model to stay close to."),
+  anchors: z
+    .union([z.int().positive(), paths], { error: "must be a number of prompts, or files of them" })
+    .optional()
+    .describe("Files of prompts, or how many the base model writes itself. By default, general ones that ship."),
+  batchSize: z.int().positive().default(4).describe("Anchors per step."),
+  maxNewTokens: z.int().positive().default(16).describe("Of the reply to each, on which the penalty is taken."),
+});
+
+/** Remedies for forgetting, which suit any method that trains weights. */
+const remedySettings = {
+  kl: kl.optional().describe("Penalises change in the model's replies to anchor prompts. `{}` takes the defaults."),
+  blend: z
+    .number()
+    .gt(0)
+    .max(1)
+    .optional()
+    .describe("Share of the change in weights that is handed on. By default all of it."),
+};
+
+export type KlSettings = z.output<typeof kl>;
 
 interface Defaults {
   learningRate: number;
@@ -41,7 +65,7 @@ export function trainingSettings(defaults: Defaults) {
   });
 }
 
-export type TrainingSettings = z.output<ReturnType<typeof trainingSettings>>;
+type TrainingSettings = z.output<ReturnType<typeof trainingSettings>>;
 
 /** For a method that changes no weight. */
 export function stepsOnly(steps: number, batchSize: number): Schedule {
@@ -54,16 +78,7 @@ export function scheduleOf(settings: TrainingSettings, rates: Schedule["rates"],
   return { steps, rates, batchSize, warmup, schedule, weightDecay, clip };
 }
 
-/** The share of the peak rate at `step`, counted from 1. No step has a rate of zero. */
-export function rateShare({ steps, warmup, schedule }: Schedule, step: number): number {
-  // 0.07 × 100 is a hair above 7 in floating point.
-  const rising = Math.ceil(warmup * steps - 1e-9);
-  if (step <= rising) return step / rising;
-  const elapsed = (step - rising - 1) / (steps - rising);
-  return { constant: 1, linear: 1 - elapsed, cosine: (1 + Math.cos(Math.PI * elapsed)) / 2 }[schedule];
-}
-
-/** Every step's rows. Each epoch has an order of its own, and ends with a short batch rather than drop rows. */
+/** Every step's rows. Each epoch has a new order, and ends with a short batch rather than drop rows. */
 export function batchesOf<Row extends { labelDate?: string | undefined }>(
   rows: Row[],
   { steps, batchSize, order }: Schedule,

@@ -1,38 +1,45 @@
-// What a step may ask of the models, and the account of what it did ask.
+// What a step may ask of the models, and the count of what it used.
 
 import { group } from "d3-array";
 import { sumBy } from "es-toolkit";
 import { rollout } from "../core/generate/rollout.js";
 import { type Form, type IsRunaway, lostFrom } from "../core/generate/runaway.js";
+import type { Example } from "../core/learner.js";
 import type { Memory } from "../core/memory.js";
 import type { LoadedModel } from "../core/session.js";
 import type { PreparedTask } from "../core/task.js";
-import type { Engine } from "../engines/contract.js";
+import type { Scorer } from "../engines/contract.js";
 import { withOomRetry } from "../engines/memory/oom-retry.js";
 import type { Job } from "../support/job.js";
 import { at } from "../support/lists.js";
 import { seedFrom } from "../support/random.js";
 import { attemptEpisodes } from "./data/episodes.js";
-import type { JudgedRollout, StepContext } from "./method.js";
-import { type ReflectorSettings, reflectHere, reflectorSettings, reflectThere } from "./reflection/reflector.js";
+import type { AttemptOptions, JudgedRollout, StepContext } from "./method.js";
+import { type ReflectorSettings, reflectHere, reflectThere } from "./reflection/reflector.js";
 import { shortCallsHere, shortCallsThere } from "./reflection/short-calls.js";
 
 export interface StepResources extends LoadedModel {
   task: Pick<PreparedTask, "open" | "openText"> & Partial<Pick<PreparedTask, "environment">>;
   maxNewTokens: number;
-  reflector: ReflectorSettings | undefined;
+  reflector: ReflectorSettings;
+  job: Job;
 }
 
-export interface Account {
+interface StepUsage {
   tokens: number;
   endpointTokens: number;
   rewards: number[];
 }
 
-function counting(engine: Engine, account: Account, job: Job): StepContext["engine"] {
+type StepTools = Pick<
+  StepContext,
+  "engine" | "generation" | "tokenizer" | "maxNewTokens" | "attempt" | "reflect" | "short"
+>;
+
+function countingScorer(engine: Scorer, usage: StepUsage, job: Job): StepContext["engine"] {
   const { signal } = job;
-  async function charged<Result>(rows: { tokens: Int32Array }[], call: () => Promise<Result[]>): Promise<Result[]> {
-    account.tokens += sumBy(rows, ({ tokens }) => tokens.length);
+  function charged<Result>(rows: { tokens: Int32Array }[], call: () => Promise<Result[]>): Promise<Result[]> {
+    usage.tokens += sumBy(rows, ({ tokens }) => tokens.length);
     return withOomRetry(engine, job, call);
   }
   return {
@@ -41,42 +48,41 @@ function counting(engine: Engine, account: Account, job: Job): StepContext["engi
   };
 }
 
-/** `seed` is the step's own. */
+function rewardsOf(attempts: JudgedRollout[]): number[] {
+  return attempts.flatMap(({ samples }) => samples.map(({ reward }) => reward));
+}
+
 export function toolsFor(
-  { task, tokenizer, context, maxNewTokens, reflector = reflectorSettings.parse(undefined), ...around }: StepResources,
-  current: Memory,
-  seed: number,
-  job: Job,
-): {
-  account: Account;
-  tools: Pick<StepContext, "engine" | "generation" | "tokenizer" | "maxNewTokens" | "attempt" | "reflect" | "short">;
-} {
-  const account: Account = { tokens: 0, endpointTokens: 0, rewards: [] };
-  const engine = counting(around.engine, account, job);
+  { engine, task, tokenizer, context, maxNewTokens, reflector, job }: StepResources,
+  stepMemory: Memory,
+  stepSeed: number,
+): { usage: StepUsage; tools: StepTools } {
+  const usage: StepUsage = { tokens: 0, endpointTokens: 0, rewards: [] };
   const generation: StepContext["generation"] = {
-    engine: around.engine,
+    engine,
     tokenizer,
     job,
-    onCost: (cost) => (account.tokens += cost.promptTokens + cost.completionTokens),
+    onCost: (cost) => (usage.tokens += cost.promptTokens + cost.completionTokens),
   };
+  // Each call's seeds come from its number.
   let calls = 0;
 
-  const question: StepContext["attempt"] = async (
-    examples,
-    { memory = current, samples = 1, temperature = 0 } = {},
-  ) => {
+  async function attemptQuestions(
+    examples: Example[],
+    { memory = stepMemory, samples = 1, temperature = 0 }: AttemptOptions,
+  ): Promise<JudgedRollout[]> {
     const call = calls++;
     const episodes = examples.map((example, row) => {
-      const own = seedFrom(seed, call, row);
+      const seed = seedFrom(stepSeed, call, row);
       const isText = example.messages.length === 0;
       const episode = isText
-        ? task.openText(at(example.rows, 0), maxNewTokens, own, { tokenizer, memory })
+        ? task.openText(at(example.rows, 0), maxNewTokens, seed, { tokenizer, memory })
         : task.open(example);
-      return { episode, seed: own };
+      return { episode, seed };
     });
     // A served reply is the attempt, unless more are wanted and a right answer can judge them.
     if (examples.every(({ served, label }) => served && (samples === 1 || !label))) {
-      account.rewards.push(...examples.flatMap(({ served }) => served?.reward ?? []));
+      usage.rewards.push(...examples.flatMap(({ served }) => served?.reward ?? []));
       return Promise.all(
         examples.map(async (example, row) => {
           const { episode } = at(episodes, row);
@@ -85,61 +91,67 @@ export function toolsFor(
         }),
       );
     }
-    const sampling = { samples, maxNewTokens, temperature, topP: 1 };
-    const judged: JudgedRollout[] = [];
-    for (const [row, own] of (await rollout({ ...generation, memory }, episodes, sampling)).entries()) {
+    const rollouts = await rollout({ ...generation, memory }, episodes, {
+      samples,
+      maxNewTokens,
+      temperature,
+      topP: 1,
+    });
+    const attempts: JudgedRollout[] = [];
+    for (const [row, { prompt, samples: replies }] of rollouts.entries()) {
       const { episode } = at(episodes, row);
-      const scored = own.samples.map(async (sample) => {
+      const judged = replies.map(async (sample) => {
         const { reward, feedback } = await episode.judge(sample.output);
         return { ...sample, reward, ...(feedback && { feedback }) };
       });
-      judged.push({ example: at(examples, row), episode, prompt: own.prompt, samples: await Promise.all(scored) });
+      attempts.push({ example: at(examples, row), episode, prompt, samples: await Promise.all(judged) });
     }
-    account.rewards.push(...judged.flatMap((own) => own.samples.map(({ reward }) => reward)));
-    return judged;
-  };
+    usage.rewards.push(...rewardsOf(attempts));
+    return attempts;
+  }
 
   /** With replay, a batch may have questions and several environments' cases. */
-  const attempt: StepContext["attempt"] = async (examples, how = {}) => {
-    if (!examples.some((own) => own.case)) return question(examples, how);
-    const [policy, judged] = [{ ...generation, memory: how.memory ?? current }, [] as JudgedRollout[]];
-    const onEndpointTokens = (tokens: number): number => (account.endpointTokens += tokens);
-    for (const [period, entries] of group(examples.entries(), ([, own]) => own.case && own.period)) {
+  async function attempt(examples: Example[], options: AttemptOptions = {}): Promise<JudgedRollout[]> {
+    if (!examples.some((example) => example.case)) return attemptQuestions(examples, options);
+    const policy = { ...generation, memory: options.memory ?? stepMemory };
+    const onEndpointTokens = (tokens: number): number => (usage.endpointTokens += tokens);
+    const attempts: JudgedRollout[] = [];
+    for (const [period, entries] of group(examples.entries(), ([, example]) => example.case && example.period)) {
       const environment = period === undefined ? undefined : task.environment?.(period);
       const call = calls++;
-      const given = entries.map(([row, example]) => ({
+      const cases = entries.map(([row, example]) => ({
         example,
-        seed: seedFrom(seed, call, row),
-        hint: how.teacher?.hints[row],
+        seed: seedFrom(stepSeed, call, row),
+        hint: options.teacher?.hints[row],
       }));
       const made = environment
-        ? await attemptEpisodes(given, how, { environment, policy, context, job, onEndpointTokens })
-        : await question(
-            given.map(({ example }) => example),
-            how,
+        ? await attemptEpisodes(cases, options, { environment, policy, context, onEndpointTokens })
+        : await attemptQuestions(
+            cases.map(({ example }) => example),
+            options,
           );
-      if (environment && !how.teacher)
-        account.rewards.push(...made.flatMap((own) => own.samples.map(({ reward }) => reward)));
-      for (const [place, [row]] of entries.entries()) judged[row] = at(made, place);
+      if (environment && !options.teacher) usage.rewards.push(...rewardsOf(made));
+      for (const [place, [row]] of entries.entries()) attempts[row] = at(made, place);
     }
-    return judged;
-  };
+    return attempts;
+  }
 
-  const here = () => ({ ...generation, seed: seedFrom(seed, calls++), context });
+  const nextLocalCall = () => ({ ...generation, seed: seedFrom(stepSeed, calls++), context });
   async function ask(
     prompts: string[],
     settings: ReflectorSettings,
-    isLost: IsRunaway,
+    isRunaway: IsRunaway,
     schema?: object,
   ): Promise<string[]> {
-    if (!settings.endpoint) return reflectHere(prompts, settings, isLost, here(), schema);
-    const { replies, tokens } = await reflectThere(prompts, settings, settings.endpoint, job, isLost, schema);
-    account.endpointTokens += tokens;
+    if (!settings.endpoint) return reflectHere(prompts, settings, isRunaway, nextLocalCall(), schema);
+    const { replies, tokens } = await reflectThere(prompts, settings, settings.endpoint, job, isRunaway, schema);
+    usage.endpointTokens += tokens;
     return replies;
   }
   const reflect = (prompts: string[], form?: Form) =>
     ask(prompts, reflector, lostFrom(form, reflector.maxTokens), form?.schema);
-  const short = reflector.endpoint ? shortCallsThere(reflector, ask) : shortCallsHere(reflector, here);
+  const short = reflector.endpoint ? shortCallsThere(reflector, ask) : shortCallsHere(reflector, nextLocalCall);
 
-  return { account, tools: { engine, generation, tokenizer, maxNewTokens, attempt, reflect, short } };
+  const scorer = countingScorer(engine, usage, job);
+  return { usage, tools: { engine: scorer, generation, tokenizer, maxNewTokens, attempt, reflect, short } };
 }

@@ -3,24 +3,34 @@
 import { join } from "node:path";
 import { mean, sum, sumBy } from "es-toolkit";
 import type { Example, Learner, LearnerSnapshot, Step, UsedResult } from "../core/learner.js";
-import { type Memory, tidied } from "../core/memory.js";
+import { tidied } from "../core/memory.js";
 import { type Schedule, trainsWeights } from "../core/plan.js";
-import { type Engine, NotFiniteError, type PhaseSetup, type TrainingRow, tokensRead } from "../engines/contract.js";
+import type { LoadedModel } from "../core/session.js";
+import { NotFiniteError, type PhaseSetup, type Trainer, type TrainingRow, tokensRead } from "../engines/contract.js";
 import { withOomRetry } from "../engines/memory/oom-retry.js";
 import type { Job } from "../support/job.js";
 import { seedFrom } from "../support/random.js";
 import type { Anchoring } from "./data/anchors.js";
-import { penalty } from "./losses/kl.js";
+import { klPenalty } from "./losses/kl.js";
 import type { Method } from "./method.js";
+import { reflectorSettings } from "./reflection/reflector.js";
 import type { MethodSettings } from "./registry.js";
-import { rateShare } from "./schedule.js";
 import { type StepResources, toolsFor } from "./step-tools.js";
 
 export const TENSORS = "state.safetensors";
 
 type Applied = Record<"learningRate" | "gradNorm", number>;
 
-export async function adamStep(engine: Engine, step: number, schedule: Schedule): Promise<Applied> {
+/** The share of the peak rate at `step`, counted from 1. No step has a rate of zero. */
+function rateShare({ steps, warmup, schedule }: Schedule, step: number): number {
+  // 0.07 × 100 is a hair above 7 in floating point.
+  const rising = Math.ceil(warmup * steps - 1e-9);
+  if (step <= rising) return step / rising;
+  const elapsed = (step - rising - 1) / (steps - rising);
+  return { constant: 1, linear: 1 - elapsed, cosine: (1 + Math.cos(Math.PI * elapsed)) / 2 }[schedule];
+}
+
+export async function adamStep(engine: Trainer, step: number, schedule: Schedule): Promise<Applied> {
   const share = rateShare(schedule, step);
   const { default: peak, ttt = peak } = schedule.rates;
   const gradNorm = await engine.optimStep({
@@ -31,32 +41,6 @@ export async function adamStep(engine: Engine, step: number, schedule: Schedule)
   return { learningRate: peak * share, gradNorm };
 }
 
-/** One step on `rows`, which were made from `batch`, and on `penalties`, whose loss isn't reported. */
-async function update(
-  { engine, label, job }: { engine: Engine; label: string; job: Job },
-  step: number,
-  batch: Example[],
-  { rows, penalties }: Record<"rows" | "penalties", TrainingRow[]>,
-  apply: (engine: Engine) => Promise<Applied>,
-  onProgress?: (tokens: number) => void,
-): Promise<Record<"loss" | "learningRate" | "gradNorm", number>> {
-  const notFinite = (what: string, examples: Example[]): NotFiniteError =>
-    new NotFiniteError(
-      `${label}, step ${step}: the ${what} isn't finite on ${examples.map(({ id }) => id).join(", ")}. ` +
-        "The step was not applied or saved. Lower the learning rate or, with fast weights, set updateCap.",
-    );
-  const losses = await withOomRetry(engine, job, async () => {
-    await engine.discardGradients();
-    return engine.forwardBackward([...rows, ...penalties], { signal: job.signal, onProgress });
-  });
-  const broken = batch.filter((_, row) => rows.length !== batch.length || !Number.isFinite(losses[row]));
-  if (!losses.every(Number.isFinite)) throw notFinite("loss", broken.length > 0 ? broken : batch);
-
-  const applied = await apply(engine);
-  if (!Number.isFinite(applied.gradNorm)) throw notFinite("gradient", batch);
-  return { loss: sum([...losses.subarray(0, rows.length)]), ...applied };
-}
-
 /** All that decides a learner's steps, besides their rows. */
 export interface LearnerConfig {
   /** Names it in messages. */
@@ -64,73 +48,119 @@ export interface LearnerConfig {
   settings: MethodSettings;
   setup: PhaseSetup;
   schedule: Schedule;
-  /** Tokens for its own part of the memory. */
+  /** Tokens for the method's part of the memory. */
   budget: number;
   anchoring: Anchoring | undefined;
   /** Other stored results that it rests on. */
   used?: UsedResult[];
 }
 
-/** A chain feeds it a period's batches, and a server feeds it feedback. Its engine must have begun the course's setup. */
+/** All that a learner is assembled from. */
+export interface LearnerSpec {
+  method: Method<MethodSettings>;
+  config: LearnerConfig;
+  /** Its engine must have begun the config's setup before the first step. */
+  loaded: LoadedModel;
+  task: StepResources["task"];
+  /** All that there is to learn from. */
+  examples: Example[];
+  /** The most that an attempt writes. */
+  maxNewTokens: number;
+  snapshot: LearnerSnapshot;
+  job: Job;
+}
+
+/** The learner of both a chain, which feeds it a period's batches, and a server, which feeds it feedback. */
 export class SteppingLearner implements Pick<Learner, "snapshot" | "learn" | "save" | "restore"> {
   snapshot: LearnerSnapshot;
+  readonly examples: Example[];
+  /** Holds the weights, as they change. */
+  readonly loaded: LoadedModel;
+  protected readonly method: Method<MethodSettings>;
+  protected readonly config: LearnerConfig;
+  protected readonly job: Job;
+  private readonly resources: StepResources;
 
-  constructor(
-    protected readonly method: Method<MethodSettings>,
-    protected readonly course: LearnerConfig,
-    /** All that it has to learn from. */
-    readonly examples: Example[],
-    protected readonly surroundings: StepResources,
-    memory: Memory,
-    protected readonly job: Job,
-  ) {
-    this.snapshot = { steps: [], memory };
+  constructor({ method, config, loaded, task, examples, maxNewTokens, snapshot, job }: LearnerSpec) {
+    const { settings } = config;
+    const reflector = reflectorSettings.parse("reflector" in settings ? settings.reflector : undefined);
+    this.snapshot = snapshot;
+    this.examples = method.arrange?.(examples, settings) ?? examples;
+    this.loaded = loaded;
+    this.method = method;
+    this.config = config;
+    this.job = job;
+    this.resources = { ...loaded, task, maxNewTokens, reflector, job };
   }
 
   /** The tokens that a step will read. Only a method that just imitates its rows knows that beforehand. */
   tokensIn(batch: Example[]): number | undefined {
-    if (this.method.needs !== "text" || this.method.writesItsRows?.(this.course.settings)) return undefined;
+    if (this.method.needs !== "text" || this.method.writesItsRows?.(this.config.settings)) return undefined;
     return sumBy(batch, ({ rows }) => sumBy(rows, tokensRead));
   }
 
-  async learn(batch: Example[], onProgress?: (tokens: number) => void): Promise<Step> {
-    const { snapshot: before, method, examples, surroundings, job } = this;
-    const { label, settings, budget, setup, schedule, anchoring } = this.course;
-    const [step, { seed }, startedAt] = [before.steps.length + 1, setup, performance.now()];
+  /** One optimiser step on `rows`, which were made from `batch`, and on `penalties`, whose loss isn't reported. */
+  private async update(
+    step: number,
+    batch: Example[],
+    { rows, penalties }: Record<"rows" | "penalties", TrainingRow[]>,
+    onProgress?: (tokens: number) => void,
+  ): Promise<Applied & { loss: number }> {
+    const { method, job } = this;
+    const { engine } = this.loaded;
+    const { label, settings, schedule } = this.config;
+    const notFinite = (what: string, examples: Example[]): NotFiniteError =>
+      new NotFiniteError(
+        `${label}, step ${step}: the ${what} isn't finite on ${examples.map(({ id }) => id).join(", ")}. ` +
+          "The step was not applied or saved. Lower the learning rate or, with fast weights, set updateCap.",
+      );
+    const losses = await withOomRetry(engine, job, async () => {
+      await engine.discardGradients();
+      return engine.forwardBackward([...rows, ...penalties], { signal: job.signal, onProgress });
+    });
+    const broken = batch.filter((_, row) => rows.length !== batch.length || !Number.isFinite(losses[row]));
+    if (!losses.every(Number.isFinite)) throw notFinite("loss", broken.length > 0 ? broken : batch);
 
-    const { account, tools } = toolsFor(surroundings, before.memory, seedFrom(seed, "step", step), job);
+    const applied = await (method.update?.(engine, settings, step, schedule) ?? adamStep(engine, step, schedule));
+    if (!Number.isFinite(applied.gradNorm)) throw notFinite("gradient", batch);
+    return { loss: sum([...losses.subarray(0, rows.length)]), ...applied };
+  }
+
+  async learn(batch: Example[], onProgress?: (tokens: number) => void): Promise<Step> {
+    const { snapshot: before, method, examples, loaded } = this;
+    const { settings, budget, setup, anchoring } = this.config;
+    const { seed } = setup;
+    const step = before.steps.length + 1;
+    const startedAt = performance.now();
+
+    const { usage, tools } = toolsFor(this.resources, before.memory, seedFrom(seed, "step", step));
     // Copies, since a step that is stopped half-way must leave the last complete one as it was.
     const { memory, scratch } = structuredClone({ memory: before.memory, scratch: before.scratch });
-    const given = { settings, step, batch, examples, memory, scratch, budget, seed };
-    const outcome = await method.step({ ...tools, ...given }, surroundings.folder);
+    const context = { ...tools, settings, step, batch, examples, memory, scratch, budget, seed };
+    const outcome = await method.step(context, loaded.folder);
 
     const { rows = [], lossOffset = 0, lossScale = 1, teacherReward, counts, done } = outcome;
-    const held =
-      anchoring && rows.length > 0
-        ? await penalty(anchoring.anchors, anchoring.kl, { step, seed }, tools.engine)
-        : undefined;
-    const penalties = held?.rows ?? [];
-    const apply = (engine: Engine): Promise<Applied> =>
-      method.update?.(engine, settings, step, schedule) ?? adamStep(engine, step, schedule);
+    const penalty = anchoring && rows.length > 0 ? await klPenalty(anchoring, { step, seed }, tools.engine) : undefined;
+    const penalties = penalty?.rows ?? [];
     const applied =
       rows.length > 0 && trainsWeights(setup)
-        ? await update({ engine: surroundings.engine, label, job }, step, batch, { rows, penalties }, apply, onProgress)
+        ? await this.update(step, batch, { rows, penalties }, onProgress)
         : undefined;
 
-    const used = [...(anchoring?.used ?? []), ...(this.course.used ?? [])];
-    const { processes } = surroundings.engine.info;
+    const used = [...(anchoring?.used ?? []), ...(this.config.used ?? [])];
+    const { processes } = loaded.engine.info;
     const taken: Step = {
       step,
       loss: applied ? applied.loss * lossScale - lossOffset : null,
       learningRate: applied?.learningRate ?? null,
       gradNorm: applied?.gradNorm ?? null,
-      ...(account.rewards.length > 0 && { reward: mean(account.rewards) }),
+      ...(usage.rewards.length > 0 && { reward: mean(usage.rewards) }),
       ...(teacherReward !== undefined && { teacherReward }),
       ...(counts && { counts }),
-      ...(held && { kl: held.kl }),
+      ...(penalty && { kl: penalty.kl }),
       ...(step === 1 && used.length > 0 && { used }),
-      tokens: account.tokens + sumBy(penalties, tokensRead) + (this.tokensIn(batch) ?? sumBy(rows, tokensRead)),
-      ...(account.endpointTokens > 0 && { endpointTokens: account.endpointTokens }),
+      tokens: usage.tokens + sumBy(penalties, tokensRead) + (this.tokensIn(batch) ?? sumBy(rows, tokensRead)),
+      ...(usage.endpointTokens > 0 && { endpointTokens: usage.endpointTokens }),
       seconds: (performance.now() - startedAt) / 1000,
       ...(processes > 1 && { processes }),
     };
@@ -145,11 +175,11 @@ export class SteppingLearner implements Pick<Learner, "snapshot" | "learn" | "sa
   }
 
   async save(folder: string): Promise<void> {
-    if (trainsWeights(this.course.setup)) await this.surroundings.engine.saveState(join(folder, TENSORS));
+    if (trainsWeights(this.config.setup)) await this.loaded.engine.saveState(join(folder, TENSORS));
   }
 
   async restore(folder: string, snapshot: LearnerSnapshot): Promise<void> {
-    if (trainsWeights(this.course.setup)) await this.surroundings.engine.loadState(join(folder, TENSORS));
+    if (trainsWeights(this.config.setup)) await this.loaded.engine.loadState(join(folder, TENSORS));
     this.snapshot = snapshot;
   }
 }

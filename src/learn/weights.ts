@@ -1,21 +1,25 @@
 // The weights that a phase trains: how they are attached, and their way into a checkpoint.
 
 import { relative } from "node:path";
-import type { Example, HandOver } from "../core/learner.js";
+import { mean } from "es-toolkit";
+import type { Conversion, Example, HandOver } from "../core/learner.js";
 import type { ChainPlan, Training } from "../core/plan.js";
+import type { TokenRow } from "../core/rows.js";
 import type { LoadedModel, Session } from "../core/session.js";
 import type { State } from "../core/state.js";
-import { type Engine, NotFiniteError, type ScoredRow } from "../engines/contract.js";
+import { type Engine, NotFiniteError, type ScoredRow, type Scorer } from "../engines/contract.js";
+import { withOomRetry } from "../engines/memory/oom-retry.js";
 import { baseOf, withoutRevision } from "../hub/models.js";
 import { completeHandOver } from "../store/exports.js";
 import type { TrainingFolder } from "../store/run/run-folder.js";
 import { phaseCheckpoint, writeCheckpoint } from "../store/run/training.js";
 import { messageOf } from "../support/errors.js";
 import type { Job } from "../support/job.js";
+import { at } from "../support/lists.js";
 import { count } from "../support/words.js";
-import { conversionOf, sampleRows, scoreSample } from "./conversion.js";
 import { openingFor } from "./data/openings.js";
 
+const SAMPLE_TOKENS = 256;
 const ANY_TEXT = "Open the first message, read it to the end, and reply in a few words.";
 
 /** One training, and the state that it starts from. */
@@ -27,11 +31,45 @@ export interface TrainingJob {
   folder: TrainingFolder;
 }
 
-export interface Workplace {
+interface WeightsContext {
   plan: Pick<ChainPlan, "model">;
   recipe: { checkpoints: { dtype: string } };
   session: Session;
   job: Job;
+}
+
+/** Whole training rows, so that long ones reach the fast weights, and never held-out ones. */
+function sampleRows(rows: TokenRow[]): ScoredRow[] {
+  const sample: ScoredRow[] = [];
+  let total = 0;
+  for (const { tokens } of rows) {
+    if (total >= SAMPLE_TOKENS) break;
+    sample.push({ tokens });
+    total += tokens.length;
+  }
+  return sample;
+}
+
+async function scoreSample(engine: Scorer, sample: ScoredRow[], job: Job): Promise<number[]> {
+  const scores = await withOomRetry(engine, job, () => engine.score(sample, { signal: job.signal }));
+  return scores.flatMap((row) => [...row]);
+}
+
+/** How far handing over moved the sample's scores, beside how far training did. */
+function conversionOf(
+  { before, trained, reloaded }: Record<"before" | "trained" | "reloaded", number[]>,
+  updateKept: number | null,
+): Conversion {
+  const fromTrained = (scores: number[]): number[] =>
+    scores.map((score, index) => Math.abs(score - at(trained, index)));
+  const drifts = fromTrained(reloaded);
+  return {
+    probeTokens: trained.length,
+    meanUpdate: mean(fromTrained(before)),
+    meanDrift: mean(drifts),
+    maxDrift: drifts.reduce((largest, drift) => Math.max(largest, drift), 0),
+    updateKept,
+  };
 }
 
 function endsExact(engine: Engine, { training }: TrainingJob): boolean {
@@ -41,8 +79,8 @@ function endsExact(engine: Engine, { training }: TrainingJob): boolean {
 export class Weights {
   private constructor(
     private readonly engine: Engine,
-    private readonly assignment: TrainingJob,
-    private readonly workplace: Workplace,
+    private readonly work: TrainingJob,
+    private readonly context: WeightsContext,
     /** Training rows that show what saving the weights does to them, and their scores before any step. */
     private readonly sample: { rows: ScoredRow[]; before: number[] },
   ) {}
@@ -51,38 +89,34 @@ export class Weights {
   static async attach(
     { engine, tokenizer }: LoadedModel,
     examples: Example[],
-    assignment: TrainingJob,
-    workplace: Workplace,
+    work: TrainingJob,
+    context: WeightsContext,
   ): Promise<Weights> {
-    const { session, job } = workplace;
-    const { setup } = assignment.training.identity;
+    const { session, job } = context;
+    const { setup } = work.training.identity;
     const rows = sampleRows(examples.flatMap((example) => example.rows));
     // An environment's cases have no rows until they are played, and any text shows rounding.
     if (rows.length === 0) rows.push({ tokens: Int32Array.from(await tokenizer.encodeOnce(ANY_TEXT)) });
     const before = await scoreSample(engine, rows, job);
     session.forgetLoaded();
-    const { trainedValues } = await engine.beginPhase(
-      setup,
-      openingFor(setup, examples),
-      endsExact(engine, assignment),
-    );
-    const message = `Phase ${assignment.label}: ${count(examples.length)} rows, ${count(trainedValues)} values to train`;
+    const { trainedValues } = await engine.beginPhase(setup, openingFor(setup, examples), endsExact(engine, work));
+    const message = `Phase ${work.label}: ${count(examples.length)} rows, ${count(trainedValues)} values to train`;
     job.emit({ type: "info", message });
-    return new Weights(engine, assignment, workplace, { rows, before });
+    return new Weights(engine, work, context, { rows, before });
   }
 
   /** Whether it ends in an exact state, and not in an adapter or a whole checkpoint. */
   get isExact(): boolean {
-    return endsExact(this.engine, this.assignment);
+    return endsExact(this.engine, this.work);
   }
 
   /** Writes the state and loads it again, so that the chain goes on from just what a resumed one would find. */
   async convert(folder: TrainingFolder): Promise<Pick<HandOver, "digest" | "sha256" | "conversion" | "ttt">> {
     const { engine, sample, isExact } = this;
-    const { plan, recipe, session } = this.workplace;
+    const { plan, recipe, session } = this.context;
     // An exact state takes the place of the last saved one, and saving is what a stop signal asks for.
-    const job = isExact ? { ...this.workplace.job, signal: new AbortController().signal } : this.workplace.job;
-    const { label, training, parent } = this.assignment;
+    const job = isExact ? { ...this.context.job, signal: new AbortController().signal } : this.context.job;
+    const { label, training, parent } = this.work;
     const { setup, schedule, handOver } = training.identity;
     // Where the whole checkpoint is itself the hand-over, 16 bits would round most of a small update away.
     const isRounded = isExact || handOver || recipe.checkpoints.dtype !== "auto";
@@ -96,7 +130,7 @@ export class Weights {
 
     const message = `Saving ${label}${handOver ? " as an adapter" : ""}`;
     job.emit({ type: "info", message });
-    // Files outside the run are never linked: damage to the run's copy would reach the user's own.
+    // Files outside the run are never linked: damage to the run's copy would reach the user's files.
     const { isFromRun: link, locate, whole } = parent.checkpoint;
     const pinned = baseOf(plan.model);
     const base =

@@ -12,7 +12,7 @@ const PART_OF_A_CHARACTER = "\uFFFD";
 /** No character takes more tokens, so a longer run of broken bytes will stay broken. */
 const MOST_HELD_TOKENS = 8;
 
-/** A call hands its work to another thread, which takes far longer than decoding a token or two. */
+/** Batches the tokenizer's calls, since handing one to its thread takes far longer than decoding a token or two. */
 export class Detokenizer {
   private waiting?: { lists: number[][]; texts: Promise<string[]> } | undefined;
 
@@ -36,7 +36,7 @@ export class Detokenizer {
   }
 }
 
-export interface Reading {
+interface ChoiceOptions {
   tokenizer: ChatTokenizer;
   detokenizer: Detokenizer;
   stops: string[];
@@ -51,7 +51,7 @@ function overlap(text: string, mark: string): number {
 
 export class ChoiceWriter {
   readonly tokens: number[] = [];
-  /** Set once it has ended. */
+  /** Set once the sample has ended. */
   choice?: Choice;
   private readonly logprobs: Logprobs = [];
   private text = "";
@@ -61,25 +61,25 @@ export class ChoiceWriter {
 
   constructor(
     private readonly sample: number,
-    private readonly reading: Reading,
+    private readonly options: ChoiceOptions,
   ) {}
 
   hasEnded(): boolean {
     return this.choice !== undefined;
   }
 
-  private async spelt(token: number, logprob: number): Promise<TokenLogprob> {
-    const { tokenizer, detokenizer } = this.reading;
+  private async tokenLogprob(token: number, logprob: number): Promise<TokenLogprob> {
+    const { tokenizer, detokenizer } = this.options;
     // After another token, since some tokenizers drop a text's first space.
     const [lead, text] = await Promise.all(
-      [[], [token]].map((own) => detokenizer.decode([tokenizer.endToken, ...own])),
+      [[], [token]].map((tokens) => detokenizer.decode([tokenizer.endToken, ...tokens])),
     );
-    const own = text?.slice(lead?.length) ?? "";
-    return { token: own, logprob, bytes: own.includes(PART_OF_A_CHARACTER) ? null : [...Buffer.from(own)] };
+    const piece = text?.slice(lead?.length) ?? "";
+    return { token: piece, logprob, bytes: piece.includes(PART_OF_A_CHARACTER) ? null : [...Buffer.from(piece)] };
   }
 
   private async decode(end: number, isLast: boolean): Promise<void> {
-    const { detokenizer } = this.reading;
+    const { detokenizer } = this.options;
     const { before, decoded } = this.window;
     const [text, known] = await Promise.all([
       detokenizer.decode(this.tokens.slice(before, end)),
@@ -92,8 +92,8 @@ export class ChoiceWriter {
 
   private end(finish: Choice["finish"]): void {
     const { text: output, tokens, logprobs } = this;
-    const start = this.reading.callMark ? output.indexOf(this.reading.callMark) : -1;
-    const calls = start < 0 ? [] : this.reading.callsIn(output.slice(start));
+    const start = this.options.callMark ? output.indexOf(this.options.callMark) : -1;
+    const calls = start < 0 ? [] : this.options.callsIn(output.slice(start));
     const content = calls.length > 0 ? output.slice(0, start) : output;
     this.choice = { content, calls, finish: calls.length > 0 ? "tool_calls" : finish, logprobs, output, tokens };
   }
@@ -103,21 +103,22 @@ export class ChoiceWriter {
     scores: OutputDelta["logprobs"][number] | undefined,
     isLast: boolean,
   ): Promise<void> {
-    const { tokenizer, stops } = this.reading;
+    const { tokenizer, stops } = this.options;
     const endsTurn = tokenizer.stopTokens.includes(token);
     this.tokens.push(token);
     if (scores && !endsTurn) {
-      const top = await Promise.all(scores.top.map((own) => this.spelt(...own)));
-      this.logprobs.push({ ...(await this.spelt(token, scores.logprob)), top_logprobs: top });
+      const top = await Promise.all(scores.top.map((candidate) => this.tokenLogprob(...candidate)));
+      this.logprobs.push({ ...(await this.tokenLogprob(token, scores.logprob)), top_logprobs: top });
     }
     await this.decode(this.tokens.length - Number(endsTurn), isLast);
-    const found = stops.map((stop) => this.text.indexOf(stop, this.sent.characters)).filter((place) => place >= 0);
-    if (found.length > 0) this.text = this.text.slice(0, Math.min(...found));
-    if (found.length > 0 || isLast) this.end(found.length > 0 || endsTurn ? "stop" : "length");
+    const stopsAt = stops.map((stop) => this.text.indexOf(stop, this.sent.characters)).filter((place) => place >= 0);
+    if (stopsAt.length > 0) this.text = this.text.slice(0, Math.min(...stopsAt));
+    if (stopsAt.length > 0 || isLast) this.end(stopsAt.length > 0 || endsTurn ? "stop" : "length");
   }
 
   private settledText(): string {
-    const [{ text }, { stops, callMark }] = [this, this.reading];
+    const { text } = this;
+    const { stops, callMark } = this.options;
     if (this.choice) return this.choice.content;
     const call = callMark ? text.indexOf(callMark, this.sent.characters) : -1;
     const held = Math.max(0, ...[...stops, callMark ?? ""].map((mark) => overlap(text, mark)));

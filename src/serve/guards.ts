@@ -18,14 +18,15 @@ export function isLoopback(host: string): boolean {
 }
 
 /** Hashes, since they are of one length and so can be compared in constant time. */
-function isSame(one: string, other: string): boolean {
+function isSame(sent: string, key: string): boolean {
   const hash = (text: string): Buffer => createHash("sha256").update(text).digest();
-  return timingSafeEqual(hash(one), hash(other));
+  return timingSafeEqual(hash(sent), hash(key));
 }
 
-export function callers(key: string | undefined): MiddlewareHandler {
+export function checkCaller(key: string | undefined): MiddlewareHandler {
   return async ({ req }, next) => {
-    const [url, origin] = [new URL(req.url), req.header("origin")];
+    const url = new URL(req.url);
+    const origin = req.header("origin");
     const site = req.header("sec-fetch-site");
     if ((origin !== undefined && origin !== url.origin) || site === "cross-site" || site === "same-site")
       throw new RequestError(403, "forbidden_origin", "Requests from a web page of another origin are refused.");
@@ -34,8 +35,8 @@ export function callers(key: string | undefined): MiddlewareHandler {
       const message = `Without ${KEY_VARIABLE}, this server answers only at localhost or a loopback address.`;
       throw new RequestError(403, "forbidden_host", message);
     }
-    const [, given = ""] = req.header("authorization")?.match(/^Bearer +(.*)$/i) ?? [];
-    if (key && !isSame(given, key))
+    const [, sent = ""] = req.header("authorization")?.match(/^Bearer +(.*)$/i) ?? [];
+    if (key && !isSame(sent, key))
       throw new RequestError(
         401,
         "invalid_api_key",
@@ -45,7 +46,7 @@ export function callers(key: string | undefined): MiddlewareHandler {
   };
 }
 
-export function bodies(maxSize: number): MiddlewareHandler {
+export function limitBody(maxSize: number): MiddlewareHandler {
   return bodyLimit({
     maxSize,
     onError() {

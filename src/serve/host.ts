@@ -24,7 +24,7 @@ export interface ServedFiles {
   check(): Promise<void>;
 }
 
-/** Not hashes, which would read all the weights twice more for each start. */
+/** Inodes, sizes and times, and not hashes, which would read all the weights twice more for each start. */
 async function stampsOf(checkpoint: OpenedCheckpoint): Promise<string> {
   const stamps: unknown[] = [];
   for (const folder of foldersOf(checkpoint)) {
@@ -47,9 +47,9 @@ export async function servedFiles(checkpoint: OpenedCheckpoint, name: string): P
   return { checkpoint, check };
 }
 
-export type ServingEngine = Engine & Required<Pick<Engine, "serving" | "checkSchema">>;
+type ServingEngine = Engine & Required<Pick<Engine, "serving" | "checkSchema">>;
 
-/** A learner's own tensors. */
+/** A learner's trained tensors. */
 export interface Slot {
   readonly name: string;
   /** The file that they were last saved in, if they have been trained. Throws if it has changed since. */
@@ -57,7 +57,7 @@ export interface Slot {
 }
 
 export class Host extends Supervisor {
-  private readonly turns = pLimit(1);
+  private readonly exclusive = pLimit(1);
   private readonly resident = new Set<string>();
   private current: string | null = null;
   private isShutDown = false;
@@ -95,12 +95,12 @@ export class Host extends Supervisor {
 
   /** Runs `work` in its turn. The slot null is the served state itself. */
   run<Result>(slot: Slot | null, work: (engine: ServingEngine) => Promise<Result>): Promise<Result> {
-    return this.turns(() => this.runNow(slot, work));
+    return this.exclusive(() => this.runNow(slot, work));
   }
 
   /** The same for clean-up, which mustn't bring back a slot that has been dropped since. Says whether it ran. */
   runIfResident(slot: Slot | null, work: (engine: ServingEngine) => Promise<void>): Promise<boolean> {
-    return this.turns(async () => {
+    return this.exclusive(async () => {
       if (!this.engine || (slot && !this.resident.has(slot.name))) return false;
       await this.runNow(slot, work);
       return true;
@@ -139,7 +139,7 @@ export class Host extends Supervisor {
 
   /** Frees a slot's memory. Its next use starts from what was saved. */
   drop({ name }: Slot): Promise<void> {
-    return this.turns(async () => {
+    return this.exclusive(async () => {
       if (!this.resident.delete(name) && this.current !== name) return;
       this.current = null;
       // A kernel that has died holds nothing, and the next call restarts it.
@@ -155,6 +155,6 @@ export class Host extends Supervisor {
   async shutDown(): Promise<void> {
     this.isShutDown = true;
     await this.close();
-    await this.turns(() => this.close());
+    await this.exclusive(() => this.close());
   }
 }

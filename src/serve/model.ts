@@ -18,11 +18,11 @@ import type { Host, Slot } from "./host.js";
 import { promptOf, tooLong } from "./prompt.js";
 import type { ServerSettings } from "./settings.js";
 
-/** Below this, dividing by it overflows. */
+/** Dividing by a lower temperature overflows. */
 const GREEDY_BELOW = 1e-4;
 
 /** All that a reply depends on besides its request. */
-export interface Answering {
+interface ServedState {
   slot: Slot | null;
   memory: Memory;
   /** Prompts and schemas are cached under it, so that a quick answer tells no caller what another has asked. */
@@ -39,7 +39,7 @@ export interface Listener {
 
 export class ServedModel implements Speaker {
   readonly calls: CallFormat;
-  readonly stateless: Answering;
+  readonly stateless: ServedState;
   private readonly generator: StreamingGenerator<Slot | null>;
   private readonly detokenizer: Detokenizer;
   private readonly goodSchemas = new LRUCache<string, true>({ max: 64 });
@@ -58,9 +58,9 @@ export class ServedModel implements Speaker {
     this.detokenizer = new Detokenizer(tokenizer);
   }
 
-  private async checked(given: object, cacheSalt: string): Promise<Schema> {
+  private async checkedSchema(jsonSchema: object, cacheSalt: string): Promise<Schema> {
     // A compiled schema is cached by its text, here and in the kernel.
-    const schema = this.tokenizer.schemaOf({ ...given, $comment: cacheSalt }, this.settings.limits.stringTokens);
+    const schema = this.tokenizer.schemaOf({ ...jsonSchema, $comment: cacheSalt }, this.settings.limits.stringTokens);
     if (!this.goodSchemas.get(schema.json))
       await this.host.withRestarts(() => this.host.run(null, (engine) => engine.checkSchema(schema)));
     this.goodSchemas.set(schema.json, true);
@@ -68,9 +68,10 @@ export class ServedModel implements Speaker {
   }
 
   private check({ messages, schema, tools, steering }: Chat): void {
-    // Each takes a token at least, and rendering so many would hold up the server.
+    // Each message takes a token at least, and rendering so many would hold up the server.
     if (messages.length >= this.context) throw tooLong(this.context, this.context, "messages", "over ");
-    const [size, { schemaBytes }] = [Buffer.byteLength(JSON.stringify([schema, tools])), this.settings.limits];
+    const size = Buffer.byteLength(JSON.stringify([schema, tools]));
+    const { schemaBytes } = this.settings.limits;
     if (size > schemaBytes) {
       const message = `The schema and tools take ${bytes(size)}, and this server takes ${bytes(schemaBytes)} (limits.schemaBytes).`;
       throw new RequestError(400, "schema_too_large", message, schema ? "response_format" : "tools");
@@ -81,13 +82,13 @@ export class ServedModel implements Speaker {
   }
 
   /** Throws a StoppedError if the caller goes. */
-  async complete(chat: Chat, { slot, memory, cacheSalt }: Answering, listener: Listener = {}): Promise<Completion> {
+  async complete(chat: Chat, { slot, memory, cacheSalt }: ServedState, listener: Listener = {}): Promise<Completion> {
     const { tokenizer, context, calls } = this;
     const { replyTokens, schemaReplyTokens = context } = this.settings.limits;
     this.check(chat);
     const arranged = arrange(chat, this);
     const tokens = await promptOf(arranged, memory, Math.min(chat.maxTokens ?? replyTokens, context / 4), this);
-    const schema = arranged.schema && (await this.checked(arranged.schema, cacheSalt));
+    const schema = arranged.schema && (await this.checkedSchema(arranged.schema, cacheSalt));
     await listener.onAccepted?.();
     if (listener.signal?.aborted) throw new StoppedError();
 
@@ -107,27 +108,27 @@ export class ServedModel implements Speaker {
       stopTokens: tokenizer.stopTokens,
       given: [],
     };
-    const reading = {
+    const options = {
       tokenizer,
       detokenizer: this.detokenizer,
       stops: compact([...chat.stop, !schema && tokenizer.nextQuestion]),
       callMark: arranged.callMark,
       callsIn: (text: string) => callsIn(text, chat.tools, calls),
     };
-    const writers = range(samples).map((sample) => new ChoiceWriter(sample, reading));
-    const decoded = this.generator.generate(slot, { tokens, seed, schema, decoding, cacheSalt });
-    const leave = (): void => decoded.end();
+    const writers = range(samples).map((sample) => new ChoiceWriter(sample, options));
+    const stream = this.generator.generate(slot, { tokens, seed, schema, decoding, cacheSalt });
+    const leave = (): void => stream.end();
     listener.signal?.addEventListener("abort", leave);
     let computed = tokens.length;
     try {
-      for await (const written of decoded.deltas) {
-        const writer = at(writers, written.sample);
+      for await (const output of stream.deltas) {
+        const writer = at(writers, output.sample);
         if (writer.hasEnded()) continue;
-        computed = written.computed;
-        const delta = await writer.take(written);
+        computed = output.computed;
+        const delta = await writer.take(output);
         if (delta.text || delta.logprobs.length > 0) listener.onDelta?.(delta);
-        if (writer.choice && !written.hasEnded) decoded.end(written.sample);
-        const gaveUp = written.hasEnded && writer.tokens.length < maxNewTokens && writer.choice?.finish === "length";
+        if (writer.choice && !output.hasEnded) stream.end(output.sample);
+        const gaveUp = output.hasEnded && writer.tokens.length < maxNewTokens && writer.choice?.finish === "length";
         if (gaveUp) throw new SchemaError("it is too complex.");
       }
     } finally {
@@ -136,6 +137,6 @@ export class ServedModel implements Speaker {
     }
     const choices = compact(writers.map(({ choice }) => choice));
     if (choices.length < samples) throw new StoppedError();
-    return { choices, promptTokens: tokens.length, cachedTokens: tokens.length - computed, seconds: decoded.seconds };
+    return { choices, promptTokens: tokens.length, cachedTokens: tokens.length - computed, seconds: stream.seconds };
   }
 }

@@ -1,4 +1,4 @@
-// The server's routes.
+// The HTTP server and its routes.
 
 import { once } from "node:events";
 import { createServer } from "node:http";
@@ -13,24 +13,23 @@ import type { Job } from "../support/job.js";
 import { LIMITS } from "../support/limits.js";
 import type { Completion } from "./chat.js";
 import { asRequestError, parsed, RequestError } from "./errors.js";
-import { bodies, callers, type Queue } from "./guards.js";
+import { checkCaller, limitBody, type Queue } from "./guards.js";
 import { feedbackRequest, kindsOf } from "./learners/feedback.js";
 import type { Learners } from "./learners/learners.js";
 import type { Listener, ServedModel } from "./model.js";
 import { chatCompletion } from "./openai/chat-completions.js";
 import { type Exchange, type Frame, nowInSeconds } from "./openai/common.js";
-import { response } from "./openai/responses.js";
-import { StoredResponses } from "./openai/stored-responses.js";
+import { response, StoredResponses } from "./openai/responses.js";
 
 const LEARNER_HEADER = "gainchain-learner";
 
 /** The signal tells that the caller has hung up. */
 type Caller = { Bindings: { signal: AbortSignal } };
 
-export type Routes = Hono<Caller>;
+type Routes = Hono<Caller>;
 
-export interface Service {
-  /** The source's, as /v1/models lists it. */
+interface Service {
+  /** The source's name, as /v1/models lists it. */
   name: string;
   model: ServedModel;
   learners: Learners | undefined;
@@ -89,8 +88,8 @@ export function routesOf({ name, model, learners, queue, key, job }: Service): R
 
     // Frames wait here, so that a slow reader holds up neither the model nor its learner.
     const waiting = new Readable({ objectMode: true, read() {} });
-    const send = (own: Frame[]): void => {
-      for (const frame of own) waiting.push(frame);
+    const send = (batch: Frame[]): void => {
+      for (const frame of batch) waiting.push(frame);
     };
     await new Promise<void>((accept, refuse) => {
       const onAccepted = (): void => {
@@ -112,18 +111,22 @@ export function routesOf({ name, model, learners, queue, key, job }: Service): R
   }
 
   async function takeFeedback(context: Context): Promise<Response> {
-    const [all, learner] = [learning(), context.req.header(LEARNER_HEADER)];
+    const registry = learning();
+    const learner = context.req.header(LEARNER_HEADER);
     if (learner === undefined)
       throw new RequestError(400, "invalid_learner", `Feedback needs the header ${LEARNER_HEADER}, as its reply did.`);
     const feedback = parsed(feedbackRequest, await bodyOf(context));
-    const kinds = kindsOf(feedback, all.school.course);
-    const { record, isRepeat } = await queue.hold(() => all.learn(learner, feedback));
+    const kinds = kindsOf(feedback, registry.context.config);
+    const { record, isRepeat } = await queue.hold(() => registry.learn(learner, feedback));
     const { id, t, steps, scores, shortfall } = record;
     return context.json({
       ...{ object: "feedback", id, learner, t, ...kinds, repeated: isRepeat },
       gain: scores ? scores.stateful - scores.stateless : null,
       warning: shortfall ? `It taught nothing: ${shortfall}.` : null,
-      usage: { total_tokens: sumBy(steps, (own) => own.tokens), device_seconds: sumBy(steps, (own) => own.seconds) },
+      usage: {
+        total_tokens: sumBy(steps, (step) => step.tokens),
+        device_seconds: sumBy(steps, (step) => step.seconds),
+      },
     });
   }
 
@@ -136,7 +139,7 @@ export function routesOf({ name, model, learners, queue, key, job }: Service): R
     max_model_len: model.context,
   });
   return new Hono<Caller>()
-    .use(callers(key), bodies(limits.bodyBytes))
+    .use(checkCaller(key), limitBody(limits.bodyBytes))
     .get("/v1/models", (context) => context.json({ object: "list", data: [card(name)] }))
     .get("/v1/models/:id{.+}", (context) => context.json(card(context.req.param("id"))))
     .post("/v1/chat/completions", async (context) => answer(context, chatCompletion(await bodyOf(context))))

@@ -33,4 +33,3 @@ export const serverSettings = z.strictObject({
 });
 
 export type ServerSettings = z.output<typeof serverSettings>;
-export type Limits = ServerSettings["limits"];

@@ -17,9 +17,9 @@ import { cell } from "../../support/words.js";
 import type { Message, Tool, ToolCall } from "../chat/messages.js";
 import { toolCall } from "../chat/tool-calls.js";
 import { type Endpoint, isOpenAi, keyVariableOf } from "./endpoint-settings.js";
-import { type IsRunaway, isLooping, nowAndThen } from "./runaway.js";
+import { type IsRunaway, isLooping, throttled } from "./runaway.js";
 
-/** The client has a time-out of its own that can't be turned off, and Node's timers take no more than this. */
+/** The client has a time-out that can't be turned off, and Node's timers take no more than this. */
 const NEVER_MS = 2 ** 31 - 1;
 const CONFLICT = 409;
 /** OpenAI has a code for it, and vLLM only words. */
@@ -37,7 +37,7 @@ export interface Ask {
   /** Whether a prompt that is too long is a result, and not a failure. */
   mayOverflow?: boolean;
   temperature: number;
-  /** Whether a model that refuses the temperature may use its own. */
+  /** Whether a model that refuses the temperature may use its default. */
   mayDropTemperature: boolean;
   maxTokens: number;
   /** Ends a streamed reply early. */
@@ -50,8 +50,8 @@ export interface Completion {
   text: string;
   tokens: number;
   calls?: ToolCall[];
-  /** `cut` at the cap on its tokens, given up as `lost`, or never begun after an `overflow` of the context. */
-  ending: "whole" | "cut" | "lost" | "overflow";
+  /** `cut` at the cap on its tokens, given up as a `runaway`, or never begun after an `overflow` of the context. */
+  ending: "whole" | "cut" | "runaway" | "overflow";
 }
 
 /**
@@ -64,24 +64,24 @@ type Refused = Set<(typeof DISPENSABLE)[number]>;
 const refusedBy = new WeakMap<Endpoint, Refused>();
 
 function sendable({ role, content, tool_calls: calls, tool_call_id }: Message): ChatCompletionMessageParam {
-  const tool_calls = calls?.map(({ function: { name, arguments: given }, ...call }) => ({
+  const tool_calls = calls?.map(({ function: { name, arguments: args }, ...call }) => ({
     ...call,
-    function: { name, arguments: typeof given === "string" ? given : JSON.stringify(given) },
+    function: { name, arguments: typeof args === "string" ? args : JSON.stringify(args) },
   }));
   return { role, content, tool_calls, tool_call_id } as ChatCompletionMessageParam;
 }
 
-function requestFor(sampling: Ask, model: string, refused: Refused): ChatCompletionCreateParams {
-  const { messages, tools, toolChoice, seed } = sampling;
+function requestFor(ask: Ask, model: string, refused: Refused): ChatCompletionCreateParams {
+  const { messages, tools, toolChoice, seed } = ask;
   const request = {
     model,
     messages: messages.map(sendable),
     ...(tools && tools.length > 0 && { tools, tool_choice: toolChoice }),
     ...(seed !== undefined && !refused.has("seed") && { seed }),
-    [refused.has("max_tokens") ? "max_completion_tokens" : "max_tokens"]: sampling.maxTokens,
-    ...(!refused.has("temperature") && { temperature: sampling.temperature }),
-    ...(sampling.schema && {
-      response_format: { type: "json_schema" as const, json_schema: { name: "reply", schema: { ...sampling.schema } } },
+    [refused.has("max_tokens") ? "max_completion_tokens" : "max_tokens"]: ask.maxTokens,
+    ...(!refused.has("temperature") && { temperature: ask.temperature }),
+    ...(ask.schema && {
+      response_format: { type: "json_schema" as const, json_schema: { name: "reply", schema: { ...ask.schema } } },
     }),
   };
   if (refused.has("stream")) return request;
@@ -110,8 +110,8 @@ async function completionIn(response: Response, client: OpenAI, isLost: IsRunawa
     const choice = whole?.choices?.[0];
     if (!choice?.message) throw new GainchainError("its reply is no chat completion");
     const tokens = whole?.usage?.total_tokens ?? 0;
-    const calls = (choice.message.tool_calls ?? []).flatMap((own) =>
-      "function" in own ? toolCall(own.id, own.function.name, own.function.arguments) : [],
+    const calls = (choice.message.tool_calls ?? []).flatMap((call) =>
+      "function" in call ? toolCall(call.id, call.function.name, call.function.arguments) : [],
     );
     return {
       text: choice.message.content ?? "",
@@ -121,9 +121,14 @@ async function completionIn(response: Response, client: OpenAI, isLost: IsRunawa
     };
   }
   const { Stream } = await import("openai/streaming");
-  let [text, thought, pieces, tokens, ending] = ["", "", 0, 0, ""];
-  const called: { name: string; written: string }[] = [];
-  const [textIsLost, thoughtIsLost] = [nowAndThen(isLost), nowAndThen(isLooping)];
+  let text = "";
+  let thought = "";
+  let pieces = 0;
+  let tokens = 0;
+  let ending = "";
+  const called: { name: string; args: string }[] = [];
+  const isTextRunaway = throttled(isLost);
+  const isThoughtRunaway = throttled(isLooping);
   for await (const { choices, usage } of Stream.fromSSEResponse<ChatCompletionChunk>(
     response,
     new AbortController(),
@@ -133,19 +138,19 @@ async function completionIn(response: Response, client: OpenAI, isLost: IsRunawa
     text += delta.content ?? "";
     thought += delta.reasoning_content ?? delta.reasoning ?? "";
     for (const { index = called.length, function: piece } of choices?.[0]?.delta?.tool_calls ?? []) {
-      const { name = "", written = "" } = called[index] ?? {};
-      called[index] = { name: name || (piece?.name ?? ""), written: written + (piece?.arguments ?? "") };
+      const { name = "", args = "" } = called[index] ?? {};
+      called[index] = { name: name || (piece?.name ?? ""), args: args + (piece?.arguments ?? "") };
     }
     pieces++;
     ending ||= choices?.[0]?.finish_reason ?? "";
     tokens = usage?.total_tokens ?? tokens;
     // Leaving the loop closes the connection, which stops the server. Its count never comes, and a piece is about a token.
-    if (!ending && (textIsLost(text) || thoughtIsLost(thought)))
-      return { text, tokens: tokens || pieces, ending: "lost" };
+    if (!ending && (isTextRunaway(text) || isThoughtRunaway(thought)))
+      return { text, tokens: tokens || pieces, ending: "runaway" };
   }
   // The client ends a stream in silence even when it was aborted.
   if (!ending) throw new Error("its reply broke off");
-  const calls = called.flatMap(({ name, written }) => toolCall(undefined, name, written));
+  const calls = called.flatMap(({ name, args }) => toolCall(undefined, name, args));
   return { text, calls, tokens, ending: ending === "length" ? "cut" : "whole" };
 }
 
@@ -162,7 +167,7 @@ export async function completeAll(asks: Ask[], endpoint: Endpoint, job: Job): Pr
   const failure = (reason: string): string =>
     `${model} at ${url} failed: ${cell(withoutKey(reason), 500).replace(/\.$/, "")}.`;
 
-  function sorted(error: unknown): GainchainError {
+  function classified(error: unknown): GainchainError {
     const message = failure(deepestMessage(error));
     if (error instanceof APIError && error.status) {
       const passes = isTransientStatus(error.status) || error.status === CONFLICT;
@@ -174,33 +179,33 @@ export async function completeAll(asks: Ask[], endpoint: Endpoint, job: Job): Pr
     return new TransientError(message + proxyAdvice(url), "connection");
   }
 
-  async function complete(sampling: Ask, client: OpenAI): Promise<Completion> {
-    const request = requestFor(sampling, model, refused);
+  async function complete(ask: Ask, client: OpenAI): Promise<Completion> {
+    const request = requestFor(ask, model, refused);
     try {
       const completion = await completionIn(
         await client.chat.completions.create(request).asResponse(),
         client,
-        sampling.isLost,
+        ask.isLost,
       );
       return { ...completion, text: withoutKey(completion.text) };
     } catch (error) {
       if (
-        sampling.mayOverflow &&
+        ask.mayOverflow &&
         error instanceof APIError &&
         error.status === 400 &&
         OVERFLOW.test(`${error.code} ${error.message}`)
       )
         return { text: "", tokens: 0, ending: "overflow" };
       const name = error instanceof APIError ? refusedIn(error, request) : undefined;
-      if (!name) throw sorted(error);
+      if (!name) throw classified(error);
       if (name === "temperature" && !refused.has(name)) {
-        if (!sampling.mayDropTemperature) {
-          throw new GainchainError(`${sorted(error).message} Remove reflector.temperature from the recipe.`);
+        if (!ask.mayDropTemperature) {
+          throw new GainchainError(`${classified(error).message} Remove reflector.temperature from the recipe.`);
         }
         job.emit({ type: "info", message: `${model} takes no temperature, so it uses its own` });
       }
       refused.add(name);
-      return complete(sampling, client);
+      return complete(ask, client);
     }
   }
 
@@ -217,7 +222,7 @@ export async function completeAll(asks: Ask[], endpoint: Endpoint, job: Job): Pr
   }
 
   const completions: Completion[] = [];
-  async function askTheRest({ fetch }: HttpSession, gained: () => void): Promise<void> {
+  async function askTheRest({ fetch }: HttpSession, onProgress: () => void): Promise<void> {
     // Servers that need no key take any, and the client refuses to start without one.
     const apiKey = key || "none";
     // The client adds headers from OPENAI_ORG_ID, OPENAI_CUSTOM_HEADERS and the like, which are for OpenAI alone.
@@ -230,28 +235,28 @@ export async function completeAll(asks: Ask[], endpoint: Endpoint, job: Job): Pr
       baseURL: url,
       apiKey,
       fetch: isOpenAi(url) ? fetch : (address, init) => fetch(address, { ...init, headers }),
-      // Its own waits can't be stopped.
+      // The client's waits between retries can't be stopped.
       maxRetries: 0,
       timeout: NEVER_MS,
       logLevel: "off",
     });
     const faults: TransientError[] = [];
-    async function ask(prompt: Ask, place: number): Promise<void> {
+    async function askOne(prompt: Ask, place: number): Promise<void> {
       if (completions[place]) return;
       try {
         completions[place] = await complete(prompt, client);
-        gained();
+        onProgress();
       } catch (error) {
         if (!(error instanceof TransientError)) throw error;
         faults.push(error);
       }
     }
-    await Promise.all(asks.map(ask));
+    await Promise.all(asks.map(askOne));
     if (faults.length > 0) throw maxBy(faults, ({ retryAfterSeconds = 0 }) => retryAfterSeconds);
   }
 
-  await withRetries(job, retries, (gained) =>
-    withHttpSession(url, "endpoint", job, (line) => askTheRest(line, gained)).catch((error) => {
+  await withRetries(job, retries, (onProgress) =>
+    withHttpSession(url, "endpoint", job, (session) => askTheRest(session, onProgress)).catch((error) => {
       throw error instanceof IdleTimeoutError ? new TransientError(failure(error.message), "silence") : error;
     }),
   ).catch((error) => {

@@ -25,23 +25,23 @@ export interface Rollout extends Pick<Answer, "shares" | "pLabel"> {
 function extensionsOf(spelt: number[][]): number[][] {
   const extend = (long: number[], short: number[]): boolean =>
     long.length > short.length && short.every((token, place) => token === long[place]);
-  return spelt.map((own) => {
-    const longer = [...spelt.entries()].filter(([, other]) => extend(other, own));
+  return spelt.map((spelling) => {
+    const longer = [...spelt.entries()].filter(([, other]) => extend(other, spelling));
     return longer.filter(([, other]) => !longer.some(([, between]) => extend(other, between))).map(([place]) => place);
   });
 }
 
-/** `given` has the log-probabilities of the labels' spellings, in order. An answer counts for the longest that begins it. */
+/** `logprobs` are of the labels' spellings, in order. An answer counts for the longest spelling that begins it. */
 function labelProbabilities(
-  given: Float64Array,
+  logprobs: Float64Array,
   labels: string[][],
   extensions: number[][],
 ): Pick<Answer, "shares" | "pLabel"> {
   if (labels.length === 0) return {};
-  const largest = Math.max(...given);
-  const begins = [...given].map((logProbability) => Math.exp(logProbability - largest));
-  const scaled = begins.map((own, place) =>
-    Math.max(0, own - sumBy(at(extensions, place), (other) => at(begins, other))),
+  const largest = Math.max(...logprobs);
+  const begins = [...logprobs].map((logProbability) => Math.exp(logProbability - largest));
+  const scaled = begins.map((mass, place) =>
+    Math.max(0, mass - sumBy(at(extensions, place), (other) => at(begins, other))),
   );
   const total = sum(scaled);
   return {

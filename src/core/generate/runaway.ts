@@ -1,4 +1,4 @@
-// Tells a reply that only repeats itself.
+// Detects a runaway reply, which loops or runs on, so that it can be ended before it has used all its tokens.
 
 import { range } from "es-toolkit";
 import { saidIn } from "../chat/messages.js";
@@ -7,7 +7,7 @@ const LOOP = { leastChars: 1000, leastTurns: 3, longestTurn: 1000 };
 
 export type IsRunaway = (reply: string) => boolean;
 
-/** Whether it ends in one stretch of text, over and over. */
+/** Whether the text ends in one stretch of text, over and over. */
 export function isLooping(text: string): boolean {
   return range(1, LOOP.longestTurn + 1).some((turn) => {
     const span = Math.max(LOOP.leastChars, LOOP.leastTurns * turn);
@@ -22,13 +22,13 @@ const LEAST_PREAMBLE_TOKENS = 1024;
 /** What a usable reply must hold. */
 export interface Form {
   opens: string;
-  /** The most that can be of use from there on. */
+  /** The most tokens that can be of use after `opens`. */
   tokens: number;
   /** A JSON schema that holds the reply to it. */
   schema?: object;
 }
 
-/** Thinking may be as long as it likes. `maxTokens` bears on the rest, since not every model marks its thinking. */
+/** Marked thinking may be any length. The rest is bounded by `maxTokens`, since not every model marks its thinking. */
 export function lostFrom(form: Form | undefined, maxTokens: number): IsRunaway {
   const preamble = Math.max(LEAST_PREAMBLE_TOKENS, maxTokens / 4);
   return (reply) => {
@@ -41,8 +41,8 @@ export function lostFrom(form: Form | undefined, maxTokens: number): IsRunaway {
   };
 }
 
-/** For a text that grows by small pieces: looks at it often enough to end it soon, and no more. */
-export function nowAndThen(isLost: IsRunaway): IsRunaway {
+/** For a text that grows by small pieces: checks often enough to end it soon, and no more. */
+export function throttled(isLost: IsRunaway): IsRunaway {
   let next = 0;
   return (reply) => {
     if (reply.length < next) return false;

@@ -1,6 +1,6 @@
 // Anchor prompts where the user gives none: the general ones, or those that a model writes itself.
 
-import { chunk, range, sum, sumBy } from "es-toolkit";
+import { chunk, range, sumBy } from "es-toolkit";
 import type { Message } from "../../core/chat/messages.js";
 import { generate } from "../../core/generate/generate.js";
 import type { TrainingIdentity } from "../../core/plan.js";
@@ -9,7 +9,7 @@ import { InputError } from "../../support/errors.js";
 import { type Job, meter } from "../../support/job.js";
 import { at } from "../../support/lists.js";
 import { seedFrom } from "../../support/random.js";
-import type { KlSettings } from "../losses/remedies.js";
+import type { KlSettings } from "../schedule.js";
 import { GENERAL_ANCHORS_DIGEST } from "./general-anchors.js";
 
 export const MOST_ANCHORS = 1024;
@@ -29,33 +29,28 @@ async function writeTurns(role: "system" | "user", chats: Message[][], seeds: nu
   const prompts = await Promise.all(
     chats.map(async (before, row) => {
       const rest: Message[] = role === "system" ? [{ role: "user", content: "?" }] : [];
-      const [one = [], other = []] = await Promise.all(
+      // Two renders that differ only in the turn's text part where that text begins.
+      const [first = [], second = []] = await Promise.all(
         ["1", "A"].map((content) => tokenizer.encodePrompt([...before, { role, content }, ...rest])),
       );
-      const opening = one.slice(
-        0,
-        Math.max(
-          1,
-          one.findIndex((token, place) => token !== other[place]),
-        ),
-      );
-      return { tokens: Int32Array.from(opening), seed: seedFrom(at(seeds, row), role) };
+      const textStart = first.findIndex((token, place) => token !== second[place]);
+      return { tokens: Int32Array.from(first.slice(0, Math.max(1, textStart))), seed: seedFrom(at(seeds, row), role) };
     }),
   );
   const sampled = await generate({ engine, tokenizer, job }, prompts, {
     maxNewTokens: WRITTEN_TOKENS[role],
     temperature: 1,
   });
-  const written = sampled.map(({ samples }) => at(samples, 0).filter((token) => !tokenizer.stopTokens.includes(token)));
-  const texts = await Promise.all(written.map((tokens) => tokenizer.decode(tokens)));
+  const turns = sampled.map(({ samples }) => at(samples, 0).filter((token) => !tokenizer.stopTokens.includes(token)));
+  const texts = await Promise.all(turns.map((tokens) => tokenizer.decode(tokens)));
   return {
     // Up to the end of its first sentence, since the rest is cut off anywhere.
     texts: texts.map((text) => tokenizer.asPlainText(text.trim().replace(/(?<=[.?!])\s.*$/s, ""))),
-    tokens: sumBy(prompts, ({ tokens }) => tokens.length) + written.flat().length,
+    tokens: sumBy(prompts, ({ tokens }) => tokens.length) + turns.flat().length,
   };
 }
 
-/** Every other one has a system message too, since a task's own system message is the likeliest cue for forgetting. */
+/** Every other prompt has a system message too, since a task's system message is the likeliest cue for forgetting. */
 export async function writePrompts(
   { anchors, seed }: Kl,
   loaded: LoadedModel,
@@ -63,16 +58,12 @@ export async function writePrompts(
 ): Promise<{ items: Message[][]; tokens: number }> {
   const total = Math.min(Number(anchors), MOST_ANCHORS);
   const report = meter(job, "Writing anchors", "rows", total);
-  const [items, tokens]: [Message[][], number[]] = [[], []];
+  const items: Message[][] = [];
+  let tokens = 0;
   for (const rows of chunk(range(total), AT_ONCE)) {
     const seeds = rows.map((row) => seedFrom(seed, "anchor", row));
-    const systems = await writeTurns(
-      "system",
-      seeds.map(() => []),
-      seeds,
-      loaded,
-      job,
-    ).catch(withoutSystem);
+    const emptyChats = rows.map(() => []);
+    const systems = await writeTurns("system", emptyChats, seeds, loaded, job).catch(withoutSystem);
     const openings = rows.map((row, place): Message[] => {
       const content = row % 2 === 1 && systems?.texts[place];
       return content ? [{ role: "system", content }] : [];
@@ -81,10 +72,10 @@ export async function writePrompts(
     items.push(
       ...questions.texts.map((content, place): Message[] => [...at(openings, place), { role: "user", content }]),
     );
-    tokens.push(systems?.tokens ?? 0, questions.tokens);
+    tokens += (systems?.tokens ?? 0) + questions.tokens;
     report(items.length);
   }
-  return { items, tokens: sum(tokens) };
+  return { items, tokens };
 }
 
 /** Some templates refuse a system message. */

@@ -53,8 +53,8 @@ async function stored<Item>(
   let result = entry.stored;
   if (!result) {
     const loaded = await context.session.load(state);
-    const spent = stopwatch(loaded.engine);
-    result = { ...(await compute(loaded)), deviceSeconds: spent() };
+    const elapsed = stopwatch(loaded.engine);
+    result = { ...(await compute(loaded)), deviceSeconds: elapsed() };
     await entry.store(result);
   }
   const { items, ...spent } = result;
@@ -63,7 +63,8 @@ async function stored<Item>(
 
 export async function replyTo(prompts: Int32Array[], { maxNewTokens, seed }: Kl, loaded: LoadedModel, job: Job) {
   const { engine, tokenizer } = loaded;
-  const [items, report] = [[] as Anchor[], meter(job, "Replying to anchors", "rows", prompts.length)];
+  const items: Anchor[] = [];
+  const report = meter(job, "Replying to anchors", "rows", prompts.length);
   for (const block of chunk(prompts, AT_ONCE)) {
     const seeded = block.map((tokens, row) => ({ tokens, seed: seedFrom(seed, "reply", items.length + row) }));
     const sampled = await generate({ engine, tokenizer, job }, seeded, { maxNewTokens, temperature: 0.7 });
@@ -88,13 +89,13 @@ export async function replyTo(prompts: Int32Array[], { maxNewTokens, seed }: Kl,
 async function probeQuestions({ plan, task }: EvaluationContext): Promise<Set<string>> {
   const questions = new Set<string>();
   for (const period of plan.evalSets.filter((set) => !plan.timeline.includes(set))) {
-    for await (const own of task.cases({ period, kind: "eval" }))
-      if ("messages" in own) questions.add(questionIn(own.messages));
+    for await (const line of task.cases({ period, kind: "eval" }))
+      if ("messages" in line) questions.add(questionIn(line.messages));
   }
   return questions;
 }
 
-/** Undefined without a penalty. It may load other models, so it comes before the phase's own is loaded. */
+/** Undefined without a penalty. It may load other models, so it comes before the phase's parent is loaded. */
 export async function anchorsOf(
   { identity: { kl }, settings }: Training,
   parent: State,
@@ -104,18 +105,19 @@ export async function anchorsOf(
   const { plan, task, job } = context;
   const base = stateOfModel(asKept(context.folder.root, plan.model), "the base model", job);
   const sources = anchorSourcesOf(settings as MethodSettings);
-  const [lines, used]: [ChatLine[], UsedResult[]] = [[], []];
+  const lines: ChatLine[] = [];
+  const used: UsedResult[] = [];
   if (sources) {
-    for await (const own of task.cases({ period: anchorSetOf(sources), kind: "anchors" }))
-      if ("messages" in own) lines.push(own);
+    for await (const line of task.cases({ period: anchorSetOf(sources), kind: "anchors" }))
+      if ("messages" in line) lines.push(line);
   } else {
     let chats = GENERAL_ANCHORS;
     if (typeof kl.anchors === "number") {
-      const written = await stored({ anchorsWritten: kl.anchors, seed: kl.seed }, base, context, (loaded) =>
+      const generated = await stored({ anchorsWritten: kl.anchors, seed: kl.seed }, base, context, (loaded) =>
         writePrompts(kl, loaded, job),
       );
-      chats = written.items;
-      used.push(written.spent);
+      chats = generated.items;
+      used.push(generated.spent);
     }
     const probes = await probeQuestions(context);
     for (const messages of chats.filter((chat) => questionIn(chat) && !probes.has(questionIn(chat))))
@@ -124,7 +126,7 @@ export async function anchorsOf(
   if (lines.length === 0) throw new GainchainError("No usable anchor is left. Give kl.anchors a file of prompts.");
   const taken = shuffled(lines, kl.seed, "anchors").slice(0, MOST_ANCHORS);
   const decidedBy = {
-    anchors: digest(taken.map((own) => ({ ...own, period: undefined }))),
+    anchors: digest(taken.map((line) => ({ ...line, period: undefined }))),
     tokens: kl.maxNewTokens,
     seed: kl.seed,
   };

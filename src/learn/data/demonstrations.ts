@@ -43,9 +43,9 @@ export const teacherSettings = z.object({
 type TeacherSettings = z.output<typeof teacherSettings>;
 
 export function teachingOf(settings: object, hasSolver: boolean) {
-  const { teacher = hasSolver ? "solver" : "self", ...given } = settings as TeacherSettings;
-  const samples = given.teacherSamples ?? (teacher === "self" ? 4 : 1);
-  const temperature = given.teacherTemperature ?? Number(samples > 1);
+  const { teacher = hasSolver ? "solver" : "self", ...teaching } = settings as TeacherSettings;
+  const samples = teaching.teacherSamples ?? (teacher === "self" ? 4 : 1);
+  const temperature = teaching.teacherTemperature ?? Number(samples > 1);
   // An endpoint's address may change.
   return {
     teacher,
@@ -65,7 +65,8 @@ async function demonstrate(
   { parent, loaded }: { parent: State; loaded: LoadedModel },
   context: EvaluationContext,
 ): Promise<Demonstrated & UsedResult> {
-  const [{ task, recipe, plan, job }, { period = "" } = {}] = [context, examples[0]];
+  const { task, recipe, plan, job } = context;
+  const period = examples[0]?.period ?? "";
   const { teacher, samples, temperature, identity } = teachingOf(settings, environment.solve !== undefined);
   const { key, stored, store } = await storedResult<Demonstrated>(
     {
@@ -95,7 +96,8 @@ async function demonstrate(
     done.trajectories.length * samples,
   );
   for (const block of blocksOfEpisodes(examples.slice(done.trajectories.length), environment, samples)) {
-    const [spent, before] = [stopwatch(loaded.engine), done.trajectories.length * samples];
+    const elapsed = stopwatch(loaded.engine);
+    const before = done.trajectories.length * samples;
     const entries = block.flatMap(({ id, case: own = { id } }) =>
       range(samples).map((sample) => ({ case: own, seed: seedFrom(recipe.seed, "teacher", id, sample) })),
     );
@@ -104,7 +106,7 @@ async function demonstrate(
       const passed = tries.filter(({ failure }) => failure === null);
       done.trajectories.push(minBy(passed, ({ turns }) => sumBy(turns, ({ tokens }) => tokens.length)) ?? null);
     }
-    if (teacher === "self") done.deviceSeconds += spent();
+    if (teacher === "self") done.deviceSeconds += elapsed();
     await store(done);
   }
   const passed = count(done.trajectories.filter(Boolean).length);
@@ -122,17 +124,21 @@ export async function withDemonstrations(
   start: { parent: State; loaded: LoadedModel },
   context: EvaluationContext,
 ): Promise<{ examples: Example[]; used: UsedResult[] }> {
-  const [taught, used] = [new Map<Example, Example>(), [] as UsedResult[]];
+  const taught = new Map<Example, Example>();
+  const used: UsedResult[] = [];
   const reader = { tokenizer: start.loaded.tokenizer, memory: start.parent.memory };
-  for (const [period, cases] of group(new Set(examples), (own) => own.period)) {
+  for (const [period, cases] of group(new Set(examples), (example) => example.period)) {
     const environment = context.task.environment(period);
     if (!environment) continue;
     const { trajectories, ...spent } = await demonstrate(cases, environment, settings, start, context);
     used.push(spent);
-    for (const [place, own] of cases.entries()) {
+    for (const [place, example] of cases.entries()) {
       const trajectory = trajectories[place];
-      taught.set(own, { ...own, rows: trajectory ? rowsOfTurns(await sampledTurns(trajectory, reader), own.id) : [] });
+      taught.set(example, {
+        ...example,
+        rows: trajectory ? rowsOfTurns(await sampledTurns(trajectory, reader), example.id) : [],
+      });
     }
   }
-  return { examples: examples.map((own) => taught.get(own) ?? own), used };
+  return { examples: examples.map((example) => taught.get(example) ?? example), used };
 }

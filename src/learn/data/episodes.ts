@@ -8,16 +8,14 @@ import { contextFor, play } from "../../core/episodes/play.js";
 import { outcomeOf, repliesOf } from "../../core/episodes/record.js";
 import type { Policy } from "../../core/generate/rollout.js";
 import type { Example } from "../../core/learner.js";
-import type { Job } from "../../support/job.js";
 import { at } from "../../support/lists.js";
 import { seedFrom } from "../../support/random.js";
-import type { Attempting, JudgedRollout, Sample } from "../method.js";
+import type { AttemptOptions, JudgedRollout, Sample } from "../method.js";
 
-export interface Playground {
+interface EpisodeContext {
   environment: EnvironmentClient;
   policy: Policy;
   context: number;
-  job: Job;
   onEndpointTokens(tokens: number): void;
 }
 
@@ -26,8 +24,8 @@ export function turnsOf({ prompt }: JudgedRollout, { turns, tokens }: Sample): S
   return turns ?? [{ prompt, tokens }];
 }
 
-/** The same for samples that would train alike. */
-export function spellingOf(attempt: JudgedRollout, sample: Sample): string {
+/** A key that is equal for samples that would train alike. */
+export function sampleKey(attempt: JudgedRollout, sample: Sample): string {
   return turnsOf(attempt, sample)
     .flatMap(({ prompt, tokens }) => [prompt, tokens])
     .join(" ");
@@ -40,14 +38,15 @@ export function isPerfect({ samples }: JudgedRollout): boolean {
 }
 
 export async function attemptEpisodes(
-  given: { example: Example; seed: number; hint?: string | undefined }[],
-  { samples = 1, temperature = 0, spare = 0, teacher }: Attempting,
-  { environment, policy, context, job, onEndpointTokens }: Playground,
+  cases: { example: Example; seed: number; hint?: string | undefined }[],
+  { samples = 1, temperature = 0, spare = 0, teacher }: AttemptOptions,
+  { environment, policy, context, onEndpointTokens }: EpisodeContext,
 ): Promise<JudgedRollout[]> {
-  // The engine counts its own.
+  const { job } = policy;
+  // Only an endpoint's tokens are counted here, since `generate` counts the engine's.
   const drawing = { temperature, topP: 1, ...(environment.rules.actor && { onSpent: onEndpointTokens }) };
   const actor = actorOf(environment, policy, drawing, job, teacher?.switches);
-  const entries = given.flatMap(({ example, seed, hint }) =>
+  const entries = cases.flatMap(({ example, seed, hint }) =>
     range(samples).map((sample) => ({ case: example.case ?? { id: example.id }, seed: seedFrom(seed, sample), hint })),
   );
   const table = { environment, actor, reader: policy, context: contextFor(environment, context - spare), job };
@@ -61,9 +60,9 @@ export async function attemptEpisodes(
       turns: await sampledTurns(trajectory, policy, at(entries, place).hint),
     })),
   );
-  return chunk(played, samples).map((own, row) => ({
-    example: at(given, row).example,
-    prompt: at(own, 0).turns[0]?.prompt ?? new Int32Array(),
-    samples: own,
+  return chunk(played, samples).map((episodes, row) => ({
+    example: at(cases, row).example,
+    prompt: at(episodes, 0).turns[0]?.prompt ?? new Int32Array(),
+    samples: episodes,
   }));
 }

@@ -1,6 +1,6 @@
 // Gathers the rows that a training learns from.
 
-import { omit, partition, range } from "es-toolkit";
+import { omit, partition, range, sum } from "es-toolkit";
 import type { Example } from "../../core/learner.js";
 import { kindOfFile } from "../../core/manifest.js";
 import { type Training, trainsWeights } from "../../core/plan.js";
@@ -9,7 +9,6 @@ import type { Case, PreparedTask } from "../../core/task.js";
 import { type Job, throwIfStopped } from "../../support/job.js";
 import { at } from "../../support/lists.js";
 import { shuffled } from "../../support/random.js";
-import { balanced } from "../losses/balance.js";
 import { batchesOf } from "../schedule.js";
 
 export async function examplesOf(training: Training, task: PreparedTask, reader: Reader, job: Job): Promise<Example[]> {
@@ -17,15 +16,15 @@ export async function examplesOf(training: Training, task: PreparedTask, reader:
   const { setup, replay } = identity;
 
   /** A chat is one example, and a text as many as it has rows. */
-  async function from(cases: AsyncIterable<Case> | Case[], most = Infinity): Promise<Example[]> {
+  async function examplesFrom(cases: AsyncIterable<Case> | Case[], most = Infinity): Promise<Example[]> {
     const examples: Example[] = [];
-    for await (const own of cases) {
+    for await (const line of cases) {
       throwIfStopped(job);
       if (examples.length >= most) break;
-      const rows = trainsWeights(setup) || !("messages" in own) ? await task.rows(own, reader) : [];
-      if ("messages" in own) examples.push({ ...own, rows });
+      const rows = trainsWeights(setup) || !("messages" in line) ? await task.rows(line, reader) : [];
+      if ("messages" in line) examples.push({ ...line, rows });
       else {
-        const piece = { ...omit(own, ["content_split"]), label: "", messages: [], partOf: own.id };
+        const piece = { ...omit(line, ["content_split"]), label: "", messages: [], partOf: line.id };
         for (const row of rows) examples.push({ ...piece, id: row.name, rows: [row] });
       }
     }
@@ -35,31 +34,57 @@ export async function examplesOf(training: Training, task: PreparedTask, reader:
   const byPeriod: Case[][] = [];
   for (const other of replayed) {
     const cases: Case[] = [];
-    for await (const own of task.cases({ period: other, kind: "train" })) cases.push(own);
+    for await (const line of task.cases({ period: other, kind: "train" })) cases.push(line);
     if (cases.length > 0) byPeriod.push(cases);
   }
   const { rows: wanted = 0 } = replay ?? {};
   const pools: Example[][] = [];
   for (const cases of replay?.byPeriod ? byPeriod : [byPeriod.flat()])
-    pools.push(await from(shuffled(cases, setup.seed, "replay"), wanted));
+    pools.push(await examplesFrom(shuffled(cases, setup.seed, "replay"), wanted));
   // The periods take turns, the latest first, and a small one starts again.
   const drawn = range(replay?.byPeriod ? wanted : at(pools, 0).length).map((turn) => {
     const pool = at(pools, pools.length - 1 - (turn % pools.length));
     return at(pool, Math.floor(turn / pools.length) % pool.length);
   });
-  return [...(await from(task.cases({ period, kind: kindOfFile(file) }))), ...drawn];
+  return [...(await examplesFrom(task.cases({ period, kind: kindOfFile(file) }))), ...drawn];
 }
 
-/** Online, the period's own rows come in their order, and each block takes its share of the replayed ones. */
+/** Online, the period's rows come in their order, and each block takes its share of the replayed ones. */
 function onlineBatches(examples: Example[], { identity: { schedule, setup }, period }: Training): Example[][] {
-  const [own, replayed] = partition(examples, (example) => example.period === period);
-  let [read, drawn] = [0, 0];
-  return batchesOf(own, schedule, setup.seed).map((batch) => {
+  const [current, replayed] = partition(examples, (example) => example.period === period);
+  let read = 0;
+  let drawn = 0;
+  return batchesOf(current, schedule, setup.seed).map((batch) => {
     read += batch.length;
-    const due = Math.floor((read * replayed.length) / own.length);
+    const due = Math.floor((read * replayed.length) / current.length);
     const added = range(drawn, due).map((turn) => at(replayed, turn % replayed.length));
     drawn = due;
     return [...batch, ...added];
+  });
+}
+
+/**
+ * `balanceClasses`: without it, the easiest thing to learn is the commonest class. Weights each row by the inverse of
+ * its class's share of its period, so that the mean weight is 1. An online phase counts only the rows that it has been given so far.
+ */
+function balanced(batches: Example[][], examples: Example[], isOnline: boolean): Example[][] {
+  const counted = new Set<Example>();
+  const periods = new Map<string, Map<string, number>>();
+  function count(example: Example): void {
+    if (counted.has(example)) return;
+    counted.add(example);
+    const classes = periods.get(example.period) ?? new Map<string, number>();
+    periods.set(example.period, classes.set(example.label, (classes.get(example.label) ?? 0) + 1));
+  }
+  function weighed(example: Example): Example {
+    const classes = periods.get(example.period) ?? new Map<string, number>();
+    const weight = sum([...classes.values()]) / (classes.size * (classes.get(example.label) ?? 1));
+    return { ...example, weight, rows: example.rows.map((row) => ({ ...row, weight })) };
+  }
+  if (!isOnline) examples.forEach(count);
+  return batches.map((batch) => {
+    batch.forEach(count);
+    return batch.map(weighed);
   });
 }
 

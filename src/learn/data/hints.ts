@@ -1,6 +1,6 @@
 // A teacher that is shown more than the student was, on a question or through a whole episode.
 
-import { partition } from "es-toolkit";
+import { partition, zip } from "es-toolkit";
 import { type SampledTurn, sampledTurns } from "../../core/episodes/history.js";
 import { rollout } from "../../core/generate/rollout.js";
 import type { Reader } from "../../core/rows.js";
@@ -26,7 +26,7 @@ function hintText({ template, shown }: Hinted): string {
   return template.replace(/\{(?:answer|feedback)\}/g, () => shown.output ?? shown.feedback ?? "");
 }
 
-/** The sample's own tokens, after the prompts that the teacher would have had. */
+/** The sample's tokens, after the prompts that the teacher would have had. */
 export async function hintedTurns(
   hinted: Hinted,
   { trajectory, tokens }: Sample,
@@ -38,32 +38,34 @@ export async function hintedTurns(
 
 /** What the teacher earns by itself, once with each hint. */
 export async function teacherRewards(
-  all: Hinted[],
+  lessons: Hinted[],
   context: Omit<StepContext, "settings">,
   temperature: number,
   switches: Switches,
 ): Promise<Map<Hinted, number>> {
-  const { seed, step, maxNewTokens, attempt } = context;
-  const [asked, played] = partition(all, (own) => own.attempt.episode !== undefined);
-  const episodes = asked.map(({ attempt: own, template, shown }, place) => ({
-    episode: {
-      prompt: (reader: Reader) => questionOf(own).hintedPrompt(reader, template, shown),
-      schema: own.episode?.schema,
-    },
-    seed: seedFrom(seed, "teacher", step, place),
-  }));
-  const sampling = { samples: 1, maxNewTokens, temperature, topP: 1 };
+  const { seed, step, maxNewTokens, generation, memory } = context;
+  const [asked, played] = partition(lessons, ({ attempt }) => attempt.episode !== undefined);
   const rewards = new Map<Hinted, number>();
-  for (const [place, { samples }] of (asked.length > 0
-    ? await rollout({ ...context.generation, memory: context.memory }, episodes, sampling, switches)
-    : []
-  ).entries())
-    rewards.set(at(asked, place), (await questionOf(at(asked, place).attempt).judge(at(samples, 0).output)).reward);
-  const [examples, teacher] = [played.map((own) => own.attempt.example), { hints: played.map(hintText), switches }];
-  for (const [place, { samples }] of (played.length > 0
-    ? await attempt(examples, { temperature, teacher })
-    : []
-  ).entries())
-    rewards.set(at(played, place), at(samples, 0).reward);
+  if (asked.length > 0) {
+    const episodes = asked.map(({ attempt, template, shown }, place) => ({
+      episode: {
+        prompt: (reader: Reader) => questionOf(attempt).hintedPrompt(reader, template, shown),
+        schema: attempt.episode?.schema,
+      },
+      seed: seedFrom(seed, "teacher", step, place),
+    }));
+    const sampling = { samples: 1, maxNewTokens, temperature, topP: 1 };
+    const rollouts = await rollout({ ...generation, memory }, episodes, sampling, switches);
+    for (const [lesson, { samples }] of zip(asked, rollouts))
+      rewards.set(lesson, (await questionOf(lesson.attempt).judge(at(samples, 0).output)).reward);
+  }
+  if (played.length > 0) {
+    const examples = played.map(({ attempt }) => attempt.example);
+    const attempts = await context.attempt(examples, {
+      temperature,
+      teacher: { hints: played.map(hintText), switches },
+    });
+    for (const [lesson, { samples }] of zip(played, attempts)) rewards.set(lesson, at(samples, 0).reward);
+  }
   return rewards;
 }

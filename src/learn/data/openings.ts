@@ -7,8 +7,8 @@ import { type KeptDocument, placeOf } from "../../core/memory.js";
 import type { PhaseSetup } from "../../engines/contract.js";
 import { at } from "../../support/lists.js";
 
-/** Less any earlier documents that were put before it. */
-export function ownTokens({ rows }: Example): Int32Array {
+/** An example's text, less any earlier documents that were put before it. */
+export function textTokens({ rows }: Example): Int32Array {
   const { tokens, firstTarget } = at(rows, 0);
   return tokens.subarray(firstTarget - 1);
 }
@@ -18,7 +18,7 @@ export function firstPieces(examples: Example[]): Example[] {
   return uniqBy(examples, ({ period, partOf }) => `${period} ${partOf}`);
 }
 
-/** Of the texts that have a subject and a date, with at most `most` tokens each. */
+/** The texts that have a subject and a date, with at most `most` tokens each. */
 export async function documentsOf(
   examples: Example[],
   tokenizer: ChatTokenizer,
@@ -27,7 +27,7 @@ export async function documentsOf(
   const documents: KeptDocument[] = [];
   for (const example of firstPieces(examples)) {
     const place = placeOf(example);
-    const tokens = [...ownTokens(example)].filter((id) => id !== tokenizer.endToken).slice(0, most);
+    const tokens = [...textTokens(example)].filter((id) => id !== tokenizer.endToken).slice(0, most);
     if (place) documents.push({ id: example.partOf ?? example.id, ...place, text: await tokenizer.decode(tokens) });
   }
   return documents;
@@ -35,9 +35,10 @@ export async function documentsOf(
 
 /** The tokens that new tensors start from: for a prefix the corpus's first, over again if it is short. */
 export function openingFor({ prefix, tttStart }: PhaseSetup, examples: Example[]): Int32Array | undefined {
-  if (tttStart) return examples.map(ownTokens).reduce((longest, own) => (own.length > longest.length ? own : longest));
+  if (tttStart)
+    return examples.map(textTokens).reduce((longest, text) => (text.length > longest.length ? text : longest));
   if (!prefix) return undefined;
   const tokens: number[] = [];
-  for (let row = 0; tokens.length < prefix; row++) tokens.push(...ownTokens(at(examples, row % examples.length)));
+  for (let row = 0; tokens.length < prefix; row++) tokens.push(...textTokens(at(examples, row % examples.length)));
   return Int32Array.from(tokens.slice(0, prefix));
 }

@@ -20,17 +20,17 @@ const TERMS = {
   },
 };
 
-export type Divergence = keyof typeof TERMS;
+type Divergence = keyof typeof TERMS;
 
 export const DIVERGENCES = Object.keys(TERMS) as Divergence[];
 
 function withRest(logprobs: Iterable<number>): number[] {
-  const own = Array.from(logprobs, (logprob) => Math.max(LEAST, Math.exp(logprob)));
-  return [...own, Math.max(LEAST_REST, 1 - sum(own))];
+  const probabilities = Array.from(logprobs, (logprob) => Math.max(LEAST, Math.exp(logprob)));
+  return [...probabilities, Math.max(LEAST_REST, 1 - sum(probabilities))];
 }
 
 /**
- * `weights` are its negated derivatives by the student's log-probabilities, which is what an engine's one loss takes.
+ * `weights` are the value's negated derivatives by the student's log-probabilities, which is what an engine's one loss takes.
  * What a token gains, the bucket loses.
  */
 export function diverged(
@@ -38,8 +38,9 @@ export function diverged(
   student: Iterable<number>,
   teacher: Iterable<number>,
 ): { value: number; weights: number[] } {
-  const [q, p] = [withRest(student), withRest(teacher)];
-  const terms = q.map((own, place) => TERMS[kind](own, at(p, place)));
+  const q = withRest(student);
+  const p = withRest(teacher);
+  const terms = q.map((qToken, place) => TERMS[kind](qToken, at(p, place)));
   const rest = at(terms, terms.length - 1);
   return {
     value: sumBy(terms, ({ value }) => value),

@@ -1,10 +1,9 @@
 // The KL penalty, as rows for the engine's one loss.
 
 import { chunk, range, sum, sumBy } from "es-toolkit";
-import type { TrainingIdentity } from "../../core/plan.js";
-import type { Engine, TrainingRow } from "../../engines/contract.js";
+import type { Scorer, TrainingRow } from "../../engines/contract.js";
 import { at } from "../../support/lists.js";
-import { type Anchor, TOP_TOKENS } from "../data/anchors.js";
+import { type Anchoring, TOP_TOKENS } from "../data/anchors.js";
 
 /** Keeps what the likeliest tokens leave over clear of float32's rounding. */
 const LEAST_REST = 1e-5;
@@ -14,23 +13,25 @@ const LEAST_REST = 1e-5;
  * derivatives by each log q. Without that class it wouldn't be zero at the start, and would sharpen the model.
  */
 export function divergence(logP: number[], logQ: number[]): { value: number; weights: number[] } {
-  const [p, q] = [logP.map(Math.exp), logQ.map(Math.exp)];
-  const [pRest, qRest] = [Math.max(LEAST_REST, 1 - sum(p)), Math.max(LEAST_REST, 1 - sum(q))];
+  const p = logP.map(Math.exp);
+  const q = logQ.map(Math.exp);
+  const pRest = Math.max(LEAST_REST, 1 - sum(p));
+  const qRest = Math.max(LEAST_REST, 1 - sum(q));
   return {
-    value: sum(p.map((own, token) => own * (at(logP, token) - at(logQ, token)))) + pRest * Math.log(pRest / qRest),
-    weights: p.map((own, token) => own - (pRest / qRest) * at(q, token)),
+    value:
+      sum(p.map((pToken, token) => pToken * (at(logP, token) - at(logQ, token)))) + pRest * Math.log(pRest / qRest),
+    weights: p.map((pToken, token) => pToken - (pRest / qRest) * at(q, token)),
   };
 }
 
-/** The step's turn of anchors. `kl` is their mean divergence, in nats a token. */
-export async function penalty(
-  anchors: Anchor[],
-  { weight, batchSize }: NonNullable<TrainingIdentity["kl"]>,
+/** The penalty's rows for this step's batch of anchors. `kl` is their mean divergence, in nats a token. */
+export async function klPenalty(
+  { anchors, kl: { weight, batchSize } }: Anchoring,
   { step, seed }: { step: number; seed: number },
-  engine: Pick<Engine, "score">,
+  engine: Pick<Scorer, "score">,
 ): Promise<{ rows: TrainingRow[]; kl: number }> {
   const size = Math.min(batchSize, anchors.length);
-  // Each phase starts at a place of its own, so that short ones don't all see the same few.
+  // Each phase starts at another offset, so that short phases don't all see the same few anchors.
   const batch = range(size).map((row) => at(anchors, (seed + (step - 1) * size + row) % anchors.length));
   const asked = batch.map(({ tokens, likeliest }) => {
     const first = tokens.length - likeliest.length / TOP_TOKENS;
@@ -45,8 +46,8 @@ export async function penalty(
   const total = byRow.flat().length;
   const rows = asked.map(({ tokens, targets }, row) => {
     const weights = Float32Array.from(
-      at(byRow, row).flatMap((own) => own.weights),
-      (own) => (weight * own) / total,
+      at(byRow, row).flatMap(({ weights }) => weights),
+      (slope) => (weight * slope) / total,
     );
     return { tokens, targets: { ...targets, weights } };
   });

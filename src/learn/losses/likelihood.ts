@@ -25,13 +25,13 @@ export function countTargets(batch: TokenRow[]): number {
   return sum(batch.map((row) => (isWhole(row) ? row.tokens.length - 1 : targetsOf(row).length)));
 }
 
-/** Target tokens weigh the same but for their row's own weight, so no way of splitting the batch can change its gradient. */
+/** Target tokens weigh the same but for their row's weight, so no way of splitting the batch can change its gradient. */
 export function weighted(batch: TokenRow[], weight = 1 / countTargets(batch)): TrainingRow[] {
   return batch.map((row) => {
-    const own = weight * (row.weight ?? 1);
+    const tokenWeight = weight * (row.weight ?? 1);
     const asked = isWhole(row)
-      ? { tokens: row.tokens, nextTokenWeight: own }
-      : targeting(row.tokens, targetsOf(row), own);
+      ? { tokens: row.tokens, nextTokenWeight: tokenWeight }
+      : targeting(row.tokens, targetsOf(row), tokenWeight);
     return { ...asked, ...pick(row, ["earlier", "fresh"]) };
   });
 }

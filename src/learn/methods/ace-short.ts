@@ -25,7 +25,7 @@ function nearest(playbook: Bullet[], text: string): Bullet[] {
     .flatMap(({ bullet, shared }) => (shared > 0 ? bullet : []));
 }
 
-/** Of the attempts from which a lesson could be drawn. */
+/** One reflection for each attempt from which a lesson could be drawn. */
 export async function reflectBriefly(
   attempts: JudgedRollout[],
   playbook: Bullet[],
@@ -36,10 +36,11 @@ export async function reflectBriefly(
   const questions: { id: string; request: string; tags: Reflection["tags"] }[] = [];
   for (const [place, lesson] of (await rulesFrom(attempts, context)).entries()) {
     if (!lesson) continue;
-    const [own, tags] = [at(attempts, place), {}];
-    const shown = await describe(own, settings.reflector.rowTokens, tokenizer);
+    const attempt = at(attempts, place);
+    const tags = {};
+    const shown = await describe(attempt, settings.reflector.rowTokens, tokenizer);
     reflections.push({ lesson, tags });
-    for (const { id, content } of nearest(playbook, caseText(own.example))) {
+    for (const { id, content } of nearest(playbook, caseText(attempt.example))) {
       const request = `${shown}\n\nThe assistant had this advice: ${content}\nWas it helpful, harmful or neutral? Reply with one word.`;
       questions.push({ id, request, tags });
     }

@@ -1,14 +1,16 @@
 // Agentic context engineering: a reflector draws lessons from attempts, and a curator adds them to a playbook.
+import { compact } from "es-toolkit";
 import { z } from "zod";
+import type { TextTokenizer } from "../../core/chat/tokenizer.js";
 import { type Bullet, playbookText } from "../../core/memory.js";
 import { counted } from "../../support/words.js";
+import { normalised } from "../../tasks/scoring/matching.js";
 import type { Method } from "../method.js";
 import { describe, lacksAnswers, objectIn, systemMessageOf } from "../reflection/feedback.js";
 import { primitivesOfReflector, reflectorSettings } from "../reflection/reflector.js";
 import { checkShortCalls, mayUseShortCalls, shortCalls, UNUSABLE_ADVICE } from "../reflection/rules.js";
 import { memoryTokens, online, saveEvery, stepsOnly } from "../schedule.js";
 import { curateBriefly, type Reflection, reflectBriefly, TAGS } from "./ace-short.js";
-import { extended, tagged } from "./playbook.js";
 
 const SECTIONS = [
   "strategies_and_insights",
@@ -82,6 +84,40 @@ function curatorPrompt(playbook: Bullet[], sections: string[], lessons: string[]
   ].join("\n\n");
 }
 
+/** Bullets are measured with counts this wide, so that tagging never takes a playbook over its budget. */
+const WIDEST_COUNT = 99_999;
+
+function tagged(playbook: Bullet[], tags: Record<string, string>): Bullet[] {
+  return playbook.map((bullet) => ({
+    ...bullet,
+    helpful: bullet.helpful + Number(tags[bullet.id] === "helpful"),
+    harmful: bullet.harmful + Number(tags[bullet.id] === "harmful"),
+  }));
+}
+
+async function extended(
+  playbook: Bullet[],
+  offered: Pick<Bullet, "section" | "content">[],
+  budget: number,
+  tokenizer: TextTokenizer,
+): Promise<{ playbook: Bullet[]; counts: Record<"added" | "repeated" | "overBudget", number> }> {
+  const bullets = [...playbook];
+  const counts = { added: 0, repeated: 0, overBudget: 0 };
+  for (const { section, content: proposed } of offered) {
+    const content = tokenizer.asPlainText(proposed.replace(/\s+/g, " ").trim());
+    const id = `${section.slice(0, 3).toLowerCase()}-${String(bullets.length + 1).padStart(5, "0")}`;
+    const bullet = { id, section, helpful: 0, harmful: 0, content };
+    const widest = [...bullets, bullet].map((listed) => ({ ...listed, helpful: WIDEST_COUNT, harmful: WIDEST_COUNT }));
+    if (bullets.some((old) => normalised(old.content) === normalised(content))) counts.repeated++;
+    else if ((await tokenizer.encodeOnce(playbookText(widest))).length > budget) counts.overBudget++;
+    else {
+      bullets.push(bullet);
+      counts.added++;
+    }
+  }
+  return { playbook: bullets, counts };
+}
+
 /** Set once most of a step's whole replies couldn't be used, so that no later step waits for more of them. */
 type Scratch = { isShort: true };
 
@@ -98,29 +134,29 @@ export const ace: Method<z.output<typeof aceSettings>, Scratch> = {
   },
   async step(context) {
     const { batch, settings, memory, scratch, budget, tokenizer, attempt, reflect, short } = context;
-    const [{ sections, reflector }, before] = [settings, memory.playbook ?? []];
+    const { sections, reflector } = settings;
+    const before = memory.playbook ?? [];
     const lacksAnswer = lacksAnswers(batch);
-    const [wasShort, mayBeShort] = lacksAnswer
-      ? [false, false]
-      : [settings.shortCalls ?? scratch?.isShort, mayUseShortCalls(settings)];
-    const isHeld = reflector.schema ?? (lacksAnswer && !reflector.endpoint);
+    const wasShort = !lacksAnswer && (settings.shortCalls ?? scratch?.isShort);
+    const mayBeShort = !lacksAnswer && mayUseShortCalls(settings);
+    const usesSchema = reflector.schema ?? (lacksAnswer && !reflector.endpoint);
     const attempts = await attempt(batch);
 
     async function reflectWhole(): Promise<(Reflection | undefined)[]> {
-      const prompts = attempts.map(async (own) =>
-        reflectorPrompt(before, systemMessageOf(own), await describe(own, reflector.rowTokens, tokenizer)),
+      const prompts = attempts.map(async (rollout) =>
+        reflectorPrompt(before, systemMessageOf(rollout), await describe(rollout, reflector.rowTokens, tokenizer)),
       );
       const form = {
         opens: "{",
         tokens: 4 * TOKENS_EACH.bullet + TOKENS_EACH.tag * before.length,
-        ...(isHeld && { schema: reflectionSchema(before) }),
+        ...(usesSchema && { schema: reflectionSchema(before) }),
       };
       return (await reflect(await Promise.all(prompts), form)).map((reply) => objectIn(reply, reflection));
     }
     const whole = wasShort ? [] : await reflectWhole();
     const left = mayBeShort ? attempts.filter((_, row) => !whole[row]) : [];
     const brief = left.length > 0 ? await reflectBriefly(left, before, context) : [];
-    const reflections = [...whole.flatMap((own) => own ?? []), ...brief];
+    const reflections = [...compact(whole), ...brief];
     const isShort = left.length > attempts.length / 2;
 
     const withTags = reflections.reduce((playbook, { tags }) => tagged(playbook, tags), before);
@@ -128,7 +164,7 @@ export const ace: Method<z.output<typeof aceSettings>, Scratch> = {
     const form = {
       opens: "{",
       tokens: TOKENS_EACH.bullet * (lessons.length + 4),
-      ...(isHeld && { schema: curationSchema(sections, Number(lacksAnswer), lessons.length) }),
+      ...(usesSchema && { schema: curationSchema(sections, Number(lacksAnswer), lessons.length) }),
     };
     const replies =
       lessons.length > 0 && !isShort ? await reflect([curatorPrompt(withTags, sections, lessons)], form) : [];

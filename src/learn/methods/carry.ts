@@ -10,8 +10,8 @@ import { withOomRetry } from "../../engines/memory/oom-retry.js";
 import { missing } from "../../engines/primitives.js";
 import { dateOf } from "../../gain/filing-columns.js";
 import { meter } from "../../support/job.js";
-import { documentsOf, firstPieces, ownTokens } from "../data/openings.js";
-import type { Ending } from "../method.js";
+import { documentsOf, firstPieces, textTokens } from "../data/openings.js";
+import type { FinishContext } from "../method.js";
 
 export const carrySettings = z.object({
   carry: z
@@ -31,16 +31,16 @@ type Settings = z.output<typeof carrySettings>;
 /** A text trains behind its company's latest earlier ones, from this corpus or from memory, as it will be asked. */
 export function withLeads(examples: Example[], { carry, earlier: most = 1 }: Settings): Example[] {
   const firsts = new Set(carry === "company" ? firstPieces(examples) : []);
-  const known = [...firsts].flatMap((own) => {
-    const place = placeOf(own);
-    return place ? { ...place, tokens: ownTokens(own) } : [];
+  const known = [...firsts].flatMap((first) => {
+    const place = placeOf(first);
+    return place ? { ...place, tokens: textTokens(first) } : [];
   });
   return examples.map((example) => ({
     ...example,
     rows: example.rows.map(({ earlier: remembered = [], fresh: _, ...row }) => {
       if (!firsts.has(example)) return row;
-      const own = earlierThan(example, known).map(({ tokens }) => tokens);
-      return { ...row, earlier: (own.length > 0 ? own : remembered).slice(-most) };
+      const inCorpus = earlierThan(example, known).map(({ tokens }) => tokens);
+      return { ...row, earlier: (inCorpus.length > 0 ? inCorpus : remembered).slice(-most) };
     }),
   }));
 }
@@ -53,7 +53,7 @@ export async function carryOver({
   tokenizer,
   engine,
   job,
-}: Ending<Settings>): Promise<{ memory: Memory; tokens: number }> {
+}: FinishContext<Settings>): Promise<{ memory: Memory; tokens: number }> {
   const { carry, earlier = 1, fold = false } = settings;
   const nothing: Memory = { readings: [], readUntil: "" };
   if (carry === "company") {
@@ -61,11 +61,11 @@ export async function carryOver({
     return { memory: { ...nothing, readings }, tokens: 0 };
   }
   if (!carry) return { memory: nothing, tokens: 0 };
-  const rows = examples.map((example) => ({ tokens: ownTokens(example) }));
+  const rows = examples.map((example) => ({ tokens: textTokens(example) }));
   const tokens = sumBy(rows, tokensRead);
   // The mean, since the modules were trained on updates the size of one row's.
-  const how = { scale: 1 / rows.length, fold };
+  const folding = { scale: 1 / rows.length, fold };
   const call = { signal: job.signal, onProgress: meter(job, "Reading into the fast weights", "tokens", tokens) };
-  await withOomRetry(engine, job, () => engine.carryFastWeights?.(rows, how, call) ?? missing("carrying"));
+  await withOomRetry(engine, job, () => engine.carryFastWeights?.(rows, folding, call) ?? missing("carrying"));
   return { memory: { ...nothing, readUntil: fold ? "" : (max(examples, dateOf) ?? "") }, tokens };
 }

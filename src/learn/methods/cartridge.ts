@@ -51,5 +51,5 @@ export const cartridge: Method<Settings> = {
     }
     return { lora: null, ttt: inherited, tensors: [], prefix: positions };
   },
-  step: (turn, checkpoint) => (studies(turn.settings) ? selfStudy(turn, checkpoint) : imitate(turn)),
+  step: (context, checkpoint) => (studies(context.settings) ? selfStudy(context, checkpoint) : imitate(context)),
 };

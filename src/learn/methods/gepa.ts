@@ -32,7 +32,7 @@ export const gepaSettings = z.strictObject({
 
 type Settings = z.output<typeof gepaSettings>;
 
-export interface Candidate {
+interface Candidate {
   /** Null for the instruction that the phase inherited. */
   text: string | null;
   /** On each selection row. */
@@ -51,16 +51,18 @@ function selectionSize({ selection, calls }: Settings, rows: number): number {
   return selection ?? Math.max(1, Math.floor(Math.min(rows / 3, calls / 8)));
 }
 
-/** Each in proportion to the selection rows on which none does better. `chance` lies in [0, 1). */
+/** Draws a candidate in proportion to the selection rows on which none does better. `chance` lies in [0, 1). */
 export function chooseParent(candidates: Candidate[], chance: number): Candidate {
   const best = range(at(candidates, 0).rewards.length).map((row) =>
     Math.max(...candidates.map(({ rewards }) => at(rewards, row))),
   );
-  const tickets = candidates.flatMap((own) => own.rewards.flatMap((reward, row) => (reward === best[row] ? own : [])));
+  const tickets = candidates.flatMap((candidate) =>
+    candidate.rewards.flatMap((reward, row) => (reward === best[row] ? candidate : [])),
+  );
   return at(tickets, Math.floor(chance * tickets.length));
 }
 
-/** The system message that all rows have, if they agree. Ones that differ hold data, and so are never replaced. */
+/** The system message that all rows have, if they agree. System messages that differ hold data, and so are never replaced. */
 function sharedSystem(examples: Example[]): string {
   const systems = uniq(examples.map(({ messages }) => systemOf(messages)));
   return systems.length === 1 ? at(systems, 0) : "";
@@ -70,23 +72,23 @@ const REQUEST =
   "Write a better instruction. Say what the task is, what form the answer takes, and any rule that these cases " +
   "reveal. Put it between <instruction> and </instruction>.";
 
-const HELD_REQUEST = REQUEST.replace(/Put it.*/, 'Reply with one JSON object that has it under "instruction".');
+const SCHEMA_REQUEST = REQUEST.replace(/Put it.*/, 'Reply with one JSON object that has it under "instruction".');
 const rewritten = z.strictObject({ instruction: z.string().min(1) });
 
-function rewritePrompt(instruction: string, attempts: string[], isHeld: boolean): string {
+function rewritePrompt(instruction: string, attempts: string[], usesSchema: boolean): string {
   return [
     "An assistant was given this instruction.",
     `<current>\n${instruction || "(none)"}\n</current>`,
     "Here is how it did.",
     ...attempts.map((attempt) => `<attempt>\n${attempt}\n</attempt>`),
-    isHeld ? HELD_REQUEST : REQUEST,
+    usesSchema ? SCHEMA_REQUEST : REQUEST,
   ].join("\n\n");
 }
 
 /** Empty if there is none. A small model may only say the request again, tags and all. */
 function instructionIn(reply: string): string {
-  const written = [...saidIn(reply).matchAll(/<instruction>((?:(?!<instruction>).)*?)<\/instruction>/gs)].at(-1);
-  return written && !REQUEST.includes(written[0]) ? at(written, 1).trim() : "";
+  const match = [...saidIn(reply).matchAll(/<instruction>((?:(?!<instruction>).)*?)<\/instruction>/gs)].at(-1);
+  return match && !REQUEST.includes(match[0]) ? at(match, 1).trim() : "";
 }
 
 export const gepa: Method<Settings, Search> = {
@@ -129,17 +131,20 @@ export const gepa: Method<Settings, Search> = {
     async function childOf(parent: string, attempts: JudgedRollout[]): Promise<string> {
       const lacksAnswer = lacksAnswers(examples);
       if (lacksAnswer || !(settings.shortCalls ?? search.isShort)) {
-        const shown = await Promise.all(attempts.map((own) => describe(own, settings.reflector.rowTokens, tokenizer)));
-        const isHeld = settings.reflector.schema ?? (lacksAnswer && !settings.reflector.endpoint);
-        const form = isHeld ? { opens: "{", schema: z.toJSONSchema(rewritten) } : { opens: "<instruction>" };
+        const shown = await Promise.all(
+          attempts.map((rollout) => describe(rollout, settings.reflector.rowTokens, tokenizer)),
+        );
+        const usesSchema = settings.reflector.schema ?? (lacksAnswer && !settings.reflector.endpoint);
+        const form = usesSchema ? { opens: "{", schema: z.toJSONSchema(rewritten) } : { opens: "<instruction>" };
         // Twice the budget, since a reply's length is only estimated.
-        const [reply = ""] = await reflect([rewritePrompt(parent, shown, isHeld)], { ...form, tokens: 2 * budget });
-        const written = isHeld ? objectIn(reply, rewritten)?.instruction.trim() : instructionIn(reply);
-        const child = tokenizer.asPlainText(written ?? "");
+        const [reply = ""] = await reflect([rewritePrompt(parent, shown, usesSchema)], { ...form, tokens: 2 * budget });
+        const instruction = usesSchema ? objectIn(reply, rewritten)?.instruction.trim() : instructionIn(reply);
+        const child = tokenizer.asPlainText(instruction ?? "");
         if (child || lacksAnswer || !mayUseShortCalls(settings)) return child;
-        [search.isShort, askedAgain] = [true, 1];
+        search.isShort = true;
+        askedAgain = 1;
       }
-      const missed = attempts.filter((own) => rewardOf(own) < 1);
+      const missed = attempts.filter((rollout) => rewardOf(rollout) < 1);
       const rules = compact(await rulesFrom(missed, context));
       return rules.length > 0
         ? compact([parent, ...uniq(rules).filter((rule) => !parent.includes(rule))]).join("\n")

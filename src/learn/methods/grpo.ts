@@ -7,7 +7,7 @@ import { rowsOfTurns } from "../../core/episodes/history.js";
 import { targetsOf } from "../../core/rows.js";
 import { at } from "../../support/lists.js";
 import { adapterSettings, onAdapters } from "../adapters.js";
-import { spellingOf, turnsOf } from "../data/episodes.js";
+import { sampleKey, turnsOf } from "../data/episodes.js";
 import { targeting } from "../losses/likelihood.js";
 import type { Method } from "../method.js";
 
@@ -31,15 +31,15 @@ export const grpo: Method<z.output<typeof grpoSettings>> = {
     const informative = attempts.filter(({ samples }) =>
       samples.some(({ reward }) => reward !== at(samples, 0).reward),
     );
-    const rows = informative.flatMap((own) => {
-      const { example, samples } = own;
+    const rows = informative.flatMap((rollout) => {
+      const { example, samples } = rollout;
       const baseline = mean(samples.map(({ reward }) => reward));
       // Equal answers share a pass.
-      return [...group(samples, (sample) => spellingOf(own, sample)).values()].flatMap((same) => {
+      return [...group(samples, (sample) => sampleKey(rollout, sample)).values()].flatMap((same) => {
         const sample = at(same, 0);
         const advantage = sum(same.map(({ reward }) => reward - baseline));
         const weight = ((example.weight ?? 1) * advantage) / (sample.tokens.length * samples.length * batch.length);
-        return rowsOfTurns(turnsOf(own, sample)).map((row) => targeting(row.tokens, targetsOf(row), weight));
+        return rowsOfTurns(turnsOf(rollout, sample)).map((row) => targeting(row.tokens, targetsOf(row), weight));
       });
     });
     return { rows, counts: { groups: batch.length, informative: informative.length } };

@@ -34,13 +34,13 @@ export const iclSettings = z.strictObject({
   saveEvery: saveEvery(50),
 });
 
-type Kept = NonNullable<Memory["examples"]>[number];
+type KeptExample = NonNullable<Memory["examples"]>[number];
 
 async function remembered(
   { period, id, messages: whole }: Example,
   most: number,
   tokenizer: ChatTokenizer,
-): Promise<Kept> {
+): Promise<KeptExample> {
   const messages = await Promise.all(
     afterSystem(whole).map(async (turn) =>
       turn.role === "assistant" ? turn : { ...turn, content: await tokenizer.shorten(turn.content, most) },
@@ -54,8 +54,8 @@ async function remembered(
 function withOutcome({ example, samples }: JudgedRollout): Example {
   const { trajectory, feedback = "" } = at(samples, 0);
   if (!trajectory) return example;
-  const all = messagesOf(trajectory).map(asPlainTurn);
-  const upToLastReply = all.slice(0, all.findLastIndex(({ role }) => role === "assistant") + 1);
+  const turns = messagesOf(trajectory).map(asPlainTurn);
+  const upToLastReply = turns.slice(0, turns.findLastIndex(({ role }) => role === "assistant") + 1);
   return {
     ...example,
     messages: [...upToLastReply, { role: "user", content: feedback }, { role: "assistant", content: "Noted." }],
@@ -71,16 +71,16 @@ export const icl: Method<z.output<typeof iclSettings>> = {
   readsEarlier: ({ recall }) => recall !== undefined,
   remembers: { part: "examples", tokens: (context) => Math.min(16_384, context / 2) },
   schedule: ({ batchSize }, rows) => ({ ...stepsOnly(Math.ceil(rows / batchSize), batchSize), order: "given" }),
-  async step({ batch, examples: all, settings, memory, budget, tokenizer, attempt }): Promise<Outcome> {
+  async step({ batch, examples: corpus, settings, memory, budget, tokenizer, attempt }): Promise<Outcome> {
     if (settings.recall) {
-      const openings = intersection(firstPieces(all), batch);
+      const openings = intersection(firstPieces(corpus), batch);
       const added = await documentsOf(openings, tokenizer, budget - SEPARATOR_TOKENS);
       return {
         memory: { documents: latestOf([...(memory.documents ?? []), ...added], 1) },
         counts: { added: added.length },
       };
     }
-    const chats = batch.some((own) => own.case) ? (await attempt(batch)).map(withOutcome) : batch;
+    const chats = batch.some((example) => example.case) ? (await attempt(batch)).map(withOutcome) : batch;
     const most = settings.exampleTokens ?? Math.max(ROOM_FOR.tokens, Math.floor(budget / ROOM_FOR.examples));
     const added = (await Promise.all(chats.map((example) => remembered(example, most, tokenizer)))).filter(
       ({ tokens }) => tokens <= budget,

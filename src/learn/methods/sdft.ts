@@ -4,8 +4,7 @@ import { z } from "zod";
 import { at } from "../../support/lists.js";
 import { adapterSettings } from "../adapters.js";
 import { questionOf } from "../data/hints.js";
-import { distilled } from "../losses/distillation.js";
-import { asTeacher, hint, TEACHER_RATE, teacherRate, withTeacher } from "../losses/teacher.js";
+import { asTeacher, distilled, hint, TEACHER_RATE, teacherRate, withTeacher } from "../losses/distillation.js";
 import type { Method } from "../method.js";
 
 /** In nats a token. Below it, student and teacher differ by little more than rounding. Over the top tokens alone,
@@ -32,9 +31,12 @@ export const sdft: Method<z.output<typeof sdftSettings>> = {
     const { hint, topK, temperature } = settings;
     const attempts = await attempt(batch, { temperature });
     const answers = attempts.map(({ samples }) => at(samples, 0).tokens);
-    const shown = await Promise.all(attempts.map((own) => questionOf(own).hintedPrompt({ tokenizer, memory }, hint)));
-    const [student, shares] = [attempts.map(({ prompt }) => prompt), batch.map(({ weight = 1 }) => weight)];
-    return distilled({ engine }, { teacher: shown, student, answers, shares }, topK, asTeacher(settings));
+    const teacher = await Promise.all(
+      attempts.map((rollout) => questionOf(rollout).hintedPrompt({ tokenizer, memory }, hint)),
+    );
+    const student = attempts.map(({ prompt }) => prompt);
+    const shares = batch.map(({ weight = 1 }) => weight);
+    return distilled({ engine }, { teacher, student, answers, shares }, topK, asTeacher(settings));
   },
   shortfall: (_, steps) =>
     steps.every(({ loss }) => (loss ?? 0) < LEAST_DIVERGENCE)

@@ -9,19 +9,19 @@ import type { HintValues } from "../../core/task.js";
 import type { TrainingRow } from "../../engines/contract.js";
 import { at } from "../../support/lists.js";
 import { adapterSettings } from "../adapters.js";
-import { spellingOf, turnsOf } from "../data/episodes.js";
+import { sampleKey, turnsOf } from "../data/episodes.js";
 import { type Hinted, hintedTurns, teacherRewards } from "../data/hints.js";
-import { DIVERGENCES, diverged } from "../losses/divergence.js";
 import {
-  asking,
   asTeacher,
   hint,
   type Pass,
   passOf,
   TEACHER_RATE,
   teacherRate,
+  withTargets,
   withTeacher,
-} from "../losses/teacher.js";
+} from "../losses/distillation.js";
+import { DIVERGENCES, diverged } from "../losses/divergence.js";
 import type { JudgedRollout, Method, Sample, StepContext } from "../method.js";
 import { feedbackOn } from "../reflection/feedback.js";
 
@@ -104,7 +104,7 @@ function answersIn(lessons: Lesson[]): number {
 /** The teacher answers each of its prompts once, which counts for every answer that it teaches there. */
 async function teacherRewardOf(lessons: Lesson[], { settings, ...context }: Context): Promise<number> {
   const rewards = await teacherRewards(lessons, context, settings.temperature, asTeacher(settings));
-  return sumBy(lessons, (own) => own.answers.length * (rewards.get(own) ?? 0)) / answersIn(lessons);
+  return sumBy(lessons, (lesson) => lesson.answers.length * (rewards.get(lesson) ?? 0)) / answersIn(lessons);
 }
 
 /** The student's and the teacher's row for each stretch of turns, with the same replies as their targets. */
@@ -112,11 +112,12 @@ async function passesOf(lesson: Lesson, total: number, context: Context) {
   const { attempt, answers } = lesson;
   const passes: { student: Pass; teacher: Pass; share: number }[] = [];
   // Equal answers share a pass.
-  for (const same of group(answers, (own) => spellingOf(attempt, own)).values()) {
-    const [own, hinted] = [turnsOf(attempt, at(same, 0)), await hintedTurns(lesson, at(same, 0), context)];
+  for (const same of group(answers, (answer) => sampleKey(attempt, answer)).values()) {
+    const turns = turnsOf(attempt, at(same, 0));
+    const hinted = await hintedTurns(lesson, at(same, 0), context);
     const share = (same.length * (attempt.example.weight ?? 1)) / total;
-    for (const stretch of stretchesOf(own, hinted))
-      passes.push({ student: passOf(own.slice(...stretch)), teacher: passOf(hinted.slice(...stretch)), share });
+    for (const stretch of stretchesOf(turns, hinted))
+      passes.push({ student: passOf(turns.slice(...stretch)), teacher: passOf(hinted.slice(...stretch)), share });
   }
   return passes;
 }
@@ -126,13 +127,13 @@ async function distil(lessons: Lesson[], context: Context): Promise<{ rows: Trai
   const { settings, engine } = context;
   const { topK, divergence } = settings;
   const total = sumBy(lessons, ({ answers }) => sumBy(answers, ({ tokens }) => tokens.length));
-  const passes = (await Promise.all(lessons.map((own) => passesOf(own, total, context)))).flat();
+  const passes = (await Promise.all(lessons.map((lesson) => passesOf(lesson, total, context)))).flat();
   const student = await engine.scoreTop(
-    passes.map((own) => own.student),
+    passes.map((pass) => pass.student),
     topK,
   );
   const teacher = await engine.score(
-    passes.map((own, row) => asking(own.teacher, at(student, row).tokens)),
+    passes.map((pass, row) => withTargets(pass.teacher, at(student, row).tokens)),
     asTeacher(settings),
   );
   let lossOffset = 0;
@@ -140,17 +141,17 @@ async function distil(lessons: Lesson[], context: Context): Promise<{ rows: Trai
     const { tokens: likeliest, logprobs } = at(student, row);
     const weights = new Float32Array(likeliest.length);
     for (let start = 0; start < weights.length; start += topK) {
-      const here = (all: Float32Array): Float32Array => all.subarray(start, start + topK);
-      const own = diverged(divergence, here(logprobs), here(at(teacher, row)));
+      const atPosition = (values: Float32Array): Float32Array => values.subarray(start, start + topK);
+      const term = diverged(divergence, atPosition(logprobs), atPosition(at(teacher, row)));
       weights.set(
-        own.weights.map((weight) => share * weight),
+        term.weights.map((weight) => share * weight),
         start,
       );
       lossOffset -=
-        share * own.value +
-        sumBy([...here(weights).entries()], ([token, weight]) => weight * at(logprobs, start + token));
+        share * term.value +
+        sumBy([...atPosition(weights).entries()], ([token, weight]) => weight * at(logprobs, start + token));
     }
-    const { tokens, targets } = asking(pass, likeliest);
+    const { tokens, targets } = withTargets(pass, likeliest);
     return { tokens, targets: { ...targets, weights } };
   });
   return { rows, lossOffset };
@@ -176,7 +177,7 @@ export const sdpo: Method<Settings> = {
     // A token is at least a character.
     const spare = Math.max(hint.length, feedback?.length ?? 0) + feedbackTokens;
     const attempts = await attempt(batch, { samples, temperature, spare });
-    const lessons = (await Promise.all(attempts.map((own) => lessonsOf(own, context)))).flat();
+    const lessons = (await Promise.all(attempts.map((rollout) => lessonsOf(rollout, context)))).flat();
     const fromFeedback = answersIn(lessons.filter(({ isFromFeedback }) => isFromFeedback));
     const counts = {
       answers: sumBy(attempts, ({ samples }) => samples.length),

@@ -7,7 +7,7 @@ import { generate } from "../../core/generate/generate.js";
 import { readModelConfig } from "../../engines/checkpoint/model-config.js";
 import { at } from "../../support/lists.js";
 import { draw, seedFrom } from "../../support/random.js";
-import { ownTokens } from "../data/openings.js";
+import { textTokens } from "../data/openings.js";
 import { distilled } from "../losses/distillation.js";
 import type { Outcome, StepContext } from "../method.js";
 import { reflectorSettings } from "../reflection/reflector.js";
@@ -41,27 +41,26 @@ export const selfStudySettings = z.object({
     .describe("Who writes the requests: by default the chain's own model, or one behind `endpoint`."),
 });
 
-type Turn = StepContext<z.output<typeof selfStudySettings> & { batchSize: number }>;
+type StudyContext = StepContext<z.output<typeof selfStudySettings> & { batchSize: number }>;
 
-function drawnWindows({ examples, settings, seed, step, tokenizer }: Turn, length: number): Promise<string[]> {
+function drawnWindows({ examples, settings, seed, step, tokenizer }: StudyContext, length: number): Promise<string[]> {
   const count = Math.min(settings.batchSize, settings.conversations - (step - 1) * settings.batchSize);
   return Promise.all(
     range(count).map((row) => {
-      const tokens = ownTokens(at(examples, Math.floor(draw(seed, "text", step, row) * examples.length)));
+      const tokens = textTokens(at(examples, Math.floor(draw(seed, "text", step, row) * examples.length)));
       const start = Math.floor(draw(seed, "window", step, row) * Math.max(0, tokens.length - length + 1));
       return tokenizer.decode([...tokens.subarray(start, start + length)].filter((id) => id !== tokenizer.endToken));
     }),
   );
 }
 
-export async function selfStudy(turn: Turn, checkpoint: string): Promise<Outcome> {
-  const { settings, seed, step, tokenizer, generation } = turn;
+export async function selfStudy(study: StudyContext, checkpoint: string): Promise<Outcome> {
+  const { settings, seed, step, tokenizer, generation } = study;
   const { context } = await readModelConfig(checkpoint);
-  const [requestTokens = 1, answerTokens = 1] = [settings.reflector.maxTokens, settings.answerTokens].map((most) =>
-    Math.min(most, Math.ceil(context / 8)),
-  );
+  const requestTokens = Math.min(settings.reflector.maxTokens, Math.ceil(context / 8));
+  const answerTokens = Math.min(settings.answerTokens, Math.ceil(context / 8));
   const room = Math.max(8, context - requestTokens - answerTokens - FRAME_TOKENS);
-  const windows = await drawnWindows(turn, Math.min(settings.windowTokens, room));
+  const windows = await drawnWindows(study, Math.min(settings.windowTokens, room));
 
   const prompted = async (messages: Message[]): Promise<Int32Array> =>
     Int32Array.from(await tokenizer.encodePrompt(messages));
@@ -78,17 +77,20 @@ export async function selfStudy(turn: Turn, checkpoint: string): Promise<Outcome
     const orders = windows.map(
       (_, row) => `${at(REQUESTS, (step * settings.batchSize + row) % REQUESTS.length)} Write only the request.`,
     );
-    if (settings.reflector.endpoint) return turn.reflect(orders.map((order, row) => `${at(windows, row)}\n\n${order}`));
+    if (settings.reflector.endpoint)
+      return study.reflect(orders.map((order, row) => `${at(windows, row)}\n\n${order}`));
     const prompts = await Promise.all(orders.map((order, row) => prompted(beside(row, order))));
-    const written = await replies(prompts, requestTokens, settings.reflector.temperature);
-    return Promise.all(written.map((own) => tokenizer.decode(own.filter((id) => !tokenizer.stopTokens.includes(id)))));
+    const samples = await replies(prompts, requestTokens, settings.reflector.temperature);
+    return Promise.all(
+      samples.map((tokens) => tokenizer.decode(tokens.filter((id) => !tokenizer.stopTokens.includes(id)))),
+    );
   }
 
   const requests = await Promise.all(
-    (await writeRequests()).map((own) => tokenizer.shorten(tokenizer.asPlainText(own.trim()), requestTokens)),
+    (await writeRequests()).map((text) => tokenizer.shorten(tokenizer.asPlainText(text.trim()), requestTokens)),
   );
-  const seeing = await Promise.all(requests.map((request, row) => prompted(beside(row, request))));
-  const blind = await Promise.all(requests.map((content) => prompted([{ role: "user", content }])));
-  const answers = await replies(seeing, answerTokens, 0);
-  return distilled(turn, { teacher: seeing, student: blind, answers }, settings.topK, { prefix: false });
+  const teacher = await Promise.all(requests.map((request, row) => prompted(beside(row, request))));
+  const student = await Promise.all(requests.map((content) => prompted([{ role: "user", content }])));
+  const answers = await replies(teacher, answerTokens, 0);
+  return distilled(study, { teacher, student, answers }, settings.topK, { prefix: false });
 }

@@ -20,17 +20,18 @@ export function systemMessageOf({ example, samples }: JudgedRollout): string {
 
 /** A short call makes its rule from the right answer, which an environment never has and feedback to a server may lack. */
 export function lacksAnswers(examples: Example[]): boolean {
-  return examples.some((own) => (own.served ?? own.case) && !own.label);
+  return examples.some((example) => (example.served ?? example.case) && !example.label);
 }
 
-/** What a scorer of the user's own said of an answer, or else what it should have been. */
+/** What a user's scorer said of an answer, or else what it should have been. */
 export function feedbackOn({ feedback }: JudgedRollout["samples"][number], { label }: Example): string {
   return feedback ?? `The right answer: ${label}`;
 }
 
 export async function describe(attempt: JudgedRollout, rowTokens: number, tokenizer: ChatTokenizer): Promise<string> {
   const { example, samples } = attempt;
-  const [{ output, feedback, trajectory }, { served }] = [at(samples, 0), example];
+  const { output, feedback, trajectory } = at(samples, 0);
+  const { served } = example;
   if (trajectory) {
     const parts = [transcript(afterSystem(messagesOf(trajectory))), feedback ?? ""];
     return tokenizer.asPlainText(

@@ -13,9 +13,9 @@ import { at } from "../../support/lists.js";
 import { seedFrom } from "../../support/random.js";
 import { counted } from "../../support/words.js";
 
-/** For the template's own tokens. */
+/** For the chat template's tokens. */
 const MARGIN = 64;
-/** The engine has no stream, so a reply is written in rounds, between which it can be given up. */
+/** A reply is generated in rounds, so that a runaway can be ended between them. */
 const ROUND_TOKENS = 256;
 const DEFAULT_TEMPERATURE = 0.3;
 
@@ -45,17 +45,17 @@ export function primitivesOfReflector({ reflector }: { reflector: ReflectorSetti
 }
 
 /** The chain's own model, and one call's seed. It has the weights of the moment and no memory. */
-export interface Here extends GenerationContext {
+export interface LocalReflector extends GenerationContext {
   tokenizer: ChatTokenizer;
   seed: number;
   context: number;
 }
 
 /** Leaves room for `replyTokens` after `start`, with which the reply is begun. */
-export async function promptHere(
+export async function localPrompt(
   request: string,
   replyTokens: number,
-  { tokenizer, context }: Here,
+  { tokenizer, context }: LocalReflector,
   start = "",
 ): Promise<Int32Array> {
   const room = context - replyTokens - MARGIN - (await tokenizer.encodeOnce(start)).length;
@@ -67,16 +67,16 @@ export async function reflectHere(
   prompts: string[],
   { temperature, maxTokens }: ReflectorSettings,
   isLost: IsRunaway,
-  here: Here,
+  reflector: LocalReflector,
   schema?: object,
 ): Promise<string[]> {
-  const { tokenizer, seed, context } = here;
-  const [{ stopTokens }, most] = [tokenizer, Math.min(maxTokens, Math.floor(context / 4))];
+  const { tokenizer, seed, context } = reflector;
+  const most = Math.min(maxTokens, Math.floor(context / 4));
   const replies = await Promise.all(
     prompts.map(async (request, place) => ({
       place,
-      prompt: await promptHere(request, most, here),
-      written: [] as number[],
+      prompt: await localPrompt(request, most, reflector),
+      tokens: [] as number[],
       text: "",
     })),
   );
@@ -85,19 +85,19 @@ export async function reflectHere(
   for (let done = 0, open = replies; done < most && open.length > 0; done += round) {
     const maxNewTokens = Math.min(round, most - done);
     const sampled = await generate(
-      here,
-      open.map(({ place, prompt, written }) => ({
-        tokens: Int32Array.from([...prompt, ...written]),
+      reflector,
+      open.map(({ place, prompt, tokens }) => ({
+        tokens: Int32Array.from([...prompt, ...tokens]),
         seed: done === 0 ? seedFrom(seed, place) : seedFrom(seed, place, done),
         ...(schema && { schema: tokenizer.schemaOf(schema) }),
       })),
       { maxNewTokens, temperature },
     );
     for (const [row, reply] of open.entries()) {
-      reply.written.push(...at(at(sampled, row).samples, 0).filter((id) => !stopTokens.includes(id)));
-      reply.text = await tokenizer.decode(reply.written);
+      reply.tokens.push(...at(at(sampled, row).samples, 0).filter((id) => !tokenizer.stopTokens.includes(id)));
+      reply.text = await tokenizer.decode(reply.tokens);
     }
-    open = open.filter(({ written, text }) => written.length === done + maxNewTokens && !isLost(text));
+    open = open.filter(({ tokens, text }) => tokens.length === done + maxNewTokens && !isLost(text));
   }
   return replies.map(({ text }) => text);
 }
@@ -112,18 +112,18 @@ export async function reflectThere(
 ): Promise<{ replies: string[]; tokens: number }> {
   const sampling = { temperature, mayDropTemperature: temperature === DEFAULT_TEMPERATURE, maxTokens, isLost };
   const asks = prompts.map((content) => ({ ...sampling, schema, messages: [{ role: "user" as const, content }] }));
-  const all = await completeAll(asks, endpoint, job);
-  const cut = all.filter(({ ending }) => ending === "cut").length;
+  const completions = await completeAll(asks, endpoint, job);
+  const cut = completions.filter(({ ending }) => ending === "cut").length;
   if (cut > 0) {
     const message =
-      `${endpoint.model} was cut off in ${cut} of ${counted(all.length, "reflection")}. Raise reflector.maxTokens, ` +
+      `${endpoint.model} was cut off in ${cut} of ${counted(completions.length, "reflection")}. Raise reflector.maxTokens, ` +
       `now ${maxTokens}, which a model's thinking counts towards, or the server's context.`;
     job.emit({ type: "warning", message });
   }
-  const lost = all.filter(({ ending }) => ending === "lost").length;
-  if (lost > 0) {
-    const message = `${endpoint.model} was stopped in ${lost} of ${counted(all.length, "reflection")}, for repeating itself or running on.`;
+  const runaways = completions.filter(({ ending }) => ending === "runaway").length;
+  if (runaways > 0) {
+    const message = `${endpoint.model} was stopped in ${runaways} of ${counted(completions.length, "reflection")}, for repeating itself or running on.`;
     job.emit({ type: "warning", message });
   }
-  return { replies: all.map(({ text }) => text), tokens: sum(all.map(({ tokens }) => tokens)) };
+  return { replies: completions.map(({ text }) => text), tokens: sum(completions.map(({ tokens }) => tokens)) };
 }

@@ -52,7 +52,7 @@ export const UNUSABLE_ADVICE =
 
 const segmenter = new Intl.Segmenter("en", { granularity: "word" });
 
-/** Of the words that can name a subject. */
+/** The stems of the words that can name a subject. */
 export function stemsOf(text: string): string[] {
   // The segmenter slows down on a long text.
   const pieces = text.toLowerCase().match(/[\p{L}\p{M}\p{N}]{1,200}/gu) ?? [];
@@ -70,25 +70,20 @@ export function caseText(example: Example): string {
     .join("\n");
 }
 
-/** Whether it uses a word of the case that not all cases have, and doesn't just say one thing again and again. */
+/** Whether the clause uses a word of the case that not all cases have, and doesn't just say one thing again and again. */
 export function isAbout(clause: string, text: string, others: string[]): boolean {
-  const [said, all] = [stemsOf(clause), stemsOf(text)];
-  const common = new Set(others.map(stemsOf).reduce((shared, own) => intersection(shared, own), all));
-  const own = all.filter((stem) => !common.has(stem));
+  const stems = stemsOf(text);
+  const common = new Set(others.map(stemsOf).reduce((shared, other) => intersection(shared, other), stems));
+  const distinctive = stems.filter((stem) => !common.has(stem));
   const words = clause.toLowerCase().match(/[\p{L}\p{N}]+/gu) ?? [];
   const isVaried = uniq(words).length > words.length / 2;
-  return isVaried && (own.length === 0 || intersection(said, own).length > 0);
+  return isVaried && (distinctive.length === 0 || intersection(stemsOf(clause), distinctive).length > 0);
 }
 
 /** For each attempt, such as `Answer "up" when the case is about pumps.` Undefined where no try was about its row. */
 export async function rulesFrom(
   attempts: JudgedRollout[],
-  {
-    settings,
-    examples,
-    tokenizer,
-    short,
-  }: Pick<StepContext<Settings>, "settings" | "examples" | "tokenizer" | "short">,
+  { settings, examples, tokenizer, short }: StepContext<Settings>,
 ): Promise<(string | undefined)[]> {
   const brief = async (text: string): Promise<string> =>
     tokenizer.asPlainText(await tokenizer.shorten(text.replace(/\s+/g, " ").trim(), ANSWER_TOKENS));
@@ -98,7 +93,8 @@ export async function rulesFrom(
   const asked = await Promise.all(
     attempts.map(async ({ example, samples }) => {
       const { output, feedback } = at(samples, 0);
-      const [text, answer] = [await shown(example), await brief(example.label)];
+      const text = await shown(example);
+      const answer = await brief(example.label);
       const request = [
         `An assistant answered "${await brief(saidIn(output))}" to this case.`,
         `Case: ${text}`,
@@ -120,10 +116,10 @@ export async function rulesFrom(
   for (let tried = 0, open = asked; tried < TRIES && open.length > 0; tried++) {
     const sentences = open.map(({ first, again }) => (tried === 0 ? first : again));
     for (const [place, clause] of (await short.finish(sentences, tried > 1)).entries()) {
-      const own = at(open, place);
-      // One that quotes the answer has turned from the case to the task, and one that ends in a colon is unfinished.
-      if (isAbout(clause, own.text, others) && !clause.includes(`"${own.answer}`) && !clause.endsWith(":"))
-        own.rule = `${own.first.start} ${tokenizer.asPlainText(clause)}.`.replace(/([.!?]["”])\.$/, "$1");
+      const draft = at(open, place);
+      // A clause that quotes the answer has turned from the case to the task, and one that ends in a colon is unfinished.
+      if (isAbout(clause, draft.text, others) && !clause.includes(`"${draft.answer}`) && !clause.endsWith(":"))
+        draft.rule = `${draft.first.start} ${tokenizer.asPlainText(clause)}.`.replace(/([.!?]["”])\.$/, "$1");
     }
     open = open.filter(({ rule }) => !rule);
   }

@@ -8,7 +8,7 @@ import { type IsRunaway, isLooping } from "../../core/generate/runaway.js";
 import { at } from "../../support/lists.js";
 import { seedFrom } from "../../support/random.js";
 import { labelIn } from "../../tasks/scoring/matching.js";
-import { type Here, promptHere, type ReflectorSettings } from "./reflector.js";
+import { type LocalReflector, localPrompt, type ReflectorSettings } from "./reflector.js";
 
 /** No clause fits in fewer. */
 export const LEAST_SHORT_TOKENS = 8;
@@ -40,29 +40,33 @@ function temperatureOf({ temperature }: ReflectorSettings, isRetry: boolean): nu
   return isRetry ? Math.max(temperature, RETRY_TEMPERATURE) : temperature;
 }
 
-/** Those that end a line, after which nothing is read. */
+/** The stop tokens, and the tokens that end a line, after which nothing is read. */
 async function stopsOf(tokenizer: ChatTokenizer): Promise<number[]> {
   const ends = await Promise.all(["a\n", "a\n\n", "a.\n", "a.\n\n"].map((text) => tokenizer.encodeOnce(text)));
   return [...tokenizer.stopTokens, ...ends.flatMap((tokens) => tokens.slice(-1))];
 }
 
-/** The reply is begun for the model, and a choice is read from its probabilities. `here` gives each call its seed. */
-export function shortCallsHere(settings: ReflectorSettings, here: () => Here): ShortCalls {
+/** The reply is begun for the model, and a choice is read from its probabilities. `nextCall` gives each call its seed. */
+export function shortCallsHere(settings: ReflectorSettings, nextCall: () => LocalReflector): ShortCalls {
   const maxNewTokens = Math.min(CLAUSE_TOKENS, settings.maxTokens);
-  const promptsOf = (asked: { request: string; start?: string }[], own: Here) =>
+  const promptsOf = (asked: { request: string; start?: string }[], reflector: LocalReflector) =>
     Promise.all(
       asked.map(async ({ request, start }, place) => ({
-        tokens: await promptHere(request, maxNewTokens, own, start),
-        seed: seedFrom(own.seed, place),
+        tokens: await localPrompt(request, maxNewTokens, reflector, start),
+        seed: seedFrom(reflector.seed, place),
       })),
     );
   return {
     async finish(sentences, isRetry) {
-      const own = here();
-      const { tokenizer } = own;
+      const reflector = nextCall();
+      const { tokenizer } = reflector;
       const stopTokens = await stopsOf(tokenizer);
       const temperature = temperatureOf(settings, isRetry);
-      const sampled = await generate(own, await promptsOf(sentences, own), { maxNewTokens, temperature, stopTokens });
+      const sampled = await generate(reflector, await promptsOf(sentences, reflector), {
+        maxNewTokens,
+        temperature,
+        stopTokens,
+      });
       return Promise.all(
         sampled.map(async ({ samples }) => {
           const tokens = at(samples, 0);
@@ -72,11 +76,15 @@ export function shortCallsHere(settings: ReflectorSettings, here: () => Here): S
       );
     },
     async choose(requests, options) {
-      const own = here();
-      const given = await Promise.all(options.map((option) => own.tokenizer.encodeAnswer(option)));
+      const reflector = nextCall();
+      const given = await Promise.all(options.map((option) => reflector.tokenizer.encodeAnswer(option)));
       const asked = requests.map((request) => ({ request }));
-      const sampled = await generate(own, await promptsOf(asked, own), { maxNewTokens: 1, stopTokens: [], given });
-      return sampled.map((own) => options[maxBy(range(options.length), (option) => at(own.given, option)) ?? 0]);
+      const sampled = await generate(reflector, await promptsOf(asked, reflector), {
+        maxNewTokens: 1,
+        stopTokens: [],
+        given,
+      });
+      return sampled.map((output) => options[maxBy(range(options.length), (option) => at(output.given, option)) ?? 0]);
     },
   };
 }

@@ -34,18 +34,18 @@ export interface ServedLearnerConfig extends Omit<LearnerConfig, "label" | "anch
   anchorsFor(stateless: LoadedModel): Promise<Anchoring | undefined>;
 }
 
-function settingsOf(name: string, given: Record<string, unknown>, leastRank: number) {
+function settingsOf(name: string, userSettings: Record<string, unknown>, leastRank: number) {
   const entry = servedMethods().get(name);
   if (!entry)
     throw new InputError(`--learn is ${shown(name)}, but a server learns by ${listed([...servedMethods().keys()])}.`);
   const { schema, method, served } = entry;
-  const unfit = [...PHASES_ONLY, ...(method.needs === "text" ? [] : ["batchSize"])].find((key) => key in given);
+  const unfit = [...PHASES_ONLY, ...(method.needs === "text" ? [] : ["batchSize"])].find((key) => key in userSettings);
   if (unfit) throw new InputError(`learn.${unfit} is for a chain's phases, and not for feedback. Leave it out.`);
   const defaults = { batchSize: 1, ...("warmup" in schema.shape && STEADY), ...structuredClone(served.defaults) };
   // An adapter that the served state has is continued, which takes its rank at least.
   const rank = "rank" in defaults && { rank: Math.max(Number(defaults.rank), leastRank) };
-  const written = Object.entries(merge({ ...defaults, ...rank, method: name }, given));
-  const { data, error } = schema.safeParse(Object.fromEntries(written.filter(([key, value]) => key !== "kl" || value)));
+  const entries = Object.entries(merge({ ...defaults, ...rank, method: name }, userSettings));
+  const { data, error } = schema.safeParse(Object.fromEntries(entries.filter(([key, value]) => key !== "kl" || value)));
   const [issue] = error?.issues ?? [];
   if (issue)
     throw new InputError(`${["learn", ...issue.path].join(".")} can't be used with ${name}. ${issue.message}.`);
@@ -55,16 +55,17 @@ function settingsOf(name: string, given: Record<string, unknown>, leastRank: num
 /** Reads what the settings name, so that a fault shows before the server starts. */
 export async function learnerConfigOf(
   name: string,
-  given: Record<string, unknown>,
+  userSettings: Record<string, unknown>,
   { model, adapterRank, tokenizer, context }: { model: ModelConfig; adapterRank: number } & Omit<Speaker, "calls">,
   job: Job,
 ): Promise<ServedLearnerConfig> {
-  const { method, served, settings } = settingsOf(name, given, adapterRank);
+  const { method, served, settings } = settingsOf(name, userSettings, adapterRank);
   function problem(key: string, message: string): never {
     throw new InputError(`learn.${key} ${message}`);
   }
   const rows = Number(Reflect.get(settings, "batchSize"));
-  const [penalty, sources] = [klOf(settings), anchorSourcesOf(settings)];
+  const penalty = klOf(settings);
+  const sources = anchorSourcesOf(settings);
   const lines = sources ? await readAnchors(sources, new Map(), { tokenizer, maxTokens: context }, job) : undefined;
 
   async function anchor(stateless: LoadedModel): Promise<Anchoring | undefined> {

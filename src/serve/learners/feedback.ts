@@ -16,6 +16,7 @@ import { numberLabelOf } from "../../tasks/scoring/number-results.js";
 import { judge } from "../../tasks/scoring/scorer.js";
 import type { Chat, Choice } from "../chat.js";
 import { RequestError } from "../errors.js";
+import { optional } from "../openai/common.js";
 import type { ServedLearnerConfig } from "./config.js";
 
 const words = z.string().refine((text) => text.trim(), "It is empty");
@@ -24,15 +25,9 @@ export const feedbackRequest = z.strictObject({
   id: z.string(),
   /** Which of the reply's choices. */
   index: z.int().min(0).default(0),
-  answer: z
-    .union([words, z.number().transform(String)])
-    .nullish()
-    .transform((own) => own ?? undefined),
-  reward: z
-    .number()
-    .nullish()
-    .transform((own) => own ?? undefined),
-  text: words.nullish().transform((own) => own ?? undefined),
+  answer: optional(z.union([words, z.number().transform(String)])),
+  reward: optional(z.number()),
+  text: optional(words),
   /** False leaves the answer out of the gain, which saves the stateless model's reply. */
   measure: z.boolean().default(true),
 });
@@ -61,18 +56,18 @@ export function standingFeedback(history: FeedbackRecord[], key: string): Feedba
   return same && !history.slice(same.t).some((later) => overrules(later, same)) ? same : undefined;
 }
 
-/** Throws unless the method can use one of them at least. */
+/** Throws unless the method can use one of the feedback's kinds at least. */
 export function kindsOf(
   feedback: Feedback,
   { served, settings }: ServedLearnerConfig,
 ): Record<"used" | "unused", FeedbackKind[]> {
-  const given = FEEDBACK_KINDS.filter((kind) => feedback[kind] !== undefined);
-  const used = given.filter((kind) => served.takes.includes(kind));
-  if (used.length > 0) return { used, unused: given.filter((kind) => !used.includes(kind)) };
+  const sent = FEEDBACK_KINDS.filter((kind) => feedback[kind] !== undefined);
+  const used = sent.filter((kind) => served.takes.includes(kind));
+  if (used.length > 0) return { used, unused: sent.filter((kind) => !used.includes(kind)) };
   const wanted = `Give ${served.takes.join(" or ")}.`;
-  if (given.length === 0) throw new RequestError(400, "invalid_value", `The feedback is empty. ${wanted}`);
-  const message = `${settings.method} ${served.because}, so it can't learn from ${listed(given)}. ${wanted}`;
-  throw new RequestError(400, "unusable_feedback", message, given[0]);
+  if (sent.length === 0) throw new RequestError(400, "invalid_value", `The feedback is empty. ${wanted}`);
+  const message = `${settings.method} ${served.because}, so it can't learn from ${listed(sent)}. ${wanted}`;
+  throw new RequestError(400, "unusable_feedback", message, sent[0]);
 }
 
 /** The reply's prompt, with the right answer or else the reply as its last turn. Only that turn carries loss. */
@@ -96,7 +91,7 @@ export function scoreOf(output: string, label: string, scorer: Scoring["scorer"]
   return judge({ scorer, labels: null, ...(schema && { schema }) }, output, right).reward;
 }
 
-/** What a method's own attempts at the example are asked and judged by. */
+/** What a method's attempts at the example are asked and judged by. */
 export function taskOf(
   example: Example,
   scorer: Scoring["scorer"],

@@ -8,7 +8,6 @@ import { trainsWeights } from "../../core/plan.js";
 import { type ChatLine, chatRows } from "../../core/rows.js";
 import type { Dtype, Engine } from "../../engines/contract.js";
 import { baseOf } from "../../hub/models.js";
-import { reflectorSettings } from "../../learn/reflection/reflector.js";
 import { SteppingLearner, TENSORS } from "../../learn/stepping.js";
 import { writeHandOver } from "../../store/exports.js";
 import type { LearnerFolder } from "../../store/learners/folder.js";
@@ -26,7 +25,7 @@ import { checkMayFit, clipped, tooLong } from "../prompt.js";
 import type { ServedLearnerConfig } from "./config.js";
 import { type Feedback, type KeptReply, lineOf, scoreOf, standingFeedback, taskOf } from "./feedback.js";
 
-/** The latest of each prompt are kept for replay, up to this many. */
+/** The latest correction of each prompt is kept for replay, for up to this many prompts. */
 const KEPT_CORRECTIONS = 64;
 const QUESTION_CHARACTERS = 500;
 /** Room for a reply that is somewhat longer than those it is compared with. */
@@ -35,19 +34,19 @@ const SPARE_TOKENS = 16;
 const STORED_AS: Dtype = "float32";
 
 /** states/T/snapshot.json */
-export interface ServedSnapshot extends Omit<LearnerSnapshot, "steps"> {
+interface ServedSnapshot extends Omit<LearnerSnapshot, "steps"> {
   corrections: ChatLine[];
 }
 
 export interface LearnerContext {
   model: ServedModel;
-  course: ServedLearnerConfig;
-  /** The served state's. */
+  config: ServedLearnerConfig;
+  /** The served state's folder. */
   folder: string;
   job: Job;
 }
 
-/** Its caller sees to it that it answers nothing while it learns. */
+/** Callers must hold the write lock during `learn`, and the read lock during `answer`. */
 export class ServedLearner implements Slot {
   /** Not its name, which a later learner may have once this one is deleted. */
   private readonly cacheSalt = randomUUID();
@@ -55,21 +54,21 @@ export class ServedLearner implements Slot {
   private constructor(
     private readonly folder: LearnerFolder,
     private readonly record: LearnerRecord,
-    private readonly school: LearnerContext,
+    private readonly context: LearnerContext,
     private readonly history: FeedbackRecord[],
     private snapshot: ServedSnapshot,
     /** The ids of the replies that are kept, oldest first. */
     private readonly replies: string[],
   ) {}
 
-  static async open(folder: LearnerFolder, record: LearnerRecord, school: LearnerContext): Promise<ServedLearner> {
-    const fresh = { memory: school.model.stateless.memory, corrections: [] };
+  static async open(folder: LearnerFolder, record: LearnerRecord, context: LearnerContext): Promise<ServedLearner> {
+    const fresh = { memory: context.model.stateless.memory, corrections: [] };
     // Until the learner is made, whatever is in its folder is a user's.
-    if (!folder.exists) return new ServedLearner(folder, record, school, [], fresh, []);
-    const history = await folder.repair(school.job);
+    if (!folder.exists) return new ServedLearner(folder, record, context, [], fresh, []);
+    const history = await folder.repair(context.job);
     const snapshot = history.length > 0 ? await folder.readSnapshot<ServedSnapshot>(history.length) : fresh;
-    const replies = (await folder.readCosts()).slice(-school.model.settings.limits.keptReplies).map(({ id }) => id);
-    return new ServedLearner(folder, record, school, history, snapshot, replies);
+    const replies = (await folder.readCosts()).slice(-context.model.settings.limits.keptReplies).map(({ id }) => id);
+    return new ServedLearner(folder, record, context, history, snapshot, replies);
   }
 
   get name(): string {
@@ -79,16 +78,18 @@ export class ServedLearner implements Slot {
   async saved(): Promise<string | undefined> {
     const latest = this.history.at(-1);
     if (!latest) return undefined;
-    await this.folder.checkState(latest, this.school.job);
+    await this.folder.checkState(latest, this.context.job);
     return join(this.folder.state(latest.t), TENSORS);
   }
 
   private get slot(): Slot | null {
-    return trainsWeights(this.school.course.setup) ? this : null;
+    return trainsWeights(this.context.config.setup) ? this : null;
   }
 
   async answer(id: string, chat: Chat, listener: Listener): Promise<Completion> {
-    const [folder, replies, { model }, t] = [this.folder, this.replies, this.school, this.history.length];
+    const { folder, replies } = this;
+    const { model } = this.context;
+    const t = this.history.length;
     // Until it has learned, it is decoded together with the served state.
     const completion = await model.complete(
       chat,
@@ -97,7 +98,7 @@ export class ServedLearner implements Slot {
     );
     const { choices, promptTokens, seconds: deviceSeconds } = completion;
     const kept: KeptReply = { chat, choices: choices.map(({ output, tokens }) => ({ output, tokens })), t };
-    const tokens = promptTokens + sumBy(choices, (own) => own.tokens.length);
+    const tokens = promptTokens + sumBy(choices, (choice) => choice.tokens.length);
     await folder.addCost({ id, time: new Date().toISOString(), tokens, deviceSeconds });
     await folder.keepReply(id, kept);
     replies.push(id);
@@ -112,7 +113,8 @@ export class ServedLearner implements Slot {
     index: number,
     label: string,
   ): Promise<Pick<FeedbackRecord, "scores" | "measuring">> {
-    const [{ model }, { output, tokens }] = [this.school, at(choices, index)];
+    const { model } = this.context;
+    const { output, tokens } = at(choices, index);
     const score = (text: string): number => scoreOf(text, label, model.settings.scorer, chat.schema);
     const scored = (other: string) => ({ stateful: score(output), stateless: score(other), statelessOutput: other });
     if (t === 0) return { scores: scored(output) };
@@ -124,7 +126,7 @@ export class ServedLearner implements Slot {
       { ...chat, samples: index + 1, maxTokens },
       { ...model.stateless, cacheSalt: this.cacheSalt },
     );
-    const spent = other.promptTokens + sumBy(other.choices, (own) => own.tokens.length);
+    const spent = other.promptTokens + sumBy(other.choices, (choice) => choice.tokens.length);
     return {
       scores: scored(at(other.choices, index).output),
       measuring: { tokens: spent, deviceSeconds: other.seconds },
@@ -132,7 +134,7 @@ export class ServedLearner implements Slot {
   }
 
   private async exampleOf(line: ChatLine): Promise<Example> {
-    const { tokenizer, context } = this.school.model;
+    const { tokenizer, context } = this.context.model;
     const rows = this.slot && line.label ? await chatRows(line, tokenizer, this.snapshot.memory) : [];
     const longest = Math.max(0, ...rows.map(({ tokens }) => tokens.length));
     if (longest > context) throw tooLong(longest, context, "messages and answer");
@@ -145,42 +147,37 @@ export class ServedLearner implements Slot {
     schema: object | undefined,
     entry: Omit<FeedbackRecord, "steps">,
   ): Promise<void> {
-    const { model, course, folder, job } = this.school;
+    const { model, config, folder, job } = this.context;
     const { tokenizer, context, host } = model;
     const loaded = (engine: Engine) => ({ engine, tokenizer, context, folder });
-    const anchoring = await course.anchorsFor(loaded(await host.lend(null)));
+    const anchoring = await config.anchorsFor(loaded(await host.lend(null)));
     const engine = await host.lend(this.slot);
-    const { settings, method } = course;
+    const { method } = config;
     const answerTokens = (await tokenizer.encodeOnce(example.label)).length;
-    const surroundings = {
-      ...loaded(engine),
-      task: taskOf(example, model.settings.scorer, schema),
-      maxNewTokens: 2 * answerTokens + SPARE_TOKENS,
-      reflector: "reflector" in settings ? reflectorSettings.parse(settings.reflector) : undefined,
-    };
     const { memory, scratch, corrections } = this.snapshot;
-    const learner = new SteppingLearner(
-      method,
-      { ...course, label: this.name, anchoring },
-      [example],
-      surroundings,
-      memory,
-      job,
-    );
     const before = this.history.flatMap(({ steps }) => steps);
-    learner.snapshot = { steps: before, memory, scratch };
+    const learner = new SteppingLearner({
+      method,
+      config: { ...config, label: this.name, anchoring },
+      loaded: loaded(engine),
+      task: taskOf(example, model.settings.scorer, schema),
+      examples: [example],
+      maxNewTokens: 2 * answerTokens + SPARE_TOKENS,
+      snapshot: { steps: before, memory, scratch },
+      job,
+    });
 
     // A new answer to the same prompt takes the old one's place.
     const earlier = corrections.filter(({ id }) => id !== example.id);
-    for (const step of range(course.schedule.steps)) {
-      const replayed = shuffled(earlier, "replay", entry.t, step).slice(0, course.rows - 1);
-      await learner.learn([example, ...(await Promise.all(replayed.map((own) => this.exampleOf(own))))]);
+    for (const step of range(config.schedule.steps)) {
+      const replayed = shuffled(earlier, "replay", entry.t, step).slice(0, config.rows - 1);
+      await learner.learn([example, ...(await Promise.all(replayed.map((line) => this.exampleOf(line))))]);
     }
 
     const steps = learner.snapshot.steps.slice(before.length);
     const shortfall = method.remembers && method.shortfall?.(countsOf(steps), steps);
     const { rows: _, served: __, ...line } = example;
-    const kept = course.rows > 1 ? [...earlier, line].slice(-KEPT_CORRECTIONS) : [];
+    const kept = config.rows > 1 ? [...earlier, line].slice(-KEPT_CORRECTIONS) : [];
     const snapshot = { memory: learner.snapshot.memory, scratch: learner.snapshot.scratch, corrections: kept };
     const record = { ...entry, steps, ...(shortfall && { shortfall }) };
     const save = async (state: string): Promise<void> => {
@@ -197,7 +194,7 @@ export class ServedLearner implements Slot {
 
   /** A call that is made again, as after a lost connection, gets the first one's result. */
   async learn(feedback: Feedback): Promise<{ record: FeedbackRecord; isRepeat: boolean }> {
-    const { model } = this.school;
+    const { model } = this.context;
     const { id, index, answer, reward } = feedback;
     const key = digest([id, index, answer, reward, feedback.text]).slice(0, 32);
     const known = standingFeedback(this.history, key);
@@ -220,7 +217,9 @@ export class ServedLearner implements Slot {
     const scored = line.label ? scoreOf(choice.output, line.label, model.settings.scorer, chat.schema) : undefined;
     const served = { ...choice, reward: reward ?? scored, feedback: text };
     const question = chat.messages.at(-1)?.content.slice(0, QUESTION_CHARACTERS) ?? "";
-    const told = {
+    const entry = {
+      t: this.history.length + 1,
+      time: new Date().toISOString(),
       id,
       ...(index > 0 && { index }),
       key,
@@ -230,8 +229,8 @@ export class ServedLearner implements Slot {
       answer,
       reward,
       text,
+      ...measured,
     };
-    const entry = { t: this.history.length + 1, time: new Date().toISOString(), ...told, ...measured };
     await model.host.withRestarts(() =>
       this.train({ ...example, served }, chat.schema, entry).catch(async (error) => {
         await this.leaveEngine();
@@ -242,6 +241,6 @@ export class ServedLearner implements Slot {
   }
 
   async leaveEngine(): Promise<void> {
-    if (this.slot) await this.school.model.host.drop(this.slot);
+    if (this.slot) await this.context.model.host.drop(this.slot);
   }
 }

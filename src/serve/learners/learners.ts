@@ -16,14 +16,33 @@ import type { ServedFiles } from "../host.js";
 import type { Listener } from "../model.js";
 import type { Feedback } from "./feedback.js";
 import { type LearnerContext, ServedLearner } from "./learner.js";
-import { ReadWriteLock } from "./read-write-lock.js";
 
-/** It names a folder, so it has no separator and doesn't begin with a dot. */
+/** A name is also a folder's, so it has no separator and doesn't begin with a dot. */
 const NAME = /^[A-Za-z0-9_][\w.-]{0,63}$/;
 
-interface Seat {
+/** A learner answers many requests at once, but learns alone. Requests are served in the order that they came. */
+class ReadWriteLock {
+  private readonly readers = new Set<Promise<unknown>>();
+  private lastWrite: Promise<unknown> = Promise.resolve();
+
+  read<Result>(work: () => Promise<Result>): Promise<Result> {
+    const result = this.lastWrite.then(work);
+    const ended: Promise<unknown> = result.catch(() => {}).then(() => this.readers.delete(ended));
+    this.readers.add(ended);
+    return result;
+  }
+
+  write<Result>(work: () => Promise<Result>): Promise<Result> {
+    const result = Promise.all([this.lastWrite, ...this.readers]).then(work);
+    this.lastWrite = result.catch(() => {});
+    return result;
+  }
+}
+
+/** A learner's place in memory. */
+interface Entry {
   folder: LearnerFolder;
-  turns: ReadWriteLock;
+  lock: ReadWriteLock;
   /** Requests that hold it or wait for it. */
   busy: number;
   learner?: Promise<ServedLearner> | undefined;
@@ -33,12 +52,12 @@ interface Seat {
 
 export class Learners {
   /** The least recently used comes first. */
-  private readonly seats = new Map<string, Seat>();
+  private readonly entries = new Map<string, Entry>();
   private lastKept: ModelParts = new Map();
 
   private constructor(
     private readonly root: string,
-    readonly school: LearnerContext,
+    readonly context: LearnerContext,
     private readonly origin: Pick<LearnerRecord, "model" | "usage">,
     private readonly files: ServedFiles,
     private total: number,
@@ -46,15 +65,15 @@ export class Learners {
 
   static async open(
     root: string,
-    school: LearnerContext,
+    context: LearnerContext,
     origin: Pick<LearnerRecord, "model" | "usage">,
     files: ServedFiles,
   ): Promise<Learners> {
-    return new Learners(root, school, origin, files, (await learnersIn(root)).length);
+    return new Learners(root, context, origin, files, (await learnersIn(root)).length);
   }
 
   private recordFor(name: string): LearnerRecord {
-    const { settings, setup } = this.school.course;
+    const { settings, setup } = this.context.config;
     return { formatVersion: FORMAT_VERSION, name, settings, setup, ...this.origin };
   }
 
@@ -67,7 +86,7 @@ export class Learners {
     this.lastKept = await keepParts(root, new Map([...served, ...linkable]));
   }
 
-  /** Those of an earlier release have no links yet, and may not be asked anything before their run is pruned. */
+  /** Learners of an earlier release have no links yet, and may not be asked anything before their run is pruned. */
   async keepServedStateForAll(): Promise<void> {
     if ((await deletableParts(this.origin.model.digest, this.files.checkpoint)).size === 0) return;
     for (const folder of await learnersIn(this.root)) {
@@ -78,13 +97,13 @@ export class Learners {
   }
 
   private checkRoom(): void {
-    const most = this.school.model.settings.limits.learners;
+    const most = this.context.model.settings.limits.learners;
     if (this.total < most) return;
     const message = `This server keeps ${count(most)} learners at most (limits.learners). Delete one first.`;
     throw new RequestError(429, "too_many_learners", message);
   }
 
-  private creating(name: string, folder: LearnerFolder): Seat["create"] {
+  private creating(name: string, folder: LearnerFolder): Entry["create"] {
     return once(async () => {
       if (folder.exists) return;
       this.checkRoom();
@@ -124,90 +143,90 @@ export class Learners {
       throw new RequestError(409, "learner_conflict", `The learner ${name} ${difference}. ${advice}`);
     }
     if (folder.exists) await this.keepServedState(folder);
-    return ServedLearner.open(folder, wanted, this.school);
+    return ServedLearner.open(folder, wanted, this.context);
   }
 
-  private learnerAt(name: string, seat: Seat): Promise<ServedLearner> {
-    seat.learner ??= this.read(name, seat.folder).catch((error) => {
-      seat.learner = undefined;
+  private learnerAt(name: string, entry: Entry): Promise<ServedLearner> {
+    entry.learner ??= this.read(name, entry.folder).catch((error) => {
+      entry.learner = undefined;
       throw error;
     });
-    return seat.learner;
+    return entry.learner;
   }
 
-  /** Its next request reads it from the disk. */
-  private async forget(seat: Seat): Promise<void> {
-    const { learner } = seat;
-    seat.learner = undefined;
-    await learner?.then((own) => own.leaveEngine()).catch(() => {});
+  /** The learner's next request reads it from the disk. */
+  private async forget(entry: Entry): Promise<void> {
+    const { learner } = entry;
+    entry.learner = undefined;
+    await learner?.then((loaded) => loaded.leaveEngine()).catch(() => {});
   }
 
-  private dismiss(name: string, seat: Seat): void {
-    clearTimeout(seat.idle);
-    this.seats.delete(name);
-    void this.forget(seat);
+  private evict(name: string, entry: Entry): void {
+    clearTimeout(entry.idle);
+    this.entries.delete(name);
+    void this.forget(entry);
   }
 
-  private async seated<Result>(name: string, work: (seat: Seat) => Promise<Result>): Promise<Result> {
+  private async withEntry<Result>(name: string, work: (entry: Entry) => Promise<Result>): Promise<Result> {
     if (!NAME.test(name)) {
       const rule = 'A name has up to 64 letters, digits, "_", "-" and ".", and begins with neither of the last two.';
       throw new RequestError(400, "invalid_learner", `${shown(name)} can't name a learner. ${rule}`);
     }
     const folder = new LearnerFolder(join(this.root, name));
-    const seat = this.seats.get(name) ?? {
+    const entry = this.entries.get(name) ?? {
       folder,
-      turns: new ReadWriteLock(),
+      lock: new ReadWriteLock(),
       busy: 0,
       create: this.creating(name, folder),
     };
-    this.seats.delete(name);
-    this.seats.set(name, seat);
-    clearTimeout(seat.idle);
-    seat.busy++;
+    this.entries.delete(name);
+    this.entries.set(name, entry);
+    clearTimeout(entry.idle);
+    entry.busy++;
     try {
-      return await work(seat);
+      return await work(entry);
     } finally {
-      const { idleSeconds, learnersInMemory } = this.school.model.settings.limits;
-      if (--seat.busy === 0) {
-        if (seat.learner && folder.exists)
-          seat.idle = setTimeout(() => this.dismiss(name, seat), 1000 * idleSeconds).unref();
-        else this.dismiss(name, seat);
+      const { idleSeconds, learnersInMemory } = this.context.model.settings.limits;
+      if (--entry.busy === 0) {
+        if (entry.learner && folder.exists)
+          entry.idle = setTimeout(() => this.evict(name, entry), 1000 * idleSeconds).unref();
+        else this.evict(name, entry);
       }
-      for (const [other, own] of this.seats)
-        if (this.seats.size > learnersInMemory && own.busy === 0) this.dismiss(other, own);
+      for (const [otherName, other] of this.entries)
+        if (this.entries.size > learnersInMemory && other.busy === 0) this.evict(otherName, other);
     }
   }
 
-  private static checkExists(name: string, { folder }: Seat): void {
+  private static checkExists(name: string, { folder }: Entry): void {
     if (!folder.exists) throw new RequestError(404, "learner_not_found", `There is no learner ${name}.`);
   }
 
   /** A request that is refused makes no learner. */
   answer(name: string, id: string, chat: Chat, listener: Listener): Promise<Completion> {
-    return this.seated(name, (seat) =>
-      seat.turns.answering(async () => {
-        if (!seat.folder.exists) this.checkRoom();
+    return this.withEntry(name, (entry) =>
+      entry.lock.read(async () => {
+        if (!entry.folder.exists) this.checkRoom();
         const onAccepted = async (): Promise<void> => {
-          await seat.create().catch(async (error) => {
+          await entry.create().catch(async (error) => {
             // The next request starts from whatever reached the disk.
-            seat.create = this.creating(name, seat.folder);
-            await this.forget(seat);
+            entry.create = this.creating(name, entry.folder);
+            await this.forget(entry);
             throw error;
           });
           await listener.onAccepted?.();
         };
-        return (await this.learnerAt(name, seat)).answer(id, chat, { ...listener, onAccepted });
+        return (await this.learnerAt(name, entry)).answer(id, chat, { ...listener, onAccepted });
       }),
     );
   }
 
   learn(name: string, feedback: Feedback): Promise<{ record: FeedbackRecord; isRepeat: boolean }> {
-    return this.seated(name, (seat) =>
-      seat.turns.changing(async () => {
-        Learners.checkExists(name, seat);
-        return (await this.learnerAt(name, seat)).learn(feedback).catch(async (error) => {
+    return this.withEntry(name, (entry) =>
+      entry.lock.write(async () => {
+        Learners.checkExists(name, entry);
+        return (await this.learnerAt(name, entry)).learn(feedback).catch(async (error) => {
           // Only the disk knows whether a commit that failed had got as far as its line.
-          if (!(error instanceof RequestError)) await this.forget(seat);
+          if (!(error instanceof RequestError)) await this.forget(entry);
           throw error;
         });
       }),
@@ -215,13 +234,13 @@ export class Learners {
   }
 
   delete(name: string): Promise<void> {
-    return this.seated(name, (seat) =>
-      seat.turns.changing(async () => {
-        Learners.checkExists(name, seat);
-        await this.forget(seat);
-        await seat.folder.erase(this.school.job);
+    return this.withEntry(name, (entry) =>
+      entry.lock.write(async () => {
+        Learners.checkExists(name, entry);
+        await this.forget(entry);
+        await entry.folder.erase(this.context.job);
         this.total--;
-        seat.create = this.creating(name, seat.folder);
+        entry.create = this.creating(name, entry.folder);
       }),
     );
   }

@@ -8,6 +8,7 @@ import type { Chat, Completion, Logprobs } from "../chat.js";
 import { parsed } from "../errors.js";
 import {
   checkToolChoice,
+  completionTokens,
   content,
   type Exchange,
   type Frame,
@@ -19,14 +20,13 @@ import {
   orElse,
   samplingOf,
   sharedFields,
-  writtenTokens,
 } from "./common.js";
 
 const MOST = { choices: 128, stops: 16, stopCharacters: 1000 };
 
 const call = z
   .object({ id: optional(z.string()), function: z.object({ name: z.string(), arguments: z.string() }) })
-  .transform(({ id, function: own }) => toolCall(id, own.name, own.arguments));
+  .transform(({ id, function: called }) => toolCall(id, called.name, called.arguments));
 
 const message = z
   .object({
@@ -71,7 +71,7 @@ const request = z.object({
   tool_choice: orElse(
     z.union([
       z.enum(["auto", "none", "required"]),
-      z.object({ function: z.object({ name: z.string() }) }).transform((own) => own.function),
+      z.object({ function: z.object({ name: z.string() }) }).transform((choice) => choice.function),
     ]),
     "auto" as const,
   ),
@@ -80,11 +80,12 @@ const request = z.object({
 });
 
 function usageOf(completion: Completion): object {
-  const [{ promptTokens, cachedTokens, seconds }, written] = [completion, writtenTokens(completion)];
+  const { promptTokens, cachedTokens, seconds } = completion;
+  const outputTokens = completionTokens(completion);
   return {
     prompt_tokens: promptTokens,
-    completion_tokens: written,
-    total_tokens: promptTokens + written,
+    completion_tokens: outputTokens,
+    total_tokens: promptTokens + outputTokens,
     prompt_tokens_details: { cached_tokens: cachedTokens },
     device_seconds: seconds,
   };
@@ -92,16 +93,16 @@ function usageOf(completion: Completion): object {
 
 export function chatCompletion(body: unknown): Exchange {
   const asked = parsed(request, body);
-  const { response_format: given, tools, tool_choice: toolChoice } = asked;
+  const { response_format: replyFormat, tools, tool_choice: toolChoice } = asked;
   checkToolChoice(tools, toolChoice);
   const chat: Chat = {
     messages: asked.messages,
     tools,
     toolChoice,
     schema:
-      given?.type === "json_schema"
-        ? given.json_schema.schema
-        : given?.type === "json_object"
+      replyFormat?.type === "json_schema"
+        ? replyFormat.json_schema.schema
+        : replyFormat?.type === "json_object"
           ? { type: "object" }
           : undefined,
     samples: asked.n,
@@ -116,7 +117,8 @@ export function chatCompletion(body: unknown): Exchange {
     },
   };
   const head = { id: newId("chatcmpl-"), created: nowInSeconds(), model: asked.model };
-  const logprobsOf = (own: Logprobs): object | null => (asked.logprobs ? { content: own, refusal: null } : null);
+  const logprobsOf = (logprobs: Logprobs): object | null =>
+    asked.logprobs ? { content: logprobs, refusal: null } : null;
   const tellsUsage = asked.stream_options?.include_usage === true;
   const frame = (choices: object[], usage: object | null = null): Frame => ({
     data: JSON.stringify({ ...head, object: "chat.completion.chunk", choices, ...(tellsUsage && { usage }) }),
@@ -149,7 +151,7 @@ export function chatCompletion(body: unknown): Exchange {
       delta: ({ sample, text, logprobs }) => [chunk(sample, { content: text }, { logprobs: logprobsOf(logprobs) })],
       closing: (completion) => [
         ...completion.choices.flatMap(({ calls, finish }, sample) => [
-          ...calls.map((own, index) => chunk(sample, { tool_calls: [{ index, ...own }] })),
+          ...calls.map((called, index) => chunk(sample, { tool_calls: [{ index, ...called }] })),
           chunk(sample, {}, { finish_reason: finish }),
         ]),
         ...(tellsUsage ? [frame([], usageOf(completion))] : []),

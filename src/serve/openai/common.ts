@@ -12,7 +12,7 @@ export const jsonSchema = z.record(z.string(), z.unknown());
 
 /** Clients send null for what they leave unset. */
 export function orElse<Shape extends z.ZodType, Value>(shape: Shape, value: Value) {
-  return shape.nullish().transform((own) => own ?? value);
+  return shape.nullish().transform((sent) => sent ?? value);
 }
 
 export function optional<Shape extends z.ZodType>(shape: Shape) {
@@ -71,7 +71,7 @@ export function nowInSeconds(): number {
   return Math.floor(Date.now() / 1000);
 }
 
-export function writtenTokens({ choices }: Completion): number {
+export function completionTokens({ choices }: Completion): number {
   return sumBy(choices, ({ tokens }) => tokens.length);
 }
 
@@ -80,7 +80,7 @@ export interface Frame {
   data: string;
 }
 
-/** One request, and how its answer is spelt. */
+/** One request, and the wire form of its answer. */
 export interface Exchange {
   id: string;
   chat: Chat;

@@ -1,13 +1,16 @@
 // POST /v1/responses
 
+import { LRUCache } from "lru-cache";
 import { z } from "zod";
 import type { Message } from "../../core/chat/messages.js";
 import { toolCall } from "../../core/chat/tool-calls.js";
 import { at } from "../../support/lists.js";
+import { shown } from "../../support/words.js";
 import type { Chat, Choice, Completion } from "../chat.js";
-import { parsed } from "../errors.js";
+import { parsed, RequestError } from "../errors.js";
 import {
   checkToolChoice,
+  completionTokens,
   content,
   type Exchange,
   type Frame,
@@ -19,9 +22,7 @@ import {
   orElse,
   samplingOf,
   sharedFields,
-  writtenTokens,
 } from "./common.js";
-import type { StoredResponses } from "./stored-responses.js";
 
 const item = z.union([
   z
@@ -33,12 +34,12 @@ const item = z.union([
     .transform(({ role, content }): Message[] => [{ role: role === "developer" ? "system" : role, content }]),
   z
     .object({ type: z.literal("function_call"), call_id: z.string(), name: z.string(), arguments: z.string() })
-    .transform((own): Message[] => [
-      { role: "assistant", content: "", tool_calls: [toolCall(own.call_id, own.name, own.arguments)] },
+    .transform((call): Message[] => [
+      { role: "assistant", content: "", tool_calls: [toolCall(call.call_id, call.name, call.arguments)] },
     ]),
   z
     .object({ type: z.literal("function_call_output"), call_id: z.string(), output: content })
-    .transform((own): Message[] => [{ role: "tool", content: own.output, tool_call_id: own.call_id }]),
+    .transform((call): Message[] => [{ role: "tool", content: call.output, tool_call_id: call.call_id }]),
   z.object({ type: z.literal("reasoning") }).transform((): Message[] => []),
 ]);
 
@@ -67,7 +68,44 @@ const request = z.object({
   conversation: z.null({ error: "Use previous_response_id" }).optional(),
 });
 
-/** A reply's text and its calls are items of their own here, and one turn to a template. */
+const MOST_CHARACTERS = 64_000_000;
+
+interface Stored {
+  learner: string | undefined;
+  /** The whole conversation, less its instructions, which aren't carried over. */
+  messages: Message[];
+  body: object;
+}
+
+/** The latest responses, which a later request of the same learner can continue. They are held only in memory. */
+export class StoredResponses {
+  private readonly responses: LRUCache<string, Stored>;
+
+  constructor(most: number) {
+    this.responses = new LRUCache({
+      max: most,
+      maxSize: MOST_CHARACTERS,
+      sizeCalculation: (stored) => JSON.stringify(stored).length,
+    });
+  }
+
+  add(id: string, stored: Stored): void {
+    this.responses.set(id, stored);
+  }
+
+  get(id: string, learner: string | undefined, param: string | null): Stored {
+    const stored = this.responses.get(id);
+    if (stored && stored.learner === learner) return stored;
+    const message = `No response ${shown(id)} is stored. Only the latest are, until the server stops, and each for its own learner.`;
+    throw new RequestError(param ? 400 : 404, param ? "previous_response_not_found" : "not_found", message, param);
+  }
+
+  forget(learner: string): void {
+    for (const [id, stored] of [...this.responses]) if (stored.learner === learner) this.responses.delete(id);
+  }
+}
+
+/** A reply's text and its calls are separate items here, and one turn to a template. */
 function turnsOf(messages: Message[]): Message[] {
   const turns: Message[] = [];
   for (const turn of messages) {
@@ -80,18 +118,19 @@ function turnsOf(messages: Message[]): Message[] {
 }
 
 function turnOf({ content, calls }: Choice): Message {
-  const made = calls.map(({ id, function: own }) => toolCall(id, own.name, own.arguments));
+  const made = calls.map(({ id, function: called }) => toolCall(id, called.name, called.arguments));
   return { role: "assistant", content, ...(made.length > 0 && { tool_calls: made }) };
 }
 
 function usageOf(completion: Completion): object {
-  const [{ promptTokens, cachedTokens, seconds }, written] = [completion, writtenTokens(completion)];
+  const { promptTokens, cachedTokens, seconds } = completion;
+  const outputTokens = completionTokens(completion);
   return {
     input_tokens: promptTokens,
     input_tokens_details: { cached_tokens: cachedTokens },
-    output_tokens: written,
+    output_tokens: outputTokens,
     output_tokens_details: { reasoning_tokens: 0 },
-    total_tokens: promptTokens + written,
+    total_tokens: promptTokens + outputTokens,
     device_seconds: seconds,
   };
 }
@@ -106,19 +145,20 @@ function outputOf({ content, calls, finish, logprobs }: Choice, messageId: strin
   return {
     status,
     messages: content || calls.length === 0 ? [said] : [],
-    calls: calls.map(({ id, function: own }) => ({
+    calls: calls.map(({ id, function: called }) => ({
       type: "function_call",
       id: `fc_${id}`,
       call_id: id,
       status,
-      ...own,
+      ...called,
     })),
   };
 }
 
 /** `opened` is the response before it has any output. */
 function framesOf(opened: object, messageId: string): Exchange["frames"] {
-  let [sequence, hasMessage] = [0, false];
+  let sequence = 0;
+  let hasMessage = false;
   const frame = (type: string, fields: object): Frame => ({
     event: type,
     data: JSON.stringify({ type, sequence_number: sequence++, ...fields }),
@@ -150,12 +190,12 @@ function framesOf(opened: object, messageId: string): Exchange["frames"] {
           frame("response.output_item.done", { output_index: 0, item }),
         ]),
         ...calls.flatMap((item, index) => {
-          const own = { item_id: item.id, output_index: messages.length + index };
+          const ids = { item_id: item.id, output_index: messages.length + index };
           return [
-            frame("response.output_item.added", { ...own, item: { ...item, status: "in_progress", arguments: "" } }),
-            frame("response.function_call_arguments.delta", { ...own, delta: item.arguments }),
-            frame("response.function_call_arguments.done", { ...own, name: item.name, arguments: item.arguments }),
-            frame("response.output_item.done", { ...own, item }),
+            frame("response.output_item.added", { ...ids, item: { ...item, status: "in_progress", arguments: "" } }),
+            frame("response.function_call_arguments.delta", { ...ids, delta: item.arguments }),
+            frame("response.function_call_arguments.done", { ...ids, name: item.name, arguments: item.arguments }),
+            frame("response.output_item.done", { ...ids, item }),
           ];
         }),
         frame(`response.${status}`, { response }),
@@ -170,8 +210,8 @@ function framesOf(opened: object, messageId: string): Exchange["frames"] {
 export function response(body: unknown, stored: StoredResponses, learner: string | undefined): Exchange {
   const asked = parsed(request, body);
   const { input, instructions, previous_response_id: previous, tool_choice: toolChoice } = asked;
-  const given = asked.text?.format ?? { type: "text" };
-  const tools = asked.tools.map(({ type, strict: _, ...own }) => ({ type, function: own }));
+  const replyFormat = asked.text?.format ?? { type: "text" };
+  const tools = asked.tools.map(({ type, strict: _, ...definition }) => ({ type, function: definition }));
   checkToolChoice(tools, toolChoice);
   const messages = turnsOf([
     ...(previous ? stored.get(previous, learner, "previous_response_id").messages : []),
@@ -182,19 +222,25 @@ export function response(body: unknown, stored: StoredResponses, learner: string
     messages: [...(instructions ? [{ role: "system" as const, content: instructions }] : []), ...messages],
     tools,
     toolChoice,
-    schema: given.type === "json_schema" ? given.schema : given.type === "json_object" ? { type: "object" } : undefined,
+    schema:
+      replyFormat.type === "json_schema"
+        ? replyFormat.schema
+        : replyFormat.type === "json_object"
+          ? { type: "object" }
+          : undefined,
     samples: 1,
     maxTokens: asked.max_output_tokens ?? undefined,
     ...samplingOf(asked),
     stop: [],
     steering: { logprobs: wantsLogprobs ? (asked.top_logprobs ?? 0) : undefined },
   };
-  const [id, messageId] = [newId("resp_"), newId("msg_")];
+  const id = newId("resp_");
+  const messageId = newId("msg_");
   const { model, temperature = null, top_p, store, metadata, max_output_tokens } = asked;
   const opened = {
     ...{ id, object: "response", created_at: nowInSeconds(), status: "in_progress", error: null },
     ...{ model, instructions, temperature, top_p, store, metadata, max_output_tokens, previous_response_id: previous },
-    ...{ text: { format: given }, tools: asked.tools, tool_choice: toolChoice, parallel_tool_calls: true },
+    ...{ text: { format: replyFormat }, tools: asked.tools, tool_choice: toolChoice, parallel_tool_calls: true },
     ...{ truncation: "disabled", incomplete_details: null, output: [], usage: null },
   };
   return {

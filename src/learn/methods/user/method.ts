@@ -1,4 +1,4 @@
-// A method of the user's own, from a module that the recipe names.
+// A user's method, from a module that the recipe names.
 
 import { z } from "zod";
 import { generate } from "../../../core/generate/generate.js";
@@ -16,7 +16,7 @@ import { reflectorSettings } from "../../reflection/reflector.js";
 import { memoryTokens, online } from "../../schedule.js";
 import { checkedOutcome } from "./outcome.js";
 
-export const ownSettings = adapterSettings(5e-5, 4).extend({
+export const userMethodSettings = adapterSettings(5e-5, 4).extend({
   method: z.literal("own").describe("A method of your own."),
   module: z.string().min(1).describe("The .js or .mjs file whose default export it is."),
   options: z.record(z.string(), z.unknown()).default({}).describe("Handed to it as `settings.options`."),
@@ -25,7 +25,7 @@ export const ownSettings = adapterSettings(5e-5, 4).extend({
   online,
 });
 
-export type OwnSettings = z.output<typeof ownSettings>;
+export type OwnSettings = z.output<typeof userMethodSettings>;
 
 /** An episode's functions can't be sent to another process. */
 export type Attempt = Omit<JudgedRollout, "episode">;
@@ -44,9 +44,11 @@ export interface OwnMethod<Scratch = unknown> {
 }
 
 export async function loadUserMethod(module: UserModule | undefined, job: Job): Promise<Method<OwnSettings>> {
-  if (!module) throw new Error("A method of one's own needs its module.");
-  const own = await UserProcess.open(module, "learn/methods/user/program.js", job);
-  const offers = await own.call<{ step: boolean; trainsAdapters: boolean }>("offers", [], { place: "while loading" });
+  if (!module) throw new Error("A user's method needs its module.");
+  const program = await UserProcess.open(module, "learn/methods/user/program.js", job);
+  const offers = await program.call<{ step: boolean; trainsAdapters: boolean }>("offers", [], {
+    place: "while loading",
+  });
   if (!offers.step)
     throw new InputError(`The default export of ${module.path} must be an object with a function step.`);
   // The examples are sent once, and a batch as places among them, unless its rows have been weighted.
@@ -59,7 +61,7 @@ export async function loadUserMethod(module: UserModule | undefined, job: Job): 
     remembers: { part: "notes", tokens: (context) => context / 8 },
     async step({ engine, generation, attempt, reflect, short: _, tokenizer, examples, ...turn }, checkpoint) {
       const place = `in step ${turn.step}, on ${shown(turn.batch.map(({ id }) => id))}`;
-      if (!phase) await own.call("begin", [checkpoint, examples, tokenizer.givenTemplate], { place });
+      if (!phase) await program.call("begin", [checkpoint, examples, tokenizer.givenTemplate], { place });
       phase ??= { model: await readModelConfig(checkpoint), places: new Map(examples.map((row, at) => [row, at])) };
       const { model, places } = phase;
       const tools = {
@@ -70,12 +72,16 @@ export async function loadUserMethod(module: UserModule | undefined, job: Job): 
         attempt: async (...args: Parameters<typeof attempt>) =>
           (await attempt(...args)).map(({ prompt, samples }) => ({ prompt, samples })),
       };
-      const given = await own.call("step", [{ ...turn, batch: turn.batch.map((row) => places.get(row) ?? row) }], {
-        place,
-        tools,
-      });
+      const returned = await program.call(
+        "step",
+        [{ ...turn, batch: turn.batch.map((row) => places.get(row) ?? row) }],
+        {
+          place,
+          tools,
+        },
+      );
       const fault = (what: string): UserCodeError => new UserCodeError(`${module.path} failed ${place}: ${what}`);
-      const outcome = checkedOutcome(given, model, fault);
+      const outcome = checkedOutcome(returned, model, fault);
       if (outcome.rows?.length && !offers.trainsAdapters)
         throw fault("it returned rows, but doesn't set trainsAdapters.");
       const { length } = await tokenizer.encodeOnce(outcome.memory?.notes ?? "");

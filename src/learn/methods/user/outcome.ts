@@ -7,11 +7,8 @@ import type { Outcome } from "../../method.js";
 
 function numbers<Typed>(kind: { from(values: number[]): Typed }, isValid: (value: number) => boolean, wanted: string) {
   return z
-    .custom<ArrayLike<number>>(
-      (given) => Array.isArray(given) || ArrayBuffer.isView(given),
-      `must be a list of ${wanted}`,
-    )
-    .transform((given) => Array.from(given))
+    .custom<ArrayLike<number>>((list) => Array.isArray(list) || ArrayBuffer.isView(list), `must be a list of ${wanted}`)
+    .transform((list) => Array.from(list))
     .refine((values) => values.every(isValid), `must hold only ${wanted}`)
     .transform((values) => kind.from(values));
 }
@@ -60,8 +57,9 @@ const memory = z.strictObject({
   examples: z.array(z.strictObject({ id: z.string(), messages: z.array(message), tokens: z.number() })).nullish(),
 });
 
-export function checkedOutcome(given: unknown, model: ModelConfig, fault: (what: string) => Error): Outcome {
-  if (typeof given === "string") throw fault(`it returned ${given}, but must return an object, such as { rows }.`);
+export function checkedOutcome(returned: unknown, model: ModelConfig, fault: (what: string) => Error): Outcome {
+  if (typeof returned === "string")
+    throw fault(`it returned ${returned}, but must return an object, such as { rows }.`);
   const { data, error } = z
     .strictObject({
       rows: z.array(rowSchema(model), "must be a list of rows").optional(),
@@ -73,7 +71,7 @@ export function checkedOutcome(given: unknown, model: ModelConfig, fault: (what:
       scratch: z.unknown().optional(),
       done: z.boolean("must be true or false").nullish(),
     })
-    .safeParse(given, { error: knownKeys });
+    .safeParse(returned, { error: knownKeys });
   const [issue] = error?.issues ?? [];
   if (issue?.code === "unrecognized_keys") {
     const advice = issue.path[0] === "rows" ? " weighted(rows) turns an example's rows into a step's." : "";
@@ -82,5 +80,5 @@ export function checkedOutcome(given: unknown, model: ModelConfig, fault: (what:
   if (issue)
     throw fault(`it returned ${placeOf(issue.path)}, which ${issue.message.replace(/^(?!must)/, "is wrong. ")}.`);
   // The rest as it was given, since the order of a memory's keys is part of what is stored.
-  return { ...(given as Outcome), rows: data?.rows ?? [] };
+  return { ...(returned as Outcome), rows: data?.rows ?? [] };
 }

@@ -10,7 +10,7 @@ import type { Attempt, OwnMethod, OwnSettings, Turn } from "./method.js";
 serve((exported, { use }) => {
   const method = Object(exported) as OwnMethod;
   let phase: Pick<Turn<OwnSettings>, "tokenizer" | "examples">;
-  /** The controller passes its own signal, and functions can't be sent. */
+  /** The controller supplies the signal, and functions can't be sent. */
   const switches = (options: object = {}): object => omit(options as Record<string, unknown>, ["signal", "onProgress"]);
   const tools: Pick<Turn<OwnSettings>, "engine" | "attempt" | "reflect"> = {
     engine: {
@@ -18,8 +18,11 @@ serve((exported, { use }) => {
       scoreTop: (rows, count, options) => use("scoreTop", rows, count, switches(options)),
       sample: (prompts, decoding, options) => use("sample", prompts, decoding, switches(options)),
     },
-    attempt: async (examples, how) =>
-      (await use<Attempt[]>("attempt", examples, how)).map((own, row) => ({ ...own, example: at(examples, row) })),
+    attempt: async (examples, options) =>
+      (await use<Attempt[]>("attempt", examples, options)).map((attempt, row) => ({
+        ...attempt,
+        example: at(examples, row),
+      })),
     reflect: (prompts, form) => use("reflect", prompts, form),
   };
   return {
