@@ -3,7 +3,7 @@
 import { group } from "d3-array";
 import { sumBy } from "es-toolkit";
 import { rollout } from "../core/generate/rollout.js";
-import { type Form, type IsRunaway, lostFrom } from "../core/generate/runaway.js";
+import { type Form, type IsRunaway, runawayDetector } from "../core/generate/runaway.js";
 import type { Example } from "../core/learner.js";
 import type { Memory } from "../core/memory.js";
 import type { LoadedModel } from "../core/session.js";
@@ -15,8 +15,8 @@ import { at } from "../support/lists.js";
 import { seedFrom } from "../support/random.js";
 import { attemptEpisodes } from "./data/episodes.js";
 import type { AttemptOptions, JudgedRollout, StepContext } from "./method.js";
-import { type ReflectorSettings, reflectHere, reflectThere } from "./reflection/reflector.js";
-import { shortCallsHere, shortCallsThere } from "./reflection/short-calls.js";
+import { type ReflectorSettings, reflectLocally, reflectRemotely } from "./reflection/reflector.js";
+import { localShortCalls, remoteShortCalls } from "./reflection/short-calls.js";
 
 export interface StepResources extends LoadedModel {
   task: Pick<PreparedTask, "open" | "openText"> & Partial<Pick<PreparedTask, "environment">>;
@@ -143,14 +143,14 @@ export function toolsFor(
     isRunaway: IsRunaway,
     schema?: object,
   ): Promise<string[]> {
-    if (!settings.endpoint) return reflectHere(prompts, settings, isRunaway, nextLocalCall(), schema);
-    const { replies, tokens } = await reflectThere(prompts, settings, settings.endpoint, job, isRunaway, schema);
+    if (!settings.endpoint) return reflectLocally(prompts, settings, isRunaway, nextLocalCall(), schema);
+    const { replies, tokens } = await reflectRemotely(prompts, settings, settings.endpoint, job, isRunaway, schema);
     usage.endpointTokens += tokens;
     return replies;
   }
   const reflect = (prompts: string[], form?: Form) =>
-    ask(prompts, reflector, lostFrom(form, reflector.maxTokens), form?.schema);
-  const short = reflector.endpoint ? shortCallsThere(reflector, ask) : shortCallsHere(reflector, nextLocalCall);
+    ask(prompts, reflector, runawayDetector(form, reflector.maxTokens), form?.schema);
+  const short = reflector.endpoint ? remoteShortCalls(reflector, ask) : localShortCalls(reflector, nextLocalCall);
 
   const scorer = countingScorer(engine, usage, job);
   return { usage, tools: { engine: scorer, generation, tokenizer, maxNewTokens, attempt, reflect, short } };

@@ -1,6 +1,6 @@
 import { expect, test, vi } from "vitest";
 import { upload } from "../../src/hub/upload.js";
-import { reflectorSettings, reflectThere } from "../../src/learn/reflection/reflector.js";
+import { reflectorSettings, reflectRemotely } from "../../src/learn/reflection/reflector.js";
 import { proxySettings } from "../../src/support/network/proxy.js";
 import { mockEndpoint } from "../helpers/mock-endpoint.js";
 import { mockHub } from "../helpers/mock-hub.js";
@@ -12,7 +12,7 @@ const FILES = { "a.csv": "a" };
 
 function reflect(endpoint) {
   const settings = reflectorSettings.parse({ endpoint: { ...endpoint, retries: 0 } });
-  return reflectThere(["Hello"], settings, settings.endpoint, watchedJob());
+  return reflectRemotely(["Hello"], settings, settings.endpoint, watchedJob());
 }
 
 test.each([

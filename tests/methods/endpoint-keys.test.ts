@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { beforeEach, expect, test, vi } from "vitest";
 import { keyVariableOf } from "../../src/core/generate/endpoint-settings.js";
 import { resume } from "../../src/index.js";
-import { reflectorSettings, reflectThere } from "../../src/learn/reflection/reflector.js";
+import { reflectorSettings, reflectRemotely } from "../../src/learn/reflection/reflector.js";
 import { readRecipe } from "../../src/recipe/read.js";
 import { readForRun } from "../../src/recipe/read-for-run.js";
 import { RunFolder } from "../../src/store/run/run-folder.js";
@@ -35,7 +35,7 @@ async function listening(reply = () => "Fine") {
 
 function reflect(endpoint) {
   const settings = reflectorSettings.parse({ endpoint });
-  return reflectThere(["a"], settings, settings.endpoint, watchedJob());
+  return reflectRemotely(["a"], settings, settings.endpoint, watchedJob());
 }
 
 test.for([

@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test, vi } from "vitest";
 import { EndpointError } from "../../src/core/generate/endpoint.js";
-import { reflectorSettings, reflectThere } from "../../src/learn/reflection/reflector.js";
+import { reflectorSettings, reflectRemotely } from "../../src/learn/reflection/reflector.js";
 import { StoppedError } from "../../src/support/errors.js";
 import { mockEndpoint } from "../helpers/mock-endpoint.js";
 import { sendJson, serve } from "../helpers/mock-server.js";
@@ -11,7 +11,7 @@ import { failureOf, watchedJob } from "../hub/helpers.js";
 async function reflector(reply, how = {}, written = {}) {
   const mock = Object.assign(await mockEndpoint(reply), how);
   const settings = reflectorSettings.parse({ endpoint: { ...mock.endpoint, keyVariable: "MOCK_KEY" }, ...written });
-  return { mock, ask: (prompts, job = watchedJob()) => reflectThere(prompts, settings, settings.endpoint, job) };
+  return { mock, ask: (prompts, job = watchedJob()) => reflectRemotely(prompts, settings, settings.endpoint, job) };
 }
 
 test.each(["vllm", "ollama", "reasoning", "strict", "unstreamed"])(

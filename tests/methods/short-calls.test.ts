@@ -5,10 +5,10 @@ import { setImmediate as tick } from "node:timers/promises";
 import { range } from "es-toolkit";
 import { expect, test } from "vitest";
 import { ChatTokenizer } from "../../src/core/chat/tokenizer.js";
-import { isLooping, lostFrom } from "../../src/core/generate/runaway.js";
+import { isLooping, runawayDetector } from "../../src/core/generate/runaway.js";
 import { playbookText } from "../../src/core/memory.js";
 import { report } from "../../src/index.js";
-import { reflectHere, reflectorSettings, reflectThere } from "../../src/learn/reflection/reflector.js";
+import { reflectLocally, reflectorSettings, reflectRemotely } from "../../src/learn/reflection/reflector.js";
 import { isAbout } from "../../src/learn/reflection/rules.js";
 import { clauseIn } from "../../src/learn/reflection/short-calls.js";
 import { comparisonTable, gainTable } from "../../src/report/table.js";
@@ -187,15 +187,17 @@ test("a clause is about its row only if it has a word of the row's own", () => {
 });
 
 test("a reply is lost when it loops or runs on, and not for thinking or for many like tags", () => {
-  const isLost = lostFrom({ opens: "{", tokens: 2000 }, 4096);
+  const isRunaway = runawayDetector({ opens: "{", tokens: 2000 }, 4096);
   const tags = JSON.stringify(Object.fromEntries(range(200).map((id) => [`str-${id}`, "helpful"])));
   expect(
-    [`Well. ${"and so on ".repeat(101)}`, `${ramble(150)}. `.repeat(3), ramble(1000), `{${ramble(2000)}`].map(isLost),
+    [`Well. ${"and so on ".repeat(101)}`, `${ramble(150)}. `.repeat(3), ramble(1000), `{${ramble(2000)}`].map(
+      isRunaway,
+    ),
   ).toEqual(Array(4).fill(true));
-  expect([tags, `<think>${ramble(3000)}`, `{${ramble(1000)}`, "-".repeat(200)].map(isLost)).toEqual(
+  expect([tags, `<think>${ramble(3000)}`, `{${ramble(1000)}`, "-".repeat(200)].map(isRunaway)).toEqual(
     Array(4).fill(false),
   );
-  expect(lostFrom({ opens: "{", tokens: 2000 }, 16_384)(ramble(1000))).toBe(false);
+  expect(runawayDetector({ opens: "{", tokens: 2000 }, 16_384)(ramble(1000))).toBe(false);
 });
 
 test("the chain's own model is stopped in a loop, and a long reply that is going somewhere is written whole", async () => {
@@ -217,7 +219,7 @@ test("the chain's own model is stopped in a loop, and a long reply that is going
     });
   }
   const here = { engine: { sample, info: { processes: 1 } }, job: quietJob(), tokenizer, seed: 1, context: 32_768 };
-  const [, long] = await reflectHere(["Loop", "Long"], reflectorSettings.parse({}), isLooping, here);
+  const [, long] = await reflectLocally(["Loop", "Long"], reflectorSettings.parse({}), isLooping, here);
   expect([long, written.Long > 256]).toEqual([ramble(200), true]);
   expect(written.Loop).toBeLessThanOrEqual(768);
 });
@@ -237,12 +239,12 @@ test.each([
     }
   });
   const [settings, job] = [reflectorSettings.parse({ endpoint: mock.endpoint }), watchedJob()];
-  const { tokens } = await reflectThere(
+  const { tokens } = await reflectRemotely(
     ["a"],
     settings,
     settings.endpoint,
     job,
-    lostFrom({ opens: "{", tokens: 100 }, 4096),
+    runawayDetector({ opens: "{", tokens: 100 }, 4096),
   );
   await closed;
   expect([tokens > 100 && tokens < 1024, mock.requests.length, job.warnings]).toEqual([

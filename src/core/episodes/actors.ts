@@ -102,7 +102,7 @@ export function remoteActor(
   { temperature, onSpent }: Drawing,
   job: Job,
 ): Actor {
-  const manner = { temperature, mayDropTemperature: true, mayOverflow: true, isLost: isLooping };
+  const manner = { temperature, mayDropTemperature: true, mayOverflow: true, isRunaway: isLooping };
   return (cues) => {
     const asks = cues.map(({ messages, history: { opening }, seed, maxTokens }) => {
       const { tools, toolChoice, schema } = opening;

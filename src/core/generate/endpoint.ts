@@ -29,7 +29,7 @@ export class EndpointError extends GainchainError {
   override name = "EndpointError";
 }
 
-export interface Ask {
+export interface CompletionRequest {
   messages: Message[];
   tools?: Tool[] | undefined;
   toolChoice?: "auto" | "required" | undefined;
@@ -41,7 +41,7 @@ export interface Ask {
   mayDropTemperature: boolean;
   maxTokens: number;
   /** Ends a streamed reply early. */
-  isLost: IsRunaway;
+  isRunaway: IsRunaway;
   /** The JSON schema that a reply must keep to. */
   schema?: object | undefined;
 }
@@ -71,7 +71,7 @@ function sendable({ role, content, tool_calls: calls, tool_call_id }: Message): 
   return { role, content, tool_calls, tool_call_id } as ChatCompletionMessageParam;
 }
 
-function requestFor(ask: Ask, model: string, refused: Refused): ChatCompletionCreateParams {
+function requestFor(ask: CompletionRequest, model: string, refused: Refused): ChatCompletionCreateParams {
   const { messages, tools, toolChoice, seed } = ask;
   const request = {
     model,
@@ -101,7 +101,7 @@ function refusedIn({ status, param, message }: APIError, request: object): (type
 /** Servers that set thinking apart give it under one of these two names. */
 type Delta = Partial<Record<"content" | "reasoning_content" | "reasoning", string | null>>;
 
-async function completionIn(response: Response, client: OpenAI, isLost: IsRunaway): Promise<Completion> {
+async function completionIn(response: Response, client: OpenAI, isRunaway: IsRunaway): Promise<Completion> {
   // Some servers answer in one piece, whatever they are asked.
   if (!response.headers.get("content-type")?.includes("text/event-stream")) {
     const whole = (await response.json().catch((error) => {
@@ -127,7 +127,7 @@ async function completionIn(response: Response, client: OpenAI, isLost: IsRunawa
   let tokens = 0;
   let ending = "";
   const called: { name: string; args: string }[] = [];
-  const isTextRunaway = throttled(isLost);
+  const isTextRunaway = throttled(isRunaway);
   const isThoughtRunaway = throttled(isLooping);
   for await (const { choices, usage } of Stream.fromSSEResponse<ChatCompletionChunk>(
     response,
@@ -155,7 +155,7 @@ async function completionIn(response: Response, client: OpenAI, isLost: IsRunawa
 }
 
 /** Asks all at once, and again those that failed in a way that may pass. An error names the endpoint. */
-export async function completeAll(asks: Ask[], endpoint: Endpoint, job: Job): Promise<Completion[]> {
+export async function completeAll(asks: CompletionRequest[], endpoint: Endpoint, job: Job): Promise<Completion[]> {
   const keyVariable = keyVariableOf(endpoint);
   const key = keyVariable && process.env[keyVariable]?.trim();
   const { OpenAI, APIError } = await import("openai");
@@ -179,13 +179,13 @@ export async function completeAll(asks: Ask[], endpoint: Endpoint, job: Job): Pr
     return new TransientError(message + proxyAdvice(url), "connection");
   }
 
-  async function complete(ask: Ask, client: OpenAI): Promise<Completion> {
+  async function complete(ask: CompletionRequest, client: OpenAI): Promise<Completion> {
     const request = requestFor(ask, model, refused);
     try {
       const completion = await completionIn(
         await client.chat.completions.create(request).asResponse(),
         client,
-        ask.isLost,
+        ask.isRunaway,
       );
       return { ...completion, text: withoutKey(completion.text) };
     } catch (error) {
@@ -241,7 +241,7 @@ export async function completeAll(asks: Ask[], endpoint: Endpoint, job: Job): Pr
       logLevel: "off",
     });
     const faults: TransientError[] = [];
-    async function askOne(prompt: Ask, place: number): Promise<void> {
+    async function askOne(prompt: CompletionRequest, place: number): Promise<void> {
       if (completions[place]) return;
       try {
         completions[place] = await complete(prompt, client);

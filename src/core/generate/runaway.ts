@@ -29,7 +29,7 @@ export interface Form {
 }
 
 /** Marked thinking may be any length. The rest is bounded by `maxTokens`, since not every model marks its thinking. */
-export function lostFrom(form: Form | undefined, maxTokens: number): IsRunaway {
+export function runawayDetector(form: Form | undefined, maxTokens: number): IsRunaway {
   const preamble = Math.max(LEAST_PREAMBLE_TOKENS, maxTokens / 4);
   return (reply) => {
     if (isLooping(reply)) return true;
@@ -42,11 +42,11 @@ export function lostFrom(form: Form | undefined, maxTokens: number): IsRunaway {
 }
 
 /** For a text that grows by small pieces: checks often enough to end it soon, and no more. */
-export function throttled(isLost: IsRunaway): IsRunaway {
+export function throttled(isRunaway: IsRunaway): IsRunaway {
   let next = 0;
   return (reply) => {
     if (reply.length < next) return false;
     next = reply.length + Math.max(64, reply.length / 64);
-    return isLost(reply);
+    return isRunaway(reply);
   };
 }

@@ -4,11 +4,11 @@ import { shown } from "../../support/words.js";
 import { type Gpu, visibleAmong } from "../hardware/gpus.js";
 
 export const PYPI = "pypi";
-/** It leaves out CUDA's libraries. */
+/** The build without CUDA's libraries. */
 export const CPU = "cpu";
 
 /**
- * The preferred first. PyPI's is for CUDA 13. The drivers are from NVIDIA's table of minor version compatibility, and
+ * In order of preference. PyPI's is for CUDA 13. The drivers are from NVIDIA's table of minor version compatibility, and
  * the compute capabilities from PyTorch's support matrix.
  */
 const BUILDS = [
@@ -17,7 +17,7 @@ const BUILDS = [
   { name: "cu128", driver: 570, from: 10, below: Infinity },
 ];
 
-export const BUILD_NAMES: string[] = BUILDS.map(({ name }) => name);
+const BUILD_NAMES = BUILDS.map(({ name }) => name);
 
 export const GPU_NEEDS = "It needs driver 525 or newer and compute capability 5.0 or higher.";
 
@@ -32,9 +32,9 @@ export function hasBuild(gpu: Gpu): boolean {
   return buildsFor(gpu).length > 0;
 }
 
-/** Those that serve the most GPUs. Where none serves any, they are all equally good for the CPU. */
-export function suitableBuilds(all: Gpu[]): string[] {
-  const gpus = visibleAmong(all);
+/** The builds that serve the most GPUs. Where none serves any, they are all equally good for the CPU. */
+export function suitableBuilds(present: Gpu[]): string[] {
+  const gpus = visibleAmong(present);
   const served = BUILD_NAMES.map((name) => gpus.filter((gpu) => buildsFor(gpu).includes(name)).length);
   return BUILD_NAMES.filter((_, position) => served[position] === Math.max(...served));
 }

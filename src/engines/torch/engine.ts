@@ -11,6 +11,8 @@ import {
   type EngineInfo,
   type OpenedCheckpoint,
   type PhaseSetup,
+  type Prompt,
+  type Schema,
   type Switches,
   tokensRead,
 } from "../contract.js";
@@ -21,17 +23,49 @@ import { noteRuntime } from "../memory/process-memory.js";
 import type { EngineSettings } from "../settings.js";
 import { exportCheckpoint } from "./export.js";
 import { Kernel } from "./kernel.js";
-import { ensureExtra, ensurePython, locatePython, whyNoBuild } from "./python.js";
-import { KernelSchemas } from "./schemas.js";
+import { ensureExtra, ensurePython, locatePython, type Python, whyNoBuild } from "./python.js";
 import { writeWhole } from "./whole.js";
 
 interface Configured extends EngineInfo {
-  /** Of the GPU that has the least, among all ranks'. */
+  /** Of the GPU that has the least free, over all ranks. */
   freeBytes: number | null;
-  /** Of its process, before any model is loaded. */
+  /** Of the kernel's process, before any model is loaded. */
   runtimeBytes: number;
-  /** Why it took the CPU, unless it was asked to. */
+  /** Why the kernel took the CPU, unless it was asked to. */
   noGpu: NoGpu | null;
+}
+
+/** Readies a kernel for prompts that have schemas. */
+class KernelSchemas {
+  private vocabulary?: Schema["vocabulary"];
+
+  constructor(
+    private readonly kernel: Kernel,
+    private readonly python: Python,
+    private readonly job: Job,
+  ) {}
+
+  async check({ json, vocabulary }: Schema): Promise<void> {
+    await this.sendVocabulary(vocabulary);
+    await this.kernel.request("check_schema", { schema: json });
+  }
+
+  /** The prompts as the kernel takes them. */
+  async sendable(prompts: Prompt[]): Promise<object[]> {
+    for (const { schema } of prompts) if (schema) await this.sendVocabulary(schema.vocabulary);
+    return prompts.map(({ schema, ...prompt }) => ({
+      ...prompt,
+      schema: schema && { json: schema.json, stringTokens: schema.stringTokens ?? null },
+    }));
+  }
+
+  private async sendVocabulary(vocabulary: Schema["vocabulary"]): Promise<void> {
+    if (vocabulary === this.vocabulary) return;
+    await ensureExtra("llguidance", this.python, this.job);
+    const { definition, endToken } = vocabulary;
+    await this.kernel.request("read_vocabulary", { definition: await definition(), end_token: endToken });
+    this.vocabulary = vocabulary;
+  }
 }
 
 async function start(settings: EngineSettings, job: Job, logFile?: string): Promise<[Kernel, Configured]> {
@@ -64,7 +98,7 @@ export async function openTorchEngine(settings: EngineSettings, job: Job, logFil
     return { ...loaded, setup: loaded.setup };
   }
 
-  const asking = (options: (CallOptions & Switches) | undefined): object => ({
+  const inferenceArgs = (options: (CallOptions & Switches) | undefined): object => ({
     budget: microBatchTokens(device, settings),
     fast_weights: options?.fastWeights ?? true,
     adapters: options?.adapters ?? true,
@@ -117,16 +151,21 @@ export async function openTorchEngine(settings: EngineSettings, job: Job, logFil
       return at(await kernel.request<Float64Array>("optim_step", settings), 0);
     },
     ridgeStep: async (write) => at(await kernel.request<Float64Array>("ridge_step", { write }), 0),
-    async carryFastWeights(rows, how, options) {
+    async carryFastWeights(rows, folding, options) {
       await kernel.request("read_fast_weights", { rows, budget: microBatchTokens(device, settings) }, options);
-      await kernel.request("keep_fast_weights", how);
+      await kernel.request("keep_fast_weights", folding);
     },
     relativeChange: async () => at(await kernel.request<Float64Array>("relative_change"), 0),
     blend: (share) => kernel.request("blend", { share }),
-    score: (rows, options) => kernel.request("score", { rows, ...asking(options) }, options),
-    scoreTop: (rows, count, options) => kernel.request("score_top", { rows, count, ...asking(options) }, options),
+    score: (rows, options) => kernel.request("score", { rows, ...inferenceArgs(options) }, options),
+    scoreTop: (rows, count, options) =>
+      kernel.request("score_top", { rows, count, ...inferenceArgs(options) }, options),
     sample: async (prompts, decoding, options) =>
-      kernel.request("sample", { prompts: await schemas.sendable(prompts), decoding, ...asking(options) }, options),
+      kernel.request(
+        "sample",
+        { prompts: await schemas.sendable(prompts), decoding, ...inferenceArgs(options) },
+        options,
+      ),
     async positionLimit() {
       const model = loaded?.model;
       return model && model.pass !== "tuned" ? model.context - model.prefix : undefined;

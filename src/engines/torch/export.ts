@@ -24,9 +24,9 @@ import type {
 } from "../contract.js";
 import type { Kernel } from "./kernel.js";
 
-type Written = Pick<ExportResult, "updateKept">;
+type WriteResult = Pick<ExportResult, "updateKept">;
 
-/** Gives a new exact state its base and its parent's changes that still count. Returns `Exported`'s `linked`. */
+/** Gives a new exact state its base and its parent's changes that still count. Returns `ExportResult`'s `linked`. */
 async function inherit(
   parent: OpenedCheckpoint,
   earlier: string[],
@@ -65,10 +65,10 @@ export async function exportCheckpoint(
 ): Promise<ExportResult> {
   const { folder, dtype, adapter, base, exact, fastWeights = true } = request;
 
-  function write<Result>(method: string, into: string, more: object): Promise<Written & Result> {
+  function write<Result>(method: string, into: string, more: object): Promise<WriteResult & Result> {
     return kernel.request(method, { folder: resolve(into), dtype, ...more }, options, "kill");
   }
-  function writeAdapter(into: string): Promise<Written & { modules: AdaptedModules }> {
+  function writeAdapter(into: string): Promise<WriteResult & { modules: AdaptedModules }> {
     return write("export_adapter", into, { with_state: into === folder });
   }
   function describeAdapter(into: string, modules: AdaptedModules, name: string): Promise<void> {

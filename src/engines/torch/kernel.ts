@@ -37,7 +37,7 @@ const ERRORS: Record<string, new (message: string) => Error> = {
 
 function errorOf(kind: string, message: string): Error {
   const error = new (ERRORS[kind] ?? GainchainError)(message);
-  // Marked as Node marks its own, so that one handler serves both.
+  // With the code that Node gives a full disk, so that one handler serves both.
   return kind === "disk-full" ? Object.assign(error, { code: "ENOSPC" }) : error;
 }
 
@@ -67,7 +67,7 @@ export interface KernelOptions {
   job: Job;
   /** Gets the kernel's last output whenever it fails. */
   logFile?: string | undefined;
-  /** It only writes files, and gives way to other work. */
+  /** For a kernel that only writes files, and gives way to other work. */
   isBackground?: boolean;
 }
 
@@ -109,7 +109,7 @@ export class Kernel {
     this.socket = socket;
     this.process = startChild(launch.command, launch.args, {
       cwd: kernelFolder,
-      // In its own process group, so that a signal to ours leaves it able to save state.
+      // A separate process group, so that a signal to the controller's leaves the kernel able to save state.
       detached: true,
       withGroup: launch.withGroup,
       onOutput: (text) => this.read(text),

@@ -26,7 +26,7 @@ export async function launchOf(python: string, socket: string, { processes, node
     return { command: python, args: ["-m", "gainchain_kernel", socket], env: {}, withGroup: true };
   const {
     SLURM_JOB_NUM_NODES: allotted = "0",
-    SLURMD_NODENAME: ownNode,
+    SLURMD_NODENAME: thisNode,
     GAINCHAIN_HOST: host = hostname(),
   } = process.env;
   const torchrun = [
@@ -46,7 +46,7 @@ export async function launchOf(python: string, socket: string, { processes, node
       withGroup: true,
     };
   }
-  if (Number(allotted) < nodes || !ownNode) {
+  if (Number(allotted) < nodes || !thisNode) {
     throw new InputError(
       `engine.nodes is ${nodes}, which needs a Slurm job of as many. Use "gainchain submit", or set it to 1.`,
     );

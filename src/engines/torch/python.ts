@@ -10,7 +10,16 @@ import { cacheFolder } from "../../support/places.js";
 import { describeGpu, surveyGpus, visibleAmong } from "../hardware/gpus.js";
 import type { EngineSettings } from "../settings.js";
 import { CPU, chosenBuild, GPU_NEEDS, hasBuild, PYPI, suitableBuilds } from "./builds.js";
-import { addExtra, buildEnvironment, EXTRAS, type Extra, NoBuildError, requirementsFile } from "./install.js";
+import {
+  addExtra,
+  buildEnvironment,
+  EXTRAS,
+  type Extra,
+  Installation,
+  makeEnvironment,
+  NoBuildError,
+  requirementsFile,
+} from "./install.js";
 
 export { kernelFolder } from "./install.js";
 
@@ -30,7 +39,7 @@ function managedPython(build: string): Python {
   return { path, managed: { folder, build }, ready: existsSync(join(folder, "ready")) && existsSync(path) };
 }
 
-/** The preferred first. A GPU whose driver is at fault today may work tomorrow, so it gets a CUDA build. */
+/** The preferred build comes first. A GPU whose driver is at fault today may work tomorrow, so it gets a CUDA build. */
 async function buildsFor(job: Job, device: DeviceSetting): Promise<string[]> {
   const { gpus, fault } = device === "cpu" ? { gpus: [], fault: undefined } : await surveyGpus(job);
   const builds = suitableBuilds(gpus);
@@ -41,14 +50,15 @@ async function buildsFor(job: Job, device: DeviceSetting): Promise<string[]> {
 
 /** Of the builds that would do, one that is installed already comes first. */
 export async function locatePython(job: Job, device: DeviceSetting = "auto"): Promise<Python> {
-  const own = process.env.GAINCHAIN_PYTHON;
-  if (own) return { path: own.includes("/") ? resolve(own) : own, managed: null, ready: true };
+  const userPython = process.env.GAINCHAIN_PYTHON;
+  if (userPython)
+    return { path: userPython.includes("/") ? resolve(userPython) : userPython, managed: null, ready: true };
   const chosen = chosenBuild();
   const candidates = (chosen ? [chosen] : await buildsFor(job, device)).map(managedPython);
   return candidates.find(({ ready }) => ready) ?? at(candidates, 0);
 }
 
-/** If the choice of torch is ours and there are GPUs, but none that any build can use: the reason. */
+/** Why no build of torch can use this machine's GPUs. Undefined if one can, or if the user chose the build. */
 export async function whyNoBuild(job: Job): Promise<string | undefined> {
   if (process.env.GAINCHAIN_PYTHON || chosenBuild()) return undefined;
   const gpus = visibleAmong((await surveyGpus(job)).gpus);
@@ -57,7 +67,7 @@ export async function whyNoBuild(job: Job): Promise<string | undefined> {
     : undefined;
 }
 
-async function built({ path, managed, ready }: Python, job: Job): Promise<string> {
+async function ensureBuilt({ path, managed, ready }: Python, job: Job): Promise<string> {
   if (managed && !ready) {
     await withLock(`${managed.folder}.lock`, job, announceWait(job, "setting up Python"), async () => {
       if (!managedPython(managed.build).ready) await buildEnvironment(job, managed.folder, path, managed.build);
@@ -68,16 +78,16 @@ async function built({ path, managed, ready }: Python, job: Job): Promise<string
 
 export async function ensurePython(job: Job, device: DeviceSetting = "auto"): Promise<string> {
   const python = await locatePython(job, device);
-  return built(python, job).catch((error) => {
+  return ensureBuilt(python, job).catch((error) => {
     if (!(error instanceof NoBuildError) || python.managed?.build !== CPU || chosenBuild()) throw error;
     const message =
       "The cpu build can't be had from PyTorch's index, so torch comes from your usual one. It is larger, and computes the same.";
     job.emit({ type: "info", message });
-    return built(managedPython(PYPI), job);
+    return ensureBuilt(managedPython(PYPI), job);
   });
 }
 
-/** An interpreter that the user chose is never changed. The kernel says so if that one lacks it. */
+/** An interpreter that the user chose is never changed. The kernel reports it if that interpreter lacks the package. */
 export async function ensureExtra(name: Extra, { path, managed }: Python, job: Job): Promise<void> {
   if (!managed) return;
   const mark = join(managed.folder, `ready-${digest(EXTRAS[name].requirement).slice(0, 12)}`);
@@ -87,4 +97,20 @@ export async function ensureExtra(name: Extra, { path, managed }: Python, job: J
     await addExtra(job, managed.folder, path, name);
     await writeDurably(mark, "");
   });
+}
+
+/** A tracker's client has a separate environment, so that its dependencies can't change the kernel's. */
+export async function pythonWith(name: string, requirements: string[], job: Job): Promise<string> {
+  if (process.env.GAINCHAIN_PYTHON) return process.env.GAINCHAIN_PYTHON;
+  const folder = cacheFolder(`${name}-${digest(requirements).slice(0, 12)}`);
+  const ready = join(folder, "ready");
+  await withLock(`${folder}.lock`, job, announceWait(job, `installing ${name}`), async () => {
+    if (existsSync(ready)) return;
+    job.emit({ type: "info", message: `Installing ${name} in ${folder} (once)` });
+    const otherWay = `set GAINCHAIN_PYTHON to an interpreter that has ${name} too`;
+    const installation = new Installation(job, folder, `Installing ${name}`, otherWay);
+    await installation.run([...(await makeEnvironment(installation, folder, job)), ...requirements]);
+    await writeDurably(ready, "");
+  });
+  return join(folder, "bin", "python");
 }

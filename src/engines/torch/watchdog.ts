@@ -4,7 +4,7 @@ import { DEFAULT_TIMEOUT } from "../settings.js";
 
 export const TICK_SECONDS = 0.25;
 
-/** A call with no progress gets this many times a recipe's own engine.timeout. */
+/** A call with no progress gets this many times the engine.timeout that a recipe sets. */
 const IDLE_CALL_FACTOR = 15;
 /** Seconds without progress once a stop is asked for. Saving gets more, since a shared disk may pause. */
 const GRACE = { call: 5, saving: 15 };
@@ -27,8 +27,8 @@ export class Watchdog {
   private readonly pauses = new Map<string, number>();
 
   constructor(private readonly silenceLimit: number) {
-    const isOwn = silenceLimit !== DEFAULT_TIMEOUT && !process.env.GAINCHAIN_TIMEOUT;
-    this.idleLimit = isOwn ? silenceLimit * IDLE_CALL_FACTOR : timeoutSeconds("kernel");
+    const isSetByRecipe = silenceLimit !== DEFAULT_TIMEOUT && !process.env.GAINCHAIN_TIMEOUT;
+    this.idleLimit = isSetByRecipe ? silenceLimit * IDLE_CALL_FACTOR : timeoutSeconds("kernel");
   }
 
   began(method: string): void {
@@ -46,7 +46,7 @@ export class Watchdog {
     if (this.call && sign === "progress") this.call.idleSeconds = 0;
   }
 
-  /** Killing a kernel that works would lose the steps since the last save, so the grace follows its own pace. */
+  /** Killing a kernel that works would lose the steps since the last save, so the grace follows the kernel's pace. */
   private graceFor({ method, seconds, idleSeconds }: WatchedCall): number {
     const usual = Math.max(GRACE.call, 3 * (this.pauses.get(method) ?? 0));
     if (!SAVING.includes(method) || this.silentSeconds > GRACE.call) return usual;

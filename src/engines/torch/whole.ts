@@ -16,19 +16,19 @@ export async function writeWhole(
 ): Promise<WholeWritten> {
   const [{ ttt, dtype }, { dtype: baseDtype }] = await Promise.all([readModelConfig(state), readModelConfig(base)]);
   const paths = { state: resolve(state), base: resolve(base), folder: resolve(folder) };
-  const { unchangedShards, ...written } = await kernel.request<WholeWritten & { unchangedShards: string[] }>(
+  const { unchangedShards, ...result } = await kernel.request<WholeWritten & { unchangedShards: string[] }>(
     "write_whole",
     { ...paths, ttt, dtype, base_dtype: baseDtype },
     options,
     "kill",
   );
-  // The base's shards are never linked: damage to the run's copy would reach the user's own.
+  // The base's shards are never linked: damage to the run's copy would reach the user's files.
   await completeCheckpoint(state, { lora: null, ttt }, { folder, dtype, link: false }, unchangedShards, base);
   await copyFiles(state, folder, KEPT_STATE_FILES);
-  return written;
+  return result;
 }
 
-/** In a process of its own and at a low priority, so that it holds neither the device nor the training kernel's GIL. */
+/** In a separate process and at a low priority, so that it holds neither the device nor the training kernel's GIL. */
 export async function writeWholeAside(request: WholeRequest, job: Job, logFile?: string): Promise<WholeWritten> {
   const present = await locatePython(job);
   const python = present.ready ? present.path : await ensurePython(job, "cpu");

@@ -63,10 +63,10 @@ export async function localPrompt(
   return Int32Array.from(await tokenizer.encode(tokenizer.renderPrompt([{ role: "user", content }]) + start));
 }
 
-export async function reflectHere(
+export async function reflectLocally(
   prompts: string[],
   { temperature, maxTokens }: ReflectorSettings,
-  isLost: IsRunaway,
+  isRunaway: IsRunaway,
   reflector: LocalReflector,
   schema?: object,
 ): Promise<string[]> {
@@ -97,20 +97,20 @@ export async function reflectHere(
       reply.tokens.push(...at(at(sampled, row).samples, 0).filter((id) => !tokenizer.stopTokens.includes(id)));
       reply.text = await tokenizer.decode(reply.tokens);
     }
-    open = open.filter(({ tokens, text }) => tokens.length === done + maxNewTokens && !isLost(text));
+    open = open.filter(({ tokens, text }) => tokens.length === done + maxNewTokens && !isRunaway(text));
   }
   return replies.map(({ text }) => text);
 }
 
-export async function reflectThere(
+export async function reflectRemotely(
   prompts: string[],
   { temperature, maxTokens }: ReflectorSettings,
   endpoint: Endpoint,
   job: Job,
-  isLost: IsRunaway = isLooping,
+  isRunaway: IsRunaway = isLooping,
   schema?: object,
 ): Promise<{ replies: string[]; tokens: number }> {
-  const sampling = { temperature, mayDropTemperature: temperature === DEFAULT_TEMPERATURE, maxTokens, isLost };
+  const sampling = { temperature, mayDropTemperature: temperature === DEFAULT_TEMPERATURE, maxTokens, isRunaway };
   const asks = prompts.map((content) => ({ ...sampling, schema, messages: [{ role: "user" as const, content }] }));
   const completions = await completeAll(asks, endpoint, job);
   const cut = completions.filter(({ ending }) => ending === "cut").length;

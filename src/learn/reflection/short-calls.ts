@@ -47,7 +47,7 @@ async function stopsOf(tokenizer: ChatTokenizer): Promise<number[]> {
 }
 
 /** The reply is begun for the model, and a choice is read from its probabilities. `nextCall` gives each call its seed. */
-export function shortCallsHere(settings: ReflectorSettings, nextCall: () => LocalReflector): ShortCalls {
+export function localShortCalls(settings: ReflectorSettings, nextCall: () => LocalReflector): ShortCalls {
   const maxNewTokens = Math.min(CLAUSE_TOKENS, settings.maxTokens);
   const promptsOf = (asked: { request: string; start?: string }[], reflector: LocalReflector) =>
     Promise.all(
@@ -90,22 +90,22 @@ export function shortCallsHere(settings: ReflectorSettings, nextCall: () => Loca
 }
 
 /** Chat completions have no portable way to begin a reply, so the model is asked to, and its words are searched. */
-export function shortCallsThere(
+export function remoteShortCalls(
   settings: ReflectorSettings,
-  ask: (prompts: string[], settings: ReflectorSettings, isLost: IsRunaway) => Promise<string[]>,
+  ask: (prompts: string[], settings: ReflectorSettings, isRunaway: IsRunaway) => Promise<string[]>,
 ): ShortCalls {
   const short = { ...settings, maxTokens: Math.min(settings.maxTokens, ENDPOINT.tokens) };
-  const isLost: IsRunaway = (reply) => isLooping(reply) || saidIn(reply).length > ENDPOINT.saidChars;
+  const isRunaway: IsRunaway = (reply) => isLooping(reply) || saidIn(reply).length > ENDPOINT.saidChars;
   return {
     async finish(sentences) {
       const prompts = sentences.map(({ request, start }) => `${request}\n\nFinish this sentence:\n${start} ...`);
-      return (await ask(prompts, short, isLost)).map((reply, place) => {
+      return (await ask(prompts, short, isRunaway)).map((reply, place) => {
         const lastWords = at(sentences, place).start.split(" ").slice(-3).join(" ");
         const rest = saidIn(reply).replace(new RegExp(`^.*?${escapeRegExp(lastWords)}`, "is"), "");
-        return clauseIn(rest, isLost(reply));
+        return clauseIn(rest, isRunaway(reply));
       });
     },
     choose: async (requests, options) =>
-      (await ask(requests, short, isLost)).map((reply) => labelIn(saidIn(reply), options) ?? undefined),
+      (await ask(requests, short, isRunaway)).map((reply) => labelIn(saidIn(reply), options) ?? undefined),
   };
 }

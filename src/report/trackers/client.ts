@@ -3,7 +3,7 @@
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { execa } from "execa";
-import { pythonWith } from "../../engines/torch/tracker-python.js";
+import { pythonWith } from "../../engines/torch/python.js";
 import { messageOf } from "../../support/errors.js";
 import type { Job } from "../../support/job.js";
 import { timeoutSeconds } from "../../support/limits.js";
