@@ -12,4 +12,4 @@ trap 'rm -rf "$packages"' EXIT
 export PYTHONPATH="$packages"
 .venv/bin/python -c "import transformers; print('transformers', transformers.__version__)"
 # A newer huggingface_hub in .venv names a plugin that the older one lacks.
-PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 .venv/bin/python -m pytest -q kernel/tests/test_{models,packable,tuned}.py "$@"
+PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 .venv/bin/python -m pytest -q kernel/tests/test_{models,supports_packing,tuned}.py "$@"

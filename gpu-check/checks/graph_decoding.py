@@ -4,13 +4,13 @@ import json
 import sys
 from typing import Any
 
-from gainchain_kernel import graphs
+from gainchain_kernel.distributed.group import Group
 from gainchain_kernel.engine import Engine
-from gainchain_kernel.group import Group
+from gainchain_kernel.ops import cuda_graphs
 
 
 def decoded(job: dict[str, Any], steps_before_capture: int) -> dict[str, Any]:
-    graphs.STEPS_BEFORE_CAPTURE = steps_before_capture
+    cuda_graphs.STEPS_BEFORE_CAPTURE = steps_before_capture
     engine = Engine(Group())
     engine.configure(job["device"], "bfloat16", "on")
     engine.load(job["model"], None, False)
@@ -26,4 +26,6 @@ def decoded(job: dict[str, Any], steps_before_capture: int) -> dict[str, Any]:
 
 if __name__ == "__main__":
     given = json.load(sys.stdin)
-    print(json.dumps({"replayed": decoded(given, graphs.STEPS_BEFORE_CAPTURE), "eager": decoded(given, sys.maxsize)}))
+    print(
+        json.dumps({"replayed": decoded(given, cuda_graphs.STEPS_BEFORE_CAPTURE), "eager": decoded(given, sys.maxsize)})
+    )

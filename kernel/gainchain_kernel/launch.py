@@ -3,14 +3,13 @@
 import os
 import sys
 
-from . import pulse
-from .__main__ import UNDER_TORCHRUN
-from .lifetime import bind_to_parent
+from .__main__ import UNDER_TORCHRUN, bind_to_parent
+from .protocol import heartbeat
 
 
 def main() -> None:
     bind_to_parent()
-    pulse.start()
+    heartbeat.start()
     from torch.distributed import run
 
     socket, nodes, processes, host, port = sys.argv[1:]

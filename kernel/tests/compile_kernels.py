@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import torch
 import triton
-from gainchain_kernel.attending import Rule
+from gainchain_kernel.ops.attention_backends import AttentionParams
 from gainchain_kernel.ops.copies import Copy
 from gainchain_kernel.ops.dispatch import triton_module
 from gainchain_kernel.ops.norm import Norm
@@ -43,7 +43,11 @@ def launch_all(has_fp8):
     triton_module("sampler").sample_tokens(logits, torch.empty(16, 3))
     triton_module("copies").copy_alike([Copy(torch.empty(16, 4096), hidden, 1)])
     triton_module("fast_weights").additions(table, inner, 4096)
-    for rule, width in ((Rule(0.1), 128), (Rule(0.1, 4096, 50.0), 256), (Rule(0.1, 2047), 96)):
+    for rule, width in (
+        (AttentionParams(0.1), 128),
+        (AttentionParams(0.1, 4096, 50.0), 256),
+        (AttentionParams(0.1, 2047), 96),
+    ):
         parts = [half(16, count, width) for count in (32, 8, 8)]
         triton_module("paged_attention").attend(*parts, rule, table, table, table, 64)
 

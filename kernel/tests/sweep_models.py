@@ -8,8 +8,8 @@ from pathlib import Path
 import torch
 import transformers
 from agreement import CHECKS
-from gainchain_kernel import packable
-from gainchain_kernel.describe import why_not_causal
+from gainchain_kernel.checkpoint.describe import why_not_causal
+from gainchain_kernel.models import supports_packing
 from tiny_models import tiny_config, tiny_network
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
@@ -42,7 +42,7 @@ if __name__ == "__main__":
     parser.add_argument("--packed", action="store_true", help="also for types that aren't known to allow it")
     arguments = parser.parse_args()
     if arguments.packed:
-        packable.PACKED_TYPES = " ".join(transformers.CONFIG_MAPPING)
+        supports_packing.PACKED_TYPES = " ".join(transformers.CONFIG_MAPPING)
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     gc.freeze()

@@ -4,11 +4,11 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from gainchain_kernel import attending
-from gainchain_kernel.attention import packed_attention
+from gainchain_kernel.layers.attention import packed_attention
+from gainchain_kernel.layers.packing import KVCache, Pack, pack_branches, pack_documents
+from gainchain_kernel.ops import attention_backends
+from gainchain_kernel.ops.kv_pages import BlockTable, PagePool
 from gainchain_kernel.ops.paged_attention import PagedAttention
-from gainchain_kernel.packing import Memory, Pack, pack_branches, pack_documents
-from gainchain_kernel.pages import Pool, Stretch
 from transformers.models.gemma2.modeling_gemma2 import eager_attention_forward as capped
 from transformers.models.gpt_oss.modeling_gpt_oss import eager_attention_forward as with_sinks
 
@@ -42,7 +42,7 @@ def eager(query, key, value, window=None, soft_cap=None, sinks=None):
 @every_rule
 @every_width
 def test_packed_rows_and_their_gradients(rule, width, monkeypatch):
-    monkeypatch.setattr(attending, "QUERY_BLOCK", 8)
+    monkeypatch.setattr(attention_backends, "QUERY_BLOCK", 8)
     lengths, parts = [37, 1, 12], drawn(50, width)
     ours = packed_attention(pack_documents([[0] * n for n in lengths], DEVICE), 0, *parts, SCALE, **rule)
     theirs = torch.cat([eager(*row, **rule) for row in zip(*(part.split(lengths) for part in parts), strict=True)])
@@ -56,8 +56,8 @@ def test_packed_rows_and_their_gradients(rule, width, monkeypatch):
 @every_width
 @torch.no_grad()
 def test_branches_see_their_prompt_and_themselves(rule, width, monkeypatch):
-    monkeypatch.setattr(attending, "QUERY_BLOCK", 8)
-    parts, memory = drawn(40, width), Memory(keys={})
+    monkeypatch.setattr(attention_backends, "QUERY_BLOCK", 8)
+    parts, memory = drawn(40, width), KVCache(keys={})
     packed_attention(pack_documents([[0] * 17], DEVICE, [memory]), 0, *(part[:17] for part in parts), SCALE, **rule)
     pack = pack_branches([memory.onward()], [[0] * 13, [0] * 10], DEVICE)
     ours = packed_attention(pack, 0, *(part[17:] for part in parts), SCALE, **rule)
@@ -69,8 +69,8 @@ def test_branches_see_their_prompt_and_themselves(rule, width, monkeypatch):
 @every_width
 @torch.no_grad()
 def test_a_row_read_in_pieces_attends_as_a_whole_one(rule, width, monkeypatch):
-    monkeypatch.setattr(attending, "QUERY_BLOCK", 8)
-    parts, memory, outputs = drawn(40, width), Memory(), []
+    monkeypatch.setattr(attention_backends, "QUERY_BLOCK", 8)
+    parts, memory, outputs = drawn(40, width), KVCache(), []
     for piece in zip(*(part.split([9, 1, 30]) for part in parts), strict=True):
         memory.keys = {}
         outputs.append(
@@ -84,7 +84,7 @@ def test_a_row_read_in_pieces_attends_as_a_whole_one(rule, width, monkeypatch):
 @every_width
 @torch.no_grad()
 def test_a_step_over_pages_attends_as_whole_rows_do(rule, width):
-    parts, pools = drawn(80, width), (Pool(8), Pool(4), Pool(4))
+    parts, pools = drawn(80, width), (PagePool(8), PagePool(4), PagePool(4))
 
     def stored(pool, start, indices):
         return pools[pool].store(start, [{0: (parts[1][indices], parts[2][indices])}])
@@ -93,14 +93,14 @@ def test_a_step_over_pages_attends_as_whole_rows_do(rule, width):
     common, prompt = list(range(10)), list(range(10, 23))
     shared = [stored(0, 0, common), stored(1, 10, prompt)]
     rows = [
-        ([*shared, Stretch(pools[2], 23)], [*common, *prompt, 23]),
+        ([*shared, BlockTable(pools[2], 23)], [*common, *prompt, 23]),
         ([*shared, stored(2, 23, range(30, 34))], [*common, *prompt, *range(30, 35)]),
         ([shared[0], stored(2, 10, range(40, 62))], [*common, *range(40, 63)]),
     ]
     for pool in pools:
         pool.flush()
-    for stretches, _ in rows:
-        stretches[-1].lengthen(1)
+    for block_tables, _ in rows:
+        block_tables[-1].lengthen(1)
     positions = torch.tensor([*(len(indices) - 1 for _, indices in rows), 0], device=DEVICE)
     pack = Pack(positions, positions, [], paged=PagedAttention(pools, [*(row[0] for row in rows), ()], positions))
     ours = packed_attention(pack, 0, *(part[[23, 34, 62, 79]] for part in parts), SCALE, **rule)

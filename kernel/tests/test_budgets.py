@@ -10,14 +10,16 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from gainchain_kernel import attention, model, products
-from gainchain_kernel.attach import attach
-from gainchain_kernel.block import Kept
-from gainchain_kernel.hardware import Hardware
+from gainchain_kernel.distributed.hardware import Hardware
+from gainchain_kernel.layers import attention
+from gainchain_kernel.layers.packing import pack_documents
+from gainchain_kernel.models import model
+from gainchain_kernel.models.attach import attach
+from gainchain_kernel.models.decoder_layer import RecomputePolicy
+from gainchain_kernel.ops import matmul
 from gainchain_kernel.ops.dispatch import kernels
+from gainchain_kernel.ops.kv_pages import PagePool
 from gainchain_kernel.ops.paged_attention import PagedKernel
-from gainchain_kernel.packing import pack_documents
-from gainchain_kernel.pages import Pool
 from test_kernel import MODULES
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -58,7 +60,7 @@ def per_layer(monkeypatch):
     monkeypatch.setattr(kernels, "passes", lambda *_: True)
     monkeypatch.setattr(attention, "suits_flash", lambda *_: True)
     monkeypatch.setattr(model, "copy_all", lambda _: None)
-    monkeypatch.setattr(products, "USES_ONEDNN", False)
+    monkeypatch.setattr(matmul, "USES_ONEDNN", False)
 
     def counted(layers, work, fp8):
         config = AutoConfig.for_model("qwen3", num_hidden_layers=layers, head_dim=128, **WIDTHS)
@@ -81,7 +83,7 @@ def per_layer(monkeypatch):
     return difference
 
 
-def training_step(lengths, kept=Kept.ALL):
+def training_step(lengths, kept=RecomputePolicy.KEEP_ALL):
     def work(built):
         storages = {}
 
@@ -107,7 +109,9 @@ def test_a_layer_of_a_lora_step_has_eight_wide_matmuls_and_one_attention_call_ea
     assert 94 * 1024 <= counts["bytes kept"] < 95 * 1024
 
 
-@pytest.mark.parametrize(("kept", "attention_calls"), [(Kept.ATTENTION, 2), (Kept.INPUT, 3)])
+@pytest.mark.parametrize(
+    ("kept", "attention_calls"), [(RecomputePolicy.KEEP_ATTENTION, 2), (RecomputePolicy.KEEP_INPUT, 3)]
+)
 def test_a_recomputed_layer_repeats_every_wide_matmul_but_its_last(per_layer, kept, attention_calls):
     counts = per_layer(training_step(UNEQUAL, kept))
     assert (counts["wide"], counts["attention"]) == (11, attention_calls)
@@ -123,7 +127,7 @@ def test_a_layer_of_a_decoding_step_with_adapters_has_at_most_fourteen_launches(
     @torch.no_grad()
     def work(built):
         pack, table = pack_documents([[0]] * rows, built.hardware.device), torch.zeros(64, dtype=torch.long)
-        pack.paged = PagedKernel(Pool(64), [], table, table, table)
+        pack.paged = PagedKernel(PagePool(64), [], table, table, table)
         built.hidden_states(pack, None, lambda _: None)
 
     counts = per_layer(work)
@@ -137,7 +141,7 @@ def test_every_kernel_compiles_for(capability, shared_bytes):
     environment = {**os.environ, "TRITON_INTERPRET": "0", "PYTHONPATH": str(tests.parent)}
     command = [sys.executable, tests / "compile_kernels.py", str(capability)]
     compiled = json.loads(subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE).stdout)
-    sources = (tests.parent / "gainchain_kernel" / "ops").glob("*_triton.py")
+    sources = (tests.parent / "gainchain_kernel" / "ops" / "triton").glob("*.py")
     written = sum(source.read_text().count("_kernel(") for source in sources)
     # GPUs before 8.9 have no FP8.
     assert len({name for name, _ in compiled}) == written - (capability < 89)

@@ -6,12 +6,12 @@ from unittest.mock import Mock
 
 import pytest
 import torch
-from gainchain_kernel import past_cache
-from gainchain_kernel.cuts import GRAIN, Cutting, find_cuts
 from gainchain_kernel.engine import Engine
+from gainchain_kernel.generate import prefix_cache
+from gainchain_kernel.generate.prefix_cache import GRAIN, Chunking, find_cuts
+from gainchain_kernel.layers.packing import pack_documents
 from gainchain_kernel.ops import sampler
-from gainchain_kernel.packing import pack_documents
-from gainchain_kernel.server import attempt
+from gainchain_kernel.rpc.server import attempt
 from test_kernel import LORA, ROW, TTT, begun, learn
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -23,7 +23,7 @@ ROUNDING = 8 * torch.finfo(torch.float32).eps
 
 @pytest.fixture(autouse=True)
 def same_cuts_on_a_gpu(monkeypatch):
-    monkeypatch.setattr(past_cache, "GPU_CUTTING", past_cache.CPU_CUTTING)
+    monkeypatch.setattr(prefix_cache, "GPU_CHUNKING", prefix_cache.CPU_CHUNKING)
 
 
 def text(name, length):
@@ -286,8 +286,8 @@ def test_rows_are_cut_at_strides_and_where_enough_of_them_part():
     system, question = text("system", 40), text("question", 50)
     rows = [system + text(1, 100), system + question + [1], system + question + [2], system[:20], [], system + [7] * 9]
     assert GRAIN == 16
-    assert find_cuts(rows, Cutting(128, 48)) == [[16, 32, 128], [16, 32, 80], [16, 32, 80], [16], [], [16, 32]]
-    assert find_cuts(rows, Cutting(128, 90)) == [[32, 128], [32], [32], [], [], [32]]
+    assert find_cuts(rows, Chunking(128, 48)) == [[16, 32, 128], [16, 32, 80], [16, 32, 80], [16], [], [16, 32]]
+    assert find_cuts(rows, Chunking(128, 90)) == [[32, 128], [32], [32], [], [], [32]]
 
 
 @pytest.mark.parametrize("top_p", [1, 0.95, 0.5, 1e-6])

@@ -6,14 +6,15 @@ from unittest.mock import Mock
 
 import pytest
 import torch
-from gainchain_kernel import block, head
-from gainchain_kernel.attending import attend_batch
-from gainchain_kernel.block import Kept
+from gainchain_kernel.distributed.group import Group
 from gainchain_kernel.engine import Engine
-from gainchain_kernel.fast_state import FastState
-from gainchain_kernel.fast_weights import FastWeights
-from gainchain_kernel.group import Group
-from gainchain_kernel.server import attempt
+from gainchain_kernel.layers.fast_state import FastState
+from gainchain_kernel.layers.fast_weights import FastWeights
+from gainchain_kernel.models import decoder_layer
+from gainchain_kernel.models.decoder_layer import RecomputePolicy
+from gainchain_kernel.ops.attention_backends import attend_batch
+from gainchain_kernel.rpc.server import attempt
+from gainchain_kernel.train.loss import block_size
 from peft import LoraConfig, get_peft_model
 from safetensors.torch import load_file
 from transformers import AutoConfig, AutoModelForCausalLM
@@ -40,7 +41,7 @@ def begun(folder=VECTORS / "qwen3-ttt", ttt=TTT, lora=None, tensors="all", preci
     return engine
 
 
-def learn(engine, rows, kept=Kept.ALL):
+def learn(engine, rows, kept=RecomputePolicy.KEEP_ALL):
     return engine.forward_backward(rows, 1024, [kept] * len(engine.model.layers))
 
 
@@ -77,11 +78,11 @@ def test_lora_gradients_and_merged_weights_match_peft(tmp_path, kind, tied):
         torch.testing.assert_close(tensor, merged[name], atol=1e-6, rtol=0)
 
 
-@pytest.mark.parametrize(("kept", "attentions"), [(Kept.ATTENTION, 1), (Kept.INPUT, 2)])
+@pytest.mark.parametrize(("kept", "attentions"), [(RecomputePolicy.KEEP_ATTENTION, 1), (RecomputePolicy.KEEP_INPUT, 2)])
 def test_recomputation_changes_no_gradient(kept, attentions, monkeypatch):
     whole, recomputed, rows = begun(lora=LORA), begun(lora=LORA), [ROW, {**ROW, "tokens": TOKENS[:40]}]
     learn(whole, rows)
-    monkeypatch.setattr(block, "packed_attention", attention := Mock(wraps=block.packed_attention))
+    monkeypatch.setattr(decoder_layer, "packed_attention", attention := Mock(wraps=decoder_layer.packed_attention))
     learn(recomputed, rows, kept)
     assert relative_error(gradients(recomputed), gradients(whole)) < 1e-5
     assert attention.call_count == attentions * len(whole.model.layers)
@@ -107,7 +108,7 @@ def test_no_layer_below_the_lowest_trained_one_has_a_backward_pass():
 @pytest.mark.parametrize("setup", [{"lora": LORA, "tensors": []}, {"tensors": "all"}])
 def test_bf16_trains_float32_tensors_and_stays_near_float32(setup):
     exact, rounded = begun(**setup), begun(**setup, precision="bfloat16")
-    losses = [learn(engine, [ROW], Kept.ATTENTION)[0] for engine in (exact, rounded)]
+    losses = [learn(engine, [ROW], RecomputePolicy.KEEP_ATTENTION)[0] for engine in (exact, rounded)]
     assert {tensor.dtype for tensor in rounded.optimiser.tensors.values()} == {torch.float32}
     assert losses[1] == pytest.approx(losses[0], rel=5e-3)
     assert 1e-4 < relative_error(gradients(rounded), gradients(exact)) < 0.1
@@ -123,7 +124,7 @@ def test_logits_are_computed_only_at_targets_and_in_blocks():
     assert sizes == [2]
     learn(engine, [{**ROW, "tokens": TOKENS * 4}])
     assert sum(sizes) == 2 + 4 * len(TOKENS) - 1
-    assert max(sizes) <= head.block_size(engine.model)
+    assert max(sizes) <= block_size(engine.model)
 
 
 def test_a_prompt_is_read_once_for_all_its_samples_and_labels():
@@ -144,7 +145,7 @@ def test_memory_is_given_up_in_steps_until_there_is_nothing_left():
     changes = []
     while None not in changes:
         # As the server does. In torch 2.11, a traceback that is kept leaves a checkpoint's hooks in force.
-        call = {"rows": [{**ROW, "tokens": TOKENS[:100]}] * 4, "budget": 1024, "kept": [Kept.ALL] * 4}
+        call = {"rows": [{**ROW, "tokens": TOKENS[:100]}] * 4, "budget": 1024, "kept": [RecomputePolicy.KEEP_ALL] * 4}
         assert attempt(engine, "forward_backward", call)["kind"] == "out-of-memory"
         changes.append(engine.reduce_memory())
     assert changes == [

@@ -7,10 +7,10 @@ from unittest.mock import Mock
 
 import pytest
 import torch
+from gainchain_kernel.distributed.group import Group
 from gainchain_kernel.engine import Engine
-from gainchain_kernel.errors import BadCheckpointError
-from gainchain_kernel.group import Group
-from gainchain_kernel.server import kind_of
+from gainchain_kernel.protocol.messages import BadCheckpointError
+from gainchain_kernel.rpc.server import kind_of
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,7 @@ def test_more_ranks_than_gpus_are_refused(gpu):
 
 
 RANK = """
-from gainchain_kernel.group import Group
+from gainchain_kernel.distributed.group import Group
 import os
 group = Group.join()
 names = [rank["name"] for rank in group.exchange({"name": os.environ.get("GLOO_SOCKET_IFNAME")})]

@@ -25,10 +25,11 @@ from agreement import (
     scores,
     stored,
 )
-from gainchain_kernel import loading, packable
-from gainchain_kernel.block import Kept
-from gainchain_kernel.describe import describe
-from gainchain_kernel.errors import BadCheckpointError
+from gainchain_kernel.checkpoint import loading
+from gainchain_kernel.checkpoint.describe import describe
+from gainchain_kernel.models import supports_packing
+from gainchain_kernel.models.decoder_layer import RecomputePolicy
+from gainchain_kernel.protocol.messages import BadCheckpointError
 from safetensors.torch import save_file
 from tiny_models import tiny_network
 from torch.testing import assert_close
@@ -65,7 +66,7 @@ def test_agrees_with_transformers_and_peft(tiny, tmp_path, kind, check):
 def test_rows_do_not_see_each_other(tiny, kind):
     engine = loaded(tiny(kind))
     assert describe(tiny(kind))["pass"] == PASSES[kind]
-    assert engine.model.packs == (PASSES[kind] == "packed")
+    assert engine.model.supports_packing == (PASSES[kind] == "packed")
     first = len(DOCUMENTS[0]) - 1
     changed = [{"tokens": DOCUMENTS[0][::-1]}, *ROWS[1:]]
     assert_close(scores(engine, changed)[first:], scores(engine)[first:], atol=1e-5, rtol=0)
@@ -143,7 +144,7 @@ def test_trains_in_bfloat16(tiny, kind):
     for precision in ("float32", "bfloat16"):
         engine = loaded(tiny(kind), precision=precision)
         engine.begin_phase({"seed": 1, "lora": None, "ttt": None, "tensors": "all"}, False)
-        losses.append([sum(learn(engine, Kept.INPUT)), engine.optim_step({"default": 0}, 0, None)[0]])
+        losses.append([sum(learn(engine, RecomputePolicy.KEEP_INPUT)), engine.optim_step({"default": 0}, 0, None)[0]])
         assert len(engine.sample([{"tokens": DOCUMENTS[0], "seed": 0}], GREEDY, 1024, True, True)[0]["samples"][0]) == 6
     assert losses[1] == pytest.approx(losses[0], rel=0.1)
 
@@ -154,7 +155,7 @@ def test_fast_weights_are_those_of_the_tuned_layer(tmp_path, monkeypatch, packs,
     """Without its window, Mistral is Llama under another name."""
     monkeypatch.setattr(loading, "is_tuned", lambda config: config.model_type == "llama")
     if not packs:
-        monkeypatch.setattr(packable, "PACKED_TYPES", "")
+        monkeypatch.setattr(supports_packing, "PACKED_TYPES", "")
     llama, mistral = VECTORS / "llama-ttt", shutil.copytree(VECTORS / "llama-ttt", tmp_path / "mistral")
     config = json.loads((llama / "config.json").read_text())
     (mistral / "config.json").write_text(json.dumps({**config, "model_type": "mistral", "sliding_window": None}))
@@ -167,13 +168,13 @@ def test_fast_weights_are_those_of_the_tuned_layer(tmp_path, monkeypatch, packs,
     for folder in (llama, mistral):
         engine = loaded(folder, ttt)
         engine.begin_phase({"seed": 1, "lora": None, "ttt": ttt, "tensors": "all"}, False)
-        engine.forward_backward(rows, 1024, [Kept.INPUT] * len(engine.model.layers))
+        engine.forward_backward(rows, 1024, [RecomputePolicy.KEEP_INPUT] * len(engine.model.layers))
         gradients = torch.cat([tensor.grad.flatten() for tensor in engine.optimiser.tensors.values()])
         engine.read_fast_weights(ROWS, 1024)
         engine.keep_fast_weights(0.1, False)
         sampled = engine.sample(prompts, decoding, 1024, True, True)
         outcomes.append([gradients, scores(engine, rows), [{**own, "given": list(own["given"])} for own in sampled]])
-    assert engine.model.packs == packs
+    assert engine.model.supports_packing == packs
     assert_close(*outcomes, atol=2e-3, rtol=1e-3)
 
 
@@ -183,5 +184,5 @@ def test_a_new_cartridge_stands_for_the_text_that_it_began_as(tiny, kind):
     expected = scores(engine, [{"tokens": opening + row}])[len(opening) :]
     engine.begin_phase({"seed": 1, "lora": None, "ttt": None, "tensors": [], "prefix": len(opening)}, False, opening)
     assert_close(scores(engine, [{"tokens": row}]), expected, **CLOSE)
-    learn(engine, Kept.INPUT)
+    learn(engine, RecomputePolicy.KEEP_INPUT)
     assert all(tensor.grad.any() for tensor in engine.optimiser.tensors.values())

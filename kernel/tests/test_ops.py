@@ -4,14 +4,14 @@ import random
 
 import pytest
 import torch
-from gainchain_kernel.attending import Rule
-from gainchain_kernel.fast_decoding import table_entry
-from gainchain_kernel.fast_state import Updates
+from gainchain_kernel.generate.fast_decoding import table_entry
+from gainchain_kernel.layers.fast_state import Updates
 from gainchain_kernel.ops import convolution, copies, gated, norm, operand, rotary, sampler, softmax
+from gainchain_kernel.ops.attention_backends import AttentionParams
 from gainchain_kernel.ops.dispatch import KernelMismatchError, kernels, tensors_in, triton_module
+from gainchain_kernel.ops.kv_pages import BlockTable, PagePool
 from gainchain_kernel.ops.operand import FP8, Layout
-from gainchain_kernel.ops.paged_attention import PagedAttention, block_tables
-from gainchain_kernel.pages import Pool, Stretch
+from gainchain_kernel.ops.paged_attention import PagedAttention, flatten_block_tables
 from test_kernel import DEVICE, relative_error
 
 pytest.importorskip("triton")
@@ -107,22 +107,22 @@ def test_copies():
 
 
 @pytest.mark.parametrize("splits", [1, 3])
-@pytest.mark.parametrize("rule", [Rule(0.3), Rule(0.3, 70), Rule(0.3, None, 1.5)])
+@pytest.mark.parametrize("rule", [AttentionParams(0.3), AttentionParams(0.3, 70), AttentionParams(0.3, None, 1.5)])
 def test_paged_attention(rule, splits, monkeypatch):
     monkeypatch.setattr(kernel := triton_module("paged_attention"), "MOST_SPLITS", 4)
     monkeypatch.setattr(kernel, "WANTED_PROGRAMS", 8 * splits)
-    pool = Pool(64)
+    pool = PagePool(64)
 
     def stored(start, length):
         return pool.store(start, [{0: (values(length, 2, 24), values(length, 2, 24))}])
 
     shared = stored(0, 100)
-    rows = [[stored(0, 1)], [stored(0, 128)], [shared, Stretch(pool, 100)], [shared, stored(100, 90)]]
+    rows = [[stored(0, 1)], [stored(0, 128)], [shared, BlockTable(pool, 100)], [shared, stored(100, 90)]]
     pool.flush()
     for row in rows:
         row[-1].lengthen(1)
     query, key, value = values(4, 6, 24), values(4, 2, 24), values(4, 5, 24)[:, 3:]
-    tables = [torch.tensor(part, device=DEVICE) for part in (pool.addresses(), *block_tables(rows))]
+    tables = [torch.tensor(part, device=DEVICE) for part in (pool.addresses(), *flatten_block_tables(rows))]
     before = [store.clone() for store in pool.layers[0]]
     ours = kernel.attend(query, key, value, rule, *tables, 64)
     written, pool.layers[0] = pool.layers[0], before

@@ -1,8 +1,8 @@
 from typing import Any
 
 import torch
-from gainchain_kernel.group import Group
-from gainchain_kernel.optimiser import Optimiser
+from gainchain_kernel.distributed.group import Group
+from gainchain_kernel.train.optimiser import Optimiser
 from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from gainchain_kernel.rounding import round_unbiased
+from gainchain_kernel.ops.rounding import round_unbiased
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])

@@ -3,7 +3,7 @@
 import pytest
 import torch
 from agreement import loaded
-from gainchain_kernel.cuts import CPU_CUTTING, turn_cuts
+from gainchain_kernel.generate.prefix_cache import CPU_CHUNKING, turn_cuts
 from test_decoding import DECODING, ON, passes_of, same_cuts_on_a_gpu, text  # noqa: F401
 from test_kernel import LORA, ROW, begun, learn
 from tiny_models import tiny_network
@@ -60,10 +60,10 @@ def test_a_long_prompt_is_read_a_piece_at_a_time_between_other_replies():
 
 def test_a_longer_conversation_has_all_the_cuts_of_its_start():
     tokens = [token for turn, length in enumerate((10, 90, 5, 700, 70, 3)) for token in (*text(turn, length), END)]
-    cuts = turn_cuts(tokens, END, CPU_CUTTING)
+    cuts = turn_cuts(tokens, END, CPU_CHUNKING)
     assert cuts == [102, 358, 614, 809, 880]
     for length in range(1, len(tokens)):
-        assert turn_cuts(tokens[:length], END, CPU_CUTTING) == [cut for cut in cuts if cut < length]
+        assert turn_cuts(tokens[:length], END, CPU_CHUNKING) == [cut for cut in cuts if cut < length]
 
 
 def test_slots_that_take_turns_within_a_step_learn_as_they_would_alone():

@@ -5,12 +5,13 @@ from unittest.mock import Mock
 import pytest
 import torch
 from agreement import CLOSE, DOCUMENTS, GREEDY, loaded, scores
-from gainchain_kernel import attention, fused_projection, training_pass
-from gainchain_kernel.attending import attend_ragged_by_row
-from gainchain_kernel.block import Kept
+from gainchain_kernel.distributed.group import Group
 from gainchain_kernel.engine import Engine
-from gainchain_kernel.group import Group
+from gainchain_kernel.layers import attention, projections
+from gainchain_kernel.models.decoder_layer import RecomputePolicy
+from gainchain_kernel.ops.attention_backends import attend_ragged_by_row
 from gainchain_kernel.ops.dispatch import kernels
+from gainchain_kernel.train import loss
 from safetensors.torch import load_file
 from test_decoding import DECODING, ON, STOPS, adapted, check_against_whole_rows, prompts_after, text
 from test_kernel import DEVICE, LORA, ROW, TOKENS, TTT, VECTORS, begun, gradients, learn, relative_error
@@ -38,7 +39,7 @@ def ragged(monkeypatch):
 
     if DEVICE == "cuda":
         pytest.skip("a graph can't hold the stand-in; the GPU check has the real call")
-    for module in (attention, training_pass):
+    for module in (attention, loss):
         monkeypatch.setattr(module, "suits_flash", lambda *_: True)
     monkeypatch.setattr(attention, "attend_ragged", spy := Mock(wraps=by_definition))
     return spy
@@ -61,7 +62,7 @@ def test_the_kernels_give_the_plain_layers_gradients_and_tokens(kind, tmp_path):
     torch.testing.assert_close(*outcomes, **CLOSE)
 
 
-@pytest.mark.parametrize("kept", Kept)
+@pytest.mark.parametrize("kept", RecomputePolicy)
 @pytest.mark.parametrize("tensors", [[], "all"])
 def test_fused_projections_train_score_and_export_as_separate_ones(tensors, kept, tmp_path, twins):
     outcomes = []
@@ -77,7 +78,7 @@ def test_fused_projections_train_score_and_export_as_separate_ones(tensors, kept
         asked = [engine.score(some, 1024, True, adapters)[0].tolist() for some in rows for adapters in (True, False)]
         outcomes.append((found / found.norm(), asked, load_file(tmp_path / compilation / "model.safetensors")))
     assert len(engine.model.fused) == 4 * len(engine.model.layers)
-    assert 9 < fused_projection.FEW_TOKENS < 3 * len(TOKENS)
+    assert 9 < projections.FEW_TOKENS < 3 * len(TOKENS)
     assert outcomes[1][2].keys() == load_file(VECTORS / "qwen3-ttt" / "model.safetensors").keys()
     torch.testing.assert_close(*outcomes, **CLOSE)
 
@@ -180,7 +181,7 @@ def test_fp8_changes_training_a_little_and_scoring_not_at_all(twins):
         engine.load(str(VECTORS / "qwen3-ttt"), None, False)
         engine.begin_phase({"seed": 1, "lora": LORA, "ttt": None, "tensors": []}, False)
         outcomes.append((scores(engine), learn(engine, [ROW])[0], gradients(engine)))
-    (scored, loss, exact), (scored_in_fp8, loss_in_fp8, rounded) = outcomes
+    (scored, exact_loss, exact), (scored_in_fp8, loss_in_fp8, rounded) = outcomes
     torch.testing.assert_close(scored_in_fp8, scored, atol=1e-5 if DEVICE == "cpu" else 0.05, rtol=0)
-    assert loss_in_fp8 == pytest.approx(loss, rel=0.01)
+    assert loss_in_fp8 == pytest.approx(exact_loss, rel=0.01)
     assert 0.01 < relative_error(rounded, exact) < 0.3

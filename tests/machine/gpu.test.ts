@@ -77,8 +77,8 @@ test.skipIf(!hasCompiler)(
 );
 
 test("one rank's unusable GPU stops them all, with its reason", { tags: ["long"] }, async () => {
-  inKernel(`from gainchain_kernel import gpu
-gpu.try_gpu = lambda rank: {"reason": "its GPU is lost.", "isPresent": True} if rank else None`);
+  inKernel(`from gainchain_kernel.distributed import hardware
+hardware.try_gpu = lambda rank: {"reason": "its GPU is lost.", "isPresent": True} if rank else None`);
   const settings = engineSettings.parse({ device: "cuda", processes: 2 });
   await expect(openEngine(settings, notingJob())).rejects.toThrow("engine.device is cuda, but its GPU is lost.");
 });

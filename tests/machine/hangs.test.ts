@@ -75,16 +75,16 @@ describe("with a real kernel", { tags: ["long"] }, () => {
     vi.stubEnv("GAINCHAIN_TIMEOUT", String(TIMEOUT));
     // Each of these takes longer than the time-out in all, and a fraction of it for each piece.
     inKernel(`from transformers import core_model_loading
-from gainchain_kernel import block
+from gainchain_kernel.models.decoder_layer import DecoderLayer
 def slowed(work, seconds):
     return lambda *args, **named: (time.sleep(seconds), work(*args, **named))[1]
-def with_slow_backward(*args, forward=block.Block.forward):
+def with_slow_backward(*args, forward=DecoderLayer.forward):
     hidden, update = forward(*args)
     update.register_hook(lambda _: time.sleep(${TIMEOUT / 3}))
     return hidden, update
 if os.environ["RANK"] == "1":
     core_model_loading.set_param_for_module = slowed(core_model_loading.set_param_for_module, ${TIMEOUT / 30})
-    block.Block.forward = with_slow_backward`);
+    DecoderLayer.forward = with_slow_backward`);
     const engine = await openEngine(engineSettings.parse({ processes: 2, sharding: "off" }), notingJob());
     onTestFinished(() => engine.close());
     await engine.load(tinyModel());

@@ -7,12 +7,12 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import torch
-from gainchain_kernel.attach import attach
-from gainchain_kernel.block import Kept
-from gainchain_kernel.hardware import Hardware
-from gainchain_kernel.head import BlockTargets, loss_gradient
-from gainchain_kernel.model import Model
-from gainchain_kernel.packing import pack_documents
+from gainchain_kernel.distributed.hardware import Hardware
+from gainchain_kernel.layers.packing import pack_documents
+from gainchain_kernel.models.attach import attach
+from gainchain_kernel.models.decoder_layer import RecomputePolicy
+from gainchain_kernel.models.model import Model
+from gainchain_kernel.train.loss import BlockTargets, loss_gradient
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
@@ -58,7 +58,7 @@ def peak_of(config, setup, tokens, kept):
     with tracker:
         wanted = torch.arange(tokens - 2 if setup["lora"] else 0, tokens)
         pack = pack_documents([[0] * tokens], hardware.device)
-        hidden = model.hidden_states(pack, wanted, lambda _: None, [Kept(level) for level in kept])
+        hidden = model.hidden_states(pack, wanted, lambda _: None, [RecomputePolicy(level) for level in kept])
         # The head picks targets by their values, which fake tensors lack. One block of logits stands for it.
         first = torch.zeros(1, dtype=torch.long)
         loss_gradient(model, hidden[:1024], BlockTargets(first, first, torch.ones(1), torch.ones(len(hidden[:1024]))))

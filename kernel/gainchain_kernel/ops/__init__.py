@@ -1,1 +1,1 @@
-"""The passes over memory between matmuls. Each `NAME_triton.py` holds the kernels for the torch twins in `NAME.py`."""
+"""Tensor operations that know nothing of a model. Those under `@with_kernel` are the twins of Triton kernels."""

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
-from .. import pulse
-from ..notices import warn
+from ..protocol import heartbeat
+from ..protocol.heartbeat import warn
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -75,7 +75,7 @@ class Kernels:
                     raise KernelMismatchError(f"{fault} Set engine.compile to auto or off.") from error
                 warn(f"{fault} Going on with plain torch operations, which are slower.")
             self.checked[name, signature] = fault is None
-            pulse.advance()
+            heartbeat.advance()
         return self.checked[name, signature]
 
     def passes(self, name: str, signature: Hashable, kernel: Callable[[], Any], twin: Callable[[], Any]) -> bool:
@@ -90,7 +90,7 @@ kernels = Kernels()
 @cache
 def triton_module(name: str) -> Any:
     """Imported on first use, since a CPU build of torch comes without Triton."""
-    return import_module(f"{__package__}.{name}_triton")
+    return import_module(f"{__package__}.triton.{name}")
 
 
 def signature_of(argument: Any) -> Hashable:

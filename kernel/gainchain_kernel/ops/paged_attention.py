@@ -10,15 +10,15 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from ..attending import Rule
-from ..pages import Pool, Stretch
+from .attention_backends import AttentionParams
 from .dispatch import kernels, signature_of, triton_module
+from .kv_pages import BlockTable, PagePool
 
 # Finite, so that a page which is hidden altogether gets a weight of zero and not NaN.
 HIDDEN = -1e30
 
 
-def lay_out(pools: Sequence[Pool], rows: Sequence[Sequence[Stretch]]) -> list[Tensor]:
+def lay_out(pools: Sequence[PagePool], rows: Sequence[Sequence[BlockTable]]) -> list[Tensor]:
     """A step's tables, on the CPU. A row's last stretch is in the last pool, and ends with the row's new token.
 
     They are where each row writes; the partial results that are each row's, or -1; and for each pool its pages' first
@@ -31,11 +31,11 @@ def lay_out(pools: Sequence[Pool], rows: Sequence[Sequence[Stretch]]) -> list[Te
     for pool in pools:
         extents: dict[int, tuple[int, int]] = {}
         readers: dict[int, list[int]] = {}
-        for row, stretches in enumerate(rows):
-            for stretch in (own for own in stretches if own.pool is pool):
-                for index, page in enumerate(stretch.pages):
+        for row, block_tables in enumerate(rows):
+            for block_table in (own for own in block_tables if own.pool is pool):
+                for index, page in enumerate(block_table.pages):
                     before = index * pool.page_tokens
-                    extents[page] = stretch.start + before, stretch.length - before
+                    extents[page] = block_table.start + before, block_table.length - before
                     readers.setdefault(page, []).append(row)
         count, most = (max(readers) + 1, max(map(len, readers.values()))) if readers else (0, 0)
         for page, own in readers.items():
@@ -63,15 +63,15 @@ def products(query: Tensor, key: Tensor) -> Tensor:
 class PagedAttention:
     """For a pass of one token a row."""
 
-    def __init__(self, pools: Sequence[Pool], rows: Sequence[Sequence[Stretch]], positions: Tensor) -> None:
+    def __init__(self, pools: Sequence[PagePool], rows: Sequence[Sequence[BlockTable]], positions: Tensor) -> None:
         written, self.entries, *of_pools = (table.to(positions.device) for table in lay_out(pools, rows))
         self.own, self.positions = pools[-1], positions
         self.page, self.place = written.unbind(1)
         self.is_filler = (self.entries < 0)[:, :, None]
         self.used = [own for own in zip(pools, of_pools[::2], of_pools[1::2], strict=True) if len(own[1])]
-        self.unseen: dict[tuple[Pool, int | None], Tensor] = {}
+        self.unseen: dict[tuple[PagePool, int | None], Tensor] = {}
 
-    def by_page(self, layer: int, query: Tensor, rule: Rule) -> Iterator[tuple[Tensor, Tensor]]:
+    def by_page(self, layer: int, query: Tensor, rule: AttentionParams) -> Iterator[tuple[Tensor, Tensor]]:
         """For each pool, what each page alone gives each of its readers, and the log of the page's weight."""
         for pool, extents, readers in self.used:
             if (pool, rule.window) not in self.unseen:
@@ -91,7 +91,7 @@ class PagedAttention:
                 log_total.transpose(1, 2).flatten(2, 3).flatten(0, 1),
             )
 
-    def __call__(self, layer: int, query: Tensor, key: Tensor, value: Tensor, rule: Rule) -> Tensor:
+    def __call__(self, layer: int, query: Tensor, key: Tensor, value: Tensor, rule: AttentionParams) -> Tensor:
         for store, new in zip(self.own.stores(layer, (key, value)), (key, value), strict=True):
             store[self.page, :, self.place] = new.to(store.dtype)
         with torch.autocast(query.device.type, enabled=False):
@@ -104,7 +104,7 @@ class PagedAttention:
             return (outputs * shares).sum(1).to(store.dtype).flatten(1)
 
 
-def block_tables(rows: Sequence[Sequence[Stretch]]) -> tuple[list[int], list[int]]:
+def flatten_block_tables(rows: Sequence[Sequence[BlockTable]]) -> tuple[list[int], list[int]]:
     """The kernel's tables, flattened, for rows that lie in one pool.
 
     A row has its new token's position and slot, and the range of its entries. An entry has a page, its first position
@@ -112,13 +112,13 @@ def block_tables(rows: Sequence[Sequence[Stretch]]) -> tuple[list[int], list[int
     """
     by_row: list[int] = []
     entries: list[int] = []
-    for stretches in rows:
+    for block_tables in rows:
         first = len(entries) // 3
-        for stretch in stretches:
-            size, earlier = stretch.pool.page_tokens, stretch.length - (stretch is stretches[-1])
-            for page, before in zip(stretch.pages, range(0, earlier, size), strict=False):
-                entries += page, stretch.start + before, earlier - before
-        position, slot = stretches[-1].last_place() if stretches else (0, 0)
+        for block_table in block_tables:
+            size, earlier = block_table.pool.page_tokens, block_table.length - (block_table is block_tables[-1])
+            for page, before in zip(block_table.pages, range(0, earlier, size), strict=False):
+                entries += page, block_table.start + before, earlier - before
+        position, slot = block_tables[-1].last_place() if block_tables else (0, 0)
         by_row += position, slot, first, len(entries) // 3
     return by_row, entries
 
@@ -127,7 +127,7 @@ class PagedKernel:
     """The same by a Triton kernel, which reads all that changes between steps from tables on the device."""
 
     def __init__(
-        self, pool: Pool, rows: Sequence[Sequence[Stretch]], addresses: Tensor, by_row: Tensor, entries: Tensor
+        self, pool: PagePool, rows: Sequence[Sequence[BlockTable]], addresses: Tensor, by_row: Tensor, entries: Tensor
     ) -> None:
         self.pool, self.rows, self.addresses, self.by_row, self.entries = pool, rows, addresses, by_row, entries
 
@@ -135,7 +135,7 @@ class PagedKernel:
     def twin(self) -> PagedAttention:
         return PagedAttention([self.pool], self.rows, self.by_row[::4])
 
-    def __call__(self, layer: int, query: Tensor, key: Tensor, value: Tensor, rule: Rule) -> Tensor:
+    def __call__(self, layer: int, query: Tensor, key: Tensor, value: Tensor, rule: AttentionParams) -> Tensor:
         def by_kernel() -> Tensor:
             tables = self.addresses[2 * layer :], self.by_row, self.entries
             attended: Tensor = triton_module("paged_attention").attend(

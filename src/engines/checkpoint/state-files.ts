@@ -1,4 +1,4 @@
-// What a checkpoint may hold besides weights. The kernel's kept_state.py reads and writes these files.
+// What a checkpoint may hold besides weights. The kernel's layers/cartridge.py reads and writes these files.
 
 import { existsSync } from "node:fs";
 import { join } from "node:path";

@@ -12,7 +12,13 @@ import { engineSettings } from "../settings.js";
 import { Kernel } from "./kernel.js";
 import { ensurePython, kernelFolder, locatePython } from "./python.js";
 
-const DESCRIBING_FILES = ["anatomy.py", "describe.py", "family.py", "measure.py", "packable.py"];
+const DESCRIBING_FILES = [
+  "checkpoint/describe.py",
+  "checkpoint/measure.py",
+  "models/family.py",
+  "models/module_map.py",
+  "models/supports_packing.py",
+];
 
 const known = new Map<string, ModelShape>();
 

@@ -17,10 +17,10 @@ import { TICK_SECONDS, Watchdog } from "./watchdog.js";
 import { encodeFrame, readFrames } from "./wire.js";
 
 const OUTPUT_KEPT = 64_000;
-/** What each of the kernel's processes prints while it gets on. The other end is kernel/gainchain_kernel/pulse.py. */
+/** What each of the kernel's processes prints while it gets on. The other end is kernel/gainchain_kernel/protocol/heartbeat.py. */
 const PULSE = "gainchain-pulse\n";
 
-/** The other end is kernel/gainchain_kernel/notices.py. */
+/** The other end is kernel/gainchain_kernel/protocol/heartbeat.py. */
 const WARNING = /gainchain-warning: (.*)\n/g;
 
 /** glibc's caches of small blocks pin the slivers between tensors, so that a freed one's room can't be used again. */

@@ -1,4 +1,4 @@
-// Frames of JSON with typed arrays packed behind it. The other end is kernel/gainchain_kernel/wire.py.
+// Frames of JSON with typed arrays packed behind it. The other end is kernel/gainchain_kernel/protocol/wire.py.
 
 const ARRAYS = { Int32Array, Float32Array, Float64Array };
 const PREFIX_BYTES = 8;

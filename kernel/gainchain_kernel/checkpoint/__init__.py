@@ -1,0 +1,1 @@
+"""Loads, places, describes and exports models."""

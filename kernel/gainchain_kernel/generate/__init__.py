@@ -1,0 +1,1 @@
+"""Generation: the scheduler, prefill with its prefix cache, the decode runners and the sampler."""

@@ -1,0 +1,96 @@
+"""Holds a sample to a JSON schema: llguidance says which tokens may follow, and bounds here make the reply end."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy
+import torch
+from torch import Tensor
+
+from ..protocol.messages import BadSchemaError
+
+STRING_TOKENS, NUMBER_CHARACTERS, ITEMS = 512, 20, 256
+CLOSING_FROM = 0.75
+"""The share of a reply's tokens after which whatever may end does."""
+# White space is fixed, so that a model can't get lost in it.
+LAYOUT: Any = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+QUOTE, BACKSLASH, COMMA = b'"\\,'
+
+
+class Schemas:
+    """For one tokenizer. llguidance is imported here, since it is installed on first use."""
+
+    def __init__(self, definition: str, end_token: int) -> None:
+        try:
+            import llguidance
+        except ImportError as error:
+            raise BadSchemaError("a schema needs llguidance. Install it in GAINCHAIN_PYTHON's environment") from error
+        self.library = llguidance
+        self.tokenizer = llguidance.LLTokenizer(definition, eos_token=end_token)
+        self.closers = {mark: self.tokenizer.greedy_tokenize(mark)[0] for mark in '"]},'}
+        self.matcher = lru_cache(maxsize=32)(self._compile)
+
+    def _compile(self, schema: str) -> Any:
+        matchers = self.library.LLMatcher
+        grammar = matchers.grammar_from_json_schema(schema, defaults={"coerce_one_of": True}, overrides=LAYOUT)
+        matcher = matchers(self.tokenizer, grammar, log_level=0)
+        if matcher.is_error():
+            raise BadSchemaError(matcher.get_error().splitlines()[0][:300])
+        return matcher
+
+
+class Guide:
+    """One sample's way through a schema. A bound only picks among the tokens that the schema allows."""
+
+    def __init__(self, schemas: Schemas, schema: str, most_tokens: int, string_tokens: int | None) -> None:
+        self.schemas, self.matcher = schemas, schemas.matcher(schema).deep_copy()
+        self.until_closing, self.string_tokens = int(most_tokens * CLOSING_FROM), string_tokens or STRING_TOKENS
+        self.in_string: int | None = None
+        """The tokens of the open string."""
+        self.is_escaped, self.number_length = False, 0
+        self.commas: list[int] = []
+        """In each open array or object."""
+
+    @property
+    def has_failed(self) -> bool:
+        """llguidance gives up on a schema that is too complex only when it reaches that part."""
+        return bool(self.matcher.is_error())
+
+    def _due(self) -> str:
+        """The marks that would end what has gone on for too long, best first."""
+        is_late = self.until_closing <= 0
+        if self.in_string is not None:
+            return '"' if is_late or self.in_string >= self.string_tokens else ""
+        if is_late or (self.commas and self.commas[-1] >= ITEMS - 1):
+            return "]},"
+        return ",]}" if self.number_length >= NUMBER_CHARACTERS else ""
+
+    def allowed(self, size: int) -> Tensor:
+        bits = numpy.frombuffer(self.matcher.compute_bitmask(), numpy.uint8)
+        mask = numpy.unpackbits(bits, count=size, bitorder="little").view(bool)
+        closer = next((token for token in map(self.schemas.closers.__getitem__, self._due()) if mask[token]), None)
+        if closer is not None:
+            mask[:] = False
+            mask[closer] = True
+        return torch.from_numpy(mask)
+
+    def advance(self, token: int) -> None:
+        self.matcher.consume_token(token)
+        self.until_closing -= 1
+        if self.in_string is not None:
+            self.in_string += 1
+        for byte in self.schemas.tokenizer.decode_bytes([token]):
+            if self.in_string is not None:
+                if byte == QUOTE and not self.is_escaped:
+                    self.in_string = None
+                self.is_escaped = byte == BACKSLASH and not self.is_escaped
+                continue
+            self.number_length = self.number_length + 1 if byte in b"0123456789.eE+-" else 0
+            if byte == QUOTE:
+                self.in_string = 0
+            elif byte in b"[{":
+                self.commas.append(0)
+            elif self.commas and byte in b"]}":
+                self.commas.pop()
+            elif self.commas and byte == COMMA:
+                self.commas[-1] += 1

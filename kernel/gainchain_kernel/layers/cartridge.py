@@ -1,0 +1,73 @@
+"""A cartridge: keys and values in every layer, which each document attends to as if they came before it."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from ..ops.kv_pages import KeysAndValues
+from ..weights.tensor_file import Entry, write_tensors
+
+KINDS = ("keys", "values")
+
+
+class Cartridge:
+    def __init__(self, start: KeysAndValues, device: torch.device) -> None:
+        self.layers = sorted(start)
+        self.start = {
+            f"{kind}.{layer}": part.to(device, torch.float32).contiguous()
+            for layer, pair in start.items()
+            for kind, part in zip(KINDS, pair, strict=True)
+        }
+        self.positions = len(start[self.layers[0]][0])
+        # The first position is the attention sink. Moving it makes training collapse, so it stays as it began.
+        self.trained = {name: nn.Parameter(part[1:].clone(), requires_grad=False) for name, part in self.start.items()}
+
+    @staticmethod
+    def load(path: Path, device: torch.device) -> "Cartridge":
+        stored = load_file(path)
+        layers = {int(name.split(".")[1]) for name in stored}
+        return Cartridge({layer: (stored[f"keys.{layer}"], stored[f"values.{layer}"]) for layer in layers}, device)
+
+    def _whole(self, name: str) -> Tensor:
+        return torch.cat((self.start[name][:1], self.trained[name]))
+
+    def at(self, layer: int, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+        return self._whole(f"keys.{layer}").to(dtype), self._whole(f"values.{layer}").to(dtype)
+
+    def changes(self) -> list[tuple[Tensor, Tensor]]:
+        """What trains, each beside its starting value."""
+        return [(now, self.start[name][1:]) for name, now in self.trained.items() if now.requires_grad]
+
+    @torch.no_grad()
+    def save(self, path: Path) -> None:
+        write_tensors(path, [Entry.of(name, self._whole(name)) for name in self.start])
+
+
+CARTRIDGE_FILE = "state/cartridge.safetensors"
+FAST_WEIGHTS_FILE = "state/fast-weights.safetensors"
+
+
+@dataclass
+class CarriedState:
+    prefix: Cartridge | None = None
+    carried: dict[int, Tensor] = field(default_factory=dict)
+    """By TTT layer, the fast weights that a document starts from."""
+
+    @staticmethod
+    def load(folder: Path, device: torch.device) -> "CarriedState":
+        cartridge, fast = folder / CARTRIDGE_FILE, folder / FAST_WEIGHTS_FILE
+        stored = load_file(fast) if fast.exists() else {}
+        carried = {int(layer): matrix.to(device, copy=True) for layer, matrix in stored.items()}
+        return CarriedState(Cartridge.load(cartridge, device) if cartridge.exists() else None, carried)
+
+    def save(self, folder: Path) -> None:
+        if self.prefix or self.carried:
+            (folder / CARTRIDGE_FILE).parent.mkdir()
+        if self.prefix:
+            self.prefix.save(folder / CARTRIDGE_FILE)
+        if self.carried:
+            entries = [Entry.of(str(layer), matrix) for layer, matrix in self.carried.items()]
+            write_tensors(folder / FAST_WEIGHTS_FILE, entries)

@@ -1,0 +1,138 @@
+"""Several documents laid end to end in one pass, with no padding, and what decoding remembers of each."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy
+import torch
+from torch import Tensor
+
+from ..ops.attention_backends import AttentionParams, Ragged
+from ..ops.kv_pages import KeysAndValues, tokens_in
+from ..ops.transfers import to_device
+from ..protocol.messages import Lead, Row
+from .cartridge import Cartridge
+from .fast_state import FastState
+
+PROMPT = -1
+
+
+@dataclass
+class KVCache:
+    """What a pass needs of a document's earlier tokens, and what it leaves of its own."""
+
+    past: tuple[KeysAndValues, ...] = ()
+    """A piece from each earlier pass."""
+    fast: dict[tuple[int, int], FastState] = field(default_factory=dict)
+    """By layer and branch."""
+    keys: KeysAndValues | None = None
+    """If given, gets this pass's piece."""
+
+    @property
+    def start(self) -> int:
+        return sum(map(tokens_in, self.past))
+
+    def onward(self) -> "KVCache":
+        """For a later pass, which leaves this one as it is."""
+        return KVCache((*self.past, self.keys) if self.keys else self.past, dict(self.fast))
+
+
+@dataclass
+class Span:
+    """The tokens of one document in a pass."""
+
+    runs: list[tuple[int, int]]
+    """Branch and token count, in order. A document read from its start has the one branch PROMPT."""
+    memory: KVCache | None = None
+    branches: Tensor | None = None
+    """Of the tokens behind a prompt: a row of their branches, and a row of their places in them."""
+    follows: int | None = None
+    """The span whose fast weights it starts from, which lies later in the pack."""
+    fresh: bool = False
+    """Whether it goes without the fast weights that the checkpoint carries."""
+
+    @property
+    def length(self) -> int:
+        return sum(count for _, count in self.runs)
+
+
+@dataclass
+class Pack:
+    tokens: Tensor
+    positions: Tensor
+    spans: list[Span]
+    prefix: Cartridge | None = None
+    carried: dict[int, Tensor] = field(default_factory=dict)
+    """These two are the model's, as far as they are switched on. Positions don't count the prefix's."""
+    recorded: KeysAndValues | None = None
+    """If given, gets each layer's keys and values."""
+    left: dict[int, Tensor] | None = None
+    """If given, gains each layer's fast weights as every document leaves them."""
+    paged: Callable[[int, Tensor, Tensor, Tensor, AttentionParams], Tensor] | None = None
+    """In a step of decoding, the attention of all its rows."""
+    fast_step: Callable[[Any, int, Tensor, Tensor], Tensor] | None = None
+    """In such a step, what the rows' fast weights add in a layer."""
+    ragged: Ragged | None = None
+    """Made once for all layers."""
+
+    @property
+    def lengths(self) -> list[int]:
+        return [span.length for span in self.spans]
+
+
+def pack_documents(
+    documents: Sequence[Sequence[int]],
+    device: torch.device,
+    memories: Sequence[KVCache | None] = (),
+    leads: Sequence[Lead] = (),
+) -> Pack:
+    """The documents' earlier ones go behind them all, so that each document is where it would be without them."""
+    laid = list(documents)
+    spans = [Span([(PROMPT, len(tokens))], memories[i] if memories else None) for i, tokens in enumerate(documents)]
+    for index, lead in enumerate(leads):
+        span = spans[index]
+        for tokens in reversed(lead.get("earlier", [])):
+            span.follows, span = len(spans), Span([(PROMPT, len(tokens))])
+            laid.append(tokens)
+            spans.append(span)
+        span.fresh = lead.get("fresh", False)
+    positions = [torch.arange(span.length) + (span.memory.start if span.memory else 0) for span in spans]
+    joined = torch.cat([as_indices(tokens) for tokens in laid])
+    return Pack(to_device(joined, device), to_device(torch.cat(positions), device), spans)
+
+
+def pack_rows(rows: Sequence[Row], device: torch.device) -> Pack:
+    return pack_documents([row["tokens"] for row in rows], device, leads=rows)
+
+
+def as_indices(values: Sequence[int]) -> Tensor:
+    """By way of numpy, which reads the controller's arrays as buffers. torch would go through them one by one."""
+    return torch.from_numpy(numpy.asarray(values, dtype=numpy.int64))
+
+
+def lead_length(lead: Lead) -> int:
+    return sum(map(len, lead.get("earlier", [])))
+
+
+def pack_branches(memories: Sequence[KVCache], branches: Sequence[Sequence[int]], device: torch.device) -> Pack:
+    """The same branches behind each memory."""
+    runs = [(branch, len(tokens)) for branch, tokens in enumerate(branches)]
+    places = torch.tensor([(branch, place) for branch, count in runs for place in range(count)], device=device).T
+    return Pack(
+        torch.tensor([token for tokens in branches for token in tokens] * len(memories), device=device),
+        torch.cat([places[1] + memory.start for memory in memories]),
+        [Span(runs, memory, places) for memory in memories],
+    )
+
+
+def micro_batches(lengths: Sequence[int], budget: int) -> list[range]:
+    """Consecutive rows of at most `budget` tokens together. A longer row goes alone."""
+    batches = []
+    start = total = 0
+    for index, length in enumerate(lengths):
+        if index > start and total + length > budget:
+            batches.append(range(start, index))
+            start, total = index, 0
+        total += length
+    return [*batches, range(start, len(lengths))] if lengths else []

@@ -1,0 +1,1 @@
+"""A whole model: in the kernel's tuned decoder layer, or through transformers' forward pass."""

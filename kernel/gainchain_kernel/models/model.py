@@ -1,0 +1,227 @@
+"""A transformers causal model, run over packs, with TTT modules on some of its MLPs."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ..distributed.hardware import Hardware
+from ..layers.cartridge import CarriedState
+from ..layers.lora import LoraLinear
+from ..layers.packing import Pack
+from ..layers.projections import FusedProjection, Projection, fp8_stretch_for, is_quantised
+from ..ops.copies import copy_all
+from ..ops.cuda_graphs import CudaGraphs
+from ..ops.dispatch import kernels
+from ..ops.matmul import choose_matmuls
+from ..ops.rotary import Rotation
+from ..ops.transfers import to_device
+from ..protocol import heartbeat
+from ..protocol.messages import Progress, TttConfig
+from ..weights.factors import Factors
+from ..weights.shards import Shards
+from ..weights.stored_names import RenamedShards
+from .decoder_layer import DecoderLayer, ForwardContext, Normed, RecomputePolicy, Stream
+from .family import Family, is_llama_shaped
+from .module_map import ModuleMap
+
+
+def ttt_modules(config: TttConfig | None) -> list[tuple[int, str]]:
+    if config is None:
+        return []
+    names = ["ttt_conv", "ttt_proj"] if config["projection"] else ["ttt_conv"]
+    return [(layer, name) for layer in config["layers"] for name in names]
+
+
+class DecoderStack(nn.Module):
+    """The layers as one module, which FSDP takes as its root."""
+
+    def __init__(self, layers: Iterable[nn.Module]) -> None:
+        super().__init__()
+        self.blocks: Any = nn.ModuleList(DecoderLayer(layer, index) for index, layer in enumerate(layers))
+
+    def forward(
+        self,
+        embedded: Tensor,
+        shared: ForwardContext,
+        wanted: Tensor | None,
+        kept: Sequence[RecomputePolicy],
+        progress: Progress,
+    ) -> Stream:
+        hidden, update, count = embedded, None, len(self.blocks)
+        for index, block in enumerate(self.blocks):
+            hidden, update = block(
+                hidden, update, embedded, shared, wanted if index == count - 1 else None, kept[index]
+            )
+            heartbeat.advance()
+            if update.requires_grad:
+                update.register_hook(lambda _: heartbeat.advance())
+            progress(len(embedded) / count)
+        return hidden, update
+
+
+class Model:
+    """Stays on the CPU until it is placed, so that a phase can attach to it before it is sharded.
+
+    It computes the layers that family.py describes. For any others there is general.py.
+    """
+
+    supports_packing = True
+    """Whether rows can be laid end to end, so that `packed_attention` is all that joins their tokens."""
+
+    def __init__(self, network: Any, shards: Shards, ttt: TttConfig | None, hardware: Hardware) -> None:
+        self.shards, self.hardware, self.ttt = shards, hardware, ttt
+        self.fast_weights_on, self.prefix_on, self.is_sharded = True, True, False
+        self.kept = CarriedState.load(shards.folder, hardware.device)
+        self.inherited: dict[str, Factors] = {}
+        """By module, the adapters that an adapter checkpoint came with."""
+        self.changed: set[str] = set()
+        """The whole tensors that it came with."""
+        self.quantised: set[str] = set()
+        """The weights that are held in 4 bits."""
+        self.before_pass: Callable[[], None] = lambda: None
+        self.network: Any = network.eval()
+        self.module_map = ModuleMap.of(network)
+        self.layers: Any = network.get_submodule(self.module_map.layers_name)
+        self.stack = DecoderStack(self.layers)
+        self.family = Family(network.config) if type(self) is Model else None
+        if self.family and not is_llama_shaped(network.config):
+            self.shards = RenamedShards(shards, network, ())
+        self.fp8_stretch = torch.ones((), device=hardware.device) if hardware.fp8 else None
+        self.graphs = CudaGraphs(hardware.device)
+        self.fused: list[FusedProjection] = []
+        self.fuses_all_that_trains, self.adapters_on = False, True
+        self.is_stale = True
+        """Whether the fused projections lack a change to what trains."""
+        self.slot = 0
+        """Which learner's values the trained tensors point at."""
+        for layer, name in ttt_modules(ttt):
+            self.set_ttt_module(layer, name, self.shards.read(f"{self.mlp_name(layer)}.{name}.weight"))
+        self.network.requires_grad_(False)
+
+    def sharding_units(self) -> tuple[Iterable[nn.Module], nn.Module | None]:
+        """What FSDP gathers one at a time, and the module that calls them all."""
+        return self.stack.blocks, self.stack
+
+    def frozen_dtype(self, name: str, tensor: Tensor) -> torch.dtype:
+        return self.hardware.dtype
+
+    def prepare(self) -> None:
+        """Call on a placed model after its modules, its adapters' ranks or the tensors that train have changed."""
+        choose_matmuls(self.network)
+        self.graphs.clear()
+        self.fused, self.is_stale, below = [], True, None
+        for block in self.stack.blocks if self.family else ():
+            block.prepare(self.family, self._projection, below)
+            below = block.down
+            heartbeat.advance()
+        held = {id(module) for projection in self.fused for module in projection.modules}
+        self.fuses_all_that_trains = bool(held) and not any(
+            tensor.requires_grad
+            for module in self.network.modules()
+            if id(module) not in held
+            for tensor in module.parameters(recurse=False)
+        )
+
+    def _projection(self, modules: Sequence[Any], widths: Sequence[int]) -> Projection:
+        hardware = self.hardware
+        if not (hardware.compiles or hardware.fp8) or self.is_sharded or any(map(is_quantised, modules)):
+            return Projection(modules, widths)
+        self.fused.append(FusedProjection(modules, widths, hardware.dtype, self.fp8_stretch))
+        return self.fused[-1]
+
+    @torch.no_grad()
+    def refresh(self) -> None:
+        """Copies what trains into the fused projections."""
+        if self.is_stale:
+            copy_all([copy for projection in self.fused for copy in projection.refresh()])
+            self.is_stale = False
+
+    def set_ttt_module(self, layer: int, name: str, weight: Tensor) -> None:
+        module = nn.Module()
+        module.weight = nn.Parameter(weight)
+        setattr(self.mlp(layer), name, module)
+
+    def mlp(self, layer: int) -> Any:
+        return self.network.get_submodule(self.mlp_name(layer))
+
+    def mlp_name(self, layer: int) -> str:
+        return self.module_map.mlp_name(layer)
+
+    def down_projection(self, layer: int) -> Any:
+        """The linear module that ends a layer's MLP."""
+        return self.network.get_submodule(self.module_map.output_name(layer))
+
+    def down_module(self, layer: int) -> nn.Module:
+        """The module whose forward hooks see that projection's input and output, while its weight trains or has TTT."""
+        module: nn.Module = self.stack.blocks[layer].down_module if self.family else self.down_projection(layer)
+        return module
+
+    def is_stored_transposed(self, name: str) -> bool:
+        return name in getattr(self.shards, "transposed", ())
+
+    def adapters(self) -> Iterable[tuple[str, LoraLinear]]:
+        return ((name, module) for name, module in self.network.named_modules() if isinstance(module, LoraLinear))
+
+    def switch(self, *, fast_weights: bool, adapters: bool, prefix: bool = True) -> None:
+        self.fast_weights_on, self.prefix_on = fast_weights, prefix
+        if adapters and self.adapters_on:
+            return
+        self.adapters_on, self.is_stale = adapters, True
+        for name, adapter in self.adapters():
+            adapter.enabled = adapters or name in self.inherited
+
+    @property
+    def active_ttt(self) -> TttConfig | None:
+        return self.ttt if self.fast_weights_on else None
+
+    def can_be_captured(self) -> bool:
+        """Whether a pass never waits for the device, or for other ranks. Some rotations wait for the row's length."""
+        has_kernels = kernels.enabled if self.hardware.is_gpu else self.hardware.compiles
+        return bool(has_kernels and self.family and not self.family.rotates_by_length and not self.is_sharded)
+
+    def graph_key(self) -> Hashable:
+        """All that a captured pass depends on besides its sizes. Fused projections are the same for every learner."""
+        self.refresh()
+        is_adapted = tuple(projection.is_adapted for projection in self.fused)
+        return is_adapted, self.fast_weights_on, self.fuses_all_that_trains or (self.slot, self.adapters_on)
+
+    def begin_pass(self, pack: Pack) -> Tensor:
+        """Gives the pack what the checkpoint keeps besides weights, and returns its tokens' positions after that."""
+        self.before_pass()
+        self.refresh()
+        pack.prefix, pack.carried = self.kept.prefix if self.prefix_on else None, self.kept.carried
+        return pack.positions + pack.prefix.positions if pack.prefix else pack.positions
+
+    def hidden_states(
+        self, pack: Pack, wanted: Tensor | None, progress: Progress, kept: Sequence[RecomputePolicy] = ()
+    ) -> Tensor:
+        """The final hidden state at the wanted indices of the pack, or at all."""
+        assert self.family
+        body = self.network.get_submodule(self.module_map.layers_name.removesuffix(".layers"))
+        hardware, positions = self.hardware, self.begin_pass(pack)
+        wanted = to_device(wanted, hardware.device) if wanted is not None and wanted.is_cpu else wanted
+        if self.fp8_stretch is not None and torch.is_grad_enabled():
+            self.fp8_stretch.copy_(fp8_stretch_for(pack.tokens))
+        with hardware.autocast():
+            embedded = body.embed_tokens(pack.tokens).to(hardware.dtype)
+            # The rotary module gives its first argument's type.
+            in_float32, rotations = embedded.new_empty(0, dtype=torch.float32), {}
+            for kind in {self.family.rotation_type(index) for index in range(len(self.layers))}:
+                cosine, sine = body.rotary_emb(in_float32, positions[None], *([kind] if kind else []))
+                rotations[kind] = Rotation(cosine[0, :, None], sine[0, :, None])
+            kept = kept or [RecomputePolicy.KEEP_ALL] * len(self.layers)
+            stream = self.stack(embedded, ForwardContext(pack, rotations, self.active_ttt), wanted, kept, progress)
+            normed: Tensor = Normed(self.family.norm(body.norm))(*stream)[0]
+            return normed
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        logits: Tensor = self.network.lm_head(hidden)
+        cap = self.family and self.family.logit_soft_cap
+        return (logits / cap).tanh() * cap if cap else logits
+
+    def log_probabilities(self, hidden: Tensor) -> Tensor:
+        with self.hardware.autocast():
+            logits = self.logits(hidden)
+        return logits.log_softmax(-1, dtype=torch.float32)

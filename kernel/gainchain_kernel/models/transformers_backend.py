@@ -1,0 +1,260 @@
+"""Offers `packed_attention` to transformers' models as one of its attention implementations."""
+
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+from transformers import AttentionInterface, AttentionMaskInterface
+from transformers.pytorch_utils import Conv1D
+
+from ..distributed.hardware import Hardware
+from ..layers.attention import packed_attention
+from ..layers.fast_weights import FastWeights, read_pack
+from ..layers.packing import Pack
+from ..ops.attention_backends import recomputed
+from ..protocol import heartbeat
+from ..protocol.messages import Progress, TttConfig
+from ..weights.shards import Shards
+from ..weights.stored_names import RenamedShards
+from .decoder_layer import RecomputePolicy
+from .model import Model
+from .supports_packing import supports_packing
+
+IMPLEMENTATION = "gainchain"
+
+current_layer: ContextVar[tuple[Pack, int]] = ContextVar("place")
+
+
+@contextmanager
+def attending_in(pack: Pack, layer: int) -> Iterator[None]:
+    token = current_layer.set((pack, layer))
+    try:
+        yield
+    finally:
+        current_layer.reset(token)
+
+
+@dataclass(frozen=True)
+class Reach:
+    """Goes to a layer in place of its mask. Some models state their window nowhere else."""
+
+    window: int | None
+
+    def __getitem__(self, _: Any) -> "Reach":
+        """Gemma 4 cuts its masks to the queries that it keeps, which here are all."""
+        return self
+
+
+def reach(local_size: int | None = None, **_: Any) -> Reach:
+    return Reach(local_size)
+
+
+def attention_forward(
+    _: nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: Reach,
+    scaling: float | None = None,
+    softcap: float | None = None,
+    s_aux: Tensor | None = None,
+    **__: Any,
+) -> tuple[Tensor, None]:
+    """From tensors of [1, heads, tokens, width] to one of [1, tokens, heads, width]."""
+    pack, layer = current_layer.get()
+    _batch, heads, tokens, width = query.shape
+    # Under autocast a rotation may leave queries and keys wider than the values.
+    query, key, value = (part.squeeze(0).transpose(0, 1).to(value.dtype) for part in (query, key, value))
+    scale = width**-0.5 if scaling is None else scaling
+    attended = packed_attention(pack, layer, query, key, value, scale, attention_mask.window, softcap, s_aux)
+    return attended.reshape(1, tokens, heads, -1), None
+
+
+AttentionInterface.register(IMPLEMENTATION, attention_forward)
+AttentionMaskInterface.register(IMPLEMENTATION, reach)
+
+
+class BodyEnded(Exception):
+    """Carries the body's output past the head."""
+
+
+class GivenOutput:
+    """Stands for a body's output that has hidden states and nothing else."""
+
+    def __init__(self, hidden: Tensor) -> None:
+        self.last_hidden_state = hidden
+
+    def __getitem__(self, index: Any) -> Any:
+        return (self.last_hidden_state,)[index]
+
+    def __getattr__(self, _: str) -> None:
+        return None
+
+
+@dataclass
+class Reading:
+    """What the layers of one pass share. Recomputing a layer needs it after the pass has ended."""
+
+    pack: Pack
+    real: Tensor | None
+    """Where the pack's tokens are among those of a padded batch."""
+    ttt: TttConfig | None
+    kept: Sequence[RecomputePolicy]
+    progress: Progress
+    embedded: Any = None
+
+    def unpadded(self, values: Tensor) -> Tensor:
+        flat = values.flatten(0, -2)
+        return flat if self.real is None else flat[self.real]
+
+
+def make_linear(network: nn.Module) -> set[str]:
+    """Replaces GPT-2's Conv1D, a linear layer stored transposed, and returns the names of those weights."""
+    found = {name: module for name, module in network.named_modules() if isinstance(module, Conv1D)}
+    for name, module in found.items():
+        linear = nn.Linear(module.nx, module.nf, device="meta")
+        linear.weight, linear.bias = nn.Parameter(module.weight.data.T.contiguous()), module.bias
+        network.set_submodule(name, linear)
+    return {f"{name}.weight" for name in found}
+
+
+class TransformersModel(Model):
+    def __init__(self, network: Any, shards: Shards, ttt: TttConfig | None, hardware: Hardware) -> None:
+        super().__init__(network, RenamedShards(shards, network, make_linear(network)), ttt, hardware)
+        self._leave_files()
+        self.supports_packing = supports_packing(network)
+        self.arguments = inspect.signature(network.forward).parameters.keys()
+        self.reading: Reading | None = None
+        self.given: Tensor | None = None
+        self.is_in_body = False
+        network.config.get_text_config().output_router_logits = False
+        if self.supports_packing:
+            network.set_attn_implementation(IMPLEMENTATION)
+        # The body is the first of these that the model calls.
+        for name in accumulate(self.module_map.layers_name.split(".")[:-1], "{}.{}".format):
+            holder = network.get_submodule(name)
+            holder.forward = partial(self._body, holder.forward)
+        for index, layer in enumerate(self.layers):
+            layer.forward = partial(self._layer, index, layer.forward)
+        network.get_input_embeddings().register_forward_hook(self._note_embedded)
+
+    def _leave_files(self) -> None:
+        """Converted weights would stay in memory twice, for as long as any other is mapped from their file."""
+        shards: Any = self.shards
+        converted = {name for name in shards.file_of if shards.layout.is_converted(shards.layout.first_source(name))}
+        converted |= set(shards.transposed) & shards.file_of.keys()
+        for name, tensor in self.network.named_parameters() if converted and not self.hardware.is_gpu else ():
+            if name not in converted:
+                tensor.data = tensor.data.clone()
+
+    def sharding_units(self) -> tuple[Sequence[nn.Module], nn.Module | None]:
+        return self.layers, None
+
+    def frozen_dtype(self, name: str, tensor: Tensor) -> torch.dtype:
+        """Some models keep a few tensors in float32 whatever the precision."""
+        return self.hardware.dtype if ".ttt_" in name else tensor.dtype
+
+    def rotates_otherwise(self, shorter: int, longer: int) -> bool:
+        """Whether keys that were cached at the one length are stale at the other, as with Phi-3's two rotations."""
+        rope = getattr(self.network.config.get_text_config(), "rope_parameters", None) or {}
+        return rope.get("rope_type") == "longrope" and shorter <= rope["original_max_position_embeddings"] < longer
+
+    def _note_embedded(self, _: nn.Module, __: Any, embedded: Tensor) -> None:
+        if self.reading and self.reading.embedded is None:
+            self.reading.embedded = embedded
+
+    def _body(self, forward: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        if self.given is not None:
+            return GivenOutput(self.given)
+        if self.is_in_body:
+            return forward(*args, **kwargs)
+        self.is_in_body = True
+        try:
+            raise BodyEnded(forward(*args, **kwargs))
+        finally:
+            self.is_in_body = False
+
+    def _layer(self, index: int, forward: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        reading = self.reading
+        assert reading
+
+        def run(*inputs: Any) -> Any:
+            heartbeat.advance()
+            with attending_in(reading.pack, index), ExitStack() as hooks:
+                if reading.ttt and index in reading.ttt["layers"]:
+                    self._add_fast_weights(index, reading.ttt, reading, hooks)
+                return forward(*inputs, **kwargs)
+
+        # Here attention can't be kept apart from the rest of its layer.
+        output = (
+            recomputed(run, *args) if reading.kept and reading.kept[index] != RecomputePolicy.KEEP_ALL else run(*args)
+        )
+        hidden = output if isinstance(output, Tensor) else output[0]
+        if hidden.requires_grad:
+            hidden.register_hook(lambda _: heartbeat.advance())
+        reading.progress(len(reading.pack.tokens) / len(self.layers))
+        return output
+
+    def _add_fast_weights(self, index: int, ttt: TttConfig, reading: Reading, hooks: ExitStack) -> None:
+        inputs: list[Tensor] = []
+        fast = FastWeights.of(self.mlp(index), ttt)
+
+        def add(_: nn.Module, arguments: tuple[Tensor], output: Tensor) -> Tensor:
+            targets = inputs.pop() if ttt["target"] == "hidden_states" else reading.embedded
+            additions = read_pack(fast, reading.pack, index, *map(reading.unpadded, (arguments[0], targets)))
+            if reading.real is None:
+                return output + additions.view_as(output)
+            return output.flatten(0, -2).index_add(0, reading.real, additions.to(output.dtype)).view_as(output)
+
+        gate = self.layers[index].get_submodule(self.module_map.layers[index].gate)
+        hooks.enter_context(gate.register_forward_pre_hook(lambda _, arguments: inputs.append(arguments[0])))
+        hooks.enter_context(self.down_projection(index).register_forward_hook(add))
+
+    def read(
+        self, pack: Pack, wanted: Tensor, progress: Progress, kept: Sequence[RecomputePolicy] = (), **more: Any
+    ) -> tuple[Tensor, Any]:
+        """The wanted hidden states, and the body's whole output. `more` goes to transformers."""
+        positions, real = self.begin_pass(pack), None
+        if self.supports_packing:
+            # With a mask, transformers doesn't search the positions for rows.
+            tokens = pack.tokens[None]
+            more = {"position_ids": positions[None], "attention_mask": torch.ones_like(tokens), **more}
+        else:
+            # Padding comes after every real token, so none sees it.
+            lengths = [count for span in pack.spans for _, count in span.runs]
+            tokens = pad_sequence(list(pack.tokens.split(lengths)), batch_first=True)
+            if tokens.numel() > len(pack.tokens):
+                (real,) = torch.where((torch.arange(max(lengths)) < torch.tensor(lengths)[:, None]).flatten())
+                real = real.to(tokens.device)
+        self.reading = reading = Reading(pack, real, self.active_ttt, kept, progress)
+        try:
+            with self.hardware.autocast():
+                self.network(input_ids=tokens, **{"use_cache": False, "return_dict": True, **more})
+        except BodyEnded as ended:
+            (output,) = ended.args
+            return reading.unpadded(output[0])[wanted.to(tokens.device)], output
+        finally:
+            self.reading = None
+        raise RuntimeError("the model's forward pass didn't reach its layers")
+
+    def hidden_states(
+        self, pack: Pack, wanted: Tensor | None, progress: Progress, kept: Sequence[RecomputePolicy] = ()
+    ) -> Tensor:
+        return self.read(pack, torch.arange(len(pack.tokens)) if wanted is None else wanted, progress, kept)[0]
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        self.given = hidden[None]
+        try:
+            tokens = hidden.new_zeros(1, len(hidden), dtype=torch.long)
+            logits: Tensor = self.network(input_ids=tokens, use_cache=False, return_dict=True).logits
+        finally:
+            self.given = None
+        return logits.squeeze(0)

@@ -1,0 +1,1 @@
+"""The loss and its backward pass, and what turns gradients into updates."""

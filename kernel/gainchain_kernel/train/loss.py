@@ -1,0 +1,208 @@
+"""Log-probabilities and losses at target positions, a block of positions' logits at a time."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
+
+import numpy
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from ..layers.packing import Pack, as_indices, lead_length, pack_rows
+from ..models.decoder_layer import RecomputePolicy
+from ..models.model import Model
+from ..ops.attention_backends import Ragged, suits_flash
+from ..ops.kv_pages import bucket
+from ..ops.softmax import weighted_softmax
+from ..ops.transfers import HostCopy, to_device
+from ..protocol import heartbeat
+from ..protocol.messages import Progress, Row
+
+CPU_BLOCK, GPU_BLOCK = 128, 1024
+
+
+class BlockTargets(NamedTuple):
+    """Each pair of a row of logits and a token is here once, or again with the same weight."""
+
+    rows: Tensor
+    tokens: Tensor
+    weights: Tensor
+    row_weights: Tensor
+    """For each row of logits, the sum of its targets' weights."""
+
+
+@dataclass(frozen=True)
+class PackTargets:
+    """The targets of a pack's rows, on the CPU."""
+
+    wanted: Tensor
+    """Indices in the pack that have a target, each once."""
+    merged: BlockTargets
+    """In order of their rows, which are places in `wanted`."""
+    places: Tensor
+    """For each target as it was given, its place in `merged`."""
+    weights: Tensor
+    counts: list[int]
+
+    @staticmethod
+    def of(rows: Sequence[Row], offsets: Sequence[int] = ()) -> "PackTargets":
+        """`offsets` turn each row's positions into the pack's indices. Without them, the rows lie there whole."""
+        positions, tokens, weights = [], [], []
+        offsets = offsets or list(accumulate((len(row["tokens"]) for row in rows), initial=0))
+        for row, offset in zip(rows, offsets, strict=False):
+            if given := row.get("targets"):
+                at, chosen = as_indices(given["positions"]), given["tokens"]
+                weight = torch.from_numpy(numpy.asarray(given.get("weights", [1] * len(at)), numpy.float32))
+            else:
+                at, chosen = torch.arange(len(row["tokens"]) - 1), row["tokens"][1:]
+                weight = torch.full((len(at),), float(row.get("nextTokenWeight", 1)))
+            positions.append(at + offset)
+            tokens.append(as_indices(chosen))
+            weights.append(weight)
+        pairs, places = (torch.cat(positions) << 32 | torch.cat(tokens)).unique(return_inverse=True)
+        wanted, logit_rows = (pairs >> 32).unique_consecutive(return_inverse=True)
+        pair_weights = torch.zeros(len(pairs)).index_add_(0, places, torch.cat(weights))
+        row_weights = torch.zeros(len(wanted)).index_add_(0, logit_rows, pair_weights)
+        merged = BlockTargets(logit_rows, pairs & (2**32 - 1), pair_weights, row_weights)
+        return PackTargets(wanted, merged, places, torch.cat(weights), [len(at) for at in positions])
+
+    def blocks(self, size: int, device: torch.device) -> Iterator[BlockTargets]:
+        rows, tokens, weights, row_weights = self.merged
+        edges = torch.searchsorted(rows, torch.arange(0, len(row_weights) + size, size)).tolist()
+        rows, tokens, weights, row_weights = (
+            to_device(part, device) for part in (rows % size, tokens, weights, row_weights)
+        )
+        for (start, end), totals in zip(pairwise(edges), row_weights.split(size), strict=False):
+            yield BlockTargets(rows[start:end], tokens[start:end], weights[start:end], totals)
+
+    def losses(self, log_probabilities: Tensor) -> list[float]:
+        """Each row's weighted negative log-likelihood, given the log-probabilities of `merged`."""
+        terms = (-self.weights * log_probabilities[self.places]).double()
+        return [row.sum().item() for row in terms.split(self.counts)]
+
+
+def block_size(model: Model) -> int:
+    return GPU_BLOCK if model.hardware.is_gpu else CPU_BLOCK
+
+
+def logits_of(model: Model, hidden: Tensor) -> Tensor:
+    heartbeat.advance()
+    with model.hardware.autocast():
+        return model.logits(hidden)
+
+
+def target_log_probabilities(model: Model, hidden: Tensor, targets: PackTargets) -> Tensor:
+    size, picked = block_size(model), [hidden.new_empty(0, dtype=torch.float32)]
+    for block, (rows, tokens, _, _) in zip(hidden.split(size), targets.blocks(size, hidden.device), strict=False):
+        logits = logits_of(model, block)
+        picked.append(logits[rows, tokens] - weighted_softmax(logits, None)[0][rows])
+    return torch.cat(picked).cpu()[targets.places]
+
+
+def loss_gradient(model: Model, hidden: Tensor, targets: BlockTargets) -> tuple[Tensor, Tensor]:
+    """The targets' log-probabilities, and the gradient of the loss at `hidden`. A head that trains gains its own."""
+    rows, tokens, weights, row_weights = targets
+    block = hidden.detach().requires_grad_()
+    logits = logits_of(model, block)
+    with torch.no_grad():
+        log_totals, gradient = weighted_softmax(logits.detach(), row_weights[:, None])
+        assert gradient is not None
+        picked = logits[rows, tokens] - log_totals[rows]
+        # In float32, since at a likely token the two terms nearly cancel.
+        gradient[rows, tokens] = (picked.exp() * row_weights[rows] - weights).to(gradient.dtype)
+    logits.backward(gradient)
+    assert block.grad is not None
+    return picked, block.grad
+
+
+def top_log_probabilities(model: Model, hidden: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    best = [model.log_probabilities(block).topk(count) for block in hidden.split(block_size(model))]
+    return torch.cat([block.values for block in best]).cpu(), torch.cat([block.indices for block in best]).cpu()
+
+
+# Above this the GPU takes longer over a pass than the host does to launch it.
+MOST_GRAPH_TOKENS = 1024
+TOKEN_STEP, LEAST_ROWS, LEAST_TARGETS = 128, 8, 128
+
+
+def training_pass(
+    model: Model, rows: Sequence[Row], kept: Sequence[RecomputePolicy], progress: Progress
+) -> list[float]:
+    """Adds the gradient of the weighted negative log-likelihood, and returns each row's part of it.
+
+    The losses are known after the forward pass, so on a GPU it returns while the backward pass runs.
+    """
+    targets = PackTargets.of(rows)
+    device, size = model.hardware.device, block_size(model)
+    hidden = model.hidden_states(pack_rows(rows, device), targets.wanted, progress, kept)
+    # Each block's logits are differentiated and freed at once. The layers get all blocks' gradients in one pass.
+    gradient, picked = torch.empty_like(hidden), [hidden.new_empty(0, dtype=torch.float32)]
+    for index, block in enumerate(targets.blocks(size, device)):
+        part = slice(index * size, (index + 1) * size)
+        log_probabilities, gradient[part] = loss_gradient(model, hidden[part], block)
+        picked.append(log_probabilities)
+    on_host = HostCopy.of(torch.cat(picked))
+    if hidden.requires_grad:
+        hidden.backward(gradient)
+    return targets.losses(on_host.read())
+
+
+def suits_graph(model: Model, rows: Sequence[Row], kept: Sequence[RecomputePolicy], budget: int) -> bool:
+    """Fast weights and cartridges follow each row's length, and `ridge` adds to sums of its own."""
+    if not (model.can_be_captured() and model.fuses_all_that_trains) or model.ttt or model.kept.prefix:
+        return False
+    assert model.family
+    block, config = model.stack.blocks[0], model.family.config
+    query, value = (
+        model.fused[0].matrix.new_empty(0, heads, block.layer.self_attn.head_dim)
+        for heads in (config.num_attention_heads, config.num_key_value_heads)
+    )
+    return (
+        0 < sum(len(row["tokens"]) for row in rows) <= min(budget, MOST_GRAPH_TOKENS)
+        and not any(map(lead_length, rows))
+        and all(level == RecomputePolicy.KEEP_ALL for level in kept)
+        and not any(projection.trained_weights for projection in model.fused)
+        and suits_flash(query, value, block.rule)
+    )
+
+
+def graphed_training_pass(model: Model, rows: Sequence[Row], trained: Sequence[Tensor]) -> list[float]:
+    """The same as a graph. Tokens are padded by a further row that has no target, and targets by repeating the last."""
+    targets = PackTargets.of(rows)
+    if not len(targets.wanted):
+        return [0.0] * len(rows)
+    lengths = [len(row["tokens"]) for row in rows]
+    size = -(-sum(lengths) // TOKEN_STEP) * TOKEN_STEP
+    lengths.append(size - sum(lengths))
+    lengths += [0] * (max(LEAST_ROWS, bucket(len(lengths))) - len(lengths))
+    logit_rows, pairs = (max(LEAST_TARGETS, bucket(len(part))) for part in (targets.wanted, targets.merged.rows))
+    repeated = torch.arange(pairs).clamp(max=len(targets.merged.rows) - 1)
+    inputs = [
+        pad(torch.cat([as_indices(row["tokens"]) for row in rows]), (0, lengths[len(rows)])),
+        torch.cat([torch.arange(length) for length in lengths]),
+        torch.tensor(list(accumulate(lengths, initial=0)), dtype=torch.int32),
+        pad(targets.wanted, (0, logit_rows - len(targets.wanted))),
+        *(part[repeated] for part in targets.merged[:3]),
+        pad(targets.merged.row_weights, (0, logit_rows - len(targets.wanted))),
+    ]
+    gradients = model.graphs.gradients = model.graphs.gradients or [torch.empty_like(tensor) for tensor in trained]
+    on_host = HostCopy(torch.empty(pairs, device=model.hardware.device))
+
+    def step(tokens: Tensor, positions: Tensor, starts: Tensor, wanted: Tensor, *block: Tensor) -> tuple[Any, ...]:
+        pack = Pack(tokens, positions, [], ragged=Ragged(starts, starts, size, size))
+        hidden = model.hidden_states(pack, wanted, lambda _: None)
+        picked, gradient = loss_gradient(model, hidden, BlockTargets(*block))
+        on_host.fill(picked)
+        torch._foreach_copy_(gradients, torch.autograd.grad(hidden, trained, gradient))
+        # The last layer's too, for the comparison of a first replay with a plain pass.
+        return on_host, gradients[-1]
+
+    picked: HostCopy = model.graphs.run("training", model.graph_key(), step, inputs)[0]
+    if trained[0].grad is None:
+        for tensor, gradient in zip(trained, torch._foreach_mul(gradients, 1), strict=True):
+            tensor.grad = gradient
+    else:
+        torch._foreach_add_([tensor.grad for tensor in trained if tensor.grad is not None], gradients)
+    return targets.losses(picked.read())

@@ -1,0 +1,1 @@
+"""Tensors in safetensors files, with a chain's changes laid over them."""
