@@ -70,7 +70,7 @@ export class WholeCheckpoints {
   }
 
   private async writeAside(request: WholeRequest, job: Job, restarts: number): Promise<WholeWritten> {
-    const { writeWholeAside } = await import("../engines/torch/whole.js");
+    const { writeWholeAside } = await import("../engines/torch/export.js");
     return writeWholeAside(request, job, this.context.folder.kernelLog).catch((error) => {
       if (!(error instanceof EngineCrashError) || restarts === 0) throw error;
       return this.writeAside(request, job, restarts - 1);

@@ -15,7 +15,7 @@ import { examplesOf } from "./data/examples.js";
 import { type Method, setupOf } from "./method.js";
 import { type MethodSettings, methodOf } from "./registry.js";
 import { type LearnerSpec, SteppingLearner } from "./stepping.js";
-import { type TrainingJob, Weights } from "./weights.js";
+import { attachWeights, convertWeights, endsExact, type TrainingJob, type WeightsProbe } from "./weights.js";
 
 /** After a phase that chose or was refused, the checkpoint's TTT layers needn't be those that the plan expected. */
 async function withRealSetup(
@@ -32,10 +32,11 @@ async function withRealSetup(
 
 export class MethodLearner extends SteppingLearner implements Learner {
   /** Undefined for a method that changes only the memory. */
-  private weights?: Weights;
+  private probe?: WeightsProbe;
 
   private constructor(
     private readonly work: TrainingJob,
+    private readonly context: EvaluationContext,
     spec: LearnerSpec,
   ) {
     super(spec);
@@ -60,7 +61,7 @@ export class MethodLearner extends SteppingLearner implements Learner {
     );
     const { setup, schedule } = training.identity;
     const work = { ...planned, training };
-    const learner = new MethodLearner(work, {
+    const learner = new MethodLearner(work, context, {
       method,
       config: { label, settings, setup, schedule, budget: training.budget, anchoring, used },
       loaded,
@@ -70,13 +71,14 @@ export class MethodLearner extends SteppingLearner implements Learner {
       snapshot: { steps: [], memory: parent.memory },
       job,
     });
-    if (trainsWeights(setup)) learner.weights = await Weights.attach(loaded, learner.examples, work, context);
+    if (trainsWeights(setup)) learner.probe = await attachWeights(loaded, learner.examples, work, context);
     return learner;
   }
 
   /** Whether handing over writes less than a saved state does, and reads no corpus first. */
   get handsOverQuickly(): boolean {
-    return Boolean(this.weights?.isExact) && Reflect.get(this.config.settings, "carry") !== "period";
+    const isExact = this.probe !== undefined && endsExact(this.loaded.engine, this.work);
+    return isExact && Reflect.get(this.spec.config.settings, "carry") !== "period";
   }
 
   note({ used = [], ...measured }: Partial<Step>): void {
@@ -87,27 +89,22 @@ export class MethodLearner extends SteppingLearner implements Learner {
   }
 
   async blend(share: number): Promise<void> {
-    if (this.weights && share < 1) await this.loaded.engine.blend(share);
+    if (this.probe && share < 1) await this.loaded.engine.blend(share);
   }
 
   async handOver(folder: string): Promise<HandOver> {
-    const { snapshot, examples, job } = this;
+    const { snapshot, examples } = this;
     const { steps } = snapshot;
-    const { settings } = this.config;
+    const { method, job } = this.spec;
+    const { settings } = this.spec.config;
     const { engine, tokenizer } = this.loaded;
     const seconds = stopwatch(engine);
-    const finished = await this.method.finish?.({
-      settings,
-      examples,
-      memory: snapshot.memory,
-      tokenizer,
-      engine,
-      job,
-    });
+    const finished = await method.finish?.({ settings, examples, memory: snapshot.memory, tokenizer, engine, job });
     const memory = tidied({ ...snapshot.memory, ...finished?.memory });
     const finishing = finished?.tokens ? { finishing: { tokens: finished.tokens, deviceSeconds: seconds() } } : {};
-    const converted = await this.weights?.convert(new TrainingFolder(folder, this.work.folder.ledger));
-    const reason = this.method.shortfall?.(countsOf(steps), steps);
+    const work = { ...this.work, folder: new TrainingFolder(folder, this.work.folder.ledger) };
+    const converted = this.probe && (await convertWeights(engine, this.probe, work, this.context));
+    const reason = method.shortfall?.(countsOf(steps), steps);
     const shortfall = reason ? `${this.work.label} had nothing to learn from: ${reason}.` : null;
     return { digest: null, sha256: {}, conversion: null, ...converted, memory, shortfall, ...finishing };
   }

@@ -17,13 +17,15 @@ function detailOf({ step, loss, reward, teacherReward }: Partial<Step>, steps: n
 /** `tokens` has each step's, or undefined where they aren't known beforehand. `taken` steps were done before. */
 export function trainingMeter(label: string, tokens: (number | undefined)[], taken: number, job: Job) {
   const inTokens = !tokens.includes(undefined);
-  const sizes = tokens.map((own) => own ?? 1);
-  let [seen, detail] = [sum(sizes.slice(0, taken)), detailOf({ step: taken }, sizes.length)];
+  const sizes = tokens.map((size) => size ?? 1);
+  let seen = sum(sizes.slice(0, taken));
+  let detail = detailOf({ step: taken }, sizes.length);
   const report = meter(job, `Training ${label}`, inTokens ? "tokens" : "steps", sum(sizes), seen);
   return {
     during: (read: number): void => report(seen + (inTokens ? read : 0), detail),
     after(step: Step): void {
-      [seen, detail] = [seen + at(sizes, step.step - 1), detailOf(step, sizes.length)];
+      seen += at(sizes, step.step - 1);
+      detail = detailOf(step, sizes.length);
       report(seen, detail);
     },
   };

@@ -46,6 +46,11 @@ export const online = z
   .default(false)
   .describe("Answers each row in order before learning from it, in blocks of batchSize, which gives gain@t.");
 
+export const corpus = z
+  .enum(["cumulative", "period"])
+  .default("cumulative")
+  .describe("The training filings of the chain's periods so far, or of this period alone.");
+
 export function memoryTokens(byDefault: string) {
   return z.int().positive().optional().describe(`Most tokens that it adds to a prompt. By default ${byDefault}.`);
 }

@@ -15,13 +15,15 @@ import { at } from "../support/lists.js";
 import { seedFrom } from "../support/random.js";
 import { attemptEpisodes } from "./data/episodes.js";
 import type { AttemptOptions, JudgedRollout, StepContext } from "./method.js";
-import { type ReflectorSettings, reflectLocally, reflectRemotely } from "./reflection/reflector.js";
+import { type ReflectorSettings, reflectLocally, reflectorSettings, reflectRemotely } from "./reflection/reflector.js";
 import { localShortCalls, remoteShortCalls } from "./reflection/short-calls.js";
 
-export interface StepResources extends LoadedModel {
+export interface StepResources {
+  /** Its engine must have begun the phase before the first step. */
+  loaded: LoadedModel;
   task: Pick<PreparedTask, "open" | "openText"> & Partial<Pick<PreparedTask, "environment">>;
+  /** The most that an attempt writes. */
   maxNewTokens: number;
-  reflector: ReflectorSettings;
   job: Job;
 }
 
@@ -30,11 +32,6 @@ interface StepUsage {
   endpointTokens: number;
   rewards: number[];
 }
-
-type StepTools = Pick<
-  StepContext,
-  "engine" | "generation" | "tokenizer" | "maxNewTokens" | "attempt" | "reflect" | "short"
->;
 
 function countingScorer(engine: Scorer, usage: StepUsage, job: Job): StepContext["engine"] {
   const { signal } = job;
@@ -53,10 +50,12 @@ function rewardsOf(attempts: JudgedRollout[]): number[] {
 }
 
 export function toolsFor(
-  { engine, task, tokenizer, context, maxNewTokens, reflector, job }: StepResources,
+  { loaded: { engine, tokenizer, context }, task, maxNewTokens, job }: StepResources,
+  methodSettings: object,
   stepMemory: Memory,
   stepSeed: number,
-): { usage: StepUsage; tools: StepTools } {
+) {
+  const reflector = reflectorSettings.parse(Reflect.get(methodSettings, "reflector"));
   const usage: StepUsage = { tokens: 0, endpointTokens: 0, rewards: [] };
   const generation: StepContext["generation"] = {
     engine,
@@ -91,12 +90,7 @@ export function toolsFor(
         }),
       );
     }
-    const rollouts = await rollout({ ...generation, memory }, episodes, {
-      samples,
-      maxNewTokens,
-      temperature,
-      topP: 1,
-    });
+    const rollouts = await rollout({ ...generation, memory }, episodes, { samples, maxNewTokens, temperature });
     const attempts: JudgedRollout[] = [];
     for (const [row, { prompt, samples: replies }] of rollouts.entries()) {
       const { episode } = at(episodes, row);

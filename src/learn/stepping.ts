@@ -8,12 +8,10 @@ import { type Schedule, trainsWeights } from "../core/plan.js";
 import type { LoadedModel } from "../core/session.js";
 import { NotFiniteError, type PhaseSetup, type Trainer, type TrainingRow, tokensRead } from "../engines/contract.js";
 import { withOomRetry } from "../engines/memory/oom-retry.js";
-import type { Job } from "../support/job.js";
 import { seedFrom } from "../support/random.js";
 import type { Anchoring } from "./data/anchors.js";
 import { klPenalty } from "./losses/kl.js";
 import type { Method } from "./method.js";
-import { reflectorSettings } from "./reflection/reflector.js";
 import type { MethodSettings } from "./registry.js";
 import { type StepResources, toolsFor } from "./step-tools.js";
 
@@ -56,46 +54,33 @@ export interface LearnerConfig {
 }
 
 /** All that a learner is assembled from. */
-export interface LearnerSpec {
+export interface LearnerSpec extends StepResources {
   method: Method<MethodSettings>;
   config: LearnerConfig;
-  /** Its engine must have begun the config's setup before the first step. */
-  loaded: LoadedModel;
-  task: StepResources["task"];
   /** All that there is to learn from. */
   examples: Example[];
-  /** The most that an attempt writes. */
-  maxNewTokens: number;
   snapshot: LearnerSnapshot;
-  job: Job;
 }
 
 /** The learner of both a chain, which feeds it a period's batches, and a server, which feeds it feedback. */
 export class SteppingLearner implements Pick<Learner, "snapshot" | "learn" | "save" | "restore"> {
   snapshot: LearnerSnapshot;
   readonly examples: Example[];
-  /** Holds the weights, as they change. */
-  readonly loaded: LoadedModel;
-  protected readonly method: Method<MethodSettings>;
-  protected readonly config: LearnerConfig;
-  protected readonly job: Job;
-  private readonly resources: StepResources;
 
-  constructor({ method, config, loaded, task, examples, maxNewTokens, snapshot, job }: LearnerSpec) {
-    const { settings } = config;
-    const reflector = reflectorSettings.parse("reflector" in settings ? settings.reflector : undefined);
-    this.snapshot = snapshot;
-    this.examples = method.arrange?.(examples, settings) ?? examples;
-    this.loaded = loaded;
-    this.method = method;
-    this.config = config;
-    this.job = job;
-    this.resources = { ...loaded, task, maxNewTokens, reflector, job };
+  constructor(protected readonly spec: LearnerSpec) {
+    this.snapshot = spec.snapshot;
+    this.examples = spec.method.arrange?.(spec.examples, spec.config.settings) ?? spec.examples;
+  }
+
+  /** Holds the weights, as they change. */
+  get loaded(): LoadedModel {
+    return this.spec.loaded;
   }
 
   /** The tokens that a step will read. Only a method that just imitates its rows knows that beforehand. */
   tokensIn(batch: Example[]): number | undefined {
-    if (this.method.needs !== "text" || this.method.writesItsRows?.(this.config.settings)) return undefined;
+    const { method, config } = this.spec;
+    if (method.needs !== "text" || method.writesItsRows?.(config.settings)) return undefined;
     return sumBy(batch, ({ rows }) => sumBy(rows, tokensRead));
   }
 
@@ -106,9 +91,9 @@ export class SteppingLearner implements Pick<Learner, "snapshot" | "learn" | "sa
     { rows, penalties }: Record<"rows" | "penalties", TrainingRow[]>,
     onProgress?: (tokens: number) => void,
   ): Promise<Applied & { loss: number }> {
-    const { method, job } = this;
+    const { method, job } = this.spec;
     const { engine } = this.loaded;
-    const { label, settings, schedule } = this.config;
+    const { label, settings, schedule } = this.spec.config;
     const notFinite = (what: string, examples: Example[]): NotFiniteError =>
       new NotFiniteError(
         `${label}, step ${step}: the ${what} isn't finite on ${examples.map(({ id }) => id).join(", ")}. ` +
@@ -127,13 +112,14 @@ export class SteppingLearner implements Pick<Learner, "snapshot" | "learn" | "sa
   }
 
   async learn(batch: Example[], onProgress?: (tokens: number) => void): Promise<Step> {
-    const { snapshot: before, method, examples, loaded } = this;
-    const { settings, budget, setup, anchoring } = this.config;
+    const { snapshot: before, examples } = this;
+    const { method, loaded } = this.spec;
+    const { settings, budget, setup, anchoring } = this.spec.config;
     const { seed } = setup;
     const step = before.steps.length + 1;
     const startedAt = performance.now();
 
-    const { usage, tools } = toolsFor(this.resources, before.memory, seedFrom(seed, "step", step));
+    const { usage, tools } = toolsFor(this.spec, settings, before.memory, seedFrom(seed, "step", step));
     // Copies, since a step that is stopped half-way must leave the last complete one as it was.
     const { memory, scratch } = structuredClone({ memory: before.memory, scratch: before.scratch });
     const context = { ...tools, settings, step, batch, examples, memory, scratch, budget, seed };
@@ -147,7 +133,7 @@ export class SteppingLearner implements Pick<Learner, "snapshot" | "learn" | "sa
         ? await this.update(step, batch, { rows, penalties }, onProgress)
         : undefined;
 
-    const used = [...(anchoring?.used ?? []), ...(this.config.used ?? [])];
+    const used = [...(anchoring?.used ?? []), ...(this.spec.config.used ?? [])];
     const { processes } = loaded.engine.info;
     const taken: Step = {
       step,
@@ -175,11 +161,11 @@ export class SteppingLearner implements Pick<Learner, "snapshot" | "learn" | "sa
   }
 
   async save(folder: string): Promise<void> {
-    if (trainsWeights(this.config.setup)) await this.loaded.engine.saveState(join(folder, TENSORS));
+    if (trainsWeights(this.spec.config.setup)) await this.loaded.engine.saveState(join(folder, TENSORS));
   }
 
   async restore(folder: string, snapshot: LearnerSnapshot): Promise<void> {
-    if (trainsWeights(this.config.setup)) await this.loaded.engine.loadState(join(folder, TENSORS));
+    if (trainsWeights(this.spec.config.setup)) await this.loaded.engine.loadState(join(folder, TENSORS));
     this.snapshot = snapshot;
   }
 }

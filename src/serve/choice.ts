@@ -1,12 +1,55 @@
-// One sample as it becomes text: whole characters only, and nothing that may yet turn out to be a stop string or a call.
+// A request for replies, whichever route it came by, and each sample's way from tokens to a choice.
 
 import { setImmediate } from "node:timers/promises";
 import { range } from "es-toolkit";
 import type { ChatTokenizer, TextTokenizer } from "../core/chat/tokenizer.js";
 import type { WrittenCall } from "../core/chat/tool-calls.js";
-import type { OutputDelta } from "../engines/contract.js";
+import type { Conversation } from "../core/chat/tool-prompts.js";
+import type { LogitControls, OutputDelta } from "../engines/contract.js";
 import { at } from "../support/lists.js";
-import type { Choice, Delta, Logprobs, TokenLogprob } from "./chat.js";
+
+export interface Chat extends Conversation {
+  samples: number;
+  maxTokens?: number | undefined;
+  temperature?: number | undefined;
+  topP: number;
+  seed: number;
+  stop: string[];
+  steering: LogitControls;
+}
+
+interface TokenLogprob {
+  token: string;
+  logprob: number;
+  /** Null for a token that is only part of a character. */
+  bytes: number[] | null;
+}
+
+export type Logprobs = (TokenLogprob & { top_logprobs: TokenLogprob[] })[];
+
+export interface Choice {
+  content: string;
+  calls: WrittenCall[];
+  finish: "stop" | "length" | "tool_calls";
+  logprobs: Logprobs;
+  /** All that the model wrote, calls included, as text and as tokens. */
+  output: string;
+  tokens: number[];
+}
+
+export interface Completion {
+  choices: Choice[];
+  promptTokens: number;
+  cachedTokens: number;
+  seconds: number;
+}
+
+/** More of one choice's content. */
+export interface Delta {
+  sample: number;
+  text: string;
+  logprobs: Logprobs;
+}
 
 const PART_OF_A_CHARACTER = "\uFFFD";
 /** No character takes more tokens, so a longer run of broken bytes will stay broken. */
@@ -49,6 +92,7 @@ function overlap(text: string, mark: string): number {
   return range(Math.min(mark.length - 1, text.length), 0, -1).find((size) => text.endsWith(mark.slice(0, size))) ?? 0;
 }
 
+/** Shows whole characters only, and nothing that may yet turn out to be a stop string or a call. */
 export class ChoiceWriter {
   readonly tokens: number[] = [];
   /** Set once the sample has ended. */

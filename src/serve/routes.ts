@@ -11,7 +11,7 @@ import { streamSSE } from "hono/streaming";
 import { codeOf, InputError, messageOf } from "../support/errors.js";
 import type { Job } from "../support/job.js";
 import { LIMITS } from "../support/limits.js";
-import type { Completion } from "./chat.js";
+import type { Completion } from "./choice.js";
 import { asRequestError, parsed, RequestError } from "./errors.js";
 import { checkCaller, limitBody, type Queue } from "./guards.js";
 import { feedbackRequest, kindsOf } from "./learners/feedback.js";

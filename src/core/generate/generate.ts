@@ -13,7 +13,7 @@ import { count } from "../../support/words.js";
 /** Prompts that are stored together. A stop loses the block in hand. */
 const STORED_BLOCK = 32;
 
-export interface GenerationCost {
+interface GenerationCost {
   promptTokens: number;
   completionTokens: number;
   deviceSeconds: number;

@@ -1,16 +1,16 @@
 // Generation in text: episodes become prompts, and samples become replies and the labels' probabilities.
 
 import { sum, sumBy } from "es-toolkit";
-import type { FastWeightStart, Prompt, SamplingParams } from "../../engines/contract.js";
+import type { FastWeightStart, Prompt } from "../../engines/contract.js";
 import { at } from "../../support/lists.js";
 import type { Reader } from "../rows.js";
 import type { Answer, Episode } from "../task.js";
-import { type GenerationContext, type GenerationOptions, generate } from "./generate.js";
+import { type GenerationContext, type GenerationOptions, type GenerationParams, generate } from "./generate.js";
 
 /** A state, loaded. */
 export type Policy = GenerationContext & Reader;
 
-export interface Sampling extends Pick<SamplingParams, "samples" | "maxNewTokens" | "temperature" | "topP"> {
+export interface Sampling extends Omit<GenerationParams, "stopTokens" | "given"> {
   /** Each label's spellings, where the labels' probabilities are wanted. */
   labels?: string[][];
 }
@@ -58,7 +58,7 @@ export async function rollout(
     seed: number;
     lead?: (FastWeightStart & Pick<Prompt, "continues">) | undefined;
   }[],
-  { labels = [], samples, maxNewTokens, temperature, topP }: Sampling,
+  { labels = [], ...params }: Sampling,
   options?: GenerationOptions,
 ): Promise<Rollout[]> {
   const { tokenizer } = policy;
@@ -71,7 +71,7 @@ export async function rollout(
     })),
   );
   const given = await Promise.all(labels.flat().map((spelling) => tokenizer.encodeAnswer(spelling)));
-  const sampled = await generate(policy, prompts, { samples, maxNewTokens, temperature, topP, given }, options);
+  const sampled = await generate(policy, prompts, { ...params, given }, options);
   const extensions = extensionsOf(given);
   const decoded = async (tokens: number[]): Promise<Rollout["samples"][number]> => ({
     tokens,

@@ -11,7 +11,7 @@ import {
 } from "../../engines/contract.js";
 import { at } from "../../support/lists.js";
 
-export type StreamingSampler = Sampler & Required<Pick<Sampler, "serving">>;
+type StreamingSampler = Sampler & Required<Pick<Sampler, "serving">>;
 
 /** Shares an engine between slots, which are sets of trained tensors. */
 export interface SlotRunner<Slot> {

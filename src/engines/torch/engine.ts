@@ -21,10 +21,9 @@ import { deviceOf, plannedGpuBytes } from "../hardware/device.js";
 import { chooseFit, isSharded, microBatchTokens } from "../memory/footprint.js";
 import { noteRuntime } from "../memory/process-memory.js";
 import type { EngineSettings } from "../settings.js";
-import { exportCheckpoint } from "./export.js";
+import { exportCheckpoint, writeWhole } from "./export.js";
 import { Kernel } from "./kernel.js";
 import { ensureExtra, ensurePython, locatePython, type Python, whyNoBuild } from "./python.js";
-import { writeWhole } from "./whole.js";
 
 interface Configured extends EngineInfo {
   /** Of the GPU that has the least free, over all ranks. */

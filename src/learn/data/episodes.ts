@@ -1,16 +1,19 @@
-// A method's attempts in an environment.
+// A method's attempts as turns: those that it plays in an environment, and those of a teacher that is shown a hint.
 
-import { chunk, range } from "es-toolkit";
+import { chunk, partition, range, zip } from "es-toolkit";
 import { actorOf } from "../../core/episodes/actors.js";
 import type { EnvironmentClient } from "../../core/episodes/environment.js";
 import { type SampledTurn, sampledTurns } from "../../core/episodes/history.js";
 import { contextFor, play } from "../../core/episodes/play.js";
 import { outcomeOf, repliesOf } from "../../core/episodes/record.js";
-import type { Policy } from "../../core/generate/rollout.js";
+import { type Policy, rollout } from "../../core/generate/rollout.js";
 import type { Example } from "../../core/learner.js";
+import type { Reader } from "../../core/rows.js";
+import type { Episode, HintValues } from "../../core/task.js";
+import type { Switches } from "../../engines/contract.js";
 import { at } from "../../support/lists.js";
 import { seedFrom } from "../../support/random.js";
-import type { AttemptOptions, JudgedRollout, Sample } from "../method.js";
+import type { AttemptOptions, JudgedRollout, Sample, StepContext } from "../method.js";
 
 interface EpisodeContext {
   environment: EnvironmentClient;
@@ -65,4 +68,63 @@ export async function attemptEpisodes(
     prompt: at(episodes, 0).turns[0]?.prompt ?? new Int32Array(),
     samples: episodes,
   }));
+}
+
+export interface Hinted {
+  attempt: JudgedRollout;
+  template: string;
+  shown: HintValues;
+}
+
+export function questionOf({ episode, example }: JudgedRollout): Episode {
+  if (!episode) throw new Error(`${example.id} is played, and isn't a question.`);
+  return episode;
+}
+
+/** An environment has no right answer, so each name stands for whatever there is to show. */
+function hintText({ template, shown }: Hinted): string {
+  return template.replace(/\{(?:answer|feedback)\}/g, () => shown.output ?? shown.feedback ?? "");
+}
+
+/** The sample's tokens, after the prompts that the teacher would have had. */
+export async function hintedTurns(
+  hinted: Hinted,
+  { trajectory, tokens }: Sample,
+  reader: Reader,
+): Promise<SampledTurn[]> {
+  if (trajectory) return sampledTurns(trajectory, reader, hintText(hinted));
+  return [{ prompt: await questionOf(hinted.attempt).hintedPrompt(reader, hinted.template, hinted.shown), tokens }];
+}
+
+/** What the teacher earns by itself, once with each hint. */
+export async function teacherRewards(
+  lessons: Hinted[],
+  context: Omit<StepContext, "settings">,
+  temperature: number,
+  switches: Switches,
+): Promise<Map<Hinted, number>> {
+  const { seed, step, maxNewTokens, generation, memory } = context;
+  const [asked, played] = partition(lessons, ({ attempt }) => attempt.episode !== undefined);
+  const rewards = new Map<Hinted, number>();
+  if (asked.length > 0) {
+    const episodes = asked.map(({ attempt, template, shown }, place) => ({
+      episode: {
+        prompt: (reader: Reader) => questionOf(attempt).hintedPrompt(reader, template, shown),
+        schema: attempt.episode?.schema,
+      },
+      seed: seedFrom(seed, "teacher", step, place),
+    }));
+    const rollouts = await rollout({ ...generation, memory }, episodes, { maxNewTokens, temperature }, switches);
+    for (const [lesson, { samples }] of zip(asked, rollouts))
+      rewards.set(lesson, (await questionOf(lesson.attempt).judge(at(samples, 0).output)).reward);
+  }
+  if (played.length > 0) {
+    const examples = played.map(({ attempt }) => attempt.example);
+    const attempts = await context.attempt(examples, {
+      temperature,
+      teacher: { hints: played.map(hintText), switches },
+    });
+    for (const [lesson, { samples }] of zip(played, attempts)) rewards.set(lesson, at(samples, 0).reward);
+  }
+  return rewards;
 }

@@ -14,6 +14,7 @@ export const hint = z
   .includes("{answer}", "must have {answer}")
   .default("A correct reply to this is:\n{answer}\n\nNow give your own reply.");
 
+export const topTokens = z.int().min(1).max(1000);
 export const teacherRate = z.number().min(0).max(1);
 
 export const TEACHER_RATE =

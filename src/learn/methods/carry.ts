@@ -10,7 +10,7 @@ import { withOomRetry } from "../../engines/memory/oom-retry.js";
 import { missing } from "../../engines/primitives.js";
 import { dateOf } from "../../gain/filing-columns.js";
 import { meter } from "../../support/job.js";
-import { documentsOf, firstPieces, textTokens } from "../data/openings.js";
+import { documentsOf, firstPieces, textTokens } from "../data/examples.js";
 import type { FinishContext } from "../method.js";
 
 export const carrySettings = z.object({

@@ -3,16 +3,13 @@
 import { z } from "zod";
 import { imitate } from "../losses/likelihood.js";
 import type { Method } from "../method.js";
-import { scheduleOf, trainingSettings } from "../schedule.js";
+import { corpus, scheduleOf, trainingSettings } from "../schedule.js";
 import { selfStudy, selfStudySettings } from "./self-study.js";
 
 export const cartridgeSettings = trainingSettings({ learningRate: 2e-2, batchSize: 8, weightDecay: 0 }).extend({
   method: z.literal("cartridge").describe("A trained key/value prefix. No weight changes."),
   positions: z.int().min(2).default(2048).describe("Of the prefix, which takes that much of the model's context."),
-  corpus: z
-    .enum(["cumulative", "period"])
-    .default("cumulative")
-    .describe("The training filings of the chain's periods so far, or of this period alone."),
+  corpus,
   objective: z
     .enum(["self-study", "next-token"])
     .default("self-study")

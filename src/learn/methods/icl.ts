@@ -8,7 +8,7 @@ import { messagesOf } from "../../core/episodes/history.js";
 import type { Example } from "../../core/learner.js";
 import { afterSystem, latestOf, type Memory, tokensAdded } from "../../core/memory.js";
 import { at } from "../../support/lists.js";
-import { documentsOf, firstPieces } from "../data/openings.js";
+import { documentsOf, firstPieces } from "../data/examples.js";
 import type { JudgedRollout, Method, Outcome } from "../method.js";
 import { memoryTokens, online, saveEvery, stepsOnly } from "../schedule.js";
 

@@ -3,8 +3,16 @@
 import { z } from "zod";
 import { at } from "../../support/lists.js";
 import { adapterSettings } from "../adapters.js";
-import { questionOf } from "../data/hints.js";
-import { asTeacher, distilled, hint, TEACHER_RATE, teacherRate, withTeacher } from "../losses/distillation.js";
+import { questionOf } from "../data/episodes.js";
+import {
+  asTeacher,
+  distilled,
+  hint,
+  TEACHER_RATE,
+  teacherRate,
+  topTokens,
+  withTeacher,
+} from "../losses/distillation.js";
 import type { Method } from "../method.js";
 
 /** In nats a token. Below it, student and teacher differ by little more than rounding. Over the top tokens alone,
@@ -14,12 +22,7 @@ const LEAST_DIVERGENCE = 1e-3;
 export const sdftSettings = adapterSettings(1e-5, 32).extend({
   method: z.literal("sdft").describe("Self-distillation into adapters, from the same model shown the right answer."),
   hint: hint.describe("Follows the teacher's last message. Plain text has none."),
-  topK: z
-    .int()
-    .min(1)
-    .max(1000)
-    .default(20)
-    .describe("How many of the teacher's likeliest tokens are targets at each position."),
+  topK: topTokens.default(20).describe("How many of the teacher's likeliest tokens are targets at each position."),
   temperature: z.number().min(0).default(1).describe("Of the student's answers."),
   teacherRate: teacherRate.optional().describe(`${TEACHER_RATE}, which is the default.`),
 });

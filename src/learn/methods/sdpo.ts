@@ -9,8 +9,7 @@ import type { HintValues } from "../../core/task.js";
 import type { TrainingRow } from "../../engines/contract.js";
 import { at } from "../../support/lists.js";
 import { adapterSettings } from "../adapters.js";
-import { sampleKey, turnsOf } from "../data/episodes.js";
-import { type Hinted, hintedTurns, teacherRewards } from "../data/hints.js";
+import { type Hinted, hintedTurns, sampleKey, teacherRewards, turnsOf } from "../data/episodes.js";
 import {
   asTeacher,
   hint,
@@ -18,6 +17,7 @@ import {
   passOf,
   TEACHER_RATE,
   teacherRate,
+  topTokens,
   withTargets,
   withTeacher,
 } from "../losses/distillation.js";
@@ -50,10 +50,7 @@ export const sdpoSettings = adapterSettings(1e-5, 32).extend({
     .default(256)
     .describe("Longer feedback loses its middle, and so do an episode's replies."),
   divergence: z.enum(DIVERGENCES).default("jensen-shannon").describe("Between the student and the teacher."),
-  topK: z
-    .int()
-    .min(1)
-    .max(1000)
+  topK: topTokens
     .default(100)
     .describe("How many of the student's likeliest tokens are compared at each position. The rest count as one."),
   teacherRate: teacherRate.default(0).describe(`${TEACHER_RATE}.`),

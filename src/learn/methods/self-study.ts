@@ -7,8 +7,8 @@ import { generate } from "../../core/generate/generate.js";
 import { readModelConfig } from "../../engines/checkpoint/model-config.js";
 import { at } from "../../support/lists.js";
 import { draw, seedFrom } from "../../support/random.js";
-import { textTokens } from "../data/openings.js";
-import { distilled } from "../losses/distillation.js";
+import { textTokens } from "../data/examples.js";
+import { distilled, topTokens } from "../losses/distillation.js";
 import type { Outcome, StepContext } from "../method.js";
 import { reflectorSettings } from "../reflection/reflector.js";
 
@@ -29,7 +29,7 @@ export const selfStudySettings = z.object({
     .positive()
     .default(256)
     .describe("Most tokens in an answer, and at most an eighth of the context."),
-  topK: z.int().min(1).max(1000).default(20).describe("How many of the likeliest tokens are targets at each position."),
+  topK: topTokens.default(20).describe("How many of the likeliest tokens are targets at each position."),
   reflector: reflectorSettings
     .unwrap()
     .pick({ endpoint: true })

@@ -6,7 +6,7 @@ import type { TttConfig } from "../../engines/contract.js";
 import { shown } from "../../support/words.js";
 import { imitate } from "../losses/likelihood.js";
 import { checkLayers, checkLayersHave, layerList, type Method, type MethodContext } from "../method.js";
-import { scheduleOf, trainingSettings } from "../schedule.js";
+import { corpus, scheduleOf, trainingSettings } from "../schedule.js";
 import { carryOver, carrySettings, withLeads } from "./carry.js";
 
 const LAYER_STRIDE = 6;
@@ -15,10 +15,7 @@ const FIRST_TIME = { rate: 3, projection: true, target: "hidden_states", updateC
 
 export const tttSettings = trainingSettings({ learningRate: 5e-6, batchSize: 8, weightDecay: 0.1 }).extend({
   method: z.literal("ttt").describe("In-Place TTT: continued pretraining through fast weights."),
-  corpus: z
-    .enum(["cumulative", "period"])
-    .default("cumulative")
-    .describe("The training filings of the chain's periods so far, or of this period alone."),
+  corpus,
   train: z
     .enum(["sparse", "all"])
     .default("sparse")

@@ -6,7 +6,7 @@ import { type Training, type TrainingIdentity, trainsWeights } from "../../core/
 import type { ModelConfig } from "../../engines/checkpoint/model-config.js";
 import type { PhaseSetup } from "../../engines/contract.js";
 import { answerSettingsOf } from "../../evaluate/answer.js";
-import { builtInAnchors } from "../../learn/data/anchor-prompts.js";
+import { builtInAnchors } from "../../learn/data/anchors.js";
 import { teachingOf } from "../../learn/data/demonstrations.js";
 import { budgetOf, setupOf } from "../../learn/method.js";
 import { anchorSourcesOf, isBalanced, isOnline, klOf, type MethodSettings } from "../../learn/registry.js";

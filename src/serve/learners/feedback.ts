@@ -14,7 +14,7 @@ import { listed } from "../../support/words.js";
 import { question } from "../../tasks/jsonl-task.js";
 import { numberLabelOf } from "../../tasks/scoring/number-results.js";
 import { judge } from "../../tasks/scoring/scorer.js";
-import type { Chat, Choice } from "../chat.js";
+import type { Chat, Choice } from "../choice.js";
 import { RequestError } from "../errors.js";
 import { optional } from "../openai/common.js";
 import type { ServedLearnerConfig } from "./config.js";

@@ -17,11 +17,10 @@ import type { Job } from "../../support/job.js";
 import { at } from "../../support/lists.js";
 import { shuffled } from "../../support/random.js";
 import { count, counted, shown } from "../../support/words.js";
-import type { Chat, Completion } from "../chat.js";
+import type { Chat, Completion } from "../choice.js";
 import { RequestError } from "../errors.js";
 import type { Slot } from "../host.js";
-import type { Listener, ServedModel } from "../model.js";
-import { checkMayFit, clipped, tooLong } from "../prompt.js";
+import { checkMayFit, clipped, type Listener, type ServedModel, tooLong } from "../model.js";
 import type { ServedLearnerConfig } from "./config.js";
 import { type Feedback, type KeptReply, lineOf, scoreOf, standingFeedback, taskOf } from "./feedback.js";
 

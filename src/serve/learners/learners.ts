@@ -10,7 +10,7 @@ import { deletableParts, keepParts, type ModelParts } from "../../store/ownershi
 import { FORMAT_VERSION } from "../../store/run/run-folder.js";
 import { InputError } from "../../support/errors.js";
 import { count, shown } from "../../support/words.js";
-import type { Chat, Completion } from "../chat.js";
+import type { Chat, Completion } from "../choice.js";
 import { RequestError } from "../errors.js";
 import type { ServedFiles } from "../host.js";
 import type { Listener } from "../model.js";

@@ -4,7 +4,7 @@ import { range } from "es-toolkit";
 import { z } from "zod";
 import type { Message } from "../../core/chat/messages.js";
 import { toolCall } from "../../core/chat/tool-calls.js";
-import type { Chat, Completion, Logprobs } from "../chat.js";
+import type { Chat, Completion, Logprobs } from "../choice.js";
 import { parsed } from "../errors.js";
 import {
   checkToolChoice,

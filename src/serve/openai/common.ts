@@ -5,7 +5,7 @@ import { sumBy } from "es-toolkit";
 import { z } from "zod";
 import type { Tool } from "../../core/chat/messages.js";
 import { shown } from "../../support/words.js";
-import type { Chat, Completion, Delta } from "../chat.js";
+import type { Chat, Completion, Delta } from "../choice.js";
 import { RequestError } from "../errors.js";
 
 export const jsonSchema = z.record(z.string(), z.unknown());

@@ -6,7 +6,7 @@ import type { Message } from "../../core/chat/messages.js";
 import { toolCall } from "../../core/chat/tool-calls.js";
 import { at } from "../../support/lists.js";
 import { shown } from "../../support/words.js";
-import type { Chat, Choice, Completion } from "../chat.js";
+import type { Chat, Choice, Completion } from "../choice.js";
 import { parsed, RequestError } from "../errors.js";
 import {
   checkToolChoice,
