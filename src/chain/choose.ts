@@ -70,7 +70,7 @@ export async function choose(
     const own = workOfTrial(work, selection, place);
     if (place >= log.trials.length) {
       const lead = (leaderOf(selection, log.trials)?.merit ?? -Infinity) - overallMerit(incoming, by);
-      const among = { periods, field: { by, incoming: meritOf(incoming.own, by), lead }, used: log.used };
+      const among = { periods, field: { by, incoming: meritOf(incoming.current, by), lead }, used: log.used };
       job.emit({
         type: "info",
         message: `Trying ${trial.candidates.map(({ chosen }) => settingsText(chosen)).join(", then ")}`,

@@ -50,6 +50,6 @@ export async function validateLatest(
       `${work.label}, step ${last.step}: its weights have changed by ${count(change)} times their size.`,
     );
   const respondent = learnerPredictor(work, `at step ${last.step}`, learner, context);
-  const { own, used } = await validate(respondent, [period], validating.by, context);
-  learner.note({ [validating.by === "loss" ? "validationLoss" : "validationReward"]: scoreOf(own), used });
+  const { current, used } = await validate(respondent, [period], validating.by, context);
+  learner.note({ [validating.by === "loss" ? "validationLoss" : "validationReward"]: scoreOf(current), used });
 }

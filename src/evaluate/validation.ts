@@ -45,7 +45,7 @@ export async function validate(
     all.push(await task.predictions(set, answered.answers, "stateful"));
     used.push({ key: answered.key, tokens: answered.tokens, deviceSeconds: answered.deviceSeconds });
   }
-  return { own: all.at(-1) ?? [], earlier: all.slice(0, -1), used };
+  return { current: all.at(-1) ?? [], earlier: all.slice(0, -1), used };
 }
 
 export function validateState(state: State, periods: string[], by: Measure, context: EvaluationContext) {

@@ -4,7 +4,6 @@ import type { Control, Prediction, Row } from "./prediction.js";
 import type { Comparison } from "./stats/compare.js";
 import type { IntervalOptions } from "./stats/inference.js";
 import type { Interval } from "./stats/interval.js";
-import type { Wording } from "./wording.js";
 
 /** In the verdict's measure. */
 export interface Drift {
@@ -55,6 +54,26 @@ export interface ChainOrder {
   timeline: string[];
   evalSets: string[];
   phases: { period: string }[];
+}
+
+/** What a verdict and a report call things, which depends on the protocol. */
+export interface Wording {
+  /** The verdict's measure, and the plain one. */
+  skill: string;
+  plain: string;
+  /** The rows that the verdict rests on: as a title, and after "gain on". */
+  rows: string;
+  verdictOn: string;
+  /** The same after "On 40 rows". */
+  rowsFrom: string;
+  /** One of the rows that several runs have in common. */
+  sharedRow: string;
+  period: string;
+  /** Which state answers which rows, and then how answers are counted. */
+  method: string;
+  counting: string;
+  /** Said of a phase's gain on its own period. */
+  caveat: string;
 }
 
 /** Which rows a verdict rests on. Each kind of task names one. */

@@ -16,7 +16,7 @@ const SHARE_BY_HALF = 0.1;
 
 /** A state's predictions on the validation rows of the phase's own period, and of each earlier one. */
 export interface Validated {
-  own: Prediction[];
+  current: Prediction[];
   earlier: Prediction[][];
 }
 
@@ -53,9 +53,9 @@ export function meritOf(predictions: Prediction[], by: "loss" | "reward"): numbe
 }
 
 /** The phase's own period counts for half, and the earlier ones share the other half. */
-export function overallMerit({ own, earlier }: Validated, by: "loss" | "reward"): number {
+export function overallMerit({ current, earlier }: Validated, by: "loss" | "reward"): number {
   const before = earlier.map((predictions) => meritOf(predictions, by));
-  return before.length > 0 ? mean([meritOf(own, by), mean(before)]) : meritOf(own, by);
+  return before.length > 0 ? mean([meritOf(current, by), mean(before)]) : meritOf(current, by);
 }
 
 /** The first of the best. */
@@ -72,7 +72,7 @@ export function bestOf<Entry extends { merit: number | null }>(entries: Entry[])
  */
 export function refusalOf(ours: Validated, incoming: Validated, margin: number): Refusal | null {
   const earlier = ours.earlier.map((own, place) => paired(own, at(incoming.earlier, place)));
-  const sets = [paired(ours.own, incoming.own), ...(earlier.length > 1 ? [earlier.flat()] : []), ...earlier];
+  const sets = [paired(ours.current, incoming.current), ...(earlier.length > 1 ? [earlier.flat()] : []), ...earlier];
   for (const pairs of sets) {
     const { gain, interval, unit } = changeIn(pairs, sets.length);
     if (gain >= -margin || !(interval[1] < 0 || (unit && gain < -RUINOUS_LOSS))) continue;
@@ -108,4 +108,11 @@ export function isHopeless(checks: Check[], steps: number, { by, incoming, lead 
   const gains = checks.map(({ merit }) => merit - incoming);
   if (gains.length > 1 && Math.max(...gains.slice(-2)) < -FAR_WORSE[by] && Math.max(...gains) <= 0) return true;
   return lead > 0 && last.step >= steps / 2 && Math.max(...gains) < SHARE_BY_HALF * lead;
+}
+
+/** The points that no other matches or beats in both cost and value while beating it in one. Cheapest first. */
+export function paretoFrontier<Point extends { cost: number; value: number }>(points: readonly Point[]): Point[] {
+  const isBeaten = (own: Point): boolean =>
+    points.some(({ cost, value }) => cost <= own.cost && value >= own.value && (cost < own.cost || value > own.value));
+  return points.filter((point) => !isBeaten(point)).sort((a, b) => a.cost - b.cost);
 }

@@ -2,13 +2,13 @@
 
 import { group } from "d3-array";
 import type { ChainPlan } from "../core/plan.js";
+import type { Wording } from "../gain/chain.js";
 import { isEarned } from "../gain/measures/collapse.js";
 import { pairsOf, rowKey } from "../gain/pairs.js";
 import type { Row } from "../gain/prediction.js";
+import { paretoFrontier } from "../gain/selection.js";
 import { type Comparison, compareSkill, measuresOf, skillOf } from "../gain/stats/compare.js";
 import type { IntervalOptions } from "../gain/stats/inference.js";
-import { paretoFrontier } from "../gain/stats/pareto.js";
-import type { Wording } from "../gain/wording.js";
 import { FORMAT_VERSION } from "../store/run/run-folder.js";
 import { digest } from "../support/files/hash.js";
 import { at } from "../support/lists.js";

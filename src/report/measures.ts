@@ -1,8 +1,8 @@
 // Which measures a report shows.
 
+import type { Wording } from "../gain/chain.js";
 import { type Comparison, lossGainOf, type Measures, skillOf } from "../gain/stats/compare.js";
 import { LEARNED, WALK_FORWARD } from "../gain/verdict/protocols.js";
-import type { Wording } from "../gain/wording.js";
 import type { Gain } from "./gain.js";
 
 export const LOSS_TITLE = "Loss, in nats a token";

@@ -32,7 +32,7 @@ function chainOf(random, n) {
   const control = stateless.heldOut.flat().map((own) => ({ ...own, arm: "stateless" }));
   let [state, refused] = [stateless, 0];
   const phases = timeline.slice(0, -1).map((period, position) => {
-    const validated = ({ validation }) => ({ own: validation[position], earlier: validation.slice(0, position) });
+    const validated = ({ validation }) => ({ current: validation[position], earlier: validation.slice(0, position) });
     const candidates = range(3).map(() => modelOf(random, reads, sets));
     const { model } = bestOf(candidates.map((model) => ({ model, merit: overallMerit(validated(model), "reward") })));
     if (refusalOf(validated(model), validated(state), 0.1)) refused++;
@@ -66,7 +66,7 @@ test.each([3, 8, 40])("on %i losses a period, noise seldom shuts the gate, and a
     mean(
       range(500).map(() => {
         const state = (shift) => ({
-          own: losses(
+          current: losses(
             "c",
             range(n).map(() => 3 + 0.3 * normal(random)),
           ),
@@ -86,7 +86,7 @@ test.each([3, 8, 40])("on %i losses a period, noise seldom shuts the gate, and a
 
 test("a sure loss within the margin passes, and a candidate that starts badly but recovers is kept", () => {
   const state = (loss) => ({
-    own: losses(
+    current: losses(
       "a",
       range(20).map((id) => loss + id * 1e-4 * loss),
     ),

@@ -9,9 +9,9 @@ import { cellsOf, relationGains } from "../../src/gain/measures/cells.js";
 import { pnlOf } from "../../src/gain/measures/pnl.js";
 import { transfersOf } from "../../src/gain/measures/transfer.js";
 import { against } from "../../src/gain/pairs.js";
+import { paretoFrontier } from "../../src/gain/selection.js";
 import { measuresOf } from "../../src/gain/stats/compare.js";
-import { intervalOf, withSeeds } from "../../src/gain/stats/interval.js";
-import { paretoFrontier } from "../../src/gain/stats/pareto.js";
+import { confidenceInterval, withSeedVariance } from "../../src/gain/stats/interval.js";
 import { smallestGain } from "../../src/gain/stats/power.js";
 import { runningGain } from "../../src/gain/verdict/walk-forward.js";
 import { packageFolder } from "../../src/support/places.js";
@@ -53,8 +53,8 @@ test("accuracies, AUC, log loss, intervals and power are SciPy's and scikit-lear
     metrics: { auc: near(oracle.auc), logLoss: near(oracle.logLoss) },
   });
   expect(cellOf(all, { tests: 5 }).interval).toEqual(near(oracle.intervalOfFive));
-  const fromRows = { centre: mean(seeds) - mean(other), variance: variance(other) / 5, freedom: 4 };
-  expect(intervalOf(withSeeds(fromRows, seeds))).toEqual(near(oracle.welch, 5));
+  const fromRows = { centre: mean(seeds) - mean(other), variance: variance(other) / 5, df: 4 };
+  expect(confidenceInterval(withSeedVariance(fromRows, seeds))).toEqual(near(oracle.welch, 5));
 });
 
 test("the balanced interval adds each label's, and keeps a width where the sides agree everywhere", () => {

@@ -6,7 +6,7 @@ import { against, byPeriod, type Pair } from "../pairs.js";
 import { formatFreeReward } from "../prediction.js";
 import { groupsOf, strataOf } from "../stats/groups.js";
 import type { IntervalOptions } from "../stats/inference.js";
-import { intervalOf, type Stratum, uncertaintyOf, weightedMean } from "../stats/interval.js";
+import { confidenceInterval, type Stratum, uncertaintyOf, weightedMean } from "../stats/interval.js";
 import { hasLoss } from "../stats/loss.js";
 
 /** Rewards are stretched to [−1, 1] and their weights halved, which makes the interval Agresti and Caffo's. */
@@ -31,6 +31,6 @@ export function driftsOf({ phases }: Chain, inference: IntervalOptions): Drift[]
     ...names,
     before: 0.5 - weightedMean(own),
     after: 0.5 + weightedMean(later),
-    interval: intervalOf(uncertaintyOf([...own, ...later]), contrasts.length * (inference.tests ?? 1)),
+    interval: confidenceInterval(uncertaintyOf([...own, ...later]), contrasts.length * (inference.tests ?? 1)),
   }));
 }

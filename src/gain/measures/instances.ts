@@ -3,7 +3,7 @@
 import { group } from "d3-array";
 import { mean, meanBy, range, sum } from "es-toolkit";
 import { at } from "../../support/lists.js";
-import { type Interval, intervalOf, studentUncertainty, withSeeds } from "../stats/interval.js";
+import { confidenceInterval, type Interval, studentUncertainty, withSeedVariance } from "../stats/interval.js";
 
 export interface Instance {
   id: string;
@@ -47,7 +47,7 @@ export function instanceGain({ best, boundaries, baseline, runs }: InstanceResul
   const values = [...group(gains.flat(), ({ id }) => id).values()].map((own) => ({
     value: meanBy(own, ({ value }) => value),
   }));
-  const uncertainty = withSeeds(
+  const uncertainty = withSeedVariance(
     studentUncertainty([{ weight: 1, values }]),
     gains.map((run) => meanBy(run, ({ value }) => value)),
   );
@@ -60,7 +60,7 @@ export function instanceGain({ best, boundaries, baseline, runs }: InstanceResul
     reward: controlReward + gain,
     controlReward,
     gain,
-    interval: n > 1 ? intervalOf(uncertainty, 1, Infinity) : null,
+    interval: n > 1 ? confidenceInterval(uncertainty, 1, Infinity) : null,
     normalised: share(() => true),
     stability: share((place) => boundaries.includes(place)),
     plasticity: share((place) => !boundaries.includes(place)),

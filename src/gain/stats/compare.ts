@@ -5,7 +5,7 @@ import type { Pair } from "../pairs.js";
 import { formatFreeReward, hasFormatAside, hasLabels, plainReward, type Reward, type Row } from "../prediction.js";
 import { type Group, groupsOf, rewardByRun, strataOf } from "./groups.js";
 import type { IntervalOptions } from "./inference.js";
-import { detectable, type Interval, intervalOf, uncertaintyOf, withSeeds } from "./interval.js";
+import { confidenceInterval, detectable, type Interval, uncertaintyOf, withSeedVariance } from "./interval.js";
 import { compareLoss, hasLoss, type LossGain } from "./loss.js";
 
 export interface Comparison {
@@ -63,9 +63,9 @@ export function compare(groups: Group[], rewardOf: Reward, inference: IntervalOp
   const span = isShare ? 1 : Math.max(1, most - least);
   const meanOf = (rows: Row[]): number => sumBy(rows, rewardOf) / rows.length;
   const difference = (pair: Pair): number => (meanOf(pair.ours) - meanOf(pair.theirs)) / span;
-  const { centre, variance, freedom } = uncertaintyOf(strataOf(groups, difference, inference));
-  const uncertainty = withSeeds(
-    withSeeds({ centre: centre * span, variance: variance * span ** 2, freedom }, ours),
+  const { centre, variance, df } = uncertaintyOf(strataOf(groups, difference, inference));
+  const uncertainty = withSeedVariance(
+    withSeedVariance({ centre: centre * span, variance: variance * span ** 2, df }, ours),
     theirs,
   );
   const [reward, controlReward] = [mean(ours), mean(theirs)];
@@ -73,7 +73,7 @@ export function compare(groups: Group[], rewardOf: Reward, inference: IntervalOp
     reward,
     controlReward,
     gain: reward - controlReward,
-    interval: intervalOf(uncertainty, inference.tests, span),
+    interval: confidenceInterval(uncertainty, inference.tests, span),
     normalised: isShare && controlReward < 1 - 1e-9 ? (reward - controlReward) / (1 - controlReward) : null,
     detectable: detectable(uncertainty, inference.tests, span),
     ...(!isShare && { span }),

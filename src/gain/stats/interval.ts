@@ -22,7 +22,7 @@ export interface Uncertainty {
   centre: number;
   variance: number;
   /** Degrees of freedom. */
-  freedom: number;
+  df: number;
 }
 
 /**
@@ -47,19 +47,19 @@ export function uncertaintyOf(strata: Stratum[]): Uncertainty {
     return { centre: scale * total, variance: scale * weight * spread, residuals };
   });
   const independent = { centre: sumBy(parts, (part) => part.centre), variance: sumBy(parts, (part) => part.variance) };
-  if (!hasClusters) return { centre: independent.centre, variance: independent.variance, freedom: Infinity };
+  if (!hasClusters) return { centre: independent.centre, variance: independent.variance, df: Infinity };
   const residuals = parts.flatMap((part) => part.residuals);
   const clusters = [...grouped(residuals, (residual) => residual.cluster ?? residual).values()];
-  if (clusters.length === residuals.length) return { ...independent, freedom: Infinity };
-  if (clusters.length === 1) return { ...independent, variance: Infinity, freedom: Infinity };
+  if (clusters.length === residuals.length) return { ...independent, df: Infinity };
+  if (clusters.length === 1) return { ...independent, variance: Infinity, df: Infinity };
   const sizes = clusters.map((cluster) => cluster.map(({ size }) => size));
   const covariance = sum(sizes.map((own) => sum(own) ** 2 - sum(own.map((size) => size ** 2))));
-  const freedom = clusters.length - 1;
+  const df = clusters.length - 1;
   // A negative covariance is more often luck than real, so clustering never narrows an interval.
   return {
     ...independent,
-    variance: ((independent.variance + Math.max(0, covariance)) * clusters.length) / freedom,
-    freedom,
+    variance: ((independent.variance + Math.max(0, covariance)) * clusters.length) / df,
+    df,
   };
 }
 
@@ -70,35 +70,33 @@ export function studentUncertainty(strata: Stratum[]): Uncertainty {
     values.map(({ value, cluster }) => ({ cluster, size: (weight / values.length) * (value - centre) })),
   );
   const clusters = [...grouped(residuals, (residual) => residual.cluster ?? residual).values()];
-  if (clusters.length === 1) return { centre, variance: Infinity, freedom: Infinity };
+  if (clusters.length === 1) return { centre, variance: Infinity, df: Infinity };
   const spreadOf = (sizes: number[]): number => (sumBy(sizes, (size) => size ** 2) * sizes.length) / (sizes.length - 1);
   const byRow = spreadOf(residuals.map(({ size }) => size));
   const byCluster = spreadOf(clusters.map((own) => sumBy(own, ({ size }) => size)));
-  return { centre, variance: Math.max(byRow, byCluster), freedom: clusters.length - 1 };
+  return { centre, variance: Math.max(byRow, byCluster), df: clusters.length - 1 };
 }
 
 /** Adds the uncertainty of a mean over training seeds, with Satterthwaite's degrees of freedom. */
-export function withSeeds(own: Uncertainty, bySeed: number[]): Uncertainty {
+export function withSeedVariance(own: Uncertainty, bySeed: number[]): Uncertainty {
   const added = bySeed.length > 1 ? Number(variance(bySeed)) / bySeed.length : 0;
   if (added === 0 || own.variance === Infinity) return own;
   const total = own.variance + added;
-  const freedom = total ** 2 / (own.variance ** 2 / own.freedom + added ** 2 / (bySeed.length - 1));
-  return { centre: own.centre, variance: total, freedom };
+  const df = total ** 2 / (own.variance ** 2 / own.df + added ** 2 / (bySeed.length - 1));
+  return { centre: own.centre, variance: total, df };
 }
 
 // Each is found by iteration, and a report asks for the same few thousands of times.
 const normalQuantile = memoize((probability: number) => jStat.normal.inv(probability, 0, 1));
-const studentQuantile = memoize((probability: number) =>
-  memoize((freedom: number) => jStat.studentt.inv(probability, freedom)),
-);
+const studentQuantile = memoize((probability: number) => memoize((df: number) => jStat.studentt.inv(probability, df)));
 
-function quantile(probability: number, freedom: number): number {
-  return freedom > 1e4 ? normalQuantile(probability) : studentQuantile(probability)(freedom);
+function quantile(probability: number, df: number): number {
+  return df > 1e4 ? normalQuantile(probability) : studentQuantile(probability)(df);
 }
 
 /** At 95% for all of `tests` intervals together, by Bonferroni's rule. */
-export function intervalOf({ centre, variance, freedom }: Uncertainty, tests = 1, bound = 1): Interval {
-  const margin = quantile(1 - ALPHA / 2 / tests, freedom) * Math.sqrt(variance);
+export function confidenceInterval({ centre, variance, df }: Uncertainty, tests = 1, bound = 1): Interval {
+  const margin = quantile(1 - ALPHA / 2 / tests, df) * Math.sqrt(variance);
   return [Math.max(-bound, centre - margin), Math.min(bound, centre + margin)];
 }
 
@@ -110,8 +108,8 @@ export function shareInterval(share: number, n: number): Interval {
 }
 
 /** The smallest true value whose interval would exclude zero four times in five. */
-export function detectable({ variance, freedom }: Omit<Uncertainty, "centre">, tests = 1, bound = 1): number {
-  return Math.min(bound, (quantile(1 - ALPHA / 2 / tests, freedom) + quantile(POWER, freedom)) * Math.sqrt(variance));
+export function detectable({ variance, df }: Omit<Uncertainty, "centre">, tests = 1, bound = 1): number {
+  return Math.min(bound, (quantile(1 - ALPHA / 2 / tests, df) + quantile(POWER, df)) * Math.sqrt(variance));
 }
 
 /** +1 or −1 where the interval lies wholly on that side of zero, else 0. */

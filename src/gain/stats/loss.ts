@@ -5,7 +5,7 @@ import type { Pair } from "../pairs.js";
 import type { Reward } from "../prediction.js";
 import { groupsOf, rewardByRun, strataOf } from "./groups.js";
 import type { IntervalOptions } from "./inference.js";
-import { detectable, type Interval, intervalOf, studentUncertainty, withSeeds } from "./interval.js";
+import { confidenceInterval, detectable, type Interval, studentUncertainty, withSeedVariance } from "./interval.js";
 
 export interface LossGain {
   value: number;
@@ -32,7 +32,7 @@ export function compareLoss(pairs: readonly Pair[], inference: IntervalOptions):
   const [ours, theirs] = [lossByRun(pairs, "ours", inference), lossByRun(pairs, "theirs", inference)];
   const saved = (pair: Pair): number => meanBy(pair.theirs, lossOf) - meanBy(pair.ours, lossOf);
   const strata = strataOf(groupsOf(pairs, false, inference), saved, inference);
-  const uncertainty = withSeeds(withSeeds(studentUncertainty(strata), ours), theirs);
+  const uncertainty = withSeedVariance(withSeedVariance(studentUncertainty(strata), ours), theirs);
   const [value, controlValue] = [mean(ours), mean(theirs)];
   // One row has no spread to go by, and then the interval is as wide as the losses themselves.
   const bound = uncertainty.variance === Infinity ? Math.max(value, controlValue) : Infinity;
@@ -40,7 +40,7 @@ export function compareLoss(pairs: readonly Pair[], inference: IntervalOptions):
     value,
     controlValue,
     gain: controlValue - value,
-    interval: intervalOf(uncertainty, inference.tests, bound),
+    interval: confidenceInterval(uncertainty, inference.tests, bound),
     detectable: detectable(uncertainty, inference.tests, bound),
   };
 }

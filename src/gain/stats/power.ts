@@ -17,7 +17,5 @@ function effectiveRowsOf(classCounts: number[]): number {
  */
 export function smallestGain(periods: number[][], tests = 1): number | null {
   const effectiveRows = sumBy(periods, effectiveRowsOf);
-  return effectiveRows > 0
-    ? detectable({ variance: ASSUMED_DISAGREEMENT / effectiveRows, freedom: Infinity }, tests)
-    : null;
+  return effectiveRows > 0 ? detectable({ variance: ASSUMED_DISAGREEMENT / effectiveRows, df: Infinity }, tests) : null;
 }

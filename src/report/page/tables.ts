@@ -1,10 +1,10 @@
 // The page's tables, each with its header first.
 
 import { group } from "d3-array";
+import type { Wording } from "../../gain/chain.js";
 import { sharesText } from "../../gain/labels.js";
 import type { PeriodGain } from "../../gain/measures/cells.js";
 import { gainFormat } from "../../gain/stats/format.js";
-import type { Wording } from "../../gain/wording.js";
 import { count, duration, informative, percent, withInterval } from "../../support/words.js";
 import type { Analysis } from "../analysis.js";
 import { isMany } from "../charts/parts.js";

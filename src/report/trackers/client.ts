@@ -9,7 +9,7 @@ import type { Job } from "../../support/job.js";
 import { timeoutSeconds } from "../../support/limits.js";
 import { packageFolder } from "../../support/places.js";
 import { killGroup } from "../../support/process/child.js";
-import type { TrackerName } from "./settings.js";
+import type { TrackerName } from "../settings.js";
 
 const PROGRAM = join(packageFolder, "integrations", "trackers", "track.py");
 /** With the last two, MLflow's light package can write its default store, a file of SQLite. */

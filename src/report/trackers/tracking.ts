@@ -11,8 +11,8 @@ import { readSteps } from "../../store/run/step-log.js";
 import { digest } from "../../support/files/hash.js";
 import type { Job } from "../../support/job.js";
 import type { Gain, PhaseGain } from "../gain.js";
+import type { TrackerName } from "../settings.js";
 import { type Client, openClient } from "./client.js";
-import type { TrackerName } from "./settings.js";
 
 const POINTS_A_MESSAGE = 100;
 /** MLflow's limit on a parameter. */
