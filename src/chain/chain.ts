@@ -1,39 +1,33 @@
-// The loop over phases. Every part first looks for its own result, so this also resumes.
+// The loop over phases. Every part first looks for its stored result, so this also resumes.
 
 import { stateOfModel } from "../core/state.js";
 import { Evaluator } from "../evaluate/evaluator.js";
-import { evaluatePhase, evaluateStateless } from "../evaluate/phase.js";
 import type { LiveReport } from "../report/live.js";
 import { asKept, keepModelsOf } from "../store/ownership/kept-models.js";
 import { checkDisk, prune } from "../store/run/disk.js";
-import { throwIfStopped } from "../support/job.js";
+import { throwIfStopped, withPosition } from "../support/job.js";
 import type { Context } from "./context.js";
 import { learnPhase } from "./learn-phase.js";
 import { WholeCheckpoints } from "./whole-checkpoints.js";
 
 async function runPhases(wholes: WholeCheckpoints, report: LiveReport, context: Context): Promise<void> {
-  const { folder, plan, recipe, job } = context;
-  // Another run may replace or prune its checkpoint while this one goes on.
+  const { folder, plan, recipe, task, job } = context;
+  // The run reads its own links to these, since another run may replace or prune the originals meanwhile.
   const base = stateOfModel(asKept(folder.root, plan.model), "the base model", job);
   const stateless = stateOfModel(asKept(folder.root, plan.baseline), "the stateless model", job);
-  const evaluator = new Evaluator(context);
-  await evaluateStateless(stateless, evaluator);
+  const evaluator = new Evaluator(task);
+  await evaluator.evaluateStateless(stateless, context);
 
   let previous = base;
   for (const [position, phase] of plan.phases.entries()) {
     throwIfStopped(job);
-    const learned = await learnPhase(phase, { parent: previous, base, wholes }, context);
-    const isNew = await evaluatePhase({ phase, stateless, previous, ...learned }, evaluator);
-    await prune(
-      folder,
-      plan.phases.slice(0, position + 1),
-      recipe.checkpoints.keep,
-      (files) => wholes.forget(files),
-      job,
-    );
-
+    const phaseContext = { ...context, job: withPosition(job, () => ({ phase: phase.name })) };
+    const learned = await learnPhase(phase, { parent: previous, base, wholes }, phaseContext);
+    const isNew = await evaluator.evaluatePhase({ ...learned, stateless, previous }, phaseContext);
+    const finished = plan.phases.slice(0, position + 1);
+    await prune(folder, finished, recipe.checkpoints.keep, (files) => wholes.forget(files), job);
     await report.add(phase, { isNew, endsRun: phase === plan.phases.at(-1) && !wholes.isWriting });
-    previous = learned.state;
+    previous = learned.trained;
   }
   await wholes.finish();
 }

@@ -1,10 +1,9 @@
 // A phase's state: found in the run folder, or else trained.
 
-import { isTrained, type PlannedPhase, type TrainedPhase, type Training, trainingsOf, trialsOf } from "../core/plan.js";
+import { once } from "es-toolkit";
+import { isTrained, type PlannedPhase, type TrainedPhase, trainingsOf, trialsOf } from "../core/plan.js";
 import { type State, stateOfModel } from "../core/state.js";
-import type { PhaseStates } from "../evaluate/context.js";
-import { answerOnline } from "../evaluate/online.js";
-import { evaluateWithin } from "../evaluate/within.js";
+import type { PhaseStates } from "../evaluate/evaluator.js";
 import { finishedRecord, type PhaseRecord } from "../store/run/records.js";
 import { withdrawResults } from "../store/run/results.js";
 import { recordTraining, stateOfRecord, tidyTraining } from "../store/run/training.js";
@@ -48,46 +47,41 @@ async function finishedOrTrained(
   return trained;
 }
 
-async function stateAfter(
-  phase: TrainedPhase,
-  work: TrainingWork,
-  wholes: WholeCheckpoints,
-  context: Context,
-): Promise<Pick<PhaseStates, "state" | "steps" | "chosen">> {
-  const trials = trialsOf(work.training);
-  const record = await finishedOrTrained(phase, work, wholes, context);
-  await tidyTraining(work.folder, record, trials.length);
-  await wholes.add(phase, work, record);
-  const chosen = trials.length > 1 ? trials[record.decision?.trial ?? 0] : undefined;
-  return { state: stateOfRecord(work, record), steps: record.steps, chosen };
-}
-
 export async function learnPhase(
   phase: PlannedPhase,
   { parent, base, wholes }: { parent: State; base: State; wholes: WholeCheckpoints },
   context: Context,
-): Promise<Pick<PhaseStates, "state" | "steps" | "chosen" | "reset">> {
+): Promise<Omit<PhaseStates, "stateless" | "previous">> {
   const { name } = phase;
-  if (!isTrained(phase))
-    return { state: stateOfModel(phase.checkpoint, name, context.job), steps: 0, reset: undefined };
+  if (!isTrained(phase)) {
+    const trained = stateOfModel(phase.checkpoint, name, context.job);
+    return { phase, trained, steps: 0, reset: async () => trained };
+  }
 
-  const observersOf = (training: Training) =>
-    [answerOnline, evaluateWithin].map((of) => of({ ...phase, training }, context));
-  const chained = { label: name, training: phase.training, folder: context.folder.training(name), parent, observersOf };
-  const learned = await stateAfter(phase, chained, wholes, context);
-
-  const reset = async (): Promise<State> => {
-    const [alone] = trainingsOf(phase).filter((own) => own.reset);
-    if (!alone) return learned.state;
-    const [label, folder] = [`${name} (reset)`, context.folder.training(name, true)];
-    return (
-      await stateAfter(
-        phase,
-        { label, training: alone.training, folder, parent: base, observersOf: () => [] },
-        wholes,
-        context,
-      )
-    ).state;
+  const learn = async (work: TrainingWork): Promise<PhaseRecord> => {
+    const record = await finishedOrTrained(phase, work, wholes, context);
+    await tidyTraining(work.folder, record, trialsOf(work.training).length);
+    await wholes.add(phase, work, record);
+    return record;
   };
-  return { ...learned, reset: phase.reset ? reset : undefined };
+  const chained = {
+    label: name,
+    training: phase.training,
+    folder: context.folder.training(name),
+    parent,
+    observed: phase,
+  };
+  const record = await learn(chained);
+  const trained = stateOfRecord(chained, record);
+
+  const reset = once(async (): Promise<State> => {
+    // A phase that starts from the base model is its own reset.
+    const training = trainingsOf(phase).find((planned) => planned.reset)?.training;
+    if (!training) return trained;
+    const alone = { label: `${name} (reset)`, training, folder: context.folder.training(name, true), parent: base };
+    return stateOfRecord(alone, await learn(alone));
+  });
+  const trials = trialsOf(phase.training);
+  const chosen = trials.length > 1 ? trials[record.decision?.trial ?? 0] : undefined;
+  return { phase, chosen, trained, steps: record.steps, reset };
 }

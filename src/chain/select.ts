@@ -1,26 +1,132 @@
-// A phase that decides something: choose, blend, hand over, and then the gate.
+// A phase that decides something: it chooses among candidates, blends, hands over, and then passes its gate.
 
 import { uniqBy } from "es-toolkit";
-import type { Selection } from "../core/plan.js";
+import type { Selection, Trial } from "../core/plan.js";
 import { NotFiniteError } from "../engines/contract.js";
-import { validateState } from "../evaluate/validation.js";
-import { type Refusal, refusalOf } from "../gain/selection.js";
+import { learnerPredictor, transientState, validate } from "../evaluate/during-training.js";
+import { momentAt } from "../evaluate/schedule.js";
+import { predictorOf } from "../evaluate/stored-answers.js";
+import {
+  bestOf,
+  type Field,
+  isHopeless,
+  meritOf,
+  overallMerit,
+  type Refusal,
+  refusalOf,
+  type Validated,
+} from "../gain/selection.js";
 import { gainWithUnit } from "../gain/stats/format.js";
 import type { Decision, PhaseRecord } from "../store/run/records.js";
 import { restartStepLog } from "../store/run/step-log.js";
-import { readTrialLog, stateOfRecord, writeTrialLog } from "../store/run/training.js";
+import {
+  readTrialLog,
+  removeStates,
+  stateOfRecord,
+  type TrialLog,
+  type TrialResult,
+  writeTrialLog,
+} from "../store/run/training.js";
 import { at } from "../support/lists.js";
 import { counted, listed, settingsText } from "../support/words.js";
-import { choose, type Winner, workOfTrial } from "./choose.js";
 import type { Context } from "./context.js";
-import { handOver, recordOf, type TrainingWork, train } from "./train.js";
+import { checksOf, handOver, recordOf, type TrainingWork, train } from "./train.js";
+
+interface Winner {
+  /** The index of its trial. */
+  trial: number;
+  chosen: Record<string, unknown>;
+  blend: number;
+  /** Null where it had no rival, and so hasn't been trained yet. */
+  merit: number | null;
+}
+
+/** A single trial goes by the phase's name, and stores its answers as the phase's. */
+function workOfTrial(work: TrainingWork, { trials }: Selection, index: number): TrainingWork {
+  const { training } = at(trials, index);
+  if (trials.length === 1) return { ...work, training };
+  const label = `${work.label} (candidate ${index + 1} of ${trials.length})`;
+  const observed = work.observed && { ...work.observed, training };
+  return { ...work, label, training, observed, folder: work.folder.trial(index, trials.length) };
+}
+
+function leaderOf({ trials }: Selection, results: TrialResult[]): Winner | undefined {
+  return bestOf(
+    results.flatMap(({ merits }, trial) =>
+      at(trials, trial).candidates.map((candidate, index) => ({ ...candidate, trial, merit: merits[index] ?? null })),
+    ),
+  );
+}
+
+/** Trains once, and validates each of the trial's blends. */
+async function runTrial(
+  work: TrainingWork,
+  { candidates }: Trial,
+  { periods, field, used }: { periods: string[]; field: Field; used: TrialLog["used"] },
+  context: Context,
+): Promise<TrialResult> {
+  const plannedSteps = work.training.identity.schedule.steps;
+  const isDropped: TrainingWork["isDropped"] = (steps) => isHopeless(checksOf(steps), plannedSteps, field);
+  const { learner, steps, rewind } = await train({ ...work, isDropped, isJudged: true }, context);
+  if (isDropped(steps)) return { outcome: "dropped", step: null, merits: [] };
+  const step = learner.snapshot.steps.length;
+  const merits: number[] = [];
+  for (const [index, { blend }] of candidates.entries()) {
+    if (index > 0 && !(await rewind())) throw new Error(`The state that ${work.label} has just saved is gone.`);
+    await learner.blend(blend);
+    const state = transientState(work.label, work.training, momentAt(step, blend));
+    const validated = await validate(learnerPredictor(state, learner, context), periods, field.by, context);
+    merits.push(overallMerit(validated, field.by));
+    used.push(...validated.used);
+  }
+  return { outcome: steps.length < plannedSteps ? "stopped early" : "finished", step, merits };
+}
+
+/** Runs the trials that `log` lacks. Undefined if every candidate diverged or was far worse than `incoming`. */
+async function choose(
+  work: TrainingWork,
+  selection: Selection,
+  { log, incoming }: { log: TrialLog; incoming: Validated },
+  context: Context,
+): Promise<Winner | undefined> {
+  const { trials, by, earlier } = selection;
+  const { session, job } = context;
+  const periods = [...earlier, work.training.period];
+  for (const [index, trial] of trials.entries()) {
+    const trialWork = workOfTrial(work, selection, index);
+    if (index >= log.trials.length) {
+      const lead = (leaderOf(selection, log.trials)?.merit ?? -Infinity) - overallMerit(incoming, by);
+      const field = { by, incoming: meritOf(incoming.current, by), lead };
+      const settings = trial.candidates.map(({ chosen }) => settingsText(chosen));
+      job.emit({ type: "info", message: `Trying ${settings.join(", then ")}` });
+      const result = await session
+        .supervise(`training ${trialWork.label}`, () =>
+          runTrial(trialWork, trial, { periods, field, used: log.used }, context),
+        )
+        .catch((error): TrialResult => {
+          if (!(error instanceof NotFiniteError)) throw error;
+          return { outcome: "diverged", step: null, merits: [] };
+        });
+      if (result.step === null) {
+        const fate = result.outcome === "dropped" ? "was dropped" : "diverged";
+        job.emit({ type: "info", message: `${trialWork.label} ${fate}` });
+      }
+      log.trials.push(result);
+      await writeTrialLog(work.folder, log);
+    }
+    const leader = leaderOf(selection, log.trials)?.trial;
+    for (const loser of log.trials.keys())
+      if (loser !== leader) await removeStates(work.folder.trial(loser, trials.length));
+  }
+  return leaderOf(selection, log.trials);
+}
 
 function refusalText({ periods, rows, margin, ...change }: Refusal): string {
   const where = `${counted(rows, "validation row")} of ${listed(periods)}`;
   return `on the ${where} it was worse than its incoming state, a gain of ${gainWithUnit(change)}, and the margin is ${margin}`;
 }
 
-/** Restores the winner, which trains it unless it has been tried, and writes its checkpoint into the phase's folder. */
+/** Restores or trains the winner, and writes its checkpoint into the phase's folder. */
 async function handOverWinner(
   work: TrainingWork,
   selection: Selection,
@@ -38,13 +144,14 @@ async function handOverWinner(
 
 export async function trainSelecting(work: TrainingWork, selection: Selection, context: Context): Promise<PhaseRecord> {
   const { label, training, parent, folder } = work;
-  const [{ trials, by, margin }, { session, job }] = [selection, context];
+  const { trials, by, margin } = selection;
+  const { session, job } = context;
   const periods = [...selection.earlier, training.period];
   const candidates = trials.flatMap((trial) => trial.candidates);
   const decides = candidates.length > 1 || margin !== null;
   const log = await readTrialLog(folder, training.id);
 
-  const incoming = decides ? await validateState(parent, periods, by, context) : undefined;
+  const incoming = decides ? await validate(predictorOf(parent, context), periods, by, context) : undefined;
   const winner =
     incoming && candidates.length > 1
       ? await choose(work, selection, { log, incoming }, context)
@@ -52,19 +159,20 @@ export async function trainSelecting(work: TrainingWork, selection: Selection, c
   const chosen = winner && Object.keys(winner.chosen).length > 0 ? winner.chosen : null;
   if (chosen) job.emit({ type: "info", message: `${label} takes ${settingsText(chosen)}` });
 
-  async function judged(winner: Winner): Promise<PhaseRecord | string> {
+  /** The record, or why the gate refuses it. */
+  async function passGate(winner: Winner): Promise<PhaseRecord | string> {
     const record = await session.supervise(`training ${label}`, () =>
       handOverWinner({ ...work, isJudged: decides }, selection, winner, context),
     );
     if (!incoming || margin === null) return record;
     // The saved checkpoint is judged, since it is what the next phase would get.
-    const ours = await validateState(stateOfRecord(work, record), periods, by, context);
-    log.used.push(...ours.used);
-    const refusal = refusalOf(ours, incoming, margin);
+    const outgoing = await validate(predictorOf(stateOfRecord(work, record), context), periods, by, context);
+    log.used.push(...outgoing.used);
+    const refusal = refusalOf(outgoing, incoming, margin);
     return refusal ? refusalText(refusal) : record;
   }
   const outcome = winner
-    ? await judged(winner).catch((error) => {
+    ? await passGate(winner).catch((error) => {
         if (!decides || !(error instanceof NotFiniteError)) throw error;
         // The first sentence, without the name before it or the advice after it.
         return `it diverged (${error.message.replace(`${label}, `, "").replace(/\.(\s.*)?$/s, "")})`;
@@ -76,6 +184,6 @@ export async function trainSelecting(work: TrainingWork, selection: Selection, c
   if (typeof outcome !== "string") return { ...outcome, decision };
   const refusal = `${label} was refused: ${outcome}. The state before it goes on.`;
   job.emit({ type: "warning", message: refusal });
-  const nothing = { digest: null, sha256: {}, conversion: null, memory: parent.memory, shortfall: null };
-  return { ...recordOf(training, nothing, training.rows, 0), decision: { ...decision, refusal } };
+  const unchanged = { digest: null, sha256: {}, conversion: null, memory: parent.memory, shortfall: null };
+  return { ...recordOf(training, unchanged, training.rows, 0), decision: { ...decision, refusal } };
 }

@@ -29,9 +29,10 @@ function roundingText({ distance }: WholeRecord): string {
 }
 
 export class WholeCheckpoints {
-  /** Oldest first. */
+  /** The whole checkpoints on disk, oldest first. */
   private present: (Work & { sha256: FileHashes })[] = [];
   private readonly writing = new Map<string, { cancel: AbortController; ended: Promise<void> }>();
+  /** The labels of those that the disk has no room for, by folder. */
   private readonly withoutRoom = new Map<string, string>();
   /** Not worth writing, unless a later phase is refused and so leaves one in place. */
   private readonly toBePruned = new Map<string, { work: Work; digest: string }>();
@@ -49,15 +50,15 @@ export class WholeCheckpoints {
     return this.writing.size + this.toBePruned.size > 0;
   }
 
-  /** Deletes the oldest until `bytes` are free beyond what training needs. Says whether they are. */
+  /** Evicts the oldest checkpoints until `bytes` are free beyond what training needs. Says whether they are. */
   async makeRoom(bytes = 0): Promise<boolean> {
     const { folder, recipe } = this.context;
     const needed = bytes + diskToTrain([...this.unfinished], recipe);
-    while ((await freeBytes(folder)) < needed) if (!(await this.giveWay())) return false;
+    while ((await freeBytes(folder)) < needed) if (!(await this.evictOldest())) return false;
     return true;
   }
 
-  private async giveWay(): Promise<boolean> {
+  private async evictOldest(): Promise<boolean> {
     for (let oldest = this.present.shift(); oldest; oldest = this.present.shift()) {
       if (!(await isEvictable(oldest.folder))) continue;
       const message = `Deleting ${oldest.folder.model} to make room. Its exact state stays.`;
@@ -69,29 +70,29 @@ export class WholeCheckpoints {
     return false;
   }
 
-  private async writeAside(request: WholeRequest, job: Job, restarts: number): Promise<WholeWritten> {
+  private async writeInSubprocess(request: WholeRequest, job: Job, restarts: number): Promise<WholeWritten> {
     const { writeWholeAside } = await import("../engines/torch/export.js");
     return writeWholeAside(request, job, this.context.folder.kernelLog).catch((error) => {
       if (!(error instanceof EngineCrashError) || restarts === 0) throw error;
-      return this.writeAside(request, job, restarts - 1);
+      return this.writeInSubprocess(request, job, restarts - 1);
     });
   }
 
-  private async make(work: Work, digest: string, isAside: boolean, job: Job): Promise<void> {
+  private async make(work: Work, digest: string, inBackground: boolean, job: Job): Promise<void> {
     const { label, training, folder } = work;
     const { session, plan, recipe } = this.context;
     throwIfStopped(job);
-    const found = await findWhole(folder, digest, job);
-    if (found && !found.damage) return void this.present.push({ ...work, sha256: found.sha256 });
-    if (found) job.emit({ type: "warning", message: `${found.damage}. Writing it again from the exact state.` });
+    const existing = await findWhole(folder, digest, job);
+    if (existing && !existing.damage) return void this.present.push({ ...work, sha256: existing.sha256 });
+    if (existing) job.emit({ type: "warning", message: `${existing.damage}. Writing it again from the exact state.` });
     await removeWhole(folder);
 
     const fill = async (aside: string): Promise<WholeWritten> => {
       const { base = "" } = await loadingOf(folder.exact, job, plan.model);
       const request = { state: folder.exact, base, folder: aside };
       const byEngine = async () => (await session.started()).writeWhole?.(request, job);
-      const written = isAside ? undefined : await session.supervise(`writing ${folder.model}`, byEngine);
-      return written ?? this.writeAside(request, job, recipe.engine.restarts);
+      const written = inBackground ? undefined : await session.supervise(`writing ${folder.model}`, byEngine);
+      return written ?? this.writeInSubprocess(request, job, recipe.engine.restarts);
     };
     while (await this.makeRoom(roomForWhole(training))) {
       try {
@@ -101,7 +102,7 @@ export class WholeCheckpoints {
       } catch (error) {
         // A quota doesn't show in the free space.
         if (!["ENOSPC", "EDQUOT"].includes(codeOf(error) ?? "")) throw error;
-        if (!(await this.giveWay())) break;
+        if (!(await this.evictOldest())) break;
       }
     }
     this.withoutRoom.set(folder.root, label);
@@ -125,7 +126,7 @@ export class WholeCheckpoints {
     if (work.training === trainingsOf(phase).at(-1)?.training) this.unfinished.delete(phase);
     const { digest } = record;
     if (!digest || record.pruned || !hasExactState(record)) return;
-    // Another engine reads the whole checkpoint in the state's place, so it has to wait.
+    // Another engine reads the whole checkpoint in the state's place, so the chain has to wait for it.
     if (work.training.estimate.checkpointBytes < LIMITS.backgroundWriteBytes || recipe.engine.kind !== "torch") {
       await this.queue;
       return this.make(work, digest, false, job);

@@ -2,15 +2,17 @@
 
 import { chunk, mean, pick, sumBy } from "es-toolkit";
 import { type Policy, rollout, type Sampling } from "../core/generate/rollout.js";
-import { DEFAULT_NEW_TOKENS, type TokenRow, targetsOf } from "../core/rows.js";
+import { leadOf } from "../core/memory.js";
+import { DEFAULT_NEW_TOKENS, type Reader, type TokenRow, targetsOf } from "../core/rows.js";
 import { type Scoring, spellings } from "../core/scoring.js";
-import type { Answer, Episode } from "../core/task.js";
+import type { Answer, Case, Episode, PreparedTask } from "../core/task.js";
 import {
   type CallOptions,
   type FastWeightStart,
   NotFiniteError,
   type Scorer,
   type Switches,
+  tokensRead,
 } from "../engines/contract.js";
 import { withOomRetry } from "../engines/memory/oom-retry.js";
 import type { Job } from "../support/job.js";
@@ -25,6 +27,8 @@ const SPARE_TOKENS = 4;
 const SENTENCE_TOKENS = 48;
 /** A schema fixes its own white space, and hurries a reply through the last quarter of its tokens. */
 const ROOM_WITH_SCHEMA = 2;
+/** The most that one call answers, for each process. */
+export const BLOCK = { rows: 64, tokens: 16_384 };
 
 /** All that decides an answer, besides the model and the prompt. */
 export interface AnswerSettings extends Required<Sampling> {
@@ -94,4 +98,50 @@ export async function measureLoss(
     const byPosition = stretch && { lossByPosition: chunk(own, stretch).map((part) => -mean(part)) };
     return finite({ id, outputs: [], loss: -mean(own), ...byPosition, written: 0 });
   });
+}
+
+/** A case as the tokens that a state is given: a prompt if it `isSampled`, and else the rows whose loss is measured. */
+export async function asQuestion(row: Case, isSampled: boolean, reader: Reader, task: PreparedTask) {
+  const episode = isSampled ? task.open(row) : undefined;
+  const prompt = (await episode?.prompt(reader)) ?? new Int32Array();
+  const rows = isSampled ? [] : await task.scoredRows(row, reader);
+  const lead = isSampled ? await leadOf(row, reader.memory, reader.tokenizer) : {};
+  return {
+    id: row.id,
+    lead,
+    episode: { prompt: async () => prompt, schema: episode?.schema },
+    rows,
+    tokens: sumBy([{ tokens: prompt, ...lead }, ...rows], tokensRead),
+    opening: rows[0]?.tokens ?? prompt,
+  };
+}
+
+function commonPrefixLength(first: Int32Array, second: Int32Array): number {
+  const mismatch = first.findIndex((token, index) => token !== second[index]);
+  return mismatch < 0 ? first.length : mismatch;
+}
+
+/**
+ * Rows in one batch affect each other's rounding, so blocks end at the same rows however often a run stops.
+ * The prefix of its `opening` that a row shares with the next, such as a long memory, is read once and isn't counted.
+ */
+export async function* blocks<Row extends { tokens: number; opening: Int32Array }>(
+  rows: AsyncIterable<Row>,
+  processes: number,
+): AsyncGenerator<Row[]> {
+  let block: Row[] = [];
+  let tokens = 0;
+  for await (const row of rows) {
+    const last = block.at(-1);
+    if (last) tokens += last.tokens - commonPrefixLength(last.opening, row.opening);
+    const isFull = block.length >= processes * BLOCK.rows || tokens >= processes * BLOCK.tokens;
+    // A block is a multiple of the processes, so that none waits while another reads one more long row.
+    if (isFull && block.length % processes === 0) {
+      yield block;
+      block = [];
+      tokens = 0;
+    }
+    block.push(row);
+  }
+  if (block.length > 0) yield block;
 }

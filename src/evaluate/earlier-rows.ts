@@ -20,7 +20,7 @@ export interface SetVersion {
   rows: string[];
 }
 
-interface Run {
+interface RunContext {
   folder: RunFolder;
   job: Job;
 }
@@ -34,12 +34,12 @@ export function questionHash(row: Case, { scorer }: Scoring): string {
   return digest([question, pick(row, ["cik", "ticker", "company", "filingDate"])]).slice(0, 16);
 }
 
-function storedVersions({ period, kind }: CaseSet, run: Run) {
+function storedVersions({ period, kind }: CaseSet, run: RunContext) {
   return storedResult<{ versions: SetVersion[] }>({ versionsOf: fileName(period, kind) }, run);
 }
 
 /** Oldest first. */
-export async function earlierVersions(set: CaseSet, run: Run): Promise<SetVersion[]> {
+export async function earlierVersions(set: CaseSet, run: RunContext): Promise<SetVersion[]> {
   return (await storedVersions(set, run)).stored?.versions ?? [];
 }
 
@@ -48,13 +48,18 @@ function isEdited(old: FileSummary, next: FileSummary | undefined): boolean {
 }
 
 /** Call while `task` can still read the JSONL of `old`, before that of `next` takes its place. */
-export async function recordEditedSets(task: PreparedTask, old: ChainPlan, next: ChainPlan, run: Run): Promise<void> {
+export async function recordEditedSets(
+  task: PreparedTask,
+  old: ChainPlan,
+  next: ChainPlan,
+  run: RunContext,
+): Promise<void> {
   for (const [file, summary] of Object.entries(old.data.files)) {
     const set = { period: dirname(file), kind: kindOfFile(file) };
     if (!["eval", "forward"].includes(set.kind) || !isEdited(summary, next.data.files[file])) continue;
     const { stored, store } = await storedVersions(set, run);
     const version: SetVersion = { summary: summaryEntry(summary), scoring: task.scoring(set), rows: [] };
     for await (const row of task.cases(set)) version.rows.push(questionHash(row, version.scoring));
-    await store({ versions: uniqBy([...(stored?.versions ?? []), version], (each) => digest(each)) });
+    await store({ versions: uniqBy([...(stored?.versions ?? []), version], digest) });
   }
 }

@@ -15,13 +15,13 @@ import { seedFrom } from "../support/random.js";
 import type { AnswerSettings } from "./answer.js";
 
 /** A batch thins out at a block's end, and a stop loses the block in hand. This many batches balance the two. */
-const BATCHES_A_BLOCK = 4;
+const BATCHES_PER_BLOCK = 4;
 
 export function blocksOfEpisodes<Item>(items: Item[], { rules }: EnvironmentClient, samples = 1): Item[][] {
-  return chunk(items, Math.ceil((BATCHES_A_BLOCK * rules.parallel) / samples));
+  return chunk(items, Math.ceil((BATCHES_PER_BLOCK * rules.parallel) / samples));
 }
 
-export interface Player extends LoadedModel {
+interface Player extends LoadedModel {
   environment: EnvironmentClient;
   memory: Memory;
   switches: Switches;
@@ -47,8 +47,8 @@ export async function playCases(
   const table = { environment, actor, reader: policy, context: contextFor(environment, context), job };
   const played = chunk(await play(entries, table, (ended) => onPlayed(Math.floor(ended / samples))), samples);
   const answers = cases.map(({ id }, row) => {
-    const own = at(played, row);
-    return { id, outputs: own.map(repliesOf), episodes: own.map(recordOf), written: 0 };
+    const episodes = at(played, row);
+    return { id, outputs: episodes.map(repliesOf), episodes: episodes.map(recordOf), written: 0 };
   });
   return { answers, tokens };
 }

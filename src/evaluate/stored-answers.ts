@@ -1,64 +1,72 @@
-// A state's answers on a set of cases, computed once and resumed block by block.
+// A state's answers to a set of cases: computed once, stored by content, and resumed block by block.
 
 import { sumBy } from "es-toolkit";
 import { fileName, summaryOf } from "../core/manifest.js";
-import { hasEarlierDocuments, leadOf, type Memory, tokensAdded } from "../core/memory.js";
-import type { Reader } from "../core/rows.js";
+import { hasEarlierDocuments, type Memory, tokensAdded } from "../core/memory.js";
 import type { LoadedModel } from "../core/session.js";
 import type { State } from "../core/state.js";
 import type { Answer, Case, CaseSet, PreparedTask } from "../core/task.js";
-import { tokensRead } from "../engines/contract.js";
 import { stopwatch } from "../engines/stopwatch.js";
 import { type Spent, storedResult } from "../store/run/results.js";
 import { makeOnce } from "../store/shared.js";
 import { digest } from "../support/files/hash.js";
-import { type Meter, meter } from "../support/job.js";
+import { type Job, type Meter, meter, type ProgressEvent, withPosition } from "../support/job.js";
 import { at } from "../support/lists.js";
-import { answer, answerSettingsOf, measureLoss } from "./answer.js";
-import { blocks } from "./blocks.js";
+import { answer, answerSettingsOf, asQuestion, blocks, measureLoss } from "./answer.js";
 import type { EvaluationContext } from "./context.js";
-import type { Predictor } from "./controls/control.js";
+import type { Predictor, PromptEditor } from "./controls/control.js";
 import { earlierVersions, questionHash, type SetVersion } from "./earlier-rows.js";
-import { blocksOfEpisodes, type Player, playCases } from "./episodes.js";
+import { blocksOfEpisodes, playCases } from "./episodes.js";
 
-export interface Answered extends Spent {
+/** The stored answers to a set's first rows, and what they cost. */
+interface AnswerProgress extends Spent {
   answers: Answer[];
   promptTokens: number;
 }
 
-async function* after<Item>(skipped: number, items: AsyncIterable<Item>): AsyncGenerator<Item> {
-  let place = 0;
-  for await (const item of items) if (place++ >= skipped) yield item;
+type Cases = AsyncIterable<Case> | Case[];
+
+/** A meter whose events say which state answers which set. */
+export function evaluationMeter(
+  job: Job,
+  { state, set: { period, kind }, fastWeights }: { state: State; set: CaseSet; fastWeights?: boolean },
+  title: string,
+  unit: ProgressEvent["unit"],
+  total: number | null,
+  start = 0,
+): Meter {
+  const switches = state.checkpoint.ttt && fastWeights !== undefined && { fastWeights };
+  const position = { activity: "evaluating", state: state.label, set: { period, kind }, ...switches } as const;
+  return meter(
+    withPosition(job, () => position),
+    title,
+    unit,
+    total,
+    start,
+  );
 }
 
-/** A case as the tokens that a state is given: a prompt if it `isAsked`, and else the rows whose loss is measured. */
-export async function asQuestion(own: Case, isAsked: boolean, reader: Reader, task: PreparedTask) {
-  const episode = isAsked ? task.open(own) : undefined;
-  const prompt = (await episode?.prompt(reader)) ?? new Int32Array();
-  const rows = isAsked ? [] : await task.scoredRows(own, reader);
-  const lead = isAsked ? await leadOf(own, reader.memory, reader.tokenizer) : {};
-  const tokens = sumBy([{ tokens: prompt, ...lead }, ...rows], tokensRead);
-  return {
-    id: own.id,
-    lead,
-    episode: { prompt: async () => prompt, schema: episode?.schema },
-    rows,
-    tokens,
-    opening: rows[0]?.tokens ?? prompt,
-  };
+async function* skip(count: number, cases: Cases): AsyncGenerator<Case> {
+  let index = 0;
+  for await (const row of cases) if (index++ >= count) yield row;
 }
 
-/** A state's stored answers to one version of a set. */
-async function storedAnswers(
+function describeRows({ period, kind }: CaseSet): string {
+  if (kind === "eval") return period;
+  return kind === "validation" ? `the validation rows of ${period}` : `the rest of ${period}`;
+}
+
+/** Finds a state's answers to one version of a set. `sampling` is null where the set is scored by loss. */
+async function findAnswers(
   state: State,
-  wantsFastWeights: boolean,
   set: CaseSet,
   { summary, scoring }: Pick<SetVersion, "summary" | "scoring">,
   context: EvaluationContext,
+  wantsFastWeights = context.recipe.evaluate.fastWeights,
 ) {
   const { recipe, plan } = context;
-  const asking = scoring.scorer === "loss" ? null : answerSettingsOf(recipe.evaluate, recipe.seed, scoring);
-  const positionTokens = asking || set.kind === "validation" ? undefined : recipe.evaluate.positionTokens;
+  const sampling = scoring.scorer === "loss" ? null : answerSettingsOf(recipe.evaluate, recipe.seed, scoring);
+  const positionTokens = sampling || set.kind === "validation" ? undefined : recipe.evaluate.positionTokens;
   const fastWeights = wantsFastWeights && state.checkpoint.ttt !== null;
   const decidedBy = {
     checkpoint: state.checkpoint.digest,
@@ -66,28 +74,28 @@ async function storedAnswers(
     fastWeights,
     prompts: summary.content,
     ...(hasEarlierDocuments(state.memory) && { placed: [summary.dates, summary.subjects] }),
-    asking: asking ?? plan.data.maxTokens,
+    asking: sampling ?? plan.data.maxTokens,
     ...(positionTokens && { positionTokens }),
   };
-  return { ...(await storedResult<Answered>(decidedBy, context)), asking, positionTokens, fastWeights };
+  return { ...(await storedResult<AnswerProgress>(decidedBy, context)), sampling, positionTokens, fastWeights };
 }
 
-/** Its answers to the set's rows that were there before an edit. Undefined if there are none. */
+/** A state's answers to the rows that were in the set before its data was edited. Undefined if there are none. */
 async function answersBeforeEdit(
   state: State,
-  fastWeights: boolean,
   set: CaseSet,
   context: EvaluationContext,
+  fastWeights: boolean | undefined,
 ): ReturnType<Predictor> {
   const { task } = context;
   const scoring = task.scoring(set);
   const answerTo = new Map<string, Answer>();
   let latest: (Spent & { key: string }) | undefined;
-  for (const { summary, rows, scoring: then } of await earlierVersions(set, context)) {
-    if (digest([then.environment]) !== digest([scoring.environment])) continue;
+  for (const { summary, rows, scoring: oldScoring } of await earlierVersions(set, context)) {
+    if (digest([oldScoring.environment]) !== digest([scoring.environment])) continue;
     // The edit may have changed the longest right answer, and with it the room for a reply.
-    const version = { summary, scoring: { ...scoring, answerTokens: then.answerTokens ?? 0 } };
-    const { key, stored } = await storedAnswers(state, fastWeights, set, version, context);
+    const version = { summary, scoring: { ...scoring, answerTokens: oldScoring.answerTokens ?? 0 } };
+    const { key, stored } = await findAnswers(state, set, version, context, fastWeights);
     for (const [row, answer] of stored?.answers.entries() ?? []) answerTo.set(at(rows, row), answer);
     if (stored) latest = { ...stored, key };
   }
@@ -97,106 +105,112 @@ async function answersBeforeEdit(
   return { ...latest, answers };
 }
 
-/** What is stored of a state's answers, and how to get the rest from an engine that holds its weights. */
-export async function answering(state: State, wantsFastWeights: boolean, set: CaseSet, context: EvaluationContext) {
+/**
+ * What is stored of a state's answers, and how to get the rest from an engine that holds its weights.
+ * `editedCases` are asked in place of the set's cases, and the answers are then stored by their content.
+ */
+export async function openAnswers(
+  state: State,
+  set: CaseSet,
+  context: EvaluationContext,
+  { editedCases, ...switches }: { fastWeights?: boolean; editedCases?: Case[] } = {},
+) {
   const { plan, task, job } = context;
-  const summary = summaryOf(plan.data, fileName(set.period, set.kind));
-  const version = { summary, scoring: task.scoring(set) };
-  const { key, path, stored, store, asking, positionTokens, fastWeights } = await storedAnswers(
-    state,
-    wantsFastWeights,
-    set,
-    version,
-    context,
-  );
-  const { ttt } = state.checkpoint;
-  const done = stored ?? { answers: [], promptTokens: 0, tokens: 0, deviceSeconds: 0 };
-  const rows =
-    { eval: set.period, validation: `the validation rows of ${set.period}` }[set.kind as string] ??
-    `the rest of ${set.period}`;
-  const subject = `${state.label}${ttt && !fastWeights ? " (fast weights off)" : ""} on ${rows}`;
-
+  const scoring = task.scoring(set);
   const environment = task.environment(set.period);
+  const summary = {
+    ...summaryOf(plan.data, fileName(set.period, set.kind)),
+    ...(editedCases && { content: digest(editedCases.map((row) => [row.id, questionHash(row, scoring)])) }),
+  };
+  const file = await findAnswers(state, set, { summary, scoring }, context, switches.fastWeights);
+  const { key, path, store, sampling, positionTokens, fastWeights } = file;
+  const progress = file.stored ?? { answers: [], promptTokens: 0, tokens: 0, deviceSeconds: 0 };
+  const subject = `${state.label}${state.checkpoint.ttt && !fastWeights ? " (fast weights off)" : ""} on ${describeRows(set)}`;
 
-  async function extendByPlaying(
-    loaded: LoadedModel,
-    cases: AsyncIterable<Case> | Case[],
-    memory: Memory,
-    report: Meter = () => {},
-  ): Promise<void> {
-    if (!environment || !asking) return;
-    const [all, player]: [Case[], Player] = [[], { ...loaded, environment, memory, switches: { fastWeights }, job }];
-    for await (const own of cases) all.push(own);
-    for (const block of blocksOfEpisodes(all, environment, asking.samples)) {
-      const spent = stopwatch(loaded.engine);
-      const { answers, tokens } = await playCases(block, player, asking, (played) =>
-        report(done.answers.length + played),
-      );
-      done.answers.push(...answers);
-      done.tokens += tokens;
-      done.deviceSeconds += spent();
-      await store(done);
+  async function append(answers: Answer[], tokens: number, deviceSeconds: number): Promise<void> {
+    progress.answers.push(...answers);
+    progress.tokens += tokens;
+    progress.deviceSeconds += deviceSeconds;
+    await store(progress);
+  }
+
+  async function play(loaded: LoadedModel, cases: Cases, memory: Memory, report?: Meter): Promise<void> {
+    if (!environment || !sampling) return;
+    const player = { ...loaded, environment, memory, switches: { fastWeights }, job };
+    const unplayed: Case[] = [];
+    for await (const row of cases) unplayed.push(row);
+    for (const block of blocksOfEpisodes(unplayed, environment, sampling.samples)) {
+      const elapsed = stopwatch(loaded.engine);
+      const onPlayed = (played: number) => report?.(progress.answers.length + played);
+      const { answers, tokens } = await playCases(block, player, sampling, onPlayed);
+      await append(answers, tokens, elapsed());
     }
   }
 
-  async function extendByAsking(
-    { engine, tokenizer }: LoadedModel,
-    cases: AsyncIterable<Case> | Case[],
-    memory: Memory,
-    report: Meter = () => {},
-  ): Promise<void> {
+  async function ask({ engine, tokenizer }: LoadedModel, cases: Cases, memory: Memory, report?: Meter): Promise<void> {
     const policy = { engine, tokenizer, memory, job };
-    const call = {
-      fastWeights,
-      onProgress: (tokens: number) => report(done.promptTokens + tokens),
-    };
+    const onProgress = (tokens: number) => report?.(progress.promptTokens + tokens);
+    const call = { fastWeights, onProgress };
     // Tokenised ahead, since a block ends by its tokens.
-    async function* tokenised() {
-      for await (const own of cases) yield await asQuestion(own, asking !== null, policy, task);
+    async function* questions() {
+      for await (const row of cases) yield await asQuestion(row, sampling !== null, policy, task);
     }
-    for await (const block of blocks(tokenised(), engine.info.processes)) {
-      const [spent, read] = [stopwatch(engine), sumBy(block, ({ tokens }) => tokens)];
-      const answers = await (asking
-        ? answer(policy, block, asking, call)
+    for await (const block of blocks(questions(), engine.info.processes)) {
+      const elapsed = stopwatch(engine);
+      const answers = await (sampling
+        ? answer(policy, block, sampling, call)
         : measureLoss(policy, block, call, positionTokens));
-      done.answers.push(...answers);
-      done.promptTokens += read;
-      done.tokens += read + sumBy(answers, ({ written }) => written);
-      done.deviceSeconds += spent();
-      await store(done);
-      report(done.promptTokens);
+      const promptTokens = sumBy(block, ({ tokens }) => tokens);
+      progress.promptTokens += promptTokens;
+      await append(answers, promptTokens + sumBy(answers, ({ written }) => written), elapsed());
+      report?.(progress.promptTokens);
     }
   }
 
   /** Answers the cases that it is given, which must be the next ones. */
-  const extend = environment ? extendByPlaying : extendByAsking;
+  const extend = environment ? play : ask;
 
-  /** `memory` is for a state that is only passed through, whose own can't be known before or after. */
-  async function finish(loaded: LoadedModel, memory = state.memory): Promise<void> {
-    const added = summary.rows * (await tokensAdded(memory, loaded.tokenizer));
+  /** Answers all the remaining cases. A transient state's `memory` is the learner's. */
+  async function complete(loaded: LoadedModel, memory = state.memory): Promise<void> {
+    const memoryTokens = summary.rows * (await tokensAdded(memory, loaded.tokenizer));
+    const tokens = editedCases ? null : summary.tokens + memoryTokens;
+    const position = { state, set, fastWeights };
     const report = environment
-      ? meter(job, `Evaluating ${subject}`, "episodes", summary.rows, done.answers.length)
-      : meter(job, `Evaluating ${subject}`, "tokens", summary.tokens + added, done.promptTokens);
-    await extend(loaded, after(done.answers.length, task.cases(set)), memory, report);
+      ? evaluationMeter(job, position, `Evaluating ${subject}`, "episodes", summary.rows, progress.answers.length)
+      : evaluationMeter(job, position, `Evaluating ${subject}`, "tokens", tokens, progress.promptTokens);
+    await extend(loaded, skip(progress.answers.length, editedCases ?? task.cases(set)), memory, report);
   }
-  return { key, path, subject, done, isDone: done.answers.length === summary.rows, extend, finish };
+  return { key, path, subject, progress, isComplete: progress.answers.length === summary.rows, extend, complete };
 }
 
-/** It has no answers where they were never computed and its checkpoint has been pruned. */
+/** Each case with its new prompt before its right answer. Undefined if the cases are texts or episodes. */
+async function editCases(set: CaseSet, editPrompt: PromptEditor, task: PreparedTask): Promise<Case[] | undefined> {
+  const edited: Case[] = [];
+  for await (const row of task.cases(set)) {
+    if (!("messages" in row) || row.case) return undefined;
+    edited.push({ ...row, messages: [...(await editPrompt(row)), ...row.messages.slice(-1)] });
+  }
+  return edited;
+}
+
+/** Loads the state for the answers that aren't stored. A state whose checkpoint was pruned has only the stored ones. */
 export function predictorOf(
   state: State,
   context: EvaluationContext,
-  fastWeights = context.recipe.evaluate.fastWeights,
+  { fastWeights, editPrompt }: { fastWeights?: boolean; editPrompt?: PromptEditor } = {},
 ): Predictor {
-  const { session, shared, job } = context;
+  const { session, task, shared, job } = context;
   return async (set) => {
-    const { key, path, subject, done, isDone, finish } = await answering(state, fastWeights, set, context);
-    if (isDone) return { ...done, key };
-    if (!state.checkpoint.locate) return answersBeforeEdit(state, fastWeights, set, context);
-    const what = `evaluating ${subject}`;
+    const editedCases = editPrompt && (await editCases(set, editPrompt, task));
+    if (editPrompt && !editedCases) return undefined;
+    const answers = await openAnswers(state, set, context, { fastWeights, editedCases });
+    const { key, path, progress } = answers;
+    if (answers.isComplete) return { ...progress, key };
+    if (!state.checkpoint.locate) return editPrompt ? undefined : answersBeforeEdit(state, set, context, fastWeights);
+    const what = `evaluating ${answers.subject}`;
     const answered = await makeOnce({ shared, key, path, what }, job, async () => {
-      await session.supervise(what, async () => finish(await session.load(state)));
-      return done;
+      await session.supervise(what, async () => answers.complete(await session.load(state)));
+      return progress;
     });
     return { ...answered, key };
   };

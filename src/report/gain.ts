@@ -4,7 +4,7 @@ import { isEmpty } from "../core/memory.js";
 import { isTrained, ownsCheckpoint, type PlannedPhase } from "../core/plan.js";
 import { type Cell, type PeriodEntry, periodEntry } from "../core/up-fields.js";
 import { CONTROLS } from "../evaluate/controls/registry.js";
-import { heldOutPeriods } from "../evaluate/matrix.js";
+import { heldOutPeriods } from "../evaluate/schedule.js";
 import type { Chain, PhaseRows } from "../gain/chain.js";
 import { gainByPosition, type StretchGain } from "../gain/measures/by-position.js";
 import { cellsOf, type RelationGain, relationGains } from "../gain/measures/cells.js";

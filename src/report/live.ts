@@ -1,7 +1,7 @@
 // What a running chain tells of itself, at a cost that doesn't grow with its length.
 
 import { ownsCheckpoint, type PlannedPhase } from "../core/plan.js";
-import { FULL_MATRIX_PERIODS } from "../evaluate/matrix.js";
+import { FULL_MATRIX_PERIODS } from "../evaluate/schedule.js";
 import { addedByPhase } from "../gain/measures/changes.js";
 import type { Job } from "../support/job.js";
 import { at } from "../support/lists.js";

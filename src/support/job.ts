@@ -1,8 +1,24 @@
 import { StoppedError } from "./errors.js";
 import type { CodeHistory } from "./user-code/code.js";
 
-export interface ProgressEvent {
+/** Where a run is, as data. The progress of other commands has none of these. */
+export interface RunPosition {
+  activity?: "preparing" | "training" | "evaluating";
+  /** Absent before the first phase. */
+  phase?: string;
+  /** While a phase trains, and in the evaluations between its steps: the steps taken so far. */
+  step?: number;
+  /** The name of the state that is trained or evaluated. */
+  state?: string;
+  /** The rows that are evaluated. */
+  set?: { period: string; kind: string };
+  /** Where the evaluated state has fast weights: whether they are on. */
+  fastWeights?: boolean;
+}
+
+export interface ProgressEvent extends RunPosition {
   type: "progress";
+  /** A title for people. Programs should read the fields of `RunPosition`. */
   task: string;
   unit: "tokens" | "bytes" | "filings" | "rows" | "steps" | "episodes" | "companies" | "packages";
   done: number;
@@ -26,6 +42,15 @@ export interface Job<Event = never> {
 
 export function throwIfStopped({ signal }: Pick<Job, "signal">): void {
   if (signal.aborted) throw new StoppedError();
+}
+
+export function isProgress(event: { type: string }): event is ProgressEvent {
+  return event.type === "progress";
+}
+
+/** A job whose progress events get the fields of `position`, unless inner work has already set them. */
+export function withPosition<Event extends { type: string }>(job: Job<Event>, position: () => RunPosition): Job<Event> {
+  return { ...job, emit: (event) => job.emit(isProgress(event) ? { ...position(), ...event } : event) };
 }
 
 export type Meter = (done: number, detail?: string) => void;
@@ -53,15 +78,15 @@ export async function* eventsOf<Result, Event = never>(
   options: JobOptions,
   work: (job: Job<Event>) => Promise<Result>,
 ): Events<Result, Event> {
-  const left = new AbortController();
-  const signal = AbortSignal.any([left.signal, ...(options.signal ? [options.signal] : [])]);
-  const waiting: (JobEvent | Event)[] = [];
+  const loopLeft = new AbortController();
+  const signal = AbortSignal.any([loopLeft.signal, ...(options.signal ? [options.signal] : [])]);
+  const queued: (JobEvent | Event)[] = [];
   let wake = (): void => {};
   let running = true;
   const outcome = work({
     signal,
     emit: (event) => {
-      waiting.push(event);
+      queued.push(event);
       wake();
     },
   });
@@ -70,13 +95,13 @@ export async function* eventsOf<Result, Event = never>(
     wake();
   });
   try {
-    while (running || waiting.length > 0) {
-      if (waiting.length === 0) await new Promise<void>((resolve) => (wake = resolve));
-      yield* waiting.splice(0);
+    while (running || queued.length > 0) {
+      if (queued.length === 0) await new Promise<void>((resolve) => (wake = resolve));
+      yield* queued.splice(0);
     }
     yield { type: "done", result: await outcome };
   } finally {
-    left.abort();
+    loopLeft.abort();
     await settled;
   }
 }

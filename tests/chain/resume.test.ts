@@ -63,7 +63,7 @@ describe("an interrupted chain", () => {
   );
 
   test.each([
-    ["preparing", { onEvent: (event, stop) => event.task === "Reading filings" && stop() }],
+    ["preparing", { onEvent: (event, stop) => event.activity === "preparing" && stop() }],
     ["loading", stopAt("load", 2)],
     ["evaluating", stopAt("sample", 4)],
     ["converting", stopAt("exportCheckpoint", 2)],

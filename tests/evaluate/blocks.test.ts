@@ -1,6 +1,6 @@
 import { range } from "es-toolkit";
 import { expect, test } from "vitest";
-import { blocks } from "../../src/evaluate/blocks.js";
+import { blocks } from "../../src/evaluate/answer.js";
 
 async function sizes(shared: number, own: number, count: number, processes = 1): Promise<number[]> {
   async function* rows() {

@@ -51,6 +51,13 @@ export const TWO_PROCESSES = {
   sharded: { processes: 2, sharding: "on", device: "cpu" },
 };
 
+/** Which state answers which rows, as "2016-ttt (fast weights off) on 2018". Loss by position is left out. */
+function evaluatedIn({ activity, state, fastWeights, set }) {
+  if (activity !== "evaluating" || set.kind === "eval-corpus") return [];
+  const rows = { eval: "", validation: "the validation rows of " }[set.kind] ?? "the rest of ";
+  return `${state}${fastWeights === false ? " (fast weights off)" : ""} on ${rows}${set.period}`;
+}
+
 /** Runs a job to its end on the shared kernel. `onEvent` may stop it; an error is returned, not thrown. */
 export async function follow(
   start,
@@ -77,7 +84,7 @@ export async function follow(
     ...outcome,
     steps: of("step"),
     trained: [...new Set(of("step").map(({ phase }) => phase))],
-    evaluated: [...new Set(of("progress").flatMap(({ task }) => task.match(/^Evaluating (.*)/)?.[1] ?? []))],
+    evaluated: [...new Set(of("progress").flatMap(evaluatedIn))],
     warnings: of("warning")
       .map(({ message }) => message)
       .join("\n"),

@@ -33,7 +33,7 @@ export function flipLastByte(path) {
 
 /** A hash of every file of a run that must not depend on how it was interrupted. Times are left out. */
 export function fingerprint(run) {
-  const timed = /^(run.json|kernel.log|slurm|report.html|charts\/cost.csv)|tfevents.0.gainchain$/;
+  const timed = /^(run.json|kernel.log|progress.jsonl|slurm|report.html|charts\/cost.csv)|tfevents.0.gainchain$/;
   const files = readdirSync(run, { recursive: true }).filter(
     (file) => statSync(join(run, file)).isFile() && !timed.test(file),
   );
@@ -45,7 +45,7 @@ export function fingerprint(run) {
     hasTimes(file)
       ? text(run, file).replace(/"(seconds|deviceSeconds|checksum)": ?[^,}\n]+/g, "")
       : file.startsWith(".gainchain")
-        ? JSON.stringify(json(run, file).filter((own) => own !== "kernel.log"))
+        ? JSON.stringify(json(run, file).filter((own) => !["kernel.log", "progress.jsonl"].includes(own)))
         : readFileSync(join(run, file));
   return Object.fromEntries(
     files.sort().map((file) => [file, createHash("sha256").update(content(file)).digest("hex")]),

@@ -220,7 +220,7 @@ test("seeds and variants share data and the stateless answers, and are pooled an
     of("phases/2015-lora/phase.json", ({ digest }) => digest).size,
   ]).toEqual([1, 4]);
   const lastRun = events.findLastIndex(({ type }) => type === "plan");
-  expect(events.slice(lastRun).filter(({ task }) => /^Evaluating the stateless/.test(task))).toEqual([]);
+  expect(events.slice(lastRun).filter(({ state }) => state === "the stateless model")).toEqual([]);
   expect(result.comparison).toMatchObject({
     commonRows: 16,
     notices: [expect.stringContaining("flattered by that choice")],

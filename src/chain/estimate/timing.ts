@@ -8,16 +8,17 @@ import { readModelConfig } from "../../engines/checkpoint/model-config.js";
 import { type EngineInfo, NotFiniteError } from "../../engines/contract.js";
 import { answerSettingsOf } from "../../evaluate/answer.js";
 import type { EvaluationContext } from "../../evaluate/context.js";
+import { enabledControls } from "../../evaluate/controls/registry.js";
 import { type MethodSettings, methodOf } from "../../learn/registry.js";
 import { StoppedError } from "../../support/errors.js";
 import { digest } from "../../support/files/hash.js";
 import { throwIfStopped } from "../../support/job.js";
 import { LIMITS } from "../../support/limits.js";
 import { bytes, duration, listed } from "../../support/words.js";
-import { type Pace, paceOf, secondsToAnswer, timed, tokensIn } from "./stopwatches.js";
-import { type Asked, workloadOf } from "./workload.js";
+import { type Pace, paceOf, secondsToAnswer, timed, tokensIn } from "./measure.js";
+import { type AnswerLoad, workloadOf } from "./workload.js";
 
-export interface PhaseTime {
+interface PhaseTime {
   phase: string;
   reset: boolean;
   /** Of all its candidates, with saving and loading. Null if it couldn't be timed. */
@@ -42,14 +43,14 @@ export interface Timing {
 }
 
 /** Lengths within about a fifth of each other share a measurement. */
-const alike = (tokens: number): number => Math.round(4 * Math.log2(1 + tokens));
-const sizeOf = ({ memory }: State): number => alike(JSON.stringify(memory).length);
+const lengthBucket = (tokens: number): number => Math.round(4 * Math.log2(1 + tokens));
+const memoryBucket = ({ memory }: State): number => lengthBucket(JSON.stringify(memory).length);
 
 /** These change what is learned, but not the work of a token or a step. */
 const FREE_SETTINGS = [...PLACE_KEYS, "name", "learningRate", "epochs", "steps", "blend"];
 
 class Timer {
-  private readonly answering = new Map<string, number>();
+  private readonly secondsPerToken = new Map<string, number>();
   private readonly paces = new Map<string, Pace | null>();
   /** For each caveat, the phases that it is about. */
   readonly caveats = new Map<string, Set<string>>();
@@ -60,23 +61,25 @@ class Timer {
     this.caveats.set(caveat, (this.caveats.get(caveat) ?? new Set<string>()).add(phase));
   }
 
-  async answers(all: Asked[], states: Record<Asked["by"], State>): Promise<number> {
+  async answers(loads: AnswerLoad[], states: Record<AnswerLoad["timedOn"], State>): Promise<number> {
     const { task, recipe, plan, job } = this.context;
     let seconds = 0;
-    for (const { by, set } of all) {
-      const [state, scoring, summary] = [states[by], task.scoring(set), task.summary(set)];
+    for (const { timedOn, set } of loads) {
+      const state = states[timedOn];
+      const scoring = task.scoring(set);
+      const summary = task.summary(set);
       if (scoring.environment) this.note("Episodes aren't played, so there is no time for answering", set.period);
       if (!summary?.rows || scoring.environment) continue;
-      const asking = scoring.scorer === "loss" ? null : answerSettingsOf(recipe.evaluate, recipe.seed, scoring);
-      const model = by === "stateless" ? plan.baseline : plan.model;
-      const lengths = [sizeOf(state), alike(summary.tokens / summary.rows)];
+      const sampling = scoring.scorer === "loss" ? null : answerSettingsOf(recipe.evaluate, recipe.seed, scoring);
+      const model = timedOn === "stateless" ? plan.baseline : plan.model;
+      const lengths = [memoryBucket(state), lengthBucket(summary.tokens / summary.rows)];
       const { prefix } = await readModelConfig((await state.checkpoint.locate?.()) ?? "");
-      const key = digest([model.digest, state.checkpoint.ttt, prefix, asking, lengths]);
-      if (!this.answering.has(key)) {
+      const key = digest([model.digest, state.checkpoint.ttt, prefix, sampling, lengths]);
+      if (!this.secondsPerToken.has(key)) {
         job.emit({ type: "info", message: `Timing the answers of ${state.label} on ${set.period}` });
-        this.answering.set(key, await secondsToAnswer(state, set, this.context));
+        this.secondsPerToken.set(key, await secondsToAnswer(state, set, this.context));
       }
-      seconds += (this.answering.get(key) ?? 0) * tokensIn(set, this.context);
+      seconds += (this.secondsPerToken.get(key) ?? 0) * tokensIn(set, this.context);
     }
     return seconds;
   }
@@ -103,25 +106,28 @@ class Timer {
     if (!writes)
       this.note(`Writing more than ${bytes(LIMITS.timedWriteBytes)} isn't tried, so saving is left out of`, label);
 
-    const row = (tokens * Math.ceil(rows / identity.schedule.batchSize)) / identity.schedule.steps / rows;
+    const tokensPerRow = (tokens * Math.ceil(rows / identity.schedule.batchSize)) / identity.schedule.steps / rows;
     const work = [omit<Record<string, unknown>, string>(settings, FREE_SETTINGS), identity.setup];
-    const key = digest([work, alike(row), sizeOf(parent), budget > 0 && planned.id]);
-    const known = this.paces.get(key);
-    if (known !== undefined) return { pace: known, state: parent };
+    const key = digest([work, lengthBucket(tokensPerRow), memoryBucket(parent), budget > 0 && planned.id]);
+    const cached = this.paces.get(key);
+    if (cached !== undefined) return { pace: cached, state: parent };
 
     job.emit({ type: "info", message: `Timing the steps of ${label}` });
     const limit = reflects ? [AbortSignal.timeout(LIMITS.timedReflectionSeconds * 1000)] : [];
-    // Its messages and warnings are about a few steps, and would be taken for the phase's.
+    // Messages and warnings about these few steps would be taken for the phase's.
     const quiet = { emit() {}, signal: AbortSignal.any([job.signal, ...limit]) };
-    const found = await paceOf({ label, planned, parent, writes }, { ...this.context, job: quiet }).catch((error) => {
-      throwIfStopped(job);
-      if (error instanceof NotFiniteError) this.note("The first steps diverged, so there is no time for", label);
-      else if (!(error instanceof StoppedError)) throw error;
-      else this.note(`Two steps took over ${duration(LIMITS.timedReflectionSeconds)}, so there is no time for`, label);
-      return { pace: null, state: parent };
-    });
-    this.paces.set(key, found.pace);
-    return found;
+    const measured = await paceOf({ label, planned, parent, writes }, { ...this.context, job: quiet }).catch(
+      (error) => {
+        throwIfStopped(job);
+        if (error instanceof NotFiniteError) this.note("The first steps diverged, so there is no time for", label);
+        else if (!(error instanceof StoppedError)) throw error;
+        else
+          this.note(`Two steps took over ${duration(LIMITS.timedReflectionSeconds)}, so there is no time for`, label);
+        return { pace: null, state: parent };
+      },
+    );
+    this.paces.set(key, measured.pace);
+    return measured;
   }
 }
 
@@ -134,25 +140,29 @@ function secondsOf({ tokens, identity: { schedule }, settings }: Training, pace:
 /** Trains and writes in `context.folder`, which must be one to throw away. */
 export async function timeRun(context: EvaluationContext): Promise<Timing> {
   const { plan, recipe, session, job } = context;
-  const [timer, workload] = [new Timer(context), workloadOf(context)];
+  const timer = new Timer(context);
+  const workload = workloadOf(context);
   const base = stateOfModel(plan.model, "the base model", job);
   const stateless = stateOfModel(plan.baseline, "the stateless model", job);
   // Downloads are no part of the time.
   for (const { checkpoint } of [base, stateless]) await checkpoint.locate?.();
   const [start, { engine }] = await timed(() => session.load(stateless));
-  const statelessTime = await timer.answers(workload.stateless, { stateless, incoming: base, own: base });
+  const statelessTime = await timer.answers(workload.stateless, { stateless, incoming: base, trained: base });
   session.forgetLoaded();
   const [load] = await timed(() => session.load(base));
 
   let previous = base;
   const phases: PhaseTime[] = [];
   for (const { phase, training, reset, during, after } of workload.trainings) {
-    const [label, incoming, trials] = [reset ? `${phase} (reset)` : phase, reset ? base : previous, trialsOf(training)];
-    let [own, handOver] = [incoming, 0];
+    const label = reset ? `${phase} (reset)` : phase;
+    const incoming = reset ? base : previous;
+    const trials = trialsOf(training);
+    let trained = incoming;
+    let handOver = 0;
     const parts: (number | null)[] = [];
     for (const trial of trials) {
       const { pace, state } = await timer.pace(label, trial, incoming);
-      if (state !== incoming) own = state;
+      if (state !== incoming) trained = state;
       parts.push(pace && secondsOf(trial, pace));
       handOver = Math.max(handOver, pace?.handOver ?? 0);
       if (trial.validating?.patience) timer.note("Early stopping may shorten", label);
@@ -160,7 +170,7 @@ export async function timeRun(context: EvaluationContext): Promise<Timing> {
     if (trials.length > 1) timer.note("A hopeless candidate is dropped early, which may shorten", label);
     // Each candidate loads the incoming weights, and so does the winner. A reset loads the base, and its successor the chain's.
     const loads = trainsWeights(training.identity.setup) ? (trials.length > 1 ? trials.length : 0) + 2 * +reset : 0;
-    const states = { stateless, incoming, own };
+    const states = { stateless, incoming, trained };
     phases.push({
       phase,
       reset,
@@ -168,16 +178,16 @@ export async function timeRun(context: EvaluationContext): Promise<Timing> {
       validation: await timer.answers(during, states),
       evaluation: await timer.answers(after, states),
     });
-    if (!reset) previous = own;
+    if (!reset) previous = trained;
   }
   const caveats = [...timer.caveats].map(([caveat, names]) => `${caveat} ${listed([...names])}.`);
-  if (recipe.evaluate.controls.includes("bag-of-words")) caveats.push("The bag-of-words control is left out.");
+  for (const { name, predicts } of enabledControls(recipe.evaluate)) {
+    if ("predictor" in predicts) caveats.push(`The ${name} control is left out.`);
+    else if (predicts.promptEditor) caveats.push(`The ${name} control is timed without what it adds to the prompts.`);
+  }
   if (Object.values(plan.data.scoring).some(({ module }) => module))
     caveats.push("Your own scorer's time is left out of evaluation.");
-  const total = sum([
-    start,
-    statelessTime,
-    ...phases.map((own) => (own.training ?? 0) + own.validation + own.evaluation),
-  ]);
+  const phaseTimes = phases.map(({ training, validation, evaluation }) => (training ?? 0) + validation + evaluation);
+  const total = sum([start, statelessTime, ...phaseTimes]);
   return { engine: engine.info, start, stateless: statelessTime, phases, total, caveats };
 }

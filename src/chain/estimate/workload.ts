@@ -1,118 +1,109 @@
-// All the answering that a run does from its start, if nothing ends early. A test holds this to what a run really asks.
+// All the answering that a run does from its start, if nothing ends early: the evaluation schedule, and validation.
 
-import {
-  type ChainPlan,
-  isTrained,
-  type Training,
-  trainingsOf,
-  trainsFastWeights,
-  trialsOf,
-  tttOf,
-} from "../../core/plan.js";
+import { isTrained, type TrainedPhase, type Training, trainingsOf, trialsOf, tttOf } from "../../core/plan.js";
 import type { CaseSet } from "../../core/task.js";
-import type { EvaluationContext } from "../../evaluate/context.js";
-import { heldOutPeriods } from "../../evaluate/matrix.js";
-import { onlineSets } from "../../evaluate/online.js";
-import { heldOutOf, unseenBy } from "../../evaluate/phase.js";
-import { validationSet } from "../../evaluate/validation.js";
-import { setsWithin, stepsWithin } from "../../evaluate/within.js";
+import type { StateRole } from "../../evaluate/controls/control.js";
+import {
+  momentAt,
+  type ScheduleContext,
+  scheduleOf,
+  statelessSets,
+  stepsWithin,
+  validationSet,
+} from "../../evaluate/schedule.js";
 
-/** One state's answers to one set. The state is like the stateless model, the phase's incoming one, or its own. */
-export interface Asked {
-  by: "stateless" | "incoming" | "own";
+/** One state's answers to one set, timed on the stateless model, on a training's parent or on its result. */
+export interface AnswerLoad {
+  timedOn: "stateless" | "incoming" | "trained";
   set: CaseSet;
 }
 
-export interface TrainingLoad {
+interface TrainingLoad {
+  phase: string;
   training: Training;
   reset: boolean;
   /** While it trains, chooses and passes its gate. */
-  during: Asked[];
+  during: AnswerLoad[];
   /** Its state's evaluation, with the controls that have no training of their own. */
-  after: Asked[];
+  after: AnswerLoad[];
 }
 
-export interface Workload {
-  stateless: Asked[];
-  /** In the order of the run, each with its phase's name. */
-  trainings: (TrainingLoad & { phase: string })[];
-}
+/** Gives the sets that the named state hasn't answered yet. */
+type Ask = (timedOn: AnswerLoad["timedOn"], state: string, sets: CaseSet[]) => AnswerLoad[];
 
-type Surroundings = Pick<EvaluationContext, "plan" | "task" | "recipe">;
+const STATELESS = "the stateless model";
+const TIMED_ON = { stateless: "stateless", previous: "incoming", trained: "trained", reset: "trained" } as const;
 
-function baseName({ model, baseline }: ChainPlan): string {
-  return model.digest === baseline.digest ? "the stateless model" : "the base model";
-}
-
-export function workloadOf(context: Surroundings): Workload {
-  const { plan, task, recipe } = context;
-  const { controls, every, fastWeights } = recipe.evaluate;
-  const stored = new Set<string>();
-  /** Answers are stored, so no state is asked the same twice. */
-  function ask(by: Asked["by"], state: string, sets: CaseSet[]): Asked[] {
-    return sets.flatMap((set) => {
-      const content = task.summary(set)?.content;
-      const key = content && `${state} ${content} ${task.scoring(set).scorer === "loss"}`;
-      return key && !stored.has(key) && stored.add(key) ? { by, set } : [];
-    });
-  }
-
-  function deciding(training: Training, incoming: string, own: string): Asked[] {
-    const checks = trialsOf(training).flatMap(({ id, validating, period, identity: { schedule } }) =>
-      validating
-        ? [...stepsWithin(schedule.steps, validating.every), schedule.steps].flatMap((step) =>
-            ask("own", `${id} ${step} 1`, [validationSet(period, validating.by)]),
-          )
-        : [],
-    );
-    if (!training.selection) return checks;
-    const { trials, by, earlier, margin } = training.selection;
-    const sets = [...earlier, training.period].map((period) => validationSet(period, by));
-    const candidates = trials.flatMap(({ training: { id, identity }, candidates }) =>
-      candidates.map(({ blend }) => `${id} ${identity.schedule.steps} ${blend}`),
-    );
-    const judged = [...(candidates.length > 1 ? candidates : []), ...(margin === null ? [] : [own])];
-    return [
-      ...checks,
-      ...(judged.length > 0 ? ask("incoming", incoming, sets) : []),
-      ...judged.flatMap((state) => ask("own", state, sets)),
-    ];
-  }
-
-  const phases = plan.phases.filter(isTrained);
-  const everUnseen = phases.flatMap((phase) => unseenBy(phase, context));
-  const stateless = ask("stateless", "the stateless model", [
-    ...heldOutOf(plan.evalSets),
-    ...everUnseen,
-    ...phases.flatMap(onlineSets),
-  ]);
-  const trainings = phases.flatMap((phase, position) =>
-    trainingsOf(phase).map(({ training, reset }) => {
-      const own = reset ? `${phase.name} (reset)` : phase.name;
-      const incoming = (!reset && phases[position - 1]?.name) || baseName(plan);
-      const heldOut = heldOutOf(heldOutPeriods(phase, plan, recipe.evaluate));
-      const during = deciding(training, incoming, own);
-      if (reset) return { phase: phase.name, training, reset, during, after: ask("own", own, heldOut) };
-
-      const [unseen, within] = [unseenBy(phase, context), every ? setsWithin(phase, context) : []];
-      for (const { id, identity } of trialsOf(training)) {
-        during.push(...ask("own", `${id} online`, onlineSets(phase)));
-        for (const step of stepsWithin(identity.schedule.steps, every))
-          during.push(...ask("own", `${id} ${step} 1`, within));
-      }
-      const byPosition: CaseSet[] = trainsFastWeights(training.identity.setup)
-        ? [{ period: phase.period, kind: "eval-corpus", byLoss: true }]
-        : [];
-      const ranked = (["reward", "loss"] as const).flatMap((by) =>
-        phase === phases.at(-1) ? plan.timeline.map((period) => validationSet(period, by)) : [],
-      );
-      const after = [
-        ...ask("own", own, [...heldOut, ...unseen, ...byPosition, ...ranked]),
-        ...ask("own", `${own} (fast weights off)`, [...(tttOf(phase) && fastWeights ? heldOut : []), ...byPosition]),
-        ...ask("incoming", incoming, [...(controls.includes("previous") ? [...unseen, ...heldOut] : []), ...within]),
-      ];
-      return { phase: phase.name, training, reset, during, after };
-    }),
+function validationLoad(training: Training, incoming: string, outgoing: string, ask: Ask): AnswerLoad[] {
+  const checks = trialsOf(training).flatMap(({ id, validating, period, identity: { schedule } }) =>
+    validating
+      ? [...stepsWithin(schedule.steps, validating.every), schedule.steps].flatMap((step) =>
+          ask("trained", `${id} ${momentAt(step)}`, [validationSet(period, validating.by)]),
+        )
+      : [],
   );
+  if (!training.selection) return checks;
+  const { trials, by, earlier, margin } = training.selection;
+  const sets = [...earlier, training.period].map((period) => validationSet(period, by));
+  const candidates = trials.flatMap(({ training: { id, identity }, candidates }) =>
+    candidates.map(({ blend }) => `${id} ${momentAt(identity.schedule.steps, blend)}`),
+  );
+  const judged = [...(candidates.length > 1 ? candidates : []), ...(margin === null ? [] : [outgoing])];
+  return [
+    ...checks,
+    ...(judged.length > 0 ? ask("incoming", incoming, sets) : []),
+    ...judged.flatMap((state) => ask("trained", state, sets)),
+  ];
+}
+
+/** Adds a phase's schedule to the loads of its training and its reset. `names` identifies each of its states. */
+function addSchedule(
+  phase: TrainedPhase,
+  [chained, reset = chained]: TrainingLoad[],
+  names: Record<StateRole, string>,
+  ask: Ask,
+  context: ScheduleContext,
+): void {
+  // Every trial answers while it trains, and each saved state is asked only once.
+  for (const { id, identity } of trialsOf(phase.training)) {
+    const outcome = { steps: identity.schedule.steps, hasFastWeights: Boolean(tttOf(phase)) };
+    for (const { arm, predicts, sets, purpose } of scheduleOf(phase, outcome, context)) {
+      if ("moment" in predicts) chained?.during.push(...ask("trained", `${id} ${predicts.moment}`, sets));
+      if (!("state" in predicts)) continue;
+      const { state, fastWeights, promptEditor } = predicts;
+      const name = fastWeights === false || promptEditor ? `${names[state]} (${arm})` : names[state];
+      const passes = purpose === "loss-by-position" ? [name, `${name} (second pass)`] : [name];
+      (state === "reset" ? reset : chained)?.after.push(...passes.flatMap((pass) => ask(TIMED_ON[state], pass, sets)));
+    }
+  }
+}
+
+export function workloadOf(context: ScheduleContext): { stateless: AnswerLoad[]; trainings: TrainingLoad[] } {
+  const { plan, task } = context;
+  const stored = new Set<string>();
+  const ask: Ask = (timedOn, state, sets) =>
+    sets.flatMap((set) => {
+      const content = task.summary(set)?.content;
+      const key = `${state} ${content} ${task.scoring(set).scorer === "loss"}`;
+      if (!content || stored.has(key)) return [];
+      stored.add(key);
+      return { timedOn, set };
+    });
+
+  const stateless = ask("stateless", STATELESS, statelessSets(context));
+  const base = plan.model.digest === plan.baseline.digest ? STATELESS : "the base model";
+  const phases = plan.phases.filter(isTrained);
+  const trainings = phases.flatMap((phase, position) => {
+    const previous = phases[position - 1]?.name ?? base;
+    const resetName = trainingsOf(phase).some(({ reset }) => reset) ? `${phase.name} (reset)` : phase.name;
+    const loads = trainingsOf(phase).map(({ training, reset }): TrainingLoad => {
+      const during = reset
+        ? validationLoad(training, base, resetName, ask)
+        : validationLoad(training, previous, phase.name, ask);
+      return { phase: phase.name, training, reset, during, after: [] };
+    });
+    addSchedule(phase, loads, { stateless: STATELESS, previous, trained: phase.name, reset: resetName }, ask, context);
+    return loads;
+  });
   return { stateless, trainings };
 }

@@ -11,11 +11,11 @@ export interface SparseVector {
 export class TfIdf {
   private readonly columns = new Map<string, number>();
   /** For each column, how many training texts have its word. */
-  private readonly texts: number[] = [];
-  private total = 0;
+  private readonly documentFrequency: number[] = [];
+  private documents = 0;
 
   get width(): number {
-    return this.texts.length;
+    return this.documentFrequency.length;
   }
 
   /** A text's word counts. Words that no training text has are left out. */
@@ -34,16 +34,17 @@ export class TfIdf {
       const column = this.columns.get(word) ?? this.width;
       // A copy, since V8 would keep the whole text alive for a slice of it.
       if (column === this.width) this.columns.set(Buffer.from(word).toString(), column);
-      this.texts[column] = (this.texts[column] ?? 0) + 1;
+      this.documentFrequency[column] = (this.documentFrequency[column] ?? 0) + 1;
     }
-    this.total++;
+    this.documents++;
     return this.counts(text);
   }
 
-  /** Of length 1. Call it once all training texts are in. */
+  /** Gives a vector of length 1. Call only after all training texts have been added. */
   weigh({ columns, values }: SparseVector): SparseVector {
-    const rarity = (column: number): number => 1 + Math.log((1 + this.total) / (1 + at(this.texts, column)));
-    const weights = values.map((times, place) => (1 + Math.log(times)) * rarity(at(columns, place)));
+    const idf = (column: number): number =>
+      1 + Math.log((1 + this.documents) / (1 + at(this.documentFrequency, column)));
+    const weights = values.map((times, index) => (1 + Math.log(times)) * idf(at(columns, index)));
     const length = Math.sqrt(weights.reduce((total, weight) => total + weight ** 2, 0));
     return { columns, values: weights.map((weight) => weight / length) };
   }

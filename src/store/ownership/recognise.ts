@@ -104,6 +104,7 @@ async function run(root: string): Promise<string[]> {
   const { host, pid } = await signsOf(root, "activity.json");
   const hasLog = /^\d{4}-\d\d-\d\dT\S+Z The kernel/.test(await textOf(root, "kernel.log"));
   if (/^\[\s*\{\s*"source": "\w+",\s*"sha256"/.test(await textOf(root, "imports.json"))) files.push("imports.json");
+  if (/^\{"time":"[^"]+","activity":/.test(await textOf(root, "progress.jsonl"))) files.push("progress.jsonl");
   return [...files, "run.json", ...(host && pid ? ["activity.json"] : []), ...(hasLog ? ["kernel.log"] : [])];
 }
 

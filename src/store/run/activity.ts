@@ -1,15 +1,21 @@
-// activity.json: what the process that holds a run is doing, or why the last one failed.
-import { renameSync, writeFileSync } from "node:fs";
+// What a run is doing: the latest in activity.json, and its history in progress.jsonl.
+// Nothing is computed from either file, so a failure to write one never fails the run.
+
+import { appendFileSync, renameSync, writeFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { hostname } from "node:os";
 import { ASIDE_SUFFIX } from "../../support/files/durable.js";
 import type { ProgressEvent } from "../../support/job.js";
-import { jsonText } from "../../support/json.js";
+import { jsonLinesText, jsonText } from "../../support/json.js";
+import { readLog } from "../logs.js";
 import type { RunFolder } from "./run-folder.js";
 
-const EVERY_MS = 1000;
+const INTERVAL_MS = 1000;
+/** Of one phase in progress.jsonl. The interval between lines doubles as they add up, so the maximum is seldom reached. */
+const LINES = { perDoubling: 50, withEveryTask: 500, max: 1000 };
 
-export interface Activity {
+/** What the process that holds a run is doing, or why the last one failed. */
+interface Activity {
   host: string;
   pid: number;
   progress?: ProgressEvent;
@@ -19,20 +25,19 @@ export interface Activity {
 export class ActivityFile {
   private latest = { task: "", at: 0 };
 
-  constructor(private readonly folder: RunFolder) {}
+  constructor(private readonly path: string) {}
 
-  write(news: Pick<Activity, "progress" | "failure"> = {}): void {
-    const { activity } = this.folder;
+  write(update: Pick<Activity, "progress" | "failure"> = {}): void {
     try {
-      writeFileSync(activity + ASIDE_SUFFIX, jsonText({ host: hostname(), pid: process.pid, ...news }));
-      renameSync(activity + ASIDE_SUFFIX, activity);
+      writeFileSync(this.path + ASIDE_SUFFIX, jsonText({ host: hostname(), pid: process.pid, ...update }));
+      renameSync(this.path + ASIDE_SUFFIX, this.path);
     } catch {
-      // Only `status` reads it, and a run must not fail for that.
+      // `status` then shows less.
     }
   }
 
   note(progress: ProgressEvent): void {
-    if (progress.task === this.latest.task && Date.now() - this.latest.at < EVERY_MS) return;
+    if (progress.task === this.latest.task && Date.now() - this.latest.at < INTERVAL_MS) return;
     this.latest = { task: progress.task, at: Date.now() };
     this.write({ progress });
   }
@@ -42,4 +47,52 @@ export function readActivity(folder: RunFolder): Promise<Activity | undefined> {
   return readFile(folder.activity, "utf8")
     .then(JSON.parse)
     .catch(() => undefined);
+}
+
+/** A sample of a run's progress events: each task's first and last, and some between. */
+export class ProgressLog {
+  private latest = { task: "", at: 0, hasEnded: false };
+  /** Lines wait here while the run only prepares, so a command that is refused or has nothing to do adds none. */
+  private pending = "";
+  private isComputing = false;
+
+  private constructor(
+    private readonly path: string,
+    private readonly linesByPhase: Map<string | undefined, number>,
+    private endsTorn: boolean,
+  ) {}
+
+  static async open(path: string): Promise<ProgressLog> {
+    const { records, endsTorn } = await readLog<ProgressEvent>(path, "task");
+    const linesByPhase = new Map<string | undefined, number>();
+    for (const { phase } of records) linesByPhase.set(phase, (linesByPhase.get(phase) ?? 0) + 1);
+    return new ProgressLog(path, linesByPhase, endsTorn);
+  }
+
+  note(event: ProgressEvent): void {
+    const { task, phase, done, total } = event;
+    const now = Date.now();
+    const lines = this.linesByPhase.get(phase) ?? 0;
+    const hasEnded = total !== null && done >= total;
+    const startsOrEnds = task !== this.latest.task || (hasEnded && !this.latest.hasEnded);
+    const isDue = now - this.latest.at >= INTERVAL_MS * 2 ** Math.floor(lines / LINES.perDoubling);
+    if (lines >= LINES.max || !(isDue || (startsOrEnds && lines < LINES.withEveryTask))) return;
+
+    this.latest = { task, at: now, hasEnded };
+    this.linesByPhase.set(phase, lines + 1);
+    this.pending += jsonLinesText([{ time: new Date(now).toISOString(), ...event }]);
+    this.isComputing ||= event.activity !== "preparing";
+    if (this.isComputing) this.flush();
+  }
+
+  /** Synchronous, so that no write is in flight when the run gives up its lock. */
+  private flush(): void {
+    try {
+      appendFileSync(this.path, (this.endsTorn ? "\n" : "") + this.pending);
+      this.endsTorn = false;
+    } catch {
+      this.endsTorn = true;
+    }
+    this.pending = "";
+  }
 }

@@ -80,6 +80,7 @@ export class RunFolder {
   readonly imports: string;
   readonly lock: string;
   readonly activity: string;
+  readonly progress: string;
   readonly kernelLog: string;
   readonly jsonl: string;
   readonly phases: string;
@@ -96,6 +97,7 @@ export class RunFolder {
     this.imports = inside("imports.json");
     this.lock = inside("run.lock");
     this.activity = inside("activity.json");
+    this.progress = inside("progress.jsonl");
     this.kernelLog = inside("kernel.log");
     this.jsonl = inside("jsonl");
     this.phases = inside("phases");

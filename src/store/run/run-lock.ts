@@ -6,14 +6,14 @@ import { join } from "node:path";
 import { codeOf, DiskFullError, GainchainError, InputError, messageOf, StoppedError } from "../../support/errors.js";
 import { ASIDE_SUFFIX, remove } from "../../support/files/durable.js";
 import { withLock } from "../../support/files/lock.js";
-import type { Job, ProgressEvent } from "../../support/job.js";
+import { isProgress, type Job, withPosition } from "../../support/job.js";
 import { releaseEndedServers } from "../ownership/kept-models.js";
 import { Ledger } from "../ownership/ledger.js";
-import { ActivityFile, readActivity } from "./activity.js";
+import { ActivityFile, ProgressLog, readActivity } from "./activity.js";
 import { type RunFolder, SWEEP_FILE } from "./run-folder.js";
 
 /** `status` takes the lock for an instant, to see whether it is free. */
-const TRIES = 5;
+const LOCK_ATTEMPTS = 5;
 const RUN_NAMES = /^((run|sweep)\.json|jsonl|phases|answers|charts|report\.html|gain\.(json|csv|svg))$/;
 
 export class RunBusyError extends GainchainError {
@@ -37,7 +37,7 @@ export async function checkIsOurs({ root, ledger }: RunFolder): Promise<void> {
     throw new InputError(`${root} isn't a run folder, and a run would overwrite its ${clash}. Choose another.`);
 }
 
-function explained(error: unknown, folder: RunFolder): unknown {
+function explainFullDisk(error: unknown, folder: RunFolder): unknown {
   if (!["ENOSPC", "EDQUOT"].includes(codeOf(error) ?? "")) return error;
   const message = `The disk is full (${messageOf(error)}). Nothing saved in ${folder.root} is lost: free some space and resume.`;
   return new DiskFullError(message);
@@ -49,44 +49,50 @@ export async function withRunLock<Result, Event extends { type: string }>(
   work: (job: Job<Event>) => Promise<Result>,
 ): Promise<Result> {
   await checkIsOurs(folder);
-  async function giveUp(tries: number): Promise<void> {
-    if (tries < TRIES) return;
-    const other = await readActivity(folder);
-    const who = other ? `process ${other.pid} on ${other.host}` : "another process";
+  async function failIfStillBusy(attempts: number): Promise<void> {
+    if (attempts < LOCK_ATTEMPTS) return;
+    const holder = await readActivity(folder);
+    const who = holder ? `process ${holder.pid} on ${holder.host}` : "another process";
     throw new RunBusyError(`${folder.root} is already being run by ${who}. Wait for it, or use another folder.`);
   }
-  const activity = new ActivityFile(folder);
-  const emit: Job<Event>["emit"] = (event) => {
-    if (event.type === "progress") activity.note(event as ProgressEvent);
-    job.emit(event);
-  };
-  async function watched(): Promise<Result> {
+  async function workWithLock(): Promise<Result> {
     const { ledger } = folder;
-    await ledger.claim(folder.activity, folder.kernelLog);
+    await ledger.claim(folder.activity, folder.progress, folder.kernelLog);
+    const activity = new ActivityFile(folder.activity);
+    const progressLog = await ProgressLog.open(folder.progress);
+    const emit: Job<Event>["emit"] = (event) => {
+      if (isProgress(event)) {
+        activity.note(event);
+        progressLog.note(event);
+      }
+      job.emit(event);
+    };
     activity.write();
     try {
       // A crash can leave these half-written, and what follows may have no reason to write them again.
       for (const path of [folder.jsonl, folder.record]) await remove(path + ASIDE_SUFFIX);
       await ledger.lists.removeHalfWritten();
       await releaseEndedServers(folder.root);
-      const result = await work({ signal: job.signal, emit });
+      const result = await work(withPosition({ signal: job.signal, emit }, () => ({ activity: "preparing" })));
       await remove(folder.activity);
       return result;
     } catch (error) {
       if (error instanceof StoppedError || error instanceof InputError) await remove(folder.activity);
-      else activity.write({ failure: messageOf(explained(error, folder)) });
+      else activity.write({ failure: messageOf(explainFullDisk(error, folder)) });
       throw error;
     } finally {
       // On a full disk this can wait for the next run.
       await ledger.forgetMissing().catch(() => {});
     }
   }
-  return withLock(folder.lock, job, giveUp, watched).catch((error) => Promise.reject(explained(error, folder)));
+  return withLock(folder.lock, job, failIfStillBusy, workWithLock).catch((error) =>
+    Promise.reject(explainFullDisk(error, folder)),
+  );
 }
 
 /** Takes back all that a run wrote before it was refused. `existed` says what was there before it. */
 export async function abandon(folder: RunFolder, existed: { root: boolean; lock: boolean }): Promise<void> {
-  await folder.ledger.remove(folder.record, folder.activity, folder.kernelLog);
+  await folder.ledger.remove(folder.record, folder.activity, folder.progress, folder.kernelLog);
   if (!existed.lock) await remove(folder.lock);
   if (!existed.root) await rmdir(folder.root);
 }

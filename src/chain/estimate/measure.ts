@@ -6,10 +6,8 @@ import type { Example } from "../../core/learner.js";
 import { type Schedule, type Training, trainsWeights } from "../../core/plan.js";
 import type { State } from "../../core/state.js";
 import type { Case, CaseSet } from "../../core/task.js";
-import { answer, answerSettingsOf, measureLoss } from "../../evaluate/answer.js";
-import { BLOCK } from "../../evaluate/blocks.js";
+import { answer, answerSettingsOf, asQuestion, BLOCK, measureLoss } from "../../evaluate/answer.js";
 import type { EvaluationContext } from "../../evaluate/context.js";
-import { asQuestion } from "../../evaluate/stored-answers.js";
 import { batchesFor } from "../../learn/data/examples.js";
 import { MethodLearner } from "../../learn/learner.js";
 import { SavedStates } from "../../store/run/saved-states.js";
@@ -26,11 +24,11 @@ export async function timed<Result>(work: () => Promise<Result>): Promise<[secon
   return [(performance.now() - startedAt) / 1000, result];
 }
 
-/** The seconds that the largest sample took, and its size. `most` is what one call of a run gets. */
-async function doubling(least: number, most: number, work: (size: number) => Promise<unknown>) {
-  for (let size = Math.min(least, most); ; size = Math.min(2 * size, most)) {
+/** The seconds that the largest sample took, and its size. `max` is the size of a real batch. */
+async function doubling(min: number, max: number, work: (size: number) => Promise<unknown>) {
+  for (let size = Math.min(min, max); ; size = Math.min(2 * size, max)) {
     const [seconds] = await timed(() => work(size));
-    if (seconds >= ENOUGH_SECONDS || size === most) return { seconds, size };
+    if (seconds >= ENOUGH_SECONDS || size === max) return { seconds, size };
   }
 }
 
@@ -48,30 +46,31 @@ export function tokensIn(set: CaseSet, { task, plan }: Pick<EvaluationContext, "
   return set.kind === "eval-corpus" ? Math.min(tokens, filings * plan.data.maxTokens) : tokens;
 }
 
-/** For each of `tokensIn`, with the time that the state's memory adds. */
+/** Seconds for each token that `tokensIn` counts, including the time that the state's memory adds. */
 export async function secondsToAnswer(state: State, set: CaseSet, context: EvaluationContext): Promise<number> {
   const { task, recipe, session, job } = context;
   const { engine, tokenizer } = await session.load(state);
-  const [policy, scoring] = [{ engine, tokenizer, memory: state.memory, job }, task.scoring(set)];
-  const asking = scoring.scorer === "loss" ? null : answerSettingsOf(recipe.evaluate, recipe.seed, scoring);
-  async function questionOf(own: Case) {
-    const question = await asQuestion(own, asking !== null, policy, task);
-    const bare = await asQuestion(own, asking !== null, { tokenizer, memory: {} }, task);
+  const policy = { engine, tokenizer, memory: state.memory, job };
+  const scoring = task.scoring(set);
+  const sampling = scoring.scorer === "loss" ? null : answerSettingsOf(recipe.evaluate, recipe.seed, scoring);
+  async function questionOf(row: Case) {
+    const question = await asQuestion(row, sampling !== null, policy, task);
+    const bare = await asQuestion(row, sampling !== null, { tokenizer, memory: {} }, task);
     if (set.kind !== "eval-corpus") return { ...question, bare: bare.tokens };
     return { ...question, rows: question.rows.slice(0, 1), bare: tokensOf(bare.rows.slice(0, 1)) };
   }
   const { processes } = engine.info;
   const block: Awaited<ReturnType<typeof questionOf>>[] = [];
-  for await (const own of task.cases(set)) {
-    block.push(await questionOf(own));
+  for await (const row of task.cases(set)) {
+    block.push(await questionOf(row));
     if (block.length >= processes * BLOCK.rows || sumBy(block, ({ tokens }) => tokens) >= processes * BLOCK.tokens)
       break;
   }
   const sample = typicalFirst(block, ({ bare }) => bare);
   const call = { fastWeights: recipe.evaluate.fastWeights };
   const ask = (questions: typeof sample) =>
-    asking ? answer(policy, questions, asking, call) : measureLoss(policy, questions, call);
-  // No row is asked twice, since an engine may remember a prompt that it has read. The first call also warms it up.
+    sampling ? answer(policy, questions, sampling, call) : measureLoss(policy, questions, call);
+  // No row is asked twice, since the prefix cache would speed it up. The first call also warms up the engine.
   let taken = sample.splice(0, 1);
   let [seconds] = await timed(() => ask(taken));
   for (let size = processes; sample.length >= taken.length; size *= 2) {
@@ -97,7 +96,7 @@ export interface Pace {
 
 type StepPace = Pick<Pace, "token" | "step" | "change">;
 
-/** What a method samples is known only by sampling. One that asks no model is run in full, for its real memory. */
+/** A method that samples is timed on whole steps. One that asks no model is run to its end, to get its real memory. */
 async function paceOfSampling(learner: MethodLearner, batches: Example[][]): Promise<StepPace> {
   const seconds: number[] = [];
   for (const batch of batches) {
@@ -108,7 +107,7 @@ async function paceOfSampling(learner: MethodLearner, batches: Example[][]): Pro
   return { token: 0, step: mean(seconds), change: 0 };
 }
 
-/** `schedule` is the learner's own. */
+/** Changes `schedule`, which the learner holds, in order to time steps with and without a weight update. */
 async function paceOfImitating(learner: MethodLearner, batches: Example[][], schedule: Schedule): Promise<StepPace> {
   const sample = typicalFirst(batches.slice(0, SAMPLED_BATCHES).flat(), ({ rows }) => tokensOf(rows));
   const isPeriodic = schedule.changesEvery !== undefined;
@@ -126,7 +125,7 @@ async function paceOfImitating(learner: MethodLearner, batches: Example[][], sch
   return { token: (seconds - step) / sumBy(sample.slice(0, size), ({ rows }) => tokensOf(rows)), step, change };
 }
 
-/** Takes a few steps in a folder of its own. The state that it returns has new weights only if it `writes`. */
+/** Takes a few steps in a scratch folder. The state that it returns has new weights only if it `writes`. */
 export async function paceOf(
   { label, planned, parent, writes }: { label: string; planned: Training; parent: State; writes: boolean },
   context: EvaluationContext,
@@ -147,7 +146,7 @@ export async function paceOf(
 
   const states = new SavedStates(folder, training.id);
   const [save] = await timed(() => states.save(learner, []).then(() => states.settled()));
-  // Such a phase ends by reading all its rows once more.
+  // With `carry: period`, a phase ends by reading all its rows once more.
   const unread = Reflect.get(training.settings, "carry") === "period" ? learner.examples.splice(1) : [];
   const [seconds, { digest, sha256, ttt = null, memory, finishing }] = await timed(() => learner.handOver(folder.root));
   const reading = finishing ? finishing.deviceSeconds / learner.loaded.engine.info.processes / finishing.tokens : 0;
