@@ -2,17 +2,16 @@
 
 import type { Control, Prediction, Row } from "./prediction.js";
 import type { Comparison } from "./stats/compare.js";
-import type { IntervalOptions } from "./stats/inference.js";
-import type { Interval } from "./stats/interval.js";
+import type { Interval, IntervalOptions } from "./stats/interval.js";
 
-/** In the verdict's measure. */
+/** A state's score on its training period and on a later one, in the verdict's measure. */
 export interface Drift {
   phase: string;
   period: string;
   evalSet: string;
   before: number;
   after: number;
-  /** Of `after − before`, allowing for the number of such comparisons. */
+  /** The confidence interval of `after − before`, corrected for the number of such comparisons. */
   interval: Interval;
 }
 
@@ -22,11 +21,11 @@ export interface PhaseRows {
   /** The commonest label among its period's training rows, where they were counted. */
   majority: Prediction["label"] | null;
   heldOut: Row[];
-  /** Its part of the rows that the verdict rests on. */
+  /** The phase's part of the rows that the verdict rests on. */
   forward: Row[];
   /** In an online phase, its period's rows in the order in which they were answered. */
   online: Row[];
-  /** Its answers while it trained, where `evaluate.every` asked for them. */
+  /** The phase's answers during training, where `evaluate.every` asked for them. */
   within: (Row & { step: number })[];
 }
 
@@ -41,11 +40,11 @@ export interface ControlWording {
 
 export interface Chain {
   protocol: Protocol;
-  /** Every control that its rows may have, in the order in which they are shown. */
+  /** Every control that the rows may have, in the order in which they are shown. */
   controls: readonly ControlWording[];
   /** Every period that is trained or evaluated, in order. */
   timeline: string[];
-  /** Those evaluated so far. */
+  /** The phases evaluated so far. */
   phases: PhaseRows[];
 }
 
@@ -61,10 +60,10 @@ export interface Wording {
   /** The verdict's measure, and the plain one. */
   skill: string;
   plain: string;
-  /** The rows that the verdict rests on: as a title, and after "gain on". */
+  /** Names of the verdict's rows: `rows` is a title, and `verdictOn` follows "gain on". */
   rows: string;
   verdictOn: string;
-  /** The same after "On 40 rows". */
+  /** Follows "On 40 rows". */
   rowsFrom: string;
   /** One of the rows that several runs have in common. */
   sharedRow: string;
@@ -72,7 +71,7 @@ export interface Wording {
   /** Which state answers which rows, and then how answers are counted. */
   method: string;
   counting: string;
-  /** Said of a phase's gain on its own period. */
+  /** Qualifies a phase's gain on the period that it trained on. */
   caveat: string;
 }
 
@@ -82,13 +81,13 @@ export interface Protocol {
   key: "walkForward" | "learned";
   wording: Wording;
   /** The periods that a phase answers for the verdict. */
-  judged(phase: ChainOrder["phases"][number], course: ChainOrder): string[];
-  /** Those of them that it hasn't seen, and so may be asked in whole. */
-  unseen(phase: ChainOrder["phases"][number], course: ChainOrder): string[];
+  judged(phase: ChainOrder["phases"][number], order: ChainOrder): string[];
+  /** The judged periods that the phase hasn't seen, so that their training rows may be asked too. */
+  unseen(phase: ChainOrder["phases"][number], order: ChainOrder): string[];
   /** Picks a phase's rows for the verdict, given its `judged` periods. */
   verdictRows(rows: Pick<PhaseRows, "heldOut" | "forward">, judged: string[]): Row[];
   /** What changes from period to period, which the headline leaves out. */
-  changes(chain: Chain, inference: IntervalOptions): { drifts: Drift[]; notes: string[] };
+  changes(chain: Chain, options: IntervalOptions): { drifts: Drift[]; notes: string[] };
 }
 
 export type Relation = "past" | "current" | "future" | "probe";

@@ -1,6 +1,6 @@
 // How an episode went, as a prediction keeps it.
 
-/** The environment ended it, or it ran out of one of these. */
+/** `done` if the environment ended the episode, and otherwise the limit that it reached. */
 export type Ending = "done" | "turns" | "tokens" | "time" | "context";
 
 export const FAILURES = ["wrong state", "invalid action", "budget", "context"] as const;
@@ -15,9 +15,9 @@ export interface Said {
 export interface EpisodeRecord {
   reward: number;
   ending: Ending;
-  /** Null if it passed. */
+  /** Null if the episode passed. */
   failure: Failure | null;
-  /** Where it is a chain of tasks. */
+  /** Set where the case is a chain of tasks. */
   tasksDone?: number | undefined;
   feedback?: string | undefined;
   opening: Said[];

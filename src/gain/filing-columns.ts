@@ -1,4 +1,5 @@
-// The stored format gives every row the columns of a filing, null where it is none. General code goes through these.
+// The stored format gives every row the columns of a filing, which are null in other rows. General code reads them
+// through the functions here.
 
 /** The return that a position earns, and where its window opens. */
 export interface Trade {
@@ -6,7 +7,7 @@ export interface Trade {
   entry: "next-close" | "as-labelled" | "before-filing";
 }
 
-/** In a line of prepared JSONL. */
+/** A filing's fields in a line of prepared JSONL. */
 export interface FilingFacts {
   cik: string | null;
   ticker: string | null;
@@ -18,7 +19,7 @@ export interface FilingFacts {
   trade: Trade | null;
 }
 
-/** In a prediction. */
+/** A filing's fields in a prediction. */
 export interface FilingColumns extends Pick<FilingFacts, "cik" | "company" | "return" | "trade"> {
   filingDate: string | null;
 }
@@ -39,12 +40,8 @@ export function dateOf({ filingDate }: { filingDate?: string | null }): string |
 }
 
 /** What the row is about. Rows of one subject may succeed or fail together. */
-export function subjectOf({
-  cik,
-  company,
-  ticker,
-}: Partial<Pick<FilingFacts, "cik" | "company" | "ticker">>): string | undefined {
-  return cik ?? company ?? ticker ?? undefined;
+export function subjectOf(row: Partial<FilingColumns & Pick<FilingFacts, "ticker">>): string | undefined {
+  return row.cik ?? row.company ?? row.ticker ?? undefined;
 }
 
 /** What a reader would call the row. */

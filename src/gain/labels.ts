@@ -5,7 +5,7 @@ import { cell, percent } from "../support/words.js";
 /** A number for each class, such as its count or its probability. */
 export type ByLabel = Record<string, number>;
 
-/** By its own keys alone, since a user's class may be called "constructor". */
+/** Ignores inherited properties, since a user's class may be called "constructor". */
 export function ofLabel(values: ByLabel, label: string): number {
   return (Object.hasOwn(values, label) && values[label]) || 0;
 }
@@ -14,9 +14,9 @@ export function byLabel(labels: readonly string[], numberOf: (label: string, pos
   return Object.fromEntries(labels.map((label, position) => [label, numberOf(label, position)]));
 }
 
-export function countsByLabel(labels: readonly string[], given: readonly (string | null)[]): ByLabel {
-  const found = grouped(given, (label) => label);
-  return byLabel(labels, (label) => found.get(label)?.length ?? 0);
+export function countsByLabel(labels: readonly string[], answers: readonly (string | null)[]): ByLabel {
+  const byAnswer = grouped(answers, (label) => label);
+  return byLabel(labels, (label) => byAnswer.get(label)?.length ?? 0);
 }
 
 export function sharesOf(counts: ByLabel): ByLabel {
@@ -24,7 +24,7 @@ export function sharesOf(counts: ByLabel): ByLabel {
   return byLabel(Object.keys(counts), (label) => ofLabel(counts, label) / (total || 1));
 }
 
-/** A tie goes to the earlier. */
+/** A tie goes to the earlier label. */
 export function commonest(values: ByLabel): string | null {
   return maxBy(Object.entries(values), ([, value]) => value)?.[0] ?? null;
 }

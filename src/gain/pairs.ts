@@ -1,16 +1,18 @@
-// Rows that two sides both answered.
+// Matched pairs: the rows that both a treatment and a control answered.
 
 import { at, grouped } from "../support/lists.js";
 import { dateOf } from "./filing-columns.js";
 import type { Arm, Row } from "./prediction.js";
 
 export interface Pair {
-  /** For what is the same on both sides, such as the label. */
+  /** For the fields that both sides share, such as the label. */
   row: Row;
-  /** Each side's predictions, one for each of its runs, in the same order in every pair. */
-  ours: Row[];
-  theirs: Row[];
+  /** Each side has one prediction for each of its runs, in the same order in every pair. */
+  treatment: Row[];
+  control: Row[];
 }
+
+export type Side = "treatment" | "control";
 
 export function rowKey({ evalSet, id, label }: Row): string {
   return `${evalSet} ${id.length} ${id}${label}`;
@@ -20,33 +22,36 @@ function runsIn(rows: readonly Row[]): number {
   return new Set(rows.map(({ run }) => run)).size;
 }
 
-/** Of the rows that every run of both sides answered. */
-export function pairsOf(ours: readonly Row[], theirs: readonly Row[]): Pair[] {
-  const [partners, ourRuns, theirRuns] = [grouped(theirs, rowKey), runsIn(ours), runsIn(theirs)];
+/** Pairs the rows that every run of both sides answered. */
+export function pairsOf(treatmentRows: readonly Row[], controlRows: readonly Row[]): Pair[] {
+  const controlByKey = grouped(controlRows, rowKey);
+  const treatmentRuns = runsIn(treatmentRows);
+  const controlRuns = runsIn(controlRows);
   const pairs: Pair[] = [];
-  for (const [key, own] of grouped(ours, rowKey)) {
-    const other = partners.get(key);
-    if (own.length === ourRuns && other?.length === theirRuns)
-      pairs.push({ row: at(own, 0), ours: own, theirs: other });
+  for (const [key, treatment] of grouped(treatmentRows, rowKey)) {
+    const control = controlByKey.get(key);
+    if (treatment.length === treatmentRuns && control?.length === controlRuns)
+      pairs.push({ row: at(treatment, 0), treatment, control });
   }
   return pairs;
 }
 
-export function ofArm<Own extends Row>(rows: readonly Own[], arm: Arm): Own[] {
+export function ofArm(rows: readonly Row[], arm: Arm): Row[] {
   return rows.filter((row) => row.arm === arm);
 }
 
-/** A report pairs each phase's rows for many purposes, and neither they nor the pairs are ever changed. */
-const paired = new WeakMap<readonly Row[], Partial<Record<Arm, Pair[]>>>();
+/** A report pairs each phase's rows many times, and never changes the rows or the pairs. */
+const pairCache = new WeakMap<readonly Row[], Partial<Record<Arm, Pair[]>>>();
 
+/** Pairs the stateful arm, as the treatment, with the named control. */
 export function against(control: Arm, rows: readonly Row[]): Pair[] {
-  const known = paired.get(rows) ?? {};
-  paired.set(rows, known);
-  if (!known[control]) {
-    const theirs = ofArm(rows, control);
-    known[control] = theirs.length > 0 ? pairsOf(ofArm(rows, "stateful"), theirs) : [];
+  const cached = pairCache.get(rows) ?? {};
+  pairCache.set(rows, cached);
+  if (!cached[control]) {
+    const controlRows = ofArm(rows, control);
+    cached[control] = controlRows.length > 0 ? pairsOf(ofArm(rows, "stateful"), controlRows) : [];
   }
-  return known[control];
+  return cached[control];
 }
 
 export function byPeriod(pairs: readonly Pair[]): Map<string, Pair[]> {

@@ -26,17 +26,17 @@ export interface Prediction extends FilingColumns {
   parsed: number;
   /** The label that the answer most probably begins with. Null where answers aren't labels. */
   likelier: string | null;
-  /** Of each class: that the answer begins with it, given that it begins with a label. */
+  /** For each class, the probability that the answer begins with it, given that it begins with a label. */
   probabilities?: ByLabel;
   /** The probability that the answer begins with a label at all. */
   pLabel: number | null;
-  /** Per target token, from the loss scorer. */
+  /** The loss per target token, from the loss scorer. */
   loss?: number;
-  /** The same in each stretch of `evaluate.positionTokens` targets. */
+  /** The loss in each stretch of `evaluate.positionTokens` targets. */
   lossByPosition?: number[];
-  /** The mean over samples, from 0 to 1 unless an environment gives it. From the loss scorer, exp(−loss). */
+  /** The mean over samples. It lies in [0, 1] unless it is an environment's. From the loss scorer, exp(−loss). */
   reward: number;
-  /** From the exact, f1 and number scorers: the same where the right answer in any form counts. */
+  /** From the exact, f1 and number scorers: the reward if the right answer counts in any form. */
   formatFree?: number;
   /** In an environment: one for each sample, and the number of tasks where the case is a chain. */
   episodes?: EpisodeRecord[];

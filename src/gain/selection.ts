@@ -7,11 +7,11 @@ import type { Prediction } from "./prediction.js";
 import { type Comparison, compareSkill, measuresOf } from "./stats/compare.js";
 import type { Interval } from "./stats/interval.js";
 
-/** In nats a token. A rise this large is ruin, however few the rows and however much they vary. */
+/** In nats a token. A rise this large is refused even where it isn't significant. */
 const RUINOUS_LOSS = 2;
-/** Worse than the incoming state by this much, twice in a row, a candidate won't come back. */
+/** A candidate that is this much worse than the incoming state at two checks in a row won't recover. */
 const FAR_WORSE = { loss: 0.5, reward: 0.25 };
-/** Of the leader's gain, the least that a candidate must have by half-way. */
+/** The share of the leader's gain that a candidate must have reached half-way through its steps. */
 const SHARE_BY_HALF = 0.1;
 
 /** A state's predictions on the validation rows of the phase's own period, and of each earlier one. */
@@ -21,7 +21,7 @@ export interface Validated {
 }
 
 export interface Refusal {
-  /** On whose validation rows the phase was worse. */
+  /** The periods on whose validation rows the phase was worse. */
   periods: string[];
   rows: number;
   /** Negative. In nats a token where `unit` says so, and else in reward. */
@@ -31,12 +31,12 @@ export interface Refusal {
   margin: number;
 }
 
-function paired(ours: Prediction[], theirs: Prediction[]): Pair[] {
-  const [own = [], other = []] = [ours, theirs].map((side) => side.map((row) => ({ ...row, run: 0 })));
-  return pairsOf(own, other);
+function paired(treatment: Prediction[], control: Prediction[]): Pair[] {
+  const asRows = (predictions: Prediction[]) => predictions.map((prediction) => ({ ...prediction, run: 0 }));
+  return pairsOf(asRows(treatment), asRows(control));
 }
 
-/** In the verdict's measure, or in plain reward where all the rows have one label. */
+/** Compares in the verdict's measure, or in plain reward where all the rows have one label. */
 function changeIn(pairs: Pair[], tests = 1): Comparison {
   return compareSkill(pairs, { tests }) ?? measuresOf(pairs, { tests });
 }
@@ -58,7 +58,7 @@ export function overallMerit({ current, earlier }: Validated, by: "loss" | "rewa
   return before.length > 0 ? mean([meritOf(current, by), mean(before)]) : meritOf(current, by);
 }
 
-/** The first of the best. */
+/** The entry with the highest merit. A tie goes to the earlier entry. */
 export function bestOf<Entry extends { merit: number | null }>(entries: Entry[]): Entry | undefined {
   return maxBy(
     entries.filter(({ merit }) => merit !== null),
@@ -67,12 +67,12 @@ export function bestOf<Entry extends { merit: number | null }>(entries: Entry[])
 }
 
 /**
- * A phase is refused where it is worse by more than `margin`, and beyond chance. It is tested on its own period, on
- * each earlier one and on those together, and the intervals allow for that number.
+ * A phase is refused where it is worse by more than `margin`, and significantly so. The tests are on the current
+ * period, on each earlier one and on the earlier ones pooled, with a Bonferroni correction.
  */
-export function refusalOf(ours: Validated, incoming: Validated, margin: number): Refusal | null {
-  const earlier = ours.earlier.map((own, place) => paired(own, at(incoming.earlier, place)));
-  const sets = [paired(ours.current, incoming.current), ...(earlier.length > 1 ? [earlier.flat()] : []), ...earlier];
+export function refusalOf(trained: Validated, incoming: Validated, margin: number): Refusal | null {
+  const earlier = trained.earlier.map((predictions, place) => paired(predictions, at(incoming.earlier, place)));
+  const sets = [paired(trained.current, incoming.current), ...(earlier.length > 1 ? [earlier.flat()] : []), ...earlier];
   for (const pairs of sets) {
     const { gain, interval, unit } = changeIn(pairs, sets.length);
     if (gain >= -margin || !(interval[1] < 0 || (unit && gain < -RUINOUS_LOSS))) continue;
@@ -93,6 +93,7 @@ export function isOutOfPatience(checks: Check[], patience: number): boolean {
   return best !== undefined && checks.length - 1 - checks.indexOf(best) >= patience;
 }
 
+/** What a candidate is measured against. */
 export interface Field {
   by: "loss" | "reward";
   /** The incoming state's merit on the phase's own period. */
@@ -101,7 +102,7 @@ export interface Field {
   lead: number;
 }
 
-/** `checks` are a candidate's so far, on its own period, and `steps` all that it would take. */
+/** `checks` are a candidate's checks so far on the current period, and `steps` is the length of its full training. */
 export function isHopeless(checks: Check[], steps: number, { by, incoming, lead }: Field): boolean {
   const last = checks.at(-1);
   if (!last || last.step >= steps) return false;
@@ -112,7 +113,9 @@ export function isHopeless(checks: Check[], steps: number, { by, incoming, lead 
 
 /** The points that no other matches or beats in both cost and value while beating it in one. Cheapest first. */
 export function paretoFrontier<Point extends { cost: number; value: number }>(points: readonly Point[]): Point[] {
-  const isBeaten = (own: Point): boolean =>
-    points.some(({ cost, value }) => cost <= own.cost && value >= own.value && (cost < own.cost || value > own.value));
-  return points.filter((point) => !isBeaten(point)).sort((a, b) => a.cost - b.cost);
+  const isDominated = (point: Point): boolean =>
+    points.some(
+      ({ cost, value }) => cost <= point.cost && value >= point.value && (cost < point.cost || value > point.value),
+    );
+  return points.filter((point) => !isDominated(point)).sort((a, b) => a.cost - b.cost);
 }

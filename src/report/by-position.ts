@@ -1,7 +1,7 @@
 // The gain along a text, for one run or several.
 
 import { maxBy } from "es-toolkit";
-import type { StretchGain } from "../gain/measures/by-position.js";
+import type { StretchGain } from "../gain/measures/curves.js";
 import { gainText } from "../gain/stats/format.js";
 import type { Figure } from "./charts/figure.js";
 import { category, gainAxis, number, ZERO } from "./charts/parts.js";
@@ -21,9 +21,9 @@ export function byPositionRows(runs: Runs): string[][] {
   const rows = stretches.map(stretchName).map((name) => [
     name,
     ...runs.map(({ gain }) => {
-      const loss = gain.byPosition?.find((own) => stretchName(own) === name)?.loss;
+      const loss = gain.byPosition?.find((stretch) => stretchName(stretch) === name)?.loss;
       if (!loss) return "n/a";
-      // Intervals would make a comparison's table too wide. Its CSV has them.
+      // Intervals would make a comparison's table too wide. The chart's CSV has them.
       return runs.length > 1 ? gainText(loss).replace(/ .*/, "") : gainText(loss);
     }),
   ]);

@@ -6,13 +6,14 @@ import { type Comparison, skillOf } from "../gain/stats/compare.js";
 import { gainText, scoreText } from "../gain/stats/format.js";
 import { sideOf } from "../gain/stats/interval.js";
 import { count, informative } from "../support/words.js";
-import type { Datum } from "./csv.js";
+import { type Datum, flat } from "./csv.js";
 import { type Gain, judgedIn } from "./gain.js";
 import { wordingOf } from "./measures.js";
 
-/** Beyond this many sets, a phase's lines are those of its own period and the next. */
+/** Beyond this many sets, a phase's lines are only those of its period and the next. */
 const MOST_SETS = 12;
 
+/** The gain and its interval, with a star if it is significant. */
 export function marked(comparison: Comparison | null): string {
   if (!comparison) return "n/a";
   return gainText(comparison) + (sideOf(comparison.interval) === 0 ? "" : "*");
@@ -32,75 +33,58 @@ export function shownCells(gain: Gain): { phase: string; cell: Cell }[] {
   });
 }
 
-/** Rows scored by loss have a table of their own, since their unit differs. Each table's first row is its header. */
+export function gainHeader(isLoss: boolean): string {
+  return isLoss ? "gain, in nats a token" : "gain";
+}
+
+/** The treatment's score, the control's score and the gain, as three cells. */
+export function scoreCells(skill: Comparison | null): string[] {
+  if (!skill) return ["n/a", "n/a", "n/a"];
+  return [scoreText(skill.reward, skill), scoreText(skill.controlReward, skill), marked(skill)];
+}
+
+function cellRow({ phase, cell }: { phase: string; cell: Cell }): string[] {
+  const plain = cell.labelled ? `${cell.reward.toFixed(2)} against ${cell.controlReward.toFixed(2)}` : "";
+  const collapse = cell.collapsed === null ? "" : "collapsed";
+  return [phase, cell.evalSet, cell.relation, count(cell.n), ...scoreCells(skillOf(cell)), plain, collapse];
+}
+
+/** Rows scored by loss have a separate table, since their unit differs. Each table's first row is its header. */
 export function cellTables(gain: Gain, control: Cell["control"]): string[][][] {
   const cells = shownCells(gain).filter(({ cell }) => cell.control === control);
   const missing = gain.phases.flatMap(({ name, unavailable }) =>
     control === "stateless" ? unavailable.map((evalSet) => [name, evalSet, "unavailable"]) : [],
   );
+  const lead = ["phase", wordingOf(gain).period.toLowerCase(), "", "rows"];
   const tables = [false, true].flatMap((byLoss) => {
-    const rows = cells
-      .filter(({ cell }) => Boolean(cell.loss) === byLoss)
-      .map(({ phase, cell }) => {
-        const skill = skillOf(cell);
-        const scores = (["reward", "controlReward"] as const).map((side) =>
-          skill ? scoreText(skill[side], skill) : "n/a",
-        );
-        const plain = cell.labelled ? `${cell.reward.toFixed(2)} against ${cell.controlReward.toFixed(2)}` : "";
-        return [
-          phase,
-          cell.evalSet,
-          cell.relation,
-          count(cell.n),
-          ...scores,
-          marked(skill),
-          plain,
-          cell.collapsed === null ? "" : "collapsed",
-        ];
-      });
-    const lead = ["phase", wordingOf(gain).period.toLowerCase(), "", "rows"];
-    const header = [
-      ...lead,
-      byLoss ? "loss" : "score",
-      control,
-      byLoss ? "gain, in nats a token" : "gain",
-      "plain accuracy",
-      "",
-    ];
+    const rows = cells.filter(({ cell }) => Boolean(cell.loss) === byLoss).map(cellRow);
+    const header = [...lead, byLoss ? "loss" : "score", control, gainHeader(byLoss), "plain accuracy", ""];
     return rows.length > 0 ? [informative([header, ...rows])] : [];
   });
   tables[0]?.push(...missing);
   return tables;
 }
 
+/** The result on the verdict's rows against each control that answers them, the stateless model first. */
+export function verdictByControl(gain: Gain): (Pooled & { control: string })[] {
+  const judged = judgedIn(gain);
+  return judged ? [{ ...judged, control: "stateless" }, ...judged.controls] : [];
+}
+
 /** The verdict's rows first, whole and then by period, and after them every cell. */
 export function gainRows(gain: Gain): Datum[] {
-  const judged = judgedIn(gain);
-  const row = (rows: string, phase: string, evalSet: string, control: string, own: Pooled): Datum => {
-    const skill = skillOf(own);
-    const measure = own.loss ? "loss, in nats a token" : own.labelled ? "balanced accuracy" : "reward";
-    const [low, high] = skill?.interval ?? [];
-    return {
-      rows,
-      phase,
-      evalSet,
-      control,
-      n: own.n,
-      measure,
-      score: skill?.reward,
-      controlScore: skill?.controlReward,
-      gain: skill?.gain,
-      low,
-      high,
-    };
+  const row = (rows: string, phase: string, evalSet: string, control: string, result: Pooled): Datum => {
+    const { reward: score, controlReward: controlScore, gain, low, high } = flat(skillOf(result));
+    const measure = result.loss ? "loss, in nats a token" : result.labelled ? "balanced accuracy" : "reward";
+    return { rows, phase, evalSet, control, n: result.n, measure, score, controlScore, gain, low, high };
   };
   return [
-    ...(judged ? [{ ...judged, control: "stateless" }, ...judged.controls] : []).map((own) =>
-      row("verdict", "", "", own.control, own),
+    ...verdictByControl(gain).map((result) => row("verdict", "", "", result.control, result)),
+    ...(judgedIn(gain)?.periods ?? []).map((period) =>
+      row("verdict", period.phase, period.evalSet, "stateless", period),
     ),
-    ...(judged?.periods ?? []).map((own) => row("verdict", own.phase, own.evalSet, "stateless", own)),
     ...gain.phases.flatMap(({ name, cells }) =>
-      cells.map((own) => row(own.relation, name, own.evalSet, own.control, own)),
+      cells.map((cell) => row(cell.relation, name, cell.evalSet, cell.control, cell)),
     ),
   ];
 }

@@ -1,24 +1,24 @@
 // What each phase chose, and whether the gate let it through.
 
 import { sumBy } from "es-toolkit";
-import { isTrained, type Measure } from "../core/plan.js";
+import { isTrained, type Measure, type Training } from "../core/plan.js";
 import type { TrialResult } from "../store/run/training.js";
 import { count, settingsText } from "../support/words.js";
 import type { PhaseResults } from "./read.js";
 
-export interface CandidateGain {
+interface CandidateGain {
   settings: Record<string, unknown>;
   outcome: TrialResult["outcome"];
-  /** Its loss or reward on validation rows, of which the phase's own period is half. Null if it wasn't scored. */
+  /** The validation loss or reward, half of which is the current period's. Null if the candidate wasn't scored. */
   score: number | null;
   by: Measure;
-  /** What its training cost. Candidates that differ only in their blend share one. */
+  /** The cost of training. Candidates that differ only in their blend share one training. */
   steps: number;
   tokens: number;
 }
 
 export interface Choice {
-  /** The settings that `choose` picked. Of several seeds, the first's. */
+  /** The settings that `choose` picked. With several seeds, the first seed's. */
   chosen: Record<string, unknown> | null;
   /** False where the phase was refused, and `refusal` then says why. */
   accepted: boolean;
@@ -29,15 +29,14 @@ export interface Choice {
 }
 
 export function choiceOf({ planned, record, log, trialSteps }: PhaseResults): Choice {
-  const { selection, validating } = isTrained(planned)
-    ? planned.training
-    : { selection: undefined, validating: undefined };
+  const { selection, validating }: Partial<Training> = isTrained(planned) ? planned.training : {};
   const { chosen = null, refusal = null } = record?.decision ?? {};
-  const candidates = (selection?.trials ?? []).flatMap((trial, place) => {
-    const [result, steps = []] = [log?.trials[place], trialSteps[place]];
-    return trial.candidates.flatMap(({ chosen: settings }, own): CandidateGain[] => {
+  const candidates = (selection?.trials ?? []).flatMap((trial, index) => {
+    const result = log?.trials[index];
+    const steps = trialSteps[index] ?? [];
+    return trial.candidates.flatMap(({ chosen: settings }, candidate): CandidateGain[] => {
       if (!result || !selection) return [];
-      const merit = result.merits[own] ?? null;
+      const merit = result.merits[candidate] ?? null;
       const score = merit !== null && selection.by === "loss" ? -merit : merit;
       const cost = { steps: steps.length, tokens: sumBy(steps, ({ tokens }) => tokens) };
       return [{ settings, outcome: result.outcome, score, by: selection.by, ...cost }];

@@ -1,11 +1,11 @@
 // What a chain cost, apart from what measuring it did.
 
 import { group } from "d3-array";
-import { meanBy, sum } from "es-toolkit";
+import { meanBy, partition, sum } from "es-toolkit";
 import type { Step } from "../core/learner.js";
 import type { RunTime } from "../store/run/records.js";
 import type { Spent } from "../store/run/results.js";
-import type { RunResults, Subject } from "./read.js";
+import type { Experiment, RunResults } from "./read.js";
 
 export interface Cost extends Spent {
   /** Null without a price per hour. */
@@ -26,39 +26,32 @@ function spentOn(steps: Step[]): Spent[] {
   return steps.map(({ tokens, seconds, processes = 1 }) => ({ tokens, deviceSeconds: seconds * processes }));
 }
 
-function spentElsewhere(steps: Step[]): Spent[] {
+function spentAtEndpoint(steps: Step[]): Spent[] {
   return steps.flatMap(({ endpointTokens: tokens }) => (tokens ? { tokens, deviceSeconds: 0 } : []));
 }
 
 function entriesOf({ phases }: RunResults): Omit<CostLine, "money">[] {
   // A result that serves several purposes counts once: as answering if that is one of them, and else as the first.
-  const byResult = group(
-    phases.flatMap(({ costs }) => costs),
-    ({ key }) => key,
-  );
+  const allCosts = phases.flatMap(({ costs }) => costs);
+  const byResult = group(allCosts, ({ key }) => key);
   const charged = new Set(
-    [...byResult.values()].map((own) => own.find(({ purpose }) => purpose === "answering") ?? own[0]),
+    [...byResult.values()].map((uses) => uses.find(({ purpose }) => purpose === "answering") ?? uses[0]),
   );
   const counted = new Set<string>();
   return phases.flatMap(({ planned, record, trialSteps, log, resetTrialSteps, costs }) => {
-    const [steps, resetSteps] = [trialSteps.flat(), resetTrialSteps.flat()];
+    const steps = trialSteps.flat();
+    const resetSteps = resetTrialSteps.flat();
     const used = [...steps.flatMap((step) => step.used ?? []), ...(log?.used ?? [])];
     const supporting = used.filter(({ key }) => !counted.has(key) && counted.add(key));
     const fresh = costs.filter((cost) => charged.has(cost) && !counted.has(cost.key));
+    const [answers, evaluations] = partition(fresh, ({ purpose }) => purpose === "answering");
     const parts: [CostLine["purpose"], Spent[]][] = [
       ["learning", [...spentOn(steps), ...supporting, ...(record?.finishing ? [record.finishing] : [])]],
-      ["reflecting", spentElsewhere(steps)],
-      ["answering", fresh.filter(({ purpose }) => purpose === "answering")],
-      [
-        "measuring",
-        [
-          ...spentOn(resetSteps),
-          ...spentElsewhere(resetSteps),
-          ...fresh.filter(({ purpose }) => purpose !== "answering"),
-        ],
-      ],
+      ["reflecting", spentAtEndpoint(steps)],
+      ["answering", answers],
+      ["measuring", [...spentOn(resetSteps), ...spentAtEndpoint(resetSteps), ...evaluations]],
     ];
-    return parts.flatMap(([purpose, spent]) => spent.map((own) => ({ ...own, phase: planned.name, purpose })));
+    return parts.flatMap(([purpose, spent]) => spent.map((part) => ({ ...part, phase: planned.name, purpose })));
   });
 }
 
@@ -71,16 +64,16 @@ export function totalCost(parts: Spent[], pricePerHour: number | undefined, runs
   };
 }
 
-/** Of one run: the mean, where seeds are pooled. */
-export function costLines({ runs }: Subject, pricePerHour: number | undefined): CostLine[] {
+/** The cost of one run, averaged over the seeds. */
+export function costLines({ runs }: Experiment, pricePerHour: number | undefined): CostLine[] {
   const groups = group(runs.flatMap(entriesOf), ({ phase, purpose }) => `${phase} ${purpose}`);
-  return [...groups.values()].flatMap((own) =>
-    own.slice(0, 1).map(({ phase, purpose }) => ({ phase, purpose, ...totalCost(own, pricePerHour, runs.length) })),
+  return [...groups.values()].flatMap((lines) =>
+    lines.slice(0, 1).map(({ phase, purpose }) => ({ phase, purpose, ...totalCost(lines, pricePerHour, runs.length) })),
   );
 }
 
-/** Of one run: the mean, where seeds are pooled. Undefined until a command has ended, and for runs of earlier releases. */
-export function runTimeOf({ runs }: Subject): RunTime | undefined {
+/** The time of one run, averaged over the seeds. Undefined until a command has ended, and for runs of earlier releases. */
+export function runTimeOf({ runs }: Experiment): RunTime | undefined {
   const times = runs.flatMap(({ time }) => time ?? []);
   if (times.length === 0) return undefined;
   return {

@@ -6,17 +6,22 @@ import { type Cell, type PeriodEntry, periodEntry } from "../core/up-fields.js";
 import { CONTROLS } from "../evaluate/controls/registry.js";
 import { heldOutPeriods } from "../evaluate/schedule.js";
 import type { Chain, PhaseRows } from "../gain/chain.js";
-import { gainByPosition, type StretchGain } from "../gain/measures/by-position.js";
 import { cellsOf, type RelationGain, relationGains } from "../gain/measures/cells.js";
 import { type Added, addedByPhase, type Retained, retainedStages } from "../gain/measures/changes.js";
+import {
+  gainByPosition,
+  type OnlineGain,
+  onlineGain,
+  type StepGain,
+  type StretchGain,
+  stepGains,
+} from "../gain/measures/curves.js";
 import { cutNotes, type EpisodeGain, episodeGains } from "../gain/measures/episodes.js";
 import type { InstanceGain } from "../gain/measures/instances.js";
 import { type ItemUse, itemUses } from "../gain/measures/items.js";
-import { type OnlineGain, onlineGain } from "../gain/measures/online.js";
 import { type Transfers, transfersOf } from "../gain/measures/transfer.js";
-import { type StepGain, stepGains } from "../gain/measures/within.js";
 import { ofArm } from "../gain/pairs.js";
-import type { IntervalOptions } from "../gain/stats/inference.js";
+import type { IntervalOptions } from "../gain/stats/interval.js";
 import { collapseNotes } from "../gain/verdict/notes.js";
 import { driftNote } from "../gain/verdict/protocols.js";
 import { type Verdict, verdictOf } from "../gain/verdict/verdict.js";
@@ -27,26 +32,26 @@ import { FORMAT_VERSION } from "../store/run/run-folder.js";
 import { at } from "../support/lists.js";
 import { counted } from "../support/words.js";
 import { type Choice, choiceOf } from "./choices.js";
-import type { PhaseResults, RunResults, Subject } from "./read.js";
+import type { Experiment, PhaseResults, RunResults } from "./read.js";
 
 export interface PhaseGain extends Choice {
   name: string;
   method: PlannedPhase<MethodSettings>["method"];
   period: string;
-  /** Relative to the folder of gain.json, or a Hub id. Null once pruned. Of several seeds, the first's. */
+  /** Relative to the folder of gain.json, or a Hub id. Null once pruned. With several seeds, the first seed's. */
   checkpoint: string | null;
-  /** The path of its memory as text, where it has one. */
+  /** The path of the phase's memory as text, if it has a memory. */
   memory: string | null;
   conversion: Conversion | null;
-  /** Its gain over the state before it, on all held-out rows. */
+  /** The phase's gain over the state before it, on all held-out rows. */
   added: Added | null;
   cells: Cell[];
   /** The cells pooled over past, current and future periods. */
   relations: RelationGain[];
   within: StepGain[];
-  /** On its held-out rows, where a filing's items vote. */
+  /** Each item's use on the held-out rows, where a filing's items vote. */
   items: ItemUse[];
-  /** In environments: its pass rates on held-out cases, by the length of their chains. */
+  /** In environments: the pass rates on held-out cases, by the length of their chains. */
   episodes?: EpisodeGain[];
   /** Periods on which the phase can't be evaluated, its checkpoint having been pruned. */
   unavailable: string[];
@@ -68,16 +73,16 @@ export interface Gain {
   /** What else a reader must not miss, such as a refused phase or a collapse. These too are among the verdict's notes. */
   alerts: string[];
   verdict: Verdict;
-  /** Its pooled intervals allow for the variants tried, as the verdict's do. */
+  /** The pooled intervals are corrected for the variants tried, as the verdict's are. */
   walkForward: WalkForwardEntry | null;
-  /** In its place where there are stages: the latest state on the held-out rows of those that it has reached. */
+  /** Replaces `walkForward` for stages: the latest state on the held-out rows of the stages that it has reached. */
   learned: WalkForwardEntry | null;
-  /** Beside it: how each earlier stage has fared since it was learned. */
+  /** With `learned`: how each earlier stage has fared since it was learned. */
   retained?: Retained[];
   online: OnlineGain | null;
   /** The verdict's rows, stretch by stretch, where `evaluate.positionTokens` asks for that. */
   byPosition?: StretchGain[];
-  /** Of a run of Continual Learning Bench, which has no phases. */
+  /** For a run of Continual Learning Bench, which has no phases. */
   benchmark?: InstanceGain;
   transfer: Transfers;
   phases: PhaseGain[];
@@ -91,7 +96,7 @@ export function judgedIn({ walkForward, learned }: Gain): WalkForward | null {
 interface PhaseInChain {
   results: PhaseResults;
   rows: PhaseRows;
-  /** The latest phase up to this one that has a checkpoint of its own. */
+  /** The latest phase up to this one that wrote a checkpoint. */
   owner: Pick<PhaseResults, "planned" | "record"> | undefined;
   added: Added | null;
 }
@@ -99,34 +104,31 @@ interface PhaseInChain {
 export function phaseGainOf(
   { results, rows, owner, added }: PhaseInChain,
   { folder, plan, recipe }: Pick<RunResults, "folder" | "plan" | "recipe">,
-  inference: IntervalOptions,
+  options: IntervalOptions,
   root: string,
 ): PhaseGain {
   const { planned, record } = results;
   const { name, period } = planned;
-  const near = (path: string): string => (isAbsolute(path) ? relative(root, path) : path);
+  const fromRoot = (path: string): string => (isAbsolute(path) ? relative(root, path) : path);
   const layout = { timeline: plan.timeline, controls: CONTROLS };
-  const cells = cellsOf(rows, layout, inference).map(periodEntry);
+  const cells = cellsOf(rows, layout, options).map(periodEntry);
   const answered = new Set(cells.map(({ evalSet }) => evalSet));
-  const episodes = episodeGains(rows.heldOut, inference);
-  const source =
-    owner && !isTrained(owner.planned)
-      ? owner.planned.checkpoint.source
-      : owner
-        ? folder.training(owner.planned.name).model
-        : plan.model.source;
+  const episodes = episodeGains(rows.heldOut, options);
+  let source = plan.model.source;
+  if (owner)
+    source = isTrained(owner.planned) ? folder.training(owner.planned.name).model : owner.planned.checkpoint.source;
   return {
     name,
     method: planned.method as PhaseGain["method"],
     period,
-    checkpoint: owner?.record?.pruned ? null : near(source),
-    memory: record && !isEmpty(record.memory) ? near(folder.training(name).memory) : null,
+    checkpoint: owner?.record?.pruned ? null : fromRoot(source),
+    memory: record && !isEmpty(record.memory) ? fromRoot(folder.training(name).memory) : null,
     ...choiceOf(results),
     conversion: record?.conversion ?? null,
     added,
     cells,
-    relations: relationGains(rows, layout, inference),
-    within: stepGains(rows, inference),
+    relations: relationGains(rows, layout, options),
+    within: stepGains(rows, options),
     items: itemUses(rows.heldOut),
     ...(episodes.length > 0 && { episodes }),
     unavailable: heldOutPeriods(planned, plan, recipe.evaluate).filter((evalSet) => !answered.has(evalSet)),
@@ -142,13 +144,13 @@ function unansweredNotes({ phases }: Chain, runs: number): string[] {
   });
 }
 
-/** `inference.tests` is the number of variants tried. */
-export function gainOf({ runs, awaited }: Subject, chain: Chain, inference: IntervalOptions, root: string): Gain {
+/** `options.tests` is the number of variants tried. */
+export function gainOf({ runs, awaited }: Experiment, chain: Chain, options: IntervalOptions, root: string): Gain {
   const { plan, phases, recipe } = at(runs, 0);
-  const singly = { ...inference, tests: 1 };
-  const judged = walkForwardOf(chain, inference);
-  const verdict = verdictOf(chain, judged, inference);
-  const byPosition = gainByPosition(forwardPairs(chain), recipe.evaluate.positionTokens, singly);
+  const uncorrected = { ...options, tests: 1 };
+  const judged = walkForwardOf(chain, options);
+  const verdict = verdictOf(chain, judged, options);
+  const byPosition = gainByPosition(forwardPairs(chain), recipe.evaluate.positionTokens, uncorrected);
   const notesOf = (noteIn: (record: PhaseRecord) => string | null | undefined): string[] =>
     runs.flatMap(({ phases, recipe }) =>
       phases.flatMap(({ record }) => {
@@ -156,8 +158,9 @@ export function gainOf({ runs, awaited }: Subject, chain: Chain, inference: Inte
         return note ? (runs.length > 1 ? `With seed ${recipe.trainingSeed}, ` : "") + note : [];
       }),
     );
-  const [refusals, shortfalls] = [notesOf(({ decision }) => decision?.refusal), notesOf(({ shortfall }) => shortfall)];
-  const added = addedByPhase(chain, inference);
+  const refusals = notesOf(({ decision }) => decision?.refusal);
+  const shortfalls = notesOf(({ shortfall }) => shortfall);
+  const added = addedByPhase(chain, options);
   const cuts = [...cutNotes(chain.phases.at(-1)?.heldOut ?? []), ...unansweredNotes(chain, runs.length)];
   return {
     formatVersion: FORMAT_VERSION,
@@ -169,14 +172,14 @@ export function gainOf({ runs, awaited }: Subject, chain: Chain, inference: Inte
     walkForward: null,
     learned: null,
     [chain.protocol.key]: judged && { ...judged, periods: judged.periods.map(periodEntry) },
-    ...(chain.protocol.key === "learned" && { retained: retainedStages(chain, inference) }),
-    online: onlineGain(chain, singly),
+    ...(chain.protocol.key === "learned" && { retained: retainedStages(chain, options) }),
+    online: onlineGain(chain, uncorrected),
     ...(byPosition.length > 0 && { byPosition }),
-    transfer: transfersOf(chain, singly),
+    transfer: transfersOf(chain, uncorrected),
     phases: phases.map((results, position) => {
       const owner = phases.slice(0, position + 1).findLast(({ planned, record }) => ownsCheckpoint(planned, record));
       const phase = { results, rows: at(chain.phases, position), owner, added: added[position] ?? null };
-      return phaseGainOf(phase, at(runs, 0), singly, root);
+      return phaseGainOf(phase, at(runs, 0), uncorrected, root);
     }),
   };
 }

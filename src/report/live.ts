@@ -1,4 +1,4 @@
-// What a running chain tells of itself, at a cost that doesn't grow with its length.
+// The events and reports of a running chain, at a cost that doesn't grow with the chain's length.
 
 import { ownsCheckpoint, type PlannedPhase } from "../core/plan.js";
 import { FULL_MATRIX_PERIODS } from "../evaluate/schedule.js";
@@ -25,7 +25,7 @@ export class LiveReport {
     private readonly job: Job<{ type: "phase"; gain: PhaseGain }>,
   ) {}
 
-  /** Call for each phase in order, once it is evaluated. One that ends the run is left for `finish` to tell. */
+  /** Call for each phase in order, once it is evaluated. `finish` emits the event of the phase that ends the run. */
   async add(phase: PlannedPhase, { isNew, endsRun }: { isNew: boolean; endsRun: boolean }): Promise<void> {
     const gain = await this.gainOf(phase);
     if (endsRun) {
@@ -47,12 +47,12 @@ export class LiveReport {
     const { folder, recipe } = this.run;
     const results = await readPhase(folder, planned);
     const chain = chainOf({ runs: [{ ...this.run, phases: [...(this.previous ? [this.previous] : []), results] }] });
-    const inference = { clusterBy: reportSettings.parse(recipe.report).clusterBy };
+    const options = { clusterBy: reportSettings.parse(recipe.report).clusterBy };
     this.previous = results;
     if (ownsCheckpoint(planned, results.record)) this.owner = results;
-    const added = addedByPhase(chain, inference, ++this.phasesSeen).at(-1) ?? null;
+    const added = addedByPhase(chain, options, ++this.phasesSeen).at(-1) ?? null;
     const rows = at(chain.phases, chain.phases.length - 1);
-    return phaseGainOf({ results, rows, owner: this.owner, added }, this.run, inference, folder.root);
+    return phaseGainOf({ results, rows, owner: this.owner, added }, this.run, options, folder.root);
   }
 
   /** A report reads every phase, so a long chain of short phases doesn't write one after each. */

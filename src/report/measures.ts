@@ -3,17 +3,17 @@
 import type { Wording } from "../gain/chain.js";
 import { type Comparison, lossGainOf, type Measures, skillOf } from "../gain/stats/compare.js";
 import { LEARNED, WALK_FORWARD } from "../gain/verdict/protocols.js";
-import type { Gain } from "./gain.js";
+import { type Gain, judgedIn } from "./gain.js";
 
-export const LOSS_TITLE = "Loss, in nats a token";
+const LOSS_TITLE = "Loss, in nats a token";
 
-export interface ShownMeasure {
-  /** Names its charts' files. */
+interface ShownMeasure {
+  /** Part of the file names of the measure's charts. */
   key: "balanced" | "accuracy" | "reward" | "loss";
   measure: string;
-  /** What the difference from a control is called. Only that in the verdict's measure is the gain. */
+  /** What the difference from a control is called. Only the difference in the verdict's measure is the gain. */
   difference: string;
-  /** Null for rows that it says nothing of. */
+  /** Null for rows that the measure doesn't apply to. */
   of: (measures: Measures) => Comparison | null;
 }
 
@@ -26,9 +26,9 @@ export function wordingOf(gain: Gain): Wording {
 }
 
 /** Whether the verdict is, or would be, in nats. */
-export function isByLoss({ walkForward, learned, phases }: Gain): boolean {
-  const judged = walkForward ?? learned;
-  return judged ? judged.loss !== undefined : phases.every(({ cells }) => cells.every(({ loss }) => loss));
+export function isByLoss(gain: Gain): boolean {
+  const judged = judgedIn(gain);
+  return judged ? judged.loss !== undefined : gain.phases.every(({ cells }) => cells.every(({ loss }) => loss));
 }
 
 /** For classes the verdict's measure and the plain one, for other answers the reward, and loss where rows have it. */

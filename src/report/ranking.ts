@@ -1,4 +1,4 @@
-// Which of several runs to take, by their validation rows, so that the held-out result stays unspoilt.
+// Which of several runs to take, by their validation rows, so that the held-out result has no selection bias.
 
 import { group } from "d3-array";
 import { mean } from "es-toolkit";
@@ -7,7 +7,7 @@ import { meritOf } from "../gain/selection.js";
 import type { RankedPrediction } from "../store/run/results.js";
 import { at } from "../support/lists.js";
 import { counted } from "../support/words.js";
-import type { Subject } from "./read.js";
+import type { Experiment } from "./read.js";
 
 export interface Ranking {
   /** The validation rows that all the ranked runs answered, with their last state. */
@@ -24,24 +24,26 @@ function scoresOf(predictions: RankedPrediction[]): Record<"reward" | "loss", nu
   const hasAnswers = predictions.some(({ loss }) => loss === undefined);
   const hasLosses = predictions.every(({ answerLoss }) => answerLoss !== undefined);
   return {
-    reward: hasAnswers ? mean(periods.map((own) => meritOf(own, "reward"))) : null,
-    loss: hasLosses ? mean(periods.map((own) => mean(own.map(({ answerLoss = 0 }) => answerLoss)))) : null,
+    reward: hasAnswers ? mean(periods.map((period) => meritOf(period, "reward"))) : null,
+    loss: hasLosses ? mean(periods.map((period) => mean(period.map(({ answerLoss = 0 }) => answerLoss)))) : null,
   };
 }
 
 /** Null unless two finished runs or more share validation rows. */
-export function rankingOf(subjects: Subject[]): Ranking | null {
-  const validated = subjects
+export function rankingOf(experiments: Experiment[]): Ranking | null {
+  const validated = experiments
     .map(({ name, runs }) => ({ name, seeds: runs.map(({ phases }) => phases.at(-1)?.validation ?? []) }))
     .filter(({ seeds }) => seeds.every(({ length }) => length > 0));
-  const all = validated.flatMap(({ seeds }) => seeds);
-  const shared = new Set([...group(all.flat(), keyOf)].flatMap(([key, own]) => (own.length === all.length ? key : [])));
+  const seedRows = validated.flatMap(({ seeds }) => seeds);
+  const shared = new Set(
+    [...group(seedRows.flat(), keyOf)].flatMap(([key, rows]) => (rows.length === seedRows.length ? key : [])),
+  );
   if (validated.length < 2 || shared.size === 0) return null;
   const entrants = validated.map(({ name, seeds }) => {
-    const scores = seeds.map((own) => scoresOf(own.filter((row) => shared.has(keyOf(row)))));
-    const over = (key: "reward" | "loss"): number | null =>
-      at(scores, 0)[key] === null ? null : mean(scores.map((own) => Number(own[key])));
-    return { name, reward: over("reward"), loss: over("loss") };
+    const scores = seeds.map((seed) => scoresOf(seed.filter((row) => shared.has(keyOf(row)))));
+    const meanOverSeeds = (key: "reward" | "loss"): number | null =>
+      at(scores, 0)[key] === null ? null : mean(scores.map((score) => Number(score[key])));
+    return { name, reward: meanOverSeeds("reward"), loss: meanOverSeeds("loss") };
   });
   entrants.sort((a, b) => (b.reward ?? 0) - (a.reward ?? 0) || (a.loss ?? 0) - (b.loss ?? 0));
   return { rows: shared.size, entrants };
@@ -52,9 +54,13 @@ export function rankingTitle({ rows, entrants }: Ranking): string {
 }
 
 export function rankingRows({ entrants }: Ranking): string[][] {
-  const columns = (["reward", "loss"] as const).filter((key) => entrants.some((own) => own[key] !== null));
+  const columns = (["reward", "loss"] as const).filter((key) => entrants.some((entrant) => entrant[key] !== null));
   return [
     ["rank", "run", ...columns],
-    ...entrants.map((own, place) => [String(place + 1), own.name, ...columns.map((key) => own[key]?.toFixed(3) ?? "")]),
+    ...entrants.map((entrant, index) => [
+      String(index + 1),
+      entrant.name,
+      ...columns.map((key) => entrant[key]?.toFixed(3) ?? ""),
+    ]),
   ];
 }

@@ -10,8 +10,7 @@ import type { Chain } from "../gain/chain.js";
 import { commonest } from "../gain/labels.js";
 import type { Prediction } from "../gain/prediction.js";
 import { type PhaseRecord, type RunRecord, readPhaseRecord, readRunRecord } from "../store/run/records.js";
-import type { EvaluationCost } from "../store/run/results.js";
-import { type RankedPrediction, readPredictions } from "../store/run/results.js";
+import { type EvaluationCost, type RankedPrediction, readPredictions } from "../store/run/results.js";
 import type { RunFolder } from "../store/run/run-folder.js";
 import { readSteps, stepsOfTrials } from "../store/run/step-log.js";
 import { followsSweep, type Sweep, variantsOf } from "../store/run/sweep.js";
@@ -29,11 +28,11 @@ export interface PhaseResults {
   within: (Prediction & { step: number })[];
   steps: Step[];
   resetSteps: Step[];
-  /** Where it chose or had a gate: its log, and the steps of each trial. */
+  /** Where the phase chose or had a gate: the trial log, and the steps of each trial. */
   log: TrialLog | undefined;
   trialSteps: Step[][];
   resetTrialSteps: Step[][];
-  /** Of the last phase, on all validation rows. */
+  /** The last phase's predictions on all validation rows. */
   validation: RankedPrediction[];
   lossByPosition: LossByPosition | null;
   costs: EvaluationCost[];
@@ -42,22 +41,23 @@ export interface PhaseResults {
 export interface RunResults extends RunRecord {
   folder: RunFolder;
   plan: ChainPlan;
-  /** Those evaluated so far. */
+  /** The phases evaluated so far. */
   phases: PhaseResults[];
 }
 
 /** One recipe's results: a run, or several that differ only in their training seed. */
-export interface Subject {
+export interface Experiment {
   name: string;
   /** Never empty. */
   runs: RunResults[];
-  /** Runs that are planned, but not as far on as these. */
+  /** Runs that are planned, but have fewer phases evaluated than `runs`. */
   awaited: number;
 }
 
 export async function readPhase(folder: RunFolder, planned: PlannedPhase): Promise<PhaseResults> {
   const { name } = planned;
-  const [files, training] = [folder.results(name), isTrained(planned) ? planned.training : null];
+  const files = folder.results(name);
+  const training = isTrained(planned) ? planned.training : null;
   const json = async <Value>(path: string): Promise<Value | null> =>
     existsSync(path) ? ((await readJson(path)) as Value) : null;
   return {
@@ -87,13 +87,13 @@ export async function readRun(folder: RunFolder): Promise<RunResults | undefined
     ...record,
     plan: record.plan,
     folder,
-    phases: await Promise.all(evaluated.map((own) => readPhase(folder, own))),
+    phases: await Promise.all(evaluated.map((planned) => readPhase(folder, planned))),
   };
 }
 
-/** One subject for each variant that has results. */
-export async function readSweep({ folder, record }: Sweep): Promise<Subject[]> {
-  const subjects: Subject[] = [];
+/** One experiment for each variant that has results. */
+export async function readSweep({ folder, record }: Sweep): Promise<Experiment[]> {
+  const experiments: Experiment[] = [];
   for (const variant of variantsOf(record)) {
     const members = record.runs.filter((member) => member.variant === variant);
     const begun: RunResults[] = [];
@@ -103,9 +103,10 @@ export async function readSweep({ folder, record }: Sweep): Promise<Subject[]> {
     }
     const furthest = Math.max(...begun.map(({ phases }) => phases.length));
     const runs = begun.filter(({ phases }) => phases.length === furthest);
-    if (runs.length > 0) subjects.push({ name: variant || record.name, runs, awaited: members.length - runs.length });
+    if (runs.length > 0)
+      experiments.push({ name: variant || record.name, runs, awaited: members.length - runs.length });
   }
-  return subjects;
+  return experiments;
 }
 
 export function chainOf({ runs }: { runs: Pick<RunResults, "plan" | "phases">[] }): Chain {
@@ -118,10 +119,13 @@ export function chainOf({ runs }: { runs: Pick<RunResults, "plan" | "phases">[] 
     timeline: plan.timeline,
     phases: phases.map(({ planned }, position) => {
       const { name, period } = planned;
-      const pool = <Own extends Prediction>(pick: (phase: PhaseResults) => Own[]): (Own & { run: number })[] =>
+      const pool = <Answered extends Prediction>(
+        pick: (phase: PhaseResults) => Answered[],
+      ): (Answered & { run: number })[] =>
         // In place, since V8 gives such copies a shape each, and then reads their fields many times more slowly.
         runs.flatMap(({ phases }, run) => pick(at(phases, position)).map((row) => Object.assign(row, { run })));
-      const [heldOut, forward] = [pool((own) => own.heldOut), pool((own) => own.forward)];
+      const heldOut = pool((phase) => phase.heldOut);
+      const forward = pool((phase) => phase.forward);
       const counts = isTrained(planned) && plan.data.files[fileName(period, "train")]?.classCounts;
       return {
         name,

@@ -10,7 +10,7 @@ import { at } from "../support/lists.js";
 import { analyse } from "./analysis.js";
 import { comparisonOf, type RunComparison } from "./comparison.js";
 import type { Gain } from "./gain.js";
-import { readRun, readSweep, type Subject } from "./read.js";
+import { type Experiment, readRun, readSweep } from "./read.js";
 import type { ReportSettings } from "./settings.js";
 import { comparisonSummaryOf } from "./summary/comparison.js";
 import { summaryOf } from "./summary/run.js";
@@ -20,55 +20,53 @@ import { writeComparison, writeReport } from "./write.js";
 export interface Report {
   /** Holds report.html. */
   folder: string;
-  /** Where several are compared, the first's. */
+  /** Where several runs are compared, the first run's. */
   gain: Gain;
   comparison: RunComparison | null;
   /** The sentences that the page opens with. */
   summary: Summary;
 }
 
-export interface Found {
-  subjects: Subject[];
-  /** Including those of a sweep that have no results yet, or aren't shown. */
+interface ReportInputs {
+  experiments: Experiment[];
+  /** The number of variants, including a sweep's variants that have no results yet, or aren't shown. */
   variants: number;
-  /** The sweep that they all belong to. */
+  /** The sweep that all the experiments belong to. */
   sweep?: Sweep | undefined;
 }
 
-async function findRun(folder: RunFolder): Promise<Found> {
+async function findRun(folder: RunFolder): Promise<ReportInputs> {
   await requireRunRecord(folder);
-  const [run, sweep] = [await readRun(folder), await sweepAbove(folder)];
-  const subjects = run?.phases.length ? [{ name: basename(folder.root), runs: [run], awaited: 0 }] : [];
-  return { subjects, variants: sweep ? variantsOf(sweep.record).length : 1, sweep };
+  const run = await readRun(folder);
+  const sweep = await sweepAbove(folder);
+  const experiments = run?.phases.length ? [{ name: basename(folder.root), runs: [run], awaited: 0 }] : [];
+  return { experiments, variants: sweep ? variantsOf(sweep.record).length : 1, sweep };
 }
 
-async function findSweep(sweep: Sweep): Promise<Found> {
-  return { subjects: await readSweep(sweep), variants: variantsOf(sweep.record).length, sweep };
+async function findSweep(sweep: Sweep): Promise<ReportInputs> {
+  return { experiments: await readSweep(sweep), variants: variantsOf(sweep.record).length, sweep };
 }
 
 /** Reads under the lock, so that of two writers the later has the later results. */
 export function publish(
   folder: ReportFolder,
-  find: () => Promise<Found>,
+  find: () => Promise<ReportInputs>,
   job: Job,
   settings?: Partial<ReportSettings>,
 ): Promise<Report> {
   const { root } = folder;
   return holdingReport(folder, job, async () => {
-    const { subjects, variants, sweep } = await find();
-    const all = subjects.map((subject) => analyse(subject, { root, variants, settings }));
-    const [first, isSweep] = [at(all, 0), sweep?.folder.root === root];
-    if (all.length === 1) {
+    const { experiments, variants, sweep } = await find();
+    const analyses = experiments.map((experiment) => analyse(experiment, { root, variants, settings }));
+    const first = at(analyses, 0);
+    const isSweep = sweep?.folder.root === root;
+    if (analyses.length === 1) {
       await writeReport(folder, first, sweep && !isSweep ? reportFolderOf(sweep).files.page : undefined);
-      return {
-        folder: root,
-        gain: first.gain,
-        comparison: null,
-        summary: summaryOf(first.gain, first.costs, first.time),
-      };
+      const summary = summaryOf(first.gain, first.costs, first.time);
+      return { folder: root, gain: first.gain, comparison: null, summary };
     }
-    const comparison = comparisonOf(all);
-    await writeComparison(folder, all, comparison, isSweep);
+    const comparison = comparisonOf(analyses);
+    await writeComparison(folder, analyses, comparison, isSweep);
     return { folder: root, gain: first.gain, comparison, summary: comparisonSummaryOf(comparison) };
   });
 }
@@ -81,24 +79,26 @@ export function reportSweep(sweep: Sweep, job: Job): Promise<Report> {
   return publish(reportFolderOf(sweep), () => findSweep(sweep), job);
 }
 
-export async function findAll(roots: string[]): Promise<Found> {
-  const found: Found[] = [];
+export async function findAll(roots: string[]): Promise<ReportInputs> {
+  const inputs: ReportInputs[] = [];
   for (const root of roots) {
     const sweep = await sweepAt(root);
-    const own = await (sweep ? findSweep(sweep) : findRun(new RunFolder(root)));
-    if (own.subjects.length === 0)
+    const input = await (sweep ? findSweep(sweep) : findRun(new RunFolder(root)));
+    if (input.experiments.length === 0)
       throw new InputError(`${root} has no evaluated phase yet. "gainchain status" shows where it stands.`);
-    found.push(own);
+    inputs.push(input);
   }
-  const names = found.flatMap(({ subjects }) => subjects.map(({ name }) => name));
-  const subjects = found.flatMap((own, position) =>
-    own.subjects.map((subject) => {
-      const isShared = names.filter((name) => name === subject.name).length > 1;
+  const names = inputs.flatMap(({ experiments }) => experiments.map(({ name }) => name));
+  const experiments = inputs.flatMap((input, position) =>
+    input.experiments.map((experiment) => {
+      const isShared = names.filter((name) => name === experiment.name).length > 1;
       const path = relative(".", at(roots, position));
-      return isShared ? { ...subject, name: own.subjects.length > 1 ? join(path, subject.name) : path } : subject;
+      return isShared
+        ? { ...experiment, name: input.experiments.length > 1 ? join(path, experiment.name) : path }
+        : experiment;
     }),
   );
-  const shownVariants = sum(found.map((own) => own.subjects.length));
-  const variants = Math.max(shownVariants, ...found.map((own) => own.variants));
-  return { subjects, variants, sweep: found.length === 1 ? found[0]?.sweep : undefined };
+  const shownVariants = sum(inputs.map((input) => input.experiments.length));
+  const variants = Math.max(shownVariants, ...inputs.map((input) => input.variants));
+  return { experiments, variants, sweep: inputs.length === 1 ? inputs[0]?.sweep : undefined };
 }

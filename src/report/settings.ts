@@ -1,6 +1,6 @@
 import { z } from "zod";
 
-/** Neither changes what is computed, so `report` can be given others afterwards. */
+/** Neither setting changes a run, so `report` can override them afterwards. */
 export const reportSettings = z.strictObject({
   pricePerHour: z.number().min(0).optional().describe("Of one device, in any currency. The report then shows money."),
   clusterBy: z

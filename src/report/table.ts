@@ -3,16 +3,15 @@
 import { maxBy } from "es-toolkit";
 import { CONTROLS } from "../evaluate/controls/registry.js";
 import { skillOf } from "../gain/stats/compare.js";
-import { scoreText } from "../gain/stats/format.js";
 import { sideOf } from "../gain/stats/interval.js";
 import { at } from "../support/lists.js";
 import { count, duration, informative, table } from "../support/words.js";
 import { BY_POSITION, byPositionRows } from "./by-position.js";
-import { cellTables, isAbridged, marked } from "./cell-table.js";
+import { cellTables, gainHeader, isAbridged, marked, scoreCells, verdictByControl } from "./cell-table.js";
 import { candidateRows } from "./choices.js";
-import { type RunComparison, wordingOfAll } from "./comparison.js";
-import { failureRows, lastStatesOf, PASS_RATES, type Players, passRateRows } from "./episodes.js";
-import type { Gain } from "./gain.js";
+import { isComparedByLoss, type RunComparison, wordingOfAll } from "./comparison.js";
+import { type Agents, failureRows, lastStatesOf, PASS_RATES, passRateRows } from "./episodes.js";
+import { type Gain, judgedIn } from "./gain.js";
 import { wordingOf } from "./measures.js";
 import { rankingRows } from "./ranking.js";
 import { comparisonSummaryOf } from "./summary/comparison.js";
@@ -23,14 +22,12 @@ const MOST_PAIRS = 10;
 
 /** The verdict's rows against each control that answers them. Empty if only the stateless model does. */
 export function controlRows(gain: Gain): string[][] {
-  const judged = gain.walkForward ?? gain.learned;
+  const judged = judgedIn(gain);
   if (!judged?.controls.length || !skillOf(judged)) return [];
-  const rows = [{ ...judged, control: "stateless" }, ...judged.controls].flatMap((own) => {
-    const skill = skillOf(own);
-    const scores = skill ? [skill.reward, skill.controlReward].map((value) => scoreText(value, skill)) : [];
-    return skill ? [[own.control, count(own.n), ...scores, marked(skill)]] : [];
-  });
-  return [["against", "rows", "chain", "control", judged.loss ? "gain, in nats a token" : "gain"], ...rows];
+  const rows = verdictByControl(gain)
+    .filter(skillOf)
+    .map((result) => [result.control, count(result.n), ...scoreCells(skillOf(result))]);
+  return [["against", "rows", "chain", "control", gainHeader(Boolean(judged.loss))], ...rows];
 }
 
 function byPositionTable(runs: { name: string; gain: Gain }[]): string[] {
@@ -38,8 +35,9 @@ function byPositionTable(runs: { name: string; gain: Gain }[]): string[] {
   return rows.length > 0 ? [`${BY_POSITION}\n${table(rows)}`] : [];
 }
 
-function episodeTables(players: Players): string[] {
-  const [rates, failures] = [passRateRows(players), failureRows(players)];
+function episodeTables(agents: Agents): string[] {
+  const rates = passRateRows(agents);
+  const failures = failureRows(agents);
   return rates.length > 0 ? [`${PASS_RATES}\n${table(rates)}`, `Why episodes fail\n${table(failures)}`] : [];
 }
 
@@ -70,37 +68,26 @@ export function gainTable(gain: Gain, summary: Summary = summaryOf(gain)): strin
   ].join("\n\n");
 }
 
-export function entrantRows({ entrants }: RunComparison): string[][] {
-  const isLoss = entrants.some(({ common }) => common?.unit);
-  const hasSeeds = entrants.some(({ gain }) => gain.runs > 1);
+export function entrantRows(comparison: RunComparison): string[][] {
+  const isLoss = isComparedByLoss(comparison);
+  const hasSeeds = comparison.entrants.some(({ gain }) => gain.runs > 1);
   return informative([
-    [
-      "run",
-      "seeds",
-      isLoss ? "loss" : "score",
-      "stateless",
-      isLoss ? "gain, in nats a token" : "gain",
-      "tokens",
-      "device time",
-      "money",
-    ],
-    ...entrants.map(({ name, common, cost, gain }) => [
-      name,
-      hasSeeds ? String(gain.runs) : "",
-      ...(["reward", "controlReward"] as const).map((side) => (common ? scoreText(common[side], common) : "n/a")),
-      ...[marked(common), count(cost.tokens), duration(cost.deviceSeconds), cost.money?.toFixed(2) ?? ""],
-    ]),
+    ["run", "seeds", isLoss ? "loss" : "score", "stateless", gainHeader(isLoss), "tokens", "device time", "money"],
+    ...comparison.entrants.map(({ name, common, cost, gain }) => {
+      const costs = [count(cost.tokens), duration(cost.deviceSeconds), cost.money?.toFixed(2) ?? ""];
+      return [name, hasSeeds ? String(gain.runs) : "", ...scoreCells(common), ...costs];
+    }),
   ]);
 }
 
 export function differenceRows({ differences }: Pick<RunComparison, "differences">): string[][] {
   const isLoss = differences.some(({ skill }) => skill?.unit);
   return [
-    ["run", "against", "rows", isLoss ? "gain, in nats a token" : "gain", "reading"],
-    ...differences.map(({ ours, theirs, n, skill }) => [
-      ...[ours, theirs, count(n), marked(skill)],
-      skill ? at([`${theirs} is ahead`, "may be noise", `${ours} is ahead`], sideOf(skill.interval) + 1) : "",
-    ]),
+    ["run", "against", "rows", gainHeader(isLoss), "reading"],
+    ...differences.map(({ ours: treatment, theirs: control, n, skill }) => {
+      const readings = [`${control} is ahead`, "may be noise", `${treatment} is ahead`];
+      return [treatment, control, count(n), marked(skill), skill ? at(readings, sideOf(skill.interval) + 1) : ""];
+    }),
   ];
 }
 
@@ -108,7 +95,7 @@ export function differenceRows({ differences }: Pick<RunComparison, "differences
 function differenceTable({ entrants, differences }: RunComparison): string[] {
   const leader = maxBy(entrants, ({ common }) => common?.gain ?? -Infinity)?.name;
   const isLong = differences.length > MOST_PAIRS;
-  const shown = differences.filter(({ ours, theirs }) => !isLong || ours === leader || theirs === leader);
+  const shown = differences.filter((pair) => !isLong || pair.ours === leader || pair.theirs === leader);
   const title = isLong ? "The leader and each other run. The report has all the pairs" : "One run against another";
   return shown.length > 0 ? [`${title}\n${table(differenceRows({ differences: shown }))}`] : [];
 }

@@ -3,6 +3,7 @@
 import { relative } from "node:path";
 import { ReportWriter } from "../store/report-files.js";
 import type { ReportFolder } from "../store/run/run-folder.js";
+import { scalarEvent } from "../store/run/tensorboard.js";
 import { jsonText } from "../support/json.js";
 import type { Analysis } from "./analysis.js";
 import { gainRows } from "./cell-table.js";
@@ -10,7 +11,7 @@ import { type Drawn, draw } from "./charts/figure.js";
 import { overview } from "./charts/phases.js";
 import type { RunComparison } from "./comparison.js";
 import { csvText, type Datum, gainCsv } from "./csv.js";
-import { gainEvents } from "./gain-events.js";
+import type { Gain } from "./gain.js";
 import { comparisonPage } from "./page/comparison-page.js";
 import type { Painter } from "./page/parts.js";
 import { predictionRows } from "./page/predictions.js";
@@ -28,10 +29,25 @@ function painterFor(writer: ReportWriter, prefix = ""): Painter {
   };
 }
 
-/** `sweepPage` is that of the sweep that the run belongs to. */
+/** For TensorBoard. A phase's position in the chain, from 1, is its step. */
+function gainEvents({ phases }: Gain): Buffer[] {
+  return phases.map(({ cells }, position) => {
+    const scalars = cells.flatMap((cell) => {
+      const { control, evalSet, balanced, formatFree, loss } = cell;
+      return Object.entries({ gain: cell, balanced, formatFreeBalanced: formatFree.balanced, loss }).flatMap(
+        ([name, measure]): [string, number][] => (measure ? [[`${name}/${control}/${evalSet}`, measure.gain]] : []),
+      );
+    });
+    return scalarEvent(position + 1, scalars);
+  });
+}
+
+/** `sweepPage` is the page of the sweep that the run belongs to. */
 export async function writeReport(folder: ReportFolder, analysis: Analysis, sweepPage?: string): Promise<void> {
-  const [writer, { files, root }, { gain }] = [new ReportWriter(folder), folder, analysis];
-  const gainAt = gain.online?.gainAt.map((own, row) => ({ t: row + 1, gain: own }));
+  const writer = new ReportWriter(folder);
+  const { files, root } = folder;
+  const { gain } = analysis;
+  const gainAt = gain.online?.gainAt.map((gain, row) => ({ t: row + 1, gain }));
   const tables: Record<string, Datum[]> = {
     gain: gainRows(gain),
     predictions: predictionRows(analysis),
@@ -47,10 +63,11 @@ export async function writeReport(folder: ReportFolder, analysis: Analysis, swee
   await writer.commit();
 }
 
-/** A sweep's run has a page that leads back. Any other, or several seeds together, get one among the charts. */
-async function pageOf(analysis: Analysis, place: number, writer: ReportWriter, isSweep: boolean): Promise<string> {
+/** The path of an experiment's page. A sweep's single run already has one. For any other, one is written in charts/. */
+async function pageOf(analysis: Analysis, index: number, writer: ReportWriter, isSweep: boolean): Promise<string> {
   if (isSweep && analysis.runs.length === 1) return analysis.first.folder.report.files.page;
-  const [prefix, { charts, files }] = [`run-${place + 1}`, writer.folder];
+  const prefix = `run-${index + 1}`;
+  const { charts, files } = writer.folder;
   const back = { text: "Back to the comparison", path: relative(charts, files.page) };
   const path = writer.chart(`${prefix}.html`);
   writer.add(path, await runPage(analysis, painterFor(writer, `${prefix}-`), { folder: charts, back }));
@@ -59,14 +76,15 @@ async function pageOf(analysis: Analysis, place: number, writer: ReportWriter, i
 
 export async function writeComparison(
   folder: ReportFolder,
-  all: Analysis[],
+  analyses: Analysis[],
   comparison: RunComparison,
   isSweep: boolean,
 ): Promise<void> {
-  const [writer, pages] = [new ReportWriter(folder), [] as string[]];
-  for (const [place, analysis] of all.entries())
-    pages.push(relative(folder.root, await pageOf(analysis, place, writer, isSweep)));
-  writer.add(folder.files.page, await comparisonPage(all, comparison, pages, painterFor(writer)));
+  const writer = new ReportWriter(folder);
+  const pages: string[] = [];
+  for (const [index, analysis] of analyses.entries())
+    pages.push(relative(folder.root, await pageOf(analysis, index, writer, isSweep)));
+  writer.add(folder.files.page, await comparisonPage(analyses, comparison, pages, painterFor(writer)));
   writer.add(folder.files.comparison, jsonText(comparison));
   await writer.commit();
 }

@@ -5,7 +5,7 @@ import { type ByLabel, countsByLabel, ofLabel, sharesOf } from "../labels.js";
 import { against, byPeriod, type Pair } from "../pairs.js";
 import { type Control, classesOf, hasLabels } from "../prediction.js";
 import { type Measures, measuresOf } from "../stats/compare.js";
-import type { IntervalOptions } from "../stats/inference.js";
+import type { IntervalOptions } from "../stats/interval.js";
 import { COLLAPSE, collapsesIn } from "./collapse.js";
 import { type Metrics, metricsOf } from "./metrics.js";
 import { type Sources, sourcesOf } from "./sources.js";
@@ -27,34 +27,35 @@ export interface PeriodGain extends Pooled {
   controlMetrics: Metrics;
 }
 
+/** One phase's result on one held-out set, against one control. */
 export interface CellGain extends PeriodGain {
   relation: Relation;
   control: Control;
 }
 
-/** A phase's cells of one relation and control, as one. */
+/** A phase's cells of one relation and control, pooled. */
 export interface RelationGain extends Pooled {
   relation: Relation;
   control: Control;
 }
 
-export function pooled(pairs: readonly Pair[], inference: IntervalOptions): Pooled {
-  return { n: pairs.length, ...measuresOf(pairs, inference), sources: sourcesOf(pairs) };
+export function pooled(pairs: readonly Pair[], options: IntervalOptions): Pooled {
+  return { n: pairs.length, ...measuresOf(pairs, options), sources: sourcesOf(pairs) };
 }
 
-export function periodGains(pairs: Pair[], majority: PhaseRows["majority"], inference: IntervalOptions): PeriodGain[] {
-  return [...byPeriod(pairs)].map(([evalSet, own]) => {
-    const rows = own.map(({ row }) => row);
+export function periodGains(pairs: Pair[], majority: PhaseRows["majority"], options: IntervalOptions): PeriodGain[] {
+  return [...byPeriod(pairs)].map(([evalSet, period]) => {
+    const rows = period.map(({ row }) => row);
     const labels = rows.map(({ label }) => label);
     const labelShares = rows.every(hasLabels) ? sharesOf(countsByLabel(classesOf(rows), labels)) : null;
     return {
       evalSet,
-      ...pooled(own, inference),
+      ...pooled(period, options),
       labelShares,
       majorityReward: labelShares && majority !== null ? ofLabel(labelShares, majority) : null,
-      collapsed: (own.length >= COLLAPSE.rows && collapsesIn(own).find(Boolean)) || null,
-      metrics: metricsOf(own.flatMap(({ ours }) => ours)),
-      controlMetrics: metricsOf(own.flatMap(({ theirs }) => theirs)),
+      collapsed: (period.length >= COLLAPSE.rows && collapsesIn(period).find(Boolean)) || null,
+      metrics: metricsOf(period.flatMap(({ treatment }) => treatment)),
+      controlMetrics: metricsOf(period.flatMap(({ control }) => control)),
     };
   });
 }
@@ -63,12 +64,12 @@ export function periodGains(pairs: Pair[], majority: PhaseRows["majority"], infe
 export function cellsOf(
   { heldOut, period, majority }: PhaseRows,
   { timeline, controls }: Pick<Chain, "timeline" | "controls">,
-  inference: IntervalOptions,
+  options: IntervalOptions,
 ): CellGain[] {
   const order = uniq(heldOut.map(({ evalSet }) => evalSet));
   return controls
     .flatMap(({ name: control }) =>
-      periodGains(against(control, heldOut), majority, inference).map(({ evalSet, ...gain }) => ({
+      periodGains(against(control, heldOut), majority, options).map(({ evalSet, ...gain }) => ({
         evalSet,
         relation: relationOf(evalSet, period, timeline),
         control,
@@ -81,13 +82,13 @@ export function cellsOf(
 export function relationGains(
   { heldOut, period }: PhaseRows,
   { timeline, controls }: Pick<Chain, "timeline" | "controls">,
-  inference: IntervalOptions,
+  options: IntervalOptions,
 ): RelationGain[] {
   return controls.flatMap(({ name: control }) => {
     const byRelation = grouped(against(control, heldOut), ({ row }) => relationOf(row.evalSet, period, timeline));
     return RELATIONS.flatMap((relation) => {
-      const own = byRelation.get(relation);
-      return own ? { relation, control, ...pooled(own, inference) } : [];
+      const pairs = byRelation.get(relation);
+      return pairs ? { relation, control, ...pooled(pairs, options) } : [];
     });
   });
 }

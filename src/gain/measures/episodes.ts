@@ -5,15 +5,14 @@ import { meanBy } from "es-toolkit";
 import { at } from "../../support/lists.js";
 import { percent } from "../../support/words.js";
 import { type EpisodeRecord, FAILURES, type Failure } from "../episode-record.js";
-import { against, byPeriod, ofArm } from "../pairs.js";
+import { against, byPeriod, ofArm, type Pair, type Side } from "../pairs.js";
 import type { Reward, Row } from "../prediction.js";
 import { type Comparison, compare } from "../stats/compare.js";
-import { groupsOf } from "../stats/groups.js";
-import type { IntervalOptions } from "../stats/inference.js";
-import { type Interval, shareInterval } from "../stats/interval.js";
+import { type Interval, type IntervalOptions, wilsonInterval } from "../stats/interval.js";
+import { stratify } from "../stats/strata.js";
 
-export interface FailureCount {
-  /** The task at which they failed, counted from 1. Null outside chains of tasks. */
+interface FailureCount {
+  /** The task at which the episodes failed, counted from 1. Null outside chains of tasks. */
   task: number | null;
   why: Failure;
   episodes: number;
@@ -24,7 +23,7 @@ export interface PassRate {
   interval: Interval;
   episodes: number;
   meanTurns: number;
-  /** The share of its replies that ran out of tokens. */
+  /** The share of replies that ran out of tokens. */
   cut: number;
   failures: FailureCount[];
 }
@@ -36,64 +35,72 @@ export interface EpisodeGain {
   n: number;
   stateful: PassRate;
   stateless: PassRate;
-  /** In the pass rate, paired by case. */
+  /** The difference in pass rate, paired by case. */
   gain: Comparison;
 }
 
 const passShare: Reward = ({ episodes = [] }) => meanBy(episodes, ({ failure }) => Number(failure === null));
 
+/** NaN where there are no turns. */
+function cutShare(episodes: EpisodeRecord[]): number {
+  const turns = episodes.flatMap((episode) => episode.turns);
+  return meanBy(turns, ({ isCut }) => Number(isCut));
+}
+
+function episodesIn(rows: Row[]): EpisodeRecord[] {
+  return rows.flatMap(({ episodes = [] }) => episodes);
+}
+
 /** Samples and seeds of one case aren't independent, so the interval counts cases. */
-function passRateOf(rows: Row[], cases: number, isChain: boolean): PassRate {
-  const [all, rate] = [rows.flatMap(({ episodes = [] }) => episodes), meanBy(rows, passShare)];
-  const turns = all.flatMap((own) => own.turns);
+function passRateOf(pairs: Pair[], side: Side, isChain: boolean): PassRate {
+  const rows = pairs.flatMap((pair) => pair[side]);
+  const episodes = episodesIn(rows);
+  const rate = meanBy(rows, passShare);
   const taskOf = ({ tasksDone }: EpisodeRecord): number | null =>
     isChain || tasksDone !== undefined ? (tasksDone ?? 0) + 1 : null;
-  const failures = [...group(all, taskOf)]
+  const failures = [...group(episodes, taskOf)]
     .sort(([a], [b]) => ascending(a ?? 0, b ?? 0))
-    .flatMap(([task, own]) =>
-      FAILURES.map((why) => ({ task, why, episodes: own.filter(({ failure }) => failure === why).length })),
+    .flatMap(([task, ended]) =>
+      FAILURES.map((why) => ({ task, why, episodes: ended.filter(({ failure }) => failure === why).length })),
     );
   return {
     rate,
-    interval: shareInterval(rate, cases),
-    episodes: all.length,
-    meanTurns: turns.length / all.length,
-    cut: turns.length > 0 ? meanBy(turns, ({ isCut }) => Number(isCut)) : 0,
-    failures: failures.filter(({ episodes }) => episodes > 0),
+    interval: wilsonInterval(rate, pairs.length),
+    episodes: episodes.length,
+    meanTurns: meanBy(episodes, ({ turns }) => turns.length),
+    cut: cutShare(episodes) || 0,
+    failures: failures.filter((failure) => failure.episodes > 0),
   };
 }
 
-/** Of one phase's held-out rows. Empty unless some are episodes. */
-export function episodeGains(heldOut: Row[], inference: IntervalOptions): EpisodeGain[] {
-  const played = against(
-    "stateless",
-    heldOut.filter(({ episodes }) => episodes),
-  );
-  return [...byPeriod(played)].flatMap(([evalSet, all]) =>
-    [...group(all, ({ row }) => row.length ?? 0).values()]
+/** The rows that are episodes, paired with the stateless agent's. */
+export function episodePairs(heldOut: Row[]): Pair[] {
+  const played = heldOut.filter(({ episodes }) => episodes);
+  return against("stateless", played);
+}
+
+/** For one phase's held-out rows. Empty unless some are episodes. */
+export function episodeGains(heldOut: Row[], options: IntervalOptions): EpisodeGain[] {
+  return [...byPeriod(episodePairs(heldOut))].flatMap(([evalSet, period]) =>
+    [...group(period, ({ row }) => row.length ?? 0).values()]
       .map((pairs) => {
         const length = at(pairs, 0).row.length ?? null;
-        const of = (side: "ours" | "theirs"): PassRate =>
-          passRateOf(
-            pairs.flatMap((pair) => pair[side]),
-            pairs.length,
-            length !== null,
-          );
-        const gain = compare(groupsOf(pairs, false), passShare, inference);
-        return { evalSet, length, n: pairs.length, stateful: of("ours"), stateless: of("theirs"), gain };
+        const stateful = passRateOf(pairs, "treatment", length !== null);
+        const stateless = passRateOf(pairs, "control", length !== null);
+        const gain = compare(stratify(pairs, false), passShare, options);
+        return { evalSet, length, n: pairs.length, stateful, stateless, gain };
       })
       .sort((a, b) => ascending(a.length ?? 0, b.length ?? 0)),
   );
 }
 
-/** A few long replies are the model's own doing. */
+/** A smaller share of cut replies points to the model, and not to the limit. */
 const NOTABLY_CUT = 0.25;
 
 /** `heldOut` are the latest state's. */
 export function cutNotes(heldOut: Row[]): string[] {
   return [...group(ofArm(heldOut, "stateful"), ({ evalSet }) => evalSet)].flatMap(([evalSet, rows]) => {
-    const turns = rows.flatMap(({ episodes = [] }) => episodes.flatMap((own) => own.turns));
-    const share = meanBy(turns, ({ isCut }) => Number(isCut));
+    const share = cutShare(episodesIn(rows));
     return share >= NOTABLY_CUT
       ? `In ${evalSet}, ${percent(share)} of the replies were cut off at their limit, which episodes.replyTokens sets.`
       : [];

@@ -3,20 +3,20 @@
 import { group } from "d3-array";
 import { mean, meanBy, range, sum } from "es-toolkit";
 import { at } from "../../support/lists.js";
-import { confidenceInterval, type Interval, studentUncertainty, withSeedVariance } from "../stats/interval.js";
+import { confidenceInterval, type Interval, studentEstimate, withSeedVariance } from "../stats/interval.js";
 
-export interface Instance {
+interface Instance {
   id: string;
   reward: number;
 }
 
-export interface InstanceResults {
+interface InstanceResults {
   /** The most that an instance can earn, on average. */
   best: number;
-  /** The places in a run, counted from 0, at which a variant of the task begins. */
+  /** The positions in a run, counted from 0, at which a variant of the task begins. */
   boundaries: number[];
   baseline: Instance[];
-  /** Each in the order in which it met the instances. */
+  /** Each run lists the instances in the order in which it met them. */
   runs: Instance[][];
 }
 
@@ -33,7 +33,7 @@ export interface InstanceGain {
   stability: number | null;
   /** Earned on all the others. */
   plasticity: number | null;
-  /** At each place, the mean over runs. */
+  /** At each position, the mean over runs. */
   gainAt: number[];
 }
 
@@ -41,29 +41,31 @@ export interface InstanceGain {
 export function instanceGain({ best, boundaries, baseline, runs }: InstanceResults): InstanceGain {
   const stateless = new Map(baseline.map(({ id, reward }) => [id, reward]));
   const gains = runs.map((run) => run.map(({ id, reward }) => ({ id, value: reward - Number(stateless.get(id)) })));
-  const gainAt = range(baseline.length).map((place) => meanBy(gains, (run) => at(run, place).value));
-  const [n, controlReward, gain] = [baseline.length, meanBy(baseline, ({ reward }) => reward), mean(gainAt)];
-  // Runs share the one stateless reward of each instance, so instances are what is independent.
-  const values = [...group(gains.flat(), ({ id }) => id).values()].map((own) => ({
-    value: meanBy(own, ({ value }) => value),
+  const gainAt = range(baseline.length).map((position) => meanBy(gains, (run) => at(run, position).value));
+  const n = baseline.length;
+  const controlReward = meanBy(baseline, ({ reward }) => reward);
+  const gain = mean(gainAt);
+  // Runs share the one stateless reward of each instance, so the instance is the independent unit.
+  const values = [...group(gains.flat(), ({ id }) => id).values()].map((differences) => ({
+    value: meanBy(differences, ({ value }) => value),
   }));
-  const uncertainty = withSeedVariance(
-    studentUncertainty([{ weight: 1, values }]),
+  const estimate = withSeedVariance(
+    studentEstimate([{ weight: 1, values }]),
     gains.map((run) => meanBy(run, ({ value }) => value)),
   );
-  const share = (isCounted: (place: number) => boolean): number | null =>
+  const share = (isCounted: (position: number) => boolean): number | null =>
     best - controlReward > 1e-12
-      ? sum(gainAt.filter((_, place) => isCounted(place))) / n / (best - controlReward)
+      ? sum(gainAt.filter((_, position) => isCounted(position))) / n / (best - controlReward)
       : null;
   return {
     n,
     reward: controlReward + gain,
     controlReward,
     gain,
-    interval: n > 1 ? confidenceInterval(uncertainty, 1, Infinity) : null,
+    interval: n > 1 ? confidenceInterval(estimate, 1, Infinity) : null,
     normalised: share(() => true),
-    stability: share((place) => boundaries.includes(place)),
-    plasticity: share((place) => !boundaries.includes(place)),
+    stability: share((position) => boundaries.includes(position)),
+    plasticity: share((position) => !boundaries.includes(position)),
     gainAt,
   };
 }

@@ -9,9 +9,9 @@ import { classesOf, hasLabels, type Prediction, type Row, shareSaying } from "..
 const LEAST_PROBABILITY = Number.EPSILON;
 
 export interface Metrics {
-  /** Of the classes' probabilities, each against the rest. Null where the rows have one label only, or none. */
+  /** One-vs-rest, averaged over the classes. Null where the rows have one label only, or none. */
   auc: number | null;
-  /** Of those probabilities or, from the loss scorer, per token. */
+  /** Of the classes' probabilities or, from the loss scorer, per token. */
   logLoss: number | null;
   /** Each class's share of the parsed answers. Null if there are none, or answers aren't labels. */
   answerShares: ByLabel | null;
@@ -23,20 +23,23 @@ function probabilityOf({ probabilities = {} }: Prediction, label: string): numbe
   return ofLabel(probabilities, label);
 }
 
-/** The chance that a row of this class gives it a higher probability than another row does, a tie counting half. */
-function areaFor(own: string, rows: readonly Prediction[]): number {
-  let [positives, negatives, won] = [0, 0, 0];
-  for (const [, tied] of [...grouped(rows, (row) => probabilityOf(row, own))].sort(([a], [b]) => a - b)) {
-    const hits = tied.filter(({ label }) => label === own).length;
+/** The chance that a positive row gives its class a higher probability than another row does, a tie counting half. */
+function oneVsRestAuc(positive: string, rows: readonly Prediction[]): number {
+  let positives = 0;
+  let negatives = 0;
+  let won = 0;
+  for (const [, tied] of [...grouped(rows, (row) => probabilityOf(row, positive))].sort(([a], [b]) => a - b)) {
+    const hits = tied.filter(({ label }) => label === positive).length;
     won += hits * (negatives + (tied.length - hits) / 2);
-    [positives, negatives] = [positives + hits, negatives + tied.length - hits];
+    positives += hits;
+    negatives += tied.length - hits;
   }
   return won / (positives * negatives);
 }
 
 function auc(rows: readonly Prediction[]): number | null {
   const present = uniq(rows.map(({ label }) => label));
-  return present.length > 1 ? meanBy(present, (label) => areaFor(label, rows)) : null;
+  return present.length > 1 ? meanBy(present, (label) => oneVsRestAuc(label, rows)) : null;
 }
 
 function logLoss(rows: readonly Prediction[]): number | null {
@@ -46,11 +49,11 @@ function logLoss(rows: readonly Prediction[]): number | null {
   return losses.length > 0 ? mean(losses) : null;
 }
 
-/** Of one period's rows, averaged over runs. */
+/** For one period's rows, averaged over runs. */
 export function metricsOf(rows: readonly Row[]): Metrics {
   const parsed = sumBy(rows, (row) => row.parsed);
   const runs = rows.every(({ probabilities }) => probabilities) ? [...grouped(rows, ({ run }) => run).values()] : [];
-  const areas = runs.flatMap((own) => auc(own) ?? []);
+  const areas = runs.flatMap((run) => auc(run) ?? []);
   const answerShares =
     parsed > 0 && rows.every(hasLabels)
       ? byLabel(classesOf(rows), (label) => sumBy(rows, (row) => shareSaying(row, label)) / parsed)

@@ -10,7 +10,7 @@ import type { Row } from "../prediction.js";
 /** Within a month, a listed company's price rarely trebles or loses nine tenths; a bad price or a missed split does. */
 const PLAUSIBLE = { least: -0.9, most: 2 };
 
-export interface PnlDay {
+interface PnlDay {
   date: string;
   filings: number;
   /** Running sums. */
@@ -23,7 +23,7 @@ export interface Pnl {
   days: PnlDay[];
   /** How many positions were opened in each way, and how many filings have no return. */
   entries: Record<Trade["entry"] | "none", number>;
-  /** These are in the sums like any other. */
+  /** Implausible returns, which the sums still include. */
   absurd: (Pick<Row, "id" | "company" | "filingDate"> & { return: number })[];
 }
 
@@ -38,11 +38,11 @@ function position(runs: Row[]): number {
 export function pnlOf(pairs: Pair[]): Pnl {
   const traded = pairs.flatMap((pair) => (pair.row.trade ? { ...pair, trade: pair.row.trade } : []));
   const total = { chain: 0, stateless: 0, alwaysLong: 0 };
-  const days = [...group(traded, ({ row }) => String(row.filingDate))].map(([date, own]) => {
-    total.chain += mean(own.map(({ ours, trade }) => position(ours) * trade.return));
-    total.stateless += mean(own.map(({ theirs, trade }) => position(theirs) * trade.return));
-    total.alwaysLong += mean(own.map(({ trade }) => trade.return));
-    return { date, filings: own.length, ...total };
+  const days = [...group(traded, ({ row }) => String(row.filingDate))].map(([date, trades]) => {
+    total.chain += mean(trades.map(({ treatment, trade }) => position(treatment) * trade.return));
+    total.stateless += mean(trades.map(({ control, trade }) => position(control) * trade.return));
+    total.alwaysLong += mean(trades.map(({ trade }) => trade.return));
+    return { date, filings: trades.length, ...total };
   });
   const entries = { "next-close": 0, "as-labelled": 0, "before-filing": 0, none: pairs.length - traded.length };
   for (const { trade } of traded) entries[trade.entry]++;

@@ -1,9 +1,9 @@
 // Where a gain in accuracy comes from.
 
-import { mean, sum } from "es-toolkit";
+import { mean, sumBy } from "es-toolkit";
 import { byPeriod, type Pair } from "../pairs.js";
 import { formatFreeReward, hasFormatAside, plainReward, type Reward } from "../prediction.js";
-import { type Group, groupsOf, rewardByRun } from "../stats/groups.js";
+import { rewardByRun, type Stratum, stratify } from "../stats/strata.js";
 import { collapsesIn, credited } from "./collapse.js";
 
 /** The three add up to the gain in accuracy. */
@@ -17,27 +17,30 @@ export interface Sources {
 }
 
 function sourcesIn(period: Pair[]): Sources {
-  const gainIn = (groups: Group[], rewardOf: Reward): number =>
-    mean(rewardByRun(groups, "ours", rewardOf)) - mean(rewardByRun(groups, "theirs", rewardOf));
-  const [together, byClass] = [groupsOf(period, false), groupsOf(period, true)];
-  const accuracy = gainIn(together, plainReward);
+  const gainIn = (strata: Stratum[], rewardOf: Reward): number =>
+    mean(rewardByRun(strata, "treatment", rewardOf)) - mean(rewardByRun(strata, "control", rewardOf));
+  const unbalanced = stratify(period, false);
+  const byClass = stratify(period, true);
+  const accuracy = gainIn(unbalanced, plainReward);
   if (period.some(({ row }) => hasFormatAside(row))) {
-    const text = gainIn(together, formatFreeReward);
+    const text = gainIn(unbalanced, formatFreeReward);
     return { format: accuracy - text, prior: 0, text };
   }
   if (byClass.length === 0) {
     // With one label only, no answer can show that it came from the text.
-    const prior = gainIn(together, formatFreeReward);
+    const prior = gainIn(unbalanced, formatFreeReward);
     return { format: accuracy - prior, prior, text: 0 };
   }
-  const [balanced, formatAside] = [gainIn(byClass, plainReward), gainIn(byClass, formatFreeReward)];
+  const balanced = gainIn(byClass, plainReward);
+  const formatAside = gainIn(byClass, formatFreeReward);
   const hasCollapsed = collapsesIn(period).some((label) => label !== null);
-  const text = hasCollapsed ? gainIn(groupsOf(credited(period), true), formatFreeReward) : formatAside;
+  const text = hasCollapsed ? gainIn(stratify(credited(period), true), formatFreeReward) : formatAside;
   return { format: balanced - formatAside, prior: accuracy - balanced + (formatAside - text), text };
 }
 
 export function sourcesOf(pairs: readonly Pair[]): Sources {
-  const periods = [...byPeriod(pairs).values()].map((own) => ({ share: own.length / pairs.length, ...sourcesIn(own) }));
-  const total = (source: keyof Sources): number => sum(periods.map((own) => own.share * own[source]));
+  const periods = [...byPeriod(pairs).values()].map((period) => ({ n: period.length, ...sourcesIn(period) }));
+  const total = (source: keyof Sources): number =>
+    sumBy(periods, (period) => (period.n / pairs.length) * period[source]);
   return { format: total("format"), prior: total("prior"), text: total("text") };
 }

@@ -4,11 +4,10 @@ import { mean } from "es-toolkit";
 import { at, grouped } from "../../support/lists.js";
 import type { Chain } from "../chain.js";
 import { ofArm, type Pair, pairsOf } from "../pairs.js";
-import { type Arm, plainReward, type Row } from "../prediction.js";
+import { plainReward, type Row } from "../prediction.js";
 import { type Comparison, compare, compareRewardSkill, compareSkill } from "../stats/compare.js";
-import { groupsOf } from "../stats/groups.js";
-import type { IntervalOptions } from "../stats/inference.js";
-import type { Interval } from "../stats/interval.js";
+import type { Interval, IntervalOptions } from "../stats/interval.js";
+import { stratify } from "../stats/strata.js";
 
 export interface Change {
   value: number;
@@ -16,7 +15,7 @@ export interface Change {
 }
 
 /** Each is null where the chain has no cells for it. */
-export interface Transfer {
+interface Transfer {
   backward: Change | null;
   forward: Change | null;
   plasticity: Change | null;
@@ -24,22 +23,26 @@ export interface Transfer {
   forgetting: number | null;
 }
 
-type Measure = (pairs: Pair[], inference: IntervalOptions) => Comparison | null;
+type Measure = (pairs: Pair[], options: IntervalOptions) => Comparison | null;
 
-const plain: Measure = (pairs, inference) => compare(groupsOf(pairs, false, inference), plainReward, inference);
+const compareAccuracy: Measure = (pairs, options) => compare(stratify(pairs, false, options), plainReward, options);
 
-function transferIn({ phases, timeline }: Chain, measure: Measure, inference: IntervalOptions): Transfer {
+function transferIn({ phases, timeline }: Chain, measure: Measure, options: IntervalOptions): Transfer {
   const states = timeline.flatMap((period) => phases.findLast((phase) => phase.period === period) ?? []);
-  const [last, equally] = [states.length - 1, { ...inference, equalPeriods: true }];
+  const last = states.length - 1;
+  const equalWeights = { ...options, equalPeriods: true };
   const byPeriod = states.map(({ heldOut }) => grouped(heldOut, ({ evalSet }) => evalSet));
   /** State −1 is the stateless model. */
   function rowsOf(state: number, period: number): Row[] {
-    const [phase, arm]: [number, Arm] = state < 0 ? [period, "stateless"] : [state, "stateful"];
+    const phase = state < 0 ? period : state;
+    const arm = state < 0 ? "stateless" : "stateful";
     return ofArm(at(byPeriod, phase).get(at(states, period).period) ?? [], arm);
   }
-  function change(terms: [ours: number, theirs: number, period: number][]): Change | null {
-    const pairs = terms.flatMap(([ours, theirs, period]) => pairsOf(rowsOf(ours, period), rowsOf(theirs, period)));
-    const comparison = pairs.length > 0 ? measure(pairs, equally) : null;
+  function change(terms: [treatment: number, control: number, period: number][]): Change | null {
+    const pairs = terms.flatMap(([treatment, control, period]) =>
+      pairsOf(rowsOf(treatment, period), rowsOf(control, period)),
+    );
+    const comparison = pairs.length > 0 ? measure(pairs, equalWeights) : null;
     return comparison && { value: comparison.gain, interval: comparison.interval };
   }
   const periods = [...states.keys()];
@@ -64,16 +67,16 @@ export interface Transfers {
   loss?: Transfer;
 }
 
-export function transfersOf(chain: Chain, inference: IntervalOptions): Transfers {
+export function transfersOf(chain: Chain, options: IntervalOptions): Transfers {
   const byLoss = chain.phases.map((phase) => ({
     ...phase,
     heldOut: phase.heldOut.filter(({ evalSet, loss }) => loss !== undefined && chain.timeline.includes(evalSet)),
   }));
   return {
-    accuracy: transferIn(chain, plain, inference),
-    skill: transferIn(chain, compareRewardSkill, inference),
+    accuracy: transferIn(chain, compareAccuracy, options),
+    skill: transferIn(chain, compareRewardSkill, options),
     ...(byLoss.some(({ heldOut }) => heldOut.length > 0) && {
-      loss: transferIn({ ...chain, phases: byLoss }, compareSkill, inference),
+      loss: transferIn({ ...chain, phases: byLoss }, compareSkill, options),
     }),
   };
 }

@@ -1,12 +1,18 @@
-// The gain of one side over another on matched rows, from one period or pooled over several.
+// The gain of a treatment over a control on matched pairs, from one period or pooled over several.
 
 import { mean, sumBy } from "es-toolkit";
 import type { Pair } from "../pairs.js";
 import { formatFreeReward, hasFormatAside, hasLabels, plainReward, type Reward, type Row } from "../prediction.js";
-import { type Group, groupsOf, rewardByRun, strataOf } from "./groups.js";
-import type { IntervalOptions } from "./inference.js";
-import { confidenceInterval, detectable, type Interval, uncertaintyOf, withSeedVariance } from "./interval.js";
+import {
+  adjustedWaldEstimate,
+  confidenceInterval,
+  detectable,
+  type Interval,
+  type IntervalOptions,
+  withSeedVariance,
+} from "./interval.js";
 import { compareLoss, hasLoss, type LossGain } from "./loss.js";
+import { rewardByRun, type Stratum, samplesOf, stratify } from "./strata.js";
 
 export interface Comparison {
   reward: number;
@@ -24,83 +30,85 @@ export interface Comparison {
 }
 
 export interface Accuracies extends Comparison {
-  /** The same on balanced accuracy within each period; null where no period has two labels. */
+  /** The comparison in balanced accuracy within each period; null where no period has two labels. */
   balanced: Comparison | null;
 }
 
 export interface Measures extends Accuracies {
-  /** The same with an unparsed answer taken to be the likelier label, and an open answer right in any form. */
+  /** The comparisons with an unparsed answer taken to be the likelier label, and an open answer right in any form. */
   formatFree: Accuracies;
   /** Whether any of the rows' answers are labels. If none is, nothing is balanced. */
   labelled: boolean;
-  /** Where any are open answers that were also judged with their format aside. */
+  /** Set where any are open answers that were also judged with their format aside. */
   formatAside?: true;
-  /** Where all the rows are scored by loss. Their rewards are then exp(−loss). */
+  /** Set where all the rows are scored by loss. Their rewards are then exp(−loss). */
   loss?: LossGain;
 }
 
-function rangeOf(groups: Group[], rewardOf: Reward): Interval {
-  let [least, most] = [Infinity, -Infinity];
+function rangeOf(strata: Stratum[], rewardOf: Reward): Interval {
+  let least = Infinity;
+  let most = -Infinity;
   function widen(row: Row): void {
     const reward = rewardOf(row);
     if (reward < least) least = reward;
     if (reward > most) most = reward;
   }
-  for (const { pairs } of groups) {
-    for (const { ours, theirs } of pairs) {
-      ours.forEach(widen);
-      theirs.forEach(widen);
+  for (const { pairs } of strata) {
+    for (const { treatment, control } of pairs) {
+      treatment.forEach(widen);
+      control.forEach(widen);
     }
   }
   return [least, most];
 }
 
-export function compare(groups: Group[], rewardOf: Reward, inference: IntervalOptions): Comparison {
-  const [ours, theirs] = [rewardByRun(groups, "ours", rewardOf), rewardByRun(groups, "theirs", rewardOf)];
-  const [least, most] = rangeOf(groups, rewardOf);
+export function compare(strata: Stratum[], rewardOf: Reward, options: IntervalOptions): Comparison {
+  const treatment = rewardByRun(strata, "treatment", rewardOf);
+  const control = rewardByRun(strata, "control", rewardOf);
+  const [least, most] = rangeOf(strata, rewardOf);
   const isShare = least >= 0 && most <= 1 + 1e-9;
-  // An environment's rewards may have any size. Their range then takes the place that 1 has.
+  // An environment's rewards may have any size. Differences are then scaled by their range.
   const span = isShare ? 1 : Math.max(1, most - least);
   const meanOf = (rows: Row[]): number => sumBy(rows, rewardOf) / rows.length;
-  const difference = (pair: Pair): number => (meanOf(pair.ours) - meanOf(pair.theirs)) / span;
-  const { centre, variance, df } = uncertaintyOf(strataOf(groups, difference, inference));
-  const uncertainty = withSeedVariance(
-    withSeedVariance({ centre: centre * span, variance: variance * span ** 2, df }, ours),
-    theirs,
-  );
-  const [reward, controlReward] = [mean(ours), mean(theirs)];
+  const pairedDifference = (pair: Pair): number => (meanOf(pair.treatment) - meanOf(pair.control)) / span;
+  const { centre, variance, df } = adjustedWaldEstimate(samplesOf(strata, pairedDifference, options));
+  const overRows = { centre: centre * span, variance: variance * span ** 2, df };
+  const estimate = withSeedVariance(withSeedVariance(overRows, treatment), control);
+  const reward = mean(treatment);
+  const controlReward = mean(control);
   return {
     reward,
     controlReward,
     gain: reward - controlReward,
-    interval: confidenceInterval(uncertainty, inference.tests, span),
+    interval: confidenceInterval(estimate, options.tests, span),
     normalised: isShare && controlReward < 1 - 1e-9 ? (reward - controlReward) / (1 - controlReward) : null,
-    detectable: detectable(uncertainty, inference.tests, span),
+    detectable: detectable(estimate, options.tests, span),
     ...(!isShare && { span }),
   };
 }
 
-/** Setting the format aside then changes nothing. */
+/** Whether setting the format aside would change nothing. */
 function isAllParsed(pairs: readonly Pair[]): boolean {
   const isParsed = ({ parsed, reward, formatFree = reward }: Row): boolean => parsed === 1 && formatFree === reward;
-  return pairs.every(({ ours, theirs }) => ours.every(isParsed) && theirs.every(isParsed));
+  return pairs.every(({ treatment, control }) => treatment.every(isParsed) && control.every(isParsed));
 }
 
 /** `pairs` must not be empty. */
-export function measuresOf(pairs: readonly Pair[], inference: IntervalOptions): Measures {
+export function measuresOf(pairs: readonly Pair[], options: IntervalOptions): Measures {
   const labelled = pairs.some(({ row }) => hasLabels(row));
-  const [plain, balanced] = [groupsOf(pairs, false, inference), labelled ? groupsOf(pairs, true, inference) : []];
+  const plain = stratify(pairs, false, options);
+  const balanced = labelled ? stratify(pairs, true, options) : [];
   const accuracies = (rewardOf: Reward): Accuracies => ({
-    ...compare(plain, rewardOf, inference),
-    balanced: balanced.length > 0 ? compare(balanced, rewardOf, inference) : null,
+    ...compare(plain, rewardOf, options),
+    balanced: balanced.length > 0 ? compare(balanced, rewardOf, options) : null,
   });
-  const asGiven = accuracies(plainReward);
+  const asAnswered = accuracies(plainReward);
   return {
-    ...asGiven,
-    formatFree: isAllParsed(pairs) ? asGiven : accuracies(formatFreeReward),
+    ...asAnswered,
+    formatFree: isAllParsed(pairs) ? asAnswered : accuracies(formatFreeReward),
     labelled,
     ...(pairs.some(({ row }) => hasFormatAside(row)) && { formatAside: true }),
-    ...(hasLoss(pairs) && { loss: compareLoss(pairs, inference) }),
+    ...(hasLoss(pairs) && { loss: compareLoss(pairs, options) }),
   };
 }
 
@@ -113,7 +121,7 @@ export function lossGainOf({ loss }: Measures): Comparison | null {
 }
 
 /** The reward that neither the answer's format nor the label prior can raise. */
-export function rewardSkillOf({ labelled, formatFree: { balanced, ...plain } }: Measures): Comparison | null {
+function rewardSkillOf({ labelled, formatFree: { balanced, ...plain } }: Measures): Comparison | null {
   return labelled ? balanced : plain;
 }
 
@@ -122,13 +130,13 @@ export function skillOf(measures: Measures): Comparison | null {
   return lossGainOf(measures) ?? rewardSkillOf(measures);
 }
 
-/** `skillOf` alone. */
-export function compareSkill(pairs: readonly Pair[], inference: IntervalOptions): Comparison | null {
-  return hasLoss(pairs) ? inNats(compareLoss(pairs, inference)) : compareRewardSkill(pairs, inference);
+/** Equals `skillOf(measuresOf(…))`, without computing the other measures. */
+export function compareSkill(pairs: readonly Pair[], options: IntervalOptions): Comparison | null {
+  return hasLoss(pairs) ? inNats(compareLoss(pairs, options)) : compareRewardSkill(pairs, options);
 }
 
-/** `rewardSkillOf` alone. */
-export function compareRewardSkill(pairs: readonly Pair[], inference: IntervalOptions): Comparison | null {
-  const groups = groupsOf(pairs, true, inference);
-  return groups.length > 0 ? compare(groups, formatFreeReward, inference) : null;
+/** The same for `rewardSkillOf`. */
+export function compareRewardSkill(pairs: readonly Pair[], options: IntervalOptions): Comparison | null {
+  const strata = stratify(pairs, true, options);
+  return strata.length > 0 ? compare(strata, formatFreeReward, options) : null;
 }

@@ -20,11 +20,21 @@ export function scoreText(value: number, { unit }: Pick<Comparison, "unit">): st
 }
 
 /** For a table, whose header has the unit. */
-export function gainText(own: Pick<Comparison, "gain" | "interval" | "unit">): string {
-  return withInterval(own.gain, own.interval, gainFormat(own));
+export function gainText(comparison: Pick<Comparison, "gain" | "interval" | "unit">): string {
+  return withInterval(comparison.gain, comparison.interval, gainFormat(comparison));
+}
+
+export function unitOf({ unit }: Pick<Comparison, "unit">): string {
+  return unit ? " nats a token" : "";
 }
 
 /** For a sentence. */
-export function gainWithUnit(own: Pick<Comparison, "gain" | "interval" | "unit">): string {
-  return gainText(own) + (own.unit ? " nats a token" : "");
+export function gainWithUnit(comparison: Pick<Comparison, "gain" | "interval" | "unit">): string {
+  return gainText(comparison) + unitOf(comparison);
+}
+
+/** The minimum detectable gain, or null if it is as large as any gain could be. */
+export function detectableText(skill: Comparison): string | null {
+  const most = skill.unit ? Math.max(skill.reward, skill.controlReward) : (skill.span ?? 1);
+  return skill.detectable < most ? gainFormat(skill)(skill.detectable).slice(1) : null;
 }

@@ -3,9 +3,15 @@
 import { mean, meanBy } from "es-toolkit";
 import type { Pair } from "../pairs.js";
 import type { Reward } from "../prediction.js";
-import { groupsOf, rewardByRun, strataOf } from "./groups.js";
-import type { IntervalOptions } from "./inference.js";
-import { confidenceInterval, detectable, type Interval, studentUncertainty, withSeedVariance } from "./interval.js";
+import {
+  confidenceInterval,
+  detectable,
+  type Interval,
+  type IntervalOptions,
+  studentEstimate,
+  withSeedVariance,
+} from "./interval.js";
+import { rewardByRun, samplesOf, stratify } from "./strata.js";
 
 export interface LossGain {
   value: number;
@@ -19,28 +25,29 @@ export interface LossGain {
 
 const lossOf: Reward = ({ loss = 0 }) => loss;
 
+export const negatedLoss: Reward = (prediction) => -lossOf(prediction);
+
 export function hasLoss(pairs: readonly Pair[]): boolean {
   return pairs.length > 0 && pairs.every(({ row }) => row.loss !== undefined);
 }
 
-export function lossByRun(pairs: readonly Pair[], side: "ours" | "theirs", inference?: IntervalOptions): number[] {
-  return rewardByRun(groupsOf(pairs, false, inference), side, lossOf);
-}
-
-/** With Student's paired interval. */
-export function compareLoss(pairs: readonly Pair[], inference: IntervalOptions): LossGain {
-  const [ours, theirs] = [lossByRun(pairs, "ours", inference), lossByRun(pairs, "theirs", inference)];
-  const saved = (pair: Pair): number => meanBy(pair.theirs, lossOf) - meanBy(pair.ours, lossOf);
-  const strata = strataOf(groupsOf(pairs, false, inference), saved, inference);
-  const uncertainty = withSeedVariance(withSeedVariance(studentUncertainty(strata), ours), theirs);
-  const [value, controlValue] = [mean(ours), mean(theirs)];
+/** With the paired t interval. */
+export function compareLoss(pairs: readonly Pair[], options: IntervalOptions): LossGain {
+  const strata = stratify(pairs, false, options);
+  const treatment = rewardByRun(strata, "treatment", lossOf);
+  const control = rewardByRun(strata, "control", lossOf);
+  const pairedDifference = (pair: Pair): number => meanBy(pair.control, lossOf) - meanBy(pair.treatment, lossOf);
+  const samples = samplesOf(strata, pairedDifference, options);
+  const estimate = withSeedVariance(withSeedVariance(studentEstimate(samples), treatment), control);
+  const value = mean(treatment);
+  const controlValue = mean(control);
   // One row has no spread to go by, and then the interval is as wide as the losses themselves.
-  const bound = uncertainty.variance === Infinity ? Math.max(value, controlValue) : Infinity;
+  const bound = estimate.variance === Infinity ? Math.max(value, controlValue) : Infinity;
   return {
     value,
     controlValue,
     gain: controlValue - value,
-    interval: confidenceInterval(uncertainty, inference.tests, bound),
-    detectable: detectable(uncertainty, inference.tests, bound),
+    interval: confidenceInterval(estimate, options.tests, bound),
+    detectable: detectable(estimate, options.tests, bound),
   };
 }

@@ -6,30 +6,30 @@ import { type Chain, type ControlWording, relationOf } from "../chain.js";
 import { commonest, ofLabel } from "../labels.js";
 import type { PeriodGain } from "../measures/cells.js";
 import { COLLAPSE } from "../measures/collapse.js";
-import { onlinePairs } from "../measures/online.js";
+import { onlinePairs } from "../measures/curves.js";
 import { against, byPeriod } from "../pairs.js";
 import { type Comparison, compareSkill, lossGainOf, skillOf } from "../stats/compare.js";
 import { gainFormat, gainWithUnit } from "../stats/format.js";
-import type { IntervalOptions } from "../stats/inference.js";
+import type { IntervalOptions } from "../stats/interval.js";
 import type { WalkForward } from "./walk-forward.js";
 
 const MOST_NAMED = 4;
 const A_CELL = "A cell is one phase's result on one set of rows.";
 
-/** A cell against the stateless model whose interval excludes zero even allowing for all the others. */
+/** A cell against the stateless model whose interval excludes zero even after the correction for all cells. */
 export interface Standout extends Pick<Comparison, "gain" | "interval" | "unit"> {
   phase: string;
   evalSet: string;
 }
 
 export function sourcesNote(
-  isHollow: boolean,
+  isOnlyFormatOrPrior: boolean,
   { gain, labelled, sources: { format, prior, text } }: WalkForward,
 ): string {
   if (!labelled)
     return `The change in plain reward is ${signed(gain)}: ${signed(format)} from the answer's format, which is set aside, and ${signed(prior + text)} from what the answers say.`;
   const parts = `${signed(format)} from the answer's format, ${signed(prior)} from the label prior (leaning towards the commonest label) and ${signed(text)} from the text`;
-  const lead = isHollow
+  const lead = isOnlyFormatOrPrior
     ? "Accuracy rises, but the rows show no more than format and label prior. The change"
     : "The change in plain accuracy";
   return `${lead} is ${signed(gain)}: ${parts}.`;
@@ -42,8 +42,8 @@ export function lossNotes({ loss, periods }: WalkForward): string[] {
       `The loss is ${loss.value.toFixed(3)} nats a token, and the stateless model's ${loss.controlValue.toFixed(3)}.`,
     ];
   return periods.flatMap((period) => {
-    const own = lossGainOf(period);
-    return own ? `On ${period.evalSet}, which is scored by loss, the gain is ${gainWithUnit(own)}.` : [];
+    const lossGain = lossGainOf(period);
+    return lossGain ? `On ${period.evalSet}, which is scored by loss, the gain is ${gainWithUnit(lossGain)}.` : [];
   });
 }
 
@@ -60,7 +60,7 @@ export function controlNotes(judged: WalkForward, controls: readonly ControlWord
 
 export function collapseNotes({ periods }: WalkForward): string[] {
   const large = periods.filter(({ n }) => n >= COLLAPSE.rows);
-  const names = (some: typeof periods): string => briefly(some.map(({ evalSet }) => evalSet));
+  const names = (subset: typeof periods): string => briefly(subset.map(({ evalSet }) => evalSet));
   const statelessCollapse = ({
     controlMetrics: { answerShares, unparsed },
     labelShares,
@@ -76,10 +76,10 @@ export function collapseNotes({ periods }: WalkForward): string[] {
   return sides.flatMap(({ who, metrics, collapseOf }) => {
     const silent = large.filter((period) => period[metrics].unparsed >= 0.5);
     return [
-      ...[...group(large, collapseOf)].flatMap(([label, own]) =>
+      ...[...group(large, collapseOf)].flatMap(([label, collapsed]) =>
         label === null
           ? []
-          : `${who} has collapsed to one answer on ${names(own)}: at least ${percent(COLLAPSE.share)} are ${shown(label)}.`,
+          : `${who} has collapsed to one answer on ${names(collapsed)}: at least ${percent(COLLAPSE.share)} are ${shown(label)}.`,
       ),
       ...(silent.length > 0 ? [`${who} mostly gives no answer that can be parsed on ${names(silent)}.`] : []),
     ];
@@ -100,7 +100,7 @@ export function standoutNote(standouts: Standout[], cells: number, { protocol, p
 }
 
 /** What the headline leaves out: the probes, and online answers. */
-export function asides(chain: Chain, inference: IntervalOptions): string[] {
+export function probeAndOnlineNotes(chain: Chain, options: IntervalOptions): string[] {
   const { timeline, phases } = chain;
   const probes = phases
     .slice(-1)
@@ -112,11 +112,11 @@ export function asides(chain: Chain, inference: IntervalOptions): string[] {
   const online = onlinePairs(chain);
   const measured = [
     ...probes.map(
-      ([name, pairs]) => [`On the probe ${name}, the latest state's gain`, compareSkill(pairs, inference)] as const,
+      ([name, pairs]) => [`On the probe ${name}, the latest state's gain`, compareSkill(pairs, options)] as const,
     ),
-    [`Online, over ${counted(online.length, "row")}, the gain`, compareSkill(online, inference)] as const,
+    [`Online, over ${counted(online.length, "row")}, the gain`, compareSkill(online, options)] as const,
   ];
-  return [...measured.flatMap(([subject, skill]) => (skill ? `${subject} is ${gainWithUnit(skill)}.` : []))];
+  return measured.flatMap(([subject, skill]) => (skill ? `${subject} is ${gainWithUnit(skill)}.` : []));
 }
 
 export function seedsNote({ skillByRun, loss }: WalkForward): string[] {

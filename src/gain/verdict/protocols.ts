@@ -2,7 +2,7 @@
 
 import { withInterval } from "../../support/words.js";
 import { type ChainOrder, type Drift, hasLearned, type Protocol, relationOf } from "../chain.js";
-import { driftsOf } from "../measures/drift.js";
+import { driftsOf } from "../measures/changes.js";
 import { type Change, transfersOf } from "../measures/transfer.js";
 import type { Comparison } from "../stats/compare.js";
 import { gainWithUnit } from "../stats/format.js";
@@ -12,7 +12,7 @@ type Phase = ChainOrder["phases"][number];
 
 /** The periods for which `phase` is the last phase of the latest period that ended before them. */
 function periodsAfter(phase: Phase, { phases, timeline, evalSets }: ChainOrder): string[] {
-  const lastPhaseOf = new Map(phases.map((each) => [each.period, each]));
+  const lastPhaseOf = new Map(phases.map((trained) => [trained.period, trained]));
   if (lastPhaseOf.get(phase.period) !== phase) return [];
   const later = timeline.slice(timeline.indexOf(phase.period) + 1);
   const nextTrained = later.findIndex((period) => lastPhaseOf.has(period));
@@ -51,8 +51,8 @@ export const WALK_FORWARD: Protocol = {
   judged: periodsAfter,
   unseen: periodsAfter,
   verdictRows: ({ forward }) => forward,
-  changes(chain, inference) {
-    const drifts = driftsOf(chain, inference).filter(({ interval }) => sideOf(interval) < 0);
+  changes(chain, options) {
+    const drifts = driftsOf(chain, options).filter(({ interval }) => sideOf(interval) < 0);
     return { drifts, notes: drifts.map(driftNote) };
   },
 };
@@ -79,8 +79,8 @@ export const LEARNED: Protocol = {
     phase === phases.at(-1) ? evalSets.filter((period) => hasLearned(relationOf(period, phase.period, timeline))) : [],
   unseen: () => [],
   verdictRows: ({ heldOut }, judged) => heldOut.filter(({ evalSet }) => judged.includes(evalSet)),
-  changes(chain, inference) {
-    const { skill, loss } = transfersOf(chain, inference);
+  changes(chain, options) {
+    const { skill, loss } = transfersOf(chain, options);
     const isAllLoss = chain.phases.every(({ period, heldOut }) =>
       heldOut.every((row) => row.evalSet !== period || row.loss !== undefined),
     );

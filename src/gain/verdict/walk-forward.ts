@@ -6,12 +6,12 @@ import { at } from "../../support/lists.js";
 import type { Chain } from "../chain.js";
 import { dateOf } from "../filing-columns.js";
 import { type PeriodGain, type Pooled, periodGains, pooled } from "../measures/cells.js";
-import { against, type Pair } from "../pairs.js";
+import { against, type Pair, type Side } from "../pairs.js";
 import { type Control, formatFreeReward, plainReward } from "../prediction.js";
 import { type Comparison, compare, compareSkill } from "../stats/compare.js";
-import { groupsOf, rewardByRun } from "../stats/groups.js";
-import type { IntervalOptions } from "../stats/inference.js";
-import { hasLoss, lossByRun } from "../stats/loss.js";
+import type { IntervalOptions } from "../stats/interval.js";
+import { hasLoss, negatedLoss } from "../stats/loss.js";
+import { rewardByRun, stratify } from "../stats/strata.js";
 
 const MOST_POINTS = 80;
 
@@ -23,7 +23,7 @@ export interface WalkForward extends Pooled {
   skillByRun: number[];
 }
 
-/** Of the first rows, in order. */
+/** The gain on the first `rows` rows. */
 export interface RunningPoint {
   rows: number;
   date: string | null;
@@ -32,41 +32,38 @@ export interface RunningPoint {
   skill: Comparison | null;
 }
 
-/** In date order. */
+/** The verdict's pairs, in date order. */
 export function forwardPairs({ phases }: Chain, control: Control = "stateless"): Pair[] {
   return phases
     .flatMap(({ forward }) => against(control, forward))
     .sort(({ row: a }, { row: b }) => ascending(dateOf(a) ?? "", dateOf(b) ?? "") || ascending(a.id, b.id));
 }
 
-export function walkForwardOf(chain: Chain, inference: IntervalOptions): WalkForward | null {
+export function walkForwardOf(chain: Chain, options: IntervalOptions): WalkForward | null {
   const pairs = forwardPairs(chain);
   if (pairs.length === 0) return null;
-  const groups = groupsOf(pairs, true);
-  const skill = (side: "ours" | "theirs"): number[] =>
-    hasLoss(pairs)
-      ? lossByRun(pairs, side).map((loss) => -loss)
-      : groups.length > 0
-        ? rewardByRun(groups, side, formatFreeReward)
-        : [];
-  const stateless = skill("theirs");
+  const isByLoss = hasLoss(pairs);
+  const strata = stratify(pairs, !isByLoss);
+  const skill = (side: Side): number[] =>
+    strata.length > 0 ? rewardByRun(strata, side, isByLoss ? negatedLoss : formatFreeReward) : [];
+  const stateless = skill("control");
   return {
-    ...pooled(pairs, inference),
+    ...pooled(pairs, options),
     periods: chain.phases.flatMap(({ name, forward, majority }) =>
-      periodGains(against("stateless", forward), majority, { ...inference, tests: 1 }).map((gain) => ({
+      periodGains(against("stateless", forward), majority, { ...options, tests: 1 }).map((gain) => ({
         phase: name,
         ...gain,
       })),
     ),
     controls: chain.controls.flatMap(({ name: control }) => {
       const controlPairs = control === "stateless" ? [] : forwardPairs(chain, control);
-      return controlPairs.length > 0 ? { control, ...pooled(controlPairs, inference) } : [];
+      return controlPairs.length > 0 ? { control, ...pooled(controlPairs, options) } : [];
     }),
-    skillByRun: skill("ours").map((reward, run) => reward - at(stateless, run)),
+    skillByRun: skill("treatment").map((reward, run) => reward - at(stateless, run)),
   };
 }
 
-export function runningGain(pairs: Pair[], inference: IntervalOptions): RunningPoint[] {
+export function runningGain(pairs: Pair[], options: IntervalOptions): RunningPoint[] {
   const points = Math.min(MOST_POINTS, pairs.length);
   // The interval of a loss on fewer rows is so wide that it would flatten the rest of the curve.
   const fewest = hasLoss(pairs) ? Math.min(5, pairs.length) : 1;
@@ -74,7 +71,7 @@ export function runningGain(pairs: Pair[], inference: IntervalOptions): RunningP
   return uniq(counts).map((rows) => {
     const soFar = pairs.slice(0, rows);
     const { row } = at(soFar, rows - 1);
-    const accuracy = compare(groupsOf(soFar, false), plainReward, inference);
-    return { rows, date: dateOf(row), evalSet: row.evalSet, accuracy, skill: compareSkill(soFar, inference) };
+    const accuracy = compare(stratify(soFar, false), plainReward, options);
+    return { rows, date: dateOf(row), evalSet: row.evalSet, accuracy, skill: compareSkill(soFar, options) };
   });
 }

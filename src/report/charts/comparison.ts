@@ -1,61 +1,52 @@
 import { uniq } from "es-toolkit";
 import { skillOf } from "../../gain/stats/compare.js";
 import type { Analysis } from "../analysis.js";
-import { type RunComparison, wordingOfAll } from "../comparison.js";
+import { isComparedByLoss, type RunComparison, wordingOfAll } from "../comparison.js";
 import { flat } from "../csv.js";
+import { judgedIn } from "../gain.js";
 import type { Figure } from "./figure.js";
-import { byPhase, category, gainAxis, type Layers, number, ZERO } from "./parts.js";
+import { category, gainAxis, intervalChart, type Layers, number, ordered, ZERO } from "./parts.js";
 import { IN_DATE_ORDER, IN_TURN, runningRows } from "./walk-forward.js";
 
-export function curveFigures(all: Analysis[], comparison: RunComparison): Figure[] {
+export function curveFigures(analyses: Analysis[], comparison: RunComparison): Figure[] {
   const wording = wordingOfAll(comparison);
-  const curves = (kind: "running" | "runningOnline") =>
-    all.flatMap(({ name: run, [kind]: points }) => runningRows(points, "skill").map((row) => ({ run, ...row })));
-  const value = gainAxis(comparison.entrants.some(({ common }) => common?.unit));
-  const running = curves("running");
-  const periods = all.flatMap(({ name: run, gain }) =>
-    ((gain.walkForward ?? gain.learned)?.periods ?? [])
+  const y = gainAxis(isComparedByLoss(comparison));
+  const names = analyses.map(({ name }) => name);
+  const color = ordered("run", names);
+  const curve = (kind: "running" | "runningOnline", x: typeof IN_TURN): Pick<Figure, "rows" | "spec"> => ({
+    rows: analyses.flatMap(({ name: run, [kind]: points }) =>
+      runningRows(points, "skill").map((row) => ({ run, ...row })),
+    ),
+    spec: { layer: [ZERO, { mark: "line", encoding: { x, y, color } }] },
+  });
+  const periods = analyses.flatMap(({ name: run, gain }) =>
+    (judgedIn(gain)?.periods ?? [])
       .filter(skillOf)
-      .map((own) => ({ run, phase: own.evalSet, n: own.n, ...flat(skillOf(own)) })),
+      .map((period) => ({ run, phase: period.evalSet, n: period.n, ...flat(skillOf(period)) })),
   );
-  const names = all.map(({ name }) => name);
-  const color = { ...category("run", running), scale: { domain: names } };
-  const order = uniq(all.flatMap(({ chain }) => chain.timeline)).filter((period) =>
+  const order = uniq(analyses.flatMap(({ chain }) => chain.timeline)).filter((period) =>
     periods.some(({ phase }) => phase === period),
   );
   return [
-    {
-      name: "running-gain",
-      title: "Running walk-forward gain",
-      rows: running,
-      spec: {
-        layer: [ZERO, { mark: "line", encoding: { x: IN_DATE_ORDER, y: value, color } }],
-      },
-    },
-    {
-      name: "online-gain",
-      title: "Running online gain",
-      rows: curves("runningOnline"),
-      spec: {
-        layer: [ZERO, { mark: "line", encoding: { x: IN_TURN, y: value, color } }],
-      },
-    },
+    { name: "running-gain", title: "Running walk-forward gain", ...curve("running", IN_DATE_ORDER) },
+    { name: "online-gain", title: "Running online gain", ...curve("runningOnline", IN_TURN) },
     {
       name: "gain-by-period",
       title: `${wording.rows}: gain by ${wording.period.toLowerCase()}`,
       rows: periods,
-      spec: byPhase(order, "run", names, null, {}, { place: "phase", value }),
+      spec: intervalChart({ x: ordered("phase", order), y, series: color }),
     },
   ];
 }
 
 export function paretoFigures(comparison: RunComparison): Figure[] {
-  const [{ entrants }, wording] = [comparison, wordingOfAll(comparison)];
+  const { entrants } = comparison;
+  const wording = wordingOfAll(comparison);
   return (["gain", "reward"] as const).map((measure) => {
     const rows = entrants.flatMap(({ name: run, common, cost, onFrontier }) =>
       common ? { run, ...cost, value: common[measure], onFrontier: onFrontier[measure] } : [],
     );
-    const isByLoss = entrants.some(({ common }) => common?.unit);
+    const isByLoss = isComparedByLoss(comparison);
     const isLoss = measure === "reward" && isByLoss;
     const encoding = {
       x: number("deviceSeconds", "Device seconds to learn and answer"),
@@ -73,11 +64,7 @@ export function paretoFigures(comparison: RunComparison): Figure[] {
       },
       { mark: { type: "point", filled: true, size: 90, opacity: 1 }, encoding: { ...encoding, color } },
     ];
-    return {
-      name: `pareto-${measure}`,
-      title: `Frontier of ${isLoss ? "loss" : measure} against cost`,
-      rows,
-      spec: { layer },
-    };
+    const title = `Frontier of ${isLoss ? "loss" : measure} against cost`;
+    return { name: `pareto-${measure}`, title, rows, spec: { layer } };
   });
 }

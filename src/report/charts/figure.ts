@@ -11,7 +11,7 @@ import type { Datum } from "../csv.js";
 type WithoutData<Spec> = Spec extends unknown ? Omit<Spec, "data"> : never;
 
 export interface Figure {
-  /** Names its files. */
+  /** The base name of the chart's SVG and CSV. */
   name: string;
   title: string;
   rows: Datum[];
@@ -44,10 +44,10 @@ const CONFIG: TopLevelSpec["config"] = {
 };
 
 /** Vega numbers gradients and clips by how many the process has drawn, so equal charts would differ, and those of one page collide. */
-function withOwnIds(markup: string, key: string): string {
+function withStableIds(markup: string, key: string): string {
   const id = /(?<=<(?:linearGradient|clipPath) id="|="url\(#)\w+/g;
   const ids = uniq(markup.match(id) ?? []);
-  return markup.replace(id, (own) => `id-${key}-${ids.indexOf(own)}`);
+  return markup.replace(id, (match) => `id-${key}-${ids.indexOf(match)}`);
 }
 
 async function markupOf(spec: TopLevelSpec): Promise<string> {
@@ -67,7 +67,7 @@ export async function draw(figure: Figure, path: string, writer: ReportWriter): 
   const key = digest(whole).slice(0, 16);
   const stamp = `<!-- ${key} -->\n`;
   const old = await readFile(path, "utf8").catch(ifMissing);
-  const svg = old?.endsWith(stamp) ? old : withOwnIds(await markupOf(whole), key) + stamp;
+  const svg = old?.endsWith(stamp) ? old : withStableIds(await markupOf(whole), key) + stamp;
   writer.add(path, svg);
   return { ...figure, svg };
 }

@@ -7,67 +7,50 @@ import { flat } from "../csv.js";
 import { passRateFigure } from "../episodes.js";
 import { isByLoss } from "../measures.js";
 import type { Figure } from "./figure.js";
-import { byPhase, category, gainAxis, isMany, ZERO } from "./parts.js";
+import { category, gainAxis, intervalChart, ZERO } from "./parts.js";
+import { chartedCells, phaseAxis } from "./phases.js";
 
 function unseenFigure({ gain }: Analysis): Figure {
-  const periods = gain.walkForward?.periods.filter(skillOf) ?? [];
-  const rows = periods.map((own) => ({
-    period: own.evalSet,
-    state: own.phase,
-    n: own.n,
-    on: "unseen",
-    ...flat(skillOf(own)),
-  }));
-  const axes = { place: "period", value: gainAxis(isByLoss(gain)) };
+  const rows = (gain.walkForward?.periods ?? []).flatMap((period) => {
+    const skill = skillOf(period);
+    return skill ? { period: period.evalSet, state: period.phase, n: period.n, on: "unseen", ...flat(skill) } : [];
+  });
+  const spec = intervalChart({
+    x: category("period", rows),
+    y: gainAxis(isByLoss(gain)),
+    series: category("on", rows),
+  });
   return {
     name: "summary",
     title: "Gain on each period, before it was learned from: bars are 95% intervals",
     rows,
-    spec: byPhase(
-      rows.map(({ period }) => period),
-      "on",
-      ["unseen"],
-      null,
-      {},
-      axes,
-    ),
+    spec,
   };
 }
 
-/** Each stage's own line, or where there are many, those of the earlier, the current and the later ones together. */
-function heldOutFigure({ gain, first: { plan } }: Analysis): Figure {
-  const [byLoss, isPooled] = [isByLoss(gain), isMany(plan.evalSets)];
-  const rows = gain.phases.flatMap(({ name: phase, cells, relations }) =>
-    (isPooled ? relations.map((own) => ({ ...own, evalSet: own.relation })) : cells).flatMap((own) => {
-      const skill = own.control === "stateless" && skillOf(own);
-      return skill && Boolean(skill.unit) === byLoss ? { phase, on: own.evalSet, n: own.n, ...flat(skill) } : [];
-    }),
-  );
-  const phases = gain.phases.map(({ name }) => name);
-  return {
-    name: "summary",
-    title: "Gain on held-out rows after each phase: bars are 95% intervals",
-    rows,
-    spec: byPhase(
-      phases,
-      "on",
-      category("on", rows).scale.domain,
-      null,
-      {},
-      { place: "phase", value: gainAxis(byLoss) },
-    ),
-  };
+function heldOutFigure(analysis: Analysis): Figure {
+  const byLoss = isByLoss(analysis.gain);
+  const rows = chartedCells(analysis).flatMap((cell) => {
+    const skill = cell.control === "stateless" && skillOf(cell);
+    return skill && Boolean(skill.unit) === byLoss
+      ? { phase: cell.phase, on: cell.evalSet, n: cell.n, ...flat(skill) }
+      : [];
+  });
+  const spec = intervalChart({ x: phaseAxis(analysis), y: gainAxis(byLoss), series: category("on", rows) });
+  return { name: "summary", title: "Gain on held-out rows after each phase: bars are 95% intervals", rows, spec };
 }
 
 export function leadFigure(analysis: Analysis): Figure {
-  const [passRates, unseen] = [passRateFigure(analysis.gain.phases), unseenFigure(analysis)];
+  const passRates = passRateFigure(analysis.gain.phases);
+  const unseen = unseenFigure(analysis);
   if (analysis.gain.phases.some(({ episodes }) => episodes?.some(({ length }) => length !== null))) return passRates;
   return unseen.rows.length > 0 ? unseen : heldOutFigure(analysis);
 }
 
 export function comparisonLeadFigure({ entrants }: RunComparison): Figure {
   const rows = entrants.flatMap(({ name: run, common }) => (common ? { run, ...flat(common) } : []));
-  const [y, x] = [category("run", rows), gainAxis(entrants.some(({ common }) => common?.unit))];
+  const y = category("run", rows);
+  const x = gainAxis(entrants.some(({ common }) => common?.unit));
   return {
     name: "summary",
     title: "Each run's gain: bars are 95% intervals",

@@ -17,25 +17,29 @@ export function number(field: string, title: string | null) {
   return { field, type: "quantitative", title } as const;
 }
 
-/** In the order in which the rows have them. */
+export function ordered(field: string, domain: string[], title: string | null = null) {
+  return { field, type: "nominal" as const, title, scale: { domain } };
+}
+
+/** A category in the order in which the rows have its values. */
 export function category(field: string, rows: Datum[], title: string | null = null) {
-  return { field, type: "nominal" as const, title, scale: { domain: uniq(rows.map((row) => String(row[field]))) } };
+  return ordered(field, uniq(rows.map((row) => String(row[field]))), title);
 }
 
 export function gainAxis(isLoss: boolean) {
   return number("gain", isLoss ? "Gain, in nats a token" : "Gain");
 }
 
-/** Beyond this, phases or periods can't each have a colour, a label or a chart of their own. */
+/** Beyond this, phases or periods can't each have a separate colour, label or chart. */
 const MOST_APART = 12;
 
 export function isMany({ length }: readonly unknown[]): boolean {
   return length > MOST_APART;
 }
 
-/** As many of them as can be labelled, evenly spaced. */
+/** As many items as can be labelled, evenly spaced. */
 export function labelled<Item>(items: readonly Item[]): Item[] {
-  return items.filter((_, place) => place % Math.ceil(items.length / MOST_APART) === 0);
+  return items.filter((_, index) => index % Math.ceil(items.length / MOST_APART) === 0);
 }
 
 export const DATE = {
@@ -46,52 +50,56 @@ export const DATE = {
   axis: { tickCount: 5, format: "%b %Y" },
 } as const;
 
-/** The share of the distance between two phases over which a phase's points are spread. */
+/** The share of the distance between two categories over which one category's points are spread. */
 const SPREAD = 0.6;
 
-/**
- * Points with intervals, phase by phase. Rows need `phase`, `gain`, `low`, `high` and the field named `series`.
- * The last argument names other fields for the first two.
- */
-export function byPhase(
-  phases: string[],
-  series: string,
-  order: string[],
-  title: string | null,
-  extra: Encoding<string> = {},
-  { place, value: gain } = { place: "phase", value: number("gain", "Gain") },
-) {
-  const offset = `${SPREAD} * ((indexof(${JSON.stringify(order)}, datum.${series}) + 0.5) / ${order.length} - 0.5)`;
-  const labelExpr = `${JSON.stringify(phases)}[datum.value]`;
+type Category = ReturnType<typeof ordered>;
+
+interface IntervalChart {
+  x: Category;
+  /** The point estimate. The rows also need its confidence interval, as `low` and `high`. */
+  y: ReturnType<typeof number> & { scale?: { domain: number[] } };
+  /** Each series has a colour, and is offset a little from the others. */
+  series: Category;
+  /** Further encodings of the points. */
+  points?: Encoding<string>;
+}
+
+/** Points with error bars, category by category. */
+export function intervalChart({ x, y, series, points }: IntervalChart) {
+  const categories = x.scale.domain;
+  const order = series.scale.domain;
+  const offset = `${SPREAD} * ((indexof(${JSON.stringify(order)}, datum.${series.field}) + 0.5) / ${order.length} - 0.5)`;
+  const labelExpr = `${JSON.stringify(categories)}[datum.value]`;
   const placed = {
     // A number, since Vega-Lite breaks a line at every category of an axis that has an offset.
     x: {
       ...number("place", null),
-      scale: { domain: [-0.5, phases.length - 0.5], nice: false },
-      axis: { values: labelled(range(phases.length)), labelExpr, labelAngle: -30, labelOverlap: false, grid: false },
+      scale: { domain: [-0.5, categories.length - 0.5], nice: false },
+      axis: {
+        values: labelled(range(categories.length)),
+        labelExpr,
+        labelAngle: -30,
+        labelOverlap: false,
+        grid: false,
+      },
     },
-    color: {
-      field: series,
-      type: "nominal",
-      title,
-      scale: { domain: order },
-      ...(order.length < 2 && { legend: null }),
-    },
+    color: { ...series, ...(order.length < 2 && { legend: null }) },
   } satisfies Encoding<string>;
   const layer: Layers = [
     ZERO,
-    { mark: { type: "line", opacity: 0.35 }, encoding: { ...placed, y: gain } },
+    { mark: { type: "line", opacity: 0.35 }, encoding: { ...placed, y } },
     {
-      mark: { type: "rule", opacity: isMany(phases) ? 0.35 : 1 },
-      encoding: { ...placed, y: { ...gain, field: "low" }, y2: { field: "high" } },
+      mark: { type: "rule", opacity: isMany(categories) ? 0.35 : 1 },
+      encoding: { ...placed, y: { ...y, field: "low" }, y2: { field: "high" } },
     },
     {
-      mark: { type: "point", filled: true, size: isMany(phases) ? 16 : 60, opacity: 1 },
-      encoding: { ...placed, y: gain, ...extra },
+      mark: { type: "point", filled: true, size: isMany(categories) ? 16 : 60, opacity: 1 },
+      encoding: { ...placed, y, ...points },
     },
   ];
   return {
-    transform: [{ calculate: `indexof(${JSON.stringify(phases)}, datum.${place}) + ${offset}`, as: "place" }],
+    transform: [{ calculate: `indexof(${JSON.stringify(categories)}, datum.${x.field}) + ${offset}`, as: "place" }],
     layer,
   };
 }

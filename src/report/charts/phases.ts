@@ -10,25 +10,40 @@ import type { Analysis } from "../analysis.js";
 import { type Datum, flat } from "../csv.js";
 import { measuresIn, wordingOf } from "../measures.js";
 import type { Figure } from "./figure.js";
-import { banded, byPhase, category, isMany, labelled, number } from "./parts.js";
+import { banded, category, intervalChart, isMany, labelled, number, ordered } from "./parts.js";
 
 function relationsIn({ gain }: Analysis): Relation[] {
   const hasProbes = gain.phases.some(({ cells }) => cells.some(({ relation }) => relation === "probe"));
   return RELATIONS.filter((relation) => hasProbes || relation !== "probe");
 }
 
+export function phaseAxis({ gain }: Analysis) {
+  const names = gain.phases.map(({ name }) => name);
+  return ordered("phase", names);
+}
+
+function heldOutTitle({ gain }: Analysis): string {
+  return `Held-out ${wordingOf(gain).period.toLowerCase()}`;
+}
+
+/** Every phase's cells or, where there are many held-out sets, its cells pooled by relation. */
+export function chartedCells({ gain, first }: Analysis) {
+  return gain.phases.flatMap(({ name: phase, cells, relations }) =>
+    isMany(first.plan.evalSets)
+      ? relations.map((pooled) => ({ ...pooled, phase, evalSet: String(pooled.relation) }))
+      : cells.map((cell) => ({ ...cell, phase })),
+  );
+}
+
 /** gain.svg: every cell in one picture. */
 export function overview(analysis: Analysis): Figure {
-  const [{ phases }, { evalSets }] = [analysis.gain, analysis.first.plan];
-  const [measures, isPooled] = [measuresIn(analysis.gain), isMany(evalSets)];
-  const rows = phases.flatMap(({ name: phase, cells, relations }) =>
-    (isPooled ? relations.map((own) => ({ ...own, evalSet: own.relation })) : cells).flatMap((cell) =>
-      measures
-        .filter(({ of }) => of(cell))
-        .map(({ difference: measure, of }) => {
-          const { evalSet, relation, control } = cell;
-          return { phase, evalSet, relation, control: `against ${control}`, measure, ...flat(of(cell)) };
-        }),
+  const { phases } = analysis.gain;
+  const { evalSets } = analysis.first.plan;
+  const measures = measuresIn(analysis.gain);
+  const isPooled = isMany(evalSets);
+  const rows = chartedCells(analysis).flatMap(({ phase, evalSet, relation, control, ...cell }) =>
+    measures.flatMap(({ difference: measure, of }) =>
+      of(cell) ? { phase, evalSet, relation, control: `against ${control}`, measure, ...flat(of(cell)) } : [],
     ),
   );
   const shape = {
@@ -36,14 +51,12 @@ export function overview(analysis: Analysis): Figure {
     title: `${wordingOf(analysis.gain).period} is`,
     scale: { domain: relationsIn(analysis), range: ["square", "circle", "triangle-up", "diamond"] },
   };
-  const { transform, layer } = byPhase(
-    phases.map(({ name }) => name),
-    "evalSet",
-    isPooled ? relationsIn(analysis) : evalSets,
-    `Held-out ${wordingOf(analysis.gain).period.toLowerCase()}`,
-    isPooled ? {} : { shape },
-    { place: "phase", value: number("gain", null) },
-  );
+  const { transform, layer } = intervalChart({
+    x: phaseAxis(analysis),
+    y: number("gain", null),
+    series: ordered("evalSet", isPooled ? relationsIn(analysis) : evalSets, heldOutTitle(analysis)),
+    points: isPooled ? {} : { shape },
+  });
   return {
     name: "gain",
     title: "Gain after each phase, with paired 95% intervals",
@@ -72,31 +85,31 @@ export function relationFigures(analysis: Analysis): Figure[] {
       title: `Against ${control}: ${difference.toLowerCase()}`,
       rows: phases.flatMap(({ name: phase, relations }) =>
         relations
-          .filter((own) => own.control === control && of(own))
-          .map((own) => ({ phase, periods: order[RELATIONS.indexOf(own.relation)], n: own.n, ...flat(of(own)) })),
+          .filter((pooled) => pooled.control === control && of(pooled))
+          .map((pooled) => ({
+            phase,
+            periods: order[RELATIONS.indexOf(pooled.relation)],
+            n: pooled.n,
+            ...flat(of(pooled)),
+          })),
       ),
-      spec: byPhase(
-        phases.map(({ name }) => name),
-        "periods",
-        order,
-        null,
-        {},
-        { place: "phase", value: number("gain", difference) },
-      ),
+      spec: intervalChart({ x: phaseAxis(analysis), y: number("gain", difference), series: ordered("periods", order) }),
     })),
   );
 }
 
 export function matrixFigures(analysis: Analysis): Figure[] {
-  const [{ phases }, { evalSets }] = [analysis.gain, analysis.first.plan];
-  const [isDense, names] = [isMany(phases) || isMany(evalSets), phases.map(({ name }) => name)];
+  const { phases } = analysis.gain;
+  const { evalSets } = analysis.first.plan;
+  const isDense = isMany(phases) || isMany(evalSets);
+  const names = phases.map(({ name }) => name);
   return measuresIn(analysis.gain).map(({ key, difference, of }) => {
     const rows = phases.flatMap(({ name: phase, cells }) =>
       cells.flatMap((cell) => {
-        const own = cell.control === "stateless" && of(cell);
-        if (!own) return [];
-        const text = `${gainFormat(own)(own.gain)}${cell.relation === "current" ? "†" : ""}\n${own.normalised === null ? "" : `(${signed(own.normalised)})`}`;
-        return { phase, evalSet: cell.evalSet, relation: cell.relation, n: cell.n, ...flat(own), text };
+        const comparison = cell.control === "stateless" && of(cell);
+        if (!comparison) return [];
+        const text = `${gainFormat(comparison)(comparison.gain)}${cell.relation === "current" ? "†" : ""}\n${comparison.normalised === null ? "" : `(${signed(comparison.normalised)})`}`;
+        return { phase, evalSet: cell.evalSet, relation: cell.relation, n: cell.n, ...flat(comparison), text };
       }),
     );
     const edge = key === "loss" ? (max(rows, ({ gain }: Datum) => Math.abs(Number(gain))) ?? 0) || 1 : 0.5;
@@ -114,10 +127,7 @@ export function matrixFigures(analysis: Analysis): Figure[] {
         height: isDense ? 320 : { step: 40 },
         encoding: {
           x: {
-            field: "evalSet",
-            type: "nominal",
-            title: `Held-out ${wordingOf(analysis.gain).period.toLowerCase()}`,
-            scale: { domain: evalSets },
+            ...ordered("evalSet", evalSets, heldOutTitle(analysis)),
             axis: { labelAngle: isDense ? -45 : 0, values: labelled(evalSets) },
           },
           y: { ...category("phase", rows), axis: { values: labelled(names) } },
@@ -136,15 +146,15 @@ export function matrixFigures(analysis: Analysis): Figure[] {
 export function withinFigures(analysis: Analysis): Figure[] {
   const measures = measuresIn(analysis.gain);
   return labelled(analysis.gain.phases.filter(({ within }) => within.length > 0)).map(({ name, within }) => {
-    const rows = within.flatMap((own) => {
-      const [shown] = measures.filter(({ of }) => of(own));
+    const rows = within.flatMap((point) => {
+      const [shown] = measures.filter(({ of }) => of(point));
       return shown
-        ? { step: own.step, evalSet: own.evalSet, n: own.n, measure: shown.measure, ...flat(shown.of(own)) }
+        ? { step: point.step, evalSet: point.evalSet, n: point.n, measure: shown.measure, ...flat(shown.of(point)) }
         : [];
     });
     const encoding = {
       x: { ...number("step", "Step"), axis: { tickMinStep: 1 } },
-      color: category("evalSet", rows, `Held-out ${wordingOf(analysis.gain).period.toLowerCase()}`),
+      color: category("evalSet", rows, heldOutTitle(analysis)),
     };
     return { name: `within-${name}`, title: `While ${name} trains`, rows, spec: { layer: banded(encoding) } };
   });

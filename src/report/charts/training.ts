@@ -10,8 +10,8 @@ function joinedFigures({ first }: Analysis): Figure[] {
   return (["loss", "reward"] as const).map((shown) => ({
     name: `${shown}-all-phases`,
     title: `Training ${shown}: the phases one after another`,
-    rows: steps.flatMap(({ phase, [shown]: value }, place) =>
-      value == null ? [] : { phase, step: place + 1, [shown]: value },
+    rows: steps.flatMap(({ phase, [shown]: value }, index) =>
+      value == null ? [] : { phase, step: index + 1, [shown]: value },
     ),
     spec: {
       mark: { type: "line", strokeWidth: 1 },
@@ -23,11 +23,11 @@ function joinedFigures({ first }: Analysis): Figure[] {
 export function lossFigures(analysis: Analysis): Figure[] {
   const { first, runs } = analysis;
   if (isMany(first.phases)) return joinedFigures(analysis);
-  return first.phases.map(({ planned: { name }, steps: firsts }, position) => {
+  return first.phases.map(({ planned: { name }, steps: firstSteps }, position) => {
     const isValidatedBy = (key: "validationLoss" | "validationReward") =>
-      firsts.some((step) => step[key] !== undefined);
-    const hasReward = firsts.some(({ reward }) => reward !== undefined);
-    const hasLoss = isValidatedBy("validationLoss") && (!hasReward || firsts.some(({ loss }) => loss !== null));
+      firstSteps.some((step) => step[key] !== undefined);
+    const hasReward = firstSteps.some(({ reward }) => reward !== undefined);
+    const hasLoss = isValidatedBy("validationLoss") && (!hasReward || firstSteps.some(({ loss }) => loss !== null));
     const shown = !hasLoss && (hasReward || isValidatedBy("validationReward")) ? "reward" : "loss";
     const rows = runs.flatMap(({ phases, recipe }) => {
       const { steps = [], resetSteps = [] } = phases[position] ?? {};
@@ -37,8 +37,8 @@ export function lossFigures(analysis: Analysis): Figure[] {
         reward,
       }));
       const teacher = steps.map(({ step, teacherReward: reward }) => ({ step, loss: null, reward }));
-      return Object.entries({ chained: steps, reset: resetSteps, validation, teacher }).flatMap(([start, own]) =>
-        own
+      return Object.entries({ chained: steps, reset: resetSteps, validation, teacher }).flatMap(([start, curve]) =>
+        curve
           .filter((step) => step[shown] != null)
           .map(({ step, loss, reward }) => ({ seed: recipe.trainingSeed ?? recipe.seed, start, step, loss, reward })),
       );

@@ -6,22 +6,35 @@ import { compareSkill } from "../../gain/stats/compare.js";
 import { forwardPairs, type RunningPoint } from "../../gain/verdict/walk-forward.js";
 import type { Analysis } from "../analysis.js";
 import { type Datum, flat } from "../csv.js";
+import { judgedIn } from "../gain.js";
 import { isByLoss, measuresIn } from "../measures.js";
 import type { Figure } from "./figure.js";
-import { banded, byPhase, category, DATE, gainAxis, isMany, number, ZERO } from "./parts.js";
+import {
+  banded,
+  category,
+  DATE,
+  gainAxis,
+  intervalChart,
+  isMany,
+  type Layers,
+  number,
+  ordered,
+  ZERO,
+} from "./parts.js";
 
 export const IN_DATE_ORDER = number("filings", "Rows answered, in date order");
 export const IN_TURN = number("filings", "Rows answered, t");
 
 /** The column `filings` counts rows of any kind. */
 export function runningRows(running: RunningPoint[], measure: "skill" | "accuracy"): Datum[] {
-  return running.flatMap(({ rows: filings, date, evalSet, [measure]: own }) =>
-    own ? { filings, date, evalSet, ...flat(own) } : [],
+  return running.flatMap(({ rows: filings, date, evalSet, [measure]: comparison }) =>
+    comparison ? { filings, date, evalSet, ...flat(comparison) } : [],
   );
 }
 
 export function runningFigures(analysis: Analysis, kind: "walk-forward" | "online"): Figure[] {
-  const [running, x] = kind === "online" ? [analysis.runningOnline, IN_TURN] : [analysis.running, IN_DATE_ORDER];
+  const running = kind === "online" ? analysis.runningOnline : analysis.running;
+  const x = kind === "online" ? IN_TURN : IN_DATE_ORDER;
   const isLoss = running.some(({ skill }) => skill?.unit);
   const measures = measuresIn(analysis.gain).filter(({ key }) => (key === "loss") === isLoss);
   return measures.flatMap(({ key, measure, difference }) => {
@@ -50,7 +63,7 @@ export function runningFigures(analysis: Analysis, kind: "walk-forward" | "onlin
 }
 
 export function sourcesFigure({ gain }: Analysis): Figure {
-  const judged = gain.walkForward ?? gain.learned;
+  const judged = judgedIn(gain);
   const sets = judged?.labelled
     ? [...(isMany(judged.periods) ? [] : judged.periods), { ...judged, evalSet: "all" }]
     : [];
@@ -61,37 +74,22 @@ export function sourcesFigure({ gain }: Analysis): Figure {
   ]);
   const source = category("source", rows);
   const x = { ...category("evalSet", rows), axis: { labelAngle: 0 } };
-  return {
-    name: "sources",
-    title: "Where the change in plain accuracy comes from",
-    rows,
-    spec: {
-      width: 360,
-      layer: [{ mark: "bar", encoding: { x, xOffset: source, y: number("gain", "Change"), color: source } }, ZERO],
-    },
-  };
+  const layer: Layers = [
+    { mark: "bar", encoding: { x, xOffset: source, y: number("gain", "Change"), color: source } },
+    ZERO,
+  ];
+  return { name: "sources", title: "Where the change in plain accuracy comes from", rows, spec: { width: 360, layer } };
 }
 
-export function seedsFigure({ gain: whole, runs }: Analysis): Figure {
-  const { walkForward, learned } = whole;
-  const gains = runs.length > 1 ? ((walkForward ?? learned)?.skillByRun ?? []) : [];
-  const rows = gains.map((gain, run) => ({ seed: String(runs[run]?.recipe.trainingSeed), gain }));
+export function seedsFigure({ gain, runs }: Analysis): Figure {
+  const skills = runs.length > 1 ? (judgedIn(gain)?.skillByRun ?? []) : [];
+  const rows = skills.map((skill, run) => ({ seed: String(runs[run]?.recipe.trainingSeed), gain: skill }));
   const x = { ...category("seed", rows, "Training seed"), axis: { labelAngle: 0 } };
-  return {
-    name: "seeds",
-    title: "The verdict's gain by seed",
-    rows,
-    spec: {
-      width: 360,
-      layer: [
-        ZERO,
-        {
-          mark: { type: "point", filled: true, size: 80 },
-          encoding: { x, y: gainAxis(isByLoss(whole)) },
-        },
-      ],
-    },
-  };
+  const layer: Layers = [
+    ZERO,
+    { mark: { type: "point", filled: true, size: 80 }, encoding: { x, y: gainAxis(isByLoss(gain)) } },
+  ];
+  return { name: "seeds", title: "The verdict's gain by seed", rows, spec: { width: 360, layer } };
 }
 
 export function pnlFigure({ pnl }: Analysis): Figure {
@@ -101,30 +99,23 @@ export function pnlFigure({ pnl }: Analysis): Figure {
     { date, filings, strategy: "always long", total: alwaysLong },
   ]);
   const encoding = { x: DATE, y: number("total", "Sum of daily mean returns"), color: category("strategy", rows) };
-  return {
-    name: "pnl",
-    title: "Cumulative PnL",
-    rows,
-    spec: { layer: [ZERO, { mark: { type: "line", interpolate: "step-after" }, encoding }] },
-  };
+  const layer: Layers = [ZERO, { mark: { type: "line", interpolate: "step-after" }, encoding }];
+  return { name: "pnl", title: "Cumulative PnL", rows, spec: { layer } };
 }
 
 /** The verdict's rows against each control that answers them, period by period. */
 export function controlsFigure({ gain, chain, settings }: Analysis): Figure {
-  const others = (gain.walkForward ?? gain.learned)?.controls.map(({ control }) => control) ?? [];
+  const others = judgedIn(gain)?.controls.map(({ control }) => control) ?? [];
   const controls: Control[] = others.length > 0 ? ["stateless", ...others] : [];
   const rows = controls.flatMap((control) => {
     const pairs = forwardPairs(chain, control);
-    return [...byPeriod(pairs), ["all", pairs] as const].flatMap(([phase, own]) => {
-      const skill = compareSkill(own, { clusterBy: settings.clusterBy });
-      return skill ? { phase, control, n: own.length, ...flat(skill) } : [];
+    return [...byPeriod(pairs), ["all", pairs] as const].flatMap(([phase, period]) => {
+      const skill = compareSkill(period, { clusterBy: settings.clusterBy });
+      return skill ? { phase, control, n: period.length, ...flat(skill) } : [];
     });
   });
   const periods = [...chain.timeline, "all"].filter((period) => rows.some(({ phase }) => phase === period));
-  return {
-    name: "controls",
-    title: "Gain against each control",
-    rows,
-    spec: byPhase(periods, "control", controls, "Against", {}, { place: "phase", value: gainAxis(isByLoss(gain)) }),
-  };
+  const series = ordered("control", controls, "Against");
+  const spec = intervalChart({ x: ordered("phase", periods), y: gainAxis(isByLoss(gain)), series });
+  return { name: "controls", title: "Gain against each control", rows, spec };
 }

@@ -4,7 +4,7 @@ import { sumBy, uniq } from "es-toolkit";
 import { type Memory, memoryText } from "../../core/memory.js";
 import { filingColumnsOf } from "../../gain/filing-columns.js";
 import { pooled } from "../../gain/measures/cells.js";
-import type { OnlineGain } from "../../gain/measures/online.js";
+import type { OnlineGain } from "../../gain/measures/curves.js";
 import type { Arm, Row } from "../../gain/prediction.js";
 import { FEEDBACK_KINDS, type FeedbackKind } from "../../learn/method.js";
 import type { LearnerFolder } from "../../store/learners/folder.js";
@@ -12,7 +12,7 @@ import type { FeedbackRecord } from "../../store/learners/records.js";
 import { cell, count, counted, duration, informative, signed, withInterval } from "../../support/words.js";
 import { type Cost, totalCost } from "../cost.js";
 import { costText, intervalSentence, point } from "../summary/summary.js";
-import { findingOf, type OnlineSummary, titleOf, withoutPhases } from "./summary.js";
+import { findingOf, leadOf, type OnlineSummary, titleOf, withoutPhases } from "./summary.js";
 
 const SHOWN_FEEDBACK = 500;
 const SHOWN_CHARACTERS = 200;
@@ -20,7 +20,7 @@ const SHOWN_CHARACTERS = 200;
 export interface LearnerStatus {
   name: string;
   method: string;
-  /** The state that it began from. */
+  /** The state that the learner began from. */
   model: string;
   replies: number;
   feedback: number;
@@ -28,7 +28,7 @@ export interface LearnerStatus {
   kinds: Record<FeedbackKind, number>;
   /** `measuring` is the stateless model's replies. */
   cost: Record<"answering" | "learning" | "measuring", Cost>;
-  /** On the replies that got a right answer. */
+  /** The gain on the replies that got a right answer. */
   online: OnlineGain | null;
 }
 
@@ -41,8 +41,12 @@ function gainOf(feedback: FeedbackRecord[]): OnlineGain | null {
       ...filingColumnsOf({}),
       ...{ parsed: 1, likelier: null, pLabel: null, reward, run: 0 },
     });
-    const ours = row("stateful", output, scores.stateful);
-    return { row: ours, ours: [ours], theirs: [row("stateless", scores.statelessOutput, scores.stateless)] };
+    const stateful = row("stateful", output, scores.stateful);
+    return {
+      row: stateful,
+      treatment: [stateful],
+      control: [row("stateless", scores.statelessOutput, scores.stateless)],
+    };
   });
   const gainAt = feedback.flatMap(({ scores }) => (scores ? scores.stateful - scores.stateless : []));
   return pairs.length > 0 ? { ...pooled(pairs, { clusterOf: ({ id }) => id }), gainAt } : null;
@@ -51,26 +55,27 @@ function gainOf(feedback: FeedbackRecord[]): OnlineGain | null {
 export async function learnerStatus(
   folder: LearnerFolder,
   pricePerHour?: number,
-  known?: FeedbackRecord[],
+  knownFeedback?: FeedbackRecord[],
 ): Promise<LearnerStatus> {
-  const [{ name, settings, model }, replies] = [await folder.readRecord(), await folder.readCosts()];
-  const feedback = known ?? (await folder.readFeedback());
-  const steps = feedback.flatMap((own) => own.steps.map(({ tokens, seconds }) => ({ tokens, deviceSeconds: seconds })));
-  const given = (kind: FeedbackKind) => [kind, sumBy(feedback, (own) => Number(own[kind] !== undefined))];
+  const { name, settings, model } = await folder.readRecord();
+  const replies = await folder.readCosts();
+  const feedback = knownFeedback ?? (await folder.readFeedback());
+  const steps = feedback.flatMap((record) =>
+    record.steps.map(({ tokens, seconds }) => ({ tokens, deviceSeconds: seconds })),
+  );
+  const measuring = feedback.flatMap((record) => record.measuring ?? []);
+  const countOf = (kind: FeedbackKind) => [kind, sumBy(feedback, (record) => Number(record[kind] !== undefined))];
   return {
     name,
     method: settings.method,
     model: model.source,
     replies: replies.length,
     feedback: feedback.length,
-    kinds: Object.fromEntries(FEEDBACK_KINDS.map(given)),
+    kinds: Object.fromEntries(FEEDBACK_KINDS.map(countOf)),
     cost: {
       answering: totalCost(replies, pricePerHour),
       learning: totalCost(steps, pricePerHour),
-      measuring: totalCost(
-        feedback.flatMap(({ measuring }) => measuring ?? []),
-        pricePerHour,
-      ),
+      measuring: totalCost(measuring, pricePerHour),
     },
     online: gainOf(feedback),
   };
@@ -78,8 +83,7 @@ export async function learnerStatus(
 
 export function learnerHeadline({ online }: LearnerStatus): string {
   if (!online) return "No verdict: no feedback has given a right answer to measure by";
-  const lead = { gain: "Gain", loss: "Loss" }[findingOf(online.interval) as string] ?? "No clear gain";
-  return `${lead} on ${counted(online.n, "correction")}: ${withInterval(online.gain, online.interval)}`;
+  return `${leadOf(findingOf(online.interval))} on ${counted(online.n, "correction")}: ${withInterval(online.gain, online.interval)}`;
 }
 
 export function costRows({ cost }: LearnerStatus): string[][] {
@@ -102,17 +106,18 @@ export async function learnerSummary(folder: LearnerFolder, pricePerHour: number
   const prompts = uniq(feedback.flatMap(({ scores, prompt }) => (scores ? prompt : []))).length;
   const idle = feedback.filter(({ shortfall }) => shortfall);
   const about = `${name} learns by ${method}, from ${model}. It has given ${count(replies)} ${replies === 1 ? "reply" : "replies"}, and had feedback ${counted(feedback.length, "time")}.`;
-  const [tally, independence] = online
-    ? [
-        `It was right ${counted(online.reward * online.n, "time")} before being told, and the stateless model, which has no memory, ${counted(online.controlReward * online.n, "time")}.`,
-        `The interval rests on ${counted(prompts, "different prompt")}, since replies to one prompt aren't independent.`,
-      ]
-    : [];
+  const tally =
+    online &&
+    `It was right ${counted(online.reward * online.n, "time")} before being told, and the stateless model, which has no memory, ${counted(online.controlReward * online.n, "time")}.`;
+  const independence =
+    online &&
+    `The interval rests on ${counted(prompts, "different prompt")}, since replies to one prompt aren't independent.`;
   const alerts = idle[0]
     ? [`${counted(idle.length, "feedback")} taught nothing. With the first, ${idle[0].shortfall}.`]
     : [];
   const notes = [about, tally ?? [], independence ?? [], ...alerts].flat();
   const finding = findingOf(online?.interval);
+  const title = online ? titleOf(finding, name) : learnerHeadline(status);
   const points = [
     ...point(
       "Result",
@@ -138,13 +143,7 @@ export async function learnerSummary(folder: LearnerFolder, pricePerHour: number
   const memory = memoryText(state?.memory ?? {});
   return {
     name,
-    opening: {
-      finding,
-      title: online ? titleOf(finding, name) : learnerHeadline(status),
-      shortfalls: [],
-      points,
-      alerts,
-    },
+    opening: { finding, title, shortfalls: [], points, alerts },
     gain: { ...withoutPhases(finding, learnerHeadline(status), notes), online },
     unit: "Replies with a right answer",
     gainAt: online?.gainAt ?? [],
@@ -156,9 +155,9 @@ export async function learnerSummary(folder: LearnerFolder, pricePerHour: number
           ...rows
             .slice(-SHOWN_FEEDBACK)
             .reverse()
-            .map((own) => [
-              ...[own.t, own.question, own.output, own.statelessOutput, own.answer, own.reward, own.text].map(brief),
-              own.gain === undefined ? "" : signed(own.gain, 0),
+            .map((row) => [
+              ...[row.t, row.question, row.output, row.statelessOutput, row.answer, row.reward, row.text].map(brief),
+              row.gain === undefined ? "" : signed(row.gain, 0),
             ]),
         ]),
       },

@@ -12,7 +12,7 @@ export interface OnlineSummary {
   name: string;
   gain: Gain;
   opening: Summary;
-  /** What one place of gain@t is, such as "Feedback". */
+  /** What t counts in gain@t, such as "Feedback". */
   unit: string;
   gainAt: number[];
   /** By section title. The first row of each is its header. */
@@ -44,13 +44,13 @@ export function withoutPhases(finding: Finding, headline: string, notes: string[
   };
 }
 
+/** The first words of a headline. */
+export function leadOf(finding: Finding): string {
+  return finding === "gain" ? "Gain" : finding === "loss" ? "Loss" : "No clear gain";
+}
+
 export function titleOf(finding: Finding, learner: string): string {
-  const titles = {
-    gain: `${learner} learned: it beats the same model with no memory`,
-    loss: `${learner} did harm: it is behind the same model with no memory`,
-  };
-  return (
-    titles[finding as keyof typeof titles] ??
-    `No clear gain was found for ${learner} over the same model with no memory`
-  );
+  if (finding === "gain") return `${learner} learned: it beats the same model with no memory`;
+  if (finding === "loss") return `${learner} did harm: it is behind the same model with no memory`;
+  return `No clear gain was found for ${learner} over the same model with no memory`;
 }

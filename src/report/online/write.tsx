@@ -15,16 +15,16 @@ import { benchmarkFile, benchmarkSummary } from "./benchmark.js";
 import { learnerSummary } from "./learner.js";
 import type { OnlineSummary } from "./summary.js";
 
-/** Whether it holds a served learner or a benchmark's run. */
+/** Whether the folder holds a served learner or a benchmark's run. */
 export function isOnlineFolder(root: string): boolean {
   return new LearnerFolder(root).exists || existsSync(benchmarkFile(root));
 }
 
 function figureOf({ gainAt, unit }: OnlineSummary): Figure {
-  const rows = [...cumsum(gainAt)].map((total, place) => ({
-    t: place + 1,
-    gain: gainAt[place],
-    meanGain: total / (place + 1),
+  const rows = [...cumsum(gainAt)].map((total, index) => ({
+    t: index + 1,
+    gain: gainAt[index],
+    meanGain: total / (index + 1),
   }));
   const x = { ...number("t", unit), axis: { tickMinStep: 1, format: "d" }, scale: { zero: false } };
   const layer = [
@@ -50,7 +50,9 @@ export async function publishOnline(
   const summary = await (learner.exists ? learnerSummary(learner, pricePerHour) : benchmarkSummary(root));
   const { name, gain, opening, tables, rows, more = [] } = summary;
   return holdingReport(folder, job, async () => {
-    const [writer, figure, parts] = [new ReportWriter(folder), figureOf(summary), [] as Omit<Section, "id">[]];
+    const writer = new ReportWriter(folder);
+    const figure = figureOf(summary);
+    const parts: Omit<Section, "id">[] = [];
     const chart = figure.rows.length > 0 ? [await draw(figure, folder.files.svg, writer)] : [];
     if (chart.length > 0) writer.add(writer.chart("gain-at-t.csv"), csvText(figure.rows));
     for (const [title, { lead, rows }] of Object.entries(tables)) {
@@ -63,7 +65,7 @@ export async function publishOnline(
       if (rows.length > 1) parts.push({ title, body });
     }
     const header = <Opening summary={opening} facts={[name]} chart={chart} />;
-    const sections = [...parts, ...more].map((own) => ({ ...own, id: own.title.toLowerCase() }));
+    const sections = [...parts, ...more].map((section) => ({ ...section, id: section.title.toLowerCase() }));
     writer.add(folder.files.page, pageText(name, header, sections));
     writer.add(folder.files.json, jsonText(gain));
     if (rows.length > 0) writer.add(writer.chart("rows.csv"), csvText(rows));

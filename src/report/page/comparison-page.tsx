@@ -10,32 +10,23 @@ import { rankingRows } from "../ranking.js";
 import { comparisonSummaryOf } from "../summary/comparison.js";
 import { differenceRows, entrantRows } from "../table.js";
 import { LinkTo, Opening } from "./opening.js";
-import { charted, type Painter, pageText, type Section, Table } from "./parts.js";
+import { charted, type Painter, pageText, Table, tabled } from "./parts.js";
 
-function tabled(id: string, title: string, lead: string, rows: string[][]): Section[] {
-  const body = (
-    <>
-      <p>{lead}</p>
-      <Table rows={rows} />
-    </>
-  );
-  return rows.length > 1 ? [{ id, title, body }] : [];
-}
-
-/** `pages` has the path of each run's own page. */
+/** `pages` has the path of each run's page. */
 export async function comparisonPage(
-  all: Analysis[],
+  analyses: Analysis[],
   comparison: RunComparison,
   pages: string[],
   paint: Painter,
 ): Promise<string> {
-  const [{ method, counting }, { ranking }] = [wordingOfAll(comparison), comparison];
+  const { method, counting } = wordingOfAll(comparison);
+  const { ranking } = comparison;
   const [header = [], ...entrants] = entrantRows(comparison);
-  const linked = entrants.map(([text = "", ...cells], place) => [
-    <LinkTo text={text} path={at(pages, place)} />,
+  const linked = entrants.map(([text = "", ...cells], index) => [
+    <LinkTo text={text} path={at(pages, index)} />,
     ...cells,
   ]);
-  const title = briefly(all.map(({ name }) => name));
+  const title = briefly(analyses.map(({ name }) => name));
   const opening = (
     <Opening
       summary={comparisonSummaryOf(comparison)}
@@ -49,7 +40,7 @@ export async function comparisonPage(
       </p>
     </Opening>
   );
-  const players = lastStatesOf(all);
+  const agents = lastStatesOf(analyses);
   const frontier =
     "Cost is learning and answering those rows, for one seed. The dashed line is the frontier: it joins the runs that no cheaper one beats, their intervals aside.";
   return pageText(title, opening, [
@@ -68,18 +59,18 @@ export async function comparisonPage(
     ...(await charted(
       "episodes",
       "Episodes",
-      paint([passRateFigure(players)]),
+      paint([passRateFigure(agents)]),
       <p>Each run's last state. These intervals stand alone. A run's own report has its episodes turn by turn.</p>,
       <>
-        <Table rows={passRateRows(players)} />
+        <Table rows={passRateRows(agents)} />
         <h3>Why episodes fail</h3>
-        <Table rows={failureRows(players)} />
+        <Table rows={failureRows(agents)} />
       </>,
     )),
     ...(await charted(
       "curves",
       "Curves",
-      paint([...curveFigures(all, comparison), byPositionFigure(all)]),
+      paint([...curveFigures(analyses, comparison), byPositionFigure(analyses)]),
       <p>Each run on all its own rows.</p>,
     )),
     ...(await charted("frontiers", "Against cost", paint(paretoFigures(comparison)), <p>{frontier}</p>)),

@@ -2,13 +2,14 @@
 
 import type { JSX } from "preact";
 import type { EpisodeRecord, Said } from "../../gain/episode-record.js";
-import { against, type Pair } from "../../gain/pairs.js";
+import { episodePairs } from "../../gain/measures/episodes.js";
+import type { Pair } from "../../gain/pairs.js";
 import { at } from "../../support/lists.js";
 import { count, counted } from "../../support/words.js";
 import type { Analysis } from "../analysis.js";
 import { Folded } from "./parts.js";
 
-/** They keep the page to a few megabytes. */
+/** These limits keep the page to a few megabytes. */
 const MOST = { cases: 120, characters: 1500 };
 
 const ENDINGS = { turns: "out of turns", tokens: "out of tokens", time: "out of time", context: "outgrew the context" };
@@ -18,7 +19,7 @@ function resultOf({ failure, ending, tasksDone }: EpisodeRecord): string {
   return `failed${tasksDone === undefined ? "" : ` at task ${tasksDone + 1}`} (${ending === "done" ? failure : ENDINGS[ending]})`;
 }
 
-function Saying({ role, content, note }: Said & { note?: string }): JSX.Element {
+function Message({ role, content, note }: Said & { note?: string }): JSX.Element {
   const shown =
     content.length > MOST.characters
       ? `${content.slice(0, MOST.characters / 2)}\n[…]\n${content.slice(-MOST.characters / 2)}`
@@ -37,7 +38,7 @@ function Transcript({ agent, episode }: { agent: string; episode: EpisodeRecord 
     <div>
       <h3>{`${agent}: ${resultOf(episode)}, reward ${Number(reward.toFixed(3))}`}</h3>
       {opening.map((said) => (
-        <Saying {...said} />
+        <Message {...said} />
       ))}
       {turns.map(({ reply, answer, reward: earned, dropped, isCut }, turn) => {
         const notes = [
@@ -46,24 +47,24 @@ function Transcript({ agent, episode }: { agent: string; episode: EpisodeRecord 
           isCut && "cut off",
           dropped > 0 && `no longer shown the first ${counted(dropped, "turn")}`,
         ];
-        const own = { role: "assistant", content: reply, note: notes.filter(Boolean).join(" · ") };
-        return [own, ...answer].map((said) => <Saying {...said} />);
+        const message = { role: "assistant", content: reply, note: notes.filter(Boolean).join(" · ") };
+        return [message, ...answer].map((said) => <Message {...said} />);
       })}
-      {feedback && <Saying {...{ role: "feedback", content: feedback }} />}
+      {feedback && <Message {...{ role: "feedback", content: feedback }} />}
     </div>
   );
 }
 
-function Case({ pair: { row, ours, theirs } }: { pair: Pair }): JSX.Element {
-  const [own, other] = [ours, theirs].map((side) => at(at(side, 0).episodes ?? [], 0)) as [
-    EpisodeRecord,
-    EpisodeRecord,
-  ];
+function Case({ pair: { row, treatment, control } }: { pair: Pair }): JSX.Element {
+  const stateful = at(at(treatment, 0).episodes ?? [], 0);
+  const stateless = at(at(control, 0).episodes ?? [], 0);
   return (
-    <Folded title={`${row.evalSet}, ${row.id}: the chain ${resultOf(own)}, and the stateless agent ${resultOf(other)}`}>
+    <Folded
+      title={`${row.evalSet}, ${row.id}: the chain ${resultOf(stateful)}, and the stateless agent ${resultOf(stateless)}`}
+    >
       <div class="figures">
-        <Transcript agent="Chain" episode={own} />
-        <Transcript agent="Stateless" episode={other} />
+        <Transcript agent="Chain" episode={stateful} />
+        <Transcript agent="Stateless" episode={stateless} />
       </div>
     </Folded>
   );
@@ -71,10 +72,7 @@ function Case({ pair: { row, ours, theirs } }: { pair: Pair }): JSX.Element {
 
 export function Episodes({ analysis: { chain } }: { analysis: Analysis }): JSX.Element {
   const { name, heldOut } = at(chain.phases, chain.phases.length - 1);
-  const pairs = against(
-    "stateless",
-    heldOut.filter(({ episodes }) => episodes),
-  );
+  const pairs = episodePairs(heldOut);
   const every = Math.ceil(pairs.length / MOST.cases);
   return (
     <Folded title={`Read an episode turn by turn: ${counted(pairs.length, "case")}, after ${name}`}>
@@ -83,7 +81,7 @@ export function Episodes({ analysis: { chain } }: { analysis: Analysis }): JSX.E
         Each shows its first sample and seed. Every phase's episodes are whole in its predictions.jsonl.
       </p>
       {pairs
-        .filter((_, place) => place % every === 0)
+        .filter((_, index) => index % every === 0)
         .map((pair) => (
           <Case pair={pair} />
         ))}

@@ -1,6 +1,6 @@
 // The top of every page: plain sentences, and then one chart.
 
-import type { ComponentChildren, JSX } from "preact";
+import type { JSX, RenderableProps } from "preact";
 import type { Drawn } from "../charts/figure.js";
 import type { Summary } from "../summary/summary.js";
 import { Figures } from "./parts.js";
@@ -15,27 +15,23 @@ export function LinkTo({ text, path }: Link): JSX.Element {
   return <a href={`./${path.split("/").map(encodeURIComponent).join("/")}`}>{text}</a>;
 }
 
-export function Opening(given: {
-  summary: Summary;
-  facts: string[];
-  back?: Link | undefined;
-  chart: Drawn[];
-  children?: ComponentChildren;
-}): JSX.Element {
-  const { finding, title, shortfalls, points, alerts } = given.summary;
+type OpeningProps = RenderableProps<{ summary: Summary; facts: string[]; back?: Link | undefined; chart: Drawn[] }>;
+
+export function Opening({ summary, facts, back, chart, children }: OpeningProps): JSX.Element {
+  const { finding, title, shortfalls, points, alerts } = summary;
   const warnings = (texts: string[]): JSX.Element[] => texts.map((text) => <p class="warning">{text}</p>);
   return (
     <>
       <header class={finding}>
         {warnings(shortfalls)}
         <p class="aside">
-          {given.back && (
+          {back && (
             <>
-              <LinkTo {...given.back} />
+              <LinkTo {...back} />
               {" · "}
             </>
           )}
-          {given.facts.join(" · ")}
+          {facts.join(" · ")}
         </p>
         <h1>{title}</h1>
         {points.map(({ topic, text }) => (
@@ -46,8 +42,8 @@ export function Opening(given: {
         ))}
         {warnings(alerts)}
       </header>
-      <Figures of={given.chart} />
-      {given.children}
+      <Figures of={chart} />
+      {children}
     </>
   );
 }

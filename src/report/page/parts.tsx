@@ -1,5 +1,5 @@
 // Preact escapes every value, and the policy lets the page neither run a script nor fetch anything.
-import type { ComponentChildren, JSX } from "preact";
+import type { ComponentChildren, JSX, RenderableProps } from "preact";
 import { renderToString } from "preact-render-to-string";
 import type { Drawn, Figure } from "../charts/figure.js";
 import { STYLE } from "./style.js";
@@ -30,6 +30,17 @@ export async function charted(
     </>
   );
   return drawn.length > 0 ? [{ id, title, body }] : [];
+}
+
+/** No section, if the table has only its header. */
+export function tabled(id: string, title: string, lead: ComponentChildren, rows: string[][]): Section[] {
+  const body = (
+    <>
+      <p>{lead}</p>
+      <Table rows={rows} />
+    </>
+  );
+  return rows.length > 1 ? [{ id, title, body }] : [];
 }
 
 export function pageText(title: string, header: JSX.Element, sections: Section[]): string {
@@ -75,13 +86,7 @@ export function Figures({ of }: { of: Drawn[] }): JSX.Element {
   );
 }
 
-export function Scrolling({
-  header,
-  children,
-}: {
-  header: ComponentChildren[];
-  children: ComponentChildren;
-}): JSX.Element {
+export function Scrolling({ header, children }: RenderableProps<{ header: ComponentChildren[] }>): JSX.Element {
   return (
     <div class="scroll">
       <table>
@@ -113,15 +118,7 @@ export function Table({ rows: [header = [], ...rows] }: { rows: ComponentChildre
   );
 }
 
-export function Folded({
-  title,
-  open,
-  children,
-}: {
-  title: string;
-  open?: boolean;
-  children: ComponentChildren;
-}): JSX.Element {
+export function Folded({ title, open, children }: RenderableProps<{ title: string; open?: boolean }>): JSX.Element {
   return (
     <details open={open}>
       <summary>{title}</summary>
@@ -138,8 +135,4 @@ export function List({ items }: { items: string[] }): JSX.Element {
       ))}
     </ul>
   );
-}
-
-export function fixed(value: number | null | undefined): string {
-  return value?.toFixed(2) ?? "n/a";
 }

@@ -4,7 +4,7 @@ import type { JSX } from "preact";
 import { pUpOf } from "../../core/up-fields.js";
 import { dateOf, titleOf } from "../../gain/filing-columns.js";
 import { ofLabel } from "../../gain/labels.js";
-import { onlinePairs } from "../../gain/measures/online.js";
+import { onlinePairs } from "../../gain/measures/curves.js";
 import { against, isDated, type Pair } from "../../gain/pairs.js";
 import { plainReward, type Row } from "../../gain/prediction.js";
 import { at } from "../../support/lists.js";
@@ -36,8 +36,8 @@ function hasAnswers(pairs: Pair[]): boolean {
   return pairs.some(({ row }) => row.loss === undefined);
 }
 
-function changeOf({ ours, theirs }: Pair): "fixed" | "broke" | "same" {
-  const change = meanBy(ours, plainReward) - meanBy(theirs, plainReward);
+function changeOf({ treatment, control }: Pair): "fixed" | "broke" | "same" {
+  const change = meanBy(treatment, plainReward) - meanBy(control, plainReward);
   return change > 1e-9 ? "fixed" : change < -1e-9 ? "broke" : "same";
 }
 
@@ -53,9 +53,9 @@ function setsOf({ pairs, chain }: Analysis, phases = chain.phases): { name: stri
 export function predictionRows(analysis: Analysis): Datum[] {
   return setsOf(analysis).flatMap(({ name: set, pairs }) =>
     pairs.flatMap((pair) =>
-      pair.ours.map((row, position) => {
+      pair.treatment.map((row, position) => {
         const { evalSet, id, company, filingDate, label, output, reward, loss, run } = row;
-        const other = at(pair.theirs, position);
+        const stateless = at(pair.control, position);
         return {
           set,
           run,
@@ -67,10 +67,10 @@ export function predictionRows(analysis: Analysis): Datum[] {
           output,
           pUp: pUpOf(row),
           reward,
-          statelessOutput: other.output,
-          statelessPUp: pUpOf(other),
-          statelessReward: other.reward,
-          ...(loss !== undefined && { loss, statelessLoss: other.loss }),
+          statelessOutput: stateless.output,
+          statelessPUp: pUpOf(stateless),
+          statelessReward: stateless.reward,
+          ...(loss !== undefined && { loss, statelessLoss: stateless.loss }),
           change: changeOf(pair),
         };
       }),
@@ -91,7 +91,7 @@ function Line({ pair, dated, answered }: { pair: Pair; dated: boolean; answered:
       {dated && <td>{dateOf(row)}</td>}
       <td class="text">{titleOf(row)}</td>
       {answered && <td class="text">{cut(row.label)}</td>}
-      {[at(pair.ours, 0), at(pair.theirs, 0)].map((side) => (
+      {[at(pair.treatment, 0), at(pair.control, 0)].map((side) => (
         <>
           {answered && <td class="text">{cut(side.output)}</td>}
           <td>{scoreOf(side).value.toFixed(side.loss === undefined ? 2 : 3)}</td>
@@ -121,7 +121,8 @@ export function Predictions({ analysis }: { analysis: Analysis }): JSX.Element {
         <p class="aside">Of the held-out rows, only the last phase's are here. All are in charts/predictions.csv.</p>
       )}
       {setsOf(analysis, isLong ? analysis.chain.phases.slice(-1) : undefined).map(({ name, pairs }, position) => {
-        const [dated, answered] = [isDated(pairs), hasAnswers(pairs)];
+        const dated = isDated(pairs);
+        const answered = hasAnswers(pairs);
         const tally = (change: string): string => count(pairs.filter((pair) => changeOf(pair) === change).length);
         return (
           <Folded

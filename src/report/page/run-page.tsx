@@ -1,4 +1,4 @@
-// The report of one subject.
+// The report of one experiment.
 
 import { relative } from "node:path";
 import { counted } from "../../support/words.js";
@@ -10,10 +10,10 @@ import { type Link, LinkTo, Opening } from "./opening.js";
 import { type Painter, pageText } from "./parts.js";
 import { runSections } from "./run-sections.js";
 
-export interface Place {
+interface PageLocation {
   /** The folder that the page is in. */
   folder: string;
-  /** To the comparison or the sweep that it is part of. */
+  /** A link to the comparison or the sweep that the run is part of. */
   back?: Link | undefined;
 }
 
@@ -30,15 +30,16 @@ function factsOf({ name, gain, first, awaited, settings }: Analysis): string[] {
 }
 
 /** The page of each of several seeds. */
-export function seedLinks({ runs }: Analysis, folder: string): Link[] {
+function seedLinks({ runs }: Analysis, folder: string): Link[] {
   return runs.map((run) => ({
     text: `seed ${run.recipe.trainingSeed}`,
     path: relative(folder, run.folder.report.files.page),
   }));
 }
 
-export async function runPage(analysis: Analysis, paint: Painter, { folder, back }: Place): Promise<string> {
-  const [summary, lead] = [summaryOf(analysis.gain, analysis.costs, analysis.time), leadFigure(analysis)];
+export async function runPage(analysis: Analysis, paint: Painter, { folder, back }: PageLocation): Promise<string> {
+  const summary = summaryOf(analysis.gain, analysis.costs, analysis.time);
+  const lead = leadFigure(analysis);
   const opening = (
     <Opening summary={summary} facts={factsOf(analysis)} back={back} chart={await paint([lead])}>
       {analysis.runs.length > 1 && (

@@ -1,8 +1,12 @@
-// The detail of one subject's report. A section with nothing to say is left out.
+// The detail of one experiment's report. A section with nothing to say is left out.
 
 import type { JSX } from "preact";
 import { stringify } from "yaml";
+import { countsOf } from "../../core/learner.js";
+import { memoryText } from "../../core/memory.js";
 import { CONTROLS } from "../../evaluate/controls/registry.js";
+import type { Pnl } from "../../gain/measures/pnl.js";
+import { count, counted, listed, percent } from "../../support/words.js";
 import type { Analysis } from "../analysis.js";
 import { byPositionFigure } from "../by-position.js";
 import { cellTables, isAbridged, shownCells } from "../cell-table.js";
@@ -19,15 +23,13 @@ import { notesBeyond } from "../summary/run.js";
 import type { Summary } from "../summary/summary.js";
 import { controlRows } from "../table.js";
 import { Episodes } from "./episodes.js";
-import { memoriesOf } from "./memory.js";
-import { charted, Figures, Folded, List, type Painter, type Section, Table } from "./parts.js";
-import { PnlNotes } from "./pnl.js";
+import { charted, Figures, Folded, List, type Painter, type Section, Table, tabled } from "./parts.js";
 import { Predictions } from "./predictions.js";
-import { costRows, guardRows, itemRows, provenanceRows, transferRows } from "./tables.js";
+import { costRows, itemRows, plainAccuracyRows, provenanceRows, transferRows } from "./tables.js";
 
 type Part = (analysis: Analysis, paint: Painter) => Promise<Section[]> | Section[];
 
-/** Plain accuracy has a section of its own, which says why it isn't the gain. */
+/** Plain accuracy has a separate section, which says why it isn't the gain. */
 const inGain = (figures: Figure[]): Figure[] => figures.filter(({ name }) => !name.endsWith("-accuracy"));
 const inPlainAccuracy = (figures: Figure[]): Figure[] => figures.filter(({ name }) => name.endsWith("-accuracy"));
 
@@ -100,7 +102,8 @@ const perPhase: Part = async (analysis, paint) => {
 
 const matrix: Part = (analysis, paint) => {
   const { gain, first } = analysis;
-  const [period, transfer] = [wordingOf(gain).period.toLowerCase(), transferRows(gain)];
+  const period = wordingOf(gain).period.toLowerCase();
+  const transfer = transferRows(gain);
   const lead = (
     <p>
       Each row is the state after a phase, against the stateless model.
@@ -162,9 +165,10 @@ const seeds: Part = (analysis, paint) => {
   return charted("seeds", "Seeds", paint([seedsFigure(analysis)]), lead);
 };
 
-const guards: Part = async (analysis, paint) => {
+const plainAccuracy: Part = async (analysis, paint) => {
   const { gain } = analysis;
-  const [wording, judged] = [wordingOf(gain), judgedIn(gain)];
+  const wording = wordingOf(gain);
+  const judged = judgedIn(gain);
   const heldOut = shownCells(gain).flatMap(({ phase, cell }) =>
     cell.control === "stateless" && cell.labelled ? { ...cell, phase } : [],
   );
@@ -183,11 +187,11 @@ const guards: Part = async (analysis, paint) => {
       </p>
       {judged && (
         <Folded open={!isMany(judged.periods)} title={wording.rows}>
-          <Table rows={guardRows(judged.periods, wording)} />
+          <Table rows={plainAccuracyRows(judged.periods, wording)} />
         </Folded>
       )}
       <Folded open={!judged} title="Held-out rows">
-        <Table rows={guardRows(heldOut, wording)} />
+        <Table rows={plainAccuracyRows(heldOut, wording)} />
       </Folded>
       {!isMany(gain.phases) && (
         <Folded title="The charts above, in plain accuracy">
@@ -200,20 +204,29 @@ const guards: Part = async (analysis, paint) => {
 };
 
 const items: Part = ({ gain }) => {
-  const body = (
-    <>
-      <p>
-        On held-out filings. An item is used when it gives a label, and so votes. Its accuracy is on those filings
-        alone.
-      </p>
-      <Table rows={itemRows(gain)} />
-    </>
-  );
-  return gain.phases.some((phase) => phase.items.length > 0) ? [{ id: "items", title: "Items", body }] : [];
+  const lead =
+    "On held-out filings. An item is used when it gives a label, and so votes. Its accuracy is on those filings alone.";
+  return tabled("items", "Items", lead, itemRows(gain));
 };
 
-const memory: Part = ({ first }) => {
-  const memories = memoriesOf(first);
+const memory: Part = ({ first: { phases } }) => {
+  const texts = phases.map(({ record }) => memoryText(record?.memory ?? {}));
+  const memories = phases.flatMap(({ planned: { name }, steps }, position) => {
+    const counts = Object.entries(countsOf(steps)).map(([what, times]) => `${what} ${count(times)}`);
+    const isNew = texts[position] !== (texts[position - 1] ?? "");
+    if (!isNew && counts.length === 0) return [];
+    return (
+      <>
+        <h3>{name}</h3>
+        <p class="aside">{counts.join(" · ")}</p>
+        {isNew && (
+          <Folded title="The memory that it hands on" open={texts[position] === texts.at(-1)}>
+            <pre>{texts[position]}</pre>
+          </Folded>
+        )}
+      </>
+    );
+  });
   return memories.length > 0 ? [{ id: "memory", title: "Memory and counts", body: <div>{memories}</div> }] : [];
 };
 
@@ -222,8 +235,42 @@ const within: Part = (analysis, paint) => {
   return charted("within", "Within a phase", paint(withinFigures(analysis)), lead);
 };
 
-const pnl: Part = (analysis, paint) =>
-  charted("pnl", "Profit and loss", paint([pnlFigure(analysis)]), <PnlNotes analysis={analysis} />);
+const MOST_ABSURD_RETURNS = 5;
+
+const ENTRIES: Record<keyof Pnl["entries"], string> = {
+  "next-close": "entered at the first close after the filing day",
+  "as-labelled":
+    "entered where the label's own window opens, for want of prices, which may be before the filing was public",
+  "before-filing":
+    "entered the day before the filing, as the data set's returns are, which includes a move that nobody could trade",
+  none: "left out for having no return",
+};
+
+const profitAndLoss: Part = (analysis, paint) => {
+  const { pnl, first } = analysis;
+  const entries = (Object.keys(ENTRIES) as (keyof typeof ENTRIES)[]).filter((entry) => pnl.entries[entry] > 0);
+  const named = pnl.absurd
+    .slice(0, MOST_ABSURD_RETURNS)
+    .map((row) => `${row.company ?? row.id} on ${row.filingDate} (${percent(row.return)})`);
+  const { benchmark } = first.recipe.data;
+  const lead = (
+    <>
+      <p>
+        Long on up or high, short on down or low, flat on any other answer. Overlapping returns are added and costs
+        ignored, so this ranks signals and is no backtest.{" "}
+        {entries.map((entry) => `${counted(pnl.entries[entry], "filing")} ${ENTRIES[entry]}.`).join(" ")}
+        {typeof benchmark === "string" && ` Returns are in excess of ${benchmark}.`}
+      </p>
+      {named.length > 0 && (
+        <p class="warning">
+          These sums include {counted(pnl.absurd.length, "absurd return")}, likelier from a bad price or a missed split
+          than real. Largest first: {listed(named)}.
+        </p>
+      )}
+    </>
+  );
+  return charted("pnl", "Profit and loss", paint([pnlFigure(analysis)]), lead);
+};
 
 const training: Part = (analysis, paint) => {
   const lead = (
@@ -286,11 +333,11 @@ const PARTS = [
   online,
   byPosition,
   seeds,
-  guards,
+  plainAccuracy,
   items,
   memory,
   within,
-  pnl,
+  profitAndLoss,
   training,
   cost,
   predictions,

@@ -11,7 +11,6 @@ import { isMany } from "../charts/parts.js";
 import { type Cost, totalCost } from "../cost.js";
 import type { Gain } from "../gain.js";
 import { measuresIn } from "../measures.js";
-import { fixed } from "./parts.js";
 
 export function transferRows(gain: Gain): string[][] {
   const { skill, accuracy, loss } = gain.transfer;
@@ -20,7 +19,9 @@ export function transferRows(gain: Gain): string[][] {
     return transfer ? { measure, transfer, text: gainFormat(key === "loss" ? { unit: "nats" } : {}) } : [];
   });
   const changes = (kind: "forward" | "plasticity" | "backward"): string[] =>
-    sides.map(({ transfer: { [kind]: own }, text }) => (own ? withInterval(own.value, own.interval, text) : "n/a"));
+    sides.map(({ transfer: { [kind]: change }, text }) =>
+      change ? withInterval(change.value, change.interval, text) : "n/a",
+    );
   const stability = sides.map(({ transfer: { forgetting }, text }) =>
     forgetting === null ? "n/a" : text(-forgetting),
   );
@@ -29,8 +30,12 @@ export function transferRows(gain: Gain): string[][] {
     ["Plasticity", ...changes("plasticity"), "after a period's training with before it"],
     ["Backward transfer", ...changes("backward"), "the last state with each earlier period's own"],
     ["Stability", ...stability, "the last state with each earlier period's best"],
-  ].filter((row) => row.slice(1, -1).some((own) => own !== "n/a"));
+  ].filter((row) => row.slice(1, -1).some((cell) => cell !== "n/a"));
   return [["", ...sides.map(({ measure }) => measure), "Compares"], ...rows];
+}
+
+function fixed(value: number | null | undefined): string {
+  return value?.toFixed(2) ?? "n/a";
 }
 
 function share(value: number | null): string {
@@ -49,30 +54,26 @@ export function itemRows({ phases }: Gain): string[][] {
   ];
 }
 
-export function guardRows(periods: (PeriodGain & { phase: string })[], wording: Wording): string[][] {
+export function plainAccuracyRows(periods: (PeriodGain & { phase: string })[], wording: Wording): string[][] {
+  const periodColumns = [wording.period, "Rows", "Labels", "Training majority scores"];
+  const modelColumns = ["Model", wording.plain, "Balanced", "AUC", "Log loss", "Answers", "Unparsed"];
   return informative([
-    [
-      wording.period,
-      "Rows",
-      "Labels",
-      "Training majority scores",
-      "Model",
-      wording.plain,
-      "Balanced",
-      "AUC",
-      "Log loss",
-      "Answers",
-      "Unparsed",
-    ],
-    ...periods.flatMap((own) =>
+    [...periodColumns, ...modelColumns],
+    ...periods.flatMap((period) =>
       (["reward", "controlReward"] as const).map((side) => {
         const isChain = side === "reward";
-        const { auc, logLoss, answerShares, unparsed } = isChain ? own.metrics : own.controlMetrics;
+        const { auc, logLoss, answerShares, unparsed } = isChain ? period.metrics : period.controlMetrics;
         return [
           ...(isChain
-            ? [own.evalSet, count(own.n), sharesText(own.labelShares), fixed(own.majorityReward), own.phase]
+            ? [
+                period.evalSet,
+                count(period.n),
+                sharesText(period.labelShares),
+                fixed(period.majorityReward),
+                period.phase,
+              ]
             : ["", "", "", "", "stateless"]),
-          ...[own[side], own.balanced?.[side], auc, logLoss].map(fixed),
+          ...[period[side], period.balanced?.[side], auc, logLoss].map(fixed),
           sharesText(answerShares),
           share(unparsed),
         ];
@@ -87,20 +88,12 @@ export function costRows({ costs, gain: { phases }, settings: { pricePerHour } }
     duration(deviceSeconds),
     ...(money === null ? [] : [fixed(money)]),
   ];
+  const money = pricePerHour === undefined ? [] : [`Money at ${pricePerHour} an hour`];
+  const byPurpose = [...group(costs, ({ purpose }) => purpose)];
   return [
-    [
-      "Phase",
-      "Spent on",
-      "Tokens",
-      "Device time",
-      ...(pricePerHour === undefined ? [] : [`Money at ${pricePerHour} an hour`]),
-    ],
+    ["Phase", "Spent on", "Tokens", "Device time", ...money],
     ...(isMany(phases)
-      ? [...group(costs, ({ purpose }) => purpose)].map(([purpose, own]) => [
-          "All",
-          purpose,
-          ...cells(totalCost(own, pricePerHour)),
-        ])
+      ? byPurpose.map(([purpose, lines]) => ["All", purpose, ...cells(totalCost(lines, pricePerHour))])
       : costs.map((line) => [line.phase, line.purpose, ...cells(line)])),
     ["All", "", ...cells(totalCost(costs, pricePerHour))],
   ];

@@ -1,9 +1,8 @@
 // Several runs' results in plain sentences.
 
 import { minBy, partition, sortBy } from "es-toolkit";
-import type { Comparison } from "../../gain/stats/compare.js";
 import { gainText, gainWithUnit } from "../../gain/stats/format.js";
-import { sideOf } from "../../gain/stats/interval.js";
+import { type Interval, sideOf } from "../../gain/stats/interval.js";
 import { briefly, counted } from "../../support/words.js";
 import { otherNotices, type RunComparison, wordingOfAll } from "../comparison.js";
 import { judgedIn } from "../gain.js";
@@ -11,21 +10,19 @@ import { rankingTitle } from "../ranking.js";
 import { measureText } from "./run.js";
 import { costText, point, type Summary } from "./summary.js";
 
-/** `ours` minus `theirs`, whichever way round it was taken. */
-function leadOf(
-  { differences }: RunComparison,
-  ours: string,
-  theirs: string,
-): Pick<Comparison, "gain" | "interval" | "unit"> | null {
-  const found = differences.find((own) => [own.ours, own.theirs].every((name) => name === ours || name === theirs));
-  if (!found?.skill || found.ours === ours) return found?.skill ?? null;
-  const { gain, interval, unit } = found.skill;
-  return { gain: -gain, interval: [-interval[1], -interval[0]], ...(unit && { unit }) };
+/** The run `leader` minus the run `other`, whichever of them was the treatment. */
+function leadOf({ differences }: RunComparison, leader: string, other: string) {
+  const difference = differences.find((pair) =>
+    [pair.ours, pair.theirs].every((name) => name === leader || name === other),
+  );
+  if (!difference?.skill || difference.ours === leader) return difference?.skill ?? null;
+  const { gain, interval } = difference.skill;
+  return { ...difference.skill, gain: -gain, interval: [-interval[1], -interval[0]] satisfies Interval };
 }
 
 export function comparisonSummaryOf(comparison: RunComparison): Summary {
   const { entrants, commonRows, shortfalls, ranking } = comparison;
-  const measured = entrants.flatMap(({ common, ...own }) => (common ? { ...own, common } : []));
+  const measured = entrants.flatMap(({ common, ...entrant }) => (common ? { ...entrant, common } : []));
   const [leader, ...others] = sortBy(measured, [({ common }) => -common.gain]);
   const rest = { shortfalls, alerts: otherNotices(comparison) };
   const first = ranking?.entrants[0]?.name;
@@ -46,16 +43,14 @@ export function comparisonSummaryOf(comparison: RunComparison): Summary {
       ...rest,
     };
 
-  const leads = others.map((own) => ({ ...own, lead: leadOf(comparison, leader.name, own.name) }));
-  const [behind, level] = partition(leads, ({ lead }) => lead !== null && sideOf(lead.interval) > 0);
-  const [names, gaining] = [
-    (some: { name: string }[]) => briefly(some.map(({ name }) => name)),
-    entrants.filter(({ gains }) => gains),
-  ];
+  const leads = others.map((entrant) => ({ ...entrant, lead: leadOf(comparison, leader.name, entrant.name) }));
+  const [behind, tied] = partition(leads, ({ lead }) => lead !== null && sideOf(lead.interval) > 0);
+  const names = (runs: { name: string }[]) => briefly(runs.map(({ name }) => name));
+  const gaining = entrants.filter(({ gains }) => gains);
   const [second] = leads;
-  const cheapest = minBy([leader, ...level], ({ cost }) => cost.deviceSeconds) ?? leader;
+  const cheapest = minBy([leader, ...tied], ({ cost }) => cost.deviceSeconds) ?? leader;
   const standing =
-    level.length === 0 ? `${leader.name} is clearly ahead` : `${leader.name} leads, but that may be noise`;
+    tied.length === 0 ? `${leader.name} is clearly ahead` : `${leader.name} leads, but that may be noise`;
   return {
     finding: gaining.length > 0 ? "gain" : "none",
     title:
@@ -74,7 +69,7 @@ export function comparisonSummaryOf(comparison: RunComparison): Summary {
       ...point(
         "Is the difference noise",
         second?.lead && `${leader.name} leads ${second.name} by ${gainText(second.lead)}.`,
-        level.length > 0 && `Its lead over ${names(level)} may be noise.`,
+        tied.length > 0 && `Its lead over ${names(tied)} may be noise.`,
         behind.length > 0 && `Its lead over ${names(behind)} is more than noise.`,
       ),
       ...choice,

@@ -4,7 +4,7 @@ import { group } from "d3-array";
 import { maxBy, minBy, partition, sum, sumBy } from "es-toolkit";
 import { CONTROLS } from "../../evaluate/controls/registry.js";
 import { type Comparison, type Measures, skillOf } from "../../gain/stats/compare.js";
-import { gainFormat, gainText, gainWithUnit, scoreText } from "../../gain/stats/format.js";
+import { detectableText, gainFormat, gainText, gainWithUnit, scoreText, unitOf } from "../../gain/stats/format.js";
 import { sideOf } from "../../gain/stats/interval.js";
 import { controlNotes } from "../../gain/verdict/notes.js";
 import type { Finding } from "../../gain/verdict/verdict.js";
@@ -15,7 +15,7 @@ import type { Cost, CostLine } from "../cost.js";
 import { type Gain, judgedIn } from "../gain.js";
 import { wordingOf } from "../measures.js";
 import { episodePoints, probePoints, retentionPoints } from "./stages.js";
-import { costText, intervalSentence, type Point, point, type Summary, unitOf } from "./summary.js";
+import { costText, intervalSentence, type Point, point, type Summary } from "./summary.js";
 
 const MOST_ALERTS = 6;
 
@@ -28,32 +28,26 @@ const TITLES: Record<Exclude<Finding, "unknown">, string> = {
 };
 
 /** Names the measure, and says what it is. */
-export function measureText({
-  loss,
-  labelled,
-  formatAside,
-}: Pick<Measures, "loss" | "labelled" | "formatAside">): string {
+export function measureText({ loss, labelled, formatAside }: Measures): string {
   if (loss) return "loss (how badly it predicts the text, so less is better)";
   if (formatAside && !labelled) return "share of right answers (in whatever format)";
   return labelled ? "balanced accuracy (its share of right answers, averaged over the labels)" : "mean reward";
 }
 
 function resultPoint(gain: Gain, judged: WalkForward, skill: Comparison): Point[] {
-  const [ours, theirs] = [skill.reward, skill.controlReward].map((score) => scoreText(score, skill));
   return point(
     "Result",
     `The gain is ${gainFormat(skill)(skill.gain)}${unitOf(skill)}.`,
-    `On ${counted(judged.n, "row")} ${wordingOf(gain).rowsFrom}, the chain's ${measureText(judged)} is ${ours}.`,
-    `That of the stateless model, which has no memory, is ${theirs}.`,
+    `On ${counted(judged.n, "row")} ${wordingOf(gain).rowsFrom}, the chain's ${measureText(judged)} is ${scoreText(skill.reward, skill)}.`,
+    `That of the stateless model, which has no memory, is ${scoreText(skill.controlReward, skill)}.`,
   );
 }
 
 function certaintyPoint({ verdict, runs }: Gain, rows: number, skill: Comparison): Point[] {
-  const most = skill.unit ? Math.max(skill.reward, skill.controlReward) : (skill.span ?? 1);
-  const power =
-    skill.detectable < most
-      ? `With ${counted(rows, "row")}, a real gain below about ${gainFormat(skill)(skill.detectable).slice(1)} would often be missed.`
-      : "There are too few rows to show any gain.";
+  const smallest = detectableText(skill);
+  const power = smallest
+    ? `With ${counted(rows, "row")}, a real gain below about ${smallest} would often be missed.`
+    : "There are too few rows to show any gain.";
   return point(
     "How sure",
     sideOf(skill.interval) > 0 && verdict.finding !== "gain"
@@ -66,16 +60,12 @@ function certaintyPoint({ verdict, runs }: Gain, rows: number, skill: Comparison
 }
 
 function phasePoint({ phases }: Gain): Point[] {
-  const known = phases.flatMap(({ name, added }) => (added ? { name, ...added } : []));
-  if (phases.length < 2 || known.length === 0) return [];
-  const best = maxBy(
-    known.filter(({ helped }) => helped),
-    ({ gain }) => gain,
-  );
-  const worst = minBy(
-    known.filter(({ interval }) => sideOf(interval) < 0),
-    ({ gain }) => gain,
-  );
+  const additions = phases.flatMap(({ name, added }) => (added ? { name, ...added } : []));
+  if (phases.length < 2 || additions.length === 0) return [];
+  const helpful = additions.filter(({ helped }) => helped);
+  const harmful = additions.filter(({ interval }) => sideOf(interval) < 0);
+  const best = maxBy(helpful, ({ gain }) => gain);
+  const worst = minBy(harmful, ({ gain }) => gain);
   return point(
     "Which phase",
     best
@@ -103,13 +93,10 @@ function costPoint(costs: CostLine[], time: RunTime | undefined): Point[] {
 
 function choicePoint({ phases }: Gain): Point[] {
   const choosers = phases.filter(({ chosen }) => chosen && Object.keys(chosen).length > 0);
-  const choices = [...group(choosers, ({ chosen }) => settingsText(chosen ?? {}))].map(
-    ([settings, own]) =>
-      `${briefly(
-        own.map(({ name }) => name),
-        3,
-      )} chose ${settings}`,
-  );
+  const choices = [...group(choosers, ({ chosen }) => settingsText(chosen ?? {}))].map(([settings, alike]) => {
+    const names = alike.map(({ name }) => name);
+    return `${briefly(names, 3)} chose ${settings}`;
+  });
   return point(
     "Choices",
     choices.length > 0 &&

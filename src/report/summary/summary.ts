@@ -29,16 +29,15 @@ export function point(topic: string, ...sentences: (string | false | null | unde
   return text ? [{ topic, text }] : [];
 }
 
-export function unitOf({ unit }: Pick<Comparison, "unit">): string {
-  return unit ? " nats a token" : "";
-}
-
-export function intervalSentence(own: Pick<Comparison, "interval" | "unit">, text = gainFormat(own)): string {
+export function intervalSentence(
+  comparison: Pick<Comparison, "interval" | "unit">,
+  text = gainFormat(comparison),
+): string {
   const reading =
-    sideOf(own.interval) === 0
+    sideOf(comparison.interval) === 0
       ? "includes zero, so the difference may be noise"
       : "leaves out zero, so noise is an unlikely cause";
-  return `The gain's 95% interval is ${own.interval.map(text).join(" to ")}. That ${reading}.`;
+  return `The gain's 95% interval is ${comparison.interval.map(text).join(" to ")}. That ${reading}.`;
 }
 
 export function costText({ deviceSeconds, tokens, money }: Cost): string {

@@ -1,4 +1,4 @@
-// One tracker's client, in a process of its own. Nothing that happens to it is thrown.
+// One tracker's client, in a child process. Its failures become warnings, and never stop the run.
 
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -19,31 +19,34 @@ const STOPPING_SECONDS = 3;
 
 export interface Client {
   send(message: object): void;
-  /** Waits for as long as it is getting on with what it was sent. */
+  /** Waits for the client to finish, as long as it makes progress. */
   close(): Promise<void>;
 }
 
 export function openClient(name: TrackerName, job: Job): Client {
-  const waiting: string[] = [];
-  let [write, isGivenUp, idleSeconds] = [(line: string): unknown => waiting.push(line), false, 0];
+  const queued: string[] = [];
+  let write = (line: string): unknown => queued.push(line);
+  let isGivenUp = false;
+  let idleSeconds = 0;
   const warn = (cause: string): void => {
     const message = `${name} gets no more of this run: ${cause}\nThe run doesn't depend on it. When that is fixed, "gainchain resume" sends what is missing.`;
     if (!isGivenUp && !job.signal.aborted) job.emit({ type: "warning", message });
-    [write, isGivenUp] = [() => {}, true];
+    write = () => {};
+    isGivenUp = true;
   };
 
   async function start() {
-    // Its progress would take turns with the run's own on one line.
+    // The installation's progress would alternate with the run's on one line.
     const quiet: Job = { ...job, emit: (event) => event.type !== "progress" && job.emit(event) };
     const python = await pythonWith(name, REQUIREMENTS[name], quiet);
-    // Detached, so that Ctrl-C leaves it to send the last steps. It ends when its input does, however that comes about.
+    // Detached, so that Ctrl-C lets the child send the last steps. The child exits when its stdin closes.
     const child = execa(python, ["-B", PROGRAM, name], { reject: false, detached: true, buffer: { stdout: false } });
     child.stdin.on("error", () => {});
     child.stdout.on("data", () => {
       idleSeconds = 0;
     });
     write = (line) => child.stdin.write(line);
-    for (const line of waiting.splice(0)) write(line);
+    for (const line of queued.splice(0)) write(line);
     const ended = child.then(({ failed, stderr, shortMessage }) => {
       const lines = stderr?.trim().split("\n") ?? [];
       if (failed)
@@ -68,7 +71,7 @@ export function openClient(name: TrackerName, job: Job): Client {
         if (job.signal.aborted) stoppingSeconds += TICK_MS / 1000;
         if (idleSeconds < timeoutSeconds("program") && stoppingSeconds < STOPPING_SECONDS) continue;
         warn(`it has taken nothing for ${Math.round(idleSeconds)} seconds.`);
-        // Its helpers may hold its pipes open.
+        // The child's subprocesses may hold the pipes open.
         for (const stream of [child.stdout, child.stderr]) stream.destroy();
         return killGroup(child);
       }

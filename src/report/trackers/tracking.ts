@@ -1,7 +1,8 @@
-// What trackers are sent. The run folder stays the record, so all that it has is offered each time, and they take what they lack.
+// What trackers are sent. The run folder stays the record: every command sends all of it, and a tracker skips
+// the points that it already has.
 
 import { basename } from "node:path";
-import { chunk, flattenObject, pickBy, uniq } from "es-toolkit";
+import { chunk, flattenObject, pick, pickBy, uniq } from "es-toolkit";
 import type { Step } from "../../core/learner.js";
 import { type ChainPlan, isTrained } from "../../core/plan.js";
 import { type Comparison, skillOf } from "../../gain/stats/compare.js";
@@ -10,13 +11,16 @@ import type { RunFolder } from "../../store/run/run-folder.js";
 import { readSteps } from "../../store/run/step-log.js";
 import { digest } from "../../support/files/hash.js";
 import type { Job } from "../../support/job.js";
-import type { Gain, PhaseGain } from "../gain.js";
+import { type Gain, judgedIn, type PhaseGain } from "../gain.js";
 import type { TrackerName } from "../settings.js";
 import { type Client, openClient } from "./client.js";
 
 const POINTS_A_MESSAGE = 100;
 /** MLflow's limit on a parameter. */
 const MOST_CHARACTERS = 500;
+
+const TRAINING_FIELDS = ["step", "loss", "learningRate", "gradNorm", "reward", "teacherReward", "kl"] as const;
+const STEP_FIELDS = [...TRAINING_FIELDS, "validationLoss", "validationReward"] as const;
 
 type Point = Record<string, number | null | undefined>;
 
@@ -25,13 +29,17 @@ function keyOf(...parts: string[]): string {
   return parts.map((part) => part.replace(/[^\w.-]+/g, "_").replace(/^\.+|_$/g, "")).join("/");
 }
 
-function withInterval(name: string, own: Comparison | null): Point {
-  return { [name]: own?.gain, [`${name}.low`]: own?.interval[0], [`${name}.high`]: own?.interval[1] };
+function withInterval(name: string, comparison: Comparison | null): Point {
+  return {
+    [name]: comparison?.gain,
+    [`${name}.low`]: comparison?.interval[0],
+    [`${name}.high`]: comparison?.interval[1],
+  };
 }
 
 function numbersIn(series: string, point: Point): Point {
-  const known = Object.entries(pickBy(point, Number.isFinite));
-  return Object.fromEntries(known.map(([key, value]) => [`${keyOf(series)}/${key}`, value]));
+  const finite = Object.entries(pickBy(point, Number.isFinite));
+  return Object.fromEntries(finite.map(([key, value]) => [`${keyOf(series)}/${key}`, value]));
 }
 
 export class Tracking {
@@ -50,10 +58,8 @@ export class Tracking {
     const stored = await Promise.all(
       (names.length > 0 ? plan.phases : []).map(({ name }) => readSteps(folder.training(name))),
     );
-    const tracking = new Tracking(
-      names.map((name) => openClient(name, job)),
-      plan,
-    );
+    const clients = names.map((name) => openClient(name, job));
+    const tracking = new Tracking(clients, plan);
     if (names.length === 0) return tracking;
     const settings = Object.entries(flattenObject(JSON.parse(JSON.stringify(recipe)))).map(([key, value]) => [
       keyOf(key),
@@ -72,39 +78,20 @@ export class Tracking {
   }
 
   steps(phase: string, steps: Step[]): void {
-    const points = steps.map(
-      ({
-        step,
-        loss,
-        learningRate,
-        gradNorm,
-        reward,
-        teacherReward,
-        kl,
-        validationLoss,
-        validationReward,
-        tokens,
-        seconds,
-      }) => ({
-        ...{ step, loss, learningRate, gradNorm, reward, teacherReward, kl, validationLoss, validationReward },
-        tokensPerSecond: tokens / seconds,
-      }),
-    );
+    const points = steps.map((step) => ({ ...pick(step, STEP_FIELDS), tokensPerSecond: step.tokens / step.seconds }));
     this.log(phase, "step", points);
   }
 
   phase({ name, cells }: PhaseGain): void {
     const gains = cells.map((cell) => withInterval(keyOf(cell.control, cell.evalSet), skillOf(cell)));
-    const phase = 1 + this.plan.phases.findIndex((own) => own.name === name);
+    const phase = 1 + this.plan.phases.findIndex((planned) => planned.name === name);
     this.log("gain", "phase", [Object.assign({ phase }, ...gains)]);
   }
 
-  verdict({ walkForward, learned, verdict }: Gain): void {
-    const judged = walkForward ?? learned;
-    this.send({
-      verdict: verdict.headline,
-      values: numbersIn("verdict", withInterval("gain", judged && skillOf(judged))),
-    });
+  verdict(gain: Gain): void {
+    const judged = judgedIn(gain);
+    const values = numbersIn("verdict", withInterval("gain", judged && skillOf(judged)));
+    this.send({ verdict: gain.verdict.headline, values });
   }
 
   async close(): Promise<void> {
@@ -112,8 +99,8 @@ export class Tracking {
   }
 
   private log(series: string, axis: string, points: Point[]): void {
-    for (const some of chunk(points, POINTS_A_MESSAGE))
-      this.send({ axis: `${keyOf(series)}/${axis}`, points: some.map((point) => numbersIn(series, point)) });
+    for (const batch of chunk(points, POINTS_A_MESSAGE))
+      this.send({ axis: `${keyOf(series)}/${axis}`, points: batch.map((point) => numbersIn(series, point)) });
   }
 
   private send(message: object): void {
