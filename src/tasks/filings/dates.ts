@@ -1,4 +1,4 @@
-// Calendar days as YYYY-MM-DD, which sorts as text and has no time zone.
+// Calendar days as YYYY-MM-DD, which sorts as text and has no time zone, and the periods that they fall in.
 
 import { utc } from "@date-fns/utc";
 import { millisecondsInDay } from "date-fns/constants";
@@ -21,7 +21,7 @@ export function weekdayOnOrAfter(date: string): string {
   return isWeekend(date, { in: utc }) ? weekdayOnOrAfter(addDays(date, 1)) : date;
 }
 
-/** Undefined if there is no such day, or it is too remote to be meant. */
+/** Undefined if there is no such day, or the year is outside 1800 to 2199. */
 export function calendarDate(year: number, month: number, day: number): string | undefined {
   const date = new Date(Date.UTC(year, month - 1, day));
   const exists = year >= 1800 && year < 2200 && date.getUTCMonth() === month - 1 && date.getUTCDate() === day;

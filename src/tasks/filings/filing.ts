@@ -31,11 +31,11 @@ export type Span = [heading: number, start: number, end: number];
 export interface Body {
   text: string;
   items: Record<string, Span>;
-  /** What the spans point into, where a source gives items apart from the text. */
+  /** The text that the spans index, where a source gives the items separately from the full text. */
   itemText?: string;
-  /** Items that only point elsewhere, with the text that they lead to. They aren't among `items`. */
+  /** Items that are only a pointer (a cross-reference), with the text that each leads to. They aren't in `items`. */
   followed?: Record<string, { heading: string; text: string }>;
-  /** Items that only point to something that wasn't found. They count as missing. */
+  /** Items that are only a pointer whose destination wasn't found. They count as missing. */
   pointers?: string[];
 }
 
@@ -51,17 +51,17 @@ export interface StatedFacts extends Facts {
   label?: string | undefined;
   /** When EDGAR accepted it, on New York's clock, as YYYY-MM-DD HH:MM:SS. */
   acceptedAt?: string | undefined;
-  /** The day on which its own label became known. */
+  /** The day on which the stated label became known. */
   labelDate?: string | undefined;
   /** The file that a table's row was made from. */
   file?: string | undefined;
   /** The end of the fiscal year, which many file names give in place of the filing date. */
   yearEnd?: string | undefined;
-  /** Of each class of its common stock, where it has several. */
+  /** One for each class of common stock, where there are several. */
   tickers?: string[] | undefined;
-  /** Of a joint filing. */
+  /** The co-registrants of a joint filing. */
   filers?: Filer[] | undefined;
-  /** Doubts about it, each completing "3 filings: …". */
+  /** Warnings, each completing "In 3 filings, …". */
   notes?: string[];
 }
 
@@ -70,26 +70,24 @@ export type DatedFiling = StatedFacts & { filingDate: string };
 export interface ParsedFiling {
   stated: StatedFacts;
   body: Body;
-  /** Within a table. Null for a file that is one filing. */
+  /** Its position in a table, such as "line 3". Null for a file that is one filing. */
   place: string | null;
 }
 
-/** The facts of `first`, and those of `second` where it has none. */
-export function withFacts<First extends Facts>(first: First, second: Partial<Facts>): First {
-  const known = Object.entries(second).filter(([key]) => (first[key as keyof Facts] ?? null) === null);
-  return { ...first, ...Object.fromEntries(known) };
+/** Fills the gaps in `facts` from `fallback`. */
+export function withFacts<Known extends Facts>(facts: Known, fallback: Partial<Facts>): Known {
+  const gaps = Object.entries(fallback).filter(([key]) => (facts[key as keyof Facts] ?? null) === null);
+  return { ...facts, ...Object.fromEntries(gaps) };
 }
 
 export function directionOf(change: number): Direction {
   return change > 0 ? "up" : "down";
 }
 
-/** 10k, 10KSB and "10-K / A" as 10-K, 10-KSB and 10-K/A. */
-export function normaliseForm(written: string): string {
-  const form = written
-    .trim()
-    .toUpperCase()
-    .replace(/^FORM\s+/, "");
+/** Turns 10k, 10KSB and "10-K / A" into 10-K, 10-KSB and 10-K/A. */
+export function normaliseForm(spelling: string): string {
+  const upper = spelling.trim().toUpperCase();
+  const form = upper.replace(/^FORM\s+/, "");
   const [, kind, amended] = form.replace(/[\s_\p{Pd}]/gu, "").match(/^10([KQ](?:SB|T)?\d*)(\/?A\d*)?$/) ?? [];
   return kind ? `10-${kind}${amended ? "/A" : ""}` : form;
 }
@@ -103,7 +101,7 @@ export function isQuarterly(form: string | null): boolean {
   return form?.startsWith("10-Q") ?? false;
 }
 
-/** Vendors write BRK.B, BRK-B and BRK/B, and some add the market: AAPL.US, AAPL.OQ, AAPL UW Equity or NASDAQ:AAPL. */
+/** A ticker's canonical spelling. Vendors write BRK.B, BRK-B, BRK/B and BRKb.N, or AAPL.US, AAPL UW Equity and NASDAQ:AAPL. */
 export function tickerKey(ticker: string): string {
   return ticker
     .normalize("NFKC")
@@ -115,6 +113,6 @@ export function tickerKey(ticker: string): string {
     .replace(/[./ ]/g, "-");
 }
 
-export function parseCik(written: string): string | undefined {
-  return written.match(/^(?:CIK)?\s*(\d{1,10})(?:\.0)?$/i)?.[1]?.padStart(10, "0");
+export function parseCik(text: string): string | undefined {
+  return text.match(/^(?:CIK)?\s*(\d{1,10})(?:\.0)?$/i)?.[1]?.padStart(10, "0");
 }

@@ -11,18 +11,19 @@ import type { DataSettings } from "./settings.js";
 export const UNLABELLED = "no label, return or prices";
 export const SPLIT = "an apparent split in its window's closes";
 export const UNTRADABLE = "its own return opens before it was filed";
+const NO_BENCHMARK = "no benchmark price on its window's days";
 const GAP = "a gap in its window's prices";
 
-/** Of the exchanges, in New York. */
-const CLOSE = "16:00:00";
+/** When New York's exchanges close. */
+const MARKET_CLOSE = "16:00:00";
 
-/** A loss can pass 100% only in excess of a benchmark. */
+/** An excess return over a benchmark can be below -100%. */
 const PLAUSIBLE_RETURN = { least: -2, most: 5 };
 
 export interface PriceOutcome {
   /** Empty where nothing is asked. */
   label: string;
-  /** For a target that is a number, which is then cut into classes. */
+  /** The value of a numeric target, which quantiles then cut into classes. */
   value?: number | undefined;
   return: number | null;
   /** The day of the close that opens the window, where prices give it. */
@@ -39,10 +40,10 @@ export interface PriceOutcome {
 type Labelled = Omit<PriceOutcome, "trade">;
 type Window = Pick<DataSettings, "horizon" | "entry" | "benchmark" | "pricesAdjusted">;
 
-const seriesOf = (found: PriceMatch | string): Series | undefined =>
-  typeof found === "string" ? undefined : found.series;
+const seriesOf = (match: PriceMatch | string): Series | undefined =>
+  typeof match === "string" ? undefined : match.series;
 
-/** Entered at the next close where prices allow, whatever window the label has. */
+/** The trade is entered at the next close where prices allow, whatever window the label has. */
 function tradeOf(filing: DatedFiling, outcome: Labelled, prices: Prices | undefined, window: Window): Trade | null {
   const next = prices && pricedWindow(filing, prices, { ...window, entry: "next-day" });
   if (typeof next === "object" && next.return !== null) return { return: next.return, entry: "next-close" };
@@ -55,7 +56,7 @@ function entryDay({ filingDate, acceptedAt }: DatedFiling, entry: Window["entry"
   if (entry === "filing-day") return filingDate;
   if (entry === "next-day" || !acceptedAt) return addDays(filingDate, 1);
   const [day = "", time = ""] = acceptedAt.split(" ");
-  const first = addDays(day, Number(time >= CLOSE));
+  const first = addDays(day, Number(time >= MARKET_CLOSE));
   return first > filingDate ? first : filingDate;
 }
 
@@ -65,9 +66,9 @@ export function pricedWindow(
   { horizon, entry, benchmark, pricesAdjusted }: Window,
 ): Labelled | string {
   const { ticker, cik, filingDate } = filing;
-  const found = prices.find(ticker, filingDate, cik);
-  if (typeof found === "string") return found;
-  const { series, doubts } = found;
+  const match = prices.find(ticker, filingDate, cik);
+  if (typeof match === "string") return match;
+  const { series, doubts } = match;
   const start = series.onOrAfter(entryDay(filing, entry));
   if (!start) return "no price near the start of its window";
   const lastDay = addDays(filingDate, horizon);
@@ -81,9 +82,10 @@ export function pricedWindow(
   if (seemsSplit && !pricesAdjusted) return SPLIT;
   if (benchmark) {
     const market = seriesOf(prices.find(benchmark, start.date));
-    const [opening, closing] = [start, end].map(({ date }) => market?.onOrAfter(date));
+    const opening = market?.onOrAfter(start.date);
+    const closing = market?.onOrAfter(end.date);
     if (opening?.date !== start.date || closing?.date !== end.date || !market?.isUnbroken(start.date, end.date))
-      return "no benchmark price on its window's days";
+      return NO_BENCHMARK;
     if (!pricesAdjusted && market.seemsSplit(start.date, end.date)) return SPLIT;
     change -= closing.close / opening.close - 1;
   }
@@ -99,7 +101,7 @@ export function pricedWindow(
   };
 }
 
-/** A label that a filing brings counts as known on the first weekday after the horizon, unless it says later. */
+/** A label stated in the data counts as known on the first weekday after the horizon, or on its `labelDate` if later. */
 export function statedLabelDate({ filingDate, labelDate }: DatedFiling, horizon: number): string {
   const earliest = weekdayOnOrAfter(addDays(filingDate, horizon));
   return labelDate && labelDate > earliest ? labelDate : earliest;
@@ -109,7 +111,7 @@ export function withoutPrices(labelDate: string): PriceOutcome {
   return { label: "", return: null, startDate: null, labelDate, labelledBy: "filing", trade: null };
 }
 
-/** A filing's own label answers another question than one with a benchmark or a named later entry. */
+/** A stated label can't stand in for an excess return, or for a window with an explicit later entry. */
 export function needsPrices({ benchmark, entry }: Window): boolean {
   return Boolean(benchmark) || entry === "next-day" || entry === "after-acceptance";
 }
@@ -134,15 +136,14 @@ function doubtsAbout({ label, return: change, labelledBy, doubts = [] }: Labelle
   ];
 }
 
-/** The return over its window, and the direction of that. A string says why there is none. */
+/** The return over the filing's window, and its direction. A string is the reason why there is none. */
 export function returnAfter(filing: DatedFiling, prices: Prices | undefined, window: Window): PriceOutcome | string {
-  const found = labelled(filing, prices, window);
-  return typeof found === "string"
-    ? found
-    : { ...found, trade: tradeOf(filing, found, prices, window), doubts: doubtsAbout(found, prices !== undefined) };
+  const outcome = labelled(filing, prices, window);
+  if (typeof outcome === "string") return outcome;
+  return { ...outcome, trade: tradeOf(filing, outcome, prices, window), doubts: doubtsAbout(outcome, Boolean(prices)) };
 }
 
-/** From each close of a window to the next, less the benchmark's where there is one. */
+/** Close-to-close log returns over a window, in excess of the benchmark's if there is one. */
 export function dailyLogReturns(
   { ticker, cik, filingDate }: DatedFiling,
   { startDate, labelDate }: Labelled,
@@ -155,7 +156,7 @@ export function dailyLogReturns(
   const levels: number[] = [];
   for (const { date, close } of closes) {
     const market = benchmark ? index?.onOrAfter(date) : { date, close: 1 };
-    if (market?.date !== date) return "no benchmark price on its window's days";
+    if (market?.date !== date) return NO_BENCHMARK;
     levels.push(Math.log(close / market.close));
   }
   return levels.slice(1).map((level, day) => level - at(levels, day));

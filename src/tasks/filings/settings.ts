@@ -1,10 +1,10 @@
+import { attempt } from "es-toolkit";
 import { z } from "zod";
 import { labelList } from "../scoring/scorer.js";
 import { paths } from "../sources.js";
 import { PERIOD_KINDS } from "./dates.js";
 import { ANNUAL_FORMS, normaliseForm } from "./filing.js";
 import { itemName } from "./items/item-numbers.js";
-import { isTimeZone } from "./prices/timestamps.js";
 import { DATE_ORDERS } from "./tables/parse-date.js";
 import { DECIMAL_MARKS } from "./tables/parse-number.js";
 
@@ -12,22 +12,18 @@ const cap = z.int().positive();
 const column = (holds: string) => z.string().min(1).optional().describe(`The column that holds ${holds}.`);
 
 const AN_ITEM = { error: "must be an item, such as 1A or 7, or II-2 for Part II of a 10-Q" };
+/** "7", "Item 1A", "II-2" or "Part 2, Item 2". Captures the part in Roman or in digits, then the item. */
 const ITEM =
   /^(?:(?:[Pp]art ?)?(II?|ii?)[-.,]? ?|[Pp]art ?([12]),? ?(?=[Ii]))?(?:[Ii]tem ?)?((?:[1-9]|1[0-6])[A-Da-d]?)$/;
 const item = z
   .union([z.int().min(1, AN_ITEM).max(16, AN_ITEM), z.string().regex(ITEM, AN_ITEM)], AN_ITEM)
-  .transform((written) => {
-    const [, roman, part = roman, number = ""] = String(written).match(ITEM) ?? [];
+  .transform((spelling) => {
+    const [, roman, part = roman, number = ""] = String(spelling).match(ITEM) ?? [];
     return itemName(part, number);
   });
 
-function isEncoding(label: string): boolean {
-  try {
-    return Boolean(new TextDecoder(label));
-  } catch {
-    return false;
-  }
-}
+const isEncoding = (label: string): boolean => !attempt(() => new TextDecoder(label))[0];
+const isTimeZone = (timeZone: string): boolean => !attempt(() => new Intl.DateTimeFormat("en", { timeZone }))[0];
 
 export const dataSettings = z.strictObject({
   filings: paths

@@ -1,3 +1,5 @@
+// The values of `data.target`: the questions that filings can be asked.
+
 import { deviation } from "d3-array";
 import { uniq } from "es-toolkit";
 import { shown } from "../../support/words.js";
@@ -24,8 +26,8 @@ export interface Question {
   asks(classes: string): string;
   /** Introduces the label in a corpus that has labels. */
   fact: string;
-  /** In order. A tie among samples goes to the earlier. `found` are the labels that the filings have. */
-  classes(settings: DataSettings, found: string[]): string[];
+  /** In order: a tie among samples goes to the earlier class. `seen` are the labels that the filings have. */
+  classes(settings: DataSettings, seen: string[]): string[];
 }
 
 export interface Target {
@@ -33,14 +35,14 @@ export interface Target {
   question?: Question;
   /** What a table's label column is taken to hold. */
   labelColumn: ReadSettings["labelColumn"];
-  /** Which of the settings for classes it reads. */
+  /** The key of `data` that sets its classes. */
   reads?: "classes" | "labels";
   needsPrices?: true;
   /** What followed the filing, or why that isn't known. An outcome with a `value` gets its class from the quantiles. */
   outcomeOf(filing: DatedFiling, prices: Prices | undefined, settings: DataSettings): PriceOutcome | string;
 }
 
-export const direction: Target = {
+const direction: Target = {
   question: {
     brief: "judge where its stock goes next",
     asks: (classes) => `Will the stock be ${classes} {horizon} days after this filing?`,
@@ -52,7 +54,7 @@ export const direction: Target = {
 };
 
 /** The return, ranked within its period, so that the market's own move sets no label. */
-export const relative: Target = {
+const relative: Target = {
   question: {
     brief: "judge how its stock will do beside other companies'",
     asks: (classes) =>
@@ -70,7 +72,7 @@ export const relative: Target = {
 };
 
 /** The standard deviation of daily log returns over the window, ranked within its period. */
-export const volatility: Target = {
+const volatility: Target = {
   question: {
     brief: "judge how volatile its stock will be beside other companies'",
     asks: (classes) =>
@@ -91,34 +93,34 @@ export const volatility: Target = {
   },
 };
 
-/** "none" is left out: exports leave a missing value empty, and it is a common class. */
+/** "none" counts as a label: exports leave a missing value empty, and "none" is a common class. */
 function standsForMissing(label: string): boolean {
   return label === "NA" || (isBlank(label) && !/^none$/i.test(label));
 }
 
-/** The user's own labels. */
-export const column: Target = {
+/** The labels in a column of the user's table. */
+const column: Target = {
   question: {
     brief: "classify it",
     asks: (classes) => `Which label fits this filing: ${classes}?`,
     fact: "Label of the filing",
-    classes: ({ labels }, found) => labels ?? uniq(found).sort((a, b) => a.localeCompare(b, "en", { numeric: true })),
+    classes: ({ labels }, seen) => labels ?? uniq(seen).sort((a, b) => a.localeCompare(b, "en", { numeric: true })),
   },
   labelColumn: "classes",
   reads: "labels",
   outcomeOf(filing, _prices, { labels, horizon }) {
-    const { label: written } = filing;
-    if (written === undefined) return "no label (data.columns.label names the column)";
-    const label = labels ? labels.find((own) => normalised(own) === normalised(written)) : written;
-    if (label === undefined) return `the label ${shown(written)}, which isn't in data.labels`;
+    const { label: stated } = filing;
+    if (stated === undefined) return "no label (data.columns.label names the column)";
+    const label = labels ? labels.find((listed) => normalised(listed) === normalised(stated)) : stated;
+    if (label === undefined) return `the label ${shown(stated)}, which isn't in data.labels`;
     if (!labels && standsForMissing(label))
       return `the label ${shown(label)}, which is taken for none unless data.labels lists it`;
     return { ...withoutPrices(statedLabelDate(filing, horizon)), label };
   },
 };
 
-/** Loss on the filing's own text, which is known on the day it is filed. */
-export const text: Target = {
+/** Loss on the filing's text, which is known on the filing date. */
+const text: Target = {
   labelColumn: "ignored",
   outcomeOf: ({ filingDate }) => withoutPrices(filingDate),
 };

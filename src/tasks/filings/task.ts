@@ -11,7 +11,7 @@ import type { BaseFolderOf, Checked, TaskKind, TaskRequest, TaskSettings } from 
 import { resolveSource } from "../sources.js";
 import { checkStages } from "../stages/task.js";
 import { checkClasses, checkPrompt, checkTargetSettings, classesFor, missingClassWarnings } from "./prepare/checks.js";
-import { type Collection, collect } from "./prepare/collect.js";
+import { collectionOf } from "./prepare/collect.js";
 import { filingScoring, LineMaker } from "./prepare/lines.js";
 import { splitByPeriod } from "./prepare/period-split.js";
 import { planFiles } from "./prepare/plan-files.js";
@@ -19,23 +19,19 @@ import { promptOfTarget } from "./prepare/prompt.js";
 import { NoRoomError } from "./prepare/truncate.js";
 import { type FileRequest, writeJsonl } from "./prepare/write-jsonl.js";
 import { splitTicker } from "./prices/vendor-names.js";
+import { survey } from "./read/survey.js";
 
 const CHARACTERS_A_TOKEN = 4;
 
-function warningsAbout(requests: FileRequest[], collection: Collection): string[] {
+function repeatedTextWarnings(requests: FileRequest[]): string[] {
   const examples = (heldOut: boolean) =>
     requests
       .filter(({ kind }) => kind !== "forward" && kind !== "online" && kind.startsWith("eval") === heldOut)
-      .flatMap((own) => own.examples);
+      .flatMap((file) => file.examples);
   const trained = new Set(examples(false).map(({ body }) => body.hash));
   const repeated = new Set(examples(true).filter(({ body }) => trained.has(body.hash)));
-  const warnings = [...collection.warnings];
-  if (repeated.size > 0) {
-    warnings.push(
-      `The text of ${counted(repeated.size, "held-out filing")} is also that of a different training filing.`,
-    );
-  }
-  return warnings;
+  if (repeated.size === 0) return [];
+  return [`The text of ${counted(repeated.size, "held-out filing")} is also that of a different training filing.`];
 }
 
 async function checkFilings(request: TaskRequest, job: Job): Promise<Checked> {
@@ -53,46 +49,41 @@ async function checkFilings(request: TaskRequest, job: Job): Promise<Checked> {
     throw problems.error();
   };
 
-  const collection = await problems.catching(["data"], () => collect(recipe, job));
+  const collection = await problems.catching(["data"], async () => collectionOf(await survey(recipe, job)));
   if (!collection) throw problems.error();
   const periods = splitByPeriod(collection.examples, recipe.data, recipe.seed);
-  const { evalSets, requests, warnings } = planFiles(collection, periods, request);
+  const { evalSets, requests, warnings: planWarnings } = planFiles(collection, periods, request);
   if (!model) throw problems.error();
-  const found = collection.examples.map(({ label }) => label);
-  const classes = classesFor(recipe.data, found);
+  const labels = collection.examples.map(({ label }) => label);
+  const classes = classesFor(recipe.data, labels);
   const scoring = await filingScoring(recipe.data, classes, model.tokenizer);
   if (recipe.data.validation && scoring.labels) {
     const known = [...periods.values()].flatMap(({ labelled, validation }) => [...labelled, ...validation]);
-    const own = classesFor(
-      recipe.data,
-      known.map(({ label }) => label),
-    );
-    scoring.trainingSide = pick(await filingScoring(recipe.data, own, model.tokenizer), ["labels", "answerTokens"]);
+    const knownLabels = known.map(({ label }) => label);
+    const trainingSide = await filingScoring(recipe.data, classesFor(recipe.data, knownLabels), model.tokenizer);
+    scoring.trainingSide = pick(trainingSide, ["labels", "answerTokens"]);
   }
   const prompt = promptOfTarget(recipe.prompt, recipe.data, scoring.trainingSide?.labels ?? classes);
   const unused = checkTargetSettings(prompt, classes, request);
-  await checkClasses(scoring, found, model.tokenizer, request);
+  await checkClasses(scoring, labels, model.tokenizer, request);
   const maker = new LineMaker({ ...recipe.data, maxTokens }, prompt, scoring, model.tokenizer, model.digest);
   const [first] = collection.examples;
   if (first && scoring.labels && problems.any) {
-    await maker
-      .chats(first, true)
-      .catch((error) =>
-        error instanceof NoRoomError ? noRoom(error) : problems.catching(["prompt"], () => Promise.reject(error)),
-      );
+    // Renders one prompt now, so that its problems are reported with the others.
+    await maker.chats(first, true).catch((error) => {
+      if (error instanceof NoRoomError) noRoom(error);
+      return problems.catching(["prompt"], () => Promise.reject(error));
+    });
   }
+  const warnings = [...collection.warnings, ...repeatedTextWarnings(requests), ...planWarnings, ...unused];
+  warnings.push(...missingClassWarnings(requests, classes));
   return {
     evalSets,
     timeline: uniq([...evalSets, ...stops.map(({ period }) => period)]).sort(),
-    warnings: [
-      ...warningsAbout(requests, collection),
-      ...warnings,
-      ...unused,
-      ...missingClassWarnings(requests, classes),
-    ],
+    warnings,
     async write(folder) {
-      const written = await writeJsonl(folder, requests, { collection, periods, maker, shared }, job).catch(noRoom);
-      return { ...written, ...(recipe.data.target && scoring.labels && { prompt }) };
+      const manifest = await writeJsonl(folder, requests, { collection, periods, maker, shared }, job).catch(noRoom);
+      return { ...manifest, ...(recipe.data.target && scoring.labels && { prompt }) };
     },
   };
 }
@@ -121,8 +112,8 @@ export const filingsTask = {
   keys: ["period", "periods"],
   description: "no stages",
   examplePlace: () => "period: 2015",
-  periodNamed(written) {
-    const { data: period } = periodSchema.safeParse(written);
+  periodNamed(name) {
+    const { data: period } = periodSchema.safeParse(name);
     return period ? { period } : { fault: "a period is written as 2015, 2015-Q1 or 2015-03." };
   },
   isBefore: (period, other) => period < other,

@@ -10,26 +10,26 @@ import { readHtml, type XbrlFact } from "./html.js";
 import { DOCUMENT_END, isSubmission, parseSubmission, readTextDocuments } from "./submission.js";
 
 const START_CHARS = 20_000;
-/** Plain-text filings have <TABLE>, <S> and <C> of their own. */
+/** Leaves out <TABLE>, <S> and <C>, which plain-text filings have too. */
 const HTML = /<(?:!doctype html|html|body|div|p|font|span|br|td|h[1-6]|ix:\w+|Error><Code)[\s/>]/i;
 const NOT_TEXT = /^\s*(<PDF>|%PDF-|begin 644 )/;
 const CUT_SHORT = `it is cut short: its main document has no ${DOCUMENT_END}. Download it again`;
 
-/** Whether a table's cell holds a document's source, and not its text. */
+/** Whether a table's cell holds a document's SGML or HTML source, and not its extracted text. */
 export function isMarkup(text: string): boolean {
-  return isSubmission(text.slice(0, 200)) || /^\s*<(?:\?xml|!doctype|html|body|div|p[\s>])/i.test(text.slice(0, 200));
+  return isSubmission(text) || /^\s*<(?:\?xml|!doctype|html|body|div|p[\s>])/i.test(text.slice(0, 200));
 }
 
 function readContent(content: string): { text: string; facts: XbrlFact[] } {
   return HTML.test(content.slice(0, START_CHARS)) ? readHtml(content) : { text: readPlain(content), facts: [] };
 }
 
-/** A header lists joint filers in no order, while a tagged cover says which is the main one. */
+/** The SGML header lists joint filers in no order, while an XBRL cover says which is the main one. */
 function withCover(header: StatedFacts, cover: StatedFacts): StatedFacts {
   return withFacts({ ...header, ...header.filers?.find(({ cik }) => cik === cover.cik) }, cover);
 }
 
-/** `form` is what a table's row says of the document in its cell. */
+/** `form` is the form that a table's row states for the document in its cell. */
 export function readSource(
   source: string,
   path: string,
@@ -37,17 +37,15 @@ export function readSource(
   form: string | null = null,
 ): ParsedFiling {
   const clean = source.replace(/\r+\n?/g, "\n");
-  const unwrapped = isSubmission(clean.slice(0, 200))
-    ? parseSubmission(clean)
-    : { facts: undefined, content: clean, exhibits: [] };
-  if (!unwrapped) throw new BadFileError(path, place, CUT_SHORT);
-  const { facts, content } = unwrapped;
+  const submission = isSubmission(clean) ? parseSubmission(clean) : { facts: undefined, content: clean, exhibits: [] };
+  if (!submission) throw new BadFileError(path, place, CUT_SHORT);
+  const { facts, content } = submission;
   const start = content.slice(0, START_CHARS);
   if (NOT_TEXT.test(start)) throw new BadFileError(path, place, "it is a PDF or an image, not text");
   const { text, facts: tagged } = readContent(content);
   const cover = readCover(text, tagged);
   const stated = facts ? withCover(facts, cover) : cover;
-  const exhibits = unwrapped.exhibits
+  const exhibits = submission.exhibits
     .filter((exhibit) => !NOT_TEXT.test(exhibit.content))
     .map((exhibit) => ({ type: exhibit.type, text: once(() => readContent(exhibit.content).text) }));
   const body = parseBody(text, form ?? stated.form, exhibits);
@@ -68,9 +66,9 @@ export async function readDocument(path: string, encoding: string): Promise<Pars
 }
 
 /** A plain-text filing without EDGAR's page and table markers. Its lines and columns stay as they are. */
-export function readPlain(written: string): string {
+function readPlain(source: string): string {
   return (
-    written
+    source
       .replace(/<\/?(?:PAGE|TABLE|CAPTION|S|C|FN|F\d+|R)>/gi, "")
       // The signed wrapper of early filings doubles a dash that begins a line.
       .replace(/^- -/gm, "-")

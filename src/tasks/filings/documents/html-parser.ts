@@ -1,16 +1,14 @@
-// The elements of an HTML document, as they open and close. htmlparser2's own Parser walks its whole stack at each tag,
-// which takes time with the square of the depth, and old filings leave thousands of tags unclosed.
+// A streaming HTML parser on htmlparser2's Tokenizer. The library's Parser walks its whole stack at each tag, which is
+// quadratic in the depth, and old filings leave thousands of tags unclosed.
 import { Tokenizer } from "htmlparser2";
 
-const VOID = new Set(
-  "area base basefont br col command embed frame hr image img input isindex keygen link meta param source track wbr".split(
-    " ",
-  ),
-);
+const VOID_TAGS =
+  "area base basefont br col command embed frame hr image img input isindex keygen link meta param source track wbr";
+const VOID = new Set(VOID_TAGS.split(" "));
 const HEADINGS = "h1 h2 h3 h4 h5 h6";
 const PARAGRAPH_ENDERS =
   "p address article aside blockquote details div dl fieldset figcaption figure footer form header hr main nav ol pre section table ul";
-/** Opening one of the first ends any of the second that is open right above it. */
+/** Implied end tags: opening an element of the first list closes the current element while that is in the second. */
 const IMPLIED_ENDS = new Map(
   [
     [PARAGRAPH_ENDERS, "p"],
@@ -26,9 +24,9 @@ const IMPLIED_ENDS = new Map(
   ].flatMap(([openers = "", ended = ""]) => openers.split(" ").map((name) => [name, ended.split(" ")] as const)),
 );
 
-export interface Visitor {
+interface Visitor {
   open: (name: string, attributes: Record<string, string>) => void;
-  /** `implied` if the document has no end tag for it there. */
+  /** `implied` is true if the document has no end tag there. */
   close: (name: string, implied: boolean) => void;
   text: (text: string) => void;
 }
@@ -72,7 +70,9 @@ export function visitElements(html: string, visitor: Visitor): void {
   const elements = new OpenElements(visitor);
   const nameAt = (start: number, end: number): string => html.slice(start, end).toLowerCase();
   const ignore = (): void => {};
-  let [tag, attribute, value] = ["", "", ""];
+  let tag = "";
+  let attribute = "";
+  let value = "";
   let attributes: Record<string, string> = {};
   const tokenizer = new Tokenizer(
     { recognizeSelfClosing: true },

@@ -1,28 +1,30 @@
 // The text that a browser would show of an HTML or inline XBRL document, and its cover page's tagged facts.
 import { visitElements } from "./html-parser.js";
 
-const BLOCKS = new Set(
-  "address article blockquote br caption center dd div dl dt footer h1 h2 h3 h4 h5 h6 header hr li ol p page pre section table ul".split(
-    " ",
-  ),
-);
-const UNSHOWN = new Set(["script", "style", "title", "template", "ix:header", "ix:hidden"]);
+const BLOCK_TAGS =
+  "address article blockquote br caption center dd div dl dt footer h1 h2 h3 h4 h5 h6 header hr li ol p page pre section table ul";
+const BLOCKS = new Set(BLOCK_TAGS.split(" "));
+const HIDDEN_TAGS = new Set(["script", "style", "title", "template", "ix:header", "ix:hidden"]);
 const DISPLAY = /(?:^|[;\s])display\s*:\s*([\w-]+)/i;
-const SET_APART = /(?:padding|margin)-left\s*:\s*[0.]*[1-9]/i;
+const LEFT_SPACING = /(?:padding|margin)-left\s*:\s*[0.]*[1-9]/i;
 /** Most of a filing's bytes are styles that change nothing here. Dropping them first saves a quarter of the time. */
-const IDLE_STYLE = /\sstyle="(?![^"<>]*(?:display|-left))[^"<>]*"(?=[^<>]{0,500}>)/gi;
+const IRRELEVANT_STYLE = /\sstyle="(?![^"<>]*(?:display|-left))[^"<>]*"(?=[^<>]{0,500}>)/gi;
 const INVISIBLE = /[\u00ad\u200b-\u200f\u2060\ufeff]/g;
 /** The same words may be tagged once for each registrant or exchange, one tag within another. */
-const NESTED_FACTS = 12;
+const MAX_NESTED_FACTS = 12;
 
 type Role = "inline" | "block" | "row" | "cell" | "pre" | "hidden";
 
+/** By strength: of several separators in a row, the strongest is written. */
 const SEPARATORS = ["", " ", "\t", "\n"];
-const [NONE, SPACE, TAB, LINE] = [0, 1, 2, 3];
+const NONE = 0;
+const SPACE = 1;
+const TAB = 2;
+const LINE = 3;
 
 function roleOf(name: string, attributes: Record<string, string>): Role {
   const display = attributes.style?.match(DISPLAY)?.[1]?.toLowerCase();
-  if (display === "none" || UNSHOWN.has(name) || "hidden" in attributes) return "hidden";
+  if (display === "none" || HIDDEN_TAGS.has(name) || "hidden" in attributes) return "hidden";
   if (name === "td" || name === "th" || display === "table-cell") return "cell";
   if (name === "tr" || display === "table-row") return "row";
   if (name === "pre") return "pre";
@@ -32,7 +34,7 @@ function roleOf(name: string, attributes: Record<string, string>): Role {
 }
 
 /** Holds separators back until text follows, so that empty cells and blocks leave nothing behind. */
-class Lines {
+class TextBuilder {
   readonly parts: string[] = [];
   private pending = NONE;
   private cellHasText = true;
@@ -53,19 +55,23 @@ class Lines {
   }
 
   row(): void {
-    [this.pending, this.cellHasText, this.rowHasText] = [LINE, true, false];
+    this.pending = LINE;
+    this.cellHasText = true;
+    this.rowHasText = false;
   }
 
   write(text: string): void {
-    // Statements give the signs around an amount cells of their own.
+    // Financial statements put "$", "(", ")" and "%" in separate cells, which are joined to their amount.
     const joins = this.pending === TAB && (/^[$€£(]$/.test(this.parts.at(-1) ?? "") || /^[)%]+$/.test(text));
     if (this.pending !== NONE && this.parts.length > 0 && !joins) this.parts.push(SEPARATORS[this.pending] ?? "");
     this.parts.push(text);
-    [this.pending, this.cellHasText, this.rowHasText] = [NONE, true, true];
+    this.pending = NONE;
+    this.cellHasText = true;
+    this.rowHasText = true;
   }
 
-  flow(written: string): void {
-    const spaced = written.replace(INVISIBLE, "").replace(/\s{2,}|[^\S ]/g, " ");
+  flow(source: string): void {
+    const spaced = source.replace(INVISIBLE, "").replace(/\s{2,}|[^\S ]/g, " ");
     const text = spaced.trim();
     if (spaced.startsWith(" ")) this.separate(SPACE);
     if (text) this.write(text);
@@ -73,7 +79,7 @@ class Lines {
   }
 }
 
-/** A cover page's fact in inline XBRL. Those of one security, or of one registrant, share a context. */
+/** A cover page's fact in inline XBRL. The facts of one security, or of one registrant, share a context. */
 export interface XbrlFact {
   /** Without its prefix, `dei:`. */
   name: string;
@@ -81,19 +87,19 @@ export interface XbrlFact {
   value: string;
 }
 
-/** Blocks go on lines of their own, and a row's cells on one line with tabs between. */
+/** Each block starts a new line. A table row is one line, with tabs between its cells. */
 export function readHtml(html: string): { text: string; facts: XbrlFact[] } {
-  const lines = new Lines();
+  const lines = new TextBuilder();
   const facts: XbrlFact[] = [];
   const open: Role[] = [];
   const depth = { hidden: 0, pre: 0 };
   const openFacts: { fact: XbrlFact; depth: number }[] = [];
 
-  visitElements(html.replace(IDLE_STYLE, ""), {
+  visitElements(html.replace(IRRELEVANT_STYLE, ""), {
     open(name, attributes) {
       const role = roleOf(name, attributes);
       open.push(role);
-      if (name === "ix:nonnumeric" && attributes.name?.startsWith("dei:") && openFacts.length < NESTED_FACTS) {
+      if (name === "ix:nonnumeric" && attributes.name?.startsWith("dei:") && openFacts.length < MAX_NESTED_FACTS) {
         const fact = { name: attributes.name.slice("dei:".length), context: attributes.contextref ?? "", value: "" };
         facts.push(fact);
         openFacts.push({ fact, depth: open.length });
@@ -102,7 +108,7 @@ export function readHtml(html: string): { text: string; facts: XbrlFact[] } {
       if (depth.hidden > 0) return;
       if (role === "cell" || role === "row") lines[role]();
       else if (role !== "inline") lines.block();
-      else if (attributes.style && SET_APART.test(attributes.style)) lines.separate(SPACE);
+      else if (attributes.style && LEFT_SPACING.test(attributes.style)) lines.separate(SPACE);
     },
     close(name, implied) {
       if (openFacts.at(-1)?.depth === open.length) openFacts.pop();

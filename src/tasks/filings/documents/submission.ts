@@ -1,4 +1,4 @@
-// EDGAR's wrapping: a header of fields, then each document between <DOCUMENT> tags.
+// EDGAR's complete submission text file: an SGML header, then each document between <DOCUMENT> tags.
 
 import { stat } from "node:fs/promises";
 import { uniqBy } from "es-toolkit";
@@ -8,28 +8,26 @@ import { LIMITS } from "../../../support/limits.js";
 import { type Filer, normaliseForm, parseCik, type StatedFacts } from "../filing.js";
 import { parseDate } from "../tables/parse-date.js";
 
-const WRAPPED = /^\s*(?:-----BEGIN PRIVACY-ENHANCED|<(?:(?:SEC|IMS)-(?:DOCUMENT|HEADER)|SUBMISSION|DOCUMENT|Header)>)/i;
-/** Exhibits from 100 on are XBRL. */
-const IN_WORDS = /^(?:EX-\d\d?(?!\d)|ARS$|10-[KQ])/;
+const SUBMISSION_START =
+  /^\s*(?:-----BEGIN PRIVACY-ENHANCED|<(?:(?:SEC|IMS)-(?:DOCUMENT|HEADER)|SUBMISSION|DOCUMENT|Header)>)/i;
+/** What an item may incorporate by reference: an annual report, or Exhibits 1 to 99. Those from 100 on are XBRL. */
+const TEXT_EXHIBIT = /^(?:EX-\d\d?(?!\d)|ARS$|10-[KQ])/;
 
-export interface Attachment {
-  /** Such as 10-K or EX-13.1. */
-  type: string;
+interface Submission {
+  facts: StatedFacts;
+  /** The main document. */
   content: string;
+  /** Each has a type such as EX-13.1. */
+  exhibits: { type: string; content: string }[];
 }
 
-export function isSubmission(start: string): boolean {
-  return WRAPPED.test(start);
+export function isSubmission(text: string): boolean {
+  return SUBMISSION_START.test(text.slice(0, 200));
 }
 
-/** The first that `part` names: a header's is the form's, and a document's its own. */
-export function documentType(part: string): string {
+/** The first type that `part` names: the form in a header, or the document's type in a document. */
+function documentType(part: string): string {
   return normaliseForm(part.match(/(?:<TYPE>|CONFORMED SUBMISSION TYPE:)([^\n<]{0,100})/i)?.[1] ?? "");
-}
-
-/** Whether an item may point to a document of this type. */
-export function isTextExhibit(type: string): boolean {
-  return IN_WORDS.test(type);
 }
 
 /** The archive writes "NAME: value" and the daily feed "<TAG>value". */
@@ -61,19 +59,14 @@ function headerFacts(header: string): StatedFacts {
   };
 }
 
-/** Undefined if it hasn't ended. */
+/** Undefined if the document has no end tag. */
 function contentOf(part: string): string | undefined {
   const end = part.search(/<\/TEXT>\s*<\/DOCUMENT>|<\/DOCUMENT>/i);
   return end < 0 ? undefined : part.slice(0, end).replace(/^.{0,2000}?<TEXT>/is, "");
 }
 
-/**
- * The header's facts, the main document and the exhibits. The main one is the first of the submission's own type
- * or, if there is none such, its first. Undefined if that document hasn't ended.
- */
-export function parseSubmission(
-  text: string,
-): { facts: StatedFacts; content: string; exhibits: Attachment[] } | undefined {
+/** The main document is the first of the submission's type, or else the first. Undefined if it has no end tag. */
+export function parseSubmission(text: string): Submission | undefined {
   const [header = "", ...parts] = text.split(/^<DOCUMENT>/im);
   if (parts.length === 0) {
     // Cleaned copies keep the header, and drop the tags around the text.
@@ -85,9 +78,8 @@ export function parseSubmission(
   const documents = parts.map((part) => ({ type: documentType(part), content: contentOf(part) }));
   const main = documents.find(({ type }) => type === facts.form) ?? documents[0];
   if (main?.content === undefined) return undefined;
-  const exhibits = documents.flatMap((own) =>
-    own !== main && own.content && isTextExhibit(own.type) ? { type: own.type, content: own.content } : [],
-  );
+  const others = documents.filter((document) => document !== main);
+  const exhibits = others.flatMap(({ type, content }) => (content && TEXT_EXHIBIT.test(type) ? { type, content } : []));
   return { facts: { ...facts, form: facts.form ?? (main.type || null) }, content: main.content, exhibits };
 }
 
@@ -95,8 +87,8 @@ export const DOCUMENT_END = "</DOCUMENT>";
 /** A document's type is within this much of its start. */
 const HEAD_BYTES = 400;
 
-/** The stream, cut again so that each document's end is the end of a piece. */
-async function* cutAtEnds(path: string): AsyncGenerator<{ piece: Buffer; isEnd: boolean }> {
+/** Re-chunks the file's stream so that every </DOCUMENT> ends a chunk. */
+async function* chunksOf(path: string): AsyncGenerator<{ piece: Buffer; isEnd: boolean }> {
   let held: Buffer = Buffer.alloc(0);
   for await (const read of byteStream(path)) {
     held = Buffer.concat([held, read]);
@@ -111,33 +103,42 @@ async function* cutAtEnds(path: string): AsyncGenerator<{ piece: Buffer; isEnd: 
   yield { piece: held, isEnd: false };
 }
 
-/** A document whole; or a submission's header, its main document, and as many of its exhibits in words as the limit allows. */
+/**
+ * Reads a lone document whole. Of a submission, it keeps the header, the main document and as many text exhibits as the
+ * limit allows, since images, workbooks and XBRL can be hundreds of megabytes.
+ */
 export async function readTextDocuments(path: string): Promise<Buffer> {
   const kept: Buffer[] = [];
-  const own = { type: "", isKept: true };
-  let [size, wrapped, atStart, hasMain, form] = [0, false, true, false, ""];
+  let size = 0;
+  let form = "";
+  let type = "";
+  let inSubmission = false;
+  let atStart = true;
+  let hasMain = false;
+  let pastFirst = false;
   try {
-    for await (const { piece, isEnd } of cutAtEnds(path)) {
+    for await (const { piece, isEnd } of chunksOf(path)) {
       if (kept.length === 0) {
-        wrapped = isSubmission(piece.toString("utf8", 0, 200));
-        if (!wrapped && (await stat(path)).size > LIMITS.documentBytes)
+        inSubmission = isSubmission(piece.toString("utf8", 0, 200));
+        if (!inSubmission && (await stat(path)).size > LIMITS.documentBytes)
           throw overLimit(path, null, LIMITS.documentBytes);
-        const start = wrapped ? piece.toString("latin1") : "";
-        [form, own.type] = [documentType(start), documentType(start.slice(Math.max(0, start.indexOf("<DOCUMENT>"))))];
-      } else if (wrapped && atStart) {
-        own.type = documentType(piece.toString("latin1", 0, HEAD_BYTES));
-        own.isKept = own.type === form || isTextExhibit(own.type);
-      }
+        const start = inSubmission ? piece.toString("latin1") : "";
+        form = documentType(start);
+        type = documentType(start.slice(Math.max(0, start.indexOf("<DOCUMENT>"))));
+      } else if (inSubmission && atStart) type = documentType(piece.toString("latin1", 0, HEAD_BYTES));
+      // The first document is always kept, since it comes with the header.
+      const isKept = !pastFirst || type === form || TEXT_EXHIBIT.test(type);
       atStart = isEnd;
-      if (!own.isKept) continue;
+      pastFirst ||= isEnd;
+      if (!isKept) continue;
       size += piece.length;
       if (size > LIMITS.documentBytes) throw overLimit(path, null, LIMITS.documentBytes);
       // A copy, so that a short exhibit doesn't hold on to the image that was read with it.
-      kept.push(wrapped ? Buffer.from(piece) : piece);
-      hasMain ||= wrapped && isEnd && own.type === form;
+      kept.push(inSubmission ? Buffer.from(piece) : piece);
+      hasMain ||= inSubmission && isEnd && type === form;
     }
   } catch (error) {
-    // An exhibit that is too large or cut short has no end, and so is never followed. The filing itself is whole.
+    // An exhibit that is too large or truncated lacks its end tag, and so is ignored. The main document is whole.
     if (!hasMain || !(error instanceof BadFileError)) throw error;
   }
   return Buffer.concat(kept);

@@ -38,7 +38,7 @@ export class EdgarClient {
       throw new InputError("GAINCHAIN_EDGAR_URL isn't an address. Write it as http://HOST:PORT, or unset it.");
   }
 
-  /** Undefined if there is no such file. `read` is run again if the reply breaks off. */
+  /** Undefined on a 404. `read` runs again if the connection breaks during the body. */
   get<Result>(
     host: "www" | "data",
     path: string,
@@ -51,7 +51,8 @@ export class EdgarClient {
       this.sentAt = performance.now();
       const reply = await send(url, { headers: { "user-agent": this.userAgent } });
       if (reply.ok) return read(reply);
-      const [{ status, headers }, page] = [reply, await reply.text()];
+      const { status, headers } = reply;
+      const page = await reply.text();
       if (status === 404) return undefined;
       const answered = `EDGAR answered ${status} for ${url}.`;
       if (status !== 403 && status !== 429)
@@ -65,10 +66,10 @@ export class EdgarClient {
       throw new TransientError(`${answered} ${why}`, "answer", retryAfterSeconds(status, headers), wait);
     };
     return withRetries(this.job, RETRIES, () =>
-      withHttpSession(url, "download", this.job, (line) => ask(line.fetch)).catch((error) => {
+      withHttpSession(url, "download", this.job, (session) => ask(session.fetch)).catch((error) => {
         if (error instanceof IdleTimeoutError)
           throw new TransientError(`Can't get ${url}: ${error.message}`, "silence");
-        // The file system's errors are not the network's, which fetch always wraps.
+        // An error with `syscall` is the file system's, since fetch wraps every network error.
         if (error instanceof GainchainError || "syscall" in error) throw error;
         throw new TransientError(`Can't get ${url}: ${deepestMessage(error)}.${proxyAdvice(url)}`, "connection");
       }),

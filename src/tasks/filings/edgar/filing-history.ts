@@ -1,4 +1,4 @@
-// Which companies are meant, and what each has filed.
+// Looks up companies and their filings in EDGAR's submissions API.
 
 import { uniqBy } from "es-toolkit";
 import { z } from "zod";
@@ -12,7 +12,7 @@ import type { EdgarClient } from "./client.js";
 const PAGE_MARGIN_DAYS = 7;
 
 const tickerList = z.record(z.string(), z.object({ cik_str: z.int(), ticker: z.string() }));
-/** One list for each field, all in the same order. These values go into paths, so their form is checked. */
+/** Parallel arrays, one for each field. The values go into file paths, so their format is validated. */
 const page = z.object({
   accessionNumber: z.array(z.string().regex(/^\d{10}-\d\d-\d{6}$/)),
   filingDate: z.array(z.iso.date()),
@@ -51,11 +51,9 @@ export interface FilingQuery {
 function readAs<Shape extends z.ZodType>(shape: Shape): (reply: Response) => Promise<z.output<Shape>> {
   return async (reply) => {
     const { data, error } = shape.safeParse(await reply.json());
-    if (error)
-      throw new GainchainError(
-        `${reply.url} isn't as the SEC documents it, at ${shown(error.issues[0]?.path.join("."))}.`,
-      );
-    return data;
+    if (!error) return data;
+    const where = shown(error.issues[0]?.path.join("."));
+    throw new GainchainError(`${reply.url} isn't as the SEC documents it, at ${where}.`);
   };
 }
 
@@ -84,17 +82,17 @@ export async function listFilings(
   { forms, from, to }: FilingQuery,
   edgar: EdgarClient,
 ): Promise<ListedFiling[]> {
-  const found = await edgar.get("data", `/submissions/CIK${cik}.json`, readAs(history));
-  if (!found) throw new InputError(`EDGAR has no company with the CIK ${Number(cik)}.`);
-  const pages = [found.filings.recent];
-  for (const { name, filingFrom, filingTo } of found.filings.files) {
+  const company = await edgar.get("data", `/submissions/CIK${cik}.json`, readAs(history));
+  if (!company) throw new InputError(`EDGAR has no company with the CIK ${Number(cik)}.`);
+  const pages = [company.filings.recent];
+  for (const { name, filingFrom, filingTo } of company.filings.files) {
     if (addDays(filingTo, PAGE_MARGIN_DAYS) < from || addDays(filingFrom, -PAGE_MARGIN_DAYS) > to) continue;
     const older = await edgar.get("data", `/submissions/${name}`, readAs(page));
     if (!older)
-      throw new GainchainError(`EDGAR lists ${name} in the history of ${shown(found.name)}, but doesn't have it.`);
+      throw new GainchainError(`EDGAR lists ${name} in the history of ${shown(company.name)}, but doesn't have it.`);
     pages.push(older);
   }
-  const filer = { cik, ticker: ticker ?? found.tickers[0] ?? null, company: found.name };
+  const filer = { cik, ticker: ticker ?? company.tickers[0] ?? null, company: company.name };
   return pages
     .flatMap(({ accessionNumber, filingDate, form }) =>
       accessionNumber.map((id, place) => ({

@@ -1,4 +1,4 @@
-// An item that only points elsewhere is not the item. It gets the text that it points to, or counts as missing.
+// Builds a filing's body. An item that only points elsewhere gets the text that it points to, or counts as missing.
 import { once } from "es-toolkit";
 import { LIMITS } from "../../../support/limits.js";
 import { type Body, isQuarterly, type Span } from "../filing.js";
@@ -17,7 +17,7 @@ export interface Exhibit {
 }
 
 const MOST_EXHIBITS = 20;
-/** By an item's number on Form 10-K, and by its title. */
+/** Each subject, with its item number on Form 10-K and a pattern for its heading. */
 const SUBJECTS: [Subject | "exhibits", string, RegExp][] = [
   ["exhibits", "15", /exhibits|summary/i],
   ["discussion", "7", /discussion|plan of operation/i],
@@ -58,12 +58,12 @@ class Submission {
     return { report: this.main, range: { start, end } };
   }
 
-  /** The one that it names, then the annual report, then the exhibits that may hold anything. */
+  /** The exhibit that the pointer names, then the annual report, then the catch-all exhibits. */
   private exhibitsFor({ exhibit, into }: Pointer, subject: Subject): Region[] {
     const usual = into === "annual" || isLong(subject) ? ["EX-13", "ARS", "10-", "EX-99", "EX-19", "EX-20"] : [];
     const kinds = exhibit && exhibit.length > 1 ? [`EX-${exhibit}`, ...usual] : usual;
-    const found = new Set(kinds.flatMap((kind) => this.exhibits.filter(({ type }) => type.startsWith(kind))));
-    return [...found].slice(0, MOST_EXHIBITS).map(({ type, report }) => ({
+    const matching = new Set(kinds.flatMap((kind) => this.exhibits.filter(({ type }) => type.startsWith(kind))));
+    return [...matching].slice(0, MOST_EXHIBITS).map(({ type, report }) => ({
       report: report(),
       range: { start: 0, end: report().text.length },
       exhibit: type,
@@ -74,12 +74,12 @@ class Submission {
   regionsFor(from: Item, pointer: Pointer, subject: Subject): Region[] {
     const { length } = this.main.text;
     const ordered = this.items.toSorted((a, b) => a.span[0] - b.span[0]);
-    const list = ordered.find((own) => own.subject === "exhibits");
+    const list = ordered.find((item) => item.subject === "exhibits");
     const back = this.region(list?.span[1] ?? ordered.at(-1)?.span[2] ?? 0, length);
-    const others = ordered.filter((own) => own.item !== from.item && own.subject !== "exhibits");
+    const others = ordered.filter((other) => other.item !== from.item && other.subject !== "exhibits");
     const regionOf = ({ span }: { span: Span }): Region => this.region(span[1], span[2]);
     const named = others.filter(({ item }) => item === pointer.item).map(regionOf);
-    const rest = others.filter((own) => subject !== "statements" || own.subject !== "discussion").map(regionOf);
+    const rest = others.filter((other) => subject !== "statements" || other.subject !== "discussion").map(regionOf);
     const front = this.region(0, ordered[0]?.span[0] ?? 0);
     const exhibits = this.exhibitsFor(pointer, subject);
     // An annual report may be bound in before or behind the items, but isn't found within them.
@@ -96,10 +96,10 @@ export function followPointers(body: Body, form: string | null, exhibits: Exhibi
     ...itemOf(item, itemText.slice(span[0], span[1]), form),
     span,
   }));
-  const pointing = items.flatMap((own) => {
-    const words = itemText.slice(own.span[1], own.span[2]);
-    const pointer = own.subject !== "exhibits" && detectPointer(words, isLong(own.subject), quarterly);
-    return pointer ? { ...own, pointer } : [];
+  const pointing = items.flatMap((item) => {
+    const words = itemText.slice(item.span[1], item.span[2]);
+    const pointer = item.subject !== "exhibits" && detectPointer(words, isLong(item.subject), quarterly);
+    return pointer ? { ...item, pointer } : [];
   });
   const indexed = rows.map(({ item, heading, pages }) => ({
     ...itemOf(item, heading, form),
@@ -108,43 +108,45 @@ export function followPointers(body: Body, form: string | null, exhibits: Exhibi
   if (pointing.length + indexed.length === 0) return body;
 
   const submission = new Submission(itemText, items, exhibits);
-  const real = items.filter(({ item }) => !pointing.some((own) => own.item === item));
+  const substantive = items.filter(({ item }) => !pointing.some((other) => other.item === item));
   const followed: NonNullable<Body["followed"]> = {};
-  const all = [...pointing, ...indexed];
+  const references = [...pointing, ...indexed];
   // Every item could point to the whole of a document, and each gets a copy.
   let room = LIMITS.documentBytes / 2;
   const keep = ({ item, heading }: Pick<Item, "item" | "heading">, words: string): void => {
     room -= words.length;
     if (room >= 0) followed[item] = { heading, text: words };
   };
-  for (const { pointer, ...own } of all) {
-    const { subject } = own;
+  for (const { pointer, ...source } of references) {
+    const { subject } = source;
     if (subject === "exhibits" || (pointer.into === "another filing" && (quarterly || !isLong(subject)))) continue;
-    for (const found of resolvePointer(pointer, subject, submission.regionsFor(own, pointer, subject))) {
-      const words = withoutFurniture(found);
+    for (const candidate of resolvePointer(pointer, subject, submission.regionsFor(source, pointer, subject))) {
+      const words = withoutFurniture(candidate);
       if (!words || detectPointer(words, isLong(subject), quarterly)) continue;
-      keep(own, words);
+      keep(source, words);
       break;
     }
   }
   // "See Item 7" and no more: the two share their text, as under a joint heading.
-  for (const { item, heading, subject, pointer } of all) {
+  for (const { item, heading, subject, pointer } of references) {
     if (followed[item] || pointer.into !== "this" || pointer.isNarrow || pointer.notes[0]) continue;
-    const target = items.find((own) => own.item === pointer.item && own.subject !== "exhibits");
+    const target = items.find((other) => other.item === pointer.item && other.subject !== "exhibits");
     if (!target || subject === "statements" || target.subject === "statements") continue;
-    const shared = real.includes(target) ? itemText.slice(target.span[1], target.span[2]) : followed[target.item]?.text;
+    const shared = substantive.includes(target)
+      ? itemText.slice(target.span[1], target.span[2])
+      : followed[target.item]?.text;
     if (shared) keep({ item, heading }, shared);
   }
-  const pointers = all.flatMap(({ item }) => (followed[item] ? [] : item));
+  const pointers = references.flatMap(({ item }) => (followed[item] ? [] : item));
   return {
     ...body,
-    items: Object.fromEntries(real.map(({ item, span }) => [item, span])),
+    items: Object.fromEntries(substantive.map(({ item, span }) => [item, span])),
     ...(Object.keys(followed).length > 0 && { followed }),
     ...(pointers.length > 0 && { pointers }),
   };
 }
 
-/** A filing's text, with its items. */
+/** Splits a filing's text into items, and follows their pointers. */
 export function parseBody(text: string, stated: string | null, exhibits: Exhibit[] = []): Body {
   const form = stated ?? (looksQuarterly(text) ? "10-Q" : null);
   const { items, listed } = splitItems(text, isQuarterly(form));

@@ -1,4 +1,4 @@
-// Finds what might be the heading of an item. Which of them are is decided in split.ts.
+// Finds candidate item headings, and the part of a 10-Q that each is in. split-items.ts chooses among them.
 
 import { bisectRight } from "d3-array";
 import { PART_II } from "./item-numbers.js";
@@ -7,15 +7,27 @@ import { titleLength } from "./titles.js";
 const AHEAD_CHARS = 400;
 /** Text with lines this long on average has lost its line ends. */
 const FLATTENED_LINE_CHARS = 3000;
+/** What follows "Item": "7", "No. 7" or "07", or a typist's "I" or "l" for 1, but not an 8-K's "7.01". */
 const NUMBER = /^\s{0,20}(?:no\.\s?)?\.?\s?(1[0-6]|0?[1-9]|[Il](?=[A-C]?\b))(?![\d]|\.\d)/i;
+/** The letter in "7A", "7-A", "7(A)" or "9A(T)". */
 const SUFFIX = /^(?:[ .-]{0,2}\(([A-D])\)|([ .-]?)([A-D]))(?:\s?\(T\))?/i;
+/** The next item of a joint heading: " and 2", ", 7A" or " through 13". */
 const JOINED =
   /^\.?\s?(?:,\s?and|,|and|&|\/|(through|to|[-–]))\s?(?:items?\s)?(1[0-6]|[1-9])([A-D](?![a-z]))?(?![\d(])/i;
-const LEAD = /^[\s.:\-–—|*_]*/;
+const LEADING_PUNCTUATION = /^[\s.:\-–—|*_]*/;
+/** These three match the text before "Item": "\nPART II, ", the end of a sentence, and "see\n". */
 const LINE_START = /(?:^|\n)[ \t#*_|>]*(?:part\s+[IV]+\b[\s.,:\-–—]*)?$/i;
 const SENTENCE_START = /(?:(?:[.)\d]|PART [IV]+|Contents)\s*|\p{L})$/u;
 const MID_SENTENCE =
   /(?:\b(?:[Ss]ee|also|in|under|to|and|of|at|within|captioned|entitled|this|our|the)|Part [IV]+,|“|\s")[ \t]*\n[ \t]*$/;
+const CONTINUED = /^[\s.:\-–—]*\(?\s?(?:continued|cont['’.]?d?\b|concluded)/i;
+const SENTENCE_GOES_ON = /^[.\s]*(?:["”,;)]|\p{Ll}{2})/u;
+const PAGES = String.raw`(?:pages? )?(?:[A-Z]-)?\d{1,3}(?:\s?[-–,]\s?\d{1,3})*[ \t]*`;
+/** The rest of a row in a table of contents, such as "..... 12-14". */
+const PAGE_NUMBER_FOLLOWS = new RegExp(
+  String.raw`^(?:[^\n]{0,120}(?:\t|  |\.\.\s?)|[\s.·…_-]*)${PAGES}(?:\n|$|item|part)`,
+  "i",
+);
 
 export interface Heading {
   /** More than one for a joint heading, such as "Items 1 and 2". */
@@ -43,7 +55,7 @@ function firstItem(ahead: string, isQuarterly: boolean): { item: string; length:
   // For some years, small companies' Item 4 was the temporary 4T.
   const temporary = isQuarterly ? ahead.slice(plain.length).match(/^ ?(?:\(T\)|T\b)/)?.[0] : undefined;
   if (temporary) return { ...plain, length: plain.length + temporary.length };
-  // A typist's I or l for 1 is believed only with the title.
+  // A typist's I or l counts as 1 only if the title follows.
   if (!Number(digits)) return isTitled(plain) ? plain : undefined;
   return gap === "" && !/^\p{L}/u.test(ahead.slice(lettered.length)) ? lettered : plain;
 }
@@ -67,23 +79,19 @@ export function headingAt(text: string, from: number, isQuarterly: boolean): Omi
   const title = titleLength(rest, items, isQuarterly);
   const after = rest.slice(title).replace(/^[\])]/, "");
   const [line = ""] = after.split("\n", 1);
-  if (/^[\s.:\-–—]*\(?\s?(?:continued|cont['’.]?d?\b|concluded)/i.test(after) || /\(cont/i.test(line.slice(0, 80)))
-    return undefined;
-  if (/^[.\s]*(?:["”,;)]|\p{Ll}{2})/u.test(line) || /^[\s.,:\-–—]*(?:["“]|of |in )/.test(rest.slice(0, 8))) {
+  if (CONTINUED.test(after) || /\(cont/i.test(line.slice(0, 80))) return undefined;
+  if (SENTENCE_GOES_ON.test(line) || /^[\s.,:\-–—]*(?:["“]|of |in )/.test(rest.slice(0, 8))) {
     // "Item 1. Business and strategy" is still a title.
     if (!title || !/^ (?:and|&) [\p{L} ]{1,40}\.?$/u.test(line)) return undefined;
   }
   // The end of a quotation that began before it, as in “Item 7. Management’s Discussion—Outlook.”
   if (/^[^“"]{0,150}(?:”|\S"(?!\w))/.test(line)) return undefined;
-  const page = String.raw`(?:pages? )?(?:[A-Z]-)?\d{1,3}(?:\s?[-–,]\s?\d{1,3})*[ \t]*`;
   return {
     items,
     end: from + ahead.length - after.length,
     titled: title > 0,
     alone: !/[\p{L}\d]/u.test(line),
-    paged: new RegExp(String.raw`^(?:[^\n]{0,120}(?:\t|  |\.\.\s?)|[\s.·…_-]*)${page}(?:\n|$|item|part)`, "i").test(
-      after,
-    ),
+    paged: PAGE_NUMBER_FOLLOWS.test(after),
   };
 }
 
@@ -107,23 +115,24 @@ export function findHeadings(text: string, isQuarterly: boolean): Heading[] {
 
 /** Where the text under a heading begins: past the stop and any underlining that end its title. */
 export function textStart(text: string, headingEnd: number): number {
-  const lead = text.slice(headingEnd, headingEnd + AHEAD_CHARS).match(LEAD)?.[0] ?? "";
+  const lead = text.slice(headingEnd, headingEnd + AHEAD_CHARS).match(LEADING_PUNCTUATION)?.[0] ?? "";
   // A dash right before a word is a minus or a bullet.
   return headingEnd + lead.replace(/(?<=\n)[ \t]*[-–—*][ \t]*$/, "").length;
 }
 
+/** "PART II" at the start of a line, but not "Part II, Item 1" or "Part II of". */
 const PART = /^[ \t#*]{0,80}PART[ \t]{1,20}(II|2|I|1)\b(?![ \t]{0,5},|[ \t]{1,5}(?:of|and)\b)/gim;
 const TITLE_OF_PART_I = /statements|discussion|analysis|quantitative|qualitative|controls|procedures/i;
 const DISCUSSION_AS_ITEM_2 = /(?:^|[\n.])[ \t]{0,80}item\s{1,20}2[\s.:\-–—]{1,20}management['’]?s?\s+discussion/i;
-const ANNUAL_ITEM = /\bitem\s{1,20}(?:7|2[\s.:\-–—]{1,20}(?:description\s+of\s+)?propert)/i;
+const ITEM_7_OR_PROPERTIES = /\bitem\s{1,20}(?:7|2[\s.:\-–—]{1,20}(?:description\s+of\s+)?propert)/i;
 
-/** For a text whose form isn't stated. */
+/** Guesses whether a text with no stated form is a 10-Q, from its MD&A being Item 2. */
 export function looksQuarterly(text: string): boolean {
   const discussion = text.search(DISCUSSION_AS_ITEM_2);
-  return discussion >= 0 && !ANNUAL_ITEM.test(text.slice(0, discussion));
+  return discussion >= 0 && !ITEM_7_OR_PROPERTIES.test(text.slice(0, discussion));
 }
 
-/** Marks every item of Part II. A title tells the part, and otherwise the last "PART" above does. */
+/** Prefixes the items of Part II with "II-". The title tells the part, or else the last "PART" above does. */
 export function withParts(headings: Heading[], text: string): Heading[] {
   const parts = [...text.matchAll(PART)];
   const starts = parts.map(({ index }) => index);

@@ -4,12 +4,12 @@ import { isQuarterly } from "../filing.js";
 export const PART_II = "II-";
 const IN_BOTH_PARTS = /^[1-4]$/;
 
-/** Where Form 10-KSB has what Form 10-K has under these numbers. It has nothing like the others from 6 on. */
+/** Form 10-K's item numbers mapped to Form 10-KSB's. The 10-KSB has no equivalent of the other items from 6 on. */
 const ON_SMALL_BUSINESS_FORM: Record<string, string> = {
   ...{ "7": "6", "8": "7", "9": "8", "9A": "8A", "9B": "8B" },
   ...{ "10": "9", "11": "10", "12": "11", "13": "12", "14": "14", "15": "13" },
 };
-/** Only numbers that Form 10-Q has no item of its own for. */
+/** Form 10-K's item numbers mapped to Form 10-Q's, except for numbers that the 10-Q uses itself. */
 const ON_QUARTERLY_FORM: Record<string, string> = { "7": "2", "7A": "3", "8": "1", "9A": "4", "9B": "5", "15": "6" };
 
 export function itemRank(item: string): number {
@@ -22,7 +22,7 @@ export function itemName(part: string | undefined, number: string): string {
   return (/^(II|2)$/i.test(part ?? "") && IN_BOTH_PARTS.test(number) ? PART_II : "") + number.toUpperCase();
 }
 
-/** The name of an item that is marked as Part II's, whatever its number. */
+/** Drops the prefix "II-" where the number alone is unambiguous: II-1A is 1A, but II-2 stays. */
 export function canonicalItem(marked: string): string {
   return marked.startsWith(PART_II) ? itemName("II", marked.slice(PART_II.length)) : marked;
 }
@@ -33,7 +33,7 @@ export function inItemOrder(items: string[], form: string | null): string[] {
   return items.toSorted((a, b) => rank(a) - rank(b));
 }
 
-/** The filing's own number for what `data.sections` calls `item`. */
+/** The number that `form` gives to the item that `data.sections` calls `item`. */
 export function itemNumberOf(item: string, form: string | null): string | undefined {
   if (isQuarterly(form)) return ON_QUARTERLY_FORM[item] ?? item;
   return form?.startsWith("10-KSB") && itemRank(item) >= itemRank("6") ? ON_SMALL_BUSINESS_FORM[item] : item;

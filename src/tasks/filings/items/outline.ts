@@ -6,8 +6,7 @@ export interface Range {
 }
 
 export interface Line extends Range {
-  /** Trimmed. */
-  written: string;
+  text: string;
   /** Its first column as `titleKey` spells it. Empty for a line that can't be a heading. */
   title: string;
   /** A page number follows, as in a table of contents. */
@@ -16,13 +15,14 @@ export interface Line extends Range {
 
 export interface SectionHeading extends Range {
   section: Section;
-  /** The places among the lines of its first line, and of the one after its last. */
+  /** The index of its first line, and of the line after its last. */
   line: number;
   below: number;
 }
 
 const STATEMENT =
   "(?:consolidated |combined ){1,2}(?:balance sheets?|(?:income|earnings) statements?|statements? of (?:[a-z]+ ){0,4}(?:income|earnings|operations|loss|position|condition|flows?|equity))|statements? of (?:consolidated )?(?:income|earnings|operations)|balance sheets?";
+/** Patterns for each section's title, as `titleKey` normalises it. */
 const TITLES = {
   discussion:
     "(?:financial review (?:incorporating |and )?|combined )?managements? (?:financial |narrative )?(?:discussion|analysis)(?: (?:and|or|of|the|analysis|consolidated|financial|condition|position|results|operations?|resources|liquidity|plan|md|a))*|(?:managements |operating and )?financial review|md and a",
@@ -48,10 +48,13 @@ const SECTIONS = Object.entries(TITLES).map(([section, title]) => ({
 }));
 const TITLE_CHARS = 160;
 const TITLE_LINES = 3;
-const BREAKS_OFF = /(?:\b(?:in|the|under|see|to|and|of|our|with|entitled|captioned)|,)$/;
+const ENDS_MID_SENTENCE = /(?:\b(?:in|the|under|see|to|and|of|our|with|entitled|captioned)|,)$/;
+/** A tab, two spaces or dot leaders, and then a page such as "21", "F-3" or "page 21-32". */
+const ENDS_IN_PAGE = /(?:\t| {2}|\.\. ?)(?:page )?(?:[A-Z]{1,3}-)?\d{1,3}(?: ?[-–] ?\d{1,3})?$/i;
 
-export function titleKey(written: string): string {
-  return written
+/** A title in lower case, without punctuation, "(continued)" or a leading "Item 7". */
+export function titleKey(title: string): string {
+  return title
     .toLowerCase()
     .replace(/['’`]/g, "")
     .replace(/\((?:continued|concluded|contd\.?|unaudited|\w)\)/g, "")
@@ -65,49 +68,46 @@ export function sectionTitled(title: string): Section | undefined {
   return SECTIONS.find(({ whole }) => whole.test(title))?.section;
 }
 
-/** As in a list of the statements, whose entries go on with their dates. */
+/** The section whose title begins the line, as in a list of the statements, where dates follow each title. */
 export function sectionOpening(line: Line | undefined): Section | undefined {
   return line?.title ? SECTIONS.find(({ opening }) => opening.test(line.title))?.section : undefined;
 }
 
-/** Those with a letter or a digit. */
-export function linesOf(text: string): Line[] {
+/** The lines that have a letter or a digit, trimmed. */
+export function linesOf(report: string): Line[] {
   const lines: Line[] = [];
-  for (const { 0: whole, index } of text.matchAll(/[^\n]+/g)) {
-    const written = whole.trim();
-    if (!/[\p{L}\d]/u.test(written)) continue;
-    const row = written.length > 2 * TITLE_CHARS ? "" : written.replace(/^(item\s+\w{1,3}\W|\|)\s+/i, "$1 ");
+  for (const { 0: raw, index } of report.matchAll(/[^\n]+/g)) {
+    const text = raw.trim();
+    if (!/[\p{L}\d]/u.test(text)) continue;
+    const row = text.length > 2 * TITLE_CHARS ? "" : text.replace(/^(item\s+\w{1,3}\W|\|)\s+/i, "$1 ");
     const [first = ""] = row.split(/\t| {3}|\.\./, 1);
     const isQuoted = /["“”]|[,;]$|^\p{Ll}.*\.$/u.test(first.replace(/\(["“]MD&A["”]\)/, ""));
     const above = lines.at(-1);
-    const inSentence = above?.end === index - 1 && BREAKS_OFF.test(above.written.slice(-12)) && !sectionOpening(above);
-    lines.push({
-      start: index,
-      end: index + whole.length,
-      written,
-      title: isQuoted || first.length > TITLE_CHARS || inSentence ? "" : titleKey(first),
-      paged: /(?:\t| {2}|\.\. ?)(?:page )?(?:[A-Z]{1,3}-)?\d{1,3}(?: ?[-–] ?\d{1,3})?$/i.test(row),
-    });
+    const inSentence =
+      above?.end === index - 1 && ENDS_MID_SENTENCE.test(above.text.slice(-12)) && !sectionOpening(above);
+    const title = isQuoted || first.length > TITLE_CHARS || inSentence ? "" : titleKey(first);
+    lines.push({ start: index, end: index + raw.length, text, title, paged: ENDS_IN_PAGE.test(row) });
   }
   return lines;
 }
 
 /** A title may wrap over some lines, and the longest reading is taken. */
 export function findSectionHeadings(lines: Line[]): SectionHeading[] {
-  const landmarks: SectionHeading[] = [];
+  const headings: SectionHeading[] = [];
   for (let line = 0; line < lines.length; line++) {
-    let [title, found]: [string, SectionHeading | undefined] = ["", undefined];
-    for (const [height, own] of lines.slice(line, line + TITLE_LINES).entries()) {
-      if (!own.title || own.paged) break;
-      title = `${title} ${own.title}`.trim();
+    let title = "";
+    let heading: SectionHeading | undefined;
+    for (const [height, next] of lines.slice(line, line + TITLE_LINES).entries()) {
+      if (!next.title || next.paged) break;
+      title = `${title} ${next.title}`.trim();
       const section = sectionTitled(title);
-      if (section) found = { section, start: lines[line]?.start ?? 0, end: own.end, line, below: line + height + 1 };
-      // The next line is a title of its own, not the rest of this one.
-      if (found && sectionTitled(lines[line + height + 1]?.title ?? "")) break;
+      if (section) heading = { section, start: lines[line]?.start ?? 0, end: next.end, line, below: line + height + 1 };
+      // The next line is a separate title, not the rest of this one.
+      if (heading && sectionTitled(lines[line + height + 1]?.title ?? "")) break;
     }
-    if (!found) continue;
-    landmarks.push(found);
-    line = found.below - 1;
+    if (!heading) continue;
+    headings.push(heading);
+    line = heading.below - 1;
   }
-  return landmarks;
+  return headings;
 }

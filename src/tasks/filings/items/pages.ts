@@ -5,11 +5,11 @@ import type { Line, Range } from "./outline.js";
 const PAGE = String.raw`(?:[A-Z]{1,3}-)?\d{1,3}(?!\d)`;
 /** Such as "38 and 39, and 50 through 77" or "F-1 to F-28". */
 export const PAGE_LIST = `${PAGE}(?:(?:,? (?:and|through|thru|to) (?:page )?| ?[-–—,] ?)${PAGE}){0,40}`;
-const NUMBERED = /^(?:([A-Z]{1,3}) ?- ?)?(\d{1,3})$/;
-const BARE = /^[-–—(\s]*(?:page )?((?:[A-Z]{1,3} ?- ?)?\d{1,3})[-–—).\s]*$/i;
+const PREFIX_AND_NUMBER = /^(?:([A-Z]{1,3}) ?- ?)?(\d{1,3})$/;
+const NUMBER_ALONE = /^[-–—(\s]*(?:page )?((?:[A-Z]{1,3} ?- ?)?\d{1,3})[-–—).\s]*$/i;
 /** Paper reports that were typed in for EDGAR have this above each page. */
 const ABOVE_PAGE = /^\W*annual report,? page (\d{1,3})\W*$/i;
-const BESIDE_WORDS = /^(\d{1,3})[\s|]+(\S.*)$|^(.*[^\s|])[\s|]+(\d{1,3})$/;
+const NUMBER_AND_FOOTER = /^(\d{1,3})[\s|]+(\S.*)$|^(.*[^\s|])[\s|]+(\d{1,3})$/;
 const NOT_A_FOOTER = /^(?:note|item|level|tier|exhibit|table|part|schedule|phase)\b|\t.*\t|^[^\p{L}]*$/iu;
 const SHORTEST_PAGE_CHARS = 40;
 
@@ -20,11 +20,12 @@ export interface PageRange {
   last: number;
 }
 
+/** A line that seems to hold a page number. */
 interface Mark extends Range {
   prefix: string;
   number: number;
   isAbove: boolean;
-  /** The mark of the page before, and how many pages run on in order up to this one. */
+  /** The previous page's mark, and the number of consecutive pages that end at this one. */
   previous?: Mark | undefined;
   run: number;
 }
@@ -32,7 +33,8 @@ interface Mark extends Range {
 export function pageRanges(list: string): PageRange[] {
   const ranges: PageRange[] = [];
   for (const [, joint = "", prefix, digits] of list.matchAll(/(\D*?)(?:\b([A-Z]{1,3})-)?(\d{1,3})/g)) {
-    const [open, number] = [ranges.at(-1), Number(digits)];
+    const open = ranges.at(-1);
+    const number = Number(digits);
     const runsOn =
       open && (/[-–—]|thr|to/i.test(joint) || (number === open.last + 1 && (prefix ?? "") === open.prefix));
     if (open && runsOn) open.last = Math.max(open.last, number);
@@ -42,12 +44,12 @@ export function pageRanges(list: string): PageRange[] {
 }
 
 function marksIn(lines: Line[]): Mark[] {
-  const candidates = lines.flatMap(({ start, end, written }) => {
-    const short = written.length <= 200 ? written.replace(/ +/g, " ") : "";
+  const candidates = lines.flatMap(({ start, end, text }) => {
+    const short = text.length <= 200 ? text.replace(/ +/g, " ") : "";
     const above = short.match(ABOVE_PAGE)?.[1];
-    const [, left, leftWords, rightWords, right] = short.match(BESIDE_WORDS) ?? [];
-    const bare = above ?? short.match(BARE)?.[1];
-    const [, prefix = "", digits] = (bare ?? left ?? right ?? "").match(NUMBERED) ?? [];
+    const [, left, leftWords, rightWords, right] = short.match(NUMBER_AND_FOOTER) ?? [];
+    const bare = above ?? short.match(NUMBER_ALONE)?.[1];
+    const [, prefix = "", digits] = (bare ?? left ?? right ?? "").match(PREFIX_AND_NUMBER) ?? [];
     const words = bare ? undefined : (leftWords ?? rightWords);
     if (!digits || (words && NOT_A_FOOTER.test(words))) return [];
     return { words, mark: { start, end, prefix, number: Number(digits), isAbove: Boolean(above), run: 1 } };
@@ -57,7 +59,7 @@ function marksIn(lines: Line[]): Mark[] {
 }
 
 export class Pages {
-  /** For each page, the mark of it that ends the longest run. Any number on a line of its own might be one. */
+  /** For each page, its mark that ends the longest run, since any number alone on a line might be a page number. */
   private readonly best = new Map<string, Mark>();
   private readonly marks: Mark[];
 
@@ -70,9 +72,10 @@ export class Pages {
       // A page of pictures may have no number.
       const before = [1, 2].map((back) => this.markOf(mark.prefix, mark.number - back, mark.isAbove));
       const [previous] = before
-        .flatMap((own) => (own && mark.start - own.end >= SHORTEST_PAGE_CHARS ? own : []))
+        .flatMap((earlier) => (earlier && mark.start - earlier.end >= SHORTEST_PAGE_CHARS ? earlier : []))
         .sort((a, b) => b.run - a.run);
-      [mark.previous, mark.run] = [previous, (previous?.run ?? 0) + 1];
+      mark.previous = previous;
+      mark.run = (previous?.run ?? 0) + 1;
       if (mark.run > (this.markOf(mark.prefix, mark.number, mark.isAbove)?.run ?? 0))
         this.best.set(`${mark.prefix} ${mark.number} ${mark.isAbove}`, mark);
     }
@@ -94,12 +97,12 @@ export class Pages {
     return { start: before?.end ?? 0, end: closing.start };
   }
 
-  /** Undefined unless all are found. `ofAnnualReport` takes only pages that are marked as an annual report's. */
+  /** Undefined unless every range is found. `ofAnnualReport` counts only pages marked as "Annual Report page N". */
   find(ranges: PageRange[], ofAnnualReport: boolean): Range[] | undefined {
-    const found = ranges.flatMap((range) => this.rangeOf(range, ofAnnualReport) ?? []);
-    if (found.length === 0 || found.length < ranges.length) return undefined;
+    const located = ranges.flatMap((range) => this.rangeOf(range, ofAnnualReport) ?? []);
+    if (located.length === 0 || located.length < ranges.length) return undefined;
     const merged: Range[] = [];
-    for (const range of found.sort((a, b) => a.start - b.start)) {
+    for (const range of located.sort((a, b) => a.start - b.start)) {
       const open = merged.at(-1);
       if (open && range.start <= open.end) open.end = Math.max(open.end, range.end);
       else merged.push(range);

@@ -1,34 +1,34 @@
-// Between a filing's body and the texts of its items.
+// Converts between a filing's body and the texts of its items.
 import { uniqBy } from "es-toolkit";
 import { type Body, isQuarterly } from "../filing.js";
 import { followPointers } from "./follow-pointers.js";
 import { headingAt, textStart } from "./headings.js";
 import { inItemOrder, itemNumberOf, PART_II } from "./item-numbers.js";
 
-/** For a source that gives each item apart. One that lacks its heading gets one. */
+/** Builds a body from a source that gives each item separately, and adds any missing heading. */
 export function joinSections(sections: Record<string, string>, stated: string | null): Body {
   const form = stated ?? (Object.keys(sections).some((item) => item.startsWith(PART_II)) ? "10-Q" : null);
   const body: Body = { text: "", items: {} };
   for (const item of inItemOrder(Object.keys(sections), form)) {
-    const given = sections[item]?.trim() ?? "";
-    if (!given) continue;
-    const word = given.match(/^(?:part\s+[IV]+\W*)?items?/i)?.[0];
-    const heading = word ? headingAt(given, word.length, isQuarterly(form)) : undefined;
+    const section = sections[item]?.trim() ?? "";
+    if (!section) continue;
+    const word = section.match(/^(?:part\s+[IV]+\W*)?items?/i)?.[0];
+    const heading = word ? headingAt(section, word.length, isQuarterly(form)) : undefined;
     const added = word ? "" : `Item ${item.replace(PART_II, "")}.\n`;
-    const start = heading ? textStart(given, heading.end) : added.length;
+    const start = heading ? textStart(section, heading.end) : added.length;
     const offset = body.text ? body.text.length + 2 : 0;
-    body.text += `${body.text ? "\n\n" : ""}${added}${given}`;
+    body.text += `${body.text ? "\n\n" : ""}${added}${section}`;
     if (offset + start < body.text.length) body.items[item] = [offset, offset + start, body.text.length];
   }
   return followPointers(body, form);
 }
 
 function itemsOf({ text, items, itemText = text, followed }: Body): NonNullable<Body["followed"]> {
-  const own = Object.entries(items).map(([item, [heading, start, end]]) => [
+  const inText = Object.entries(items).map(([item, [heading, start, end]]) => [
     item,
     { heading: itemText.slice(heading, start), text: itemText.slice(start, end) },
   ]);
-  return { ...Object.fromEntries(own), ...followed };
+  return { ...Object.fromEntries(inText), ...followed };
 }
 
 /** Each item's text, without its heading. */
@@ -41,8 +41,8 @@ export function pickItems(body: Body, wanted: string[], form: string | null): { 
   const items = itemsOf(body);
   const picked = wanted.flatMap((item) => {
     const number = itemNumberOf(item, form) ?? "";
-    const own = items[number];
-    return own ? { item, ...own, isFollowed: Boolean(body.followed?.[number]) } : [];
+    const section = items[number];
+    return section ? { item, ...section, isFollowed: Boolean(body.followed?.[number]) } : [];
   });
   // Items under a joint heading share their text, and so does one that points to another. It is given once.
   const shared = new Set(picked.flatMap(({ text, isFollowed }) => (isFollowed ? text : [])));
@@ -50,10 +50,9 @@ export function pickItems(body: Body, wanted: string[], form: string | null): { 
   return distinct.map(({ item, heading, text }) => ({ item, text: heading + text }));
 }
 
-/** Without any wanted, the whole text. */
+/** The wanted items joined or, without `wanted`, the whole text. */
 export function pickSections(body: Body, wanted: string[] | undefined, form: string | null): string {
   if (!wanted) return body.text;
-  return pickItems(body, wanted, form)
-    .map(({ text }) => text)
-    .join("\n\n");
+  const texts = pickItems(body, wanted, form).map(({ text }) => text);
+  return texts.join("\n\n");
 }

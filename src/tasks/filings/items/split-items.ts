@@ -7,8 +7,11 @@ import { canonicalItem, itemRank } from "./item-numbers.js";
 /** The most text between two rows of a table of contents. */
 const CONTENTS_GAP_CHARS = 1000;
 const CONTENTS_ROWS = 3;
+/** The end of a sentence that isn't dot leaders, or an answer such as "None". */
 const SENTENCE = /\p{Ll}{2}[^\n.]{0,20}\.(?:\s|$)(?![\s.]*\.)|^\W*(?:none|not applicable|n\/a)\b/iu;
+/** Page furniture: "PART II", "Table of Contents", a page number, a running "Item 7", or a rule. */
 const FURNITURE = /^(?:part [IV]+\b.{0,40}|table of contents|[-\s]*\d{1,3}[-\s]*|items? [\dA-C, ]+|[\W_]*)$/i;
+const SIGNATURES = /\n[ \t]*SIGNATURES?\s+Pursuant|\n[ \t]*SIGNATURES[ \t]*\n/i;
 
 const firstRank = ({ items }: Heading): number => itemRank(at(items, 0));
 const lastRank = ({ items }: Heading): number => Math.max(...items.map(itemRank));
@@ -29,21 +32,21 @@ function withoutContents(headings: Heading[], text: string): Heading[] {
   });
 }
 
-/** The weight of a heading with a title, a line of its own and sentences below. */
+/** The weight of a heading that has a title, is alone on its line and has sentences below. */
 const SURE = 8;
 
 function weightOf(heading: Heading, below: string): number {
   return 1 + 4 * Number(heading.titled) + 2 * Number(SENTENCE.test(below)) + Number(heading.alone);
 }
 
-/** The weightiest headings that are in the items' order. Of equals the first wins, since page headers repeat it. */
+type Subsequence = { total: number; headings: Heading[] };
+
+/** The heaviest subsequence of headings in item order. On a tie the first wins, since page headers repeat it. */
 function inOrder(weighed: { heading: Heading; weight: number }[]): Heading[] {
-  const bestEndingAt = new Map<number, { total: number; headings: Heading[] }>();
-  const bestBelow = (rank: number): { total: number; headings: Heading[] } =>
-    [...bestEndingAt].reduce((best, [last, chain]) => (last < rank && chain.total > best.total ? chain : best), {
-      total: 0,
-      headings: [] as Heading[],
-    });
+  const empty: Subsequence = { total: 0, headings: [] };
+  const bestEndingAt = new Map<number, Subsequence>();
+  const bestBelow = (rank: number): Subsequence =>
+    [...bestEndingAt].reduce((best, [last, chain]) => (last < rank && chain.total > best.total ? chain : best), empty);
   for (const { heading, weight } of weighed) {
     const { total, headings } = bestBelow(firstRank(heading));
     if (total + weight <= (bestEndingAt.get(lastRank(heading))?.total ?? 0)) continue;
@@ -52,7 +55,7 @@ function inOrder(weighed: { heading: Heading; weight: number }[]): Heading[] {
   return bestBelow(Infinity).headings;
 }
 
-/** Before the page numbers and "PART II" that stand between an item's last words and the next heading. */
+/** Where an item's text ends: before the page furniture between its last words and the next heading. */
 function textEnd(text: string, start: number, limit: number): number {
   let end = limit;
   while (end > start) {
@@ -69,13 +72,13 @@ export function withoutFurniture(passage: string): string {
   return passage.slice(start, textEnd(passage, start, passage.length));
 }
 
-/** An item with no text of its own is left out. `listed` are the headings that are rows of contents or of an index. */
+/** An item with no text is left out. `listed` are the headings that are rows of a table of contents or of an index. */
 export function splitItems(text: string, isQuarterly = false): { items: Record<string, Span>; listed: Heading[] } {
-  const found = findHeadings(text, isQuarterly);
-  const headings = isQuarterly ? withParts(found, text) : found;
+  const allHeadings = findHeadings(text, isQuarterly);
+  const headings = isQuarterly ? withParts(allHeadings, text) : allHeadings;
   const candidates = withoutContents(headings, text);
   const weighed = candidates.map((heading, index) => {
-    // Past a page's header, which may come right under a heading.
+    // Skips a running page header, which may come right under a heading.
     const next = candidates.slice(index + 1, index + 4).find(({ titled }) => titled)?.start ?? text.length;
     return { heading, weight: weightOf(heading, text.slice(textStart(text, heading.end), next).slice(0, 4000)) };
   });
@@ -90,8 +93,7 @@ export function splitItems(text: string, isQuarterly = false): { items: Record<s
   for (const [index, heading] of chosen.entries()) {
     const next = chosen[index + 1]?.start;
     const start = Math.min(textStart(text, heading.end), next ?? Infinity);
-    const signatures =
-      next === undefined ? text.slice(start).search(/\n[ \t]*SIGNATURES?\s+Pursuant|\n[ \t]*SIGNATURES[ \t]*\n/i) : -1;
+    const signatures = next === undefined ? text.slice(start).search(SIGNATURES) : -1;
     const end = textEnd(text, start, next ?? (signatures < 0 ? text.length : start + signatures));
     for (const item of end > start ? heading.items : []) spans[canonicalItem(item)] = [heading.start, start, end];
   }

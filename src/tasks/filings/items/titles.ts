@@ -13,7 +13,7 @@ const EXHIBITS = "exhibits list financial statements schedules reports form 8 k"
 const FEES = "principal accountant accounting fees services";
 const OFFICERS = "information about executive officers";
 
-/** The words that carry each title, in order, with their alternatives. Those after the first of a list are mostly 10-KSB's. */
+/** Each title's content words, in order, with their variants. An item's later titles are mostly the 10-KSB's. */
 const TITLES: Record<string, string[]> = {
   "1": ["description business"],
   "1A": ["risk factors", OFFICERS],
@@ -49,7 +49,7 @@ const TITLES: Record<string, string[]> = {
   "16": ["form 10 k summary", EXHIBITS],
 };
 
-/** Of both parts. */
+/** Of Parts I and II together. */
 const QUARTERLY_TITLES: Record<string, string[]> = {
   "1": [
     "condensed consolidated financial statements unaudited",
@@ -79,28 +79,31 @@ const LATEST_START = 2;
 
 const singular = (word: string): string => word.replace(/s$/, "");
 
-/** The first title word from `next` on that `written` is, or else begins with, as in "OperationsThe" where tags were stripped. */
-function findWord(written: string, title: string[], next: number): { position: number; length: number } | undefined {
-  const word = written.toLowerCase().replace(/['’`]/, "");
-  const position = title.findIndex((own, index) => index >= next && singular(own) === singular(word));
-  if (position >= 0) return { position, length: written.length };
-  const isGlued = (own: string): boolean =>
-    word.startsWith(own) && /^(?:[\p{Lu}\d]|(?:of|and)$)/u.test(written.slice(own.length));
-  const glued = title.findIndex((own, index) => index >= next && own.length > 3 && isGlued(own));
+/** The first title word from `next` on that equals `token` or begins it, as in "OperationsThe" where tags were stripped. */
+function findWord(token: string, title: string[], next: number): { position: number; length: number } | undefined {
+  const word = token.toLowerCase().replace(/['’`]/, "");
+  const position = title.findIndex((titleWord, index) => index >= next && singular(titleWord) === singular(word));
+  if (position >= 0) return { position, length: token.length };
+  const isGlued = (titleWord: string): boolean =>
+    word.startsWith(titleWord) && /^(?:[\p{Lu}\d]|(?:of|and)$)/u.test(token.slice(titleWord.length));
+  const glued = title.findIndex((titleWord, index) => index >= next && titleWord.length > 3 && isGlued(titleWord));
   return glued < 0 ? undefined : { position: glued, length: at(title, glued).length };
 }
 
-/** How much of `text` is the title with these words: to the last of them that a line's end or a stop follows. */
+/** The length of the title at the start of `text`: up to its last word that a line's end or a stop follows. */
 function matchedLength(text: string, title: string[]): number {
   const words = /[\p{L}\d]+(?:['’`]s)?/giu;
-  let [next, closed, runIn] = [0, 0, 0];
+  let next = 0;
+  // Where the last matched word ends, if punctuation or a line's end follows it (`closed`) and if not (`runIn`).
+  let closed = 0;
+  let runIn = 0;
   for (let match = words.exec(text); match; match = words.exec(text)) {
-    const found = findWord(match[0], title, next);
+    const titleWord = findWord(match[0], title, next);
     const word = match[0].toLowerCase().replace(/['’`]/, "");
-    if (found ? next === 0 && found.position > LATEST_START : !FILLERS.has(word)) break;
-    if (!found && !(next > 0 && word.startsWith("registrant"))) continue;
-    next = found ? found.position + 1 : next;
-    words.lastIndex = match.index + (found ?? match[0]).length;
+    if (titleWord ? next === 0 && titleWord.position > LATEST_START : !FILLERS.has(word)) break;
+    if (!titleWord && !(next > 0 && word.startsWith("registrant"))) continue;
+    next = titleWord ? titleWord.position + 1 : next;
+    words.lastIndex = match.index + (titleWord ?? match[0]).length;
     const after = text.slice(words.lastIndex, words.lastIndex + 80);
     if (/^[\p{L}\d]|^[\])]?(?: *(?:$|[\n.:\t–—(])| -| {2})/u.test(after)) closed = words.lastIndex;
     else runIn = words.lastIndex;
@@ -113,7 +116,7 @@ function matchedLength(text: string, title: string[]): number {
 
 /** How many characters at the start of `text` are the title of these items. Zero if it begins otherwise. */
 export function titleLength(text: string, items: string[], isQuarterly: boolean): number {
-  const own = items.map((item) => (isQuarterly ? QUARTERLY_TITLES : TITLES)[item] ?? []);
-  const joint = own.length > 1 ? [own.map(([usual]) => usual).join(" ")] : [];
-  return Math.max(0, ...[...joint, ...own.flat()].map((title) => matchedLength(text, title.split(" "))));
+  const titles = items.map((item) => (isQuarterly ? QUARTERLY_TITLES : TITLES)[item] ?? []);
+  const joint = titles.length > 1 ? [titles.map(([usual]) => usual).join(" ")] : [];
+  return Math.max(0, ...[...joint, ...titles.flat()].map((title) => matchedLength(text, title.split(" "))));
 }

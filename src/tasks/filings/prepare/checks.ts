@@ -1,4 +1,4 @@
-// What can be wrong with the question that a recipe asks of its filings.
+// Validates the prompt, target and classes that a recipe asks of its filings.
 
 import { group } from "d3-array";
 import { omit, uniq } from "es-toolkit";
@@ -25,28 +25,29 @@ function named(labels: string[]): string {
 }
 
 /** The classes of the recipe's target, given the labels that its filings have. Empty where nothing is asked. */
-export function classesFor(data: DataSettings, found: string[]): string[] {
-  return targetOf(data).question?.classes(data, found) ?? [];
+export function classesFor(data: DataSettings, seen: string[]): string[] {
+  return targetOf(data).question?.classes(data, seen) ?? [];
 }
 
 export function checkPrompt(prompt: PromptSettings, { recipe, problems }: Asking): void {
   const { itemByItem, sections } = recipe.data;
   if (!targetOf(recipe.data).question) return;
-  const written = prompt.system + prompt.user;
+  const wording = prompt.system + prompt.user;
   const problem = (message: string): void => problems.add(["prompt", "user"], message);
-  if (!written.includes("{text}")) problem("has no {text}, so the model would never see the filing. Add it.");
-  if (!itemByItem && written.includes("{item}"))
+  if (!wording.includes("{text}")) problem("has no {text}, so the model would never see the filing. Add it.");
+  if (!itemByItem && wording.includes("{item}"))
     problem("has {item}, which needs data.itemByItem. Set that, or remove it.");
-  if (itemByItem && !written.toLowerCase().includes(ABSTAIN))
+  if (itemByItem && !wording.toLowerCase().includes(ABSTAIN))
     problem(`never offers "${ABSTAIN}", as data.itemByItem needs. Add the word.`);
   if (itemByItem && !sections)
     problems.add(["data", "itemByItem"], "needs data.sections, the items to ask about, such as [1, 1A, 7].");
 }
 
-/** A setting that would mislead if it were ignored is a problem. Returns warnings about those that are merely unused. */
+/** Reports settings that would mislead if ignored as problems. Returns warnings about settings that are merely unused. */
 export function checkTargetSettings(prompt: PromptSettings, classes: string[], { recipe, problems }: Asking): string[] {
   const { data } = recipe;
-  const [{ question, reads }, name] = [targetOf(data), data.target ?? "direction"];
+  const { question, reads } = targetOf(data);
+  const name = data.target ?? "direction";
   const needLabels = {
     shuffleLabels: data.shuffleLabels,
     itemByItem: data.itemByItem,
@@ -59,25 +60,23 @@ export function checkTargetSettings(prompt: PromptSettings, classes: string[], {
     ...(["classes", "labels"] as const).filter((key) => data[key] && key !== reads).map((key) => `data.${key}`),
     ...(!question && digest(omit(prompt, ["template"])) !== digest(promptSettings.parse({})) ? ["prompt"] : []),
   ];
-  const written = `${prompt.system} ${prompt.user}`;
-  const asksAnother = !classes.some((label) => earliestLabel(written, [label])) && question && data.target;
-  return [
-    ...unused.map((key) => `${key} isn't used by the target ${name}.`),
-    ...(asksAnother
-      ? [`The prompt names none of the classes, ${named(classes)}. Does it ask for the target ${name}?`]
-      : []),
-  ];
+  const wording = `${prompt.system} ${prompt.user}`;
+  const asksAnother = !classes.some((label) => earliestLabel(wording, [label])) && question && data.target;
+  const warnings = unused.map((key) => `${key} isn't used by the target ${name}.`);
+  if (asksAnother)
+    warnings.push(`The prompt names none of the classes, ${named(classes)}. Does it ask for the target ${name}?`);
+  return warnings;
 }
 
 export async function checkClasses(
   scoring: Scoring,
-  found: string[],
+  seen: string[],
   tokenizer: ChatTokenizer,
   { recipe: { data }, problems }: Asking,
 ): Promise<void> {
   if (targetOf(data).reads !== "labels") return;
   const path = data.labels ? ["data", "labels"] : ["data", "columns", "label"];
-  const distinct = uniq(found);
+  const distinct = uniq(seen);
   if (distinct.length === 1) {
     const remedy = "Name a column with two or more in data.columns.label.";
     problems.add(path, `gives every filing the one class ${named(distinct)}, so there is nothing to learn. ${remedy}`);
@@ -95,14 +94,14 @@ export function missingClassWarnings(requests: FileRequest[], classes: string[])
     { kind: "eval", filings: "held-out", effect: "held-out cells there leave out" },
   ];
   return sides.flatMap(({ kind, filings, effect }) => {
-    const lacking = requests.flatMap((own) => {
-      const present = new Set(own.examples.map(({ label }) => label));
+    const lacking = requests.flatMap((file) => {
+      const present = new Set(file.examples.map(({ label }) => label));
       const missing = classes.filter((label) => !present.has(label));
-      return own.kind === kind && present.size > 0 && missing.length > 0 ? { period: own.period, missing } : [];
+      return file.kind === kind && present.size > 0 && missing.length > 0 ? { period: file.period, missing } : [];
     });
-    return [...group(lacking, ({ missing }) => named(missing))].map(([missing, own]) => {
-      const those = at(own, 0).missing.length === 1 ? "that class" : "those classes";
-      return `The ${filings} filings of ${listed(own.map(({ period }) => period))} lack ${missing}, so ${effect} ${those}.`;
+    return [...group(lacking, ({ missing }) => named(missing))].map(([missing, files]) => {
+      const those = at(files, 0).missing.length === 1 ? "that class" : "those classes";
+      return `The ${filings} filings of ${listed(files.map(({ period }) => period))} lack ${missing}, so ${effect} ${those}.`;
     });
   });
 }

@@ -1,14 +1,12 @@
-// A survey as a run takes it: the filings that it can use, and an account of the rest.
+// Sorts a survey into the filings that a run can use and a record of the rest.
 
 import { ascending, group } from "d3-array";
 import type { Dropped } from "../../../core/manifest.js";
-import type { Job } from "../../../support/job.js";
 import { counted } from "../../../support/words.js";
 import { type Facts, factsOf } from "../filing.js";
 import { type PriceOutcome, SPLIT, UNTRADABLE } from "../outcome.js";
 import type { BodyPlace } from "../read/cache-file.js";
-import { type Survey, survey } from "../read/survey.js";
-import type { DataSettings } from "../settings.js";
+import type { Survey } from "../read/survey.js";
 import { SEEN_TEXT } from "./overlap.js";
 
 const SKIPPED_SHOWN = 5;
@@ -34,10 +32,10 @@ export interface Collection extends Pick<Survey, "datasets" | "warnings"> {
   skipped: Dropped[];
 }
 
-/** The survey's own warnings, and what it left out. */
+/** The survey's warnings, with counts of what it skipped and dropped. */
 export function warningsOf({ filings, skipped, warnings }: Survey): string[] {
-  const dropped = [...group(filings, (filing) => filing.dropped)].flatMap(([why, all]) =>
-    why ? `Dropped ${counted(all.length, "filing")}: ${why}. ${REMEDIES[why] ?? ""}`.trim() : [],
+  const dropped = [...group(filings, (filing) => filing.dropped)].flatMap(([why, alike]) =>
+    why ? `Dropped ${counted(alike.length, "filing")}: ${why}. ${REMEDIES[why] ?? ""}`.trim() : [],
   );
   const listed = skipped.slice(0, SKIPPED_SHOWN).map(({ message }) => `\n  ${message}`);
   const more = skipped.length > SKIPPED_SHOWN ? "\n  and more" : "";
@@ -45,24 +43,21 @@ export function warningsOf({ filings, skipped, warnings }: Survey): string[] {
   return [...(skipped.length > 0 ? [passed] : []), ...dropped, ...warnings];
 }
 
-export async function collect(recipe: { data: DataSettings; seed: number }, job: Job): Promise<Collection> {
-  return collectionOf(await survey(recipe, job));
-}
-
-export function collectionOf(found: Survey): Collection {
-  const [examples, dropped]: [UsableFiling[], Dropped[]] = [[], []];
-  for (const filing of found.filings) {
+export function collectionOf(surveyed: Survey): Collection {
+  const examples: UsableFiling[] = [];
+  const dropped: Dropped[] = [];
+  for (const filing of surveyed.filings) {
     const { id, filingDate, body, textKeys, outcome, dropped: reason, path, place } = filing;
     if (reason) dropped.push({ id, filingDate, reason, file: path, place });
     else if (outcome && filingDate) examples.push({ ...factsOf(filing), filingDate, body, textKeys, ...outcome });
   }
   examples.sort((a, b) => ascending(a.filingDate, b.filingDate) || ascending(a.id, b.id));
-  const skipped = found.skipped.map(({ path, place, fault }) => ({
+  const skipped = surveyed.skipped.map(({ path, place, fault }) => ({
     id: null,
     filingDate: null,
     reason: fault,
     file: path,
     place,
   }));
-  return { examples, dropped, skipped, datasets: found.datasets, warnings: warningsOf(found) };
+  return { examples, dropped, skipped, datasets: surveyed.datasets, warnings: warningsOf(surveyed) };
 }

@@ -34,12 +34,12 @@ export class LineMaker {
     private readonly tokenizerDigest: string,
   ) {}
 
-  /** Stands for all that decides a line, besides its filing. */
+  /** A hash of everything that decides a line, besides its filing. */
   get identity(): string {
     return digest([packageVersion, this.data, this.prompt, this.scoring, this.tokenizerDigest]);
   }
 
-  /** One, or one for each item that the filing has. `learned` says whether the answer is part of what the model is given. */
+  /** One chat, or one for each item with `itemByItem`. `learned` says whether the model is given the answer too. */
   async chats(example: Asked, learned: boolean): Promise<ChatOf[]> {
     const { sections, itemByItem } = this.data;
     const body = await readBody(example.body);
@@ -51,10 +51,9 @@ export class LineMaker {
   private async chat(example: Asked, picked: string, learned: boolean, item?: string): Promise<ChatOf> {
     const { data, tokenizer } = this;
     const answerLength = async (label: string): Promise<number> => (await answerTokens(label, tokenizer)).length;
-    // Room for the longest answer whichever is right, or where the text ends would give the label away.
-    const reserved = Math.max(
-      ...(await Promise.all(((this.scoring.trainingSide ?? this.scoring).labels ?? []).map(answerLength))),
-    );
+    // Always reserves room for the longest label. Otherwise the point of truncation would leak the right one.
+    const { labels } = this.scoring.trainingSide ?? this.scoring;
+    const reserved = Math.max(...(await Promise.all((labels ?? []).map(answerLength))));
     const whole = this.prompt.anonymous ? anonymise(picked, example) : picked;
     const text = firstChars(whole, data.maxChars);
     const build = (part: string) =>
@@ -75,7 +74,7 @@ export class LineMaker {
     };
   }
 
-  /** Where nothing is asked. It is `learned` in whole, and scored on its first row. */
+  /** For the target `text`. A filing is trained on whole, and scored on its first row only. */
   async text(example: UsableFiling, learned: boolean): Promise<Line> {
     const { id, cik, ticker, company, filingDate, labelDate } = example;
     const line = await this.corpus(example);
@@ -93,7 +92,7 @@ export class LineMaker {
     };
   }
 
-  /** A label is written only if it was known by the end of the period `knownBy`, and never without one. */
+  /** The label is included only if `knownBy` is given and the label was known by the end of that period. */
   async corpus(example: UsableFiling, knownBy?: string): Promise<Required<Line> & { value: TextLine }> {
     const { data } = this;
     const read = await readBody(example.body);
@@ -125,7 +124,7 @@ export class LineMaker {
 export async function filingScoring(data: DataSettings, classes: string[], tokenizer: ChatTokenizer): Promise<Scoring> {
   if (!targetOf(data).question) return { scorer: "loss", labels: null, plainText: true, firstRowOnly: true };
   const scoring: Scoring = { scorer: data.itemByItem ? "items" : "label", labels: classes };
-  // Stored answers are named by their length, which for `direction` is evaluate.maxNewTokens alone.
+  // Stored answers are keyed by their token limit, which for `direction` is evaluate.maxNewTokens alone.
   if (targetOf(data).labelColumn === "directions") return scoring;
   const lengths = await Promise.all(classes.map(async (label) => (await tokenizer.encode(label)).length));
   return { ...scoring, answerTokens: Math.max(...lengths) };

@@ -1,4 +1,4 @@
-// Filings that would be scored as unseen, though the model is trained on their text.
+// Detects train/test overlap: filings that would be scored as unseen, though the model is trained on their text.
 
 import { sideOf } from "../../sampling.js";
 import { pickSections } from "../items/sections.js";
@@ -13,10 +13,10 @@ export function dropsOverlap({ overlap, allowOverlap }: DataSettings): boolean {
   return overlap === "drop" && !allowOverlap;
 }
 
-/** Where a model reads only an excerpt, two filings that repeat it are the same to it. */
+/** The text key of the excerpt that the model reads, if it reads one: two filings that share it count as duplicates. */
 export async function excerptKeysOf(body: BodyPlace, form: string | null, data: DataSettings): Promise<string[]> {
   const { question } = targetOf(data);
-  // A question about a shared opening still has an answer of its own, whereas a text's answer is the opening itself.
+  // Filings that share an opening still have different labels, whereas for `text` the opening is itself the answer.
   const maxChars = question ? undefined : data.maxChars;
   const isExcerpt = (data.sections || maxChars) && (question || data.corpusText === "excerpt");
   if (!isExcerpt || !dropsOverlap(data)) return [];
@@ -31,7 +31,7 @@ export function isAmong(known: Set<string>, { textKeys }: { textKeys: string[] }
   return textKeys.some((key) => known.has(key));
 }
 
-/** Against the whole training side, whatever the caps and phases, so that changing those moves no held-out filing. */
+/** Drops filings that overlap the whole training side, ignoring caps and phases, so that those move no held-out filing. */
 export function withoutSeen<Filing extends { id: string; textKeys: string[]; dropped: string | null }>(
   filings: Filing[],
   data: DataSettings,
@@ -45,9 +45,6 @@ export function withoutSeen<Filing extends { id: string; textKeys: string[]; dro
     validation: trained,
     heldOut: keysOf(usable.filter(({ id }) => sideOf(id, data, seed) !== "heldOut")),
   };
-  return filings.map((filing) =>
-    !filing.dropped && isAmong(known[sideOf(filing.id, data, seed)], filing)
-      ? { ...filing, dropped: SEEN_TEXT }
-      : filing,
-  );
+  const isSeen = (filing: Filing): boolean => isAmong(known[sideOf(filing.id, data, seed)], filing);
+  return filings.map((filing) => (!filing.dropped && isSeen(filing) ? { ...filing, dropped: SEEN_TEXT } : filing));
 }

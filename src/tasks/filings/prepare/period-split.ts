@@ -1,3 +1,4 @@
+// Splits filings into training, validation and held-out sides, by period.
 import { group } from "d3-array";
 import { uniq } from "es-toolkit";
 import { shuffled } from "../../../support/random.js";
@@ -25,52 +26,46 @@ function withShuffledLabels(side: UsableFiling[], settings: DataSettings, seed: 
   // Among filings whose labels become known together, so that the placebo can't see the future either.
   const groupOf = (example: UsableFiling): string =>
     [example.filingDate, example.labelDate].map((date) => periodOf(date, settings.period)).join();
-  const donors = new Map([...group(side, groupOf)].map(([key, own]) => [key, shuffled(own, seed, "labels", key)]));
+  const donors = new Map([...group(side, groupOf)].map(([key, peers]) => [key, shuffled(peers, seed, "labels", key)]));
   return side.map((example) => {
     const { label, value, return: change, trade } = donors.get(groupOf(example))?.pop() ?? example;
     return { ...example, label, value, return: change, trade };
   });
 }
 
-/** By period, in order. */
+/** The result is keyed by period, in chronological order. */
 export function splitByPeriod(
   examples: UsableFiling[],
   settings: DataSettings,
   seed: number,
 ): Map<string, PeriodSplit> {
   const sides = group(examples, ({ id }) => sideOf(id, settings, seed));
-  const [training = [], setAside = [], kept = []] = (["train", "validation", "heldOut"] as const).map((name) => {
+  const filingsOn = (name: ReturnType<typeof sideOf>): UsableFiling[] => {
     const side = sides.get(name) ?? [];
     return settings.shuffleLabels ? withShuffledLabels(side, settings, seed) : side;
-  });
+  };
   const byPeriod = (side: UsableFiling[], date: "filingDate" | "labelDate"): Map<string, UsableFiling[]> =>
     group(side, (example) => periodOf(example[date], settings.period));
+  const training = filingsOn("train");
   const classOf = classOnItsDay(training, settings);
-  const asKnownThen = (own: UsableFiling): UsableFiling =>
-    own.value === undefined ? own : { ...own, label: classOf(own) ?? own.label };
-  const [labelled, filed, heldOut] = [
-    byPeriod(training, "labelDate"),
-    byPeriod(training, "filingDate"),
-    byPeriod(kept, "filingDate"),
-  ];
-  const validation = byPeriod(setAside, "labelDate");
+  const asKnownThen = (filing: UsableFiling): UsableFiling =>
+    filing.value === undefined ? filing : { ...filing, label: classOf(filing) ?? filing.label };
+  const labelled = byPeriod(training, "labelDate");
+  const filed = byPeriod(training, "filingDate");
+  const validation = byPeriod(filingsOn("validation"), "labelDate");
+  const heldOut = byPeriod(filingsOn("heldOut"), "filingDate");
   const { validation: share = 0, train: trainCap } = settings;
-  // In the same proportion to the training filings, whether or not those are capped.
+  // Validation keeps its proportion to the training filings, whether or not they are capped.
   const validationCap = trainCap && Math.ceil((trainCap * share) / (1 - share));
   const over = (side: UsableFiling[] = [], cap = Infinity): number => Math.max(0, side.length - cap);
-  return new Map(
-    uniq([...labelled.keys(), ...filed.keys(), ...validation.keys(), ...heldOut.keys()])
-      .sort()
-      .map((period) => [
-        period,
-        {
-          labelled: capped(labelled.get(period) ?? [], settings.train, seed),
-          filed: capped(filed.get(period) ?? [], settings.train, seed),
-          validation: capped(validation.get(period) ?? [], validationCap, seed),
-          heldOut: capped(heldOut.get(period) ?? [], settings.eval, seed),
-          asKnownThen,
-          overCap: { train: over(filed.get(period), settings.train), eval: over(heldOut.get(period), settings.eval) },
-        },
-      ]),
-  );
+  const splitOf = (period: string): PeriodSplit => ({
+    labelled: capped(labelled.get(period) ?? [], settings.train, seed),
+    filed: capped(filed.get(period) ?? [], settings.train, seed),
+    validation: capped(validation.get(period) ?? [], validationCap, seed),
+    heldOut: capped(heldOut.get(period) ?? [], settings.eval, seed),
+    asKnownThen,
+    overCap: { train: over(filed.get(period), settings.train), eval: over(heldOut.get(period), settings.eval) },
+  });
+  const periods = uniq([...labelled.keys(), ...filed.keys(), ...validation.keys(), ...heldOut.keys()]).sort();
+  return new Map(periods.map((period) => [period, splitOf(period)]));
 }

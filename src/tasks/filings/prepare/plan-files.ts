@@ -19,17 +19,14 @@ function whyEmpty(period: string, request: TaskRequest, collection: Collection, 
   if (periodKindOf(period) !== kind)
     return `a ${periodKindOf(period)}, but data.period is ${kind}. Change one of them.`;
   const lost = collection.dropped.filter(({ filingDate }) => filingDate && periodOf(filingDate, kind) === period);
-  const reasons = [...group(lost, ({ reason }) => reason)].map(([reason, all]) => `${all.length} for ${reason}`);
+  const reasons = [...group(lost, ({ reason }) => reason)].map(([reason, alike]) => `${alike.length} for ${reason}`);
   const remedies = uniq(lost.flatMap(({ reason }) => REMEDIES[reason] ?? []));
   if (lost.length > 0)
     return `whose filings were all dropped: ${reasons.join(", ")}. ${[...remedies, SEE_FILINGS].join(" ")}`;
   const choice = withData.length > 12 ? `${withData[0]} to ${withData.at(-1)}` : withData.join(", ");
   const undated = collection.dropped.filter(({ filingDate }) => !filingDate).length;
-  const lead =
-    undated > 0
-      ? `which has no filings, though ${count(undated)} have no date (see data.index).`
-      : "which has no filings.";
-  return `${lead} ${choice ? `Periods with filings: ${choice}.` : SEE_FILINGS}`;
+  const caveat = undated > 0 ? `, though ${count(undated)} have no date (see data.index)` : "";
+  return `which has no filings${caveat}. ${choice ? `Periods with filings: ${choice}.` : SEE_FILINGS}`;
 }
 
 export function planFiles(
@@ -64,10 +61,8 @@ export function planFiles(
       const remedy = isSeen
         ? `Those that would be have a training filing's text. ${REMEDIES[SEEN_TEXT]}`
         : "Raise data.heldOut, add filings, or leave the period out.";
-      problems.add(
-        path,
-        `has ${period}, of whose ${counted(sides.filed.length, "filing")} none is held out. ${remedy}`,
-      );
+      const filings = counted(sides.filed.length, "filing");
+      problems.add(path, `has ${period}, of whose ${filings} none is held out. ${remedy}`);
     }
     return sides;
   }
@@ -78,10 +73,8 @@ export function planFiles(
     if ((source === "train" ? sides.labelled : sides.filed).length === 0) {
       const why =
         sides.filed.length === 0 ? "whose filings are all held out" : "in which no training label becomes known";
-      problems.add(
-        periodPath,
-        `has ${period}, ${why}. Lower data.heldOut${recipe.data.validation ? " or data.validation" : ""}, add filings, or use longer periods.`,
-      );
+      const shares = recipe.data.validation ? "data.heldOut or data.validation" : "data.heldOut";
+      problems.add(periodPath, `has ${period}, ${why}. Lower ${shares}, add filings, or use longer periods.`);
     }
     // An online phase comes first in its period, so any later one gets the same labels.
     want(period, "train", online ? sides.labelled.map(sides.asKnownThen) : sides.labelled);
@@ -91,11 +84,8 @@ export function planFiles(
     want(period, "corpus", sides.filed);
     if (source === "cumulative") {
       const soFar = reached.filter((earlier) => earlier <= period);
-      want(
-        period,
-        source,
-        soFar.flatMap((earlier) => periods.get(earlier)?.filed ?? []),
-      );
+      const filed = soFar.flatMap((earlier) => periods.get(earlier)?.filed ?? []);
+      want(period, source, filed);
     }
     const { lossDocuments } = recipe.evaluate;
     if (lossDocuments > 0) want(period, "eval-corpus", sides.heldOut.slice(0, lossDocuments));
@@ -109,7 +99,7 @@ export function planFiles(
     want(period, "eval", sides.heldOut);
     const isUnseen = reached.some((earlier) => earlier < period);
     if (!isUnseen || recipe.evaluate.walkForward !== "all") continue;
-    // These are trained on later, but the state that answers them has read every earlier period's.
+    // This period's training filings are unseen too, unless they repeat the text of an earlier period's.
     const earlier = [...periods].flatMap(([name, { filed, validation }]) =>
       name < period ? [...filed, ...validation] : [],
     );

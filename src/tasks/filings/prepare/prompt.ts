@@ -1,3 +1,4 @@
+// A filing's prompt: its settings, its default wording for each target, and its placeholders.
 import { z } from "zod";
 import type { Message } from "../../../core/chat/messages.js";
 import type { TextTokenizer } from "../../../core/chat/tokenizer.js";
@@ -14,9 +15,9 @@ const IDENTIFYING = { company: "withheld", ticker: "withheld", cik: "withheld", 
 const IDENTIFYING_LINE = new RegExp(`^[^{}\\n]*: *\\{(?:${Object.keys(IDENTIFYING).join("|")})\\} *(?:\\n+|$)`, "gm");
 
 const template = z.string().check(({ value, issues }) => {
-  for (const [written, field] of value.matchAll(PLACEHOLDER)) {
+  for (const [placeholder, field] of value.matchAll(PLACEHOLDER)) {
     if (FIELDS.some((known) => known === field)) continue;
-    const message = `must not have ${written}; the fields are ${FIELDS.map((known) => `{${known}}`).join(", ")}`;
+    const message = `must not have ${placeholder}; the fields are ${FIELDS.map((known) => `{${known}}`).join(", ")}`;
     issues.push({ code: "custom", input: value, message });
   }
 });
@@ -58,13 +59,14 @@ function choiceOf(classes: string[]): string {
   return new Intl.ListFormat("en-GB", { type: "disjunction" }).format(classes);
 }
 
-function usualPrompt(
+function defaultPrompt(
   { brief, asks }: Question,
   classes: string[],
   itemByItem: boolean,
 ): Record<"system" | "user", string> {
   const reply = `Reply with one ${classes.some((label) => /\s/.test(label)) ? "label" : "word"}`;
-  const [lead, facts] = ["You are a financial analyst. You read", "Company: {company}\nFiling date: {filingDate}"];
+  const lead = "You are a financial analyst. You read";
+  const facts = "Company: {company}\nFiling date: {filingDate}";
   const question = `${asks(choiceOf(classes))} ${reply}`;
   if (!itemByItem) {
     return {
@@ -83,18 +85,19 @@ function usualPrompt(
 export function promptOfTarget(prompt: PromptSettings, data: DataSettings, classes: string[]): PromptSettings {
   const { question } = targetOf(data);
   if (!question) return prompt;
-  const [unset, usual] = [promptSettings.parse({}), usualPrompt(question, classes, data.itemByItem)];
-  const own = (key: "system" | "user"): string => (prompt[key] === unset[key] ? usual[key] : prompt[key]);
-  return { ...prompt, system: own("system"), user: own("user") };
+  const unset = promptSettings.parse({});
+  const defaults = defaultPrompt(question, classes, data.itemByItem);
+  const message = (key: "system" | "user"): string => (prompt[key] === unset[key] ? defaults[key] : prompt[key]);
+  return { ...prompt, system: message("system"), user: message("user") };
 }
 
-export type Described = Pick<UsableFiling, "company" | "ticker" | "cik" | "form" | "filingDate">;
+type Described = Pick<UsableFiling, "company" | "ticker" | "cik" | "form" | "filingDate">;
 
 export function companyName(filing: Described): string {
   return filing.company ?? filing.ticker ?? filing.cik ?? "unknown";
 }
 
-/** In one pass, so that braces in a filing are never taken for a field. */
+/** Fills the placeholders in one pass, so that braces in a filing are never taken for a placeholder. */
 export function promptFor(
   prompt: PromptSettings,
   filing: Described & { horizon: number; item?: string | undefined },
@@ -108,11 +111,9 @@ export function promptFor(
     text,
     ...(prompt.anonymous && IDENTIFYING),
   };
-  const fill = (written: string): string =>
-    (prompt.anonymous ? written.replace(IDENTIFYING_LINE, "") : written).replace(
-      PLACEHOLDER,
-      (_, field: (typeof FIELDS)[number]) => tokenizer.asPlainText(values[field] ?? "unknown"),
-    );
+  const filling = (_: string, field: (typeof FIELDS)[number]) => tokenizer.asPlainText(values[field] ?? "unknown");
+  const fill = (message: string): string =>
+    (prompt.anonymous ? message.replace(IDENTIFYING_LINE, "") : message).replace(PLACEHOLDER, filling);
   const user: Message = { role: "user", content: fill(prompt.user) };
   return prompt.system ? [{ role: "system", content: fill(prompt.system) }, user] : [user];
 }
@@ -121,15 +122,15 @@ const LEGAL_FORM =
   /(?:[\s,]+(?:&\s*)?(?:inc|incorporated|corp|corporation|co|company|ltd|limited|plc|llc|l\.?p|n\.?v|s\.?a)\.?)+$/i;
 /** EDGAR's names end in a state, as in "ACME CORP /DE/". */
 const STATE = /\s*[/\\]\s*\w{2,3}\s*[/\\]?$/;
-const YEAR = /(?<![\d$.,])(?:19|20)\d\d(?![\d%]|[.,]\d)/g;
-/** A pattern is made of the name, and a table's cell may be of any length. */
+const YEAR_NOT_AMOUNT = /(?<![\d$.,])(?:19|20)\d\d(?![\d%]|[.,]\d)/g;
+/** A regular expression is built from the name, and a table's cell may be of any length. */
 const NAME_CHARS = 200;
 
 function asWord(pattern: string, flags: string): RegExp {
   return new RegExp(`(?<![\\p{L}\\p{N}])(?:${pattern})(?![\\p{L}\\p{N}])`, `gu${flags}`);
 }
 
-/** Years keep their order: in a filing of 2016, 2015 becomes YEAR-1. */
+/** `prompt.anonymous` hides the filing's identity from a model that may remember it. In 2016's, 2015 becomes YEAR-1. */
 export function anonymise(text: string, { company, ticker, filingDate }: Described): string {
   const words = (company ?? "")
     .slice(0, NAME_CHARS)
@@ -141,7 +142,7 @@ export function anonymise(text: string, { company, ticker, filingDate }: Describ
   // A single letter is more often a word or a label than the ticker.
   if (ticker && ticker.length > 1 && ticker.length <= NAME_CHARS)
     hidden = hidden.replace(asWord(ticker.replace(/\W/g, "\\W"), ""), "TICKER");
-  return hidden.replace(YEAR, (year) => {
+  return hidden.replace(YEAR_NOT_AMOUNT, (year) => {
     const distance = Number(year) - Number(filingDate.slice(0, 4));
     return `YEAR${distance > 0 ? "+" : ""}${distance || ""}`;
   });

@@ -1,3 +1,4 @@
+// Truncates a filing's text so that its prompt fits a token budget.
 import type { Message } from "../../../core/chat/messages.js";
 import type { ChatTokenizer } from "../../../core/chat/tokenizer.js";
 import { InputError } from "../../../support/errors.js";
@@ -11,7 +12,7 @@ export class NoRoomError extends InputError {
   }
 }
 
-/** Never between the halves of a surrogate pair. */
+/** Never cuts a surrogate pair in half. */
 export function firstChars(text: string, count: number | undefined): string {
   return text.slice(0, count).replace(/[\ud800-\udbff]$/, "");
 }
@@ -28,7 +29,10 @@ async function longestFit(
     (await tokenizer.encodeOnce(tokenizer.renderPrompt(build(part)))).length;
   let kept = firstChars(text, budget * CHARS_PER_TOKEN);
   let tokens = await measure(kept);
-  if (tokens <= budget && kept !== text) [kept, tokens] = [text, await measure(text)];
+  if (tokens <= budget && kept !== text) {
+    kept = text;
+    tokens = await measure(text);
+  }
   while (tokens > budget) {
     const fitting = (await tokenizer.encodeOnce(kept)).slice(0, budget - tokens);
     // Tokens can merge otherwise at the cut, so the result is measured again.

@@ -21,7 +21,7 @@ import type { LineMaker } from "./lines.js";
 import type { PeriodSplit } from "./period-split.js";
 
 /** The tokenizer works on Node's thread pool, which has this many threads. */
-const AT_ONCE = 4;
+const CONCURRENCY = 4;
 
 export interface FileRequest {
   period: string;
@@ -31,11 +31,8 @@ export interface FileRequest {
   dated?: true;
 }
 
-async function linesFor(
-  maker: LineMaker,
-  { period, kind, dated }: FileRequest,
-  example: UsableFiling,
-): Promise<Line[]> {
+async function linesFor(maker: LineMaker, request: FileRequest, example: UsableFiling): Promise<Line[]> {
+  const { period, kind, dated } = request;
   if (!["train", "validation", "eval", "forward", "online"].includes(kind)) {
     const line = await maker.corpus(example, kind === "eval-corpus" ? undefined : period);
     const facts = dated && pick(example, ["id", "cik", "ticker", "company", "filingDate"]);
@@ -46,36 +43,32 @@ async function linesFor(
   return maker.scoring.labels ? maker.chats(example, hasAnswer) : [await maker.text(example, kind === "train")];
 }
 
-async function writeOne(
+async function writeFile(
   folder: string,
   request: FileRequest,
   maker: LineMaker,
   onFiling: () => void,
 ): Promise<FileSummary> {
   const { examples } = request;
-  const written: Omit<Line, "value">[] = [];
-  async function* lines(): AsyncGenerator<string> {
-    for (let start = 0; start < examples.length; start += AT_ONCE) {
-      const batch = examples.slice(start, start + AT_ONCE);
-      for (const own of await Promise.all(batch.map((example) => linesFor(maker, request, example)))) {
-        written.push(...own.map(({ value: _, ...line }) => line));
+  const lineStats: Omit<Line, "value">[] = [];
+  async function* chunks(): AsyncGenerator<string> {
+    for (let start = 0; start < examples.length; start += CONCURRENCY) {
+      const batch = examples.slice(start, start + CONCURRENCY);
+      for (const lines of await Promise.all(batch.map((example) => linesFor(maker, request, example)))) {
+        lineStats.push(...lines.map(({ value: _, ...line }) => line));
         onFiling();
-        yield jsonLinesText(own.map(({ value }) => value));
+        yield jsonLinesText(lines.map(({ value }) => value));
       }
     }
   }
-  await writePrepared(folder, fileName(request.period, request.kind), lines());
+  await writePrepared(folder, fileName(request.period, request.kind), chunks());
   const { labels } = maker.scoring;
-  const classCounts =
-    labels &&
-    countsByLabel(
-      labels,
-      examples.map(({ label }) => label),
-    );
+  const exampleLabels = examples.map(({ label }) => label);
+  const classCounts = labels && countsByLabel(labels, exampleLabels);
   return {
     filings: examples.length,
     ...(classCounts && { classCounts }),
-    ...summarise(written),
+    ...summarise(lineStats),
     dates: digest(examples.map(({ filingDate, labelDate }) => [filingDate, labelDate])),
     ...(request.dated && { subjects: digest(examples.map(subjectOf)) }),
   };
@@ -93,9 +86,10 @@ export async function writeJsonl(
   const files: Manifest["files"] = {};
   for (const request of requests) {
     const name = fileName(request.period, request.kind);
-    const [path, key] = [join(folder, name), digest([source.maker.identity, request])];
+    const path = join(folder, name);
+    const key = digest([source.maker.identity, request]);
     const summary = await makeOnce({ shared: source.shared, key, path, what: `preparing ${name}` }, job, () =>
-      writeOne(folder, request, source.maker, () => {
+      writeFile(folder, request, source.maker, () => {
         throwIfStopped(job);
         report(++done);
       }),

@@ -4,7 +4,7 @@ import type { FindHeader, Header } from "../tables/csv.js";
 import { looksLikeDate } from "../tables/parse-date.js";
 import { parseNumber } from "../tables/parse-number.js";
 import { columnKey } from "../tables/table.js";
-import { CLOSE_FIELD, type ColumnMapping, detectLayout } from "./layout.js";
+import { CLOSE_FIELD, type ColumnMapping, detectLayout, isWide } from "./layout.js";
 
 export const REQUIRED_COLUMNS =
   "a date and a close, or a date and a column for each ticker. Name yours in data.priceColumns";
@@ -28,6 +28,7 @@ function stackedHeader([upper = [], lower = [], third = []]: string[][]): Header
 /** Bloomberg and Refinitiv name each security once, some rows above its fields. */
 function securitiesAbove(rows: string[][]): Header | undefined {
   const [[corner = "", ...securities] = []] = rows;
+  // Such as "AAPL US Equity", "SPX Index" or "BRKb.N".
   const isSecurity = (name: string): boolean =>
     /^[\w./-]{1,12}(?: \w\w)? (?:Equity|Index)$|^[A-Z]{1,5}[a-c]?\.[A-Z]{1,2}$/i.test(name);
   const named = securities.filter(Boolean);
@@ -35,7 +36,7 @@ function securitiesAbove(rows: string[][]): Header | undefined {
     return undefined;
   const below = rows.findIndex(([first], row) => row > 0 && isDate(first));
   const fields = rows[below]?.slice(1) ?? [];
-  // Securities that each have a column of dates can't be read across.
+  // A sheet in which each security has a separate date column isn't a wide table.
   if (!fields.some((field) => CLOSE_FIELD.test(field)) || fields.some(isDate)) return undefined;
   let security = "";
   const names = fields.map((field, column) => {
@@ -53,11 +54,10 @@ export function priceHeader(mapping: ColumnMapping): FindHeader {
       const stacked = (isMapped ? undefined : securitiesAbove(rows)) ?? stackedHeader(rows);
       const header = stacked ?? { names: rows[0] ?? [], height: 1 };
       const layout = isData(header.names) ? undefined : detectLayout(header.names, mapping);
-      // Any words can name tickers, so a wide table is known by the date under its first.
-      const isWide = layout?.closes.some(({ ticker, column }) => ticker === column);
-      return layout && (!isWide || looksLikeDate(rows[header.height]?.[header.names.indexOf(layout.date)]))
-        ? header
-        : undefined;
+      if (!layout) return undefined;
+      // Any word can be a ticker, so a wide table is recognised by the date under its header.
+      const hasDate = () => looksLikeDate(rows[header.height]?.[header.names.indexOf(layout.date)]);
+      return !isWide(layout) || hasDate() ? header : undefined;
     },
   };
 }

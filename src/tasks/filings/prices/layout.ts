@@ -10,14 +10,14 @@ export const CLOSE_FIELD =
   /(?<![a-z])(?:adj(?:usted)?[\s._]{0,3}close|(?:tr\.)?price ?close|close ?price|adjusted|close|px_last|last price|trdprc_1|tot_return_index_gross_dvds)(?![a-z])/i;
 /** As Polygon, Alpaca and Finnhub name the fields of a bar. Most are tickers too. */
 const BAR_FIELDS = ["o", "h", "l", "c", "v", "vw", "n", "t"];
-/** No table of one ticker's bars has more, and one of tickers that has all of O, H, L and C has hundreds. */
+/** No table of one ticker's bars has more columns. A wide table that has the tickers O, H, L and C has hundreds. */
 const MOST_BAR_COLUMNS = 16;
 const NAME_CHARS = 100;
 const CRSP_CLOSE = /^(?:prc|dlyprc|dlyclose|priceorbidaskaverage)$/;
 
 export interface CloseColumn {
   column: string;
-  /** Where the column's name gives it. */
+  /** Set if the column's name gives the ticker. */
   ticker?: string;
   adjusted: boolean;
 }
@@ -27,13 +27,18 @@ export interface PriceLayout {
   ticker: string | undefined;
   /** Empty where CRSP's returns stand alone. */
   closes: CloseColumn[];
-  beside: Partial<Record<keyof typeof EXTRA_COLUMNS, string>>;
+  extras: Partial<Record<keyof typeof EXTRA_COLUMNS, string>>;
   /** A minus sign then marks the average of bid and ask, and zero or a letter a day without a price. */
   isCrsp: boolean;
-  /** Its closes are known to be as traded, and it has nothing to adjust them by. */
+  /** Whether the closes are known to be unadjusted, with no column of adjustment factors. */
   lacksFactor?: boolean;
-  /** Why it can't be read without a setting. */
+  /** Why the layout is ambiguous without a setting. */
   doubt?: string;
+}
+
+/** Whether the columns are named by ticker alone. */
+export function isWide({ closes }: PriceLayout): boolean {
+  return closes.some(({ ticker, column }) => ticker === column);
 }
 
 function wideColumns(names: string[]): CloseColumn[] {
@@ -42,15 +47,16 @@ function wideColumns(names: string[]): CloseColumn[] {
     const ticker = column.replace(CLOSE_FIELD, "").replace(/^[^\w^]+|^_+|[\W_]+$/g, "");
     return field && ticker && !namesAField(ticker) ? { column, ticker, adjusted: isAdjusted(field) } : [];
   });
-  const adjusted = new Set(fielded.flatMap((own) => (own.adjusted ? own.ticker : [])));
-  if (fielded.length > 0) return fielded.filter((own) => own.adjusted || !adjusted.has(own.ticker));
+  const adjusted = new Set(fielded.flatMap((close) => (close.adjusted ? close.ticker : [])));
+  if (fielded.length > 0) return fielded.filter((close) => close.adjusted || !adjusted.has(close.ticker));
   return tickersAmong(names).map((column) => ({ column, ticker: column, adjusted: false }));
 }
 
 /** Whether one-letter names are the fields of a bar, tickers, or could be either. */
 function lettersAre(names: string[], hasTicker: boolean): "fields" | "tickers" | "either" {
   const letters = names.filter((name) => BAR_FIELDS.includes(name.toLowerCase()));
-  const has = (...wanted: string[]): boolean => wanted.every((one) => letters.some((own) => own.toLowerCase() === one));
+  const has = (...wanted: string[]): boolean =>
+    wanted.every((key) => letters.some((name) => name.toLowerCase() === key));
   const isLower = letters.some((name) => name === name.toLowerCase());
   if (letters.length === 0 || names.length > MOST_BAR_COLUMNS) return "tickers";
   if (hasTicker || has("vw") || (isLower && (has("o", "h", "l") || (has("t") && letters.length === names.length))))
@@ -59,50 +65,50 @@ function lettersAre(names: string[], hasTicker: boolean): "fields" | "tickers" |
   return has("c") && (has("o", "h", "l") || (isLower && areAll)) ? "either" : "tickers";
 }
 
-function besideClose(
-  names: string[],
-  close: string | undefined,
-): Pick<PriceLayout, "beside" | "isCrsp" | "lacksFactor"> {
+type Extras = Pick<PriceLayout, "extras" | "isCrsp" | "lacksFactor">;
+
+function findExtras(names: string[], close: string | undefined): Extras {
   const { divisor, reinvested, return: ret, split, ...identifiers } = findColumns(names, EXTRA_COLUMNS, {});
   const isVendors = (name: string): boolean => CRSP_CLOSE.test(columnKey(name)) || columnKey(name) === "prccd";
-  // A close that someone has worked out beside the vendor's own has had its adjustments.
+  // A close that a user has derived beside the vendor's raw one is adjusted already.
   const isRaw = !close || (!isAdjusted(close) && (isVendors(close) || !names.some(isVendors)));
   const isCrsp =
     isRaw && (CRSP_CLOSE.test(columnKey(close ?? "")) || Boolean(identifiers.permno) || /^dly/i.test(ret ?? ""));
   const adjustments = isRaw ? { divisor, reinvested, split, return: isCrsp ? ret : undefined } : {};
-  const beside = Object.fromEntries(Object.entries({ ...identifiers, ...adjustments }).filter(([, name]) => name));
-  return { beside, isCrsp, lacksFactor: isVendors(close ?? "") && !divisor && !adjustments.return };
+  const extras = Object.fromEntries(Object.entries({ ...identifiers, ...adjustments }).filter(([, name]) => name));
+  return { extras, isCrsp, lacksFactor: isVendors(close ?? "") && !divisor && !adjustments.return };
 }
 
-export function detectLayout(all: string[], mapping: ColumnMapping): PriceLayout | undefined {
-  const names = all.filter((name, column) => (name || column === 0) && name.length <= NAME_CHARS);
-  const written = new Map(names.map((name) => [mapping.close === name ? name : withoutNumber(name), name]));
-  const usual = findColumns([...written.keys()], PRICE_COLUMNS, mapping);
-  const found = { ...usual, ...(usual.close && { close: written.get(usual.close) }) };
+export function detectLayout(header: string[], mapping: ColumnMapping): PriceLayout | undefined {
+  const names = header.filter((name, column) => (name || column === 0) && name.length <= NAME_CHARS);
+  const byBareName = new Map(names.map((name) => [mapping.close === name ? name : withoutNumber(name), name]));
+  const usual = findColumns([...byBareName.keys()], PRICE_COLUMNS, mapping);
+  const columns = { ...usual, ...(usual.close && { close: byBareName.get(usual.close) }) };
   const others = names.filter(
-    (name) => name !== found.date && name !== found.ticker && !/^(Unnamed: \d+)?$/.test(name),
+    (name) => name !== columns.date && name !== columns.ticker && !/^(Unnamed: \d+)?$/.test(name),
   );
   // Polygon's "adjusted" is true or false.
-  const letters = found.close && found.close !== "adjusted" ? "tickers" : lettersAre(others, Boolean(found.ticker));
+  const letters =
+    columns.close && columns.close !== "adjusted" ? "tickers" : lettersAre(others, Boolean(columns.ticker));
   if (letters === "fields") {
     const lettered = (letter: string): string | undefined => names.find((name) => name === letter);
     // A data frame's index may stand before the time.
-    if (!mapping.date && lettered("t") && /^(|index|unnamed0)$/.test(columnKey(found.date ?? ""))) found.date = "t";
-    found.close = (!mapping.close && (lettered("c") ?? lettered("C"))) || found.close;
-    const ticker = found.ticker ?? (lettered("t") && lettered("T"));
-    if (ticker) found.ticker = ticker;
+    if (!mapping.date && lettered("t") && /^(|index|unnamed0)$/.test(columnKey(columns.date ?? ""))) columns.date = "t";
+    columns.close = (!mapping.close && (lettered("c") ?? lettered("C"))) || columns.close;
+    const ticker = columns.ticker ?? (lettered("t") && lettered("T"));
+    if (ticker) columns.ticker = ticker;
   }
-  const { date, ticker, close } = found;
+  const { date, ticker, close } = columns;
   const isUnmet = (field: keyof ColumnMapping): boolean =>
-    columnKey(mapping[field] ?? found[field] ?? "") !== columnKey(found[field] ?? "");
+    columnKey(mapping[field] ?? columns[field] ?? "") !== columnKey(columns[field] ?? "");
   if (date === undefined || isUnmet("date") || isUnmet("close") || isUnmet("ticker")) return undefined;
-  const long = { date, ticker, ...besideClose(names, close) };
+  const long = { date, ticker, ...findExtras(names, close) };
   if (close) return { ...long, closes: [{ column: close, adjusted: isAdjusted(close) }] };
-  if (long.beside.return) return { ...long, closes: [] };
+  if (long.extras.return) return { ...long, closes: [] };
   const closes = ticker || letters === "fields" ? [] : wideColumns(others);
   if (closes.length === 0) return undefined;
   const doubt =
     `its columns ${others.join(", ")} may be the fields of one ticker's bars, or tickers. ` +
     'For fields, set data.priceColumns.close to c. For tickers, name each column as in "C close"';
-  return { date, ticker, closes, beside: {}, isCrsp: false, ...(letters === "either" && { doubt }) };
+  return { date, ticker, closes, extras: {}, isCrsp: false, ...(letters === "either" && { doubt }) };
 }

@@ -1,4 +1,4 @@
-// A row's close, with its vendor's signs, codes and factors.
+// Parses a row's close, with its vendor's signs, missing-value codes and adjustment factors.
 import { BadFileError } from "../../../support/errors.js";
 import { shown } from "../../../support/words.js";
 import type { CellParser } from "../tables/cell-parser.js";
@@ -7,7 +7,7 @@ import { isBlank, isBlankTicker, type Row } from "../tables/table.js";
 import type { CloseColumn, PriceLayout } from "./layout.js";
 import type { Quote } from "./series.js";
 
-/** As R, pandas and Bloomberg write it. */
+/** A missing value as R, pandas and Bloomberg write it. */
 const UNKNOWN = /^(?:NA|<NA>|#N\/A .*)$/;
 /** SAS's special missing values, in which WRDS gives CRSP's reasons. */
 const LETTER_CODE = /^\.?[A-Z]$/;
@@ -23,15 +23,15 @@ function isMissing(cell: unknown, isCrsp: boolean): boolean {
 /** Without `close`, the row has only a return. */
 export function hasQuote({ cells }: Row, layout: PriceLayout, close: CloseColumn | undefined): boolean {
   if (close) return !isMissing(cells[close.column], layout.isCrsp);
-  const cell = cells[layout.beside.return ?? ""];
-  if (isBlank(cell)) return !isBlankTicker(cells[layout.beside.permno ?? layout.ticker ?? ""]);
+  const cell = cells[layout.extras.return ?? ""];
+  if (isBlank(cell)) return !isBlankTicker(cells[layout.extras.permno ?? layout.ticker ?? ""]);
   return typeof cell === "object" || FIRST_PRICE.test(String(cell)) || !(isMissing(cell, true) || Number(cell) < -1);
 }
 
 /** Undefined where the vendor's code says that the day has no price. */
 export async function parseQuote(
   row: Row,
-  { beside, isCrsp }: PriceLayout,
+  { extras, isCrsp }: PriceLayout,
   close: CloseColumn | undefined,
   numbers: CellParser<DecimalMark, number>,
   path: string,
@@ -41,20 +41,20 @@ export async function parseQuote(
       ? undefined
       : numbers.read(row.cells[column], column, row);
   const price = close ? await numbers.read(row.cells[close.column], close.column, row) : Number.NaN;
-  if (price === 0 && (isCrsp || beside.divisor)) return undefined;
+  if (price === 0 && (isCrsp || extras.divisor)) return undefined;
   if (close && price <= 0 && !isCrsp) {
     const fault = `${close.column} is ${shown(row.cells[close.column])}, but a price must be above zero`;
     throw new BadFileError(path, row.place, fault);
   }
-  const divisor = beside.divisor ? await read(beside.divisor) : 1;
+  const divisor = extras.divisor ? await read(extras.divisor) : 1;
   // CRSP gives a factor of zero where it can't link a price to later ones.
   if (close && !(divisor && divisor > 0)) return undefined;
   const quote: Quote = {
     close: Math.abs(price) / (divisor ?? 1),
-    adjusted: Boolean(close?.adjusted || beside.divisor || beside.return || beside.split),
+    adjusted: Boolean(close?.adjusted || extras.divisor || extras.return || extras.split),
   };
   for (const name of ["return", "reinvested", "split"] as const) {
-    const value = beside[name] && (await read(beside[name]));
+    const value = extras[name] && (await read(extras[name]));
     if (typeof value === "number") quote[name] = value;
   }
   const { adjusted: _, ...amounts } = quote;

@@ -1,4 +1,4 @@
-// All the securities that have prices, and which of them a filing's ticker meant on its day.
+// The security master: every security that has prices, and which of them a ticker meant on a given day.
 import { dayNumber } from "../dates.js";
 import { tickerKey } from "../filing.js";
 import { LONGEST_GAP_DAYS, Series } from "./series.js";
@@ -7,7 +7,7 @@ interface Listing {
   series: Series;
   first: number;
   last: number;
-  /** The ticker is shared by the company's classes of stock, or by its listings abroad. */
+  /** Whether the company's share classes, or its listings abroad, may share the ticker. */
   isLoose: boolean;
 }
 
@@ -22,7 +22,7 @@ const RENAMED = "its ticker was no security's on the filing date, so the one tha
 const REUSED = "its ticker later passed to another security that traded then too. The one that had it then is used";
 
 export class Prices {
-  /** By a vendor's lasting identifier, such as "PERMNO 14593", or else by `tickerKey`. */
+  /** By a vendor's permanent identifier, such as "PERMNO 14593", or else by `tickerKey`. */
   readonly securities = new Map<string, Series>();
   private readonly listings = new Map<string, Map<string, Listing>>();
 
@@ -34,9 +34,9 @@ export class Prices {
 
   /** Records that a security went by a name on a day. `name` is a `tickerKey`, or "CIK" and ten digits. */
   list(name: string, id: string, day: number, isLoose: boolean): void {
-    const all = this.listings.get(name) ?? new Map<string, Listing>();
-    const listing = all.get(id) ?? { series: this.security(id), first: day, last: day, isLoose };
-    this.listings.set(name, all.set(id, listing));
+    const byId = this.listings.get(name) ?? new Map<string, Listing>();
+    const listing = byId.get(id) ?? { series: this.security(id), first: day, last: day, isLoose };
+    this.listings.set(name, byId.set(id, listing));
     listing.first = Math.min(listing.first, day);
     listing.last = Math.max(listing.last, day);
     listing.isLoose &&= isLoose;
@@ -47,11 +47,12 @@ export class Prices {
   }
 
   private named(name: string, date: string): PriceMatch | string | undefined {
-    const [all, day] = [[...(this.listings.get(name)?.values() ?? [])], dayNumber(date)];
-    const trading = all.filter(({ series }) => series.onOrAfter(date));
+    const listings = [...(this.listings.get(name)?.values() ?? [])];
+    const day = dayNumber(date);
+    const trading = listings.filter(({ series }) => series.onOrAfter(date));
     const holding = trading.filter(({ first, last }) => first <= day && day <= last);
     const soon = trading.filter(({ first, last }) => first - LONGEST_GAP_DAYS <= day && day <= last);
-    const candidates = [holding, soon, trading, all.slice(0, 1)].find((some) => some.length > 0) ?? [];
+    const candidates = [holding, soon, trading, listings.slice(0, 1)].find((tier) => tier.length > 0) ?? [];
     const exact = candidates.filter(({ isLoose }) => !isLoose);
     const [chosen, rival] = exact.length > 0 ? exact : candidates;
     if (!chosen || rival) return chosen && SHARED;
@@ -60,9 +61,9 @@ export class Prices {
     return { series: chosen.series, doubts: candidates === trading ? [RENAMED] : isReused ? [REUSED] : [] };
   }
 
-  /** A string says why there is none. The CIK serves where the ticker doesn't, if the prices have CIKs. */
+  /** A string is the reason why there is no match. If the ticker has none, the CIK is tried. */
   find(ticker: string | null, date: string, cik: string | null = null): PriceMatch | string {
-    const found = (ticker ? this.named(tickerKey(ticker), date) : undefined) ?? this.named(`CIK ${cik}`, date);
-    return found ?? (ticker ? "no prices for its ticker" : "no ticker");
+    const match = (ticker ? this.named(tickerKey(ticker), date) : undefined) ?? this.named(`CIK ${cik}`, date);
+    return match ?? (ticker ? "no prices for its ticker" : "no ticker");
   }
 }

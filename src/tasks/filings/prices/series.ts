@@ -1,8 +1,8 @@
-import { bisectRight } from "d3-array";
+import { bisectLeft, bisectRight } from "d3-array";
 import { range } from "es-toolkit";
 import { at } from "../../../support/lists.js";
 import { addDays, dateOfDay, dayNumber } from "../dates.js";
-import { type AdjustmentLists, type Adjustments, adjusted } from "./adjust.js";
+import { type AdjustmentLists, type Adjustments, adjustCloses } from "./adjust.js";
 import { daysOff } from "./timestamps.js";
 
 /** The longest that US markets have been shut since 1933 is six days, in September 2001. */
@@ -17,7 +17,7 @@ export interface Close {
 export interface Quote extends Partial<Adjustments> {
   /** NaN where the row has only a return. */
   close: number;
-  /** Whether it is adjusted for splits, or comes with what it takes to adjust it. */
+  /** Whether the close is adjusted for splits, or comes with the factors to adjust it. */
   adjusted: boolean;
 }
 
@@ -37,7 +37,7 @@ export class Series {
   private adjusted = true;
   /** Whether closes were stamped with a time of day, in a zone that the user hasn't named. */
   hasTimes = false;
-  /** By how much the dates looked wrong. They were put right if `hasTimes`. */
+  /** By how many days the dates looked shifted. They were corrected if `hasTimes`. */
   daysOff = 0;
 
   private conflictAt(index: number, quote: Quote): Conflict | undefined {
@@ -50,9 +50,10 @@ export class Series {
     return undefined;
   }
 
-  /** A day that is known already keeps its first quote. Returns how that differs, if it does. */
+  /** A day that is already known keeps its first quote. Returns the conflict if the new quote differs. */
   add(day: number, quote: Quote): Conflict | undefined {
-    const [first = day, last = day] = [this.days[0], this.days.at(-1)];
+    const first = this.days[0] ?? day;
+    const last = this.days.at(-1) ?? day;
     // CRSP repeats a day's row for each of its distributions.
     if (day === this.days.at(-1)) return this.conflictAt(this.days.length - 1, quote);
     const continues = this.days.length === 0 || (first <= last && day > last) || (first >= last && day < last);
@@ -70,18 +71,19 @@ export class Series {
     return undefined;
   }
 
-  /** Call once all are added. */
+  /** Sorts and adjusts the closes. Call it once, after the last `add`. */
   finish(): void {
     const order = range(this.days.length).sort((a, b) => at(this.days, a) - at(this.days, b));
     const sorted = (list: number[]): number[] => order.map((index) => at(list, index));
     this.daysOff = daysOff(this.days);
     this.days = sorted(this.days).map((day) => day - (this.hasTimes ? this.daysOff : 0));
     const lists = Object.fromEntries(Object.entries(this.lists).map(([name, list]) => [name, sorted(list)]));
-    ({ closes: this.closes, breaks: this.breaks } = adjusted(this.days, sorted(this.closes), lists));
-    [this.known, this.lists] = [undefined, {}];
+    ({ closes: this.closes, breaks: this.breaks } = adjustCloses(this.days, sorted(this.closes), lists));
+    this.known = undefined;
+    this.lists = {};
   }
 
-  /** False where closes were made from returns, and one of those between the two days is missing. */
+  /** False if the closes were compounded from returns, and a return between the two days is missing. */
   isUnbroken(first: string, last: string): boolean {
     return bisectRight(this.breaks, dayNumber(first)) === bisectRight(this.breaks, dayNumber(last));
   }
@@ -93,13 +95,8 @@ export class Series {
   /** Undefined if the next close is further off than a closed market explains. */
   onOrAfter(date: string): Close | undefined {
     const day = dayNumber(date);
-    let [low, high] = [0, this.days.length];
-    while (low < high) {
-      const middle = (low + high) >> 1;
-      if (at(this.days, middle) < day) low = middle + 1;
-      else high = middle;
-    }
-    return (this.days[low] ?? Infinity) - day <= LONGEST_GAP_DAYS ? this.closeAt(low) : undefined;
+    const index = bisectLeft(this.days, day);
+    return (this.days[index] ?? Infinity) - day <= LONGEST_GAP_DAYS ? this.closeAt(index) : undefined;
   }
 
   /** Both ends included. Undefined if two are further apart than a closed market explains. */
@@ -114,7 +111,7 @@ export class Series {
     return closes;
   }
 
-  /** Whether closes not marked as adjusted move as a split of three for two, or any larger one either way, would move them. */
+  /** Whether unadjusted closes jump as they would at a 3-for-2 split, or at any larger split or reverse split. */
   seemsSplit(first: string, last: string): boolean {
     if (this.adjusted) return false;
     return range(bisectRight(this.days, dayNumber(first)), bisectRight(this.days, dayNumber(last))).some((index) => {

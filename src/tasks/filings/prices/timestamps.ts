@@ -3,32 +3,22 @@ import { millisecondsInDay, millisecondsInHour, millisecondsInMinute } from "dat
 import { memoize } from "es-toolkit";
 import { epochTime } from "../tables/parse-date.js";
 
+/** " 4:00 PM" or "T16:00:00.000-05:00" at the end of a cell. */
 const CLOCK = /[t ](\d\d?):(\d\d)(?::\d\d(?:[.,]\d+)?)? ?([ap]m)? ?(?:z|utc|gmt)? ?(?:([+-])(\d\d):?(\d\d)?)?$/i;
 
-export function isTimeZone(name: string): boolean {
-  try {
-    return Boolean(new Intl.DateTimeFormat("en", { timeZone: name }));
-  } catch {
-    return false;
-  }
-}
-
-/**
- * The moment that a cell names, which was read as `date`. A time with no offset is taken as UTC. Undefined for a day
- * alone and for midnight, which is how a day is written in any zone.
- */
+/** The Unix time of a cell whose day is `date`. No offset means UTC. Undefined for a bare date and for midnight. */
 export function parseTimestamp(cell: unknown, date: string): number | undefined {
-  const written = cell instanceof Date ? "" : String(cell).trim();
-  const time = cell instanceof Date ? cell.getTime() : epochTime(Number(written));
+  const text = cell instanceof Date ? "" : String(cell).trim();
+  const time = cell instanceof Date ? cell.getTime() : epochTime(Number(text));
   if (time !== undefined) return time % millisecondsInDay === 0 ? undefined : time;
-  const [, hour, minute, half, sign, offsetHours = 0, offsetMinutes = 0] = written.match(CLOCK) ?? [];
+  const [, hour, minute, half, sign, offsetHours = 0, offsetMinutes = 0] = text.match(CLOCK) ?? [];
   const hours = half ? (Number(hour) % 12) + (/p/i.test(half) ? 12 : 0) : Number(hour);
   const clock = hours * millisecondsInHour + Number(minute) * millisecondsInMinute;
   const offset = Number(offsetHours) * millisecondsInHour + Number(offsetMinutes) * millisecondsInMinute;
   return clock ? Date.parse(date) + clock - (sign === "-" ? -offset : offset) : undefined;
 }
 
-/** Gives a moment's day in the zone. A file has each moment once for every ticker, and formatting is slow. */
+/** Returns a time's date in the zone. Memoized, since a file repeats each time for every ticker and formatting is slow. */
 export function dateInZone(timeZone: string): (moment: number) => string {
   const format = new Intl.DateTimeFormat("en", { timeZone, year: "numeric", month: "2-digit", day: "2-digit" });
   return memoize((moment: number) => {

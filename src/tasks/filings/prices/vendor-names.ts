@@ -1,4 +1,4 @@
-// What vendors call their columns, as `columnKey` spells it, and which names are never a price or a ticker.
+// What vendors call their columns and files. Column names are spelt as `columnKey` normalises them.
 
 import { basename } from "node:path";
 import { columnKey } from "../tables/table.js";
@@ -17,7 +17,7 @@ export const PRICE_COLUMNS = {
   close: `${ADJUSTED_CLOSE} ${CLOSE}`,
 };
 
-/** What else a row may say of its close, and of whose it is. */
+/** The columns that identify a security or adjust its close. */
 export const EXTRA_COLUMNS = {
   permno: "permno lpermno",
   gvkey: "gvkey",
@@ -45,6 +45,7 @@ export function withoutNumber(name: string): string {
   return name.replace(/^\d\. /, "");
 }
 
+/** "Adj Close" or a total return index, but not "unadjusted". */
 export function isAdjusted(name: string): boolean {
   return /(?<!un|non[\W_]?|not[\W_]?)adj|tot_?return/i.test(name);
 }
@@ -52,6 +53,7 @@ export function isAdjusted(name: string): boolean {
 /** Whether a name says that its column holds something other than a ticker's closes. */
 export function namesAField(name: string): boolean {
   const words = name.split(/[\W_]+|(?<=\p{Ll})(?=\p{Lu})/u).filter(Boolean);
+  // Such as "low", "LOW.N" or "LOW US Equity".
   const isOneCase = name === name.toUpperCase() || name === name.toLowerCase();
   const isBareTicker = isOneCase && /^[a-z]+(?:[ .](?:us|u[nwq]|n|oq?)(?: equity)?)?$/i.test(name);
   if (NEVER_TICKERS.has(columnKey(name))) return true;
@@ -61,7 +63,7 @@ export function namesAField(name: string): boolean {
   );
 }
 
-/** Those that may name tickers. LOW and OPEN do among other tickers, but none does in a table of one security's fields. */
+/** The names that may be tickers. LOW and OPEN count among other tickers, but not in a table of one security's fields. */
 export function tickersAmong(names: string[]): string[] {
   const tickers = names.filter((name) => !namesAField(name));
   const doubtful = tickers.filter((name) => ALSO_TICKERS.has(name.toLowerCase())).length;
@@ -77,18 +79,16 @@ const NOT_TICKERS =
 /** CRSP is a ticker too, but not on a file with CRSP's identifiers. */
 const DATABASES = /^(crsp|wrds|dsf|ciz|secd|comp|ccm)$/i;
 const OTHER_MEASURES = /^(volumes?|returns?|dividends?|splits?|(market|mkt)caps?|shares|weights?|highs|lows|opens)$/i;
+const FILE_SUFFIX = /([._]us(_d)?| U[SNWQ] Equity)?(\.(csv|tsv|txt|jsonl?|ndjson|parquet))?(\.gz)?$/i;
 
 /** `TICKER=PATH` or `PATH`. */
-export function splitTicker(written: string): { ticker: string | undefined; path: string } {
-  const [, ticker, path = written] = written.match(/^(\^?\w[\w.-]{0,11})=(.+)$/) ?? [];
+export function splitTicker(source: string): { ticker: string | undefined; path: string } {
+  const [, ticker, path = source] = source.match(/^(\^?\w[\w.-]{0,11})=(.+)$/) ?? [];
   return { ticker, path };
 }
 
 function wordsOf(path: string): string[] {
-  const stem = basename(path).replace(
-    /([._]us(_d)?| U[SNWQ] Equity)?(\.(csv|tsv|txt|jsonl?|ndjson|parquet))?(\.gz)?$/i,
-    "",
-  );
+  const stem = basename(path).replace(FILE_SUFFIX, "");
   return stem.split(/[\s_(),]+|-(?![a-c]\b)/i).filter(Boolean);
 }
 
@@ -101,7 +101,6 @@ export function tickerInName(path: string, hasIdentifiers: boolean): string | un
 /** A table with a column for each ticker says what it holds only in its name, as volume.csv does. */
 export function otherMeasureInName(path: string): string | undefined {
   const words = wordsOf(path);
-  return words.some((word) => /^(prices?|closes?)$/i.test(word))
-    ? undefined
-    : words.find((word) => OTHER_MEASURES.test(word));
+  const namesPrices = words.some((word) => /^(prices?|closes?)$/i.test(word));
+  return namesPrices ? undefined : words.find((word) => OTHER_MEASURES.test(word));
 }

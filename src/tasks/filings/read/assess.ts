@@ -1,4 +1,4 @@
-// What one filing is, whether a run can use it, and what is doubtful about it.
+// Identifies one filing, and decides whether a run can use it and what to warn of.
 
 import { type Facts, isAnnual, type StatedFacts, withFacts } from "../filing.js";
 import { itemNumberOf } from "../items/item-numbers.js";
@@ -11,25 +11,21 @@ import type { FilingIndex } from "./filing-index.js";
 import { factsInPath } from "./path-facts.js";
 import { withoutPlaceholder } from "./tickers.js";
 
-/** Its absence is worth saying even where no items are asked for. */
+/** The MD&A, whose absence gets a warning even where no items are asked for. */
 const DISCUSSION = "7";
 const ONLY_POINTS =
   "only points elsewhere, to text that wasn't found, and counts as missing. A complete submission text file has the exhibits too";
 
-export interface Assessment {
+interface Assessment {
   outcome: PriceOutcome | null;
   unusable: string | null;
   /** Each completes "In 3 filings, …". */
   doubts: string[];
 }
 
-/** From the index's entry for it, then the row or document itself, then the file's name. */
-export function identify(
-  { stated, place }: CachedFiling,
-  path: string,
-  index: FilingIndex,
-  prices?: Prices,
-): StatedFacts {
+/** Facts come first from the filing's entry in the index, then from the row or document, then from the file's name. */
+export function identify(entry: CachedFiling, path: string, index: FilingIndex, prices?: Prices): StatedFacts {
+  const { stated, place } = entry;
   const file = stated.file ?? (place === null ? path : undefined);
   const named = file ? factsInPath(file, stated.yearEnd) : {};
   const { id = null, cik = null } = named;
@@ -39,7 +35,7 @@ export function identify(
   return priced ? { ...known, ticker: priced } : known;
 }
 
-/** The split is a hash of this, so stored runs depend on it never changing. */
+/** The train/test split hashes this id, so stored runs depend on it never changing. */
 export function idOf({ id, cik, ticker, company, form, filingDate }: Facts, textHash: string): string {
   const owner = cik ?? ticker ?? company;
   const parts = [owner, filingDate, isAnnual(form) ? null : form, owner && filingDate ? null : textHash.slice(0, 12)];
@@ -54,11 +50,10 @@ export function assess(
 ): Assessment {
   const { form, filingDate, notes = [] } = stated;
   const { forms, sections = [] } = settings;
-  const found = filingDate
-    ? targetOf(settings).outcomeOf({ ...stated, filingDate }, prices, settings)
-    : "no filing date";
-  const outcome = typeof found === "string" ? null : found;
-  const absent = sections.filter((item) => !items.split(" ").some((own) => own === itemNumberOf(item, form)));
+  const target = targetOf(settings);
+  const result = filingDate ? target.outcomeOf({ ...stated, filingDate }, prices, settings) : "no filing date";
+  const outcome = typeof result === "string" ? null : result;
+  const absent = sections.filter((item) => !items.split(" ").some((present) => present === itemNumberOf(item, form)));
   const onlyPoints = (item: string): boolean => pointers.includes(itemNumberOf(item, form) ?? "");
   const pointing = (sections.length > 0 ? sections : [DISCUSSION])
     .filter(onlyPoints)
@@ -67,9 +62,9 @@ export function assess(
   if (form && forms !== "all" && !forms.includes(form)) return refuse(`form ${form} isn't in data.forms`);
   if (chars === 0) return refuse("no text");
   if (absent.length > 0 && absent.length === sections.length) return refuse("none of the items in data.sections");
-  if (typeof found === "string") return refuse(found);
+  if (typeof result === "string") return refuse(result);
   const lacking = absent
     .filter((item) => !onlyPoints(item))
     .map((item) => `Item ${item} of data.sections wasn't found`);
-  return { outcome, unusable: null, doubts: [...notes, ...pointing, ...lacking, ...(found.doubts ?? [])] };
+  return { outcome, unusable: null, doubts: [...notes, ...pointing, ...lacking, ...(result.doubts ?? [])] };
 }

@@ -1,4 +1,4 @@
-// One file's filings as they were read, kept on disk: a data set can be larger than memory, and is read only once.
+// The on-disk cache of one file's parsed filings. A data set can be larger than memory, and is parsed only once.
 // A cache file holds the bodies, then a JSON line for each entry, then where those lines start and their hash.
 
 import { open } from "node:fs/promises";
@@ -15,11 +15,11 @@ export interface Fault {
 }
 
 export interface CachedFiling extends Omit<ParsedFiling, "body"> {
-  /** The items found, between spaces. */
+  /** The items found, separated by spaces. */
   items: string;
-  /** Those that only point to something that wasn't found. */
+  /** The items that only point to something that wasn't found. */
   pointers?: string[] | undefined;
-  /** Of the text. Zero if it is blank. */
+  /** The text's length, or zero if it is blank. */
   chars: number;
   offset: number;
   size: number;
@@ -27,7 +27,7 @@ export interface CachedFiling extends Omit<ParsedFiling, "body"> {
   textKey: string;
 }
 
-/** The same for texts that differ only in ASCII letter case and spacing. By bytes, since a pattern is several times slower. */
+/** A hash that ignores ASCII case and whitespace. It loops over bytes, since a regex is several times slower. */
 export function textKeyOf(text: string): string {
   const bytes = Buffer.from(text.replaceAll("\u00a0", " "));
   let kept = 0;
@@ -49,21 +49,13 @@ export async function writeCacheFile(path: string, contents: AsyncIterable<Parse
         list(content);
         continue;
       }
-      const { body, ...found } = content;
+      const { body, ...filing } = content;
       const { text, ...rest } = body;
       const bytes = Buffer.from(`${JSON.stringify(rest)}\n${text}`);
       const items = Object.keys({ ...body.items, ...body.followed }).join(" ");
       const chars = /\S/.test(text) ? text.length : 0;
-      list({
-        ...found,
-        items,
-        pointers: body.pointers,
-        chars,
-        offset,
-        size: bytes.length,
-        hash: sha256(bytes),
-        textKey: textKeyOf(text),
-      });
+      const location = { offset, size: bytes.length, hash: sha256(bytes) };
+      list({ ...filing, items, pointers: body.pointers, chars, ...location, textKey: textKeyOf(text) });
       offset += bytes.length;
       yield bytes;
     }
@@ -84,7 +76,7 @@ async function readRange(path: string, range: (size: number) => [offset: number,
   }
 }
 
-/** Undefined if there is no whole cache file. */
+/** Undefined if the cache file is missing or damaged. */
 export async function readCacheFile(path: string): Promise<(CachedFiling | Fault)[] | undefined> {
   const trailer = await readRange(path, (size) => [Math.max(0, size - TRAILER_CHARS), TRAILER_CHARS]).catch(ifMissing);
   const offset = Number(trailer?.toString("latin1", 0, OFFSET_CHARS).match(/^ *\d+$/)?.[0]);

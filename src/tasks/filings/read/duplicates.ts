@@ -1,12 +1,12 @@
 // One filing can come from two sources, under two ids or none, and must not land on both sides of the split.
 import { isAnnual, type StatedFacts, tickerKey } from "../filing.js";
 
-/** One record of a filing. */
+/** A filing as one source has it. */
 export interface FilingRecord {
   stated: StatedFacts;
-  /** Its file, and its place in that. */
+  /** The file and the place in it, for messages. */
   where: string;
-  /** Renderings of one filing, such as its HTML and a data set's row, seldom have quite the same text. */
+  /** Such as "html" or "table". Two renderings of one filing seldom have quite the same text. */
   rendering: string;
   hash: string;
   /** Undefined if it has no text. */
@@ -14,7 +14,7 @@ export interface FilingRecord {
   usable: boolean;
 }
 
-/** The facts on which two records of one filing disagree. Joint filers each have a ticker and an outcome of their own. */
+/** The facts on which two records of one filing disagree. Joint filers may differ in both ticker and outcome. */
 export function disagreements(first: StatedFacts, second: StatedFacts): string[] {
   if (first.cik && second.cik && first.cik !== second.cik) return [];
   const comparable = ({ ticker, form, label, labelDate, return: change }: StatedFacts) => ({
@@ -40,10 +40,10 @@ export function differences(original: FilingRecord, copy: FilingRecord): string[
 }
 
 export class Deduplicator {
-  /** For each way of knowing a filing again, its first usable copy, or else its first. */
-  private readonly met = new Map<string, FilingRecord>();
+  /** For each deduplication key, its first usable record, or else its first. */
+  private readonly byKey = new Map<string, FilingRecord>();
 
-  /** The earlier filing that this is a copy of. A usable copy of an unusable one has none, and takes its place. */
+  /** The earlier record that `copy` duplicates. A usable record replaces an unusable one, and counts as no duplicate. */
   originalOf(copy: FilingRecord): FilingRecord | undefined {
     const { id, cik, ticker, company, form, filingDate } = copy.stated;
     const owners = [cik, ticker && tickerKey(ticker)].filter(Boolean);
@@ -52,15 +52,14 @@ export class Deduplicator {
     const days = (owners.length > 0 ? owners : [company]).flatMap((owner) =>
       owner && filingDate ? `${owner} ${filingDate} ${kind}` : [],
     );
-    const sameText = (days.length > 0 ? days : [`${id} ${filingDate}`]).map(
-      (day) => `${day} ${copy.hash.slice(0, 16)}`,
-    );
+    const scopes = days.length > 0 ? days : [`${id} ${filingDate}`];
+    const sameText = scopes.map((scope) => `${scope} ${copy.hash.slice(0, 16)}`);
     // Two ids are two filings. Without one, the company and day are all that can tell.
     const keys = [...sameText, ...(id ? [`id ${id}`, ...days.map((day) => `named ${day}`)] : days)];
     const rivals = [...sameText, ...days, ...(id ? [`id ${id}`] : days.map((day) => `named ${day}`))];
-    const original = rivals.map((key) => this.met.get(key)).find((rival) => rival && (rival.usable || !copy.usable));
+    const original = rivals.map((key) => this.byKey.get(key)).find((rival) => rival && (rival.usable || !copy.usable));
     if (original) return original;
-    for (const key of keys) if (!this.met.get(key)?.usable) this.met.set(key, copy);
+    for (const key of keys) if (!this.byKey.get(key)?.usable) this.byKey.set(key, copy);
     return undefined;
   }
 }

@@ -1,4 +1,4 @@
-// The user's table of what the files don't say themselves: `data.index`.
+// `data.index`: the user's tables of the dates, tickers and labels that the files don't state.
 import { basename } from "node:path";
 import { DOWNLOAD_INDEX } from "../../../store/download-folder.js";
 import { BadFileError } from "../../../support/errors.js";
@@ -18,7 +18,7 @@ const WANTED = "a file, id or cik column, and something to say of it. Name yours
 const PATH_PARTS = 40;
 const MOST_FILERS = 500;
 
-/** A path's parts from the last up, in a form that Windows' spelling, letter case and the extension don't change. */
+/** A path's parts in reverse order, normalised for Windows' separators, letter case and the extension. */
 function partsOf(file: string): string[] {
   const [name = "", ...folders] = file
     .toLowerCase()
@@ -53,12 +53,8 @@ export class FilingIndex {
     const isUsable = (columns: FilingColumns): boolean =>
       Boolean(columns.file ?? columns.id ?? columns.cik) && Object.keys(columns).length > 1;
     const list = /json|parquet/.test(extensionOf(path)) ? undefined : await openEdgarList(path, settings.encoding);
-    const table =
-      list ??
-      (await openTable(path, settings.encoding, {
-        wanted: WANTED,
-        at: ([names = []]) => (isUsable(columnsOf(names)) ? { names, height: 1 } : undefined),
-      }));
+    const at = ([names = []]: string[][]) => (isUsable(columnsOf(names)) ? { names, height: 1 } : undefined);
+    const table = list ?? (await openTable(path, settings.encoding, { wanted: WANTED, at }));
     const columnsIn = memoizeLayout(columnsOf);
     const reader = new CellReader(table, settings, (row) => columnsIn(row.cells));
     for await (const row of table.rows(onBad)) {
@@ -75,7 +71,7 @@ export class FilingIndex {
             const fault = `${shown(entry.file ?? entry.id)} is listed twice, as filed ${earlier.filingDate} and ${entry.filingDate}`;
             throw new BadFileError(path, row.place, fault);
           }
-          // The index that `download` writes is read last, and the user's own may overrule it.
+          // The index that `download` writes is read last, and the user's index may overrule it.
           const differing = isStrict && basename(path) !== DOWNLOAD_INDEX ? disagreements(earlier, entry) : [];
           if (differing.length > 0) {
             const fault = `${shown(entry.file ?? entry.id)} is listed twice, and the rows differ in their ${listed(differing)}. Remove one`;
@@ -86,7 +82,7 @@ export class FilingIndex {
         const id = entry.id ?? accessionIn(entry.file ?? "");
         if (id) remember(this.byId, id);
         const file = entry.file && partsOf(entry.file).join("/");
-        // A list of EDGAR's has many a form10k.htm. Such a name says nothing, and the id must tell them apart.
+        // EDGAR's lists have many files named form10k.htm. Only the id can tell those filings apart.
         if (file && id && (this.byFile.get(file)?.id ?? entry.id) !== entry.id) this.sharedNames.add(file);
         else if (file) remember(this.byFile, file);
         this.companies.add(entry);
@@ -94,26 +90,23 @@ export class FilingIndex {
     }
   }
 
-  /** The entry whose path is the longest ending of this one. */
+  /** The entry whose path is the longest suffix of `file`. */
   private entryFor(file: string): StatedFacts | undefined {
     const parts = partsOf(file);
-    const endings = parts.map((_, depth) => parts.slice(0, depth + 1).join("/"));
-    return this.byFile.get(
-      endings.findLast((ending) => this.byFile.has(ending) && !this.sharedNames.has(ending)) ?? "",
-    );
+    const suffixes = parts.map((_, depth) => parts.slice(0, depth + 1).join("/"));
+    const longest = suffixes.findLast((suffix) => this.byFile.has(suffix) && !this.sharedNames.has(suffix));
+    return this.byFile.get(longest ?? "");
   }
 
-  /** An entry for the filing itself wins over its file. One for its company only fills gaps. */
+  /** The filing's entry overrides what its file states. An entry for its company only fills gaps. */
   complete(stated: StatedFacts, file: string | undefined): StatedFacts {
     const entry = this.byId.get(stated.id ?? "") ?? (file ? this.entryFor(file) : undefined);
-    // Of a joint filing's rows, the one for the filer that the file itself puts first.
+    // Among a joint filing's filers, prefers the one that the file itself names first.
     const filer = entry?.ticker ? undefined : entry?.filers?.find(({ cik }) => cik === stated.cik);
     const merged = entry ? withFacts({ ...entry, ...filer }, stated) : stated;
     const differs = stated.filingDate && stated.filingDate !== merged.filingDate;
-    const notes = [
-      ...(stated.notes ?? []),
-      ...(differs ? ["data.index gives another date than the file, and is followed"] : []),
-    ];
+    const notes = [...(stated.notes ?? [])];
+    if (differs) notes.push("data.index gives another date than the file, and is followed");
     return this.companies.complete({ ...merged, notes });
   }
 }

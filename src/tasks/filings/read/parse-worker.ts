@@ -1,4 +1,4 @@
-// Reads one file of filings onto its cache file. Runs in a worker thread too, so it takes and returns plain data.
+// Parses one file of filings into its cache file. It also runs in worker threads, so it takes and returns plain data.
 import { BadFileError, InputError } from "../../../support/errors.js";
 import { readDocument } from "../documents/document.js";
 import type { ParsedFiling } from "../filing.js";
@@ -31,9 +31,9 @@ export async function readIntoCache(
       if (!skipBad || error.place === null) throw error;
       faults.push({ place: error.place, fault: error.fault });
     };
-    for await (const found of readRows(path, settings, onBad)) {
+    for await (const filing of readRows(path, settings, onBad)) {
       onFiling();
-      yield* [...faults.splice(0), found];
+      yield* [...faults.splice(0), filing];
     }
     yield* faults;
   }

@@ -4,12 +4,15 @@ import { uniq } from "es-toolkit";
 import { addDays, calendarDate } from "../dates.js";
 import { type Facts, normaliseForm, parseCik } from "../filing.js";
 
+/** 0000320193-20-000096, with or without its dashes. */
 const ACCESSION = /(?<!\d)(\d{10})-?(\d\d)-?(\d{6})(?!\d)/;
+/** 2020-10-30, 2020_10_30 or 20201030, but not within a longer number. */
 const DATE = /(?<![\d-]\d|\d)((?:19|20)\d\d)([-_.]?)(\d\d)\2(\d\d)(?!\d)/g;
+/** 10k, 10-K405 or 10_QSB-A, as a word. */
 const FORM = /(?<![a-z\d])10[-_]?[KQ](?:SB|T)?(?:405?)?(?:[-_]?A)?(?![a-z\d])/i;
 const TICKER = /^[A-Z]{1,5}(?:[.-][A-C])?$/;
 /** As in aapl-20240928.htm and msft-10k_20200630.htm, where the date is the fiscal year's end. */
-const EDGARS_OWN = /^[a-z\d]+-(?:10k[a-z]?_)?\d{8}(?:[x_]10k\w*)?$/;
+const PRIMARY_DOCUMENT_NAME = /^[a-z\d]+-(?:10k[a-z]?_)?\d{8}(?:[x_]10k\w*)?$/;
 /** No annual report is filed within a week of the year's end. */
 const SOONEST_FILING_DAYS = 7;
 
@@ -26,16 +29,13 @@ function dateIn(stem: string, yearEnd: string | undefined): string | null {
     ([, year, , month, day]) => calendarDate(Number(year), Number(month), Number(day)) ?? [],
   );
   const [date, other] = uniq(days).filter((day) => !yearEnd || day > addDays(yearEnd, SOONEST_FILING_DAYS));
-  return date && !other && !EDGARS_OWN.test(stem) ? date : null;
+  return date && !other && !PRIMARY_DOCUMENT_NAME.test(stem) ? date : null;
 }
 
 /** Only where the name's shape shows it to be a ticker: ford-1994.txt isn't about FORD, which is another company. */
 function tickerIn(stem: string, folders: string[]): string | null {
-  const words = stem
-    .replace(DATE, " ")
-    .replace(FORM, " ")
-    .split(/[\s_]+|-(?![A-C]\b)/)
-    .filter(Boolean);
+  const rest = stem.replace(DATE, " ").replace(FORM, " ");
+  const words = rest.split(/[\s_]+|-(?![A-C]\b)/).filter(Boolean);
   const isTicker = (word = ""): boolean => TICKER.test(word) && !/^(FORM|SEC|EDGAR|FY|EX|CIK)$/.test(word);
   const [first = ""] = words;
   if (isTicker(first)) return first;

@@ -1,4 +1,4 @@
-// Reads files of filings: from the cache where their content has been read before, and several at once where that pays.
+// Reads files of filings: from the cache if their content was parsed before, and in worker threads if they are large.
 
 import { stat } from "node:fs/promises";
 import { fileURLToPath } from "node:url";
@@ -19,14 +19,14 @@ import { readSettingsOf } from "../targets.js";
 import { type CachedFiling, type Fault, readCacheFile } from "./cache-file.js";
 import type { Failure, ReadTask } from "./parse-worker.js";
 
-/** Less than this is read before threads would have started. */
+/** Less than this is parsed in the time that threads take to start. */
 const THREADS_FROM_BYTES = 32e6;
 /** Each takes about 100 MB. */
 const MOST_THREADS = 3;
 /** V8 lets garbage pile up in proportion to these. Left to its defaults, a thread takes half as much again. */
 const THREAD_HEAP = { maxYoungGenerationSizeMb: 8, maxOldGenerationSizeMb: 2000 };
 
-export interface FileRead {
+interface FileRead {
   path: string;
   cacheFile: string;
   entries: CachedFiling[];
@@ -34,7 +34,7 @@ export interface FileRead {
 
 let readerDigest: Promise<string> | undefined;
 
-/** The readers' own code is part of a cache file's key, so that no corrected reader ever serves an old mistake. */
+/** The parsers' code is part of the cache key, so that a fix to a parser invalidates the cache. */
 function readerVersion(): Promise<string> {
   const folder = fileURLToPath(new URL("..", import.meta.url));
   readerDigest ??= hashFiles(folder, { signal: new AbortController().signal }).then(digest);
@@ -44,13 +44,8 @@ function readerVersion(): Promise<string> {
 async function startThreads(threads: number): Promise<Tinypool> {
   const { Tinypool } = await import("tinypool");
   const filename = new URL("./parse-worker.js", import.meta.url).href;
-  return new Tinypool({
-    filename,
-    name: "readIntoCache",
-    minThreads: threads,
-    maxThreads: threads,
-    resourceLimits: THREAD_HEAP,
-  });
+  const size = { minThreads: threads, maxThreads: threads };
+  return new Tinypool({ filename, name: "readIntoCache", ...size, resourceLimits: THREAD_HEAP });
 }
 
 function explained(error: unknown): unknown {
@@ -69,54 +64,54 @@ export async function* readFiles(
   const { skipBad } = data;
   const settings = readSettingsOf(data);
   const sizes = await Promise.all(sources.map(async ({ path }) => (await stat(path)).size));
-  const lanes = sum(sizes) < THREADS_FROM_BYTES ? 1 : Math.min(sources.length, usableCpus(), MOST_THREADS);
-  const report = meter(job, "Reading filings", lanes > 1 ? "bytes" : "filings", lanes > 1 ? sum(sizes) : null);
+  const threads = sum(sizes) < THREADS_FROM_BYTES ? 1 : Math.min(sources.length, usableCpus(), MOST_THREADS);
+  const report = meter(job, "Reading filings", threads > 1 ? "bytes" : "filings", threads > 1 ? sum(sizes) : null);
   const ended = new AbortController();
-  const own = { signal: AbortSignal.any([job.signal, ended.signal]) };
+  const reading = { signal: AbortSignal.any([job.signal, ended.signal]) };
   let pool: Promise<Tinypool> | undefined;
   let done = 0;
 
-  async function cacheHere(task: ReadTask): Promise<Failure | undefined> {
+  async function parseInProcess(task: ReadTask): Promise<Failure | undefined> {
     let count = done;
     return (await import("./parse-worker.js")).readIntoCache(task, () => {
-      throwIfStopped(own);
-      if (lanes === 1) report(++count);
+      throwIfStopped(reading);
+      if (threads === 1) report(++count);
     });
   }
 
-  async function cache(task: ReadTask): Promise<Failure | undefined> {
-    if (lanes === 1) return cacheHere(task);
-    pool ??= startThreads(lanes);
-    return (await pool).run(task, own).catch((error) => {
-      throwIfStopped(own);
+  async function parse(task: ReadTask): Promise<Failure | undefined> {
+    if (threads === 1) return parseInProcess(task);
+    pool ??= startThreads(threads);
+    return (await pool).run(task, reading).catch((error) => {
+      throwIfStopped(reading);
       if (codeOf(error) !== "ERR_WORKER_OUT_OF_MEMORY") throw error;
-      return cacheHere(task);
+      return parseInProcess(task);
     });
   }
 
   async function read({ path }: Source): Promise<{ cacheFile: string; contents: (CachedFiling | Fault)[] | Failure }> {
     const kind = [extensionOf(path), /\.gz$/i.test(path)];
-    const cacheFile = cachePath(
-      "filings",
-      digest([packageVersion, await readerVersion(), await hashFile(path, own), kind, settings]),
-    );
+    const key = digest([packageVersion, await readerVersion(), await hashFile(path, reading), kind, settings]);
+    const cacheFile = cachePath("filings", key);
     const contents =
       (await readCacheFile(cacheFile)) ??
-      (await cache({ path, cacheFile, settings, skipBad }).catch((error) => Promise.reject(explained(error)))) ??
+      (await parse({ path, cacheFile, settings, skipBad }).catch((error) => Promise.reject(explained(error)))) ??
       (await readCacheFile(cacheFile));
     if (!contents) throw new GainchainError(`${cacheFile} isn't as it was just written. Check that disk.`);
     return { cacheFile, contents };
   }
 
   // Reading runs some files ahead, so that one large file leaves no thread idle.
-  const ahead = lanes === 1 ? 1 : 4 * lanes;
+  const ahead = threads === 1 ? 1 : 4 * threads;
   const started: ReturnType<typeof read>[] = [];
   try {
     for (const [position, { path, inFolder }] of sources.entries()) {
       throwIfStopped(job);
       for (const source of sources.slice(position + started.length, position + ahead)) {
-        // Its failure is thrown in its turn.
-        at(started, started.push(read(source)) - 1).catch(() => {});
+        const pending = read(source);
+        // A failure is thrown when the file's turn comes, and must not count as unhandled until then.
+        pending.catch(() => {});
+        started.push(pending);
       }
       const { cacheFile = "", contents = [] } = (await catchBadFile(onBad, () => at(started.splice(0, 1), 0))) ?? {};
       if ("refusal" in contents) throw new InputError(contents.refusal);
@@ -129,7 +124,7 @@ export async function* readFiles(
         if ("fault" in entry) onBad(new BadFileError(path, entry.place, entry.fault));
         else entries.push(entry);
       }
-      done += lanes > 1 ? at(sizes, position) : entries.length;
+      done += threads > 1 ? at(sizes, position) : entries.length;
       report(done);
       yield { path, cacheFile, entries };
     }

@@ -4,7 +4,7 @@ import { BadFileError } from "../../../support/errors.js";
 import { shown } from "../../../support/words.js";
 import { type Direction, normaliseForm, parseCik, type StatedFacts } from "../filing.js";
 import type { ReadSettings } from "../settings.js";
-import { dateParserFor, numberParserFor } from "../tables/cell-parser.js";
+import { type CellParser, dateParserFor, numberParserFor } from "../tables/cell-parser.js";
 import { columnKey, isBlank, isBlankTicker, type Row, type Table } from "../tables/table.js";
 import { commonFirst } from "./tickers.js";
 
@@ -49,7 +49,7 @@ export class CellReader {
     this.numbers = numberParserFor(table, settings, (row) => [this.cell(row, "return")]);
   }
 
-  /** Undefined if blank. Of a list, the first. */
+  /** Undefined if the cell is blank. A list gives its first element. */
   private cell(row: Row, field: Field): unknown {
     const column = this.columnsOf(row)[field];
     const [cell] = column === undefined ? [] : [row.cells[column]].flat();
@@ -69,24 +69,25 @@ export class CellReader {
     return cell === undefined ? null : String(cell).trim();
   }
 
-  /** Of a company's list, the first that looks like its common stock. */
+  /** From a list of a company's tickers, takes the first that looks like its common stock. */
   private ticker(row: Row): string | null {
     const cell = row.cells[this.columnsOf(row).ticker ?? ""];
-    const listed = Array.isArray(cell) ? cell.filter((own) => typeof own === "string" && !isBlankTicker(own)) : [];
-    const [ticker = this.text(row, "ticker")] = commonFirst(listed.map((own) => own.trim()));
+    const symbols = Array.isArray(cell) ? cell : [];
+    const listed = symbols.filter((symbol) => typeof symbol === "string" && !isBlankTicker(symbol));
+    const [ticker = this.text(row, "ticker")] = commonFirst(listed.map((symbol) => symbol.trim()));
     return ticker;
   }
 
   private label(row: Row): string | undefined {
     if (this.settings.labelColumn === "ignored") return undefined;
     if (this.settings.labelColumn === "classes") return this.className(row);
-    const written = this.text(row, "label");
-    const label = LABEL_WORDS.get(written?.toLowerCase() ?? "");
-    if (written && !label) throw this.fault(row, "label", "up or down. For other classes, set data.target to column");
+    const word = this.text(row, "label");
+    const label = LABEL_WORDS.get(word?.toLowerCase() ?? "");
+    if (word && !label) throw this.fault(row, "label", "up or down. For other classes, set data.target to column");
     return label;
   }
 
-  /** As it is written, even where it looks like a missing value: the target decides that. */
+  /** Keeps a label that looks like a missing value, such as NA, since the target decides about those. */
   private className(row: Row): string | undefined {
     const name = this.columnsOf(row).label;
     const [cell, ...more] = name === undefined ? [] : [row.cells[name]].flat();
@@ -95,16 +96,12 @@ export class CellReader {
       const fault = `${name} is ${shown(row.cells[String(name)])}, but must be one class`;
       throw new BadFileError(this.table.path, row.place, fault);
     }
+    const label = String(cell).trim().replace(/\s+/g, " ");
     // A data frame writes whole numbers as 1.0 once their column has a gap.
-    return (
-      String(cell)
-        .trim()
-        .replace(/\s+/g, " ")
-        .replace(/^(-?\d+)\.0+$/, "$1") || undefined
-    );
+    return label.replace(/^(-?\d+)\.0+$/, "$1") || undefined;
   }
 
-  /** Mapped columns that the table lacks. Only a doubt, since tables of several layouts may be mixed. */
+  /** The columns in `data.columns` that the table lacks. Only a warning, since tables of several layouts may be mixed. */
   private absent(columns: FilingColumns): [string, string | undefined][] {
     return Object.entries(this.settings.columns).filter(
       ([field, name]) => name && field !== "file" && columnKey(columns[field as Field] ?? "") !== columnKey(name),
@@ -113,12 +110,13 @@ export class CellReader {
 
   async stated(row: Row): Promise<StatedFacts> {
     const columns = this.columnsOf(row);
-    const read = <Value>(field: Field, as: { read: (cell: unknown, column: string, row: Row) => Promise<Value> }) => {
+    const read = <Format extends string, Value>(field: Field, parser: CellParser<Format, Value>) => {
       const cell = this.cell(row, field);
-      return cell === undefined ? undefined : as.read(cell, columns[field] ?? field, row);
+      return cell === undefined ? undefined : parser.read(cell, columns[field] ?? field, row);
     };
-    const [writtenCik, form] = [this.text(row, "cik"), this.text(row, "form")];
-    const cik = writtenCik === null ? null : parseCik(writtenCik);
+    const cikText = this.text(row, "cik");
+    const form = this.text(row, "form");
+    const cik = cikText === null ? null : parseCik(cikText);
     if (cik === undefined) throw this.fault(row, "cik", "up to ten digits");
     return {
       id: this.text(row, "id"),

@@ -31,7 +31,7 @@ export interface Surveyed extends Facts, Pick<CachedFiling, "items" | "pointers"
   id: string;
   path: string;
   body: BodyPlace;
-  /** Of its whole text, and of the excerpt that a model reads. */
+  /** Hashes of its whole text and of the excerpt that a model reads, for detecting overlap. */
   textKeys: string[];
   outcome: PriceOutcome | null;
   /** Why a run leaves it out. */
@@ -61,14 +61,10 @@ function checkWindow(settings: DataSettings, prices: Prices | undefined): void {
 }
 
 /** A document may well lack a date, and is dropped. A table's row without one, or a reused id, is a mistake. */
-function faultOf(
-  { id, filingDate }: Facts,
-  { place, chars }: CachedFiling,
-  dateOfId: Map<string, string>,
-): string | null {
+function faultOf({ id, filingDate }: Facts, entry: CachedFiling, dateOfId: Map<string, string>): string | null {
   if (!filingDate) {
     const remedy = "Name its column in data.columns.filingDate, or give data.index";
-    return place !== null && chars > 0 ? `it has no filing date. ${remedy}` : null;
+    return entry.place !== null && entry.chars > 0 ? `it has no filing date. ${remedy}` : null;
   }
   const earlier = (id && dateOfId.get(id)) ?? filingDate;
   if (earlier !== filingDate) return `its id, ${shown(id)}, is also that of a filing of ${earlier}. Give each its own`;
@@ -76,18 +72,14 @@ function faultOf(
   return null;
 }
 
-function copyOf(
-  stated: StatedFacts,
-  { place, hash, textKey, chars }: CachedFiling,
-  path: string,
-  usable: boolean,
-): FilingRecord {
+function recordOf(stated: StatedFacts, entry: CachedFiling, path: string, usable: boolean): FilingRecord {
+  const { place, hash, textKey, chars } = entry;
   const extension = extensionOf(path);
   const rendering = TABLE_EXTENSIONS.includes(extension) ? "table" : extension.replace(/^x?html?$/, "html");
   return { stated, where: placeText(path, place), rendering, hash, textKey: chars > 0 ? textKey : undefined, usable };
 }
 
-/** Gives each outcome that is a number its class. */
+/** Assigns each numeric outcome its class. */
 function withClasses(filings: Surveyed[], settings: DataSettings, seed: number): Surveyed[] {
   const training = filings.flatMap(({ id, dropped, outcome }) =>
     !dropped && outcome?.value !== undefined && sideOf(id, settings, seed) === "train" ? outcome : [],
@@ -101,11 +93,9 @@ function withClasses(filings: Surveyed[], settings: DataSettings, seed: number):
   });
 }
 
-/** `seed` decides the split, from whose training side the boundaries between classes come. */
-export async function survey(
-  { data: settings, seed }: { data: DataSettings; seed: number },
-  job: Job,
-): Promise<Survey> {
+/** The seed decides the split, from whose training side the boundaries between classes come. */
+export async function survey(recipe: { data: DataSettings; seed: number }, job: Job): Promise<Survey> {
+  const { data: settings, seed } = recipe;
   await sweepCache();
   const skipped: BadFileError[] = [];
   const onBad: OnBad = (error) => {
@@ -118,10 +108,10 @@ export async function survey(
     : undefined;
   checkWindow(settings, priced?.prices);
   const extensions = [...DOCUMENT_EXTENSIONS, ...TABLE_EXTENSIONS];
-  const found = await expandSources(settings.filings, extensions, job, (path) => unread.filings.push(path));
+  const filingFiles = await expandSources(settings.filings, extensions, job, (path) => unread.filings.push(path));
   const indexFiles = [
     ...(await expandSources(settings.index, TABLE_EXTENSIONS, job, (path) => unread.index.push(path))),
-    ...found.filter(({ path }) => basename(path) === DOWNLOAD_INDEX),
+    ...filingFiles.filter(({ path }) => basename(path) === DOWNLOAD_INDEX),
   ];
   const index = new FilingIndex(settings.idConflicts, priced?.prices);
   for (const { path } of indexFiles) await catchBadFile(onBad, () => index.add(path, readSettingsOf(settings), onBad));
@@ -129,10 +119,11 @@ export async function survey(
   // Prices and indexes are often kept in the filings' folder.
   const others = [...(priced?.files ?? []), ...indexFiles];
   const otherPaths = new Set(others.map(({ path }) => path));
-  const sources = found.filter(({ path }) => !otherPaths.has(path));
+  const sources = filingFiles.filter(({ path }) => !otherPaths.has(path));
 
   const filings: Surveyed[] = [];
-  const [duplicates, dateOfId] = [new Deduplicator(), new Map<string, string>()];
+  const duplicates = new Deduplicator();
+  const dateOfId = new Map<string, string>();
   const unlike: string[] = [];
   const doubted = new Map<string, { count: number; first: string }>();
   for await (const { path, cacheFile, entries } of readFiles(sources, settings, onBad, job)) {
@@ -144,9 +135,10 @@ export async function survey(
         onBad(new BadFileError(path, place, fault));
         continue;
       }
-      const [id, body] = [idOf(stated, hash), { cacheFile, offset, size, hash }];
+      const id = idOf(stated, hash);
+      const body = { cacheFile, offset, size, hash };
       const { outcome, unusable, doubts } = assess(stated, entry, priced?.prices, settings);
-      const copy = copyOf(stated, entry, path, unusable === null);
+      const copy = recordOf(stated, entry, path, unusable === null);
       const original = duplicates.originalOf(copy);
       const differing = original ? differences(original, copy) : [];
       const isConflict = original?.usable && original.rendering === copy.rendering && differing.length > 0;
@@ -172,12 +164,10 @@ export async function survey(
   if (unlike.length > 0)
     doubts.push(`Of copies of one filing that differ, the first is kept. Left out: ${briefly(unlike)}.`);
   const inUse = new Set([...sources, ...others].map(({ path }) => path));
-  const passedOver = Object.entries(unread).flatMap(([key, paths]) =>
-    unreadWarnings(
-      `data.${key}`,
-      paths.filter((path) => !inUse.has(path)),
-    ),
-  );
+  const passedOver = Object.entries(unread).flatMap(([key, paths]) => {
+    const unused = paths.filter((path) => !inUse.has(path));
+    return unreadWarnings(`data.${key}`, unused);
+  });
   const datasets = uniq([...sources, ...others].flatMap(({ dataset }) => dataset ?? []));
   return {
     filings: withClasses(withoutSeen(filings, settings, seed), settings, seed),

@@ -1,4 +1,4 @@
-// Whether 01/02/2020 is in January, and whether 1,234 is above two, is settled by the rest of its file or by the user.
+// Parses cells whose format is ambiguous, such as 01/02/2020 and 1,234. The user's setting or the file's other cells decide.
 
 import { uniq } from "es-toolkit";
 import { BadFileError, InputError } from "../../../support/errors.js";
@@ -8,37 +8,38 @@ import { DATE_ORDERS, type DateOrder, parseDate } from "./parse-date.js";
 import { DECIMAL_MARKS, type DecimalMark, parseNumber } from "./parse-number.js";
 import type { Row, Table } from "./table.js";
 
-/** The cells of a row that are written in one convention. */
+/** Selects the cells of a row that share one format. */
 type CellsOf = (row: Row) => unknown[];
+type Formats = Pick<ReadSettings, "dateOrder" | "decimal">;
 
-interface Kind<Way, Value> {
+interface CellType<Format, Value> {
   noun: string;
   setting: string;
-  ways: readonly Way[];
-  read: (cell: unknown, way: Way) => Value | undefined;
-  /** Taken for a cell when nothing in the file speaks for any way. */
-  usual?: (cell: unknown) => Way | undefined;
+  formats: readonly Format[];
+  read: (cell: unknown, format: Format) => Value | undefined;
+  /** The format to assume for a cell when nothing in the file decides. */
+  fallback?: (cell: unknown) => Format | undefined;
 }
 
-export class CellParser<Way extends string, Value> {
-  private possible: readonly Way[];
+export class CellParser<Format extends string, Value> {
+  private possible: readonly Format[];
   private scanned = false;
 
   constructor(
-    private readonly kind: Kind<Way, Value>,
-    private readonly chosen: Way | undefined,
+    private readonly type: CellType<Format, Value>,
+    private readonly configured: Format | undefined,
     private readonly table: Table,
     private readonly cellsOf: CellsOf,
   ) {
-    this.possible = chosen ? [chosen] : kind.ways;
+    this.possible = configured ? [configured] : type.formats;
   }
 
-  /** The cell's possible values. Ways that can't read it are ruled out, unless none can. */
+  /** Returns the cell's possible values, and rules out the formats that can't parse it, unless none can. */
   private narrow(cell: unknown): Value[] {
-    const values = this.possible.map((way) => this.kind.read(cell, way));
-    const found = values.filter((value) => value !== undefined);
-    if (found.length > 0) this.possible = this.possible.filter((_, index) => values[index] !== undefined);
-    return uniq(found);
+    const values = this.possible.map((format) => this.type.read(cell, format));
+    const valid = values.filter((value) => value !== undefined);
+    if (valid.length > 0) this.possible = this.possible.filter((_, index) => values[index] !== undefined);
+    return uniq(valid);
   }
 
   private async scan(): Promise<void> {
@@ -50,44 +51,36 @@ export class CellParser<Way extends string, Value> {
   }
 
   async read(cell: unknown, column: string, { place }: Row): Promise<Value> {
-    const { noun, setting, ways, read, usual } = this.kind;
+    const { noun, setting, formats, read, fallback } = this.type;
     let values = this.narrow(cell);
     if (values.length > 1 && !this.scanned) values = await this.scan().then(() => this.narrow(cell));
-    const way = values.length > 1 ? usual?.(cell) : undefined;
-    const value = way ? read(cell, way) : values[0];
+    const format = values.length > 1 ? fallback?.(cell) : undefined;
+    const value = format ? read(cell, format) : values[0];
     const subject = `${column || "the first column"} is ${shown(cell)}`;
-    if (values.length > 1 && !way) {
-      // Not a fault of one row: skipping such rows would keep only some days of each month.
+    if (values.length > 1 && !format) {
+      // Not a BadFileError: skipping ambiguous rows would keep only some days of each month.
       throw new InputError(
         `${this.table.path}${place ? `, ${place}` : ""}: ${subject}, which is ambiguous: ${values.join(" or ")}. ` +
           `Set ${setting} to ${this.possible.join(" or ")}.`,
       );
     }
     if (value !== undefined) return value;
-    const why = this.chosen ? `as ${setting} has it` : "as elsewhere in the file";
-    const fitsAnother = ways.some((other) => read(cell, other) !== undefined);
+    const why = this.configured ? `as ${setting} has it` : "as elsewhere in the file";
+    const fitsAnother = formats.some((other) => read(cell, other) !== undefined);
     const how = fitsAnother ? ` written ${why} (${this.possible.join(" or ")})` : "";
     throw new BadFileError(this.table.path, place, `${subject}, which isn't ${noun}${how}`);
   }
 }
 
-export function dateParserFor(
-  table: Table,
-  settings: Pick<ReadSettings, "dateOrder" | "decimal">,
-  cellsOf: CellsOf,
-): CellParser<DateOrder, string> {
-  const kind = { noun: "a date", setting: "data.dateOrder", ways: DATE_ORDERS, read: parseDate };
-  return new CellParser(kind, settings.dateOrder, table, cellsOf);
+export function dateParserFor(table: Table, settings: Formats, cellsOf: CellsOf): CellParser<DateOrder, string> {
+  const type = { noun: "a date", setting: "data.dateOrder", formats: DATE_ORDERS, read: parseDate };
+  return new CellParser(type, settings.dateOrder, table, cellsOf);
 }
 
-export function numberParserFor(
-  table: Table,
-  settings: Pick<ReadSettings, "dateOrder" | "decimal">,
-  cellsOf: CellsOf,
-): CellParser<DecimalMark, number> {
+export function numberParserFor(table: Table, settings: Formats, cellsOf: CellsOf): CellParser<DecimalMark, number> {
   // Where the decimal mark is a comma, spreadsheets put semicolons between cells.
-  const usual = (cell: unknown): DecimalMark | undefined =>
+  const fallback = (cell: unknown): DecimalMark | undefined =>
     table.delimiter === ";" || String(cell).includes(",") ? undefined : "point";
-  const kind = { noun: "a number", setting: "data.decimal", ways: DECIMAL_MARKS, read: parseNumber, usual };
-  return new CellParser(kind, settings.decimal, table, cellsOf);
+  const type = { noun: "a number", setting: "data.decimal", formats: DECIMAL_MARKS, read: parseNumber, fallback };
+  return new CellParser(type, settings.decimal, table, cellsOf);
 }

@@ -26,10 +26,10 @@ export interface FindHeader {
 }
 
 const isEmpty = (cells: string[]): boolean => cells.every((cell) => !cell.trim());
-/** As EDGAR's indexes have under their header. */
+/** A row of dashes, as under the header of EDGAR's indexes. */
 const isRule = (cells: string[]): boolean => cells.every((cell) => /^(?:[-=]{3,})?$/.test(cell.trim()));
 
-/** Line ends within cells too, so that a text doesn't depend on where it was saved. */
+/** Normalises line endings, within cells too, so that a text doesn't depend on the system that saved it. */
 async function* withLineFeeds(path: string, encoding: string): AsyncGenerator<string> {
   let afterReturn = false;
   for await (const piece of textStream(path, encoding)) {
@@ -39,7 +39,7 @@ async function* withLineFeeds(path: string, encoding: string): AsyncGenerator<st
 }
 
 async function* records(path: string, encoding: string, delimiter: string): AsyncGenerator<[number, string[]]> {
-  // Counted as they are parsed: when a record is faulty, those before it may not have been handed on yet.
+  // Lines are counted in the parser: at a faulty record, earlier records may not have been yielded yet.
   let line = 1;
   const starts: number[] = [];
   const parser = parse({
@@ -76,18 +76,17 @@ async function locateHeader(
     if (head.length >= HEAD.chars) break;
   }
   if (head.includes("\0")) throw new BadFileError(path, null, "it isn't UTF-8 text. Save it as CSV in UTF-8");
-  const found = DELIMITERS.flatMap((delimiter) => {
+  const candidates = DELIMITERS.flatMap((delimiter) => {
     const options = { ...LENIENT, delimiter, to: HEAD.rows, skip_records_with_error: true };
-    const rows = parseWhole(head, { ...options, skip_records_with_empty_values: true }).map((cells) =>
-      cells.map((cell) => cell.trim()),
-    );
+    const untrimmed = parseWhole(head, { ...options, skip_records_with_empty_values: true });
+    const rows = untrimmed.map((cells) => cells.map((cell) => cell.trim()));
     for (const start of rows.keys()) {
       const header = findHeader.at(rows.slice(start));
       if (header) return [{ delimiter, start, header }];
     }
     return [];
   });
-  const [best] = found.sort((a, b) => b.header.names.length - a.header.names.length);
+  const [best] = candidates.sort((a, b) => b.header.names.length - a.header.names.length);
   if (best) return best;
   if (!head.trim()) throw new BadFileError(path, null, "it is empty");
   const first = shown(head.trimStart().split("\n", 1)[0]);
@@ -98,8 +97,8 @@ export async function openCsv(path: string, encoding: string, findHeader: FindHe
   const { delimiter, start, header } = await locateHeader(path, encoding, findHeader);
   const names = header.names.slice(0, header.names.findLastIndex(Boolean) + 1);
   const firstPlace = new Map([...names.entries()].reverse().map(([column, name]) => [name, column]));
-  const twice = names.find((name, column) => name && firstPlace.get(name) !== column);
-  if (twice) throw new BadFileError(path, null, `two columns are named ${shown(twice)}. Rename or remove one`);
+  const duplicate = names.find((name, column) => name && firstPlace.get(name) !== column);
+  if (duplicate) throw new BadFileError(path, null, `two columns are named ${shown(duplicate)}. Rename or remove one`);
   // A data frame's index has no name.
   const columns = [...names.entries()].filter(([column, name]) => name || column === 0);
 
@@ -109,10 +108,8 @@ export async function openCsv(path: string, encoding: string, findHeader: FindHe
       // Files that were joined end to end repeat their header.
       if (above-- > 0 || isRule(cells) || names.every((name, column) => cells[column]?.trim() === name)) continue;
       if (isEmpty(cells.slice(names.length))) {
-        yield {
-          place: `line ${line}`,
-          cells: Object.fromEntries(columns.map(([at, name]) => [name, cells[at]?.trim()])),
-        };
+        const named = columns.map(([column, name]) => [name, cells[column]?.trim()]);
+        yield { place: `line ${line}`, cells: Object.fromEntries(named) };
       } else {
         const fault = `it has ${cells.length} cells, but the header has ${names.length}. Quote cells that hold a ${shown(delimiter)}`;
         onBad(new BadFileError(path, `line ${line}`, fault));

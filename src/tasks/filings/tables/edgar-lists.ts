@@ -1,5 +1,4 @@
-// The SEC's lists that no reader of tables takes: ticker.txt, which has no header, and form.idx and company.idx,
-// whose columns are of fixed width.
+// The SEC's lists that aren't CSV: ticker.txt, which has no header, and the fixed-width form.idx and company.idx.
 import { BadFileError } from "../../../support/errors.js";
 import { textLines } from "../../../support/files/text-files.js";
 import { shown } from "../../../support/words.js";
@@ -7,21 +6,21 @@ import type { OnBad, Row, Table } from "./table.js";
 
 const HEAD_LINES = 20;
 const LINE_CHARS = 400;
-const TICKER_ROW = /^([a-z][\w.-]{0,11})[\t,; ]+(\d{1,10})$/i;
+const TICKER_AND_CIK = /^([a-z][\w.-]{0,11})[\t,; ]+(\d{1,10})$/i;
 const FIXED_HEADER = /^(Form Type +(?=Company Name +CIK)|Company Name +(?=Form Type +CIK))/;
-const FIXED_END = / (\d{1,10}) +(\d{4}-?\d\d-?\d\d) +(\S+)$/;
+const CIK_DATE_AND_FILE = / (\d{1,10}) +(\d{4}-?\d\d-?\d\d) +(\S+)$/;
 
 type ReadLine = (line: string) => Row["cells"] | undefined;
 
 const tickerRow: ReadLine = (line) => {
-  const [, ticker, cik] = line.match(TICKER_ROW) ?? [];
+  const [, ticker, cik] = line.match(TICKER_AND_CIK) ?? [];
   return ticker ? { ticker: ticker.toUpperCase(), cik } : undefined;
 };
 
 function fixedRow(firstColumn: string): ReadLine {
   const [first, second] = firstColumn.startsWith("Form") ? ["form", "company"] : ["company", "form"];
   return (line) => {
-    const end = line.match(FIXED_END);
+    const end = line.match(CIK_DATE_AND_FILE);
     if (!end) return undefined;
     const [, cik, filingDate, file] = end;
     const names = { [first]: line.slice(0, firstColumn.length), [second]: line.slice(firstColumn.length, end.index) };
@@ -44,15 +43,15 @@ function tableOf(path: string, encoding: string, firstLine: number, read: ReadLi
 
 /** Undefined for any other file. */
 export async function openEdgarList(path: string, encoding: string): Promise<Table | undefined> {
-  let read = 0;
+  let linesRead = 0;
   for await (const { text, line } of textLines(path, encoding)) {
     const start = text.slice(0, LINE_CHARS).trim();
-    // A title above a header may look like one such row, but is seldom in lower case.
-    if (read === 0 && tickerRow(start) && (start.includes("\t") || start === start.toLowerCase()))
+    // A CSV's title line may look like a row of ticker.txt, but is seldom in lower case.
+    if (linesRead === 0 && tickerRow(start) && (start.includes("\t") || start === start.toLowerCase()))
       return tableOf(path, encoding, line, tickerRow);
     const firstColumn = start.match(FIXED_HEADER)?.[0];
     if (firstColumn) return tableOf(path, encoding, line + 1, fixedRow(firstColumn));
-    if (++read === HEAD_LINES) break;
+    if (++linesRead === HEAD_LINES) break;
   }
   return undefined;
 }

@@ -4,22 +4,22 @@ import { LIMITS } from "../../../support/limits.js";
 import { shown } from "../../../support/words.js";
 import type { OnBad, Row } from "./table.js";
 
-/** Judged on the text, since parsing a file of nothing but brackets takes a hundred times its size in memory. */
-export function nestsTooDeeply(json: string): boolean {
-  const outside = /["[\]{}]/g;
-  const inside = /"|\\./gs;
+/** Scans the text, since JSON.parse on a file of nothing but brackets takes a hundred times its size in memory. */
+function nestsTooDeeply(json: string): boolean {
+  const bracketOrQuote = /["[\]{}]/g;
+  const quoteOrEscape = /"|\\./gs;
   let depth = 0;
-  for (let mark = outside.exec(json); mark; mark = outside.exec(json)) {
+  for (let mark = bracketOrQuote.exec(json); mark; mark = bracketOrQuote.exec(json)) {
     if (mark[0] !== '"') {
       depth += mark[0] === "[" || mark[0] === "{" ? 1 : -1;
       if (depth > LIMITS.nesting) return true;
       continue;
     }
-    inside.lastIndex = outside.lastIndex;
-    let end = inside.exec(json);
-    while (end && end[0] !== '"') end = inside.exec(json);
+    quoteOrEscape.lastIndex = bracketOrQuote.lastIndex;
+    let end = quoteOrEscape.exec(json);
+    while (end && end[0] !== '"') end = quoteOrEscape.exec(json);
     if (!end) return false;
-    outside.lastIndex = inside.lastIndex;
+    bracketOrQuote.lastIndex = quoteOrEscape.lastIndex;
   }
   return false;
 }
@@ -52,11 +52,11 @@ async function hasValuePerLine(path: string, encoding: string): Promise<boolean>
   return false;
 }
 
-/** The rows of a table that is written as one object. */
+/** The rows of a table that is stored as one JSON object. */
 function listIn(whole: Record<string, unknown>): unknown[] | undefined {
   // The SEC's company_tickers.json has the keys 0, 1, 2…
   if (isObject(whole[0])) return Object.values(whole);
-  // Its other lists name their fields once, as pandas and Nasdaq Data Link do.
+  // The SEC's other lists name their fields once, as pandas and Nasdaq Data Link do.
   const { data, fields, columns = fields, index } = isObject(whole.datatable) ? whole.datatable : whole;
   if (!Array.isArray(data) || !Array.isArray(columns)) return undefined;
   const names = columns.map((column) => (isObject(column) ? column.name : column));

@@ -8,16 +8,16 @@ import type { Table } from "./table.js";
 
 export const TABLE_EXTENSIONS = ["jsonl", "ndjson", "json", "csv", "tsv", "parquet"];
 
-const UNREAD: [RegExp, string][] = [
+const UNSUPPORTED: [RegExp, string][] = [
   [/^(xls[xmb]?|ods|numbers)$/, "workbooks aren't read. Save the sheet as CSV"],
   [/^(zip|tar|tgz|7z|rar|bz2|xz|zst)$/, "archives other than .gz aren't read. Unpack it"],
   [/^(pdf|docx?|rtf)$/, "only text, HTML and tables are read"],
 ];
 
-/** In lower case, and from before any `.gz`. Throws for kinds of file that are known and not read. */
+/** In lower case, ignoring a final `.gz`. Throws for known formats that aren't supported. */
 export function extensionOf(path: string): string {
   const extension = extname(path.toLowerCase().replace(/\.gz$/, "")).slice(1);
-  const refusal = UNREAD.find(([pattern]) => pattern.test(extension))?.[1];
+  const refusal = UNSUPPORTED.find(([pattern]) => pattern.test(extension))?.[1];
   if (refusal) throw new BadFileError(path, null, refusal);
   return extension;
 }

@@ -10,8 +10,8 @@ export const DATE_ORDERS = ["mdy", "dmy", "ymd"] as const;
 
 export type DateOrder = (typeof DATE_ORDERS)[number];
 
-const WEEKDAY = /^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? /;
-const TIME = /(?:t|,? (?:at )?)\d{1,2}:\d\d.*$/;
+const LEADING_WEEKDAY = /^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? /;
+const TRAILING_TIME = /(?:t|,? (?:at )?)\d{1,2}:\d\d.*$/;
 /** Spreadsheets count days from 30 December 1899. */
 const SPREADSHEET_DAY_OF_1970 = 25_569;
 /** date-fns reads a two-digit year as the nearest to this one, which gives 1950 to 2049. */
@@ -26,19 +26,20 @@ function patternOf([first = "", second = "", third = ""]: string[], order: DateO
   return pattern.replace("Y", (pattern.startsWith("Y") ? first : third).length > 2 ? "yyyy" : "yy");
 }
 
-/** A file of prices has each of its dates once for every ticker, and parsing is slow. */
+/** Memoized, since a file of prices repeats each date for every ticker and parsing is slow. */
 const parsed = memoize((key: string): string | undefined => {
   const [text = "", pattern = ""] = key.split("|");
   const date = parse(text, pattern, CENTURY, { in: utc });
   return calendarDate(date.getFullYear(), date.getMonth() + 1, date.getDate());
 });
 
-/** In milliseconds. Seconds, milli-, micro- and nanoseconds each have a range of their own, for any date from 1973 on. */
+/** A Unix time in milliseconds. The unit (s, ms, µs or ns) is inferred from the size, which works from 1973 on. */
 export function epochTime(value: number): number | undefined {
   const perSecond = [1, 1e3, 1e6, 1e9].find((unit) => value >= 1e8 * unit && value < 4e9 * unit);
   return perSecond && Math.round(value / (perSecond / 1e3));
 }
 
+/** A spreadsheet's serial day, YYYYMMDD or a Unix time. */
 function fromNumber(value: number): string | undefined {
   if (value >= 20_000 && value < 70_000) return dateOfDay(value - SPREADSHEET_DAY_OF_1970);
   if (value >= 1e7 && value < 1e8)
@@ -51,16 +52,13 @@ function fromNumber(value: number): string | undefined {
 export function parseDate(cell: unknown, order: DateOrder): string | undefined {
   if (cell instanceof Date) return Number.isNaN(cell.getTime()) ? undefined : cell.toISOString().slice(0, 10);
   if (typeof cell === "object") return undefined;
-  const written = String(cell);
-  if (written.length > 80) return undefined;
-  const text = written.trim().toLowerCase().replace(/\s+/g, " ").replace(WEEKDAY, "").replace(TIME, "");
+  const raw = String(cell);
+  if (raw.length > 80) return undefined;
+  const text = raw.trim().toLowerCase().replace(/\s+/g, " ").replace(LEADING_WEEKDAY, "").replace(TRAILING_TIME, "");
   if (/^\d+(\.\d+)?$/.test(text)) return fromNumber(Number(text));
-  const parts =
-    text
-      .replace(/(?<=\d)(st|nd|rd|th)\b/, "")
-      .replace(/sept\b/, "sep")
-      .match(/\d+|[a-z]+/g) ?? [];
-  // date-fns takes a year of one digit, and a month by its first letter.
+  const bare = text.replace(/(?<=\d)(st|nd|rd|th)\b/, "").replace(/sept\b/, "sep");
+  const parts = bare.match(/\d+|[a-z]+/g) ?? [];
+  // date-fns would accept a one-digit year, and a month's first letter.
   if (parts.length !== 3 || parts.some((part) => /^[a-z]{1,2}$/.test(part))) return undefined;
   const pattern = patternOf(parts, order);
   const year = at(parts, pattern.startsWith("y") ? 0 : 2);

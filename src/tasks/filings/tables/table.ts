@@ -1,3 +1,4 @@
+// Tables in any format: their rows, columns and blank cells.
 import { BadFileError } from "../../../support/errors.js";
 
 export interface Row {
@@ -6,17 +7,30 @@ export interface Row {
   cells: Record<string, unknown>;
 }
 
-/** Gets a row that can't be read. It throws, or the row is left out. */
+/** Handles a row or file that can't be read. If it returns, that row or file is skipped. */
 export type OnBad = (error: BadFileError) => void;
 
 export interface Table {
   path: string;
   delimiter?: string;
-  /** From the start, each time. */
+  /** Each call reads from the start. */
   rows: (onBad: OnBad) => AsyncGenerator<Row>;
 }
 
-/** Runs `work`, and hands a fault of the file to `onBad`. */
+/** A table in which each row is replaced by the rows that `expand` makes of it. */
+export function flatMapRows(table: Table, expand: (row: Row) => Row[]): Table {
+  async function* rows(onBad: OnBad): AsyncGenerator<Row> {
+    for await (const row of table.rows(onBad)) yield* expand(row);
+  }
+  return { ...table, rows };
+}
+
+/** Such as "line 3, bar 2". */
+export function placeWithin(row: Row, part: string): string {
+  return row.place ? `${row.place}, ${part}` : part;
+}
+
+/** Runs `work`, and passes a BadFileError to `onBad`. */
 export async function catchBadFile<Result>(onBad: OnBad, work: () => Promise<Result>): Promise<Result | undefined> {
   try {
     return await work();
@@ -43,28 +57,26 @@ export function columnKey(name: string): string {
   return name.toLowerCase().replace(/[^\p{L}\p{N}]/gu, "");
 }
 
-/** For each field, its name in `mapping` if that is among `names`, or else the first of its usual names that is. */
+/** Each field's column among `names`: the one in `mapping`, or else the first of its space-separated `aliases`. */
 export function findColumns<Field extends string>(
   names: readonly string[],
-  usual: Record<Field, string>,
+  aliases: Record<Field, string>,
   mapping: Partial<Record<Field, string | undefined>>,
 ): Partial<Record<Field, string>> {
   const taken = Object.values<string | undefined>(mapping).flatMap((name) => (name ? columnKey(name) : []));
   const byKey = new Map(names.toReversed().map((name) => [columnKey(name), name]));
-  const found: Partial<Record<Field, string>> = {};
-  for (const field of Object.keys(usual) as Field[]) {
+  const columns: Partial<Record<Field, string>> = {};
+  for (const field of Object.keys(aliases) as Field[]) {
     const mapped = mapping[field];
-    const keys = [
-      ...(mapped ? [columnKey(mapped)] : []),
-      ...usual[field].split(" ").filter((key) => !taken.includes(key)),
-    ];
+    const unclaimed = aliases[field].split(" ").filter((key) => !taken.includes(key));
+    const keys = mapped ? [columnKey(mapped), ...unclaimed] : unclaimed;
     const name = keys.map((key) => byKey.get(key)).find((match) => match !== undefined);
-    if (name !== undefined) found[field] = name;
+    if (name !== undefined) columns[field] = name;
   }
-  return found;
+  return columns;
 }
 
-/** Works out what a row's columns mean only when they differ from the row's before, as they may in JSON. */
+/** Calls `layoutOf` only when a row's column names differ from the previous row's, as they may in JSON. */
 export function memoizeLayout<Layout>(layoutOf: (names: string[]) => Layout): (cells: object) => Layout {
   let last: { names: string[]; layout: Layout } | undefined;
   return (cells) => {
