@@ -10,7 +10,9 @@ import { problemsOf, questions, stageRecipe } from "../helpers/learning.js";
 import { phase, rows, verdictOn } from "../helpers/predictions.js";
 import { lora, tinyFilings, tinyRecipe } from "../helpers/tiny-recipe.js";
 
-const FORMER = Object.entries(FORMER_DEFAULTS).map(([key, value]) => `${key}=${value}`);
+const FORMER = Object.entries(FORMER_DEFAULTS)
+  .filter(([key]) => !key.startsWith("phases."))
+  .map(([key, value]) => `${key}=${value}`);
 const onOne = [{ stage: "one", method: "lora", rank: 2 }];
 const prepared = ({ file }, set = []) => resultOf(prepare(file, { out: join(scratch(), "jsonl"), set }));
 const filing = (more) =>
