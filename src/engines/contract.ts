@@ -22,7 +22,7 @@ export interface Loading {
   base?: string | undefined;
   /** The exact state whose changes go on that base: the checkpoint itself, or the one under an adapter. */
   changes?: string | undefined;
-  /** Of the linear layers of that whole checkpoint, less its head. */
+  /** Quantises the linear layers of that whole checkpoint, less its head. */
   quantization?: Quantization | undefined;
 }
 
@@ -50,7 +50,7 @@ export interface LoraConfig {
 export interface PhaseSetup {
   seed: number;
   lora: LoraConfig | null;
-  /** All the TTT layers that the model has from now on. Those it lacks start at K = 0; those not listed are removed. */
+  /** All the TTT layers that the model has from now on. New layers start at K = 0, and unlisted ones are removed. */
   ttt: TttConfig | null;
   /** The tensors that train, besides the adapters. */
   tensors: string[] | "all";
@@ -186,7 +186,7 @@ export interface Serving {
 }
 
 export interface Sampled {
-  /** Each includes its stop token, if it reached one. */
+  /** Each sample includes its stop token, if it reached one. */
   samples: number[][];
   /** The log-probability of each given continuation. */
   given: Float64Array;
@@ -220,7 +220,7 @@ export interface ExportRequest {
   link: boolean;
   /** Asks for an adapter checkpoint, which holds only what differs from this base. */
   base?: PinnedBase;
-  /** Asks for an exact state, of an engine that has `writeWhole`. This is its base, unless the parent is the run's own or has one. */
+  /** Asks for an exact state, of an engine that has `writeWhole`. Its base, unless the run wrote the parent, or the parent has one. */
   exact?: PinnedBase;
   /** False leaves the TTT modules out of a whole checkpoint. */
   fastWeights?: boolean;
@@ -246,7 +246,7 @@ export interface WholeWritten {
   updateKept: number | null;
   /** The norm of what rounding did to the changed tensors, over their norm. */
   distance: number | null;
-  /** Of the files that were hashed as they were written. */
+  /** The hashes that were taken as files were written. */
   sha256: Record<string, string>;
 }
 

@@ -167,7 +167,7 @@ export interface Method<Settings, Scratch = unknown> {
     step: number,
     schedule: Schedule,
   ): Promise<Record<"gradNorm" | "learningRate", number>>;
-  /** Its last work before the hand-over, on the weights that are handed on. `tokens` are those that it read. */
+  /** The method's last work before the hand-over, on the weights that are handed on. `tokens` are those that it read. */
   finish?(context: FinishContext<Settings>): Promise<{ memory: Memory; tokens: number }>;
   /** Why the phase learned nothing, if it didn't. `counts` are the sums over its steps. */
   shortfall?(counts: Record<string, number>, steps: Step[]): string | undefined;

@@ -1,4 +1,5 @@
 // Asks the kernel for the shape of a model that isn't Llama-shaped, once for each config.
+
 import { readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { omitBy } from "es-toolkit";
@@ -8,8 +9,7 @@ import { readJson } from "../../support/files/text-files.js";
 import type { Job } from "../../support/job.js";
 import { cacheFolder } from "../../support/places.js";
 import type { ModelShape } from "../checkpoint/model-shape.js";
-import { engineSettings } from "../settings.js";
-import { Kernel } from "./kernel.js";
+import { withKernel } from "./kernel.js";
 import { ensurePython, kernelFolder, locatePython } from "./python.js";
 
 const DESCRIBING_FILES = [
@@ -26,12 +26,7 @@ async function askKernel(folder: string, job: Job): Promise<ModelShape> {
   // Any build that is there will do. One that must be installed should suit the GPUs, for the run that follows.
   const present = await locatePython(job, "cpu");
   const python = present.ready ? present.path : await ensurePython(job);
-  const kernel = await Kernel.start({ python, settings: engineSettings.parse({}), job });
-  try {
-    return await kernel.request<ModelShape>("describe", { folder: resolve(folder) }, job, "kill");
-  } finally {
-    await kernel.close();
-  }
+  return withKernel({ python, job }, (kernel) => kernel.request("describe", { folder: resolve(folder) }, job, "kill"));
 }
 
 /** Throws an InputError that has only the reason, if the model can't be used. */

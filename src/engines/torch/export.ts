@@ -28,8 +28,7 @@ import type {
   WholeRequest,
   WholeWritten,
 } from "../contract.js";
-import { engineSettings } from "../settings.js";
-import { Kernel } from "./kernel.js";
+import { type Kernel, withKernel } from "./kernel.js";
 import { ensurePython, locatePython } from "./python.js";
 
 type WriteResult = Pick<ExportResult, "updateKept">;
@@ -143,11 +142,8 @@ export async function writeWhole(
 export async function writeWholeAside(request: WholeRequest, job: Job, logFile?: string): Promise<WholeWritten> {
   const present = await locatePython(job);
   const python = present.ready ? present.path : await ensurePython(job, "cpu");
-  const kernel = await Kernel.start({ python, settings: engineSettings.parse({}), job, logFile, isBackground: true });
-  try {
+  return withKernel({ python, job, logFile, isBackground: true }, async (kernel) => {
     await kernel.request("configure", { device: "cpu", precision: "auto", compilation: "off" }, job, "kill");
-    return await writeWhole(kernel, request, job);
-  } finally {
-    await kernel.close();
-  }
+    return writeWhole(kernel, request, job);
+  });
 }

@@ -1,4 +1,5 @@
 // One kernel process, from its start to its death, and calls to it.
+
 import { once } from "node:events";
 import { appendFile, mkdtemp } from "node:fs/promises";
 import { createServer, type Socket } from "node:net";
@@ -10,7 +11,7 @@ import type { Job } from "../../support/job.js";
 import { type Child, type Ending, startChild } from "../../support/process/child.js";
 import { type CallOptions, EngineCrashError, EngineHangError, OutOfMemoryError, SchemaError } from "../contract.js";
 import { openMpVariables } from "../hardware/threads.js";
-import type { EngineSettings } from "../settings.js";
+import { type EngineSettings, engineSettings } from "../settings.js";
 import { kernelFolder, requirementsFile } from "./install.js";
 import { type Launch, launchOf } from "./launch.js";
 import { TICK_SECONDS, Watchdog } from "./watchdog.js";
@@ -45,7 +46,7 @@ function lowerPriority(pid: number): void {
   try {
     setPriority(pid, constants.priority.PRIORITY_BELOW_NORMAL);
   } catch {
-    // It has ended, or its priority is lower already.
+    // The process has ended, or its priority is lower already.
   }
 }
 
@@ -60,7 +61,7 @@ interface Call extends CallOptions {
   reject: (error: Error) => void;
 }
 
-export interface KernelOptions {
+interface KernelOptions {
   python: string;
   settings: EngineSettings;
   /** Once its signal asks for a stop, a call that makes no progress is given up within seconds. */
@@ -239,4 +240,13 @@ export class Kernel {
     this.kill(new StoppedError("The engine is closed."));
     await this.exited;
   }
+}
+
+/** A kernel with the default settings, for one piece of work beside any engine. */
+export async function withKernel<Result>(
+  options: Omit<KernelOptions, "settings">,
+  work: (kernel: Kernel) => Promise<Result>,
+): Promise<Result> {
+  const kernel = await Kernel.start({ ...options, settings: engineSettings.parse({}) });
+  return work(kernel).finally(() => kernel.close());
 }

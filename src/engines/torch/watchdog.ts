@@ -18,7 +18,7 @@ interface WatchedCall {
   longestIdle: number;
 }
 
-/** It counts ticks, not the clock, so that suspending the controller isn't taken for the kernel's silence. */
+/** Counts ticks, not the clock, so that suspending the controller isn't taken for the kernel's silence. */
 export class Watchdog {
   private readonly idleLimit: number;
   private silentSeconds = 0;

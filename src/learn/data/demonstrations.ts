@@ -97,8 +97,8 @@ async function demonstrate(
   for (const block of blocksOfEpisodes(examples.slice(done.trajectories.length), environment, samples)) {
     const elapsed = stopwatch(loaded.engine);
     const before = done.trajectories.length * samples;
-    const entries = block.flatMap(({ id, case: own = { id } }) =>
-      range(samples).map((sample) => ({ case: own, seed: seedFrom(recipe.seed, "teacher", id, sample) })),
+    const entries = block.flatMap(({ id, case: played = { id } }) =>
+      range(samples).map((sample) => ({ case: played, seed: seedFrom(recipe.seed, "teacher", id, sample) })),
     );
     const table = { environment, actor, reader: policy, context: loaded.context, job };
     for (const tries of chunk(await play(entries, table, (ended) => report(before + ended)), samples)) {

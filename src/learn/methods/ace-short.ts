@@ -9,7 +9,7 @@ import { caseText, rulesFrom, stemsOf } from "../reflection/rules.js";
 import type { ShortCalls } from "../reflection/short-calls.js";
 
 export const TAGS = ["helpful", "harmful", "neutral"] as const;
-/** Each costs a call, so an attempt is asked only about the bullets that share the most words with its row. */
+/** Each tag costs a call, so an attempt is asked only about the bullets that share the most words with its row. */
 const TAGGED_BULLETS = 2;
 
 export interface Reflection {

@@ -72,7 +72,7 @@ async function lessonsOf(attempt: JudgedRollout, { settings, tokenizer }: Contex
       (trajectory ? !trajectory.failure : reward >= settings.success) && saidIn(output),
   );
   // An episode whose opening outgrew the context has no turn to teach.
-  const told = samples
+  const hinted = samples
     .filter(({ tokens }) => tokens.length > 0)
     .flatMap((answer): { answer: Sample; shown: HintValues }[] => {
       const other = maxBy(
@@ -84,7 +84,7 @@ async function lessonsOf(attempt: JudgedRollout, { settings, tokenizer }: Contex
     });
   const brief = (text: string): Promise<string> => tokenizer.shorten(text, settings.feedbackTokens);
   return Promise.all(
-    [...group(told, ({ shown }) => JSON.stringify(shown)).values()].map(async (same) => {
+    [...group(hinted, ({ shown }) => JSON.stringify(shown)).values()].map(async (same) => {
       const { output, feedback = "" } = at(same, 0).shown;
       const isFromFeedback = output === undefined;
       const shown = { output: output && example.case ? await brief(output) : output, feedback: await brief(feedback) };

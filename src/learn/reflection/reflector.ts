@@ -44,7 +44,7 @@ export function primitivesOfReflector({ reflector }: { reflector: ReflectorSetti
   return reflector.schema && !reflector.endpoint ? ["schema"] : [];
 }
 
-/** The chain's own model, and one call's seed. It has the weights of the moment and no memory. */
+/** The chain's own model, and one call's seed. The model has the current weights and no memory. */
 export interface LocalReflector extends GenerationContext {
   tokenizer: ChatTokenizer;
   seed: number;

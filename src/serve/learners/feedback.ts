@@ -98,11 +98,11 @@ export function taskOf(
   schema: object | undefined,
 ): Pick<PreparedTask, "open" | "openText"> {
   const feedback = example.served?.feedback;
-  const told = feedback && { feedback: `${feedback}\nThe right answer: ${example.label}` };
+  const withAnswer = feedback && { feedback: `${feedback}\nThe right answer: ${example.label}` };
   const judged = async (output: string) => ({
     answer: output,
     reward: scoreOf(output, example.label, scorer, schema),
-    ...told,
+    ...withAnswer,
   });
   return {
     open: () => ({ ...question(example, judged), schema }),

@@ -141,10 +141,10 @@ function textPart(text: string, logprobs: Choice["logprobs"] = []) {
 
 function outputOf({ content, calls, finish, logprobs }: Choice, messageId: string) {
   const status = finish === "length" ? "incomplete" : "completed";
-  const said = { type: "message", id: messageId, status, role: "assistant", content: [textPart(content, logprobs)] };
+  const message = { type: "message", id: messageId, status, role: "assistant", content: [textPart(content, logprobs)] };
   return {
     status,
-    messages: content || calls.length === 0 ? [said] : [],
+    messages: content || calls.length === 0 ? [message] : [],
     calls: calls.map(({ id, function: called }) => ({
       type: "function_call",
       id: `fc_${id}`,
@@ -249,9 +249,9 @@ export function response(body: unknown, stored: StoredResponses, learner: string
     isStreamed: asked.stream,
     body(completion) {
       const choice = at(completion.choices, 0);
-      const { status, messages: said, calls } = outputOf(choice, messageId);
+      const { status, messages: replies, calls } = outputOf(choice, messageId);
       const cut = status === "incomplete" && { incomplete_details: { reason: "max_output_tokens" } };
-      const whole = { ...opened, status, ...cut, output: [...said, ...calls], usage: usageOf(completion) };
+      const whole = { ...opened, status, ...cut, output: [...replies, ...calls], usage: usageOf(completion) };
       if (store) stored.add(id, { learner, messages: [...messages, turnOf(choice)], body: whole });
       return whole;
     },
