@@ -23,11 +23,8 @@ export function isOn(name: string): boolean {
 /** No shell has expanded `~` or `$NAME` in a value from a Dockerfile, a .env file or a job's settings. */
 function pathIn(names: string[], fallback: string): string {
   const path = process.env[firstSet(...names) ?? ""] ?? fallback;
-  const expanded = path.replace(
-    /\$(\w+)|\$\{(\w+)\}/g,
-    (reference, bare, braced) => process.env[bare ?? braced] ?? reference,
-  );
-  return resolveFrom(".", expanded);
+  const expand = (match: string, bare: string, braced: string): string => process.env[bare ?? braced] ?? match;
+  return resolveFrom(".", path.replace(/\$(\w+)|\$\{(\w+)\}/g, expand));
 }
 
 function hubHome(): string {

@@ -12,17 +12,14 @@ const UNWANTED = ["SBATCH_WAIT", "SBATCH_ARRAY_INX", "SBATCH_ERROR"];
 /**
  * Variables that ask for a flag's resource in another way. The flag doesn't override them, and sbatch may refuse both.
  */
-const CONFLICTING = {
+const CONFLICTING: Record<string, string[]> = {
   "--cpus-per-task": ["SBATCH_CPUS_PER_GPU"],
   "--mem": ["SBATCH_MEM_PER_CPU", "SBATCH_MEM_PER_GPU"],
   "--gpus-per-node": ["SBATCH_GPUS", "SBATCH_GPUS_PER_TASK"],
 };
 
 function variablesToDrop(flags: string[]): NodeJS.ProcessEnv {
-  const names = flags.map((flag) => flag.split("=")[0]);
-  const conflicting = Object.entries(CONFLICTING).flatMap(([flag, variables]) =>
-    names.includes(flag) ? variables : [],
-  );
+  const conflicting = flags.flatMap((flag) => CONFLICTING[flag.split("=")[0] ?? ""] ?? []);
   return Object.fromEntries([...UNWANTED, ...conflicting].map((name) => [name, undefined]));
 }
 

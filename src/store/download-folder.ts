@@ -15,7 +15,7 @@ export const DOWNLOAD_INDEX = "edgar-index.csv";
 const COLUMNS = ["id", "cik", "ticker", "company", "form", "filingDate", "acceptedInNewYork"] as const;
 const ACCESSION = /\d{10}-\d\d-\d{6}/g;
 
-export type IndexRow = Record<(typeof COLUMNS)[number], string | null>;
+type IndexRow = Record<(typeof COLUMNS)[number], string | null>;
 
 export class DownloadFolder {
   private readonly indexed: Set<string>;
@@ -23,7 +23,7 @@ export class DownloadFolder {
 
   private constructor(
     readonly root: string,
-    /** As it was found, so that the user's own changes to it stay. */
+    /** The index's bytes as they were read, so that the user's changes to it are preserved. */
     private index: Buffer,
     private readonly files: Map<string, string>,
   ) {
@@ -56,7 +56,7 @@ export class DownloadFolder {
     return this.indexed.has(id);
   }
 
-  /** Gives its path. */
+  /** Writes a filing, and returns its path. */
   async add({ id, cik, ticker, form, filingDate }: Omit<IndexRow, "acceptedInNewYork">, text: Buffer): Promise<string> {
     const safe = (part: string | null): string => String(part).replace(/[^\w-]+/g, "-");
     const path = join(this.root, safe(ticker || `CIK${cik}`), `${[filingDate, form, id].map(safe).join("_")}.txt.gz`);
@@ -80,7 +80,7 @@ export class DownloadFolder {
   }
 }
 
-/** Lends `read` a reply as a file, since a whole submission may not fit in memory. */
+/** Calls `read` with an HTTP body saved as a temporary file, since a whole submission may not fit in memory. */
 export function withReplyOnDisk<Result>(
   body: AsyncIterable<Uint8Array>,
   read: (path: string) => Promise<Result>,

@@ -7,7 +7,7 @@ import { USAGE_FILE } from "../engines/checkpoint/files.js";
 import { withFolderAside, writeDurably } from "../support/files/durable.js";
 import { jsonText } from "../support/json.js";
 import type { Ledger } from "./ownership/ledger.js";
-import { outputFolder } from "./ownership/output-folder.js";
+import { outputFolder } from "./ownership/ledger.js";
 
 /** Has `write` fill a new checkpoint's folder, and completes it. */
 export async function writeHandOver(
@@ -20,7 +20,10 @@ export async function writeHandOver(
   await completeHandOver(folder, template);
 }
 
-/** For a checkpoint or an export that is still being written. Its tokenizer files are copies, never links. */
+/**
+ * Adds the prompt files to a checkpoint or an export that is still being written, and whose tokenizer files are copies,
+ * never links.
+ */
 export async function completeHandOver(folder: string, template?: string): Promise<void> {
   for (const [file, text] of Object.entries(await handOverFiles(folder, template))) {
     await mkdir(dirname(join(folder, file)), { recursive: true });
@@ -44,7 +47,7 @@ export function writeExport<Result>(
   });
 }
 
-/** Lends `work` an empty folder on the export's disk, since the one for temporary files seldom has room for a model. */
+/** Runs `work` with a temporary folder on the export's disk, since the system's seldom has room for a model. */
 export function withRoomBeside(folder: string, work: (room: string) => Promise<void>): Promise<void> {
   return withFolderAside(folder, work, async () => {});
 }

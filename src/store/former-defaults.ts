@@ -6,7 +6,7 @@ import { at } from "../support/lists.js";
 /** Values by key path. In a list, `*` stands for every item and a method's name for its phases: `phases.ttt.chunk`. */
 export type Defaults = Record<string, unknown>;
 
-/** What release 7ab7e41 did where a recipe was silent. */
+/** What release 7ab7e41 did where a recipe omitted the setting. */
 export const FORMER_DEFAULTS: Defaults = {
   "evaluate.matrix": "full",
   "data.entry": "filing-day",
@@ -30,7 +30,7 @@ type Section = Record<string, unknown>;
 /** Names in a key path for the phases that had a default whatever their method. */
 const PHASE_KINDS: Record<string, (phase: Section, recipe: Section) => boolean> = {
   choosingKl: ({ choose }) => Object.keys(choose ?? {}).some((key) => key.startsWith("kl.")),
-  // Online, and with validation rows, replay was by period already.
+  // Online phases, and those with validation rows, already replayed by period.
   replaying: ({ replay, choose, online }, { data }) =>
     Boolean(replay || Object(choose).replay) && !online && !Object(data).validation,
 };
@@ -45,20 +45,20 @@ function sectionsAt(value: unknown, [key = "", ...rest]: string[], recipe = valu
     .flatMap((item) => sectionsAt(item, rest, recipe));
 }
 
-/** Those that bear on a stored recipe. A method that it takes up later starts with today's defaults. */
+/** The former defaults that apply to a stored recipe. A method that is added to it later gets today's defaults. */
 export function formerDefaultsOf(recipe: object): Defaults {
   return pickBy(FORMER_DEFAULTS, (_, key) => sectionsAt(recipe, key.split(".")).length > 0);
 }
 
-/** Changes `recipe` in place where it is silent, and returns the defaults that it took. */
+/** Fills the settings that `recipe` omits, in place, and returns the defaults that were used. */
 export function fillDefaults(recipe: object, defaults: Defaults): Defaults {
   return pickBy(defaults, (value, key) => {
     const path = key.split(".");
     const name = at(path, path.length - 1);
     // A recipe may leave out a whole section, such as `report`.
     if (path.length === 2) (recipe as Section)[at(path, 0)] ??= {};
-    const silent = sectionsAt(recipe, path).filter((settings) => settings[name] === undefined);
-    for (const settings of silent) settings[name] = structuredClone(value);
-    return silent.length > 0;
+    const unset = sectionsAt(recipe, path).filter((settings) => settings[name] === undefined);
+    for (const settings of unset) settings[name] = structuredClone(value);
+    return unset.length > 0;
   });
 }

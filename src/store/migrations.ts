@@ -1,4 +1,4 @@
-// What earlier releases stored, with the fields that have been added since. Files are migrated as they are read.
+// Migrations of what earlier releases stored. Files are migrated as they are read.
 
 import { mapValues } from "es-toolkit";
 import type { FileSummary } from "../core/manifest.js";
@@ -32,7 +32,7 @@ export function migratePlan(plan: ChainPlan): ChainPlan {
   return { ...plan, data: { ...plan.data, files: mapValues(plan.data.files, migrateSummary) } };
 }
 
-/** Likewise, a prediction had only the probability of `up`, and its samples' answers followed from its reward. */
+/** Before there were other classes, a prediction had only `pUp`, and its samples' answers followed from its reward. */
 export function migratePrediction<Stored extends Prediction>(prediction: Stored & { pUp?: number | null }): Stored {
   const { probabilities, pUp, outputs, label, reward, parsed } = prediction;
   if (probabilities || pUp == null) return prediction;

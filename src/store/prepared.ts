@@ -2,8 +2,7 @@
 
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { group } from "d3-array";
-import { sum } from "es-toolkit";
+import { countBy, sum } from "es-toolkit";
 import { type Dropped, MANIFEST_FILE, type Manifest } from "../core/manifest.js";
 import type { ChainPlan } from "../core/plan.js";
 import { manifestFile } from "../core/up-fields.js";
@@ -12,7 +11,7 @@ import { findDamage, hashFiles } from "../support/files/hash.js";
 import type { Job } from "../support/job.js";
 import { jsonLinesText, jsonText } from "../support/json.js";
 import type { Ledger } from "./ownership/ledger.js";
-import { outputFolder } from "./ownership/output-folder.js";
+import { outputFolder } from "./ownership/ledger.js";
 import type { RunFolder } from "./run/run-folder.js";
 
 /** What one source of rows adds to a manifest. */
@@ -29,7 +28,8 @@ export async function writeManifest(
   maxTokens: number,
   job: Job,
 ): Promise<Manifest> {
-  const [dropped, skipped] = [parts.flatMap((part) => part.dropped), parts.flatMap((part) => part.skipped ?? [])];
+  const dropped = parts.flatMap((part) => part.dropped);
+  const skipped = parts.flatMap((part) => part.skipped ?? []);
   const merged = (key: "files" | "scoring" | "overCap" | "labelledBy") =>
     Object.assign({}, ...parts.map((part) => part[key]));
   await writeDurably(join(folder, "dropped.jsonl"), jsonLinesText([...dropped, ...skipped]));
@@ -37,7 +37,7 @@ export async function writeManifest(
     formatVersion: 1,
     read: sum(parts.map((part) => part.read)),
     labelledBy: { prices: 0, filing: 0, ...merged("labelledBy") },
-    dropped: Object.fromEntries([...group(dropped, ({ reason }) => reason)].map(([why, all]) => [why, all.length])),
+    dropped: countBy(dropped, ({ reason }) => reason),
     skipped: skipped.length,
     datasets: parts.flatMap((part) => part.datasets ?? []),
     overCap: merged("overCap"),

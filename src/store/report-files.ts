@@ -28,7 +28,10 @@ export class ReportWriter {
     this.contents.set(path, text);
   }
 
-  /** Events carry the time, so those of an earlier report stay as long as the gains in its CSV do. */
+  /**
+   * TensorBoard events carry a timestamp, so an earlier report's events are kept while the gains in its CSV are
+   * unchanged.
+   */
   async addGains(csv: string, events: Buffer[]): Promise<void> {
     const { files } = this.folder;
     const isSame = existsSync(files.events) && csv === (await readFile(files.csv, "utf8").catch(ifMissing));

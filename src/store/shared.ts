@@ -1,4 +1,4 @@
-// Files that several runs need alike: the first to ask makes one, and the rest take it.
+// Files that several runs share: the first run to ask makes one, and the others link to it.
 import { copyFile, link, mkdir } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { ifMissing } from "../support/errors.js";
@@ -8,7 +8,7 @@ import { hashFile } from "../support/files/hash.js";
 import { announceWait, withLock } from "../support/files/lock.js";
 import type { Job } from "../support/job.js";
 
-async function place(from: string, to: string): Promise<void> {
+async function replaceWithLink(from: string, to: string): Promise<void> {
   await mkdir(dirname(to), { recursive: true });
   await remove(to);
   await link(from, to).catch(() => copyFile(from, to));
@@ -26,13 +26,13 @@ export async function makeOnce<Result extends object>(
   if (!shared) return make();
   const entry = join(shared, key.slice(0, 32));
   return withLock(`${entry}.lock`, job, announceWait(job, what), async () => {
-    const made = await readChecksummed<{ result: Result; sha256: string }>(`${entry}.json`);
-    if (made && made.sha256 === (await hashFile(entry, job).catch(ifMissing))) {
-      await place(entry, path);
-      return made.result;
+    const record = await readChecksummed<{ result: Result; sha256: string }>(`${entry}.json`);
+    if (record && record.sha256 === (await hashFile(entry, job).catch(ifMissing))) {
+      await replaceWithLink(entry, path);
+      return record.result;
     }
     const result = await make();
-    await place(path, entry);
+    await replaceWithLink(path, entry);
     await writeChecksummed(`${entry}.json`, { result, sha256: await hashFile(entry, job) });
     return result;
   });

@@ -6,7 +6,7 @@ import { glob } from "tinyglobby";
 import { z } from "zod";
 import { fetchDataset, isDataset } from "../hub/datasets.js";
 import { LEDGER_FOLDER } from "../store/ownership/file-lists.js";
-import { withoutOutput } from "../store/ownership/output-folder.js";
+import { withoutOutput } from "../store/ownership/ledger.js";
 import { InputError, ifMissing } from "../support/errors.js";
 import type { Job } from "../support/job.js";
 import { resolveFrom } from "../support/places.js";

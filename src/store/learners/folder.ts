@@ -6,11 +6,12 @@ import { basename, dirname, join, resolve } from "node:path";
 import { keyBy, range } from "es-toolkit";
 import { linkOrCopy } from "../../engines/checkpoint/files.js";
 import { keptFolder } from "../../hub/bases.js";
-import { InputError, ifMissing } from "../../support/errors.js";
+import { InputError } from "../../support/errors.js";
 import { readChecksummed, writeChecksummed } from "../../support/files/checksummed.js";
 import {
   ASIDE_SUFFIX,
   filesUnder,
+  namesIn,
   remove,
   removeHalfWritten,
   sync,
@@ -29,16 +30,17 @@ import type { FeedbackRecord, LearnerRecord, ReplyCost } from "./records.js";
 /** No user's file has such a name, so no ledger lists them. */
 const REPLY_FILE = /^(chatcmpl-|resp_)[0-9a-f]{32}\.json$/;
 const SNAPSHOT = "snapshot.json";
+const RESTORE_ADVICE = "Restore it from a copy, or delete the learner.";
 
-/** What a snapshot has besides the learner's own. Those of release 7ab7e41 have neither. */
+/** What a snapshot holds besides the learner's state. Snapshots of release 7ab7e41 have neither field. */
 interface Committed {
-  /** The line that commits it, from which a torn one is restored. */
+  /** The log line that commits the state, from which a torn line is restored. */
   feedback?: FeedbackRecord;
-  /** Of the state's other files. */
+  /** The hashes of the state's other files. */
   sha256?: FileHashes;
 }
 
-/** Stands for a line that is lost, though its lesson isn't. */
+/** A placeholder for a feedback that was learned, but whose log line is lost. */
 function lostFeedback(t: number): FeedbackRecord {
   return { t, time: "", id: "", key: "", prompt: "", question: "", output: "", steps: [] };
 }
@@ -47,7 +49,7 @@ export class LearnerFolder {
   readonly root: string;
   readonly record: string;
   readonly report: ReportFolder;
-  /** Held by the server of the folder above. */
+  /** Held by the server that serves the parent folder. */
   readonly serverLock: string;
   private readonly logs: Record<"feedback" | "replies", string>;
   private readonly replies: string;
@@ -67,20 +69,20 @@ export class LearnerFolder {
     return existsSync(this.record);
   }
 
-  /** Not if it is a link, or is spelt otherwise on a disk that ignores case. */
+  /** False if the folder is a link, or is spelt otherwise on a disk that ignores case. */
   private async isNamedAsOnDisk(): Promise<boolean> {
     const entries = await readdir(dirname(this.root), { withFileTypes: true }).catch(() => []);
     return entries.some((entry) => entry.name === basename(this.root) && entry.isDirectory());
   }
 
-  /** After `t` feedbacks. */
+  /** The folder of the state after `t` feedbacks. */
   state(t: number): string {
     return join(this.root, "states", String(t));
   }
 
   async readRecord(): Promise<LearnerRecord> {
     const record = await readChecksummed<LearnerRecord>(this.record);
-    if (!record) throw new InputError(`${this.record} is damaged. Restore it from a copy, or delete the learner.`);
+    if (!record) throw new InputError(`${this.record} is damaged. ${RESTORE_ADVICE}`);
     if (record.formatVersion > FORMAT_VERSION)
       throw new InputError(`${this.root} was written by a newer gainchain. Upgrade gainchain.`);
     // A folder that was copied or renamed is a learner of that name.
@@ -89,7 +91,7 @@ export class LearnerFolder {
 
   /** The feedback that made a state later than `t`, if that state was committed and only its line is torn. */
   private async tornFeedback(t: number, endsTorn: boolean): Promise<FeedbackRecord[]> {
-    const states = (await readdir(dirname(this.state(t))).catch(ifMissing)) ?? [];
+    const states = await namesIn(dirname(this.state(t)));
     const latest = Math.max(t, ...states.map(Number).filter(Number.isInteger));
     const snapshot = latest > t && (await readChecksummed<Committed>(join(this.state(latest), SNAPSHOT)));
     if (!snapshot) return [];
@@ -109,7 +111,7 @@ export class LearnerFolder {
     return { ...log, records: history, restored };
   }
 
-  /** One for each feedback that the latest state has had. */
+  /** One record for each feedback that the latest state has learned. */
   async readFeedback(): Promise<FeedbackRecord[]> {
     return (await this.readHistory()).records;
   }
@@ -121,8 +123,7 @@ export class LearnerFolder {
   async readSnapshot<Snapshot>(t: number): Promise<Snapshot> {
     const path = join(this.state(t), SNAPSHOT);
     const snapshot = await readChecksummed<Snapshot>(path);
-    if (!snapshot)
-      throw new InputError(`${path} is missing or damaged. Restore it from a copy, or delete the learner.`);
+    if (!snapshot) throw new InputError(`${path} is missing or damaged. ${RESTORE_ADVICE}`);
     return snapshot;
   }
 
@@ -139,12 +140,12 @@ export class LearnerFolder {
     const { feedback, sha256 = {} } = await this.readSnapshot<Committed>(t);
     const isOther = feedback && key && feedback.key !== key;
     const damage = isOther ? `${this.state(t)} is of other feedback` : await findDamage(this.state(t), sha256, job);
-    if (damage) throw new InputError(`${damage}. Restore it from a copy, or delete the learner.`);
+    if (damage) throw new InputError(`${damage}. ${RESTORE_ADVICE}`);
   }
 
-  /** Completes or takes away what a crash or a failed call left, and returns the feedback that counts. */
+  /** Completes or rolls back what a crash or a failed call left, and returns the committed feedback. */
   repair(job: Job): Promise<FeedbackRecord[]> {
-    return this.holding(job, async () => {
+    return this.locked(job, async () => {
       const { records, restored, wholeLines, endsTorn } = await this.readHistory();
       if (restored.length > 0) await writeDurably(this.logs.feedback, wholeLines + jsonLinesText(restored));
       else if (endsTorn) await truncate(this.logs.feedback, Buffer.byteLength(wholeLines));
@@ -163,7 +164,7 @@ export class LearnerFolder {
     saveTensors: (folder: string) => Promise<void>,
     job: Job,
   ): Promise<void> {
-    return this.holding(job, async () => {
+    return this.locked(job, async () => {
       await this.ledger.replaceFolder(this.state(feedback.t), async (aside) => {
         await saveTensors(aside);
         await writeChecksummed(join(aside, SNAPSHOT), { ...snapshot, feedback, sha256: await hashFiles(aside, job) });
@@ -180,16 +181,17 @@ export class LearnerFolder {
   }
 
   /**
-   * The latest state, for use outside the server. Its checkpoint is linked to a place of its own, which outlives later
-   * feedback. `checkpoint` is undefined where no weight has changed.
+   * The latest state, for use outside the server. Its checkpoint is hard-linked into checkpoints/, where it outlives
+   * later feedback. `checkpoint` is undefined where no weight has changed.
    */
   freeze<Snapshot>(job: Job): Promise<{ t: number; snapshot?: Snapshot; checkpoint?: string | undefined }> {
-    return this.holding(job, async () => {
+    return this.locked(job, async () => {
       const latest = (await this.readFeedback()).at(-1);
       if (!latest) return { t: 0 };
       const { t } = latest;
       await this.checkState(latest, job);
-      const [model, frozen] = [join(this.state(t), "model"), join(this.root, "checkpoints", String(t))];
+      const model = join(this.state(t), "model");
+      const frozen = join(this.root, "checkpoints", String(t));
       if (existsSync(model) && !existsSync(frozen)) {
         await this.ledger.replaceFolder(frozen, async (aside) => {
           for (const file of await filesUnder(model)) {
@@ -222,9 +224,9 @@ export class LearnerFolder {
   async erase(job: Job): Promise<void> {
     if (!(await this.ledger.owns(this.record)))
       throw new InputError(`gainchain didn't write ${this.record}, so it stays.`);
-    await this.holding(job, async () => {
+    await this.locked(job, async () => {
       await writeDurably(this.logs.feedback, "");
-      for (const file of (await readdir(this.replies).catch(ifMissing)) ?? [])
+      for (const file of await namesIn(this.replies))
         if (REPLY_FILE.test(file) || file.endsWith(ASIDE_SUFFIX)) await remove(join(this.replies, file));
       await removeHalfWritten(dirname(this.state(0)));
       await this.report.ledger.remove(this.root);
@@ -232,7 +234,7 @@ export class LearnerFolder {
       await this.ledger.remove(...(await this.ledger.files()).filter((file) => file !== this.record), this.record);
     });
     for (const lock of [this.report.lock, this.lock]) await remove(lock);
-    // Each stays if it holds a user's file.
+    // `rmdir` leaves a folder that holds a user's file.
     for (const folder of [this.replies, join(this.root, LEDGER_FOLDER), this.root]) await rmdir(folder).catch(() => {});
   }
 
@@ -240,7 +242,7 @@ export class LearnerFolder {
     return join(this.root, LEDGER_FOLDER, "learner.lock");
   }
 
-  private holding<Result>(job: Job, work: () => Promise<Result>): Promise<Result> {
+  private locked<Result>(job: Job, work: () => Promise<Result>): Promise<Result> {
     return withLock(this.lock, job, () => {}, work);
   }
 }
@@ -251,9 +253,6 @@ export function serverLockOf(learners: string): string {
 
 /** The learners in a folder of them. */
 export async function learnersIn(folder: string): Promise<LearnerFolder[]> {
-  const names = (await readdir(folder).catch(ifMissing)) ?? [];
-  return names
-    .sort()
-    .map((name) => new LearnerFolder(join(folder, name)))
-    .filter(({ exists }) => exists);
+  const learners = (await namesIn(folder)).sort().map((name) => new LearnerFolder(join(folder, name)));
+  return learners.filter(({ exists }) => exists);
 }

@@ -9,7 +9,7 @@ import type { Spent } from "../run/results.js";
 export interface LearnerRecord {
   formatVersion: number;
   name: string;
-  /** The method's, when the learner was made. */
+  /** The method's settings when the learner was made. */
   settings: { method: string };
   setup: PhaseSetup;
   /** The served state that it started from, which is also its stateless control. */
@@ -23,11 +23,11 @@ export interface FeedbackRecord {
   /** Counted from 1. */
   t: number;
   time: string;
-  /** The reply's. */
+  /** The id of the reply that the feedback is about. */
   id: string;
-  /** Which of its choices, unless the first. */
+  /** Which of the reply's choices, unless the first. */
   index?: number;
-  /** A hash of the call, by which a repeat of it is known. */
+  /** A hash of the request, which makes a repeat of it idempotent. */
   key: string;
   /** A hash of the whole prompt, and the start of its last message. */
   prompt: string;
@@ -41,7 +41,7 @@ export interface FeedbackRecord {
   steps: Step[];
   /** The cost of the stateless reply. */
   measuring?: Spent;
-  /** Why it taught nothing, if it didn't. */
+  /** Why the feedback taught nothing, if it didn't. */
   shortfall?: string;
 }
 

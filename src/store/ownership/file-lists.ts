@@ -3,11 +3,12 @@
 import { readdir, readFile } from "node:fs/promises";
 import { dirname, join, relative, sep } from "node:path";
 import { groupBy, uniq } from "es-toolkit";
+import pLimit from "p-limit";
 import { z } from "zod";
 import { codeOf, ifMissing } from "../../support/errors.js";
 import { ASIDE_SUFFIX, remove, removeHalfWritten, removeIfEmpty, writeDurably } from "../../support/files/durable.js";
 import { jsonText } from "../../support/json.js";
-import { type OutputKind, RECOGNISERS } from "./recognise.js";
+import { type OutputKind, recogniseFiles } from "./recognise.js";
 
 export const LEDGER_FOLDER = ".gainchain";
 
@@ -15,15 +16,15 @@ const entries = z.array(z.string().refine((file) => !file.split(sep).includes(".
 
 export class FileLists {
   readonly main: string;
-  private readonly ofPhases: string;
-  private latest: Promise<unknown> = Promise.resolve();
+  private readonly phaseLists: string;
+  private readonly serialised = pLimit(1);
 
   constructor(
     private readonly root: string,
     private readonly kind: OutputKind,
   ) {
     this.main = join(root, LEDGER_FOLDER, `${kind}-files.json`);
-    this.ofPhases = join(root, LEDGER_FOLDER, `${kind}-phases`);
+    this.phaseLists = join(root, LEDGER_FOLDER, `${kind}-phases`);
   }
 
   /** The listed files at or under `path`. */
@@ -37,9 +38,9 @@ export class FileLists {
       .map((file) => join(this.root, file));
   }
 
-  /** Changes are made in turn, since a state is saved in the background. */
+  /** Changes are serialised, since a training state is saved in the background. */
   change(action: "add" | "delete", paths: string[]): Promise<void> {
-    const changed = this.latest.then(async () => {
+    return this.serialised(async () => {
       const named = paths.map((path) => relative(this.root, path));
       // The main list holds phases' files too where an earlier release wrote it, or where it was lost.
       const affected = [...named, ...(await this.read([this.main]))];
@@ -50,26 +51,24 @@ export class FileLists {
       // The main list last, so that an entry which leaves it is already in another.
       for (const list of [...lists, this.main]) await this.write(list, byList[list] ?? []);
     });
-    this.latest = changed.catch(() => {});
-    return changed;
   }
 
   async removeHalfWritten(): Promise<void> {
     await remove(this.main + ASIDE_SUFFIX);
-    await removeHalfWritten(this.ofPhases);
+    await removeHalfWritten(this.phaseLists);
   }
 
   private listOf(file: string): string {
     if (this.kind !== "run" || !file.startsWith(`phases${sep}`)) return this.main;
-    return join(this.ofPhases, `${file.split(sep)[1]}.json`);
+    return join(this.phaseLists, `${file.split(sep)[1]}.json`);
   }
 
   private async listsOfPhases(): Promise<string[]> {
-    const names = (await readdir(this.ofPhases).catch(ifMissing)) ?? [];
-    return names.filter((name) => name.endsWith(".json")).map((name) => join(this.ofPhases, name));
+    const names = (await readdir(this.phaseLists).catch(ifMissing)) ?? [];
+    return names.filter((name) => name.endsWith(".json")).map((name) => join(this.phaseLists, name));
   }
 
-  /** Where the main list is lost, or any is damaged, the folder's files are told by what they hold. */
+  /** If the main list is lost, or any list is damaged, the folder's files are recognised by their content. */
   private async read(lists: string[]): Promise<string[]> {
     const files: string[][] = [];
     for (const list of uniq(lists)) {
@@ -77,7 +76,7 @@ export class FileLists {
         files.push(entries.parse(JSON.parse(await readFile(list, "utf8"))));
       } catch (error) {
         if (list !== this.main && codeOf(error) === "ENOENT") continue;
-        const recognised = await RECOGNISERS[this.kind](this.root);
+        const recognised = await recogniseFiles(this.root, this.kind);
         files.push(recognised.filter((file) => list === this.main || this.listOf(file) === list));
       }
     }

@@ -1,5 +1,5 @@
-// Pruning, --replace, a new export and deleting a learner all remove checkpoints. So a learner, a chain or a server that
-// stands on one of those has hard links to its files, and none of them needs to know who else does.
+// Pruning, --replace, a new export and deleting a learner all remove checkpoints. So a learner, a chain or a server
+// that depends on such a checkpoint keeps hard links to its files, and needs no reference counting.
 
 import { randomUUID } from "node:crypto";
 import { existsSync, realpathSync, statSync } from "node:fs";
@@ -22,7 +22,7 @@ import { Ledger } from "./ledger.js";
 /** Folders by the digest that they are looked for under. */
 export type ModelParts = Map<string, string>;
 
-/** The run, learner or export that a checkpoint belongs to. Undefined for a user's own, which gainchain never deletes. */
+/** The run, learner or export that a checkpoint belongs to. Undefined for a user's, which gainchain never deletes. */
 function ownerOf(checkpoint: string): string | undefined {
   if (!existsSync(checkpoint)) return undefined;
   const folder = realpathSync(checkpoint);
@@ -35,7 +35,7 @@ function ownerOf(checkpoint: string): string | undefined {
   });
 }
 
-/** From the top down: an adapter, an exact state and a whole checkpoint, where it has each. */
+/** A checkpoint's folders from the top down: its adapter, exact state and whole checkpoint, where it has each. */
 export function foldersOf({ folder, changes, base }: OpenedCheckpoint): string[] {
   return uniq(compact([folder, changes, base]));
 }
@@ -47,7 +47,7 @@ async function placeFiles(from: string, to: string, place: (from: string, to: st
   }
 }
 
-/** Those of a model's folders that gainchain may delete. `digest` is the model's. */
+/** The folders of a model that gainchain may delete. `digest` is the model's. */
 export async function deletableParts(digest: string, checkpoint: OpenedCheckpoint): Promise<ModelParts> {
   const parts: ModelParts = new Map();
   let name: string | undefined = digest;
@@ -60,7 +60,7 @@ export async function deletableParts(digest: string, checkpoint: OpenedCheckpoin
 
 /** Returns where the parts now are. They are copied if `root` is on another disk. */
 export async function keepParts(root: string, parts: ModelParts): Promise<ModelParts> {
-  // Bases first, so that a model which is there is whole.
+  // Bases first, so that a kept model always has its base.
   for (const [digest, folder] of [...parts].reverse()) {
     const kept = keptFolder(root, digest);
     if (existsSync(kept)) continue;
@@ -93,7 +93,7 @@ export function withKeptModels(root: string, plan: ChainPlan): ChainPlan {
   return { ...plan, model: current(plan.model), baseline: current(plan.baseline) };
 }
 
-/** Keeps what a chain began from, and lets go of what it no longer needs. */
+/** Links the models that a chain began from into its run folder, and drops the links that it no longer needs. */
 export async function keepModelsOf(root: string, { model, baseline }: ChainPlan, job: Job): Promise<void> {
   const parts: ModelParts = new Map();
   try {
@@ -118,7 +118,7 @@ function serversFolder(root: string): string {
   return join(root, LEDGER_FOLDER, "servers");
 }
 
-/** Frees what was held in `root` by servers that have ended, however they did. */
+/** Removes the links that servers left in `root`, once their locks show that they have ended. */
 export async function releaseEndedServers(root: string): Promise<void> {
   const servers = serversFolder(root);
   for (const entry of await readdir(servers, { withFileTypes: true }).catch(() => [])) {
@@ -130,7 +130,9 @@ export async function releaseEndedServers(root: string): Promise<void> {
   for (const folder of [servers, dirname(servers), root]) await rmdir(folder).catch(() => {});
 }
 
-/** Lends `work` links to a checkpoint's files. Where none can be made, as in a read-only run, it gets the folder itself. */
+/**
+ * Runs `work` with hard links to a folder's files, or with the folder itself where none can be made (a read-only run).
+ */
 async function holdingFolder<Result>(
   folder: string,
   job: Job,
@@ -142,25 +144,21 @@ async function holdingFolder<Result>(
   let isHeld = false;
   const tidy = (): Promise<void> => releaseEndedServers(root).catch(() => {});
   await tidy();
+  async function linkAndWork(): Promise<Result> {
+    await mkdir(held);
+    await placeFiles(folder, held, link);
+    isHeld = true;
+    return work(held);
+  }
   try {
-    return await withLock(
-      `${held}.lock`,
-      job,
-      () => {},
-      async () => {
-        await mkdir(held);
-        await placeFiles(folder, held, link);
-        isHeld = true;
-        return work(held);
-      },
-    ).finally(tidy);
+    return await withLock(`${held}.lock`, job, () => {}, linkAndWork).finally(tidy);
   } catch (error) {
     if (isHeld) throw error;
     return work(folder);
   }
 }
 
-/** Lends `work` the same checkpoint, in folders that no gainchain command deletes meanwhile. */
+/** Runs `work` with the same checkpoint, in folders that no gainchain command deletes meanwhile. */
 export function holdingCheckpoint<Result>(
   checkpoint: OpenedCheckpoint,
   job: Job,

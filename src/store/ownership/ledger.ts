@@ -1,15 +1,16 @@
 // The one rule of every output folder: gainchain removes and overwrites only files that it wrote, and none that the
-// recipe reads. A file is entered before it is written and struck out after it is removed, so a crash loses none.
+// recipe reads. A file is listed before it is written and unlisted after it is removed, so a crash loses track of none.
 
 import { existsSync } from "node:fs";
-import { lstat, mkdir, readFile, realpath, rename, rm } from "node:fs/promises";
+import { lstat, mkdir, readdir, readFile, realpath, rename, rm } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
 import { InputError, ifMissing } from "../../support/errors.js";
 import { removeIfEmpty, sync, withFolderAside, writeDurably } from "../../support/files/durable.js";
-import { FileLists } from "./file-lists.js";
+import { FileLists, LEDGER_FOLDER } from "./file-lists.js";
 import type { OutputKind } from "./recognise.js";
+import { OUTPUT_KINDS } from "./recognise.js";
 
-/** One kind of output in one folder. Each kind has one writer at a time, so each has a list of its own. */
+/** One kind of output in one folder. Each kind has one writer at a time, so each has a separate list. */
 export class Ledger {
   readonly lists: FileLists;
   /** The real paths of what the recipe reads. */
@@ -51,9 +52,9 @@ export class Ledger {
     for (const path of paths) if (await this.isRead(path)) await this.checkUnread(path);
     const listed = new Set<string>();
     for (const path of paths) {
-      const found = await lstat(path).catch(ifMissing);
-      if (found && !listed.has(path)) for (const file of await this.files(dirname(path))) listed.add(file);
-      if (!found || (found.isFile() && listed.has(path))) continue;
+      const stats = await lstat(path).catch(ifMissing);
+      if (stats && !listed.has(path)) for (const file of await this.files(dirname(path))) listed.add(file);
+      if (!stats || (stats.isFile() && listed.has(path))) continue;
       throw new InputError(
         `${path} is in the way, and gainchain didn't write it. Move it, or choose another folder with --out.`,
       );
@@ -61,7 +62,7 @@ export class Ledger {
     await this.lists.change("add", paths);
   }
 
-  /** Leaves a file that already holds its text as it is. Says whether it wrote any. */
+  /** Skips files that already hold their text. Returns whether it wrote any. */
   async writeAll(texts: Map<string, string | Uint8Array>): Promise<boolean> {
     const changed = new Map(texts);
     for (const [path, text] of texts) {
@@ -72,7 +73,7 @@ export class Ledger {
     return changed.size > 0;
   }
 
-  /** Says whether it wrote. */
+  /** Returns whether the file changed. */
   write(path: string, text: string | Uint8Array): Promise<boolean> {
     return this.writeAll(new Map([[path, text]]));
   }
@@ -82,7 +83,7 @@ export class Ledger {
     const gone: string[] = [];
     for (const path of paths) await this.checkUnread(path);
     for (const path of paths) gone.push(...(await this.removeFiles(path)));
-    if (gone.length > 0) await this.strikeOut(gone);
+    if (gone.length > 0) await this.unlist(gone);
   }
 
   /**
@@ -94,29 +95,30 @@ export class Ledger {
     fill: (aside: string) => Promise<Result>,
     isUnchanged: (result: Result) => boolean = () => false,
   ): Promise<Result> {
-    // Beside where it really lies, since a file can't be renamed onto another disk.
+    // The temporary folder goes beside the real path, since a file can't be renamed onto another disk.
     const real = (await realpath(folder).catch(ifMissing)) ?? folder;
     return withFolderAside(real, fill, async (result, aside, syncedFiles) => {
       if (isUnchanged(result)) return;
       await this.checkUnread(folder);
-      const [old, files] = [await this.files(folder), await syncedFiles()];
+      const old = await this.files(folder);
+      const files = await syncedFiles();
       const paths = new Set(files.map((file) => join(folder, file)));
       await this.claim(...paths);
       await this.removeFiles(folder);
-      // Whole, unless the folder still holds a user's files or this list.
+      // One rename of the whole folder, unless the old one still holds a user's files or this ledger's list.
       for (const file of existsSync(folder) ? files : [""]) {
         const target = join(folder, file);
         await mkdir(dirname(target), { recursive: true });
         await rename(join(aside, file), target);
         await sync(dirname(target));
       }
-      await this.strikeOut(old.filter((path) => !paths.has(path)));
+      await this.unlist(old.filter((path) => !paths.has(path)));
     });
   }
 
-  /** Strikes out what was claimed and never written, or has been deleted, so that a user may have those names. */
+  /** Unlists files that were claimed and never written, or have been deleted, so that a user may have those names. */
   async forgetMissing(): Promise<void> {
-    await this.strikeOut((await this.files()).filter((file) => !existsSync(file)));
+    await this.unlist((await this.files()).filter((file) => !existsSync(file)));
   }
 
   private async isRead(file: string): Promise<boolean> {
@@ -124,11 +126,12 @@ export class Ledger {
   }
 
   private async removeFiles(path: string): Promise<string[]> {
-    const [files, realRoot] = [await this.files(path), await realpath(this.root).catch(ifMissing)];
-    const above = path === this.root ? realRoot : await realpath(dirname(path)).catch(ifMissing);
+    const files = await this.files(path);
+    const parent = path === this.root ? path : dirname(path);
+    const realParent = await realpath(parent).catch(ifMissing);
     for (const file of files) {
-      // A link within `path` is the user's, who has moved what it points to, perhaps in order to keep it.
-      const direct = above && join(above, relative(path === this.root ? path : dirname(path), file));
+      // A link within `path` is the user's, who has moved its target, perhaps in order to keep it.
+      const direct = realParent && join(realParent, relative(parent, file));
       if ((await realpath(file).catch(ifMissing)) === direct && direct && (await lstat(file)).isFile()) await rm(file);
       let folder = dirname(file);
       while (folder !== this.root && (await removeIfEmpty(folder))) folder = dirname(folder);
@@ -136,7 +139,34 @@ export class Ledger {
     return files;
   }
 
-  private strikeOut(paths: string[]): Promise<void> {
+  private unlist(paths: string[]): Promise<void> {
     return this.lists.change("delete", paths);
   }
+}
+
+/** A folder for one command's output, which must be new or empty, or hold such output already. */
+export async function outputFolder(path: string, kind: OutputKind, output: string): Promise<Ledger> {
+  const ledger = new Ledger(path, kind);
+  const isEmpty = !existsSync(path) || (await readdir(path).catch(ifMissing))?.length === 0;
+  if (isEmpty || (await ledger.files()).length > 0) return ledger;
+  throw new InputError(`${path} holds something other than ${output}. Choose another folder with --out.`);
+}
+
+/** Answers, and what the runs of a sweep share. No user's file has such a name, so no list holds them. */
+const NAMED_BY_HASH = /\/(answers|shared\.cache)\/[0-9a-f]{32}[^/]*$/;
+const TEMPORARY = /\/(run|report)\.lock$|\.gainchain\.partial(\/|$)/;
+
+/** The `files` under `top`, less gainchain's output: a run may lie in the folder that it reads its data from. */
+export async function withoutOutput(top: string, files: string[]): Promise<string[]> {
+  const folders = new Set([top]);
+  for (const file of files) {
+    for (let folder = dirname(file); folder.length > top.length; folder = dirname(folder)) folders.add(folder);
+  }
+  const outputs = new Set<string>();
+  for (const folder of [...folders].filter((folder) => existsSync(join(folder, LEDGER_FOLDER)))) {
+    for (const kind of OUTPUT_KINDS) for (const file of await new Ledger(folder, kind).files()) outputs.add(file);
+  }
+  return files.filter(
+    (file) => !outputs.has(file) && !NAMED_BY_HASH.test(file) && !TEMPORARY.test(file.slice(top.length)),
+  );
 }

@@ -9,7 +9,7 @@ import { type ChainPlan, isTrained } from "../../core/plan.js";
 import { readJson } from "../../support/files/text-files.js";
 import { jsonText } from "../../support/json.js";
 import type { CodeHistory, CodeVersion } from "../../support/user-code/code.js";
-import { RunCodeHistory } from "../../support/user-code/history.js";
+import { RunCodeHistory } from "../../support/user-code/module.js";
 import { readRunRecord } from "./records.js";
 import type { RunFolder } from "./run-folder.js";
 import { sweepAbove } from "./sweep.js";
@@ -18,8 +18,8 @@ import { sweepAbove } from "./sweep.js";
 async function timesOfUse(folder: RunFolder, plan: ChainPlan): Promise<Map<string, number>> {
   const times = new Map<string, number>();
   async function note(digest: string | undefined, file: string): Promise<void> {
-    const written = digest && (await stat(file).catch(() => undefined));
-    if (written) times.set(digest, Math.min(written.mtimeMs, times.get(digest) ?? Infinity));
+    const stats = digest && (await stat(file).catch(() => undefined));
+    if (stats) times.set(digest, Math.min(stats.mtimeMs, times.get(digest) ?? Infinity));
   }
   const manifest = join(folder.jsonl, MANIFEST_FILE);
   for (const { module, environment } of Object.values(plan.data.scoring ?? {})) {
@@ -34,7 +34,7 @@ async function timesOfUse(folder: RunFolder, plan: ChainPlan): Promise<Map<strin
   return times;
 }
 
-/** A sweep's new run starts from what another knows, since they share answers and are compared. */
+/** A sweep's new run starts from a sibling's history, since the runs share answers and are compared. */
 async function plannedRun(folder: RunFolder): Promise<{ run: RunFolder; plan: ChainPlan } | undefined> {
   const sweep = await sweepAbove(folder);
   for (const run of [folder, ...(sweep?.record.runs.map((member) => sweep.folder.run(member)) ?? [])]) {
@@ -53,10 +53,10 @@ export async function readCodeHistory(folder: RunFolder): Promise<CodeHistory> {
   return new RunCodeHistory(versions, planned && (await timesOfUse(planned.run, planned.plan)));
 }
 
-/** Writes it now, and whenever it grows. */
+/** Writes imports.json now, and whenever the history grows. */
 export async function keepCodeHistory({ imports, ledger }: RunFolder, history: CodeHistory | undefined): Promise<void> {
   if (!history) return;
-  const inTurn = pLimit(1);
-  history.save = () => inTurn(() => ledger.write(imports, jsonText(history.versions)));
+  const serialised = pLimit(1);
+  history.save = () => serialised(() => ledger.write(imports, jsonText(history.versions)));
   if (history.versions.length > 0) await history.save();
 }

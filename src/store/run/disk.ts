@@ -21,37 +21,39 @@ import { hasExactState } from "./whole-checkpoint.js";
 
 type Keep = StoredRecipe["checkpoints"]["keep"];
 
-/** Two are kept while a third is written. */
+/** Two saved states are kept while a third is written. */
 const STATES_AT_ONCE = 3;
 
-/** With patience, those of its last two best steps stay too. */
+/** With patience, the states of the last two best steps stay too. */
 const BEST_STATES = 2;
 
-/** Those of the trial in hand, and of the best one so far. */
+/** The bytes of saved states: those of the current trial, and of the best trial so far. */
 function statesNeeded(training: Training): number {
-  const each = trialsOf(training).map(
+  const perTrial = trialsOf(training).map(
     ({ estimate, validating }) => estimate.stateBytes * (STATES_AT_ONCE + (validating?.patience ? BEST_STATES : 0)),
   );
-  return sum(each.toSorted((a, b) => b - a).slice(0, 2));
+  return sum(perTrial.toSorted((a, b) => b - a).slice(0, 2));
 }
 
-/** With a little to spare for answers and reports, which would otherwise find the disk full. */
+/**
+ * The bytes for a whole checkpoint, with 5% to spare for answers and reports, which would otherwise find the disk full.
+ */
 export function roomForWhole({ estimate }: Training): number {
   return 1.05 * estimate.checkpointBytes;
 }
 
-type Storing = Pick<StoredRecipe, "checkpoints"> & { engine: { kind: string } };
+type StorageSettings = Pick<StoredRecipe, "checkpoints"> & { engine: { kind: string } };
 
 function largestOf(training: Training, bytesOf: (trial: Training) => number): number {
   return Math.max(...trialsOf(training).map(bytesOf));
 }
 
-/** The most that these phases take at once, by kind. Hard links make it less. */
-function needsOf(phases: PlannedPhase[], { checkpoints: { keep }, engine }: Storing) {
+/** The peak disk use of these phases, by kind of file. Hard links make the real use less. */
+function needsOf(phases: PlannedPhase[], { checkpoints: { keep }, engine }: StorageSettings) {
   const trainings = phases.map((phase) => trainingsOf(phase).map(({ training }) => training));
   const isExact = ({ identity }: Training): boolean => engine.kind === "torch" && !identity.handOver;
   function largestFirst(bytesOf: (trial: Training) => number): number[] {
-    return trainings.map((both) => sumBy(both, (training) => largestOf(training, bytesOf))).sort((a, b) => b - a);
+    return trainings.map((ofPhase) => sumBy(ofPhase, (training) => largestOf(training, bytesOf))).sort((a, b) => b - a);
   }
   const kept = (sizes: number[]): number => sum(sizes.slice(0, keep === "all" ? undefined : keep + 1));
   const changes = (trial: Training): number => (isExact(trial) ? 4 * trial.estimate.trainedValues : 0);
@@ -65,19 +67,19 @@ function needsOf(phases: PlannedPhase[], { checkpoints: { keep }, engine }: Stor
   return {
     handedOver: adapters + kept(others),
     savedStates: Math.max(0, ...trainings.flat().map(statesNeeded)),
-    /** The whole checkpoints that are made from exact states, and so can give way. */
+    /** Whole checkpoints that are made from exact states, and so can be evicted. */
     wholes: kept(largestFirst(wholeOf)),
     oneWhole: Math.max(0, ...trainings.flat().map((training) => (isExact(training) ? roomForWhole(training) : 0))),
   };
 }
 
-/** If no whole checkpoint has to give way. */
-export function diskNeeded(phases: PlannedPhase[], recipe: Storing): number {
+/** The disk space needed if no whole checkpoint is evicted. */
+export function diskNeeded(phases: PlannedPhase[], recipe: StorageSettings): number {
   const { handedOver, savedStates, wholes } = needsOf(phases, recipe);
   return handedOver + savedStates + wholes;
 }
 
-export function diskToTrain(phases: PlannedPhase[], recipe: Storing): number {
+export function diskToTrain(phases: PlannedPhase[], recipe: StorageSettings): number {
   const { handedOver, savedStates } = needsOf(phases, recipe);
   return handedOver + savedStates;
 }
@@ -94,19 +96,23 @@ async function sizeUnder(folder: string): Promise<number> {
 }
 
 /** Refuses to begin what there is no room to finish, with one whole checkpoint. Returns the phases that are still to train. */
-export async function checkDisk(folder: RunFolder, plan: ChainPlan, recipe: Storing): Promise<Set<PlannedPhase>> {
+export async function checkDisk(
+  folder: RunFolder,
+  plan: ChainPlan,
+  recipe: StorageSettings,
+): Promise<Set<PlannedPhase>> {
   const unfinished = new Set<PlannedPhase>();
-  let givesWay = 0;
+  let evictable = 0;
   for (const phase of plan.phases) {
     for (const { training, reset } of trainingsOf(phase)) {
       const files = folder.training(phase.name, reset);
       const record = await finishedRecord(files, training);
       if (!record) unfinished.add(phase);
-      else if (hasExactState(record) && !unfinished.has(phase)) givesWay += await sizeUnder(files.model);
+      else if (hasExactState(record) && !unfinished.has(phase)) evictable += await sizeUnder(files.model);
     }
   }
   const { handedOver, savedStates, oneWhole } = needsOf([...unfinished], recipe);
-  let needed = handedOver + Math.max(savedStates, oneWhole) - givesWay;
+  let needed = handedOver + Math.max(savedStates, oneWhole) - evictable;
   for (const { name } of unfinished) needed -= await sizeUnder(folder.training(name).root);
   const free = await freeBytes(folder);
   if (needed <= free) return unfinished;
@@ -131,18 +137,18 @@ export async function prune(
   const weighted = evaluated.filter(hasWeights);
   const records = await Promise.all(weighted.map(({ name }) => readPhaseRecord(folder.training(name))));
   // A refused phase has no checkpoint to keep, and the next starts from the one before it.
-  const oldestKept = weighted.filter((phase, place) => ownsCheckpoint(phase, records[place])).at(-keep);
+  const oldestKept = weighted.filter((phase, index) => ownsCheckpoint(phase, records[index])).at(-keep);
   for (const phase of oldestKept ? weighted.slice(0, weighted.indexOf(oldestKept)) : []) {
     for (const { reset } of trainingsOf(phase)) {
-      const own = folder.training(phase.name, reset);
-      const record = await readPhaseRecord(own);
-      const parts = prunedFolders(own, record);
+      const files = folder.training(phase.name, reset);
+      const record = await readPhaseRecord(files);
+      const parts = prunedFolders(files, record);
       if ((await Promise.all(parts.map((part) => folder.ledger.firstRead(part)))).some(Boolean)) continue;
-      await release(own);
+      await release(files);
       if (record?.digest && !record.pruned) {
         // Marked first, or a crash in between would look like damage and bring it back.
-        await recordTraining(own, { ...record, pruned: true });
-        job.emit({ type: "info", message: `Deleting ${own.model} (checkpoints.keep is ${keep})` });
+        await recordTraining(files, { ...record, pruned: true });
+        job.emit({ type: "info", message: `Deleting ${files.model} (checkpoints.keep is ${keep})` });
       }
       await folder.ledger.remove(...parts);
     }

@@ -1,15 +1,14 @@
 // Copies a run's first phases into another folder.
 
 import { constants, existsSync } from "node:fs";
-import { copyFile, link, mkdir, readdir, rename } from "node:fs/promises";
+import { copyFile, link, mkdir, rename } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
-import { ifMissing } from "../../support/errors.js";
-import { ASIDE_SUFFIX, remove, sync } from "../../support/files/durable.js";
+import { ASIDE_SUFFIX, namesIn, remove, sync } from "../../support/files/durable.js";
 import { type Job, throwIfStopped } from "../../support/job.js";
 import type { RunFolder } from "./run-folder.js";
 
-/** Weights are hard links where they can be: no run changes a file in place, and either can be deleted alone. */
-async function place(from: string, to: string): Promise<void> {
+/** Weights are hard-linked where possible: no run changes a file in place, and either copy can be deleted alone. */
+async function copyDurably(from: string, to: string): Promise<void> {
   const aside = to + ASIDE_SUFFIX;
   await mkdir(dirname(to), { recursive: true });
   await remove(aside);
@@ -19,21 +18,19 @@ async function place(from: string, to: string): Promise<void> {
   await rename(aside, to);
 }
 
-/** With all stored answers, so that nothing is evaluated again. Their predictions are made anew from those. */
+/** Copies all stored answers too, so that nothing is evaluated again. Predictions are rebuilt from the answers. */
 export async function copyPhases(from: RunFolder, to: RunFolder, phases: string[], job: Job): Promise<void> {
-  const moved = (file: string): string => join(to.root, relative(from.root, file));
+  const targetOf = (file: string): string => join(to.root, relative(from.root, file));
   const results = new Set(phases.flatMap((name) => Object.values(from.results(name))));
   const files: string[] = [];
   for (const name of phases) files.push(...(await from.ledger.files(from.training(name).root)));
   const kept = files.filter((file) => !results.has(file) && existsSync(file));
-  const answers = ((await readdir(from.answers).catch(ifMissing)) ?? []).filter((name) =>
-    /^[0-9a-f]{32}\.json$/.test(name),
-  );
-  await to.ledger.claim(...kept.map(moved));
+  const answers = (await namesIn(from.answers)).filter((name) => /^[0-9a-f]{32}\.json$/.test(name));
+  await to.ledger.claim(...kept.map(targetOf));
   // Records last, since each says that its phase is whole.
   const inOrder = kept.toSorted((a, b) => Number(a.endsWith("phase.json")) - Number(b.endsWith("phase.json")));
   for (const file of [...answers.map((name) => join(from.answers, name)), ...inOrder]) {
     throwIfStopped(job);
-    if (!existsSync(moved(file))) await place(file, moved(file));
+    if (!existsSync(targetOf(file))) await copyDurably(file, targetOf(file));
   }
 }

@@ -1,4 +1,4 @@
-// run.json and phase.json.
+// A run's records: run.json, each training's phase.json, and tracked.json.
 
 import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
@@ -40,7 +40,7 @@ export interface GivenCheckpoints {
 
 export interface RunTime {
   wallSeconds: number;
-  /** In the engine's calls that train and evaluate. */
+  /** The time in the engine's calls that train and evaluate. */
   busySeconds: number;
 }
 
@@ -53,7 +53,7 @@ export interface RunRecord<Recipe extends StoredRecipe = StoredRecipe> {
   given?: GivenCheckpoints | undefined;
   /** Null until the data is first prepared. */
   plan: ChainPlan | null;
-  /** Both are of the latest process that computed something. */
+  /** `versions` and `hardware` are of the latest process that computed something. */
   versions: Record<string, string>;
   hardware: (Omit<EngineInfo, "versions"> & { cpu: string }) | null;
   /** Summed over the commands that computed something, less any that were killed. */
@@ -61,18 +61,18 @@ export interface RunRecord<Recipe extends StoredRecipe = StoredRecipe> {
 }
 
 export interface Decision {
-  /** The settings that `choose` picked, and the place of their training among the trials. */
+  /** The settings that `choose` picked, and the index of their trial. */
   chosen: Record<string, unknown> | null;
   trial: number | null;
-  /** Why the incoming state went on in place of the phase's own, if it did. */
+  /** Why the gate refused the phase and handed on its incoming state, if it did. */
   refusal: string | null;
 }
 
 export interface PhaseRecord extends HandOver, Pick<Training, "id" | "identity" | "settings" | "rows"> {
   pruned: boolean;
-  /** How many the state that it hands on has taken. */
+  /** The steps that the handed-on state has taken. */
   steps: number;
-  /** Where it chose, blended or had a gate. */
+  /** Set if the phase chose, blended or had a gate. */
   decision?: Decision;
 }
 
@@ -81,14 +81,14 @@ export function controllerVersions(): RunRecord["versions"] {
 }
 
 /** `required` is a key that every such record has. */
-export async function readVersioned<Kept extends { formatVersion: number }>(
+export async function readVersioned<Versioned extends { formatVersion: number }>(
   { record: path, ledger }: { record: string; ledger: Ledger },
-  required: keyof Kept,
-): Promise<Kept> {
+  required: keyof Versioned,
+): Promise<Versioned> {
   const record = (await readJson(path).catch(async (error) => {
     if (!(await ledger.owns(path))) return null;
     throw new InputError(`${error.message} Delete it and run the recipe again: finished phases are kept.`);
-  })) as Partial<Kept> | null;
+  })) as Partial<Versioned> | null;
   if (typeof record?.formatVersion === "number" && record.formatVersion > FORMAT_VERSION) {
     throw new InputError(
       `${dirname(path)} has format version ${record.formatVersion}, written by a newer gainchain. ` +
@@ -98,7 +98,7 @@ export async function readVersioned<Kept extends { formatVersion: number }>(
   if (record?.formatVersion !== FORMAT_VERSION || !record[required]) {
     throw new InputError(`${path} isn't the record of a gainchain run. Choose another folder.`);
   }
-  return record as Kept;
+  return record as Versioned;
 }
 
 export async function readRunRecord<Recipe extends StoredRecipe>(
@@ -134,7 +134,7 @@ export async function finishedRecord(
   return record?.id === training.id ? record : undefined;
 }
 
-/** Where the run lay when it was first sent to a tracker. */
+/** Where the run lay when it was first sent to a tracker. That path stays its identity there after the run is moved. */
 export async function firstTrackedAt({ root, ledger }: RunFolder): Promise<string> {
   const path = join(root, "tracked.json");
   const stored = await readChecksummed<{ root: string }>(path);

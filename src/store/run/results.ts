@@ -1,4 +1,4 @@
-// A phase's predictions, and the stored answers that they are made from.
+// A phase's predictions and costs, and the stored answers that predictions are made from.
 
 import { existsSync } from "node:fs";
 import { join } from "node:path";
@@ -13,15 +13,15 @@ import { migratePrediction } from "../migrations.js";
 import { holdingReport } from "../report-files.js";
 import type { RunFolder } from "./run-folder.js";
 
-/** On a validation row. Where a filing's items vote, it has no one answer's loss. */
+/** A prediction on a validation row. It has no `answerLoss` where a filing's items vote. */
 export type RankedPrediction = Prediction & { answerLoss?: number | undefined };
 
-export interface PhasePredictions extends Record<"predictions" | "walkForward" | "online", Prediction[]> {
+interface PhasePredictions extends Record<"predictions" | "walkForward" | "online", Prediction[]> {
   within: (Prediction & { step: number })[];
   validation: RankedPrediction[];
 }
 
-/** Says whether they are new. */
+/** Returns whether the predictions changed. */
 export async function writeResults(
   folder: RunFolder,
   phase: string,
@@ -33,26 +33,26 @@ export async function writeResults(
   for (const kind of ["walkForward", "online", "within", "validation"] as const) {
     if (rows[kind].length > 0) await folder.ledger.write(files[kind], jsonLinesText(rows[kind].map(predictionLine)));
   }
-  // Last, since it is what says that the phase has been evaluated.
+  // Last, since this file marks the phase as evaluated.
   return folder.ledger.write(files.predictions, jsonLinesText(rows.predictions.map(predictionLine)));
 }
 
-export async function readPredictions<Own extends Prediction>(path: string): Promise<Own[]> {
-  return existsSync(path) ? (await readJsonLines<Own>(path)).map(migratePrediction) : [];
+export async function readPredictions<Row extends Prediction>(path: string): Promise<Row[]> {
+  return existsSync(path) ? (await readJsonLines<Row>(path)).map(migratePrediction) : [];
 }
 
 export async function writeLossByPosition(folder: RunFolder, phase: string, losses: object): Promise<void> {
   await folder.ledger.write(folder.results(phase).lossByPosition, jsonText(losses));
 }
 
-export interface Stored<Result> {
+interface Stored<Result> {
   key: string;
   path: string;
   stored: Result | undefined;
   store: (result: Result) => Promise<void>;
 }
 
-/** A file named by everything that decides its content, so that a stale one can never be found. */
+/** A content-addressed result: its file is named by a hash of all its inputs, so a stale one can never be found. */
 export async function storedResult<Result extends object>(
   decidedBy: object,
   { folder, job }: { folder: RunFolder; job: Job },
@@ -79,7 +79,7 @@ export async function withdrawResults(folder: RunFolder, phases: string[], job: 
 }
 
 export interface Spent {
-  /** Read and written. */
+  /** Prompt tokens and generated tokens. */
   tokens: number;
   /** Seconds times the number of processes. */
   deviceSeconds: number;

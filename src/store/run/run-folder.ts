@@ -10,18 +10,18 @@ export const SWEEP_FILE = "sweep.json";
 
 /** The folder of one training: a phase's, or its reset control's. */
 export class TrainingFolder {
-  /** The state that it hands on, unless that is `model` itself. */
+  /** The exact state that the training hands on, unless it hands on `model` itself. */
   readonly exact: string;
   readonly model: string;
   /** Written after a `model` that was made from `exact`. */
   readonly wholeRecord: string;
   readonly adapter: string;
-  /** For reading. The record has the memory itself. */
+  /** A copy of the memory for people to read. The record holds the one that is used. */
   readonly memory: string;
   readonly steps: string;
   readonly events: string;
   readonly states: string;
-  /** What its candidates have scored so far. */
+  /** What the phase's candidates have scored so far. */
   readonly trials: string;
   /** Written last: the training is finished if and only if this is there. */
   readonly record: string;
@@ -42,9 +42,9 @@ export class TrainingFolder {
     this.record = join(root, "phase.json");
   }
 
-  /** Where the training with this place among `count` keeps its steps and states. */
-  trial(place: number, count: number): TrainingFolder {
-    return count > 1 ? new TrainingFolder(join(this.root, "candidates", String(place + 1)), this.ledger) : this;
+  /** The folder of one of `count` trials, for its steps and states. A single trial uses this folder itself. */
+  trial(index: number, count: number): TrainingFolder {
+    return count > 1 ? new TrainingFolder(join(this.root, "candidates", String(index + 1)), this.ledger) : this;
   }
 }
 

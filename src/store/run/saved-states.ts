@@ -42,8 +42,8 @@ export class SavedStates {
   }
 
   private async newestFirst(): Promise<string[]> {
-    const own = (await this.names()).filter((name) => name.startsWith(this.prefix));
-    return own.map((name) => join(this.folder, name));
+    const names = (await this.names()).filter((name) => name.startsWith(this.prefix));
+    return names.map((name) => join(this.folder, name));
   }
 
   async hasOthers(): Promise<boolean> {
@@ -54,7 +54,7 @@ export class SavedStates {
     return join(this.folder, this.prefix + String(step).padStart(9, "0"));
   }
 
-  /** Brings the learner to the newest whole state or, given `step`, to that one's. Says whether there was one. */
+  /** Restores the learner from the newest intact state, or from the state of `step`. Returns whether there was one. */
   async restore(learner: Learner, job: Job, step?: number): Promise<boolean> {
     await removeHalfWritten(this.folder);
     for (const state of await this.newestFirst()) {
@@ -76,14 +76,14 @@ export class SavedStates {
   }
 
   /**
-   * Returns once the learner has written its tensors. Hashing and syncing them goes on while it trains. The states
-   * of `spared` steps stay, however old.
+   * Returns once the learner has written its tensors. Hashing and syncing go on in the background. The states of
+   * `spared` steps are never deleted.
    */
   async save(learner: Learner, spared: number[] = []): Promise<void> {
     await this.settled();
-    await new Promise<void>((written, failed) => {
-      this.syncing = this.write(learner, spared, written);
-      this.syncing.catch(failed);
+    await new Promise<void>((resolve, reject) => {
+      this.syncing = this.write(learner, spared, resolve);
+      this.syncing.catch(reject);
     });
   }
 
@@ -92,7 +92,7 @@ export class SavedStates {
     await this.ledger.replaceFolder(this.pathOf(snapshot.steps.length), async (aside) => {
       await learner.save(aside);
       onWritten();
-      // Saving is what a stop signal asks for, so none may interrupt it.
+      // A stop signal is what asks for a save, so it mustn't interrupt the hashing.
       const sha256 = await hashFiles(aside, { signal: new AbortController().signal });
       await writeChecksummed(join(aside, RECORD), { sha256, ...snapshot } satisfies StateRecord);
     });

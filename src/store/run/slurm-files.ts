@@ -18,7 +18,7 @@ export async function writeJobRecipe({ slurm }: RunFolder, recipe: StoredRecipe)
   await slurm.ledger.write(slurm.recipe, jsonText({ ...recipe, gainchainVersion: packageVersion }));
 }
 
-/** Undefined unless `path` is a job's copy. One with no version was written by release 7ab7e41 or before. */
+/** Undefined unless `path` is a job's copy of a recipe. A copy with no version is from release 7ab7e41 or before. */
 export async function readJobRecipe(path: string): Promise<object | undefined> {
   const { slurm } = new RunFolder(resolve(path, "../.."));
   if (slurm.recipe !== resolve(path) || !(await slurm.ledger.owns(slurm.recipe))) return undefined;

@@ -27,20 +27,18 @@ export function syncStepLog(folder: TrainingFolder): Promise<void> {
 
 function eventOf({ step, loss, learningRate, gradNorm, reward, teacherReward, tokens, seconds }: Step): Buffer {
   const values = { loss, learningRate, gradNorm, reward, teacherReward, tokensPerSecond: tokens / seconds };
-  return scalarEvent(
-    step,
-    Object.entries(values).flatMap(([name, value]): [string, number][] =>
-      value == null ? [] : [[`train/${name}`, value]],
-    ),
+  const scalars = Object.entries(values).flatMap(([name, value]): [string, number][] =>
+    value == null ? [] : [[`train/${name}`, value]],
   );
+  return scalarEvent(step, scalars);
 }
 
 export async function readSteps({ steps }: TrainingFolder): Promise<Step[]> {
   return (await readLog<Step>(steps, "step")).records;
 }
 
-/** Of each of a training's trials. One that chooses nothing is its own one trial. */
+/** The steps of each trial. A training that chooses nothing has one trial. */
 export function stepsOfTrials(folder: TrainingFolder, training: Training | null): Promise<Step[][]> {
   const trials = training ? trialsOf(training) : [];
-  return Promise.all(trials.map((_, place) => readSteps(folder.trial(place, trials.length))));
+  return Promise.all(trials.map((_, index) => readSteps(folder.trial(index, trials.length))));
 }

@@ -24,7 +24,7 @@ export interface Member<Recipe extends StoredRecipe = StoredRecipe> {
 export interface SweepRecord<Recipe extends StoredRecipe = StoredRecipe> {
   formatVersion: number;
   name: string;
-  /** At the commits that all its runs use, whenever they start. */
+  /** Pinned to the commits that all the runs use, whenever they start. */
   models: PlannedModel[];
   runs: Member<Recipe>[];
   keptDefaults: Defaults;
@@ -82,8 +82,8 @@ export async function sweepAt<Recipe extends StoredRecipe>(path: string): Promis
 /** The sweep that a run belongs to, while it lies in that sweep's folder. */
 export async function sweepAbove({ root }: RunFolder): Promise<Sweep | undefined> {
   // A file of that name above a run may be anything, such as the user's recipe.
-  const written = await readJson(join(dirname(root), SWEEP_FILE)).catch(() => null);
-  const sweep = Object.hasOwn(Object(written), "formatVersion") ? await sweepAt(dirname(root)) : undefined;
+  const content = await readJson(join(dirname(root), SWEEP_FILE)).catch(() => null);
+  const sweep = Object.hasOwn(Object(content), "formatVersion") ? await sweepAt(dirname(root)) : undefined;
   return sweep?.record.runs.some(({ folder }) => folder === basename(root)) ? sweep : undefined;
 }
 
@@ -93,7 +93,7 @@ export function variantsOf({ runs }: SweepRecord): string[] {
 
 /** Whether a run's recipe is the one that its sweep lists for it, but for settings that change no result. */
 export function followsSweep(recipe: StoredRecipe, member: Member): boolean {
-  const essence = ({ engine: _e, slurm: _s, report: _r, trackers: _t, ...rest }: StoredRecipe): string =>
+  const resultDigest = ({ engine: _e, slurm: _s, report: _r, trackers: _t, ...rest }: StoredRecipe): string =>
     digest({ ...rest, checkpoints: [rest.checkpoints.dtype, rest.checkpoints.handOver] });
-  return essence(recipe) === essence(member.recipe);
+  return resultDigest(recipe) === resultDigest(member.recipe);
 }

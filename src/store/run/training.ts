@@ -1,7 +1,7 @@
-// The files that one training leaves: its checkpoint, its adapter and its record.
+// The files that one training leaves: its checkpoint, its adapter, its record and its trials' results.
 
 import { join } from "node:path";
-import { range } from "es-toolkit";
+import { mapKeys, range } from "es-toolkit";
 import type { UsedResult } from "../../core/learner.js";
 import { isEmpty, memoryText } from "../../core/memory.js";
 import type { Checkpoint, State } from "../../core/state.js";
@@ -15,10 +15,10 @@ import type { TrainingFolder } from "./run-folder.js";
 import { hasExactState } from "./whole-checkpoint.js";
 
 function under(prefix: string, hashes: FileHashes): FileHashes {
-  return Object.fromEntries(Object.entries(hashes).map(([file, hash]) => [`${prefix}/${file}`, hash]));
+  return mapKeys(hashes, (_, file) => `${prefix}/${file}`);
 }
 
-/** Hashes the files of a folder that is still aside, and syncs them meanwhile. Those that are `known` are not read. */
+/** Hashes the files of a temporary folder, and fsyncs them meanwhile. Files with a `known` hash are not read. */
 async function hashesOf(aside: string, known: FileHashes, job: Job): Promise<FileHashes> {
   const files = (await filesUnder(aside)).filter((file) => !known[file]);
   const [hashes] = await Promise.all([hashFiles(aside, job, files), ...files.map((file) => sync(join(aside, file)))]);
@@ -53,12 +53,12 @@ export async function writeCheckpoint(
 
 export function phaseCheckpoint(
   { folder, parent }: { folder: TrainingFolder; parent: State },
-  written: Pick<Checkpoint, "digest" | "ttt"> & { sha256: FileHashes },
+  checkpoint: Pick<Checkpoint, "digest" | "ttt"> & { sha256: FileHashes },
   pruned = false,
 ): Checkpoint {
-  const whole = hasExactState(written) ? folder.model : undefined;
+  const whole = hasExactState(checkpoint) ? folder.model : undefined;
   const locate = async (): Promise<string> => (whole ? folder.exact : folder.model);
-  return { ...written, locate: pruned ? null : locate, whole, isFromRun: true, origin: parent.checkpoint.origin };
+  return { ...checkpoint, locate: pruned ? null : locate, whole, isFromRun: true, origin: parent.checkpoint.origin };
 }
 
 /** What pruning deletes. Where the adapter is the checkpoint, its two folders share their one large file. */
@@ -83,11 +83,11 @@ export async function recordTraining(folder: TrainingFolder, record: PhaseRecord
   await folder.ledger.write(folder.record, checksummedText(record));
 }
 
-/** Follows the record. It is repeated on every resume, since a crash may have come in between. */
+/** Cleans up once the record is written. It is repeated on every resume, since a crash may have come in between. */
 export async function tidyTraining(folder: TrainingFolder, record: PhaseRecord, trials: number): Promise<void> {
   const { pruned, memory, digest } = record;
   await removeLeftovers(folder);
-  for (const place of range(trials)) await removeStates(folder.trial(place, trials));
+  for (const index of range(trials)) await removeStates(folder.trial(index, trials));
   // A refused phase was converted in order to be judged.
   if (!digest) await folder.ledger.remove(folder.exact, folder.model, folder.adapter);
   else if (pruned) await folder.ledger.remove(...prunedFolders(folder, record));
@@ -116,12 +116,13 @@ export interface TrialResult {
   outcome: "finished" | "stopped early" | "dropped" | "diverged";
   /** The step whose state was scored. */
   step: number | null;
-  /** For each of its candidates: more is better. Null unless it was scored. */
+  /** The score of each candidate: higher is better. Null unless the candidate was scored. */
   merits: (number | null)[];
 }
 
+/** candidates.json, which is rewritten as each trial ends. */
 export interface TrialLog {
-  /** Of the phase's training. */
+  /** The id of the phase's training. */
   id: string;
   trials: TrialResult[];
   /** The stored answers to validation rows that the choice and the gate used. */

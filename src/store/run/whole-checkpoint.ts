@@ -17,12 +17,12 @@ export interface WholeRecord extends WholeWritten {
   state: string;
 }
 
-/** Otherwise the files in model/ are themselves the state, as they are for adapters and in runs of earlier releases. */
+/** If not, the files in model/ are themselves the state, as they are for adapters and in runs of earlier releases. */
 export function hasExactState({ sha256 }: { sha256: FileHashes }): boolean {
   return `exact/${CHANGES_FILE}` in sha256;
 }
 
-/** Undefined if it hasn't been written for this state, or has given way. */
+/** Undefined if no whole checkpoint has been written for this state, or it has been evicted. */
 export async function findWhole(
   folder: TrainingFolder,
   state: string | null,
@@ -34,7 +34,7 @@ export async function findWhole(
     : undefined;
 }
 
-/** Only room is lost where it fails, as it does on a file system without hard links. */
+/** A failure, as on a file system without hard links, costs only disk space. */
 async function replaceByLink(path: string, equal: string): Promise<void> {
   await link(equal, path + ASIDE_SUFFIX).then(
     () => rename(path + ASIDE_SUFFIX, path),
@@ -52,20 +52,20 @@ export async function writeWhole(
 ): Promise<WholeRecord> {
   await removeWhole(folder);
   const record = await folder.ledger.replaceFolder(folder.model, async (aside) => {
-    const written = await fill(aside);
+    const result = await fill(aside);
     const sha256: FileHashes = {};
     for (const file of await filesUnder(aside)) {
-      sha256[file] = written.sha256[file] ?? (await hashFile(join(aside, file), job));
+      sha256[file] = result.sha256[file] ?? (await hashFile(join(aside, file), job));
       if (file.endsWith(".safetensors") && previous?.sha256[file] === sha256[file])
         await replaceByLink(join(aside, file), join(previous.folder.model, file));
     }
-    return { state, updateKept: written.updateKept, distance: written.distance, sha256 };
+    return { state, updateKept: result.updateKept, distance: result.distance, sha256 };
   });
   await folder.ledger.write(folder.wholeRecord, checksummedText(record));
   return record;
 }
 
-/** Not if the recipe reads it, or if its owner has moved it and left a link. */
+/** False if the recipe reads the whole checkpoint, or if the user has moved it and left a link. */
 export async function isEvictable({ model, ledger }: TrainingFolder): Promise<boolean> {
   return Boolean((await lstat(model).catch(ifMissing))?.isDirectory()) && !(await ledger.firstRead(model));
 }

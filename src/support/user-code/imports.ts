@@ -1,4 +1,4 @@
-// Finds the local files that a module's source names. Imports with computed names are seen at run time, by loaded.ts.
+// Finds the local files that a module's source names. Imports with computed names are seen at run time, by serve.ts.
 import { realpathSync, statSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { createRequire, isBuiltin } from "node:module";

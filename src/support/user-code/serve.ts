@@ -1,10 +1,12 @@
 // The child's side of a UserProcess: it loads the user's module and answers calls.
-import { realpathSync } from "node:fs";
-import { pathToFileURL } from "node:url";
+import { realpathSync, statSync } from "node:fs";
+import { createRequire, register } from "node:module";
+import { dirname } from "node:path";
+import { fileURLToPath, pathToFileURL } from "node:url";
 import { inspect } from "node:util";
-import { Worker } from "node:worker_threads";
+import { MessageChannel, receiveMessageOnPort, Worker } from "node:worker_threads";
 import { createBirpc } from "birpc";
-import { watchLoading } from "./loaded.js";
+import { isLocal } from "./imports.js";
 import { type ControllerSide, FAREWELL_SECONDS, type ModuleSide, type Reply } from "./protocol.js";
 
 /**
@@ -18,7 +20,7 @@ setInterval(() => process.ppid !== controller && setTimeout(() => process.kill(-
 class ToolError extends Error {
   constructor(
     message: string,
-    readonly number: number | undefined,
+    readonly index: number | undefined,
   ) {
     super(message);
   }
@@ -71,7 +73,7 @@ export function serve(
     try {
       return { value: await functions[name]?.(...(args as never[])) };
     } catch (error) {
-      return { fault: faultOf(error), cause: error instanceof ToolError ? error.number : undefined };
+      return { fault: faultOf(error), cause: error instanceof ToolError ? error.index : undefined };
     }
   }
   const remote = createBirpc<ControllerSide, ModuleSide>(
@@ -83,4 +85,37 @@ export function serve(
       eventNames: ["progress"],
     },
   );
+}
+
+/** Node has no list of its ES modules, so a hook on the loader's thread reports each. */
+const HOOKS = `
+let port;
+export const initialize = (data) => void (port = data);
+export async function resolve(specifier, context, next) {
+  const resolved = await next(specifier, context);
+  if (resolved.url.startsWith("file:///")) port.postMessage(resolved.url);
+  return resolved;
+}`;
+
+/** Returns a function that lists the local files loaded as code or JSON since its last call. `module` is a real path. */
+function watchLoading(module: string): () => string[] {
+  const folder = dirname(module);
+  if (!isLocal(module, folder)) return () => [];
+  const startedAt = Date.now();
+  const { cache } = createRequire(module);
+  const seen = new Set([module, ...Object.keys(cache)]);
+  const { port1: reports, port2: port } = new MessageChannel();
+  register(`data:text/javascript,${encodeURIComponent(HOOKS)}`, { data: port, transferList: [port] });
+
+  /** A file that was written since the start is the module's output, such as a solution that it tries. */
+  function isInput(file: string): boolean {
+    const stats = statSync(file, { throwIfNoEntry: false });
+    return stats?.isFile() === true && !(stats.mtimeMs > startedAt && stats.mtimeMs <= Date.now() + 1000);
+  }
+  return () => {
+    const files = Object.keys(cache);
+    for (let report = receiveMessageOnPort(reports); report; report = receiveMessageOnPort(reports))
+      files.push(fileURLToPath(report.message));
+    return files.filter((file) => !seen.has(file) && seen.add(file) && isLocal(file, folder) && isInput(file));
+  };
 }
