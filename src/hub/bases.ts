@@ -40,7 +40,7 @@ export function userBaseCopies(): string[] {
   return folders.map((folder) => resolveFrom(".", folder));
 }
 
-/** A local base is identified by its digest, so any copy will do: the one a run names, a kept one, or GAINCHAIN_BASE. */
+/** A local base is identified by its digest, so any copy will do: a run's, a kept one, or one in GAINCHAIN_BASE. */
 export async function findBase(
   { source, revision, digest }: PinnedBase,
   { adapter, known, weights }: { adapter: string; known: PinnedBase | undefined; weights: boolean },

@@ -17,7 +17,7 @@ export function isDataset(source: string): boolean {
   return source.startsWith("hf://");
 }
 
-/** Gets the files that the address names: one, those under a folder that match `inFolder`, or those that match it as a glob. */
+/** Downloads what the address names: one file, a folder's files that match `inFolder`, or the matches of a glob. */
 export async function fetchDataset(
   address: string,
   inFolder: string,

@@ -28,7 +28,7 @@ function isCheckpointFile(path: string): boolean {
   );
 }
 
-/** Returns whether the repository is private. It looks first, since a token may write to one that it couldn't create. */
+/** Returns whether the repository is private. It looks first: a token may write to one that it couldn't create. */
 async function findOrCreate(name: string, mayBePublic: boolean, connection: Connection): Promise<boolean> {
   const hub = await hubLibrary();
   const find = (): Promise<{ private: boolean }> => hub.modelInfo({ ...connection, name });

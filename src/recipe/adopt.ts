@@ -16,7 +16,10 @@ import type { Draft } from "./read.js";
 import { allowedReplacements } from "./replacements.js";
 import type { Recipe } from "./schema.js";
 
-/** Prepares and plans the draft. Nothing in the folder changes unless the plan is sound and loses no work unasked. */
+/**
+ * Prepares and plans the draft. The folder changes only if the plan is valid, and `replace` allows any work that it
+ * loses.
+ */
 export async function adopt(
   folder: RunFolder,
   old: RunRecord<Recipe>,
@@ -36,11 +39,8 @@ export async function adopt(
     if (old.plan && dataIsWhole)
       await recordEditedSets(new JsonlTask(old.plan, folder.jsonl, job), old.plan, plan, { folder, job });
     if (digest([plan, draft.recipe]) !== digest([old.plan, old.recipe])) {
-      await withdrawResults(
-        folder,
-        oldPhases.map(({ name }) => name),
-        job,
-      );
+      const names = oldPhases.map(({ name }) => name);
+      await withdrawResults(folder, names, job);
     }
     for (const { phase, changes } of replacements) {
       job.emit({ type: "info", message: `Replacing ${phase}: ${changes.join("; ")}` });

@@ -12,7 +12,7 @@ import { type Draft, readRecipe } from "./read.js";
 import { changesBetween } from "./replacements.js";
 import type { RecipeInput } from "./schema.js";
 
-/** One entry for each, since an entry with `periods` may stand on both sides of the fork. */
+/** One entry for each phase, since an entry with `periods` may span the fork. */
 function entriesOf(draft: Draft): { name: string }[] {
   const [key] = taskKindOf(draft.recipe).keys;
   const entries = expandPhases(draft).map(({ name, period, settings }) => ({ ...settings, name, [key]: period }));
@@ -29,7 +29,8 @@ export function forkedDraft(original: Draft, changed: Draft, kept: string[]): Pr
 /** Throws unless the plan would find each kept phase finished, just as the run has it. */
 export async function checkKeeps(run: RunFolder, plan: ChainPlan, kept: string[]): Promise<void> {
   for (const [position, name] of kept.entries()) {
-    const [phase, record] = [at(plan.phases, position), await readPhaseRecord(run.training(name))];
+    const phase = at(plan.phases, position);
+    const record = await readPhaseRecord(run.training(name));
     if (!record || !isTrained(phase) || record.id === phase.training.id) continue;
     const changes = changesBetween(record, phase.training, position === 0).join("; ");
     throw new InputError(

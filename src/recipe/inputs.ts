@@ -8,7 +8,7 @@ import { checkpointFiles } from "../engines/checkpoint/files.js";
 import { readPeftConfig } from "../engines/checkpoint/peft-config.js";
 import { namedBase } from "../hub/adapters.js";
 import { anchorSourcesOf } from "../learn/registry.js";
-import { InputError } from "../support/errors.js";
+import { ifBadInput } from "../support/errors.js";
 import type { Job } from "../support/job.js";
 import { taskInputs } from "../tasks/kinds.js";
 import { expandSources } from "../tasks/sources.js";
@@ -40,7 +40,7 @@ export async function filesOfModels(folders: string[]): Promise<Set<string>> {
   return realPaths(files);
 }
 
-/** Where the folder is an adapter. One that can't be read is told of when it is planned. */
+/** The base that an adapter's folder names. An unreadable adapter is reported later, when it is planned. */
 function namedBaseOf(folder: string): Promise<string | undefined> {
   return readPeftConfig(folder).then(
     (config) => namedBase(folder, config),
@@ -48,16 +48,13 @@ function namedBaseOf(folder: string): Promise<string | undefined> {
   );
 }
 
-/** Real paths. Inputs that are gone are passed over, since a run resumes without them. */
+/** Returns real paths. Inputs that are gone are skipped, since a run resumes without them. */
 export async function filesReadBy(recipes: Recipe[], checkpoints: string[], job: Job): Promise<Set<string>> {
   const models = local([checkpoints, ...recipes.flatMap(({ model, baseline }) => [model, baseline])]);
   const files = [[...(await filesOfModels([...models, ...local(await Promise.all(models.map(namedBaseOf)))]))]];
   for (const source of local(recipes.flatMap(sourcesOf))) {
-    const found = await expandSources(source, null, job).catch((error) => {
-      if (error instanceof InputError) return [];
-      throw error;
-    });
-    files.push(found.map(({ path }) => path));
+    const expanded = (await expandSources(source, null, job).catch(ifBadInput)) ?? [];
+    files.push(expanded.map(({ path }) => path));
   }
   return realPaths(files.flat());
 }

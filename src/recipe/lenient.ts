@@ -14,15 +14,10 @@ const KINDS: Record<string, string> = {
   object: "a mapping of keys to values",
 };
 
-/** The rest of a recipe is read by these, so with a default in their place it would be blamed for what it doesn't say. */
+/** These settings govern the rest of a recipe, so replacing a bad one by its default would cause false problems. */
 const DECISIVE = [
   ...Object.keys(KIND_SETTINGS),
-  "data",
-  "prompt",
-  "data.target",
-  "data.period",
-  "data.prices",
-  "data.index",
+  ...["data", "prompt", "data.target", "data.period", "data.prices", "data.index"],
 ];
 
 function requirement(issue: z.core.$ZodRawIssue): string | undefined {
@@ -50,22 +45,28 @@ function valueAt(root: unknown, path: Path): unknown {
 }
 
 function drop(root: unknown, path: Path): boolean {
-  const [owner, key] = [valueAt(root, path.slice(0, -1)), path.at(-1)];
+  const owner = valueAt(root, path.slice(0, -1));
+  const key = path.at(-1);
   return key !== undefined && valueAt(root, path) !== undefined && Reflect.deleteProperty(owner as object, key);
 }
 
-/** Where a setting may have several forms and says nothing of them, the faults of the one form that it has. */
-function opened(issue: z.core.$ZodIssue): z.core.$ZodIssue[] {
+/** For a union with no message of its own, returns the issues of the one branch that the value's type matches. */
+function unwrapUnion(issue: z.core.$ZodIssue): z.core.$ZodIssue[] {
   if (issue.code !== "invalid_union" || issue.message !== "Invalid input") return [issue];
-  const forms = issue.errors.filter(
-    (own) => !own.some(({ code, path }) => code === "invalid_type" && path.length === 0),
+  const branches = issue.errors.filter(
+    (branch) => !branch.some(({ code, path }) => code === "invalid_type" && path.length === 0),
   );
-  if (forms.length > 1) return [issue];
-  const inner = forms[0] ?? issue.errors[0] ?? [];
-  return inner.length > 0 ? inner.flatMap((own) => opened({ ...own, path: [...issue.path, ...own.path] })) : [issue];
+  if (branches.length > 1) return [issue];
+  const inner = branches[0] ?? issue.errors[0] ?? [];
+  return inner.length > 0
+    ? inner.flatMap((nested) => unwrapUnion({ ...nested, path: [...issue.path, ...nested.path] }))
+    : [issue];
 }
 
-/** Reports each bad setting and deletes it from `value`, so its default applies. Undefined if none can. */
+/**
+ * Reports each bad setting and deletes it from `value`, so that its default applies. Undefined if no default can stand
+ * in.
+ */
 export function parseLeniently<Output>(
   schema: z.ZodType<Output>,
   value: unknown,
@@ -78,8 +79,9 @@ export function parseLeniently<Output>(
     if (!error) return DECISIVE.some((place) => refused.map(placeOf).includes(place)) ? undefined : data;
     const earlier = [...refused];
     const faulty: Path[] = [];
-    for (const issue of error.issues.flatMap(opened)) {
-      const [place, given] = [[...base, ...issue.path], valueAt(value, issue.path)];
+    for (const issue of error.issues.flatMap(unwrapUnion)) {
+      const place = [...base, ...issue.path];
+      const input = valueAt(value, issue.path);
       if (issue.code === "unrecognized_keys") {
         for (const key of issue.keys)
           problems.add([...place, key], `isn't a setting. ${keyAdvice(key, issue.message.split(" "), "settings")}`);
@@ -90,12 +92,12 @@ export function parseLeniently<Output>(
       const setting = issue.path.slice(0, issue.path.findLastIndex((key) => typeof key === "string") + 1);
       faulty.push(setting);
       // A key with nothing after it means "not set".
-      if (given === null && setting.length > 0 && setting.length === issue.path.length) continue;
+      if (input === null && setting.length > 0 && setting.length === issue.path.length) continue;
       // What is left of a value after a bad part has been deleted isn't what the user wrote.
       const isRemnant = earlier.some((path) => place.every((key, depth) => path[depth] === key));
       const fault =
-        given === undefined ? `is missing. It ${issue.message}.` : `is ${shown(given)}, but ${issue.message}.`;
-      if (!isRemnant && (given !== undefined || !problems.has(place))) problems.add(place, fault);
+        input === undefined ? `is missing. It ${issue.message}.` : `is ${shown(input)}, but ${issue.message}.`;
+      if (!isRemnant && (input !== undefined || !problems.has(place))) problems.add(place, fault);
       refused.push([...base, ...setting]);
       problems.refuse([...base, ...setting]);
     }

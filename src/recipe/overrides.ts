@@ -12,7 +12,7 @@ const OVERRIDE = new RegExp(`^(${KEY_PATH.source})=(.*)$`, "s");
 
 type Key = string | number;
 
-/** Changes `root` in place, and returns the paths that it set. `*` stands for every item of a list. */
+/** Sets a key path in `root`, in place, and returns the paths that it set. `*` stands for every item of a list. */
 export function setAt(root: object, keys: string, value: unknown, fault: (what: string) => Error): Path[] {
   function descend(owner: Record<Key, unknown>, above: Key[], [key = "", ...rest]: Key[]): Path[] {
     const place = placeOf(above);

@@ -18,12 +18,12 @@ function tooDeep(source: string): InputError {
 /** Aliases can make a short file stand for a value of any size, or one that holds itself. */
 export function checkExtent(value: unknown, source: string): void {
   let size = 0;
-  function walk(own: unknown, depth: number): void {
-    size += typeof own === "string" ? own.length : 1;
+  function walk(node: unknown, depth: number): void {
+    size += typeof node === "string" ? node.length : 1;
     if (depth > LIMITS.nesting) throw tooDeep(source);
     if (size > LIMITS.recipeBytes) throw new InputError(`${source} is over the limit of ${bytes(LIMITS.recipeBytes)}.`);
-    if (typeof own === "bigint") throw new InputError(`${source} has the BigInt ${own}. Give it as a number.`);
-    if (typeof own === "object" && own) for (const inner of Object.values(own)) walk(inner, depth + 1);
+    if (typeof node === "bigint") throw new InputError(`${source} has the BigInt ${node}. Give it as a number.`);
+    if (typeof node === "object" && node) for (const inner of Object.values(node)) walk(inner, depth + 1);
   }
   walk(value, 0);
 }
@@ -48,7 +48,7 @@ export async function readRawRecipe(file: string): Promise<RawRecipe> {
   let document: Document;
   let value: unknown;
   try {
-    // The library's own check of keys, and its excerpts, take time with the square of their number.
+    // The library's check for duplicate keys, and its excerpts in errors, take quadratic time.
     document = parseDocument(text, {
       lineCounter,
       merge: true,
@@ -67,12 +67,12 @@ export async function readRawRecipe(file: string): Promise<RawRecipe> {
   return { value, lineOf };
 }
 
-/** As it is read, since each open level takes the parser about a kilobyte. */
+/** Checks the depth during lexing, since each open level costs the parser about a kilobyte. */
 function checkNesting(text: string, source: string): void {
   const parser = new Parser();
   for (const lexeme of new Lexer().lex(text)) {
     Array.from(parser.next(lexeme));
-    // The document and the value in hand are on the stack too.
+    // The document and the current value are on the stack too.
     if (parser.stack.length > LIMITS.nesting + 3) throw tooDeep(source);
   }
 }
@@ -81,7 +81,7 @@ function checkKeys(document: Document, lineCounter: LineCounter): void {
   let aliases = 0;
   visit(document, {
     Alias() {
-      // Each is looked for among all the nodes before it.
+      // Resolving an alias scans all the nodes before it.
       if (++aliases > LIMITS.phases) throw new Error(`It has more than ${LIMITS.phases} aliases.`);
     },
     Map(_, { items }) {

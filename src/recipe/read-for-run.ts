@@ -9,21 +9,21 @@ import type { Job } from "../support/job.js";
 import { shown } from "../support/words.js";
 import { type Drafts, type RecipeSource, readRecipes } from "./read.js";
 
-export interface RunPlace {
+interface RunPlace {
   /** The run folder. By default `checkpoints/<name>`. */
   out?: string | undefined;
   set?: string[] | undefined;
 }
 
-/** Reads a recipe with the defaults of the run or sweep in its folder, if there is one. `suffix` ends a default folder's name. */
+/** Reads a recipe with the defaults of the run or sweep in its folder, if any. `suffix` ends a default folder's name. */
 export async function readForRun(
-  given: RecipeSource,
+  recipe: RecipeSource,
   options: RunPlace,
   job: Job,
   suffix = "",
 ): Promise<Drafts & { out: string; pinned: PlannedModel[] }> {
-  const jobRecipe = typeof given === "string" ? await readJobRecipe(given) : undefined;
-  const source = (jobRecipe as RecipeSource | undefined) ?? given;
+  const jobRecipe = typeof recipe === "string" ? await readJobRecipe(recipe) : undefined;
+  const source = (jobRecipe as RecipeSource | undefined) ?? recipe;
   const drafts = await readRecipes(source, options.set);
   const out = options.out ?? join("checkpoints", drafts.draft.recipe.name + suffix);
   // Whoever opens the folder says what is wrong with it.

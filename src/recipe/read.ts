@@ -47,13 +47,13 @@ function covers(paths: Path[], path: Path): boolean {
 }
 
 async function draftOf(
-  written: RawRecipe,
+  raw: RawRecipe,
   file: string | undefined,
   overrides: readonly string[],
   variant: Variant,
   keptDefaults: Defaults,
 ): Promise<Draft> {
-  const value = copyOf(written);
+  const value = copyOf(raw);
   const swept = variant.changes.map(([key, setting]) => ({
     key,
     paths: setAt(value, key, setting, (what) => new InputError(`sweep has ${key}, but ${what}.`)),
@@ -64,7 +64,7 @@ async function draftOf(
     swept.filter(({ paths }) => covers(paths, path)).map(({ key }) => ["sweep", key])[0];
   const wasSet = (path: Path): boolean => covers(set, path) || covers(set, sweptAs(path) ?? []);
   const problems = new Problems(`${file ?? "The recipe"}${variant.name && `, as ${variant.name},`}`, (path) =>
-    wasSet(path) ? undefined : written.lineOf(sweptAs(path) ?? path),
+    wasSet(path) ? undefined : raw.lineOf(sweptAs(path) ?? path),
   );
   for (const { key } of swept.filter(({ paths }) => paths.some((path) => covers(set, path)))) {
     problems.add(["sweep", key], "is also given by --set, which would make its variants the same. Keep one.");
@@ -124,18 +124,18 @@ export async function readRecipes(
   keptDefaults: Defaults = {},
 ): Promise<Drafts> {
   const file = typeof source === "string" ? source : undefined;
-  const written: RawRecipe = file === undefined ? rawRecipeOf(source) : await readRawRecipe(file);
-  const { seeds, sweep } = copyOf(written);
-  const own = { seeds, sweep };
-  for (const override of overrides.filter((text) => /^(seeds|sweep)\b/.test(text))) applyOverride(own, override);
-  const problems = new Problems(file ?? "The recipe", written.lineOf);
-  const settings = parseLeniently(sweepSettings, own, [], problems) ?? {};
+  const raw: RawRecipe = file === undefined ? rawRecipeOf(source) : await readRawRecipe(file);
+  const { seeds, sweep } = copyOf(raw);
+  const sweepKeys = { seeds, sweep };
+  for (const override of overrides.filter((text) => /^(seeds|sweep)\b/.test(text))) applyOverride(sweepKeys, override);
+  const problems = new Problems(file ?? "The recipe", raw.lineOf);
+  const settings = parseLeniently(sweepSettings, sweepKeys, [], problems) ?? {};
   const variants = variantsOf(settings, problems);
   if (problems.any) throw problems.error();
 
   const reading = variants.flatMap((variant) =>
     (settings.seeds ?? [undefined]).map(async (seed): Promise<MemberDraft> => {
-      const draft = await draftOf(written, file, overrides, variant, keptDefaults);
+      const draft = await draftOf(raw, file, overrides, variant, keptDefaults);
       if (seed !== undefined) draft.recipe.trainingSeed = seed;
       const folder = [variant.name, seed === undefined ? "" : `seed-${seed}`].filter(Boolean).join("_");
       return { folder, variant: variant.name || draft.recipe.name, draft };
@@ -146,7 +146,7 @@ export async function readRecipes(
   return { draft, members: folder ? members : null };
 }
 
-/** Of a sweep, its first run. */
+/** For a sweep, returns its first run. */
 export async function readRecipe(
   source: RecipeSource,
   overrides: readonly string[] = [],

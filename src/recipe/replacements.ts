@@ -2,7 +2,7 @@
 
 import { readdir } from "node:fs/promises";
 import { uniq } from "es-toolkit";
-import { type ChainPlan, isTrained, ownsCheckpoint, type Training } from "../core/plan.js";
+import { type ChainPlan, isTrained, ownsCheckpoint, type Training, type TrainingIdentity } from "../core/plan.js";
 import { type PhaseRecord, readPhaseRecord } from "../store/run/records.js";
 import type { RunFolder } from "../store/run/run-folder.js";
 import { InputError, ifMissing } from "../support/errors.js";
@@ -33,14 +33,27 @@ export class ReplaceError extends InputError {
   }
 }
 
+/** The first difference among the parts of an identity that are only hashes, which a changed setting would explain. */
+function hashedChange(before: TrainingIdentity, after: TrainingIdentity): string | undefined {
+  if (digest([before.replay]) !== digest([after.replay])) return "the rows that it replays differ";
+  if (before.rule !== after.rule) return "its module, its scorer or the length of its answers differs";
+  if (before.online !== after.online) return "the rows that it answers online, or how it is asked, differ";
+  if (digest([before.kl]) !== digest([after.kl])) return "its anchors differ";
+  const validatesAlike = before.stopping === after.stopping && before.selection === after.selection;
+  if (before.parent !== after.parent || validatesAlike) return undefined;
+  return "its validation rows, or how they are judged, differ";
+}
+
 export function changesBetween(old: PhaseRecord, next: Training, isFirst: boolean): string[] {
-  const [was, is] = [{ ...old.settings }, { ...next.settings }] as [Record<string, unknown>, Record<string, unknown>];
+  const was: Record<string, unknown> = { ...old.settings };
+  const is: Record<string, unknown> = { ...next.settings };
   const value = (setting: unknown): string => (setting === undefined ? "its default" : shown(setting));
   const keys = was.method === is.method ? uniq([...Object.keys(was), ...Object.keys(is)]) : ["method"];
   const changes = keys
     .filter((key) => key !== "saveEvery" && digest([was[key]]) !== digest([is[key]]))
     .map((key) => `${key} was ${value(was[key])} and is now ${value(is[key])}`);
-  const [before, after] = [old.identity, next.identity];
+  const before = old.identity;
+  const after = next.identity;
   if (before.rows !== after.rows)
     changes.push(`its training rows differ (${count(old.rows)} then, ${count(next.rows)} now)`);
   if (before.maxTokens !== after.maxTokens) changes.push("data.maxTokens differs");
@@ -49,24 +62,13 @@ export function changesBetween(old: PhaseRecord, next: Training, isFirst: boolea
   if (before.dtype !== after.dtype) changes.push(`checkpoints.dtype was ${before.dtype} and is now ${after.dtype}`);
   if (before.handOver !== after.handOver)
     changes.push(`checkpoints.handOver was ${before.handOver ?? "merged"} and is now ${after.handOver ?? "merged"}`);
-  if (changes.length === 0 && digest([before.replay]) !== digest([after.replay]))
-    changes.push("the rows that it replays differ");
-  if (changes.length === 0 && before.rule !== after.rule)
-    changes.push("its module, its scorer or the length of its answers differs");
-  if (changes.length === 0 && before.online !== after.online)
-    changes.push("the rows that it answers online, or how it is asked, differ");
-  if (changes.length === 0 && digest([before.kl]) !== digest([after.kl])) changes.push("its anchors differ");
-  if (
-    changes.length === 0 &&
-    before.parent === after.parent &&
-    (before.stopping !== after.stopping || before.selection !== after.selection)
-  )
-    changes.push("its validation rows, or how they are judged, differ");
+  const hashed = changes.length === 0 && hashedChange(before, after);
+  if (hashed) changes.push(hashed);
   if (before.parent !== after.parent) changes.push(isFirst ? "the base model differs" : "it follows a changed phase");
   return changes;
 }
 
-/** From the phases' own records, which hold even if run.json was lost. */
+/** Reads the phases' records, which hold even if run.json was lost. */
 export async function findReplacements(folder: RunFolder, plan: ChainPlan): Promise<Replacement[]> {
   const replacements: Replacement[] = [];
   for (const name of ((await readdir(folder.phases).catch(ifMissing)) ?? []).sort()) {

@@ -2,7 +2,7 @@
 
 import { maxBy, sumBy, uniq } from "es-toolkit";
 import { expectedDevice } from "../engines/hardware/device.js";
-import { InputError } from "../support/errors.js";
+import { InputError, ifBadInput } from "../support/errors.js";
 import type { Job } from "../support/job.js";
 import { count, counted, listed } from "../support/words.js";
 import { isAnnual } from "../tasks/filings/filing.js";
@@ -15,7 +15,7 @@ import type { DataSettings } from "../tasks/filings/settings.js";
 import { readRecipe } from "./read.js";
 import type { Recipe, RecipeInput } from "./schema.js";
 
-/** The first whose `gpuBytes` the machine has. On a CPU, the caps keep a run to minutes. */
+/** The first size whose `gpuBytes` the machine has is used. On a CPU, the caps keep a run to minutes. */
 const SIZES = [
   { gpuBytes: 38e9, model: "Qwen/Qwen3-8B", learningRate: 1e-4, maxTokens: 4096, filings: 500, phases: 12 },
   { gpuBytes: 10e9, model: "Qwen/Qwen3-1.7B", learningRate: 2e-4, maxTokens: 2048, filings: 500, phases: 12 },
@@ -29,14 +29,14 @@ const SIZES = [
   },
 ] as const;
 const CHARACTERS_A_TOKEN = 4;
-const DISCUSSION = "7";
+const MDA_ITEM = "7";
 /** The share of filings that must have an item or a label, for a recipe to rest on it. */
-const MOST = 0.7;
+const MIN_COVERAGE = 0.7;
 const HELD_OUT_SHARES = [0.15, 0.3, 0.5];
 
 export type Sources = Pick<NonNullable<RecipeInput["data"]>, "filings" | "prices" | "index">;
 
-export interface Starter {
+interface Starter {
   recipe: RecipeInput;
   /** Why settings are as they are, by their dotted keys. */
   reasons: Record<string, string>;
@@ -48,7 +48,7 @@ function usableIn({ filings }: Survey): Survey["filings"] {
 }
 
 /** The first question that most filings can answer. Only a table's row can carry a label of its own. */
-async function questionFor(base: Recipe, job: Job): Promise<{ target: DataSettings["target"]; found: Survey }> {
+async function questionFor(base: Recipe, job: Job): Promise<{ target: DataSettings["target"]; surveyed: Survey }> {
   // Which filings repeat a training one depends on the split, which is chosen later.
   const surveyFor = (target: DataSettings["target"]) =>
     survey({ ...base, data: { ...base.data, target, allowOverlap: true } }, job);
@@ -56,30 +56,32 @@ async function questionFor(base: Recipe, job: Job): Promise<{ target: DataSettin
   const mayHaveLabels = base.data.prices || asText.filings.some(({ place }) => place !== null);
   for (const target of mayHaveLabels ? (["direction", "column"] as const) : []) {
     // The files have been read once, so what is refused now is labels of another kind.
-    const found = await surveyFor(target).catch((error) =>
-      error instanceof InputError ? undefined : Promise.reject(error),
-    );
-    if (found && usableIn(found).length >= Math.max(1, MOST * usableIn(asText).length)) return { target, found };
+    const surveyed = await surveyFor(target).catch(ifBadInput);
+    if (surveyed && usableIn(surveyed).length >= Math.max(1, MIN_COVERAGE * usableIn(asText).length))
+      return { target, surveyed };
   }
   const message = `The prices cover too few of the filings, so the recipe learns their text. "gainchain filings" shows what is missing.`;
   if (base.data.prices) job.emit({ type: "warning", message });
-  return { target: "text", found: asText };
+  return { target: "text", surveyed: asText };
 }
 
 /** The longest periods of which two can be used, and the smallest held-out share that keeps the most of them. */
-function periodsFor(found: Survey, { data, seed }: Recipe) {
+function periodsFor(surveyed: Survey, { data, seed }: Recipe) {
   for (const period of ["year", "quarter", "month"] as const) {
     const choices = HELD_OUT_SHARES.map((heldOut) => {
-      const { examples } = collectionOf({ ...found, filings: withoutSeen(found.filings, { ...data, heldOut }, seed) });
-      const usable = [...splitByPeriod(examples, { ...data, period, heldOut }, seed)].filter(([, own]) =>
-        [own.labelled, own.filed, own.heldOut].every(({ length }) => length > 0),
+      const { examples } = collectionOf({
+        ...surveyed,
+        filings: withoutSeen(surveyed.filings, { ...data, heldOut }, seed),
+      });
+      const usable = [...splitByPeriod(examples, { ...data, period, heldOut }, seed)].filter(([, sets]) =>
+        [sets.labelled, sets.filed, sets.heldOut].every(({ length }) => length > 0),
       );
       return { period, heldOut, names: usable.map(([name]) => name) };
     });
     const best = maxBy(choices, ({ names }) => names.length);
     if (best && best.names.length > 1) return best;
   }
-  const { length } = found.filings;
+  const { length } = surveyed.filings;
   throw new InputError(
     `A chain needs two periods that each have a filing to train on and one with another text to hold out, and ${counted(length, "usable filing")} ${length === 1 ? "doesn't" : "don't"} give that. ` +
       'Add companies or years. "gainchain filings" shows what is read.',
@@ -89,23 +91,21 @@ function periodsFor(found: Survey, { data, seed }: Recipe) {
 export async function starterFor(sources: Sources, job: Job): Promise<Starter> {
   const { recipe: base, problems } = await readRecipe({ model: "none", data: { ...sources, forms: "all" } });
   if (problems.any) throw problems.error();
-  const { target, found: whole } = await questionFor(base, job);
+  const { target, surveyed: whole } = await questionFor(base, job);
   for (const message of warningsOf(whole)) job.emit({ type: "warning", message });
   // Most amendments only add Part III.
   const originals = usableIn(whole).filter(({ form }) => !form?.endsWith("/A"));
   const discussing = originals.filter(({ items, form }) =>
-    items.split(" ").includes(itemNumberOf(DISCUSSION, form) ?? "none"),
+    items.split(" ").includes(itemNumberOf(MDA_ITEM, form) ?? "none"),
   );
-  const hasSections = discussing.length >= MOST * originals.length;
+  const hasSections = discussing.length >= MIN_COVERAGE * originals.length;
   const filings = hasSections ? discussing : originals;
 
   const { device } = await expectedDevice(base.engine, job);
   const size = SIZES.find(({ gpuBytes }) => gpuBytes <= (device.kind === "gpu" ? device.bytes : 0)) ?? SIZES[2];
   const maxChars = size.maxTokens * CHARACTERS_A_TOKEN;
-  const excerpt = {
-    ...(hasSections && { sections: [DISCUSSION] }),
-    ...(target === "text" && { corpusText: "excerpt" as const, maxChars }),
-  };
+  const textSettings = target === "text" && { corpusText: "excerpt" as const, maxChars };
+  const excerpt = { ...(hasSections && { sections: [MDA_ITEM] }), ...textSettings };
   const keyed: Survey["filings"] = [];
   for (const filing of filings) {
     const keys = await excerptKeysOf(filing.body, filing.form, { ...base.data, target, ...excerpt });
@@ -118,12 +118,12 @@ export async function starterFor(sources: Sources, job: Job): Promise<Starter> {
     ...sources,
     ...(!forms.every(isAnnual) && { forms }),
     target,
-    ...(hasSections && { sections: [Number(DISCUSSION)] }),
+    ...(hasSections && { sections: [Number(MDA_ITEM)] }),
     period,
     heldOut,
     train: size.filings,
     eval: Math.ceil(size.filings / 3),
-    ...(target === "text" && { corpusText: "excerpt" as const, maxChars }),
+    ...textSettings,
     maxTokens: size.maxTokens,
   };
   const asked =

@@ -10,7 +10,7 @@ import { count, shown } from "../support/words.js";
 export const KEY_PATH = /[A-Za-z]\w*(?:\.(?:[A-Za-z0-9]\w*|\*)|\[\d+\])*/;
 
 const LONGEST_LABEL = 40;
-const OWN_FILES = /^(shared\.cache|(run|sweep|gain|comparison|report)\.(json|csv|svg|html|lock)|events\.out\..*)$/;
+const RESERVED_NAMES = /^(shared\.cache|(run|sweep|gain|comparison|report)\.(json|csv|svg|html|lock)|events\.out\..*)$/;
 const UNSWEPT = /^(name|seeds|trainingSeed|sweep|slurm|report)\b/;
 
 export const sweepSettings = z.object({
@@ -40,8 +40,8 @@ export interface Variant {
 
 /** Names come from the values alone, so that a longer list leaves the earlier runs in their folders. */
 function labelOf(key: string, value: unknown): string {
-  const written = typeof value === "string" ? value : JSON.stringify(value);
-  const words = written.replace(/[^\w.-]+/g, "-").replace(/^[-.]+|[-.]+$/g, "") || "none";
+  const text = typeof value === "string" ? value : JSON.stringify(value);
+  const words = text.replace(/[^\w.-]+/g, "-").replace(/^[-.]+|[-.]+$/g, "") || "none";
   const tail = `${words.slice(-LONGEST_LABEL / 2).replace(/^\W+/, "")}-${digest([value]).slice(0, 6)}`;
   return `${key.match(/[A-Za-z]\w*/g)?.at(-1)}-${words.length > LONGEST_LABEL ? tail : words}`;
 }
@@ -62,9 +62,9 @@ export function variantsOf({ seeds = [], sweep = {} }: z.output<typeof sweepSett
     else if (named.length === 0) problem("has no values. List some, or remove it.");
     else if (names.some((name) => !/^[a-z0-9][\w.-]{0,99}$/.test(name)))
       problem('has a name that can\'t name a folder. Use letters, digits, "-", "_" and ".".');
-    else if (names.some((name) => OWN_FILES.test(name)))
+    else if (names.some((name) => RESERVED_NAMES.test(name)))
       problem(
-        `has the name ${names.find((name) => OWN_FILES.test(name))}, which a file of the sweep takes. Choose another.`,
+        `has the name ${names.find((name) => RESERVED_NAMES.test(name))}, which a file of the sweep takes. Choose another.`,
       );
     else if (uniq(names).length < names.length)
       problem(

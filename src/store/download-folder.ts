@@ -1,4 +1,4 @@
-// The folder that `download` fills. Its filings are data that recipes read, so no ledger lists them, and none is ever replaced.
+// The folder that `download` fills. Its filings are recipes' data, so no ledger lists them, and none is ever replaced.
 
 import { existsSync } from "node:fs";
 import { readFile, stat, writeFile } from "node:fs/promises";

@@ -27,7 +27,7 @@ export function unknownKeyIn(issues: z.core.$ZodIssue[]): string | undefined {
   return first && unknownKeyText(first.path, first.keys[0] ?? "", first.message.split(" "));
 }
 
-/** Catches a misspelt function: throws if one of `known` is absent, and the object has a function that nothing calls. */
+/** Catches a misspelt function: throws if one of `known` is absent, and the object has a function nothing calls. */
 export function checkFunctions(exported: object, known: string[]): void {
   const absent = known.filter((name) => !(name in exported));
   const functions = Object.entries(exported).filter(([, value]) => typeof value === "function");

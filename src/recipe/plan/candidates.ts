@@ -11,8 +11,7 @@ import { type Path, Problems } from "../../support/problems.js";
 import { settingsText } from "../../support/words.js";
 import { parseLeniently } from "../lenient.js";
 import { setAt } from "../overrides.js";
-import { phaseSchema } from "../schema.js";
-import { SELECTION_KEYS, type SelectionSettings } from "../selection-settings.js";
+import { phaseSchema, SELECTION_KEYS, type SelectionSettings } from "../schema.js";
 
 const FIXED = ["method", "module", "online", "saveEvery", ...PLACE_KEYS, "name"];
 
@@ -22,13 +21,13 @@ export interface Candidate {
   settings: MethodSettings & SelectionSettings;
 }
 
-/** Without `choose`, or if it is faulty, the phase's own settings are its one candidate. */
+/** Without `choose`, or if `choose` is invalid, the phase's settings are its one candidate. */
 export function candidatesOf(settings: Candidate["settings"], phasePath: Path, problems: Problems): Candidate[] {
-  const own = omit(settings, ["choose"]) as Candidate["settings"];
+  const base = omit(settings, ["choose"]) as Candidate["settings"];
   const path = [...phasePath, "choose"];
   const faulty = (at: Path, message: string): Candidate[] => {
     problems.add(at, message);
-    return [{ chosen: {}, settings: own }];
+    return [{ chosen: {}, settings: base }];
   };
   let combinations: Candidate["chosen"][] = [{}];
   for (const [key, values] of Object.entries(settings.choose ?? {})) {
@@ -38,11 +37,12 @@ export function candidatesOf(settings: Candidate["settings"], phasePath: Path, p
       return faulty(path, `makes more than ${LIMITS.candidates} candidates. List fewer values.`);
     combinations = combinations.flatMap((chosen) => values.map((value) => ({ ...chosen, [key]: value })));
   }
-  if (Object.keys(combinations[0] ?? {}).length === 0) return [{ chosen: {}, settings: own }];
+  if (Object.keys(combinations[0] ?? {}).length === 0) return [{ chosen: {}, settings: base }];
 
   const candidates: Candidate[] = [];
   for (const chosen of combinations) {
-    const [changed, found] = [structuredClone(own), new Problems("", () => undefined)];
+    const changed = structuredClone(base);
+    const candidateProblems = new Problems("", () => undefined);
     const fault = (what: string): InputError => new InputError(what);
     try {
       for (const [key, value] of Object.entries(chosen)) setAt(changed, key, value, fault);
@@ -50,8 +50,8 @@ export function candidatesOf(settings: Candidate["settings"], phasePath: Path, p
       if (error instanceof InputError) return faulty(path, `has ${settingsText(chosen)}, but ${error.message}.`);
       throw error;
     }
-    const parsed = parseLeniently(phaseSchema, changed, [], found);
-    const [problem] = found.error().problems;
+    const parsed = parseLeniently(phaseSchema, changed, [], candidateProblems);
+    const [problem] = candidateProblems.error().problems;
     if (!parsed || problem)
       return faulty(path, `has ${settingsText(chosen)}, but ${problem?.place} ${problem?.message}`);
     if ([anchorSourcesOf(parsed) ?? []].flat().some((source) => !isAbsolute(source) && !isDataset(source)))

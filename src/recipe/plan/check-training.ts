@@ -14,7 +14,8 @@ import type { Draft } from "../read.js";
 import type { Carried } from "./estimate.js";
 import type { MethodPhase } from "./phases.js";
 
-export interface Circumstances extends Pick<Draft, "recipe" | "problems"> {
+/** What one phase is planned against. */
+export interface PlanContext extends Pick<Draft, "recipe" | "problems"> {
   model: ModelConfig;
   data: Manifest;
   /** The phases before this one. */
@@ -49,7 +50,7 @@ export function checkRowsSuit(
   phase: MethodPhase,
   setup: PhaseSetup,
   periods: string[],
-  { data, problems }: Circumstances,
+  { data, problems }: PlanContext,
 ): void {
   const { method, settings, path } = phase;
   const problem = (needs: string): void =>
@@ -74,19 +75,19 @@ export function checkRowsSuit(
     else if (!plainText && scorer === "loss" && method.needs === "rewards")
       problem(`its answers scored, but ${period} has the loss scorer. Change one of them.`);
   }
-  const taught = Object.keys(teacherSettings.shape).find((key) => key in settings);
-  if (taught && !periods.some((period) => scoringOf(data, period).environment))
-    problems.add([...path, taught], `is set, but ${phase.period} isn't an environment. Remove it.`);
+  const teacherKey = Object.keys(teacherSettings.shape).find((key) => key in settings);
+  if (teacherKey && !periods.some((period) => scoringOf(data, period).environment))
+    problems.add([...path, teacherKey], `is set, but ${phase.period} isn't an environment. Remove it.`);
   if (isBalanced(settings) && !scoringOf(data, phase.period).labels)
     problems.add([...path, "balanceClasses"], `is true, but the answers of ${phase.period} aren't classes. Remove it.`);
 }
 
 export function checkHasSubjects(
   { method, settings, path }: MethodPhase,
-  own: FileSummary,
-  { problems }: Circumstances,
+  summary: FileSummary,
+  { problems }: PlanContext,
 ): void {
-  if (method.readsEarlier?.(settings) && !own.subjects)
+  if (method.readsEarlier?.(settings) && !summary.subjects)
     problems.add(path, "reads each company's earlier filings, but its rows have no companies or dates. Use filings.");
 }
 
@@ -94,7 +95,7 @@ export function checkHasSubjects(
 export function checkFitsContext(
   phase: MethodPhase,
   { added: toPrompt, prefix }: Record<"added" | "prefix", number>,
-  { data, model, recipe, problems }: Circumstances,
+  { data, model, recipe, problems }: PlanContext,
 ): void {
   // A prefix comes before plain text too.
   const added = toPrompt + prefix;
@@ -114,12 +115,8 @@ export function checkFitsContext(
 }
 
 /** Every step's batch is laid out before the first, and every step is kept in each saved state. */
-export function checkSize(
-  { path }: MethodPhase,
-  { steps, batchSize }: Schedule,
-  rows: number,
-  { problems }: Circumstances,
-): void {
+export function checkSize({ path }: MethodPhase, schedule: Schedule, rows: number, { problems }: PlanContext): void {
+  const { steps, batchSize } = schedule;
   if (steps <= LIMITS.steps && steps * Math.min(batchSize, rows) <= LIMITS.rowsRead) return;
   const limits = `${count(LIMITS.steps)} steps, and ${count(LIMITS.rowsRead)} rows over all of them`;
   problems.add(path, `takes ${count(steps)} steps, but the limits of a phase are ${limits}. Lower epochs or steps.`);

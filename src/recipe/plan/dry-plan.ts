@@ -13,20 +13,22 @@ import { planChain } from "./make-plan.js";
 
 export interface DryRun {
   draft: Draft;
-  /** Where it would run, if that is known. */
+  /** The folder that the draft would run in, if that is known. */
   folder?: RunFolder;
   /** By default that of `folder`. */
   codeHistory?: CodeHistory;
 }
 
-export interface DryOptions {
+interface DryOptions {
   replace?: boolean | undefined;
   pinned?: PlannedModel[] | undefined;
   /** Gets the first run's plan, and the folder of its JSONL while that is still there. */
   withData?: ((plan: ChainPlan, data: string, job: Job) => Promise<void>) | undefined;
 }
 
-/** Changes nothing. All the plans use one commit of each Hub model, that of `pinned` where it is there. */
+/**
+ * Plans runs without changing their folders. All the plans use one commit of each Hub model: that of `pinned`, if any.
+ */
 export function dryPlan(
   runs: DryRun[],
   { replace = false, pinned = [], withData }: DryOptions,
@@ -44,9 +46,9 @@ export function dryPlan(
       const models = [...pinnedModels(old), ...pinned, ...plans.flatMap(pinnedModels)];
       const planning = { ...job, codeHistory: codeHistory ?? (folder && (await readCodeHistory(folder))) };
       const plan = await withScratchFolder(async (data) => {
-        const own = await planChain({ ...draft, shared }, data, models, planning);
-        if (plans.length === 0) await withData?.(own, data, planning);
-        return own;
+        const planned = await planChain({ ...draft, shared }, data, models, planning);
+        if (plans.length === 0) await withData?.(planned, data, planning);
+        return planned;
       });
       if (folder) await allowedReplacements(folder, plan, replace);
       plans.push(plan);

@@ -6,22 +6,20 @@ import { countValues } from "../../engines/memory/footprint.js";
 
 /** What an adapter checkpoint holds besides its own phase's change. */
 export interface Carried {
-  /** Of the adapter that the chain began with. */
+  /** The size of the adapter that the chain began with. */
   bytes: number;
-  /** Of the phases before, with each of their candidates. */
+  /** The setups of the earlier phases, one for each of their candidates. */
   setups: PhaseSetup[];
 }
 
-/** At most, since phases that train some of the same tensors are counted apart. */
+/** An upper bound, since phases that train some of the same tensors are counted separately. */
 function adapterBytes(model: ModelConfig, setups: PhaseSetup[], width: number): number {
   const alike = groupBy(setups, ({ lora, tensors }) => JSON.stringify([lora?.layers, lora?.modules, tensors]));
-  return sumBy(Object.values(alike), (same) =>
-    Math.max(
-      ...same
-        .map((own) => countValues(model, own))
-        .map((own) => (own.adapters + own.prefix) * 4 + own.trainedWeights * width),
-    ),
-  );
+  function bytesOf(setup: PhaseSetup): number {
+    const { adapters, prefix, trainedWeights } = countValues(model, setup);
+    return (adapters + prefix) * 4 + trainedWeights * width;
+  }
+  return sumBy(Object.values(alike), (group) => Math.max(...group.map(bytesOf)));
 }
 
 /** `carried` is given where the phase hands over an adapter. */

@@ -17,11 +17,11 @@ const GPU_GIGABYTES = [24, 48, 80, 141, 180];
 const SHORTEST_ROW = 256;
 
 export interface PhaseFit extends Fit {
-  /** In each process: of tensors on a GPU, and in all on the CPU. */
+  /** Peak memory of each process: its tensors on a GPU, or all of its memory on the CPU. */
   peakBytes: number;
   phase: string;
   reset: boolean;
-  /** Where it doesn't fit: changes that each would be enough. */
+  /** If the phase doesn't fit: changes that would each be enough. */
   remedies: string[];
 }
 
@@ -57,7 +57,7 @@ function remediesFor(
   ];
 }
 
-/** Rows share a pass only as far as they fit, and a process has only its share of a step's. */
+/** The largest micro-batch. Rows are packed only as far as they fit, and each process has only its share of a batch. */
 function largestPass(
   { identity, longestRow: row, file, period }: Training,
   { data }: ChainPlan,
@@ -65,10 +65,13 @@ function largestPass(
   device: Device,
 ): Pass {
   const most = Math.max(row, fit.microBatchTokens);
-  // What these add to a step's rows isn't known beforehand.
+  // The tokens that a method's rule or a KL term adds to a step aren't known beforehand.
   if (identity.rule || identity.kl) return { tokens: most, row, targets: most };
-  const { tokens: all, rows } = summaryOf(data, file);
-  const together = Math.min(Math.floor((most * rows) / all), Math.ceil(identity.schedule.batchSize / device.processes));
+  const { tokens: fileTokens, rows } = summaryOf(data, file);
+  const together = Math.min(
+    Math.floor((most * rows) / fileTokens),
+    Math.ceil(identity.schedule.batchSize / device.processes),
+  );
   const tokens = Math.min(most, row * Math.max(1, together));
   const { answerTokens = 1, plainText } = scoringOf(data, period);
   const isText = plainText || kindOfFile(file) !== "train";
@@ -80,23 +83,20 @@ export function fitPhases(
   model: ModelConfig,
   device: Device,
   settings: EngineSettings,
-  around: ProcessOverhead,
+  overhead: ProcessOverhead,
 ): PhaseFit[] {
   return plan.phases.filter(hasWeights).flatMap((phase) =>
     trainingsOf(phase).map(({ training, reset }) => {
-      const each = trialsOf(training).map((own) => {
-        const { setup } = own.identity;
-        const fit = chooseFit(model, setup, own.longestRow, device, settings);
-        const work = { setup, pass: largestPass(own, plan, fit, device), writtenBytes: own.estimate.checkpointBytes };
-        return { ...own, chosen: { ...fit, peakBytes: peakOf(model, work, fit, device, around) } };
+      const trials = trialsOf(training).map((trial) => {
+        const { setup } = trial.identity;
+        const fit = chooseFit(model, setup, trial.longestRow, device, settings);
+        const pass = largestPass(trial, plan, fit, device);
+        const work = { setup, pass, writtenBytes: trial.estimate.checkpointBytes };
+        return { ...trial, chosen: { ...fit, peakBytes: peakOf(model, work, fit, device, overhead) } };
       });
-      // The candidate that needs most.
-      const { longestRow, identity, chosen } = at(
-        each.toSorted(
-          (a, b) => Number(a.chosen.fits) - Number(b.chosen.fits) || b.chosen.peakBytes - a.chosen.peakBytes,
-        ),
-        0,
-      );
+      // The trial that needs most memory comes first.
+      trials.sort((a, b) => Number(a.chosen.fits) - Number(b.chosen.fits) || b.chosen.peakBytes - a.chosen.peakBytes);
+      const { longestRow, identity, chosen } = at(trials, 0);
       const remedies = chosen.fits ? [] : remediesFor(model, identity.setup, longestRow, device, settings);
       return { phase: phase.name, reset, ...chosen, remedies };
     }),
@@ -104,7 +104,7 @@ export function fitPhases(
 }
 
 export function fitWarnings({ phases }: ChainPlan, fits: PhaseFit[], model: ModelConfig, device: Device): string[] {
-  const [worst, ...others] = fits.filter((own) => !own.fits).sort((a, b) => b.peakBytes - a.peakBytes);
+  const [worst, ...others] = fits.filter((fit) => !fit.fits).sort((a, b) => b.peakBytes - a.peakBytes);
   const warnings: string[] = [];
   if (worst) {
     const subject = others.length > 0 ? `${worst.phase} and ${others.length} more don't` : `${worst.phase} doesn't`;

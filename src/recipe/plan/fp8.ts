@@ -9,10 +9,10 @@ import type { Job } from "../../support/job.js";
 import type { Draft } from "../read.js";
 import type { Recipe } from "../schema.js";
 
-/** Ada's, the first GPUs with FP8 tensor cores. */
+/** The compute capability of Ada, the first GPUs with FP8 tensor cores. */
 const LEAST_CAPABILITY = 8.9;
 
-/** Why it can't be had, and the way out. A CPU emulates it. */
+/** Why FP8 can't be used, and the way out. A CPU emulates FP8. */
 async function obstacleTo(
   { engine, quantization }: Recipe,
   model: ModelConfig,

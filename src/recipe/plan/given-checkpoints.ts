@@ -11,9 +11,8 @@ import { counted, shown } from "../../support/words.js";
 import { taskKindOf } from "../../tasks/kinds.js";
 import { asName, type Recipe } from "../schema.js";
 import { type InspectedModel, inspectModel } from "./inspect-model.js";
-import { inspectModels, type Planner } from "./make-plan.js";
+import { inspectModels, type Planner, prepareData } from "./make-plan.js";
 import { expandPhases, freeName, type Phase } from "./phases.js";
-import { prepareData } from "./prepare-data.js";
 
 function nameOf(source: string): string {
   const name = basename(withoutRevision(source));
@@ -40,20 +39,20 @@ function periodsOf({ checkpoints, periods }: GivenCheckpoints, phases: Phase[], 
   });
 }
 
-export function withSources(given: GivenCheckpoints): GivenCheckpoints {
-  if (given.checkpoints.length === 0) throw new InputError("Name at least one checkpoint.");
-  return { ...given, checkpoints: given.checkpoints.map((written) => modelSource(written, ".")) };
+export function withSources(external: GivenCheckpoints): GivenCheckpoints {
+  if (external.checkpoints.length === 0) throw new InputError("Name at least one checkpoint.");
+  return { ...external, checkpoints: external.checkpoints.map((name) => modelSource(name, ".")) };
 }
 
-export function planCheckpoints(given: GivenCheckpoints): Planner {
+export function planCheckpoints(external: GivenCheckpoints): Planner {
   return async (draft, folder, pinned, job) => {
-    const described = expandPhases(draft);
-    const periods = periodsOf(given, described, draft.recipe);
+    const recipePhases = expandPhases(draft);
+    const periods = periodsOf(external, recipePhases, draft.recipe);
     const { model, baseline } = await inspectModels(draft, pinned, job);
     const inspected: InspectedModel[] = [];
-    for (const source of given.checkpoints) inspected.push(await inspectModel(source, draft.recipe, pinned, job));
-    // With the recipe's own, so that the periods evaluated by default are those of its run.
-    const stops = [...periods, ...described.map(({ period }) => period)].map((period) => ({
+    for (const source of external.checkpoints) inspected.push(await inspectModel(source, draft.recipe, pinned, job));
+    // The recipe's periods are included, so that the periods evaluated by default are those of its run.
+    const stops = [...periods, ...recipePhases.map(({ period }) => period)].map((period) => ({
       period,
       periodPath: [],
       source: null,

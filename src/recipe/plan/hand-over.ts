@@ -36,8 +36,8 @@ export function checkEngineSuits({ recipe, problems }: Pick<Draft, "recipe" | "p
     problems.add(["engine", "sharding"], "is on, but a 4-bit base isn't sharded (quantization). Remove one of them.");
 }
 
-function overlap(one: LoraConfig, other: LoraConfig): boolean {
-  return intersection(one.layers, other.layers).length > 0 && intersection(one.modules, other.modules).length > 0;
+function overlap(a: LoraConfig, b: LoraConfig): boolean {
+  return intersection(a.layers, b.layers).length > 0 && intersection(a.modules, b.modules).length > 0;
 }
 
 /** `variants` and `setups` have each phase's candidates. Any of them may be the one that the next phase gets. */
@@ -49,8 +49,8 @@ export function checkHandOver(
 ): void {
   const continued: { lora: LoraConfig; name: string }[] = [];
   let firstRank = adapter?.rank ?? 0;
-  for (const [position, own] of variants.entries()) {
-    const { name, path, settings } = at(own, 0);
+  for (const [position, phases] of variants.entries()) {
+    const { name, path, settings } = at(phases, 0);
     const candidates = at(setups, position).map(({ chained }) => chained);
     if (recipe.quantization && candidates.some(({ tensors }) => tensors.length > 0)) {
       problems.add(

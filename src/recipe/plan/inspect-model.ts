@@ -21,7 +21,7 @@ export interface InspectedModel {
   planned: PlannedModel;
   config: ModelConfig;
   tokenizer: ChatTokenizer;
-  /** Where it is one. */
+  /** Set if the model is an adapter. */
   adapter?: { rank: number; bytes: number };
 }
 
@@ -31,36 +31,36 @@ function formerPathOf(source: string, pinned: PlannedModel[]): string | undefine
   return paths.find((path) => path.endsWith(sep + source) && !existsSync(path));
 }
 
-/** Reads all but the weights. A Hub model that is among `pinned` stays at that commit, and a learner at that feedback. */
+/** Reads all but the weights. A Hub model in `pinned` stays at that commit, and a learner at that feedback. */
 export async function inspectModel(
-  written: string,
+  name: string,
   { quantization, engine, prompt, data }: Pick<Recipe, "quantization" | "engine" | "prompt" | "data">,
   pinned: PlannedModel[],
   job: Job,
 ): Promise<InspectedModel> {
-  const source = formerPathOf(written, pinned) ?? written;
+  const source = formerPathOf(name, pinned) ?? name;
   const learner = new LearnerFolder(source);
   const served =
     pinned.find((model) => model.learner?.folder === source || (model.keptFrom === source && !existsSync(source))) ??
     (isAbsolute(source) && learner.exists ? await modelOfLearner(learner, job) : undefined);
   const known = served ?? pinned.find((model) => model.source === source);
-  const given = prompt.template ?? (served?.learner && served.template);
-  const { folder, ...found } = await locateModel(served?.source ?? source, job, { pinned: known, quantization });
-  if (found.quantization !== quantization) {
+  const userTemplate = prompt.template ?? (served?.learner && served.template);
+  const { folder, ...located } = await locateModel(served?.source ?? source, job, { pinned: known, quantization });
+  if (located.quantization !== quantization) {
     throw new InputError(
-      `${source} was trained on a 4-bit base. Add quantization: ${found.quantization}, so that its controls are quantised alike.`,
+      `${source} was trained on a 4-bit base. Add quantization: ${located.quantization}, so that its controls are quantised alike.`,
     );
   }
   if (engine.kind !== "torch") await checkIsLlamaShaped(folder, `the ${engine.kind} engine`, source);
   const config = await readModelConfig(folder, source, job);
-  // A learner goes on as it was taught.
-  const template = given ?? (data.textBos && !served?.learner ? await templateForTextBos(folder) : undefined);
+  // A learner keeps the template that it was taught with.
+  const template = userTemplate ?? (data.textBos && !served?.learner ? await templateForTextBos(folder) : undefined);
   const tokenizer = await ChatTokenizer.open(folder, source, template);
-  if (given !== undefined) await checkUserTemplate(tokenizer);
+  if (userTemplate !== undefined) await checkUserTemplate(tokenizer);
   const model = {
     planned: {
       ...(served && pick(served, ["memory", "learner", "keptFrom"])),
-      ...found,
+      ...located,
       ttt: config.ttt,
       ...(template !== undefined && { template }),
     },
@@ -73,7 +73,8 @@ export async function inspectModel(
     );
   }
   if (!isAdapter(folder)) return model;
-  const [{ rank }, { size }] = [await readPeftConfig(folder, source), await stat(join(folder, ADAPTER_WEIGHTS_FILE))];
+  const { rank } = await readPeftConfig(folder, source);
+  const { size } = await stat(join(folder, ADAPTER_WEIGHTS_FILE));
   return { ...model, adapter: { rank, bytes: size } };
 }
 
@@ -82,11 +83,11 @@ export async function modelOfLearner(
   folder: LearnerFolder,
   job: Job,
 ): Promise<PlannedModel & Required<Pick<PlannedModel, "learner">>> {
-  const { model: began } = await folder.readRecord();
+  const { model: initial } = await folder.readRecord();
   const { t, snapshot, checkpoint } = await folder.freeze<{ memory: Memory }>(job);
   const memory = snapshot && Object.keys(snapshot.memory).length > 0 && { memory: snapshot.memory };
   const learned = { ...memory, learner: { folder: folder.root, t } };
-  if (!checkpoint) return { ...asKept(folder.root, began), ...learned };
-  const { folder: _, ...found } = await locateModel(checkpoint, job, { quantization: began.quantization });
-  return { ...found, ttt: began.ttt, ...learned };
+  if (!checkpoint) return { ...asKept(folder.root, initial), ...learned };
+  const { folder: _, ...located } = await locateModel(checkpoint, job, { quantization: initial.quantization });
+  return { ...located, ttt: initial.ttt, ...learned };
 }

@@ -1,32 +1,29 @@
-import { fileName, type Manifest, scoringOf, summaryOf } from "../../core/manifest.js";
+import type { Manifest } from "../../core/manifest.js";
 import {
   type ChainPlan,
-  isTrained,
   type PlannedModel,
   type PlannedPhase,
   promptedDigest,
   type Training,
-  trainsFastWeights,
-  tttOf,
 } from "../../core/plan.js";
+import { DEFAULT_MAX_TOKENS } from "../../core/rows.js";
 import type { ModelConfig } from "../../engines/checkpoint/model-config.js";
-import { controlsNeeding, trainsResets } from "../../evaluate/controls/registry.js";
+import { trainsResets } from "../../evaluate/controls/registry.js";
 import { anchorSourcesOf, isOnline } from "../../learn/registry.js";
+import { writeManifest } from "../../store/prepared.js";
 import type { Job } from "../../support/job.js";
 import { at } from "../../support/lists.js";
 import { count } from "../../support/words.js";
+import type { TaskRequest } from "../../tasks/kind.js";
 import { taskKindOf } from "../../tasks/kinds.js";
 import type { Draft } from "../read.js";
-import type { Recipe } from "../schema.js";
 import { checkFp8 } from "./fp8.js";
 import { checkEngineSuits, checkHandOver } from "./hand-over.js";
 import { type InspectedModel, inspectModel } from "./inspect-model.js";
-import { keptStateWarnings } from "./kept-state-notes.js";
 import { expandPhases, type MethodPhase, setupsOf, variantsOfPhase, withMethods } from "./phases.js";
-import { prepareData } from "./prepare-data.js";
-import { rowTokensOf } from "./row-tokens.js";
-import { checkHasValidation, selectingTraining, validationWarnings } from "./selection.js";
-import { sourceOf } from "./training.js";
+import { checkHasValidation, selectingTraining } from "./selection.js";
+import { rowTokensOf, sourceOf } from "./training.js";
+import { planWarnings } from "./warnings.js";
 
 /** Checks a recipe, writes its JSONL into `folder` and plans it. Hub models in `pinned` stay at their commits. */
 export type Planner = (draft: Draft, folder: string, pinned: PlannedModel[], job: Job) => Promise<ChainPlan>;
@@ -43,7 +40,7 @@ export async function inspectModels(
   return { model, baseline: recipe.baseline ? await inspect("baseline", recipe.baseline) : model };
 }
 
-/** Of each phase's candidates. A phase inherits the TTT layers of the one before. */
+/** The setups of each phase's candidates. A phase inherits the TTT layers of the one before. */
 function chainSetups(variants: MethodPhase[][], model: ModelConfig, draft: Draft, data?: Manifest) {
   let inherited = model.ttt;
   return variants.map((candidates, position) => {
@@ -56,30 +53,6 @@ function chainSetups(variants: MethodPhase[][], model: ModelConfig, draft: Draft
   });
 }
 
-function chunkWarnings(phases: PlannedPhase[], evalSets: string[], data: Manifest): string[] {
-  const longestPrompt = Math.max(...evalSets.map((period) => summaryOf(data, fileName(period, "eval")).longestRow));
-  return phases.flatMap((phase) => {
-    const chunk = tttOf(phase)?.chunk;
-    if (!isTrained(phase) || !trainsFastWeights(phase.training.identity.setup) || !chunk) return [];
-    const { longestRow } = summaryOf(data, phase.training.file);
-    const against = (longest: number): string => `(the longest has ${count(longest)} tokens, a chunk ${count(chunk)})`;
-    const remedy = "Lower chunk or raise data.maxTokens.";
-    // The token after the first chunk is the first to use an update, and needs a target of its own.
-    if (longestRow <= chunk + 1) {
-      return `${phase.name}: no row is longer than a chunk ${against(longestRow)}, so nothing trains the TTT modules K and P. ${remedy}`;
-    }
-    if (longestPrompt > chunk) return [];
-    return `${phase.name}: no evaluated prompt is longer than a chunk ${against(longestPrompt)}, so fast weights can't affect its scores. ${remedy}`;
-  });
-}
-
-function controlWarnings({ evaluate }: Recipe, phases: PlannedPhase[], data: Manifest): string[] {
-  if (phases.some(({ period }) => scoringOf(data, period).labels)) return [];
-  return controlsNeeding("classes", evaluate).map(
-    (name) => `The ${name} control needs classes to learn, and no phase has any, so it is left out.`,
-  );
-}
-
 export const planChain: Planner = async (draft, folder, pinned, job) => {
   const { recipe, problems } = draft;
   const phases = await withMethods(expandPhases(draft), draft, job);
@@ -90,7 +63,7 @@ export const planChain: Planner = async (draft, folder, pinned, job) => {
   const { model, baseline } = await inspectModels(draft, pinned, job);
   const variants = phases.map(variantsOfPhase);
   if (model) {
-    // Made before the data too, so that their problems are reported with the recipe's others.
+    // The setups are made before the data too, so that their problems are reported with the recipe's others.
     const provisional = chainSetups(variants, model.config, draft);
     checkHandOver(variants, provisional, model, draft);
     const chainedSetups = provisional.flat().map(({ chained }) => chained);
@@ -116,33 +89,57 @@ export const planChain: Planner = async (draft, folder, pinned, job) => {
   let parent = promptedDigest(model.planned);
   const planned = phases.map((phase, position): PlannedPhase => {
     const earlier = variants.slice(0, position).flat();
-    const before = setups.slice(0, position).flatMap((own) => own.map(({ chained }) => chained));
-    const around = { recipe, problems, model: model.config, data: prepared.data, earlier };
-    const from = (start: string, where: "chained" | "alone"): Training =>
+    const before = setups.slice(0, position).flatMap((candidates) => candidates.map(({ chained }) => chained));
+    const context = { recipe, problems, model: model.config, data: prepared.data, earlier };
+    const trainingFrom = (start: string, where: "chained" | "alone"): Training =>
       selectingTraining(
         phase,
-        at(setups, position).map((own) => own[where]),
+        at(setups, position).map((setup) => setup[where]),
         start,
-        { ...around, carried: { bytes: model.adapter?.bytes ?? 0, setups: where === "chained" ? before : [] } },
+        { ...context, carried: { bytes: model.adapter?.bytes ?? 0, setups: where === "chained" ? before : [] } },
         where === "alone",
       );
-    const training = from(parent, "chained");
+    const training = trainingFrom(parent, "chained");
     parent = training.id;
-    const reset = trainsResets(recipe.evaluate) ? from(promptedDigest(model.planned), "alone") : null;
+    const reset = trainsResets(recipe.evaluate) ? trainingFrom(promptedDigest(model.planned), "alone") : null;
     return { name: phase.name, period: phase.period, method: phase.settings.method, training, reset };
   });
   if (problems.any) throw problems.error();
-  return {
-    model: model.planned,
-    baseline: baseline.planned,
-    ...prepared,
-    phases: planned,
-    warnings: [
-      ...warnings,
-      ...validationWarnings(planned, prepared.data),
-      ...controlWarnings(recipe, planned, prepared.data),
-      ...keptStateWarnings(planned, model.config),
-      ...chunkWarnings(planned, prepared.evalSets, prepared.data),
-    ],
-  };
+  const plan = { model: model.planned, baseline: baseline.planned, ...prepared, phases: planned };
+  return { ...plan, warnings: [...warnings, ...planWarnings(plan, recipe, model.config)] };
 };
+
+/**
+ * Finishes checking a recipe against its data, throws all its problems together, and otherwise writes its JSONL.
+ * `others` are the models, besides the base, that will read the rows.
+ */
+export async function prepareData(
+  folder: string,
+  draft: Draft,
+  { stops, anchors }: Pick<TaskRequest, "stops" | "anchors">,
+  { model, others }: { model: InspectedModel | undefined; others: InspectedModel[] },
+  job: Job,
+): Promise<Pick<ChainPlan, "stream" | "data" | "evalSets" | "timeline" | "warnings">> {
+  const { recipe, problems } = draft;
+  if (recipe.engine.kind === "onnx")
+    problems.add(["engine", "kind"], "is onnx, which only predicts and scores from an export. Use torch or tfjs.");
+  const maxTokens = recipe.data.maxTokens ?? Math.min(DEFAULT_MAX_TOKENS, model?.config.context ?? Infinity);
+  for (const { config, planned } of [...(model ? [model] : []), ...others]) {
+    if (maxTokens <= config.context) continue;
+    const limit = `the context of ${planned.source} is ${count(config.context)} tokens`;
+    problems.add(["data", "maxTokens"], `is ${maxTokens}, but ${limit}. Lower it to ${config.context} or less.`);
+  }
+  const task = taskKindOf(recipe);
+  const reader = model && { tokenizer: model.tokenizer, digest: promptedDigest(model.planned) };
+  const sources = await task.check({ ...draft, stops, anchors, model: reader, maxTokens }, job);
+  if (problems.any) throw problems.error();
+  const parts = [];
+  for (const { write } of sources) parts.push(await write(folder));
+  return {
+    stream: task.name,
+    data: await writeManifest(folder, parts, maxTokens, job),
+    evalSets: sources.flatMap(({ evalSets }) => evalSets),
+    timeline: sources.flatMap(({ timeline }) => timeline),
+    warnings: sources.flatMap(({ warnings }) => warnings),
+  };
+}

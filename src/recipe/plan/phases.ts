@@ -38,8 +38,8 @@ export function freeName(wanted: string, taken: readonly { name: string }[]): st
 export function expandPhases({ recipe, entries, problems }: Draft): Phase[] {
   const phases: Phase[] = [];
   const task = taskKindOf(recipe);
-  const [one, many] = task.keys;
-  const total = sumBy(entries, ({ settings }) => settings[many]?.length ?? 1);
+  const [singular, plural] = task.keys;
+  const total = sumBy(entries, ({ settings }) => settings[plural]?.length ?? 1);
   if (total > LIMITS.phases) {
     problems.add(
       ["phases"],
@@ -48,15 +48,20 @@ export function expandPhases({ recipe, entries, problems }: Draft): Phase[] {
     throw problems.error();
   }
   for (const { index, settings: entry } of entries) {
-    const { period: _period, periods: _periods, stage: _stage, stages: _stages, name: given, ...settings } = entry;
-    const [path, single, periods] = [["phases", index], entry[one], entry[many]];
-    const periodPath = [...path, periods ? many : one];
-    const misplaced = PLACE_KEYS.find((key) => entry[key] && key !== one && key !== many);
+    const { period: _period, periods: _periods, stage: _stage, stages: _stages, name: userName, ...settings } = entry;
+    const path = ["phases", index];
+    const single = entry[singular];
+    const periods = entry[plural];
+    const periodPath = [...path, periods ? plural : singular];
+    const misplaced = PLACE_KEYS.find((key) => entry[key] && key !== singular && key !== plural);
     if (misplaced)
-      problems.add([...path, misplaced], `is given, but the recipe has ${task.description}. Use ${one} or ${many}.`);
-    else if (!single && !periods && !problems.has(periodPath) && !problems.has([...path, many]))
-      problems.add(periodPath, `is missing. Give ${one} or ${many}.`);
-    if (single && periods) problems.add(path, `has both ${one} and ${many}. Keep one.`);
+      problems.add(
+        [...path, misplaced],
+        `is given, but the recipe has ${task.description}. Use ${singular} or ${plural}.`,
+      );
+    else if (!single && !periods && !problems.has(periodPath) && !problems.has([...path, plural]))
+      problems.add(periodPath, `is missing. Give ${singular} or ${plural}.`);
+    if (single && periods) problems.add(path, `has both ${singular} and ${plural}. Keep one.`);
     const candidates = candidatesOf(settings, path, problems);
     if (candidates.some(({ settings }) => "steps" in settings && settings.steps && settings.epochs))
       problems.add(path, "has both epochs and steps. Keep one.");
@@ -73,10 +78,10 @@ export function expandPhases({ recipe, entries, problems }: Draft): Phase[] {
         problems.add(periodPath, `has ${period}, but ${named.fault}`);
         continue;
       }
-      const wanted = given && !periods ? given : `${period}-${given ?? settings.method}`;
+      const wanted = userName && !periods ? userName : `${period}-${userName ?? settings.method}`;
       const name = freeName(wanted, phases);
-      if (given && name !== wanted)
-        problems.add([...path, "name"], `is ${given}, as is an earlier phase's. Change one.`);
+      if (userName && name !== wanted)
+        problems.add([...path, "name"], `is ${userName}, as is an earlier phase's. Change one.`);
       const latest = phases.at(-1)?.period ?? period;
       if (task.isBefore(period, latest, recipe)) {
         problems.add(
@@ -102,14 +107,14 @@ export interface MethodPhase extends Phase {
 
 /** Leaves out a phase whose module can't be used, which is then a problem. */
 export async function withMethods(phases: Phase[], { problems }: Draft, job: Job): Promise<MethodPhase[]> {
-  const found: MethodPhase[] = [];
+  const usable: MethodPhase[] = [];
   for (const phase of phases) {
     await problems.catching([...phase.path, "module"], async () => {
       const module = "module" in phase.settings ? await findModule(phase.settings.module, job) : undefined;
-      found.push({ ...phase, module, method: await methodOf(phase.settings, module, job) });
+      usable.push({ ...phase, module, method: await methodOf(phase.settings, module, job) });
     });
   }
-  return found;
+  return usable;
 }
 
 /** What a phase attaches in the chain, where it finds the TTT layers `inherited`, and alone on the base model. */
@@ -127,9 +132,9 @@ export function setupsOf(
     ...setupOf(method, settings, { ...context, problem }),
     seed: seedFrom(recipe.trainingSeed ?? recipe.seed, "phase", position),
   };
-  // A phase that trains its own choice of TTT layers keeps them when it runs alone. Any other has only those of the base model.
-  const hasOwnLayers = chained.tensors === "all" || trainsFastWeights(chained);
-  return { chained, alone: hasOwnLayers ? chained : { ...chained, ttt: context.model.ttt } };
+  // Alone, a phase keeps the TTT layers that it chose to train. Any other phase has only the base model's.
+  const choosesLayers = chained.tensors === "all" || trainsFastWeights(chained);
+  return { chained, alone: choosesLayers ? chained : { ...chained, ttt: context.model.ttt } };
 }
 
 /** The phase once for each of its candidates. */

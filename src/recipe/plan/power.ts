@@ -21,7 +21,7 @@ export interface Power {
   verdict: Detectable;
 }
 
-/** Where classes weren't counted, the rows are taken to be as telling as two equal ones. */
+/** Where classes weren't counted, the rows are treated as two classes of equal size. */
 function classSizesOf(files: FileSummary[]): number[] {
   const labels = uniq(files.flatMap(({ classCounts = {} }) => Object.keys(classCounts)));
   const half = sumBy(files, (file) => file.filings) / 2;

@@ -26,27 +26,32 @@ export interface SampleRow {
 
 function phaseNamed({ phases }: ChainPlan, name: string | undefined): TrainedPhase {
   const trained = phases.filter(isTrained);
-  const phase = trained.find((own) => name === undefined || own.name === name);
+  const phase = trained.find((candidate) => name === undefined || candidate.name === name);
   if (phase) return phase;
-  throw new InputError(`There is no phase ${shown(name)}. The phases are ${listed(trained.map((own) => own.name))}.`);
+  throw new InputError(
+    `There is no phase ${shown(name)}. The phases are ${listed(trained.map((candidate) => candidate.name))}.`,
+  );
 }
 
 async function partsOf(row: TokenRow, targets: Set<number>, tokenizer: ChatTokenizer): Promise<SampleRow["parts"]> {
   const starts = [...row.tokens.keys()].filter((index) => index === 0 || targets.has(index) !== targets.has(index - 1));
   const whole = await tokenizer.decode([...row.tokens]);
-  // A token may decode otherwise at the start of a text, or hold part of a character, so the whole is decoded and then cut.
+  // A token may decode differently at the start of a text, or hold part of a character, so the whole row is decoded and
+  // then cut.
   const cuts = await Promise.all(
     starts.map(async (start) => (await tokenizer.decode([...row.tokens.subarray(0, start)])).length),
   );
-  return starts.map((start, place) => ({
-    text: whole.slice(cuts[place], cuts[place + 1]),
+  return starts.map((start, index) => ({
+    text: whole.slice(cuts[index], cuts[index + 1]),
     carriesLoss: targets.has(start),
   }));
 }
 
 async function caveatsOf(phase: TrainedPhase, { phases }: ChainPlan, job: Job): Promise<string[]> {
   const { identity, settings, module } = phase.training;
-  const earlier = phases.slice(0, phases.indexOf(phase)).filter((own) => isTrained(own) && own.training.budget > 0);
+  const earlier = phases
+    .slice(0, phases.indexOf(phase))
+    .filter((other) => isTrained(other) && other.training.budget > 0);
   const method = await methodOf(settings, module, job);
   const isImitated = method.imitates && !method.writesItsRows?.(settings as MethodSettings);
   const use = trainsWeights(identity.setup)
@@ -73,8 +78,8 @@ export async function sampleRow(
   const folder = await folderOf(plan.model, job, false);
   const tokenizer = await ChatTokenizer.open(folder, plan.model.source, plan.model.template);
   let number = 0;
-  for await (const own of task.cases({ period, kind: kindOfFile(file) })) {
-    for (const row of await task.rows(own, { tokenizer, memory: plan.model.memory ?? {} })) {
+  for await (const item of task.cases({ period, kind: kindOfFile(file) })) {
+    for (const row of await task.rows(item, { tokenizer, memory: plan.model.memory ?? {} })) {
       if (++number !== wanted.row) continue;
       const targets = new Set(trainsWeights(identity.setup) ? targetsOf(row) : []);
       const parts = await partsOf(row, targets, tokenizer);

@@ -16,14 +16,14 @@ import { digest } from "../../support/files/hash.js";
 import { at } from "../../support/lists.js";
 import { counted, listed } from "../../support/words.js";
 import type { Draft } from "../read.js";
-import type { Circumstances } from "./check-training.js";
+import type { PlanContext } from "./check-training.js";
 import { type MethodPhase, variantsOfPhase } from "./phases.js";
 import { trainingOf } from "./training.js";
 import { measureOf, validationHash, validationRows } from "./validation.js";
 
 /** A spread takes three losses to estimate, and fewer than eight rewards of 0 or 1 can hardly differ beyond chance. */
 const FEWEST_ROWS: Record<Measure, number> = { loss: 3, reward: 8 };
-/** In nats on plain text, whose loss moves little; in nats on answers; and in reward. */
+/** A gate's default margins: in nats on plain text, whose loss moves little; in nats on answers; and in reward. */
 const MARGINS = { text: 0.05, loss: 0.2, reward: 0.1 };
 
 function decidingKeys({ settings }: MethodPhase): string[] {
@@ -47,7 +47,7 @@ export function checkHasValidation(phase: MethodPhase, { recipe, problems }: Dra
   }
 }
 
-function checkEnoughRows(phase: MethodPhase, by: Measure, { data, problems }: Circumstances): void {
+function checkEnoughRows(phase: MethodPhase, by: Measure, { data, problems }: PlanContext): void {
   const rows = validationRows(data, phase.period);
   for (const key of rows < FEWEST_ROWS[by] ? decidingKeys(phase) : []) {
     problems.add(
@@ -62,33 +62,33 @@ function marginOf({ settings: { gate }, period }: MethodPhase, by: Measure, data
   return gate ? MARGINS[scoringOf(data, period).plainText && by === "loss" ? "text" : by] : null;
 }
 
-/** `setups` has each candidate's. A phase that runs `alone`, as the reset control does, has no earlier periods to keep. */
+/** `setups` has one for each candidate. A phase that runs `alone`, as a reset control does, has no earlier periods. */
 export function selectingTraining(
   phase: MethodPhase,
   setups: PhaseSetup[],
   parent: string,
-  around: Circumstances,
+  context: PlanContext,
   alone: boolean,
 ): Training {
-  const { data, recipe, problems } = around;
+  const { data, recipe, problems } = context;
   const by = measureOf(phase, data);
-  checkEnoughRows(phase, by, around);
-  const follows = !alone && around.earlier.some(selects) && { followsSelection: true as const };
-  const planned = variantsOfPhase(phase).map((variant, place) => {
-    if (!trainsWeights(at(setups, place)) && blendOf(variant) < 1)
+  checkEnoughRows(phase, by, context);
+  const follows = !alone && context.earlier.some(selects) && { followsSelection: true as const };
+  const planned = variantsOfPhase(phase).map((variant, index) => {
+    if (!trainsWeights(at(setups, index)) && blendOf(variant) < 1)
       problems.add([...phase.path, "blend"], "is set, but the phase trains no weights. Remove it.");
-    const training = { ...trainingOf(variant, at(setups, place), parent, around), ...follows };
-    return { training, chosen: at(phase.candidates, place).chosen, blend: blendOf(variant) };
+    const training = { ...trainingOf(variant, at(setups, index), parent, context), ...follows };
+    return { training, chosen: at(phase.candidates, index).chosen, blend: blendOf(variant) };
   });
   const first = at(planned, 0).training;
   if (!selects(phase)) return first;
 
-  const isAlone = alone || phase.settings.validateOn === "period";
-  const periods = uniq(isAlone ? [] : around.earlier.map(({ period }) => period));
+  const ignoresEarlier = alone || phase.settings.validateOn === "period";
+  const periods = uniq(ignoresEarlier ? [] : context.earlier.map(({ period }) => period));
   const selection: Selection = {
-    trials: [...group(planned, ({ training }) => training.id).values()].map((same) => ({
-      training: at(same, 0).training,
-      candidates: same.map(({ chosen, blend }) => ({ chosen, blend })),
+    trials: [...group(planned, ({ training }) => training.id).values()].map((sameTraining) => ({
+      training: at(sameTraining, 0).training,
+      candidates: sameTraining.map(({ chosen, blend }) => ({ chosen, blend })),
     })),
     by,
     earlier: periods.filter((period) => period !== phase.period && validationRows(data, period) > 0),
@@ -97,30 +97,23 @@ export function selectingTraining(
   const judged = decidingKeys(phase).length > 0 ? [...selection.earlier, phase.period] : [];
   const trials = selection.trials.map(({ training, candidates }) => [training.id, training.validating, candidates]);
   const hashes = judged.map((period) => validationHash(period, by, data, recipe));
-  // One that only blends has no use for validation rows, so they are no part of it.
+  // A phase that only blends doesn't use validation rows, so they are no part of its identity.
   const decidedBy = judged.length > 0 ? [trials, selection.margin, hashes] : [first.id, blendOf(phase)];
   const identity = { ...first.identity, selection: digest(decidedBy) };
-  const all = selection.trials.map(({ training }) => training);
-  return {
-    ...first,
-    id: digest(identity),
-    identity,
-    settings: phase.settings,
-    tokens: sumBy(all, ({ tokens }) => tokens),
-    selection,
-  };
+  const tokens = sumBy(selection.trials, ({ training }) => training.tokens);
+  return { ...first, id: digest(identity), identity, settings: phase.settings, tokens, selection };
 }
 
-/** Enough to be allowed, and yet so few that much of a decision is luck. */
+/** Warns of validation sets that are large enough to be allowed, yet so small that much of a decision is luck. */
 export function validationWarnings(phases: PlannedPhase[], data: Manifest): string[] {
-  const thin = phases.filter(isTrained).flatMap(({ period, training: { selection, validating } }) => {
+  const scarce = phases.filter(isTrained).flatMap(({ period, training: { selection, validating } }) => {
     const decides = validating?.patience || (selection && (selection.margin !== null || selection.trials.length > 1));
     const rows = validationRows(data, period);
     return validating && decides && rows < 3 * FEWEST_ROWS[validating.by]
       ? `${period} has ${counted(rows, "row")}`
       : [];
   });
-  return thin.length > 0
-    ? [`There are few validation rows, so only large differences will show: ${listed(uniq(thin))}.`]
+  return scarce.length > 0
+    ? [`There are few validation rows, so only large differences will show: ${listed(uniq(scarce))}.`]
     : [];
 }

@@ -1,7 +1,15 @@
 // One phase's training, with nothing left to default, and its identity.
 
-import { omit, sum, uniq } from "es-toolkit";
-import { anchorSetOf, type FileKind, fileName, scoringOf, summaryOf, trainingScoringOf } from "../../core/manifest.js";
+import { omit, sum, sumBy, uniq } from "es-toolkit";
+import {
+  anchorSetOf,
+  type FileKind,
+  fileName,
+  type Manifest,
+  scoringOf,
+  summaryOf,
+  trainingScoringOf,
+} from "../../core/manifest.js";
 import { type Training, type TrainingIdentity, trainsWeights } from "../../core/plan.js";
 import type { ModelConfig } from "../../engines/checkpoint/model-config.js";
 import type { PhaseSetup } from "../../engines/contract.js";
@@ -11,8 +19,10 @@ import { teachingOf } from "../../learn/data/demonstrations.js";
 import { budgetOf, setupOf } from "../../learn/method.js";
 import { anchorSourcesOf, isBalanced, isOnline, klOf, type MethodSettings } from "../../learn/registry.js";
 import { digest } from "../../support/files/hash.js";
-import { SELECTION_KEYS } from "../selection-settings.js";
-import { type Circumstances, checkFitsContext, checkHasSubjects, checkRowsSuit, checkSize } from "./check-training.js";
+import { taskKindOf } from "../../tasks/kinds.js";
+import type { Recipe } from "../schema.js";
+import { SELECTION_KEYS } from "../schema.js";
+import { checkFitsContext, checkHasSubjects, checkRowsSuit, checkSize, type PlanContext } from "./check-training.js";
 import { estimate } from "./estimate.js";
 import { handsOverAdapter } from "./hand-over.js";
 import type { MethodPhase } from "./phases.js";
@@ -22,86 +32,92 @@ export function sourceOf({ method, settings }: MethodPhase): FileKind {
   return method.source?.(settings) ?? "train";
 }
 
-/** The most that memory can add to a prompt once these phases have run. */
+/** The most tokens that memory can add to a prompt once these phases have run: each part's largest budget, summed. */
 function memoryAfter(phases: MethodPhase[], model: ModelConfig): number {
-  const parts = uniq(phases.flatMap(({ method }) => method.remembers?.part ?? []));
-  return sum(
-    parts.map((part) =>
-      Math.max(
-        ...phases.filter(({ method }) => method.remembers?.part === part).map((phase) => budgetOf(phase, model)),
-      ),
-    ),
-  );
+  const budgets = new Map<string, number>();
+  for (const phase of phases) {
+    const part = phase.method.remembers?.part;
+    if (part) budgets.set(part, Math.max(budgets.get(part) ?? 0, budgetOf(phase, model)));
+  }
+  return sum([...budgets.values()]);
 }
 
 /** The positions of the cartridge that is in place once these phases have run. */
 function prefixAfter(phases: MethodPhase[], model: ModelConfig): number {
-  const own = phases.flatMap(
+  const prefixes = phases.flatMap(
     ({ method, settings }) => setupOf(method, settings, { model, inherited: null, problem() {} }).prefix ?? [],
   );
-  return Math.max(model.prefix, ...own);
+  return Math.max(model.prefix, ...prefixes);
 }
 
-/** Less those that change how a phase runs, but not what it learns. */
+/** The settings that decide what a phase learns, without those that change only how it runs. */
 function decidingSettings(settings: MethodSettings): object {
   const reflector = "reflector" in settings && { ...settings.reflector, endpoint: settings.reflector.endpoint?.model };
-  // The identity has the others in fields of its own.
+  // `saveEvery` decides nothing, and the other keys reach the identity by other fields.
   const elsewhere = ["saveEvery", "module", "balanceClasses", "kl", "blend", "replayBy", ...SELECTION_KEYS];
   return { ...omit<Record<string, unknown>, string>(settings, elsewhere), reflector };
 }
 
-function klIdentity({ settings, path }: MethodPhase, setup: PhaseSetup, around: Circumstances): TrainingIdentity["kl"] {
+function klIdentity({ settings, path }: MethodPhase, setup: PhaseSetup, context: PlanContext): TrainingIdentity["kl"] {
   const kl = klOf(settings);
   if (!kl) return undefined;
-  const { data, model, recipe, problems } = around;
+  const { data, model, recipe, problems } = context;
   if (!trainsWeights(setup)) problems.add([...path, "kl"], "is set, but the phase trains no weights. Remove it.");
   const sources = anchorSourcesOf(settings);
-  const given = sources === undefined ? undefined : summaryOf(data, fileName(anchorSetOf(sources), "anchors"));
-  if ((given?.longestRow ?? 0) + kl.maxNewTokens > model.context)
+  const userAnchors = sources === undefined ? undefined : summaryOf(data, fileName(anchorSetOf(sources), "anchors"));
+  if ((userAnchors?.longestRow ?? 0) + kl.maxNewTokens > model.context)
     problems.add([...path, "kl", "maxNewTokens"], `is ${kl.maxNewTokens}, which passes the model's context. Lower it.`);
-  return { ...kl, anchors: given?.content ?? builtInAnchors(kl), seed: recipe.seed };
+  return { ...kl, anchors: userAnchors?.content ?? builtInAnchors(kl), seed: recipe.seed };
 }
 
-export function trainingOf(phase: MethodPhase, setup: PhaseSetup, parent: string, around: Circumstances): Training {
-  const { method, settings, period, module, path } = phase;
-  const { recipe, problems, model, data, earlier } = around;
-  const file = fileName(period, sourceOf(phase));
-  const own = summaryOf(data, file);
-
+/** The earlier periods that a phase replays, and the rows and tokens that it draws from them. */
+function replayOf({ settings, period }: MethodPhase, phaseRows: number, { data, earlier }: PlanContext) {
   const share = "replay" in settings ? settings.replay : 0;
-  const replayed = share > 0 ? uniq(earlier.map((other) => other.period)).filter((other) => other !== period) : [];
-  const pool = replayed.map((other) => summaryOf(data, fileName(other, "train")));
-  const available = sum(pool.map(({ rows }) => rows));
+  const periods = share > 0 ? uniq(earlier.map((other) => other.period)).filter((other) => other !== period) : [];
+  const files = periods.map((other) => summaryOf(data, fileName(other, "train")));
+  const available = sumBy(files, ({ rows }) => rows);
   const byPeriod = !("replayBy" in settings && settings.replayBy === "row");
-  // An equal share for each period may take a small one's rows twice.
+  // An equal share for each period may take a small period's rows twice.
   const most = byPeriod && available > 0 ? Infinity : available;
-  const drawn = Math.min(most, Math.ceil((own.rows * share) / (1 - share) - 1e-9));
-  const rows = own.rows + drawn;
-  const tokens = own.tokens + (drawn && (drawn / available) * sum(pool.map((summary) => summary.tokens)));
+  const rows = Math.min(most, Math.ceil((phaseRows * share) / (1 - share) - 1e-9));
+  const tokens = rows && (rows / available) * sumBy(files, (file) => file.tokens);
+  return { periods, files, byPeriod, rows, tokens };
+}
+
+export function trainingOf(phase: MethodPhase, setup: PhaseSetup, parent: string, context: PlanContext): Training {
+  const { method, settings, period, module, path } = phase;
+  const { recipe, problems, model, data, earlier } = context;
+  const file = fileName(period, sourceOf(phase));
+  const summary = summaryOf(data, file);
+  const replay = replayOf(phase, summary.rows, context);
+  const periods = [period, ...replay.periods];
+  const rows = summary.rows + replay.rows;
+  const tokens = summary.tokens + replay.tokens;
 
   // Online, replayed rows join each block as it comes, and add no steps.
-  const scheduledRows = isOnline(settings) ? own.rows : rows;
+  const scheduledRows = isOnline(settings) ? summary.rows : rows;
   const scheduled = method.schedule(settings, scheduledRows, (key, message) => problems.add([...path, key], message));
   const schedule = isOnline(settings) ? { ...scheduled, order: "known" as const } : scheduled;
-  checkSize(phase, schedule, rows, around);
+  checkSize(phase, schedule, rows, context);
   const dtype = recipe.checkpoints.dtype === "auto" ? model.dtype : recipe.checkpoints.dtype;
   const budget = budgetOf(phase, model);
-  const askingIn = (other: string) => answerSettingsOf(recipe.evaluate, recipe.seed, trainingScoringOf(data, other));
+  const answerSettingsIn = (other: string) =>
+    answerSettingsOf(recipe.evaluate, recipe.seed, trainingScoringOf(data, other));
   const validating = validatingOf(phase, schedule, data);
-  const kl = klIdentity(phase, setup, around);
-  const scorers = [period, ...replayed].map((other) => {
+  const kl = klIdentity(phase, setup, context);
+  const scorers = periods.map((other) => {
     const scoring = trainingScoringOf(data, other);
     return [
       scoring.scorer,
       scoring.labels,
       scoring.module?.sha256,
-      askingIn(other).maxNewTokens,
+      answerSettingsIn(other).maxNewTokens,
       ...(scoring.schema ? [scoring.schema] : []),
       ...(scoring.findsResult ? ["findsResult"] : []),
     ];
   });
   const questions = data.files[fileName(period, "online")];
-  const teachings = [period, ...replayed].flatMap((other) => {
+  const teachings = periods.flatMap((other) => {
     const { environment } = scoringOf(data, other);
     return environment && method.episodes === "demonstrations"
       ? [teachingOf(settings, environment.hasSolver).identity]
@@ -110,17 +126,19 @@ export function trainingOf(phase: MethodPhase, setup: PhaseSetup, parent: string
   const rule = teachings.length > 0 ? [teachings, recipe.seed] : method.rule?.(settings);
   const identity: TrainingIdentity = {
     parent,
-    rows: own.content,
+    rows: summary.content,
     maxTokens:
-      sourceOf(phase) !== "train" || [period, ...replayed].some((other) => scoringOf(data, other).plainText)
-        ? data.maxTokens
-        : null,
+      sourceOf(phase) !== "train" || periods.some((other) => scoringOf(data, other).plainText) ? data.maxTokens : null,
     schedule,
     setup,
     dtype,
     ...(handsOverAdapter(recipe) && { handOver: "adapter" }),
-    ...(drawn > 0 && {
-      replay: { from: pool.map(({ content }) => content), rows: drawn, ...(byPeriod && { byPeriod }) },
+    ...(replay.rows > 0 && {
+      replay: {
+        from: replay.files.map(({ content }) => content),
+        rows: replay.rows,
+        ...(replay.byPeriod && { byPeriod: replay.byPeriod }),
+      },
     }),
     ...(kl && { kl }),
     ...(validating?.patience && {
@@ -130,22 +148,29 @@ export function trainingOf(phase: MethodPhase, setup: PhaseSetup, parent: string
     ...(method.needs !== "text" && {
       rule: digest([decidingSettings(settings), budget, module?.sha256, method.neverAnswers ?? scorers]),
     }),
-    ...(rule && { rule: digest([rule, method.readsEarlier?.(settings) && [own.dates, own.subjects, budget]]) }),
+    ...(rule && { rule: digest([rule, method.readsEarlier?.(settings) && [summary.dates, summary.subjects, budget]]) }),
     ...(isOnline(settings) && {
-      online: digest([questions?.content, questions?.dates, own.dates, askingIn(period), recipe.evaluate.fastWeights]),
+      online: digest([
+        questions?.content,
+        questions?.dates,
+        summary.dates,
+        answerSettingsIn(period),
+        recipe.evaluate.fastWeights,
+      ]),
     }),
   };
 
   // A token is at least a character, so a hint's length bounds its tokens. The answer that it shows is a row's at most.
   const feedback = "feedback" in settings && settings.feedback ? settings.feedback.length + settings.feedbackTokens : 0;
-  const hint = "hint" in settings ? Math.max(settings.hint.length, feedback) + askingIn(period).maxNewTokens : 0;
+  const hint =
+    "hint" in settings ? Math.max(settings.hint.length, feedback) + answerSettingsIn(period).maxNewTokens : 0;
   const memory = memoryAfter([...earlier, phase], model);
-  checkRowsSuit(phase, setup, [period, ...replayed], around);
-  checkHasSubjects(phase, own, around);
+  checkRowsSuit(phase, setup, periods, context);
+  checkHasSubjects(phase, summary, context);
   const prefix = prefixAfter([...earlier, phase], model);
-  if (budget + hint + prefix > 0) checkFitsContext(phase, { added: memory + hint, prefix }, around);
+  if (budget + hint + prefix > 0) checkFitsContext(phase, { added: memory + hint, prefix }, context);
   const longestRow =
-    Math.max(...[own, ...pool].map((summary) => summary.longestRow)) + (sourceOf(phase) === "train" ? memory : 0);
+    Math.max(...[summary, ...replay.files].map((file) => file.longestRow)) + (sourceOf(phase) === "train" ? memory : 0);
   return {
     id: digest(identity),
     identity,
@@ -155,15 +180,32 @@ export function trainingOf(phase: MethodPhase, setup: PhaseSetup, parent: string
     tokens: Math.round((tokens * schedule.steps) / Math.ceil(scheduledRows / schedule.batchSize)),
     longestRow: scoringOf(data, period).environment ? Math.min(model.context, longestRow) : longestRow,
     period,
-    replayed,
+    replayed: replay.periods,
     budget,
     module,
     estimate: estimate(
       model,
       setup,
       recipe.engine.kind === "tfjs" && recipe.checkpoints.dtype === "auto" ? "float32" : dtype,
-      identity.handOver && around.carried,
+      identity.handOver && context.carried,
     ),
     ...(validating && { validating }),
   };
+}
+
+/**
+ * The mean length of a phase's training rows or of its period's prompts, whichever is shorter. It reads no later period
+ * and not `evaluate.periods`, so that changing those leaves a finished phase's identity alone.
+ */
+export function rowTokensOf(phase: MethodPhase, data: Manifest, recipe: Recipe): number {
+  function meanOf(kind: FileKind): number {
+    const { tokens, rows } = summaryOf(data, fileName(phase.period, kind));
+    return tokens > 0 ? tokens / rows : Infinity;
+  }
+  function promptTokens(): number {
+    if (!scoringOf(data, phase.period).plainText) return meanOf("train");
+    // Training text doesn't show how long the prompts are.
+    return taskKindOf(recipe).textPromptTokens?.(recipe) ?? meanOf("eval");
+  }
+  return Math.min(meanOf(sourceOf(phase)), promptTokens());
 }

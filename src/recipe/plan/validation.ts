@@ -11,7 +11,10 @@ export function validationRows(data: Manifest, period: string): number {
   return data.files[fileName(period, "validation")]?.filings ?? 0;
 }
 
-/** Loss tells candidates apart on few rows, even where none answers rightly yet. But it is no aim of a method that learns from rewards. */
+/**
+ * Loss is the default, since it tells candidates apart on few rows, even before any answers correctly. A method that
+ * learns from rewards doesn't optimise the loss, so it is measured by reward.
+ */
 export function measureOf({ method, settings, period }: MethodPhase, data: Manifest): Measure {
   const { scorer, environment } = trainingScoringOf(data, period);
   if (environment) return "reward";
@@ -29,7 +32,7 @@ export function validatingOf(
   return { by: measureOf(phase, data), every: changesEvery * Math.ceil(every / changesEvery), patience };
 }
 
-/** Stands for all that decides a state's result on a period's validation rows. */
+/** A hash of everything that decides a state's result on a period's validation rows. */
 export function validationHash(period: string, by: Measure, data: Manifest, { evaluate, seed }: Recipe): string {
   const scoring = trainingScoringOf(data, period);
   const rules = (["findsResult", "formatAside"] as const).filter((rule) => scoring[rule]);

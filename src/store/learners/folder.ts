@@ -24,7 +24,7 @@ import { jsonLinesText } from "../../support/json.js";
 import { appendRecord, type Log, readLog } from "../logs.js";
 import { LEDGER_FOLDER } from "../ownership/file-lists.js";
 import { Ledger } from "../ownership/ledger.js";
-import { FORMAT_VERSION, ReportFolder } from "../run/run-folder.js";
+import { FORMAT_VERSION, Folder, ReportFolder } from "../run/run-folder.js";
 import type { FeedbackRecord, LearnerRecord, ReplyCost } from "./records.js";
 
 /** No user's file has such a name, so no ledger lists them. */
@@ -45,24 +45,18 @@ function lostFeedback(t: number): FeedbackRecord {
   return { t, time: "", id: "", key: "", prompt: "", question: "", output: "", steps: [] };
 }
 
-export class LearnerFolder {
-  readonly root: string;
-  readonly record: string;
-  readonly report: ReportFolder;
+export class LearnerFolder extends Folder {
+  readonly record = this.path("learner.json");
+  readonly report = new ReportFolder(this.root);
   /** Held by the server that serves the parent folder. */
-  readonly serverLock: string;
-  private readonly logs: Record<"feedback" | "replies", string>;
-  private readonly replies: string;
-  private readonly ledger: Ledger;
+  readonly serverLock = serverLockOf(dirname(this.root));
+  private readonly logs = { feedback: this.path("feedback.jsonl"), replies: this.path("replies.jsonl") };
+  private readonly replies = this.path("replies");
+  private readonly ledger = new Ledger(this.root, "learner");
+  private readonly lock = this.path(LEDGER_FOLDER, "learner.lock");
 
   constructor(path: string) {
-    this.root = resolve(path);
-    this.record = join(this.root, "learner.json");
-    this.report = new ReportFolder(this.root);
-    this.serverLock = serverLockOf(dirname(this.root));
-    this.logs = { feedback: join(this.root, "feedback.jsonl"), replies: join(this.root, "replies.jsonl") };
-    this.replies = join(this.root, "replies");
-    this.ledger = new Ledger(this.root, "learner");
+    super(resolve(path));
   }
 
   get exists(): boolean {
@@ -77,7 +71,7 @@ export class LearnerFolder {
 
   /** The folder of the state after `t` feedbacks. */
   state(t: number): string {
-    return join(this.root, "states", String(t));
+    return this.path("states", String(t));
   }
 
   async readRecord(): Promise<LearnerRecord> {
@@ -191,7 +185,7 @@ export class LearnerFolder {
       const { t } = latest;
       await this.checkState(latest, job);
       const model = join(this.state(t), "model");
-      const frozen = join(this.root, "checkpoints", String(t));
+      const frozen = this.path("checkpoints", String(t));
       if (existsSync(model) && !existsSync(frozen)) {
         await this.ledger.replaceFolder(frozen, async (aside) => {
           for (const file of await filesUnder(model)) {
@@ -220,7 +214,7 @@ export class LearnerFolder {
     if (REPLY_FILE.test(`${id}.json`)) await remove(join(this.replies, `${id}.json`));
   }
 
-  /** Removes all that gainchain wrote. The feedback goes first, so a crash half-way leaves a learner that knows nothing. */
+  /** Removes all that gainchain wrote. The feedback goes first, so a crash half-way leaves an untaught learner. */
   async erase(job: Job): Promise<void> {
     if (!(await this.ledger.owns(this.record)))
       throw new InputError(`gainchain didn't write ${this.record}, so it stays.`);
@@ -235,11 +229,7 @@ export class LearnerFolder {
     });
     for (const lock of [this.report.lock, this.lock]) await remove(lock);
     // `rmdir` leaves a folder that holds a user's file.
-    for (const folder of [this.replies, join(this.root, LEDGER_FOLDER), this.root]) await rmdir(folder).catch(() => {});
-  }
-
-  private get lock(): string {
-    return join(this.root, LEDGER_FOLDER, "learner.lock");
+    for (const folder of [this.replies, this.path(LEDGER_FOLDER), this.root]) await rmdir(folder).catch(() => {});
   }
 
   private locked<Result>(job: Job, work: () => Promise<Result>): Promise<Result> {

@@ -95,7 +95,7 @@ async function sizeUnder(folder: string): Promise<number> {
   return size;
 }
 
-/** Refuses to begin what there is no room to finish, with one whole checkpoint. Returns the phases that are still to train. */
+/** Throws unless the disk has room to finish, with one whole checkpoint. Returns the phases still to train. */
 export async function checkDisk(
   folder: RunFolder,
   plan: ChainPlan,

@@ -8,109 +8,89 @@ export const FORMAT_VERSION = 1;
 
 export const SWEEP_FILE = "sweep.json";
 
+/** A subclass names its files in its fields. */
+export abstract class Folder {
+  constructor(readonly root: string) {}
+
+  protected path(...names: string[]): string {
+    return join(this.root, ...names);
+  }
+}
+
 /** The folder of one training: a phase's, or its reset control's. */
-export class TrainingFolder {
+export class TrainingFolder extends Folder {
   /** The exact state that the training hands on, unless it hands on `model` itself. */
-  readonly exact: string;
-  readonly model: string;
+  readonly exact = this.path("exact");
+  readonly model = this.path("model");
   /** Written after a `model` that was made from `exact`. */
-  readonly wholeRecord: string;
-  readonly adapter: string;
+  readonly wholeRecord = this.path("model.json");
+  readonly adapter = this.path("adapter");
   /** A copy of the memory for people to read. The record holds the one that is used. */
-  readonly memory: string;
-  readonly steps: string;
-  readonly events: string;
-  readonly states: string;
+  readonly memory = this.path("memory.txt");
+  readonly steps = this.path("steps.jsonl");
+  readonly events = this.path(EVENTS_FILE);
+  readonly states = this.path("states");
   /** What the phase's candidates have scored so far. */
-  readonly trials: string;
+  readonly trials = this.path("candidates.json");
   /** Written last: the training is finished if and only if this is there. */
-  readonly record: string;
+  readonly record = this.path("phase.json");
 
   constructor(
-    readonly root: string,
+    root: string,
     readonly ledger: Ledger,
   ) {
-    this.exact = join(root, "exact");
-    this.wholeRecord = join(root, "model.json");
-    this.model = join(root, "model");
-    this.adapter = join(root, "adapter");
-    this.memory = join(root, "memory.txt");
-    this.steps = join(root, "steps.jsonl");
-    this.events = join(root, EVENTS_FILE);
-    this.states = join(root, "states");
-    this.trials = join(root, "candidates.json");
-    this.record = join(root, "phase.json");
+    super(root);
   }
 
   /** The folder of one of `count` trials, for its steps and states. A single trial uses this folder itself. */
   trial(index: number, count: number): TrainingFolder {
-    return count > 1 ? new TrainingFolder(join(this.root, "candidates", String(index + 1)), this.ledger) : this;
+    return count > 1 ? new TrainingFolder(this.path("candidates", String(index + 1)), this.ledger) : this;
   }
 }
 
 /** Where a report goes: a run's own folder, a sweep's, or one for a comparison. */
-export class ReportFolder {
-  readonly lock: string;
+export class ReportFolder extends Folder {
+  readonly ledger = new Ledger(this.root, "report");
+  readonly lock = this.path("report.lock");
+  readonly files = {
+    page: this.path("report.html"),
+    json: this.path("gain.json"),
+    csv: this.path("gain.csv"),
+    svg: this.path("gain.svg"),
+    events: this.path(EVENTS_FILE),
+    comparison: this.path("comparison.json"),
+  };
   /** Each chart as SVG and CSV. */
   readonly charts: string;
-  readonly files: Record<"page" | "json" | "csv" | "svg" | "events" | "comparison", string>;
-  readonly ledger: Ledger;
 
-  constructor(
-    readonly root: string,
-    charts = "charts",
-  ) {
-    this.ledger = new Ledger(root, "report");
-    this.lock = join(root, "report.lock");
-    this.charts = join(root, charts);
-    this.files = {
-      page: join(root, "report.html"),
-      json: join(root, "gain.json"),
-      csv: join(root, "gain.csv"),
-      svg: join(root, "gain.svg"),
-      events: join(root, EVENTS_FILE),
-      comparison: join(root, "comparison.json"),
-    };
+  constructor(root: string, charts = "charts") {
+    super(root);
+    this.charts = this.path(charts);
   }
 }
 
-export class RunFolder {
-  readonly root: string;
-  readonly record: string;
-  readonly imports: string;
-  readonly lock: string;
-  readonly activity: string;
-  readonly progress: string;
-  readonly kernelLog: string;
-  readonly jsonl: string;
-  readonly phases: string;
-  readonly answers: string;
-  readonly report: ReportFolder;
-  readonly ledger: Ledger;
-  readonly slurm: { recipe: string; script: string; jobId: string; log: string; ledger: Ledger };
+export class RunFolder extends Folder {
+  readonly ledger = new Ledger(this.root, "run");
+  readonly record = this.path("run.json");
+  readonly imports = this.path("imports.json");
+  readonly lock = this.path("run.lock");
+  readonly activity = this.path("activity.json");
+  readonly progress = this.path("progress.jsonl");
+  readonly kernelLog = this.path("kernel.log");
+  readonly jsonl = this.path("jsonl");
+  readonly phases = this.path("phases");
+  readonly answers = this.path("answers");
+  readonly report = new ReportFolder(this.root);
+  readonly slurm = {
+    ledger: new Ledger(this.root, "slurm"),
+    recipe: this.path("slurm", "recipe.json"),
+    script: this.path("slurm", "job.sh"),
+    jobId: this.path("slurm", "job-id"),
+    log: this.path("slurm", "job.log"),
+  };
 
   constructor(path: string) {
-    const inside = (name: string): string => join(this.root, name);
-    this.root = resolve(path);
-    this.ledger = new Ledger(this.root, "run");
-    this.record = inside("run.json");
-    this.imports = inside("imports.json");
-    this.lock = inside("run.lock");
-    this.activity = inside("activity.json");
-    this.progress = inside("progress.jsonl");
-    this.kernelLog = inside("kernel.log");
-    this.jsonl = inside("jsonl");
-    this.phases = inside("phases");
-    this.answers = inside("answers");
-    this.report = new ReportFolder(this.root);
-    const slurm = (name: string): string => join(this.root, "slurm", name);
-    this.slurm = {
-      recipe: slurm("recipe.json"),
-      script: slurm("job.sh"),
-      jobId: slurm("job-id"),
-      log: slurm("job.log"),
-      ledger: new Ledger(this.root, "slurm"),
-    };
+    super(resolve(path));
   }
 
   /** From now on, nothing at these real paths is removed or overwritten. */
@@ -122,9 +102,7 @@ export class RunFolder {
     return new TrainingFolder(join(this.phases, phase, reset ? "reset" : ""), this.ledger);
   }
 
-  results(
-    phase: string,
-  ): Record<"predictions" | "walkForward" | "online" | "within" | "validation" | "lossByPosition" | "cost", string> {
+  results(phase: string) {
     const inside = (name: string): string => join(this.phases, phase, name);
     return {
       predictions: inside("predictions.jsonl"),

@@ -11,7 +11,7 @@ import type { Defaults } from "../former-defaults.js";
 import { migrateDefaults } from "../migrations.js";
 import { Ledger } from "../ownership/ledger.js";
 import { readVersioned, type StoredRecipe } from "./records.js";
-import { ReportFolder, RunFolder, SWEEP_FILE } from "./run-folder.js";
+import { Folder, ReportFolder, RunFolder, SWEEP_FILE } from "./run-folder.js";
 
 export interface Member<Recipe extends StoredRecipe = StoredRecipe> {
   /** Its run folder's name. */
@@ -30,22 +30,18 @@ export interface SweepRecord<Recipe extends StoredRecipe = StoredRecipe> {
   keptDefaults: Defaults;
 }
 
-export class SweepFolder {
-  readonly root: string;
-  readonly record: string;
+export class SweepFolder extends Folder {
+  readonly ledger = new Ledger(this.root, "sweep");
+  readonly record = this.path(SWEEP_FILE);
   /** Prepared files and answers that one run made, and the others needn't make again. It can be deleted. */
-  readonly shared: string;
-  readonly ledger: Ledger;
+  readonly shared = this.path("shared.cache");
 
   constructor(path: string) {
-    this.root = resolve(path);
-    this.ledger = new Ledger(this.root, "sweep");
-    this.record = join(this.root, SWEEP_FILE);
-    this.shared = join(this.root, "shared.cache");
+    super(resolve(path));
   }
 
   run({ folder }: Pick<Member, "folder">): RunFolder {
-    return new RunFolder(join(this.root, folder));
+    return new RunFolder(this.path(folder));
   }
 
   async read<Recipe extends StoredRecipe>(): Promise<SweepRecord<Recipe> | undefined> {

@@ -40,7 +40,7 @@ function faultOf(error: unknown): string {
   return place ? `${error.message} (at ${decodeURI(place).split("/").at(-1)})` : error.message;
 }
 
-/** `functionsOf` gets the module's default export, and gives what the controller can call. `farewell` runs before the process ends. */
+/** `functionsOf` maps the module's default export to what the controller can call. `farewell` runs before exit. */
 export function serve(
   functionsOf: (exported: unknown, controller: Controller) => Record<string, (...args: never[]) => unknown>,
   farewell?: () => Promise<unknown>,
@@ -97,7 +97,7 @@ export async function resolve(specifier, context, next) {
   return resolved;
 }`;
 
-/** Returns a function that lists the local files loaded as code or JSON since its last call. `module` is a real path. */
+/** Returns a function that lists the local code and JSON loaded since its last call. `module` is a real path. */
 function watchLoading(module: string): () => string[] {
   const folder = dirname(module);
   if (!isLocal(module, folder)) return () => [];
