@@ -22,19 +22,28 @@ const CHECKPOINT_FILES = [BASE_FILE, ...KEPT_STATE_FILES, ...COMPANION_FILES];
 const STATE_FOLDER = /^[0-9a-f]{16}-step-\d{9}(\.partial)?$/;
 const LEARNER_FILE = /^(learner\.json|(feedback|replies)\.jsonl|states\/\d+\/(snapshot\.json|state\.safetensors))$/;
 const WEIGHTS_OR_CONFIG = /^(adapter_)?(config\.json|model(-\d+-of-\d+)?\.safetensors(\.index\.json)?)$/;
-const CHART =
-  /^(sources|seeds|pnl|controls|(running|online)-gain|pareto-(gain|reward)|(gain|matrix|loss|reward|within|walk-forward|online)-.+)\.svg$/;
+/** A comparison puts `run-N-` before the names of each run's charts. */
+const CHART = new RegExp(
+  String.raw`^(run-\d+-)?(summary|sources|seeds|pnl|controls|pass-rate|(running|online)-gain|pareto-(gain|reward)|` +
+    String.raw`(gain|matrix|loss|reward|within|walk-forward|online)-.+)\.svg$`,
+);
+/** A sweep with a run named `charts` uses the second. */
+const CHART_FOLDERS = ["charts", "_charts"];
+const RUN_PAGE = /^run-\d+\.html$/;
+const PAGE = /^<!doctype html>\n.*<title>[^<]*gainchain[^<]*<\/title>/;
 const STAMPED = /<!-- [0-9a-f]{16} -->\n$/;
 const REPORT_FILES = {
-  "report.html": /^<!doctype html>\n.*<title>[^<]*gainchain[^<]*<\/title>/,
+  "report.html": PAGE,
   "gain.json": /^\{\n {2}"formatVersion": 1,/,
   "comparison.json": /^\{\n {2}"formatVersion": 1,\n {2}"stream"/,
-  "gain.csv": /^phase,method,evalSet,relation,control,/,
+  "gain.csv": /^phase,method,evalSet,relation\b/,
   "gain.svg": STAMPED,
   [EVENTS_FILE]: /brain\.Event/,
+  "charts/gain.csv": /^rows,phase,evalSet,control,n,measure,/,
   "charts/predictions.csv": /^set,run,evalSet,id,/,
   "charts/cost.csv": /^phase,purpose,tokens,deviceSeconds/,
-  "charts/gain-at-t.csv": /^t,gain\r?\n/,
+  "charts/gain-at-t.csv": /^t,gain(,meanGain)?\r?\n/,
+  "charts/rows.csv": /^(t,time,question,output|run,t,id,reward),/,
 };
 
 /** The fields that identify a record, whichever kind it is. */
@@ -100,18 +109,26 @@ async function run(root: string): Promise<string[]> {
   const hasLog = /^\d{4}-\d\d-\d\dT\S+Z The kernel/.test(await textOf(root, "kernel.log"));
   if (/^\[\s*\{\s*"source": "\w+",\s*"sha256"/.test(await textOf(root, "imports.json"))) files.push("imports.json");
   if (/^\{"time":"[^"]+","activity":/.test(await textOf(root, "progress.jsonl"))) files.push("progress.jsonl");
+  if (await readChecksummed(join(root, "tracked.json"))) files.push("tracked.json");
   return [...files, "run.json", ...(host && pid ? ["activity.json"] : []), ...(hasLog ? ["kernel.log"] : [])];
+}
+
+async function charts(folder: string): Promise<string[]> {
+  const names = await namesIn(folder);
+  const files: string[] = [];
+  for (const name of names) {
+    const table = name.replace(/svg$/, "csv");
+    if (CHART.test(name) && names.includes(table) && STAMPED.test(await textOf(folder, name))) files.push(name, table);
+    if (RUN_PAGE.test(name) && PAGE.test(await textOf(folder, name))) files.push(name);
+  }
+  return files;
 }
 
 async function report(root: string): Promise<string[]> {
   const files: string[] = [];
   for (const [file, signature] of Object.entries(REPORT_FILES))
     if (signature.test(await textOf(root, file))) files.push(file);
-  for (const chart of (await namesIn(root, "charts")).filter((name) => CHART.test(name))) {
-    const pair = under("charts", [chart, chart.replace(/svg$/, "csv")]);
-    if (pair.every((file) => existsSync(join(root, file))) && STAMPED.test(await textOf(root, "charts", chart)))
-      files.push(...pair);
-  }
+  for (const folder of CHART_FOLDERS) files.push(...under(folder, await charts(join(root, folder))));
   return files;
 }
 
