@@ -11,7 +11,7 @@ export interface Example extends ChatLine {
   period: string;
   /** For a piece of a text, the id of the whole. */
   partOf?: string;
-  /** How much it counts in its batch, where classes are balanced. Its rows have the same. */
+  /** How much it counts in its batch, where classes are balanced. Its rows have this weight too. */
   weight?: number;
   /** With its right answers as targets, where the phase trains weights. */
   rows: TokenRow[];
@@ -29,28 +29,28 @@ export interface UsedResult {
 /** One line of steps.jsonl. */
 export interface Step {
   step: number;
-  /** Per target token. These three are null where no weight changed. */
+  /** Per target token. The loss, learning rate and gradient norm are null where no weight changed. */
   loss: number | null;
   learningRate: number | null;
   gradNorm: number | null;
   /** The mean over the step's attempts, where it made any. */
   reward?: number;
-  /** The same for the teacher's answers to the rows that it taught on. */
+  /** The mean reward of the teacher's answers to the rows that it taught on. */
   teacherReward?: number;
   counts?: Record<string, number>;
-  /** From the reference model on this step's anchors, in nats a token, before the step. */
+  /** The KL divergence from the reference model on this step's anchors, in nats a token, before the step. */
   kl?: number;
   /** On the validation rows of its period, after the step. */
   validationLoss?: number;
   validationReward?: number;
   /** Stored results that it used: the reference's replies to anchors, or answers to validation rows. */
   used?: UsedResult[];
-  /** Read and written by the engine. */
+  /** Tokens that the engine read and generated. */
   tokens: number;
-  /** The same by a reflecting model elsewhere. */
+  /** Tokens that a reflecting model at an endpoint read and generated. */
   endpointTokens?: number;
   seconds: number;
-  /** Where there is more than one. */
+  /** The number of engine processes, if more than one. */
   processes?: number;
 }
 
@@ -80,14 +80,14 @@ export interface LearnerSnapshot {
 
 /** The state that a learner leaves, as it is recorded. */
 export interface HandOver {
-  /** Of the files in adapter/, and in exact/ or else model/. */
+  /** Hashes of the files in adapter/, and in exact/ or else model/. */
   sha256: FileHashes;
-  /** Of the checkpoint as a whole. Both are null for a phase that leaves the weights alone. */
+  /** A hash of the whole checkpoint. This and `conversion` are null for a phase that leaves the weights alone. */
   digest: string | null;
   conversion: Conversion | null;
   /** The checkpoint's TTT layers. Records of the first release have them in their identity. */
   ttt?: TttConfig | null;
-  /** All that it hands on, what it inherited included. */
+  /** The whole memory, including the inherited part. */
   memory: Memory;
   /** Why it learned nothing, if it didn't. */
   shortfall: string | null;

@@ -26,7 +26,7 @@ export function kindOfFile(file: string): FileKind {
 
 export interface Line {
   value: ChatLine | TextLine;
-  /** Stands for what a model is given of it. */
+  /** A hash of the part that a model is given. */
   content: string;
   /** How many of a batch's places it takes: one for a chat, and one for each row of a text. */
   rows: number;
@@ -35,14 +35,14 @@ export interface Line {
   characters?: Characters;
 }
 
-/** Of filings' text: all that `data.sections` picks, and the part that a model is given. */
+/** Characters of filings' text: all that `data.sections` picks, and the part that a model is given. */
 export interface Characters {
   whole: number;
   kept: number;
 }
 
 export interface FileSummary {
-  /** Or a stage's lines. */
+  /** The number of filings, or of a stage's lines. */
   filings: number;
   /** How many of them are of each class, where the task counts that. */
   classCounts?: ByLabel;
@@ -99,7 +99,7 @@ export interface Manifest {
   files: Record<string, FileSummary>;
   /** For each period, stage and probe. */
   scoring: Record<string, Scoring>;
-  /** As it is worded for the target, where the recipe names one. */
+  /** The prompt as it is worded for the target, where the recipe names one. */
   prompt?: { system: string; user: string };
   sha256: FileHashes;
 }
@@ -116,7 +116,7 @@ export function scoringOf(manifest: Manifest, period: string): Scoring {
   return scoring;
 }
 
-/** As learning and validation see it. */
+/** The scoring that training and validation use, which no held-out row has shaped. */
 export function trainingScoringOf(manifest: Manifest, period: string): Scoring {
   const scoring = scoringOf(manifest, period);
   return { ...scoring, ...scoring.trainingSide };

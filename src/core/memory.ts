@@ -32,7 +32,7 @@ export interface Memory {
   examples?: { id: string; messages: Message[]; tokens: number }[];
   /** `icl` on plain text: each goes before later texts on its subject. */
   documents?: KeptDocument[];
-  /** `ttt`: the same, but read into the fast weights and not into the prompt. */
+  /** `ttt`: earlier documents that are read into the fast weights, and not into the prompt. */
   readings?: KeptDocument[];
   /** `ttt`: the last day of the documents whose fast weights the checkpoint carries. Rows up to it go without them. */
   readUntil?: string;
@@ -53,7 +53,7 @@ export function playbookText(bullets: Bullet[]): string {
   const line = ({ id, helpful, harmful, content }: Bullet): string =>
     `[${id}] helpful=${helpful} harmful=${harmful} :: ${content}`;
   return [...group(bullets, ({ section }) => section)]
-    .map(([section, own]) => [`## ${section}`, ...own.map(line)].join("\n"))
+    .map(([section, sectionBullets]) => [`## ${section}`, ...sectionBullets.map(line)].join("\n"))
     .join("\n\n");
 }
 
@@ -68,8 +68,8 @@ export function afterSystem(messages: Message[]): Message[] {
 export function withMemory(messages: Message[], memory: Memory): Message[] {
   const { playbook = [], notes, instruction, examples = [] } = memory;
   if (isEmpty({ playbook, notes, instruction, examples })) return messages;
-  const own = systemOf(messages);
-  const parts = [playbookText(playbook), notes, instruction?.text, own === instruction?.replaces ? "" : own];
+  const system = systemOf(messages);
+  const parts = [playbookText(playbook), notes, instruction?.text, system === instruction?.replaces ? "" : system];
   const content = parts.filter(Boolean).join("\n\n");
   return [
     ...(content ? [{ role: "system" as const, content }] : []),
@@ -78,7 +78,7 @@ export function withMemory(messages: Message[], memory: Memory): Message[] {
   ];
 }
 
-/** How much longer it makes a prompt, but for a token or two where they meet. */
+/** How many tokens the memory adds to a prompt, give or take a token or two at the boundary. */
 export async function tokensAdded(memory: Memory, tokenizer: ChatTokenizer): Promise<number> {
   const chat: Message[] = [
     { role: "system", content: memory.instruction?.replaces || "." },
@@ -96,7 +96,7 @@ export function transcript(messages: Message[]): string {
   return messages.map(line).join("\n");
 }
 
-/** memory.txt */
+/** The content of memory.txt. */
 export function memoryText({ playbook, notes, instruction, examples, ...read }: Memory): string {
   const listed = (documents?: KeptDocument[]): string | undefined =>
     documents?.map(({ id, subject, date, text }) => `## ${id}: ${subject}, ${date}\n${text}`).join("\n\n");
@@ -114,15 +114,17 @@ export function memoryText({ playbook, notes, instruction, examples, ...read }: 
     .join("\n");
 }
 
-export type Placed = Pick<KeptDocument, "subject" | "date">;
+type Facts = Partial<FilingFacts>;
+type Placed = Pick<KeptDocument, "subject" | "date">;
 
-export function placeOf(row: Partial<FilingFacts>): Placed | undefined {
-  const [subject, date] = [subjectOf(row), dateOf(row)];
+export function placeOf(row: Facts): Placed | undefined {
+  const subject = subjectOf(row);
+  const date = dateOf(row);
   return subject && date ? { subject, date } : undefined;
 }
 
-/** Oldest first. A document of the same day might have come later, so it doesn't count. */
-export function earlierThan<Own extends Placed>(row: Partial<FilingFacts>, documents: Own[] = []): Own[] {
+/** The documents on the row's subject, oldest first. One of the same day might have come later, so it doesn't count. */
+export function earlierThan<Document extends Placed>(row: Facts, documents: Document[] = []): Document[] {
   const place = placeOf(row);
   return documents
     .filter(({ subject, date }) => subject === place?.subject && date < place.date)
@@ -131,17 +133,14 @@ export function earlierThan<Own extends Placed>(row: Partial<FilingFacts>, docum
 
 /** The latest `each` on every subject. */
 export function latestOf(documents: KeptDocument[], each: number): KeptDocument[] {
-  const distinct = [...new Map(documents.map((own) => [own.id, own])).values()];
+  const distinct = [...new Map(documents.map((document) => [document.id, document])).values()];
   const inOrder = distinct.sort((a, b) => ascending(a.date, b.date) || ascending(a.id, b.id));
-  return [...group(inOrder, ({ subject }) => subject).values()].flatMap((own) => own.slice(-each));
+  return [...group(inOrder, ({ subject }) => subject).values()].flatMap((onSubject) => onSubject.slice(-each));
 }
 
 /** What the row's fast weights start from. */
-export async function leadOf(
-  row: Partial<FilingFacts>,
-  { readings, readUntil }: Memory,
-  tokenizer: ChatTokenizer,
-): Promise<FastWeightStart> {
+export async function leadOf(row: Facts, memory: Memory, tokenizer: ChatTokenizer): Promise<FastWeightStart> {
+  const { readings, readUntil } = memory;
   const earlier = await Promise.all(
     earlierThan(row, readings).map(async ({ text }) => Int32Array.from(await tokenizer.encode(text))),
   );
@@ -149,12 +148,8 @@ export async function leadOf(
   return { ...(earlier.length > 0 && { earlier }), ...(readUntil && date && date <= readUntil && { fresh: true }) };
 }
 
-/** The tokens that go before a text, in its prompt. */
-export async function recalledBefore(
-  row: Partial<FilingFacts>,
-  { documents }: Memory,
-  tokenizer: ChatTokenizer,
-): Promise<number[]> {
+/** The tokens of the earlier documents that go before a text. */
+export async function recalledBefore(row: Facts, { documents }: Memory, tokenizer: ChatTokenizer): Promise<number[]> {
   const texts = earlierThan(row, documents).map(({ text }) => `${text}\n\n`);
   return texts.length > 0 ? tokenizer.encode(texts.join("")) : [];
 }

@@ -7,7 +7,7 @@ import type { UserModule } from "../support/user-code/module.js";
 import type { Manifest } from "./manifest.js";
 import type { Memory } from "./memory.js";
 
-/** What every method's settings have. The rest is the method's own business. */
+/** What every method's settings have. Only the method reads the rest. */
 export interface CommonSettings {
   method: string;
   saveEvery: number;
@@ -22,7 +22,7 @@ export interface Schedule {
   clip: number | null;
   steps: number;
   rates: { default: number; ttt?: number };
-  /** At the peak rate. See `OptimSettings`. */
+  /** The limit at the peak learning rate. See `OptimSettings`. */
   tttStepLimit?: number;
   /** In place of a shuffle: in the order given, or in that in which labels become known. */
   order?: "given" | "known";
@@ -40,11 +40,11 @@ export interface TrainingIdentity {
   schedule: Schedule;
   setup: PhaseSetup;
   dtype: Dtype;
-  /** Where it stores only what differs from the base. */
+  /** Set where only the difference from the base is stored. */
   handOver?: "adapter";
   /** The rows of each earlier period that it draws on, and how many it draws. */
   replay?: { from: string[]; rows: number; byPeriod?: true };
-  /** Its settings, with a hash of the anchors or their number. */
+  /** The KL penalty's settings, with a hash of the anchors or their number. */
   kl?: {
     weight: number;
     towards: "base" | "incoming";
@@ -53,9 +53,9 @@ export interface TrainingIdentity {
     maxNewTokens: number;
     seed: number;
   };
-  /** Where it stops early: a hash of its validation rows, and how they are used. */
+  /** With early stopping: a hash of the validation rows, and how they are used. */
   stopping?: string;
-  /** Where it chooses, blends or has a gate: a hash of its candidates, and all that they are judged by. */
+  /** With `choose`, `blend` or `gate`: a hash of the candidates, and all that they are judged by. */
   selection?: string;
   /** Whether its rows are weighted so that each class counts the same. */
   balanced?: true;
@@ -79,20 +79,20 @@ export interface Training<Settings extends CommonSettings = CommonSettings> {
   /** Within the prepared JSONL. */
   file: string;
   rows: number;
-  /** Of its rows, over all steps. A method that samples or reflects reads more. */
+  /** The tokens of its rows, over all steps. A method that samples or reflects reads more. */
   tokens: number;
-  /** With the most that memory can add. */
+  /** In tokens, with the most that memory can add. */
   longestRow: number;
   period: string;
   /** The earlier periods that it replays. */
   replayed: string[];
-  /** Tokens for its own part of the memory. */
+  /** How many tokens this phase may add to the memory. */
   budget: number;
   module?: UserModule | undefined;
   estimate: Estimate;
   /** Where its period has validation rows. */
   validating?: ValidationPlan;
-  /** Its other fields are then those of its first candidate, but for `tokens`, which counts them all. */
+  /** With this, the other fields describe the first candidate, but `tokens` counts all candidates. */
   selection?: Selection<Settings>;
   /** Whether an earlier phase's outcome decides which TTT layers it inherits. */
   followsSelection?: true;
@@ -115,7 +115,7 @@ export interface Trial<Settings extends CommonSettings = CommonSettings> {
 export interface Selection<Settings extends CommonSettings = CommonSettings> {
   trials: Trial<Settings>[];
   by: Measure;
-  /** Those before the phase's own whose validation rows count too. */
+  /** The earlier periods whose validation rows count too. */
   earlier: string[];
   /** Null without a gate. */
   margin: number | null;
@@ -127,7 +127,7 @@ export interface PlannedModel extends PinnedModel {
   template?: string;
   /** What a served learner has in its prompt. */
   memory?: Memory;
-  /** Where it is one: its folder, and how many feedbacks it had had. */
+  /** For a served learner: its folder, and how many feedbacks it had received. */
   learner?: { folder: string; t: number };
 }
 
@@ -156,7 +156,7 @@ export interface ChainPlan<Settings extends CommonSettings = CommonSettings> {
   warnings: string[];
 }
 
-/** Stands for a model as it is prompted. */
+/** A hash of a model's weights, chat template and memory. */
 export function promptedDigest(model: PlannedModel): string {
   if (model.memory) return digest([model.digest, model.template, model.memory]);
   return model.template === undefined ? model.digest : digest([model.digest, model.template]);
@@ -188,23 +188,23 @@ export function hasWeights(phase: PlannedPhase): boolean {
   return !isTrained(phase) || trainsWeights(phase.training.identity.setup);
 }
 
-/** The same for a finished phase, which has none if it was refused. */
+/** Like `hasWeights` for a finished phase, which has no checkpoint if its gate refused it. */
 export function ownsCheckpoint(phase: PlannedPhase, record: { digest: string | null } | undefined): boolean {
   return hasWeights(phase) && record?.digest !== null;
 }
 
-/** As against a checkpoint that was trained elsewhere, and is only evaluated. */
+/** False for a checkpoint that was trained elsewhere, and is only evaluated. */
 export function isTrained(phase: PlannedPhase): phase is TrainedPhase {
   return "training" in phase;
 }
 
-/** Whether the training is one of the fast weights' own modules, and doesn't just inherit them. */
+/** Whether the phase trains the TTT modules, and doesn't just inherit them. */
 export function trainsFastWeights({ ttt, tensors }: PhaseSetup): boolean {
   return ttt !== null && (tensors === "all" || tensors.some((name) => name.includes(".ttt_")));
 }
 
 /** The models that a run goes on using at the commits it began with. */
 export function pinnedModels(plan: ChainPlan | null): PlannedModel[] {
-  const outsiders = plan?.phases.flatMap((phase) => (isTrained(phase) ? [] : [phase.checkpoint])) ?? [];
-  return plan ? [plan.model, plan.baseline, ...outsiders] : [];
+  const external = plan?.phases.flatMap((phase) => (isTrained(phase) ? [] : [phase.checkpoint])) ?? [];
+  return plan ? [plan.model, plan.baseline, ...external] : [];
 }

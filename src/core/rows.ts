@@ -18,7 +18,7 @@ export interface ChatLine extends Partial<FilingFacts>, ChatOptions {
   id: string;
   /** The right answer. */
   label: string;
-  /** The last gives it. */
+  /** The last message gives the right answer. */
   messages: Message[];
   /** Where each item of a filing is asked about on its own: the filing's id, and the item. */
   filing?: string;
@@ -34,6 +34,8 @@ export interface TextLine extends Partial<FilingFacts> {
   content_split: string;
 }
 
+type Line = ChatLine | TextLine;
+
 /** What turns a case into tokens. */
 export interface Reader {
   tokenizer: ChatTokenizer;
@@ -46,7 +48,7 @@ export interface TokenRow extends FastWeightStart {
   tokens: Int32Array;
   /** Tokens from this index on carry loss. */
   firstTarget: number;
-  /** But for these spans, which are others' turns between the assistant's. */
+  /** Spans that carry no loss: others' turns between the assistant's. */
   skipped?: [start: number, end: number][];
   /** How much its targets count beside other rows'. By default 1. */
   weight?: number;
@@ -75,17 +77,17 @@ export async function answerTokens(answer: string, tokenizer: ChatTokenizer): Pr
 /** Up to this many turns, it costs little to render the chat again for each. */
 const FEW_TURNS = 16;
 
-export interface Passage {
+interface Passage {
   text: string;
   /** The parts that carry loss. */
   turns: Span[];
 }
 
 /**
- * A long chat in linear time. Each turn is rendered after the chat's opening alone, and the pieces count only if
+ * Renders a long chat in linear time. Each turn is rendered after the chat's opening alone, and the pieces count only if
  * together they are the whole render.
  */
-function pieced(messages: Message[], options: ChatOptions, template: ChatTemplate): Passage | undefined {
+function renderedTurnByTurn(messages: Message[], options: ChatOptions, template: ChatTemplate): Passage | undefined {
   const [first = 0, ...later] = [...messages.keys()].filter((place) => at(messages, place).role === "assistant");
   const head = messages.slice(0, first + 1);
   const start = template.turn(head, options);
@@ -104,10 +106,10 @@ function pieced(messages: Message[], options: ChatOptions, template: ChatTemplat
 }
 
 /** Turns share a passage unless the template rewrites earlier ones, as Qwen3's does. */
-export function passagesOf(messages: Message[], options: ChatOptions, template: ChatTemplate): Passage[] {
+function passagesOf(messages: Message[], options: ChatOptions, template: ChatTemplate): Passage[] {
   const places = [...messages.keys()].filter((place) => isTrained(at(messages, place)));
   try {
-    const whole = places.length > FEW_TURNS && pieced(messages, options, template);
+    const whole = places.length > FEW_TURNS && renderedTurnByTurn(messages, options, template);
     if (whole) return [whole];
   } catch (error) {
     // A template may refuse a piece, such as a tool's result without its call, and yet take the whole.
@@ -149,8 +151,8 @@ export async function documentRows(text: string, maxTokens: number, tokenizer: C
   const start = tokenizer.textStart;
   const room = maxTokens - start.length;
   return range(Math.ceil((tokens.length - Number(start.length === 0)) / room)).map((row) => {
-    const own = tokens.subarray(row * room, (row + 1) * room);
-    return start.length > 0 ? Int32Array.from([...start, ...own]) : own;
+    const piece = tokens.subarray(row * room, (row + 1) * room);
+    return start.length > 0 ? Int32Array.from([...start, ...piece]) : piece;
   });
 }
 
@@ -160,12 +162,8 @@ export async function openingRow(text: string, maxTokens: number, tokenizer: Cha
   return first.length > 2 && first.at(-1) === tokenizer.endToken ? first.subarray(0, -1) : first;
 }
 
-/** Earlier documents lead into a case's first row, as they are the openings of theirs. */
-export async function withEarlier(
-  line: ChatLine | TextLine,
-  rows: TokenRow[],
-  { tokenizer, memory }: Reader,
-): Promise<TokenRow[]> {
+/** Only a case's first row gets the earlier documents, since the memory keeps only their openings. */
+export async function withEarlier(line: Line, rows: TokenRow[], { tokenizer, memory }: Reader): Promise<TokenRow[]> {
   const { earlier, ...lead } = await leadOf(line, memory, tokenizer);
   const recalled = "messages" in line ? [] : await recalledBefore(line, memory, tokenizer);
   return rows.map((row, place) => {
@@ -182,17 +180,13 @@ export async function withEarlier(
 }
 
 /** Only a chat has a place for a playbook, notes, an instruction or examples. */
-export async function rowsOf(
-  line: ChatLine | TextLine,
-  { tokenizer, memory }: Reader,
-  maxTokens: number,
-): Promise<TokenRow[]> {
+export async function rowsOf(line: Line, { tokenizer, memory }: Reader, maxTokens: number): Promise<TokenRow[]> {
   if ("messages" in line) return chatRows(line, tokenizer, memory);
   const rows = await documentRows(line.content_split, maxTokens, tokenizer);
   return rows.map((tokens, part) => ({ name: `${line.id} part ${part + 1}`, tokens, firstTarget: 1 }));
 }
 
-/** The id of the case that a line is part of, which is its own unless parts are asked about apart. */
+/** The id of the case that a line is part of, which is the line's id unless a filing's items are asked about separately. */
 export function wholeOf(line: { id: string; filing?: string }): string {
   return line.filing ?? line.id;
 }

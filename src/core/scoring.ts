@@ -27,13 +27,13 @@ export interface Scoring {
   findsResult?: true;
   /** Whether each answer is also judged with its format aside. Classes always are. */
   formatAside?: true;
-  /** Of the longest right answer. */
+  /** The length of the longest right answer. */
   answerTokens?: number;
-  /** Whether it trains on any plain text. */
+  /** Whether the period trains on any plain text. */
   plainText?: boolean;
   /** Whether a text is scored on its opening tokens alone, and not in whole. */
   firstRowOnly?: boolean;
-  /** Where there are validation rows: these two from the training side alone, so that no held-out row sways a decision. */
+  /** Where there are validation rows: the labels and answer length of the training side alone, so that no held-out row sways a decision. */
   trainingSide?: Pick<Scoring, "labels" | "answerTokens">;
 }
 
@@ -41,7 +41,7 @@ export interface Judged {
   /** Null if none could be parsed. */
   answer: string | null;
   reward: number;
-  /** What a scorer of the user's own says about the answer, for methods that learn from words. */
+  /** What a user's scorer says about the answer, for methods that learn from words. */
   feedback?: string;
 }
 

@@ -16,11 +16,11 @@ export interface Checkpoint {
   locate: (() => Promise<string>) | null;
   /** Whether one of this run's phases wrote it. */
   isFromRun: boolean;
-  /** For an exact state: where its whole checkpoint is written, in time. */
+  /** For an exact state: the folder that its whole checkpoint will be written to. */
   whole?: string | undefined;
-  /** Of its files and any adapter's, as its phase recorded them. */
+  /** Hashes of its files and any adapter's, as its phase recorded them. */
   sha256?: FileHashes | undefined;
-  /** The model that it is, or that it was trained from. That says where its base now lies, and how it is quantised. */
+  /** The model that this is, or was trained from, which says where the base now lies and how it is quantised. */
   origin?: PinnedModel | undefined;
   /** The recipe's chat template, where the folder doesn't hold it. */
   template?: string | undefined;

@@ -25,14 +25,14 @@ export interface Answer {
   /** Empty for the loss scorer, which has `loss`. */
   outputs: string[];
   loss?: number;
-  /** The same in each stretch of `evaluate.positionTokens` targets. */
+  /** The loss in each window of `evaluate.positionTokens` targets. */
   lossByPosition?: number[];
   /** Where there are labels: the probability that the answer begins with one, and each one's share of that. */
   pLabel?: number;
   shares?: number[];
-  /** In an environment, which judges as it goes: one for each sample. */
+  /** One for each sample, in an environment, which gives rewards as it is played. */
   episodes?: EpisodeRecord[];
-  /** Tokens, over all samples. */
+  /** Generated tokens, over all samples. */
   written: number;
 }
 
@@ -47,7 +47,7 @@ export interface Episode {
   prompt(reader: Reader): Promise<Int32Array>;
   /** The JSON schema that a reply is held to. */
   schema?: object | undefined;
-  /** The same with the right answer shown through `hint`, as a teacher is asked. */
+  /** The prompt with the right answer shown through `hint`, as a teacher is asked. */
   hintedPrompt(reader: Reader, hint: string, shown?: HintValues): Promise<Int32Array>;
   judge(output: string): Promise<Judged>;
 }
@@ -58,11 +58,12 @@ export interface PreparedTask {
   summary(set: CaseSet): FileSummary | undefined;
   scoring(set: CaseSet): Scoring;
   cases(set: CaseSet): AsyncGenerator<Case>;
-  /** The tokens that imitating the case trains on, and those that the loss scorer scores. */
-  rows(own: Case, reader: Reader): Promise<TokenRow[]>;
-  scoredRows(own: Case, reader: Reader): Promise<TokenRow[]>;
-  /** A chat as its question. */
-  open(own: Case): Episode;
+  /** The tokens that imitating the case trains on. */
+  rows(line: Case, reader: Reader): Promise<TokenRow[]>;
+  /** The tokens that the loss scorer scores. */
+  scoredRows(line: Case, reader: Reader): Promise<TokenRow[]>;
+  /** A chat up to its last answer, as an episode of one turn. */
+  open(line: Case): Episode;
   /** Where a period's cases are played over many turns, and not asked. */
   environment(period: string): EnvironmentClient | undefined;
   /** A row of plain text as the task of writing its next `length` tokens. */

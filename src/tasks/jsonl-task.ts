@@ -61,24 +61,24 @@ export class JsonlTask implements PreparedTask {
     }
   }
 
-  async rows(own: Case, reader: Reader): Promise<TokenRow[]> {
-    return withEarlier(own, await rowsOf(own, reader, this.plan.data.maxTokens), reader);
+  async rows(line: Case, reader: Reader): Promise<TokenRow[]> {
+    return withEarlier(line, await rowsOf(line, reader, this.plan.data.maxTokens), reader);
   }
 
-  async scoredRows(own: Case, reader: Reader): Promise<TokenRow[]> {
-    if ("messages" in own || !scoringOf(this.plan.data, own.period).firstRowOnly) return this.rows(own, reader);
-    const tokens = await openingRow(own.content_split, this.plan.data.maxTokens, reader.tokenizer);
-    return withEarlier(own, [{ name: own.id, tokens, firstTarget: 1 }], reader);
+  async scoredRows(line: Case, reader: Reader): Promise<TokenRow[]> {
+    if ("messages" in line || !scoringOf(this.plan.data, line.period).firstRowOnly) return this.rows(line, reader);
+    const tokens = await openingRow(line.content_split, this.plan.data.maxTokens, reader.tokenizer);
+    return withEarlier(line, [{ name: line.id, tokens, firstTarget: 1 }], reader);
   }
 
   openText({ tokens }: TokenRow, length: number, seed: number, { tokenizer }: Reader): Episode {
     return continuation(tokens, length, seed, tokenizer);
   }
 
-  open(own: Case): Episode {
-    if (!("messages" in own)) throw new Error(`${own.id} is plain text, which asks nothing.`);
-    const { schema } = scoringOf(this.plan.data, own.period);
-    return { ...question(own, async (output) => (await this.trainingJudge(own.period))(output, own)), schema };
+  open(line: Case): Episode {
+    if (!("messages" in line)) throw new Error(`${line.id} is plain text, which asks nothing.`);
+    const { schema } = scoringOf(this.plan.data, line.period);
+    return { ...question(line, async (output) => (await this.trainingJudge(line.period))(output, line)), schema };
   }
 
   environment(period: string): EnvironmentClient | undefined {
@@ -92,29 +92,24 @@ export class JsonlTask implements PreparedTask {
     // A filing's items vote together, so one that lacks an answer takes the rest with it.
     const unanswered = new Set(truths.filter((_, row) => !answers[row]).map(wholeOf));
     const isAnswered = (_: unknown, row: number): boolean => !unanswered.has(wholeOf(at(truths, row)));
-    return predictionsOf(
-      truths.filter(isAnswered),
-      compact(answers.filter(isAnswered)),
-      scoring,
-      set.period,
-      arm,
-      await judgeOf(scoring, this.job),
-    );
+    const judge = await judgeOf(scoring, this.job);
+    const answered = compact(answers.filter(isAnswered));
+    return predictionsOf(truths.filter(isAnswered), answered, scoring, set.period, arm, judge);
   }
 
   private readonly trainingJudge = memoize((period: string) =>
     judgeOf(this.scoring({ period, kind: "train" }), this.job),
   );
 
-  /** Kept for the next arm. Prompts and texts can be large, and few scorers read them. */
+  /** A set's cases, cached for the next arm. Prompts and texts can be large, so they are kept only if the scorer reads them. */
   private async truthsOf(set: CaseSet): Promise<Case[]> {
     const file = fileName(set.period, set.kind);
     const known = this.truths.get(file);
     if (known) return known;
     const truths: Case[] = [];
     const { module, formatAside } = this.scoring(set);
-    for await (const own of this.cases(set)) {
-      truths.push(module || formatAside ? own : { label: "", ...own, messages: [], content_split: "" });
+    for await (const line of this.cases(set)) {
+      truths.push(module || formatAside ? line : { label: "", ...line, messages: [], content_split: "" });
     }
     this.truths.set(file, truths);
     return truths;
@@ -143,31 +138,30 @@ export function question(line: ChatLine, judge: Episode["judge"]): Episode {
   };
 }
 
-/** How much of what precedes a continuation the teacher is shown with it, so that it can find its place. */
+/** How much of what precedes a continuation the teacher is shown with it, so that the teacher can find its place. */
 const LEAD_IN_TOKENS = 16;
 
 /**
  * Plain text asks nothing, so a model is given it up to a seeded place in its second half, and goes on. Its reward is
- * how like the real next `length` tokens that is.
+ * the similarity of its continuation to the real next `length` tokens.
  */
 export function continuation(text: Int32Array, length: number, seed: number, tokenizer: ChatTokenizer): Episode {
   const earliest = Math.ceil(text.length / 2);
   const cut = earliest + Math.floor(draw(seed, "cut") * Math.max(0, text.length - length - earliest + 1));
-  const [given, wanted] = [text.subarray(0, cut), text.subarray(cut, cut + length)];
+  const prefix = text.subarray(0, cut);
+  const wanted = text.subarray(cut, cut + length);
   return {
-    prompt: async () => given,
+    prompt: async () => prefix,
     async hintedPrompt(_reader, _hint, { output } = {}) {
       const shown = output === undefined ? wanted : await tokenizer.encodeOnce(output);
-      const [start, own] = [tokenizer.textStart, given.subarray(tokenizer.textStart.length)];
-      const hint = [...own.subarray(-LEAD_IN_TOKENS), ...shown, ...(await tokenizer.encode("\n\n"))];
-      return Int32Array.from([...start, ...hint, ...own]);
+      const start = tokenizer.textStart;
+      const body = prefix.subarray(start.length);
+      const hint = [...body.subarray(-LEAD_IN_TOKENS), ...shown, ...(await tokenizer.encode("\n\n"))];
+      return Int32Array.from([...start, ...hint, ...body]);
     },
-    judge: async (output) => ({
-      answer: output || null,
-      reward: characterF1(
-        output,
-        await tokenizer.decode([...wanted].filter((id) => !tokenizer.stopTokens.includes(id))),
-      ),
-    }),
+    async judge(output) {
+      const right = await tokenizer.decode([...wanted].filter((id) => !tokenizer.stopTokens.includes(id)));
+      return { answer: output || null, reward: characterF1(output, right) };
+    },
   };
 }

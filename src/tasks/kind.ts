@@ -50,7 +50,7 @@ export interface TaskRequest<Recipe = TaskSettings> {
   /** Where the runs of a sweep keep what they have in common. */
   shared?: string | undefined;
   stops: Stop[];
-  /** The files of prompts that phases keep their model steady on. */
+  /** The files of prompts for phases' KL penalties. */
   anchors: { sources: string | string[]; path: Path }[];
   /** Undefined if the model can't be used, which is then among the problems. */
   model: { tokenizer: ChatTokenizer; digest: string } | undefined;

@@ -14,16 +14,16 @@ import { briefly, counted } from "../support/words.js";
 
 export interface Source {
   path: string;
-  /** It wasn't named, but found in a folder that was. */
+  /** Whether the file was found in a named folder, and not named itself. */
   inFolder: boolean;
   /** For a file of a Hub data set: OWNER/NAME@COMMIT. */
   dataset?: string;
 }
 
-/** Null stands for any. */
+/** Null allows any extension. */
 type Extensions = string[] | null;
 
-/** Gets each file of a folder that isn't read. */
+/** Called with each file of a folder that isn't read. */
 export type OnUnread = (path: string) => void;
 
 const MOST_NAMED = 10;
@@ -60,22 +60,22 @@ export function unreadWarnings(owner: string, unread: string[], remedy = ""): st
 async function expand(source: string, extensions: Extensions, job: Job, onUnread?: OnUnread): Promise<Source[]> {
   const inFolder = extensions ? `**/*.{${extensions}}{,.gz}` : "**/*";
   if (isDataset(source)) return fetchDataset(source, inFolder, job, onUnread);
-  const found = await stat(source).catch(ifMissing);
+  const stats = await stat(source).catch(ifMissing);
   // Sources are read more than once, and a pipe that nobody writes to would be waited on for ever.
-  if (found && !found.isDirectory() && !found.isFile())
+  if (stats && !stats.isDirectory() && !stats.isFile())
     throw new InputError(`${source} is a pipe or a device. Save its contents to a file, and name that.`);
-  if (found && !found.isDirectory()) return [{ path: resolve(source), inFolder: false }];
+  if (stats && !stats.isDirectory()) return [{ path: resolve(source), inFolder: false }];
   const options = { absolute: true, caseSensitiveMatch: false, expandDirectories: false };
-  const matches = found
+  const matches = stats
     ? await withoutOutput(resolve(source), await glob(inFolder, { ...options, ignore: IGNORED, cwd: source }))
     : await glob(source, options);
   if (matches.length === 0) {
     throw new InputError(
-      found ? `${source} holds no file that ends in ${extensions?.join(", ")}.` : `No file matches ${source}.`,
+      stats ? `${source} holds no file that ends in ${extensions?.join(", ")}.` : `No file matches ${source}.`,
     );
   }
-  if (found && onUnread) for (const path of await unreadIn(resolve(source), matches)) onUnread(path);
-  return matches.sort().map((path) => ({ path, inFolder: Boolean(found) }));
+  if (stats && onUnread) for (const path of await unreadIn(resolve(source), matches)) onUnread(path);
+  return matches.sort().map((path) => ({ path, inFolder: Boolean(stats) }));
 }
 
 /** The files that paths, folders, globs and Hub addresses name, each once. From a folder, those with the extensions. */

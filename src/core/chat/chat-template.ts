@@ -1,9 +1,17 @@
-// A model's chat templates: from turns to text, and where the assistant's own part of that text lies.
+// A model's chat templates: from turns to text, and where the assistant's part of that text lies.
 import { Template } from "@huggingface/jinja";
 import { minBy, omitBy } from "es-toolkit";
 import { InputError, messageOf } from "../../support/errors.js";
 import { at } from "../../support/lists.js";
-import { type ChatOptions, type Message, splitThought, THINK, thinkBlock, withoutThought } from "./messages.js";
+import {
+  type ChatOptions,
+  type Message,
+  probeTool,
+  splitThought,
+  THINK,
+  thinkBlock,
+  withoutThought,
+} from "./messages.js";
 import type { TokenizerFiles } from "./tokenizer-files.js";
 
 /** What every template is told, unless a row says otherwise. */
@@ -15,10 +23,6 @@ export const TEMPLATE_SETTINGS = {
 export const QUESTION: Message = { role: "user", content: "?" };
 
 const MARK = "gainchain_mark";
-const TOOL = {
-  type: "function",
-  function: { name: "f", description: "f", parameters: { type: "object", properties: {}, required: [] } },
-};
 /** Templates differ in how they want a call's arguments, and the content of a turn that only calls. */
 const CALL_FORMS = ["", null].flatMap((noContent) => [false, true].map((asJson) => ({ noContent, asJson })));
 /** An empty think block, open or closed, at the end of a prompt. */
@@ -27,7 +31,7 @@ const OPENED = /<think>\s{0,4}(<\/think>\s{0,4})?$/;
 type CallForm = (typeof CALL_FORMS)[number];
 
 /** One turn of the assistant's. */
-export interface TemplateTurn {
+interface TemplateTurn {
   prompt: string;
   /** What the model must write, with the token that ends it. */
   text: string;
@@ -39,13 +43,13 @@ function sharedLength(a: string, b: string): number {
   return length;
 }
 
-/** As transformers hands it over: without empty keys, and with reasoning under both of its names. */
-function handed(message: Message, form: CallForm | undefined): object {
+/** A message as transformers gives it to a template: without empty keys, and with reasoning under both of its names. */
+function templateMessage(message: Message, form: CallForm | undefined): object {
   const calls = message.tool_calls?.map((call) => {
-    const given = call.function.arguments;
-    const asJson = form?.asJson && typeof given !== "string";
-    const own = { ...call, function: { ...call.function, arguments: asJson ? JSON.stringify(given) : given } };
-    return omitBy(own, (value) => value === undefined);
+    const args = call.function.arguments;
+    const asJson = form?.asJson && typeof args !== "string";
+    const formed = { ...call, function: { ...call.function, arguments: asJson ? JSON.stringify(args) : args } };
+    return omitBy(formed, (value) => value === undefined);
   });
   const content = calls && form && !message.content ? form.noContent : message.content;
   const whole = { ...message, content, thinking: message.reasoning_content, tool_calls: calls };
@@ -65,8 +69,8 @@ export class ChatTemplate {
     private readonly tokens: Pick<TokenizerFiles, "names" | "special">,
   ) {
     const [, ending = ""] = this.render([QUESTION, { role: "assistant", content: MARK }], false).split(MARK);
-    const found = tokens.special.filter((token) => ending.includes(token));
-    const first = minBy(found, (token) => ending.indexOf(token));
+    const specialTokens = tokens.special.filter((token) => ending.includes(token));
+    const first = minBy(specialTokens, (token) => ending.indexOf(token));
     this.ending = ending;
     this.endOfTurn = first ? ending.slice(0, ending.indexOf(first) + first.length) : (tokens.names.eos_token ?? "");
   }
@@ -80,7 +84,7 @@ export class ChatTemplate {
     return this.toolSource(options) ?? this.sources.get("default") ?? "";
   }
 
-  /** With `prompt`, up to where the model's answer begins. */
+  /** `prompt` is the template's `add_generation_prompt`. */
   render(messages: Message[], prompt: boolean, options: ChatOptions = {}): string {
     const form = messages.some((turn) => turn.tool_calls) ? this.callForm(options) : undefined;
     try {
@@ -100,23 +104,23 @@ export class ChatTemplate {
     }
   }
 
-  /** What opens the next question, where no special token parts it from the answer before, and so none stops a model. */
+  /** The text that opens the next question. It is a stop string where no special token ends an answer. */
   nextQuestion(): string | undefined {
     const chat: Message[] = [QUESTION, { role: "assistant", content: MARK }, { role: "user", content: MARK }];
     const [, between = ""] = this.refuses(chat) ? [] : this.render(chat, true).split(MARK);
     return this.tokens.special.some((token) => between.includes(token)) ? undefined : between.trimEnd() || undefined;
   }
 
-  /** Whether the template writes tool calls, or would leave them out without a word. */
+  /** Whether the template writes tool calls, or would silently leave them out. */
   writesCalls(options: ChatOptions = {}): boolean {
     return this.callForm(options) !== undefined;
   }
 
   /** The last of `messages`, as the template's render of them all has it. */
   turn(messages: Message[], options: ChatOptions = {}): TemplateTurn {
-    const [before, last] = [messages.slice(0, -1), at(messages, messages.length - 1)];
-    const { thought } = splitThought(last);
-    if (thought) return this.thinkingTurn(before, last, options);
+    const before = messages.slice(0, -1);
+    const last = at(messages, messages.length - 1);
+    if (splitThought(last).thought) return this.thinkingTurn(before, last, options);
     const prompt = this.render(before, true, options);
     return { prompt, text: this.textAfter(prompt, messages, options) ?? this.textAlone(withoutThought(last), options) };
   }
@@ -143,7 +147,7 @@ export class ChatTemplate {
     this.parsed.set(source, template);
     return template.render({
       ...{ ...TEMPLATE_SETTINGS, bos_token: "", ...this.tokens.names, ...options.chat_template_kwargs },
-      messages: messages.map((message) => handed(message, form)),
+      messages: messages.map((message) => templateMessage(message, form)),
       tools: options.tools ?? null,
       documents: options.chat_template_kwargs?.documents ?? null,
       add_generation_prompt: prompt,
@@ -159,7 +163,7 @@ export class ChatTemplate {
       tool_calls: [{ type: "function", id: "123456789", function: call }],
     };
     try {
-      return this.renderWith(form, [QUESTION, turn], false, { tools: tools && [TOOL] });
+      return this.renderWith(form, [QUESTION, turn], false, { tools: tools && [probeTool("f")] });
     } catch {
       return "";
     }
@@ -202,9 +206,13 @@ export class ChatTemplate {
   }
 
   /** Templates look for reasoning in the content, or in a field, or nowhere. It is written once in each case. */
-  private thinkingTurn(before: Message[], turn: Message, given: ChatOptions): TemplateTurn {
-    const options = { ...given, chat_template_kwargs: { enable_thinking: true, ...given.chat_template_kwargs } };
-    const [{ thought, answer }, bare] = [splitThought(turn), withoutThought(turn)];
+  private thinkingTurn(before: Message[], turn: Message, rowOptions: ChatOptions): TemplateTurn {
+    const options = {
+      ...rowOptions,
+      chat_template_kwargs: { enable_thinking: true, ...rowOptions.chat_template_kwargs },
+    };
+    const { thought, answer } = splitThought(turn);
+    const bare = withoutThought(turn);
     const asked = this.render(before, true, options);
     const [opened = "", closed] = asked.slice(-40).match(OPENED) ?? [];
     const prompt = closed ? asked.slice(0, -opened.length) : asked;
@@ -219,4 +227,63 @@ export class ChatTemplate {
     const block = thinkBlock(thought);
     return { prompt, text: block.slice(closed ? 0 : sharedLength(block, opened)) + plain };
   }
+}
+
+// A model is prompted with the recipe's template, the model's, or a plain one. Each rule below is written into the
+// template itself, so that stock transformers follows it too once the template is handed on.
+
+type Tokens = Pick<TokenizerFiles, "names" | "special" | "start">;
+
+const SUPPLIED = "{# Supplied by gainchain. #}\n";
+const SYSTEM_MARK = "gainchain_system";
+
+const SYSTEM_IN_FIRST_TURN = `{% if messages[0].role == 'system' %}
+{% if messages | length > 1 and messages[1].role == 'user' %}
+{% set messages = [{'role': 'user', 'content': messages[0].content + '\\n\\n' + messages[1].content}] + messages[2:] %}
+{% else %}
+{% set messages = [{'role': 'user', 'content': messages[0].content}] + messages[1:] %}
+{% endif %}
+{% endif %}
+`;
+
+/**
+ * The space after "Answer:" belongs to the answer, as vocabularies join it to the next word. Earlier answers have no end
+ * token, which a base model takes for the start of an unrelated document.
+ */
+function plainTemplate({ start }: Tokens): string {
+  return `{{ ${JSON.stringify(start.join(""))} }}{% for message in messages %}
+{% if message.role == 'system' %}
+{{ message.content + '\\n\\n' }}{% elif message.role == 'assistant' %}
+{{ 'Answer: ' + message.content | trim }}{{ eos_token if loop.last and not add_generation_prompt else '\\n\\n' }}{% else %}
+{{ 'Question: ' + message.content + '\\n\\n' }}{% endif %}
+{% endfor %}
+{% if add_generation_prompt %}Answer:{% endif %}`;
+}
+
+/** Whether the model came with the template, as against getting it from a recipe or by default. */
+export function isFromModel(source: string | undefined): boolean {
+  return Boolean(source) && !source?.includes(SUPPLIED);
+}
+
+function writesSystem(source: string, tokens: Tokens): boolean {
+  const template = new ChatTemplate(new Map([["default", source]]), tokens);
+  const chat = [{ role: "system" as const, content: SYSTEM_MARK }, QUESTION];
+  return !template.refuses(chat) && template.render(chat, true).includes(SYSTEM_MARK);
+}
+
+/** `end` stands for an `eos_token` that the tokenizer doesn't name. `foldsSystem` says if the system message is moved. */
+export function usableTemplates(
+  modelTemplates: Map<string, string>,
+  recipeTemplate: string | undefined,
+  tokens: Tokens,
+  end: string,
+): { sources: Map<string, string>; foldsSystem: boolean } {
+  const sources = new Map(recipeTemplate === undefined ? modelTemplates : []);
+  let source = sources.get("default") || SUPPLIED + (recipeTemplate ?? plainTemplate(tokens));
+  const namingEnd = `{% set eos_token = ${JSON.stringify(end)} %}\n`;
+  if (!tokens.names.eos_token && source.includes("eos_token") && !source.includes(namingEnd))
+    source = namingEnd + source;
+  const foldsSystem = !writesSystem(source, tokens);
+  if (foldsSystem && !source.includes(SYSTEM_IN_FIRST_TURN)) source = SYSTEM_IN_FIRST_TURN + source;
+  return { sources: sources.set("default", source), foldsSystem };
 }

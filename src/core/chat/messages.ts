@@ -39,11 +39,11 @@ export function isTrained({ role, weight }: Message): boolean {
 }
 
 /** Content may lack the opening tag, since some templates end the prompt with it. */
-export function splitThought({ content, reasoning_content: apart }: Message): { thought: string; answer: string } {
+export function splitThought({ content, reasoning_content: reasoning }: Message): { thought: string; answer: string } {
   const end = content.lastIndexOf(THINK.close);
-  if (end < 0) return { thought: apart?.trim() ?? "", answer: content };
+  if (end < 0) return { thought: reasoning?.trim() ?? "", answer: content };
   return {
-    thought: (apart ?? content.slice(0, end).replace(THINK.open, "")).trim(),
+    thought: (reasoning ?? content.slice(0, end).replace(THINK.open, "")).trim(),
     answer: content.slice(end + THINK.close.length).trimStart(),
   };
 }
@@ -64,10 +64,11 @@ const TERMINATOR =
 export function saidIn(output: string): string {
   const [turn = ""] = output.replace(THINKING, " ").split(TERMINATOR);
   // Where the prompt opened the think block, the output only closes it.
-  return (
-    turn
-      .split(/<\/think>/i)
-      .at(-1)
-      ?.trim() ?? ""
-  );
+  return turn.replace(/^.*<\/think>/is, "").trim();
+}
+
+/** A tool with no parameters, for finding out how a template writes tools. */
+export function probeTool(name: string, description = "f"): Tool {
+  const parameters = { type: "object", properties: {}, required: [] };
+  return { type: "function", function: { name, description, parameters } };
 }

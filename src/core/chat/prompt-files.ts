@@ -9,7 +9,7 @@ import { TEMPLATE_SETTINGS } from "./chat-template.js";
 import { ChatTokenizer } from "./tokenizer.js";
 import { readGeneration, readTemplates } from "./tokenizer-files.js";
 
-/** No config file holds a template's variables, so the template itself gets those that it reads as its defaults. */
+/** No config file holds a template's variables, so their defaults are written into the template. */
 function withDefaults(source: string): string {
   const defaults = Object.entries(TEMPLATE_SETTINGS)
     .filter(([name]) => source.includes(name))
@@ -32,11 +32,12 @@ export async function handOverFiles(folder: string, template?: string): Promise<
   if (stopTokens.some((id) => !known.includes(id)) || !existsSync(join(folder, GENERATION_FILE)))
     files[GENERATION_FILE] = jsonText({ ...settings, eos_token_id: stopTokens });
 
-  const [own, used] = [await readTemplates(folder), tokenizer.template];
-  const templates = uniq([...own.keys(), "default"]).map(
+  const saved = await readTemplates(folder);
+  const used = tokenizer.template;
+  const templates = uniq([...saved.keys(), "default"]).map(
     (name) => [name, withDefaults(used.sources.get(name) ?? used.source({}))] as const,
   );
-  if (templates.every(([name, source]) => own.get(name) === source)) return files;
+  if (templates.every(([name, source]) => saved.get(name) === source)) return files;
   // All are written, since one file hides every template in tokenizer_config.json.
   for (const [name, source] of templates) {
     const file = name === "default" ? TEMPLATE_FILE : `${TEMPLATES_FOLDER}/${basename(name)}.jinja`;

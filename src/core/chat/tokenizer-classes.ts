@@ -1,12 +1,12 @@
 // For these classes, transformers 5 takes only the vocabulary and the merges from tokenizer.json, and builds the other
 // steps itself. So SmolLM2, a GPT2Tokenizer, doesn't split digits as its file says.
 
-export interface ClassSettings {
+interface ClassSettings {
   add_prefix_space?: boolean | null | undefined;
   legacy?: boolean | null | undefined;
 }
 
-export interface TokenizerClass {
+interface TokenizerClass {
   /** Special tokens that it has unless tokenizer_config.json names others. */
   names: Record<string, string>;
   /** In the form of tokenizer.json. `model` lacks the vocabulary and the merges. */
@@ -104,7 +104,9 @@ const CLASSES = new Map([
 const AS_IN_FILE = "TokenizersBackend";
 
 function byType(types: Record<string, string>): Map<string, string> {
-  return new Map(Object.entries(types).flatMap(([name, own]) => own.split(/\s+/).map((type) => [type, name] as const)));
+  return new Map(
+    Object.entries(types).flatMap(([name, list]) => list.split(/\s+/).map((type) => [type, name] as const)),
+  );
 }
 
 /** The class of a type of model, where its files name none. */
@@ -117,7 +119,7 @@ const USUAL = byType({
   GemmaTokenizer: "gemma gemma2 gemma3 gemma3_text gemma3n gemma3n_text recurrent_gemma zaya",
 });
 
-/** The same, whatever its files name. */
+/** The class of a type of model, whichever its files name. */
 const IMPOSED = byType({
   Qwen2Tokenizer: "qwen2",
   Qwen3_5Tokenizer: "qwen3_5 qwen3_5_moe qwen3_5_moe_text qwen4_exp",
@@ -128,12 +130,12 @@ const IMPOSED = byType({
 
 /** The class that AutoTokenizer picks. Undefined where tokenizer.json is used as it is. */
 export function tokenizerClass(modelType: string, declared: string, isByteLevel: boolean): TokenizerClass | undefined {
-  const found = CLASSES.get(IMPOSED.get(modelType) ?? (declared.replace(/Fast$/, "") || USUAL.get(modelType)) ?? "");
-  return found === llama && isByteLevel ? undefined : found;
+  const picked = CLASSES.get(IMPOSED.get(modelType) ?? (declared.replace(/Fast$/, "") || USUAL.get(modelType)) ?? "");
+  return picked === llama && isByteLevel ? undefined : picked;
 }
 
 /** For a folder that has only vocab.json and merges.txt, which don't say how a text is split. */
 export function byteLevelClass(modelType: string, declared: string): TokenizerClass | undefined {
-  const found = tokenizerClass(modelType, declared, true);
-  return found && JSON.stringify(found.steps({}).decoder).includes("ByteLevel") ? found : undefined;
+  const picked = tokenizerClass(modelType, declared, true);
+  return picked && JSON.stringify(picked.steps({}).decoder).includes("ByteLevel") ? picked : undefined;
 }

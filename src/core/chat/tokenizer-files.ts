@@ -106,40 +106,48 @@ async function fromOlderFiles(folder: string, isByteLevel: boolean): Promise<z.o
 export async function readTokenizerFiles(folder: string): Promise<TokenizerFiles> {
   const config = await read(folder, "tokenizer_config.json", tokenizerConfig);
   const model = await read(folder, "config.json", modelConfig);
-  const [modelType, declared] = [model.model_type ?? "", config.tokenizer_class || model.tokenizer_class || ""];
-  const isWhole = existsSync(join(folder, "tokenizer.json"));
-  const file = isWhole
+  const modelType = model.model_type ?? "";
+  const declared = config.tokenizer_class || model.tokenizer_class || "";
+  const hasTokenizerJson = existsSync(join(folder, "tokenizer.json"));
+  const file = hasTokenizerJson
     ? await read(folder, "tokenizer.json", tokenizerFile)
     : await fromOlderFiles(folder, byteLevelClass(modelType, declared) !== undefined);
   const isByteLevel = JSON.stringify([file.pre_tokenizer, file.decoder]).includes('"ByteLevel"');
-  const own = tokenizerClass(modelType, declared, isByteLevel);
+  const knownClass = tokenizerClass(modelType, declared, isByteLevel);
 
   // added_tokens_decoder takes the place of two older files.
   const listed = config.added_tokens_decoder;
   const map = await read(folder, "special_tokens_map.json", z.looseObject({}));
   const older = listed ? {} : await read(folder, "added_tokens.json", z.record(z.string(), z.int()));
-  const settings: Record<string, unknown> = { ...own?.names, ...map, ...(listed ? config : { ...config, ...map }) };
-  const tokensIn = (values: unknown[]): AddedToken[] => values.flatMap((one) => namedToken.safeParse(one).data ?? []);
+  const settings: Record<string, unknown> = {
+    ...knownClass?.names,
+    ...map,
+    ...(listed ? config : { ...config, ...map }),
+  };
+  const tokensIn = (values: unknown[]): AddedToken[] =>
+    values.flatMap((value) => namedToken.safeParse(value).data ?? []);
   const named = Object.entries(pickBy(settings, (_, key) => key.endsWith("_token"))).flatMap(([key, value]) =>
     tokensIn([value]).map((token) => [key, token] as const),
   );
-  const unnamed = [settings.additional_special_tokens, settings.extra_special_tokens].flatMap((some) =>
-    tokensIn(Object.values(some ?? {})),
+  const unnamed = [settings.additional_special_tokens, settings.extra_special_tokens].flatMap((group) =>
+    tokensIn(Object.values(group ?? {})),
   );
 
   const inFile = [...Object.entries(older).map(([content, id]) => ({ id, content })), ...file.added_tokens]
     .sort((a, b) => a.id - b.id)
     .flatMap((token) => addedToken.safeParse(token).data ?? []);
   const added = new Map(
-    [...(own && listed ? [] : inFile), ...Object.values(listed ?? {})].map((token) => [token.content, token]),
+    [...(knownClass && listed ? [] : inFile), ...Object.values(listed ?? {})].map((token) => [token.content, token]),
   );
-  for (const token of [...named.map(([, one]) => one), ...unnamed]) {
+  for (const token of [...named.map(([, entry]) => entry), ...unnamed]) {
     if (!added.has(token.content)) added.set(token.content, token);
   }
   const { vocab, merges } = file.model;
-  const steps = own?.steps(config);
+  const steps = knownClass?.steps(config);
   const names = Object.fromEntries(named.map(([key, { content }]) => [key, content]));
   const processor = postProcessor.safeParse(file.post_processor).data;
+  // add_bos_token counts only where there is no tokenizer.json.
+  const configuredStart = !hasTokenizerJson && config.add_bos_token && names.bos_token ? [names.bos_token] : [];
   return {
     definition: JSON.stringify({
       ...file,
@@ -151,12 +159,7 @@ export async function readTokenizerFiles(folder: string): Promise<TokenizerFiles
     special: [...added.values()].flatMap(({ content, special }) => (special && content ? content : [])),
     names,
     vocabulary: model.text_config?.vocab_size ?? model.vocab_size ?? Infinity,
-    // add_bos_token counts only where there is no tokenizer.json.
-    start: processor
-      ? startOf(processor)
-      : !isWhole && config.add_bos_token && names.bos_token
-        ? [names.bos_token]
-        : [],
+    start: processor ? startOf(processor) : configuredStart,
     modelType,
   };
 }

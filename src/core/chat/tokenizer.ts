@@ -8,9 +8,8 @@ import { InputError, messageOf } from "../../support/errors.js";
 import { cachedNumbers, sha256 } from "../../support/files/cache.js";
 import { at } from "../../support/lists.js";
 import { count, shown } from "../../support/words.js";
-import { ChatTemplate } from "./chat-template.js";
+import { ChatTemplate, isFromModel, usableTemplates } from "./chat-template.js";
 import type { ChatOptions, Message, Tools } from "./messages.js";
-import { isModelsOwn, usableTemplates } from "./template-sources.js";
 import { readGeneration, readTemplates, readTokenizerFiles, type TokenizerFiles } from "./tokenizer-files.js";
 
 /** A shorter text is tokenised in about the time that a file takes to read. */
@@ -37,12 +36,12 @@ interface NativeTokenizer {
   tokenToId(token: string): number | null;
 }
 
-/** Where it would leave BOS out of rows of text, the model's own template, which adds it once a recipe supplies it. */
+/** The model's template, if rows of text would lack BOS with it. They get BOS once a recipe supplies that template. */
 export async function templateForTextBos(folder: string): Promise<string | undefined> {
   const [templates, { modelType, start }] = await Promise.all([readTemplates(folder), readTokenizerFiles(folder)]);
   const template = templates.get("default");
   // A supplied template would take the place of the named ones too.
-  const lacksBos = start.length > 0 && WITHOUT_START.includes(modelType) && isModelsOwn(template);
+  const lacksBos = start.length > 0 && WITHOUT_START.includes(modelType) && isFromModel(template);
   return lacksBos && templates.size === 1 ? template : undefined;
 }
 
@@ -53,7 +52,7 @@ async function partsOf(folder: string, template: string | undefined): Promise<Pa
   const { definition, ...files } = await readTokenizerFiles(folder);
   try {
     const native = Tokenizer.fromString(definition);
-    const start = WITHOUT_START.includes(files.modelType) && isModelsOwn(template) ? [] : files.start;
+    const start = WITHOUT_START.includes(files.modelType) && isFromModel(template) ? [] : files.start;
     // The vocabulary is hashed too, since only tokens that the model has are cached.
     const hash = sha256(definition, String(files.vocabulary));
     return [native, files, hash, start.flatMap((token) => native.tokenToId(token) ?? [])];
@@ -99,20 +98,22 @@ export class TextTokenizer {
     const numbers = await this.remember(`spans ${edges}`, text, async () => {
       const encoding = await this.native.encode(text, null, AS_WRITTEN);
       const offsets = encoding.getOffsets();
-      let [unit, point, token] = [0, 0, 0];
-      const found = edges.map((edge, place) => {
+      let unit = 0;
+      let point = 0;
+      let token = 0;
+      const tokenIndexes = edges.map((edge, place) => {
         // Offsets count code points, and strings count UTF-16 units.
         for (; unit < edge; point++) unit += (text.codePointAt(unit) ?? 0) > 0xffff ? 2 : 1;
         const isBefore = ([start = 0, end = 0]: number[]): boolean => (place % 2 ? start < point : end <= point);
         while (token < offsets.length && isBefore(at(offsets, token))) token++;
         return token;
       });
-      return found.concat(this.embeddable(encoding.getIds()));
+      return tokenIndexes.concat(this.embeddable(encoding.getIds()));
     });
     return { tokens: numbers.slice(edges.length), spans: chunk(numbers.slice(0, edges.length), 2) as Span[] };
   }
 
-  /** Through the cache, for a text that will be met again. */
+  /** Like `encodeOnce` but cached, for a text that will be met again. */
   encode(text: string): Promise<number[]> {
     return this.remember("tokens", text, () => this.encodeOnce(text));
   }
@@ -132,7 +133,7 @@ export class TextTokenizer {
     return this.native.decodeBatch(lists, false);
   }
 
-  /** Loses the middle of a text that has more than `most` tokens, since a prompt's question is at one of its ends. */
+  /** Truncates the middle of a text that has more than `most` tokens, since a prompt's question is at one of its ends. */
   async shorten(text: string, most: number): Promise<string> {
     const tokens = await this.encode(text);
     if (tokens.length <= most) return text;
@@ -178,27 +179,36 @@ export class ChatTokenizer extends TextTokenizer {
   }
 
   /** `source` names the model in messages. */
-  static override async open(folder: string, source = folder, given?: string): Promise<ChatTokenizer> {
-    const own = await readTemplates(folder);
-    const parts = await partsOf(folder, given === undefined ? own.get("default") : undefined);
+  static override async open(folder: string, source = folder, recipeTemplate?: string): Promise<ChatTokenizer> {
+    const modelTemplates = await readTemplates(folder);
+    const parts = await partsOf(folder, recipeTemplate === undefined ? modelTemplates.get("default") : undefined);
     const [native, files] = parts;
     const encode = async (text: string): Promise<number[]> => (await native.encode(text, null, AS_WRITTEN)).getIds();
     try {
       const { stopTokens } = await readGeneration(folder);
       const configured = stopTokens.map((id) => native.idToToken(id) ?? "");
       const end = files.names.eos_token ?? configured.find((token) => files.special.includes(token)) ?? "\n";
-      const { sources, foldsSystem } = usableTemplates(own, given, files, end);
+      const { sources, foldsSystem } = usableTemplates(modelTemplates, recipeTemplate, files, end);
       const template = new ChatTemplate(sources, { ...files, names: { ...files.names, eos_token: end } });
       const endToken = (await encode(end)).at(-1);
       if (endToken === undefined) throw new Error("it has no end token. Name an eos_token in tokenizer_config.json.");
       const endOfTurn = await encode(template.endOfTurn);
       const endOfCalls = native.tokenToId(template.endOfCalls() ?? "") ?? [];
       const stops = uniq([endOfTurn.slice(-1), endToken, stopTokens, endOfCalls].flat());
-      const tokenizer = new ChatTokenizer(parts, folder, template, endToken, endOfTurn, stops, foldsSystem, given);
+      const tokenizer = new ChatTokenizer(
+        parts,
+        folder,
+        template,
+        endToken,
+        endOfTurn,
+        stops,
+        foldsSystem,
+        recipeTemplate,
+      );
       tokenizer.embeddable(endOfTurn);
       return tokenizer;
     } catch (error) {
-      const subject = given === undefined ? "for chat" : "with prompt.template";
+      const subject = recipeTemplate === undefined ? "for chat" : "with prompt.template";
       throw new InputError(`The tokenizer of ${source} can't be used ${subject}: ${messageOf(error)}`);
     }
   }
@@ -233,9 +243,5 @@ export class ChatTokenizer extends TextTokenizer {
   /** A JSON schema, as an engine takes it. */
   schemaOf(schema: object, stringTokens?: number): Schema {
     return { json: JSON.stringify(schema), stringTokens, vocabulary: this.vocabulary };
-  }
-
-  get knowsTools(): boolean {
-    return this.template.writesCalls();
   }
 }

@@ -5,7 +5,7 @@ import type { ChatOptions, Message, Tool } from "./messages.js";
 import type { ChatTokenizer } from "./tokenizer.js";
 import { asPlainTurn, CALL_OBJECT, type CallFormat, callSchema, toolsText } from "./tool-calls.js";
 
-/** A longer schema is kept to, but isn't shown. At about four characters a token, this is an eighth of the context. */
+/** A longer schema still constrains decoding, but isn't shown. At about four characters a token, this is an eighth of the context. */
 const SHOWN_CHARACTERS_A_POSITION = 0.5;
 
 export interface Conversation {
@@ -26,7 +26,7 @@ export interface Speaker {
 /** A conversation as the model is asked it, before any memory is added. */
 export interface Arranged extends ChatOptions {
   messages: Message[];
-  /** The reply is begun with this. */
+  /** Prefills the reply. */
   opening: string;
   schema: object | undefined;
   /** What begins a tool call in the reply, where one may be made. */
@@ -46,7 +46,7 @@ function alternating(messages: Message[]): Message[] {
   return [...(system.length > 0 ? [{ role: "system" as const, content: system.join("\n\n") }] : []), ...turns];
 }
 
-function heldTo(
+function constraintsOf(
   { tools, toolChoice, schema }: Conversation,
   calls: CallFormat,
 ): Pick<Arranged, "opening" | "schema" | "callMark"> {
@@ -60,11 +60,11 @@ function heldTo(
 }
 
 export function arrange(chat: Conversation, { tokenizer, context, calls }: Speaker): Arranged {
-  // In every string, so that no caller's text can end a turn.
+  // Special tokens are broken up in every string, so that no caller's text can end a turn.
   const plain = <Value>(value: Value): Value =>
     JSON.parse(JSON.stringify(value, (_, part) => (typeof part === "string" ? tokenizer.asPlainText(part) : part)));
   const tools = chat.toolChoice === "none" ? [] : plain(chat.tools);
-  const given = plain(calls.isNative ? chat.messages : chat.messages.map(asPlainTurn));
+  const escaped = plain(calls.isNative ? chat.messages : chat.messages.map(asPlainTurn));
   const schemaText = chat.schema ? JSON.stringify(plain(chat.schema)) : "";
   const added = [
     tools.length > 0 && !calls.isNative && toolsText(tools),
@@ -72,17 +72,17 @@ export function arrange(chat: Conversation, { tokenizer, context, calls }: Speak
       schemaText.length <= context * SHOWN_CHARACTERS_A_POSITION &&
       `Reply in JSON, to this schema:\n${schemaText}`,
   ];
-  const system = [systemOf(given), ...added].filter(Boolean).join("\n\n");
-  const turns = afterSystem(given);
+  const system = [systemOf(escaped), ...added].filter(Boolean).join("\n\n");
+  const turns = afterSystem(escaped);
   const messages: Message[] = [
-    ...(system || given[0]?.role === "system" ? [{ role: "system" as const, content: system }] : []),
+    ...(system || escaped[0]?.role === "system" ? [{ role: "system" as const, content: system }] : []),
     ...(turns.length > 0 ? turns : [{ role: "user" as const, content: "" }]),
   ];
   return {
     messages: tokenizer.template.refuses(messages) ? alternating(messages) : messages,
     tools: calls.isNative && tools.length > 0 ? tools : undefined,
     chat_template_kwargs: chat.templateSettings && plain(chat.templateSettings),
-    ...heldTo(chat, calls),
+    ...constraintsOf(chat, calls),
   };
 }
 
@@ -91,10 +91,6 @@ export function renderArranged(arranged: Arranged, memory: Memory, tokenizer: Ch
   return tokenizer.renderPrompt(withMemory(messages, memory), tools, settings) + opening;
 }
 
-export async function encodeArranged(
-  arranged: Arranged,
-  memory: Memory,
-  tokenizer: ChatTokenizer,
-): Promise<Int32Array> {
-  return Int32Array.from(await tokenizer.encodeOnce(renderArranged(arranged, memory, tokenizer)));
+export async function encodeArranged(chat: Arranged, memory: Memory, tokenizer: ChatTokenizer): Promise<Int32Array> {
+  return Int32Array.from(await tokenizer.encodeOnce(renderArranged(chat, memory, tokenizer)));
 }

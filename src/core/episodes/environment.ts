@@ -12,7 +12,7 @@ export type Budget = Record<"turns" | "tokens" | "seconds", number>;
 
 export const DEFAULT_BUDGET: Budget = { turns: 30, tokens: 16_384, seconds: 1800 };
 
-/** How a stage's episodes are played. Its budgets come before the environment's own. */
+/** How a stage's episodes are played. Its budgets override the environment's. */
 export interface EpisodeRules extends Partial<Budget> {
   replyTokens: number;
   historyTokens: number;
@@ -48,12 +48,12 @@ export interface OpenEpisode {
   close(): Promise<void>;
 }
 
-/** Its own faults are OwnCodeErrors. */
+/** A fault in the environment's code is thrown as a UserCodeError. */
 export interface EnvironmentClient {
   rules: EpisodeRules;
-  open(own: EnvironmentCase): Promise<OpenEpisode>;
+  open(environmentCase: EnvironmentCase): Promise<OpenEpisode>;
   /** A scripted teacher's next reply to the whole conversation, if it has one. */
-  solve: ((own: EnvironmentCase, messages: Message[]) => Promise<Message>) | undefined;
+  solve: ((environmentCase: EnvironmentCase, messages: Message[]) => Promise<Message>) | undefined;
 }
 
 export interface PlayedTurn {

@@ -11,7 +11,7 @@ import type { Trajectory } from "./environment.js";
 
 export type History = Pick<Trajectory, "opening" | "turns">;
 
-export interface Shown {
+export interface TurnPrompt {
   dropped: number;
   /** Without the memory, and as the environment gave them. */
   messages: Message[];
@@ -35,12 +35,8 @@ export function messagesOf({ opening, turns }: History, dropped = 0, hint?: stri
   return [...first, ...turns.slice(dropped).flatMap(({ reply, answer }) => [reply, ...answer])];
 }
 
-async function shownOf(
-  history: History,
-  dropped: number,
-  { tokenizer, memory }: Reader,
-  hint?: string,
-): Promise<Shown> {
+async function promptOf(history: History, dropped: number, reader: Reader, hint?: string): Promise<TurnPrompt> {
+  const { tokenizer, memory } = reader;
   const { tools = [], toolChoice = "auto", schema } = history.opening;
   const messages = messagesOf(history, dropped, hint);
   const speaker = { tokenizer, context: Infinity, calls: callsOf(tokenizer) };
@@ -50,32 +46,27 @@ async function shownOf(
 
 /**
  * The next turn's prompt. One of more than `room` tokens loses its oldest turns until it takes half of that, so that
- * many turns can follow before all is read again. The opening and the latest turn always stay. Undefined if they don't fit.
+ * many turns can follow before a full prefill. The opening and the latest turn always stay. Undefined if they don't fit.
  */
-export async function nextShown(
-  history: History,
-  room: number,
-  reader: Reader,
-  hint?: string,
-): Promise<Shown | undefined> {
-  let shown = await shownOf(history, history.turns.at(-1)?.dropped ?? 0, reader, hint);
-  if (shown.prompt.length <= room) return shown;
-  while (shown.dropped < history.turns.length - 1 && shown.prompt.length > room / 2)
-    shown = await shownOf(history, shown.dropped + 1, reader, hint);
-  return shown.prompt.length <= room ? shown : undefined;
+export async function nextPrompt(history: History, room: number, reader: Reader, hint?: string) {
+  let next = await promptOf(history, history.turns.at(-1)?.dropped ?? 0, reader, hint);
+  if (next.prompt.length <= room) return next;
+  while (next.dropped < history.turns.length - 1 && next.prompt.length > room / 2)
+    next = await promptOf(history, next.dropped + 1, reader, hint);
+  return next.prompt.length <= room ? next : undefined;
 }
 
 /** Each turn with the prompt that it had or, with `hint`, that a teacher would have had. */
 export function sampledTurns({ opening, turns }: History, reader: Reader, hint?: string): Promise<SampledTurn[]> {
   return Promise.all(
     turns.map(async ({ dropped, tokens }, turn) => {
-      const { prompt } = await shownOf({ opening, turns: turns.slice(0, turn) }, dropped, reader, hint);
+      const { prompt } = await promptOf({ opening, turns: turns.slice(0, turn) }, dropped, reader, hint);
       return { prompt, tokens };
     }),
   );
 }
 
-function goesOn({ prompt: next }: SampledTurn, { prompt, tokens }: SampledTurn): boolean {
+function extendsTurn({ prompt: next }: SampledTurn, { prompt, tokens }: SampledTurn): boolean {
   return (
     prompt.every((token, place) => token === next[place]) &&
     tokens.every((token, place) => token === next[prompt.length + place])
@@ -83,18 +74,18 @@ function goesOn({ prompt: next }: SampledTurn, { prompt, tokens }: SampledTurn):
 }
 
 /**
- * The places of the turns that can share a row, in each of `tellings` alike. A turn begins a new one unless its prompt
+ * The places of the turns that can share a row, in each of `versions` alike. A turn begins a new one unless its prompt
  * is the last prompt and reply to the token, which fails after a shortening, or where a reply isn't spelt as its text would be.
  */
-export function stretchesOf(...tellings: SampledTurn[][]): Span[] {
-  const { length } = at(tellings, 0);
+export function stretchesOf(...versions: SampledTurn[][]): Span[] {
+  const { length } = at(versions, 0);
   const starts = [...Array(length).keys()].filter(
-    (turn) => turn === 0 || tellings.some((turns) => !goesOn(at(turns, turn), at(turns, turn - 1))),
+    (turn) => turn === 0 || versions.some((turns) => !extendsTurn(at(turns, turn), at(turns, turn - 1))),
   );
   return starts.map((start, place) => [start, starts[place + 1] ?? length]);
 }
 
-/** One stretch, with loss on its replies alone. */
+/** One run of turns as a row, with loss on its replies alone. */
 export function rowOf(turns: SampledTurn[], name = ""): TokenRow {
   const { prompt, tokens } = at(turns, turns.length - 1);
   const skipped = turns.slice(1).map((next, place): Span => {

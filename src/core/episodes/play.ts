@@ -1,4 +1,4 @@
-// Plays episodes side by side. They take their turns in step, so that what is decoded together never depends on timing.
+// Plays episodes side by side. They take their turns in lockstep, so that what is decoded together never depends on timing.
 
 import { sumBy } from "es-toolkit";
 import type { Ending, Failure } from "../../gain/episode-record.js";
@@ -9,7 +9,7 @@ import { UserCodeError, UserProcessError } from "../../support/user-code/process
 import { counted } from "../../support/words.js";
 import { tokensAdded } from "../memory.js";
 import type { Reader } from "../rows.js";
-import type { Actor, Cue, Written } from "./actors.js";
+import type { Actor, Reply, TurnRequest } from "./actors.js";
 import {
   type Budget,
   DEFAULT_BUDGET,
@@ -20,7 +20,7 @@ import {
   type Reaction,
   type Trajectory,
 } from "./environment.js";
-import { nextShown } from "./history.js";
+import { nextPrompt } from "./history.js";
 
 /** Rewards such as ten times 0.1 add up to a hair less than they should. */
 const ROUNDING = 1e-9;
@@ -33,14 +33,14 @@ const FAILURE_OF: Record<Ending, Failure> = {
   context: "context",
 };
 
-export interface Entry {
+interface Entry {
   case: EnvironmentCase;
   seed: number;
   /** What a teacher is shown after the opening. */
   hint?: string | undefined;
 }
 
-export interface Table {
+interface PlaySetup {
   environment: EnvironmentClient;
   actor: Actor;
   reader: Reader;
@@ -49,9 +49,9 @@ export interface Table {
   job: Job;
 }
 
-/** One try at an entry. */
-class Playing {
-  cue: Cue | undefined;
+/** One attempt to play an entry. */
+class EpisodeRun {
+  request: TurnRequest | undefined;
   result: Trajectory | undefined;
   fault: UserCodeError | undefined;
   /** Whether no other episode has been open beside it. */
@@ -63,47 +63,50 @@ class Playing {
 
   constructor(
     readonly entry: Entry,
-    private readonly table: Table,
+    private readonly setup: PlaySetup,
     private readonly room: number,
   ) {}
 
-  /** Sets `cue`, unless the episode is over. */
+  /** Sets `request`, unless the episode is over. */
   async prepare(): Promise<void> {
-    const [{ case: own, seed, hint }, { environment, reader }, { turns }] = [this.entry, this.table, this];
-    this.episode ??= await environment.open(own);
+    const { entry, turns } = this;
+    const { environment, reader } = this.setup;
+    this.episode ??= await environment.open(entry.case);
     const { opening } = this.episode;
-    const most = (part: keyof Budget): number => environment.rules[part] ?? opening[part] ?? DEFAULT_BUDGET[part];
-    const tokensLeft = most("tokens") - sumBy(turns, ({ tokens }) => tokens.length);
-    if (turns.length >= most("turns")) return this.end("turns");
+    const budget = (part: keyof Budget): number => environment.rules[part] ?? opening[part] ?? DEFAULT_BUDGET[part];
+    const tokensLeft = budget("tokens") - sumBy(turns, ({ tokens }) => tokens.length);
+    if (turns.length >= budget("turns")) return this.end("turns");
     if (tokensLeft <= 0) return this.end("tokens");
-    if (this.seconds >= most("seconds")) return this.end("time");
+    if (this.seconds >= budget("seconds")) return this.end("time");
     const history = { opening, turns };
-    const shown = await nextShown(history, this.room, reader, hint);
-    if (!shown) return this.end("context");
+    const prompt = await nextPrompt(history, this.room, reader, entry.hint);
+    if (!prompt) return this.end("context");
     const maxTokens = Math.min(environment.rules.replyTokens, tokensLeft);
-    this.cue = { ...shown, own, history, seed: seedFrom(seed, turns.length), maxTokens };
+    this.request = { ...prompt, case: entry.case, history, seed: seedFrom(entry.seed, turns.length), maxTokens };
   }
 
-  /** It is charged only its share of a reply that took a whole batch's time. */
-  async take(writing: Promise<Written>, sharers: number): Promise<void> {
-    const [{ cue, episode }, askedAt] = [this, performance.now()];
-    this.cue = undefined;
-    const written = await writing;
-    if (!written || !cue || !episode) return this.end("context");
-    const writtenAt = performance.now();
-    const reaction = await episode.step(written.reply);
-    this.seconds += ((writtenAt - askedAt) / sharers + performance.now() - writtenAt) / 1000;
-    const ids = written.reply.tool_calls?.map(({ id }) => id) ?? [];
-    const answer = reaction.messages.map((own) =>
-      own.role === "tool" && !own.tool_call_id ? { ...own, tool_call_id: ids.shift() } : own,
+  /** Steps the environment with the reply. The episode's time budget is charged only its share of the batch's time. */
+  async take(pending: Promise<Reply>, batchSize: number): Promise<void> {
+    const { request, episode } = this;
+    const askedAt = performance.now();
+    this.request = undefined;
+    const generated = await pending;
+    if (!generated || !request || !episode) return this.end("context");
+    const generatedAt = performance.now();
+    const reaction = await episode.step(generated.reply);
+    this.seconds += ((generatedAt - askedAt) / batchSize + performance.now() - generatedAt) / 1000;
+    const ids = generated.reply.tool_calls?.map(({ id }) => id) ?? [];
+    const answer = reaction.messages.map((message) =>
+      message.role === "tool" && !message.tool_call_id ? { ...message, tool_call_id: ids.shift() } : message,
     );
-    this.turns.push({ ...written, dropped: cue.dropped, answer, reward: reaction.reward });
+    this.turns.push({ ...generated, dropped: request.dropped, answer, reward: reaction.reward });
     this.reactions.push(reaction);
     if (reaction.done) this.end("done");
   }
 
   private end(ending: Ending): void {
-    const [{ turns, reactions }, { success }] = [this, this.table.environment.rules];
+    const { turns, reactions } = this;
+    const { success } = this.setup.environment.rules;
     const reward = sumBy(turns, (turn) => turn.reward);
     const failure = (ending === "done" && reactions.at(-1)?.failure) || FAILURE_OF[ending];
     this.result = {
@@ -124,25 +127,30 @@ class Playing {
   }
 }
 
-/** Waits for all, so that nothing is still at work when an error is thrown. The environment's fault ends only its own try. */
-async function inStep(all: Playing[], work: (own: Playing, place: number) => Promise<void>): Promise<void> {
-  for (const [place, outcome] of (await Promise.allSettled(all.map(work))).entries()) {
+/** Waits for every run, so that none is still at work when an error is thrown. An environment's fault ends only that run. */
+async function runAll(runs: EpisodeRun[], work: (run: EpisodeRun, place: number) => Promise<void>): Promise<void> {
+  for (const [place, outcome] of (await Promise.allSettled(runs.map(work))).entries()) {
     if (outcome.status === "fulfilled") continue;
     if (!(outcome.reason instanceof UserCodeError)) throw outcome.reason;
-    at(all, place).fault = outcome.reason;
+    at(runs, place).fault = outcome.reason;
   }
 }
 
-/** An episode whose environment fails is begun again, and after `retries` that stops them all. Each is always closed. */
-export async function play(entries: Entry[], table: Table, onEnded?: (ended: number) => void): Promise<Trajectory[]> {
-  const { environment, actor, reader, context, job } = table;
+/** An episode whose environment fails is retried up to `retries` times, and then stops the call. Every episode is closed. */
+export async function play(
+  entries: Entry[],
+  setup: PlaySetup,
+  onEnded?: (ended: number) => void,
+): Promise<Trajectory[]> {
+  const { environment, actor, reader, context, job } = setup;
   const { parallel, retries, historyTokens, replyTokens } = environment.rules;
   // The memory comes on top of the history, so that the stateless model's is shortened alike.
   const room = Math.min(context, historyTokens + (await tokensAdded(reader.memory, reader.tokenizer))) - replyTokens;
-  const [waiting, results, faults] = [[...entries], new Map<Entry, Trajectory>(), new Map<Entry, number>()];
-  let active: Playing[] = [];
-
-  /** Those that were open together when their process ended. Each is played alone, so that a fault is its own. */
+  const waiting = [...entries];
+  const results = new Map<Entry, Trajectory>();
+  const faults = new Map<Entry, number>();
+  let active: EpisodeRun[] = [];
+  /** Entries that were open together when their process died. Each is replayed alone, to find which one killed it. */
   const suspects = new Set<Entry>();
 
   function admitted(): Entry[] {
@@ -150,7 +158,7 @@ export async function play(entries: Entry[], table: Table, onEnded?: (ended: num
     return waiting.splice(0, Math.max(0, (isAnySuspect ? 1 : parallel) - active.length));
   }
 
-  function retry({ entry, wasAlone }: Playing, fault: UserCodeError): void {
+  function retry({ entry, wasAlone }: EpisodeRun, fault: UserCodeError): void {
     waiting.unshift(entry);
     if (fault instanceof UserProcessError && !wasAlone) {
       suspects.add(entry);
@@ -169,29 +177,29 @@ export async function play(entries: Entry[], table: Table, onEnded?: (ended: num
   try {
     while (waiting.length + active.length > 0) {
       throwIfStopped(job);
-      active.push(...admitted().map((entry) => new Playing(entry, table, room)));
-      for (const playing of active) playing.wasAlone &&= active.length === 1;
-      await inStep(active, (own) => own.prepare());
-      const cued = active.filter(({ cue }) => cue);
-      const writings = cued.length > 0 ? actor(cued.flatMap(({ cue }) => cue ?? [])) : [];
-      await inStep(cued, (own, place) => own.take(at(writings, place), cued.length));
+      active.push(...admitted().map((entry) => new EpisodeRun(entry, setup, room)));
+      for (const run of active) run.wasAlone &&= active.length === 1;
+      await runAll(active, (run) => run.prepare());
+      const asking = active.filter(({ request }) => request);
+      const replies = asking.length > 0 ? actor(asking.flatMap(({ request }) => request ?? [])) : [];
+      await runAll(asking, (run, place) => run.take(at(replies, place), asking.length));
 
       const over = active.filter(({ result, fault }) => result ?? fault);
-      await Promise.all(over.map((own) => own.close()));
-      active = active.filter((own) => !over.includes(own));
-      for (const playing of over) {
-        if (playing.result) results.set(playing.entry, playing.result);
-        else if (playing.fault) retry(playing, playing.fault);
+      await Promise.all(over.map((run) => run.close()));
+      active = active.filter((run) => !over.includes(run));
+      for (const run of over) {
+        if (run.result) results.set(run.entry, run.result);
+        else if (run.fault) retry(run, run.fault);
       }
       if (over.length > 0) onEnded?.(results.size);
     }
   } finally {
-    await Promise.all(active.map((own) => own.close()));
+    await Promise.all(active.map((run) => run.close()));
   }
   return entries.flatMap((entry) => results.get(entry) ?? []);
 }
 
-/** A remote actor has a context of its own, which only its refusals tell of. */
+/** A remote actor's context length is unknown, and shows only when it refuses a prompt. */
 export function contextFor({ rules }: EnvironmentClient, context: number): number {
   return rules.actor ? Infinity : context;
 }

@@ -12,7 +12,7 @@ const ENDINGS: Record<Trajectory["ending"], string> = {
   context: " It outgrew the context.",
 };
 
-export function replyText({ content, tool_calls: calls = [] }: Message): string {
+function replyText({ content, tool_calls: calls = [] }: Message): string {
   return [content, ...calls.map((call) => JSON.stringify(call.function))].filter(Boolean).join("\n");
 }
 

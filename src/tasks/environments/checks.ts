@@ -10,18 +10,18 @@ import { knownKeys, unknownKeyIn } from "../../support/unknown-keys.js";
 
 const fields = z.record(z.string(), z.unknown());
 
-/** Keys of OpenAI's messages and tools that change nothing here, so that those can be given as they are. */
-const passedOver = z.unknown().optional();
+/** Keys of OpenAI's messages and tools that change nothing here, so that its objects can be passed unchanged. */
+const ignored = z.unknown().optional();
 
 const call = z
   .strictObject({
     id: z.string().optional(),
     function: z.strictObject({ name: z.string(), arguments: z.union([z.string(), fields]) }),
-    type: passedOver,
-    index: passedOver,
+    type: ignored,
+    index: ignored,
   })
-  .transform(({ id, function: { name, arguments: given } }) =>
-    toolCall(id, name, typeof given === "string" ? given : JSON.stringify(given)),
+  .transform(({ id, function: { name, arguments: args } }) =>
+    toolCall(id, name, typeof args === "string" ? args : JSON.stringify(args)),
   );
 
 const turn = z.strictObject({
@@ -33,28 +33,28 @@ const turn = z.strictObject({
   tool_calls: z.array(call).optional(),
   tool_call_id: z.string().optional(),
   name: z.string().optional(),
-  reasoning_content: passedOver,
-  reasoning: passedOver,
-  refusal: passedOver,
-  annotations: passedOver,
-  weight: passedOver,
+  reasoning_content: ignored,
+  reasoning: ignored,
+  refusal: ignored,
+  annotations: ignored,
+  weight: ignored,
 });
-const message = turn.transform((given) => pick(given, ["role", "content", "tool_calls", "tool_call_id", "name"]));
+const message = turn.transform((value) => pick(value, ["role", "content", "tool_calls", "tool_call_id", "name"]));
 
 const offered = z.strictObject({
   name: z.string().min(1),
   description: z.string().optional(),
   parameters: fields.optional(),
-  strict: passedOver,
-  type: passedOver,
+  strict: ignored,
+  type: ignored,
 });
 // Not a union of the two forms, whose error would name no key.
 const tool = z
   .preprocess(
-    (given) => ("function" in Object(given) ? given : { function: given }),
-    z.strictObject({ function: offered, type: passedOver }),
+    (value) => ("function" in Object(value) ? value : { function: value }),
+    z.strictObject({ function: offered, type: ignored }),
   )
-  .transform((given) => ({ type: "function" as const, function: omit(given.function, ["strict", "type"]) }));
+  .transform((value) => ({ type: "function" as const, function: omit(value.function, ["strict", "type"]) }));
 
 const opening: z.ZodType<Opening> = z.strictObject({
   messages: z.array(message).min(1),
@@ -73,22 +73,22 @@ const reaction: z.ZodType<Reaction> = z.strictObject({
   feedback: z
     .string()
     .nullish()
-    .transform((own) => own || undefined),
+    .transform((text) => text || undefined),
   failure: z.enum(["wrong state", "invalid action"]).optional(),
   tasksDone: z.int().min(0).optional(),
 });
 
 const solution: z.ZodType<Message> = z
-  .preprocess((given) => (typeof given === "string" ? { content: given } : given), turn.extend({ role: passedOver }))
-  .transform((given) => ({ role: "assistant" as const, ...pick(given, ["content", "tool_calls"]) }));
+  .preprocess((value) => (typeof value === "string" ? { content: value } : value), turn.extend({ role: ignored }))
+  .transform((value) => ({ role: "assistant" as const, ...pick(value, ["content", "tool_calls"]) }));
 
-const oneCase: z.ZodType<EnvironmentCase> = z.looseObject({
+const environmentCase: z.ZodType<EnvironmentCase> = z.looseObject({
   id: z.union([z.string().min(1), z.number().transform(String)], { error: "must be a text or a number" }),
 });
 
-function checking<Shape>(shape: z.ZodType<Shape>, what: string): (given: unknown) => Shape {
-  return (given) => {
-    const { data, error } = shape.safeParse(given, { error: knownKeys });
+function checking<Shape>(shape: z.ZodType<Shape>, what: string): (value: unknown) => Shape {
+  return (value) => {
+    const { data, error } = shape.safeParse(value, { error: knownKeys });
     if (!error) return data;
     const unknown = unknownKeyIn(error.issues);
     if (unknown) throw new Error(`it gave ${unknown}`);
@@ -103,5 +103,5 @@ export const checked = {
   opening: checking(opening, "{ messages }"),
   reaction: checking(reaction, "{ messages, reward, done }"),
   solution: checking(solution, "a text or a message"),
-  case: checking(oneCase, "cases such as { id }"),
+  case: checking(environmentCase, "cases such as { id }"),
 };

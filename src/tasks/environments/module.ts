@@ -9,20 +9,20 @@ export type Side = "train" | "heldOut";
 
 export interface EpisodeModule {
   start(): Maybe<Omit<Opening, "tools"> & { tools?: (Tool | Tool["function"])[] }>;
-  /** `reply` is the text of the model's turn, less any thinking. `message` is all of it, with its `tool_calls`. */
+  /** `reply` is the text of the model's turn, less any thinking. `message` is the whole turn, with its `tool_calls`. */
   step(reply: string, message: Message): Maybe<Partial<Omit<Reaction, "reward"> & { reward: number | boolean }>>;
   close?(): Maybe<unknown>;
 }
 
 export interface Environment<Case extends EnvironmentCase = EnvironmentCase> {
   cases(side: Side): Maybe<Iterable<Case> | AsyncIterable<Case>>;
-  open(own: Case): Maybe<EpisodeModule>;
+  open(environmentCase: Case): Maybe<EpisodeModule>;
   /** A scripted teacher. `messages` are the whole conversation so far. */
-  solve?(own: Case, messages: Message[]): Maybe<string | Partial<Pick<Message, "content" | "tool_calls">>>;
+  solve?(environmentCase: Case, messages: Message[]): Maybe<string | Partial<Pick<Message, "content" | "tool_calls">>>;
   /** When the run ends, for what the episodes share. */
   close?(): Maybe<unknown>;
 }
 
-export function countFor(side: Side, given: number | Record<Side, number>): number {
-  return typeof given === "number" ? given : given[side];
+export function countFor(side: Side, count: number | Record<Side, number>): number {
+  return typeof count === "number" ? count : count[side];
 }

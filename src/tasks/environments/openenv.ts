@@ -1,4 +1,4 @@
-// An environment that an OpenEnv server holds. It keeps an episode only over a WebSocket, so each has one.
+// An environment that an OpenEnv server holds. It keeps an episode only over a WebSocket, so each episode has a socket.
 
 import { on, once } from "node:events";
 import { attempt, isPlainObject, omit, range } from "es-toolkit";
@@ -16,7 +16,7 @@ const SEEDS = { aRun: 200_000, runs: 10_000 };
 
 type Fields = Record<string, unknown>;
 
-/** `actions` is a digest of their schema, so that another environment at the same address is played anew. */
+/** `actions` is a digest of the action schema, so that another environment at the same address is played anew. */
 type OpenEnvCase = { id: string; seed: number; actions: string };
 
 type Reply =
@@ -25,9 +25,9 @@ type Reply =
 
 async function connect(url: string) {
   const socket = new WebSocket(url);
-  const [messages, closed] = [on(socket, "message", { close: ["close"] }), once(socket, "close")];
+  const messages = on(socket, "message", { close: ["close"] });
   // A socket that fails is also closed, which is what the next call finds.
-  const ended = closed.catch(() => {});
+  const ended = once(socket, "close").catch(() => {});
   await Promise.race([once(socket, "open").catch(() => {}), ended]);
   const send = (message: object): unknown =>
     socket.readyState === WebSocket.OPEN && socket.send(JSON.stringify(message));
@@ -59,13 +59,10 @@ function observed(reply: Reply): { messages: Message[]; reward: number; done: bo
   };
 }
 
-export default function openenv({
-  url,
-  cases,
-  instruction,
-  reset,
-  seed,
-}: z.output<typeof openenvSettings> & { seed: number }): Environment<OpenEnvCase> {
+export default function openenv(
+  settings: z.output<typeof openenvSettings> & { seed: number },
+): Environment<OpenEnvCase> {
+  const { url, cases, instruction, reset, seed } = settings;
   const root = url.replace(/^ws/, "http").replace(/(\/ws)?\/?$/, "");
 
   async function actionSchema(): Promise<Fields> {
@@ -81,25 +78,20 @@ export default function openenv({
 
   return {
     async cases(side) {
-      const [actions, first] = [
-        digest(await actionSchema()).slice(0, 16),
-        (seed % SEEDS.runs) * SEEDS.aRun + Number(side === "heldOut"),
-      ];
-      return range(countFor(side, cases)).map((number) => ({
-        id: `${side}-${number + 1}`,
-        seed: first + 2 * number,
-        actions,
-      }));
+      const actions = digest(await actionSchema()).slice(0, 16);
+      const first = (seed % SEEDS.runs) * SEEDS.aRun + Number(side === "heldOut");
+      return range(countFor(side, cases)).map((n) => ({ id: `${side}-${n + 1}`, seed: first + 2 * n, actions }));
     },
 
-    async open(own) {
-      const [schema, socket] = [await actionSchema(), await connect(`${root.replace(/^http/, "ws")}/ws`)];
+    async open(entry) {
+      const schema = await actionSchema();
+      const socket = await connect(`${root.replace(/^http/, "ws")}/ws`);
       const refused = (why: string) => ({
         messages: [{ role: "user" as const, content: `That is no action: ${why}` }],
       });
       return {
         async start() {
-          const { messages } = observed(await socket.ask("reset", { ...reset, seed: own.seed }));
+          const { messages } = observed(await socket.ask("reset", { ...reset, seed: entry.seed }));
           return { messages: [{ role: "system", content: instruction ?? INSTRUCTION }, ...messages], schema };
         },
         async step(reply) {

@@ -15,65 +15,66 @@ import { KINDS } from "./settings.js";
 
 type Source = PlannedEnvironment["source"];
 
+const PROGRAM = "tasks/environments/program.js";
+
 let opened = 0;
 
-async function processOf(source: Source, job: Job): Promise<{ own: UserProcess; settings: string }> {
-  const [program, closesAfter] = ["tasks/environments/program.js", "environment" as const];
+/** `settings` is the JSON that a built-in environment is made from, and empty for a user's. */
+async function processOf(source: Source, job: Job): Promise<{ child: UserProcess; settings: string }> {
+  const closesAfter = "environment";
   if ("module" in source)
-    return { own: await UserProcess.open(source.module, program, job, { closesAfter }), settings: "" };
+    return { child: await UserProcess.open(source.module, PROGRAM, job, { closesAfter }), settings: "" };
   const { file } = KINDS[source.kind as keyof typeof KINDS];
   const module = await findModule(join(packageFolder, "dist", "tasks", "environments", file), job);
-  const own = await UserProcess.open(module, program, job, { closesAfter, name: `The ${source.kind} environment` });
-  return { own, settings: JSON.stringify(source) };
+  const child = await UserProcess.open(module, PROGRAM, job, { closesAfter, name: `The ${source.kind} environment` });
+  return { child, settings: JSON.stringify(source) };
 }
 
-/** No episode is opened for this. */
+/** Lists an environment's cases, without opening an episode. */
 export async function inspectEnvironment(source: Source, sides: Side[], job: Job) {
-  const { own, settings } = await processOf(source, job);
-  const offers = await own
-    .call<Record<"episodes" | "solve", boolean>>("offers", [settings], { place: "while loading" })
-    .catch(asInputError);
+  const { child, settings } = await processOf(source, job);
+  const call = <Result>(name: string, args: string[], place: string): Promise<Result> =>
+    child.call<Result>(name, [settings, ...args], { place }).catch(asInputError);
+  const offers = await call<Record<"episodes" | "solve", boolean>>("offers", [], "while loading");
   if (!offers.episodes && "module" in source)
     throw new InputError(
       `The default export of ${source.module.path} must be an object with the functions cases and open.`,
     );
   const cases: Record<Side, EnvironmentCase[]> = { train: [], heldOut: [] };
   for (const side of sides) {
-    const texts = await own
-      .call<string[]>("cases", [settings, side], { place: `in cases("${side}")` })
-      .catch(asInputError);
+    const texts = await call<string[]>("cases", [side], `in cases("${side}")`);
     cases[side] = texts.map((text) => JSON.parse(text));
   }
   return { cases, hasSolver: offers.solve };
 }
 
 export function environmentOf({ source, rules, hasSolver }: PlannedEnvironment, job: Job): EnvironmentClient {
-  async function solve(given: EnvironmentCase, messages: Message[]): Promise<Message> {
-    const { own, settings } = await processOf(source, job);
-    return own.call("solve", [settings, given, messages], { place: `while solving ${shown(given.id)}` });
+  async function solve(entry: EnvironmentCase, messages: Message[]): Promise<Message> {
+    const { child, settings } = await processOf(source, job);
+    return child.call("solve", [settings, entry, messages], { place: `while solving ${shown(entry.id)}` });
   }
   return {
     rules,
     solve: hasSolver ? solve : undefined,
-    async open(given) {
-      const [{ own, settings }, number, name] = [await processOf(source, job), opened++, shown(given.id)];
+    async open(entry) {
+      const { child, settings } = await processOf(source, job);
+      const number = opened++;
+      const name = shown(entry.id);
       let turn = 0;
       const step = (message: Message): Promise<Reaction> =>
-        own.call("step", [number, saidIn(message.content), message], { place: `in turn ${++turn} of ${name}` });
+        child.call("step", [number, saidIn(message.content), message], { place: `in turn ${++turn} of ${name}` });
       async function close(): Promise<void> {
-        if (!own.hasEnded) {
-          await own.call("close", [number], { place: `while closing ${name}` }).catch((error) => {
+        if (!child.hasEnded) {
+          await child.call("close", [number], { place: `while closing ${name}` }).catch((error) => {
             if (!job.signal.aborted) job.emit({ type: "warning", message: messageOf(error) });
           });
         }
         // A process that has been told to end closes its episodes by itself.
-        if (own.hasEnded) await own.gone;
+        if (child.hasEnded) await child.gone;
       }
       try {
-        const opening = await own.call<Opening>("start", [settings, number, given], {
-          place: `at the start of ${name}`,
-        });
-        return { opening, step, close };
+        const place = `at the start of ${name}`;
+        return { opening: await child.call<Opening>("start", [settings, number, entry], { place }), step, close };
       } catch (error) {
         await close();
         throw error;

@@ -1,4 +1,4 @@
-// Runs an environment, in the process that process.ts starts. It times each call itself, so that it lives to close the episode.
+// Runs an environment, in the process that process.ts starts. It times each call itself, so that it survives a time-out and can close the episode.
 
 import { setImmediate } from "node:timers/promises";
 import { createContext, Script } from "node:vm";
@@ -17,13 +17,14 @@ const TICKS = 20;
 
 const episodes = new Map<number, Promise<EpisodeModule>>();
 const made = new Map<string, Environment>();
-const [calling, scope] = [new Script("work()"), createContext()];
+const calling = new Script("work()");
+const scope = createContext();
 
-async function inTime<Value>(work: () => Value | Promise<Value>): Promise<Value> {
+async function withTimeout<Value>(work: () => Value | Promise<Value>): Promise<Value> {
   // Lets earlier replies leave first, so that the controller sees that this process lives.
   await setImmediate();
   const seconds = timeoutSeconds("environment");
-  const silence = new Error(`it gave no answer for ${duration(seconds)}. ${TIMEOUT_ADVICE}`);
+  const timeoutError = new Error(`it gave no answer for ${duration(seconds)}. ${TIMEOUT_ADVICE}`);
   let timer: NodeJS.Timeout | undefined;
   try {
     // A script's time-out also ends a loop that never yields.
@@ -31,35 +32,37 @@ async function inTime<Value>(work: () => Value | Promise<Value>): Promise<Value>
     // Ticks are counted, so that the time for which another episode blocks the process isn't held against this one.
     let ticks = 0;
     const timeOut = new Promise((_, fail) => {
-      timer = setInterval(() => ++ticks >= TICKS && fail(silence), (1000 * seconds) / TICKS);
+      timer = setInterval(() => ++ticks >= TICKS && fail(timeoutError), (1000 * seconds) / TICKS);
     });
     return await Promise.race([result, timeOut]);
   } catch (error) {
-    throw codeOf(error) === "ERR_SCRIPT_EXECUTION_TIMEOUT" ? silence : error;
+    throw codeOf(error) === "ERR_SCRIPT_EXECUTION_TIMEOUT" ? timeoutError : error;
   } finally {
     clearInterval(timer);
   }
 }
 
-/** One that is still being opened is closed once it is. */
+/** An episode that is still opening is closed once it has opened. */
 async function close(number: number): Promise<void> {
   const opening = episodes.get(number);
   episodes.delete(number);
-  const episode = await inTime(() => opening?.catch(() => undefined));
-  await inTime(() => episode?.close?.());
+  const episode = await withTimeout(() => opening?.catch(() => undefined));
+  await withTimeout(() => episode?.close?.());
 }
 
-async function farewell(): Promise<void> {
+async function closeAll(): Promise<void> {
   await Promise.allSettled([...episodes.keys()].map(close));
-  await Promise.allSettled([...new Set(made.values())].map(async (own) => own.close?.()));
+  await Promise.allSettled([...new Set(made.values())].map(async (instance) => instance.close?.()));
 }
 
 serve((exported) => {
-  /** One that ships with gainchain is made from its settings, which come as JSON. */
+  /** A built-in environment is made from its settings, which come as JSON. */
   const environment = memoize((settings: string): Environment => {
-    const own = settings ? (exported as (given: unknown) => Environment)(JSON.parse(settings)) : Object(exported);
-    made.set(settings, own);
-    return own;
+    const instance = settings
+      ? (exported as (settings: unknown) => Environment)(JSON.parse(settings))
+      : Object(exported);
+    made.set(settings, instance);
+    return instance;
   });
   return {
     offers(settings: string) {
@@ -69,44 +72,44 @@ serve((exported) => {
       return { episodes: hasEpisodes, solve: typeof solve === "function" };
     },
 
-    /** As JSON, which is how an episode will get them. */
+    /** Returns each case as JSON, the form in which `open` will get it. */
     cases: (settings: string, side: Side) =>
-      inTime(async () => {
-        const given = (await environment(settings).cases(side)) ?? [];
-        if (typeof given !== "object" || !(Symbol.iterator in given || Symbol.asyncIterator in given))
+      withTimeout(async () => {
+        const source = (await environment(settings).cases(side)) ?? [];
+        if (typeof source !== "object" || !(Symbol.iterator in source || Symbol.asyncIterator in source))
           throw new Error("it must give a list of cases, or yield them.");
-        const all: string[] = [];
+        const texts: string[] = [];
         let size = 0;
-        for await (const own of given) {
-          const text = JSON.stringify(checked.case(own));
+        for await (const entry of source) {
+          const text = JSON.stringify(checked.case(entry));
           size += text.length;
-          if (all.push(text) > LIMITS.stageRows || size > LIMITS.taskBytes)
+          if (texts.push(text) > LIMITS.stageRows || size > LIMITS.taskBytes)
             throw new Error(
               `it gave more than the limit of ${count(LIMITS.stageRows)} cases or ${bytes(LIMITS.taskBytes)}.`,
             );
         }
-        return all;
+        return texts;
       }),
 
-    async start(settings: string, number: number, own: EnvironmentCase): Promise<Opening> {
-      const episode = await inTime(() => {
-        episodes.set(number, Promise.resolve(environment(settings).open(own)));
+    async start(settings: string, number: number, entry: EnvironmentCase): Promise<Opening> {
+      const episode = await withTimeout(() => {
+        episodes.set(number, Promise.resolve(environment(settings).open(entry)));
         return episodes.get(number);
       });
       if (typeof episode?.start !== "function" || typeof episode.step !== "function")
         throw new Error("open must give an object with the functions start and step.");
       checkFunctions(episode, ["start", "step", "close"]);
-      return checked.opening(await inTime(() => episode.start()));
+      return checked.opening(await withTimeout(() => episode.start()));
     },
 
     async step(number: number, reply: string, message: Message) {
       const episode = await episodes.get(number);
-      return checked.reaction(await inTime(() => episode?.step(reply, message)));
+      return checked.reaction(await withTimeout(() => episode?.step(reply, message)));
     },
 
-    solve: async (settings: string, own: EnvironmentCase, messages: Message[]) =>
-      checked.solution(await inTime(() => environment(settings).solve?.(own, messages))),
+    solve: async (settings: string, entry: EnvironmentCase, messages: Message[]) =>
+      checked.solution(await withTimeout(() => environment(settings).solve?.(entry, messages))),
 
     close,
   };
-}, farewell);
+}, closeAll);

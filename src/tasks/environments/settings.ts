@@ -50,14 +50,14 @@ export const openenvSettings = z.strictObject({
     .describe("Any text. Change it when the server's code changes, and its episodes are played again."),
 });
 
-export const builtInSettings = z.discriminatedUnion("kind", [mailSettings, webarenaSettings, openenvSettings]);
+const builtInSettings = z.discriminatedUnion("kind", [mailSettings, webarenaSettings, openenvSettings]);
 
 export type BuiltInSettings = z.output<typeof builtInSettings>;
 
 const budget = (what: string, usual: number) =>
   `${what} By default the environment's own, or ${usual.toLocaleString("en")}.`;
 
-export const episodeSettings = z.strictObject({
+const episodeSettings = z.strictObject({
   turns: z.int().positive().optional().describe(budget("Most replies in an episode.", DEFAULT_BUDGET.turns)),
   tokens: z
     .int()
@@ -107,7 +107,8 @@ export const environmentKeys = {
   actor: endpointSettings.optional(),
 };
 
-export interface Kind {
+/** An environment that ships with gainchain. A new one is a module that makes it from its settings, and an entry in `KINDS`. */
+interface Kind {
   /** Within dist/tasks/environments/. */
   file: string;
   replyTokens: number;
@@ -116,7 +117,7 @@ export interface Kind {
   version: number;
 }
 
-export const OWN_KIND = { replyTokens: 256, parallel: 8 };
+export const USER_KIND = { replyTokens: 256, parallel: 8 };
 
 export const KINDS: Record<BuiltInSettings["kind"], Kind> = {
   mail: { file: "mail/environment.js", replyTokens: 32, parallel: 8, version: 1 },
@@ -125,7 +126,7 @@ export const KINDS: Record<BuiltInSettings["kind"], Kind> = {
   openenv: { file: "openenv.js", replyTokens: 256, parallel: 1, version: 1 },
 };
 
-/** Less where it lies, which may change, and the settings that only pick its cases. */
+/** The settings that decide an episode: not where the environment lies, nor those that only pick its cases. */
 export function identityOf(settings: BuiltInSettings): object {
   const elsewhere = ["checkout", "python", "url", "chains", "cases", "lengths", "tasks", "difficulty", "heldOut"];
   return { ...omit<Record<string, unknown>, string>(settings, elsewhere), version: KINDS[settings.kind].version };

@@ -17,7 +17,7 @@ import { capped, isValidation } from "../sampling.js";
 import type { StageSettings } from "../stages/settings.js";
 import type { Stage } from "../stages/stage.js";
 import { inspectEnvironment } from "./process.js";
-import { type BuiltInSettings, identityOf, KINDS, OWN_KIND } from "./settings.js";
+import { type BuiltInSettings, identityOf, KINDS, USER_KIND } from "./settings.js";
 
 const SEEN_CASE = "held out, but also a training case";
 
@@ -26,10 +26,11 @@ function rulesOf(
   { maxNewTokens }: TaskSettings["evaluate"],
   maxTokens: number,
 ): EpisodeRules {
-  const { parallel, replyTokens: usual } = typeof environment === "object" ? KINDS[environment.kind] : OWN_KIND;
+  const { parallel, replyTokens: defaultTokens } =
+    typeof environment === "object" ? KINDS[environment.kind] : USER_KIND;
   const historyTokens = episodes?.historyTokens ?? maxTokens;
   const replyTokens =
-    maxNewTokens === DEFAULT_NEW_TOKENS ? Math.min(usual, Math.ceil(historyTokens / 4)) : maxNewTokens;
+    maxNewTokens === DEFAULT_NEW_TOKENS ? Math.min(defaultTokens, Math.ceil(historyTokens / 4)) : maxNewTokens;
   const rules = { replyTokens, historyTokens, success: 1, parallel, retries: 2, ...episodes, actor };
   if (rules.replyTokens < historyTokens) return rules;
   throw new InputError(
@@ -45,14 +46,14 @@ function checkIds(cases: EnvironmentCase[], side: string): void {
   }
 }
 
-/** That project's own evaluation writes into `results`, and a suite's tasks are in their cases. */
+/** WebArena-Infinity's evaluation writes into `results`, and a suite's tasks are in their cases. */
 const IGNORED = ["results/**", "**/node_modules/**", "*-tasks.json"];
 
-/** Empty for an app that is as an earlier release's run had it, so that its episodes keep their identity. */
-export async function appCodeOf(
-  { checkout, app }: { checkout: string; app: string },
-  job: Job,
-): Promise<{ code?: string }> {
+/**
+ * The digest of a WebArena-Infinity app's server, pages and data. It is left out while the app is as an earlier
+ * release's run had it, so that stored episodes keep their identity.
+ */
+async function appCodeOf({ checkout, app }: { checkout: string; app: string }, job: Job): Promise<{ code?: string }> {
   const folder = join(checkout, "apps", app);
   const files = await glob("**/*.{py,js,mjs,html,css,json}", { cwd: folder, ignore: IGNORED });
   const source = digest(await hashFiles(folder, job, files));
@@ -68,24 +69,26 @@ export async function readEnvironment(
   { maxTokens, isProbe }: { maxTokens: number; isProbe: boolean },
   job: Job,
 ): Promise<Stage> {
-  const given = (["train", "eval", "task", "scorer", "schema", "labels"] as const).find((key) => settings[key]);
-  if (given)
-    throw new InputError(`It has ${given}, but an environment gives its own cases and rewards. Remove one of them.`);
+  const misplaced = (["train", "eval", "task", "scorer", "schema", "labels"] as const).find((key) => settings[key]);
+  if (misplaced)
+    throw new InputError(
+      `It has ${misplaced}, but an environment gives its own cases and rewards. Remove one of them.`,
+    );
   const rules = rulesOf(settings, evaluate, maxTokens);
   const source: { module: UserModule } | (BuiltInSettings & { seed: number }) =
     typeof environment === "string"
       ? { module: await findModule(environment, job) }
       : { ...environment, seed, ...("checkout" in environment && (await appCodeOf(environment, job))) };
   const { cases, hasSolver } = await inspectEnvironment(source, isProbe ? ["heldOut"] : ["train", "heldOut"], job);
-  for (const [side, own] of Object.entries(cases)) checkIds(own, side);
+  for (const [side, sideCases] of Object.entries(cases)) checkIds(sideCases, side);
   if (cases.heldOut.length === 0) throw new InputError('It has no held-out cases. cases("heldOut") must give some.');
 
-  // How many are open at once, and how often one is tried, change no result beyond rounding.
+  // Parallelism and retries change no result beyond rounding.
   const { parallel: _, retries: __, actor, ...deciding } = rules;
   const identity = ["kind" in source ? identityOf(source) : source.module.sha256, deciding, actor?.model];
-  const lineOf = (own: EnvironmentCase): Line => ({
-    value: { id: own.id, label: "", messages: [], case: own },
-    content: digest([own, identity]),
+  const lineOf = (entry: EnvironmentCase): Line => ({
+    value: { id: entry.id, label: "", messages: [], case: entry },
+    content: digest([entry, identity]),
     rows: 1,
     rowLengths: [],
     shortened: false,
@@ -113,7 +116,7 @@ export async function readEnvironment(
     validation: [],
     eval: [],
     cases: {
-      train: training.filter((own) => !isAside(own)).map(lineOf),
+      train: training.filter((entry) => !isAside(entry)).map(lineOf),
       validation: training.filter(isAside).map(lineOf),
       eval: heldOut.map(lineOf),
     },

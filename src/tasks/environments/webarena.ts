@@ -19,7 +19,7 @@ import type { Environment } from "./module.js";
 import type { webarenaSettings } from "./settings.js";
 
 const HELPER = join(packageFolder, "integrations", "webarena_infinity", "serve_app.py");
-/** Its apps redraw after short timers of their own, such as a search box's. */
+/** Its apps redraw after short timers, such as a search box's. */
 const QUIET_MS = 350;
 const ACTION_MS = 10_000;
 
@@ -29,7 +29,7 @@ const tasksFile = z.array(
   z.object({ id: z.string(), difficulty: z.string().optional(), instruction: z.string(), verify: z.string() }),
 );
 
-/** `verifier` is a digest, so that a changed one's episodes are played again. */
+/** `verifier` is a digest, so that a changed verifier's episodes are played again. */
 type WebArenaCase = z.output<typeof tasksFile>[number] & { length: number; verifier: string } & Record<string, unknown>;
 
 function startApp(python: string, folder: string) {
@@ -58,9 +58,8 @@ function startApp(python: string, folder: string) {
 function settling(page: Page): () => Promise<void> {
   const pending = new Set<Request>();
   page.on("request", (request) => request.resourceType() !== "eventsource" && pending.add(request));
-  page
-    .on("requestfinished", (request) => pending.delete(request))
-    .on("requestfailed", (request) => pending.delete(request));
+  page.on("requestfinished", (request) => pending.delete(request));
+  page.on("requestfailed", (request) => pending.delete(request));
   return async () => {
     await sleep(QUIET_MS);
     while (pending.size > 0 && !page.isClosed()) await sleep(10);
@@ -69,13 +68,14 @@ function settling(page: Page): () => Promise<void> {
 
 export default function webarena(settings: Settings): Environment<WebArenaCase> {
   const { checkout, app, suite, difficulty, tasks: wanted, heldOut, seed } = settings;
-  const [folder, ownPython] = [join(checkout, "apps", app), join(checkout, ".venv", "bin", "python")];
-  const python = settings.python ?? (existsSync(ownPython) ? ownPython : "python3");
+  const folder = join(checkout, "apps", app);
+  const venvPython = join(checkout, ".venv", "bin", "python");
+  const python = settings.python ?? (existsSync(venvPython) ? venvPython : "python3");
 
   async function checkCanRun(): Promise<void> {
     if (!existsSync(join(folder, "server.py"))) {
-      const apps = (await readdir(join(checkout, "apps")).catch(() => [])).filter((own) =>
-        existsSync(join(checkout, "apps", own, "server.py")),
+      const apps = (await readdir(join(checkout, "apps")).catch(() => [])).filter((name) =>
+        existsSync(join(checkout, "apps", name, "server.py")),
       );
       throw new Error(
         apps.length > 0
@@ -91,14 +91,14 @@ export default function webarena(settings: Settings): Environment<WebArenaCase> 
   return {
     async cases(side) {
       await checkCanRun();
-      const all = tasksFile.parse(await readJson(join(folder, `${suite}.json`)));
-      const unknown = wanted?.find((id) => !all.some((task) => task.id === id));
+      const suiteTasks = tasksFile.parse(await readJson(join(folder, `${suite}.json`)));
+      const unknown = wanted?.find((id) => !suiteTasks.some((task) => task.id === id));
       if (unknown) throw new Error(`${suite}.json has no task ${unknown}.`);
-      const own = all
+      const picked = suiteTasks
         .filter((task) => (wanted?.includes(task.id) ?? true) && (!difficulty || task.difficulty === difficulty))
         .filter(({ id }) => isHeldOut(id, heldOut, seed) === (side === "heldOut"));
       return Promise.all(
-        own.map(async (task) => ({
+        picked.map(async (task) => ({
           ...task,
           length: 1,
           verifier: digest(await readFile(join(folder, task.verify), "utf8")),
@@ -108,7 +108,8 @@ export default function webarena(settings: Settings): Environment<WebArenaCase> 
 
     open({ instruction, verify }) {
       const server = startApp(python, folder);
-      let [page, settle]: [Page | undefined, () => Promise<void>] = [undefined, async () => {}];
+      let page: Page | undefined;
+      let settle = async (): Promise<void> => {};
       async function fault(): Promise<string | undefined> {
         const { passed, message } = await server.verify(verify);
         return passed ? undefined : message || "Its verifier says so.";

@@ -10,11 +10,11 @@ import { RIGHT_FROM_F1 } from "./scorer.js";
 const WORD =
   /(?<![\p{L}\p{N}])-?\d+(?:[.,]\d+)*(?![\p{L}\p{N}])|[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}]|(?:(?![\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}])[\p{L}\p{N}\p{M}])+(?:\+\+|#)?/gu;
 const FILLERS = "a an the is are was were it its s of in at on to by answer".split(" ");
-/** A reply with more numbers of its own than this may have the right one by chance. */
+/** A reply with more new numbers than this may have the right one by chance. */
 const MOST_NUMBERS = 3;
 const NEARBY_CHARS = 60;
 const ITEM = String.raw`[^\s,;]+(?: [^\s,;]+)?`;
-/** Around one of several guesses. `@` stands for it. */
+/** Matches the text around one of several guesses, with `@` in place of the guess. */
 const LISTED = new RegExp(
   String.raw`@\W* or |\bor \W*@|(?:^|[,;:\n])\W*(?:@\W*[,;\n]\s*${ITEM}[,;\n]\s*${ITEM}|${ITEM}[,;\n]\W*@\W*[,;\n]\s*${ITEM}|${ITEM}[,;\n]\s*${ITEM}[,;\n]\W*(?:and )?@)\W*(?:$|[,;\n])`,
   "i",
@@ -32,13 +32,15 @@ function inflections(word: string): string[] {
 function hasNumber(said: string, label: string, question: string): boolean {
   // A reply that marks its result has the format, and is simply wrong.
   const marked = markedResultIn(said, rightNumber(label).kind);
-  const given = new Set(mentionsIn(question).map(({ value }) => value));
-  const stated = marked ? [marked] : mentionsIn(said).filter(({ role, value }) => role === "main" && !given.has(value));
+  const inQuestion = new Set(mentionsIn(question).map(({ value }) => value));
+  const stated = marked
+    ? [marked]
+    : mentionsIn(said).filter(({ role, value }) => role === "main" && !inQuestion.has(value));
   if (uniq(stated.map(({ value }) => value)).length > MOST_NUMBERS) return false;
   return stated.some((mention) => !mention.isListed && isRightNumber(mention, label));
 }
 
-/** `key` has the words that make the answer right, and `ignored` those that any reply may have between them. */
+/** `key` has the words that make the answer right, and `ignored` has words that any reply may have between them. */
 function hasWords(said: string, key: string[], ignored: Set<string>, scorer: Scoring["scorer"]): boolean {
   const text = withoutLatex(said).normalize().toLowerCase();
   const words = [...text.matchAll(WORD)].filter(([word]) => key.includes(word) || !ignored.has(word));
@@ -67,12 +69,8 @@ export function formatAsideJudge({ scorer }: Scoring, labels: string[]): (output
     const question = messages.findLast(({ role }) => role === "user")?.content ?? "";
     if (scorer === "number") return hasNumber(said, label, question);
     const right = wordsOf(label);
-    const ignorable = [
-      [...FILLERS, ...template, ...wordsOf(question).flatMap(inflections)],
-      [...FILLERS, ...template],
-      FILLERS,
-      [],
-    ];
+    const filler = [...FILLERS, ...template];
+    const ignorable = [[...filler, ...wordsOf(question).flatMap(inflections)], filler, FILLERS, []];
     const ignored = ignorable.map((words) => new Set(words)).find((set) => right.some((word) => !set.has(word)));
     if (!ignored) return false;
     const key = right.filter((word) => !ignored.has(word));

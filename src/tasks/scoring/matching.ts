@@ -79,18 +79,18 @@ function* labelsIn(text: string, labels: readonly string[]): Generator<{ label: 
   }
 }
 
-/** As a whole word in any letter case. Of two that begin together, the longer. */
+/** Matches whole words in any letter case. Of two labels that begin together, the longer wins. */
 export function earliestLabel(text: string, labels: readonly string[]): string | null {
   const [first] = labelsIn(text, labels);
   return first?.label ?? null;
 }
 
-/** The one that is boxed or announced, or else the earliest that isn't denied. "Not up" is no vote for down. */
-export function labelIn(written: string, labels: readonly string[]): string | null {
+/** The label that is boxed or announced, or else the earliest that isn't denied. "Not up" is no vote for down. */
+export function labelIn(reply: string, labels: readonly string[]): string | null {
   // A label may itself be spelt with LaTeX, or hold another.
-  const [opening] = labelsIn(written, labels);
-  if (opening && normalised(opening.label) === normalised(written)) return opening.label;
-  const text = withoutLatex(written).replaceAll("−", "-");
+  const [opening] = labelsIn(reply, labels);
+  if (opening && normalised(opening.label) === normalised(reply)) return opening.label;
+  const text = withoutLatex(reply).replaceAll("−", "-");
   for (const marked of [lastBoxed(text) ?? "", ...afterAnswerMarks(text)]) {
     const [first] = labelsIn(marked, labels);
     if (first && !HAS_WORD.test(marked.slice(0, first.place))) return first.label;
@@ -106,8 +106,8 @@ const LONE_LETTER =
   /(?<![\p{L}\p{N}°]_{0,3}|\b[A-Z]\.)(?![AI](?: (?!is\b)[a-z]|['’]))([A-Z]|(?<=[ \n]\()[a-z](?=\)))(?!_{0,3}[\p{L}\p{N}]|\+\+|\.[A-Z]\.)/gu;
 
 /** The letter that is boxed or announced, or opens the text, or else stands alone and isn't the word "A" or "I". */
-export function choiceIn(written: string, letters: readonly string[]): string | null {
-  const text = withoutLatex(written);
+export function choiceIn(reply: string, letters: readonly string[]): string | null {
+  const text = withoutLatex(reply);
   const searches: [string, RegExp][] = [
     ...[lastBoxed(text) ?? "", ...afterAnswerMarks(text)].map((marked): [string, RegExp] => [marked, ANNOUNCED_LETTER]),
     [text, OPENING_LETTER],
@@ -123,7 +123,7 @@ export function choiceIn(written: string, letters: readonly string[]): string | 
   return null;
 }
 
-/** Without the emphasis, backticks or box around the whole of it. */
+/** Strips emphasis, backticks or a box around the whole text. */
 export function unwrapped(text: string): string {
   const [, , stressed, boxed] = text.match(/^(?:(\*{1,3}|_{1,3}|`)(.+)\1|\${0,2}\\boxed\{(.+)\}\${0,2})\.?$/s) ?? [];
   return stressed ?? (boxed ? withoutLatex(boxed) : text);
@@ -136,25 +136,25 @@ export function normalised(text: string): string {
 
 function overlapF1(said: string[], wanted: string[]): number {
   const available = group(wanted, String);
-  const shared = sumBy([...group(said, String)], ([part, all]) =>
-    Math.min(all.length, available.get(part)?.length ?? 0),
+  const shared = sumBy([...group(said, String)], ([part, uses]) =>
+    Math.min(uses.length, available.get(part)?.length ?? 0),
   );
   return shared && (2 * shared) / (said.length + wanted.length);
 }
 
-/** Over words, less articles and punctuation. */
+/** F1 over words, ignoring articles and punctuation. */
 export function tokenF1(text: string, right: string): number {
-  const wordsOf = (written: string): string[] =>
-    normalised(written.replace(/[\p{P}\p{S}]/gu, ""))
+  const wordsOf = (part: string): string[] =>
+    normalised(part.replace(/[\p{P}\p{S}]/gu, ""))
       .split(" ")
       .filter((word) => !["", "a", "an", "the"].includes(word));
-  const [said, wanted] = [wordsOf(text), wordsOf(right)];
+  const wanted = wordsOf(right);
   if (wanted.length === 0) return Number(normalised(text) === normalised(right));
-  return overlapF1(said, wanted);
+  return overlapF1(wordsOf(text), wanted);
 }
 
-/** The mean over runs of one to four characters, as in chrF. Few continuations share a word, but all differ in this. */
+/** Mean F1 over character 1- to 4-grams, as in chrF. Unlike word overlap, this is rarely zero for a continuation. */
 export function characterF1(text: string, right: string): number {
-  const runsOf = (written: string, size: number): string[] => windowed([...written], size).map((run) => run.join(""));
-  return meanBy([1, 2, 3, 4], (size) => overlapF1(runsOf(text, size), runsOf(right, size)));
+  const ngramsOf = (part: string, size: number): string[] => windowed([...part], size).map((run) => run.join(""));
+  return meanBy([1, 2, 3, 4], (size) => overlapF1(ngramsOf(text, size), ngramsOf(right, size)));
 }

@@ -52,18 +52,18 @@ const SPELT_BEFORE_UNIT = /\b[a-z]{3,9}(?:-[a-z]{3,5})?(?= (?:per ?cent|thousand
 
 type Kind = "percent" | "money" | "year" | "plain";
 
-export interface Result {
+interface Result {
   value: number;
   /** What else it may stand for, such as −5 for "fell by 5". */
   others: number[];
   kind: Kind;
 }
 
-export interface Mention extends Result {
-  /** A name or a date is never the result, unless a year is asked for. An aside is only if nothing else is. */
+interface Mention extends Result {
+  /** A name or a date is never the result, unless a year is asked for. An aside is the result only if nothing else is. */
   role: "name" | "aside" | "main";
   clause: number;
-  /** That it is said to be for, or zero. */
+  /** The year that the number is said to be for, or zero. */
   year: number;
   isListed: boolean;
 }
@@ -127,8 +127,8 @@ function markLists(mentions: Mention[], gaps: string[]): void {
 }
 
 /** The last numbers of a text, each with the part that it plays there. */
-export function mentionsIn(written: string): Mention[] {
-  const text = plainText(written)
+export function mentionsIn(reply: string): Mention[] {
+  const text = plainText(reply)
     .replace(SPELT_BEFORE_UNIT, (word) => String(spelt(word)?.value ?? word))
     .replace(DATE, (date) => `FY${date.match(/\d{4}/)?.[0] ?? ""}`);
   const mentions: Mention[] = [];
@@ -156,7 +156,7 @@ export function mentionsIn(written: string): Mention[] {
   return mentions;
 }
 
-/** In the last clause that states one, since working comes before a result. */
+/** The result in the last clause that states one, since working comes before a result. */
 function concluding(mentions: Mention[], wanted: Kind): Mention | undefined {
   const years = wanted === "year" ? mentions.filter(({ value }) => isYear(value)) : [];
   if (years.length > 0) return years.findLast(({ role }) => role === "main") ?? years[0];
@@ -194,9 +194,9 @@ export function markedResultIn(text: string, wanted: Kind): Mention | undefined 
 export function resultIn(text: string, wanted: Kind = "plain"): Result | null {
   const mentions = mentionsIn(text);
   const inWords = [lastBoxed(text) ?? "", ...afterAnswerMarks(text), text].map(spelt).find(Boolean);
-  const found = markedResultIn(text, wanted) ?? concluding(mentions, wanted);
-  if (!found && inWords) return { ...inWords, others: [], kind: "plain" };
-  const result = found ?? mentions.at(-1);
+  const stated = markedResultIn(text, wanted) ?? concluding(mentions, wanted);
+  if (!stated && inWords) return { ...inWords, others: [], kind: "plain" };
+  const result = stated ?? mentions.at(-1);
   return result && !result.isListed && Number.isFinite(result.value) ? result : null;
 }
 

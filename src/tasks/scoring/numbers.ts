@@ -20,7 +20,7 @@ const SMALL = (
 ).split(" ");
 const TENS = "twenty thirty forty fifty sixty seventy eighty ninety".split(" ");
 
-/** In order. They take LaTeX, markdown and typography to plain text. */
+/** Applied in order, these turn LaTeX, markdown and typography into plain text. */
 const REWRITES: [RegExp, string | ((whole: string, ...groups: string[]) => string)][] = [
   [/[⁰¹²³⁴-⁹⁻]+/g, (raised) => `^${[...raised].map((sign) => "0123456789-"[SUPERSCRIPTS.indexOf(sign)]).join("")}`],
   [/[¼-¾⅐-⅞]/g, (fraction) => ` ${fraction.normalize("NFKC")}`],
@@ -62,7 +62,7 @@ const TERM_PARTS = new RegExp(
   "iu",
 );
 
-export interface WrittenNumber {
+interface ParsedNumber {
   value: number;
   /** What else it may stand for: 0.5 for "50%", and 2 for "2 million" where a question asks in millions. */
   other?: number;
@@ -76,7 +76,7 @@ function termValue(term: string): number {
   return (sign ? -size : size) * Math.sqrt(Number(root)) * (pi ? Math.PI : 1);
 }
 
-function numberOf({ groups = {} }: RegExpMatchArray): WrittenNumber {
+function numberOf({ groups = {} }: RegExpMatchArray): ParsedNumber {
   const { sign, currency, inner, whole, top = "", bottom } = groups;
   const unit = groups.unit?.trim() ?? "";
   const ratio = termValue(top) / (bottom ? termValue(bottom) : 1);
@@ -93,12 +93,12 @@ export function plainText(text: string): string {
   return REWRITES.reduce((plain, [pattern, by]) => plain.replace(pattern, by as string), text);
 }
 
-export interface NumberMatch extends WrittenNumber {
+export interface NumberMatch extends ParsedNumber {
   text: string;
   start: number;
   unit: string;
   hasCurrency: boolean;
-  /** As the digits of "m^2", "x_1" and "Q3" are. */
+  /** Whether it is part of a word, as the digits of "m^2", "x_1" and "Q3" are. */
   isAttached: boolean;
 }
 
@@ -107,48 +107,44 @@ export function numbersIn(plain: string): NumberMatch[] {
     const { 0: text, index: start, groups = {} } = match;
     const before = plain.slice(Math.max(0, start - 3), start);
     const isAttached = /^[\d-]/.test(text) && /(?:[A-Za-z]|\^[{(]?|[A-Za-z]_\{?)$/.test(before);
-    return {
-      ...numberOf(match),
-      text,
-      start,
-      unit: groups.unit?.trim() ?? "",
-      hasCurrency: Boolean(groups.currency),
-      isAttached,
-    };
+    const unit = groups.unit?.trim() ?? "";
+    return { ...numberOf(match), text, start, unit, hasCurrency: Boolean(groups.currency), isAttached };
   });
 }
 
-function lastIn(plain: string): WrittenNumber | undefined {
+function lastIn(plain: string): ParsedNumber | undefined {
   const numbers = numbersIn(plain);
   return numbers.findLast(({ isAttached }) => !isAttached) ?? numbers.at(-1);
 }
 
 /** A number that opens the text, unless it only begins a sum. */
-export function opening(plain: string): WrittenNumber | undefined {
+export function opening(plain: string): ParsedNumber | undefined {
   const rest = plain.replace(/^(?:[\s*_:$~≈]|\\[([]|about|approximately|roughly)+(?<!\$)/i, "");
   const [match] = rest.replace(/^\$(?=\D)/, "").matchAll(NUMBER);
   const isResult = match?.index === 0 && !/^(?: ?[-+*×x/÷^] ?[\d($]|[^\n.]{0,80}=)/.test(rest.slice(match[0].length));
   return isResult ? numberOf(match) : undefined;
 }
 
-/** Up to ninety-nine, and only as the whole text, since "one" is so often no number. */
-export function spelt(text: string): WrittenNumber | undefined {
+/** A number in words, up to ninety-nine, and only as the whole text, since "one" is so often no number. */
+export function spelt(text: string): ParsedNumber | undefined {
   const [, first = "", second] = text.toLowerCase().match(/^[^a-z]*([a-z]+)(?:[ -]([a-z]+))?[^a-z]*$/) ?? [];
-  const [tens, ones] = [TENS.indexOf(first), SMALL.indexOf(second ?? "zero")];
+  const tens = TENS.indexOf(first);
+  const ones = SMALL.indexOf(second ?? "zero");
   if (tens >= 0 && ones >= 0 && ones < 10) return { value: 20 + 10 * tens + ones };
   return !second && SMALL.includes(first) ? { value: SMALL.indexOf(first) } : undefined;
 }
 
-/** The one in the last box, or after the last "answer is", or else the last. For `data.numberRule: last`. */
-export function lastNumberIn(text: string): WrittenNumber | null {
-  const [boxed, plain] = [plainText(lastBoxed(text) ?? ""), plainText(text)];
+/** The number in the last box, or after the last "answer is", or else the last. For `data.numberRule: last`. */
+export function lastNumberIn(text: string): ParsedNumber | null {
+  const boxed = plainText(lastBoxed(text) ?? "");
+  const plain = plainText(text);
   const announced = afterAnswerMarks(plain);
-  const found =
+  const number =
     lastIn(boxed) ??
     announced.map(opening).find(Boolean) ??
     lastIn(plain) ??
     [boxed, ...announced, plain].map(spelt).find(Boolean);
-  return found && Number.isFinite(found.value) ? found : null;
+  return number && Number.isFinite(number.value) ? number : null;
 }
 
 export function isClose(value: number, right: number): boolean {

@@ -29,7 +29,10 @@ export function predictionOf(
     arm,
     label: truth.label ?? "",
     output: outputs[0] ?? "",
-    ...(outputs.length > 1 && { outputs, ...(counts && { said: mapValues(counts, (own) => own / outputs.length) }) }),
+    ...(outputs.length > 1 && {
+      outputs,
+      ...(counts && { said: mapValues(counts, (count) => count / outputs.length) }),
+    }),
     answer: vote(answers, labels),
     parsed: loss === undefined ? meanBy(answers, (answer) => Number(answer !== null)) : 1,
     likelier: (shares && labels?.[shares.indexOf(Math.max(...shares))]) ?? null,
@@ -53,27 +56,18 @@ export async function predictionsOf(
   judge: Judge,
 ): Promise<Prediction[]> {
   const marked: Marked[] = [];
-  const hasAnswer =
-    scoring.formatAside &&
-    scoring.scorer !== "loss" &&
-    formatAsideJudge(
-      scoring,
-      truths.map(({ label = "" }) => label),
-    );
+  const labels = truths.map(({ label = "" }) => label);
+  const hasAnswer = scoring.formatAside && scoring.scorer !== "loss" && formatAsideJudge(scoring, labels);
   for (const [row, answer] of answers.entries()) {
-    const truth = at(truths, row);
-    const judged = await Promise.all(
-      answer.outputs.map((output, sample) =>
-        answer.episodes
-          ? { answer: output, reward: at(answer.episodes, sample).reward }
-          : judge(output, truth as ChatLine),
-      ),
-    );
+    const truth = at(truths, row) as ChatLine;
+    const { outputs, episodes } = answer;
+    const judged = episodes
+      ? outputs.map((output, sample) => ({ answer: output, reward: at(episodes, sample).reward }))
+      : await Promise.all(outputs.map((output) => judge(output, truth)));
     const aside =
-      hasAnswer &&
-      answer.outputs.map((output, sample) => at(judged, sample).reward || Number(hasAnswer(output, truth as ChatLine)));
+      hasAnswer && outputs.map((output, sample) => at(judged, sample).reward || Number(hasAnswer(output, truth)));
     marked.push({ ...answer, truth, judged, ...(aside && { formatFree: mean(aside) }) });
   }
   const whole = scoring.scorer === "items" ? votesOfItems(marked, scoring.labels ?? []) : marked;
-  return whole.map((own) => predictionOf(own, scoring.labels, evalSet, arm));
+  return whole.map((entry) => predictionOf(entry, scoring.labels, evalSet, arm));
 }

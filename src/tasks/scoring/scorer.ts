@@ -28,10 +28,9 @@ type Mark = number | boolean | { reward: number | boolean; feedback?: string | u
 /** A scorer of your own. `output` has no thinking or end token, and the reward lies from 0 to 1. */
 export type Scorer = (output: string, row: ChatLine) => Mark | Promise<Mark>;
 
-/** An answer beside the truth. */
+/** An answer, with its case and how each output was judged. */
 export interface Marked extends Omit<Answer, "id" | "written">, Pick<Prediction, "items" | "formatFree"> {
   truth: Partial<ChatLine> & { id: string };
-  /** For each output. */
   judged: Judged[];
 }
 
@@ -96,12 +95,12 @@ export const labelList = z.array(z.union([z.string().min(1), z.number(), z.boole
 /** Why answers with these classes couldn't be scored, each as a sentence. */
 export async function faultsOfClasses(scoring: Scoring, tokenizer: ChatTokenizer): Promise<string[]> {
   const classes = scoring.labels ?? [];
-  const all = scoring.scorer === "items" ? [...classes, ABSTAIN] : classes;
-  const alike = [...group(all, normalised).values()].filter(({ length }) => length > 1);
+  const answers = scoring.scorer === "items" ? [...classes, ABSTAIN] : classes;
+  const alike = [...group(answers, normalised).values()].filter(({ length }) => length > 1);
   const faults = alike.map((same) => `The scorer can't tell ${listed(same.map(shown))} apart.`);
   for (const label of alike.length > 0 ? [] : classes) {
-    const written = await tokenizer.decode(await tokenizer.encode(label));
-    const isRead = tokenizer.asPlainText(label) === label && judge(scoring, written, label).reward === 1;
+    const decoded = await tokenizer.decode(await tokenizer.encode(label));
+    const isRead = tokenizer.asPlainText(label) === label && judge(scoring, decoded, label).reward === 1;
     if (!isRead) faults.push(`The scorer can't find ${shown(label)} in an answer that gives it.`);
   }
   return faults;

@@ -1,14 +1,12 @@
 // A user's anchors: prompts on which a KL penalty keeps the model as it was.
 
 import type { Message } from "../../core/chat/messages.js";
-import { anchorSetOf, type FileSummary, fileName, type Line, summarise } from "../../core/manifest.js";
+import { anchorSetOf, type Line } from "../../core/manifest.js";
 import { promptTokens } from "../../core/rows.js";
-import { writePrepared } from "../../store/prepared.js";
 import { BadFileError, InputError } from "../../support/errors.js";
 import { digest } from "../../support/files/hash.js";
 import { readText } from "../../support/files/text-files.js";
 import { type Job, throwIfStopped } from "../../support/job.js";
-import { jsonLinesText } from "../../support/json.js";
 import type { TaskRequest } from "../kind.js";
 import { normalised } from "../scoring/matching.js";
 import { expandSources, type OnUnread, unreadWarnings } from "../sources.js";
@@ -23,7 +21,7 @@ export function questionIn(messages: Message[]): string {
   return normalised(messages.findLast(({ role }) => role === "user")?.content ?? "");
 }
 
-/** A stage's layouts all end in an answer, which an anchor needn't have. Any that it has is dropped. */
+/** A stage's layouts all end in an answer, which an anchor needn't have. An anchor's answer is dropped later. */
 function withAnswer(value: unknown): unknown {
   if (typeof value === "string") return { prompt: value, completion: "-" };
   if (!isFields(value)) return value;
@@ -73,7 +71,7 @@ export async function readAnchors(
   return lines;
 }
 
-/** By the name that they are prepared under. None may be a held-out, validation or probe question. */
+/** Returns the sets of anchors by the name that each is prepared under. No anchor may be a held-out, validation or probe question. */
 export async function checkAnchors(
   { anchors, problems }: TaskRequest,
   stages: Stage[],
@@ -94,14 +92,4 @@ export async function checkAnchors(
     sets,
     warnings: unreadWarnings("anchors", unread, "Anchors are JSON, or a .txt file with a prompt a line."),
   };
-}
-
-export async function writeAnchors(folder: string, sets: Record<string, Line[]>): Promise<Record<string, FileSummary>> {
-  const files: Record<string, FileSummary> = {};
-  for (const [set, lines] of Object.entries(sets)) {
-    const name = fileName(set, "anchors");
-    await writePrepared(folder, name, jsonLinesText(lines.map(({ value }) => value)));
-    files[name] = { filings: lines.length, ...summarise(lines) };
-  }
-  return files;
 }

@@ -16,7 +16,7 @@ export function isFields(value: unknown): value is Fields {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
-/** Without its nulls, which exporters write for every field that some other row has. */
+/** An object without its nulls, which exporters write for every field that some other row has. */
 export function fieldsOf(value: unknown, path: string): Fields {
   if (!isFields(value)) throw wrong(path, value, "an object");
   return Object.fromEntries(Object.entries(value).filter(([, field]) => field != null));
@@ -40,7 +40,7 @@ export function isBlank(value: unknown): boolean {
   return value == null || value === "" || (typeof value === "object" && Object.keys(value).length === 0);
 }
 
-/** All else that walks a row recurses, and relies on this. */
+/** Bounds the depth of a row, since all other code that walks one is recursive. */
 export function checkNesting(value: unknown, depth = 1): void {
   if (typeof value === "bigint") throw new RowFault(`it holds the BigInt ${value}, which JSON can't. Make it text`);
   if (typeof value !== "object" || value === null) return;

@@ -1,18 +1,27 @@
-// Fits a chat to the model's template, so that nothing in it is left out without a word.
+// Fits a chat to the model's template, so that nothing in it is left out silently.
 import { isPlainObject, mapValues } from "es-toolkit";
 import { type ChatTemplate, QUESTION, TEMPLATE_SETTINGS } from "../../core/chat/chat-template.js";
-import { type ChatOptions, type Message, splitThought, THINK, type Tools } from "../../core/chat/messages.js";
+import {
+  type ChatOptions,
+  type Message,
+  probeTool,
+  splitThought,
+  THINK,
+  type Tools,
+} from "../../core/chat/messages.js";
 import type { ChatTokenizer } from "../../core/chat/tokenizer.js";
 import { afterSystem, systemOf } from "../../core/memory.js";
 import { at } from "../../support/lists.js";
 import { isBlank, RowFault } from "./fields.js";
+
+const THINK_TAG = /(<\/?think>)/;
 
 type Chat = ChatOptions & { messages: Message[] };
 
 /** Where a template leaves a part out, and the part's name for a message. */
 type Omission = { kind: "tools" | "result" | "other"; name: string };
 
-/** Think tags stay whole in the assistant's turns, even where they are special tokens. */
+/** Breaks up special tokens in every string. Think tags stay whole in the assistant's turns, even where they are special tokens. */
 function asPlain({ messages, tools, chat_template_kwargs }: Chat, tokenizer: ChatTokenizer): Chat {
   function plain<Value>(value: Value): Value {
     if (typeof value === "string") return tokenizer.asPlainText(value) as Value;
@@ -20,15 +29,10 @@ function asPlain({ messages, tools, chat_template_kwargs }: Chat, tokenizer: Cha
     return isPlainObject(value) ? (mapValues(value, plain) as Value) : value;
   }
   const pieceOfAnswer = (piece: string): string => (Object.values(THINK).includes(piece) ? piece : plain(piece));
+  const plainAnswer = (content: string): string => content.split(THINK_TAG).map(pieceOfAnswer).join("");
   const turns = messages.map(({ role, content, ...rest }) => ({
     role,
-    content:
-      role === "assistant"
-        ? content
-            .split(/(<\/?think>)/)
-            .map(pieceOfAnswer)
-            .join("")
-        : plain(content),
+    content: role === "assistant" ? plainAnswer(content) : plain(content),
     ...plain(rest),
   }));
   return { messages: turns, tools: plain(tools), chat_template_kwargs };
@@ -36,7 +40,7 @@ function asPlain({ messages, tools, chat_template_kwargs }: Chat, tokenizer: Cha
 
 // Tools, calls and results as text are in the form that Hermes and Qwen use.
 
-/** In the system message, or before the first turn if the template has none. */
+/** Lists the tools in the system message, or before the first turn if the template has none. */
 function withToolsListed(messages: Message[], tools: Tools, { foldsSystem }: ChatTokenizer): Message[] {
   const listed = tools && `<tools>\n${tools.map((tool) => JSON.stringify(tool)).join("\n")}\n</tools>`;
   const system: Message = { role: "system", content: [systemOf(messages), listed].filter(Boolean).join("\n\n") };
@@ -48,8 +52,8 @@ function withToolsListed(messages: Message[], tools: Tools, { foldsSystem }: Cha
 }
 
 function withCallsAsText({ tool_calls: calls = [], tool_call_id: _, name: __, ...turn }: Message): Message {
-  const written = calls.map((call) => `<tool_call>\n${JSON.stringify(call.function)}\n</tool_call>`);
-  return { ...turn, content: [turn.content, ...written].filter(Boolean).join("\n") };
+  const blocks = calls.map((call) => `<tool_call>\n${JSON.stringify(call.function)}\n</tool_call>`);
+  return { ...turn, content: [turn.content, ...blocks].filter(Boolean).join("\n") };
 }
 
 function withResultsAsText(messages: Message[], template: ChatTemplate): Message[] {
@@ -57,7 +61,8 @@ function withResultsAsText(messages: Message[], template: ChatTemplate): Message
   const mustAlternate = template.refuses([QUESTION, QUESTION]);
   for (const turn of messages) {
     const content = turn.role === "tool" ? `<tool_response>\n${turn.content}\n</tool_response>` : turn.content;
-    const [role, last] = [turn.role === "tool" ? "user" : turn.role, turns.at(-1)];
+    const role = turn.role === "tool" ? "user" : turn.role;
+    const last = turns.at(-1);
     if (mustAlternate && role === "user" && last?.role === "user") last.content += `\n${content}`;
     else turns.push(turn.role === "tool" ? { role, content } : { ...turn });
   }
@@ -80,20 +85,16 @@ function omissions({ messages, tools, ...options }: Chat, template: ChatTemplate
       })),
     };
   });
-  const parameters = { type: "object", properties: {}, required: [] };
-  const listed = tools && [
-    ...tools,
-    { type: "function", function: { name: mark("tools", "its tools"), description: ".", parameters } },
-  ];
+  const listed = tools && [...tools, probeTool(mark("tools", "its tools"), ".")];
   const { prompt, text } = template.turn(marked, { ...options, tools: listed });
-  const found = new Set([...(prompt + text).matchAll(/_gainchain(\d+)_/g)].map(([, place]) => Number(place)));
-  return parts.filter((_, place) => !found.has(place));
+  const rendered = new Set([...(prompt + text).matchAll(/_gainchain(\d+)_/g)].map(([, place]) => Number(place)));
+  return parts.filter((_, place) => !rendered.has(place));
 }
 
 /** A template that knows no tools gets them as text. Anything else that it would leave out is refused. */
-export function fitted(given: Chat, tokenizer: ChatTokenizer): Chat {
+export function fitted(original: Chat, tokenizer: ChatTokenizer): Chat {
   const { template } = tokenizer;
-  const chat = asPlain(given, tokenizer);
+  const chat = asPlain(original, tokenizer);
   const hasResults = chat.messages.some(({ role }) => role === "tool");
   const usesTools = chat.tools || hasResults || chat.messages.some((turn) => turn.tool_calls);
   if (usesTools) {
@@ -101,8 +102,10 @@ export function fitted(given: Chat, tokenizer: ChatTokenizer): Chat {
     const missing = writesCalls ? omissions(chat, template).map(({ kind }) => kind) : ["tools", "result"];
     if (!writesCalls) chat.messages = chat.messages.map(withCallsAsText);
     if (hasResults && missing.includes("result")) chat.messages = withResultsAsText(chat.messages, template);
-    if (missing.includes("tools"))
-      [chat.messages, chat.tools] = [withToolsListed(chat.messages, chat.tools, tokenizer), undefined];
+    if (missing.includes("tools")) {
+      chat.messages = withToolsListed(chat.messages, chat.tools, tokenizer);
+      chat.tools = undefined;
+    }
   }
   for (const [name, value] of Object.entries(chat.chat_template_kwargs ?? {})) {
     if (!(name in TEMPLATE_SETTINGS) && !isBlank(value) && !template.source(chat).includes(name))

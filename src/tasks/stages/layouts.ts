@@ -4,7 +4,6 @@ import { type ChatOptions, isTrained, type Message, splitThought } from "../../c
 import { systemOf } from "../../core/memory.js";
 import { at } from "../../support/lists.js";
 import { listed, shown } from "../../support/words.js";
-import { onlyText, refuseMedia } from "./content.js";
 import {
   checkNesting,
   type Fields,
@@ -18,8 +17,7 @@ import {
   textOf,
   wrong,
 } from "./fields.js";
-import { toolsOf } from "./tools.js";
-import { promptTurnsOf, thoughtsIn, turnsOf, withThoughts } from "./turns.js";
+import { onlyText, promptTurnsOf, refuseMedia, thoughtsIn, toolsOf, turnsOf, withThoughts } from "./turns.js";
 
 const FORMS = "A row has messages, or conversations, or prompt and completion, or instruction and output, or text";
 const CHAT_FIELDS = ["messages", "conversations", "conversation", "contents"];
@@ -46,14 +44,14 @@ export function isLikeRow(value: unknown): boolean {
   return isFields(value) && keys.some((key) => value[key] !== undefined);
 }
 
-function spoken(role: Message["role"], value: unknown, path: string): Message {
+function textTurn(role: Message["role"], value: unknown, path: string): Message {
   return { role, content: textOf(value, path) };
 }
 
 function completionOf({ completion }: Fields): Message[] {
   return Array.isArray(completion)
     ? turnsOf(completion, "completion")
-    : [spoken("assistant", completion, "completion")];
+    : [textTurn("assistant", completion, "completion")];
 }
 
 /** As LLaMA-Factory reads it. */
@@ -62,13 +60,13 @@ function alpacaTurns(row: Fields): Message[] {
   const earlier = history.flatMap((pair, place) => {
     const path = `history.${place}`;
     if (!Array.isArray(pair) || pair.length !== 2) throw wrong(path, pair, "a question and its answer, as a list");
-    return [spoken("user", pair[0], path), spoken("assistant", pair[1], path)];
+    return [textTurn("user", pair[0], path), textTurn("assistant", pair[1], path)];
   });
   const asked = ["instruction", "input"].map((key) => textOf(row[key] ?? "", key));
   return [
     ...earlier,
     { role: "user", content: asked.filter(Boolean).join("\n") },
-    spoken("assistant", row.output, "output"),
+    textTurn("assistant", row.output, "output"),
   ];
 }
 
@@ -80,18 +78,17 @@ function chatIn(row: Fields): { turns: Message[]; used?: string[] } | undefined 
   if (key) {
     const turns = turnsOf(row[key], key, key !== "messages");
     if (isBlank(row.completion)) return { turns };
-    const [last, completion] = [turns.at(-1), completionOf(row)];
-    if (last?.role !== "assistant")
-      return {
-        turns: [...turns.map((turn) => ({ ...turn, ...(turn.role === "assistant" && { weight: 0 }) })), ...completion],
-      };
+    const last = turns.at(-1);
+    const completion = completionOf(row);
+    const asContext = (turn: Message): Message => (turn.role === "assistant" ? { ...turn, weight: 0 } : turn);
+    if (last?.role !== "assistant") return { turns: [...turns.map(asContext), ...completion] };
     if (last.content.trim() === completion.at(-1)?.content.trim()) return { turns };
     throw new RowFault(`its completion isn't the last turn of its ${key}, so it has two answers. Remove one`);
   }
   if (row.prompt !== undefined && row.completion !== undefined) {
     const prompt = Array.isArray(row.prompt)
       ? promptTurnsOf(row.prompt, "prompt")
-      : [spoken("user", row.prompt, "prompt")];
+      : [textTurn("user", row.prompt, "prompt")];
     return { turns: [...prompt, ...completionOf(row)] };
   }
   const isAlpaca = row.output !== undefined && (row.instruction ?? row.input) !== undefined;
@@ -99,25 +96,26 @@ function chatIn(row: Fields): { turns: Message[]; used?: string[] } | undefined 
 }
 
 function withSystem(turns: Message[], row: Fields): Message[] {
-  const own = systemOf(turns);
+  const inTurns = systemOf(turns);
   const texts = SYSTEM_FIELDS.map((key) => {
-    const given = row[key];
-    return onlyText(isFields(given) ? (given.parts ?? given.content ?? given) : given, key);
+    const value = row[key];
+    return onlyText(isFields(value) ? (value.parts ?? value.content ?? value) : value, key);
   });
-  const added = [...new Set(texts)].filter((text) => text.trim() && text.trim() !== own.trim());
+  const added = [...new Set(texts)].filter((text) => text.trim() && text.trim() !== inTurns.trim());
   if (added.length === 0) return turns;
-  const content = [...added, own].filter(Boolean).join("\n\n");
+  const content = [...added, inTurns].filter(Boolean).join("\n\n");
   return [{ role: "system", content }, ...turns.slice(Number(turns[0]?.role === "system"))];
 }
 
 function templateSettingsOf(row: Fields): Fields | undefined {
-  const given = parsedIfJson(row.chat_template_kwargs);
+  const kwargs = parsedIfJson(row.chat_template_kwargs);
   const settings = {
     ...(row.enable_thinking !== undefined && { enable_thinking: row.enable_thinking }),
-    ...(isBlank(given) ? {} : fieldsOf(given, "chat_template_kwargs")),
+    ...(isBlank(kwargs) ? {} : fieldsOf(kwargs, "chat_template_kwargs")),
   };
-  const ours = ["messages", "tools", "add_generation_prompt"].find((key) => key in settings);
-  if (ours) throw new RowFault(`chat_template_kwargs sets ${ours}, which is taken from the row itself. Remove it`);
+  const reserved = ["messages", "tools", "add_generation_prompt"].find((key) => key in settings);
+  if (reserved)
+    throw new RowFault(`chat_template_kwargs sets ${reserved}, which is taken from the row itself. Remove it`);
   return isBlank(settings) ? undefined : settings;
 }
 
@@ -136,7 +134,7 @@ function refuseRatings(row: Fields, answer: string): void {
     );
 }
 
-/** A pair is taken only where the row also gives the chosen answer as its own, as sets made for both uses do. */
+/** A pair is taken only where the row also has the chosen answer as its last turn, as sets made for both uses do. */
 function refusePair(row: Fields, last: Message | undefined): void {
   if (!PREFERENCE_FIELDS.some((key) => row[key] !== undefined)) return;
   const chosen: unknown = [row.chosen ?? last?.content].flat().at(-1);
@@ -148,22 +146,22 @@ function refusePair(row: Fields, last: Message | undefined): void {
 }
 
 /** Says what the row lacks. Nulls are read as absent, so they are looked for in the row as it was written. */
-function inNoLayout(written: Fields): RowFault {
-  const begun = PAIRS.find((pair) => pair.some((key) => written[key] != null));
+function inNoLayout(raw: Fields): RowFault {
+  const begun = PAIRS.find((pair) => pair.some((key) => raw[key] != null));
   const wanted = begun ?? [...CHAT_FIELDS, ...TEXT_FIELDS, ...PAIRS.flat()];
   const blank = wanted.filter(
-    (key) => written[key] === null || (CHAT_FIELDS.includes(key) && key in written && isBlank(written[key])),
+    (key) => raw[key] === null || (CHAT_FIELDS.includes(key) && key in raw && isBlank(raw[key])),
   );
   if (blank.length > 0)
     return new RowFault(
-      `${listed(blank.map((key) => `its ${key} is ${shown(written[key])}`))}. Fill in the row, or remove it`,
+      `${listed(blank.map((key) => `its ${key} is ${shown(raw[key])}`))}. Fill in the row, or remove it`,
     );
-  return new RowFault(`its fields are ${Object.keys(written).join(", ").slice(0, 200) || "none"}. ${FORMS}`);
+  return new RowFault(`its fields are ${Object.keys(raw).join(", ").slice(0, 200) || "none"}. ${FORMS}`);
 }
 
-function documentIn(row: Fields, written: Fields): { text: string } {
+function documentIn(row: Fields, raw: Fields): { text: string } {
   const key = TEXT_FIELDS.find((name) => row[name] !== undefined);
-  if (!key) throw inNoLayout(written);
+  if (!key) throw inNoLayout(raw);
   if (typeof row[key] !== "string") throw wrong(key, row[key], "text");
   const text = row[key].replace(/\r\n?/g, "\n").trim();
   if (!text) throw new RowFault("its text is empty");
@@ -174,7 +172,8 @@ export function readRow(value: unknown): { id: string | undefined } & (Chat | { 
   checkNesting(value);
   if (!isFields(value)) throw new RowFault(`it is ${shown(value)}, but must be an object. ${FORMS}`);
   const row = fieldsOf(value, "the row");
-  const [id, chat] = [optionalText(row.id, "id"), chatIn(row)];
+  const id = optionalText(row.id, "id");
+  const chat = chatIn(row);
   if (chat || row.text === undefined) refusePair(row, chat?.turns.at(-1));
   if (!chat) return { id, ...documentIn(row, value) };
 
@@ -186,7 +185,7 @@ export function readRow(value: unknown): { id: string | undefined } & (Chat | { 
   const opening = messages.findIndex((turn) => turn.role === "user" || turn.role === "tool" || isTrained(turn));
   if (at(messages, opening).role === "assistant") throw new RowFault("the assistant speaks before any question");
   refuseRatings(row, last.content);
-  // In a row's own fields, other types are switches and metadata.
+  // At the top level of a row, a reasoning field that isn't a string is a switch or metadata.
   const thoughts = thoughtsIn(pickBy(row, isString), "");
   const isOpenAi = row.messages !== undefined || row.prompt !== undefined;
   const tools = [...toolsOf(row.tools, "tools", !isOpenAi), ...toolsOf(row.functions, "functions", true)];

@@ -21,20 +21,15 @@ export interface Shape {
 
 export async function textLine(text: string, id: string | undefined, { tokenizer, maxTokens }: Shape): Promise<Line> {
   const rowLengths = (await documentRows(text, maxTokens, tokenizer)).map(({ length }) => length);
-  return {
-    value: { id, content_split: text },
-    content: digest(text),
-    rows: rowLengths.length,
-    rowLengths,
-    shortened: false,
-  };
+  const value = { id, content_split: text };
+  return { value, content: digest(text), rows: rowLengths.length, rowLengths, shortened: false };
 }
 
 export function asText(row: StageRow): string {
   return "text" in row ? row.text : transcript(afterSystem(row.messages));
 }
 
-/** Pieces of about one row, so that a long document gives many scores and so an interval. */
+/** Splits a text into pieces of about one row, so that a long document gives many scores and so an interval. */
 export async function heldOutText(text: string, id: string, shape: Shape): Promise<Line[]> {
   const { rows: count } = await textLine(text, id, shape);
   const words = text.split(/(?<=\S)(?=\s)/);
@@ -44,13 +39,13 @@ export async function heldOutText(text: string, id: string, shape: Shape): Promi
     .filter(Boolean);
   const lines: Line[] = [];
   for (const [place, piece] of pieces.entries()) {
-    const own = pieces.length > 1 ? `${id}#${place + 1}` : id;
-    lines.push({ ...(await textLine(piece, own, shape)), content: digest([own, piece]), rows: 1 });
+    const pieceId = pieces.length > 1 ? `${id}#${place + 1}` : id;
+    lines.push({ ...(await textLine(piece, pieceId, shape)), content: digest([pieceId, piece]), rows: 1 });
   }
   return lines;
 }
 
-/** Undefined if it is longer than `maxTokens`. */
+/** Undefined if the chat is longer than `maxTokens`. */
 export async function chatLine(
   row: Extract<StageRow, Chat>,
   id: string,
@@ -62,14 +57,14 @@ export async function chatLine(
   const last = at(messages, messages.length - 1);
   const extra = Object.keys(row.extra).length > 0 ? row.extra : undefined;
   const value = { id, label: labelFor(scoring, tokenizer.turnText(withoutThought(last), chat), row), ...chat, extra };
-  // The last turn first, since a template that rewrites earlier turns makes a row of each.
+  // The last turn's length is checked first, since a template that rewrites earlier turns makes a row of each.
   if (messages.filter(isTrained).length > 1) {
     const { prompt, text } = tokenizer.template.turn(messages, chat);
     if ((await tokenizer.encodeOnce(prompt + text)).length > maxTokens) return undefined;
   }
   const rowLengths = (await chatRows(value, tokenizer)).map(({ tokens }) => tokens.length);
   if (rowLengths.some((length) => length > maxTokens)) return undefined;
-  // Only where they are used, so that other rows keep the hashes that stored runs have.
+  // These are hashed only where they are used, so that other rows keep the hashes that stored runs have.
   const toolTemplate = tokenizer.template.toolSource(chat);
   const rendering = settings || toolTemplate ? [{ settings, toolTemplate }] : [];
   return {

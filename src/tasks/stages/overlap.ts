@@ -13,7 +13,7 @@ const SEEN = {
   validation: "set aside, but also in the training data",
 };
 
-/** A chat up to each of the assistant's turns, or each line of a text. */
+/** Hashes of a chat up to each of the assistant's turns, or of each line of a text. */
 function piecesOf(row: StageRow): string[] {
   if ("text" in row) return row.text.split("\n").map(normalised).filter(Boolean).map(digest);
   let soFar = "";

@@ -5,11 +5,9 @@ import { BadFileError } from "../../support/errors.js";
 import { jsonLines, readJson, readText, textStream } from "../../support/files/text-files.js";
 import { type Job, throwIfStopped } from "../../support/job.js";
 import { LIMITS, STAGE_LIMIT } from "../../support/limits.js";
-import type { UserModule } from "../../support/user-code/module.js";
 import { readHtml } from "../filings/documents/html.js";
 import type { Scorer } from "../scoring/scorer.js";
-import { expandSources, type OnUnread } from "../sources.js";
-import { userRows } from "../user/module.js";
+import { expandSources, type OnUnread, type Source } from "../sources.js";
 import { RowFault } from "./fields.js";
 import { type Chat, isLikeRow, readRow } from "./layouts.js";
 
@@ -54,7 +52,7 @@ function refuseOtherKinds(path: string): void {
   if (extension) throw new BadFileError(path, null, `.${extension} files aren't read. Save it as text or JSON lines`);
 }
 
-/** By its start and not its name, since exporters put JSON lines in .json files and lists in .jsonl files. */
+/** Whether a file is one JSON value. Its name doesn't say, since exporters put JSON lines in .json files and lists in .jsonl files. */
 async function isOneValue(path: string): Promise<boolean> {
   for await (const piece of textStream(path)) {
     if (piece.trim()) return /^(\[|\{[ \t\r]*\n)/.test(piece.trimStart());
@@ -75,10 +73,11 @@ function overStageLimit(path: string): BadFileError {
   return new BadFileError(path, null, `it takes the stage over ${STAGE_LIMIT}. Split it into several stages`);
 }
 
-/** Counted before any row is parsed, which for so many would take minutes and gigabytes. */
-async function checkSize(paths: string[], job: Job): Promise<void> {
-  let [size, lines] = [0, 0];
-  for (const path of paths) {
+/** Counts before any row is parsed, since parsing too many would take minutes and gigabytes. */
+async function checkSize(files: Source[], job: Job): Promise<void> {
+  let size = 0;
+  let lines = 0;
+  for (const { path } of files) {
     refuseOtherKinds(path);
     const hasRowPerLine = !TEXT_FILE.test(path) && !(await isOneValue(path));
     for await (const piece of textStream(path)) {
@@ -97,10 +96,7 @@ export async function readStageFiles(
   onUnread?: OnUnread,
 ): Promise<StageRow[]> {
   const files = await expandSources(sources, ["jsonl", "ndjson", "json", "txt", "md"], job, onUnread);
-  await checkSize(
-    files.map(({ path }) => path),
-    job,
-  );
+  await checkSize(files, job);
   const rows: StageRow[] = [];
   for (const { path, inFolder } of files) {
     throwIfStopped(job);
@@ -118,8 +114,4 @@ export async function readStageFiles(
     if (rows.length === before) onUnread?.(path);
   }
   return rows;
-}
-
-export async function readTaskRows(task: UserModule, side: "train" | "eval", job: Job): Promise<StageRow[]> {
-  return (await userRows(task, side, job)).map((value, row) => rowOf(value, task.path, `${side} row ${row + 1}`));
 }

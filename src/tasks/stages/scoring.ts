@@ -20,6 +20,14 @@ function answerOf(row: StageRow): string[] {
   return "messages" in row ? [saidIn(row.messages.at(-1)?.content ?? "")] : [];
 }
 
+/** The classes that the rows' answers have, where the recipe lists none. */
+function labelsIn(answers: string[], scorer: "label" | "choice"): string[] {
+  if (scorer === "label")
+    return [...group(answers, normalised).values()].map(([first = ""]) => first.replace(/\.$/, "")).sort();
+  const positions = uniq(answers.map((answer) => LETTERS.indexOf(choiceIn(answer, LETTERS) ?? "B")));
+  return LETTERS.slice(0, 1 + Math.max(...positions));
+}
+
 export function scoringFor(
   stage: StageSettings,
   rows: Record<"train" | "eval", StageRow[]>,
@@ -31,16 +39,8 @@ export function scoringFor(
     ? "own"
     : (SCORERS.find((name) => name === stage.scorer) ?? (hasText(rows.eval) ? "loss" : "exact"));
   const answers = [...rows.train, ...rows.eval].flatMap(answerOf);
-  const found = {
-    label: () => [...group(answers, normalised).values()].map(([first = ""]) => first.replace(/\.$/, "")),
-    choice: () =>
-      LETTERS.slice(
-        0,
-        1 + Math.max(...uniq(answers.map((answer) => LETTERS.indexOf(choiceIn(answer, LETTERS) ?? "B")))),
-      ),
-  };
-  const given = scorer === "choice" ? stage.labels?.map((letter) => letter.toUpperCase()) : stage.labels;
-  const labels = scorer === "label" || scorer === "choice" ? uniq(given ?? found[scorer]().sort()) : null;
+  const listed = scorer === "choice" ? stage.labels?.map((letter) => letter.toUpperCase()) : stage.labels;
+  const labels = scorer === "label" || scorer === "choice" ? uniq(listed ?? labelsIn(answers, scorer)) : null;
   return {
     scorer,
     labels,
@@ -63,14 +63,7 @@ export function labelFor({ scorer, labels, findsResult }: Scoring, answer: strin
   };
   const label = read[scorer] ? read[scorer]() : said;
   if (label !== null) return String(label);
-  const wanted = labels
-    ? `none of ${shown(labels)}`
-    : findsResult && lastNumberIn(said)
-      ? "several numbers"
-      : "no number";
-  throw new BadFileError(
-    file,
-    place,
-    `its answer ${shown(said)} has ${wanted}, so the ${scorer} scorer could never find it right`,
-  );
+  const numbers = findsResult && lastNumberIn(said) ? "several numbers" : "no number";
+  const fault = `its answer ${shown(said)} has ${labels ? `none of ${shown(labels)}` : numbers}`;
+  throw new BadFileError(file, place, `${fault}, so the ${scorer} scorer could never find it right`);
 }

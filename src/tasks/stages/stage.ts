@@ -12,9 +12,9 @@ import type { DataSettings } from "../filings/settings.js";
 import { capped, isValidation } from "../sampling.js";
 import { judgeOf } from "../scoring/scorer.js";
 import { placeText, unreadWarnings } from "../sources.js";
-import { offersOf } from "../user/module.js";
+import { offersOf, userRows } from "../user/module.js";
 import { chatLine, heldOutText, type Shape, textLine } from "./lines.js";
-import { readStageFiles, readTaskRows, type StageRow } from "./read.js";
+import { readStageFiles, rowOf, type StageRow } from "./read.js";
 import { scoringFor } from "./scoring.js";
 import { MODULE, type StageSettings } from "./settings.js";
 
@@ -54,8 +54,8 @@ function refuseConflicts(rows: StageRow[]): void {
   }
 }
 
-/** For a `catch`: gives the row's place to what the template or the tokenizer says of it. */
-function blaming({ file, place }: StageRow): (error: unknown) => never {
+/** For a `catch`: adds the row's file and line to an error from the template or the tokenizer. */
+function locatingErrors({ file, place }: StageRow): (error: unknown) => never {
   return (error) => {
     if (error instanceof BadFileError || !(error instanceof InputError)) throw error;
     throw new BadFileError(file, place, error.message.replace(/\.$/, ""));
@@ -70,10 +70,12 @@ async function readSides(
   const unread: string[] = [];
   const source = settings.task ? await findModule(settings.task, job) : undefined;
   const task = source && (await offersOf(source, "rows", job));
-  const read = async (side: Side): Promise<StageRow[]> => [
-    ...(await readStageFiles(settings[side], job, (path) => unread.push(path))),
-    ...(task ? await readTaskRows(source, side, job) : []),
-  ];
+  async function read(side: Side): Promise<StageRow[]> {
+    const fromFiles = await readStageFiles(settings[side], job, (path) => unread.push(path));
+    if (!source) return fromFiles;
+    const values = await userRows(source, side, job);
+    return fromFiles.concat(values.map((value, index) => rowOf(value, source.path, `${side} row ${index + 1}`)));
+  }
   const rows = { train: await read("train"), eval: await read("eval") };
   const { scorer } = settings;
   const module =
@@ -81,18 +83,11 @@ async function readSides(
   const scoring = scoringFor(settings, rows, module, data);
   await judgeOf(scoring, job);
   const used = new Set([source?.path, module?.path, ...[...rows.train, ...rows.eval].map(({ file }) => file)]);
-  return {
-    rows,
-    scoring,
-    warnings: unreadWarnings(
-      settings.name,
-      unread.filter((path) => !used.has(path)),
-      UNREAD,
-    ),
-  };
+  const ignored = unread.filter((path) => !used.has(path));
+  return { rows, scoring, warnings: unreadWarnings(settings.name, ignored, UNREAD) };
 }
 
-/** Piece by piece, since a stage may be one long document. */
+/** Splits a text between training and validation piece by piece, since a stage may be one long document. */
 async function splitText(
   row: Extract<StageRow, { text: string }>,
   id: string,
@@ -118,13 +113,14 @@ export async function readStage(
   const misplaced = (["episodes", "actor"] as const).find((key) => settings[key]);
   if (misplaced) throw new InputError(`It has ${misplaced}, which is for an environment. Remove it.`);
   const { rows, scoring, warnings } = await readSides(settings, data, job);
+  const read = rows.train.length + rows.eval.length;
   const stage: Stage = {
     name: settings.name,
     scoring,
     train: [],
     validation: [],
     eval: [],
-    read: rows.train.length + rows.eval.length,
+    read,
     dropped: [],
     warnings,
   };
@@ -132,7 +128,8 @@ export async function readStage(
   let longestAnswer = 0;
   for (const side of ["train", "eval"] as const) {
     if (data.idConflicts === "refuse") refuseConflicts(rows[side]);
-    const [contents, uses] = [new Set<string>(), new Map<string, number>()];
+    const contents = new Set<string>();
+    const uses = new Map<string, number>();
     const drop = ({ file, place }: StageRow, id: string, reason: string): number =>
       stage.dropped.push({ id, filingDate: null, reason, file, place });
     const named = rows[side].flatMap((row) => {
@@ -151,14 +148,14 @@ export async function readStage(
         if (side === "eval" && scoring.scorer !== "loss")
           throw new BadFileError(row.file, row.place, "it is plain text, which only the loss scorer can score");
         if (side === "train" && data.validation) {
-          await splitText(row, id, stage, isSetAside, shape).catch(blaming(row));
+          await splitText(row, id, stage, isSetAside, shape).catch(locatingErrors(row));
           continue;
         }
         const lines = side === "eval" ? heldOutText(row.text, id, shape) : Promise.all([textLine(row.text, id, shape)]);
-        stage[side].push({ row, lines: await lines.catch(blaming(row)) });
+        stage[side].push({ row, lines: await lines.catch(locatingErrors(row)) });
         continue;
       }
-      const chat = await chatLine(row, id, scoring, shape).catch(blaming(row));
+      const chat = await chatLine(row, id, scoring, shape).catch(locatingErrors(row));
       if (!chat) {
         drop(row, id, TOO_LONG);
         continue;
@@ -166,7 +163,7 @@ export async function readStage(
       const { answerTokens, ...line } = chat;
       scoring.answerTokens = Math.max(scoring.answerTokens ?? 0, answerTokens);
       if (side === "train") longestAnswer = Math.max(longestAnswer, answerTokens);
-      // By its question, so that one that is asked twice, even in another stage, is on one side.
+      // The split hashes the question, so that a repeated one is always on the same side, even in another stage.
       const isAside = side === "train" && isSetAside(digest(row.messages.slice(0, -1)));
       stage[isAside ? "validation" : side].push({ row, lines: [line] });
     }

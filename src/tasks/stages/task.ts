@@ -15,8 +15,7 @@ import { promptSettings } from "../filings/prepare/prompt.js";
 import { dataSettings } from "../filings/settings.js";
 import type { Checked, Stop, TaskKind, TaskRequest, TaskSettings } from "../kind.js";
 import { faultsOfClasses } from "../scoring/scorer.js";
-import { checkAnchors, writeAnchors } from "./anchors.js";
-import type { Shape } from "./lines.js";
+import { checkAnchors } from "./anchors.js";
 import { dropOverlap, finderAmong } from "./overlap.js";
 import { resolveStagePaths, type StageSettings, stageEntries, stageInputs, stageSettings } from "./settings.js";
 import { readStage, type Stage } from "./stage.js";
@@ -24,9 +23,9 @@ import { writeStages } from "./write.js";
 
 type StagesRecipe = TaskSettings & { stages?: StageSettings[] | undefined };
 
-/** A stage is read only if these are as they were written. */
+/** A stage is read only if none of these keys has a problem. */
 const SOURCE_KEYS = ["train", "eval", "task", "environment", "scorer", "labels"];
-const FOR_ANY_STREAM = [
+const FOR_ANY_KIND = [
   "maxTokens",
   "validation",
   "train",
@@ -40,12 +39,12 @@ const FOR_ANY_STREAM = [
   "template",
 ];
 
-/** One that was ignored in silence, such as the placebo, would mislead. */
+/** A setting for filings that was silently ignored, such as the placebo, would mislead. */
 function refuseFilingSettings({ recipe, problems }: TaskRequest): void {
   const defaults = { data: dataSettings.parse({}), prompt: promptSettings.parse({}) };
   const changed = (["data", "prompt"] as const).flatMap((part) =>
     Object.entries(recipe[part]).flatMap(([key, value]) =>
-      FOR_ANY_STREAM.includes(key) ||
+      FOR_ANY_KIND.includes(key) ||
       FORMER_DEFAULTS[`${part}.${key}`] === value ||
       digest([value]) === digest([Reflect.get(defaults[part], key)])
         ? []
@@ -67,10 +66,10 @@ function overlapWarnings(stages: (Stage & { path: Path })[], { recipe, problems 
         [...path, "eval"],
         `has a row that is also a validation row, in ${deciding.file}. A probe may decide nothing, so remove it.`,
       );
-    const found = heldOut.filter(isTrained);
-    const first = found[0]?.row;
+    const overlapping = heldOut.filter(isTrained);
+    const first = overlapping[0]?.row;
     if (!first) return [];
-    const what = `${counted(found.length, "held-out row")} that the training data has too, first ${first.file}${first.place ? `, ${first.place}` : ""}`;
+    const what = `${counted(overlapping.length, "held-out row")} that the training data has too, first ${first.file}${first.place ? `, ${first.place}` : ""}`;
     if (recipe.data.allowOverlap) return `${name} has ${what}.`;
     problems.add(
       [...path, "eval"],
@@ -80,20 +79,13 @@ function overlapWarnings(stages: (Stage & { path: Path })[], { recipe, problems 
   });
 }
 
-function wantedBy(
-  { period, source, online }: Stop,
-  { data, evaluate: { lossDocuments } }: TaskSettings,
-): { period: string; kind: FileKind }[] {
-  const kinds: (FileKind | false | null | undefined)[] = source
-    ? [
-        "train",
-        data.validation !== undefined && "validation",
-        source,
-        online && "online",
-        source !== "train" && lossDocuments > 0 && "eval-corpus",
-      ]
-    : [];
-  return kinds.flatMap((kind) => (kind ? { period, kind } : []));
+/** The files that a phase needs, besides its stage's held-out rows. */
+function filesFor({ period, source, online }: Stop, { data, evaluate }: TaskSettings) {
+  if (!source) return [];
+  const kinds: FileKind[] = data.validation === undefined ? ["train", source] : ["train", "validation", source];
+  if (online) kinds.push("online");
+  if (source !== "train" && evaluate.lossDocuments > 0) kinds.push("eval-corpus");
+  return kinds.map((kind) => ({ period, kind }));
 }
 
 /** Reads the recipe's stages, if it has any, and its probes. */
@@ -107,15 +99,15 @@ export async function checkStages(request: TaskRequest<StagesRecipe>, job: Job):
   const shape = model && { tokenizer: model.tokenizer, maxTokens };
   const stages: (Stage & { path: Path })[] = [];
   for (const { settings, path } of entries) {
-    if (SOURCE_KEYS.some((key) => problems.has([...path, key]))) continue;
-    // The caps are a stream's own, and a probe's rows are all kept.
-    const [isProbe, { environment }] = [path[0] === "probes", settings];
+    if (!shape || SOURCE_KEYS.some((key) => problems.has([...path, key]))) continue;
+    const isProbe = path[0] === "probes";
+    // data.eval caps only stages. A probe keeps all its rows.
     const data = isProbe ? { ...recipe.data, eval: undefined } : recipe.data;
-    const read = (own: Shape): Promise<Stage> =>
-      environment
-        ? readEnvironment(settings, environment, { ...recipe, data }, { maxTokens, isProbe }, job)
-        : readStage(settings, data, recipe.seed, own, job);
-    const stage = shape && (await problems.catching(path, () => read(shape)));
+    const stage = await problems.catching(path, () =>
+      settings.environment
+        ? readEnvironment(settings, settings.environment, { ...recipe, data }, { maxTokens, isProbe }, job)
+        : readStage(settings, data, recipe.seed, shape, job),
+    );
     if (stage) stages.push({ ...stage, path });
   }
   for (const { period, periodPath, source } of stops) {
@@ -129,7 +121,7 @@ export async function checkStages(request: TaskRequest<StagesRecipe>, job: Job):
   }
   const dropped = stages.flatMap(({ name, dropped }) =>
     [...group(dropped, ({ reason }) => reason)].map(
-      ([reason, all]) => `Dropped ${counted(all.length, "row")} of ${name}: ${reason}.`,
+      ([reason, rows]) => `Dropped ${counted(rows.length, "row")} of ${name}: ${reason}.`,
     ),
   );
   const unclear: string[] = [];
@@ -152,13 +144,8 @@ export async function checkStages(request: TaskRequest<StagesRecipe>, job: Job):
     ],
     async write(folder) {
       if (!shape) throw problems.error();
-      const written = await writeStages(
-        folder,
-        stages,
-        stops.flatMap((stop) => wantedBy(stop, recipe)),
-        { ...shape, lossDocuments },
-      );
-      return { ...written, files: { ...written.files, ...(await writeAnchors(folder, anchors.sets)) } };
+      const wanted = stops.flatMap((stop) => filesFor(stop, recipe));
+      return writeStages(folder, stages, anchors.sets, wanted, { ...shape, lossDocuments });
     },
   };
 }
@@ -174,9 +161,9 @@ export const stagesTask = {
   keys: ["stage", "stages"],
   description: "stages",
   examplePlace: (recipe) => `stage: ${namesOf(recipe)[0]}`,
-  periodNamed: (written, recipe) =>
-    namesOf(recipe).includes(String(written))
-      ? { period: String(written) }
+  periodNamed: (name, recipe) =>
+    namesOf(recipe).includes(String(name))
+      ? { period: String(name) }
       : { fault: `the stages are ${namesOf(recipe).join(", ")}. Name one of those.` },
   isBefore: (period, other, recipe) => namesOf(recipe).indexOf(period) < namesOf(recipe).indexOf(other),
   resolvePaths: (recipe, baseFolderOf) =>

@@ -1,7 +1,7 @@
-// A list of turns, in any trainer's words, as messages.
+// Reads turns, their parts and tools, in any vendor's or trainer's form, as OpenAI's messages, which chat templates take.
 import { uniq } from "es-toolkit";
-import { type Message, splitThought, THINK } from "../../core/chat/messages.js";
-import { type Content, carriesLoss, contentOf, onlyText, refuseMedia } from "./content.js";
+import { type Message, splitThought, THINK, type ToolCall, type Tools } from "../../core/chat/messages.js";
+import { shown } from "../../support/words.js";
 import {
   type Fields,
   fieldsOf,
@@ -11,16 +11,16 @@ import {
   optionalText,
   parsedIfJson,
   RowFault,
+  textOf,
   wrong,
 } from "./fields.js";
-import { callsOf } from "./tools.js";
 
 /** A `call` is a turn of the assistant's whose content is its calls, as JSON. */
 type Speaker = Message["role"] | "call";
 
 function speakers(names: Partial<Record<Speaker, string[]>>): [string, Speaker][] {
-  return Object.entries(names).flatMap(([speaker, own]) =>
-    own.map((name): [string, Speaker] => [name, speaker as Speaker]),
+  return Object.entries(names).flatMap(([speaker, aliases]) =>
+    aliases.map((alias): [string, Speaker] => [alias, speaker as Speaker]),
   );
 }
 
@@ -37,9 +37,136 @@ const SHAREGPT_ROLES = new Map([...ROLES, ...speakers({ user: ["human"], assista
 const REASONING_FIELDS = ["reasoning_content", "thinking", "reasoning"];
 const PARTIAL_LOSS = ["train_detail", "training_detail", "loss_scale"];
 
+/** The keys of a schema under which null is a value, or values are data. */
+const HOLDS_DATA = ["default", "const", "enum", "examples"];
+
+/** Parquet gives every tool the parameters of all the others, as nulls. */
+function withoutNulls(schema: unknown, isProperties = false): unknown {
+  if (Array.isArray(schema)) return schema.map((part) => withoutNulls(part));
+  if (!isFields(schema)) return schema;
+  return Object.fromEntries(
+    Object.entries(schema).flatMap(([key, value]) => {
+      if (!isProperties && HOLDS_DATA.includes(key) && (value !== null || key !== "enum")) return [[key, value]];
+      return value == null ? [] : [[key, withoutNulls(value, !isProperties && key === "properties")]];
+    }),
+  );
+}
+
+function hasRoundedNumber(value: unknown): boolean {
+  if (typeof value === "number") return Math.abs(value) > Number.MAX_SAFE_INTEGER && Math.abs(value) < 1e21;
+  return typeof value === "object" && value !== null && Object.values(value).some(hasRoundedNumber);
+}
+
+/** A function that isn't in a `{type, function}` is put in one if `wraps`, and otherwise reaches the template as it is. */
+export function toolsOf(value: unknown, path: string, wraps: boolean): NonNullable<Tools> {
+  const parsed = parsedIfJson(value);
+  if (isBlank(parsed)) return [];
+  return listOf(parsed, path).flatMap((item, place): object[] => {
+    const toolPath = `${path}.${place}`;
+    const tool = withoutNulls(fieldsOf(parsedIfJson(item), toolPath)) as Fields;
+    const declared = tool.functionDeclarations ?? tool.function_declarations;
+    if (declared) return toolsOf(listOf(declared, toolPath), toolPath, true);
+    const { input_schema: parameters, ...rest } = tool;
+    if (parameters) return [{ type: "function", function: { ...rest, parameters } }];
+    return [wraps && !tool.function ? { type: "function", function: tool } : tool];
+  });
+}
+
+function callOf(value: unknown, path: string): ToolCall {
+  const call = fieldsOf(parsedIfJson(value), path);
+  if (call.type !== undefined && !["function", "tool_use", "tool_call"].includes(call.type as string))
+    throw wrong(`${path}.type`, call.type, '"function"');
+  const { name, ...rest } = call.function === undefined ? call : fieldsOf(call.function, `${path}.function`);
+  if (typeof name !== "string" || !name) throw wrong(`${path}.name`, name, "the name of a function");
+  // OpenAI's format has the arguments as a string, and most chat templates want the object.
+  const args = parsedIfJson(rest.arguments ?? rest.args ?? rest.input ?? rest.parameters) ?? {};
+  if (hasRoundedNumber(args))
+    throw new RowFault(`${path} has an argument with too many digits to be read exactly. Put it in quotes`);
+  return { type: "function", id: optionalText(call.id, `${path}.id`), function: { name, arguments: args } };
+}
+
+/** One call or a list of them, as they are or as JSON. */
+function callsOf(value: unknown, path: string): ToolCall[] {
+  const parsed = parsedIfJson(value);
+  if (isBlank(parsed)) return [];
+  return Array.isArray(parsed)
+    ? listOf(parsed, path).map((call, place) => callOf(call, `${path}.${place}`))
+    : [callOf(parsed, path)];
+}
+
+/** A turn's flags for whether it carries loss, and the value that means that it does. */
+const LOSS_FLAGS = { weight: 1, train: 1, training: 1, loss: 1, loss_mask: 1, step_loss_mask: 1, mask: 0, masked: 0 };
+const MEDIA = ["image", "images", "image_url", "video", "videos", "audio", "audios"];
+
+interface Content {
+  text: string;
+  thoughts: string[];
+  calls: ToolCall[];
+  /** Anthropic and Gemini put tools' results in a turn of the user's. */
+  results: Message[];
+}
+
+export function refuseMedia(fields: Fields, prefix: string): void {
+  const key = MEDIA.find((name) => !isBlank(fields[name]));
+  if (key) throw new RowFault(`it has ${prefix}${key}, but only text is read. Remove the field or the row`);
+}
+
+/** Undefined if the turn doesn't say. */
+function carriesLoss(fields: Fields, path: string): boolean | undefined {
+  const flags = Object.entries(LOSS_FLAGS).flatMap(([key, trained]) => {
+    const value = fields[key];
+    if (value === undefined) return [];
+    if ([0, 1, false, true].includes(value as number)) return Number(value) === trained;
+    throw new RowFault(`${path}.${key} is ${shown(value)}, but a turn is trained on in full or not at all. Use 0 or 1`);
+  });
+  if (new Set(flags).size > 1) throw new RowFault(`${path} says both that it is trained on and that it isn't`);
+  return flags[0];
+}
+
+function resultOf(result: Fields, path: string): Message {
+  const output = result.content ?? result.response;
+  return {
+    role: "tool",
+    content: isFields(output) ? JSON.stringify(output) : onlyText(output, path),
+    tool_call_id: optionalText(result.tool_use_id ?? result.id, path),
+    name: optionalText(result.name, path),
+  };
+}
+
+function addPart(content: Content, value: unknown, path: string): void {
+  const part = typeof value === "string" ? { text: value } : fieldsOf(value, path);
+  const call = part.type === "tool_use" ? part : (part.functionCall ?? part.function_call);
+  const result = part.type === "tool_result" ? part : (part.functionResponse ?? part.function_response);
+  const text = part.text ?? part.refusal ?? (part.type === "text" ? (part.value ?? part.content) : undefined);
+  const isThought = part.thought === true || part.type === "thinking" || part.type === "reasoning";
+  refuseMedia(part, `${path}.`);
+  if (carriesLoss(part, path) === false)
+    throw new RowFault(`${path} is marked to carry no loss, but only whole turns can be. Mark its turn`);
+  if (call) content.calls.push(callOf(call, path));
+  else if (result) content.results.push(resultOf(fieldsOf(result, path), path));
+  else if (isThought) content.thoughts.push(onlyText(part.thinking ?? part.reasoning ?? text ?? part.value, path));
+  else if (text !== undefined && !/image|audio|video|file|document/.test(textOf(part.type ?? "", path)))
+    content.text += textOf(text, `${path}.text`);
+  else throw new RowFault(`${path} is ${shown(part.type ?? Object.keys(part))}, but only text is read. Remove it`);
+}
+
+function contentOf(value: unknown, path: string): Content {
+  const content: Content = { text: "", thoughts: [], calls: [], results: [] };
+  if (!Array.isArray(value)) return { ...content, text: textOf(value ?? "", path) };
+  for (const [place, part] of value.entries()) addPart(content, part, `${path}.${place}`);
+  return content;
+}
+
+export function onlyText(value: unknown, path: string): string {
+  const { text, ...others } = contentOf(value, path);
+  if (!Object.values(others).every(isBlank)) throw new RowFault(`${path} may hold only text`);
+  return text;
+}
+
 function speakerOf(turn: Fields, path: string, isShareGpt: boolean): Speaker {
   const key = turn.role === undefined && turn.from !== undefined ? "from" : "role";
-  const [name, takesAny] = [turn[key], isShareGpt || key === "from"];
+  const name = turn[key];
+  const takesAny = isShareGpt || key === "from";
   const speaker = typeof name === "string" && (takesAny ? SHAREGPT_ROLES : ROLES).get(name.toLowerCase());
   if (speaker) return speaker;
   const usual = takesAny ? "system, human, gpt, function_call or observation" : "system, user, assistant or tool";
@@ -49,17 +176,18 @@ function speakerOf(turn: Fields, path: string, isShareGpt: boolean): Speaker {
 function saidBy(speaker: Speaker, turn: Fields, path: string): Content {
   const keys = ["content", "value", "parts", "text", "refusal"];
   const key = keys.find((name) => !isBlank(turn[name])) ?? keys.find((name) => turn[name] !== undefined);
-  const [given, own] = [turn[key ?? ""], `${path}.${key}`];
+  const value = turn[key ?? ""];
+  const valuePath = `${path}.${key}`;
   if (!key && speaker === "user") throw new RowFault(`${path}.content is missing or null, but must be text`);
   if (speaker === "call") {
-    const split = typeof given === "string" && splitThought({ role: "assistant", content: given });
-    const hasThought = split && parsedIfJson(given) === given;
-    const calls = callsOf(hasThought ? split.answer.replace(/<\/?tool_call>/g, "") : given, own);
+    const split = typeof value === "string" && splitThought({ role: "assistant", content: value });
+    const hasThought = split && parsedIfJson(value) === value;
+    const calls = callsOf(hasThought ? split.answer.replace(/<\/?tool_call>/g, "") : value, valuePath);
     return { text: "", thoughts: hasThought ? [split.thought] : [], calls, results: [] };
   }
   const isPart = (item: unknown): boolean => isFields(item) && ("text" in item || "type" in item);
-  const isData = isFields(given) || (Array.isArray(given) && !given.some(isPart));
-  return contentOf(speaker === "tool" && isData ? JSON.stringify(given) : given, own);
+  const isData = isFields(value) || (Array.isArray(value) && !value.some(isPart));
+  return contentOf(speaker === "tool" && isData ? JSON.stringify(value) : value, valuePath);
 }
 
 /** The reasoning in an object's fields. Servers give the same text under two names. */
@@ -70,18 +198,18 @@ export function thoughtsIn(fields: Fields, prefix: string): string[] {
 export function withThoughts(turn: Message, thoughts: string[], path: string): Message {
   const thought = thoughts.filter((text) => text.trim()).join("\n\n");
   if (!thought) return turn;
-  const own = splitThought(turn);
-  if (own.thought && own.thought !== thought.trim())
+  const inline = splitThought(turn);
+  if (inline.thought && inline.thought !== thought.trim())
     throw new RowFault(`${path} has reasoning in two places, and they differ. Keep one`);
   return {
     ...turn,
-    content: turn.content.includes(THINK.close) ? own.answer : turn.content,
+    content: turn.content.includes(THINK.close) ? inline.answer : turn.content,
     reasoning_content: thought,
   };
 }
 
-function messagesOf(given: unknown, path: string, isShareGpt: boolean): Message[] {
-  const turn = fieldsOf(given, path);
+function messagesOf(value: unknown, path: string, isShareGpt: boolean): Message[] {
+  const turn = fieldsOf(value, path);
   const speaker = speakerOf(turn, path, isShareGpt);
   const role = speaker === "call" ? "assistant" : speaker;
   refuseMedia(turn, `${path}.`);
@@ -122,10 +250,10 @@ export function turnsOf(value: unknown, path: string, isShareGpt = false): Messa
 /** As context, where the assistant's turns carry no loss unless they say that they do. */
 export function promptTurnsOf(value: unknown, path: string): Message[] {
   return listOf(value, path).flatMap((turn, place) => {
-    const own = `${path}.${place}`;
-    const isTrained = carriesLoss(fieldsOf(turn, own), own);
-    return messagesOf(turn, own, false).map((one) =>
-      one.role === "assistant" && !isTrained ? { ...one, weight: 0 } : one,
+    const turnPath = `${path}.${place}`;
+    const isTrained = carriesLoss(fieldsOf(turn, turnPath), turnPath);
+    return messagesOf(turn, turnPath, false).map((message) =>
+      message.role === "assistant" && !isTrained ? { ...message, weight: 0 } : message,
     );
   });
 }

@@ -5,14 +5,19 @@ import { jsonLinesText } from "../../support/json.js";
 import { asText, type Shape, textLine } from "./lines.js";
 import type { Stage } from "./stage.js";
 
-/** Writes each stage's held-out rows, and the other files that `wanted` names. A cumulative corpus takes the wanted stages so far. */
+/** Writes each stage's held-out rows, the other files that `wanted` names, and the sets of anchors. */
 export async function writeStages(
   folder: string,
   stages: Stage[],
+  anchors: Record<string, Line[]>,
   wanted: { period: string; kind: FileKind }[],
   { lossDocuments, ...shape }: Shape & { lossDocuments: number },
 ): Promise<ManifestPart> {
   const files: Record<string, FileSummary> = {};
+  async function write(name: string, lines: Line[], overrides?: Partial<FileSummary>): Promise<void> {
+    await writePrepared(folder, name, jsonLinesText(lines.map(({ value }) => value)));
+    files[name] = { filings: lines.length, ...summarise(lines), ...overrides };
+  }
   async function corpus(entries: Stage["train"]): Promise<Line[]> {
     const lines: Line[] = [];
     for (const { row } of entries) lines.push(await textLine(asText(row), undefined, shape));
@@ -22,7 +27,7 @@ export async function writeStages(
     const soFar = stages.slice(0, position + 1).filter(({ name }) => wanted.some(({ period }) => period === name));
     const chats = async (side: "train" | "validation" | "eval"): Promise<Line[]> =>
       stage.cases?.[side] ?? stage[side].flatMap(({ lines }) => lines);
-    // An episode's tokens aren't known until it is played, but their most is.
+    // An episode's tokens aren't known until it is played, but their limit is.
     const longest = stage.scoring.environment && { longestRow: stage.scoring.environment.rules.historyTokens };
     const makers: Partial<Record<FileKind, () => Promise<Line[]>>> = {
       train: () => chats("train"),
@@ -34,15 +39,11 @@ export async function writeStages(
       cumulative: () => corpus(soFar.flatMap(({ train }) => train)),
       "eval-corpus": () => corpus(stage.eval.slice(0, lossDocuments)),
     };
-    for (const kind of new Set<FileKind>([
-      "eval",
-      ...wanted.flatMap(({ period, kind }) => (period === stage.name ? kind : [])),
-    ])) {
-      const [name, lines = []] = [fileName(stage.name, kind), await makers[kind]?.()];
-      await writePrepared(folder, name, jsonLinesText(lines.map(({ value }) => value)));
-      files[name] = { filings: lines.length, ...summarise(lines), ...longest };
-    }
+    const kinds = wanted.flatMap(({ period, kind }) => (period === stage.name ? kind : []));
+    for (const kind of new Set<FileKind>(["eval", ...kinds]))
+      await write(fileName(stage.name, kind), (await makers[kind]?.()) ?? [], longest);
   }
+  for (const [set, lines] of Object.entries(anchors)) await write(fileName(set, "anchors"), lines);
   return {
     read: sum(stages.map(({ read }) => read)),
     dropped: stages.flatMap(({ dropped }) => dropped),

@@ -14,31 +14,28 @@ const SHAPES = {
 type Mark = Omit<Judged, "answer">;
 type Offers = Record<keyof typeof SHAPES, boolean>;
 
-function open(module: UserModule, job: Job): Promise<UserProcess> {
-  return UserProcess.open(module, "tasks/user/program.js", job);
+async function call<Result>(module: UserModule, job: Job, ...args: Parameters<UserProcess["call"]>): Promise<Result> {
+  return (await UserProcess.open(module, "tasks/user/program.js", job)).call<Result>(...args);
 }
 
 /** Throws unless the module offers `needed`. */
 export async function offersOf(module: UserModule, needed: keyof Offers, job: Job): Promise<Offers> {
-  const offers = await (await open(module, job))
-    .call<Offers>("offers", [], { place: "while loading" })
-    .catch(asInputError);
+  const offers = await call<Offers>(module, job, "offers", [], { place: "while loading" }).catch(asInputError);
   if (!offers[needed]) throw new InputError(`The default export of ${module.path} must be ${SHAPES[needed]}.`);
   return offers;
 }
 
 export async function userRows(module: UserModule, side: "train" | "eval", job: Job): Promise<unknown[]> {
-  const call = { place: `in ${side}`, onProgress: meter(job, `Reading ${side} of ${module.path}`, "rows", null) };
-  const rows = await (await open(module, job)).call<string[]>("rows", [side], call).catch(asInputError);
+  const options = { place: `in ${side}`, onProgress: meter(job, `Reading ${side} of ${module.path}`, "rows", null) };
+  const rows = await call<string[]>(module, job, "rows", [side], options).catch(asInputError);
   return rows.map((row) => JSON.parse(row));
 }
 
 export async function userReward(module: UserModule, said: string, row: ChatLine, job: Job): Promise<Mark> {
-  const given = await (await open(module, job)).call<Mark | string>("score", [said, row], {
-    place: `on row ${row.id}`,
-  });
-  if (typeof given !== "string" && given.reward >= 0 && given.reward <= 1) return given;
-  const [what, rule] =
-    typeof given === "string" ? [given, ", alone or as { reward, feedback } with a text"] : [given.reward, ""];
+  const mark = await call<Mark | string>(module, job, "score", [said, row], { place: `on row ${row.id}` });
+  const isDescription = typeof mark === "string";
+  if (!isDescription && mark.reward >= 0 && mark.reward <= 1) return mark;
+  const what = isDescription ? mark : mark.reward;
+  const rule = isDescription ? ", alone or as { reward, feedback } with a text" : "";
   throw new UserCodeError(`${module.path} gave ${what} for row ${row.id}, but a reward lies from 0 to 1${rule}.`);
 }

@@ -20,16 +20,17 @@ serve((exported, controller) => {
       return { rows: hasRows, score: typeof score === "function" };
     },
 
-    /** As JSON, so that they are what the rows of a file would be. */
+    /** Returns each row as JSON, so that it is read just as a file's row is. */
     async rows(side: "train" | "eval"): Promise<string[]> {
-      const given = (await task[side]?.()) ?? [];
-      if (typeof given !== "object" || !(Symbol.iterator in given || Symbol.asyncIterator in given))
+      const source = (await task[side]?.()) ?? [];
+      if (typeof source !== "object" || !(Symbol.iterator in source || Symbol.asyncIterator in source))
         throw new Error(
-          `it gave ${inspect(given, { depth: 0, maxStringLength: 40 })}, but must give a list of rows, or yield them.`,
+          `it gave ${inspect(source, { depth: 0, maxStringLength: 40 })}, but must give a list of rows, or yield them.`,
         );
       const rows: string[] = [];
-      let [size, reportedAt] = [0, Date.now()];
-      for await (const row of given) {
+      let size = 0;
+      let reportedAt = Date.now();
+      for await (const row of source) {
         const text = JSON.stringify(row) ?? "null";
         size += text.length;
         if (rows.push(text) > LIMITS.stageRows || size > LIMITS.taskBytes) {
@@ -43,16 +44,16 @@ serve((exported, controller) => {
       return rows;
     },
 
-    /** What is no reward comes back as its description, since not everything can be sent. */
+    /** A value that isn't a reward is returned as its description, since not every value can be serialised. */
     async score(output: string, row: ChatLine): Promise<{ reward: number; feedback?: string } | string> {
-      const given: unknown = await score?.(output, row);
+      const mark: unknown = await score?.(output, row);
       const { reward, feedback, ...others }: Record<string, unknown> =
-        typeof given === "object" ? { ...given } : { reward: given };
-      const [unknown] = Array.isArray(given) ? [] : Object.keys(others);
+        typeof mark === "object" ? { ...mark } : { reward: mark };
+      const [unknown] = Array.isArray(mark) ? [] : Object.keys(others);
       if (unknown) throw new Error(`it gave ${unknownKeyText([], unknown, ["reward", "feedback"])}`);
       if ((typeof reward === "boolean" || typeof reward === "number") && typeof (feedback ?? "") === "string")
         return { reward: Number(reward), ...(feedback ? { feedback: String(feedback) } : {}) };
-      return inspect(given, { depth: 0, maxStringLength: 40, breakLength: Infinity });
+      return inspect(mark, { depth: 0, maxStringLength: 40, breakLength: Infinity });
     },
   };
 });

@@ -11,17 +11,17 @@ import { type AriaNode, type Control, snapshotOf } from "./snapshot.js";
 /** An agent that can't find a command in this many turns in a row won't in the rest of its budget. */
 const MOST_INVALID = 3;
 
-export interface WebTask {
+interface WebTask {
   instruction: string;
   /** What is wrong with the app's state, if anything is. */
   fault(): Promise<string | undefined> | string | undefined;
 }
 
-export interface WebChain extends Partial<Budget> {
+interface WebChain extends Partial<Budget> {
   tasks: WebTask[];
   /** Shows the app in its starting state. */
   open(): Promise<Page>;
-  /** Waits until the app has taken an action in. */
+  /** Waits until the app has finished handling an action. */
   settle?(): Promise<void>;
   /** For an app in which an element can be out of reach. 0 waits as long as the environment may take. */
   actionMs: number;
@@ -29,9 +29,11 @@ export interface WebChain extends Partial<Budget> {
 }
 
 export function webEpisode({ tasks, open, settle, actionMs, close, ...budget }: WebChain): EpisodeModule {
-  let [tasksDone, invalid, controls] = [0, 0, [] as Control[]];
+  let tasksDone = 0;
+  let invalid = 0;
+  let controls: Control[] = [];
   let page: Page;
-  // It stands in every observation, so that it outlasts a shortened history.
+  // Every observation repeats the task, so that it survives a truncated history.
   const taskLine = (): string => `Task ${tasksDone + 1} of ${tasks.length}: ${at(tasks, tasksDone).instruction}`;
 
   async function observed(): Promise<Message[]> {

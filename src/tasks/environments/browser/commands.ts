@@ -18,7 +18,7 @@ const bare = (text: string): string => text.trim().replace(/^["“'](.*)["”']$
 
 /** The first line that is a command. */
 export function commandIn(reply: string): Command | undefined {
-  for (const line of reply.split("\n").map((own) => own.replace(/^[\s`*]+|[\s`*]+$/g, ""))) {
+  for (const line of reply.split("\n").map((raw) => raw.replace(/^[\s`*]+|[\s`*]+$/g, ""))) {
     if (/^done[.!]?$/i.test(line)) return { verb: "done" };
     const [, verb, rest] = line.match(/^(click|type|submit) +(.+)$/i) ?? [];
     if (verb && rest) return { verb: verb.toLowerCase() as "click", rest };
@@ -26,18 +26,18 @@ export function commandIn(reply: string): Command | undefined {
   return undefined;
 }
 
-/** By its number or its name, in any letter case, with or without its role. */
-function controlsNamed(written: string, controls: Control[]): Control[] {
-  const wanted = bare(written).toLowerCase();
+/** Finds controls by number or by name, in any letter case, with or without the role. */
+function controlsNamed(text: string, controls: Control[]): Control[] {
+  const wanted = bare(text).toLowerCase();
   const named = controls.filter(({ role, name }) =>
-    [name, `${role} ${name}`].some((own) => own.toLowerCase() === wanted),
+    [name, `${role} ${name}`].some((spelling) => spelling.toLowerCase() === wanted),
   );
   const [, inBrackets, alone] = wanted.match(/^(?:\w+ )?\[(\d+)\]|^(\d+)$/) ?? [];
   const numbered = controls[Number(inBrackets ?? alone) - 1];
   return numbered && (inBrackets || named.length === 0) ? [numbered] : named;
 }
 
-/** Gives why it couldn't be done, if it couldn't. `timeout` is how long an element may stay out of reach. */
+/** Returns why the command failed, if it did. `timeout` is how long an element may stay out of reach. */
 export async function perform(
   { verb, rest }: Extract<Command, { rest: string }>,
   controls: Control[],
@@ -47,13 +47,14 @@ export async function perform(
   // A field's name may have a colon too.
   const cuts = verb === "click" ? [rest.length] : Array.from(rest.matchAll(/:/g), ({ index }) => index);
   if (cuts.length === 0) return `Write it as ${verb} FIELD: TEXT.`;
-  const cut = cuts.find((own) => controlsNamed(rest.slice(0, own), controls).length > 0) ?? cuts[0];
-  const [name, text] = [bare(rest.slice(0, cut)), bare(rest.slice(Number(cut) + 1))];
+  const cut = cuts.find((end) => controlsNamed(rest.slice(0, end), controls).length > 0) ?? cuts[0];
+  const name = bare(rest.slice(0, cut));
+  const text = bare(rest.slice(Number(cut) + 1));
   const [control, other] = controlsNamed(name, controls);
   if (!control) return `The page has no "${name}".`;
   if (other) return `The page has several of "${name}". Give the number of one.`;
   if (verb !== "click" && !FIELDS.includes(control.role)) return `"${name}" takes no text. Click it.`;
-  const option = control.options.find((own) => own.toLowerCase() === text.toLowerCase());
+  const option = control.options.find((choice) => choice.toLowerCase() === text.toLowerCase());
   if (verb !== "click" && control.options.length > 0 && !option) return `"${name}" has no choice "${text}".`;
 
   const element = page.getByRef(control.ref);

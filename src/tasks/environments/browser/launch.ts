@@ -16,17 +16,17 @@ const CUT_OFF = [
 let launched: Promise<Browser> | undefined;
 
 export function browserPath(): string {
-  const { GAINCHAIN_BROWSER: given, PATH = "" } = process.env;
-  if (given && !existsSync(given)) throw new Error(`GAINCHAIN_BROWSER is ${given}, but there is no such file.`);
+  const { GAINCHAIN_BROWSER: chosen, PATH = "" } = process.env;
+  if (chosen && !existsSync(chosen)) throw new Error(`GAINCHAIN_BROWSER is ${chosen}, but there is no such file.`);
   const onPath = NAMES.flatMap((name) => PATH.split(delimiter).map((folder) => join(folder, name)));
-  const found = given || [...onPath, chromium.executablePath()].find((path) => existsSync(path));
-  if (found) return found;
+  const executable = chosen || [...onPath, chromium.executablePath()].find((path) => existsSync(path));
+  if (executable) return executable;
   throw new Error(
     'it needs Chromium or Chrome. Install one, as with "apt install chromium", or name it in GAINCHAIN_BROWSER.',
   );
 }
 
-/** It is driven over a pipe, and so ends when this process does, however that ends. */
+/** The browser is driven over a pipe, and so ends when this process does, however that ends. */
 function browser(): Promise<Browser> {
   const forget = (): void => {
     launched = undefined;
@@ -34,7 +34,7 @@ function browser(): Promise<Browser> {
   // The controller decides what a signal means.
   const signals = { handleSIGINT: false, handleSIGTERM: false, handleSIGHUP: false };
   launched ??= chromium.launch({ executablePath: browserPath(), args: CUT_OFF, ...signals }).then(
-    (own) => own.on("disconnected", forget),
+    (instance) => instance.on("disconnected", forget),
     (error) => {
       forget();
       throw error;
@@ -43,7 +43,7 @@ function browser(): Promise<Browser> {
   return launched;
 }
 
-/** In a profile of its own. Closing its context closes it. */
+/** Opens a page in a new browser context. Close that context to close the page. */
 export async function pageOf(origin: string): Promise<Page> {
   // All else is sent to a proxy that has no address. Playwright's routes would miss a redirect.
   const proxy = { server: "http://nowhere.invalid", bypass: `<-loopback>,${new URL(origin).host}` };

@@ -52,7 +52,8 @@ function controlOf(node: AriaNode): Control {
   const choices = children.filter(
     (child): child is AriaNode => typeof child !== "string" && child.role === "option" && !child.ref,
   );
-  const [options, isField] = [choices.map(wordsIn).filter(Boolean), FIELDS.includes(role)];
+  const options = choices.map(wordsIn).filter(Boolean);
+  const isField = FIELDS.includes(role);
   const value = isField && (text ?? choices.find(({ selected }) => selected)?.name);
   const notes = [...STATES.filter((state) => node[state]), ...(options.length > 0 ? [options.join(" | ")] : [])];
   return {
@@ -76,12 +77,13 @@ function partsOf(node: AriaNode | string, isNamed: boolean): (Control | string)[
 
 /** A control shows its number only where its name doesn't tell it from the others. */
 export function snapshotOf(tree: AriaNode[]): { text: string; controls: Control[] } {
-  const all = tree.flatMap((node) => partsOf(node, false)).filter(Boolean);
+  const allParts = tree.flatMap((node) => partsOf(node, false)).filter(Boolean);
   // A field's label would only say its name again.
-  const parts = all.filter((part, place) => typeof part !== "string" || part !== Object(all[place + 1]).name);
+  const parts = allParts.filter((part, place) => typeof part !== "string" || part !== Object(allParts[place + 1]).name);
   const controls = parts.filter((part) => typeof part !== "string");
   const uses = new Map(Object.entries(countBy(controls, ({ name }) => ` ${name.toLowerCase()}`)));
-  let [text, number] = ["", 0];
+  let text = "";
+  let number = 0;
   for (const [place, part] of parts.entries()) {
     if (typeof part === "string") {
       text += `\n${part}`;

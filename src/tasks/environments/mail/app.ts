@@ -1,10 +1,10 @@
 // The mail app's state, and what each of its forms does to it.
 
-export const LISTS = ["Inbox", "Starred", "Archived", "Sent", "Drafts"] as const;
+const LISTS = ["Inbox", "Starred", "Archived", "Sent", "Drafts"] as const;
 export const PAGES = [...LISTS, "Labels", "Filters"] as const;
 
 export interface Mail {
-  /** Who it is from or, if it is the user's own, to. */
+  /** Who it is from or, if the user wrote it, to. */
   person: string;
   subject: string;
   text: string;
@@ -20,7 +20,7 @@ export interface Mailbox {
   filters: { from: string; label: string }[];
 }
 
-export type View = { page: string } | { search: string } | { message: number };
+type View = { page: string } | { search: string } | { message: number };
 
 export interface App {
   mailbox: Mailbox;
@@ -41,7 +41,7 @@ export function listedIn({ mailbox: { messages }, view }: App): number[] {
       return [person, subject, text, ...labels].join("\n").toLowerCase().includes(view.search.toLowerCase());
     return "page" in view && (view.page === folder || (view.page === "Starred" && isStarred));
   }
-  return messages.flatMap((own, place) => (isListed(own) ? place : []));
+  return messages.flatMap((mail, place) => (isListed(mail) ? place : []));
 }
 
 function label(mail: Mail, name: string): void {
@@ -54,12 +54,14 @@ function draft(app: App, person: string, subject: string, text: string): void {
   app.view = { message };
 }
 
-/** An empty name deletes it. */
+/** Renames a label. An empty name deletes the label. */
 function rename({ mailbox }: App, from: string, to: string): void {
   const renamed = (names: string[]): string[] => names.flatMap((name) => (name === from ? to || [] : name));
   mailbox.labels = renamed(mailbox.labels);
   for (const mail of mailbox.messages) mail.labels = renamed(mail.labels);
-  mailbox.filters = mailbox.filters.flatMap((own) => renamed([own.label]).map((name) => ({ ...own, label: name })));
+  mailbox.filters = mailbox.filters.flatMap((filter) =>
+    renamed([filter.label]).map((name) => ({ ...filter, label: name })),
+  );
 }
 
 function onOpenMessage(app: App, mail: Mail, { do: action, label: name = "", text = "" }: Form): void {
@@ -67,7 +69,7 @@ function onOpenMessage(app: App, mail: Mail, { do: action, label: name = "", tex
   if (action === "star") mail.isStarred = !mail.isStarred;
   if (action === "archive" && isReceived(mail)) mail.folder = mail.folder === "Inbox" ? "Archived" : "Inbox";
   if (action === "label" && labels.includes(name)) label(mail, name);
-  if (action === "unlabel") mail.labels = mail.labels.filter((own) => own !== name);
+  if (action === "unlabel") mail.labels = mail.labels.filter((other) => other !== name);
   if (action === "reply" && text) draft(app, mail.person, `Re: ${mail.subject}`, text);
   if (action === "send" && mail.folder === "Drafts") mail.folder = "Sent";
   if (action === "discard" && mail.folder === "Drafts") {

@@ -18,11 +18,11 @@ const BUDGETS = [
   { length: 10, turns: 40, seconds: 1800 },
 ];
 
-export interface MailTask extends Pick<Chore, "instruction" | "moves"> {
+interface MailTask extends Pick<Chore, "instruction" | "moves"> {
   expected: Mailbox;
 }
 
-export interface MailChain {
+interface MailChain {
   start: App;
   tasks: MailTask[];
 }
@@ -53,49 +53,47 @@ function startingApp(word: Draw): App {
 }
 
 export function afterMoves(app: App, moves: Move[]): App {
-  return moves.reduce((own, { form }) => (form ? submitted(own, form) : own), app);
+  return moves.reduce((state, { form }) => (form ? submitted(state, form) : state), app);
 }
 
 /** A draw that comes to a dead end, with nothing left to do to a message, gives way to the next. */
 export function chainOf({ side, length, seed }: ChainKey): MailChain {
   for (let attempt = 0; ; attempt++) {
     const word = wordsFor(side, seed, attempt);
-    const [start, tasks] = [startingApp(word), [] as MailTask[]];
-    let [app, kinds] = [start, firstChores(start, Math.floor(draw(seed, attempt, "first") * INBOX), word)];
+    const start = startingApp(word);
+    const tasks: MailTask[] = [];
+    let app = start;
+    let kinds = firstChores(start, Math.floor(draw(seed, attempt, "first") * INBOX), word);
     while (tasks.length < length) {
-      const [kind = []] = shuffled(
-        kinds.filter((own) => own.length > 0),
-        seed,
-        attempt,
-        "kind",
-        tasks.length,
-      );
+      const possible = kinds.filter((chores) => chores.length > 0);
+      const [kind = []] = shuffled(possible, seed, attempt, "kind", tasks.length);
       const [chore] = shuffled(kind, seed, attempt, "chore", tasks.length);
       if (!chore) break;
       app = afterMoves(app, chore.moves);
       tasks.push({ instruction: chore.instruction, moves: chore.moves, expected: app.mailbox });
-      kinds = choresAfter(app, chore.left, word);
+      kinds = choresAfter(app, chore.referent, word);
     }
     if (tasks.length === length) return { start, tasks };
   }
 }
 
 function factsOf({ messages, labels, filters }: Mailbox): string[] {
-  const own = messages.flatMap(({ person, subject, text, folder, isStarred, labels: its }, place) => {
+  const facts = messages.flatMap(({ person, subject, text, folder, isStarred, labels: mailLabels }, place) => {
     const copy = messages.slice(0, place).some((other) => other.subject === subject) ? "another " : "";
     const name = `${copy}"${subject}"`;
     const states = [`is in ${folder}`, `is with ${person}`, `says "${text}"`, ...(isStarred ? ["is starred"] : [])];
-    return [...states, ...its.map((label) => `has the label "${label}"`)].map((state) => `${name} ${state}`);
+    return [...states, ...mailLabels.map((label) => `has the label "${label}"`)].map((state) => `${name} ${state}`);
   });
   const rules = filters.map(({ from, label }) => `a filter puts "${label}" on mail from ${from}`);
-  return [...labels.map((label) => `there is a label "${label}"`), ...rules, ...own];
+  return [...labels.map((label) => `there is a label "${label}"`), ...rules, ...facts];
 }
 
-/** The whole mailbox must be as the chain so far leaves it, so a task also fails for harm done, or for one before it undone. */
+/** The whole mailbox must be as the chain so far leaves it, so a task also fails for harm done, or for undoing an earlier task. */
 export function faultIn(mailbox: Mailbox, expected: Mailbox): string | undefined {
-  const [found, wanted] = [factsOf(mailbox), factsOf(expected)];
-  if (isEqual(found.toSorted(), wanted.toSorted())) return undefined;
-  const missing = wanted.find((fact) => !found.includes(fact));
+  const actual = factsOf(mailbox);
+  const wanted = factsOf(expected);
+  if (isEqual(actual.toSorted(), wanted.toSorted())) return undefined;
+  const missing = wanted.find((fact) => !actual.includes(fact));
   if (missing) return `It should now be true that ${missing}.`;
-  return `It should not be true that ${found.find((fact) => !wanted.includes(fact)) ?? "something was done twice"}.`;
+  return `It should not be true that ${actual.find((fact) => !wanted.includes(fact)) ?? "something was done twice"}.`;
 }

@@ -11,12 +11,12 @@ export interface Move {
 }
 
 /** What a task leaves behind, and how the next one speaks of it. */
-export type Left = { called: string } & ({ label: string; isRenamed?: true } | { message: number; label?: string });
+type Referent = { called: string } & ({ label: string; isRenamed?: true } | { message: number; label?: string });
 
 export interface Chore {
   instruction: string;
   moves: Move[];
-  left: Left;
+  referent: Referent;
 }
 
 const show = ({ view }: App, page: string): Move[] =>
@@ -34,18 +34,19 @@ function reach(app: App, place: number): Move[] {
   return [...(listedIn(app).includes(place) ? [] : show(app, mailAt(app, place).folder)), opening(app, place)];
 }
 
-const just = (did: string, message: number): Left & { message: number } => ({
+const just = (did: string, message: number): Referent & { message: number } => ({
   message,
   called: `the message that you just ${did}`,
 });
 
+const ARCHIVE: Move = { command: "click Archive", form: { do: "archive" } };
 const STAR: Move = { command: "click Star", form: { do: "star" } };
 
 function labelling(app: App, place: number, called: string, label: string, labelCalled: string): Chore {
   return {
     instruction: `Put ${labelCalled} on ${called}.`,
     moves: [...reach(app, place), { command: `type Label: ${label}`, form: { do: "label", label } }],
-    left: { ...just("labelled", place), label },
+    referent: { ...just("labelled", place), label },
   };
 }
 
@@ -56,7 +57,7 @@ function renaming(app: App, label: string, called: string, name: string): Chore 
       ...show(app, "Labels"),
       { command: `submit Rename ${label}: ${name}`, form: { do: "rename", label, name } },
     ],
-    left: { label: name, isRenamed: true, called: "the label that you just renamed" },
+    referent: { label: name, isRenamed: true, called: "the label that you just renamed" },
   };
 }
 
@@ -66,7 +67,7 @@ function filtering(app: App, place: number, label: string, called: string): Chor
   return {
     instruction: `Make a filter that puts ${called} on mail from ${person}.`,
     moves: [...show(app, "Filters"), { command: `type Label: ${label}` }, saving],
-    left: { message: place, called: "the message that your new filter labelled" },
+    referent: { message: place, called: "the message that your new filter labelled" },
   };
 }
 
@@ -74,21 +75,17 @@ function filtering(app: App, place: number, label: string, called: string): Chor
 type Kinds = Chore[][];
 
 function onMessage(app: App, place: number, called: string, draw: Draw): Kinds {
-  const [mail, there, { messages, labels }] = [mailAt(app, place), reach(app, place), app.mailbox];
-  const one = (isPossible: boolean, instruction: string, move: Move, left: Left): Chore[] =>
-    isPossible ? [{ instruction, moves: [...there, move], left }] : [];
+  const mail = mailAt(app, place);
+  const { messages, labels } = app.mailbox;
+  const choreIf = (isPossible: boolean, instruction: string, move: Move, referent: Referent): Chore[] =>
+    isPossible ? [{ instruction, moves: [...reach(app, place), move], referent }] : [];
   if (mail.folder === "Drafts")
-    return [one(true, `Send ${called}.`, { command: "click Send", form: { do: "send" } }, just("sent", place))];
+    return [choreIf(true, `Send ${called}.`, { command: "click Send", form: { do: "send" } }, just("sent", place))];
   const text = draw("reply");
   return [
-    one(!mail.isStarred, `Star ${called}.`, STAR, just("starred", place)),
-    one(
-      mail.folder === "Inbox",
-      `Archive ${called}.`,
-      { command: "click Archive", form: { do: "archive" } },
-      just("archived", place),
-    ),
-    one(
+    choreIf(!mail.isStarred, `Star ${called}.`, STAR, just("starred", place)),
+    choreIf(mail.folder === "Inbox", `Archive ${called}.`, ARCHIVE, just("archived", place)),
+    choreIf(
       isReceived(mail) && !messages.some(({ subject }) => subject === `Re: ${mail.subject}`),
       `Draft the reply "${text}" to ${called}.`,
       { command: `submit Reply: ${text}`, form: { do: "reply", text } },
@@ -107,36 +104,39 @@ function inboxOf({ mailbox }: App): number[] {
 }
 
 export function firstChores(app: App, place: number, draw: Draw): Kinds {
-  const [name, person, subject] = [draw("label"), draw("person"), draw("subject")];
+  const name = draw("label");
+  const person = draw("person");
+  const subject = draw("subject");
   const word = mailAt(app, place).text.match(/(\w+)\.$/)?.[1] ?? "";
   const newLabel: Chore = {
     instruction: `Make a label called "${name}".`,
     moves: [...show(app, "Labels"), { command: `submit New label: ${name}`, form: { do: "newLabel", name } }],
-    left: { label: name, called: "the label that you just made" },
+    referent: { label: name, called: "the label that you just made" },
   };
   const saving = { command: `submit Subject: ${subject}`, form: { do: "draft", person, subject } };
   const newDraft: Chore = {
     instruction: `Write a draft to ${person} with the subject "${subject}".`,
     moves: [...show(app, "Drafts"), { command: `type To: ${person}` }, saving],
-    left: { message: app.mailbox.messages.length, called: "the draft that you just wrote" },
+    referent: { message: app.mailbox.messages.length, called: "the draft that you just wrote" },
   };
   const search: Chore = {
     instruction: `Search for "${word}", and star the message that you find.`,
     moves: [{ command: `submit Search: ${word}`, form: { do: "search", name: word } }, opening(app, place), STAR],
-    left: just("starred", place),
+    referent: just("starred", place),
   };
   const filters = app.mailbox.labels.map((label) => filtering(app, place, label, `the label "${label}"`));
   return [[newLabel], [newDraft], [search], filters, ...onMessage(app, place, named(app, place), draw)];
 }
 
-export function choresAfter(app: App, left: Left, draw: Draw): Kinds {
+export function choresAfter(app: App, referent: Referent, draw: Draw): Kinds {
   const name = draw("label");
   const isNew = !app.mailbox.labels.includes(name);
-  if ("message" in left) {
-    const renamed = left.label && isNew ? [renaming(app, left.label, "the label that you just used", name)] : [];
-    return [renamed, ...onMessage(app, left.message, left.called, draw)];
+  if ("message" in referent) {
+    const renamed =
+      referent.label && isNew ? [renaming(app, referent.label, "the label that you just used", name)] : [];
+    return [renamed, ...onMessage(app, referent.message, referent.called, draw)];
   }
-  const { label, called, isRenamed } = left;
+  const { label, called, isRenamed } = referent;
   const unlabelled = inboxOf(app).filter((place) => !mailAt(app, place).labels.includes(label));
   return [
     isNew && !isRenamed ? [renaming(app, label, called, name)] : [],

@@ -25,19 +25,16 @@ export type Draw = (kind: Kind | "subject" | "reply") => string;
 
 /** Gives no word twice until all of its kind have been given. Every third word is held out. */
 export function wordsFor(side: Side, ...key: (string | number)[]): Draw {
-  const given = new Map<string, number>();
-  function next(kind: string, all: string[]): string {
-    const turn = given.get(kind) ?? 0;
-    given.set(kind, turn + 1);
-    return shuffled(all, ...key, kind)[turn % all.length] ?? "";
+  const drawn = new Map<string, number>();
+  function next(kind: string, words: string[]): string {
+    const turn = drawn.get(kind) ?? 0;
+    drawn.set(kind, turn + 1);
+    return shuffled(words, ...key, kind)[turn % words.length] ?? "";
   }
-  const own = (kind: Kind): string =>
-    next(
-      kind,
-      WORDS[kind].split(/\s+/).filter((_, place) => (place % 3 === 2) === (side === "heldOut")),
-    );
+  const isOnSide = (_: string, place: number): boolean => (place % 3 === 2) === (side === "heldOut");
+  const word = (kind: Kind): string => next(kind, WORDS[kind].split(/\s+/).filter(isOnSide));
   return (kind) => {
-    if (kind === "subject") return `${own("topic")} ${next("noun", NOUNS)}`;
-    return kind === "reply" ? `${next("opening", REPLIES)} ${own("thing")}` : own(kind);
+    if (kind === "subject") return `${word("topic")} ${next("noun", NOUNS)}`;
+    return kind === "reply" ? `${next("opening", REPLIES)} ${word("thing")}` : word(kind);
   };
 }
