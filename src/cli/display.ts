@@ -6,7 +6,7 @@ import { bytes, count, duration } from "../support/words.js";
 const REDRAW_MS = 100;
 const PLAIN_LINE_MS = 15_000;
 /** A lower rate would be rounded to nothing. */
-const LEAST_RATE = 0.5;
+const MIN_RATE = 0.5;
 const CLEAR_LINE = "\r\x1b[2K";
 
 export function progressLine({ task, unit, done, total, perSecond, secondsLeft, detail }: ProgressEvent): string {
@@ -14,7 +14,7 @@ export function progressLine({ task, unit, done, total, perSecond, secondsLeft, 
   const parts = [
     total ? `${Math.min(100, Math.floor((100 * done) / total))}% of ${amount(total)}` : amount(done),
     detail,
-    perSecond !== null && perSecond >= LEAST_RATE && unit !== "steps" && `${amount(perSecond)}/s`,
+    perSecond !== null && perSecond >= MIN_RATE && unit !== "steps" && `${amount(perSecond)}/s`,
     secondsLeft && `${duration(secondsLeft)} left`,
   ];
   return `${task}: ${parts.filter(Boolean).join(", ")}`;
@@ -47,7 +47,7 @@ export class Display {
     Object.assign(this.current, { shownAt: now, shown: !this.stream.isTTY });
   }
 
-  /** Leaves the last state of the task in hand as a line of its own, unless it was a moment's reading or writing. */
+  /** Prints the current task's last progress as a permanent line, unless the task was a brief read or write. */
   finish(): void {
     if (!this.current) return;
     const { event, startedAt, shown } = this.current;

@@ -16,6 +16,11 @@ export const setOption = (): Option => repeatable("--set <key.path=value>", "cha
 
 export const jsonOption = (): Option => new Option("--json", "print JSON");
 
+export const pricesOption = (): Option => repeatable("--prices <[ticker=]path>", "prices to label them from");
+
+export const indexOption = (): Option =>
+  repeatable("--index <path>", "a table of dates and tickers by file name, id or CIK");
+
 export const outOption = (): Option => new Option("--out <dir>", "the run folder (default: checkpoints/<name>)");
 
 export const replaceOption = (): Option => new Option("--replace", "let a changed recipe replace finished phases");
@@ -35,4 +40,8 @@ export function engineOption(
 
 export interface EngineFlag {
   engine?: EngineSettings["kind"];
+}
+
+export interface JsonFlag {
+  json?: boolean;
 }

@@ -1,9 +1,9 @@
 // A plan as text for a terminal.
 
-import { sum, uniq } from "es-toolkit";
+import { sumBy, uniq } from "es-toolkit";
 import type { Preview } from "../api/plan.js";
 import { type Characters, fileName, kindOfFile, type Manifest, summaryOf } from "../core/manifest.js";
-import { type PlannedModel, trainingsOf, trialsOf } from "../core/plan.js";
+import { type PlannedModel, type Training, trainingsOf, trialsOf } from "../core/plan.js";
 import { RECOMPUTE_POLICY } from "../engines/memory/footprint.js";
 import type { Protocol } from "../gain/chain.js";
 import { sharesText } from "../gain/labels.js";
@@ -13,16 +13,17 @@ import type { SampleRow } from "../recipe/plan/sample-row.js";
 import { bytes, cell, count, counted, duration, informative, percent, table } from "../support/words.js";
 import { taskKindNamed } from "../tasks/kinds.js";
 
-/** An episode's aren't known until it is played. */
+/** An episode's tokens aren't known until it is played. */
 function tokensText(tokens: number, rows: number): string {
   return tokens === 0 && rows > 0 ? "unknown" : count(tokens);
 }
 
-/** A share that isn't all or nothing never prints as that. */
-function cutShare(all: (Characters | undefined)[]): string {
-  const [whole, kept] = (["whole", "kept"] as const).map((key) => sum(all.map((own) => own?.[key] ?? 0)));
+/** The share of text that is cut off. It is never rounded to 0% or 100%. */
+function cutShare(files: (Characters | undefined)[]): string {
+  const whole = sumBy(files, (characters) => characters?.whole ?? 0);
+  const kept = sumBy(files, (characters) => characters?.kept ?? 0);
   if (!whole) return "";
-  const share = 1 - Number(kept) / whole;
+  const share = 1 - kept / whole;
   return share > 0 && share < 0.005 ? "under 1%" : share >= 0.995 && share < 1 ? "over 99%" : percent(share);
 }
 
@@ -59,7 +60,15 @@ function rowText({ phase, number, id, tokens, lossTokens, parts, caveats }: Samp
     ...caveats,
   ].join(" ");
   // Control characters in a user's text would act on the terminal.
-  return `${lead}\n\n${marked.replace(/[^\P{Cc}\n\t]/gu, (own) => `\\x${own.charCodeAt(0).toString(16).padStart(2, "0")}`)}`;
+  return `${lead}\n\n${marked.replace(/[^\P{Cc}\n\t]/gu, (char) => `\\x${char.charCodeAt(0).toString(16).padStart(2, "0")}`)}`;
+}
+
+function rowName(phase: string, reset: boolean): string {
+  return reset ? "  its reset" : phase;
+}
+
+function stepsOf(training: Training): number {
+  return sumBy(trialsOf(training), ({ identity }) => identity.schedule.steps);
 }
 
 function modelName({ source, revision, quantization }: PlannedModel): string {
@@ -68,11 +77,11 @@ function modelName({ source, revision, quantization }: PlannedModel): string {
 
 function memoryText(device: Preview["device"], fits: Preview["fits"]): string {
   const rows = fits.map(({ phase, reset, peakBytes, fits, sharded, microBatchTokens, kept }) => [
-    reset ? "  its reset" : phase,
+    rowName(phase, reset),
     `${bytes(peakBytes)}${fits ? "" : ", too much"}`,
     count(microBatchTokens),
     ...[RECOMPUTE_POLICY.all, RECOMPUTE_POLICY.attention, RECOMPUTE_POLICY.input].map((level) =>
-      String(kept.filter((own) => own === level).length),
+      String(kept.filter((policy) => policy === level).length),
     ),
     device.processes === 1 ? "" : sharded ? "FSDP2" : "replicas",
   ]);
@@ -86,35 +95,31 @@ function timeText({ engine, start, stateless, phases, total, caveats }: NonNulla
   const rows = [
     ["phase", "training", "validation", "evaluation"],
     ["stateless", "", "", shown(stateless)],
-    ...phases.map((own) => [
-      own.reset ? "  its reset" : own.phase,
-      ...[own.training, own.validation, own.evaluation].map(shown),
+    ...phases.map(({ phase, reset, training, validation, evaluation }) => [
+      rowName(phase, reset),
+      ...[training, validation, evaluation].map(shown),
     ]),
   ];
   const device = engine.device === "cuda" ? (engine.gpus[0]?.name ?? "GPU") : "CPU";
-  const sum = `${phases.some((own) => own.training === null) ? "More than" : "About"} ${duration(total)} in all`;
+  const overall = `${phases.some(({ training }) => training === null) ? "More than" : "About"} ${duration(total)} in all`;
   return [
     `Time on this machine's ${device} in ${engine.precision}, from a few steps and answers`,
     table(rows),
-    `${sum}, with ${duration(start)} to start the engine.`,
+    `${overall}, with ${duration(start)} to start the engine.`,
     ...caveats,
   ].join("\n");
 }
 
+function smallestGainText({ smallestGain, byLoss }: Detectable): string {
+  if (byLoss) return "not known for loss";
+  if (smallestGain === null) return "none: one label only";
+  return smallestGain < 1 ? smallestGain.toFixed(2) : "none: too few rows";
+}
+
 function powerText({ heldOut, verdict }: Preview["power"], { wording }: Protocol): string {
-  const line = (name: string, { rows, smallestGain, byLoss }: Detectable): string[] => [
-    name,
-    count(rows),
-    byLoss
-      ? "not known for loss"
-      : smallestGain === null
-        ? "none: one label only"
-        : smallestGain < 1
-          ? smallestGain.toFixed(2)
-          : "none: too few rows",
-  ];
+  const line = (name: string, detectable: Detectable) => [name, count(detectable.rows), smallestGainText(detectable)];
   const rows = [
-    ...Object.entries(heldOut).map(([period, own]) => line(`held out of ${period}`, own)),
+    ...Object.entries(heldOut).map(([period, detectable]) => line(`held out of ${period}`, detectable)),
     ...(verdict.rows > 0 ? [line(`${wording.verdictOn}, for the verdict`, verdict)] : []),
   ];
   if (Object.values(heldOut).every(({ byLoss }) => byLoss))
@@ -126,13 +131,14 @@ function powerText({ heldOut, verdict }: Preview["power"], { wording }: Protocol
 function sweepText(runs: NonNullable<Preview["runs"]>): string {
   const rows = runs.map(({ folder, phases, diskBytes }) => {
     const trainings = phases.flatMap(trainingsOf).map(({ training }) => training);
-    const totals = [
-      sum(trainings.flatMap(trialsOf).map(({ identity }) => identity.schedule.steps)),
-      sum(trainings.map(({ tokens }) => tokens)),
+    return [
+      folder,
+      count(sumBy(trainings, stepsOf)),
+      count(sumBy(trainings, ({ tokens }) => tokens)),
+      bytes(diskBytes),
     ];
-    return [folder, ...totals.map(count), bytes(diskBytes)];
   });
-  const disk = bytes(sum(runs.map(({ diskBytes }) => diskBytes)));
+  const disk = bytes(sumBy(runs, ({ diskBytes }) => diskBytes));
   return `That is the first of ${counted(runs.length, "run")}, which take up to ${disk} in all\n${table([["run", "steps", "tokens", "disk"], ...rows])}`;
 }
 
@@ -142,16 +148,17 @@ export function planText(preview: Preview): string {
   const task = taskKindNamed(stream);
   const trainings = phases.flatMap((phase) =>
     trainingsOf(phase).map(({ training, reset }) => {
-      const [{ file, rows, tokens, estimate }, trials] = [training, trialsOf(training)];
-      const steps = sum(trials.map(({ identity }) => identity.schedule.steps));
+      const { file, rows, tokens, estimate } = training;
+      const trials = trialsOf(training);
       return [
-        ...[(reset ? "  its reset" : phase.name) + (trials.length > 1 ? `, ${trials.length} trainings` : ""), file],
-        ...[count(rows), tokensText(tokens, rows), count(steps), count(estimate.trainedValues)],
+        ...[rowName(phase.name, reset) + (trials.length > 1 ? `, ${trials.length} trainings` : ""), file],
+        ...[count(rows), tokensText(tokens, rows), count(stepsOf(training)), count(estimate.trainedValues)],
         estimate.checkpointBytes > 0 ? bytes(estimate.checkpointBytes) : "none",
       ];
     }),
   );
   const validation = Object.keys(data.files).filter((file) => kindOfFile(file) === "validation");
+  const heldOut = evalSets.map((period) => fileName(period, "eval"));
   const header = ["phase", "learns from", "rows", "tokens", "steps", "trained values", "checkpoint"];
   const stateless = baseline.digest === model.digest ? "" : `, against ${modelName(baseline)}`;
   return [
@@ -160,10 +167,7 @@ export function planText(preview: Preview): string {
     ...cutText(preview),
     ...(validation.length > 0 ? [`Set aside for validation\n${filesTable(data, validation)}`] : []),
     ...(fits.length > 0 ? [memoryText(device, fits)] : []),
-    `Each phase is evaluated on\n${filesTable(
-      data,
-      evalSets.map((period) => fileName(period, "eval")),
-    )}`,
+    `Each phase is evaluated on\n${filesTable(data, heldOut)}`,
     powerText(power, task.protocol),
     `Disk: up to ${bytes(diskBytes)}, besides the base model.`,
     ...(time ? [timeText(time)] : []),

@@ -1,17 +1,18 @@
 import type { Command } from "commander";
-import { type Status, status } from "../api/status.js";
-import { costRows, type LearnerStatus, learnerHeadline } from "../report/online/learner.js";
-import { count, duration, table } from "../support/words.js";
-import { progressLine } from "./display.js";
-import { jsonOption } from "./options.js";
-import type { Shell } from "./shell.js";
+import { compact } from "es-toolkit";
+import { type Status, status } from "../../api/status.js";
+import { costRows, type LearnerStatus, learnerHeadline } from "../../report/online/learner.js";
+import { count, duration, table } from "../../support/words.js";
+import { progressLine } from "../display.js";
+import { type JsonFlag, jsonOption } from "../options.js";
+import type { Shell } from "../shell.js";
 
 function learnerText(learner: LearnerStatus, isServed: boolean): string {
   const { name, method, model, replies, feedback, kinds } = learner;
-  const given = Object.entries(kinds).flatMap(([kind, times]) => (times > 0 ? `${kind} ${count(times)}` : []));
+  const byKind = Object.entries(kinds).flatMap(([kind, times]) => (times > 0 ? `${kind} ${count(times)}` : []));
   return [
     `${name}: ${isServed ? "being served" : "not being served"}, learning by ${method} from ${model}`,
-    `Replies: ${count(replies)}. Feedbacks: ${count(feedback)}${given.length > 0 ? ` (${given.join(", ")})` : ""}.`,
+    `Replies: ${count(replies)}. Feedbacks: ${count(feedback)}${byKind.length > 0 ? ` (${byKind.join(", ")})` : ""}.`,
     learnerHeadline(learner),
     "",
     table(costRows(learner)),
@@ -27,15 +28,15 @@ function statusText({ name, state, process, progress, failure, job, phases, runs
     phase.loss?.toFixed(3) ?? "",
     phase.secondsLeft === null ? "unknown" : phase.secondsLeft > 0 ? duration(phase.secondsLeft) : "",
   ]);
-  return [
+  const jobState = job?.state?.toLowerCase() ?? (job?.detail ? "unknown, since" : "not in the queue");
+  const heading = [
     `${name}: ${state}${process ? ` as process ${process.pid} on ${process.host}` : ""}`,
-    ...(job
-      ? [
-          `Slurm job ${job.id}: ${job.state?.toLowerCase() ?? (job.detail ? "unknown, since" : "not in the queue")} ${job.detail ?? ""}`.trim(),
-        ]
-      : []),
-    ...(progress ? [progressLine(progress)] : []),
-    ...(failure ? [failure] : []),
+    job && `Slurm job ${job.id}: ${jobState} ${job.detail ?? ""}`.trim(),
+    progress && progressLine(progress),
+    failure,
+  ];
+  return [
+    ...compact(heading),
     "",
     runs.map(statusText).join("\n\n") ||
       (rows.length > 0
@@ -44,15 +45,12 @@ function statusText({ name, state, process, progress, failure, job, phases, runs
   ].join("\n");
 }
 
-export function addStatus(program: Command, shell: Shell): void {
-  program
-    .command("status")
+export function defineStatus(command: Command, shell: Shell): void {
+  command
     .description("show where a run or a served learner stands")
     .argument("<dir>")
     .addOption(jsonOption())
-    .action(async (folder: string, { json }: { json?: boolean }) => {
-      const found = await status(folder, { signal: shell.signal });
-      if (json) shell.printJson(found);
-      else shell.print(statusText(found));
-    });
+    .action(async (folder: string, flags: JsonFlag) =>
+      shell.printResult(await status(folder, { signal: shell.signal }), flags, statusText),
+    );
 }

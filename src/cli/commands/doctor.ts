@@ -1,8 +1,8 @@
 import type { Command } from "commander";
-import { type Diagnosis, doctor } from "../api/doctor.js";
-import { bytes, table } from "../support/words.js";
-import { jsonOption } from "./options.js";
-import type { Shell } from "./shell.js";
+import { type Diagnosis, doctor } from "../../api/doctor.js";
+import { bytes, table } from "../../support/words.js";
+import { type JsonFlag, jsonOption } from "../options.js";
+import type { Shell } from "../shell.js";
 
 function diagnosisText({ versions, python, engine, optional, hub, problems }: Diagnosis): string {
   const origin = python.managed ? "managed by gainchain" : "from GAINCHAIN_PYTHON";
@@ -15,24 +15,22 @@ function diagnosisText({ versions, python, engine, optional, hub, problems }: Di
           ["a run uses", `${engine.device} in ${engine.precision}, ${engine.threads} threads`],
         ]
       : []),
-    ...Object.entries(optional).map(([kind, isThere]) => [
+    ...Object.entries(optional).map(([kind, isInstalled]) => [
       `${kind} engine`,
-      isThere ? "installed" : "not installed (optional)",
+      isInstalled ? "installed" : "not installed (optional)",
     ]),
     ["Hub cache", `${hub.cache}${hub.offline ? " (HF_HUB_OFFLINE is set)" : ""}`],
   ];
   return `${table(rows)}\n\n${problems.map((problem) => `problem: ${problem}`).join("\n") || "No problems found."}`;
 }
 
-export function addDoctor(program: Command, shell: Shell): void {
-  program
-    .command("doctor")
+export function defineDoctor(command: Command, shell: Shell): void {
+  command
     .description("show the Python, torch and GPUs that a run would use, and what is wrong")
     .addOption(jsonOption())
-    .action(async ({ json }: { json?: boolean }) => {
+    .action(async (flags: JsonFlag) => {
       const diagnosis = await shell.follow(doctor({ signal: shell.signal }));
-      if (json) shell.printJson(diagnosis);
-      else shell.print(diagnosisText(diagnosis));
+      shell.printResult(diagnosis, flags, diagnosisText);
       shell.exitCode = diagnosis.problems.length > 0 ? 1 : 0;
     });
 }

@@ -5,16 +5,16 @@ import { dirname, isAbsolute, join, parse, relative } from "node:path";
 import type { Command } from "commander";
 import { mapValues } from "es-toolkit";
 import { Document, isNode, isScalar, parseDocument, visit } from "yaml";
-import { asName } from "../recipe/schema.js";
-import { type Sources, starterFor } from "../recipe/starter.js";
-import { codeOf, InputError } from "../support/errors.js";
-import { eventsOf } from "../support/job.js";
-import { jsonText } from "../support/json.js";
-import { packageFolder } from "../support/places.js";
-import { shellWord } from "../support/words.js";
-import { splitTicker } from "../tasks/filings/prices/vendor-names.js";
-import { DEFAULT_RECIPE, repeatable } from "./options.js";
-import type { Shell } from "./shell.js";
+import { asName } from "../../recipe/schema.js";
+import { type Sources, starterFor } from "../../recipe/starter.js";
+import { codeOf, InputError } from "../../support/errors.js";
+import { eventsOf } from "../../support/job.js";
+import { jsonText } from "../../support/json.js";
+import { packageFolder } from "../../support/places.js";
+import { shellWord } from "../../support/words.js";
+import { splitTicker } from "../../tasks/filings/prices/vendor-names.js";
+import { DEFAULT_RECIPE, indexOption, pricesOption, repeatable } from "../options.js";
+import type { Shell } from "../shell.js";
 
 const SCHEMA = join(packageFolder, "recipe.schema.json");
 
@@ -28,10 +28,10 @@ async function quickstart(): Promise<{ document: Document; description: string }
   return { document, description: "It runs as it is, on synthetic filings." };
 }
 
-/** A recipe's paths are relative to its own folder. */
-function seenFrom(file: string, written: string): string {
-  if (isAbsolute(written) || /^(hf:|~)/.test(written)) return written;
-  const { ticker, path } = existsSync(written) ? { ticker: undefined, path: written } : splitTicker(written);
+/** A recipe's paths are relative to its folder. */
+function relativeToRecipe(file: string, userPath: string): string {
+  if (isAbsolute(userPath) || /^(hf:|~)/.test(userPath)) return userPath;
+  const { ticker, path } = existsSync(userPath) ? { ticker: undefined, path: userPath } : splitTicker(userPath);
   const near = isAbsolute(path) ? path : relative(dirname(file), path) || ".";
   return ticker ? `${ticker}=${near}` : near;
 }
@@ -39,8 +39,8 @@ function seenFrom(file: string, written: string): string {
 async function fitted(file: string, paths: Paths, shell: Shell): Promise<{ document: Document; description: string }> {
   const { recipe, reasons, description } = await shell.follow(eventsOf(shell, (job) => starterFor(paths, job)));
   const near = mapValues(paths as Record<string, string[]>, (list) => {
-    const all = list.map((path) => seenFrom(file, path));
-    return all.length > 1 ? all : all[0];
+    const rebased = list.map((path) => relativeToRecipe(file, path));
+    return rebased.length > 1 ? rebased : rebased[0];
   });
   const document = new Document({ name: "", ...recipe, data: { ...recipe.data, ...near } });
   document.commentBefore = ` yaml-language-server: $schema=${SCHEMA}`;
@@ -56,19 +56,18 @@ async function fitted(file: string, paths: Paths, shell: Shell): Promise<{ docum
   return { document, description };
 }
 
-export function addInit(program: Command, shell: Shell): void {
-  program
-    .command("init")
+export function defineInit(command: Command, shell: Shell): void {
+  command
     .description("write a commented starter recipe, fitted to your filings if you name them")
     .argument("[file]", "where to write it", DEFAULT_RECIPE)
     .addOption(repeatable("--filings <path>", "a file, a folder or a glob"))
-    .addOption(repeatable("--prices <[ticker=]path>", "prices to label them from"))
-    .addOption(repeatable("--index <path>", "a table of dates and tickers by file name, id or CIK"))
+    .addOption(pricesOption())
+    .addOption(indexOption())
     .action(async (file: string, paths: Paths) => {
-      const taken = new InputError(
+      const existsError = new InputError(
         `${file} already exists. Name another file. If it holds filings, write --filings before it.`,
       );
-      if (existsSync(file)) throw taken;
+      if (existsSync(file)) throw existsError;
       if (!paths.filings && (paths.prices || paths.index))
         throw new InputError("Name the filings too, with --filings.");
       const { document, description } = await (paths.filings ? fitted(file, paths, shell) : quickstart());
@@ -78,11 +77,11 @@ export function addInit(program: Command, shell: Shell): void {
         : document.toString({ lineWidth: 0, flowCollectionPadding: !paths.filings });
       await mkdir(dirname(file), { recursive: true });
       await writeFile(file, text, { flag: "wx" }).catch((error) => {
-        throw codeOf(error) === "EEXIST" ? taken : error;
+        throw codeOf(error) === "EEXIST" ? existsError : error;
       });
-      const named = file === DEFAULT_RECIPE ? "" : ` ${shellWord(file)}`;
+      const argument = file === DEFAULT_RECIPE ? "" : ` ${shellWord(file)}`;
       shell.print(
-        `Wrote ${file}. ${description} To check it, and then to run it:\n  gainchain plan${named} --row\n  gainchain run${named}`,
+        `Wrote ${file}. ${description} To check it, and then to run it:\n  gainchain plan${argument} --row\n  gainchain run${argument}`,
       );
     });
 }

@@ -1,19 +1,17 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { type PlanOptions, plan } from "../api/plan.js";
-import { type PrepareOptions, prepare } from "../api/prepare.js";
-import { jsonOption, recipeArgument, setOption } from "./options.js";
-import { filesTable, planText } from "./plan-text.js";
-import { nearPath, type Shell } from "./shell.js";
+import { type PlanOptions, plan } from "../../api/plan.js";
+import { type PrepareOptions, prepare } from "../../api/prepare.js";
+import { type JsonFlag, jsonOption, recipeArgument, setOption } from "../options.js";
+import { filesTable, planText } from "../plan-text.js";
+import { nearPath, type Shell } from "../shell.js";
 
-function rowNumber(written: string): number {
-  if (/^\d+$/.test(written)) return Number(written);
+function rowNumber(text: string): number {
+  if (/^\d+$/.test(text)) return Number(text);
   throw new InvalidArgumentError("It must be a whole number. Name the recipe before --row.");
 }
 
-export function addPlanAndPrepare(program: Command, shell: Shell): void {
-  const { signal } = shell;
-  program
-    .command("plan")
+export function definePlan(command: Command, shell: Shell): void {
+  command
     .description("check a recipe and show what it would do")
     .addArgument(recipeArgument())
     .option("--out <dir>", "the run folder to check it against (default: checkpoints/<name>)")
@@ -24,21 +22,21 @@ export function addPlanAndPrepare(program: Command, shell: Shell): void {
     .option("--time", "also load the model, and time a few steps to say how long the run would take")
     .addOption(setOption())
     .addOption(jsonOption())
-    .action(async (recipe: string, options: PlanOptions & { json?: boolean }) => {
-      const preview = await shell.follow(plan(recipe, { ...options, signal }));
-      if (options.json) shell.printJson(preview);
-      else shell.print(planText(preview));
+    .action(async (recipe: string, options: PlanOptions & JsonFlag) => {
+      const preview = await shell.follow(plan(recipe, { ...options, signal: shell.signal }));
+      shell.printResult(preview, options, planText);
     });
+}
 
-  program
-    .command("prepare")
+export function definePrepare(command: Command, shell: Shell): void {
+  command
     .description("write a recipe's JSONL only")
     .addArgument(recipeArgument())
     .option("--out <dir>", "where to write it (default: jsonl/<name>)")
     .option("--fetch", "also get the weights and Python, for nodes with no network")
     .addOption(setOption())
     .action(async (recipe: string, options: PrepareOptions) => {
-      const { folder, plan: planned } = await shell.follow(prepare(recipe, { ...options, signal }));
+      const { folder, plan: planned } = await shell.follow(prepare(recipe, { ...options, signal: shell.signal }));
       shell.print(`${filesTable(planned.data, Object.keys(planned.data.files).sort())}\n\nWrote ${nearPath(folder)}`);
     });
 }

@@ -1,22 +1,22 @@
 import { type Command, Option } from "commander";
-import type { Forecast } from "../api/deploy/forecast.js";
-import { type PredictOptions, predict } from "../api/predict.js";
-import { forecastColumns } from "../core/up-fields.js";
-import { csvText } from "../report/csv.js";
-import { jsonLinesText } from "../support/json.js";
-import { cell, table } from "../support/words.js";
-import { type EngineFlag, engineOption, phaseOption, repeatable, setOption } from "./options.js";
-import { nearPath, type Shell } from "./shell.js";
+import type { Forecast } from "../../api/deploy/forecast.js";
+import { type PredictOptions, predict } from "../../api/predict.js";
+import { forecastColumns } from "../../core/up-fields.js";
+import { csvText } from "../../report/csv.js";
+import { jsonLinesText } from "../../support/json.js";
+import { cell, table } from "../../support/words.js";
+import { type EngineFlag, engineOption, indexOption, phaseOption, setOption } from "../options.js";
+import { nearPath, type Shell } from "../shell.js";
 
 function forecastTable(forecasts: Forecast[]): string {
   const rows = forecasts.map(({ id, company, ticker, filingDate, label, probability, parsed, file }) => [
     ...[cell(nearPath(file), 30, "end"), cell(company ?? id, 30), cell(ticker, 8), filingDate ?? "?"],
     ...[cell(label, 30) + (parsed ? "" : "*"), probability.toFixed(2)],
   ]);
-  const key = forecasts.some(({ parsed }) => !parsed)
+  const footnote = forecasts.some(({ parsed }) => !parsed)
     ? "\n\n* The model's answer had no label, so this is the likeliest one."
     : "";
-  return `${table([["file", "company", "ticker", "filed", "label", "probability"], ...rows])}${key}`;
+  return `${table([["file", "company", "ticker", "filed", "label", "probability"], ...rows])}${footnote}`;
 }
 
 const FORMATS = {
@@ -25,11 +25,10 @@ const FORMATS = {
   csv: (forecasts: Forecast[]) => csvText(forecasts.map(forecastColumns)),
 };
 
-type Flags = Omit<PredictOptions, "engine"> & EngineFlag & { format: keyof typeof FORMATS; json?: boolean };
+type Flags = Omit<PredictOptions, "engine"> & EngineFlag & { format: keyof typeof FORMATS };
 
-export function addPredict(program: Command, shell: Shell): void {
-  program
-    .command("predict")
+export function definePredict(command: Command, shell: Shell): void {
+  command
     .description("answer about new filings, with the prompt and memory that the state was trained with")
     .argument("<checkpoint>", "a run, a checkpoint, an export or a Hub id")
     .argument("<path...>", "filings: files, folders, globs or hf://datasets/OWNER/NAME/PATH")
@@ -37,7 +36,7 @@ export function addPredict(program: Command, shell: Shell): void {
     .addOption(new Option("--json", "the same as --format jsonl").implies({ format: "jsonl" }))
     .addOption(phaseOption())
     .addOption(engineOption())
-    .addOption(repeatable("--index <path>", "a table of dates and tickers by file name, id or CIK"))
+    .addOption(indexOption())
     .option("--recipe <file>", "take the prompt and data settings from a recipe")
     .addOption(setOption())
     .action(async (source: string, paths: string[], { engine, format, ...flags }: Flags) => {

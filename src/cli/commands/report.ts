@@ -1,0 +1,33 @@
+import { type Command, Option } from "commander";
+import { type ReportOptions, report } from "../../api/report.js";
+import type { ChainEvent } from "../../chain/context.js";
+import type { Report } from "../../report/report.js";
+import { summaryText } from "../../report/summary/summary.js";
+import { comparisonTable, gainTable } from "../../report/table.js";
+import { ReportFolder } from "../../store/run/run-folder.js";
+import type { Events } from "../../support/job.js";
+import { nearPath, type Shell } from "../shell.js";
+
+/** Follows a job to its report, and prints that. */
+export async function printReport(events: Events<Report, ChainEvent>, shell: Shell): Promise<void> {
+  const { folder, gain, comparison, summary } = await shell.follow(events);
+  const page = nearPath(new ReportFolder(folder).files.page);
+  const text = comparison
+    ? comparisonTable(comparison)
+    : gain.phases.length > 0
+      ? gainTable(gain, summary)
+      : summaryText(summary);
+  shell.print(`${text}\n\nThe full report is ${page}`);
+}
+
+export function defineReport(command: Command, shell: Shell): void {
+  command
+    .description("rebuild a run's report, or compare several")
+    .argument("<dir...>", "folders of runs or sweeps, or a served learner's")
+    .option("--out <dir>", "where it goes (default: the run's folder; for several, checkpoints/comparison)")
+    .option("--price-per-hour <price>", "of one device, to show cost as money", Number)
+    .addOption(new Option("--cluster-by <unit>", "what intervals take to be independent").choices(["row", "company"]))
+    .action((folders: string[], options: ReportOptions) =>
+      printReport(report(folders, { ...options, signal: shell.signal }), shell),
+    );
+}

@@ -1,0 +1,81 @@
+import type { Command } from "commander";
+import { type ForkOptions, fork } from "../../api/fork.js";
+import { evaluate, type RunOptions, resume, run } from "../../api/run.js";
+import { type SubmitOptions, submit } from "../../api/submit.js";
+import { shellWord } from "../../support/words.js";
+import { type EngineFlag, engineOption, outOption, recipeArgument, replaceOption, setOption } from "../options.js";
+import { nearPath, type Shell } from "../shell.js";
+import { printReport } from "./report.js";
+
+export function defineRun(command: Command, shell: Shell): void {
+  command
+    .description("prepare, train, evaluate and report; run again, it resumes")
+    .addArgument(recipeArgument())
+    .addOption(engineOption("in place of the recipe's engine.kind", ["torch", "tfjs"]))
+    .addOption(outOption())
+    .addOption(setOption())
+    .addOption(replaceOption())
+    .action((recipe: string, { engine, set = [], ...options }: RunOptions & EngineFlag) =>
+      printReport(
+        run(recipe, { ...options, set: engine ? [...set, `engine.kind=${engine}`] : set, signal: shell.signal }),
+        shell,
+      ),
+    );
+}
+
+export function defineResume(command: Command, shell: Shell): void {
+  command
+    .description("continue a run from its folder")
+    .argument("<dir>")
+    .addOption(setOption())
+    .addOption(replaceOption())
+    .action((folder: string, options: RunOptions) =>
+      printReport(resume(folder, { ...options, signal: shell.signal }), shell),
+    );
+}
+
+export function defineFork(command: Command, shell: Shell): void {
+  command
+    .description("start a new run from one of another's phases, with other settings after it")
+    .argument("<dir>")
+    .requiredOption("--phase <name>", "the last phase that is kept")
+    .requiredOption("--out <dir>", "the new run's folder")
+    .option("--recipe <file>", "for all that comes after that phase (default: the run's own)")
+    .addOption(setOption())
+    .action((folder: string, options: ForkOptions) =>
+      printReport(fork(folder, { ...options, signal: shell.signal }), shell),
+    );
+}
+
+export function defineEvaluate(command: Command, shell: Shell): void {
+  command
+    .description("the gain of checkpoints trained elsewhere")
+    .argument("<checkpoint...>", "folders or Hub ids")
+    .requiredOption("--recipe <file>", "gives the stateless model, the held-out rows and the prompt")
+    .option("--periods <list>", "the last period each was trained on (default: the recipe's phases)", (list) =>
+      list.split(","),
+    )
+    .option("--out <dir>", "where the results go (default: checkpoints/<name>-evaluate)")
+    .addOption(setOption())
+    .action((checkpoints: string[], options: RunOptions & { recipe: string; periods?: string[] }) =>
+      printReport(evaluate(checkpoints, options.recipe, { ...options, signal: shell.signal }), shell),
+    );
+}
+
+export function defineSubmit(command: Command, shell: Shell): void {
+  command
+    .description("run a recipe as a Slurm job that requeues itself until the chain is done")
+    .addArgument(recipeArgument())
+    .addOption(outOption())
+    .addOption(setOption())
+    .addOption(replaceOption())
+    .option("--dry-run", "print the job's script, and do nothing else")
+    .action(async (recipe: string, options: SubmitOptions) => {
+      const { folder, script, jobId } = await shell.follow(submit(recipe, { ...options, signal: shell.signal }));
+      shell.print(
+        jobId
+          ? `Submitted job ${jobId}. To follow it:\n  gainchain status ${shellWord(nearPath(folder))}`
+          : script.trimEnd(),
+      );
+    });
+}
