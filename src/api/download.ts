@@ -52,41 +52,43 @@ function daysOf(years: DownloadOptions["years"]): Pick<FilingQuery, "from" | "to
   return { from: `${first}-01-01`, to: `${last}-12-31` };
 }
 
-async function listAll(names: string[], wanted: FilingQuery, edgar: EdgarClient, job: Job): Promise<ListedFiling[]> {
+async function listAll(names: string[], query: FilingQuery, edgar: EdgarClient, job: Job): Promise<ListedFiling[]> {
   const companies = await resolveCompanies(names, edgar);
   const report = meter(job, "Listing filings", "companies", companies.length);
-  const [all, without]: [ListedFiling[], string[]] = [[], []];
-  for (const [place, company] of companies.entries()) {
-    const own = await listFilings(company, wanted, edgar);
-    if (own.length === 0) without.push(company.ticker ?? `CIK ${Number(company.cik)}`);
-    all.push(...own);
-    report(place + 1);
+  const filings: ListedFiling[] = [];
+  const withoutFilings: string[] = [];
+  for (const [index, company] of companies.entries()) {
+    const ofCompany = await listFilings(company, query, edgar);
+    if (ofCompany.length === 0) withoutFilings.push(company.ticker ?? `CIK ${Number(company.cik)}`);
+    filings.push(...ofCompany);
+    report(index + 1);
   }
-  if (without.length > 0) {
+  if (withoutFilings.length > 0) {
     const why =
       "A foreign company files a 20-F or 40-F, and one that was reorganised has its earlier filings under another CIK.";
-    const message = `EDGAR has no filing of those forms and years for ${listed(without)}. ${why}`;
-    if (all.length === 0) throw new InputError(message);
+    const message = `EDGAR has no filing of those forms and years for ${listed(withoutFilings)}. ${why}`;
+    if (filings.length === 0) throw new InputError(message);
     job.emit({ type: "warning", message });
   }
   // Companies that file together each list the same filing.
-  return uniqBy(all, ({ id }) => id);
+  return uniqBy(filings, ({ id }) => id);
 }
 
-async function bringAll(
-  all: ListedFiling[],
+async function downloadAll(
+  filings: ListedFiling[],
   folder: DownloadFolder,
   edgar: EdgarClient,
   job: Job,
 ): Promise<Downloaded> {
-  const present = all.filter(({ id }) => folder.fileOf(id)).length;
-  const report = meter(job, "Downloading", "filings", all.length - present);
+  const present = filings.filter(({ id }) => folder.fileOf(id)).length;
+  const report = meter(job, "Downloading", "filings", filings.length - present);
   const missing: Downloaded["missing"] = [];
   let done = 0;
   try {
-    for (const filing of all) {
+    for (const filing of filings) {
       throwIfStopped(job);
-      const [{ id, company }, isNew] = [filing, !folder.fileOf(filing.id)];
+      const { id, company } = filing;
+      const isNew = !folder.fileOf(id);
       const reason = await downloadFiling(filing, folder, edgar);
       if (reason) {
         missing.push({ id, company, reason });
@@ -105,15 +107,15 @@ async function bringAll(
 /** Downloads companies' filings from EDGAR, by ticker or CIK. Called again, it fetches only what the folder lacks. */
 export function download(companies: (string | number)[], options: DownloadOptions = {}): Events<Downloaded> {
   return eventsOf(options, async (job) => {
-    const names = uniq(companies.flatMap((written) => String(written).split(/[\s,;"]+/)).filter(Boolean));
+    const names = uniq(companies.flatMap((entry) => String(entry).split(/[\s,;"]+/)).filter(Boolean));
     if (names.length === 0) throw new InputError("Name at least one company, by its ticker or its CIK.");
-    const forms = options.forms?.flatMap((written) => written.split(",")).map(normaliseForm) ?? [...ANNUAL_FORMS];
-    const wanted = { forms, ...daysOf(options.years) };
+    const forms = options.forms?.flatMap((list) => list.split(",")).map(normaliseForm) ?? [...ANNUAL_FORMS];
+    const query = { forms, ...daysOf(options.years) };
     const edgar = new EdgarClient(userAgentOf(options.contact ?? process.env.GAINCHAIN_EDGAR_CONTACT), job);
     // The SEC's limit is on all of an address's requests together.
     return withLock(cacheFolder("edgar.lock"), job, announceWait(job, "downloading from EDGAR"), async () => {
       const folder = await DownloadFolder.open(resolve(options.out ?? "edgar"));
-      return bringAll(await listAll(names, wanted, edgar, job), folder, edgar, job);
+      return downloadAll(await listAll(names, query, edgar, job), folder, edgar, job);
     });
   });
 }

@@ -9,11 +9,9 @@ import { foldersOf } from "../store/ownership/kept-models.js";
 import { InputError } from "../support/errors.js";
 import { type Events, eventsOf, type JobOptions } from "../support/job.js";
 import { listed } from "../support/words.js";
-import { tensorsBesideWeights, textInMemory } from "./deploy/beside-weights.js";
-import type { ExportCheck } from "./deploy/export-check.js";
-import { exportMerged, type MergeOptions } from "./deploy/export-merged.js";
-import { onnxExporter } from "./deploy/export-onnx.js";
+import { type ExportCheck, exportMerged, type MergeOptions, onnxExporter } from "./deploy/exporters.js";
 import { openSource, type SourceOptions } from "./deploy/source.js";
+import { tensorsBesideWeights, textInMemory } from "./deploy/usage.js";
 
 export const EXPORT_FORMATS = ["onnx", "merged"] as const;
 
@@ -52,7 +50,7 @@ export function exportModel(source: string, options: ExportOptions): Events<Expo
       throw new InputError(`${out} holds the model that is to be exported. Choose another folder with --out.`);
     });
     const write = options.format === "onnx" ? await onnxExporter(state.folder, source, job) : exportMerged;
-    // Its weights are those that 4 bits gave, so quantising them again would round the adapter away.
+    // The export's weights are already dequantised from 4 bits, and quantising them again would round the adapter away.
     const usage = state.usage && omit(state.usage, ["quantization"]);
     const check = await writeExport(target, usage, (aside) => write(state, aside, options, job));
     const notInWeights = [...textInMemory(usage?.memory), ...tensorsBesideWeights(out)];

@@ -15,7 +15,7 @@ export interface FilingsOptions extends JobOptions {
   /** Each `PATH` or `TICKER=PATH`. */
   prices?: string[];
   index?: string[];
-  /** Its `data` applies, but for what is given here. */
+  /** Its `data` applies, except where the other options replace it. */
   recipe?: RecipeSource;
   /** Changes to the settings, each as `data.key=value`. */
   set?: string[];
@@ -79,24 +79,24 @@ export function filings<Label extends string = Direction>(
 ): Events<FilingsResult<Label>> {
   return eventsOf(options, async (job) => {
     if (paths.length === 0 && !options.recipe) throw new InputError("Name the filings, or a recipe with --recipe.");
-    const given = Object.entries({ filings: paths, prices: options.prices ?? [], index: options.index ?? [] })
+    const overrides = Object.entries({ filings: paths, prices: options.prices ?? [], index: options.index ?? [] })
       .filter(([, list]) => list.length > 0)
       .map(([key, list]) => `data.${key}=${JSON.stringify(list)}`);
     const source = options.recipe ?? { model: "none", data: { filings: paths } };
-    const { recipe, problems } = await readRecipe(source, [...given, ...(options.set ?? [])]);
+    const { recipe, problems } = await readRecipe(source, [...overrides, ...(options.set ?? [])]);
     if (problems.any) throw problems.error();
     if (!recipe.data.filings) throw new InputError("That recipe has no data.filings. Name the filings.");
-    const found = await survey(recipe, job);
+    const surveyed = await survey(recipe, job);
     // Looking at filings before there are any prices is no mistake.
-    const worthSaying = found.filings.filter(({ dropped }) => dropped !== UNLABELLED);
-    for (const message of warningsOf({ ...found, filings: worthSaying })) job.emit({ type: "warning", message });
-    if (found.filings.length + found.skipped.length === 0)
+    const worthSaying = surveyed.filings.filter(({ dropped }) => dropped !== UNLABELLED);
+    for (const message of warningsOf({ ...surveyed, filings: worthSaying })) job.emit({ type: "warning", message });
+    if (surveyed.filings.length + surveyed.skipped.length === 0)
       throw new InputError(`There is no filing in ${recipe.data.filings}.`);
-    const distinct = found.filings.filter(({ dropped }) => dropped !== "duplicate");
+    const distinct = surveyed.filings.filter(({ dropped }) => dropped !== "duplicate");
     return {
       filings: distinct.map(filingOf<Label>),
-      duplicates: found.filings.length - distinct.length,
-      skipped: found.skipped.map(({ message }) => message),
+      duplicates: surveyed.filings.length - distinct.length,
+      skipped: surveyed.skipped.map(({ message }) => message),
     };
   });
 }

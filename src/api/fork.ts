@@ -23,31 +23,33 @@ export interface ForkOptions extends Omit<ResumeOptions, "replace"> {
   /** The last phase that is kept. */
   phase: string;
   out: string;
-  /** In place of the run's own, for all that comes after that phase. `set` changes either. */
+  /** In place of the run's recipe, for all that comes after that phase. `set` changes either. */
   recipe?: RecipeSource;
 }
 
 /** The names of the phases up to `last`, which must be finished, and whose weights must not have been pruned. */
 async function keptPhases(run: RunFolder, plan: ChainPlan | null, last: string): Promise<string[]> {
-  const [finished, pruned]: [string[], boolean[]] = [[], []];
+  const finished: string[] = [];
+  const pruned: boolean[] = [];
   for (const phase of plan?.phases ?? []) {
     const record = isTrained(phase) && (await finishedRecord(run.training(phase.name), phase.training));
     if (!record) break;
     finished.push(phase.name);
     pruned.push(ownsCheckpoint(phase, record) ? record.pruned : Boolean(pruned.at(-1)));
   }
-  const place = finished.indexOf(last);
-  if (place >= 0 && !pruned[place]) return finished.slice(0, place + 1);
-  const usable = finished.filter((_, own) => !pruned[own]).join(", ");
+  const index = finished.indexOf(last);
+  if (index >= 0 && !pruned[index]) return finished.slice(0, index + 1);
+  const usable = finished.filter((_, position) => !pruned[position]).join(", ");
   const why =
-    place < 0 ? `${run.root} has no finished phase ${last}` : `The checkpoint of ${last} was pruned (checkpoints.keep)`;
+    index < 0 ? `${run.root} has no finished phase ${last}` : `The checkpoint of ${last} was pruned (checkpoints.keep)`;
   throw new InputError(`${why}. ${usable ? `It can be forked from ${usable}.` : "No phase of it can be forked from."}`);
 }
 
-/** The run is only read. The same call again resumes the fork, as does `resume` once it has begun to train. */
+/** The source run is only read. The same call again resumes the fork, as does `resume` once it has begun to train. */
 export function fork(path: string, { phase, out, recipe, ...options }: ForkOptions): RunEvents {
   return eventsOf<RunResult, ChainEvent>(options, async (job) => {
-    const [run, folder] = [new RunFolder(path), new RunFolder(out)];
+    const run = new RunFolder(path);
+    const folder = new RunFolder(out);
     if (`${folder.root}${sep}`.startsWith(run.root + sep))
       throw new InputError(`A fork needs a folder of its own, outside ${run.root}.`);
     const old = await requireRunRecord<Recipe>(run);
@@ -62,7 +64,7 @@ export function fork(path: string, { phase, out, recipe, ...options }: ForkOptio
     job.emit({ type: "info", message: `Keeping ${kept.join(", ")} as ${run.root} has them` });
     await withRunLock(folder, job, async () => {
       await copyPhases(run, folder, kept, job);
-      // With its plan, which holds the models at the commits that the run used.
+      // The record includes the plan, which pins the models at the commits that the run used.
       const record = {
         formatVersion: FORMAT_VERSION,
         recipe: draft.recipe,

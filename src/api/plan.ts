@@ -58,17 +58,17 @@ export interface Preview extends Plan {
   runs?: (Preview & { folder: string })[];
 }
 
-/** Also gives their warnings, each once. */
+/** Also emits their warnings, each once. */
 export async function previewsOf(recipes: Recipe[], plans: ChainPlan[], job: Job, variants = 1): Promise<Preview[]> {
   const previews: Preview[] = [];
   for (const [position, planned] of plans.entries()) {
     const recipe = at(recipes, position);
-    const { device, warnings: ofDevice } = await expectedDevice(recipe.engine, job);
+    const { device, warnings: deviceWarnings } = await expectedDevice(recipe.engine, job);
     const folder = await folderOf(planned.model, job, false);
     const config = { ...(await readModelConfig(folder)), quantization: planned.model.quantization };
-    const around = await overheadOf(folder);
-    const fits = recipe.engine.kind === "torch" ? fitPhases(planned, config, device, recipe.engine, around) : [];
-    const warnings = [...planned.warnings, ...ofDevice, ...fitWarnings(planned, fits, config, device)];
+    const overhead = await overheadOf(folder);
+    const fits = recipe.engine.kind === "torch" ? fitPhases(planned, config, device, recipe.engine, overhead) : [];
+    const warnings = [...planned.warnings, ...deviceWarnings, ...fitWarnings(planned, fits, config, device)];
     const diskBytes = diskNeeded(planned.phases, recipe);
     previews.push({
       recipe,
@@ -84,18 +84,12 @@ export async function previewsOf(recipes: Recipe[], plans: ChainPlan[], job: Job
   return previews;
 }
 
-function timeOf(
-  recipe: Recipe,
-  plan: ChainPlan,
-  data: string,
-  options: PlanOptions,
-  job: Job,
-): Promise<Preview["time"]> {
+function timeOf(recipe: Recipe, plan: ChainPlan, task: JsonlTask, options: PlanOptions, job: Job): Promise<Timing> {
   return withScratchFolder(async (scratch) => {
     const folder = new RunFolder(scratch);
     const session = new Session(() => (options.openEngine ?? openEngine)(recipe.engine, job), 0, folder.kernelLog, job);
-    const context = { folder, recipe, plan, task: new JsonlTask(plan, data, job), session, shared: undefined, job };
-    // Before the clock starts, since it may have to be installed.
+    const context = { folder, recipe, plan, task, session, shared: undefined, job };
+    // Python may have to be installed, which must happen before the clock starts.
     if (recipe.engine.kind === "torch" && !options.openEngine)
       await (await import("../engines/torch/python.js")).ensurePython(job, recipe.engine.device);
     return session.supervise("timing the run", () => timeRun(context)).finally(() => session.close());
@@ -109,17 +103,13 @@ export function plan(source: RecipeSource, options: PlanOptions = {}): Events<Pr
     const runs = members ?? [{ draft, folder: "", variant: "" }];
     const recipes = runs.map((run) => run.draft.recipe);
     const variants = uniq(runs.map(({ variant }) => variant));
-    let time: Preview["time"];
-    let row: Preview["row"];
+    let time: Timing | undefined;
+    let row: SampleRow | undefined;
     async function withData(planned: ChainPlan, data: string, job: Job): Promise<void> {
+      const task = new JsonlTask(planned, data, job);
       if ((options.row ?? options.phase) !== undefined)
-        row = await sampleRow(
-          planned,
-          new JsonlTask(planned, data, job),
-          { row: options.row ?? 1, phase: options.phase },
-          job,
-        );
-      if (options.time) time = await timeOf(draft.recipe, planned, data, options, job);
+        row = await sampleRow(planned, task, { row: options.row ?? 1, phase: options.phase }, job);
+      if (options.time) time = await timeOf(draft.recipe, planned, task, options, job);
     }
     const dryRuns: DryRun[] = [];
     for (const run of runs)

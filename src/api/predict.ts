@@ -16,9 +16,9 @@ import { type Forecast, forecaster } from "./deploy/forecast.js";
 import { openSource, type Source, type SourceOptions } from "./deploy/source.js";
 
 /** Enough for short filings to share a pass, and few enough that answers come as they are ready. */
-const AT_ONCE = 16;
-/** What keeps a filing out of training, but not from being asked about. */
-const NO_OBSTACLE = [null, UNLABELLED, UNTRADABLE, SPLIT, "no filing date"];
+const BATCH_SIZE = 16;
+/** The reasons for dropping a filing from training that don't stop it being asked about. */
+const HARMLESS_DROPS = [null, UNLABELLED, UNTRADABLE, SPLIT, "no filing date"];
 
 export interface PredictOptions extends JobOptions, SourceOptions {
   /** Tables of dates and tickers. */
@@ -42,7 +42,7 @@ async function settingsFor({ folder, usage }: Source, paths: string[], options: 
       type: "warning",
       message: `${folder} doesn't say what prompt it was trained with, so the default is used. Give another with --recipe.`,
     });
-  const given = [
+  const overrides = [
     `data.filings=${JSON.stringify(paths)}`,
     "data.prices=null",
     "data.benchmark=null",
@@ -50,7 +50,7 @@ async function settingsFor({ folder, usage }: Source, paths: string[], options: 
     ...(options.index ? [`data.index=${JSON.stringify(options.index)}`] : []),
   ];
   const draft = await readRecipe(options.recipe ?? { model: folder, ...usage?.settings }, [
-    ...given,
+    ...overrides,
     ...(options.set ?? []),
   ]);
   const { data } = draft.recipe;
@@ -71,11 +71,11 @@ async function settingsFor({ folder, usage }: Source, paths: string[], options: 
 async function filingsToAsk(data: DataSettings, paths: string[], job: Job): Promise<Surveyed[]> {
   // Other targets drop a filing for its outcome, so they are surveyed as the one that needs none.
   const target = (data.target ?? "direction") === "direction" ? data.target : "text";
-  const found = await survey({ data: { ...data, target, allowOverlap: true }, seed: 0 }, job);
-  const isAsked = ({ dropped }: Surveyed): boolean => NO_OBSTACLE.includes(dropped);
-  for (const message of warningsOf({ ...found, filings: found.filings.filter((own) => !isAsked(own)) }))
+  const surveyed = await survey({ data: { ...data, target, allowOverlap: true }, seed: 0 }, job);
+  const isAsked = ({ dropped }: Surveyed): boolean => HARMLESS_DROPS.includes(dropped);
+  for (const message of warningsOf({ ...surveyed, filings: surveyed.filings.filter((filing) => !isAsked(filing)) }))
     job.emit({ type: "warning", message });
-  const filings = found.filings.filter(isAsked);
+  const filings = surveyed.filings.filter(isAsked);
   if (filings.length === 0) throw new InputError(`There is no filing to predict for in ${paths.join(", ")}.`);
   return filings;
 }
@@ -98,8 +98,8 @@ export function predict(
     return withModel(state, { ...options, engine }, job, async (loaded) => {
       const forecasts: Forecast[] = [];
       const report = meter(job, "Predicting", "filings", filings.length);
-      for (let start = 0; start < filings.length; start += AT_ONCE) {
-        for (const forecast of await forecastsFor(filings.slice(start, start + AT_ONCE), loaded)) {
+      for (let start = 0; start < filings.length; start += BATCH_SIZE) {
+        for (const forecast of await forecastsFor(filings.slice(start, start + BATCH_SIZE), loaded)) {
           forecasts.push(forecast);
           job.emit({ type: "forecast", forecast });
         }

@@ -17,9 +17,9 @@ import { readJson } from "../support/files/text-files.js";
 import { type Events, eventsOf, type Job, type JobOptions } from "../support/job.js";
 import { jsonText } from "../support/json.js";
 import { listed, shown } from "../support/words.js";
-import { tensorsBesideWeights, textInMemory } from "./deploy/beside-weights.js";
 import { modelCard } from "./deploy/model-card.js";
 import { openSource, type Source, type SourceOptions } from "./deploy/source.js";
+import { tensorsBesideWeights, textInMemory } from "./deploy/usage.js";
 
 export interface PushOptions extends JobOptions, SourceOptions {
   /** By default the repository is private. */
@@ -34,9 +34,10 @@ export interface Pushed {
   files: string[];
 }
 
-/** Of the chain up to this phase, since later ones are no part of the checkpoint. */
+/** The gain of the chain up to this phase, since later ones are no part of the checkpoint. */
 async function gainUpTo({ run, phase }: NonNullable<Source["origin"]>): Promise<Gain | undefined> {
-  const [results, sweep] = [await readRun(run), await sweepAbove(run)];
+  const results = await readRun(run);
+  const sweep = await sweepAbove(run);
   const phases = results?.phases.slice(0, 1 + results.phases.findIndex(({ planned }) => planned.name === phase));
   if (!results || !phases?.length) return undefined;
   const variants = sweep ? variantsOf(sweep.record).length : 1;
@@ -45,7 +46,8 @@ async function gainUpTo({ run, phase }: NonNullable<Source["origin"]>): Promise<
 
 /** The two files that name an adapter's base, with its commit, and with no path of this machine. */
 async function publishedReferences(folder: string, base: BaseReference, job: Job): Promise<Record<string, string>> {
-  const [name, { revision }] = [publicName(base), base];
+  const name = publicName(base);
+  const { revision } = base;
   if (!revision) {
     const message =
       `This adapter's base is the folder ${base.source}, which isn't uploaded, so others need a copy of it. ` +
@@ -65,13 +67,14 @@ export function push(source: string, repository: string, options: PushOptions = 
     if (!/^\w[\w.-]*\/\w[\w.-]*$/.test(repository))
       throw new InputError(`${shown(repository)} isn't a repository's name. Write it as OWNER/NAME.`);
     const state = await openSource(source, options, job);
-    const { folder, usage: full, origin, template } = (await state.whole?.()) ?? state;
-    const withheld = options.withMemory ? [] : textInMemory(full?.memory);
-    const usage = full && withheld.length > 0 ? { ...full, memory: pick(full.memory, ["readUntil"]) } : full;
+    const { folder, usage: fullUsage, origin, template } = (await state.whole?.()) ?? state;
+    const withheld = options.withMemory ? [] : textInMemory(fullUsage?.memory);
+    const usage =
+      fullUsage && withheld.length > 0 ? { ...fullUsage, memory: pick(fullUsage.memory, ["readUntil"]) } : fullUsage;
     if (isExactState(folder))
       throw new InputError(`${source} is an exact state. Push what "gainchain export --format merged" makes of it.`);
-    const own = [...(await checkpointFiles(folder)), ...(await namedTemplateFiles(folder))];
-    const paths = own.map((file) => [file, { path: join(folder, file) }] as const);
+    const modelFiles = [...(await checkpointFiles(folder)), ...(await namedTemplateFiles(folder))];
+    const paths = modelFiles.map((file) => [file, { path: join(folder, file) }] as const);
     const base = isAdapter(folder) ? await readBaseReference(folder) : undefined;
     const { ttt } = await readModelConfig(folder);
     const card = modelCard(

@@ -18,23 +18,23 @@ export interface ReportOptions extends JobOptions, Partial<ReportSettings> {
 }
 
 /** Rebuilds the report of a run, a sweep or a served learner, or compares several runs. It needs no weights, and works during a run. */
-export function report(folders: string[], { out, signal, ...given }: ReportOptions = {}): Events<Report> {
+export function report(folders: string[], { out, signal, ...options }: ReportOptions = {}): Events<Report> {
   return eventsOf<Report>({ signal }, async (job) => {
-    const settings = Object.fromEntries(Object.entries(given).filter(([, value]) => value !== undefined));
+    const settings = Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined));
     const [issue] = reportSettings.safeParse(settings).error?.issues ?? [];
     if (issue)
       throw new InputError(`${issue.path.join(".")} is ${shown(settings[String(issue.path[0])])}. ${issue.message}.`);
     const roots = uniq(folders.map((path) => new RunFolder(path).root));
     if (roots.length === 0) throw new InputError("Name at least one run folder.");
     const target = new RunFolder(out ?? (roots.length > 1 ? join("checkpoints", "comparison") : at(roots, 0)));
-    const isOwn = roots.length === 1 && roots[0] === target.root;
-    const sweep = isOwn ? await sweepAt(target.root) : undefined;
+    const isInPlace = roots.length === 1 && roots[0] === target.root;
+    const sweep = isInPlace ? await sweepAt(target.root) : undefined;
     const folder = sweep ? reportFolderOf(sweep) : target.report;
     const { record: sweepRecord, ledger: sweepLedger } = new SweepFolder(target.root);
     const isRun = (await target.ledger.owns(target.record)) || (await sweepLedger.owns(sweepRecord));
     const isReport = (await folder.ledger.files()).length > 0;
     const clash = !isReport && [folder.charts, ...Object.values(folder.files)].find((path) => existsSync(path));
-    if (!isOwn && (isRun || clash)) {
+    if (!isInPlace && (isRun || clash)) {
       throw new InputError(
         `This would overwrite ${clash || `the report of ${target.root}`}. Choose another folder with --out.`,
       );
@@ -42,9 +42,9 @@ export function report(folders: string[], { out, signal, ...given }: ReportOptio
     const online = roots.find(isOnlineFolder);
     if (online && roots.length > 1)
       throw new InputError(`${online} has no phases, so it can't be compared with others. Report on it alone.`);
-    if (online) return publishOnline(online, folder, given.pricePerHour, job);
-    // Before the lock, which would make the folder or write in a stranger's. A run's or sweep's record shows that it is ours.
-    if (!isOwn) await findAll(roots);
+    if (online) return publishOnline(online, folder, options.pricePerHour, job);
+    // Checked before taking the lock, which would create the folder, or write in one that gainchain didn't make.
+    if (!isInPlace) await findAll(roots);
     else if (!sweep) await requireRunRecord(target);
     return publish(folder, () => findAll(roots), job, settings);
   });

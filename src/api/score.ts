@@ -44,11 +44,8 @@ export function score(checkpoint: string, text: string, options: ScoreOptions = 
       );
     }
     return withModel(source, options, job, async (engine) => {
-      const call = {
-        ...job,
-        fastWeights: options.fastWeights,
-        onProgress: meter(job, "Scoring", "tokens", tokens.length),
-      };
+      const onProgress = meter(job, "Scoring", "tokens", tokens.length);
+      const call = { ...job, fastWeights: options.fastWeights, onProgress };
       const scores = await withOomRetry(engine, job, () => engine.score([{ tokens: Int32Array.from(tokens) }], call));
       return { tokens, logprobs: [...at(scores, 0)] };
     });

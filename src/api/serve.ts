@@ -27,7 +27,7 @@ import { type Events, eventsOf, type Job, type JobOptions } from "../support/job
 import { shown } from "../support/words.js";
 import { openSource, type Source, type SourceOptions } from "./deploy/source.js";
 
-export const SERVE_DEFAULTS = { host: "127.0.0.1", port: 8000, learners: "learners" };
+const SERVE_DEFAULTS = { host: "127.0.0.1", port: 8000, learners: "learners" };
 
 export interface ServeOptions extends JobOptions, SourceOptions {
   /** Any but loopback needs a key in GAINCHAIN_API_KEY. */
@@ -47,9 +47,9 @@ export interface ServeOptions extends JobOptions, SourceOptions {
 export type ServeEvent = { type: "listening"; url: string };
 
 function settingsOf({ settings = {}, set = [], learn, learners }: ServeOptions): ServerSettings {
-  const written = structuredClone(settings);
-  for (const override of set) applyOverride(written, override);
-  const { data, error } = serverSettings.safeParse(written);
+  const changed = structuredClone(settings);
+  for (const override of set) applyOverride(changed, override);
+  const { data, error } = serverSettings.safeParse(changed);
   const [issue] = error?.issues ?? [];
   if (!data) throw new InputError(`${issue?.path.join(".") || "A setting"} can't be used. ${issue?.message}.`);
   if (!learn && (learners || Object.keys(data.learn).length > 0))
@@ -59,14 +59,14 @@ function settingsOf({ settings = {}, set = [], learn, learners }: ServeOptions):
   return data;
 }
 
-/** A Hub id stays one, so that what a learner stores can be used on another machine. */
+/** A Hub id is kept in place of its local folder, so that what a learner stores can be used on another machine. */
 async function pinned(source: Source, { ttt }: ModelConfig, job: Job): Promise<PlannedModel> {
   const { template, usage, quantization, named } = source;
   const known = { digest: "", ...named };
-  const { folder: _, ...found } = await locateModel(named.source, job, { pinned: known, quantization });
+  const { folder: _, ...located } = await locateModel(named.source, job, { pinned: known, quantization });
   const memory = usage && Object.keys(usage.memory).length > 0 && { memory: usage.memory };
   return {
-    ...found,
+    ...located,
     ...(named.keptFrom && { keptFrom: named.keptFrom }),
     ttt,
     ...(template !== undefined && { template }),
@@ -75,7 +75,7 @@ async function pinned(source: Source, { ttt }: ModelConfig, job: Job): Promise<P
 }
 
 async function runServer(
-  { written, source, files }: { written: string; source: Source; files: ServedFiles },
+  { location, source, files }: { location: string; source: Source; files: ServedFiles },
   options: ServeOptions,
   settings: ServerSettings,
   key: string | undefined,
@@ -84,30 +84,25 @@ async function runServer(
 ): Promise<void> {
   const { usage, template } = source;
   const { folder } = files.checkpoint;
-  const config = await readModelConfig(folder, written, job);
-  const tokenizer = Object.assign(await ChatTokenizer.open(folder, written, template), { caches: false });
+  const config = await readModelConfig(folder, location, job);
+  const tokenizer = Object.assign(await ChatTokenizer.open(folder, location, template), { caches: false });
   const context = Math.min(config.context - config.prefix, settings.limits.context ?? Infinity);
-  const adapterRank = isAdapter(folder) ? (await readPeftConfig(folder, written)).rank : 0;
-  const course = options.learn
+  const adapterRank = isAdapter(folder) ? (await readPeftConfig(folder, location)).rank : 0;
+  const learnerConfig = options.learn
     ? await learnerConfigOf(options.learn, settings.learn, { model: config, adapterRank, tokenizer, context }, job)
     : undefined;
 
   const open = () =>
     (options.openEngine ?? openEngine)(engineSettings.parse({ ...settings.engine, sharding: "off" }), job);
-  const host = new Host(
-    open,
-    files,
-    course && trainsWeights(course.setup) ? course.setup : undefined,
-    settings.engine.restarts,
-    job,
-  );
+  const trainingSetup = learnerConfig && trainsWeights(learnerConfig.setup) ? learnerConfig.setup : undefined;
+  const host = new Host(open, files, trainingSetup, settings.engine.restarts, job);
   const model = new ServedModel(host, tokenizer, context, config.vocabulary, usage?.memory ?? {}, settings);
   const root = resolve(options.learners ?? SERVE_DEFAULTS.learners);
   const learners =
-    course &&
+    learnerConfig &&
     (await Learners.open(
       root,
-      { model, config: course, folder, job },
+      { model, config: learnerConfig, folder, job },
       { model: await pinned(source, config, job), usage },
       files,
     ));
@@ -119,7 +114,7 @@ async function runServer(
       const { device, precision } = await host.start();
       job.emit({ type: "info", message: `Computing on ${device === "cpu" ? "the CPU" : "a GPU"} in ${precision}` });
       if (learners) job.emit({ type: "info", message: `Learners learn by ${options.learn}, and are kept in ${root}` });
-      const name = publicName({ source: modelSource(written, ".") });
+      const name = publicName({ source: modelSource(location, ".") });
       server.open(routesOf({ name, model, learners, queue, key, job }));
       job.emit({ type: "listening", url: server.url });
       if (!job.signal.aborted) await once(job.signal, "abort");
@@ -136,10 +131,11 @@ async function runServer(
 }
 
 /** Yields the address once it is ready, and serves until the signal stops it or the loop is left. */
-export function serve(written: string, options: ServeOptions = {}): Events<void, ServeEvent> {
+export function serve(location: string, options: ServeOptions = {}): Events<void, ServeEvent> {
   return eventsOf<void, ServeEvent>(options, async (job) => {
     const { host = SERVE_DEFAULTS.host, port = SERVE_DEFAULTS.port } = options;
-    const [settings, key] = [settingsOf(options), process.env[KEY_VARIABLE]?.trim() || undefined];
+    const settings = settingsOf(options);
+    const key = process.env[KEY_VARIABLE]?.trim() || undefined;
     if (!Number.isInteger(port) || port < 0 || port > 65_535)
       throw new InputError(`The port is ${shown(port)}, but must be a whole number from 0 to 65535.`);
     if (!key && !isLoopback(host))
@@ -148,11 +144,11 @@ export function serve(written: string, options: ServeOptions = {}): Events<void,
       );
     const server = await listen(host, port);
     try {
-      const source = await openSource(written, options, job);
+      const source = await openSource(location, options, job);
       if (isExport(source.folder))
         throw new InputError(`${source.folder} is an ONNX export. Serve the checkpoint that it was made from.`);
       await holdingCheckpoint(source, job, async (held) =>
-        runServer({ written, source, files: await servedFiles(held, written) }, options, settings, key, server, job),
+        runServer({ location, source, files: await servedFiles(held, location) }, options, settings, key, server, job),
       );
     } finally {
       server.close();

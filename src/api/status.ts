@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { basename } from "node:path";
-import { sum } from "es-toolkit";
+import { sum, sumBy } from "es-toolkit";
 import { isTrained, type PlannedPhase, trialsOf } from "../core/plan.js";
 import type { MethodSettings } from "../learn/registry.js";
 import { type LearnerStatus, learnerStatus } from "../report/online/learner.js";
@@ -42,16 +42,15 @@ export interface Status {
   job: SlurmJob | null;
   /** Empty until the data is prepared. */
   phases: PhaseStatus[];
-  /** Of a sweep, in place of its phases. */
-  /** A folder of learners has them here too. */
+  /** In place of phases: the runs of a sweep, or the learners of a folder. */
   runs: Status[];
   /** Of a served learner, in place of its phases. It is `running` while a server holds its folder. */
   learner?: LearnerStatus;
 }
 
-async function servedStatus(name: string, lock: string, own: Pick<Status, "runs" | "learner">): Promise<Status> {
+async function servedStatus(name: string, lock: string, contents: Pick<Status, "runs" | "learner">): Promise<Status> {
   const state = (await isLocked(lock)) ? "running" : "stopped";
-  return { name, state, process: null, progress: null, failure: null, job: null, phases: [], ...own };
+  return { name, state, process: null, progress: null, failure: null, job: null, phases: [], ...contents };
 }
 
 async function statusOfLearner(folder: LearnerFolder): Promise<Status> {
@@ -59,57 +58,57 @@ async function statusOfLearner(folder: LearnerFolder): Promise<Status> {
   return servedStatus(learner.name, folder.serverLock, { runs: [], learner });
 }
 
-/** `waiting` is its recipe, if it has yet to start and so has written no record. */
-async function runStatus(folder: RunFolder, job: SlurmJob | null, waiting: StoredRecipe | undefined): Promise<Status> {
+/** `secondsPerToken` holds each method's latest speed, which this updates. */
+async function phaseStatus(
+  folder: RunFolder,
+  phase: PlannedPhase,
+  secondsPerToken: Map<string, number>,
+): Promise<PhaseStatus> {
+  const { name, method } = phase as PlannedPhase<MethodSettings>;
+  const stateOnceTrained = existsSync(folder.results(name).predictions) ? "done" : "evaluating";
+  if (!isTrained(phase))
+    return { name, method, state: stateOnceTrained, step: 0, steps: 0, loss: null, secondsLeft: 0, pruned: false };
+
+  const { training } = phase;
+  const files = folder.training(name);
+  const record = await finishedRecord(files, training);
+  const trials = trialsOf(training);
+  const byTrial = await stepsOfTrials(files, training);
+  const taken = byTrial.flat();
+  // The steps of all candidates count. A candidate that has been followed by another will take no more.
+  const latest = byTrial.findLastIndex(({ length }) => length > 0);
+  const planned = trials.map(({ identity }, index) =>
+    index < latest ? at(byTrial, index).length : identity.schedule.steps,
+  );
+  const steps = record ? Math.max(record.steps, taken.length) : sum(planned);
+  const step = record ? steps : Math.min(steps, taken.length);
+  // Speed is by planned tokens, since a method that samples reads many more.
+  const tokensTaken = (training.tokens * taken.length) / steps;
+  if (taken.length > 0) secondsPerToken.set(method, sumBy(taken, ({ seconds }) => seconds) / tokensTaken);
+  const speed = secondsPerToken.get(method);
+  const stateUntilLastStep = existsSync(files.trial(0, trials.length).steps) ? "training" : "waiting";
+  return {
+    name,
+    method,
+    state: record ? stateOnceTrained : step === steps ? "converting" : stateUntilLastStep,
+    step,
+    steps,
+    loss: taken.at(-1)?.loss ?? null,
+    secondsLeft: step === steps ? 0 : speed ? speed * training.tokens * (1 - step / steps) : null,
+    pruned: record?.pruned ?? false,
+    ...(record?.decision?.refusal && { refused: true }),
+  };
+}
+
+/** `queued` is the run's recipe, for a run that has yet to start and so has written no record. */
+async function runStatus(folder: RunFolder, job: SlurmJob | null, queued: StoredRecipe | undefined): Promise<Status> {
   const { recipe, plan } =
-    waiting && !existsSync(folder.record) ? { recipe: waiting, plan: null } : await requireRunRecord(folder);
+    queued && !existsSync(folder.record) ? { recipe: queued, plan: null } : await requireRunRecord(folder);
   const secondsPerToken = new Map<string, number>();
   const phases: PhaseStatus[] = [];
-  for (const phase of plan?.phases ?? []) {
-    const { name, method } = phase as PlannedPhase<MethodSettings>;
-    const evaluated = existsSync(folder.results(name).predictions);
-    if (!isTrained(phase)) {
-      const state = evaluated ? "done" : "evaluating";
-      phases.push({ name, method, state, step: 0, steps: 0, loss: null, secondsLeft: 0, pruned: false });
-      continue;
-    }
-    const record = await finishedRecord(folder.training(name), phase.training);
-    const [trials, byTrial] = [trialsOf(phase.training), await stepsOfTrials(folder.training(name), phase.training)];
-    const taken = byTrial.flat();
-    // Of all its candidates. One that has been followed by another has taken all that it will.
-    const latest = byTrial.findLastIndex(({ length }) => length > 0);
-    const planned = trials.map(({ identity }, place) =>
-      place < latest ? at(byTrial, place).length : identity.schedule.steps,
-    );
-    const steps = record ? Math.max(record.steps, taken.length) : sum(planned);
-    const step = record ? steps : Math.min(steps, taken.length);
-    if (taken.length > 0) {
-      // By planned tokens, since a method that samples reads many more.
-      secondsPerToken.set(
-        method,
-        sum(taken.map(({ seconds }) => seconds)) / ((phase.training.tokens * taken.length) / steps),
-      );
-    }
-    const speed = secondsPerToken.get(method);
-    const begun =
-      step === steps
-        ? "converting"
-        : existsSync(folder.training(name).trial(0, trials.length).steps)
-          ? "training"
-          : "waiting";
-    phases.push({
-      name,
-      method,
-      state: record ? (evaluated ? "done" : "evaluating") : begun,
-      step,
-      steps,
-      loss: taken.at(-1)?.loss ?? null,
-      secondsLeft: step === steps ? 0 : speed ? speed * phase.training.tokens * (1 - step / steps) : null,
-      pruned: record?.pruned ?? false,
-      ...(record?.decision?.refusal && { refused: true }),
-    });
-  }
-  const [running, activity] = [await isLocked(folder.lock), await readActivity(folder)];
+  for (const phase of plan?.phases ?? []) phases.push(await phaseStatus(folder, phase, secondsPerToken));
+  const running = await isLocked(folder.lock);
+  const activity = await readActivity(folder);
   const done = plan !== null && phases.every(({ state }) => state === "done") && existsSync(folder.report.files.json);
   function stateOf(): Status["state"] {
     if (running) return "running";
@@ -131,7 +130,8 @@ async function runStatus(folder: RunFolder, job: SlurmJob | null, waiting: Store
 
 /** Where a run, a sweep or served learners stand. Changes nothing, and works while it runs. */
 export async function status(path: string, options: JobOptions = {}): Promise<Status> {
-  const [folder, sweep] = [new RunFolder(path), await sweepAt(path)];
+  const folder = new RunFolder(path);
+  const sweep = await sweepAt(path);
   if (new LearnerFolder(path).exists) return statusOfLearner(new LearnerFolder(path));
   if (!sweep && !existsSync(folder.record) && existsSync(serverLockOf(path))) {
     const runs: Status[] = [];
@@ -145,6 +145,6 @@ export async function status(path: string, options: JobOptions = {}): Promise<St
     runs.push({ ...(await runStatus(sweep.folder.run(member), job, member.recipe)), name: member.folder, job: null });
   }
   const states = ["running", "queued", "failed", "stopped"] as const;
-  const state = states.find((own) => runs.some((run) => run.state === own)) ?? "done";
+  const state = states.find((state) => runs.some((run) => run.state === state)) ?? "done";
   return { name: sweep.record.name, state, process: null, progress: null, failure: null, job, phases: [], runs };
 }

@@ -15,7 +15,7 @@ import { type Events, eventsOf, type Job, type JobOptions } from "../support/job
 import { packageFolder } from "../support/places.js";
 import { shown } from "../support/words.js";
 import { previewsOf } from "./plan.js";
-import { enlist } from "./runs/sweep.js";
+import { recordSweep } from "./runs/sweep.js";
 
 /** Slurm may send its signal up to a minute early. */
 const SLACK_SECONDS = 60;
@@ -84,18 +84,19 @@ export function submit(source: RecipeSource, options: SubmitOptions = {}): Event
       draft: member.draft,
       recipe: onCluster(member.draft, job),
     }));
+    const recipes = runs.map(({ recipe }) => recipe);
     const commands = runs.map(({ folder: { slurm, root } }) => [
       ...[process.execPath, join(packageFolder, "dist", "cli", "main.js")],
       ...["run", slurm.recipe, "--out", root, ...(options.replace ? ["--replace"] : [])],
     ]);
     // The tasks of an array all get the same share of the cluster.
-    const most = (key: "nodes" | "gpus"): number => Math.max(...runs.map(({ recipe }) => recipe.slurm[key]));
+    const largest = (key: "nodes" | "gpus"): number => Math.max(...recipes.map(({ slurm }) => slurm[key]));
     const { name, slurm } = draft.recipe;
     const request = {
       ...slurm,
-      nodes: most("nodes"),
-      gpus: most("gpus"),
-      processes: Math.max(...runs.map(({ recipe }) => recipe.engine.processes)),
+      nodes: largest("nodes"),
+      gpus: largest("gpus"),
+      processes: Math.max(...recipes.map(({ engine }) => engine.processes)),
       name,
       log: folder.slurm.log,
       commands,
@@ -107,13 +108,9 @@ export function submit(source: RecipeSource, options: SubmitOptions = {}): Event
     }
     await checkNotQueued(folder, job);
     const plans = members
-      ? (await enlist(sweep, members, options.replace, job)).plans
+      ? (await recordSweep(sweep, members, options.replace, job)).plans
       : await dryPlan(runs, options, job);
-    await previewsOf(
-      runs.map(({ recipe }) => recipe),
-      plans,
-      job,
-    );
+    await previewsOf(recipes, plans, job);
     for (const run of runs) await writeJobRecipe(run.folder, run.recipe);
     const jobId = await submitJob(folder, script, { flags: jobFlags(request), signal: job.signal });
     return { folder: folder.root, script, jobId };

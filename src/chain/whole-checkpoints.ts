@@ -91,8 +91,8 @@ export class WholeCheckpoints {
       const { base = "" } = await loadingOf(folder.exact, job, plan.model);
       const request = { state: folder.exact, base, folder: aside };
       const byEngine = async () => (await session.started()).writeWhole?.(request, job);
-      const written = inBackground ? undefined : await session.supervise(`writing ${folder.model}`, byEngine);
-      return written ?? this.writeInSubprocess(request, job, recipe.engine.restarts);
+      const result = inBackground ? undefined : await session.supervise(`writing ${folder.model}`, byEngine);
+      return result ?? this.writeInSubprocess(request, job, recipe.engine.restarts);
     };
     while (await this.makeRoom(roomForWhole(training))) {
       try {

@@ -25,7 +25,7 @@ const SAMPLING_TEMPERATURE = 0.6;
 const SPARE_TOKENS = 4;
 /** Room for a model that doesn't know the format to reach its answer, unless the recipe lowers the limit. */
 const SENTENCE_TOKENS = 48;
-/** A schema fixes its own white space, and hurries a reply through the last quarter of its tokens. */
+/** A schema dictates the white space, and hurries a reply through the last quarter of its tokens. */
 const ROOM_WITH_SCHEMA = 2;
 /** The most that one call answers, for each process. */
 export const BLOCK = { rows: 64, tokens: 16_384 };
@@ -33,7 +33,7 @@ export const BLOCK = { rows: 64, tokens: 16_384 };
 /** All that decides an answer, besides the model and the prompt. */
 export interface AnswerSettings extends Required<Sampling> {
   seed: number;
-  /** The one that its episodes have. */
+  /** The JSON schema that replies are held to. */
   schema?: object;
 }
 
@@ -46,11 +46,11 @@ export function answerSettingsOf(
   const spare = formatAside && settings.maxNewTokens >= DEFAULT_NEW_TOKENS ? SENTENCE_TOKENS : SPARE_TOKENS;
   const needed = (answerTokens ? answerTokens + spare : 0) * (schema ? ROOM_WITH_SCHEMA : 1);
   const maxNewTokens = Math.max(settings.maxNewTokens, needed);
-  const spelt = (labels ?? []).map((label) => (scorer === "choice" ? [label] : spellings(label)));
-  return { samples, maxNewTokens, temperature, topP, seed, labels: spelt, ...(schema && { schema }) };
+  const labelSpellings = (labels ?? []).map((label) => (scorer === "choice" ? [label] : spellings(label)));
+  return { samples, maxNewTokens, temperature, topP, seed, labels: labelSpellings, ...(schema && { schema }) };
 }
 
-function finite(answered: Answer): Answer {
+function requireFinite(answered: Answer): Answer {
   if (Number.isFinite(answered.loss ?? answered.pLabel ?? 0)) return answered;
   throw new NotFiniteError(`The model's scores for ${answered.id} aren't finite.`);
 }
@@ -64,7 +64,7 @@ export async function answer(
   // A row has the same seed in every arm, so that luck in sampling largely cancels from a paired gain.
   const episodes = questions.map(({ id, episode, lead }) => ({ episode, lead, seed: seedFrom(seed, "answer", id) }));
   return (await rollout(policy, episodes, sampling, options)).map(({ prompt: _, samples, ...probabilities }, row) =>
-    finite({
+    requireFinite({
       id: at(questions, row).id,
       outputs: samples.map(({ output }) => output),
       ...probabilities,
@@ -73,12 +73,12 @@ export async function answer(
   );
 }
 
-/** Each question's loss per target token. */
+/** Each question's loss per target token, and also for each run of `positionTokens` targets. */
 export async function measureLoss(
   { engine, job }: { engine: Scorer; job: Job },
   questions: { id: string; rows: TokenRow[] }[],
   options: CallOptions & Switches,
-  stretch?: number,
+  positionTokens?: number,
 ): Promise<Answer[]> {
   const scored = questions.flatMap(({ rows }) =>
     rows.map((row) => {
@@ -94,9 +94,9 @@ export async function measureLoss(
   );
   const scores = await withOomRetry(engine, job, () => engine.score(scored, { ...options, signal: job.signal }));
   return questions.map(({ id, rows }) => {
-    const own = scores.splice(0, rows.length).flatMap((row) => [...row]);
-    const byPosition = stretch && { lossByPosition: chunk(own, stretch).map((part) => -mean(part)) };
-    return finite({ id, outputs: [], loss: -mean(own), ...byPosition, written: 0 });
+    const logprobs = scores.splice(0, rows.length).flatMap((row) => [...row]);
+    const byPosition = positionTokens && { lossByPosition: chunk(logprobs, positionTokens).map((part) => -mean(part)) };
+    return requireFinite({ id, outputs: [], loss: -mean(logprobs), ...byPosition, written: 0 });
   });
 }
 

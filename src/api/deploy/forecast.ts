@@ -57,14 +57,10 @@ export async function forecaster(
   const { context, prefix } = await readModelConfig(folder);
   const room = context - prefix - (await tokensAdded(memory, tokenizer));
   const maxTokens = Math.min(data.maxTokens ?? DEFAULT_MAX_TOKENS, room);
-  const maker = new LineMaker(
-    { ...data, maxTokens },
-    prompt,
-    await filingScoring(data, classes, tokenizer),
-    tokenizer,
-    "",
-  );
-  const asking = answerSettingsOf(evaluate, seed, maker.scoring);
+  const scoring = await filingScoring(data, classes, tokenizer);
+  const judge = await judgeOf(scoring, job);
+  const maker = new LineMaker({ ...data, maxTokens }, prompt, scoring, tokenizer, "");
+  const sampling = answerSettingsOf(evaluate, seed, scoring);
   const call = { fastWeights: evaluate.fastWeights };
 
   return async (filings, engine) => {
@@ -84,19 +80,12 @@ export async function forecaster(
         })),
       ),
     );
-    const answers = await answer(policy, questions, asking, call);
+    const answers = await answer(policy, questions, sampling, call);
     const forecasts: Forecast[] = [];
-    // By place, since a labelled filing and an unlabelled one may share an id.
+    // Matched by position, since a labelled filing and an unlabelled one may share an id.
     for (const { filing, lines } of asked) {
-      const own = answers.splice(0, lines.length);
-      const predictions = await predictionsOf(
-        lines,
-        own,
-        maker.scoring,
-        "",
-        "stateful",
-        await judgeOf(maker.scoring, job),
-      );
+      const filingAnswers = answers.splice(0, lines.length);
+      const predictions = await predictionsOf(lines, filingAnswers, scoring, "", "stateful", judge);
       forecasts.push(...predictions.map((prediction) => forecastOf(filing, prediction)));
     }
     return forecasts;

@@ -9,23 +9,23 @@ import type { Gain } from "../../report/gain.js";
 import { measuresIn, wordingOf } from "../../report/measures.js";
 import { count, listed } from "../../support/words.js";
 import { targetOf } from "../../tasks/filings/targets.js";
-import { textInMemory } from "./beside-weights.js";
-import type { Usage } from "./usage.js";
+import { textInMemory, type Usage } from "./usage.js";
 
-/** Users' names stay text. */
-function plain(text: string): string {
+/** Escapes Markdown, since names come from users. */
+function escaped(text: string): string {
   return text.replace(/[\\`*_[\]<>|&]/g, "\\$&").replace(/\s+/g, " ");
 }
 
 function markdownTable([header = [], ...rows]: string[][]): string {
-  return [header.map(plain), header.map(() => "---"), ...rows.map((row) => row.map(plain))]
+  return [header.map(escaped), header.map(() => "---"), ...rows.map((row) => row.map(escaped))]
     .map((row) => `| ${row.join(" | ")} |`)
     .join("\n");
 }
 
 function gainSection(gain: Gain): string[] {
   const { phases, verdict } = gain;
-  const [{ period, caveat }, measures] = [wordingOf(gain), measuresIn(gain).toReversed()];
+  const { period, caveat } = wordingOf(gain);
+  const measures = measuresIn(gain).toReversed();
   const rows = phases.flatMap(({ name, cells }) =>
     cells
       .filter(({ control }) => control === "stateless")
@@ -33,8 +33,8 @@ function gainSection(gain: Gain): string[] {
   );
   return [
     "## Gain",
-    `**${plain(verdict.headline)}**`,
-    verdict.notes.map((note) => `- ${plain(note)}`).join("\n"),
+    `**${escaped(verdict.headline)}**`,
+    verdict.notes.map((note) => `- ${escaped(note)}`).join("\n"),
     "On held-out rows, against the same model with no memory. Brackets are paired 95% intervals, and a star marks one " +
       `that excludes zero.${caveat && ` Gain on a current period is ${caveat}.`}`,
     markdownTable([["After", period, "Is", "Rows", ...measures.map(({ measure }) => measure)], ...rows]),
@@ -66,11 +66,11 @@ export function modelCard(
   };
   const parts = [
     `---\n${stringify(metadata)}---`,
-    `# ${plain(repository)}`,
+    `# ${escaped(repository)}`,
     "## Lineage",
     ...(usage
       ? [
-          `gainchain trained it from ${plain(model)}${revision ? ` at commit ${plain(revision)}` : ""}, whose licence applies, through these phases.`,
+          `gainchain trained it from ${escaped(model)}${revision ? ` at commit ${escaped(revision)}` : ""}, whose licence applies, through these phases.`,
           markdownTable([
             ["Phase", "Method", "Learned from", "Rows", "Steps"],
             ...phases.map(({ name, method, period, rows, steps }) => [name, method, period, count(rows), count(steps)]),
@@ -86,7 +86,7 @@ export function modelCard(
       : []),
     ...(base
       ? [
-          `It is a PEFT adapter for ${plain(publicName(base))}${base.revision ? ` at commit ${plain(base.revision)}` : ""}. ` +
+          `It is a PEFT adapter for ${escaped(publicName(base))}${base.revision ? ` at commit ${escaped(base.revision)}` : ""}. ` +
             `\`gainchain export ${repository} --format merged --out FOLDER\` makes a whole checkpoint of it.`,
         ]
       : []),

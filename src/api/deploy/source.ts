@@ -3,7 +3,7 @@
 import { existsSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { sumBy } from "es-toolkit";
-import { isTrained, ownsCheckpoint, type PlannedModel } from "../../core/plan.js";
+import { isTrained, ownsCheckpoint, type PlannedModel, type PlannedPhase } from "../../core/plan.js";
 import { USAGE_FILE } from "../../engines/checkpoint/files.js";
 import type { OpenedCheckpoint } from "../../engines/contract.js";
 import { loadingOf } from "../../hub/bases.js";
@@ -36,23 +36,23 @@ export interface Source extends OpenedCheckpoint {
   usage: Usage | null;
   /** The recipe's chat template, for a state whose weights are still the base model's. */
   template?: string | undefined;
-  /** Where it is a phase of a run. */
+  /** Set if it is a phase of a run. */
   origin?: { run: RunFolder; phase: string };
   /** For a run's exact state: finds its whole checkpoint, for a reader that takes no other. */
   whole?: (() => Promise<Source>) | undefined;
 }
 
 async function wholeOf(files: TrainingFolder, { digest }: PhaseRecord, job: Job): Promise<string> {
-  const found = await findWhole(files, digest, job);
-  if (found && !found.damage) return files.model;
-  const fault = found?.damage ?? `${files.model} isn't there yet, or gave way on a full disk`;
+  const whole = await findWhole(files, digest, job);
+  if (whole && !whole.damage) return files.model;
+  const fault = whole?.damage ?? `${files.model} isn't there yet, or gave way on a full disk`;
   throw new InputError(`${fault}. Resuming the run writes it, and so does "gainchain export --format merged".`);
 }
 
 async function fromRun(run: RunFolder, wanted: string | undefined, job: Job): Promise<Source> {
-  const { recipe, plan, given } = await requireRunRecord<Recipe>(run);
-  if (given) throw new InputError(`${run.root} only evaluated checkpoints. Name one of those.`);
-  const finished: { planned: NonNullable<typeof plan>["phases"][number]; record: PhaseRecord }[] = [];
+  const { recipe, plan, given: external } = await requireRunRecord<Recipe>(run);
+  if (external) throw new InputError(`${run.root} only evaluated checkpoints. Name one of those.`);
+  const finished: { planned: PlannedPhase; record: PhaseRecord }[] = [];
   for (const planned of plan?.phases ?? []) {
     const record = isTrained(planned) && (await finishedRecord(run.training(planned.name), planned.training));
     if (!record) break;
@@ -66,7 +66,9 @@ async function fromRun(run: RunFolder, wanted: string | undefined, job: Job): Pr
       `${run.root} has no finished phase${wanted ? ` ${wanted}` : ""}. ${names.length > 0 ? `It has ${names.join(", ")}.` : "Resume it first."}`,
     );
   }
-  const [phase, owner] = [last.planned.name, chain.findLast(({ planned, record }) => ownsCheckpoint(planned, record))];
+  const phase = last.planned.name;
+  // A phase that changed no weights hands on an earlier phase's checkpoint.
+  const owner = chain.findLast(({ planned, record }) => ownsCheckpoint(planned, record));
   if (wanted === undefined)
     job.emit({ type: "info", message: `Taking ${phase}, phase ${chain.length} of ${plan.phases.length}` });
   if (last.record.decision?.refusal)
@@ -75,8 +77,8 @@ async function fromRun(run: RunFolder, wanted: string | undefined, job: Job): Pr
     throw new InputError(
       `The checkpoint of ${owner.planned.name} was pruned (checkpoints.keep). Choose a later phase.`,
     );
-  const own = owner && run.training(owner.planned.name);
-  const damage = own && (await findDamage(own.root, owner.record.sha256, job));
+  const files = owner && run.training(owner.planned.name);
+  const damage = files && (await findDamage(files.root, owner.record.sha256, job));
   if (damage) throw new InputError(`${damage}. Resuming the run rebuilds it.`);
   const lineage = {
     model: publicName(plan.model),
@@ -95,21 +97,24 @@ async function fromRun(run: RunFolder, wanted: string | undefined, job: Job): Pr
   const sourceIn = async (folder: string): Promise<Source> => ({
     folder,
     ...(await loadingOf(folder, job, plan.model)),
-    named: own ? { source: folder, revision: null, base: baseOf(plan.model) } : plan.model,
+    named: files ? { source: folder, revision: null, base: baseOf(plan.model) } : plan.model,
     usage,
-    template: own ? undefined : plan.model.template,
+    template: files ? undefined : plan.model.template,
     origin: { run, phase },
   });
-  if (!own) return sourceIn(await folderOf(plan.model, job, true));
-  if (!hasExactState(owner.record)) return sourceIn(own.model);
-  const whole = async (): Promise<Source> => sourceIn(await wholeOf(own, owner.record, job));
+  if (!files) return sourceIn(await folderOf(plan.model, job, true));
+  if (!hasExactState(owner.record)) return sourceIn(files.model);
+  const whole = async (): Promise<Source> => sourceIn(await wholeOf(files, owner.record, job));
   try {
-    return { ...(await sourceIn(own.exact)), whole };
+    return { ...(await sourceIn(files.exact)), whole };
   } catch (error) {
     // Only the exact state needs the base, so a run that was copied without it still answers.
     const rounded = error instanceof InputError && (await whole().catch(() => undefined));
     if (!rounded) throw error;
-    job.emit({ type: "warning", message: `${error.message} Taking the rounded checkpoint in ${own.model} meanwhile.` });
+    job.emit({
+      type: "warning",
+      message: `${error.message} Taking the rounded checkpoint in ${files.model} meanwhile.`,
+    });
     return rounded;
   }
 }
@@ -120,28 +125,30 @@ async function sourceOf(model: PlannedModel, usage: Usage | null, job: Job): Pro
 }
 
 async function fromLearner(learner: LearnerFolder, wanted: string | undefined, job: Job): Promise<Source> {
-  const { name, settings, model: began, usage: given } = await learner.readRecord();
-  const before = given as Usage | null;
-  if (wanted === LEARNER_START) return sourceOf(asKept(learner.root, began), before, job);
+  const { name, settings, model: startModel, usage: storedUsage } = await learner.readRecord();
+  const startUsage = storedUsage as Usage | null;
+  if (wanted === LEARNER_START) return sourceOf(asKept(learner.root, startModel), startUsage, job);
   if (wanted !== undefined)
     throw new InputError(
       `${learner.root} is a learner, so it has no phase ${wanted}. Its only one is ${LEARNER_START}.`,
     );
   const model = await modelOfLearner(learner, job);
-  const steps = sumBy((await learner.readFeedback()).slice(0, model.learner.t), (own) => own.steps.length);
+  const steps = sumBy((await learner.readFeedback()).slice(0, model.learner.t), ({ steps }) => steps.length);
   const phase = { name, method: settings.method, period: "feedback", rows: model.learner.t, steps };
-  const lineage = before?.lineage ?? { model: publicName(began), revision: began.revision, phases: [] };
+  const lineage = startUsage?.lineage ?? { model: publicName(startModel), revision: startModel.revision, phases: [] };
   const usage: Usage = {
-    ...{ formatVersion: FORMAT_VERSION, settings: null, ...before },
+    formatVersion: FORMAT_VERSION,
+    settings: null,
+    ...startUsage,
     memory: model.memory ?? {},
     lineage: { ...lineage, phases: [...lineage.phases, phase] },
   };
   return sourceOf(model, usage, job);
 }
 
-/** `written` is a served learner, a run, one of its phases or that phase's `model`, any other checkpoint, an export, or a Hub id. */
-export async function openSource(written: string, { phase }: SourceOptions, job: Job): Promise<Source> {
-  const path = resolveFrom(".", written);
+/** `location` is a served learner, a run, one of its phases or that phase's `model`, any other checkpoint, an export, or a Hub id. */
+export async function openSource(location: string, { phase }: SourceOptions, job: Job): Promise<Source> {
+  const path = resolveFrom(".", location);
   if (existsSync(new RunFolder(path).record)) return fromRun(new RunFolder(path), phase, job);
   const sweep = await sweepAt(path);
   if (sweep)
@@ -156,13 +163,13 @@ export async function openSource(written: string, { phase }: SourceOptions, job:
       : path;
   const run = new RunFolder(dirname(dirname(phaseFolder)));
   if (run.phases === dirname(phaseFolder) && existsSync(run.record)) return fromRun(run, basename(phaseFolder), job);
-  return openCheckpoint(written, job);
+  return openCheckpoint(location, job);
 }
 
 /** A checkpoint or an export by itself, whatever run it may lie in. */
-export async function openCheckpoint(written: string, job: Job): Promise<Source> {
-  const folder = await findModel(written, job);
+export async function openCheckpoint(location: string, job: Job): Promise<Source> {
+  const folder = await findModel(location, job);
   const usage = existsSync(join(folder, USAGE_FILE)) ? await readUsage(join(folder, USAGE_FILE)) : null;
   const { base, changes, quantization = usage?.quantization } = await loadingOf(folder, job);
-  return { folder, base, changes, quantization, usage, named: { source: modelSource(written, "."), revision: null } };
+  return { folder, base, changes, quantization, usage, named: { source: modelSource(location, "."), revision: null } };
 }

@@ -1,8 +1,9 @@
 // gainchain.json: all besides the weights that a state's answers depend on, and where the state came from.
 
 import { z } from "zod";
-import type { Memory } from "../../core/memory.js";
+import { type Memory, tidied } from "../../core/memory.js";
 import type { ChainPlan } from "../../core/plan.js";
+import { CARTRIDGE_FILE, keptStateFiles } from "../../engines/checkpoint/state-files.js";
 import { evaluateSettings } from "../../evaluate/settings.js";
 import type { Recipe } from "../../recipe/schema.js";
 import { FORMAT_VERSION } from "../../store/run/run-folder.js";
@@ -34,7 +35,7 @@ const settings = z.object({
 });
 const turn = z.looseObject({ role: z.enum(["system", "user", "assistant", "tool"]), content: z.string() });
 const documents = z.array(z.object({ id: z.string(), subject: z.string(), date: z.string(), text: z.string() }));
-const memory: z.ZodType<Memory> = z.object({
+const memorySchema: z.ZodType<Memory> = z.object({
   playbook: z
     .array(z.object({ id: z.string(), section: z.string(), helpful: z.int(), harmful: z.int(), content: z.string() }))
     .optional(),
@@ -49,8 +50,8 @@ const usage = z.object({
   formatVersion: z.literal(FORMAT_VERSION, { error: "it was written by a newer gainchain. Upgrade gainchain" }),
   /** Null for a chain of another kind of task, which has no prompt for filings. */
   settings: settings.nullable(),
-  memory,
-  /** Of the base, as its run asked it. */
+  memory: memorySchema,
+  /** How its run quantised the base model. */
   quantization: z.literal("nf4").optional(),
   lineage: z.object({
     model: z.string(),
@@ -63,13 +64,24 @@ const usage = z.object({
 
 export type Usage = z.output<typeof usage>;
 
-export function usageOf(recipe: Recipe, { data, timeline }: ChainPlan, held: Memory, lineage: Usage["lineage"]): Usage {
+export function usageOf(
+  recipe: Recipe,
+  { data, timeline }: ChainPlan,
+  memory: Memory,
+  lineage: Usage["lineage"],
+): Usage {
   // New filings have no labels to find the classes in.
   const labels = targetOf(recipe.data).reads === "labels" ? data.scoring[timeline[0] ?? ""]?.labels : undefined;
-  const asked = { ...recipe, data: { ...recipe.data, maxTokens: data.maxTokens, labels } };
+  const effective = { ...recipe, data: { ...recipe.data, maxTokens: data.maxTokens, labels } };
   const { quantization } = recipe;
-  const own = recipe.data.filings ? settings.parse(asked) : null;
-  return { formatVersion: FORMAT_VERSION, settings: own, memory: held, ...(quantization && { quantization }), lineage };
+  const filingSettings = recipe.data.filings ? settings.parse(effective) : null;
+  return {
+    formatVersion: FORMAT_VERSION,
+    settings: filingSettings,
+    memory,
+    ...(quantization && { quantization }),
+    lineage,
+  };
 }
 
 export async function readUsage(path: string): Promise<Usage> {
@@ -78,4 +90,24 @@ export async function readUsage(path: string): Promise<Usage> {
   throw new InputError(
     `${path} can't be used: ${error.issues.map((issue) => `${issue.path.join(".")}: ${issue.message}`)[0]}.`,
   );
+}
+
+const TEXT_PARTS = {
+  examples: "examples",
+  documents: "documents",
+  readings: "documents for the fast weights",
+  playbook: "playbook",
+  notes: "notes",
+  instruction: "instruction",
+} satisfies Record<Exclude<keyof Memory, "readUntil">, string>;
+
+/** Names the parts of a memory that hold text. Each is training rows, or was written from them and may quote them. */
+export function textInMemory(memory: Memory = {}): string[] {
+  const nonEmpty = tidied(memory);
+  return Object.entries(TEXT_PARTS).flatMap(([part, name]) => (part in nonEmpty ? name : []));
+}
+
+/** Names the learned tensors that aren't weights, and so are lost on a tool that reads only the weights. */
+export function tensorsBesideWeights(folder: string): string[] {
+  return keptStateFiles(folder).map((file) => (file === CARTRIDGE_FILE ? "cartridge" : "carried fast weights"));
 }

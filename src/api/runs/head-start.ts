@@ -11,13 +11,13 @@ import { folderOf } from "../../hub/models.js";
 import type { Job, JobEvent } from "../../support/job.js";
 
 export interface HeadStart {
-  /** Once only. The engine's first `load` finds the model loaded, if it asks for that one. */
+  /** Gives the engine, the first time only. Its first `load` is skipped if that asks for the model already loaded. */
   take(): Promise<Engine> | undefined;
   /** Ends the kernel, unless it has been taken. */
   discard(): Promise<void>;
 }
 
-/** A download waits for its turn, since it has progress to show and the recipe may yet be refused. */
+/** Undefined if the weights must be downloaded. That is left for later, since the recipe may yet be refused. */
 async function loadableNow(model: PlannedModel, job: Job): Promise<{ folder: string; loading: Loading } | undefined> {
   const folder = await folderOf(model, job, false);
   const has = (file: string): boolean => existsSync(join(folder, file));
@@ -25,22 +25,22 @@ async function loadableNow(model: PlannedModel, job: Job): Promise<{ folder: str
   return hasWeights ? { folder, loading: await loadingOf(folder, job, model) } : undefined;
 }
 
-/** Its messages and its errors wait for `take`, so that they come where they would without a head start. */
+/** The engine's messages and errors are held until `take`, so that they come where they would without a head start. */
 export function headStart(model: PlannedModel, open: (job: Job) => Promise<Engine>, job: Job): HeadStart {
   const discarded = new AbortController();
-  let held: JobEvent[] | undefined = [];
-  const early: Job = {
+  let heldEvents: JobEvent[] | undefined = [];
+  const earlyJob: Job = {
     signal: AbortSignal.any([job.signal, discarded.signal]),
     emit(event) {
-      if (!held) job.emit(event);
-      else if (event.type !== "progress") held.push(event);
+      if (!heldEvents) job.emit(event);
+      else if (event.type !== "progress") heldEvents.push(event);
     },
   };
 
-  const opening = open(early);
-  const locating = loadableNow(model, early);
+  const opening = open(earlyJob);
+  const locating = loadableNow(model, earlyJob);
   const loading = Promise.all([opening, locating]).then(
-    ([engine, found]) => found && engine.load(found.folder, { ...early, ...found.loading }),
+    ([engine, local]) => local && engine.load(local.folder, { ...earlyJob, ...local.loading }),
   );
   const settled = Promise.allSettled([opening, locating, loading]);
 
@@ -60,13 +60,13 @@ export function headStart(model: PlannedModel, open: (job: Job) => Promise<Engin
 
   return {
     take() {
-      if (!held) return undefined;
-      for (const event of held) job.emit(event);
-      held = undefined;
+      if (!heldEvents) return undefined;
+      for (const event of heldEvents) job.emit(event);
+      heldEvents = undefined;
       return withModelLoaded();
     },
     async discard() {
-      if (!held) return;
+      if (!heldEvents) return;
       discarded.abort();
       const [opened] = await settled;
       if (opened.status === "fulfilled") await opened.value.close();

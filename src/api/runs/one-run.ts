@@ -60,7 +60,7 @@ function startEngine(folder: RunFolder, { engine }: Recipe, options: ResumeOptio
   return (options.openEngine ?? openEngine)(engine, job, folder.kernelLog);
 }
 
-async function carryOut(
+async function executePlan(
   folder: RunFolder,
   planned: RunRecord<Recipe> & { plan: ChainPlan },
   attempt: Attempt,
@@ -78,10 +78,9 @@ async function carryOut(
     const engine = await (attempt.early?.take() ?? startEngine(folder, recipe, attempt, job));
     const { versions, ...device } = engine.info;
     const hardware = { ...device, cpu: cpus()[0]?.model ?? "unknown" };
-    job.emit({
-      type: "info",
-      message: `Computing on ${device.device === "cuda" ? (device.gpus[0]?.name ?? "a GPU") : "the CPU"} in ${device.precision}${device.processes > 1 ? `, with ${device.processes} processes` : ""}`,
-    });
+    const deviceName = device.device === "cuda" ? (device.gpus[0]?.name ?? "a GPU") : "the CPU";
+    const processes = device.processes > 1 ? `, with ${device.processes} processes` : "";
+    job.emit({ type: "info", message: `Computing on ${deviceName} in ${device.precision}${processes}` });
     record = { ...record, versions: { ...controllerVersions(), ...versions }, hardware };
     await writeRunRecord(folder, record).catch(async (error) => {
       await engine.close();
@@ -114,14 +113,14 @@ async function carryOut(
     await runChain(context, liveReport)
       .finally(() => session.close())
       .catch(async (error) => {
-        // The chain's error is the one to tell, and may be that the disk is full.
+        // The chain's error is the one to throw. If it is a full disk, this write fails too.
         await recordTime().catch(() => {});
         throw error;
       });
     await recordTime();
     const report = await liveReport.finish();
     tracking.verdict(report.gain);
-    // Here, since the tasks of a Slurm array have no process above them to do it.
+    // Each run reports on its sweep, since the tasks of a Slurm array have no process above them to do that.
     if (sweep) await reportSweep(sweep, job);
     return report;
   } finally {
@@ -129,19 +128,19 @@ async function carryOut(
   }
 }
 
-function plannerFor(given: GivenCheckpoints | undefined) {
-  return given ? planCheckpoints(given) : planChain;
+function plannerFor(external: GivenCheckpoints | undefined) {
+  return external ? planCheckpoints(external) : planChain;
 }
 
 /** One run of a sweep may read what another wrote. */
 async function protectInputs(
   folder: RunFolder,
   recipe: Recipe,
-  given: GivenCheckpoints | undefined,
+  external: GivenCheckpoints | undefined,
   job: Job,
 ): Promise<void> {
   const others = (await sweepAbove(folder))?.record.runs.map((member) => member.recipe as Recipe) ?? [];
-  folder.protect(await filesReadBy([recipe, ...others], given?.checkpoints ?? [], job));
+  folder.protect(await filesReadBy([recipe, ...others], external?.checkpoints ?? [], job));
 }
 
 /** An engine in this process would hold up the data, and Python isn't installed for a recipe that may yet be refused. */
@@ -163,46 +162,46 @@ async function checkFp8Again(draft: Draft, plan: ChainPlan, job: Job): Promise<v
 export async function startRun(
   folder: RunFolder,
   draft: Draft,
-  given: GivenCheckpoints | undefined,
+  external: GivenCheckpoints | undefined,
   options: ResumeOptions,
   job: Job<ChainEvent>,
 ): Promise<Report> {
   const { recipe, problems, keptDefaults } = draft;
-  const planner = plannerFor(given);
+  const planner = plannerFor(external);
   const attempt: Attempt = { ...options, startedAt: performance.now() };
   // This finds the rest of the problems and throws them all, without making a folder for a run that can't start.
   if (problems.any) await withScratchFolder((scratch) => planner(draft, scratch, [], job));
   const existed = { root: existsSync(folder.root), lock: existsSync(folder.lock) };
-  await protectInputs(folder, recipe, given, job);
+  await protectInputs(folder, recipe, external, job);
 
-  return withRunLock(folder, job, async (held) => {
-    const job = { ...held, codeHistory: await readCodeHistory(folder) };
+  return withRunLock(folder, job, async (lockedJob) => {
+    const job = { ...lockedJob, codeHistory: await readCodeHistory(folder) };
     const old = await readRunRecord<Recipe>(folder);
-    const first = {
+    const firstRecord = {
       formatVersion: FORMAT_VERSION,
       recipe,
       keptDefaults,
-      given,
+      given: external,
       plan: null,
       versions: controllerVersions(),
       hardware: null,
     };
     // Written before the data is, so that a run stopped while preparing can be resumed from its folder.
-    if (!old?.plan) await writeRunRecord(folder, first);
+    if (!old?.plan) await writeRunRecord(folder, firstRecord);
     async function beforeData(stateless: PlannedModel): Promise<void> {
       // Only a new run is sure to have something to compute.
       if (old?.plan || existsSync(folder.phases) || !(await canStartEarly(recipe, job))) return;
       attempt.early = headStart(stateless, (early) => startEngine(folder, recipe, options, early), job);
     }
-    const change = { draft: { ...draft, beforeData }, planner, given, replace: options.replace ?? false };
+    const change = { draft: { ...draft, beforeData }, planner, given: external, replace: options.replace ?? false };
     try {
-      const record = await adopt(folder, old ?? first, change, job).catch(async (error) => {
-        // First, since a kernel that fails writes its log into the folder.
+      const record = await adopt(folder, old ?? firstRecord, change, job).catch(async (error) => {
+        // Discarded first, since a kernel that fails writes its log into the folder.
         await attempt.early?.discard();
         if (error instanceof InputError && !old && !existsSync(folder.phases)) await abandon(folder, existed);
         throw error;
       });
-      return await carryOut(folder, record, attempt, job);
+      return await executePlan(folder, record, attempt, job);
     } finally {
       await attempt.early?.discard();
     }
@@ -212,12 +211,12 @@ export async function startRun(
 export async function resumeRun(folder: RunFolder, options: ResumeOptions, job: Job<ChainEvent>): Promise<Report> {
   const attempt: Attempt = { ...options, startedAt: performance.now() };
   await requireRunRecord(folder);
-  return withRunLock(folder, job, async (held) => {
-    const job = { ...held, codeHistory: await readCodeHistory(folder) };
+  return withRunLock(folder, job, async (lockedJob) => {
+    const job = { ...lockedJob, codeHistory: await readCodeHistory(folder) };
     const old = await requireRunRecord<Recipe>(folder);
-    const { plan, given } = old;
+    const { plan, given: external } = old;
     const draft = await readRecipe(old.recipe, options.set, old.keptDefaults);
-    await protectInputs(folder, draft.recipe, given, job);
+    await protectInputs(folder, draft.recipe, external, job);
     const damage = plan && (await damageToData(folder, plan, job));
     if (damage) job.emit({ type: "warning", message: `${damage}. Preparing the data again.` });
     const keepsPlan = (options.set ?? []).every((change) =>
@@ -227,9 +226,9 @@ export async function resumeRun(folder: RunFolder, options: ResumeOptions, job: 
       await checkFp8Again(draft, plan, job);
       const record = { ...old, recipe: draft.recipe, plan };
       await writeRunRecord(folder, record);
-      return carryOut(folder, record, attempt, job);
+      return executePlan(folder, record, attempt, job);
     }
-    const change = { draft, planner: plannerFor(given), given, replace: options.replace ?? false };
-    return carryOut(folder, await adopt(folder, old, change, job), attempt, job);
+    const change = { draft, planner: plannerFor(external), given: external, replace: options.replace ?? false };
+    return executePlan(folder, await adopt(folder, old, change, job), attempt, job);
   });
 }

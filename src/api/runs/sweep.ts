@@ -17,7 +17,7 @@ import { counted } from "../../support/words.js";
 import { type ResumeOptions, resumeRun, startRun } from "./one-run.js";
 
 /** Checks every run before any starts, and then records them. */
-export async function enlist(
+export async function recordSweep(
   folder: SweepFolder,
   members: MemberDraft[],
   replace: boolean | undefined,
@@ -45,7 +45,7 @@ export async function enlist(
 }
 
 /** One variant's failure, such as a learning rate that diverges, doesn't hold up the rest. */
-async function inTurn(
+async function runInTurn(
   { folder, record }: Sweep,
   job: Job<ChainEvent>,
   runOne: (member: Member, position: number) => Promise<unknown>,
@@ -73,8 +73,8 @@ export async function startSweep(
   options: ResumeOptions,
   job: Job<ChainEvent>,
 ): Promise<Report> {
-  const { record } = await enlist(folder, members, options.replace, job);
-  return inTurn({ folder, record }, job, (member, position) =>
+  const { record } = await recordSweep(folder, members, options.replace, job);
+  return runInTurn({ folder, record }, job, (member, position) =>
     startRun(folder.run(member), at(members, position).draft, undefined, options, job),
   );
 }
@@ -93,9 +93,9 @@ export async function resumeSweep(
   if (!isSame) return startSweep(folder, members, options, job);
   const runs = members.map(({ folder, variant, draft }) => ({ folder, variant, recipe: draft.recipe }));
   await folder.write({ ...record, runs });
-  return inTurn({ folder, record: { ...record, runs } }, job, async (member, position) => {
-    const own = await readRunRecord(folder.run(member));
-    return own && followsSweep(own.recipe, member)
+  return runInTurn({ folder, record: { ...record, runs } }, job, async (member, position) => {
+    const runRecord = await readRunRecord(folder.run(member));
+    return runRecord && followsSweep(runRecord.recipe, member)
       ? resumeRun(folder.run(member), options, job)
       : startRun(folder.run(member), at(members, position).draft, undefined, options, job);
   });
