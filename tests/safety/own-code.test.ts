@@ -77,6 +77,14 @@ test("a step that hangs is given up, and the run goes on from the step before", 
   expect(fingerprint(out)).toEqual(fingerprint(chain.out));
 });
 
+test("what a step samples through the engine is returned to it, and counted", async () => {
+  const step = `const params = { samples: 2, maxNewTokens: 4, temperature: 1, topP: 1, stopTokens: [], given: [[5]] };
+    const [{ samples, given }] = await turn.engine.sample([{ tokens: Int32Array.of(3, 4, 5), seed: 1 }], params);
+    return { counts: { sampled: samples.flat().length, scored: given.length } };`;
+  const { steps } = await finishRun(withMethod(step, { steps: 1 }));
+  expect(steps).toMatchObject([{ tokens: 11, counts: { sampled: 8, scored: 1 } }]);
+});
+
 test("the time that the model takes isn't held against a step", async () => {
   const chain = withMethod("await turn.attempt(turn.batch);", { steps: 2 });
   let isSlow = false;
