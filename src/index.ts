@@ -1,11 +1,10 @@
-export type { Forecast } from "./api/deploy/forecast.js";
 export { type Diagnosis, doctor } from "./api/doctor.js";
 export { type Downloaded, type DownloadOptions, download } from "./api/download.js";
 export { type Exported, type ExportOptions, exportModel } from "./api/export.js";
 export { type Filing, type FilingsOptions, type FilingsResult, filings } from "./api/filings.js";
 export { type ForkOptions, fork } from "./api/fork.js";
 export { type PlanOptions, type Preview, plan } from "./api/plan.js";
-export { type PredictEvent, type PredictOptions, predict } from "./api/predict.js";
+export { type Forecast, type PredictEvent, type PredictOptions, predict } from "./api/predict.js";
 export { type PrepareOptions, prepare } from "./api/prepare.js";
 export { type Pushed, type PushOptions, push } from "./api/push.js";
 export { type ReportOptions, report } from "./api/report.js";

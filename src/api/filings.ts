@@ -50,15 +50,8 @@ export interface FilingsResult<Label extends string = Direction> {
   skipped: string[];
 }
 
-function filingOf<Label extends string>({
-  outcome,
-  body,
-  textKeys: _,
-  path,
-  items,
-  pointers = [],
-  ...facts
-}: Surveyed): Filing<Label> {
+function filingOf<Label extends string>(surveyed: Surveyed): Filing<Label> {
+  const { outcome, body, textKeys: _, path, items, pointers = [], ...facts } = surveyed;
   return {
     ...facts,
     return: outcome?.return ?? null,

@@ -3,15 +3,15 @@
 import { existsSync } from "node:fs";
 import { sep } from "node:path";
 import type { ChainEvent } from "../chain/context.js";
-import { type ChainPlan, isTrained, ownsCheckpoint, pinnedModels } from "../core/plan.js";
+import { type ChainPlan, ownsCheckpoint, pinnedModels } from "../core/plan.js";
 import { checkKeeps, forkedDraft } from "../recipe/fork.js";
 import { dryPlan } from "../recipe/plan/dry-plan.js";
 import { type RecipeSource, readRecipe, readRecipes } from "../recipe/read.js";
 import type { Recipe } from "../recipe/schema.js";
 import { keepCodeHistory, readCodeHistory } from "../store/run/code-history.js";
 import { copyPhases } from "../store/run/fork.js";
-import { controllerVersions, finishedRecord, requireRunRecord, writeRunRecord } from "../store/run/records.js";
-import { FORMAT_VERSION, RunFolder } from "../store/run/run-folder.js";
+import { finishedPhases, newRunRecord, requireRunRecord, writeRunRecord } from "../store/run/records.js";
+import { RunFolder } from "../store/run/run-folder.js";
 import { withRunLock } from "../store/run/run-lock.js";
 import { InputError } from "../support/errors.js";
 import { eventsOf } from "../support/job.js";
@@ -29,17 +29,14 @@ export interface ForkOptions extends Omit<ResumeOptions, "replace"> {
 
 /** The names of the phases up to `last`, which must be finished, and whose weights must not have been pruned. */
 async function keptPhases(run: RunFolder, plan: ChainPlan | null, last: string): Promise<string[]> {
-  const finished: string[] = [];
-  const pruned: boolean[] = [];
-  for (const phase of plan?.phases ?? []) {
-    const record = isTrained(phase) && (await finishedRecord(run.training(phase.name), phase.training));
-    if (!record) break;
-    finished.push(phase.name);
-    pruned.push(ownsCheckpoint(phase, record) ? record.pruned : Boolean(pruned.at(-1)));
-  }
-  const index = finished.indexOf(last);
-  if (index >= 0 && !pruned[index]) return finished.slice(0, index + 1);
-  const usable = finished.filter((_, position) => !pruned[position]).join(", ");
+  const finished = await finishedPhases(run, plan);
+  const names = finished.map(({ planned }) => planned.name);
+  // A phase that changed no weights hands on an earlier phase's checkpoint.
+  const isPruned = (position: number) =>
+    finished.slice(0, position + 1).findLast(({ planned, record }) => ownsCheckpoint(planned, record))?.record.pruned;
+  const index = names.indexOf(last);
+  if (index >= 0 && !isPruned(index)) return names.slice(0, index + 1);
+  const usable = names.filter((_, position) => !isPruned(position)).join(", ");
   const why =
     index < 0 ? `${run.root} has no finished phase ${last}` : `The checkpoint of ${last} was pruned (checkpoints.keep)`;
   throw new InputError(`${why}. ${usable ? `It can be forked from ${usable}.` : "No phase of it can be forked from."}`);
@@ -64,18 +61,11 @@ export function fork(path: string, { phase, out, recipe, ...options }: ForkOptio
     job.emit({ type: "info", message: `Keeping ${kept.join(", ")} as ${run.root} has them` });
     await withRunLock(folder, job, async () => {
       await copyPhases(run, folder, kept, job);
-      // The record includes the plan, which pins the models at the commits that the run used.
-      const record = {
-        formatVersion: FORMAT_VERSION,
-        recipe: draft.recipe,
-        keptDefaults: old.keptDefaults,
-        plan,
-        versions: controllerVersions(),
-        hardware: old.hardware,
-      };
       if (existsSync(folder.record)) return;
       await keepCodeHistory(folder, codeHistory);
-      await writeRunRecord(folder, record);
+      const record = newRunRecord({ recipe: draft.recipe, keptDefaults: old.keptDefaults });
+      // The plan pins the models at the commits that the run used.
+      await writeRunRecord(folder, { ...record, plan, hardware: old.hardware });
     });
     return startRun(folder, draft, undefined, options, job);
   });

@@ -70,15 +70,8 @@ export async function previewsOf(recipes: Recipe[], plans: ChainPlan[], job: Job
     const fits = recipe.engine.kind === "torch" ? fitPhases(planned, config, device, recipe.engine, overhead) : [];
     const warnings = [...planned.warnings, ...deviceWarnings, ...fitWarnings(planned, fits, config, device)];
     const diskBytes = diskNeeded(planned.phases, recipe);
-    previews.push({
-      recipe,
-      ...(withUpShares(planned) as Plan),
-      warnings,
-      diskBytes,
-      device,
-      fits,
-      power: powerOf(planned, variants),
-    });
+    const power = powerOf(planned, variants);
+    previews.push({ recipe, ...(withUpShares(planned) as Plan), warnings, diskBytes, device, fits, power });
   }
   for (const message of uniq(previews.flatMap(({ warnings }) => warnings))) job.emit({ type: "warning", message });
   return previews;

@@ -1,18 +1,30 @@
 // A trained state's answers about new filings.
 
-import { type OpenEngine, withModel } from "../engines/open.js";
-import type { EngineSettings } from "../engines/settings.js";
+import { ChatTokenizer } from "../core/chat/tokenizer.js";
+import { leadOf, tokensAdded } from "../core/memory.js";
+import { DEFAULT_MAX_TOKENS, promptTokens, type Reader } from "../core/rows.js";
+import { type ForecastChances, forecastChances } from "../core/up-fields.js";
+import { readModelConfig } from "../engines/checkpoint/model-config.js";
+import type { Sampler } from "../engines/contract.js";
+import { type EngineOptions, withModel } from "../engines/open.js";
+import { answer, answerSettingsOf } from "../evaluate/answer.js";
+import { ofLabel } from "../gain/labels.js";
+import type { Prediction } from "../gain/prediction.js";
 import { type RecipeSource, readRecipe } from "../recipe/read.js";
+import { checkUserTemplate } from "../recipe/user-template.js";
 import { InputError } from "../support/errors.js";
 import { type Events, eventsOf, type Job, type JobOptions, meter } from "../support/job.js";
+import { type Facts, factsOf } from "../tasks/filings/filing.js";
 import { SPLIT, UNLABELLED, UNTRADABLE } from "../tasks/filings/outcome.js";
 import { checkPrompt, classesFor } from "../tasks/filings/prepare/checks.js";
 import { warningsOf } from "../tasks/filings/prepare/collect.js";
+import { filingScoring, LineMaker } from "../tasks/filings/prepare/lines.js";
 import { promptOfTarget } from "../tasks/filings/prepare/prompt.js";
 import { type Surveyed, survey } from "../tasks/filings/read/survey.js";
 import type { DataSettings } from "../tasks/filings/settings.js";
 import { targetOf } from "../tasks/filings/targets.js";
-import { type Forecast, forecaster } from "./deploy/forecast.js";
+import { predictionsOf } from "../tasks/scoring/predictions.js";
+import { judgeOf } from "../tasks/scoring/scorer.js";
 import { openSource, type Source, type SourceOptions } from "./deploy/source.js";
 
 /** Enough for short filings to share a pass, and few enough that answers come as they are ready. */
@@ -20,16 +32,24 @@ const BATCH_SIZE = 16;
 /** The reasons for dropping a filing from training that don't stop it being asked about. */
 const HARMLESS_DROPS = [null, UNLABELLED, UNTRADABLE, SPLIT, "no filing date"];
 
-export interface PredictOptions extends JobOptions, SourceOptions {
+export interface PredictOptions extends JobOptions, SourceOptions, EngineOptions {
   /** Tables of dates and tickers. */
   index?: string[];
   /** Gives the prompt and data settings, in place of those that the state was trained with. */
   recipe?: RecipeSource;
   /** Changes to those settings, each as `key.path=value`. */
   set?: string[];
-  /** By default onnx for an export, and else torch. */
-  engine?: Partial<EngineSettings>;
-  openEngine?: OpenEngine;
+}
+
+export interface Forecast extends Facts, ForecastChances {
+  id: string;
+  /** Its answer or, where none could be parsed, the likeliest label. */
+  label: string;
+  /** Of that label, given that the answer begins with one. */
+  probability: number;
+  parsed: boolean;
+  output: string;
+  file: string;
 }
 
 export type PredictEvent = { type: "forecast"; forecast: Forecast };
@@ -78,6 +98,59 @@ async function filingsToAsk(data: DataSettings, paths: string[], job: Job): Prom
   const filings = surveyed.filings.filter(isAsked);
   if (filings.length === 0) throw new InputError(`There is no filing to predict for in ${paths.join(", ")}.`);
   return filings;
+}
+
+function forecastOf(filing: Surveyed, { answer, likelier, probabilities = {}, output }: Prediction): Forecast {
+  const label = answer ?? String(likelier);
+  const chances = { probability: ofLabel(probabilities, label), ...forecastChances(probabilities) };
+  return { ...factsOf(filing), label, ...chances, parsed: answer !== null, output, file: filing.path };
+}
+
+/** Asks a state about filings just as its run asked. */
+async function forecaster(
+  { folder, usage, template }: Source,
+  { data, prompt, evaluate, seed, classes }: Awaited<ReturnType<typeof settingsFor>>,
+  job: Job,
+): Promise<(filings: Surveyed[], engine: Sampler) => Promise<Forecast[]>> {
+  const tokenizer = await ChatTokenizer.open(folder, folder, prompt.template ?? template);
+  await checkUserTemplate(tokenizer);
+  const memory = usage?.memory ?? {};
+  const { context, prefix } = await readModelConfig(folder);
+  const room = context - prefix - (await tokensAdded(memory, tokenizer));
+  const maxTokens = Math.min(data.maxTokens ?? DEFAULT_MAX_TOKENS, room);
+  const scoring = await filingScoring(data, classes, tokenizer);
+  const judge = await judgeOf(scoring, job);
+  const maker = new LineMaker({ ...data, maxTokens }, prompt, scoring, tokenizer, "");
+  const sampling = answerSettingsOf(evaluate, seed, scoring);
+  const call = { fastWeights: evaluate.fastWeights };
+
+  return async (filings, engine) => {
+    const asked = await Promise.all(
+      filings.map(async (filing) => {
+        const chats = await maker.chats({ ...filing, filingDate: filing.filingDate ?? "unknown", label: "" }, false);
+        return { filing, lines: chats.map(({ value }) => value) };
+      }),
+    );
+    const policy = { engine, tokenizer, memory, job };
+    const questions = await Promise.all(
+      asked.flatMap(({ filing, lines }) =>
+        lines.map(async (line) => ({
+          id: line.id,
+          episode: { prompt: (reader: Reader) => promptTokens(line, reader) },
+          lead: await leadOf({ ...line, filingDate: filing.filingDate ?? undefined }, memory, tokenizer),
+        })),
+      ),
+    );
+    const answers = await answer(policy, questions, sampling, call);
+    const forecasts: Forecast[] = [];
+    // Matched by position, since a labelled filing and an unlabelled one may share an id.
+    for (const { filing, lines } of asked) {
+      const filingAnswers = answers.splice(0, lines.length);
+      const predictions = await predictionsOf(lines, filingAnswers, scoring, "", "stateful", judge);
+      forecasts.push(...predictions.map((prediction) => forecastOf(filing, prediction)));
+    }
+    return forecasts;
+  };
 }
 
 /** Yields each filing's forecast as it is ready. The filings need no labels, and any that they have are ignored. */

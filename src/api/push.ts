@@ -77,12 +77,8 @@ export function push(source: string, repository: string, options: PushOptions = 
     const paths = modelFiles.map((file) => [file, { path: join(folder, file) }] as const);
     const base = isAdapter(folder) ? await readBaseReference(folder) : undefined;
     const { ttt } = await readModelConfig(folder);
-    const card = modelCard(
-      repository,
-      usage,
-      { ttt, base, withheld, beside: tensorsBesideWeights(folder) },
-      origin && (await gainUpTo(origin)),
-    );
+    const gain = origin && (await gainUpTo(origin));
+    const card = modelCard(repository, usage, { ttt, base, withheld, beside: tensorsBesideWeights(folder) }, gain);
     const files = {
       ...Object.fromEntries(paths),
       ...(await handOverFiles(folder, template)),

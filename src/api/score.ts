@@ -4,8 +4,7 @@ import { TextTokenizer } from "../core/chat/tokenizer.js";
 import { isAdapter } from "../engines/checkpoint/files.js";
 import { readModelConfig } from "../engines/checkpoint/model-config.js";
 import { withOomRetry } from "../engines/memory/oom-retry.js";
-import { type OpenEngine, withModel } from "../engines/open.js";
-import type { EngineSettings } from "../engines/settings.js";
+import { type EngineOptions, withModel } from "../engines/open.js";
 import { InputError } from "../support/errors.js";
 import { type Events, eventsOf, type JobOptions, meter } from "../support/job.js";
 import { at } from "../support/lists.js";
@@ -13,12 +12,9 @@ import { resolveFrom } from "../support/places.js";
 import { count, counted } from "../support/words.js";
 import { openCheckpoint, openSource, type SourceOptions } from "./deploy/source.js";
 
-export interface ScoreOptions extends JobOptions, SourceOptions {
+export interface ScoreOptions extends JobOptions, SourceOptions, EngineOptions {
   /** On by default. */
   fastWeights?: boolean;
-  /** By default onnx for an export, and else torch. */
-  engine?: Partial<EngineSettings>;
-  openEngine?: OpenEngine;
 }
 
 export interface Scores {

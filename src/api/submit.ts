@@ -11,20 +11,17 @@ import { RunBusyError } from "../store/run/run-lock.js";
 import { jobOf, submitJob, writeJobRecipe } from "../store/run/slurm-files.js";
 import { SweepFolder } from "../store/run/sweep.js";
 import { GainchainError, InputError } from "../support/errors.js";
-import { type Events, eventsOf, type Job, type JobOptions } from "../support/job.js";
+import { type Events, eventsOf, type Job } from "../support/job.js";
 import { packageFolder } from "../support/places.js";
 import { shown } from "../support/words.js";
 import { previewsOf } from "./plan.js";
+import type { RunOptions } from "./run.js";
 import { recordSweep } from "./runs/sweep.js";
 
 /** Slurm may send its signal up to a minute early. */
 const SLACK_SECONDS = 60;
 
-export interface SubmitOptions extends JobOptions {
-  /** The run folder. By default `checkpoints/<name>`. */
-  out?: string;
-  set?: string[];
-  replace?: boolean;
+export interface SubmitOptions extends Omit<RunOptions, "openEngine"> {
   /** Only makes the script: nothing is written or submitted, and neither the model nor the filings are looked at. */
   dryRun?: boolean;
 }
@@ -92,15 +89,9 @@ export function submit(source: RecipeSource, options: SubmitOptions = {}): Event
     // The tasks of an array all get the same share of the cluster.
     const largest = (key: "nodes" | "gpus"): number => Math.max(...recipes.map(({ slurm }) => slurm[key]));
     const { name, slurm } = draft.recipe;
-    const request = {
-      ...slurm,
-      nodes: largest("nodes"),
-      gpus: largest("gpus"),
-      processes: Math.max(...recipes.map(({ engine }) => engine.processes)),
-      name,
-      log: folder.slurm.log,
-      commands,
-    };
+    const processes = Math.max(...recipes.map(({ engine }) => engine.processes));
+    const resources = { nodes: largest("nodes"), gpus: largest("gpus"), processes };
+    const request = { ...slurm, ...resources, name, log: folder.slurm.log, commands };
     const script = jobScript(request);
     if (options.dryRun) {
       for (const { problems } of runs.map((run) => run.draft)) if (problems.any) throw problems.error();

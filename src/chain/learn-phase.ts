@@ -64,13 +64,8 @@ export async function learnPhase(
     await wholes.add(phase, work, record);
     return record;
   };
-  const chained = {
-    label: name,
-    training: phase.training,
-    folder: context.folder.training(name),
-    parent,
-    observed: phase,
-  };
+  const { folder } = context;
+  const chained = { label: name, training: phase.training, folder: folder.training(name), parent, observed: phase };
   const record = await learn(chained);
   const trained = stateOfRecord(chained, record);
 
@@ -78,7 +73,7 @@ export async function learnPhase(
     // A phase that starts from the base model is its own reset.
     const training = trainingsOf(phase).find((planned) => planned.reset)?.training;
     if (!training) return trained;
-    const alone = { label: `${name} (reset)`, training, folder: context.folder.training(name, true), parent: base };
+    const alone = { label: `${name} (reset)`, training, folder: folder.training(name, true), parent: base };
     return stateOfRecord(alone, await learn(alone));
   });
   const trials = trialsOf(phase.training);

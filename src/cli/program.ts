@@ -19,8 +19,8 @@ const COMMANDS = Object.entries<() => Promise<(command: Command, shell: Shell) =
   submit: async () => (await import("./commands/run.js")).defineSubmit,
   status: async () => (await import("./commands/status.js")).defineStatus,
   report: async () => (await import("./commands/report.js")).defineReport,
-  score: async () => (await import("./commands/score.js")).defineScore,
-  predict: async () => (await import("./commands/predict.js")).definePredict,
+  score: async () => (await import("./commands/deploy.js")).defineScore,
+  predict: async () => (await import("./commands/deploy.js")).definePredict,
   serve: async () => (await import("./commands/serve.js")).defineServe,
   export: async () => (await import("./commands/deploy.js")).defineExport,
   push: async () => (await import("./commands/deploy.js")).definePush,
@@ -53,6 +53,8 @@ export async function main(args: string[], signal: AbortSignal): Promise<number>
     .version(packageVersion)
     .showHelpAfterError("(add --help for usage)")
     .configureOutput({ writeOut: (text) => shell.output.write(text) })
+    // Each command's options then hold the signal, as the library's functions take it.
+    .hook("preAction", (_, command) => void command.setOptionValue("signal", signal))
     .exitOverride();
   // Help and a misspelt command need all the commands.
   const requested = COMMANDS.filter(([name]) => name === args[0]);

@@ -33,10 +33,16 @@ export async function openInferenceEngine(
 /** Opens an engine that trains, which the onnx engine doesn't. */
 export const openEngine: OpenEngine = async (...args) => trainable(await openInferenceEngine(...args));
 
-/** For one piece of work outside a chain. The engine is by default onnx for an export, and else torch. */
+export interface EngineOptions {
+  /** By default onnx for an export, and else torch. */
+  engine?: Partial<EngineSettings>;
+  openEngine?: OpenEngine;
+}
+
+/** For one piece of work outside a chain. */
 export async function withModel<Result>(
   model: string | OpenedCheckpoint,
-  options: { engine?: Partial<EngineSettings>; openEngine?: OpenEngine },
+  options: EngineOptions,
   job: Job,
   work: (engine: InferenceEngine) => Promise<Result>,
 ): Promise<Result> {

@@ -3,7 +3,7 @@
 import { chunk, mean, pick, sumBy } from "es-toolkit";
 import { type Policy, rollout, type Sampling } from "../core/generate/rollout.js";
 import { leadOf } from "../core/memory.js";
-import { DEFAULT_NEW_TOKENS, type Reader, type TokenRow, targetsOf } from "../core/rows.js";
+import { DEFAULT_NEW_TOKENS, type Reader, targetsOf } from "../core/rows.js";
 import { type Scoring, spellings } from "../core/scoring.js";
 import type { Answer, Case, Episode, PreparedTask } from "../core/task.js";
 import {
@@ -15,7 +15,6 @@ import {
   tokensRead,
 } from "../engines/contract.js";
 import { withOomRetry } from "../engines/memory/oom-retry.js";
-import type { Job } from "../support/job.js";
 import { at } from "../support/lists.js";
 import { seedFrom } from "../support/random.js";
 import type { EvaluateSettings } from "./settings.js";
@@ -28,7 +27,7 @@ const SENTENCE_TOKENS = 48;
 /** A schema dictates the white space, and hurries a reply through the last quarter of its tokens. */
 const ROOM_WITH_SCHEMA = 2;
 /** The most that one call answers, for each process. */
-export const BLOCK = { rows: 64, tokens: 16_384 };
+const BLOCK = { rows: 64, tokens: 16_384 };
 
 /** All that decides an answer, besides the model and the prompt. */
 export interface AnswerSettings extends Required<Sampling> {
@@ -48,6 +47,11 @@ export function answerSettingsOf(
   const maxNewTokens = Math.max(settings.maxNewTokens, needed);
   const labelSpellings = (labels ?? []).map((label) => (scorer === "choice" ? [label] : spellings(label)));
   return { samples, maxNewTokens, temperature, topP, seed, labels: labelSpellings, ...(schema && { schema }) };
+}
+
+/** Null for a set that is scored by loss. */
+export function samplingFor(scoring: Scoring, { evaluate, seed }: { evaluate: EvaluateSettings; seed: number }) {
+  return scoring.scorer === "loss" ? null : answerSettingsOf(evaluate, seed, scoring);
 }
 
 function requireFinite(answered: Answer): Answer {
@@ -73,23 +77,23 @@ export async function answer(
   );
 }
 
-/** Each question's loss per target token, and also for each run of `positionTokens` targets. */
-export async function measureLoss(
-  { engine, job }: { engine: Scorer; job: Job },
-  questions: { id: string; rows: TokenRow[] }[],
-  options: CallOptions & Switches,
-  positionTokens?: number,
+/** Samples the answers or, with no `sampling`, measures the loss per target token, and for each `positionTokens` of them. */
+export async function answerBlock(
+  policy: Policy & { engine: Scorer },
+  questions: Awaited<ReturnType<typeof asQuestion>>[],
+  sampling: AnswerSettings | null,
+  { positionTokens, ...options }: CallOptions & Switches & { positionTokens?: number },
 ): Promise<Answer[]> {
+  if (sampling) return answer(policy, questions, sampling, options);
+  const { engine, job } = policy;
   const scored = questions.flatMap(({ rows }) =>
     rows.map((row) => {
       const indexes = Int32Array.from(targetsOf(row));
-      return {
-        ...pick(row, ["tokens", "earlier", "fresh"]),
-        targets: {
-          positions: indexes.map((index) => index - 1),
-          tokens: indexes.map((index) => at(row.tokens, index)),
-        },
+      const targets = {
+        positions: indexes.map((index) => index - 1),
+        tokens: indexes.map((index) => at(row.tokens, index)),
       };
+      return { ...pick(row, ["tokens", "earlier", "fresh"]), targets };
     }),
   );
   const scores = await withOomRetry(engine, job, () => engine.score(scored, { ...options, signal: job.signal }));
@@ -128,7 +132,7 @@ function commonPrefixLength(first: Int32Array, second: Int32Array): number {
 export async function* blocks<Row extends { tokens: number; opening: Int32Array }>(
   rows: AsyncIterable<Row>,
   processes: number,
-): AsyncGenerator<Row[]> {
+): AsyncGenerator<Row[], void> {
   let block: Row[] = [];
   let tokens = 0;
   for await (const row of rows) {

@@ -22,16 +22,12 @@ interface LiveLearner {
 }
 
 /** Called before the first step and after each, with every step's batch. It may ask the engine, but changes nothing. */
-export type Observer = (learner: LiveLearner, batches: Example[][]) => Promise<void>;
+type Observer = (learner: LiveLearner, batches: Example[][]) => Promise<void>;
 
 /** A state that exists only in the engine and the learner. `moment` identifies both its weights and its memory. */
 export function transientState(label: string, training: Training, moment: string): State {
-  const checkpoint = {
-    digest: `${training.id} ${moment}`,
-    ttt: training.identity.setup.ttt,
-    locate: null,
-    isFromRun: true,
-  };
+  const { ttt } = training.identity.setup;
+  const checkpoint = { digest: `${training.id} ${moment}`, ttt, locate: null, isFromRun: true };
   return { label: `${label} ${moment}`, checkpoint, memory: {} };
 }
 

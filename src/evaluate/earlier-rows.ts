@@ -8,9 +8,8 @@ import type { Scoring } from "../core/scoring.js";
 import type { Case, CaseSet, PreparedTask } from "../core/task.js";
 import { summaryEntry } from "../core/up-fields.js";
 import { storedResult } from "../store/run/results.js";
-import type { RunFolder } from "../store/run/run-folder.js";
 import { digest } from "../support/files/hash.js";
-import type { Job } from "../support/job.js";
+import type { EvaluationContext } from "./context.js";
 
 /** A set as it was before an edit. */
 export interface SetVersion {
@@ -20,10 +19,7 @@ export interface SetVersion {
   rows: string[];
 }
 
-interface RunContext {
-  folder: RunFolder;
-  job: Job;
-}
+type RunContext = Pick<EvaluationContext, "folder" | "job">;
 
 /** All of a row that can decide its answer. The right answer is among that only where its loss is measured. */
 export function questionHash(row: Case, { scorer }: Scoring): string {

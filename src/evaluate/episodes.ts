@@ -8,7 +8,6 @@ import { recordOf, repliesOf } from "../core/episodes/record.js";
 import type { Memory } from "../core/memory.js";
 import type { LoadedModel } from "../core/session.js";
 import type { Answer, Case } from "../core/task.js";
-import type { Switches } from "../engines/contract.js";
 import type { Job } from "../support/job.js";
 import { at } from "../support/lists.js";
 import { seedFrom } from "../support/random.js";
@@ -24,20 +23,22 @@ export function blocksOfEpisodes<Item>(items: Item[], { rules }: EnvironmentClie
 interface Player extends LoadedModel {
   environment: EnvironmentClient;
   memory: Memory;
-  switches: Switches;
+  fastWeights: boolean;
   job: Job;
 }
 
 /** `onPlayed` is told how many cases' worth of episodes have ended. */
 export async function playCases(
   cases: Case[],
-  { environment, engine, tokenizer, context, memory, switches, job }: Player,
+  { environment, engine, tokenizer, context, memory, fastWeights, job }: Player,
   { samples, seed, temperature, topP }: AnswerSettings,
   onPlayed: (cases: number) => void,
 ): Promise<{ answers: Answer[]; tokens: number }> {
   let tokens = 0;
   const policy = { engine, tokenizer, memory, job };
-  const actor = actorOf(environment, policy, { temperature, topP, onSpent: (more) => (tokens += more) }, job, switches);
+  const actor = actorOf(environment, policy, { temperature, topP, onSpent: (more) => (tokens += more) }, job, {
+    fastWeights,
+  });
   const entries = cases.flatMap((line) =>
     range(samples).map((sample) => ({
       case: ("case" in line && line.case) || { id: line.id },

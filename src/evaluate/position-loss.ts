@@ -7,13 +7,14 @@ import type { CaseSet } from "../core/task.js";
 import { withOomRetry } from "../engines/memory/oom-retry.js";
 import { stopwatch } from "../engines/stopwatch.js";
 import { type EvaluationCost, type Spent, storedResult, writeLossByPosition } from "../store/run/results.js";
+import { meter } from "../support/job.js";
 import { at } from "../support/lists.js";
 import type { EvaluationContext } from "./context.js";
-import { evaluationMeter } from "./stored-answers.js";
+import { evaluatingJob } from "./stored-answers.js";
 
 const MAX_RANGES = 16;
 
-export interface PositionLoss {
+interface PositionLoss {
   /** Positions from `start` up to but not including `end`. */
   start: number;
   end: number;
@@ -79,7 +80,7 @@ export async function measureLossByPosition(
     }
     const lengths = rows.map(({ tokens }) => tokens.length);
     const onePass = sum(lengths);
-    const report = evaluationMeter(job, { state, set }, `Measuring held-out loss of ${phase}`, "tokens", 2 * onePass);
+    const report = meter(evaluatingJob(job, state, set), `Measuring held-out loss of ${phase}`, "tokens", 2 * onePass);
     const score = (fastWeights: boolean, start: number): Promise<Float32Array[]> =>
       withOomRetry(engine, job, () =>
         engine.score(rows, { signal: job.signal, fastWeights, onProgress: (tokens) => report(start + tokens) }),

@@ -119,11 +119,8 @@ export function statelessSets(context: ScheduleContext): CaseSet[] {
 
 /** Classes are left to each control's predictor, since only some of a phase's sets may have them. */
 function controlsOf(phase: PlannedPhase, outcome: PhaseOutcome, settings: EvaluateSettings): ControlDescriptor[] {
-  const has = {
-    classes: true,
-    training: isTrained(phase),
-    "fast weights": outcome.hasFastWeights && settings.fastWeights,
-  };
+  const usesFastWeights = outcome.hasFastWeights && settings.fastWeights;
+  const has = { classes: true, training: isTrained(phase), "fast weights": usesFastWeights };
   const rank = ({ predicts }: ControlDescriptor): number =>
     "state" in predicts ? LOAD_ORDER.indexOf(predicts.state) : LOAD_ORDER.length;
   return enabledControls(settings)

@@ -10,9 +10,9 @@ import { stopwatch } from "../engines/stopwatch.js";
 import { type Spent, storedResult } from "../store/run/results.js";
 import { makeOnce } from "../store/shared.js";
 import { digest } from "../support/files/hash.js";
-import { type Job, type Meter, meter, type ProgressEvent, withPosition } from "../support/job.js";
+import { type Job, type Meter, meter, withPosition } from "../support/job.js";
 import { at } from "../support/lists.js";
-import { answer, answerSettingsOf, asQuestion, blocks, measureLoss } from "./answer.js";
+import { answerBlock, asQuestion, blocks, samplingFor } from "./answer.js";
 import type { EvaluationContext } from "./context.js";
 import type { Predictor, PromptEditor } from "./controls/control.js";
 import { earlierVersions, questionHash, type SetVersion } from "./earlier-rows.js";
@@ -26,24 +26,10 @@ interface AnswerProgress extends Spent {
 
 type Cases = AsyncIterable<Case> | Case[];
 
-/** A meter whose events say which state answers which set. */
-export function evaluationMeter(
-  job: Job,
-  { state, set: { period, kind }, fastWeights }: { state: State; set: CaseSet; fastWeights?: boolean },
-  title: string,
-  unit: ProgressEvent["unit"],
-  total: number | null,
-  start = 0,
-): Meter {
+/** A job whose progress events say which state answers which set. */
+export function evaluatingJob(job: Job, state: State, { period, kind }: CaseSet, fastWeights?: boolean): Job {
   const switches = state.checkpoint.ttt && fastWeights !== undefined && { fastWeights };
-  const position = { activity: "evaluating", state: state.label, set: { period, kind }, ...switches } as const;
-  return meter(
-    withPosition(job, () => position),
-    title,
-    unit,
-    total,
-    start,
-  );
+  return withPosition(job, () => ({ activity: "evaluating", state: state.label, set: { period, kind }, ...switches }));
 }
 
 async function* skip(count: number, cases: Cases): AsyncGenerator<Case> {
@@ -56,7 +42,7 @@ function describeRows({ period, kind }: CaseSet): string {
   return kind === "validation" ? `the validation rows of ${period}` : `the rest of ${period}`;
 }
 
-/** Finds a state's answers to one version of a set. `sampling` is null where the set is scored by loss. */
+/** Finds a state's answers to one version of a set. */
 async function findAnswers(
   state: State,
   set: CaseSet,
@@ -65,7 +51,7 @@ async function findAnswers(
   wantsFastWeights = context.recipe.evaluate.fastWeights,
 ) {
   const { recipe, plan } = context;
-  const sampling = scoring.scorer === "loss" ? null : answerSettingsOf(recipe.evaluate, recipe.seed, scoring);
+  const sampling = samplingFor(scoring, recipe);
   const positionTokens = sampling || set.kind === "validation" ? undefined : recipe.evaluate.positionTokens;
   const fastWeights = wantsFastWeights && state.checkpoint.ttt !== null;
   const decidedBy = {
@@ -136,7 +122,7 @@ export async function openAnswers(
 
   async function play(loaded: LoadedModel, cases: Cases, memory: Memory, report?: Meter): Promise<void> {
     if (!environment || !sampling) return;
-    const player = { ...loaded, environment, memory, switches: { fastWeights }, job };
+    const player = { ...loaded, environment, memory, fastWeights, job };
     const unplayed: Case[] = [];
     for await (const row of cases) unplayed.push(row);
     for (const block of blocksOfEpisodes(unplayed, environment, sampling.samples)) {
@@ -150,16 +136,13 @@ export async function openAnswers(
   async function ask({ engine, tokenizer }: LoadedModel, cases: Cases, memory: Memory, report?: Meter): Promise<void> {
     const policy = { engine, tokenizer, memory, job };
     const onProgress = (tokens: number) => report?.(progress.promptTokens + tokens);
-    const call = { fastWeights, onProgress };
     // Tokenised ahead, since a block ends by its tokens.
     async function* questions() {
       for await (const row of cases) yield await asQuestion(row, sampling !== null, policy, task);
     }
     for await (const block of blocks(questions(), engine.info.processes)) {
       const elapsed = stopwatch(engine);
-      const answers = await (sampling
-        ? answer(policy, block, sampling, call)
-        : measureLoss(policy, block, call, positionTokens));
+      const answers = await answerBlock(policy, block, sampling, { fastWeights, onProgress, positionTokens });
       const promptTokens = sumBy(block, ({ tokens }) => tokens);
       progress.promptTokens += promptTokens;
       await append(answers, promptTokens + sumBy(answers, ({ written }) => written), elapsed());
@@ -174,10 +157,10 @@ export async function openAnswers(
   async function complete(loaded: LoadedModel, memory = state.memory): Promise<void> {
     const memoryTokens = summary.rows * (await tokensAdded(memory, loaded.tokenizer));
     const tokens = editedCases ? null : summary.tokens + memoryTokens;
-    const position = { state, set, fastWeights };
+    const evaluating = evaluatingJob(job, state, set, fastWeights);
     const report = environment
-      ? evaluationMeter(job, position, `Evaluating ${subject}`, "episodes", summary.rows, progress.answers.length)
-      : evaluationMeter(job, position, `Evaluating ${subject}`, "tokens", tokens, progress.promptTokens);
+      ? meter(evaluating, `Evaluating ${subject}`, "episodes", summary.rows, progress.answers.length)
+      : meter(evaluating, `Evaluating ${subject}`, "tokens", tokens, progress.promptTokens);
     await extend(loaded, skip(progress.answers.length, editedCases ?? task.cases(set)), memory, report);
   }
   return { key, path, subject, progress, isComplete: progress.answers.length === summary.rows, extend, complete };

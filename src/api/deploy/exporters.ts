@@ -6,8 +6,8 @@ import { generate } from "../../core/generate/generate.js";
 import { checkIsLlamaShaped, readModelConfig } from "../../engines/checkpoint/model-config.js";
 import { type Dtype, type InferenceEngine, trainable } from "../../engines/contract.js";
 import { findOptional } from "../../engines/in-process/common.js";
-import { type OpenEngine, openInferenceEngine, withModel } from "../../engines/open.js";
-import { type EngineSettings, engineSettings } from "../../engines/settings.js";
+import { type EngineOptions, openInferenceEngine, withModel } from "../../engines/open.js";
+import { engineSettings } from "../../engines/settings.js";
 import { NATIVE } from "../../engines/tfjs/library.js";
 import { completeHandOver, withRoomBeside } from "../../store/exports.js";
 import { GainchainError, InputError } from "../../support/errors.js";
@@ -70,14 +70,12 @@ function requireSame(difference: number): void {
   );
 }
 
-export interface MergeOptions {
+/** The engine computes the source's side of the check. It is torch by default, or for onnx tfjs if only that is set up. */
+export interface MergeOptions extends EngineOptions {
   /** Of a merged checkpoint. By default the source's. */
   dtype?: Dtype | undefined;
   /** False leaves the TTT modules out of a merged checkpoint, for tools that refuse tensors that they don't know. */
   fastWeights?: boolean | undefined;
-  /** Computes the source's side of the check. By default torch, or for onnx tfjs if only that is set up. */
-  engine?: Partial<EngineSettings>;
-  openEngine?: OpenEngine;
 }
 
 export async function exportMerged(

@@ -22,6 +22,14 @@ function markdownTable([header = [], ...rows]: string[][]): string {
     .join("\n");
 }
 
+function lineageSection({ model, revision, phases }: Usage["lineage"]): string[] {
+  const rows = phases.map(({ name, method, period, rows, steps }) => [name, method, period, count(rows), count(steps)]);
+  return [
+    `gainchain trained it from ${escaped(model)}${revision ? ` at commit ${escaped(revision)}` : ""}, whose licence applies, through these phases.`,
+    markdownTable([["Phase", "Method", "Learned from", "Rows", "Steps"], ...rows]),
+  ];
+}
+
 function gainSection(gain: Gain): string[] {
   const { phases, verdict } = gain;
   const { period, caveat } = wordingOf(gain);
@@ -56,11 +64,10 @@ export function modelCard(
   { ttt, base, withheld, beside }: Uploaded,
   gain: Gain | undefined,
 ): string {
-  const { model = "", revision = null, phases = [] } = usage?.lineage ?? {};
   const metadata = {
     library_name: base ? "peft" : "transformers",
     pipeline_tag: "text-generation",
-    ...(revision && { base_model: model }),
+    ...(usage?.lineage.revision && { base_model: usage.lineage.model }),
     ...(base?.revision && { base_model: publicName(base) }),
     tags: ["gainchain", "continual-learning", ...(ttt ? ["in-place-ttt"] : [])],
   };
@@ -68,42 +75,25 @@ export function modelCard(
     `---\n${stringify(metadata)}---`,
     `# ${escaped(repository)}`,
     "## Lineage",
-    ...(usage
-      ? [
-          `gainchain trained it from ${escaped(model)}${revision ? ` at commit ${escaped(revision)}` : ""}, whose licence applies, through these phases.`,
-          markdownTable([
-            ["Phase", "Method", "Learned from", "Rows", "Steps"],
-            ...phases.map(({ name, method, period, rows, steps }) => [name, method, period, count(rows), count(steps)]),
-          ]),
-        ]
-      : ["It was uploaded apart from its run, so its lineage isn't known."]),
+    ...(usage ? lineageSection(usage.lineage) : ["It was uploaded apart from its run, so its lineage isn't known."]),
     withheld.length > 0 &&
       `**Its memory (${listed(withheld)}) wasn't uploaded**, so it lacks those lessons, and any gain below was measured with them.`,
     ...(gain ? gainSection(gain) : []),
     "## Use",
-    ...(usage?.settings && targetOf(usage.settings.data).question
-      ? [`\`gainchain predict ${repository} FILINGS\` asks it with the prompt that it was trained with.`]
-      : []),
-    ...(base
-      ? [
-          `It is a PEFT adapter for ${escaped(publicName(base))}${base.revision ? ` at commit ${escaped(base.revision)}` : ""}. ` +
-            `\`gainchain export ${repository} --format merged --out FOLDER\` makes a whole checkpoint of it.`,
-        ]
-      : []),
-    ...((base?.quantization ?? usage?.quantization)
-      ? [
-          'It was trained and measured on a 4-bit base: `BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4")`.',
-        ]
-      : []),
+    usage?.settings &&
+      targetOf(usage.settings.data).question &&
+      `\`gainchain predict ${repository} FILINGS\` asks it with the prompt that it was trained with.`,
+    base &&
+      `It is a PEFT adapter for ${escaped(publicName(base))}${base.revision ? ` at commit ${escaped(base.revision)}` : ""}. ` +
+        `\`gainchain export ${repository} --format merged --out FOLDER\` makes a whole checkpoint of it.`,
+    (base?.quantization ?? usage?.quantization) &&
+      'It was trained and measured on a 4-bit base: `BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4")`.',
     ttt
       ? `Layers ${ttt.layers.join(", ")} have In-Place TTT fast weights. **Stock transformers opens this checkpoint, but leaves TTT fast weights off**, so its answers can differ from gainchain's.`
       : `It has no TTT fast weights, which stock transformers would leave off, and so loads ${base ? "in PEFT" : "there"} as it is.`,
     beside.length > 0 && `Part of what it learned is in \`state/\` (${listed(beside)}), which only gainchain reads.`,
-    ...(textInMemory(usage?.memory).length > 0
-      ? [
-          "Part of what it learned is a memory in `gainchain.json`, which gainchain puts in the prompt and other tools don't.",
-        ]
-      : []),
+    textInMemory(usage?.memory).length > 0 &&
+      "Part of what it learned is a memory in `gainchain.json`, which gainchain puts in the prompt and other tools don't.",
   ];
   return `${parts.filter(Boolean).join("\n\n")}\n`;
 }

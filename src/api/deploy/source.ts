@@ -3,7 +3,7 @@
 import { existsSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { sumBy } from "es-toolkit";
-import { isTrained, ownsCheckpoint, type PlannedModel, type PlannedPhase } from "../../core/plan.js";
+import { ownsCheckpoint, type PlannedModel } from "../../core/plan.js";
 import { USAGE_FILE } from "../../engines/checkpoint/files.js";
 import type { OpenedCheckpoint } from "../../engines/contract.js";
 import { loadingOf } from "../../hub/bases.js";
@@ -12,7 +12,7 @@ import { modelOfLearner } from "../../recipe/plan/inspect-model.js";
 import type { Recipe } from "../../recipe/schema.js";
 import { LearnerFolder } from "../../store/learners/folder.js";
 import { asKept } from "../../store/ownership/kept-models.js";
-import { finishedRecord, type PhaseRecord, requireRunRecord } from "../../store/run/records.js";
+import { finishedPhases, type PhaseRecord, requireRunRecord } from "../../store/run/records.js";
 import { FORMAT_VERSION, RunFolder, type TrainingFolder } from "../../store/run/run-folder.js";
 import { sweepAt } from "../../store/run/sweep.js";
 import { findWhole, hasExactState } from "../../store/run/whole-checkpoint.js";
@@ -52,12 +52,7 @@ async function wholeOf(files: TrainingFolder, { digest }: PhaseRecord, job: Job)
 async function fromRun(run: RunFolder, wanted: string | undefined, job: Job): Promise<Source> {
   const { recipe, plan, given: external } = await requireRunRecord<Recipe>(run);
   if (external) throw new InputError(`${run.root} only evaluated checkpoints. Name one of those.`);
-  const finished: { planned: PlannedPhase; record: PhaseRecord }[] = [];
-  for (const planned of plan?.phases ?? []) {
-    const record = isTrained(planned) && (await finishedRecord(run.training(planned.name), planned.training));
-    if (!record) break;
-    finished.push({ planned, record });
-  }
+  const finished = await finishedPhases(run, plan);
   const names = finished.map(({ planned }) => planned.name);
   const chain = finished.slice(0, wanted === undefined ? undefined : 1 + names.indexOf(wanted));
   const last = chain.at(-1);
@@ -80,19 +75,10 @@ async function fromRun(run: RunFolder, wanted: string | undefined, job: Job): Pr
   const files = owner && run.training(owner.planned.name);
   const damage = files && (await findDamage(files.root, owner.record.sha256, job));
   if (damage) throw new InputError(`${damage}. Resuming the run rebuilds it.`);
-  const lineage = {
-    model: publicName(plan.model),
-    revision: plan.model.revision,
-    phases: chain
-      .filter(({ record }) => !record.decision?.refusal)
-      .map(({ planned: { name, method, period }, record: { rows, steps } }) => ({
-        name,
-        method,
-        period,
-        rows,
-        steps,
-      })),
-  };
+  const phases = chain.flatMap(({ planned: { name, method, period }, record: { decision, rows, steps } }) =>
+    decision?.refusal ? [] : { name, method, period, rows, steps },
+  );
+  const lineage = { model: publicName(plan.model), revision: plan.model.revision, phases };
   const usage = usageOf(recipe, plan, last.record.memory, lineage);
   const sourceIn = async (folder: string): Promise<Source> => ({
     folder,

@@ -27,12 +27,13 @@ import { keepCodeHistory, readCodeHistory } from "../../store/run/code-history.j
 import {
   controllerVersions,
   type GivenCheckpoints,
+  newRunRecord,
   type RunRecord,
   readRunRecord,
   requireRunRecord,
   writeRunRecord,
 } from "../../store/run/records.js";
-import { FORMAT_VERSION, type RunFolder } from "../../store/run/run-folder.js";
+import type { RunFolder } from "../../store/run/run-folder.js";
 import { abandon, withRunLock } from "../../store/run/run-lock.js";
 import { sweepAbove } from "../../store/run/sweep.js";
 import { InputError } from "../../support/errors.js";
@@ -166,7 +167,7 @@ export async function startRun(
   options: ResumeOptions,
   job: Job<ChainEvent>,
 ): Promise<Report> {
-  const { recipe, problems, keptDefaults } = draft;
+  const { recipe, problems } = draft;
   const planner = plannerFor(external);
   const attempt: Attempt = { ...options, startedAt: performance.now() };
   // This finds the rest of the problems and throws them all, without making a folder for a run that can't start.
@@ -177,15 +178,7 @@ export async function startRun(
   return withRunLock(folder, job, async (lockedJob) => {
     const job = { ...lockedJob, codeHistory: await readCodeHistory(folder) };
     const old = await readRunRecord<Recipe>(folder);
-    const firstRecord = {
-      formatVersion: FORMAT_VERSION,
-      recipe,
-      keptDefaults,
-      given: external,
-      plan: null,
-      versions: controllerVersions(),
-      hardware: null,
-    };
+    const firstRecord = newRunRecord(draft, external);
     // Written before the data is, so that a run stopped while preparing can be resumed from its folder.
     if (!old?.plan) await writeRunRecord(folder, firstRecord);
     async function beforeData(stateless: PlannedModel): Promise<void> {

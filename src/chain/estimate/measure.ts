@@ -5,8 +5,8 @@ import { mean, omit, sumBy } from "es-toolkit";
 import type { Example } from "../../core/learner.js";
 import { type Schedule, type Training, trainsWeights } from "../../core/plan.js";
 import type { State } from "../../core/state.js";
-import type { Case, CaseSet } from "../../core/task.js";
-import { answer, answerSettingsOf, asQuestion, BLOCK, measureLoss } from "../../evaluate/answer.js";
+import type { CaseSet } from "../../core/task.js";
+import { answerBlock, asQuestion, blocks, samplingFor } from "../../evaluate/answer.js";
 import type { EvaluationContext } from "../../evaluate/context.js";
 import { batchesFor } from "../../learn/data/examples.js";
 import { MethodLearner } from "../../learn/learner.js";
@@ -51,25 +51,21 @@ export async function secondsToAnswer(state: State, set: CaseSet, context: Evalu
   const { task, recipe, session, job } = context;
   const { engine, tokenizer } = await session.load(state);
   const policy = { engine, tokenizer, memory: state.memory, job };
-  const scoring = task.scoring(set);
-  const sampling = scoring.scorer === "loss" ? null : answerSettingsOf(recipe.evaluate, recipe.seed, scoring);
-  async function questionOf(row: Case) {
-    const question = await asQuestion(row, sampling !== null, policy, task);
-    const bare = await asQuestion(row, sampling !== null, { tokenizer, memory: {} }, task);
-    if (set.kind !== "eval-corpus") return { ...question, bare: bare.tokens };
-    return { ...question, rows: question.rows.slice(0, 1), bare: tokensOf(bare.rows.slice(0, 1)) };
+  const sampling = samplingFor(task.scoring(set), recipe);
+  async function* questions() {
+    for await (const row of task.cases(set)) {
+      const question = await asQuestion(row, sampling !== null, policy, task);
+      const bare = await asQuestion(row, sampling !== null, { tokenizer, memory: {} }, task);
+      if (set.kind !== "eval-corpus") yield { ...question, bare: bare.tokens };
+      else yield { ...question, rows: question.rows.slice(0, 1), bare: tokensOf(bare.rows.slice(0, 1)) };
+    }
   }
   const { processes } = engine.info;
-  const block: Awaited<ReturnType<typeof questionOf>>[] = [];
-  for await (const row of task.cases(set)) {
-    block.push(await questionOf(row));
-    if (block.length >= processes * BLOCK.rows || sumBy(block, ({ tokens }) => tokens) >= processes * BLOCK.tokens)
-      break;
-  }
-  const sample = typicalFirst(block, ({ bare }) => bare);
-  const call = { fastWeights: recipe.evaluate.fastWeights };
-  const ask = (questions: typeof sample) =>
-    sampling ? answer(policy, questions, sampling, call) : measureLoss(policy, questions, call);
+  const source = blocks(questions(), processes);
+  const { value: firstBlock } = await source.next().finally(() => source.return());
+  const sample = typicalFirst(firstBlock ?? [], ({ bare }) => bare);
+  const ask = (block: typeof sample) =>
+    answerBlock(policy, block, sampling, { fastWeights: recipe.evaluate.fastWeights });
   // No row is asked twice, since the prefix cache would speed it up. The first call also warms up the engine.
   let taken = sample.splice(0, 1);
   let [seconds] = await timed(() => ask(taken));

@@ -6,8 +6,9 @@ import { type Training, trainsWeights, trialsOf } from "../../core/plan.js";
 import { type State, stateOfModel } from "../../core/state.js";
 import { readModelConfig } from "../../engines/checkpoint/model-config.js";
 import { type EngineInfo, NotFiniteError } from "../../engines/contract.js";
-import { answerSettingsOf } from "../../evaluate/answer.js";
+import { samplingFor } from "../../evaluate/answer.js";
 import type { EvaluationContext } from "../../evaluate/context.js";
+import type { StateRole } from "../../evaluate/controls/control.js";
 import { enabledControls } from "../../evaluate/controls/registry.js";
 import { type MethodSettings, methodOf } from "../../learn/registry.js";
 import { StoppedError } from "../../support/errors.js";
@@ -61,7 +62,7 @@ class Timer {
     this.caveats.set(caveat, (this.caveats.get(caveat) ?? new Set<string>()).add(phase));
   }
 
-  async answers(loads: AnswerLoad[], states: Record<AnswerLoad["timedOn"], State>): Promise<number> {
+  async answers(loads: AnswerLoad[], states: Record<StateRole, State>): Promise<number> {
     const { task, recipe, plan, job } = this.context;
     let seconds = 0;
     for (const { timedOn, set } of loads) {
@@ -70,11 +71,10 @@ class Timer {
       const summary = task.summary(set);
       if (scoring.environment) this.note("Episodes aren't played, so there is no time for answering", set.period);
       if (!summary?.rows || scoring.environment) continue;
-      const sampling = scoring.scorer === "loss" ? null : answerSettingsOf(recipe.evaluate, recipe.seed, scoring);
       const model = timedOn === "stateless" ? plan.baseline : plan.model;
       const lengths = [memoryBucket(state), lengthBucket(summary.tokens / summary.rows)];
       const { prefix } = await readModelConfig((await state.checkpoint.locate?.()) ?? "");
-      const key = digest([model.digest, state.checkpoint.ttt, prefix, sampling, lengths]);
+      const key = digest([model.digest, state.checkpoint.ttt, prefix, samplingFor(scoring, recipe), lengths]);
       if (!this.secondsPerToken.has(key)) {
         job.emit({ type: "info", message: `Timing the answers of ${state.label} on ${set.period}` });
         this.secondsPerToken.set(key, await secondsToAnswer(state, set, this.context));
@@ -147,7 +147,12 @@ export async function timeRun(context: EvaluationContext): Promise<Timing> {
   // Downloads are no part of the time.
   for (const { checkpoint } of [base, stateless]) await checkpoint.locate?.();
   const [start, { engine }] = await timed(() => session.load(stateless));
-  const statelessTime = await timer.answers(workload.stateless, { stateless, incoming: base, trained: base });
+  const statelessTime = await timer.answers(workload.stateless, {
+    stateless,
+    previous: base,
+    trained: base,
+    reset: base,
+  });
   session.forgetLoaded();
   const [load] = await timed(() => session.load(base));
 
@@ -170,7 +175,7 @@ export async function timeRun(context: EvaluationContext): Promise<Timing> {
     if (trials.length > 1) timer.note("A hopeless candidate is dropped early, which may shorten", label);
     // Each candidate loads the incoming weights, and so does the winner. A reset loads the base, and its successor the chain's.
     const loads = trainsWeights(training.identity.setup) ? (trials.length > 1 ? trials.length : 0) + 2 * +reset : 0;
-    const states = { stateless, incoming, trained };
+    const states = { stateless, previous: incoming, trained, reset: trained };
     phases.push({
       phase,
       reset,

@@ -12,9 +12,9 @@ import {
   validationSet,
 } from "../../evaluate/schedule.js";
 
-/** One state's answers to one set, timed on the stateless model, on a training's parent or on its result. */
+/** One state's answers to one set. A state that exists only during training is timed on the trained one. */
 export interface AnswerLoad {
-  timedOn: "stateless" | "incoming" | "trained";
+  timedOn: StateRole;
   set: CaseSet;
 }
 
@@ -29,10 +29,9 @@ interface TrainingLoad {
 }
 
 /** Gives the sets that the named state hasn't answered yet. */
-type Ask = (timedOn: AnswerLoad["timedOn"], state: string, sets: CaseSet[]) => AnswerLoad[];
+type Ask = (timedOn: StateRole, state: string, sets: CaseSet[]) => AnswerLoad[];
 
 const STATELESS = "the stateless model";
-const TIMED_ON = { stateless: "stateless", previous: "incoming", trained: "trained", reset: "trained" } as const;
 
 function validationLoad(training: Training, incoming: string, outgoing: string, ask: Ask): AnswerLoad[] {
   const checks = trialsOf(training).flatMap(({ id, validating, period, identity: { schedule } }) =>
@@ -51,7 +50,7 @@ function validationLoad(training: Training, incoming: string, outgoing: string, 
   const judged = [...(candidates.length > 1 ? candidates : []), ...(margin === null ? [] : [outgoing])];
   return [
     ...checks,
-    ...(judged.length > 0 ? ask("incoming", incoming, sets) : []),
+    ...(judged.length > 0 ? ask("previous", incoming, sets) : []),
     ...judged.flatMap((state) => ask("trained", state, sets)),
   ];
 }
@@ -73,7 +72,7 @@ function addSchedule(
       const { state, fastWeights, promptEditor } = predicts;
       const name = fastWeights === false || promptEditor ? `${names[state]} (${arm})` : names[state];
       const passes = purpose === "loss-by-position" ? [name, `${name} (second pass)`] : [name];
-      (state === "reset" ? reset : chained)?.after.push(...passes.flatMap((pass) => ask(TIMED_ON[state], pass, sets)));
+      (state === "reset" ? reset : chained)?.after.push(...passes.flatMap((pass) => ask(state, pass, sets)));
     }
   }
 }

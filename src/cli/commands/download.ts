@@ -23,7 +23,7 @@ export function defineDownload(command: Command, shell: Shell): void {
     .option("--out <dir>", "where they go (default: edgar)")
     .addOption(jsonOption())
     .action(async (companies: string[], options: DownloadOptions & JsonFlag) => {
-      const result = await shell.follow(download(companies, { ...options, signal: shell.signal }));
+      const result = await shell.follow(download(companies, options));
       shell.printResult(result, options, downloadedText);
     });
 }

@@ -82,7 +82,7 @@ export function defineFilings(command: Command, shell: Shell): void {
     .addOption(setOption())
     .addOption(jsonOption())
     .action(async (paths: string[], options: FilingsOptions & JsonFlag) => {
-      const result = await shell.follow(readFilings(paths, { ...options, signal: shell.signal }));
+      const result = await shell.follow(readFilings(paths, options));
       if (!options.json) return shell.print(filingsText(result));
       for (const { content, items: _items, chars: _chars, ...filing } of result.filings) {
         throwIfStopped(shell);

@@ -23,7 +23,7 @@ export function definePlan(command: Command, shell: Shell): void {
     .addOption(setOption())
     .addOption(jsonOption())
     .action(async (recipe: string, options: PlanOptions & JsonFlag) => {
-      const preview = await shell.follow(plan(recipe, { ...options, signal: shell.signal }));
+      const preview = await shell.follow(plan(recipe, options));
       shell.printResult(preview, options, planText);
     });
 }
@@ -36,7 +36,7 @@ export function definePrepare(command: Command, shell: Shell): void {
     .option("--fetch", "also get the weights and Python, for nodes with no network")
     .addOption(setOption())
     .action(async (recipe: string, options: PrepareOptions) => {
-      const { folder, plan: planned } = await shell.follow(prepare(recipe, { ...options, signal: shell.signal }));
+      const { folder, plan: planned } = await shell.follow(prepare(recipe, options));
       shell.print(`${filesTable(planned.data, Object.keys(planned.data.files).sort())}\n\nWrote ${nearPath(folder)}`);
     });
 }

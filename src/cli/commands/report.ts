@@ -27,7 +27,5 @@ export function defineReport(command: Command, shell: Shell): void {
     .option("--out <dir>", "where it goes (default: the run's folder; for several, checkpoints/comparison)")
     .option("--price-per-hour <price>", "of one device, to show cost as money", Number)
     .addOption(new Option("--cluster-by <unit>", "what intervals take to be independent").choices(["row", "company"]))
-    .action((folders: string[], options: ReportOptions) =>
-      printReport(report(folders, { ...options, signal: shell.signal }), shell),
-    );
+    .action((folders: string[], options: ReportOptions) => printReport(report(folders, options), shell));
 }

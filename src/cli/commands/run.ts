@@ -16,10 +16,7 @@ export function defineRun(command: Command, shell: Shell): void {
     .addOption(setOption())
     .addOption(replaceOption())
     .action((recipe: string, { engine, set = [], ...options }: RunOptions & EngineFlag) =>
-      printReport(
-        run(recipe, { ...options, set: engine ? [...set, `engine.kind=${engine}`] : set, signal: shell.signal }),
-        shell,
-      ),
+      printReport(run(recipe, { ...options, set: engine ? [...set, `engine.kind=${engine}`] : set }), shell),
     );
 }
 
@@ -29,9 +26,7 @@ export function defineResume(command: Command, shell: Shell): void {
     .argument("<dir>")
     .addOption(setOption())
     .addOption(replaceOption())
-    .action((folder: string, options: RunOptions) =>
-      printReport(resume(folder, { ...options, signal: shell.signal }), shell),
-    );
+    .action((folder: string, options: RunOptions) => printReport(resume(folder, options), shell));
 }
 
 export function defineFork(command: Command, shell: Shell): void {
@@ -42,9 +37,7 @@ export function defineFork(command: Command, shell: Shell): void {
     .requiredOption("--out <dir>", "the new run's folder")
     .option("--recipe <file>", "for all that comes after that phase (default: the run's own)")
     .addOption(setOption())
-    .action((folder: string, options: ForkOptions) =>
-      printReport(fork(folder, { ...options, signal: shell.signal }), shell),
-    );
+    .action((folder: string, options: ForkOptions) => printReport(fork(folder, options), shell));
 }
 
 export function defineEvaluate(command: Command, shell: Shell): void {
@@ -58,7 +51,7 @@ export function defineEvaluate(command: Command, shell: Shell): void {
     .option("--out <dir>", "where the results go (default: checkpoints/<name>-evaluate)")
     .addOption(setOption())
     .action((checkpoints: string[], options: RunOptions & { recipe: string; periods?: string[] }) =>
-      printReport(evaluate(checkpoints, options.recipe, { ...options, signal: shell.signal }), shell),
+      printReport(evaluate(checkpoints, options.recipe, options), shell),
     );
 }
 
@@ -71,7 +64,7 @@ export function defineSubmit(command: Command, shell: Shell): void {
     .addOption(replaceOption())
     .option("--dry-run", "print the job's script, and do nothing else")
     .action(async (recipe: string, options: SubmitOptions) => {
-      const { folder, script, jobId } = await shell.follow(submit(recipe, { ...options, signal: shell.signal }));
+      const { folder, script, jobId } = await shell.follow(submit(recipe, options));
       shell.print(
         jobId
           ? `Submitted job ${jobId}. To follow it:\n  gainchain status ${shellWord(nearPath(folder))}`

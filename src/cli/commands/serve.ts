@@ -17,7 +17,7 @@ export function defineServe(command: Command, shell: Shell): void {
     .action(async (source: string, flags: ServeOptions) => {
       // Imported on use, so that the help is shown without loading the HTTP library.
       const { serve } = await import("../../api/serve.js");
-      for await (const event of serve(source, { ...flags, signal: shell.signal })) {
+      for await (const event of serve(source, flags)) {
         if (event.type !== "listening" && event.type !== "done") shell.display.show(event);
         else shell.display.finish();
         if (event.type === "listening") shell.print(`Serving at ${event.url}`);

@@ -28,7 +28,7 @@ export interface ControlContext {
 }
 
 /** The language model answers, in one of the phase's states. */
-export interface ModelPrediction {
+interface ModelPrediction {
   state: StateRole;
   fastWeights?: false;
   /**
@@ -39,7 +39,7 @@ export interface ModelPrediction {
 }
 
 /** Something other than the language model answers. `plan --time` can't time it. */
-export interface CustomPrediction {
+interface CustomPrediction {
   predictor(phase: PlannedPhase, context: ControlContext): Predictor;
 }
 

@@ -1,7 +1,6 @@
 // A linear classifier, as scikit-learn's RidgeClassifier(class_weight="balanced") fits it.
 
 import { group } from "d3-array";
-import { sum } from "es-toolkit";
 import { at } from "../../support/lists.js";
 import type { SparseVector } from "./tf-idf.js";
 
@@ -22,15 +21,15 @@ function dot(a: Float64Array, b: Float64Array): number {
 }
 
 /** Σ amount · row, with a 1 after each row for the intercept. */
-function weightedSum(rows: SparseVector[], amounts: number[], width: number): Float64Array {
+function weightedSum(rows: SparseVector[], width: number, amountOf: (row: number) => number): Float64Array {
   const total = new Float64Array(width + 1);
   for (const [row, { columns, values }] of rows.entries()) {
-    const amount = at(amounts, row);
+    const amount = amountOf(row);
     columns.forEach((column, index) => {
       total[column] = (total[column] ?? 0) + amount * (values[index] ?? 0);
     });
+    total[width] = at(total, width) + amount;
   }
-  total[width] = sum(amounts);
   return total;
 }
 
@@ -39,19 +38,11 @@ function fit(rows: SparseVector[], targets: number[], weights: number[], width: 
   const plus = (a: Float64Array, scale: number, b: Float64Array) =>
     a.map((value, index) => value + scale * (b[index] ?? 0));
   let coefficients: Float64Array = new Float64Array(width + 1);
-  let residual = weightedSum(
-    rows,
-    targets.map((target, row) => target * at(weights, row)),
-    width,
-  );
+  let residual = weightedSum(rows, width, (row) => at(targets, row) * at(weights, row));
   let direction = residual;
   const threshold = TOLERANCE ** 2 * dot(residual, residual);
   for (let iteration = 0; iteration < MAX_ITERATIONS && dot(residual, residual) > threshold; iteration++) {
-    const fitted = weightedSum(
-      rows,
-      rows.map((vector, row) => at(weights, row) * estimate(vector, direction)),
-      width,
-    );
+    const fitted = weightedSum(rows, width, (row) => at(weights, row) * estimate(at(rows, row), direction));
     const curved = plus(fitted, PENALTY, direction.with(width, 0));
     const squaredResidual = dot(residual, residual);
     const step = squaredResidual / dot(direction, curved);
@@ -70,17 +61,8 @@ export function fitRidge(
 ): (row: SparseVector, label: string) => number {
   const classes = group(labels, (label) => label);
   const weights = labels.map((label) => labels.length / (classes.size * (classes.get(label)?.length ?? 1)));
-  const models = new Map(
-    [...classes.keys()].map((positive) => [
-      positive,
-      fit(
-        rows,
-        labels.map((label) => Number(label === positive)),
-        weights,
-        width,
-      ),
-    ]),
-  );
+  const targetsFor = (positive: string): number[] => labels.map((label) => Number(label === positive));
+  const models = new Map([...classes.keys()].map((label) => [label, fit(rows, targetsFor(label), weights, width)]));
   return (row, label) => {
     const coefficients = models.get(label);
     return coefficients ? estimate(row, coefficients) : Number.NEGATIVE_INFINITY;

@@ -3,7 +3,7 @@
 import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { HandOver } from "../../core/learner.js";
-import type { ChainPlan, Training } from "../../core/plan.js";
+import { type ChainPlan, isTrained, type PlannedPhase, type Training } from "../../core/plan.js";
 import { withUpShares } from "../../core/up-fields.js";
 import type { EngineInfo } from "../../engines/contract.js";
 import { InputError } from "../../support/errors.js";
@@ -80,6 +80,15 @@ export function controllerVersions(): RunRecord["versions"] {
   return { gainchain: packageVersion, node: process.versions.node };
 }
 
+/** The record of a run that has computed nothing yet. */
+export function newRunRecord<Recipe extends StoredRecipe>(
+  { recipe, keptDefaults }: Pick<RunRecord<Recipe>, "recipe" | "keptDefaults">,
+  given?: GivenCheckpoints,
+): RunRecord<Recipe> {
+  const versions = controllerVersions();
+  return { formatVersion: FORMAT_VERSION, recipe, keptDefaults, given, plan: null, versions, hardware: null };
+}
+
 /** `required` is a key that every such record has. */
 export async function readVersioned<Versioned extends { formatVersion: number }>(
   { record: path, ledger }: { record: string; ledger: Ledger },
@@ -132,6 +141,17 @@ export async function finishedRecord(
 ): Promise<PhaseRecord | undefined> {
   const record = await readPhaseRecord(folder, onDamage);
   return record?.id === training.id ? record : undefined;
+}
+
+/** A run's phases up to the first that isn't finished. */
+export async function finishedPhases(run: RunFolder, plan: ChainPlan | null) {
+  const finished: { planned: PlannedPhase; record: PhaseRecord }[] = [];
+  for (const planned of plan?.phases ?? []) {
+    const record = isTrained(planned) && (await finishedRecord(run.training(planned.name), planned.training));
+    if (!record) break;
+    finished.push({ planned, record });
+  }
+  return finished;
 }
 
 /** Where the run lay when it was first sent to a tracker. That path stays its identity there after the run is moved. */
