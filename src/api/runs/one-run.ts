@@ -133,7 +133,7 @@ function plannerFor(external: GivenCheckpoints | undefined) {
   return external ? planCheckpoints(external) : planChain;
 }
 
-/** One run of a sweep may read what another wrote. */
+/** Keeps the run from replacing any file that it reads, or that another run of its sweep reads. */
 async function protectInputs(
   folder: RunFolder,
   recipe: Recipe,

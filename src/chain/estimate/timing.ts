@@ -62,6 +62,7 @@ class Timer {
     this.caveats.set(caveat, (this.caveats.get(caveat) ?? new Set<string>()).add(phase));
   }
 
+  /** The seconds that these answers take. */
   async answers(loads: AnswerLoad[], states: Record<StateRole, State>): Promise<number> {
     const { task, recipe, plan, job } = this.context;
     let seconds = 0;
@@ -90,14 +91,14 @@ class Timer {
     const settings = planned.settings as MethodSettings;
     const method = await methodOf(settings, planned.module, job);
     const reflects = "reflector" in settings && (method.needs !== "text" || method.writesItsRows?.(settings));
-    if ([planned.period, ...planned.replayed].some((period) => this.context.task.environment(period))) {
-      this.note("Episodes aren't played, so there is no time for the training of", label);
+    const untimed = (caveat: string) => {
+      this.note(caveat, label);
       return { pace: null, state: parent };
-    }
-    if (reflects && settings.reflector.endpoint) {
-      this.note("The endpoint isn't called, so there is no time for the training of", label);
-      return { pace: null, state: parent };
-    }
+    };
+    if ([planned.period, ...planned.replayed].some((period) => this.context.task.environment(period)))
+      return untimed("Episodes aren't played, so there is no time for the training of");
+    if (reflects && settings.reflector.endpoint)
+      return untimed("The endpoint isn't called, so there is no time for the training of");
     if (reflects && planned.budget > 0)
       this.note("Prompts get longer, and so slower, as the memory grows after the first steps of", label);
     if (planned.identity.kl) this.note("The KL penalty and its anchors are left out of", label);
@@ -115,17 +116,13 @@ class Timer {
     job.emit({ type: "info", message: `Timing the steps of ${label}` });
     const limit = reflects ? [AbortSignal.timeout(LIMITS.timedReflectionSeconds * 1000)] : [];
     // Messages and warnings about these few steps would be taken for the phase's.
-    const quiet = { emit() {}, signal: AbortSignal.any([job.signal, ...limit]) };
-    const measured = await paceOf({ label, planned, parent, writes }, { ...this.context, job: quiet }).catch(
-      (error) => {
-        throwIfStopped(job);
-        if (error instanceof NotFiniteError) this.note("The first steps diverged, so there is no time for", label);
-        else if (!(error instanceof StoppedError)) throw error;
-        else
-          this.note(`Two steps took over ${duration(LIMITS.timedReflectionSeconds)}, so there is no time for`, label);
-        return { pace: null, state: parent };
-      },
-    );
+    const quiet = { ...this.context, job: { emit() {}, signal: AbortSignal.any([job.signal, ...limit]) } };
+    const measured = await paceOf({ label, planned, parent, writes }, quiet).catch((error) => {
+      throwIfStopped(job);
+      if (error instanceof NotFiniteError) return untimed("The first steps diverged, so there is no time for");
+      if (!(error instanceof StoppedError)) throw error;
+      return untimed(`Two steps took over ${duration(LIMITS.timedReflectionSeconds)}, so there is no time for`);
+    });
     this.paces.set(key, measured.pace);
     return measured;
   }
@@ -147,12 +144,8 @@ export async function timeRun(context: EvaluationContext): Promise<Timing> {
   // Downloads are no part of the time.
   for (const { checkpoint } of [base, stateless]) await checkpoint.locate?.();
   const [start, { engine }] = await timed(() => session.load(stateless));
-  const statelessTime = await timer.answers(workload.stateless, {
-    stateless,
-    previous: base,
-    trained: base,
-    reset: base,
-  });
+  const untrained = { stateless, previous: base, trained: base, reset: base };
+  const statelessTime = await timer.answers(workload.stateless, untrained);
   session.forgetLoaded();
   const [load] = await timed(() => session.load(base));
 

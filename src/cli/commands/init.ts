@@ -8,7 +8,7 @@ import { Document, isNode, isScalar, parseDocument, visit } from "yaml";
 import { asName } from "../../recipe/schema.js";
 import { type Sources, starterFor } from "../../recipe/starter.js";
 import { codeOf, InputError } from "../../support/errors.js";
-import { eventsOf } from "../../support/job.js";
+import { eventsOf, type JobOptions } from "../../support/job.js";
 import { jsonText } from "../../support/json.js";
 import { packageFolder } from "../../support/places.js";
 import { shellWord } from "../../support/words.js";
@@ -63,7 +63,7 @@ export function defineInit(command: Command, shell: Shell): void {
     .addOption(repeatable("--filings <path>", "a file, a folder or a glob"))
     .addOption(pricesOption())
     .addOption(indexOption())
-    .action(async (file: string, paths: Paths) => {
+    .action(async (file: string, { signal: _, ...paths }: Paths & JobOptions) => {
       const existsError = new InputError(
         `${file} already exists. Name another file. If it holds filings, write --filings before it.`,
       );
