@@ -1,11 +1,11 @@
 import { createHash } from "node:crypto";
-import { createReadStream } from "node:fs";
 import { readFile, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { ifMissing } from "../errors.js";
 import { type Job, throwIfStopped } from "../job.js";
 import { cacheFolder } from "../places.js";
 import { filesUnder, writeDurably } from "./durable.js";
+import { openStream } from "./text-files.js";
 
 const CACHE_FROM_BYTES = 64 * 2 ** 20;
 
@@ -27,7 +27,7 @@ export function digest(value: unknown): string {
 
 /** Streams the file into `hash`, with no caching. */
 export async function hashBytes(path: string, job: Pick<Job, "signal">, hash = createHash("sha256")): Promise<string> {
-  for await (const bytes of createReadStream(path, { highWaterMark: 2 ** 22 })) {
+  for await (const bytes of await openStream(path, 2 ** 22)) {
     throwIfStopped(job);
     hash.update(bytes);
   }

@@ -1,4 +1,5 @@
-import { createReadStream } from "node:fs";
+import { createReadStream, type ReadStream } from "node:fs";
+import { stat } from "node:fs/promises";
 import { pipeline } from "node:stream";
 import { createGunzip } from "node:zlib";
 import { BadFileError, codeOf, InputError, messageOf } from "../errors.js";
@@ -21,9 +22,17 @@ export function overLimit(path: string, place: string | null, limit: number): Ba
   return new BadFileError(path, place, `it is over the limit of ${bytes(limit)}`);
 }
 
+/** Each read allocates a whole chunk, and V8 answers many large buffers with full garbage collections. */
+export async function openStream(path: string, maxChunkBytes: number): Promise<ReadStream> {
+  const stats = await stat(path);
+  // A pipe has no size, nor has a file in /proc.
+  const size = (stats.isFile() && stats.size) || maxChunkBytes;
+  return createReadStream(path, { highWaterMark: Math.min(size, maxChunkBytes) });
+}
+
 export async function* byteStream(path: string): AsyncGenerator<Buffer> {
-  const file = createReadStream(path, { highWaterMark: 2 ** 18 });
   try {
+    const file = await openStream(path, 2 ** 18);
     // An error reaches the reader through the last stream, so the callback has nothing to do.
     yield* /\.gz$/i.test(path) ? pipeline(file, createGunzip({ chunkSize: 2 ** 18 }), () => {}) : file;
   } catch (error) {
