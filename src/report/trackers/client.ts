@@ -2,7 +2,6 @@
 
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { execa } from "execa";
 import { pythonWith } from "../../engines/torch/python.js";
 import { messageOf } from "../../support/errors.js";
 import type { Job } from "../../support/job.js";
@@ -39,6 +38,8 @@ export function openClient(name: TrackerName, job: Job): Client {
     // The installation's progress would alternate with the run's on one line.
     const quiet: Job = { ...job, emit: (event) => event.type !== "progress" && job.emit(event) };
     const python = await pythonWith(name, REQUIREMENTS[name], quiet);
+    // Imported on use, since its hundred files would slow the start of every run.
+    const { execa } = await import("execa");
     // Detached, so that Ctrl-C lets the child send the last steps. The child exits when its stdin closes.
     const child = execa(python, ["-B", PROGRAM, name], { reject: false, detached: true, buffer: { stdout: false } });
     child.stdin.on("error", () => {});
