@@ -2,20 +2,29 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { defineConfig } from "vitest/config";
 
+const harness = join(import.meta.dirname, "tests", "harness");
+
 export default defineConfig({
   test: {
     include: ["tests/**/*.test.ts"],
-    // A kernel takes seconds to start, so the files that a worker runs share one.
+    // The files that a worker runs share its modules and kernels.
     isolate: false,
-    maxWorkers: 2,
+    // More than two cores' worth, since many tests wait for a time-out or for another process.
+    maxWorkers: 3,
+    // Jobs make much short-lived garbage, and Node's default has it collected many times as often.
+    execArgv: ["--max-semi-space-size=64"],
     testTimeout: 180_000,
     hookTimeout: 180_000,
     tags: [{ name: "long", description: "Left out of npm run test:quick" }],
     unstubEnvs: true,
-    globalSetup: "tests/helpers/global-setup.ts",
+    globalSetup: join(harness, "global-setup.ts"),
+    alias: [{ find: /^vega(-lite)?$/, replacement: join(harness, "charts", "vega.mjs") }],
     env: {
       OMP_NUM_THREADS: "1",
-      ...(!process.env.GAINCHAIN_TEST_GPU && { CUDA_VISIBLE_DEVICES: "" }),
+      // Without cached bytecode, each start of Python compiles its libraries again.
+      PYTHONDONTWRITEBYTECODE: "",
+      // CUDA doesn't survive a fork, so GPU tests get no fork server.
+      ...(!process.env.GAINCHAIN_TEST_GPU && { CUDA_VISIBLE_DEVICES: "", PYTHONPATH: join(harness, "python") }),
       GAINCHAIN_TEST_FOLDER: join(tmpdir(), `gainchain-tests-${process.pid}`),
     },
   },

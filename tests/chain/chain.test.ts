@@ -1,17 +1,19 @@
 import { existsSync, readdirSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { parse } from "csv-parse/sync";
-import { execa } from "execa";
 import { beforeAll, describe, expect, test } from "vitest";
 import { ChatTokenizer } from "../../src/core/chat/tokenizer.js";
 import { evaluate, run, score } from "../../src/index.js";
-import { packageFolder } from "../../src/support/places.js";
 import { finish } from "../helpers/engine.js";
 import { json, lines, scratch, text } from "../helpers/files.js";
+import { oracle } from "../helpers/oracle.js";
 import { largestGap, readTensors } from "../helpers/safetensors.js";
+import { drawCharts } from "../helpers/shortcuts.js";
 import { modelThatThinks, modelWithTwoSourcesOfBos } from "../helpers/templates.js";
 import { tinyModel } from "../helpers/tiny-model.js";
 import { lora, tinyFilings, tinyRecipe, ttt } from "../helpers/tiny-recipe.js";
+
+drawCharts();
 
 const runOf = ({ file, out }, more = {}) => finish((options) => run(file, { ...options, out, ...more }));
 const weights = (out, phase) => readTensors(join(out, "phases", phase, "model", "model.safetensors"));
@@ -140,15 +142,7 @@ describe("a LoRA → TTT → LoRA chain", () => {
       ],
       prompts: folders.map((folder) => ({ folder, messages })),
     };
-    const { stdout } = await execa(
-      join(packageFolder, ".venv/bin/python"),
-      [join(packageFolder, "tests/oracles/stock.py")],
-      {
-        input: JSON.stringify(request),
-        env: { HF_HUB_OFFLINE: "1", PYTHONDONTWRITEBYTECODE: "" },
-      },
-    );
-    const stock = JSON.parse(stdout);
+    const stock = await oracle("stock", request);
     for (const [index, { logprobs }] of [first, first, last].entries()) {
       expect(largestGap(stock.scores[index], logprobs)).toBeLessThan(1e-4);
     }

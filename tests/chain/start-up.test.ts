@@ -5,7 +5,10 @@ import { openEngine } from "../../src/engines/open.js";
 import { report, resultOf, resume, run } from "../../src/index.js";
 import { finish, follow } from "../helpers/engine.js";
 import { json, text } from "../helpers/files.js";
+import { startFreshKernels } from "../helpers/shortcuts.js";
 import { lora, tinyRecipe } from "../helpers/tiny-recipe.js";
+
+startFreshKernels();
 
 const costOf = ({ summary }) => summary.points.find(({ topic }) => topic === "Cost").text;
 

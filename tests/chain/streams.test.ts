@@ -9,9 +9,12 @@ import { weighted } from "../../src/learn/losses/likelihood.js";
 import { finish, sharedEngine } from "../helpers/engine.js";
 import { lines, scratch, text, write } from "../helpers/files.js";
 import { finishRun, problemsOf, questions, scripted, stageRecipe } from "../helpers/learning.js";
+import { drawCharts } from "../helpers/shortcuts.js";
 import { modelThatThinks } from "../helpers/templates.js";
 import { tinyModel } from "../helpers/tiny-model.js";
 import { lora, tinyFilings, tinyRecipe } from "../helpers/tiny-recipe.js";
+
+drawCharts();
 
 const onOne = [{ stage: "one", method: "lora", rank: 2 }];
 const prepared = async ({ file }) => resultOf(prepare(file, { out: join(scratch(), "jsonl") }));

@@ -1,9 +1,9 @@
 import { join } from "node:path";
-import { execa } from "execa";
 import { chatRows, targetsOf } from "../../src/core/rows.js";
 import { packageFolder } from "../../src/support/places.js";
 import { chatLine } from "../../src/tasks/stages/lines.js";
 import { rowOf } from "../../src/tasks/stages/read.js";
+import { oracle } from "../helpers/oracle.js";
 
 export const input = (...path) => join(packageFolder, "tests", "inputs", ...path);
 
@@ -14,11 +14,7 @@ export const result = (content) => ({ role: "tool", content });
 export const call = (name, given) => ({ type: "function", function: { name, arguments: given } });
 
 /** What stock transformers answers. */
-export async function stock(request) {
-  const [python, script] = [".venv/bin/python", "tests/oracles/stock.py"].map((path) => join(packageFolder, path));
-  const env = { HF_HUB_OFFLINE: "1", PYTHONDONTWRITEBYTECODE: "" };
-  return JSON.parse((await execa(python, [script], { input: JSON.stringify(request), env })).stdout);
-}
+export const stock = (request) => oracle("stock", request);
 
 /** The rows that a line of prepared JSONL is trained as, and the text of all their targets. */
 export async function trainedOn(line, tokenizer, memory = {}) {

@@ -1,12 +1,10 @@
-import { join } from "node:path";
-import { execa } from "execa";
 import { expect, test } from "vitest";
 import { readModelConfig } from "../../src/engines/checkpoint/model-config.js";
 import { chooseFit, RECOMPUTE_POLICY } from "../../src/engines/memory/footprint.js";
 import { engineSettings } from "../../src/engines/settings.js";
 import { lora, loraSettings } from "../../src/learn/methods/lora.js";
 import { ttt, tttSettings } from "../../src/learn/methods/ttt.js";
-import { packageFolder } from "../../src/support/places.js";
+import { oracle } from "../helpers/oracle.js";
 import { QWEN3_8B } from "../helpers/shapes.js";
 import { tinyModel } from "../helpers/tiny-model.js";
 
@@ -28,18 +26,9 @@ test("the predicted peak of Qwen3-8B at 16,384 tokens is within 10% of that of a
     [setups.lora, 40],
     [setups.ttt, 80],
   ].map(([setup, gigabytes]) => ({ setup, fit: choose(setup, 16_384, gpu(gigabytes)) }));
-  const input = JSON.stringify(
-    cases.map(({ setup, fit }) => ({ config: QWEN3_8B, setup, tokens: 16_384, kept: fit.kept })),
-  );
-  const { stdout } = await execa(
-    join(packageFolder, ".venv/bin/python"),
-    [join(packageFolder, "tests/oracles/fake_step.py")],
-    {
-      input,
-      env: { PYTHONPATH: join(packageFolder, "kernel") },
-    },
-  );
-  const ratios = JSON.parse(stdout).map((peak, index) => cases[index].fit.peakBytes / peak);
+  const requests = cases.map(({ setup, fit }) => ({ config: QWEN3_8B, setup, tokens: 16_384, kept: fit.kept }));
+  const peaks = await oracle("fake_step", requests);
+  const ratios = peaks.map((peak, index) => cases[index].fit.peakBytes / peak);
   console.info("Predicted peak over traced peak:", ratios);
   expect(cases.map(({ fit }) => fit.fits)).toEqual([true, true, true]);
   expect(Math.max(...ratios.map((ratio) => Math.abs(ratio - 1)))).toBeLessThan(0.1);

@@ -1,13 +1,16 @@
 // plan's peak on the CPU against that of a real kernel. Wide MLPs give large activations for little arithmetic.
 import { expect, test } from "vitest";
 import { peakOfPhase } from "../../bench/measurements/memory.js";
-import { randomModel, randomRow } from "../../bench/random-model.js";
 import { loraSetup, tttSetup } from "../../bench/measurements/steps.js";
+import { randomModel, randomRow } from "../../bench/random-model.js";
 import { readModelConfig } from "../../src/engines/checkpoint/model-config.js";
 import { engineSettings } from "../../src/engines/settings.js";
 import { ensurePython } from "../../src/engines/torch/python.js";
 import { quietJob } from "../helpers/engine.js";
 import { scratch } from "../helpers/files.js";
+import { startFreshKernels } from "../helpers/shortcuts.js";
+
+startFreshKernels();
 
 const WIDE = { hidden_size: 64, intermediate_size: 3072, n_inner: 3072, head_dim: 16, max_position_embeddings: 4096 };
 const CASES = [

@@ -9,8 +9,11 @@ import { json, text } from "../helpers/files.js";
 import { finishRun, problemsOf, questions, recording, scripted } from "../helpers/learning.js";
 import { mockEndpoint } from "../helpers/mock-endpoint.js";
 import { sendJson } from "../helpers/mock-server.js";
+import { drawCharts } from "../helpers/shortcuts.js";
 import { decisiveModel } from "../helpers/tiny-model.js";
 import { counting, environmentRecipe, episodesOf, logOf } from "./helpers.js";
+
+drawCharts();
 
 const ADAPTERS = { rank: 2, learningRate: 0.02 };
 const solved = (reply) =>

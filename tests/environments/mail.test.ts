@@ -11,7 +11,10 @@ import { ends, gainchain } from "../helpers/command.js";
 import { fingerprint, scratch, text } from "../helpers/files.js";
 import { finishRun } from "../helpers/learning.js";
 import { serve } from "../helpers/mock-server.js";
+import { startFreshKernels } from "../helpers/shortcuts.js";
 import { environmentRecipe, episodesOf, hasBrowser } from "./helpers.js";
+
+startFreshKernels();
 
 const LENGTHS = [1, 3, 5, 10];
 const chainsOf = (side, each) =>

@@ -5,6 +5,9 @@ import { predictionsOf } from "../../src/tasks/scoring/predictions.js";
 import { judge, judgeOf } from "../../src/tasks/scoring/scorer.js";
 import { text } from "../helpers/files.js";
 import { finishRun, questions, scripted, stageRecipe } from "../helpers/learning.js";
+import { drawCharts } from "../helpers/shortcuts.js";
+
+drawCharts();
 
 const rewardOf = (reply, right) => judge({ scorer: "number", labels: null }, reply, numberLabelOf(right)).reward;
 

@@ -1,5 +1,8 @@
 import { expect, test } from "vitest";
+import { startFreshKernels } from "../helpers/shortcuts.js";
 import { CHAINS, killTest } from "./kills.js";
+
+startFreshKernels();
 
 for (const [name, kills, tags] of [
   ["filings", 4, []],

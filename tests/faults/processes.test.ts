@@ -6,10 +6,11 @@ import { chmodSync, existsSync, mkdirSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { execaSync } from "execa";
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { status } from "../../src/index.js";
 import { ends, gainchain, kernelOf, kernelProcesses } from "../helpers/command.js";
 import { json, lines, scratch, text, write } from "../helpers/files.js";
+import { startFreshKernels } from "../helpers/shortcuts.js";
 import { tinyModel } from "../helpers/tiny-model.js";
 import { lora, tinyRecipe } from "../helpers/tiny-recipe.js";
 
@@ -23,91 +24,97 @@ function script(body) {
   return path;
 }
 
-test.each([
-  ["SIGTERM", 1],
-  ["SIGINT", 1],
-  ["SIGUSR1", 1],
-  ["SIGTERM", 2],
-])("%s to the group while a kernel of %i processes loads exits 75 and leaves none", async (signal, processes) => {
-  const chain = endless();
-  const child = start(chain, ["--set", `engine.processes=${processes}`]);
-  await child.until(() => kernelOf(child));
-  const kernel = await kernelOf(child);
-  process.kill(-child.pid, signal);
-  const { exitCode, stderr } = await child;
-  expect(exitCode).toBe(75);
-  // The kernel starts while the data is prepared, and until there is a plan the way on is the same command.
-  const isPlanned = json(chain.out, "run.json").plan !== null;
-  expect(stderr).toContain(isPlanned ? `gainchain resume ${chain.out}` : `gainchain run ${chain.file}`);
-  expect(stderr).not.toMatch(/debugger/i);
-  expect(await ends(kernel)).toBe(true);
-});
+describe("signals and kills", () => {
+  startFreshKernels();
 
-const ENGINES = ["{}", "{processes: 2, sharding: on, device: cpu}"];
-const allEnd = async (pids) => (await Promise.all(pids.map(ends))).every(Boolean);
-
-test.each(ENGINES)(
-  "in mid-phase, a second run is refused, status works, and a signal to every process saves the last step: %s",
-  async (engine) => {
+  test.each([
+    ["SIGTERM", 1],
+    ["SIGINT", 1],
+    ["SIGUSR1", 1],
+    ["SIGTERM", 2],
+  ])("%s to the group while a kernel of %i processes loads exits 75 and leaves none", async (signal, processes) => {
     const chain = endless();
-    const child = start(chain, ["--set", `engine=${engine}`]);
-    await child.until(async () => (await stepOf(chain.out)) >= 3);
+    const child = start(chain, ["--set", `engine.processes=${processes}`]);
+    await child.until(() => kernelOf(child));
+    const kernel = await kernelOf(child);
+    process.kill(-child.pid, signal);
+    const { exitCode, stderr } = await child;
+    expect(exitCode).toBe(75);
+    // The kernel starts while the data is prepared, and until there is a plan the way on is the same command.
+    const isPlanned = json(chain.out, "run.json").plan !== null;
+    expect(stderr).toContain(isPlanned ? `gainchain resume ${chain.out}` : `gainchain run ${chain.file}`);
+    expect(stderr).not.toMatch(/debugger/i);
+    expect(await ends(kernel)).toBe(true);
+  });
 
-    const second = await gainchain(["resume", chain.out]);
-    expect([second.exitCode, second.stderr]).toEqual([
-      1,
-      expect.stringContaining(`already being run by process ${child.pid}`),
-    ]);
-    const live = JSON.parse((await gainchain(["status", chain.out, "--json"])).stdout);
-    expect(live).toMatchObject({ state: "running", phases: [{ state: "training", loss: expect.any(Number) }] });
-    expect(live.phases[0].secondsLeft).toBeGreaterThan(0);
+  const ENGINES = ["{}", "{processes: 2, sharding: on, device: cpu}"];
+  const allEnd = async (pids) => (await Promise.all(pids.map(ends))).every(Boolean);
 
-    // As Slurm does.
-    const kernel = await kernelProcesses(child);
-    for (const pid of [...kernel, child.pid]) process.kill(pid, "SIGTERM");
-    expect([(await child).exitCode, await allEnd(kernel)]).toEqual([75, true]);
-    const states = join(chain.out, "phases/2015-lora/states");
-    expect(json(states, readdirSync(states)[0], "state.json").steps).toEqual(
-      lines(chain.out, "phases/2015-lora/steps.jsonl"),
-    );
-    expect((await gainchain(["status", chain.out])).stdout).toMatch(/tiny: stopped.*2015-lora +training +\d+\/20000/s);
-  },
-);
+  test.each(ENGINES)(
+    "in mid-phase, a second run is refused, status works, and a signal to every process saves the last step: %s",
+    async (engine) => {
+      const chain = endless();
+      const child = start(chain, ["--set", `engine=${engine}`]);
+      await child.until(async () => (await stepOf(chain.out)) >= 3);
 
-test("a silent kernel is restarted from the last state; a second SIGINT ends the controller, and a frozen kernel with it", async () => {
-  const chain = endless({ saveEvery: 5 });
-  const child = start(chain, ["--set", "engine.timeout=5"]);
-  await child.until(async () => (await stepOf(chain.out)) > 5);
-  const first = await kernelOf(child);
-  process.kill(first, "SIGSTOP");
-  await child.until(() => child.timesSaid("Resuming 2015-lora after step"));
-  expect(await ends(first)).toBe(true);
-  expect(text(chain.out, "kernel.log")).toContain("no answer for 5 seconds");
+      const second = await gainchain(["resume", chain.out]);
+      expect([second.exitCode, second.stderr]).toEqual([
+        1,
+        expect.stringContaining(`already being run by process ${child.pid}`),
+      ]);
+      const live = JSON.parse((await gainchain(["status", chain.out, "--json"])).stdout);
+      expect(live).toMatchObject({ state: "running", phases: [{ state: "training", loss: expect.any(Number) }] });
+      expect(live.phases[0].secondsLeft).toBeGreaterThan(0);
 
-  const second = await kernelOf(child);
-  process.kill(second, "SIGSTOP");
-  child.kill("SIGINT");
-  await sleep(500);
-  expect(child.hasEnded()).toBe(false);
-  child.kill("SIGINT");
-  expect((await child).exitCode).toBe(75);
-  expect(await ends(second)).toBe(true);
-});
+      // As Slurm does.
+      const kernel = await kernelProcesses(child);
+      for (const pid of [...kernel, child.pid]) process.kill(pid, "SIGTERM");
+      expect([(await child).exitCode, await allEnd(kernel)]).toEqual([75, true]);
+      const states = join(chain.out, "phases/2015-lora/states");
+      expect(json(states, readdirSync(states)[0], "state.json").steps).toEqual(
+        lines(chain.out, "phases/2015-lora/steps.jsonl"),
+      );
+      expect((await gainchain(["status", chain.out])).stdout).toMatch(
+        /tiny: stopped.*2015-lora +training +\d+\/20000/s,
+      );
+    },
+  );
 
-test("one rank's death ends the other and the run goes on; the controller's ends them all", async () => {
-  const chain = endless({ saveEvery: 5 });
-  const child = start(chain, ["--set", "engine={processes: 2, device: cpu}"]);
-  await child.until(async () => (await stepOf(chain.out)) > 10);
-  const first = await kernelProcesses(child);
-  expect(first).toHaveLength(3);
-  process.kill(first[2], "SIGKILL");
-  await child.until(() => child.timesSaid("Resuming 2015-lora after step"));
-  expect(await allEnd(first)).toBe(true);
+  test("a silent kernel is restarted from the last state; a second SIGINT ends the controller, and a frozen kernel with it", async () => {
+    const chain = endless({ saveEvery: 5 });
+    const child = start(chain, ["--set", "engine.timeout=5"]);
+    await child.until(async () => (await stepOf(chain.out)) > 5);
+    const first = await kernelOf(child);
+    process.kill(first, "SIGSTOP");
+    await child.until(() => child.timesSaid("Resuming 2015-lora after step"));
+    expect(await ends(first)).toBe(true);
+    expect(text(chain.out, "kernel.log")).toContain("no answer for 5 seconds");
 
-  const second = await kernelProcesses(child);
-  process.kill(second[2], "SIGSTOP");
-  child.kill("SIGKILL");
-  expect(await allEnd(second)).toBe(true);
+    const second = await kernelOf(child);
+    process.kill(second, "SIGSTOP");
+    child.kill("SIGINT");
+    await sleep(500);
+    expect(child.hasEnded()).toBe(false);
+    child.kill("SIGINT");
+    expect((await child).exitCode).toBe(75);
+    expect(await ends(second)).toBe(true);
+  });
+
+  test("one rank's death ends the other and the run goes on; the controller's ends them all", async () => {
+    const chain = endless({ saveEvery: 5 });
+    const child = start(chain, ["--set", "engine={processes: 2, device: cpu}"]);
+    await child.until(async () => (await stepOf(chain.out)) > 10);
+    const first = await kernelProcesses(child);
+    expect(first).toHaveLength(3);
+    process.kill(first[2], "SIGKILL");
+    await child.until(() => child.timesSaid("Resuming 2015-lora after step"));
+    expect(await allEnd(first)).toBe(true);
+
+    const second = await kernelProcesses(child);
+    process.kill(second[2], "SIGSTOP");
+    child.kill("SIGKILL");
+    expect(await allEnd(second)).toBe(true);
+  });
 });
 
 test("a kernel that keeps crashing is given up on, with its last words", async () => {

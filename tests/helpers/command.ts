@@ -1,13 +1,22 @@
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { clamp } from "es-toolkit";
 import { execa } from "execa";
 import { packageFolder } from "../../src/support/places.js";
 
 export const program = join(packageFolder, "dist", "cli", "main.js");
 
+const BLANK_CHARTS = join(packageFolder, "tests", "harness", "charts", "main.mjs");
+const COMMANDS_THAT_DRAW = ["run", "resume", "fork", "evaluate"];
+
+/** Outside vitest, as in `npm run kill-test`, charts are always drawn. */
+const leavesChartsBlank = (command) =>
+  process.env.VITEST && !process.env.GAINCHAIN_TEST_CHARTS && COMMANDS_THAT_DRAW.includes(command);
+
 /** The built command, as the leader of a process group of its own. `launcher` is put before it. */
 export function gainchain(args, { launcher = [], ...options } = {}) {
-  const [command, ...rest] = [...launcher, process.execPath, program, ...args];
+  const scripts = leavesChartsBlank(args[0]) ? [BLANK_CHARTS, program] : [program];
+  const [command, ...rest] = [...launcher, process.execPath, ...scripts, ...args];
   const child = execa(command, rest, { reject: false, detached: true, stdin: "ignore", ...options });
   let [said, ended] = ["", false];
   child.stderr.on("data", (text) => {
@@ -20,9 +29,10 @@ export function gainchain(args, { launcher = [], ...options } = {}) {
     hasEnded: () => ended,
     timesSaid: (words) => said.split(words).length - 1,
     async until(condition) {
-      while (!(await condition())) {
+      for (let askedAt = performance.now(); !(await condition()); askedAt = performance.now()) {
         if (ended) throw new Error(`The command ended first:\n${said}`);
-        await sleep(5);
+        // A costly condition is asked less often, so that it leaves the CPU to the command.
+        await sleep(clamp(4 * (performance.now() - askedAt), 5, 100));
       }
     },
   });

@@ -11,8 +11,11 @@ import { engineSettings } from "../../src/engines/settings.js";
 import { ensurePython } from "../../src/engines/torch/python.js";
 import { doctor, resultOf } from "../../src/index.js";
 import { scratch, write } from "../helpers/files.js";
+import { startFreshKernels } from "../helpers/shortcuts.js";
 import { tinyModel } from "../helpers/tiny-model.js";
 import { gpu, inKernel, notingJob, nvidiaSmi, standIns } from "./stubs.js";
+
+startFreshKernels();
 
 const NONE = "echo 'No devices were found'; exit 6";
 const H100 = () => nvidiaSmi(gpu("NVIDIA H100", "580.65.06", "9.0"));

@@ -8,8 +8,11 @@ import { engineSettings } from "../../src/engines/settings.js";
 import { ensurePython } from "../../src/engines/torch/python.js";
 import { usableCpus } from "../../src/support/process/cpus.js";
 import { scratch, text, write } from "../helpers/files.js";
+import { startFreshKernels } from "../helpers/shortcuts.js";
 import { tinyModel } from "../helpers/tiny-model.js";
 import { notingJob, script } from "./stubs.js";
+
+startFreshKernels();
 
 beforeEach(() => {
   const names = ["OMP_NUM_THREADS", "OMP_WAIT_POLICY", "GOMP_SPINCOUNT", "SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE"];

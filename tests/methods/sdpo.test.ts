@@ -2,17 +2,16 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { mapValues, mean } from "es-toolkit";
-import { execa } from "execa";
 import { describe, expect, test } from "vitest";
 import { saidIn } from "../../src/core/chat/messages.js";
 import { ChatTokenizer } from "../../src/core/chat/tokenizer.js";
 import { writeSafetensors } from "../../src/engines/in-process/safetensors.js";
 import { plan, resultOf, StoppedError } from "../../src/index.js";
-import { packageFolder } from "../../src/support/places.js";
 import { continuation } from "../../src/tasks/jsonl-task.js";
 import { sharedEngine, TWO_PROCESSES } from "../helpers/engine.js";
 import { lines, scratch, text } from "../helpers/files.js";
 import { finishRun, followRun, problemsOf, questions, recording, stageRecipe } from "../helpers/learning.js";
+import { oracle } from "../helpers/oracle.js";
 import { largestGap, readTensors, relativeError } from "../helpers/safetensors.js";
 import { stateOf, step } from "../helpers/state.js";
 import { tinyModel } from "../helpers/tiny-model.js";
@@ -76,10 +75,7 @@ test("sdpo's loss and gradient are autograd's, for either divergence, and its te
     ...{ folder: chain.recipe.model, weight: `${PART}.weight`, a: [...a], scale: 2 },
     ...{ top: 7, kind: kinds[place], passes },
   }));
-  const [python, script] = [".venv/bin/python", "tests/oracles/distillation.py"].map((path) =>
-    join(packageFolder, path),
-  );
-  const expected = JSON.parse((await execa(python, [script], { input: JSON.stringify(requests) })).stdout);
+  const expected = await oracle("distillation", requests);
   for (const [place, { chain, gradient, passes, teacherReward }] of taken.entries()) {
     const [{ loss, counts, ...logged }] = lines(chain.out, "phases/one-sdpo/steps.jsonl");
     expect(relativeError(gradient, expected[place].gradient)).toBeLessThan(1e-3);

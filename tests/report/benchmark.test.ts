@@ -3,6 +3,9 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { InputError, report, resultOf } from "../../src/index.js";
 import { json, scratch, text, write } from "../helpers/files.js";
+import { drawCharts } from "../helpers/shortcuts.js";
+
+drawCharts();
 
 const instances = (rewards) => Object.entries(rewards).map(([id, reward]) => ({ id, reward }));
 

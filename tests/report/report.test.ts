@@ -14,7 +14,10 @@ import { anonymise } from "../../src/tasks/filings/prepare/prompt.js";
 import { gainchain } from "../helpers/command.js";
 import { finish } from "../helpers/engine.js";
 import { json, lines, scratch, text, write, writeLines } from "../helpers/files.js";
+import { drawCharts } from "../helpers/shortcuts.js";
 import { lora, tinyFilings, tinyRecipe, ttt } from "../helpers/tiny-recipe.js";
+
+drawCharts();
 
 const MARKUP = '</script><img src="missing.png" onerror="document.title=1">';
 const FORMULA = "=SUM(1,2)";

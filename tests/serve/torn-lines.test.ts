@@ -7,8 +7,11 @@ import { report, resultOf, status } from "../../src/index.js";
 import { readChecksummed, writeChecksummed } from "../../src/support/files/checksummed.js";
 import { scratch, text, write } from "../helpers/files.js";
 import { finishRun, stageRecipe } from "../helpers/learning.js";
+import { drawCharts } from "../helpers/shortcuts.js";
 import { tinyModel } from "../helpers/tiny-model.js";
 import { ask, correct, exactly, tell, withServer } from "./helpers.js";
+
+drawCharts();
 
 const half = (line) => line.slice(0, line.length / 2);
 

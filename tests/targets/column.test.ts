@@ -12,8 +12,11 @@ import { lines, text, writeLines } from "../helpers/files.js";
 import { fileOf, read } from "../helpers/filings.js";
 import { finishRun, problemsOf, recording } from "../helpers/learning.js";
 import { bareFilings, numberOf } from "../helpers/market.js";
+import { drawCharts } from "../helpers/shortcuts.js";
 import { tinyModel } from "../helpers/tiny-model.js";
 import { lora, tinyRecipe } from "../helpers/tiny-recipe.js";
+
+drawCharts();
 
 const SECTORS = ["real estate", "none", "none", "none", "<b>mining</b>", "none"];
 const TRADES = { "real estate": "rents", none: "nothing", "<b>mining</b>": "copper" };

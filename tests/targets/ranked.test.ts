@@ -7,7 +7,10 @@ import { lines, scratch, text, write } from "../helpers/files.js";
 import { read } from "../helpers/filings.js";
 import { finishRun, problemsOf } from "../helpers/learning.js";
 import { bareFilings, numberOf, pricesFor } from "../helpers/market.js";
+import { drawCharts } from "../helpers/shortcuts.js";
 import { lora, tinyRecipe } from "../helpers/tiny-recipe.js";
+
+drawCharts();
 
 const filings = bareFilings([2015, 2016], 24);
 const year = ({ id }) => Number(id.slice(0, 4));

@@ -8,7 +8,10 @@ import { finish, follow } from "../helpers/engine.js";
 import { lines, scratch, text } from "../helpers/files.js";
 import { finishRun, problemsOf } from "../helpers/learning.js";
 import { bareFilings } from "../helpers/market.js";
+import { drawCharts } from "../helpers/shortcuts.js";
 import { lora, tinyRecipe, ttt } from "../helpers/tiny-recipe.js";
+
+drawCharts();
 
 const MAX_TOKENS = 24;
 // A label that means nothing here, and must not be read.
