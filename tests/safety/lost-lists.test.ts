@@ -4,7 +4,7 @@ import { basename, join, relative } from "node:path";
 import { expect, test } from "vitest";
 import { report, resultOf, resume, run } from "../../src/index.js";
 import { Ledger } from "../../src/store/ownership/ledger.js";
-import { RECOGNISERS } from "../../src/store/ownership/recognise.js";
+import { OUTPUT_KINDS } from "../../src/store/ownership/recognise.js";
 import { firstTrackedAt } from "../../src/store/run/records.js";
 import { RunFolder } from "../../src/store/run/run-folder.js";
 import { counting, environmentRecipe } from "../environments/helpers.js";
@@ -22,7 +22,7 @@ function copyWithoutLists(folder) {
 }
 
 async function listedIn(folder) {
-  const lists = await Promise.all(Object.keys(RECOGNISERS).map((kind) => new Ledger(folder, kind).files()));
+  const lists = await Promise.all(OUTPUT_KINDS.map((kind) => new Ledger(folder, kind).files()));
   const files = lists.flat().filter((file) => existsSync(file));
   return [...new Set(files.map((file) => relative(folder, file)))].sort();
 }
