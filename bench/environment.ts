@@ -15,20 +15,20 @@ const TARGET_MS = 150;
 async function measure(job: Job): Promise<string[][]> {
   const source = { kind: "mail", lengths: [1, 3, 5, 10], chains: 4, seed: 0 };
   const { cases } = await inspectEnvironment(source, ["train"], job);
-  const reader = { tokenizer: await ChatTokenizer.open(`${packageFolder}/tests/vectors/qwen3-ttt`), memory: {} };
+  const promptContext = { tokenizer: await ChatTokenizer.open(`${packageFolder}/tests/vectors/qwen3-ttt`), memory: {} };
   const rows = [["episodes at once", "actions", "ms an action", "95% of turns within, ms", `under ${TARGET_MS} ms`]];
   for (const parallel of [1, 8]) {
     const rules = { parallel, retries: 0, success: 1, replyTokens: 32, historyTokens: 4096 };
     const environment = environmentOf({ source, rules, hasSolver: true }, job);
     if (!environment.solve) throw new Error("The mail app has no solver.");
-    const solver = solverActor(environment.solve, reader);
+    const solver = solverActor(environment.solve, promptContext);
     const turnsAt = [] as number[];
     const actor: typeof solver = (cues) => {
       turnsAt.push(performance.now());
       return solver(cues);
     };
     const entries = cases.train.map((own) => ({ case: own, seed: 0 }));
-    const setting = { environment, actor, reader, context: Infinity, job };
+    const setting = { environment, actor, promptContext, context: Infinity, job };
     // The browser and its pages are opened once in a run.
     await play(entries.slice(0, parallel), setting);
     turnsAt.length = 0;

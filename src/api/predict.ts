@@ -2,7 +2,7 @@
 
 import { ChatTokenizer } from "../core/chat/tokenizer.js";
 import { leadOf, tokensAdded } from "../core/memory.js";
-import { DEFAULT_MAX_TOKENS, promptTokens, type Reader } from "../core/rows.js";
+import { DEFAULT_MAX_TOKENS, type PromptContext, promptTokens } from "../core/rows.js";
 import { type ForecastChances, forecastChances } from "../core/up-fields.js";
 import { readModelConfig } from "../engines/checkpoint/model-config.js";
 import type { Sampler } from "../engines/contract.js";
@@ -136,7 +136,7 @@ async function forecaster(
       asked.flatMap(({ filing, lines }) =>
         lines.map(async (line) => ({
           id: line.id,
-          episode: { prompt: (reader: Reader) => promptTokens(line, reader) },
+          episode: { prompt: (promptContext: PromptContext) => promptTokens(line, promptContext) },
           lead: await leadOf({ ...line, filingDate: filing.filingDate ?? undefined }, memory, tokenizer),
         })),
       ),

@@ -36,8 +36,8 @@ export interface TextLine extends Partial<FilingFacts> {
 
 type Line = ChatLine | TextLine;
 
-/** What turns a case into tokens. */
-export interface Reader {
+/** What a prompt depends on besides its case. */
+export interface PromptContext {
   tokenizer: ChatTokenizer;
   memory: Memory;
 }
@@ -65,7 +65,7 @@ export function promptOf(line: ChatLine): Message[] {
   return line.messages.slice(0, -1);
 }
 
-export async function promptTokens(line: ChatLine, { tokenizer, memory }: Reader): Promise<Int32Array> {
+export async function promptTokens(line: ChatLine, { tokenizer, memory }: PromptContext): Promise<Int32Array> {
   const messages = withMemory(promptOf(line), memory);
   return Int32Array.from(await tokenizer.encodePrompt(messages, line.tools, line.chat_template_kwargs));
 }
@@ -163,7 +163,11 @@ export async function openingRow(text: string, maxTokens: number, tokenizer: Cha
 }
 
 /** Only a case's first row gets the earlier documents, since the memory keeps only their openings. */
-export async function withEarlier(line: Line, rows: TokenRow[], { tokenizer, memory }: Reader): Promise<TokenRow[]> {
+export async function withEarlier(
+  line: Line,
+  rows: TokenRow[],
+  { tokenizer, memory }: PromptContext,
+): Promise<TokenRow[]> {
   const { earlier, ...lead } = await leadOf(line, memory, tokenizer);
   const recalled = "messages" in line ? [] : await recalledBefore(line, memory, tokenizer);
   return rows.map((row, place) => {
@@ -180,7 +184,7 @@ export async function withEarlier(line: Line, rows: TokenRow[], { tokenizer, mem
 }
 
 /** Only a chat has a place for a playbook, notes, an instruction or examples. */
-export async function rowsOf(line: Line, { tokenizer, memory }: Reader, maxTokens: number): Promise<TokenRow[]> {
+export async function rowsOf(line: Line, { tokenizer, memory }: PromptContext, maxTokens: number): Promise<TokenRow[]> {
   if ("messages" in line) return chatRows(line, tokenizer, memory);
   const rows = await documentRows(line.content_split, maxTokens, tokenizer);
   return rows.map((tokens, part) => ({ name: `${line.id} part ${part + 1}`, tokens, firstTarget: 1 }));

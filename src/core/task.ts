@@ -5,7 +5,7 @@ import type { EpisodeRecord } from "../gain/episode-record.js";
 import type { Arm, Prediction } from "../gain/prediction.js";
 import type { EnvironmentClient } from "./episodes/environment.js";
 import type { FileKind, FileSummary } from "./manifest.js";
-import type { ChatLine, Reader, TextLine, TokenRow } from "./rows.js";
+import type { ChatLine, PromptContext, TextLine, TokenRow } from "./rows.js";
 import type { Judged, Scoring } from "./scoring.js";
 
 /** One row of a task: a chat with its right answer, or a text. */
@@ -44,11 +44,11 @@ export interface HintValues {
 
 /** A case as it is put to a model. A question is an episode of one turn. */
 export interface Episode {
-  prompt(reader: Reader): Promise<Int32Array>;
+  prompt(promptContext: PromptContext): Promise<Int32Array>;
   /** The JSON schema that a reply is held to. */
   schema?: object | undefined;
   /** The prompt with the right answer shown through `hint`, as a teacher is asked. */
-  hintedPrompt(reader: Reader, hint: string, shown?: HintValues): Promise<Int32Array>;
+  hintedPrompt(promptContext: PromptContext, hint: string, shown?: HintValues): Promise<Int32Array>;
   judge(output: string): Promise<Judged>;
 }
 
@@ -59,15 +59,15 @@ export interface PreparedTask {
   scoring(set: CaseSet): Scoring;
   cases(set: CaseSet): AsyncGenerator<Case>;
   /** The tokens that imitating the case trains on. */
-  rows(line: Case, reader: Reader): Promise<TokenRow[]>;
+  rows(line: Case, promptContext: PromptContext): Promise<TokenRow[]>;
   /** The tokens that the loss scorer scores. */
-  scoredRows(line: Case, reader: Reader): Promise<TokenRow[]>;
+  scoredRows(line: Case, promptContext: PromptContext): Promise<TokenRow[]>;
   /** A chat up to its last answer, as an episode of one turn. */
   open(line: Case): Episode;
   /** Where a period's cases are played over many turns, and not asked. */
   environment(period: string): EnvironmentClient | undefined;
   /** A row of plain text as the task of writing its next `length` tokens. */
-  openText(row: TokenRow, length: number, seed: number, reader: Reader): Episode;
+  openText(row: TokenRow, length: number, seed: number, promptContext: PromptContext): Episode;
   /** Judges the answers to a set's cases, which are in its order. A case with no answer is left out. */
   predictions(set: CaseSet, answers: (Answer | undefined)[], arm: Arm): Promise<Prediction[]>;
 }

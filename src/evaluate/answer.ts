@@ -3,7 +3,7 @@
 import { chunk, mean, pick, sumBy } from "es-toolkit";
 import { type Policy, rollout, type Sampling } from "../core/generate/rollout.js";
 import { leadOf } from "../core/memory.js";
-import { DEFAULT_NEW_TOKENS, type Reader, targetsOf } from "../core/rows.js";
+import { DEFAULT_NEW_TOKENS, type PromptContext, targetsOf } from "../core/rows.js";
 import { type Scoring, spellings } from "../core/scoring.js";
 import type { Answer, Case, Episode, PreparedTask } from "../core/task.js";
 import {
@@ -105,11 +105,11 @@ export async function answerBlock(
 }
 
 /** A case as the tokens that a state is given: a prompt if it `isSampled`, and else the rows whose loss is measured. */
-export async function asQuestion(row: Case, isSampled: boolean, reader: Reader, task: PreparedTask) {
+export async function asQuestion(row: Case, isSampled: boolean, promptContext: PromptContext, task: PreparedTask) {
   const episode = isSampled ? task.open(row) : undefined;
-  const prompt = (await episode?.prompt(reader)) ?? new Int32Array();
-  const rows = isSampled ? [] : await task.scoredRows(row, reader);
-  const lead = isSampled ? await leadOf(row, reader.memory, reader.tokenizer) : {};
+  const prompt = (await episode?.prompt(promptContext)) ?? new Int32Array();
+  const rows = isSampled ? [] : await task.scoredRows(row, promptContext);
+  const lead = isSampled ? await leadOf(row, promptContext.memory, promptContext.tokenizer) : {};
   return {
     id: row.id,
     lead,

@@ -45,7 +45,7 @@ export async function playCases(
       seed: seedFrom(seed, "answer", line.id, sample),
     })),
   );
-  const table = { environment, actor, reader: policy, context: contextFor(environment, context), job };
+  const table = { environment, actor, promptContext: policy, context: contextFor(environment, context), job };
   const played = chunk(await play(entries, table, (ended) => onPlayed(Math.floor(ended / samples))), samples);
   const answers = cases.map(({ id }, row) => {
     const episodes = at(played, row);

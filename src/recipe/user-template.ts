@@ -31,7 +31,7 @@ export async function readUserTemplate(prompt: PromptSettings, home: string, pro
 
 /** Refuses a template whose prompt at inference would differ from the start of a training row. */
 export async function checkUserTemplate(tokenizer: ChatTokenizer): Promise<void> {
-  if (tokenizer.givenTemplate === undefined) return;
+  if (tokenizer.recipeTemplate === undefined) return;
   const fault = (what: string): InputError => new InputError(`prompt.template ${what}`);
   const question: Message = { ...QUESTION, content: "Which way?" };
   const answer: Message = { role: "assistant", content: "down" };

@@ -4,7 +4,7 @@ import { compact, range } from "es-toolkit";
 import { LRUCache } from "lru-cache";
 import type { ChatTokenizer } from "../core/chat/tokenizer.js";
 import { type CallFormat, callFormatOf, callsIn } from "../core/chat/tool-calls.js";
-import { type Arranged, arrange, renderArranged, type Speaker } from "../core/chat/tool-prompts.js";
+import { type ChatModel, type PreparedChat, prepareChat, renderChat } from "../core/chat/tool-prompts.js";
 import { StreamingGenerator } from "../core/generate/streaming.js";
 import type { Memory } from "../core/memory.js";
 import { type Schema, SchemaError } from "../engines/contract.js";
@@ -40,7 +40,7 @@ function usualCharacters(context: number): number {
 }
 
 /** Refuses a text that is clearly longer than the context, and tokenises little more of it than would fit. */
-export async function checkMayFit(text: string, { tokenizer, context }: Speaker, what = "messages"): Promise<void> {
+export async function checkMayFit(text: string, { tokenizer, context }: ChatModel, what = "messages"): Promise<void> {
   if (text.length <= usualCharacters(context)) return;
   let tokens = 0;
   for (let start = 0; start < text.length; start += WINDOW_CHARACTERS) {
@@ -56,13 +56,13 @@ export function clipped(text: string, context: number): string {
 }
 
 /** A memory's oldest examples give way, until the prompt leaves `room` for the reply. */
-async function promptOf(arranged: Arranged, memory: Memory, room: number, speaker: Speaker): Promise<Int32Array> {
-  const { tokenizer, context } = speaker;
-  const bare = renderArranged(arranged, { ...memory, examples: [] }, tokenizer);
-  await checkMayFit(bare, speaker);
+async function promptOf(prepared: PreparedChat, memory: Memory, room: number, model: ChatModel): Promise<Int32Array> {
+  const { tokenizer, context } = model;
+  const bare = renderChat(prepared, { ...memory, examples: [] }, tokenizer);
+  await checkMayFit(bare, model);
   const examples = [...(memory.examples ?? [])];
   for (;;) {
-    const text = examples.length > 0 ? renderArranged(arranged, { ...memory, examples }, tokenizer) : bare;
+    const text = examples.length > 0 ? renderChat(prepared, { ...memory, examples }, tokenizer) : bare;
     const tokens = Int32Array.from(await tokenizer.encodeOnce(text));
     if (examples.length === 0 && tokens.length >= context) throw tooLong(tokens.length, context);
     if (examples.length === 0 || tokens.length + room <= context) return tokens;
@@ -87,7 +87,7 @@ export interface Listener {
   onDelta?(delta: Delta): void;
 }
 
-export class ServedModel implements Speaker {
+export class ServedModel implements ChatModel {
   readonly calls: CallFormat;
   readonly stateless: ServedState;
   private readonly generator: StreamingGenerator<Slot | null>;
@@ -136,9 +136,9 @@ export class ServedModel implements Speaker {
     const { tokenizer, context, calls } = this;
     const { replyTokens, schemaReplyTokens = context } = this.settings.limits;
     this.check(chat);
-    const arranged = arrange(chat, this);
-    const tokens = await promptOf(arranged, memory, Math.min(chat.maxTokens ?? replyTokens, context / 4), this);
-    const schema = arranged.schema && (await this.checkedSchema(arranged.schema, cacheSalt));
+    const prepared = prepareChat(chat, this);
+    const tokens = await promptOf(prepared, memory, Math.min(chat.maxTokens ?? replyTokens, context / 4), this);
+    const schema = prepared.schema && (await this.checkedSchema(prepared.schema, cacheSalt));
     await listener.onAccepted?.();
     if (listener.signal?.aborted) throw new StoppedError();
 
@@ -155,7 +155,7 @@ export class ServedModel implements Speaker {
       tokenizer,
       detokenizer: this.detokenizer,
       stops: compact([...chat.stop, !schema && tokenizer.nextQuestion]),
-      callMark: arranged.callMark,
+      callMark: prepared.callMark,
       callsIn: (text: string) => callsIn(text, chat.tools, calls),
     };
     const writers = range(samples).map((sample) => new ChoiceWriter(sample, options));

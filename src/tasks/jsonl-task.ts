@@ -10,8 +10,8 @@ import type { ChainPlan } from "../core/plan.js";
 import {
   type ChatLine,
   openingRow,
+  type PromptContext,
   promptTokens,
-  type Reader,
   rowsOf,
   type TextLine,
   type TokenRow,
@@ -61,17 +61,18 @@ export class JsonlTask implements PreparedTask {
     }
   }
 
-  async rows(line: Case, reader: Reader): Promise<TokenRow[]> {
-    return withEarlier(line, await rowsOf(line, reader, this.plan.data.maxTokens), reader);
+  async rows(line: Case, promptContext: PromptContext): Promise<TokenRow[]> {
+    return withEarlier(line, await rowsOf(line, promptContext, this.plan.data.maxTokens), promptContext);
   }
 
-  async scoredRows(line: Case, reader: Reader): Promise<TokenRow[]> {
-    if ("messages" in line || !scoringOf(this.plan.data, line.period).firstRowOnly) return this.rows(line, reader);
-    const tokens = await openingRow(line.content_split, this.plan.data.maxTokens, reader.tokenizer);
-    return withEarlier(line, [{ name: line.id, tokens, firstTarget: 1 }], reader);
+  async scoredRows(line: Case, promptContext: PromptContext): Promise<TokenRow[]> {
+    if ("messages" in line || !scoringOf(this.plan.data, line.period).firstRowOnly)
+      return this.rows(line, promptContext);
+    const tokens = await openingRow(line.content_split, this.plan.data.maxTokens, promptContext.tokenizer);
+    return withEarlier(line, [{ name: line.id, tokens, firstTarget: 1 }], promptContext);
   }
 
-  openText({ tokens }: TokenRow, length: number, seed: number, { tokenizer }: Reader): Episode {
+  openText({ tokens }: TokenRow, length: number, seed: number, { tokenizer }: PromptContext): Episode {
     return continuation(tokens, length, seed, tokenizer);
   }
 
@@ -132,8 +133,9 @@ function hinted(line: ChatLine, hint: string, { output, feedback }: HintValues, 
 /** A chat, up to its last answer. */
 export function question(line: ChatLine, judge: Episode["judge"]): Episode {
   return {
-    prompt: (reader) => promptTokens(line, reader),
-    hintedPrompt: (reader, hint, shown = {}) => promptTokens(hinted(line, hint, shown, reader.tokenizer), reader),
+    prompt: (promptContext) => promptTokens(line, promptContext),
+    hintedPrompt: (promptContext, hint, shown = {}) =>
+      promptTokens(hinted(line, hint, shown, promptContext.tokenizer), promptContext),
     judge,
   };
 }
@@ -152,7 +154,7 @@ export function continuation(text: Int32Array, length: number, seed: number, tok
   const wanted = text.subarray(cut, cut + length);
   return {
     prompt: async () => prefix,
-    async hintedPrompt(_reader, _hint, { output } = {}) {
+    async hintedPrompt(_promptContext, _hint, { output } = {}) {
       const shown = output === undefined ? wanted : await tokenizer.encodeOnce(output);
       const start = tokenizer.textStart;
       const body = prefix.subarray(start.length);

@@ -170,7 +170,7 @@ export class ChatTokenizer extends TextTokenizer {
     /** Whether a system message goes before the first question, since the template has no place for one. */
     readonly foldsSystem: boolean,
     /** The recipe's template, which takes the place of the model's own. */
-    readonly givenTemplate: string | undefined,
+    readonly recipeTemplate: string | undefined,
   ) {
     super(...parts);
     this.nextQuestion = template.nextQuestion();

@@ -17,14 +17,14 @@ export interface Conversation {
 }
 
 /** A model, as a prompt needs it. */
-export interface Speaker {
+export interface ChatModel {
   tokenizer: ChatTokenizer;
   context: number;
   calls: CallFormat;
 }
 
 /** A conversation as the model is asked it, before any memory is added. */
-export interface Arranged extends ChatOptions {
+export interface PreparedChat extends ChatOptions {
   messages: Message[];
   /** Prefills the reply. */
   opening: string;
@@ -49,7 +49,7 @@ function alternating(messages: Message[]): Message[] {
 function constraintsOf(
   { tools, toolChoice, schema }: Conversation,
   calls: CallFormat,
-): Pick<Arranged, "opening" | "schema" | "callMark"> {
+): Pick<PreparedChat, "opening" | "schema" | "callMark"> {
   if (tools.length === 0 || toolChoice === "none") return { opening: "", schema, callMark: undefined };
   if (toolChoice !== "auto") {
     const offered = tools.filter((tool) => toolChoice === "required" || tool.function.name === toolChoice.name);
@@ -59,7 +59,7 @@ function constraintsOf(
   return { opening: "", schema, callMark: calls.opening.trim() || CALL_OBJECT };
 }
 
-export function arrange(chat: Conversation, { tokenizer, context, calls }: Speaker): Arranged {
+export function prepareChat(chat: Conversation, { tokenizer, context, calls }: ChatModel): PreparedChat {
   // Special tokens are broken up in every string, so that no caller's text can end a turn.
   const plain = <Value>(value: Value): Value =>
     JSON.parse(JSON.stringify(value, (_, part) => (typeof part === "string" ? tokenizer.asPlainText(part) : part)));
@@ -86,11 +86,11 @@ export function arrange(chat: Conversation, { tokenizer, context, calls }: Speak
   };
 }
 
-export function renderArranged(arranged: Arranged, memory: Memory, tokenizer: ChatTokenizer): string {
-  const { messages, tools, chat_template_kwargs: settings, opening } = arranged;
+export function renderChat(prepared: PreparedChat, memory: Memory, tokenizer: ChatTokenizer): string {
+  const { messages, tools, chat_template_kwargs: settings, opening } = prepared;
   return tokenizer.renderPrompt(withMemory(messages, memory), tools, settings) + opening;
 }
 
-export async function encodeArranged(chat: Arranged, memory: Memory, tokenizer: ChatTokenizer): Promise<Int32Array> {
-  return Int32Array.from(await tokenizer.encodeOnce(renderArranged(chat, memory, tokenizer)));
+export async function encodeChat(chat: PreparedChat, memory: Memory, tokenizer: ChatTokenizer): Promise<Int32Array> {
+  return Int32Array.from(await tokenizer.encodeOnce(renderChat(chat, memory, tokenizer)));
 }

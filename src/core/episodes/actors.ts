@@ -13,7 +13,7 @@ import type { Endpoint } from "../generate/endpoint-settings.js";
 import { type Policy, rollout } from "../generate/rollout.js";
 import { isLooping } from "../generate/runaway.js";
 import { withMemory } from "../memory.js";
-import { answerTokens, type Reader } from "../rows.js";
+import { answerTokens, type PromptContext } from "../rows.js";
 import type { EnvironmentCase, EnvironmentClient, PlayedTurn } from "./environment.js";
 import { callsOf, type History, messagesOf, type TurnPrompt } from "./history.js";
 
@@ -45,7 +45,7 @@ function withCalls(content: string, calls: ToolCall[], { history }: TurnRequest)
 }
 
 function replyIn(output: string, request: TurnRequest, tokenizer: ChatTokenizer): Message {
-  const { opening, callMark } = request.arranged;
+  const { opening, callMark } = request.prepared;
   const text = opening + output;
   const start = callMark === undefined ? -1 : opening ? 0 : text.indexOf(callMark);
   const parsed = start < 0 ? [] : callsIn(text.slice(start), request.history.opening.tools ?? [], callsOf(tokenizer));
@@ -60,7 +60,7 @@ async function tokenized(
   tokenizer: ChatTokenizer,
   isCut = false,
 ): Promise<Reply> {
-  const { opening, tools } = request.arranged;
+  const { opening, tools } = request.prepared;
   const reply = withCalls(content, calls, request);
   const plain = { ...reply, content: tokenizer.asPlainText(content) };
   const text =
@@ -79,8 +79,8 @@ export function modelActor(
   async function writeAll(requests: TurnRequest[]): Promise<Map<TurnRequest, Reply>> {
     const replies = new Map<TurnRequest, Reply>();
     for (const [maxNewTokens, same] of group(requests, ({ maxTokens }) => maxTokens)) {
-      const episodes = same.map(({ prompt, arranged, seed }) => ({
-        episode: { prompt: async () => prompt, schema: arranged.schema },
+      const episodes = same.map(({ prompt, prepared, seed }) => ({
+        episode: { prompt: async () => prompt, schema: prepared.schema },
         seed,
         lead: { continues: true },
       }));
@@ -102,7 +102,7 @@ export function modelActor(
 
 export function remoteActor(
   endpoint: Endpoint,
-  { tokenizer, memory }: Reader,
+  { tokenizer, memory }: PromptContext,
   { temperature, onSpent }: Sampling,
   job: Job,
 ): Actor {
@@ -124,7 +124,7 @@ export function remoteActor(
   };
 }
 
-export function solverActor(solve: NonNullable<EnvironmentClient["solve"]>, { tokenizer }: Reader): Actor {
+export function solverActor(solve: NonNullable<EnvironmentClient["solve"]>, { tokenizer }: PromptContext): Actor {
   return (requests) =>
     requests.map(async (request) =>
       tokenized(await solve(request.case, messagesOf(request.history)), request, tokenizer),

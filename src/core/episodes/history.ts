@@ -5,8 +5,8 @@ import { at } from "../../support/lists.js";
 import type { Message } from "../chat/messages.js";
 import type { ChatTokenizer, Span } from "../chat/tokenizer.js";
 import { type CallFormat, callFormatOf } from "../chat/tool-calls.js";
-import { type Arranged, arrange, encodeArranged } from "../chat/tool-prompts.js";
-import type { Reader, TokenRow } from "../rows.js";
+import { encodeChat, type PreparedChat, prepareChat } from "../chat/tool-prompts.js";
+import type { PromptContext, TokenRow } from "../rows.js";
 import type { Trajectory } from "./environment.js";
 
 export type History = Pick<Trajectory, "opening" | "turns">;
@@ -15,7 +15,7 @@ export interface TurnPrompt {
   dropped: number;
   /** Without the memory, and as the environment gave them. */
   messages: Message[];
-  arranged: Arranged;
+  prepared: PreparedChat;
   prompt: Int32Array;
 }
 
@@ -35,32 +35,41 @@ export function messagesOf({ opening, turns }: History, dropped = 0, hint?: stri
   return [...first, ...turns.slice(dropped).flatMap(({ reply, answer }) => [reply, ...answer])];
 }
 
-async function promptOf(history: History, dropped: number, reader: Reader, hint?: string): Promise<TurnPrompt> {
-  const { tokenizer, memory } = reader;
+async function promptOf(
+  history: History,
+  dropped: number,
+  promptContext: PromptContext,
+  hint?: string,
+): Promise<TurnPrompt> {
+  const { tokenizer, memory } = promptContext;
   const { tools = [], toolChoice = "auto", schema } = history.opening;
   const messages = messagesOf(history, dropped, hint);
-  const speaker = { tokenizer, context: Infinity, calls: callsOf(tokenizer) };
-  const arranged = arrange({ messages, tools, toolChoice, schema }, speaker);
-  return { dropped, messages, arranged, prompt: await encodeArranged(arranged, memory, tokenizer) };
+  const model = { tokenizer, context: Infinity, calls: callsOf(tokenizer) };
+  const prepared = prepareChat({ messages, tools, toolChoice, schema }, model);
+  return { dropped, messages, prepared, prompt: await encodeChat(prepared, memory, tokenizer) };
 }
 
 /**
  * The next turn's prompt. One of more than `room` tokens loses its oldest turns until it takes half of that, so that
  * many turns can follow before a full prefill. The opening and the latest turn always stay. Undefined if they don't fit.
  */
-export async function nextPrompt(history: History, room: number, reader: Reader, hint?: string) {
-  let next = await promptOf(history, history.turns.at(-1)?.dropped ?? 0, reader, hint);
+export async function nextPrompt(history: History, room: number, promptContext: PromptContext, hint?: string) {
+  let next = await promptOf(history, history.turns.at(-1)?.dropped ?? 0, promptContext, hint);
   if (next.prompt.length <= room) return next;
   while (next.dropped < history.turns.length - 1 && next.prompt.length > room / 2)
-    next = await promptOf(history, next.dropped + 1, reader, hint);
+    next = await promptOf(history, next.dropped + 1, promptContext, hint);
   return next.prompt.length <= room ? next : undefined;
 }
 
 /** Each turn with the prompt that it had or, with `hint`, that a teacher would have had. */
-export function sampledTurns({ opening, turns }: History, reader: Reader, hint?: string): Promise<SampledTurn[]> {
+export function sampledTurns(
+  { opening, turns }: History,
+  promptContext: PromptContext,
+  hint?: string,
+): Promise<SampledTurn[]> {
   return Promise.all(
     turns.map(async ({ dropped, tokens }, turn) => {
-      const { prompt } = await promptOf({ opening, turns: turns.slice(0, turn) }, dropped, reader, hint);
+      const { prompt } = await promptOf({ opening, turns: turns.slice(0, turn) }, dropped, promptContext, hint);
       return { prompt, tokens };
     }),
   );

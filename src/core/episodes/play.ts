@@ -8,7 +8,7 @@ import { seedFrom } from "../../support/random.js";
 import { UserCodeError, UserProcessError } from "../../support/user-code/process.js";
 import { counted } from "../../support/words.js";
 import { tokensAdded } from "../memory.js";
-import type { Reader } from "../rows.js";
+import type { PromptContext } from "../rows.js";
 import type { Actor, Reply, TurnRequest } from "./actors.js";
 import {
   type Budget,
@@ -43,7 +43,7 @@ interface Entry {
 interface PlaySetup {
   environment: EnvironmentClient;
   actor: Actor;
-  reader: Reader;
+  promptContext: PromptContext;
   /** The most tokens that the actor can take, its memory and reply among them. */
   context: number;
   job: Job;
@@ -70,7 +70,7 @@ class EpisodeRun {
   /** Sets `request`, unless the episode is over. */
   async prepare(): Promise<void> {
     const { entry, turns } = this;
-    const { environment, reader } = this.setup;
+    const { environment, promptContext } = this.setup;
     this.episode ??= await environment.open(entry.case);
     const { opening } = this.episode;
     const budget = (part: keyof Budget): number => environment.rules[part] ?? opening[part] ?? DEFAULT_BUDGET[part];
@@ -79,7 +79,7 @@ class EpisodeRun {
     if (tokensLeft <= 0) return this.end("tokens");
     if (this.seconds >= budget("seconds")) return this.end("time");
     const history = { opening, turns };
-    const prompt = await nextPrompt(history, this.room, reader, entry.hint);
+    const prompt = await nextPrompt(history, this.room, promptContext, entry.hint);
     if (!prompt) return this.end("context");
     const maxTokens = Math.min(environment.rules.replyTokens, tokensLeft);
     this.request = { ...prompt, case: entry.case, history, seed: seedFrom(entry.seed, turns.length), maxTokens };
@@ -142,10 +142,11 @@ export async function play(
   setup: PlaySetup,
   onEnded?: (ended: number) => void,
 ): Promise<Trajectory[]> {
-  const { environment, actor, reader, context, job } = setup;
+  const { environment, actor, promptContext, context, job } = setup;
   const { parallel, retries, historyTokens, replyTokens } = environment.rules;
   // The memory comes on top of the history, so that the stateless model's is shortened alike.
-  const room = Math.min(context, historyTokens + (await tokensAdded(reader.memory, reader.tokenizer))) - replyTokens;
+  const room =
+    Math.min(context, historyTokens + (await tokensAdded(promptContext.memory, promptContext.tokenizer))) - replyTokens;
   const waiting = [...entries];
   const results = new Map<Entry, Trajectory>();
   const faults = new Map<Entry, number>();

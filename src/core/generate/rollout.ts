@@ -3,12 +3,12 @@
 import { sum, sumBy } from "es-toolkit";
 import type { FastWeightStart, Prompt } from "../../engines/contract.js";
 import { at } from "../../support/lists.js";
-import type { Reader } from "../rows.js";
+import type { PromptContext } from "../rows.js";
 import type { Answer, Episode } from "../task.js";
 import { type GenerationContext, type GenerationOptions, type GenerationParams, generate } from "./generate.js";
 
 /** A state, loaded. */
-export type Policy = GenerationContext & Reader;
+export type Policy = GenerationContext & PromptContext;
 
 export interface Sampling extends Omit<GenerationParams, "stopTokens" | "given"> {
   /** Each label's spellings, where the labels' probabilities are wanted. */

@@ -100,7 +100,7 @@ async function demonstrate(
     const entries = block.flatMap(({ id, case: played = { id } }) =>
       range(samples).map((sample) => ({ case: played, seed: seedFrom(recipe.seed, "teacher", id, sample) })),
     );
-    const table = { environment, actor, reader: policy, context: loaded.context, job };
+    const table = { environment, actor, promptContext: policy, context: loaded.context, job };
     for (const tries of chunk(await play(entries, table, (ended) => report(before + ended)), samples)) {
       const passed = tries.filter(({ failure }) => failure === null);
       done.trajectories.push(minBy(passed, ({ turns }) => sumBy(turns, ({ tokens }) => tokens.length)) ?? null);
@@ -125,7 +125,7 @@ export async function withDemonstrations(
 ): Promise<{ examples: Example[]; used: UsedResult[] }> {
   const taught = new Map<Example, Example>();
   const used: UsedResult[] = [];
-  const reader = { tokenizer: start.loaded.tokenizer, memory: start.parent.memory };
+  const promptContext = { tokenizer: start.loaded.tokenizer, memory: start.parent.memory };
   for (const [period, cases] of group(new Set(examples), (example) => example.period)) {
     const environment = context.task.environment(period);
     if (!environment) continue;
@@ -135,7 +135,7 @@ export async function withDemonstrations(
       const trajectory = trajectories[place];
       taught.set(example, {
         ...example,
-        rows: trajectory ? rowsOfTurns(await sampledTurns(trajectory, reader), example.id) : [],
+        rows: trajectory ? rowsOfTurns(await sampledTurns(trajectory, promptContext), example.id) : [],
       });
     }
   }

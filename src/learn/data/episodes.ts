@@ -8,7 +8,7 @@ import { contextFor, play } from "../../core/episodes/play.js";
 import { outcomeOf, repliesOf } from "../../core/episodes/record.js";
 import { type Policy, rollout } from "../../core/generate/rollout.js";
 import type { Example } from "../../core/learner.js";
-import type { Reader } from "../../core/rows.js";
+import type { PromptContext } from "../../core/rows.js";
 import type { Episode, HintValues } from "../../core/task.js";
 import type { Switches } from "../../engines/contract.js";
 import { at } from "../../support/lists.js";
@@ -52,7 +52,7 @@ export async function attemptEpisodes(
   const entries = cases.flatMap(({ example, seed, hint }) =>
     range(samples).map((sample) => ({ case: example.case ?? { id: example.id }, seed: seedFrom(seed, sample), hint })),
   );
-  const table = { environment, actor, reader: policy, context: contextFor(environment, context - spare), job };
+  const table = { environment, actor, promptContext: policy, context: contextFor(environment, context - spare), job };
   const played = await Promise.all(
     (await play(entries, table)).map(async (trajectory, place) => ({
       tokens: trajectory.turns.flatMap(({ tokens }) => tokens),
@@ -90,10 +90,12 @@ function hintText({ template, shown }: Hinted): string {
 export async function hintedTurns(
   hinted: Hinted,
   { trajectory, tokens }: Sample,
-  reader: Reader,
+  promptContext: PromptContext,
 ): Promise<SampledTurn[]> {
-  if (trajectory) return sampledTurns(trajectory, reader, hintText(hinted));
-  return [{ prompt: await questionOf(hinted.attempt).hintedPrompt(reader, hinted.template, hinted.shown), tokens }];
+  if (trajectory) return sampledTurns(trajectory, promptContext, hintText(hinted));
+  return [
+    { prompt: await questionOf(hinted.attempt).hintedPrompt(promptContext, hinted.template, hinted.shown), tokens },
+  ];
 }
 
 /** What the teacher earns by itself, once with each hint. */
@@ -109,7 +111,7 @@ export async function teacherRewards(
   if (asked.length > 0) {
     const episodes = asked.map(({ attempt, template, shown }, place) => ({
       episode: {
-        prompt: (reader: Reader) => questionOf(attempt).hintedPrompt(reader, template, shown),
+        prompt: (promptContext: PromptContext) => questionOf(attempt).hintedPrompt(promptContext, template, shown),
         schema: attempt.episode?.schema,
       },
       seed: seedFrom(seed, "teacher", step, place),

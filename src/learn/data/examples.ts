@@ -6,7 +6,7 @@ import type { Example } from "../../core/learner.js";
 import { kindOfFile } from "../../core/manifest.js";
 import { type KeptDocument, placeOf } from "../../core/memory.js";
 import { type Training, trainsWeights } from "../../core/plan.js";
-import type { Reader } from "../../core/rows.js";
+import type { PromptContext } from "../../core/rows.js";
 import type { Case, PreparedTask } from "../../core/task.js";
 import type { PhaseSetup } from "../../engines/contract.js";
 import { type Job, throwIfStopped } from "../../support/job.js";
@@ -14,7 +14,12 @@ import { at } from "../../support/lists.js";
 import { shuffled } from "../../support/random.js";
 import { batchesOf } from "../schedule.js";
 
-export async function examplesOf(training: Training, task: PreparedTask, reader: Reader, job: Job): Promise<Example[]> {
+export async function examplesOf(
+  training: Training,
+  task: PreparedTask,
+  promptContext: PromptContext,
+  job: Job,
+): Promise<Example[]> {
   const { identity, period, file, replayed } = training;
   const { setup, replay } = identity;
 
@@ -24,7 +29,7 @@ export async function examplesOf(training: Training, task: PreparedTask, reader:
     for await (const line of cases) {
       throwIfStopped(job);
       if (examples.length >= most) break;
-      const rows = trainsWeights(setup) || !("messages" in line) ? await task.rows(line, reader) : [];
+      const rows = trainsWeights(setup) || !("messages" in line) ? await task.rows(line, promptContext) : [];
       if ("messages" in line) examples.push({ ...line, rows });
       else {
         const piece = { ...omit(line, ["content_split"]), label: "", messages: [], partOf: line.id };

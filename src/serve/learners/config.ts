@@ -1,7 +1,7 @@
 // How this server's learners learn: a method, with its settings made to suit one feedback at a time.
 
 import { merge } from "es-toolkit";
-import type { Speaker } from "../../core/chat/tool-prompts.js";
+import type { ChatModel } from "../../core/chat/tool-prompts.js";
 import { promptTokens } from "../../core/rows.js";
 import type { LoadedModel } from "../../core/session.js";
 import type { ModelConfig } from "../../engines/checkpoint/model-config.js";
@@ -55,7 +55,7 @@ function settingsOf(name: string, userSettings: Record<string, unknown>, leastRa
 export async function learnerConfigOf(
   name: string,
   userSettings: Record<string, unknown>,
-  { model, adapterRank, tokenizer, context }: { model: ModelConfig; adapterRank: number } & Omit<Speaker, "calls">,
+  { model, adapterRank, tokenizer, context }: { model: ModelConfig; adapterRank: number } & Omit<ChatModel, "calls">,
   job: Job,
 ): Promise<ServedLearnerConfig> {
   const { method, served, settings } = settingsOf(name, userSettings, adapterRank);

@@ -2,7 +2,7 @@
 
 import { z } from "zod";
 import { saidIn } from "../../core/chat/messages.js";
-import { arrange, type Speaker } from "../../core/chat/tool-prompts.js";
+import { type ChatModel, prepareChat } from "../../core/chat/tool-prompts.js";
 import type { Example } from "../../core/learner.js";
 import type { ChatLine } from "../../core/rows.js";
 import type { Scoring } from "../../core/scoring.js";
@@ -71,9 +71,9 @@ export function kindsOf(
 }
 
 /** The reply's prompt, with the right answer or else the reply as its last turn. Only that turn carries loss. */
-export function lineOf(chat: Chat, output: string, answer: string | undefined, speaker: Speaker): ChatLine {
-  const { messages, tools, chat_template_kwargs, opening } = arrange(chat, speaker);
-  const content = answer === undefined ? output : speaker.tokenizer.asPlainText(answer);
+export function lineOf(chat: Chat, output: string, answer: string | undefined, model: ChatModel): ChatLine {
+  const { messages, tools, chat_template_kwargs, opening } = prepareChat(chat, model);
+  const content = answer === undefined ? output : model.tokenizer.asPlainText(answer);
   return {
     id: digest([messages, tools]).slice(0, 16),
     label: answer === undefined ? "" : saidIn(content),

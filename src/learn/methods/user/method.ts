@@ -61,7 +61,7 @@ export async function loadUserMethod(module: UserModule | undefined, job: Job): 
     remembers: { part: "notes", tokens: (context) => context / 8 },
     async step({ engine, generation, attempt, reflect, short: _, tokenizer, examples, ...turn }, checkpoint) {
       const place = `in step ${turn.step}, on ${shown(turn.batch.map(({ id }) => id))}`;
-      if (!phase) await program.call("begin", [checkpoint, examples, tokenizer.givenTemplate], { place });
+      if (!phase) await program.call("begin", [checkpoint, examples, tokenizer.recipeTemplate], { place });
       phase ??= { model: await readModelConfig(checkpoint), places: new Map(examples.map((row, at) => [row, at])) };
       const { model, places } = phase;
       const tools = {
