@@ -18,24 +18,7 @@ const kl = z.strictObject({
   maxNewTokens: z.int().positive().default(16).describe("Of the reply to each, on which the penalty is taken."),
 });
 
-/** Remedies for forgetting, which suit any method that trains weights. */
-const remedySettings = {
-  kl: kl.optional().describe("Penalises change in the model's replies to anchor prompts. `{}` takes the defaults."),
-  blend: z
-    .number()
-    .gt(0)
-    .max(1)
-    .optional()
-    .describe("Share of the change in weights that is handed on. By default all of it."),
-};
-
 export type KlSettings = z.output<typeof kl>;
-
-interface Defaults {
-  learningRate: number;
-  batchSize: number;
-  weightDecay: number;
-}
 
 export function saveEvery(steps: number) {
   return z.int().positive().default(steps).describe("Steps between saved states. One is also saved every 10 minutes.");
@@ -55,7 +38,7 @@ export function memoryTokens(byDefault: string) {
   return z.int().positive().optional().describe(`Most tokens that it adds to a prompt. By default ${byDefault}.`);
 }
 
-export function trainingSettings(defaults: Defaults) {
+export function trainingSettings(defaults: Record<"learningRate" | "batchSize" | "weightDecay", number>) {
   return z.strictObject({
     learningRate: z.number().positive().default(defaults.learningRate).describe("AdamW's peak rate."),
     epochs: z.int().positive().optional().describe("Passes over the rows. One, unless `steps` is given."),
@@ -66,7 +49,13 @@ export function trainingSettings(defaults: Defaults) {
     weightDecay: z.number().min(0).default(defaults.weightDecay).describe("On matrices, not norms or biases."),
     clip: z.number().positive().nullable().default(1).describe("Largest gradient norm; null for no limit."),
     saveEvery: saveEvery(50),
-    ...remedySettings,
+    kl: kl.optional().describe("Penalises change in the model's replies to anchor prompts. `{}` takes the defaults."),
+    blend: z
+      .number()
+      .gt(0)
+      .max(1)
+      .optional()
+      .describe("Share of the change in weights that is handed on. By default all of it."),
   });
 }
 

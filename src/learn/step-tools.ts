@@ -118,12 +118,10 @@ export function toolsFor(
         seed: seedFrom(stepSeed, call, row),
         hint: options.teacher?.hints[row],
       }));
+      const questions = cases.map(({ example }) => example);
       const made = environment
         ? await attemptEpisodes(cases, options, { environment, policy, context, onEndpointTokens })
-        : await attemptQuestions(
-            cases.map(({ example }) => example),
-            options,
-          );
+        : await attemptQuestions(questions, options);
       if (environment && !options.teacher) usage.rewards.push(...rewardsOf(made));
       for (const [place, [row]] of entries.entries()) attempts[row] = at(made, place);
     }

@@ -40,6 +40,7 @@ export interface Choice {
 export interface Completion {
   choices: Choice[];
   promptTokens: number;
+  completionTokens: number;
   cachedTokens: number;
   seconds: number;
 }

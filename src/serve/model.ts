@@ -1,6 +1,6 @@
 // The served model: it answers a chat from the served state, or from a learner's.
 
-import { compact, range } from "es-toolkit";
+import { compact, range, sumBy } from "es-toolkit";
 import { LRUCache } from "lru-cache";
 import type { ChatTokenizer } from "../core/chat/tokenizer.js";
 import { type CallFormat, callFormatOf, callsIn } from "../core/chat/tool-calls.js";
@@ -30,11 +30,6 @@ export function tooLong(tokens: number, context: number, what = "messages", boun
   return new RequestError(400, "context_length_exceeded", message, "messages");
 }
 
-/** Where a cut falls within a surrogate pair, its half is replaced, since that can't be tokenised. */
-function sliceOf(text: string, start: number, end?: number): string {
-  return Buffer.from(text.slice(start, end)).toString();
-}
-
 function usualCharacters(context: number): number {
   return Math.max(WINDOW_CHARACTERS, USUAL_CHARACTERS_A_TOKEN * context);
 }
@@ -44,7 +39,8 @@ export async function checkMayFit(text: string, { tokenizer, context }: ChatMode
   if (text.length <= usualCharacters(context)) return;
   let tokens = 0;
   for (let start = 0; start < text.length; start += WINDOW_CHARACTERS) {
-    tokens += (await tokenizer.encodeOnce(sliceOf(text, start, start + WINDOW_CHARACTERS))).length;
+    // A cut may leave half a surrogate pair, which can't be tokenised.
+    tokens += (await tokenizer.encodeOnce(text.slice(start, start + WINDOW_CHARACTERS).toWellFormed())).length;
     if (tokens > CUTTING_MARGIN * context) throw tooLong(context, context, what, "over ");
   }
 }
@@ -52,7 +48,7 @@ export async function checkMayFit(text: string, { tokenizer, context }: ChatMode
 /** Drops the middle of a text whose ends would each fill the context. Methods shorten it further, by its tokens. */
 export function clipped(text: string, context: number): string {
   const end = usualCharacters(context);
-  return text.length <= 2 * end ? text : `${sliceOf(text, 0, end)} [...] ${sliceOf(text, -end)}`;
+  return text.length <= 2 * end ? text : `${text.slice(0, end)} [...] ${text.slice(-end)}`.toWellFormed();
 }
 
 /** A memory's oldest examples give way, until the prompt leaves `room` for the reply. */
@@ -180,6 +176,8 @@ export class ServedModel implements ChatModel {
     }
     const choices = compact(writers.map(({ choice }) => choice));
     if (choices.length < samples) throw new StoppedError();
-    return { choices, promptTokens: tokens.length, cachedTokens: tokens.length - computed, seconds: stream.seconds };
+    const promptTokens = tokens.length;
+    const completionTokens = sumBy(choices, (choice) => choice.tokens.length);
+    return { choices, promptTokens, completionTokens, cachedTokens: promptTokens - computed, seconds: stream.seconds };
   }
 }

@@ -23,7 +23,7 @@ import { response, StoredResponses } from "./openai/responses.js";
 
 const LEARNER_HEADER = "gainchain-learner";
 
-/** The signal tells that the caller has hung up. */
+/** The signal aborts when the caller hangs up. */
 type Caller = { Bindings: { signal: AbortSignal } };
 
 type Routes = Hono<Caller>;
@@ -48,8 +48,7 @@ function isTooDeep(value: unknown, room: number): boolean {
 
 async function bodyOf({ req }: Context): Promise<unknown> {
   // Half a surrogate pair can't be tokenised.
-  const whole = (_: string, value: unknown): unknown =>
-    typeof value === "string" ? Buffer.from(value).toString() : value;
+  const whole = (_: string, value: unknown): unknown => (typeof value === "string" ? value.toWellFormed() : value);
   const text = await req.text();
   try {
     const body: unknown = JSON.parse(text, whole);

@@ -129,11 +129,8 @@ async function completionIn(response: Response, client: OpenAI, isRunaway: IsRun
   const called: { name: string; args: string }[] = [];
   const isTextRunaway = throttled(isRunaway);
   const isThoughtRunaway = throttled(isLooping);
-  for await (const { choices, usage } of Stream.fromSSEResponse<ChatCompletionChunk>(
-    response,
-    new AbortController(),
-    client,
-  )) {
+  const chunks = Stream.fromSSEResponse<ChatCompletionChunk>(response, new AbortController(), client);
+  for await (const { choices, usage } of chunks) {
     const delta: Delta = choices?.[0]?.delta ?? {};
     text += delta.content ?? "";
     thought += delta.reasoning_content ?? delta.reasoning ?? "";
@@ -182,21 +179,14 @@ export async function completeAll(asks: CompletionRequest[], endpoint: Endpoint,
   async function complete(ask: CompletionRequest, client: OpenAI): Promise<Completion> {
     const request = requestFor(ask, model, refused);
     try {
-      const completion = await completionIn(
-        await client.chat.completions.create(request).asResponse(),
-        client,
-        ask.isRunaway,
-      );
+      const response = await client.chat.completions.create(request).asResponse();
+      const completion = await completionIn(response, client, ask.isRunaway);
       return { ...completion, text: withoutKey(completion.text) };
     } catch (error) {
-      if (
-        ask.mayOverflow &&
-        error instanceof APIError &&
-        error.status === 400 &&
-        OVERFLOW.test(`${error.code} ${error.message}`)
-      )
+      if (!(error instanceof APIError)) throw classified(error);
+      if (ask.mayOverflow && error.status === 400 && OVERFLOW.test(`${error.code} ${error.message}`))
         return { text: "", tokens: 0, ending: "overflow" };
-      const name = error instanceof APIError ? refusedIn(error, request) : undefined;
+      const name = refusedIn(error, request);
       if (!name) throw classified(error);
       if (name === "temperature" && !refused.has(name)) {
         if (!ask.mayDropTemperature) {

@@ -23,7 +23,7 @@ import { noteRuntime } from "../memory/process-memory.js";
 import type { EngineSettings } from "../settings.js";
 import { exportCheckpoint, writeWhole } from "./export.js";
 import { Kernel } from "./kernel.js";
-import { ensureExtra, ensurePython, locatePython, type Python, whyNoBuild } from "./python.js";
+import { ensureExtra, ensurePython, locatePython, whyNoBuild } from "./python.js";
 
 interface Configured extends EngineInfo {
   /** Of the GPU that has the least free, over all ranks. */
@@ -32,39 +32,6 @@ interface Configured extends EngineInfo {
   runtimeBytes: number;
   /** Why the kernel took the CPU, unless it was asked to. */
   noGpu: NoGpu | null;
-}
-
-/** Readies a kernel for prompts that have schemas. */
-class KernelSchemas {
-  private vocabulary?: Schema["vocabulary"];
-
-  constructor(
-    private readonly kernel: Kernel,
-    private readonly python: Python,
-    private readonly job: Job,
-  ) {}
-
-  async check({ json, vocabulary }: Schema): Promise<void> {
-    await this.sendVocabulary(vocabulary);
-    await this.kernel.request("check_schema", { schema: json });
-  }
-
-  /** The prompts as the kernel takes them. */
-  async sendable(prompts: Prompt[]): Promise<object[]> {
-    for (const { schema } of prompts) if (schema) await this.sendVocabulary(schema.vocabulary);
-    return prompts.map(({ schema, ...prompt }) => ({
-      ...prompt,
-      schema: schema && { json: schema.json, stringTokens: schema.stringTokens ?? null },
-    }));
-  }
-
-  private async sendVocabulary(vocabulary: Schema["vocabulary"]): Promise<void> {
-    if (vocabulary === this.vocabulary) return;
-    await ensureExtra("llguidance", this.python, this.job);
-    const { definition, endToken } = vocabulary;
-    await this.kernel.request("read_vocabulary", { definition: await definition(), end_token: endToken });
-    this.vocabulary = vocabulary;
-  }
 }
 
 async function start(settings: EngineSettings, job: Job, logFile?: string): Promise<[Kernel, Configured]> {
@@ -97,14 +64,32 @@ export async function openTorchEngine(settings: EngineSettings, job: Job, logFil
     return { ...loaded, setup: loaded.setup };
   }
 
+  const budget = microBatchTokens(device, settings);
   const inferenceArgs = (options: (CallOptions & Switches) | undefined): object => ({
-    budget: microBatchTokens(device, settings),
+    budget,
     fast_weights: options?.fastWeights ?? true,
     adapters: options?.adapters ?? true,
     prefix: options?.prefix ?? true,
   });
 
-  const schemas = new KernelSchemas(kernel, python, job);
+  let sentVocabulary: Schema["vocabulary"] | undefined;
+  /** Readies the kernel for a schema. */
+  async function sendVocabulary({ vocabulary }: Schema): Promise<void> {
+    if (vocabulary === sentVocabulary) return;
+    await ensureExtra("llguidance", python, job);
+    const { definition, endToken } = vocabulary;
+    await kernel.request("read_vocabulary", { definition: await definition(), end_token: endToken });
+    sentVocabulary = vocabulary;
+  }
+
+  /** The prompts as the kernel takes them. */
+  async function sendable(prompts: Prompt[]): Promise<object[]> {
+    for (const { schema } of prompts) if (schema) await sendVocabulary(schema);
+    return prompts.map(({ schema, ...prompt }) => ({
+      ...prompt,
+      schema: schema && { json: schema.json, stringTokens: schema.stringTokens ?? null },
+    }));
+  }
 
   return {
     info,
@@ -126,23 +111,19 @@ export async function openTorchEngine(settings: EngineSettings, job: Job, logFil
     },
     beginPhase(setup, opening = new Int32Array(), merges = false) {
       if (loaded) loaded.setup = setup;
-      return kernel.request("begin_phase", {
-        setup,
-        opening,
-        merges,
-        sharded: isSharded(phase().model, setup, device, settings),
-      });
+      const sharded = isSharded(phase().model, setup, device, settings);
+      return kernel.request("begin_phase", { setup, opening, merges, sharded });
     },
     forwardBackward(rows, options) {
       const { model, setup } = phase();
       const longestRow = rows.reduce((longest, row) => Math.max(longest, tokensRead(row)), 0);
-      const { microBatchTokens: budget, kept, fits, peakBytes } = chooseFit(model, setup, longestRow, device, settings);
+      const { fits, peakBytes, ...fit } = chooseFit(model, setup, longestRow, device, settings);
       if (!fits && loaded && !loaded.warned) {
         loaded.warned = true;
         const message = `This phase needs about ${bytes(peakBytes)} of ${bytes(device.bytes)}, and may run out. "gainchain plan" says what would fit.`;
         job.emit({ type: "warning", message });
       }
-      return kernel.request("forward_backward", { rows, budget, kept }, options);
+      return kernel.request("forward_backward", { rows, budget: fit.microBatchTokens, kept: fit.kept }, options);
     },
     discardGradients: () => kernel.request("discard_gradients"),
     async optimStep({ rates, weightDecay, clip, tttStepLimit }) {
@@ -151,7 +132,7 @@ export async function openTorchEngine(settings: EngineSettings, job: Job, logFil
     },
     ridgeStep: async (write) => at(await kernel.request<Float64Array>("ridge_step", { write }), 0),
     async carryFastWeights(rows, folding, options) {
-      await kernel.request("read_fast_weights", { rows, budget: microBatchTokens(device, settings) }, options);
+      await kernel.request("read_fast_weights", { rows, budget }, options);
       await kernel.request("keep_fast_weights", folding);
     },
     relativeChange: async () => at(await kernel.request<Float64Array>("relative_change"), 0),
@@ -160,23 +141,17 @@ export async function openTorchEngine(settings: EngineSettings, job: Job, logFil
     scoreTop: (rows, count, options) =>
       kernel.request("score_top", { rows, count, ...inferenceArgs(options) }, options),
     sample: async (prompts, decoding, options) =>
-      kernel.request(
-        "sample",
-        { prompts: await schemas.sendable(prompts), decoding, ...inferenceArgs(options) },
-        options,
-      ),
+      kernel.request("sample", { prompts: await sendable(prompts), decoding, ...inferenceArgs(options) }, options),
     async positionLimit() {
       const model = loaded?.model;
       return model && model.pass !== "tuned" ? model.context - model.prefix : undefined;
     },
-    checkSchema: (schema) => schemas.check(schema),
+    async checkSchema(schema) {
+      await sendVocabulary(schema);
+      await kernel.request("check_schema", { schema: schema.json });
+    },
     serving: {
-      decode: async (admit, drop) =>
-        kernel.request("decode", {
-          admit: await schemas.sendable(admit),
-          drop,
-          budget: microBatchTokens(device, settings),
-        }),
+      decode: async (admit, drop) => kernel.request("decode", { admit: await sendable(admit), drop, budget }),
       useSlot: (name) => kernel.request("use_slot", { name }),
       dropSlot: (name) => kernel.request("drop_slot", { name }),
     },

@@ -41,26 +41,26 @@ async function inherit(
   { folder, link }: ExportRequest,
 ): Promise<Record<string, string>> {
   const { changes } = parent;
-  const inherited = earlier.map((file): [string, string] => [file, file]);
+  // Each file's name in the new state, and in the parent.
+  const inherited = Object.fromEntries(earlier.map((file) => [file, file]));
   if (changes && existsSync(join(changes, BASE_FOLDER))) {
-    const files = (await checkpointFiles(join(changes, BASE_FOLDER))).map((file) => join(BASE_FOLDER, file));
-    inherited.push(...files.map((file): [string, string] => [file, file]));
+    for (const file of await checkpointFiles(join(changes, BASE_FOLDER)))
+      inherited[join(BASE_FOLDER, file)] = join(BASE_FOLDER, file);
   } else if (changes) await copyFiles(changes, folder, [BASE_FILE]);
   else if (link && !parent.base) {
-    const files = await checkpointFiles(parent.folder);
-    inherited.push(...files.map((file): [string, string] => [join(BASE_FOLDER, file), file]));
+    for (const file of await checkpointFiles(parent.folder)) inherited[join(BASE_FOLDER, file)] = file;
   } else await writeFile(join(folder, BASE_FILE), jsonText(base));
 
   const from = changes ?? parent.folder;
   if (!link) {
-    await copyFiles(from, folder, Object.keys(Object.fromEntries(inherited)));
+    await copyFiles(from, folder, Object.keys(inherited));
     return {};
   }
-  for (const [file, source] of inherited) {
+  for (const [file, source] of Object.entries(inherited)) {
     await mkdir(dirname(join(folder, file)), { recursive: true });
     await linkOrCopy(join(from, source), join(folder, file));
   }
-  return Object.fromEntries(inherited);
+  return inherited;
 }
 
 export async function exportCheckpoint(

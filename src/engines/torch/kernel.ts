@@ -18,10 +18,9 @@ import { TICK_SECONDS, Watchdog } from "./watchdog.js";
 import { encodeFrame, readFrames } from "./wire.js";
 
 const OUTPUT_KEPT = 64_000;
-/** What each of the kernel's processes prints while it gets on. The other end is kernel/gainchain_kernel/protocol/heartbeat.py. */
-const PULSE = "gainchain-pulse\n";
-
-/** The other end is kernel/gainchain_kernel/protocol/heartbeat.py. */
+// The other end of these two is kernel/gainchain_kernel/protocol/heartbeat.py.
+/** Each of the kernel's processes prints this while it makes progress. */
+const PROGRESS_LINE = "gainchain-pulse\n";
 const WARNING = /gainchain-warning: (.*)\n/g;
 
 /** glibc's caches of small blocks pin the slivers between tensors, so that a freed one's room can't be used again. */
@@ -75,7 +74,6 @@ interface KernelOptions {
 export class Kernel {
   private readonly process: Child;
   private readonly exited: Promise<void>;
-  private readonly socket: Promise<Socket>;
   private output = "";
   private death?: Error;
   private killedFor?: Error;
@@ -105,9 +103,8 @@ export class Kernel {
     private readonly options: KernelOptions,
     private readonly watchdog: Watchdog,
     launch: Launch,
-    socket: Promise<Socket>,
+    private readonly socket: Promise<Socket>,
   ) {
-    this.socket = socket;
     this.process = startChild(launch.command, launch.args, {
       cwd: kernelFolder,
       // A separate process group, so that a signal to the controller's leaves the kernel able to save state.
@@ -166,9 +163,9 @@ export class Kernel {
 
   private read(text: string): void {
     const output = this.output + text;
-    if (output.includes(PULSE)) this.watchdog.heard("progress");
+    if (output.includes(PROGRESS_LINE)) this.watchdog.heard("progress");
     for (const [, message = ""] of output.matchAll(WARNING)) this.options.job.emit({ type: "warning", message });
-    this.output = output.replaceAll(PULSE, "").replace(WARNING, "$1\n").slice(-OUTPUT_KEPT);
+    this.output = output.replaceAll(PROGRESS_LINE, "").replace(WARNING, "$1\n").slice(-OUTPUT_KEPT);
   }
 
   private watch(): void {

@@ -29,22 +29,11 @@ export async function launchOf(python: string, socket: string, { processes, node
     SLURMD_NODENAME: thisNode,
     GAINCHAIN_HOST: host = hostname(),
   } = process.env;
-  const torchrun = [
-    "-m",
-    "gainchain_kernel.launch",
-    socket,
-    nodes,
-    processes,
-    nodes > 1 ? host : "127.0.0.1",
-    await freePort(),
-  ];
+  const master = nodes > 1 ? host : "127.0.0.1";
+  const torchrun = ["-m", "gainchain_kernel.launch", socket, nodes, processes, master, await freePort()].map(String);
   if (nodes === 1) {
-    return {
-      command: python,
-      args: torchrun.map(String),
-      env: process.platform === "linux" ? { GLOO_SOCKET_IFNAME: "lo" } : {},
-      withGroup: true,
-    };
+    const env: Launch["env"] = process.platform === "linux" ? { GLOO_SOCKET_IFNAME: "lo" } : {};
+    return { command: python, args: torchrun, env, withGroup: true };
   }
   if (Number(allotted) < nodes || !thisNode) {
     throw new InputError(
@@ -60,7 +49,7 @@ export async function launchOf(python: string, socket: string, { processes, node
     ...(cpus ? [`--cpus-per-task=${cpus}`] : []),
   ];
   // With --overlap, a restarted kernel needn't wait until Slurm has cleared the last one away.
-  const args = [...step, "--kill-on-bad-exit=1", "--overlap", "--export=ALL", python, ...torchrun.map(String)];
+  const args = [...step, "--kill-on-bad-exit=1", "--overlap", "--export=ALL", python, ...torchrun];
   // The ranks aren't our descendants. srun has a child that outlives it to have Slurm kill them, frozen or not.
   return { command: "srun", args, env: {}, withGroup: false };
 }

@@ -20,6 +20,7 @@ import { type Job, meter } from "../../support/job.js";
 import { at } from "../../support/lists.js";
 import { seedFrom, shuffled } from "../../support/random.js";
 import { questionIn } from "../../tasks/stages/anchors.js";
+import { passOf } from "../losses/distillation.js";
 import { anchorSourcesOf, type MethodSettings } from "../registry.js";
 import type { KlSettings } from "../schedule.js";
 import { GENERAL_ANCHORS, GENERAL_ANCHORS_DIGEST } from "./general-anchors.js";
@@ -136,11 +137,7 @@ export async function replyTo(prompts: Int32Array[], { maxNewTokens, seed }: Kl,
   for (const block of chunk(prompts, AT_ONCE)) {
     const seeded = block.map((tokens, row) => ({ tokens, seed: seedFrom(seed, "reply", items.length + row) }));
     const sampled = await generate({ engine, tokenizer, job }, seeded, { maxNewTokens, temperature: 0.7 });
-    const rows = block.map((prompt, row) => {
-      const reply = at(at(sampled, row).samples, 0);
-      const positions = Int32Array.from(reply, (_, index) => prompt.length - 1 + index);
-      return { tokens: Int32Array.from([...prompt, ...reply.slice(0, -1)]), positions };
-    });
+    const rows = block.map((prompt, row) => passOf([{ prompt, tokens: at(at(sampled, row).samples, 0) }]));
     const tops = await withOomRetry(engine, job, () => engine.scoreTop(rows, TOP_TOKENS, { signal: job.signal }));
     for (const [{ tokens }, top] of zip(rows, tops))
       items.push({ tokens: [...tokens], likeliest: [...top.tokens], logprobs: [...top.logprobs] });
@@ -176,9 +173,8 @@ export async function anchorsOf(
   } else {
     let chats = GENERAL_ANCHORS;
     if (typeof kl.anchors === "number") {
-      const generated = await stored({ anchorsWritten: kl.anchors, seed: kl.seed }, base, context, (loaded) =>
-        writePrompts(kl, loaded, job),
-      );
+      const decidedBy = { anchorsWritten: kl.anchors, seed: kl.seed };
+      const generated = await stored(decidedBy, base, context, (loaded) => writePrompts(kl, loaded, job));
       chats = generated.items;
       used.push(generated.spent);
     }

@@ -1,6 +1,6 @@
 // Self-distillation: the teacher is the same model, shown more, and the student learns its likeliest tokens.
 
-import { sum, sumBy } from "es-toolkit";
+import { sumBy } from "es-toolkit";
 import { z } from "zod";
 import { rowOf, type SampledTurn } from "../../core/episodes/history.js";
 import { targetsOf } from "../../core/rows.js";
@@ -77,21 +77,14 @@ export async function distilled(
     switches,
   );
   const total = sumBy(answers, ({ length }) => length);
-  const weights = answers.map((_, row) => (shares?.[row] ?? 1) / total);
+  let lossOffset = 0;
   const rows = taught.map(({ tokens: likeliest, logprobs }, row): TrainingRow => {
-    const { tokens, targets } = withTargets(
-      passOf([{ prompt: at(student, row), tokens: at(answers, row) }]),
-      likeliest,
-    );
-    return {
-      tokens,
-      targets: { ...targets, weights: logprobs.map((logprob) => at(weights, row) * Math.exp(logprob)) },
-    };
+    const weight = (shares?.[row] ?? 1) / total;
+    // The teacher's entropy. Subtracting it makes the logged loss a divergence.
+    lossOffset -= weight * sumBy([...logprobs], (logprob) => Math.exp(logprob) * logprob);
+    const pass = passOf([{ prompt: at(student, row), tokens: at(answers, row) }]);
+    const { tokens, targets } = withTargets(pass, likeliest);
+    return { tokens, targets: { ...targets, weights: logprobs.map((logprob) => weight * Math.exp(logprob)) } };
   });
-  const entropy = -sum(
-    taught.map(
-      ({ logprobs }, row) => at(weights, row) * sumBy([...logprobs], (logprob) => Math.exp(logprob) * logprob),
-    ),
-  );
-  return { rows, lossOffset: entropy };
+  return { rows, lossOffset };
 }

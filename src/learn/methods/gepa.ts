@@ -1,6 +1,6 @@
 // Reflective rewriting of the instruction, keeping every candidate that is best at something.
 
-import { compact, mean, range, sum, uniq } from "es-toolkit";
+import { compact, maxBy, mean, range, sum, uniq } from "es-toolkit";
 import { z } from "zod";
 import { saidIn } from "../../core/chat/messages.js";
 import type { Example } from "../../core/learner.js";
@@ -168,12 +168,9 @@ export const gepa: Method<Settings, Search> = {
 
     const spentBefore = search.calls;
     const counts = scratch ? await rewrite() : await keep(null).then(() => ({}));
-    const best = at(
-      search.candidates.toSorted((a, b) => mean(b.rewards) - mean(a.rewards)),
-      0,
-    );
+    const best = maxBy(search.candidates, ({ rewards }) => mean(rewards));
     return {
-      memory: { instruction: instructionOf(best.text) },
+      memory: { instruction: instructionOf(best?.text ?? null) },
       scratch: search,
       counts: { calls: search.calls - spentBefore, ...counts, ...(askedAgain > 0 && { askedAgain }) },
       done: search.calls + 2 * settings.batchSize + selection.length > settings.calls,

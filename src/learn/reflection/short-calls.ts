@@ -3,7 +3,7 @@
 import { escapeRegExp, maxBy, range } from "es-toolkit";
 import { saidIn } from "../../core/chat/messages.js";
 import type { ChatTokenizer } from "../../core/chat/tokenizer.js";
-import { generate } from "../../core/generate/generate.js";
+import { type GenerationParams, generate } from "../../core/generate/generate.js";
 import { type IsRunaway, isLooping } from "../../core/generate/runaway.js";
 import { at } from "../../support/lists.js";
 import { seedFrom } from "../../support/random.js";
@@ -36,10 +36,6 @@ export function clauseIn(text: string, isCut: boolean): string {
   return (isCut ? line.replace(/[,;] [^,;]*$|\s+\S*$/, "") : line).trim();
 }
 
-function temperatureOf({ temperature }: ReflectorSettings, isRetry: boolean): number {
-  return isRetry ? Math.max(temperature, RETRY_TEMPERATURE) : temperature;
-}
-
 /** The stop tokens, and the tokens that end a line, after which nothing is read. */
 async function stopsOf(tokenizer: ChatTokenizer): Promise<number[]> {
   const ends = await Promise.all(["a\n", "a\n\n", "a.\n", "a.\n\n"].map((text) => tokenizer.encodeOnce(text)));
@@ -49,24 +45,24 @@ async function stopsOf(tokenizer: ChatTokenizer): Promise<number[]> {
 /** The reply is begun for the model, and a choice is read from its probabilities. `nextCall` gives each call its seed. */
 export function localShortCalls(settings: ReflectorSettings, nextCall: () => LocalReflector): ShortCalls {
   const maxNewTokens = Math.min(CLAUSE_TOKENS, settings.maxTokens);
-  const promptsOf = (asked: { request: string; start?: string }[], reflector: LocalReflector) =>
-    Promise.all(
-      asked.map(async ({ request, start }, place) => ({
-        tokens: await localPrompt(request, maxNewTokens, reflector, start),
-        seed: seedFrom(reflector.seed, place),
-      })),
-    );
+  async function sample(
+    reflector: LocalReflector,
+    asked: { request: string; start?: string }[],
+    params: GenerationParams,
+  ) {
+    const prompts = asked.map(async ({ request, start }, place) => ({
+      tokens: await localPrompt(request, maxNewTokens, reflector, start),
+      seed: seedFrom(reflector.seed, place),
+    }));
+    return generate(reflector, await Promise.all(prompts), params);
+  }
   return {
     async finish(sentences, isRetry) {
       const reflector = nextCall();
       const { tokenizer } = reflector;
       const stopTokens = await stopsOf(tokenizer);
-      const temperature = temperatureOf(settings, isRetry);
-      const sampled = await generate(reflector, await promptsOf(sentences, reflector), {
-        maxNewTokens,
-        temperature,
-        stopTokens,
-      });
+      const temperature = Math.max(settings.temperature, isRetry ? RETRY_TEMPERATURE : 0);
+      const sampled = await sample(reflector, sentences, { maxNewTokens, temperature, stopTokens });
       return Promise.all(
         sampled.map(async ({ samples }) => {
           const tokens = at(samples, 0);
@@ -79,11 +75,7 @@ export function localShortCalls(settings: ReflectorSettings, nextCall: () => Loc
       const reflector = nextCall();
       const given = await Promise.all(options.map((option) => reflector.tokenizer.encodeAnswer(option)));
       const asked = requests.map((request) => ({ request }));
-      const sampled = await generate(reflector, await promptsOf(asked, reflector), {
-        maxNewTokens: 1,
-        stopTokens: [],
-        given,
-      });
+      const sampled = await sample(reflector, asked, { maxNewTokens: 1, stopTokens: [], given });
       return sampled.map((output) => options[maxBy(range(options.length), (option) => at(output.given, option)) ?? 0]);
     },
   };

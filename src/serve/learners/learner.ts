@@ -2,7 +2,7 @@
 
 import { randomUUID } from "node:crypto";
 import { join } from "node:path";
-import { range, sumBy } from "es-toolkit";
+import { range } from "es-toolkit";
 import { countsOf, type Example, type LearnerSnapshot } from "../../core/learner.js";
 import { trainsWeights } from "../../core/plan.js";
 import { type ChatLine, chatRows } from "../../core/rows.js";
@@ -43,6 +43,10 @@ export interface LearnerContext {
   /** The served state's folder. */
   folder: string;
   job: Job;
+}
+
+function costOf({ promptTokens, completionTokens, seconds }: Completion) {
+  return { tokens: promptTokens + completionTokens, deviceSeconds: seconds };
 }
 
 /** Callers must hold the write lock during `learn`, and the read lock during `answer`. */
@@ -95,10 +99,9 @@ export class ServedLearner implements Slot {
       { slot: t > 0 ? this.slot : null, memory: this.snapshot.memory, cacheSalt: this.cacheSalt },
       listener,
     );
-    const { choices, promptTokens, seconds: deviceSeconds } = completion;
+    const { choices } = completion;
     const kept: KeptReply = { chat, choices: choices.map(({ output, tokens }) => ({ output, tokens })), t };
-    const tokens = promptTokens + sumBy(choices, (choice) => choice.tokens.length);
-    await folder.addCost({ id, time: new Date().toISOString(), tokens, deviceSeconds });
+    await folder.addCost({ id, time: new Date().toISOString(), ...costOf(completion) });
     await folder.keepReply(id, kept);
     replies.push(id);
     for (const old of replies.splice(0, replies.length - model.settings.limits.keptReplies))
@@ -125,11 +128,7 @@ export class ServedLearner implements Slot {
       { ...chat, samples: index + 1, maxTokens },
       { ...model.stateless, cacheSalt: this.cacheSalt },
     );
-    const spent = other.promptTokens + sumBy(other.choices, (choice) => choice.tokens.length);
-    return {
-      scores: scored(at(other.choices, index).output),
-      measuring: { tokens: spent, deviceSeconds: other.seconds },
-    };
+    return { scores: scored(at(other.choices, index).output), measuring: costOf(other) };
   }
 
   private async exampleOf(line: ChatLine): Promise<Example> {
@@ -147,11 +146,11 @@ export class ServedLearner implements Slot {
     entry: Omit<FeedbackRecord, "steps">,
   ): Promise<void> {
     const { model, config, folder, job } = this.context;
+    const { method } = config;
     const { tokenizer, context, host } = model;
     const loaded = (engine: Engine) => ({ engine, tokenizer, context, folder });
     const anchoring = await config.anchorsFor(loaded(await host.lend(null)));
     const engine = await host.lend(this.slot);
-    const { method } = config;
     const answerTokens = (await tokenizer.encodeOnce(example.label)).length;
     const { memory, scratch, corrections } = this.snapshot;
     const before = this.history.flatMap(({ steps }) => steps);

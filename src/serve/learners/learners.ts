@@ -197,8 +197,14 @@ export class Learners {
     }
   }
 
-  private static checkExists(name: string, { folder }: Entry): void {
-    if (!folder.exists) throw new RequestError(404, "learner_not_found", `There is no learner ${name}.`);
+  /** Runs `work` under the write lock of a learner that must exist. */
+  private writing<Result>(name: string, work: (entry: Entry) => Promise<Result>): Promise<Result> {
+    return this.withEntry(name, (entry) =>
+      entry.lock.write(() => {
+        if (entry.folder.exists) return work(entry);
+        throw new RequestError(404, "learner_not_found", `There is no learner ${name}.`);
+      }),
+    );
   }
 
   /** A request that is refused makes no learner. */
@@ -221,27 +227,21 @@ export class Learners {
   }
 
   learn(name: string, feedback: Feedback): Promise<{ record: FeedbackRecord; isRepeat: boolean }> {
-    return this.withEntry(name, (entry) =>
-      entry.lock.write(async () => {
-        Learners.checkExists(name, entry);
-        return (await this.learnerAt(name, entry)).learn(feedback).catch(async (error) => {
-          // Only the disk knows whether a commit that failed had got as far as its line.
-          if (!(error instanceof RequestError)) await this.forget(entry);
-          throw error;
-        });
+    return this.writing(name, async (entry) =>
+      (await this.learnerAt(name, entry)).learn(feedback).catch(async (error) => {
+        // Only the disk knows whether a commit that failed had got as far as its line.
+        if (!(error instanceof RequestError)) await this.forget(entry);
+        throw error;
       }),
     );
   }
 
   delete(name: string): Promise<void> {
-    return this.withEntry(name, (entry) =>
-      entry.lock.write(async () => {
-        Learners.checkExists(name, entry);
-        await this.forget(entry);
-        await entry.folder.erase(this.context.job);
-        this.total--;
-        entry.create = this.creating(name, entry.folder);
-      }),
-    );
+    return this.writing(name, async (entry) => {
+      await this.forget(entry);
+      await entry.folder.erase(this.context.job);
+      this.total--;
+      entry.create = this.creating(name, entry.folder);
+    });
   }
 }

@@ -8,7 +8,6 @@ import type { Chat, Completion, Logprobs } from "../choice.js";
 import { parsed } from "../errors.js";
 import {
   checkToolChoice,
-  completionTokens,
   content,
   type Exchange,
   type Frame,
@@ -45,15 +44,17 @@ const message = z
     }),
   );
 
+/** Gives the JSON schema that the reply must keep to, if any. */
 const format = z.discriminatedUnion("type", [
-  z.object({ type: z.literal("text") }),
-  z.object({ type: z.literal("json_object") }),
-  z.object({ type: z.literal("json_schema"), json_schema: z.object({ schema: jsonSchema }) }),
+  z.object({ type: z.literal("text") }).transform(() => undefined),
+  z.object({ type: z.literal("json_object") }).transform(() => ({ type: "object" })),
+  z
+    .object({ type: z.literal("json_schema"), json_schema: z.object({ schema: jsonSchema }) })
+    .transform((sent) => sent.json_schema.schema),
 ]);
 
 const stop = z.string().max(MOST.stopCharacters);
 const penalty = optional(z.number().min(-2).max(2));
-const unsupported = (instead: string) => z.null({ error: `Use ${instead}` }).optional();
 
 const request = z.object({
   ...sharedFields,
@@ -75,17 +76,15 @@ const request = z.object({
     ]),
     "auto" as const,
   ),
-  functions: unsupported("tools"),
+  functions: z.null({ error: "Use tools" }).optional(),
   stream_options: optional(z.object({ include_usage: optional(z.boolean()) })),
 });
 
-function usageOf(completion: Completion): object {
-  const { promptTokens, cachedTokens, seconds } = completion;
-  const outputTokens = completionTokens(completion);
+function usageOf({ promptTokens, completionTokens, cachedTokens, seconds }: Completion): object {
   return {
     prompt_tokens: promptTokens,
-    completion_tokens: outputTokens,
-    total_tokens: promptTokens + outputTokens,
+    completion_tokens: completionTokens,
+    total_tokens: promptTokens + completionTokens,
     prompt_tokens_details: { cached_tokens: cachedTokens },
     device_seconds: seconds,
   };
@@ -93,18 +92,13 @@ function usageOf(completion: Completion): object {
 
 export function chatCompletion(body: unknown): Exchange {
   const asked = parsed(request, body);
-  const { response_format: replyFormat, tools, tool_choice: toolChoice } = asked;
+  const { response_format: schema, tools, tool_choice: toolChoice } = asked;
   checkToolChoice(tools, toolChoice);
   const chat: Chat = {
     messages: asked.messages,
     tools,
     toolChoice,
-    schema:
-      replyFormat?.type === "json_schema"
-        ? replyFormat.json_schema.schema
-        : replyFormat?.type === "json_object"
-          ? { type: "object" }
-          : undefined,
+    schema,
     samples: asked.n,
     maxTokens: asked.max_completion_tokens ?? asked.max_tokens,
     ...samplingOf(asked),

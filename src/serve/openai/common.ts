@@ -1,7 +1,6 @@
 // What OpenAI's two ways of asking have in common.
 
 import { randomBytes, randomInt } from "node:crypto";
-import { sumBy } from "es-toolkit";
 import { z } from "zod";
 import type { Tool } from "../../core/chat/messages.js";
 import { shown } from "../../support/words.js";
@@ -69,10 +68,6 @@ export function newId(prefix: string): string {
 
 export function nowInSeconds(): number {
   return Math.floor(Date.now() / 1000);
-}
-
-export function completionTokens({ choices }: Completion): number {
-  return sumBy(choices, ({ tokens }) => tokens.length);
 }
 
 export interface Frame {

@@ -10,7 +10,6 @@ import type { Chat, Choice, Completion } from "../choice.js";
 import { parsed, RequestError } from "../errors.js";
 import {
   checkToolChoice,
-  completionTokens,
   content,
   type Exchange,
   type Frame,
@@ -122,15 +121,13 @@ function turnOf({ content, calls }: Choice): Message {
   return { role: "assistant", content, ...(made.length > 0 && { tool_calls: made }) };
 }
 
-function usageOf(completion: Completion): object {
-  const { promptTokens, cachedTokens, seconds } = completion;
-  const outputTokens = completionTokens(completion);
+function usageOf({ promptTokens, completionTokens, cachedTokens, seconds }: Completion): object {
   return {
     input_tokens: promptTokens,
     input_tokens_details: { cached_tokens: cachedTokens },
-    output_tokens: outputTokens,
+    output_tokens: completionTokens,
     output_tokens_details: { reasoning_tokens: 0 },
-    total_tokens: promptTokens + outputTokens,
+    total_tokens: promptTokens + completionTokens,
     device_seconds: seconds,
   };
 }

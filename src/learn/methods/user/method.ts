@@ -72,14 +72,8 @@ export async function loadUserMethod(module: UserModule | undefined, job: Job): 
         attempt: async (...args: Parameters<typeof attempt>) =>
           (await attempt(...args)).map(({ prompt, samples }) => ({ prompt, samples })),
       };
-      const returned = await program.call(
-        "step",
-        [{ ...turn, batch: turn.batch.map((row) => places.get(row) ?? row) }],
-        {
-          place,
-          tools,
-        },
-      );
+      const batch = turn.batch.map((row) => places.get(row) ?? row);
+      const returned = await program.call("step", [{ ...turn, batch }], { place, tools });
       const fault = (what: string): UserCodeError => new UserCodeError(`${module.path} failed ${place}: ${what}`);
       const outcome = checkedOutcome(returned, model, fault);
       if (outcome.rows?.length && !offers.trainsAdapters)
