@@ -178,7 +178,9 @@ test.each([
   [/tool_calls.0.name is wrong/, answering({ tool_calls: [{ function: {} }] })],
   [/messages.0 is marked to be trained on/, { messages: [user("Q", { train: true }), assistant("A")] }],
   [/only the assistant's turns can/, { messages: [user("Q", { thinking: "T" }), assistant("A")] }],
-  [/messages.0.content is wrong/, { messages: [{ role: "user", message: "Q" }, assistant("A")] }],
+  [/messages.0.content is missing or null/, { messages: [{ role: "user", message: "Q" }, assistant("A")] }],
+  [/messages.0.content is missing or null/, { messages: [user(null), assistant("A")] }],
+  [/messages.0.content is wrong/, { messages: [user({ message: "Q" }), assistant("A")] }],
   [
     /content.0.image_url, but only text/,
     { prompt: [user([{ type: "image_url", image_url: { url: "a.png" } }])], completion: "A" },
