@@ -1,5 +1,6 @@
 // The part of a state that isn't weights, and how it enters a prompt.
 import { ascending, group } from "d3-array";
+import { pickBy } from "es-toolkit";
 import type { FastWeightStart } from "../engines/contract.js";
 import { dateOf, type FilingFacts, subjectOf } from "../gain/filing-columns.js";
 import { type Message, thinkBlock } from "./chat/messages.js";
@@ -24,7 +25,7 @@ export interface KeptDocument {
 export interface Memory {
   /** `ace`: before the system message. */
   playbook?: Bullet[];
-  /** A method of your own: after the playbook. */
+  /** A user's method: after the playbook. */
   notes?: string;
   /** `gepa`: in place of a system message that equals `replaces`, and before any other. */
   instruction?: { text: string; replaces: string };
@@ -40,9 +41,7 @@ export interface Memory {
 
 /** Without its empty parts, so that a memory which holds nothing is the stateless model's. */
 export function tidied(memory: Memory): Memory {
-  return Object.fromEntries(
-    Object.entries(memory).filter(([, part]) => part && (!Array.isArray(part) || part.length > 0)),
-  );
+  return pickBy(memory, (part) => (Array.isArray(part) ? part.length > 0 : Boolean(part)));
 }
 
 export function isEmpty(memory: Memory): boolean {

@@ -66,8 +66,7 @@ export function promptOf(line: ChatLine): Message[] {
 }
 
 export async function promptTokens(line: ChatLine, { tokenizer, memory }: PromptContext): Promise<Int32Array> {
-  const messages = withMemory(promptOf(line), memory);
-  return Int32Array.from(await tokenizer.encodePrompt(messages, line.tools, line.chat_template_kwargs));
+  return Int32Array.from(await tokenizer.encodePrompt(withMemory(promptOf(line), memory), line));
 }
 
 export async function answerTokens(answer: string, tokenizer: ChatTokenizer): Promise<number[]> {

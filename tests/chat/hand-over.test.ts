@@ -62,7 +62,9 @@ test("stop-token-not-handed-on, with templates and their settings, on both engin
   }));
   const tokenizer = await ChatTokenizer.open(base);
   const ours = await Promise.all(
-    [[], [tools], [undefined, { enable_thinking: true }]].map((more) => tokenizer.encodePrompt([user("Q")], ...more)),
+    [{}, { tools }, { chat_template_kwargs: { enable_thinking: true } }].map((options) =>
+      tokenizer.encodePrompt([user("Q")], options),
+    ),
   );
   expect(
     await stock({

@@ -1,6 +1,6 @@
 // A model's chat templates: from turns to text, and where the assistant's part of that text lies.
 import { Template } from "@huggingface/jinja";
-import { minBy, omitBy } from "es-toolkit";
+import { attempt, isUndefined, memoize, minBy, omitBy } from "es-toolkit";
 import { InputError, messageOf } from "../../support/errors.js";
 import { at } from "../../support/lists.js";
 import {
@@ -49,11 +49,11 @@ function templateMessage(message: Message, form: CallForm | undefined): object {
     const args = call.function.arguments;
     const asJson = form?.asJson && typeof args !== "string";
     const formed = { ...call, function: { ...call.function, arguments: asJson ? JSON.stringify(args) : args } };
-    return omitBy(formed, (value) => value === undefined);
+    return omitBy(formed, isUndefined);
   });
   const content = calls && form && !message.content ? form.noContent : message.content;
   const whole = { ...message, content, thinking: message.reasoning_content, tool_calls: calls };
-  return omitBy(whole, (value) => value === undefined);
+  return omitBy(whole, isUndefined);
 }
 
 export class ChatTemplate {
@@ -61,7 +61,7 @@ export class ChatTemplate {
   readonly endOfTurn: string;
   /** All that follows an answer in a whole render. */
   private readonly ending: string;
-  private readonly parsed = new Map<string, Template>();
+  private readonly parse = memoize((source: string) => new Template(source));
   private readonly callForms = new Map<boolean, CallForm | undefined>();
 
   constructor(
@@ -142,10 +142,7 @@ export class ChatTemplate {
   }
 
   private renderWith(form: CallForm | undefined, messages: Message[], prompt: boolean, options: ChatOptions): string {
-    const source = this.source(options);
-    const template = this.parsed.get(source) ?? new Template(source);
-    this.parsed.set(source, template);
-    return template.render({
+    return this.parse(this.source(options)).render({
       ...{ ...TEMPLATE_SETTINGS, bos_token: "", ...this.tokens.names, ...options.chat_template_kwargs },
       messages: messages.map((message) => templateMessage(message, form)),
       tools: options.tools ?? null,
@@ -162,11 +159,10 @@ export class ChatTemplate {
       content: "",
       tool_calls: [{ type: "function", id: "123456789", function: call }],
     };
-    try {
-      return this.renderWith(form, [QUESTION, turn], false, { tools: tools && [probeTool("f")] });
-    } catch {
-      return "";
-    }
+    const [, text] = attempt(() =>
+      this.renderWith(form, [QUESTION, turn], false, { tools: tools && [probeTool("f")] }),
+    );
+    return text ?? "";
   }
 
   private callForm(options: ChatOptions): CallForm | undefined {

@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { basename, join } from "node:path";
 import { uniq } from "es-toolkit";
 import { GENERATION_FILE, TEMPLATE_FILE, TEMPLATES_FOLDER } from "../../engines/checkpoint/files.js";
-import { InputError } from "../../support/errors.js";
+import { ifBadInput } from "../../support/errors.js";
 import { jsonText } from "../../support/json.js";
 import { TEMPLATE_SETTINGS } from "./chat-template.js";
 import { ChatTokenizer } from "./tokenizer.js";
@@ -22,9 +22,7 @@ function withDefaults(source: string): string {
  * is the recipe's, and takes the place of the named templates too.
  */
 export async function handOverFiles(folder: string, template?: string): Promise<Record<string, string>> {
-  const tokenizer = await ChatTokenizer.open(folder, folder, template).catch((error) => {
-    if (!(error instanceof InputError)) throw error;
-  });
+  const tokenizer = await ChatTokenizer.open(folder, folder, template).catch(ifBadInput);
   if (!tokenizer) return {};
   const files: Record<string, string> = {};
   const { settings, stopTokens: known } = await readGeneration(folder);

@@ -135,7 +135,7 @@ export function tokenizerClass(modelType: string, declared: string, isByteLevel:
 }
 
 /** For a folder that has only vocab.json and merges.txt, which don't say how a text is split. */
-export function byteLevelClass(modelType: string, declared: string): TokenizerClass | undefined {
+export function hasByteLevelClass(modelType: string, declared: string): boolean {
   const picked = tokenizerClass(modelType, declared, true);
-  return picked && JSON.stringify(picked.steps({}).decoder).includes("ByteLevel") ? picked : undefined;
+  return picked !== undefined && JSON.stringify(picked.steps({}).decoder).includes("ByteLevel");
 }

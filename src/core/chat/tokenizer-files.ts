@@ -6,7 +6,7 @@ import { z } from "zod";
 import { GENERATION_FILE, namedTemplateFiles, TEMPLATE_FILE } from "../../engines/checkpoint/files.js";
 import { InputError } from "../../support/errors.js";
 import { readJson, readText } from "../../support/files/text-files.js";
-import { byteLevelClass, tokenizerClass } from "./tokenizer-classes.js";
+import { hasByteLevelClass, tokenizerClass } from "./tokenizer-classes.js";
 
 const flag = z.boolean().default(false);
 const addedToken = z
@@ -111,7 +111,7 @@ export async function readTokenizerFiles(folder: string): Promise<TokenizerFiles
   const hasTokenizerJson = existsSync(join(folder, "tokenizer.json"));
   const file = hasTokenizerJson
     ? await read(folder, "tokenizer.json", tokenizerFile)
-    : await fromOlderFiles(folder, byteLevelClass(modelType, declared) !== undefined);
+    : await fromOlderFiles(folder, hasByteLevelClass(modelType, declared));
   const isByteLevel = JSON.stringify([file.pre_tokenizer, file.decoder]).includes('"ByteLevel"');
   const knownClass = tokenizerClass(modelType, declared, isByteLevel);
 

@@ -9,7 +9,7 @@ import { cachedNumbers, sha256 } from "../../support/files/cache.js";
 import { at } from "../../support/lists.js";
 import { count, shown } from "../../support/words.js";
 import { ChatTemplate, isFromModel, usableTemplates } from "./chat-template.js";
-import type { ChatOptions, Message, Tools } from "./messages.js";
+import type { ChatOptions, Message } from "./messages.js";
 import { readGeneration, readTemplates, readTokenizerFiles, type TokenizerFiles } from "./tokenizer-files.js";
 
 /** A shorter text is tokenised in about the time that a file takes to read. */
@@ -220,12 +220,12 @@ export class ChatTokenizer extends TextTokenizer {
   }
 
   /** The conversation up to where the model's answer begins. */
-  renderPrompt(messages: Message[], tools?: Tools, settings?: ChatOptions["chat_template_kwargs"]): string {
-    return this.template.render(messages, true, { tools, chat_template_kwargs: settings });
+  renderPrompt(messages: Message[], options?: ChatOptions): string {
+    return this.template.render(messages, true, options);
   }
 
-  encodePrompt(messages: Message[], tools?: Tools, settings?: ChatOptions["chat_template_kwargs"]): Promise<number[]> {
-    return this.encode(this.renderPrompt(messages, tools, settings));
+  encodePrompt(messages: Message[], options?: ChatOptions): Promise<number[]> {
+    return this.encode(this.renderPrompt(messages, options));
   }
 
   /** An answer's tokens as they follow a prompt. On its own, a text may be given a space in front. */

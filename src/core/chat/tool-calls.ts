@@ -2,6 +2,7 @@
 
 import { randomBytes } from "node:crypto";
 import { attempt, isPlainObject } from "es-toolkit";
+import { QUESTION } from "./chat-template.js";
 import { type Message, probeTool, type Tool, type ToolCall } from "./messages.js";
 import type { ChatTokenizer } from "./tokenizer.js";
 
@@ -26,7 +27,7 @@ export function callFormatOf(tokenizer: ChatTokenizer): CallFormat {
   const tools = [probeTool(PROBE)];
   const call = { id: "123456789", type: "function" as const, function: { name: PROBE, arguments: { a: 1 } } };
   const [, text] = attempt(() => {
-    const listsTools = tokenizer.renderPrompt([{ role: "user", content: "?" }], tools).includes(PROBE);
+    const listsTools = tokenizer.renderPrompt([QUESTION], { tools }).includes(PROBE);
     return listsTools ? tokenizer.turnText({ role: "assistant", content: "", tool_calls: [call] }, { tools }) : "";
   });
   const [, opening = "", key] = text?.match(new RegExp(`^(.*?)\\{"name": ?"${PROBE}", ?"(\\w+)": ?\\{`, "s")) ?? [];

@@ -16,7 +16,7 @@ export interface Conversation {
   templateSettings?: Record<string, unknown> | undefined;
 }
 
-/** A model, as a prompt needs it. */
+/** `context` is the context length, in tokens. */
 export interface ChatModel {
   tokenizer: ChatTokenizer;
   context: number;
@@ -87,10 +87,5 @@ export function prepareChat(chat: Conversation, { tokenizer, context, calls }: C
 }
 
 export function renderChat(prepared: PreparedChat, memory: Memory, tokenizer: ChatTokenizer): string {
-  const { messages, tools, chat_template_kwargs: settings, opening } = prepared;
-  return tokenizer.renderPrompt(withMemory(messages, memory), tools, settings) + opening;
-}
-
-export async function encodeChat(chat: PreparedChat, memory: Memory, tokenizer: ChatTokenizer): Promise<Int32Array> {
-  return Int32Array.from(await tokenizer.encodeOnce(renderChat(chat, memory, tokenizer)));
+  return tokenizer.renderPrompt(withMemory(prepared.messages, memory), prepared) + prepared.opening;
 }

@@ -3,9 +3,9 @@
 import { memoize } from "es-toolkit";
 import { at } from "../../support/lists.js";
 import type { Message } from "../chat/messages.js";
-import type { ChatTokenizer, Span } from "../chat/tokenizer.js";
-import { type CallFormat, callFormatOf } from "../chat/tool-calls.js";
-import { encodeChat, type PreparedChat, prepareChat } from "../chat/tool-prompts.js";
+import type { Span } from "../chat/tokenizer.js";
+import { callFormatOf } from "../chat/tool-calls.js";
+import { type PreparedChat, prepareChat, renderChat } from "../chat/tool-prompts.js";
 import type { PromptContext, TokenRow } from "../rows.js";
 import type { Trajectory } from "./environment.js";
 
@@ -24,9 +24,7 @@ export interface SampledTurn {
   tokens: number[];
 }
 
-export const callsOf: (tokenizer: ChatTokenizer) => CallFormat = memoize(callFormatOf, {
-  cache: new WeakMap() as never,
-});
+export const callsOf = memoize(callFormatOf, { cache: new WeakMap() as never });
 
 /** `hint` follows the opening's last message, so that every turn's prompt still goes on from the one before. */
 export function messagesOf({ opening, turns }: History, dropped = 0, hint?: string): Message[] {
@@ -38,15 +36,15 @@ export function messagesOf({ opening, turns }: History, dropped = 0, hint?: stri
 async function promptOf(
   history: History,
   dropped: number,
-  promptContext: PromptContext,
+  { tokenizer, memory }: PromptContext,
   hint?: string,
 ): Promise<TurnPrompt> {
-  const { tokenizer, memory } = promptContext;
   const { tools = [], toolChoice = "auto", schema } = history.opening;
   const messages = messagesOf(history, dropped, hint);
   const model = { tokenizer, context: Infinity, calls: callsOf(tokenizer) };
   const prepared = prepareChat({ messages, tools, toolChoice, schema }, model);
-  return { dropped, messages, prepared, prompt: await encodeChat(prepared, memory, tokenizer) };
+  const prompt = Int32Array.from(await tokenizer.encodeOnce(renderChat(prepared, memory, tokenizer)));
+  return { dropped, messages, prepared, prompt };
 }
 
 /**

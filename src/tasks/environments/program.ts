@@ -16,7 +16,7 @@ import type { Environment, EpisodeModule, Side } from "./module.js";
 const TICKS = 20;
 
 const episodes = new Map<number, Promise<EpisodeModule>>();
-const made = new Map<string, Environment>();
+const instances = new Map<string, Environment>();
 const calling = new Script("work()");
 const scope = createContext();
 
@@ -52,18 +52,14 @@ async function close(number: number): Promise<void> {
 
 async function closeAll(): Promise<void> {
   await Promise.allSettled([...episodes.keys()].map(close));
-  await Promise.allSettled([...new Set(made.values())].map(async (instance) => instance.close?.()));
+  await Promise.allSettled([...new Set(instances.values())].map(async (instance) => instance.close?.()));
 }
 
 serve((exported) => {
   /** A built-in environment is made from its settings, which come as JSON. */
-  const environment = memoize((settings: string): Environment => {
-    const instance = settings
-      ? (exported as (settings: unknown) => Environment)(JSON.parse(settings))
-      : Object(exported);
-    made.set(settings, instance);
-    return instance;
-  });
+  const make = (settings: string): Environment =>
+    settings ? (exported as (settings: unknown) => Environment)(JSON.parse(settings)) : Object(exported);
+  const environment = memoize(make, { cache: instances });
   return {
     offers(settings: string) {
       const { cases, open, solve } = environment(settings);

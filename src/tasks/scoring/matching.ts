@@ -1,7 +1,7 @@
 // Finding and comparing answers in text.
 
 import { group } from "d3-array";
-import { meanBy, sumBy, windowed } from "es-toolkit";
+import { escapeRegExp, meanBy, sumBy, windowed } from "es-toolkit";
 
 const BOX = /\\(?:boxed|fbox) ?\{/g;
 const ANNOUNCED = /\banswer[*_ ]{0,4}(?:is\b|would be\b|[:：=])|<answer>|^####(?=[^\p{L}\n]{1,40}$)/gimu;
@@ -66,7 +66,7 @@ function* labelsIn(text: string, labels: readonly string[]): Generator<{ label: 
   let lookup = lookups.get(labels);
   if (!lookup) {
     const longestFirst = labels.filter(Boolean).sort((a, b) => b.length - a.length);
-    const choices = longestFirst.map((label) => label.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&")).join("|");
+    const choices = longestFirst.map(escapeRegExp).join("|");
     const byCase = new Map(labels.toReversed().map((label) => [folded(label), label]));
     lookup = { pattern: new RegExp(`${WORD_STARTS}(?:${choices})${WORD_ENDS}`, "giu"), byCase };
     lookups.set(labels, lookup);

@@ -1,4 +1,5 @@
 // The values in a row, before anything is known of their types.
+import { attempt } from "es-toolkit";
 import { InputError } from "../../support/errors.js";
 import { LIMITS } from "../../support/limits.js";
 import { shown } from "../../support/words.js";
@@ -51,12 +52,8 @@ export function checkNesting(value: unknown, depth = 1): void {
 /** Tables hold lists and objects as JSON in a string. */
 export function parsedIfJson(value: unknown): unknown {
   if (typeof value !== "string") return value;
-  let parsed: unknown;
-  try {
-    parsed = JSON.parse(value);
-  } catch {
-    return value;
-  }
+  const [error, parsed] = attempt(() => JSON.parse(value));
+  if (error) return value;
   checkNesting(parsed);
   return parsed;
 }

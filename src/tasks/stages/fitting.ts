@@ -10,6 +10,7 @@ import {
   type Tools,
 } from "../../core/chat/messages.js";
 import type { ChatTokenizer } from "../../core/chat/tokenizer.js";
+import { asPlainTurn } from "../../core/chat/tool-calls.js";
 import { afterSystem, systemOf } from "../../core/memory.js";
 import { at } from "../../support/lists.js";
 import { isBlank, RowFault } from "./fields.js";
@@ -59,12 +60,11 @@ function withCallsAsText({ tool_calls: calls = [], tool_call_id: _, name: __, ..
 function withResultsAsText(messages: Message[], template: ChatTemplate): Message[] {
   const turns: Message[] = [];
   const mustAlternate = template.refuses([QUESTION, QUESTION]);
-  for (const turn of messages) {
-    const content = turn.role === "tool" ? `<tool_response>\n${turn.content}\n</tool_response>` : turn.content;
-    const role = turn.role === "tool" ? "user" : turn.role;
+  for (const message of messages) {
+    const turn = message.role === "tool" ? asPlainTurn(message) : { ...message };
     const last = turns.at(-1);
-    if (mustAlternate && role === "user" && last?.role === "user") last.content += `\n${content}`;
-    else turns.push(turn.role === "tool" ? { role, content } : { ...turn });
+    if (mustAlternate && turn.role === "user" && last?.role === "user") last.content += `\n${turn.content}`;
+    else turns.push(turn);
   }
   return turns;
 }

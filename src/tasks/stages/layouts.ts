@@ -1,7 +1,7 @@
 // The layouts in which trainers take a row, each read as one chat or one text.
 import { isString, omit, pickBy } from "es-toolkit";
 import { type ChatOptions, isTrained, type Message, splitThought } from "../../core/chat/messages.js";
-import { systemOf } from "../../core/memory.js";
+import { afterSystem, systemOf } from "../../core/memory.js";
 import { at } from "../../support/lists.js";
 import { listed, shown } from "../../support/words.js";
 import {
@@ -104,7 +104,7 @@ function withSystem(turns: Message[], row: Fields): Message[] {
   const added = [...new Set(texts)].filter((text) => text.trim() && text.trim() !== inTurns.trim());
   if (added.length === 0) return turns;
   const content = [...added, inTurns].filter(Boolean).join("\n\n");
-  return [{ role: "system", content }, ...turns.slice(Number(turns[0]?.role === "system"))];
+  return [{ role: "system", content }, ...afterSystem(turns)];
 }
 
 function templateSettingsOf(row: Fields): Fields | undefined {

@@ -31,7 +31,7 @@ export interface Stage extends Record<Side | "validation", { row: StageRow; line
   dropped: Dropped[];
   /** An environment has these in place of rows. */
   cases?: Record<Side | "validation", Line[]>;
-  warnings?: string[];
+  warnings: string[];
 }
 
 function contentOf(row: StageRow): string {
@@ -113,14 +113,13 @@ export async function readStage(
   const misplaced = (["episodes", "actor"] as const).find((key) => settings[key]);
   if (misplaced) throw new InputError(`It has ${misplaced}, which is for an environment. Remove it.`);
   const { rows, scoring, warnings } = await readSides(settings, data, job);
-  const read = rows.train.length + rows.eval.length;
   const stage: Stage = {
     name: settings.name,
     scoring,
     train: [],
     validation: [],
     eval: [],
-    read,
+    read: rows.train.length + rows.eval.length,
     dropped: [],
     warnings,
   };
@@ -136,7 +135,10 @@ export async function readStage(
       const content = contentOf(row);
       const id = row.id ?? content.slice(0, 12);
       // Twice in training is emphasis. Twice in evaluation would narrow the interval for nothing.
-      if (side === "eval" && contents.has(content) && drop(row, id, "duplicate")) return [];
+      if (side === "eval" && contents.has(content)) {
+        drop(row, id, "duplicate");
+        return [];
+      }
       contents.add(content);
       const use = (uses.get(id) ?? 0) + 1;
       uses.set(id, use);

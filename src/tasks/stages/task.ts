@@ -15,6 +15,7 @@ import { promptSettings } from "../filings/prepare/prompt.js";
 import { dataSettings } from "../filings/settings.js";
 import type { Checked, Stop, TaskKind, TaskRequest, TaskSettings } from "../kind.js";
 import { faultsOfClasses } from "../scoring/scorer.js";
+import { placeText } from "../sources.js";
 import { checkAnchors } from "./anchors.js";
 import { dropOverlap, finderAmong } from "./overlap.js";
 import { resolveStagePaths, type StageSettings, stageEntries, stageInputs, stageSettings } from "./settings.js";
@@ -69,7 +70,7 @@ function overlapWarnings(stages: (Stage & { path: Path })[], { recipe, problems 
     const overlapping = heldOut.filter(isTrained);
     const first = overlapping[0]?.row;
     if (!first) return [];
-    const what = `${counted(overlapping.length, "held-out row")} that the training data has too, first ${first.file}${first.place ? `, ${first.place}` : ""}`;
+    const what = `${counted(overlapping.length, "held-out row")} that the training data has too, first ${placeText(first.file, first.place)}`;
     if (recipe.data.allowOverlap) return `${name} has ${what}.`;
     problems.add(
       [...path, "eval"],
@@ -138,7 +139,7 @@ export async function checkStages(request: TaskRequest<StagesRecipe>, job: Job):
     warnings: [
       ...dropped,
       ...unclear,
-      ...stages.flatMap(({ warnings = [] }) => warnings),
+      ...stages.flatMap(({ warnings }) => warnings),
       ...anchors.warnings,
       ...(dropsOverlap(recipe.data) ? [] : overlapWarnings(stages, request)),
     ],

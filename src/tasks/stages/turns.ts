@@ -1,5 +1,5 @@
 // Reads turns, their parts and tools, in any vendor's or trainer's form, as OpenAI's messages, which chat templates take.
-import { uniq } from "es-toolkit";
+import { findKey, uniq } from "es-toolkit";
 import { type Message, splitThought, THINK, type ToolCall, type Tools } from "../../core/chat/messages.js";
 import { shown } from "../../support/words.js";
 import {
@@ -16,24 +16,16 @@ import {
 } from "./fields.js";
 
 /** A `call` is a turn of the assistant's whose content is its calls, as JSON. */
-type Speaker = Message["role"] | "call";
+type TurnKind = Message["role"] | "call";
 
-function speakers(names: Partial<Record<Speaker, string[]>>): [string, Speaker][] {
-  return Object.entries(names).flatMap(([speaker, aliases]) =>
-    aliases.map((alias): [string, Speaker] => [alias, speaker as Speaker]),
-  );
-}
-
-const ROLES = new Map(
-  speakers({
-    system: ["system", "developer"],
-    user: ["user"],
-    assistant: ["assistant", "model"],
-    tool: ["tool", "function", "ipython", "observation", "tool_response", "function_response"],
-    call: ["function_call", "tool_call"],
-  }),
-);
-const SHAREGPT_ROLES = new Map([...ROLES, ...speakers({ user: ["human"], assistant: ["gpt", "chatgpt", "bot"] })]);
+const ROLES: Record<TurnKind, string[]> = {
+  system: ["system", "developer"],
+  user: ["user"],
+  assistant: ["assistant", "model"],
+  tool: ["tool", "function", "ipython", "observation", "tool_response", "function_response"],
+  call: ["function_call", "tool_call"],
+};
+const SHAREGPT_ROLES = { ...ROLES, user: ["user", "human"], assistant: [...ROLES.assistant, "gpt", "chatgpt", "bot"] };
 const REASONING_FIELDS = ["reasoning_content", "thinking", "reasoning"];
 const PARTIAL_LOSS = ["train_detail", "training_detail", "loss_scale"];
 
@@ -163,23 +155,24 @@ export function onlyText(value: unknown, path: string): string {
   return text;
 }
 
-function speakerOf(turn: Fields, path: string, isShareGpt: boolean): Speaker {
+function kindOfTurn(turn: Fields, path: string, isShareGpt: boolean): TurnKind {
   const key = turn.role === undefined && turn.from !== undefined ? "from" : "role";
   const name = turn[key];
   const takesAny = isShareGpt || key === "from";
-  const speaker = typeof name === "string" && (takesAny ? SHAREGPT_ROLES : ROLES).get(name.toLowerCase());
-  if (speaker) return speaker;
+  const roles = takesAny ? SHAREGPT_ROLES : ROLES;
+  const kind = typeof name === "string" && findKey(roles, (aliases) => aliases.includes(name.toLowerCase()));
+  if (kind) return kind;
   const usual = takesAny ? "system, human, gpt, function_call or observation" : "system, user, assistant or tool";
   throw wrong(`${path}.${key}`, name, usual);
 }
 
-function saidBy(speaker: Speaker, turn: Fields, path: string): Content {
+function contentOfTurn(kind: TurnKind, turn: Fields, path: string): Content {
   const keys = ["content", "value", "parts", "text", "refusal"];
   const key = keys.find((name) => !isBlank(turn[name])) ?? keys.find((name) => turn[name] !== undefined);
   const value = turn[key ?? ""];
   const valuePath = `${path}.${key}`;
-  if (!key && speaker === "user") throw new RowFault(`${path}.content is missing or null, but must be text`);
-  if (speaker === "call") {
+  if (!key && kind === "user") throw new RowFault(`${path}.content is missing or null, but must be text`);
+  if (kind === "call") {
     const split = typeof value === "string" && splitThought({ role: "assistant", content: value });
     const hasThought = split && parsedIfJson(value) === value;
     const calls = callsOf(hasThought ? split.answer.replace(/<\/?tool_call>/g, "") : value, valuePath);
@@ -187,7 +180,7 @@ function saidBy(speaker: Speaker, turn: Fields, path: string): Content {
   }
   const isPart = (item: unknown): boolean => isFields(item) && ("text" in item || "type" in item);
   const isData = isFields(value) || (Array.isArray(value) && !value.some(isPart));
-  return contentOf(speaker === "tool" && isData ? JSON.stringify(value) : value, valuePath);
+  return contentOf(kind === "tool" && isData ? JSON.stringify(value) : value, valuePath);
 }
 
 /** The reasoning in an object's fields. Servers give the same text under two names. */
@@ -210,14 +203,14 @@ export function withThoughts(turn: Message, thoughts: string[], path: string): M
 
 function messagesOf(value: unknown, path: string, isShareGpt: boolean): Message[] {
   const turn = fieldsOf(value, path);
-  const speaker = speakerOf(turn, path, isShareGpt);
-  const role = speaker === "call" ? "assistant" : speaker;
+  const kind = kindOfTurn(turn, path, isShareGpt);
+  const role = kind === "call" ? "assistant" : kind;
   refuseMedia(turn, `${path}.`);
   const partial = PARTIAL_LOSS.find((key) => !isBlank(turn[key]));
   if (partial)
     throw new RowFault(`it has ${path}.${partial}, but a turn is trained on in full or not at all. Use weight`);
 
-  const said = saidBy(speaker, turn, path);
+  const said = contentOfTurn(kind, turn, path);
   const calls = said.calls.concat(
     ...["tool_calls", "function_call"].map((key) => callsOf(turn[key], `${path}.${key}`)),
   );

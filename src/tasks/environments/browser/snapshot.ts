@@ -1,6 +1,6 @@
 // A page's accessibility tree, in as few tokens as will do.
 
-import { countBy } from "es-toolkit";
+import { grouped } from "../../../support/lists.js";
 
 /** As Playwright gives it. */
 export interface AriaNode {
@@ -81,7 +81,7 @@ export function snapshotOf(tree: AriaNode[]): { text: string; controls: Control[
   // A field's label would only say its name again.
   const parts = allParts.filter((part, place) => typeof part !== "string" || part !== Object(allParts[place + 1]).name);
   const controls = parts.filter((part) => typeof part !== "string");
-  const uses = new Map(Object.entries(countBy(controls, ({ name }) => ` ${name.toLowerCase()}`)));
+  const byName = grouped(controls, ({ name }) => name.toLowerCase());
   let text = "";
   let number = 0;
   for (const [place, part] of parts.entries()) {
@@ -90,10 +90,10 @@ export function snapshotOf(tree: AriaNode[]): { text: string; controls: Control[
       continue;
     }
     const { role, name, detail } = part;
-    const isPlain = name !== "" && uses.get(` ${name.toLowerCase()}`) === 1;
+    const isUnique = name !== "" && byName.get(name.toLowerCase())?.length === 1;
     number++;
     const follows = !FIELDS.includes(role) && Object(parts[place - 1]).role === role;
-    text += `${follows ? " |" : `\n${role}`} ${isPlain ? name : `[${number}] ${name}`.trim()}${detail}`;
+    text += `${follows ? " |" : `\n${role}`} ${isUnique ? name : `[${number}] ${name}`.trim()}${detail}`;
   }
   return { text: text.trim(), controls };
 }

@@ -99,10 +99,6 @@ function onMessage(app: App, place: number, called: string, draw: Draw): Kinds {
 
 const named = (app: App, place: number): string => `the message "${mailAt(app, place).subject}"`;
 
-function inboxOf({ mailbox }: App): number[] {
-  return listedIn({ mailbox, view: { page: "Inbox" } });
-}
-
 export function firstChores(app: App, place: number, draw: Draw): Kinds {
   const name = draw("label");
   const person = draw("person");
@@ -137,7 +133,8 @@ export function choresAfter(app: App, referent: Referent, draw: Draw): Kinds {
     return [renamed, ...onMessage(app, referent.message, referent.called, draw)];
   }
   const { label, called, isRenamed } = referent;
-  const unlabelled = inboxOf(app).filter((place) => !mailAt(app, place).labels.includes(label));
+  const inbox = listedIn({ ...app, view: { page: "Inbox" } });
+  const unlabelled = inbox.filter((place) => !mailAt(app, place).labels.includes(label));
   return [
     isNew && !isRenamed ? [renaming(app, label, called, name)] : [],
     unlabelled.map((place) => labelling(app, place, named(app, place), label, called)),
