@@ -60,7 +60,7 @@ def all_stock_scores(network):
     return torch.cat([stock_scores(network, tokens) for tokens in DOCUMENTS])
 
 
-def learn(engine, kept=RecomputePolicy.KEEP_ALL):
+def learn(engine, kept=RecomputePolicy.NONE):
     return engine.forward_backward(ROWS, 1024, [kept] * len(engine.model.layers))
 
 
@@ -115,7 +115,7 @@ def check_adapters(folder, scratch):
     expected = all_stock_scores(peer)
     (-expected.sum()).backward()
     wanted = torch.cat([other.grad.flatten() for _, other in pairs])
-    for kept in (RecomputePolicy.KEEP_ALL, RecomputePolicy.KEEP_INPUT):
+    for kept in (RecomputePolicy.NONE, RecomputePolicy.FULL):
         engine.discard_gradients()
         learn(engine, kept)
         assert (torch.cat([ours.grad.flatten().cpu() for ours, _ in pairs]) - wanted).norm() < 1e-3 * wanted.norm()
@@ -140,7 +140,7 @@ def check_two_phases(folder, scratch):
         engine = loaded(parent, inherited)
         before = scores(engine)
         engine.begin_phase({"seed": 1, "ttt": ttt, **setup}, False)
-        learn(engine, RecomputePolicy.KEEP_INPUT)
+        learn(engine, RecomputePolicy.FULL)
         engine.optim_step({"default": 1e-3, "ttt": 0.05}, 0, None)
         after, slow = scores(engine), scores(engine, fast_weights=False)
         assert (after - before).abs().max() > 1e-3
@@ -160,7 +160,7 @@ def check_ridge(folder, scratch):
     engine = loaded(folder)
     before = scores(engine)
     engine.begin_phase({"seed": 1, "lora": None, "ttt": None, "tensors": tensors, "ridge": list(layers)}, False)
-    learn(engine, RecomputePolicy.KEEP_INPUT)
+    learn(engine, RecomputePolicy.FULL)
     engine.ridge_step({"rate": 0.02, "damping": 1})
     after = scores(engine)
     assert after.sum() > before.sum()

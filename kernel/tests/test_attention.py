@@ -57,9 +57,9 @@ def test_packed_rows_and_their_gradients(rule, width, monkeypatch):
 @torch.no_grad()
 def test_branches_see_their_prompt_and_themselves(rule, width, monkeypatch):
     monkeypatch.setattr(attention_backends, "QUERY_BLOCK", 8)
-    parts, memory = drawn(40, width), KVCache(keys={})
-    packed_attention(pack_documents([[0] * 17], DEVICE, [memory]), 0, *(part[:17] for part in parts), SCALE, **rule)
-    pack = pack_branches([memory.onward()], [[0] * 13, [0] * 10], DEVICE)
+    parts, kv_cache = drawn(40, width), KVCache(latest={})
+    packed_attention(pack_documents([[0] * 17], DEVICE, [kv_cache]), 0, *(part[:17] for part in parts), SCALE, **rule)
+    pack = pack_branches([kv_cache.fork()], [[0] * 13, [0] * 10], DEVICE)
     ours = packed_attention(pack, 0, *(part[17:] for part in parts), SCALE, **rule)
     rows = [list(range(30)), [*range(17), *range(30, 40)]]
     torch.testing.assert_close(ours, torch.cat([eager(*(part[row] for part in parts), **rule)[17:] for row in rows]))
@@ -70,13 +70,13 @@ def test_branches_see_their_prompt_and_themselves(rule, width, monkeypatch):
 @torch.no_grad()
 def test_a_row_read_in_pieces_attends_as_a_whole_one(rule, width, monkeypatch):
     monkeypatch.setattr(attention_backends, "QUERY_BLOCK", 8)
-    parts, memory, outputs = drawn(40, width), KVCache(), []
+    parts, kv_cache, outputs = drawn(40, width), KVCache(), []
     for piece in zip(*(part.split([9, 1, 30]) for part in parts), strict=True):
-        memory.keys = {}
+        kv_cache.latest = {}
         outputs.append(
-            packed_attention(pack_documents([[0] * len(piece[0])], DEVICE, [memory]), 0, *piece, SCALE, **rule)
+            packed_attention(pack_documents([[0] * len(piece[0])], DEVICE, [kv_cache]), 0, *piece, SCALE, **rule)
         )
-        memory = memory.onward()
+        kv_cache = kv_cache.fork()
     torch.testing.assert_close(torch.cat(outputs), eager(*parts, **rule))
 
 

@@ -83,7 +83,7 @@ def per_layer(monkeypatch):
     return difference
 
 
-def training_step(lengths, kept=RecomputePolicy.KEEP_ALL):
+def training_step(lengths, kept=RecomputePolicy.NONE):
     def work(built):
         storages = {}
 
@@ -109,9 +109,7 @@ def test_a_layer_of_a_lora_step_has_eight_wide_matmuls_and_one_attention_call_ea
     assert 94 * 1024 <= counts["bytes kept"] < 95 * 1024
 
 
-@pytest.mark.parametrize(
-    ("kept", "attention_calls"), [(RecomputePolicy.KEEP_ATTENTION, 2), (RecomputePolicy.KEEP_INPUT, 3)]
-)
+@pytest.mark.parametrize(("kept", "attention_calls"), [(RecomputePolicy.SELECTIVE, 2), (RecomputePolicy.FULL, 3)])
 def test_a_recomputed_layer_repeats_every_wide_matmul_but_its_last(per_layer, kept, attention_calls):
     counts = per_layer(training_step(UNEQUAL, kept))
     assert (counts["wide"], counts["attention"]) == (11, attention_calls)

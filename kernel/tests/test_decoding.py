@@ -195,10 +195,10 @@ def test_the_cache_is_bounded_and_keeps_what_is_used():
     engine, shared = adapted(ttt=None), text("shared", 256)
     decoding = {**DECODING, "maxNewTokens": 1}
     engine.sample([{"tokens": [*shared, 1], "seed": 0}], decoding, 1024, *ON)
-    engine.cache.most_bytes, sizes = 3 * engine.cache.bytes, passes_of(engine)
+    engine.prefix_cache.most_bytes, sizes = 3 * engine.prefix_cache.bytes, passes_of(engine)
     for name in range(5):
         engine.sample([{"tokens": shared + text(name, 257), "seed": 0}], decoding, 1024, *ON)
-    assert (len(engine.cache.pieces), engine.cache.bytes) == (3, engine.cache.most_bytes)
+    assert (len(engine.prefix_cache.chunks), engine.prefix_cache.bytes) == (3, engine.prefix_cache.most_bytes)
     assert sizes == [256, 1] * 5
 
 
@@ -216,7 +216,7 @@ CHANGES = {
     "reduce_memory": lambda engine, _: engine.reduce_memory(),
 }
 LEAVE_THE_MODEL = {
-    *("configure", "moves_in_step", "progress", "peak_memory", "score", "score_top", "sample", "read_fast_weights"),
+    *("configure", "has_collectives", "progress", "peak_memory", "score", "score_top", "sample", "read_fast_weights"),
     *("discard_gradients", "relative_change", "save_state", "export_weights", "export_adapter", "describe"),
     *("read_vocabulary", "check_schema", "decode", "export_changes", "write_whole"),
     # These change which values are in the model, and test_serving.py shows that no piece is taken for another's.
@@ -225,7 +225,7 @@ LEAVE_THE_MODEL = {
 
 
 def test_every_call_is_known_to_change_the_model_or_not():
-    """A new one that changes it must begin with `_forget`, and be added to CHANGES."""
+    """A new one that changes it must begin with `_invalidate`, and be added to CHANGES."""
     calls = {name for name, _ in inspect.getmembers(Engine, inspect.isfunction) if not name.startswith("_")}
     assert calls == CHANGES.keys() | LEAVE_THE_MODEL
 
@@ -234,9 +234,9 @@ def test_every_call_is_known_to_change_the_model_or_not():
 def test_a_change_to_the_model_empties_the_cache(change, tmp_path):
     engine = adapted()
     engine.sample(prompts_after(text("shared", 256), (1,)), {**DECODING, "maxNewTokens": 1}, 1024, *ON)
-    assert engine.cache.pieces
+    assert engine.prefix_cache.chunks
     change(engine, str(tmp_path / "state"))
-    assert not engine.cache.pieces
+    assert not engine.prefix_cache.chunks
 
 
 @pytest.mark.parametrize("switches", [(False, True), (True, False)])
@@ -252,7 +252,7 @@ def test_the_teacher_and_the_student_have_pieces_of_their_own():
     learn(engine, [ROW])
     engine.optim_step({"default": 0.01}, 0, None)
     student, teacher = (engine.score_top(rows, 1, 1024, True, adapters) for adapters in (True, "teacher"))
-    engine.cache.clear()
+    engine.prefix_cache.clear()
     assert student != teacher == engine.score_top(rows, 1, 1024, True, "teacher")
 
 

@@ -41,7 +41,7 @@ def begun(folder=VECTORS / "qwen3-ttt", ttt=TTT, lora=None, tensors="all", preci
     return engine
 
 
-def learn(engine, rows, kept=RecomputePolicy.KEEP_ALL):
+def learn(engine, rows, kept=RecomputePolicy.NONE):
     return engine.forward_backward(rows, 1024, [kept] * len(engine.model.layers))
 
 
@@ -78,7 +78,7 @@ def test_lora_gradients_and_merged_weights_match_peft(tmp_path, kind, tied):
         torch.testing.assert_close(tensor, merged[name], atol=1e-6, rtol=0)
 
 
-@pytest.mark.parametrize(("kept", "attentions"), [(RecomputePolicy.KEEP_ATTENTION, 1), (RecomputePolicy.KEEP_INPUT, 2)])
+@pytest.mark.parametrize(("kept", "attentions"), [(RecomputePolicy.SELECTIVE, 1), (RecomputePolicy.FULL, 2)])
 def test_recomputation_changes_no_gradient(kept, attentions, monkeypatch):
     whole, recomputed, rows = begun(lora=LORA), begun(lora=LORA), [ROW, {**ROW, "tokens": TOKENS[:40]}]
     learn(whole, rows)
@@ -108,7 +108,7 @@ def test_no_layer_below_the_lowest_trained_one_has_a_backward_pass():
 @pytest.mark.parametrize("setup", [{"lora": LORA, "tensors": []}, {"tensors": "all"}])
 def test_bf16_trains_float32_tensors_and_stays_near_float32(setup):
     exact, rounded = begun(**setup), begun(**setup, precision="bfloat16")
-    losses = [learn(engine, [ROW], RecomputePolicy.KEEP_ATTENTION)[0] for engine in (exact, rounded)]
+    losses = [learn(engine, [ROW], RecomputePolicy.SELECTIVE)[0] for engine in (exact, rounded)]
     assert {tensor.dtype for tensor in rounded.optimiser.tensors.values()} == {torch.float32}
     assert losses[1] == pytest.approx(losses[0], rel=5e-3)
     assert 1e-4 < relative_error(gradients(rounded), gradients(exact)) < 0.1
@@ -145,7 +145,7 @@ def test_memory_is_given_up_in_steps_until_there_is_nothing_left():
     changes = []
     while None not in changes:
         # As the server does. In torch 2.11, a traceback that is kept leaves a checkpoint's hooks in force.
-        call = {"rows": [{**ROW, "tokens": TOKENS[:100]}] * 4, "budget": 1024, "kept": [RecomputePolicy.KEEP_ALL] * 4}
+        call = {"rows": [{**ROW, "tokens": TOKENS[:100]}] * 4, "budget": 1024, "kept": [RecomputePolicy.NONE] * 4}
         assert attempt(engine, "forward_backward", call)["kind"] == "out-of-memory"
         changes.append(engine.reduce_memory())
     assert changes == [

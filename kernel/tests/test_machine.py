@@ -75,7 +75,7 @@ RANK = """
 from gainchain_kernel.distributed.group import Group
 import os
 group = Group.join()
-names = [rank["name"] for rank in group.exchange({"name": os.environ.get("GLOO_SOCKET_IFNAME")})]
+names = [rank["name"] for rank in group.all_gather({"name": os.environ.get("GLOO_SOCKET_IFNAME")})]
 # In one write, since both ranks share the pipe.
 os.write(1, f"{' '.join(names)} ".encode())
 """

@@ -50,7 +50,7 @@ def test_a_step_by_onednn_has_the_gradients_of_one_by_mkl(onednn, monkeypatch):
     assert relative_error(gradients(ours), gradients(plain)) < 1e-5
 
 
-@pytest.mark.parametrize("kept", [RecomputePolicy.KEEP_INPUT, RecomputePolicy.KEEP_ATTENTION])
+@pytest.mark.parametrize("kept", [RecomputePolicy.FULL, RecomputePolicy.SELECTIVE])
 @pytest.mark.parametrize("uses_onednn", [False, True])
 def test_recomputing_skips_the_down_projections_wide_product(kept, uses_onednn, request):
     if uses_onednn:

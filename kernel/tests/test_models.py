@@ -144,7 +144,7 @@ def test_trains_in_bfloat16(tiny, kind):
     for precision in ("float32", "bfloat16"):
         engine = loaded(tiny(kind), precision=precision)
         engine.begin_phase({"seed": 1, "lora": None, "ttt": None, "tensors": "all"}, False)
-        losses.append([sum(learn(engine, RecomputePolicy.KEEP_INPUT)), engine.optim_step({"default": 0}, 0, None)[0]])
+        losses.append([sum(learn(engine, RecomputePolicy.FULL)), engine.optim_step({"default": 0}, 0, None)[0]])
         assert len(engine.sample([{"tokens": DOCUMENTS[0], "seed": 0}], GREEDY, 1024, True, True)[0]["samples"][0]) == 6
     assert losses[1] == pytest.approx(losses[0], rel=0.1)
 
@@ -168,7 +168,7 @@ def test_fast_weights_are_those_of_the_tuned_layer(tmp_path, monkeypatch, packs,
     for folder in (llama, mistral):
         engine = loaded(folder, ttt)
         engine.begin_phase({"seed": 1, "lora": None, "ttt": ttt, "tensors": "all"}, False)
-        engine.forward_backward(rows, 1024, [RecomputePolicy.KEEP_INPUT] * len(engine.model.layers))
+        engine.forward_backward(rows, 1024, [RecomputePolicy.FULL] * len(engine.model.layers))
         gradients = torch.cat([tensor.grad.flatten() for tensor in engine.optimiser.tensors.values()])
         engine.read_fast_weights(ROWS, 1024)
         engine.keep_fast_weights(0.1, False)
@@ -184,5 +184,5 @@ def test_a_new_cartridge_stands_for_the_text_that_it_began_as(tiny, kind):
     expected = scores(engine, [{"tokens": opening + row}])[len(opening) :]
     engine.begin_phase({"seed": 1, "lora": None, "ttt": None, "tensors": [], "prefix": len(opening)}, False, opening)
     assert_close(scores(engine, [{"tokens": row}]), expected, **CLOSE)
-    learn(engine, RecomputePolicy.KEEP_INPUT)
+    learn(engine, RecomputePolicy.FULL)
     assert all(tensor.grad.any() for tensor in engine.optimiser.tensors.values())

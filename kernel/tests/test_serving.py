@@ -3,6 +3,7 @@
 import pytest
 import torch
 from agreement import loaded
+from gainchain_kernel.generate import scheduler
 from gainchain_kernel.generate.prefix_cache import CPU_CHUNKING, turn_cuts
 from test_decoding import DECODING, ON, passes_of, same_cuts_on_a_gpu, text  # noqa: F401
 from test_kernel import LORA, ROW, begun, learn
@@ -22,7 +23,7 @@ def decoded(engine, admissions):
         list(admissions),
         {own["id"]: [[] for _ in range(own["decoding"]["samples"])] for own in admissions},
     )
-    while waiting or any(streams.open for streams in engine.streams.values()):
+    while waiting or engine.schedulers:
         for news in engine.decode([waiting.pop(0)] if waiting else [], [], 1024):
             found[news["id"]][news["sample"]] += news["tokens"]
     return list(found.values())
@@ -45,7 +46,7 @@ def test_prompts_that_come_and_go_get_what_a_whole_call_gives(kind, tmp_path):
         admission(4, 9, maxNewTokens=1),
     ]
     whole = [engine.sample([own], own["decoding"], 1024, *ON)[0]["samples"] for own in admissions]
-    engine.cache.clear()
+    engine.prefix_cache.clear()
     assert decoded(engine, admissions) == whole
 
 
@@ -56,6 +57,37 @@ def test_a_long_prompt_is_read_a_piece_at_a_time_between_other_replies():
     news = engine.decode([admission(2, 900)], [], 1024)
     assert (sizes, [own["id"] for own in news]) == ([256, 1], [1])
     assert engine.decode([], [(1, None), (2, None)], 1024) == []
+
+
+def test_a_message_runs_several_steps_but_never_holds_back_a_first_token_or_an_end(monkeypatch):
+    monkeypatch.setattr(scheduler, "BURST_SECONDS", 1000)
+    engine = begun(tensors=[], lora=LORA)
+
+    def new_tokens(*admitted):
+        return {delta["id"]: len(delta["tokens"]) for delta in engine.decode(list(admitted), [], 1024)}
+
+    assert new_tokens(admission(1, 5, samples=1, maxNewTokens=50, stopTokens=[-1])) == {1: 2}
+    assert new_tokens() == {1: scheduler.BURST_STEPS}
+    assert new_tokens(admission(2, 5, samples=1, maxNewTokens=5, stopTokens=[-1])) == {1: 1, 2: 2}
+    assert new_tokens() == {1: 3, 2: 3}
+    monkeypatch.setattr(scheduler, "BURST_SECONDS", -1)
+    assert new_tokens() == {1: 1}
+
+
+@pytest.mark.parametrize("kind", ["gemma2", "mamba"])
+def test_an_aborted_sample_leaves_the_others_as_they_were(kind, tmp_path):
+    tiny_network(kind).save_pretrained(tmp_path)
+    engine = loaded(tmp_path)
+    request = admission(1, 9, stopTokens=[-1])
+    (whole,) = decoded(engine, [request])
+    deltas = engine.decode([request, admission(2, 9)], [(1, 0), (2, None)], 1024)
+    deltas += engine.decode([], [(1, 1)], 1024)
+    while engine.schedulers:
+        deltas += engine.decode([], [], 1024)
+    samples = [
+        [token for delta in deltas if delta["sample"] == branch for token in delta["tokens"]] for branch in range(3)
+    ]
+    assert samples == [whole[0][:1], whole[1][:2], whole[2]]
 
 
 def test_a_longer_conversation_has_all_the_cuts_of_its_start():

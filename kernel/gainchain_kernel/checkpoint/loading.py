@@ -142,7 +142,7 @@ def read_model(source: Source, hardware: Hardware, network: Any = None) -> Model
         read_adapters(model, adapter)
         model.changed = set(adapter.whole_names)
     share_tied_changes(model, overlay)
-    model.kept = CarriedState.load(source.folder, hardware.device)
+    model.carried = CarriedState.load(source.folder, hardware.device)
     return model
 
 

@@ -48,7 +48,7 @@ class Tracker(TorchDispatchMode):
         super().__init__()  # type: ignore[no-untyped-call]
         self.known, self.live, self.peak = {ignored}, 0, 0
 
-    def _forget(self, address: int, size: int) -> None:
+    def _untrack(self, address: int, size: int) -> None:
         self.known.discard(address)
         self.live -= size
 
@@ -60,7 +60,7 @@ class Tracker(TorchDispatchMode):
             if (address := storage.data_ptr()) not in self.known and address not in given:
                 self.known.add(address)
                 self.live += storage.nbytes()
-                weakref.finalize(storage, self._forget, address, storage.nbytes())
+                weakref.finalize(storage, self._untrack, address, storage.nbytes())
         self.peak = max(self.peak, self.live)
         if self.live > MOST_BYTES:
             raise MemoryError
@@ -118,7 +118,7 @@ class Probe:
         self.found = {}
         self.model.switch(fast_weights=False, adapters=adapters)
         pack = pack_documents([[0] * tokens], self.model.hardware.device)
-        self.hidden = self.model.hidden_states(pack, torch.zeros(LOGIT_ROWS, dtype=torch.long), lambda _: None)
+        self.hidden = self.model.hidden_states(pack, torch.zeros(LOGIT_ROWS, dtype=torch.long))
         return [self.found[kind][0] for kind in self.kinds]
 
     def logit(self) -> float:

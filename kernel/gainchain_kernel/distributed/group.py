@@ -40,7 +40,7 @@ class Group:
         if self.size > 1:
             self.tensors = dist.new_group(backend="nccl" if device.type == "cuda" else "gloo", timeout=PATIENCE)
 
-    def exchange(self, message: dict[str, Any]) -> list[dict[str, Any]]:
+    def all_gather(self, message: dict[str, Any]) -> list[dict[str, Any]]:
         """Every rank's message, in the ranks' order."""
         if self.size == 1:
             return [message]
@@ -53,7 +53,7 @@ class Group:
             dist.broadcast(own, rank)
         return [wire.read(io.BytesIO(own.numpy().tobytes())) for own in frames]
 
-    def add_up(self, tensor: Tensor) -> Tensor:
+    def all_reduce(self, tensor: Tensor) -> Tensor:
         """In place. Gradients are summed and never averaged, since the controller has weighted every token."""
         if self.size > 1:
             dist.all_reduce(tensor, group=self.tensors)

@@ -139,7 +139,7 @@ def try_gpu(local_rank: int) -> NoGpu | None:
 def why_no_gpu(group: Group) -> NoGpu | None:
     """The ranks decide together, since one that went another way would leave the rest waiting for it."""
     own = try_gpu(group.local_rank)
-    ranks = group.exchange({"fault": own, "place": group.local_rank, "gpus": 0 if own else torch.cuda.device_count()})
+    ranks = group.all_gather({"fault": own, "place": group.local_rank, "gpus": 0 if own else torch.cuda.device_count()})
     faults: list[NoGpu] = [rank["fault"] for rank in ranks if rank["fault"]]
     if faults:
         return {"reason": faults[0]["reason"], "isPresent": faults[0]["isPresent"] or len(faults) < len(ranks)}

@@ -2,9 +2,8 @@
 
 from .checkpoints import CheckpointCalls
 from .inference import InferenceCalls
-from .serving import ServingCalls
 from .training import TrainingCalls
 
 
-class Engine(CheckpointCalls, TrainingCalls, InferenceCalls, ServingCalls):
+class Engine(CheckpointCalls, TrainingCalls, InferenceCalls):
     """Each public method is a call that the controller can make."""

@@ -46,8 +46,10 @@ class CheckpointCalls(EngineCore):
         return describe(Path(folder))
 
     def _read(self, sharded: bool) -> None:
-        self.slots, self.streams, self.versions = None, {}, {}
-        self._forget()
+        self.slots = None
+        self.schedulers.clear()
+        self.weight_versions.clear()
+        self._invalidate()
         shards = Shards(self.source.base or self.source.folder)
         identity = identity_of(shards, self.hardware)
         # FSDP and quantising put other tensors in the place of the base's.
@@ -82,7 +84,7 @@ class CheckpointCalls(EngineCore):
     def begin_phase(
         self, setup: PhaseSetup, sharded: bool, opening: Sequence[int] = (), merges: bool = False
     ) -> dict[str, int]:
-        self._forget()
+        self._invalidate()
         if sharded or self.model.is_sharded or not self.source.is_whole:
             # FSDP takes a model's tensors as they are when it shards them, and a phase attaches to plain layers.
             self._read(sharded)
@@ -105,7 +107,7 @@ class CheckpointCalls(EngineCore):
         return array("d", [relative_change(self.model, self.optimiser.tensors, self.report)])
 
     def blend(self, share: float) -> None:
-        self._forget()
+        self._invalidate()
         blend(self.model, self.optimiser.tensors, share, self.group, self.report)
 
     def _takes_part_in_writing(self) -> bool:
@@ -117,7 +119,7 @@ class CheckpointCalls(EngineCore):
             write_tensors(Path(path) if self.group.rank == 0 else None, entries)
 
     def load_state(self, path: str) -> None:
-        self._forget()
+        self._invalidate()
         if self.ridge:
             load_ridge(self.ridge, Path(path))
         else:
@@ -127,7 +129,7 @@ class CheckpointCalls(EngineCore):
         if not self._takes_part_in_writing():
             return None
         if self.group.rank == 0:
-            self.model.kept.save(Path(folder))
+            self.model.carried.save(Path(folder))
         path = Path(folder, file) if self.group.rank == 0 else None
         return export_changes(self.model, path, self.source.changes, DTYPES[dtype], self.progress)
 
@@ -153,7 +155,7 @@ class CheckpointCalls(EngineCore):
         if not self._takes_part_in_writing():
             return None
         if self.group.rank == 0:
-            (self.model.kept if fast_weights else replace(self.model.kept, carried={})).save(Path(folder))
+            (self.model.carried if fast_weights else replace(self.model.carried, fast_weights={})).save(Path(folder))
         own = Path(folder) if self.group.rank == 0 else None
         return export_weights(self.model, own, dtype, self.progress, fast_weights=fast_weights)
 
@@ -161,5 +163,5 @@ class CheckpointCalls(EngineCore):
         if not self._takes_part_in_writing():
             return None
         if self.group.rank == 0 and with_state:
-            self.model.kept.save(Path(folder))
+            self.model.carried.save(Path(folder))
         return export_adapter(self.model, Path(folder) if self.group.rank == 0 else None, dtype, self.progress)

@@ -54,7 +54,7 @@ class FastStep:
         self.chunk, self.open_layers = chunk, set(self.layers)
         self.table: Tensor | None = None
         """`entries` on the device, where a kernel is to read them."""
-        self.read: list[Tensor] = []
+        self.inputs: list[Tensor] = []
 
     def close_chunks(self, fast: FastWeights, layer: int) -> None:
         """A full chunk is applied once a token follows it. Under FSDP, only the layer's own pass has its weights."""
@@ -68,7 +68,7 @@ class FastStep:
 
     def __call__(self, fast: FastWeights, layer: int, activations: Tensor, targets: Tensor) -> Tensor:
         self.close_chunks(fast, layer)
-        self.read += activations, targets
+        self.inputs += activations, targets
         width = targets.shape[1]
 
         def by_twin() -> Tensor:
@@ -99,9 +99,9 @@ class FastStep:
         updates = [track.states[self.layers[0]].updates for track in self.tracks]
         return any(each.matrix is not None for each in updates), any(each.factors is not None for each in updates)
 
-    def record(self, read: Tensor, widths: Sequence[int]) -> None:
-        """`read` has `self.read` side by side. It is copied, since a graph writes to it again."""
-        for track, token in zip(self.tracks, read.clone(), strict=False):
+    def record(self, inputs: Tensor, widths: Sequence[int]) -> None:
+        """`inputs` has `self.inputs` side by side. It is copied, since a graph writes to it again."""
+        for track, token in zip(self.tracks, inputs.clone(), strict=False):
             track.recent.append(token)
             track.filled = track.filled % self.chunk + 1
             if track.filled == self.chunk or len(track.recent) == MOST_RECENT:

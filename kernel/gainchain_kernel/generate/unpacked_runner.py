@@ -1,6 +1,6 @@
-"""Decoding for models that can't be packed: a prompt at a time, its branches as one batch, in transformers' cache."""
+"""Runs the scheduler's batch on a model that can't be packed: a pass for each prompt, in transformers' own cache."""
 
-from array import array
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -10,7 +10,8 @@ from transformers import DynamicCache
 from ..layers.packing import KVCache, Pack, Span, pack_documents
 from ..models.transformers_backend import TransformersModel
 from ..protocol.messages import Progress, Prompt
-from .sampler import Sample, extend
+from .request import Request
+from .sampler import append_tokens
 
 CACHE_NAMES = ("cache", "past_key_values", "cache_params")
 
@@ -19,75 +20,85 @@ class Branches:
     """The continuations of one prompt. Without a cache that can branch, each step reads them from the start."""
 
     def __init__(self, model: TransformersModel, prompt: Prompt, progress: Progress) -> None:
-        self.model, self.prompt = model, prompt
-        # Progress is counted in prompt tokens, so after the prompt it only listens for cancellation.
-        self.listen: Progress = lambda _: progress(0)
+        self.model = model
+        self.prompt = prompt
+        self.check_cancelled: Progress = lambda _: progress(0)
         self.cache_name = next((name for name in CACHE_NAMES if name in model.arguments), "")
-        length = len(prompt["tokens"])
-        self.memory = KVCache()
-        pack = pack_documents([prompt["tokens"]], model.hardware.device, [self.memory], [prompt])
+        self.kv_cache = KVCache()
+        pack = pack_documents([prompt["tokens"]], model.hardware.device, [self.kv_cache], [prompt])
         # Earlier documents would pad the prompt, and the padding would enter the cache.
-        caches = bool(self.cache_name) and len(pack.spans) == 1
-        hidden, output = model.read(pack, torch.tensor([length - 1]), progress, use_cache=caches)
-        self.first = model.log_probabilities(hidden)
-        cache = getattr(output, self.cache_name, None) if caches else None
-        # A model's own kind of cache may hold more than it reorders, as MiniMax's does.
+        use_cache = bool(self.cache_name) and len(pack.spans) == 1
+        hidden, output = model.run_body(pack, torch.tensor([len(prompt["tokens"]) - 1]), progress, use_cache=use_cache)
+        self.first_scores = model.log_probabilities(hidden)
+        cache = getattr(output, self.cache_name, None) if use_cache else None
+        # A model's special kind of cache may hold more than it reorders, as MiniMax's does.
         self.cache: Any = cache if type(cache) is DynamicCache else None
-        self.cached: list[int] = []
-        """The branch in each of the cache's rows."""
+        self.cached_branches: list[int] = []
+        self.length = 0
+        """Of every branch that is still live."""
 
-    def extend(self, texts: dict[int, list[int]]) -> Tensor:
-        """The log-probabilities after each branch's tokens, of which the last is new. All are of one length."""
-        model, device, count = self.model, self.model.hardware.device, len(texts)
-        length = len(self.prompt["tokens"]) + len(next(iter(texts.values())))
-        if self.cache is None or model.rotates_otherwise(len(self.prompt["tokens"]), length):
+    def next_scores(self, texts: dict[int, list[int]]) -> Tensor:
+        """The log-probabilities after each branch's tokens, of which the last is new."""
+        model = self.model
+        device = model.hardware.device
+        length = len(self.prompt["tokens"]) + self.length
+        if self.cache is None or model.changes_rope_between(len(self.prompt["tokens"]), length):
             documents = [[*self.prompt["tokens"], *tokens] for tokens in texts.values()]
-            pack = pack_documents(documents, device, leads=[self.prompt] * count)
-            ends = torch.arange(1, count + 1) * length - 1
-            return model.log_probabilities(model.hidden_states(pack, ends, self.listen))
-        if list(texts) != self.cached:
-            rows = [self.cached.index(branch) if self.cached else 0 for branch in texts]
+            pack = pack_documents(documents, device, leads=[self.prompt] * len(texts))
+            ends = torch.arange(1, len(texts) + 1) * length - 1
+            return model.log_probabilities(model.hidden_states(pack, ends, self.check_cancelled))
+        if list(texts) != self.cached_branches:
+            rows = [self.cached_branches.index(branch) if self.cached_branches else 0 for branch in texts]
             self.cache.reorder_cache(torch.tensor(rows, device=device))
-            self.cached = list(texts)
+            self.cached_branches = list(texts)
         newest = torch.tensor([tokens[-1] for tokens in texts.values()], device=device)
-        pack = Pack(newest, torch.full_like(newest, length - 1), [Span([(branch, 1) for branch in texts], self.memory)])
-        more = {self.cache_name: self.cache, "use_cache": True}
+        span = Span([(branch, 1) for branch in texts], self.kv_cache)
+        pack = Pack(newest, torch.full_like(newest, length - 1), [span])
+        inputs = {self.cache_name: self.cache, "use_cache": True}
         if "position_ids" in model.arguments:
-            more["position_ids"] = pack.positions[:, None]
-        return model.log_probabilities(model.read(pack, torch.arange(count), self.listen, **more)[0])
+            inputs["position_ids"] = pack.positions[:, None]
+        hidden, _ = model.run_body(pack, torch.arange(len(texts)), self.check_cancelled, **inputs)
+        return model.log_probabilities(hidden)
 
 
-class Writer:
-    """One prompt's samples, and its given continuations, which are numbered after them."""
+class UnpackedRunner:
+    """Given continuations are teacher-forced beside the samples, as branches that are numbered after them."""
 
-    def __init__(self, branches: Branches, samples: list[Sample], given: list[list[int]]) -> None:
-        self.branches, self.samples, self.given = branches, samples, given
-        self.texts = [*(sample.tokens for sample in samples), *([] for _ in given)]
-        self.totals = array("d", [0] * len(given))
-        self._write(list(range(len(self.texts))), branches.first.expand(len(self.texts), -1))
+    def __init__(self, model: TransformersModel, given: Sequence[list[int]], progress: Progress) -> None:
+        self.model = model
+        self.given = given
+        self.progress = progress
+        self.branches: dict[Request, Branches] = {}
 
-    def live(self) -> list[int]:
-        given = enumerate(self.given, len(self.samples))
-        unfinished = [branch for branch, tokens in given if len(self.texts[branch]) < len(tokens)]
-        return [sample.branch for sample in self.samples if sample.goes_on] + unfinished
+    def prefill(self, requests: Sequence[Request]) -> None:
+        for request in requests:
+            branches = self.branches[request] = Branches(self.model, request.prompt, self.progress)
+            request.live_samples = request.samples
+            request.given_scores = [0.0] * len(self.given)
+            self._advance(request, branches.first_scores.expand(len(request.samples) + len(self.given), -1))
 
-    def _write(self, live: list[int], scores: Tensor) -> None:
-        sampled = [self.samples[branch] for branch in live if branch < len(self.samples)]
-        extend(sampled, scores[: len(sampled)])
-        for branch, own in zip(live[len(sampled) :], scores[len(sampled) :], strict=True):
-            token = self.given[branch - len(self.samples)][len(self.texts[branch])]
-            self.texts[branch].append(token)
-            self.totals[branch - len(self.samples)] += own[token].item()
+    def decode(self, requests: Iterable[Request]) -> None:
+        for request in requests:
+            branches = self.branches[request]
+            texts = {sample.branch: sample.tokens for sample in request.live_samples}
+            for index in self._unscored(request):
+                texts[len(request.samples) + index] = self.given[index][: branches.length]
+            self._advance(request, branches.next_scores(texts))
 
-    def step(self) -> None:
-        live = self.live()
-        self._write(live, self.branches.extend({branch: self.texts[branch] for branch in live}))
+    def release_ended(self, request: Request) -> bool:
+        """Returns whether the request has finished."""
+        request.live_samples = [sample for sample in request.live_samples if sample.is_live]
+        if request.live_samples or self._unscored(request):
+            return False
+        del self.branches[request]
+        return True
 
+    def _unscored(self, request: Request) -> list[int]:
+        return [index for index, tokens in enumerate(self.given) if len(tokens) > self.branches[request].length]
 
-def sample_unpacked(
-    model: TransformersModel, prompt: Prompt, samples: list[Sample], given: list[list[int]], progress: Progress
-) -> dict[str, Any]:
-    writer = Writer(Branches(model, prompt, progress), samples, given)
-    while writer.live():
-        writer.step()
-    return {"samples": [own.tokens for own in samples], "given": writer.totals}
+    def _advance(self, request: Request, scores: Tensor) -> None:
+        branches = self.branches[request]
+        append_tokens(request.live_samples, scores[: len(request.live_samples)])
+        for index, row in zip(self._unscored(request), scores[len(request.live_samples) :], strict=True):
+            request.given_scores[index] += row[self.given[index][branches.length]].item()
+        branches.length += 1

@@ -25,18 +25,18 @@ MOST_COPIED_KEYS = 2**17
 
 
 def past_of(span: Span, layer: int, prefix: Sequence[Sequence[Tensor]]) -> list[Sequence[Tensor]]:
-    return [*prefix, *(piece[layer] for piece in (span.memory or KVCache()).past)]
+    return [*prefix, *(piece[layer] for piece in (span.kv_cache or KVCache()).past)]
 
 
 def remember(pack: Pack, layer: int, key: Tensor, value: Tensor) -> None:
-    if not any(span.memory and span.memory.keys is not None for span in pack.spans):
+    if not any(span.kv_cache and span.kv_cache.latest is not None for span in pack.spans):
         return
     # Values are a view of the projection's whole output, which they would keep alive.
     parts = key.contiguous().split(pack.lengths), value.contiguous().split(pack.lengths)
     for span, keys, values in zip(pack.spans, *parts, strict=True):
-        if span.memory and span.memory.keys is not None:
+        if span.kv_cache and span.kv_cache.latest is not None:
             # A piece that follows earlier documents is cached, and must not keep theirs.
-            span.memory.keys[layer] = (keys, values) if span.follows is None else (keys.clone(), values.clone())
+            span.kv_cache.latest[layer] = (keys, values) if span.follows is None else (keys.clone(), values.clone())
 
 
 def suits_batch(lengths: Sequence[int]) -> bool:
@@ -115,7 +115,7 @@ def packed_attention(
         return pack.paged(layer, query, key, value, rule)
     if pack.recorded is not None:
         pack.recorded[layer] = key, value
-    prefix = [pack.prefix.at(layer, value.dtype)] if pack.prefix else []
+    prefix = [pack.cartridge.at(layer, value.dtype)] if pack.cartridge else []
     remember(pack, layer, key, value)
     together = (
         attend_together(pack, layer, query, key, value, rule, prefix) if suits_flash(query, value, rule) else None

@@ -52,22 +52,22 @@ FAST_WEIGHTS_FILE = "state/fast-weights.safetensors"
 
 @dataclass
 class CarriedState:
-    prefix: Cartridge | None = None
-    carried: dict[int, Tensor] = field(default_factory=dict)
+    cartridge: Cartridge | None = None
+    fast_weights: dict[int, Tensor] = field(default_factory=dict)
     """By TTT layer, the fast weights that a document starts from."""
 
     @staticmethod
     def load(folder: Path, device: torch.device) -> "CarriedState":
-        cartridge, fast = folder / CARTRIDGE_FILE, folder / FAST_WEIGHTS_FILE
-        stored = load_file(fast) if fast.exists() else {}
-        carried = {int(layer): matrix.to(device, copy=True) for layer, matrix in stored.items()}
-        return CarriedState(Cartridge.load(cartridge, device) if cartridge.exists() else None, carried)
+        cartridge_file, fast_weights_file = folder / CARTRIDGE_FILE, folder / FAST_WEIGHTS_FILE
+        stored = load_file(fast_weights_file) if fast_weights_file.exists() else {}
+        fast_weights = {int(layer): matrix.to(device, copy=True) for layer, matrix in stored.items()}
+        return CarriedState(Cartridge.load(cartridge_file, device) if cartridge_file.exists() else None, fast_weights)
 
     def save(self, folder: Path) -> None:
-        if self.prefix or self.carried:
+        if self.cartridge or self.fast_weights:
             (folder / CARTRIDGE_FILE).parent.mkdir()
-        if self.prefix:
-            self.prefix.save(folder / CARTRIDGE_FILE)
-        if self.carried:
-            entries = [Entry.of(str(layer), matrix) for layer, matrix in self.carried.items()]
+        if self.cartridge:
+            self.cartridge.save(folder / CARTRIDGE_FILE)
+        if self.fast_weights:
+            entries = [Entry.of(str(layer), matrix) for layer, matrix in self.fast_weights.items()]
             write_tensors(folder / FAST_WEIGHTS_FILE, entries)

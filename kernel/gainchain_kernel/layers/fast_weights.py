@@ -94,14 +94,14 @@ def read_pack(fast: FastWeights, pack: Pack, layer: int, activations: Tensor, ta
     additions: list[Tensor] = []
     ended: dict[int, FastState] = {}
     for (place, span, branch), *run in reversed(list(zip(runs, *parts, strict=True))):
-        states = span.memory.fast if span.memory else {}
+        states = span.kv_cache.fast if span.kv_cache else {}
         if span.follows is not None:
             start = fast.closed(ended[span.follows])
         else:
             start = FastState(Updates(None if span.fresh else pack.carried.get(layer)))
         addition, ended[place] = fast.read(states.get((layer, branch)) or states.get((layer, PROMPT)) or start, *run)
         additions.insert(0, addition)
-        if span.memory:
+        if span.kv_cache:
             states[layer, branch] = ended[place].compact()
         if pack.left is not None:
             pack.left[layer] += fast.closed(ended[place]).updates.total()

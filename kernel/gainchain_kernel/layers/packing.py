@@ -20,22 +20,22 @@ PROMPT = -1
 
 @dataclass
 class KVCache:
-    """What a pass needs of a document's earlier tokens, and what it leaves of its own."""
+    """One document's keys, values and fast weights, from the passes so far."""
 
     past: tuple[KeysAndValues, ...] = ()
-    """A piece from each earlier pass."""
+    """A chunk from each earlier pass."""
     fast: dict[tuple[int, int], FastState] = field(default_factory=dict)
     """By layer and branch."""
-    keys: KeysAndValues | None = None
-    """If given, gets this pass's piece."""
+    latest: KeysAndValues | None = None
+    """If set, the next pass writes its chunk here."""
 
     @property
-    def start(self) -> int:
+    def length(self) -> int:
         return sum(map(tokens_in, self.past))
 
-    def onward(self) -> "KVCache":
-        """For a later pass, which leaves this one as it is."""
-        return KVCache((*self.past, self.keys) if self.keys else self.past, dict(self.fast))
+    def fork(self) -> "KVCache":
+        """A copy for a later pass to extend. No tensor is copied."""
+        return KVCache((*self.past, self.latest) if self.latest else self.past, dict(self.fast))
 
 
 @dataclass
@@ -44,7 +44,7 @@ class Span:
 
     runs: list[tuple[int, int]]
     """Branch and token count, in order. A document read from its start has the one branch PROMPT."""
-    memory: KVCache | None = None
+    kv_cache: KVCache | None = None
     branches: Tensor | None = None
     """Of the tokens behind a prompt: a row of their branches, and a row of their places in them."""
     follows: int | None = None
@@ -62,7 +62,7 @@ class Pack:
     tokens: Tensor
     positions: Tensor
     spans: list[Span]
-    prefix: Cartridge | None = None
+    cartridge: Cartridge | None = None
     carried: dict[int, Tensor] = field(default_factory=dict)
     """These two are the model's, as far as they are switched on. Positions don't count the prefix's."""
     recorded: KeysAndValues | None = None
@@ -84,12 +84,12 @@ class Pack:
 def pack_documents(
     documents: Sequence[Sequence[int]],
     device: torch.device,
-    memories: Sequence[KVCache | None] = (),
+    kv_caches: Sequence[KVCache | None] = (),
     leads: Sequence[Lead] = (),
 ) -> Pack:
     """The documents' earlier ones go behind them all, so that each document is where it would be without them."""
     laid = list(documents)
-    spans = [Span([(PROMPT, len(tokens))], memories[i] if memories else None) for i, tokens in enumerate(documents)]
+    spans = [Span([(PROMPT, len(tokens))], kv_caches[i] if kv_caches else None) for i, tokens in enumerate(documents)]
     for index, lead in enumerate(leads):
         span = spans[index]
         for tokens in reversed(lead.get("earlier", [])):
@@ -97,7 +97,7 @@ def pack_documents(
             laid.append(tokens)
             spans.append(span)
         span.fresh = lead.get("fresh", False)
-    positions = [torch.arange(span.length) + (span.memory.start if span.memory else 0) for span in spans]
+    positions = [torch.arange(span.length) + (span.kv_cache.length if span.kv_cache else 0) for span in spans]
     joined = torch.cat([as_indices(tokens) for tokens in laid])
     return Pack(to_device(joined, device), to_device(torch.cat(positions), device), spans)
 
@@ -115,14 +115,14 @@ def lead_length(lead: Lead) -> int:
     return sum(map(len, lead.get("earlier", [])))
 
 
-def pack_branches(memories: Sequence[KVCache], branches: Sequence[Sequence[int]], device: torch.device) -> Pack:
+def pack_branches(kv_caches: Sequence[KVCache], branches: Sequence[Sequence[int]], device: torch.device) -> Pack:
     """The same branches behind each memory."""
     runs = [(branch, len(tokens)) for branch, tokens in enumerate(branches)]
     places = torch.tensor([(branch, place) for branch, count in runs for place in range(count)], device=device).T
     return Pack(
-        torch.tensor([token for tokens in branches for token in tokens] * len(memories), device=device),
-        torch.cat([places[1] + memory.start for memory in memories]),
-        [Span(runs, memory, places) for memory in memories],
+        torch.tensor([token for tokens in branches for token in tokens] * len(kv_caches), device=device),
+        torch.cat([places[1] + kv_cache.length for kv_cache in kv_caches]),
+        [Span(runs, kv_cache, places) for kv_cache in kv_caches],
     )
 
 

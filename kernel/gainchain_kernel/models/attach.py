@@ -62,16 +62,16 @@ def attach(model: Model, setup: PhaseSetup) -> None:
         tensor.requires_grad_(name in named or ".lora_" in name)
     if setup["ttt"] is None or any(".ttt_" in name for name in named):
         # They were made by modules that are now to change.
-        model.kept.carried = {}
+        model.carried.fast_weights = {}
 
 
 def attach_prefix(model: Model, tokens: Sequence[int]) -> dict[str, nn.Parameter]:
     """Replaces any prefix by the keys and values of `tokens`, and returns what trains."""
     pack = pack_documents([tokens], model.hardware.device)
-    pack.recorded, model.kept.prefix = {}, None
+    pack.recorded, model.carried.cartridge = {}, None
     with torch.no_grad():
-        model.hidden_states(pack, torch.zeros(1, dtype=torch.long), lambda _: None)
-    model.kept.prefix = Cartridge(pack.recorded, model.hardware.device)
-    for tensor in model.kept.prefix.trained.values():
+        model.hidden_states(pack, torch.zeros(1, dtype=torch.long))
+    model.carried.cartridge = Cartridge(pack.recorded, model.hardware.device)
+    for tensor in model.carried.cartridge.trained.values():
         tensor.requires_grad_()
-    return {f"prefix.{name}": tensor for name, tensor in model.kept.prefix.trained.items()}
+    return {f"prefix.{name}": tensor for name, tensor in model.carried.cartridge.trained.items()}

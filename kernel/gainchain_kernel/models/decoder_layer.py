@@ -263,9 +263,9 @@ Stream = tuple[Tensor, Tensor | None]
 class RecomputePolicy(IntEnum):
     """What a layer keeps for its backward pass. The rest is computed again."""
 
-    KEEP_INPUT = 0
-    KEEP_ATTENTION = 1
-    KEEP_ALL = 2
+    FULL = 0
+    SELECTIVE = 1
+    NONE = 2
 
 
 @dataclass(frozen=True)
@@ -327,13 +327,11 @@ class DecoderLayer(nn.Module):
         kept: RecomputePolicy,
     ) -> Stream:
         """`wanted` picks the outputs of the last layer."""
-        if kept != RecomputePolicy.KEEP_ALL and update is not None:
+        if kept != RecomputePolicy.NONE and update is not None:
             # Recomputation then keeps one tensor, and not two.
             hidden, update = hidden + update, None
-        compute = partial(self._compute, shared=shared, wanted=wanted, in_parts=kept == RecomputePolicy.KEEP_ATTENTION)
-        stream: Stream = (checkpointed if kept == RecomputePolicy.KEEP_INPUT else called)(
-            compute, hidden, update, embedded
-        )
+        compute = partial(self._compute, shared=shared, wanted=wanted, in_parts=kept == RecomputePolicy.SELECTIVE)
+        stream: Stream = (checkpointed if kept == RecomputePolicy.FULL else called)(compute, hidden, update, embedded)
         return stream
 
     def _compute(

@@ -18,7 +18,7 @@ from ..ops.matmul import choose_matmuls
 from ..ops.rotary import Rotation
 from ..ops.transfers import to_device
 from ..protocol import heartbeat
-from ..protocol.messages import Progress, TttConfig
+from ..protocol.messages import Progress, TttConfig, no_progress
 from ..weights.factors import Factors
 from ..weights.shards import Shards
 from ..weights.stored_names import RenamedShards
@@ -72,8 +72,8 @@ class Model:
 
     def __init__(self, network: Any, shards: Shards, ttt: TttConfig | None, hardware: Hardware) -> None:
         self.shards, self.hardware, self.ttt = shards, hardware, ttt
-        self.fast_weights_on, self.prefix_on, self.is_sharded = True, True, False
-        self.kept = CarriedState.load(shards.folder, hardware.device)
+        self.fast_weights_on, self.cartridge_on, self.is_sharded = True, True, False
+        self.carried = CarriedState.load(shards.folder, hardware.device)
         self.inherited: dict[str, Factors] = {}
         """By module, the adapters that an adapter checkpoint came with."""
         self.changed: set[str] = set()
@@ -92,8 +92,7 @@ class Model:
         self.graphs = CudaGraphs(hardware.device)
         self.fused: list[FusedProjection] = []
         self.fuses_all_that_trains, self.adapters_on = False, True
-        self.is_stale = True
-        """Whether the fused projections lack a change to what trains."""
+        self._is_stale = True
         self.slot = 0
         """Which learner's values the trained tensors point at."""
         for layer, name in ttt_modules(ttt):
@@ -111,7 +110,7 @@ class Model:
         """Call on a placed model after its modules, its adapters' ranks or the tensors that train have changed."""
         choose_matmuls(self.network)
         self.graphs.clear()
-        self.fused, self.is_stale, below = [], True, None
+        self.fused, self._is_stale, below = [], True, None
         for block in self.stack.blocks if self.family else ():
             block.prepare(self.family, self._projection, below)
             below = block.down
@@ -131,12 +130,16 @@ class Model:
         self.fused.append(FusedProjection(modules, widths, hardware.dtype, self.fp8_stretch))
         return self.fused[-1]
 
+    def invalidate(self) -> None:
+        """Call when a trained tensor has changed. The next pass copies it into the fused projections."""
+        self._is_stale = True
+
     @torch.no_grad()
     def refresh(self) -> None:
         """Copies what trains into the fused projections."""
-        if self.is_stale:
+        if self._is_stale:
             copy_all([copy for projection in self.fused for copy in projection.refresh()])
-            self.is_stale = False
+            self._is_stale = False
 
     def set_ttt_module(self, layer: int, name: str, weight: Tensor) -> None:
         module = nn.Module()
@@ -164,11 +167,11 @@ class Model:
     def adapters(self) -> Iterable[tuple[str, LoraLinear]]:
         return ((name, module) for name, module in self.network.named_modules() if isinstance(module, LoraLinear))
 
-    def switch(self, *, fast_weights: bool, adapters: bool, prefix: bool = True) -> None:
-        self.fast_weights_on, self.prefix_on = fast_weights, prefix
+    def switch(self, *, fast_weights: bool, adapters: bool, cartridge: bool = True) -> None:
+        self.fast_weights_on, self.cartridge_on = fast_weights, cartridge
         if adapters and self.adapters_on:
             return
-        self.adapters_on, self.is_stale = adapters, True
+        self.adapters_on, self._is_stale = adapters, True
         for name, adapter in self.adapters():
             adapter.enabled = adapters or name in self.inherited
 
@@ -191,11 +194,11 @@ class Model:
         """Gives the pack what the checkpoint keeps besides weights, and returns its tokens' positions after that."""
         self.before_pass()
         self.refresh()
-        pack.prefix, pack.carried = self.kept.prefix if self.prefix_on else None, self.kept.carried
-        return pack.positions + pack.prefix.positions if pack.prefix else pack.positions
+        pack.cartridge, pack.carried = self.carried.cartridge if self.cartridge_on else None, self.carried.fast_weights
+        return pack.positions + pack.cartridge.positions if pack.cartridge else pack.positions
 
     def hidden_states(
-        self, pack: Pack, wanted: Tensor | None, progress: Progress, kept: Sequence[RecomputePolicy] = ()
+        self, pack: Pack, wanted: Tensor | None, progress: Progress = no_progress, kept: Sequence[RecomputePolicy] = ()
     ) -> Tensor:
         """The final hidden state at the wanted indices of the pack, or at all."""
         assert self.family
@@ -211,17 +214,20 @@ class Model:
             for kind in {self.family.rotation_type(index) for index in range(len(self.layers))}:
                 cosine, sine = body.rotary_emb(in_float32, positions[None], *([kind] if kind else []))
                 rotations[kind] = Rotation(cosine[0, :, None], sine[0, :, None])
-            kept = kept or [RecomputePolicy.KEEP_ALL] * len(self.layers)
+            kept = kept or [RecomputePolicy.NONE] * len(self.layers)
             stream = self.stack(embedded, ForwardContext(pack, rotations, self.active_ttt), wanted, kept, progress)
             normed: Tensor = Normed(self.family.norm(body.norm))(*stream)[0]
             return normed
 
-    def logits(self, hidden: Tensor) -> Tensor:
+    def _head(self, hidden: Tensor) -> Tensor:
         logits: Tensor = self.network.lm_head(hidden)
         cap = self.family and self.family.logit_soft_cap
         return (logits / cap).tanh() * cap if cap else logits
 
-    def log_probabilities(self, hidden: Tensor) -> Tensor:
+    def logits(self, hidden: Tensor) -> Tensor:
+        heartbeat.advance()
         with self.hardware.autocast():
-            logits = self.logits(hidden)
-        return logits.log_softmax(-1, dtype=torch.float32)
+            return self._head(hidden)
+
+    def log_probabilities(self, hidden: Tensor) -> Tensor:
+        return self.logits(hidden).log_softmax(-1, dtype=torch.float32)

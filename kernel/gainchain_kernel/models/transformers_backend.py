@@ -21,7 +21,7 @@ from ..layers.fast_weights import FastWeights, read_pack
 from ..layers.packing import Pack
 from ..ops.attention_backends import recomputed
 from ..protocol import heartbeat
-from ..protocol.messages import Progress, TttConfig
+from ..protocol.messages import Progress, TttConfig, no_progress
 from ..weights.shards import Shards
 from ..weights.stored_names import RenamedShards
 from .decoder_layer import RecomputePolicy
@@ -162,7 +162,7 @@ class TransformersModel(Model):
         """Some models keep a few tensors in float32 whatever the precision."""
         return self.hardware.dtype if ".ttt_" in name else tensor.dtype
 
-    def rotates_otherwise(self, shorter: int, longer: int) -> bool:
+    def changes_rope_between(self, shorter: int, longer: int) -> bool:
         """Whether keys that were cached at the one length are stale at the other, as with Phi-3's two rotations."""
         rope = getattr(self.network.config.get_text_config(), "rope_parameters", None) or {}
         return rope.get("rope_type") == "longrope" and shorter <= rope["original_max_position_embeddings"] < longer
@@ -194,9 +194,7 @@ class TransformersModel(Model):
                 return forward(*inputs, **kwargs)
 
         # Here attention can't be kept apart from the rest of its layer.
-        output = (
-            recomputed(run, *args) if reading.kept and reading.kept[index] != RecomputePolicy.KEEP_ALL else run(*args)
-        )
+        output = recomputed(run, *args) if reading.kept and reading.kept[index] != RecomputePolicy.NONE else run(*args)
         hidden = output if isinstance(output, Tensor) else output[0]
         if hidden.requires_grad:
             hidden.register_hook(lambda _: heartbeat.advance())
@@ -218,7 +216,7 @@ class TransformersModel(Model):
         hooks.enter_context(gate.register_forward_pre_hook(lambda _, arguments: inputs.append(arguments[0])))
         hooks.enter_context(self.down_projection(index).register_forward_hook(add))
 
-    def read(
+    def run_body(
         self, pack: Pack, wanted: Tensor, progress: Progress, kept: Sequence[RecomputePolicy] = (), **more: Any
     ) -> tuple[Tensor, Any]:
         """The wanted hidden states, and the body's whole output. `more` goes to transformers."""
@@ -246,11 +244,11 @@ class TransformersModel(Model):
         raise RuntimeError("the model's forward pass didn't reach its layers")
 
     def hidden_states(
-        self, pack: Pack, wanted: Tensor | None, progress: Progress, kept: Sequence[RecomputePolicy] = ()
+        self, pack: Pack, wanted: Tensor | None, progress: Progress = no_progress, kept: Sequence[RecomputePolicy] = ()
     ) -> Tensor:
-        return self.read(pack, torch.arange(len(pack.tokens)) if wanted is None else wanted, progress, kept)[0]
+        return self.run_body(pack, torch.arange(len(pack.tokens)) if wanted is None else wanted, progress, kept)[0]
 
-    def logits(self, hidden: Tensor) -> Tensor:
+    def _head(self, hidden: Tensor) -> Tensor:
         self.given = hidden[None]
         try:
             tokens = hidden.new_zeros(1, len(hidden), dtype=torch.long)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -17,6 +17,8 @@ MOST_GRAPHS = 128
 LEAST_FREE_SHARE = 0.25
 # Between a replay and a plain pass. Flash attention's backward pass adds in an order that varies.
 TOLERANCE = 0.05
+
+Output = TypeVar("Output")
 
 
 @dataclass
@@ -95,8 +97,8 @@ class CudaGraphs:
         return kernels.trusts(f"{kind} as a CUDA graph", None, lambda: self._replayed(step, entry), expected, TOLERANCE)
 
     def run(
-        self, kind: str, key: Hashable, step: Callable[..., Any], inputs: Sequence[Tensor], sizes: Sequence[int] = ()
-    ) -> Any:
+        self, kind: str, key: Hashable, step: Callable[..., Output], inputs: Sequence[Tensor], sizes: Sequence[int] = ()
+    ) -> Output:
         """`step` gets the inputs at the start of buffers of `sizes`, which by default are their own.
 
         It may be run more than once, and must depend only on `key`, on those buffers and on tensors that stay in place.

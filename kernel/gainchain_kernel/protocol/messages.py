@@ -7,6 +7,10 @@ Progress = Callable[[float], None]
 Adapters = bool | Literal["teacher"]
 
 
+def no_progress(_: float) -> None:
+    pass
+
+
 class TttConfig(TypedDict):
     layers: list[int]
     chunk: int

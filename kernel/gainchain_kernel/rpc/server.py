@@ -77,7 +77,7 @@ def attempt(engine: Engine, method: str, arguments: dict[str, Any]) -> dict[str,
     except Exception as error:
         traceback.print_exc()
         failure = {"type": "error", "kind": kind_of(error), "message": str(error) or type(error).__name__}
-        if engine.moves_in_step(method):
+        if engine.has_collectives(method):
             # The other ranks are waiting for this one's tensors, and only its end releases them.
             print(f"gainchain-fatal {failure['kind']}: {failure['message']}", file=sys.stderr, flush=True)
             os._exit(1)
@@ -89,11 +89,11 @@ def serve(connection: Connection | None, group: Group) -> None:
     if connection:
         connection.on_cancel = group.cancel
     while True:
-        call = group.exchange(connection.calls.get() if connection else {})[0]
+        call = group.all_gather(connection.calls.get() if connection else {})[0]
         progress = CallProgress(connection, group, call["id"])
         engine.report, engine.is_cancelled = progress, progress.is_cancelled
         shares = ScatterGather(call, group.size)
-        outcomes = group.exchange(attempt(engine, call["method"], shares.arguments_of(group.rank)))
+        outcomes = group.all_gather(attempt(engine, call["method"], shares.arguments_of(group.rank)))
         failure = next((outcome for outcome in outcomes if outcome["type"] == "error"), None)
         if connection:
             connection.send(failure or {"type": "result", "value": shares.merge([own["value"] for own in outcomes])})

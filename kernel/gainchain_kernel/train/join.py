@@ -8,7 +8,7 @@ import torch
 from ..distributed.group import Group
 from ..layers.packing import pack_rows
 from ..models.model import Model
-from ..protocol.messages import CancelledError, Row
+from ..protocol.messages import CancelledError, Row, no_progress
 from .loss import training_pass
 
 FILLER: Row = {"tokens": [0, 0], "nextTokenWeight": 0}
@@ -16,9 +16,9 @@ FILLER: Row = {"tokens": [0, 0], "nextTokenWeight": 0}
 
 def idle_pass(model: Model) -> None:
     if torch.is_grad_enabled():
-        training_pass(model, [FILLER], (), lambda _: None)
+        training_pass(model, [FILLER], (), no_progress)
     else:
-        model.hidden_states(pack_rows([FILLER], model.hardware.device), None, lambda _: None)
+        model.hidden_states(pack_rows([FILLER], model.hardware.device), None)
 
 
 @contextmanager
@@ -26,7 +26,7 @@ def join_uneven_passes(model: Model, group: Group, is_cancelled: Callable[[], bo
     """A rank that has finished its rows makes idle passes until all have. All cancel together, between passes."""
 
     def anyone_has_work(working: bool) -> bool:
-        votes = group.exchange({"working": working, "cancelled": is_cancelled()})
+        votes = group.all_gather({"working": working, "cancelled": is_cancelled()})
         if any(vote["cancelled"] for vote in votes):
             raise CancelledError
         return any(vote["working"] for vote in votes)

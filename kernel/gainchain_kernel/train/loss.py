@@ -17,7 +17,6 @@ from ..ops.attention_backends import Ragged, suits_flash
 from ..ops.kv_pages import bucket
 from ..ops.softmax import weighted_softmax
 from ..ops.transfers import HostCopy, to_device
-from ..protocol import heartbeat
 from ..protocol.messages import Progress, Row
 
 CPU_BLOCK, GPU_BLOCK = 128, 1024
@@ -87,16 +86,10 @@ def block_size(model: Model) -> int:
     return GPU_BLOCK if model.hardware.is_gpu else CPU_BLOCK
 
 
-def logits_of(model: Model, hidden: Tensor) -> Tensor:
-    heartbeat.advance()
-    with model.hardware.autocast():
-        return model.logits(hidden)
-
-
 def target_log_probabilities(model: Model, hidden: Tensor, targets: PackTargets) -> Tensor:
     size, picked = block_size(model), [hidden.new_empty(0, dtype=torch.float32)]
     for block, (rows, tokens, _, _) in zip(hidden.split(size), targets.blocks(size, hidden.device), strict=False):
-        logits = logits_of(model, block)
+        logits = model.logits(block)
         picked.append(logits[rows, tokens] - weighted_softmax(logits, None)[0][rows])
     return torch.cat(picked).cpu()[targets.places]
 
@@ -105,7 +98,7 @@ def loss_gradient(model: Model, hidden: Tensor, targets: BlockTargets) -> tuple[
     """The targets' log-probabilities, and the gradient of the loss at `hidden`. A head that trains gains its own."""
     rows, tokens, weights, row_weights = targets
     block = hidden.detach().requires_grad_()
-    logits = logits_of(model, block)
+    logits = model.logits(block)
     with torch.no_grad():
         log_totals, gradient = weighted_softmax(logits.detach(), row_weights[:, None])
         assert gradient is not None
@@ -151,7 +144,7 @@ def training_pass(
 
 def suits_graph(model: Model, rows: Sequence[Row], kept: Sequence[RecomputePolicy], budget: int) -> bool:
     """Fast weights and cartridges follow each row's length, and `ridge` adds to sums of its own."""
-    if not (model.can_be_captured() and model.fuses_all_that_trains) or model.ttt or model.kept.prefix:
+    if not (model.can_be_captured() and model.fuses_all_that_trains) or model.ttt or model.carried.cartridge:
         return False
     assert model.family
     block, config = model.stack.blocks[0], model.family.config
@@ -162,7 +155,7 @@ def suits_graph(model: Model, rows: Sequence[Row], kept: Sequence[RecomputePolic
     return (
         0 < sum(len(row["tokens"]) for row in rows) <= min(budget, MOST_GRAPH_TOKENS)
         and not any(map(lead_length, rows))
-        and all(level == RecomputePolicy.KEEP_ALL for level in kept)
+        and all(level == RecomputePolicy.NONE for level in kept)
         and not any(projection.trained_weights for projection in model.fused)
         and suits_flash(query, value, block.rule)
     )
@@ -192,7 +185,7 @@ def graphed_training_pass(model: Model, rows: Sequence[Row], trained: Sequence[T
 
     def step(tokens: Tensor, positions: Tensor, starts: Tensor, wanted: Tensor, *block: Tensor) -> tuple[Any, ...]:
         pack = Pack(tokens, positions, [], ragged=Ragged(starts, starts, size, size))
-        hidden = model.hidden_states(pack, wanted, lambda _: None)
+        hidden = model.hidden_states(pack, wanted)
         picked, gradient = loss_gradient(model, hidden, BlockTargets(*block))
         on_host.fill(picked)
         torch._foreach_copy_(gradients, torch.autograd.grad(hidden, trained, gradient))

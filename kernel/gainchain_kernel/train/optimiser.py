@@ -101,9 +101,9 @@ class Optimiser:
         for bucket in buckets(replicated) if self.group.size > 1 else ():
             heartbeat.advance()
             if len(bucket) == 1:
-                self.group.add_up(bucket[0])
+                self.group.all_reduce(bucket[0])
                 continue
-            summed = self.group.add_up(torch.cat([gradient.flatten() for gradient in bucket]))
+            summed = self.group.all_reduce(torch.cat([gradient.flatten() for gradient in bucket]))
             for gradient, own in zip(bucket, summed.split(list(map(torch.numel, bucket))), strict=True):
                 gradient.copy_(own.view_as(gradient))
 
@@ -115,7 +115,7 @@ class Optimiser:
         norm = nn.utils.get_total_norm(replicated)
         if not sharded:
             return norm
-        return (norm.square() + self.group.add_up(nn.utils.get_total_norm(sharded).square())).sqrt()
+        return (norm.square() + self.group.all_reduce(nn.utils.get_total_norm(sharded).square())).sqrt()
 
     def _sensitivity(self, name: str) -> Tensor:
         """Σ √v̂, with Adam's second moment v̂ as of this step: the change in the loss for each unit of the rate."""
@@ -126,7 +126,7 @@ class Optimiser:
             correction = -torch.expm1((state["step"] + 1) * math.log(beta))
             squares.lerp_(state["exp_avg_sq"], beta).div_(correction)
         total = squares.sqrt_().sum()
-        return self.group.add_up(total) if is_sharded(self.tensors[name]) else total
+        return self.group.all_reduce(total) if is_sharded(self.tensors[name]) else total
 
     def _ttt_rate(self, name: str, rate: float, step_limit: float | None) -> float | Tensor:
         if step_limit is None:

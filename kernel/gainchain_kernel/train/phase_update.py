@@ -34,7 +34,7 @@ def relative_change(model: Model, trained: dict[str, torch.nn.Parameter], progre
         change += squared_norm(now - start)
         size += squared_norm(start + inherited(name.removesuffix(".weight")))
         progress(0)
-    for now, start in model.kept.prefix.changes() if model.kept.prefix else ():
+    for now, start in model.carried.cartridge.changes() if model.carried.cartridge else ():
         change += squared_norm(now - start)
         size += squared_norm(start)
     return float((change / size) ** 0.5)
@@ -52,5 +52,5 @@ def blend(model: Model, trained: dict[str, torch.nn.Parameter], share: float, gr
         elif (".lora_B" in name and name.removesuffix(".lora_B") not in model.inherited) or ".ttt_conv" in name:
             own.mul_(share)
         progress(0)
-    for now, start in model.kept.prefix.changes() if model.kept.prefix else ():
+    for now, start in model.carried.cartridge.changes() if model.carried.cartridge else ():
         now.lerp_(start, 1 - share)

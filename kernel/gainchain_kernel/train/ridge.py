@@ -122,7 +122,7 @@ class Ridge:
         added = {layer: self._pending(layer) for layer in self.projections}
         self.discard()
         for part in (part for sums in added.values() for part in sums.parts().values()):
-            self.group.add_up(part)
+            self.group.all_reduce(part)
         norm = nn.utils.get_total_norm([sums.asked for sums in added.values()]).item()
         if not math.isfinite(norm):
             return norm

@@ -26,17 +26,19 @@ class Slots:
         self.first, self.ridge = first, ridge
         self.tensors = list(first.tensors.values())
         self.name: str | None = None
-        self.held: dict[str | None, Slot] = {
+        self.by_name: dict[str | None, Slot] = {
             None: Slot([tensor.data for tensor in self.tensors], [None] * len(self.tensors), first)
         }
 
     def use(self, name: str | None) -> Optimiser:
         """Tensors are pointed at a slot's values, and nothing is copied."""
-        leaving = self.held[self.name]
+        leaving = self.by_name[self.name]
         leaving.gradients = [tensor.grad for tensor in self.tensors]
-        if name not in self.held:
-            self.held[name] = Slot([value.clone() for value in self.held[None].values], [None] * len(self.tensors))
-        self.name, slot = name, self.held[name]
+        if name not in self.by_name:
+            self.by_name[name] = Slot(
+                [value.clone() for value in self.by_name[None].values], [None] * len(self.tensors)
+            )
+        self.name, slot = name, self.by_name[name]
         for tensor, value, gradient in zip(self.tensors, slot.values, slot.gradients, strict=True):
             tensor.data, tensor.grad = value, gradient
         if self.ridge:

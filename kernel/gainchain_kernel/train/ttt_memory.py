@@ -14,7 +14,7 @@ from ..models.model import Model
 from ..protocol.messages import Progress
 
 
-def left_by(model: Model, packs: Iterable[Pack], progress: Progress) -> dict[int, Tensor]:
+def sum_fast_weights(model: Model, packs: Iterable[Pack], progress: Progress) -> dict[int, Tensor]:
     """By layer, the sum of the updates of this rank's documents, each read afresh."""
     assert model.ttt
     device = model.hardware.device
@@ -28,11 +28,11 @@ def left_by(model: Model, packs: Iterable[Pack], progress: Progress) -> dict[int
 
 
 def keep_fast_weights(model: Model, sums: dict[int, Tensor], scale: float, fold: bool, group: Group) -> None:
-    carried = {layer: group.add_up(matrix) * scale for layer, matrix in sums.items()}
+    carried = {layer: group.all_reduce(matrix) * scale for layer, matrix in sums.items()}
     for layer, matrix in carried.items() if fold else ():
         weight = model.down_projection(layer).weight
         local(weight).add_(matrix[local_rows(weight, group)])
-    model.kept.carried = {} if fold else carried
+    model.carried.fast_weights = {} if fold else carried
 
 
 # The next token less the one before, so that what all tokens have in common cancels.
@@ -67,7 +67,7 @@ def start_recalling(model: Model, layers: list[int], tokens: Sequence[int], grou
             projection = weight_of(layer, "ttt_proj")
             local(projection).copy_(torch.eye(len(projection))[local_rows(projection, group)] * PROJECTION)
     hooks = [model.down_module(layer).register_forward_hook(partial(note, layer)) for layer in layers]
-    updates = left_by(model, [pack_documents([tokens], model.hardware.device)], lambda _: None)
+    updates = sum_fast_weights(model, [pack_documents([tokens], model.hardware.device)], lambda _: None)
     for hook in hooks:
         hook.remove()
     for layer, (activations, output) in seen.items():
