@@ -25,7 +25,5 @@ def decoded(job: dict[str, Any], steps_before_capture: int) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    given = json.load(sys.stdin)
-    print(
-        json.dumps({"replayed": decoded(given, cuda_graphs.STEPS_BEFORE_CAPTURE), "eager": decoded(given, sys.maxsize)})
-    )
+    job = json.load(sys.stdin)
+    print(json.dumps({"replayed": decoded(job, cuda_graphs.STEPS_BEFORE_CAPTURE), "eager": decoded(job, sys.maxsize)}))

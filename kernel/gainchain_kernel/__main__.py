@@ -11,6 +11,7 @@ from .protocol import heartbeat
 from .rpc.connection import Connection
 
 UNDER_TORCHRUN = "--under-torchrun"
+PR_SET_PDEATHSIG = 1
 
 
 def main() -> None:
@@ -31,9 +32,6 @@ def main() -> None:
     gc.freeze()
     gc.enable()
     serve(connection, Group.join() if in_group else Group())
-
-
-PR_SET_PDEATHSIG = 1
 
 
 def bind_to_parent() -> None:

@@ -3,6 +3,7 @@
 import json
 import shutil
 import warnings
+from contextlib import contextmanager
 
 import torch
 from gainchain_kernel.checkpoint.describe import describe
@@ -66,19 +67,49 @@ def learn(engine, kept=RecomputePolicy.NONE):
 
 def hand_on(engine, folder):
     folder.mkdir()
-    parent = engine.model.shards.folder
+    parent = engine.model.shards.base.folder
     for file in ["config.json", *engine.export_weights(str(folder), "float32")["unchangedShards"]]:
         shutil.copy(parent / file, folder / file)
     return folder
 
 
 def stored(folder):
-    return {name: own for file in folder.glob("*.safetensors") for name, own in load_file(file).items()}
+    return {name: tensor for file in folder.glob("*.safetensors") for name, tensor in load_file(file).items()}
+
+
+def paired_with_peft(engine, peer):
+    """Each trained tensor beside PEFT's, after giving both the same random values."""
+    unpaired = {name: tensor for name, tensor in peer.named_parameters() if tensor.requires_grad}
+    trained = engine.optimiser.tensors
+    pairs = [(tensor, unpaired.pop(f"base_model.model.{name}.default.weight")) for name, tensor in trained.items()]
+    assert pairs and not unpaired
+    for tensor, in_peft in pairs:
+        in_peft.data.copy_(tensor.data.normal_(0, 0.1))
+    return pairs
+
+
+def assert_rows_are_apart(engine):
+    first = len(DOCUMENTS[0]) - 1
+    changed = [{"tokens": DOCUMENTS[0][::-1]}, *ROWS[1:]]
+    assert_close(scores(engine, changed)[first:], scores(engine)[first:], atol=1e-5, rtol=0)
+
+
+@contextmanager
+def saved_storages():
+    """Collects the storages that autograd keeps for the backward pass."""
+    storages = {}
+
+    def note(tensor):
+        storages[id(tensor.untyped_storage())] = tensor.untyped_storage()
+        return tensor
+
+    with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+        yield storages.values()
 
 
 @torch.no_grad()
 def check_scores(folder, _):
-    """Of rows read together, against each read alone."""
+    """Rows read together, against each read alone."""
     assert_close(scores(loaded(folder)), all_stock_scores(stock(folder)), **CLOSE)
 
 
@@ -91,7 +122,9 @@ def check_decoding(folder, _):
         for _ in range(GREEDY["maxNewTokens"]):
             greedy.append(following(network, tokens + greedy)[-1].argmax().item())
         assert text == again == greedy
-        given = [stock_scores(network, tokens + own)[len(tokens) - 1 :].sum() for own in GREEDY["given"]]
+        given = [
+            stock_scores(network, tokens + continuation)[len(tokens) - 1 :].sum() for continuation in GREEDY["given"]
+        ]
         assert_close(torch.tensor(list(result["given"])), torch.stack(given), **CLOSE)
 
 
@@ -106,24 +139,20 @@ def check_adapters(folder, scratch):
     config = LoraConfig(r=2, lora_alpha=4, target_modules=targets)
     with warnings.catch_warnings(record=True):
         peer = get_peft_model(stock(folder), config).eval()
-    theirs = {name: tensor for name, tensor in peer.named_parameters() if tensor.requires_grad}
-    pairs = [(ours, theirs.pop(f"base_model.model.{n}.default.weight")) for n, ours in engine.optimiser.tensors.items()]
-    assert pairs and not theirs
     torch.manual_seed(0)
-    for ours, other in pairs:
-        other.data.copy_(ours.data.normal_(0, 0.1))
+    pairs = paired_with_peft(engine, peer)
     expected = all_stock_scores(peer)
     (-expected.sum()).backward()
     wanted = torch.cat([other.grad.flatten() for _, other in pairs])
     for kept in (RecomputePolicy.NONE, RecomputePolicy.FULL):
         engine.discard_gradients()
         learn(engine, kept)
-        assert (torch.cat([ours.grad.flatten().cpu() for ours, _ in pairs]) - wanted).norm() < 1e-3 * wanted.norm()
+        assert (torch.cat([tensor.grad.flatten().cpu() for tensor, _ in pairs]) - wanted).norm() < 1e-3 * wanted.norm()
 
     (scratch / "adapter").mkdir()
     engine.export_adapter(str(scratch / "adapter"), "float32", False)
-    written = {"peft_type": "LORA", "task_type": "CAUSAL_LM", "r": 2, "lora_alpha": 4, "target_modules": targets}
-    (scratch / "adapter" / "adapter_config.json").write_text(json.dumps(written))
+    adapter_config = {"peft_type": "LORA", "task_type": "CAUSAL_LM", "r": 2, "lora_alpha": 4, "target_modules": targets}
+    (scratch / "adapter" / "adapter_config.json").write_text(json.dumps(adapter_config))
     with torch.no_grad(), warnings.catch_warnings(record=True):
         assert_close(all_stock_scores(PeftModel.from_pretrained(stock(folder), scratch / "adapter")), expected, **CLOSE)
         assert_close(all_stock_scores(stock(hand_on(engine, scratch / "merged"))), expected, **CLOSE)
@@ -150,7 +179,9 @@ def check_two_phases(folder, scratch):
         assert_close(scores(loaded(parent, ttt)), after, **CLOSE)
         with torch.no_grad():
             assert_close(all_stock_scores(stock(parent)), slow, **CLOSE)
-    shapes = [{n: own.shape for n, own in stored(place).items() if ".ttt_" not in n} for place in (folder, parent)]
+    shapes = [
+        {n: tensor.shape for n, tensor in stored(place).items() if ".ttt_" not in n} for place in (folder, parent)
+    ]
     assert shapes[0] == shapes[1]
 
 

@@ -4,9 +4,11 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from agreement import saved_storages
 from gainchain_kernel.layers.attention import packed_attention
 from gainchain_kernel.layers.packing import KVCache, Pack, pack_branches, pack_documents
 from gainchain_kernel.ops import attention_backends
+from gainchain_kernel.ops.attention_backends import AttentionParams
 from gainchain_kernel.ops.kv_pages import BlockTable, PagePool
 from gainchain_kernel.ops.paged_attention import PagedAttention
 from transformers.models.gemma2.modeling_gemma2 import eager_attention_forward as capped
@@ -24,6 +26,10 @@ RULES = {
 }
 every_rule = pytest.mark.parametrize("rule", RULES.values(), ids=RULES)
 every_width = pytest.mark.parametrize("width", [8, 16, 24])
+
+
+def params(rule):
+    return AttentionParams(SCALE, **rule)
 
 
 def drawn(tokens, width=16):
@@ -44,11 +50,11 @@ def eager(query, key, value, window=None, soft_cap=None, sinks=None):
 def test_packed_rows_and_their_gradients(rule, width, monkeypatch):
     monkeypatch.setattr(attention_backends, "QUERY_BLOCK", 8)
     lengths, parts = [37, 1, 12], drawn(50, width)
-    ours = packed_attention(pack_documents([[0] * n for n in lengths], DEVICE), 0, *parts, SCALE, **rule)
-    theirs = torch.cat([eager(*row, **rule) for row in zip(*(part.split(lengths) for part in parts), strict=True)])
-    torch.testing.assert_close(ours, theirs)
+    actual = packed_attention(pack_documents([[0] * n for n in lengths], DEVICE), 0, *parts, params(rule))
+    expected = torch.cat([eager(*row, **rule) for row in zip(*(part.split(lengths) for part in parts), strict=True)])
+    torch.testing.assert_close(actual, expected)
     trained = [*parts, *([rule["sinks"]] if "sinks" in rule else [])]
-    gradients = [torch.autograd.grad(side.square().sum(), trained) for side in (ours, theirs)]
+    gradients = [torch.autograd.grad(side.square().sum(), trained) for side in (actual, expected)]
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
 
 
@@ -58,11 +64,11 @@ def test_packed_rows_and_their_gradients(rule, width, monkeypatch):
 def test_branches_see_their_prompt_and_themselves(rule, width, monkeypatch):
     monkeypatch.setattr(attention_backends, "QUERY_BLOCK", 8)
     parts, kv_cache = drawn(40, width), KVCache(latest={})
-    packed_attention(pack_documents([[0] * 17], DEVICE, [kv_cache]), 0, *(part[:17] for part in parts), SCALE, **rule)
+    packed_attention(pack_documents([[0] * 17], DEVICE, [kv_cache]), 0, *(part[:17] for part in parts), params(rule))
     pack = pack_branches([kv_cache.fork()], [[0] * 13, [0] * 10], DEVICE)
-    ours = packed_attention(pack, 0, *(part[17:] for part in parts), SCALE, **rule)
+    actual = packed_attention(pack, 0, *(part[17:] for part in parts), params(rule))
     rows = [list(range(30)), [*range(17), *range(30, 40)]]
-    torch.testing.assert_close(ours, torch.cat([eager(*(part[row] for part in parts), **rule)[17:] for row in rows]))
+    torch.testing.assert_close(actual, torch.cat([eager(*(part[row] for part in parts), **rule)[17:] for row in rows]))
 
 
 @every_rule
@@ -74,7 +80,7 @@ def test_a_row_read_in_pieces_attends_as_a_whole_one(rule, width, monkeypatch):
     for piece in zip(*(part.split([9, 1, 30]) for part in parts), strict=True):
         kv_cache.latest = {}
         outputs.append(
-            packed_attention(pack_documents([[0] * len(piece[0])], DEVICE, [kv_cache]), 0, *piece, SCALE, **rule)
+            packed_attention(pack_documents([[0] * len(piece[0])], DEVICE, [kv_cache]), 0, *piece, params(rule))
         )
         kv_cache = kv_cache.fork()
     torch.testing.assert_close(torch.cat(outputs), eager(*parts, **rule))
@@ -103,23 +109,17 @@ def test_a_step_over_pages_attends_as_whole_rows_do(rule, width):
         block_tables[-1].lengthen(1)
     positions = torch.tensor([*(len(indices) - 1 for _, indices in rows), 0], device=DEVICE)
     pack = Pack(positions, positions, [], paged=PagedAttention(pools, [*(row[0] for row in rows), ()], positions))
-    ours = packed_attention(pack, 0, *(part[[23, 34, 62, 79]] for part in parts), SCALE, **rule)
-    theirs = [eager(*(part[indices] for part in parts), **rule)[-1] for _, indices in rows]
-    torch.testing.assert_close(ours[:3], torch.stack(theirs))
-    assert ours.isfinite().all()
+    actual = packed_attention(pack, 0, *(part[[23, 34, 62, 79]] for part in parts), params(rule))
+    expected = [eager(*(part[indices] for part in parts), **rule)[-1] for _, indices in rows]
+    torch.testing.assert_close(actual[:3], torch.stack(expected))
+    assert actual.isfinite().all()
 
 
 @every_rule
 def test_what_is_kept_for_the_backward_pass_is_linear_in_the_length(rule):
     def saved_bytes(tokens):
-        storages = {}
-
-        def note(tensor):
-            storages[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage()
-            return tensor
-
-        with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
-            packed_attention(pack_documents([[0] * tokens], DEVICE), 0, *drawn(tokens, 8), SCALE, **rule)
-        return sum(storage.nbytes() for storage in storages.values())
+        with saved_storages() as storages:
+            packed_attention(pack_documents([[0] * tokens], DEVICE), 0, *drawn(tokens, 8), params(rule))
+        return sum(storage.nbytes() for storage in storages)
 
     assert 0 < saved_bytes(1024) <= 2.1 * saved_bytes(512)

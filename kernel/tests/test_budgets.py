@@ -10,6 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from agreement import saved_storages
 from gainchain_kernel.distributed.hardware import Hardware
 from gainchain_kernel.layers import attention
 from gainchain_kernel.layers.packing import pack_documents
@@ -85,17 +86,11 @@ def per_layer(monkeypatch):
 
 def training_step(lengths, kept=RecomputePolicy.NONE):
     def work(built):
-        storages = {}
-
-        def note(tensor):
-            storages[id(tensor.untyped_storage())] = tensor.untyped_storage()
-            return tensor
-
         pack = pack_documents([[0] * length for length in lengths], built.hardware.device)
-        with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+        with saved_storages() as storages:
             hidden = built.hidden_states(pack, None, lambda _: None, [kept] * len(built.layers))
         hidden.backward(torch.empty_like(hidden))
-        return sum(storage.nbytes() for storage in storages.values()) // sum(lengths)
+        return sum(storage.nbytes() for storage in storages) // sum(lengths)
 
     return work
 
@@ -140,7 +135,7 @@ def test_every_kernel_compiles_for(capability, shared_bytes):
     command = [sys.executable, tests / "compile_kernels.py", str(capability)]
     compiled = json.loads(subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE).stdout)
     sources = (tests.parent / "gainchain_kernel" / "ops" / "triton").glob("*.py")
-    written = sum(source.read_text().count("_kernel(") for source in sources)
+    kernel_count = sum(source.read_text().count("_kernel(") for source in sources)
     # GPUs before 8.9 have no FP8.
-    assert len({name for name, _ in compiled}) == written - (capability < 89)
+    assert len({name for name, _ in compiled}) == kernel_count - (capability < 89)
     assert max(shared for _, shared in compiled) <= shared_bytes

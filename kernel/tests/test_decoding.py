@@ -1,4 +1,4 @@
-"""Batched decoding and the cache of rows' starts, against rows that are read whole and alone."""
+"""Batched decoding and the prefix cache, against rows that are read whole and alone."""
 
 import inspect
 import random
@@ -73,13 +73,13 @@ def check_against_whole_rows(engine, prompts, decoding, results):
     for prompt, result in zip(prompts, results, strict=True):
         tokens = prompt["tokens"]
         assert len(result["samples"]) == decoding["samples"]
-        for branch, written in enumerate(result["samples"]):
+        for branch, sample in enumerate(result["samples"]):
             draws = random.Random(f"{prompt['seed']}/{branch}")
-            scores = read_whole(engine, tokens + written[:-1], prompt)[len(tokens) - 1 :]
-            for token, own in zip(written, scores, strict=True):
-                assert is_drawn(token, own, draws.random(), decoding)
-            assert not set(written[:-1]) & set(decoding["stopTokens"])
-            assert written[-1] in decoding["stopTokens"] or len(written) == decoding["maxNewTokens"]
+            scores = read_whole(engine, tokens + sample[:-1], prompt)[len(tokens) - 1 :]
+            for token, row in zip(sample, scores, strict=True):
+                assert is_drawn(token, row, draws.random(), decoding)
+            assert not set(sample[:-1]) & set(decoding["stopTokens"])
+            assert sample[-1] in decoding["stopTokens"] or len(sample) == decoding["maxNewTokens"]
         for given, score in zip(decoding["given"], result["given"], strict=True):
             scores = read_whole(engine, tokens + given[:-1], prompt)[len(tokens) - 1 :]
             assert score == pytest.approx(scores[range(len(given)), given].sum().item(), abs=1e-3)
@@ -95,7 +95,7 @@ def test_samples_are_those_of_rows_read_whole_and_alone(ttt, shared, samples, bu
     check_against_whole_rows(engine, prompts, decoding, engine.sample(prompts, decoding, budget, *ON))
 
 
-def test_earlier_documents_and_carried_fast_weights_reach_cached_pieces():
+def test_earlier_documents_and_carried_fast_weights_reach_cached_chunks():
     engine, shared = adapted(), text("shared", 280)
     engine.read_fast_weights([{"tokens": text("carried", 60)}], 1024)
     engine.keep_fast_weights(1, False)
@@ -152,7 +152,10 @@ def test_a_step_makes_the_same_calls_however_many_rows_it_has():
 
 
 def asked(engine, prompts):
-    rows = [{"tokens": own["tokens"], "positions": [len(own["tokens"]) - 2, len(own["tokens"]) - 1]} for own in prompts]
+    rows = [
+        {"tokens": prompt["tokens"], "positions": [len(prompt["tokens"]) - 2, len(prompt["tokens"]) - 1]}
+        for prompt in prompts
+    ]
     targeted = [{**row, "targets": {"positions": row["positions"], "tokens": [5, 6]}} for row in rows]
     sampled = engine.sample(prompts, {**DECODING, "maxNewTokens": 3, "given": [[6, 7]]}, 1024, *ON)
     return sampled, engine.score(targeted, 1024, *ON), engine.score_top(rows, 2, 1024, *ON)
@@ -174,10 +177,10 @@ def test_a_shared_start_is_read_once_and_a_warm_cache_changes_no_bit(ttt):
         assert list(top["tokens"]) == whole.topk(2).indices.flatten().tolist()
 
 
-def test_pieces_in_bf16_stay_near_float32():
+def test_chunks_in_bf16_stay_near_float32():
     prompts, decoding = prompts_after(text("shared", 530), (9, 20)), {**DECODING, "given": [text("given", 9)]}
     exact, rounded = (
-        [own["given"][0] for own in adapted(ttt=None, precision=precision).sample(prompts, decoding, 1024, *ON)]
+        [result["given"][0] for result in adapted(ttt=None, precision=precision).sample(prompts, decoding, 1024, *ON)]
         for precision in ("float32", "bfloat16")
     )
     assert exact != rounded == pytest.approx(exact, rel=5e-3)
@@ -203,7 +206,7 @@ def test_the_cache_is_bounded_and_keeps_what_is_used():
 
 
 CHANGES = {
-    "load": lambda engine, _: engine.load(str(engine.model.shards.folder), TTT, False),
+    "load": lambda engine, _: engine.load(str(engine.model.shards.base.folder), TTT, False),
     "begin_phase": lambda engine, _: engine.begin_phase(
         {"seed": 1, "lora": None, "ttt": None, "tensors": "all"}, False
     ),
@@ -219,7 +222,7 @@ LEAVE_THE_MODEL = {
     *("configure", "has_collectives", "progress", "peak_memory", "score", "score_top", "sample", "read_fast_weights"),
     *("discard_gradients", "relative_change", "save_state", "export_weights", "export_adapter", "describe"),
     *("read_vocabulary", "check_schema", "decode", "export_changes", "write_whole"),
-    # These change which values are in the model, and test_serving.py shows that no piece is taken for another's.
+    # These change which values are in the model, and test_serving.py shows that no chunk is taken for another's.
     *("use_slot", "drop_slot"),
 }
 
@@ -240,13 +243,13 @@ def test_a_change_to_the_model_empties_the_cache(change, tmp_path):
 
 
 @pytest.mark.parametrize("switches", [(False, True), (True, False)])
-def test_a_piece_is_not_reused_with_other_switches(switches):
+def test_a_chunk_is_not_reused_with_other_switches(switches):
     warm, rows = adapted(), [{"tokens": text("row", 300), "positions": [299]}]
-    both_on, result = (warm.score_top(rows, 1, 1024, *own) for own in (ON, switches))
+    both_on, result = (warm.score_top(rows, 1, 1024, *setting) for setting in (ON, switches))
     assert both_on != result == adapted().score_top(rows, 1, 1024, *switches)
 
 
-def test_the_teacher_and_the_student_have_pieces_of_their_own():
+def test_the_teacher_and_the_student_have_chunks_of_their_own():
     engine, rows = begun(ttt=None), [{"tokens": text("row", 300), "positions": [299]}]
     engine.begin_phase({"seed": 1, "lora": LORA, "ttt": None, "tensors": [], "teacherRate": 0.1}, False)
     learn(engine, [ROW])

@@ -6,6 +6,7 @@ from unittest.mock import Mock
 
 import pytest
 import torch
+from agreement import DEVICE, paired_with_peft, saved_storages
 from gainchain_kernel.distributed.group import Group
 from gainchain_kernel.engine import Engine
 from gainchain_kernel.layers.fast_state import FastState
@@ -22,7 +23,6 @@ from transformers import AutoConfig, AutoModelForCausalLM
 VECTORS = Path(__file__).parents[2] / "tests" / "vectors"
 EXPECTED = json.loads((VECTORS / "qwen3-ttt.expected.json").read_text())
 TOKENS = EXPECTED["tokens"]
-DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 ROW = {"tokens": TOKENS, "nextTokenWeight": 1}
 TTT = {"layers": [0, 2], "chunk": 16, "rate": 0.3, "projection": True, "target": "hidden_states", "updateCap": None}
 MODULES = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
@@ -59,17 +59,13 @@ def test_lora_gradients_and_merged_weights_match_peft(tmp_path, kind, tied):
     base.save_pretrained(tmp_path / "base")
     engine = begun(tmp_path / "base", ttt=None, lora=LORA, tensors=[])
     peer = get_peft_model(base, LoraConfig(r=4, lora_alpha=12, target_modules=MODULES, layers_to_transform=[0, 2]))
-    theirs = {name: tensor for name, tensor in peer.named_parameters() if tensor.requires_grad}
-    pairs = [(ours, theirs.pop(f"base_model.model.{n}.default.weight")) for n, ours in engine.optimiser.tensors.items()]
-    assert not theirs
-    for ours, other in pairs:
-        other.data.copy_(ours.data.normal_(0, 0.1))
+    pairs = paired_with_peft(engine, peer)
 
     ids = torch.tensor([TOKENS])
     loss = peer(ids, labels=ids).loss
     loss.backward()
     assert learn(engine, [{**ROW, "nextTokenWeight": 1 / (len(TOKENS) - 1)}])[0] == pytest.approx(loss.item())
-    assert max(relative_error(ours.grad, other.grad) for ours, other in pairs) < 1e-4
+    assert max(relative_error(trained.grad, other.grad) for trained, other in pairs) < 1e-4
 
     engine.export_weights(str(tmp_path), "float32")
     merged, exported = peer.merge_and_unload().state_dict(), load_file(tmp_path / "model.safetensors")
@@ -99,8 +95,8 @@ def test_padding_rows_to_one_length_changes_no_attention(lengths):
 
 def test_no_layer_below_the_lowest_trained_one_has_a_backward_pass():
     engine, needs = begun(ttt=None, lora={**LORA, "layers": [2]}, tensors=[]), []
-    for own in engine.model.stack.blocks:
-        own.register_forward_hook(lambda _module, _inputs, output: needs.append(output[1].requires_grad))
+    for block in engine.model.stack.blocks:
+        block.register_forward_hook(lambda _module, _inputs, output: needs.append(output[1].requires_grad))
     learn(engine, [ROW])
     assert needs == [False, False, True, True]
 
@@ -194,25 +190,19 @@ def test_the_scan_follows_the_definition_however_a_document_is_cut(chunk, cap):
             torch.cat(outputs).double(), expected, rtol=1e-4, atol=1e-5 * expected.abs().max().item()
         )
         if chunk < 97:
-            ours, theirs = (
+            actual, reference = (
                 torch.autograd.grad(side.square().sum(), tensors, retain_graph=True)
                 for side in (torch.cat(outputs), expected)
             )
-            assert max(map(relative_error, ours, theirs)) < 1e-4
+            assert max(map(relative_error, actual, reference)) < 1e-4
 
 
 def test_the_scans_memory_doesnt_grow_with_the_number_of_chunks():
     tensors = [torch.randn(shape, requires_grad=True) for shape in [(64, 1, 5), (64, 64), (1024, 192), (1024, 64)]]
 
     def saved_bytes(chunk):
-        storages = {}
-
-        def note(tensor):
-            storages[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage()
-            return tensor
-
-        with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+        with saved_storages() as storages:
             FastWeights({**TTT, "chunk": chunk, "updateCap": 1}, *tensors[:2]).read(FastState(), *tensors[2:])
-        return sum(storage.nbytes() for storage in storages.values())
+        return sum(storage.nbytes() for storage in storages)
 
     assert saved_bytes(4) < 2 * saved_bytes(256)

@@ -33,21 +33,21 @@ def test_onednn_gives_the_product_and_its_gradients_and_the_same_bits_again(oned
         outputs = multiply(*parts)
         return [outputs, *torch.autograd.grad(outputs.sin().sum(), parts)]
 
-    ours = results(matmul.matmul)
+    actual = results(matmul.matmul)
     assert onednn.call_count == 2
-    torch.testing.assert_close(ours, results(nn.functional.linear), atol=1e-4, rtol=1e-4)
-    assert all(map(torch.equal, ours, results(matmul.matmul)))
+    torch.testing.assert_close(actual, results(nn.functional.linear), atol=1e-4, rtol=1e-4)
+    assert all(map(torch.equal, actual, results(matmul.matmul)))
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="the engine would take the GPU")
 def test_a_step_by_onednn_has_the_gradients_of_one_by_mkl(onednn, monkeypatch):
-    ours = begun(lora=LORA)
-    learn(ours, [ROW])
+    tuned = begun(lora=LORA)
+    learn(tuned, [ROW])
     assert onednn.called
     monkeypatch.setattr(matmul, "USES_ONEDNN", False)
     plain = begun(lora=LORA)
     learn(plain, [ROW])
-    assert relative_error(gradients(ours), gradients(plain)) < 1e-5
+    assert relative_error(gradients(tuned), gradients(plain)) < 1e-5
 
 
 @pytest.mark.parametrize("kept", [RecomputePolicy.FULL, RecomputePolicy.SELECTIVE])

@@ -4,7 +4,6 @@ import gc
 import json
 import shutil
 from functools import cache
-from pathlib import Path
 
 import pytest
 import torch
@@ -15,6 +14,7 @@ from agreement import (
     GREEDY,
     ROWS,
     TTT,
+    assert_rows_are_apart,
     check_adapters,
     check_decoding,
     check_scores,
@@ -31,10 +31,10 @@ from gainchain_kernel.models import supports_packing
 from gainchain_kernel.models.decoder_layer import RecomputePolicy
 from gainchain_kernel.protocol.messages import BadCheckpointError
 from safetensors.torch import save_file
+from test_kernel import VECTORS
 from tiny_models import tiny_network
 from torch.testing import assert_close
 
-VECTORS = Path(__file__).parents[2] / "tests" / "vectors"
 PASSES = {
     **dict.fromkeys(["gpt2", "gemma2", "gemma3", "mistral", "phi", "phi3", "mixtral", "gpt_oss", "granite"], "packed"),
     **dict.fromkeys(["bloom", "falcon", "mamba", "lfm2"], "rows"),
@@ -67,9 +67,7 @@ def test_rows_do_not_see_each_other(tiny, kind):
     engine = loaded(tiny(kind))
     assert describe(tiny(kind))["pass"] == PASSES[kind]
     assert engine.model.supports_packing == (PASSES[kind] == "packed")
-    first = len(DOCUMENTS[0]) - 1
-    changed = [{"tokens": DOCUMENTS[0][::-1]}, *ROWS[1:]]
-    assert_close(scores(engine, changed)[first:], scores(engine)[first:], atol=1e-5, rtol=0)
+    assert_rows_are_apart(engine)
 
 
 @pytest.mark.parametrize(
@@ -173,7 +171,9 @@ def test_fast_weights_are_those_of_the_tuned_layer(tmp_path, monkeypatch, packs,
         engine.read_fast_weights(ROWS, 1024)
         engine.keep_fast_weights(0.1, False)
         sampled = engine.sample(prompts, decoding, 1024, True, True)
-        outcomes.append([gradients, scores(engine, rows), [{**own, "given": list(own["given"])} for own in sampled]])
+        outcomes.append(
+            [gradients, scores(engine, rows), [{**result, "given": list(result["given"])} for result in sampled]]
+        )
     assert engine.model.supports_packing == packs
     assert_close(*outcomes, atol=2e-3, rtol=1e-3)
 

@@ -31,8 +31,8 @@ def values(*shape):
 
 
 def check(module, operation, *arguments):
-    ours = getattr(triton_module(module), operation.__name__)(*arguments)
-    for actual, expected in zip(tensors_in(ours), tensors_in(operation.__wrapped__(*arguments)), strict=True):
+    by_kernel = getattr(triton_module(module), operation.__name__)(*arguments)
+    for actual, expected in zip(tensors_in(by_kernel), tensors_in(operation.__wrapped__(*arguments)), strict=True):
         assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
         # The interpreter rounds to 8 bits in a way of its own, which on a few values is a whole step off.
         assert relative_error(actual.float(), expected.float()) < (0.2 if actual.dtype == FP8 else 1e-5)
@@ -92,15 +92,15 @@ def test_sampler(width):
     scores = (3 * values(len(settings), width)).round()
     scores[8, 5:] = -torch.inf
     settings = torch.tensor(settings, device=DEVICE)
-    ours = triton_module("sampler").sample_tokens(scores, settings)
-    assert ours.tolist() == sampler.sample_tokens.__wrapped__(scores, settings).tolist()
+    by_kernel = triton_module("sampler").sample_tokens(scores, settings)
+    assert by_kernel.tolist() == sampler.sample_tokens.__wrapped__(scores, settings).tolist()
 
 
 def test_copies():
     kernels.configure(torch.device(DEVICE), "on")
     matrix, sources = torch.zeros(90, 70, device=DEVICE), [values(80, 30), values(3, 40), values(2, 5)]
     places = [matrix[:80, 40:], matrix[80:83, :40], matrix[85:87, :5]]
-    copies.copy_all([copies.Copy(*each) for each in zip(sources, places, (2.0, 1, 0), strict=True)])
+    copies.copy_all([copies.Copy(*copy) for copy in zip(sources, places, (2.0, 1, 0), strict=True)])
     assert kernels.checked
     torch.testing.assert_close(places, [2 * sources[0], sources[1], 0 * sources[2]])
     assert matrix.count_nonzero() == 80 * 30 + 3 * 40
@@ -124,10 +124,10 @@ def test_paged_attention(rule, splits, monkeypatch):
     query, key, value = values(4, 6, 24), values(4, 2, 24), values(4, 5, 24)[:, 3:]
     tables = [torch.tensor(part, device=DEVICE) for part in (pool.addresses(), *flatten_block_tables(rows))]
     before = [store.clone() for store in pool.layers[0]]
-    ours = kernel.attend(query, key, value, rule, *tables, 64)
-    written, pool.layers[0] = pool.layers[0], before
-    assert relative_error(ours, PagedAttention([pool], rows, tables[1][::4])(0, query, key, value, rule)) < 1e-5
-    assert all(map(torch.equal, written, pool.layers[0]))
+    by_kernel = kernel.attend(query, key, value, rule, *tables, 64)
+    stores, pool.layers[0] = pool.layers[0], before
+    assert relative_error(by_kernel, PagedAttention([pool], rows, tables[1][::4])(0, query, key, value, rule)) < 1e-5
+    assert all(map(torch.equal, stores, pool.layers[0]))
 
 
 def test_fast_weights():

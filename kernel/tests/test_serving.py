@@ -12,21 +12,19 @@ from tiny_models import tiny_network
 END = 2
 
 
-def admission(number, length, **decoding):
-    own = {**DECODING, "stopTokens": [END], **decoding}
-    return {"id": number, "tokens": text(number, length), "seed": number, "decoding": own}
+def request_of(number, length, **decoding):
+    params = {**DECODING, "stopTokens": [END], **decoding}
+    return {"id": number, "tokens": text(number, length), "seed": number, "decoding": params}
 
 
-def decoded(engine, admissions):
+def decoded(engine, requests):
     """One more prompt joins with each call."""
-    waiting, found = (
-        list(admissions),
-        {own["id"]: [[] for _ in range(own["decoding"]["samples"])] for own in admissions},
-    )
+    waiting = list(requests)
+    samples = {request["id"]: [[] for _ in range(request["decoding"]["samples"])] for request in requests}
     while waiting or engine.schedulers:
-        for news in engine.decode([waiting.pop(0)] if waiting else [], [], 1024):
-            found[news["id"]][news["sample"]] += news["tokens"]
-    return list(found.values())
+        for delta in engine.decode([waiting.pop(0)] if waiting else [], [], 1024):
+            samples[delta["id"]][delta["sample"]] += delta["tokens"]
+    return list(samples.values())
 
 
 @pytest.mark.parametrize("kind", ["fast weights", "prefix", "gemma2", "mamba"])
@@ -39,23 +37,23 @@ def test_prompts_that_come_and_go_get_what_a_whole_call_gives(kind, tmp_path):
     if kind == "prefix":
         engine.begin_phase({"seed": 1, "lora": None, "ttt": None, "tensors": [], "prefix": 8}, False, text("start", 8))
     longest = 600 if kind in ("fast weights", "prefix") else 40
-    admissions = [
-        admission(1, 30),
-        admission(2, longest, samples=1, temperature=0),
-        admission(3, 5, maxNewTokens=20, topP=1),
-        admission(4, 9, maxNewTokens=1),
+    requests = [
+        request_of(1, 30),
+        request_of(2, longest, samples=1, temperature=0),
+        request_of(3, 5, maxNewTokens=20, topP=1),
+        request_of(4, 9, maxNewTokens=1),
     ]
-    whole = [engine.sample([own], own["decoding"], 1024, *ON)[0]["samples"] for own in admissions]
+    whole = [engine.sample([request], request["decoding"], 1024, *ON)[0]["samples"] for request in requests]
     engine.prefix_cache.clear()
-    assert decoded(engine, admissions) == whole
+    assert decoded(engine, requests) == whole
 
 
-def test_a_long_prompt_is_read_a_piece_at_a_time_between_other_replies():
+def test_a_long_prompt_is_read_a_chunk_at_a_time_between_other_replies():
     engine = begun(tensors=[], lora=LORA)
-    engine.decode([admission(1, 5, samples=1, maxNewTokens=50)], [], 1024)
+    engine.decode([request_of(1, 5, samples=1, maxNewTokens=50)], [], 1024)
     sizes = passes_of(engine)
-    news = engine.decode([admission(2, 900)], [], 1024)
-    assert (sizes, [own["id"] for own in news]) == ([256, 1], [1])
+    deltas = engine.decode([request_of(2, 900)], [], 1024)
+    assert (sizes, [delta["id"] for delta in deltas]) == ([256, 1], [1])
     assert engine.decode([], [(1, None), (2, None)], 1024) == []
 
 
@@ -66,9 +64,9 @@ def test_a_message_runs_several_steps_but_never_holds_back_a_first_token_or_an_e
     def new_tokens(*admitted):
         return {delta["id"]: len(delta["tokens"]) for delta in engine.decode(list(admitted), [], 1024)}
 
-    assert new_tokens(admission(1, 5, samples=1, maxNewTokens=50, stopTokens=[-1])) == {1: 2}
+    assert new_tokens(request_of(1, 5, samples=1, maxNewTokens=50, stopTokens=[-1])) == {1: 2}
     assert new_tokens() == {1: scheduler.BURST_STEPS}
-    assert new_tokens(admission(2, 5, samples=1, maxNewTokens=5, stopTokens=[-1])) == {1: 1, 2: 2}
+    assert new_tokens(request_of(2, 5, samples=1, maxNewTokens=5, stopTokens=[-1])) == {1: 1, 2: 2}
     assert new_tokens() == {1: 3, 2: 3}
     monkeypatch.setattr(scheduler, "BURST_SECONDS", -1)
     assert new_tokens() == {1: 1}
@@ -78,9 +76,9 @@ def test_a_message_runs_several_steps_but_never_holds_back_a_first_token_or_an_e
 def test_an_aborted_sample_leaves_the_others_as_they_were(kind, tmp_path):
     tiny_network(kind).save_pretrained(tmp_path)
     engine = loaded(tmp_path)
-    request = admission(1, 9, stopTokens=[-1])
+    request = request_of(1, 9, stopTokens=[-1])
     (whole,) = decoded(engine, [request])
-    deltas = engine.decode([request, admission(2, 9)], [(1, 0), (2, None)], 1024)
+    deltas = engine.decode([request, request_of(2, 9)], [(1, 0), (2, None)], 1024)
     deltas += engine.decode([], [(1, 1)], 1024)
     while engine.schedulers:
         deltas += engine.decode([], [], 1024)

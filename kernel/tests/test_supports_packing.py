@@ -3,20 +3,13 @@
 import pytest
 import torch
 import transformers
-from agreement import DOCUMENTS, ROWS, check_decoding, check_scores, loaded, scores
+from agreement import assert_rows_are_apart, check_decoding, check_scores, loaded
 from gainchain_kernel.checkpoint.describe import describe
 from gainchain_kernel.models.supports_packing import has_packable_layers, supports_packing
 from tiny_models import tiny_config, tiny_network
-from torch.testing import assert_close
 
 # In transformers 5.17 these can't take another attention function.
 LATE_TO_THE_INTERFACE = {"falcon": {"alibi": False}, "gptj": {}, "codegen": {}}
-
-
-def assert_rows_are_apart(engine):
-    first = len(DOCUMENTS[0]) - 1
-    changed = [{"tokens": DOCUMENTS[0][::-1]}, *ROWS[1:]]
-    assert_close(scores(engine, changed)[first:], scores(engine)[first:], atol=1e-5, rtol=0)
 
 
 @pytest.mark.parametrize("kind", LATE_TO_THE_INTERFACE)

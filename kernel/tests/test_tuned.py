@@ -15,7 +15,7 @@ from gainchain_kernel.train import loss
 from safetensors.torch import load_file
 from test_decoding import DECODING, ON, STOPS, adapted, check_against_whole_rows, prompts_after, text
 from test_kernel import DEVICE, LORA, ROW, TOKENS, TTT, VECTORS, begun, gradients, learn, relative_error
-from test_serving import admission, decoded
+from test_serving import decoded, request_of
 from tiny_models import tiny_network
 
 STEP = ({"default": 0.01}, 0, None)
@@ -69,14 +69,14 @@ def test_fused_projections_train_score_and_export_as_separate_ones(tensors, kept
     for compilation in ("off", "on"):
         engine = adapted(tensors=tensors, compilation=compilation)
         learn(engine, [ROW], kept)
-        found = gradients(engine)
+        gradient = gradients(engine)
         engine.optim_step({"default": 1e-4}, 0, None)
         (tmp_path / compilation).mkdir()
         engine.export_weights(str(tmp_path / compilation), "float32")
         # Few tokens take another matmul than many.
         rows = [{"tokens": TOKENS * 3}], [{"tokens": TOKENS[:9]}]
         asked = [engine.score(some, 1024, True, adapters)[0].tolist() for some in rows for adapters in (True, False)]
-        outcomes.append((found / found.norm(), asked, load_file(tmp_path / compilation / "model.safetensors")))
+        outcomes.append((gradient / gradient.norm(), asked, load_file(tmp_path / compilation / "model.safetensors")))
     assert len(engine.model.fused) == 4 * len(engine.model.layers)
     assert 9 < projections.FEW_TOKENS < 3 * len(TOKENS)
     assert outcomes[1][2].keys() == load_file(VECTORS / "qwen3-ttt" / "model.safetensors").keys()
@@ -123,13 +123,13 @@ def test_the_fast_weights_kernel_gives_the_samples_of_whole_rows():
 
 
 def test_served_steps_run_ahead_only_while_every_sample_is_plain(twins):
-    admissions = [
-        admission(1, 30, maxNewTokens=30),
-        admission(2, 7, stopTokens=[2, *STOPS]),
-        admission(3, 5, maxNewTokens=4, frequencyPenalty=2, logprobs=1),
-        admission(4, 9, maxNewTokens=1),
+    requests = [
+        request_of(1, 30, maxNewTokens=30),
+        request_of(2, 7, stopTokens=[2, *STOPS]),
+        request_of(3, 5, maxNewTokens=4, frequencyPenalty=2, logprobs=1),
+        request_of(4, 9, maxNewTokens=1),
     ]
-    plain, tuned = (decoded(adapted(compilation=compilation), admissions) for compilation in ("off", "on"))
+    plain, tuned = (decoded(adapted(compilation=compilation), requests) for compilation in ("off", "on"))
     assert tuned == plain
 
 

@@ -48,15 +48,15 @@ def read_changes(folder: Path, shards: Overlay) -> None:
 
 
 def outgrows_its_weight(shards: Overlay, name: str, shape: torch.Size) -> bool:
-    """Then the sum is stored in place of the terms, so that a state's size, and the time to read it, have a limit.
+    """If so, the sum is stored in place of the terms, which bounds a state's size and the time to read it.
 
-    Not while the model holds any beside the weight, since that would change how it rounds.
+    Never while the model holds a term unmerged, since merging would change its rounding.
     """
     return not shards.held.get(name) and sum(term.rank for term in shards.terms(name)) * sum(shape) >= shape.numel()
 
 
 def squared_norm_of(factors: Factors) -> float:
-    """Of its product, which is never formed."""
+    """The squared norm of scale · B A, computed without forming that product."""
     grams = (factors.lora_A @ factors.lora_A.T).double() * (factors.lora_B.T @ factors.lora_B).double()
     return float(grams.sum()) * factors.scale**2
 
@@ -69,9 +69,12 @@ def export_changes(
 
     `dtype` is that of the whole checkpoint that will be made from it.
     """
-    shards = model.shards if isinstance(model.shards, Overlay) else Overlay(model.shards)
-    device, parameters = model.hardware.device, dict(model.network.named_parameters())
-    entries, scales, update = [], {}, UpdateKept()
+    shards = model.shards
+    device = model.hardware.device
+    parameters = dict(model.network.named_parameters())
+    entries = []
+    scales = {}
+    update = UpdateKept()
 
     def trained_value(name: str) -> Tensor:
         value = whole(parameters[name]).float()
@@ -85,7 +88,8 @@ def export_changes(
 
     adapters = {f"{name}.weight": exact_factors(model, name, adapter) for name, adapter in adapters_of_phase(model)}
     for name, factors in adapters.items():
-        module, squared_norm = name.removesuffix(".weight"), squared_norm_of(factors)
+        module = name.removesuffix(".weight")
+        squared_norm = squared_norm_of(factors)
         check_finite(name, torch.tensor(squared_norm**0.5 if squared_norm >= 0 else squared_norm), dtype)
         entries += [Entry.of(f"{module}.lora_A", factors.lora_A), Entry.of(f"{module}.lora_B", factors.lora_B)]
         scales[module] = factors.scale

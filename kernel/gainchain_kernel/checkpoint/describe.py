@@ -27,14 +27,15 @@ UNUSABLE = {
 
 
 def first_of(config: Any, *keys: str) -> int | None:
-    # Not from its attributes, some of which raise where layers differ.
+    # Not from the config's attributes, some of which raise where layers differ.
     stated = config.to_dict()
     values = (stated.get(config.attribute_map.get(key, key)) for key in keys)
     return next((value for value in values if isinstance(value, int) and value > 0), None)
 
 
 def why_not_causal(config: Any) -> str | None:
-    kind, text = config.model_type, config.get_text_config()
+    kind = config.model_type
+    text = config.get_text_config()
     if getattr(config, "is_encoder_decoder", False):
         return "it is an encoder-decoder"
     is_decoder = getattr(config, "is_decoder", False) or getattr(config, "causal", False)
@@ -48,10 +49,12 @@ def why_not_causal(config: Any) -> str | None:
 
 
 def empty_network(folder: Path) -> Any:
-    written, _ = transformers.PreTrainedConfig.get_config_dict(folder, local_files_only=True)
-    if written["model_type"] not in transformers.CONFIG_MAPPING:
+    raw_config, _ = transformers.PreTrainedConfig.get_config_dict(folder, local_files_only=True)
+    if raw_config["model_type"] not in transformers.CONFIG_MAPPING:
         absent = f"transformers {transformers.__version__} doesn't have that type"
-        raise BadCheckpointError(f"{absent}, and a model's own code is never run" if "auto_map" in written else absent)
+        raise BadCheckpointError(
+            f"{absent}, and a model's own code is never run" if "auto_map" in raw_config else absent
+        )
     try:
         config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False, local_files_only=True)
         if reason := why_not_causal(config):
@@ -61,9 +64,9 @@ def empty_network(folder: Path) -> Any:
     except BadCheckpointError:
         raise
     except Exception as error:
-        # Each architecture checks its config in a way of its own.
-        said = " ".join(str(error).split())[:300].rstrip(".")
-        raise BadCheckpointError(f"transformers can't build it from its config.json: {said}") from error
+        # Each architecture checks its config differently.
+        detail = " ".join(str(error).split())[:300].rstrip(".")
+        raise BadCheckpointError(f"transformers can't build it from its config.json: {detail}") from error
 
 
 def count_values(module: torch.nn.Module) -> int:
@@ -80,12 +83,14 @@ def context_of(config: Any) -> int:
 def describe(folder: Path) -> dict[str, Any]:
     transformers.logging.set_verbosity_error()
     network = empty_network(folder)
-    config, module_map = network.config.get_text_config(), ModuleMap.of(network)
+    config = network.config.get_text_config()
+    module_map = ModuleMap.of(network)
     heads = first_of(config, "num_attention_heads") or 0
     head_width = first_of(config, "head_dim") or (config.hidden_size // heads if heads else 0)
     expert_width = first_of(config, "moe_intermediate_size", "intermediate_size") or 0
     routed_width = (first_of(config, *EXPERT_COUNT_KEYS) or 0) * expert_width
-    embedding, head = network.get_input_embeddings(), network.get_output_embeddings()
+    embedding = network.get_input_embeddings()
+    head = network.get_output_embeddings()
     family = Family(network.config) if is_tuned(network.config) else None
     return {
         "pass": "packed" if supports_packing(network) else "rows",

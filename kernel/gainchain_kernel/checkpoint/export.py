@@ -17,11 +17,10 @@ from ..models.inherited_adapters import adapters_of_phase, delta_of
 from ..models.model import Model
 from ..ops.rounding import round_unbiased
 from ..protocol.messages import Progress
-from ..weights.overlay import Overlay
 from ..weights.shards import INDEX_FILE
 from ..weights.tensor_file import STORED_NAMES, Entry, write_tensors
 
-# Of each tensor. Measuring all of a large one would take longer than writing it.
+# Per tensor. Measuring all of a large one would take longer than writing it.
 MEASURED_VALUES = 2**19
 
 
@@ -36,7 +35,8 @@ class UpdateKept:
         exact, before, rounded, rounded_before = (
             tensor.flatten()[::stride].double() for tensor in (exact, before, rounded, rounded_before)
         )
-        update, error = exact - before, rounded - exact
+        update = exact - before
+        error = rounded - exact
         products = (update @ update, update @ (rounded - rounded_before), error @ error, exact @ exact)
         self.sums.append((torch.stack(products) * stride).tolist())
 
@@ -49,7 +49,7 @@ class UpdateKept:
         return float(f"{(numerator / denominator) ** power:.4g}") if denominator else None
 
     def share(self) -> float | None:
-        """The rounded update's length along the exact one, over that one's."""
+        """The rounded update's projection onto the exact update, as a share of the exact update."""
         return self._ratio(1, 0)
 
     def distance(self) -> float | None:
@@ -62,11 +62,11 @@ def check_finite(name: str, exact: Tensor, dtype: torch.dtype) -> None:
         raise ValueError(f"{name} is not finite in {str(dtype).removeprefix('torch.')}")
 
 
-def layout(model: Model, parameters: dict[str, Tensor]) -> dict[str, str]:
+def shard_of_each(model: Model, parameters: dict[str, Tensor]) -> dict[str, str]:
     """Each tensor's file: the parent's, less removed TTT modules, with new ones beside their down projection."""
     files = {
         name: file
-        for name, file in model.shards.layout.stored.file_of.items()
+        for name, file in model.shards.base.stored.file_of.items()
         if ".ttt_" not in name or name in parameters
     }
     downs = {model.mlp_name(layer): model.module_map.output_name(layer) for layer in range(len(model.layers))}
@@ -89,11 +89,12 @@ def export_weights(
     parameters = {name: tensor for name, tensor in parameters.items() if fast_weights or ".ttt_" not in name}
     adapters = {f"{name}.weight": partial(delta_of, model, name, module) for name, module in adapters_of_phase(model)}
     trained = {name for name, tensor in parameters.items() if tensor.requires_grad or name not in model.shards.file_of}
-    files, target = layout(model, parameters), DTYPES[dtype]
-    storing, stored = model.shards.layout, model.shards.layout.stored
-    overlaid = [*model.shards.parts, *model.shards.dequantised] if isinstance(model.shards, Overlay) else []
-    differing = {*trained, *adapters, *overlaid}
-    changed = {name for name in files if differing.intersection(storing.made_from(name))}
+    files = shard_of_each(model, parameters)
+    target = DTYPES[dtype]
+    base = model.shards.base
+    stored = model.shards.base.stored
+    differing = {*trained, *adapters, *model.shards.parts, *model.shards.dequantised}
+    changed = {name for name in files if differing.intersection(base.made_from(name))}
     update = UpdateKept()
 
     def value_of(name: str) -> Tensor:
@@ -101,20 +102,21 @@ def export_weights(
         return value + adapters[name]().cpu() if name in adapters else value
 
     def unchanged_value(name: str) -> Tensor:
-        value = stored.read(name) if storing.is_converted(name) else storing.as_stored(name, model.shards.read)[name]
-        return value if storing.keeps_its_type(name) else value.to(target)
+        value = stored.read(name) if base.is_converted(name) else base.as_stored(name, model.shards.read)[name]
+        return value if base.keeps_its_type(name) else value.to(target)
 
     @torch.no_grad()
     def changed_value(made: dict[str, Tensor], name: str) -> Tensor:
         if name not in made:
-            made.update(storing.as_stored(name, value_of))
-        exact, wanted = made.pop(name), torch.float32 if storing.keeps_its_type(name) else target
+            made.update(base.as_stored(name, value_of))
+        exact = made.pop(name)
+        wanted = torch.float32 if base.keeps_its_type(name) else target
         check_finite(name, exact, wanted)
         rounded = round_unbiased(exact, wanted)
         if name in stored.file_of:
             # What quantising did to a weight is no part of the update.
-            is_quantised = model.quantised.intersection(storing.made_from(name))
-            parent = storing.as_stored(name, model.shards.read)[name] if is_quantised else stored.read(name)
+            is_quantised = model.shards.dequantised.keys() & base.made_from(name)
+            parent = base.as_stored(name, model.shards.read)[name] if is_quantised else stored.read(name)
             update.add(exact, parent, rounded, parent)
         progress(0)
         return rounded
@@ -122,7 +124,7 @@ def export_weights(
     def entry_of(name: str, made: dict[str, Tensor]) -> Entry:
         shape = stored.shape_of[name] if name in stored.file_of else parameters[name].shape
         stored_as = STORED_NAMES[target]
-        if storing.keeps_its_type(name):
+        if base.keeps_its_type(name):
             stored_as = "F32" if name in changed else stored.dtype_of[name]
         make = partial(changed_value, made) if name in changed else unchanged_value
         return Entry(name, stored_as, shape, partial(make, name))
@@ -140,8 +142,8 @@ def export_weights(
         write_tensors(folder and folder / file, shards[file], sha256=sha256)
         if folder and at_once > 1:
             # The caller syncs one file after another, when no work is left to go on meanwhile.
-            with (folder / file).open("rb") as written:
-                os.fsync(written.fileno())
+            with (folder / file).open("rb") as shard:
+                os.fsync(shard.fileno())
         return sha256.hexdigest()
 
     shards = {file: entries_of(file) for file in sorted(set(files.values()))}
@@ -150,7 +152,7 @@ def export_weights(
         hashes = dict(zip(to_write, (pool.map if at_once > 1 else map)(write, to_write), strict=True))
     if folder is None:
         return None
-    if model.shards.is_sharded:
+    if stored.is_sharded:
         total_size = sum(entry.size for entries in shards.values() for entry in entries)
         index = {"metadata": {"total_size": total_size}, "weight_map": files}
         (folder / INDEX_FILE).write_text(json.dumps(index, indent=2, sort_keys=True) + "\n")

@@ -11,7 +11,7 @@ from torch.nn.modules.module import register_module_parameter_registration_hook
 
 from ..distributed.hardware import Hardware
 from ..layers.cartridge import CarriedState
-from ..layers.lora import LoraLinear, LowRank
+from ..layers.lora import LoraLinear
 from ..models.family import is_tuned
 from ..models.inherited_adapters import restore_adapters
 from ..models.model import Model, ttt_modules
@@ -19,12 +19,16 @@ from ..models.quantised import quantise
 from ..models.transformers_backend import TransformersModel
 from ..protocol import heartbeat
 from ..protocol.messages import BadCheckpointError, TttConfig
-from ..weights.overlay import Overlay, Whole, stamp_of
+from ..weights.factors import Factors
+from ..weights.overlay import Whole, stamp_of
 from ..weights.shards import Shards
 from .changes import read_changes
 from .peft_adapter import AdapterFile
 
 MERGE = "Merge it into its base with PEFT's merge_and_unload(), and name the result"
+# Each term makes every pass a little slower. A merge rounds the exact sum once, so its errors never add up.
+MOST_RANK = 128
+MOST_TERMS = 8
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,7 @@ class Source:
     base: Path | None = None
     quantised: bool = False
     changes: Path | None = None
-    """The exact state whose changes go on the base: the folder itself, or one under the adapter that it is."""
+    """The exact state whose changes go on the base: `folder` itself or, if that is an adapter, its parent."""
 
     @property
     def is_whole(self) -> bool:
@@ -47,7 +51,7 @@ class Source:
 
 
 def read_network(folder: Path, dtype: torch.dtype) -> Any:
-    # Its report would call the TTT tensors unexpected. What matters in it is checked below.
+    # transformers' report would call the TTT tensors unexpected. What matters in it is checked below.
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     # transformers sets each tensor on its module once it has read it.
@@ -67,7 +71,7 @@ def read_network(folder: Path, dtype: torch.dtype) -> Any:
 
 
 def can_stay_resident(network: Any, shards: Shards) -> bool:
-    """Whether each of its tensors can be read again under its own name, once a phase has changed it."""
+    """Whether each tensor can be read again under the same name, once a phase has changed it."""
     return is_tuned(network.config) and all(name in shards.file_of for name, _ in network.named_parameters())
 
 
@@ -86,29 +90,29 @@ def check_whole_tensors(model: Model, adapter: AdapterFile) -> None:
             raise BadCheckpointError(f"{name} in {adapter.path} has another shape than in its base. {MERGE}")
 
 
-def add_ttt_modules(model: Model, shards: Overlay, ttt: TttConfig | None) -> None:
-    """The checkpoint's config says which there are. Any others of the base's have been removed."""
-    shards.file_of = {name: file for name, file in shards.file_of.items() if ".ttt_" not in name}
+def add_ttt_modules(model: Model, ttt: TttConfig | None) -> None:
+    """The checkpoint's config lists the TTT modules. Any others that the base has were removed by a phase."""
+    model.shards.file_of = {name: file for name, file in model.shards.file_of.items() if ".ttt_" not in name}
     for layer, module in ttt_modules(ttt):
         name = f"{model.mlp_name(layer)}.{module}.weight"
-        model.set_ttt_module(layer, module, shards.read(name))
-        shards.file_of[name] = shards.file_of[f"{model.module_map.output_name(layer)}.weight"]
+        model.set_ttt_module(layer, module, model.shards.read(name))
+        model.shards.file_of[name] = model.shards.file_of[f"{model.module_map.output_name(layer)}.weight"]
     model.ttt = ttt
     model.network.requires_grad_(False)
 
 
-def share_tied_changes(model: Model, shards: Overlay) -> None:
+def share_tied_changes(model: Model) -> None:
     """A tied head follows the embedding."""
     parameters = dict(model.network.named_parameters(remove_duplicate=False))
-    parts = {parameters[name]: parts for name, parts in shards.parts.items() if name in parameters}
-    shards.parts = {name: parts[tensor] for name, tensor in parameters.items() if tensor in parts}
+    parts = {parameters[name]: parts for name, parts in model.shards.parts.items() if name in parameters}
+    model.shards.parts = {name: parts[tensor] for name, tensor in parameters.items() if tensor in parts}
 
 
 def read_adapters(model: Model, adapter: AdapterFile) -> None:
     widths = {
-        f"{model.module_map.layers_name}.{index}.{path}": own
+        f"{model.module_map.layers_name}.{index}.{path}": shape
         for index, layer in enumerate(model.module_map.layers)
-        for path, own in layer.adaptable.items()
+        for path, shape in layer.adaptable.items()
     }
     for name in adapter.modules:
         if name not in widths:
@@ -117,51 +121,43 @@ def read_adapters(model: Model, adapter: AdapterFile) -> None:
 
 
 def read_model(source: Source, hardware: Hardware, network: Any = None) -> Model:
-    """It lacks its adapters and its 4 bits until `complete`, so that a phase attaches to plain layers.
+    """The model lacks its adapters and its 4 bits until `finish_loading`, so that a phase attaches to plain layers.
 
     Its tensors get the checkpoint's changes when it is placed.
     """
     whole = source.base or source.folder
-    shards, network = Shards(whole), network or read_network(whole, hardware.dtype)
-    model = (Model if is_tuned(network.config) else TransformersModel)(
-        network, shards, None if source.base else source.ttt, hardware
-    )
-    if source.is_whole:
-        return model
-    model.shards = overlay = Overlay(model.shards)
+    shards = Shards(whole)
+    network = network or read_network(whole, hardware.dtype)
+    backend = Model if is_tuned(network.config) else TransformersModel
+    model = backend(network, shards, None if source.base else source.ttt, hardware)
     if source.base is None:
         return model
     if source.changes:
-        read_changes(source.changes, overlay)
+        read_changes(source.changes, model.shards)
     if adapter := AdapterFile(source.folder) if source.is_adapter else None:
+        stamp = stamp_of(adapter.path)
         for name in adapter.whole_names:
-            overlay.add(name, Whole(stamp_of(adapter.path), adapter.path, partial(read_whole, model, adapter, name)))
-    add_ttt_modules(model, overlay, source.ttt)
+            model.shards.add(name, Whole(stamp, adapter.path, partial(read_whole, model, adapter, name)))
+    add_ttt_modules(model, source.ttt)
     if adapter:
         check_whole_tensors(model, adapter)
         read_adapters(model, adapter)
         model.changed = set(adapter.whole_names)
-    share_tied_changes(model, overlay)
+    share_tied_changes(model)
     model.carried = CarriedState.load(source.folder, hardware.device)
     return model
 
 
-def complete(model: Model, source: Source, *, merges: bool = False) -> None:
+def finish_loading(model: Model, source: Source, *, merges: bool = False) -> None:
     restore_adapters(model)
-    if not isinstance(model.shards, Overlay):
-        return
     if source.quantised:
-        quantise(model, model.shards)
+        quantise(model)
     else:
-        hold_finished_adapters(model, model.shards, merges=merges)
+        hold_finished_adapters(model, merges=merges)
 
 
-# Each term makes every pass a little slower. A fold rounds the exact sum once, so its errors never add up.
-MOST_RANK, MOST_TERMS = 128, 8
-
-
-def first_held(ranks: list[int]) -> int:
-    """A term that doesn't fit beside those before it has them all folded, so folding is rare."""
+def first_unmerged(ranks: list[int]) -> int:
+    """The first term to keep unmerged. One that doesn't fit has all before it merged, so merging is rare."""
     first = 0
     for latest in range(len(ranks)):
         if sum(ranks[first : latest + 1]) > MOST_RANK or latest - first == MOST_TERMS:
@@ -169,26 +165,27 @@ def first_held(ranks: list[int]) -> int:
     return first
 
 
-def hold_finished_adapters(model: Model, shards: Overlay, *, merges: bool) -> None:
-    """In bfloat16 a weight would lose most of a small update, so the latest stay beside it. float32 loses nothing.
+def hold_finished_adapters(model: Model, *, merges: bool) -> None:
+    """In bfloat16 a weight would lose most of a small update, so the latest adapters stay unmerged. float32 loses none.
 
-    A phase that `merges` makes room for its own adapter now, so that it is evaluated just as it was trained.
+    A phase that `merges` makes room for its adapter now, so that it is evaluated just as it was trained.
     """
     if model.hardware.dtype == torch.float32:
         return
     device = model.hardware.device
-    for name in shards.parts:
-        terms, path = shards.terms(name), name.removesuffix(".weight")
+    for name in model.shards.parts:
+        terms = model.shards.terms(name)
+        path = name.removesuffix(".weight")
         if not terms or (module := model.network.get_submodule(path)).weight.requires_grad:
             continue
         coming = [module.rank] if merges and isinstance(module, LoraLinear) else []
-        held = terms[first_held([term.rank for term in terms] + coming) :]
+        held = terms[first_unmerged([term.rank for term in terms] + coming) :]
         if not isinstance(module, LoraLinear):
             module = LoraLinear(module, 0, 0, torch.Generator())
             model.network.set_submodule(path, module)
         # In float32, so that they are cast just as they were while they trained.
         module.finished = [
-            LowRank(factors.lora_A.to(device, copy=True), factors.lora_B.to(device, copy=True), factors.scale)
+            Factors(factors.lora_A.to(device, copy=True), factors.lora_B.to(device, copy=True), factors.scale)
             for factors in (term.read() for term in held)
         ]
-        shards.held[name] = len(held)
+        model.shards.held[name] = len(held)

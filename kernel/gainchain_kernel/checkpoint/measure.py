@@ -25,14 +25,16 @@ from ..models.transformers_backend import TransformersModel
 from ..weights.shards import Shards
 
 # Twice the blocks that attention and state-space layers work in, from where bytes grow evenly.
-TOKENS, LOGIT_ROWS = 512, 4
+TOKENS = 512
+LOGIT_ROWS = 4
 MOST_BYTES = 3e9
 
 
 def skipped_product(name: str, args: Any) -> Tensor | None:
     """Zeros in place of the result, if the operation multiplies rows by a weight."""
     if name == "mkldnn::_linear_pointwise":
-        inputs, outputs = args[0], len(args[1])
+        inputs = args[0]
+        outputs = len(args[1])
     elif name in ("aten::mm", "aten::addmm", "aten::_grouped_mm"):
         inputs, weight = args[1:3] if name == "aten::addmm" else args[:2]
         outputs = weight.shape[-1]
@@ -46,7 +48,9 @@ class Tracker(TorchDispatchMode):
 
     def __init__(self, ignored: int) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self.known, self.live, self.peak = {ignored}, 0, 0
+        self.known = {ignored}
+        self.live = 0
+        self.peak = 0
 
     def _untrack(self, address: int, size: int) -> None:
         self.known.discard(address)
@@ -55,9 +59,9 @@ class Tracker(TorchDispatchMode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if (result := skipped_product(func.name(), args)) is None:
             result = func(*args, **(kwargs or {}))
-        given = {own.untyped_storage().data_ptr() for own in tree_leaves(args) if isinstance(own, Tensor)}
-        for storage in (own.untyped_storage() for own in tree_leaves(result) if isinstance(own, Tensor)):
-            if (address := storage.data_ptr()) not in self.known and address not in given:
+        input_addresses = {leaf.untyped_storage().data_ptr() for leaf in tree_leaves(args) if isinstance(leaf, Tensor)}
+        for storage in (leaf.untyped_storage() for leaf in tree_leaves(result) if isinstance(leaf, Tensor)):
+            if (address := storage.data_ptr()) not in self.known and address not in input_addresses:
                 self.known.add(address)
                 self.live += storage.nbytes()
                 weakref.finalize(storage, self._untrack, address, storage.nbytes())
@@ -82,7 +86,7 @@ class Probe:
             (kind, *((name, tensor.shape) for name, tensor in layer.named_parameters()))
             for kind, layer in zip(types, self.model.layers, strict=False)
         ]
-        self.found: dict[Any, tuple[dict[str, int], Any]] = {}
+        self.by_kind: dict[Any, tuple[dict[str, int], Any]] = {}
         for kind, layer in zip(self.kinds, self.model.layers, strict=True):
             layer.forward = partial(self._layer, kind, layer.forward)
 
@@ -102,29 +106,30 @@ class Probe:
                 setattr(module, name, like(buffer, buffer.dtype))
         return zeros
 
-    def _layer(self, kind: Any, forward: Callable[..., Any], given: Tensor, /, *args: Any, **kwargs: Any) -> Any:
-        if kind not in self.found:
+    def _layer(self, kind: Any, forward: Callable[..., Any], inputs: Tensor, /, *args: Any, **kwargs: Any) -> Any:
+        if kind not in self.by_kind:
             with Tracker(self.zeros.data_ptr()) as tracker:
-                output = forward(given.detach().requires_grad_().clone(), *args, **kwargs)
+                output = forward(inputs.detach().requires_grad_().clone(), *args, **kwargs)
                 hidden = output if isinstance(output, Tensor) else output[0]
                 tracker.peak = after = tracker.live
                 with torch.autocast("cpu", enabled=False):
                     hidden.backward(torch.zeros_like(hidden))
-            sizes = {"kept": after - hidden.nbytes, "backward": tracker.peak - after, "input": given.nbytes}
-            self.found[kind] = sizes, hidden.detach() if hidden is output else (hidden.detach(), *output[1:])
-        return self.found[kind][1]
+            sizes = {"kept": after - hidden.nbytes, "backward": tracker.peak - after, "input": inputs.nbytes}
+            self.by_kind[kind] = sizes, hidden.detach() if hidden is output else (hidden.detach(), *output[1:])
+        return self.by_kind[kind][1]
 
     def layers(self, tokens: int, adapters: bool) -> list[dict[str, int]]:
-        self.found = {}
+        self.by_kind = {}
         self.model.switch(fast_weights=False, adapters=adapters)
         pack = pack_documents([[0] * tokens], self.model.hardware.device)
         self.hidden = self.model.hidden_states(pack, torch.zeros(LOGIT_ROWS, dtype=torch.long))
-        return [self.found[kind][0] for kind in self.kinds]
+        return [self.by_kind[kind][0] for kind in self.kinds]
 
     def logit(self) -> float:
         with Tracker(self.zeros.data_ptr()) as tracker:
             scores = self.model.log_probabilities(self.hidden.detach().requires_grad_())
-            count, picked = scores.numel(), scores[torch.arange(LOGIT_ROWS), 0]
+            count = scores.numel()
+            picked = scores[torch.arange(LOGIT_ROWS), 0]
             del scores
             picked.sum().backward()
         return float(tracker.peak / count)
@@ -158,11 +163,11 @@ def measured_in(network: Any, dtype: str, context: int) -> dict[str, Any]:
 
 def measure(build: Callable[[], Any], context: int) -> dict[int, Any]:
     """`build` gives a network on the meta device. A width is left out if the model can't be run in this way."""
-    found = {}
+    by_width = {}
     for width, dtype in ((4, "float32"), (2, "bfloat16")):
         try:
-            found[width] = measured_in(build(), dtype, context)
+            by_width[width] = measured_in(build(), dtype, context)
         except Exception:
-            # Each architecture fails in a way of its own, and the controller has a rough count to fall back on.
+            # Each architecture fails differently, and the controller has a rough count to fall back on.
             continue
-    return found
+    return by_width

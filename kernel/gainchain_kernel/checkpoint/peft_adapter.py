@@ -1,4 +1,4 @@
-"""adapter_model.safetensors, under PEFT's names: adapters, and whole tensors that take the place of the base's."""
+"""Reads and writes PEFT's adapter_model.safetensors: adapters, and whole tensors that replace the base's."""
 
 import json
 import math
@@ -26,17 +26,14 @@ from .export import UpdateKept, check_finite
 WEIGHTS_FILE = "adapter_model.safetensors"
 CONFIG_FILE = "adapter_config.json"
 PREFIX = "base_model.model."
+HALVES = ("lora_A", "lora_B")
 HALF = re.compile(r"(.+)\.lora_[AB]\.weight")
-
-
-def key_of_half(module: str, half: str) -> str:
-    return f"{PREFIX}{module}.{half}.weight"
 
 
 def key_of_whole(name: str, adapted: Collection[str]) -> str:
     """PEFT wraps a module that has an adapter, and loads this key into what it wrapped."""
-    module, _, own = name.rpartition(".")
-    return f"{PREFIX}{module}.base_layer.{own}" if module in adapted else PREFIX + name
+    module, _, parameter = name.rpartition(".")
+    return f"{PREFIX}{module}.base_layer.{parameter}" if module in adapted else PREFIX + name
 
 
 class AdapterFile:
@@ -46,8 +43,8 @@ class AdapterFile:
         with safe_open(self.path, "pt") as file:
             self.keys = {key.removeprefix(PREFIX).replace(".base_layer.", "."): key for key in file.keys()}  # noqa: SIM118
         halves = {name: HALF.fullmatch(name) for name in self.keys}
-        self.modules = sorted({found[1] for found in halves.values() if found})
-        self.whole_names = [name for name, found in halves.items() if not found]
+        self.modules = sorted({half[1] for half in halves.values() if half})
+        self.whole_names = [name for name, half in halves.items() if not half]
 
     def read(self, name: str) -> Tensor:
         if name not in self.keys:
@@ -58,15 +55,16 @@ class AdapterFile:
         return tensor
 
     def _setting(self, module: str, patterns: str, usual: str) -> Any:
-        """That of the first pattern that matches the end of the module's path, as in PEFT."""
+        """The value of the first pattern that matches the end of the module's path, as in PEFT."""
         for pattern, value in (self.config.get(patterns) or {}).items():
             if re.match(rf"(.*\.)?({pattern})$", module):
                 return value
         return self.config.get(usual, 8)
 
     def factors(self, module: str, inputs: int, outputs: int) -> Factors:
-        down, up = (self.read(f"{module}.{half}.weight").float() for half in ("lora_A", "lora_B"))
-        rank, alpha = self._setting(module, "rank_pattern", "r"), self._setting(module, "alpha_pattern", "lora_alpha")
+        down, up = (self.read(f"{module}.{half}.weight").float() for half in HALVES)
+        rank = self._setting(module, "rank_pattern", "r")
+        alpha = self._setting(module, "alpha_pattern", "lora_alpha")
         if down.shape != (rank, inputs) or up.shape != (outputs, rank):
             raise BadCheckpointError(
                 f"the adapter of {module} in {self.path} doesn't have the shape that its base and its rank of {rank} "
@@ -77,12 +75,15 @@ class AdapterFile:
 
 @torch.no_grad()
 def export_adapter(model: Model, folder: Path | None, dtype: str, progress: Progress) -> dict[str, Any] | None:
-    """All in float32, though it must fit in `dtype`. A rank with no folder only gives its rows of each tensor."""
-    entries, modules, update = [], {}, UpdateKept()
+    """Writes float32, though values must fit in `dtype`. A rank with no folder only gives its rows of each tensor."""
+    entries = []
+    modules = {}
+    update = UpdateKept()
     for name, adapter in adapters_of_phase(model):
         factors = exact_factors(model, name, adapter)
-        entries += [Entry.of(key_of_half(name, half), getattr(factors, half)) for half in ("lora_A", "lora_B")]
-        alpha, transposed = factors.scale * factors.rank, model.is_stored_transposed(f"{name}.weight")
+        entries += [Entry.of(f"{PREFIX}{name}.{half}.weight", getattr(factors, half)) for half in HALVES]
+        alpha = factors.scale * factors.rank
+        transposed = model.is_stored_transposed(f"{name}.weight")
         modules[name] = {"rank": factors.rank, "alpha": float(f"{alpha:.14g}"), "transposed": transposed}
 
     def value_of(name: str, tensor: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""A base's tensors stay on the device from one load to the next, and only those that differ are made again."""
+"""Moves a model to its device, whole or sharded, with its checkpoint's changes applied."""
 
 import copy
 from collections.abc import Hashable
@@ -14,22 +14,12 @@ from ..distributed.sharding import shard
 from ..models.model import Model
 from ..ops.rounding import round_unbiased
 from ..protocol import heartbeat
-from ..weights.overlay import Overlay, Part, stamp_of, summed
+from ..weights.overlay import Part, stamp_of, summed
 from ..weights.shards import Shards
 
 
-def parts_in(tensor: Tensor) -> tuple[Part, ...] | None:
-    """The changes to the base that a tensor has. None once it has been trained."""
-    parts: tuple[Part, ...] | None = vars(tensor).get("parts", ())
-    return parts
-
-
-def note_parts(tensor: Tensor, parts: tuple[Part, ...] | None) -> None:
-    vars(tensor)["parts"] = parts
-
-
 def with_new_modules(network: Any) -> Any:
-    """It shares the parameters, but not what a phase does to modules: adapters, TTT modules and hooks."""
+    """The copy shares the parameters, but not what a phase does to modules: adapters, TTT modules and hooks."""
     return copy.deepcopy(network, {id(tensor): tensor for tensor in network.parameters()})
 
 
@@ -39,11 +29,14 @@ def identity_of(shards: Shards, hardware: Hardware) -> Hashable:
 
 
 class Resident:
+    """Keeps a base's tensors on the device between loads, so that only those that differ are made again."""
+
     def __init__(self, network: Any, identity: Hashable) -> None:
-        self.untouched, self.identity = with_new_modules(network), identity
+        self.untouched = with_new_modules(network)
+        self.identity = identity
 
     def network(self) -> Any:
-        """As transformers loaded it, except that its tensors are where the last model left them."""
+        """The network as transformers loaded it, except that its tensors are where the last model left them."""
         self.untouched.zero_grad()
         return with_new_modules(self.untouched)
 
@@ -58,23 +51,25 @@ def trained_start(model: Model, name: str, tensor: Tensor) -> Tensor:
 
 def frozen_value(model: Model, name: str, tensor: Tensor, wanted: tuple[Part, ...]) -> Tensor:
     """The base's tensor with the `wanted` changes. What it holds now decides only how much work that takes."""
-    device, dtype, present = model.hardware.device, model.frozen_dtype(name, tensor), parts_in(tensor)
+    device = model.hardware.device
+    dtype = model.frozen_dtype(name, tensor)
+    # The changes that a resident tensor already has, or None once it has been trained.
+    present: tuple[Part, ...] | None = vars(tensor).get("parts", ())
     if wanted and ".ttt_conv" in name and not model.is_sharded:
-        # It is scaled before it is rounded, as it was while it trained.
+        # The convolution is scaled before it is rounded, as it was while it trained.
         dtype = torch.float32
     if present == wanted:
         return tensor.data.to(device, dtype)
-    base = model.shards.under if isinstance(model.shards, Overlay) else model.shards
     if not wanted:
-        return base.read(name).to(device, dtype)
+        return model.shards.base.read(name).to(device, dtype)
     if present is not None and tensor.dtype == torch.float32 and present == wanted[: len(present)]:
         exact = summed(lambda: tensor.data, wanted[len(present) :], device)
     else:
-        exact = summed(lambda: base.read(name), wanted, device)
+        exact = summed(lambda: model.shards.base.read(name), wanted, device)
     return round_unbiased(exact, dtype)
 
 
-def place(model: Model, sharded_over: Group | None) -> None:
+def place_model(model: Model, sharded_over: Group | None) -> None:
     """Moves to the device, with what trains in float32. By layer, so that no rank holds more than its share."""
     model.is_sharded = sharded_over is not None
     name_of = {tensor: name for name, tensor in model.network.named_parameters()}
@@ -83,12 +78,12 @@ def place(model: Model, sharded_over: Group | None) -> None:
         for tensor in filter(name_of.__contains__, module.parameters()):
             heartbeat.advance()
             name = name_of.pop(tensor)
-            parts = model.shards.folded(name) if isinstance(model.shards, Overlay) else ()
+            parts = model.shards.folded(name)
             if tensor.requires_grad:
                 tensor.data = trained_start(model, name, tensor)
             else:
                 tensor.data = frozen_value(model, name, tensor, parts)
-            note_parts(tensor, None if tensor.requires_grad else parts)
+            vars(tensor)["parts"] = None if tensor.requires_grad else parts
 
     blocks, root = model.sharding_units()
     for block in blocks:

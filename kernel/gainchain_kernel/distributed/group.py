@@ -17,12 +17,17 @@ from torch.distributed.rendezvous import rendezvous
 from ..protocol import wire
 
 # The controller watches for hangs, and a dead rank breaks its connections at once.
-PATIENCE = timedelta(days=30)
+TIMEOUT = timedelta(days=30)
+SIOCGIFADDR = 0x8915
+# Linux's struct ifreq: a name, then a sockaddr_in, of which only the address is wanted.
+IFREQ = struct.Struct("16s4x4s16x")
 
 
 class Group:
     def __init__(self, rank: int = 0, size: int = 1, store: Any = None) -> None:
-        self.rank, self.size, self.store = rank, size, store
+        self.rank = rank
+        self.size = size
+        self.store = store
         self.local_rank = int(os.environ["LOCAL_RANK"]) if size > 1 else 0
         self.tensors: Any = None
         """The process group that carries tensors."""
@@ -32,13 +37,13 @@ class Group:
         store, rank, size = next(rendezvous("env://"))
         if size > int(os.environ["LOCAL_WORLD_SIZE"]):
             choose_interface(store, is_first_node=os.environ["GROUP_RANK"] == "0")
-        dist.init_process_group("gloo", timeout=PATIENCE, world_size=size, rank=rank, store=store)
+        dist.init_process_group("gloo", timeout=TIMEOUT, world_size=size, rank=rank, store=store)
         store.add("cancelled", 0)
         return Group(rank, size, store)
 
     def use_device(self, device: torch.device) -> None:
         if self.size > 1:
-            self.tensors = dist.new_group(backend="nccl" if device.type == "cuda" else "gloo", timeout=PATIENCE)
+            self.tensors = dist.new_group(backend="nccl" if device.type == "cuda" else "gloo", timeout=TIMEOUT)
 
     def all_gather(self, message: dict[str, Any]) -> list[dict[str, Any]]:
         """Every rank's message, in the ranks' order."""
@@ -49,9 +54,9 @@ class Group:
         lengths[self.rank] = len(frame)
         dist.all_reduce(lengths)
         frames = [frame if rank == self.rank else frame.new_empty(n) for rank, n in enumerate(lengths.tolist())]
-        for rank, own in enumerate(frames):
-            dist.broadcast(own, rank)
-        return [wire.read(io.BytesIO(own.numpy().tobytes())) for own in frames]
+        for rank, rank_frame in enumerate(frames):
+            dist.broadcast(rank_frame, rank)
+        return [wire.read(io.BytesIO(rank_frame.numpy().tobytes())) for rank_frame in frames]
 
     def all_reduce(self, tensor: Tensor) -> Tensor:
         """In place. Gradients are summed and never averaged, since the controller has weighted every token."""
@@ -67,13 +72,8 @@ class Group:
         return int(self.store.get("cancelled"))
 
 
-SIOCGIFADDR = 0x8915
-# Linux's struct ifreq: a name, then a sockaddr_in, of which only the address is wanted.
-IFREQ = struct.Struct("16s4x4s16x")
-
-
 def address_towards(host: str) -> str:
-    """Our own IPv4 address on the route to the host, or nothing if there is no such route."""
+    """This node's IPv4 address on the route to the host, or nothing if there is no such route."""
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe, suppress(OSError):
         # This only looks up the route, and sends nothing.
         probe.connect((host, int(os.environ["MASTER_PORT"])))
@@ -84,16 +84,19 @@ def address_towards(host: str) -> str:
 def interface_of(address: str) -> str | None:
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
         for _, name in socket.if_nameindex():
-            # It fails for an interface that has no address.
+            # The ioctl fails for an interface that has no address.
             with suppress(OSError):
-                _, own = IFREQ.unpack(fcntl.ioctl(probe, SIOCGIFADDR, IFREQ.pack(name.encode(), b"")))
-                if socket.inet_ntoa(own) == address:
+                _, packed_address = IFREQ.unpack(fcntl.ioctl(probe, SIOCGIFADDR, IFREQ.pack(name.encode(), b"")))
+                if socket.inet_ntoa(packed_address) == address:
                     return name
     return None
 
 
 def choose_interface(store: Any, *, is_first_node: bool) -> None:
-    """The other nodes take their route to the first, and the first takes its route back to one of them."""
+    """By default gloo listens where the node's name resolves, which on Debian and Ubuntu is 127.0.1.1.
+
+    So the other nodes listen on their route to the first, and the first on its route back to one of them.
+    """
     if is_first_node:
         other = store.get("other-node").decode()
         address = other and address_towards(other)

@@ -19,7 +19,8 @@ from .group import Group
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 FP8_CAPABILITY = (8, 9)
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+M_TRIM_THRESHOLD = -1
+M_MMAP_THRESHOLD = -3
 
 
 def keep_freed_memory() -> None:
@@ -39,12 +40,12 @@ def release_freed_memory() -> None:
 def peak_resident_bytes() -> int:
     if sys.platform != "linux":
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    # There getrusage starts from the size of the process that started this one.
+    # On Linux getrusage starts from the size of the process that started this one.
     return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
 
 
 def runtime_bytes() -> int:
-    """Of Python and the libraries that any model needs."""
+    """The memory of Python and the libraries that any model needs."""
     import_module("transformers.modeling_utils")
     import_module("transformers.models.auto.modeling_auto")
     return peak_resident_bytes()
@@ -87,7 +88,7 @@ class Hardware:
         return torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32, cache_enabled=False)
 
     def peak_bytes(self) -> int:
-        """Since the process began: of tensors on a GPU, and of the whole process on the CPU."""
+        """The peak since the process began: of tensors on a GPU, and of the whole process on the CPU."""
         if self.is_gpu:
             return torch.cuda.max_memory_allocated(self.device)
         return peak_resident_bytes()
@@ -118,28 +119,30 @@ class NoGpu(TypedDict):
 
 
 def try_gpu(local_rank: int) -> NoGpu | None:
-    """torch counts GPUs that it can't use, and may have no code for one that is available. So this computes."""
+    """torch counts GPUs that it can't use, and may have no code for one that is available. So this runs a kernel."""
     subject = f"torch {torch.__version__}"
     try:
-        # It gives its reason, such as an old driver, only as a warning.
+        # torch gives its reason, such as an old driver, only as a warning.
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             is_available = torch.cuda.is_available()
         if not is_available:
-            said = str(caught[0].message).split(" (Triggered internally")[0] if caught else ""
-            return {"reason": f"{subject} sees no GPU. {said}".strip(), "isPresent": bool(said)}
+            detail = str(caught[0].message).split(" (Triggered internally")[0] if caught else ""
+            return {"reason": f"{subject} sees no GPU. {detail}".strip(), "isPresent": bool(detail)}
         torch.cuda.set_device(min(local_rank, torch.cuda.device_count() - 1))
         torch.ones(1, device="cuda").item()
     except RuntimeError as error:
-        said = str(error).partition("\n")[0].rstrip(".")
-        return {"reason": f"{subject} can't compute on the GPU: {said}.", "isPresent": True}
+        detail = str(error).partition("\n")[0].rstrip(".")
+        return {"reason": f"{subject} can't compute on the GPU: {detail}.", "isPresent": True}
     return None
 
 
 def why_no_gpu(group: Group) -> NoGpu | None:
     """The ranks decide together, since one that went another way would leave the rest waiting for it."""
-    own = try_gpu(group.local_rank)
-    ranks = group.all_gather({"fault": own, "place": group.local_rank, "gpus": 0 if own else torch.cuda.device_count()})
+    fault = try_gpu(group.local_rank)
+    ranks = group.all_gather(
+        {"fault": fault, "place": group.local_rank, "gpus": 0 if fault else torch.cuda.device_count()}
+    )
     faults: list[NoGpu] = [rank["fault"] for rank in ranks if rank["fault"]]
     if faults:
         return {"reason": faults[0]["reason"], "isPresent": faults[0]["isPresent"] or len(faults) < len(ranks)}

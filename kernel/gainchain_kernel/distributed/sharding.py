@@ -28,17 +28,19 @@ def is_sharded(tensor: Any) -> bool:
 
 def local(tensor: Any) -> Tensor:
     """This rank's rows of a tensor, sharing their memory."""
-    own: Tensor = tensor.detach().to_local() if is_sharded(tensor) else tensor.detach()
-    return own
+    local_shard: Tensor = tensor.detach().to_local() if is_sharded(tensor) else tensor.detach()
+    return local_shard
 
 
 def whole(tensor: Any, rows: Tensor | None = None) -> Tensor:
-    """All of a tensor or, given this rank's `rows` of another that is laid out alike, of that. Every rank must ask."""
-    own = local(tensor) if rows is None else rows
+    """All-gathers `tensor`, or this rank's `rows` of a tensor that is sharded like it. Every rank must call this."""
+    local_shard = local(tensor) if rows is None else rows
     if not is_sharded(tensor):
-        return own
+        return local_shard
     layout = {"shape": tensor.shape, "stride": tensor.stride()}
-    gathered: Tensor = type(tensor).from_local(own, tensor.device_mesh, tensor.placements, **layout).full_tensor()
+    gathered: Tensor = (
+        type(tensor).from_local(local_shard, tensor.device_mesh, tensor.placements, **layout).full_tensor()
+    )
     return gathered
 
 

@@ -12,12 +12,12 @@ import torch
 from ..checkpoint.changes import export_changes
 from ..checkpoint.describe import describe
 from ..checkpoint.export import export_weights
-from ..checkpoint.loading import Source, can_stay_resident, complete, read_model, read_network
+from ..checkpoint.loading import Source, can_stay_resident, finish_loading, read_model, read_network
 from ..checkpoint.peft_adapter import export_adapter
-from ..checkpoint.placement import Resident, identity_of, place
+from ..checkpoint.placement import Resident, identity_of, place_model
 from ..distributed.hardware import DTYPES, release_freed_memory
-from ..models.attach import attach, attach_prefix
-from ..protocol.messages import PhaseSetup, TttConfig
+from ..models.attach import attach, attach_cartridge
+from ..protocol.messages import PhaseSetup, TttConfig, no_progress
 from ..train.optimiser import Optimiser
 from ..train.phase_update import blend, relative_change
 from ..train.ridge import Ridge
@@ -27,7 +27,7 @@ from ..weights.shards import Shards
 from ..weights.tensor_file import write_tensors
 from .core import EngineCore
 
-# Of the writer's threads, for each shard that it makes.
+# The threads that writing one shard can use.
 THREADS_A_SHARD = 3
 
 
@@ -45,7 +45,7 @@ class CheckpointCalls(EngineCore):
     def describe(self, folder: str) -> dict[str, Any]:
         return describe(Path(folder))
 
-    def _read(self, sharded: bool) -> None:
+    def _read_model(self, sharded: bool) -> None:
         self.slots = None
         self.schedulers.clear()
         self.weight_versions.clear()
@@ -57,8 +57,8 @@ class CheckpointCalls(EngineCore):
         if self.resident and not (may_stay and self.resident.identity == identity):
             self.resident = None
         # Two models may not fit at once.
-        for held in ("model", "optimiser"):
-            vars(self).pop(held, None)
+        for attribute in ("model", "optimiser"):
+            vars(self).pop(attribute, None)
         self.ridge = None
         gc.collect()
         release_freed_memory()
@@ -77,9 +77,9 @@ class CheckpointCalls(EngineCore):
         changes: str | None = None,
     ) -> None:
         self.source = source_of(folder, ttt, base, quantization, changes)
-        self._read(sharded)
-        complete(self.model, self.source)
-        place(self.model, self.group if sharded else None)
+        self._read_model(sharded)
+        finish_loading(self.model, self.source)
+        place_model(self.model, self.group if sharded else None)
 
     def begin_phase(
         self, setup: PhaseSetup, sharded: bool, opening: Sequence[int] = (), merges: bool = False
@@ -87,18 +87,18 @@ class CheckpointCalls(EngineCore):
         self._invalidate()
         if sharded or self.model.is_sharded or not self.source.is_whole:
             # FSDP takes a model's tensors as they are when it shards them, and a phase attaches to plain layers.
-            self._read(sharded)
+            self._read_model(sharded)
         inherited = self.model.ttt["layers"] if self.model.ttt else []
         attach(self.model, setup)
-        complete(self.model, self.source, merges=merges)
-        place(self.model, self.group if sharded else None)
+        finish_loading(self.model, self.source, merges=merges)
+        place_model(self.model, self.group if sharded else None)
         trained = {name: tensor for name, tensor in self.model.network.named_parameters() if tensor.requires_grad}
         if "tttStart" in setup and setup["ttt"]:
             self.model.switch(fast_weights=True, adapters=True)
             new = [layer for layer in setup["ttt"]["layers"] if layer not in inherited]
             start_recalling(self.model, new, opening, self.group)
         if "prefix" in setup:
-            trained |= attach_prefix(self.model, opening)
+            trained |= attach_cartridge(self.model, opening)
         self.ridge = Ridge(self.model, setup["ridge"], self.group) if "ridge" in setup else None
         self.optimiser = Optimiser(trained, self.group, setup.get("teacherRate"))
         return {"trainedValues": sum(tensor.numel() for tensor in trained.values())}
@@ -136,17 +136,17 @@ class CheckpointCalls(EngineCore):
     def write_whole(
         self, state: str, ttt: TttConfig | None, base: str, base_dtype: str, folder: str, dtype: str
     ) -> dict[str, Any] | None:
-        """From an exact state's files alone, and on the CPU, so that any process makes the same checkpoint."""
+        """Reads only an exact state's files, on the CPU, so that any process writes the same checkpoint."""
         if self.group.rank > 0:
             return None
-        # In the base's own type, its tensors stay in their files.
+        # Loaded in its stored type, the base stays memory-mapped.
         hardware = replace(self.hardware, device=torch.device("cpu"), precision=base_dtype, compiles=False)
         model = read_model(source_of(state, ttt, base, None, state), hardware)
         threads = torch.get_num_threads()
         at_once = max(1, min(len(set(model.shards.file_of.values())), threads // THREADS_A_SHARD))
         torch.set_num_threads(threads // at_once)
         try:
-            return export_weights(model, Path(folder), dtype, lambda _: None, at_once=at_once)
+            return export_weights(model, Path(folder), dtype, no_progress, at_once=at_once)
         finally:
             torch.set_num_threads(threads)
 
@@ -156,8 +156,8 @@ class CheckpointCalls(EngineCore):
             return None
         if self.group.rank == 0:
             (self.model.carried if fast_weights else replace(self.model.carried, fast_weights={})).save(Path(folder))
-        own = Path(folder) if self.group.rank == 0 else None
-        return export_weights(self.model, own, dtype, self.progress, fast_weights=fast_weights)
+        destination = Path(folder) if self.group.rank == 0 else None
+        return export_weights(self.model, destination, dtype, self.progress, fast_weights=fast_weights)
 
     def export_adapter(self, folder: str, dtype: str, with_state: bool) -> dict[str, Any] | None:
         if not self._takes_part_in_writing():

@@ -49,15 +49,17 @@ class FastStep:
     """The fast weights of one step's rows."""
 
     def __init__(self, tracks: Sequence[FastTrack], chunk: int) -> None:
-        self.tracks, self.layers = tracks, sorted(tracks[0].states)
+        self.tracks = tracks
+        self.layers = sorted(tracks[0].states)
         self.full = [track for track in tracks if track.filled == chunk]
-        self.chunk, self.open_layers = chunk, set(self.layers)
+        self.chunk = chunk
+        self.open_layers = set(self.layers)
         self.table: Tensor | None = None
         """`entries` on the device, where a kernel is to read them."""
         self.inputs: list[Tensor] = []
 
     def close_chunks(self, fast: FastWeights, layer: int) -> None:
-        """A full chunk is applied once a token follows it. Under FSDP, only the layer's own pass has its weights."""
+        """A full chunk is applied once a token follows it. Under FSDP, only a layer's pass has its weights."""
         for track in self.full if layer in self.open_layers else ():
             track.states[layer] = fast.closed(track.states[layer])
         self.open_layers.discard(layer)
@@ -85,19 +87,13 @@ class FastStep:
 
         if self.table is None:
             return by_twin()
-        return (
-            by_kernel()
-            if kernels.passes("fast_weights", self.signature(activations), by_kernel, by_twin)
-            else by_twin()
-        )
-
-    def signature(self, activations: Tensor) -> object:
-        return signature_of(activations), self.kinds()
+        signature = signature_of(activations), self.kinds()
+        return by_kernel() if kernels.passes("fast_weights", signature, by_kernel, by_twin) else by_twin()
 
     def kinds(self) -> tuple[bool, bool]:
         """Whether any row has a matrix, and any factors. The kernel is checked again when one first does."""
         updates = [track.states[self.layers[0]].updates for track in self.tracks]
-        return any(each.matrix is not None for each in updates), any(each.factors is not None for each in updates)
+        return any(row.matrix is not None for row in updates), any(row.factors is not None for row in updates)
 
     def record(self, inputs: Tensor, widths: Sequence[int]) -> None:
         """`inputs` has `self.inputs` side by side. It is copied, since a graph writes to it again."""

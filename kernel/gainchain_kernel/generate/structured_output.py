@@ -9,16 +9,18 @@ from torch import Tensor
 
 from ..protocol.messages import BadSchemaError
 
-STRING_TOKENS, NUMBER_CHARACTERS, ITEMS = 512, 20, 256
+STRING_TOKENS = 512
+NUMBER_CHARACTERS = 20
+ITEMS = 256
 CLOSING_FROM = 0.75
-"""The share of a reply's tokens after which whatever may end does."""
+"""The share of a reply's tokens after which strings, arrays and objects close as soon as they may."""
 # White space is fixed, so that a model can't get lost in it.
 LAYOUT: Any = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
 QUOTE, BACKSLASH, COMMA = b'"\\,'
 
 
 class Schemas:
-    """For one tokenizer. llguidance is imported here, since it is installed on first use."""
+    """Compiled schemas for one tokenizer. llguidance is imported here, since it is installed on first use."""
 
     def __init__(self, definition: str, end_token: int) -> None:
         try:
@@ -40,16 +42,19 @@ class Schemas:
 
 
 class Guide:
-    """One sample's way through a schema. A bound only picks among the tokens that the schema allows."""
+    """One sample's state in a schema. A bound only picks among the tokens that the schema allows."""
 
     def __init__(self, schemas: Schemas, schema: str, most_tokens: int, string_tokens: int | None) -> None:
-        self.schemas, self.matcher = schemas, schemas.matcher(schema).deep_copy()
-        self.until_closing, self.string_tokens = int(most_tokens * CLOSING_FROM), string_tokens or STRING_TOKENS
+        self.schemas = schemas
+        self.matcher = schemas.matcher(schema).deep_copy()
+        self.until_closing = int(most_tokens * CLOSING_FROM)
+        self.string_tokens = string_tokens or STRING_TOKENS
         self.in_string: int | None = None
-        """The tokens of the open string."""
-        self.is_escaped, self.number_length = False, 0
+        """The number of tokens in the open string."""
+        self.is_escaped = False
+        self.number_length = 0
         self.commas: list[int] = []
-        """In each open array or object."""
+        """The number of commas in each open array or object."""
 
     @property
     def has_failed(self) -> bool:

@@ -8,9 +8,9 @@ from torch import Tensor
 from ..ops.attention_backends import (
     AttentionParams,
     Ragged,
-    attend,
     attend_batch,
     attend_ragged,
+    attend_row,
     padded_length,
     suits_flash,
 )
@@ -18,24 +18,29 @@ from .packing import KVCache, Pack, Span
 
 # On an H100 cuDNN is faster than flash attention, but it takes only rows of one length. Rows that are padded to it are
 # also copied, which only longer ones repay, and rows that go one at a time must each fill the GPU.
-BATCH_FROM_TOKENS, PADDED_FROM_TOKENS, ALONE_FROM_TOKENS = 1024, 3072, 4096
+BATCH_FROM_TOKENS = 1024
+PADDED_FROM_TOKENS = 3072
+ALONE_FROM_TOKENS = 4096
 LEAST_USEFUL_SHARE = 0.85
 # Each branch gets a copy of its prompt's keys.
 MOST_COPIED_KEYS = 2**17
 
+Past = list[tuple[Tensor, Tensor]]
+"""One layer's keys and values, by chunk."""
 
-def past_of(span: Span, layer: int, prefix: Sequence[Sequence[Tensor]]) -> list[Sequence[Tensor]]:
-    return [*prefix, *(piece[layer] for piece in (span.kv_cache or KVCache()).past)]
+
+def past_of(span: Span, layer: int, cartridge: Past) -> Past:
+    return [*cartridge, *(chunk[layer] for chunk in (span.kv_cache or KVCache()).past)]
 
 
-def remember(pack: Pack, layer: int, key: Tensor, value: Tensor) -> None:
+def write_kv_caches(pack: Pack, layer: int, key: Tensor, value: Tensor) -> None:
     if not any(span.kv_cache and span.kv_cache.latest is not None for span in pack.spans):
         return
     # Values are a view of the projection's whole output, which they would keep alive.
     parts = key.contiguous().split(pack.lengths), value.contiguous().split(pack.lengths)
     for span, keys, values in zip(pack.spans, *parts, strict=True):
         if span.kv_cache and span.kv_cache.latest is not None:
-            # A piece that follows earlier documents is cached, and must not keep theirs.
+            # A chunk that follows earlier documents is cached, and must not keep their keys alive.
             span.kv_cache.latest[layer] = (keys, values) if span.follows is None else (keys.clone(), values.clone())
 
 
@@ -48,82 +53,53 @@ def suits_batch(lengths: Sequence[int]) -> bool:
 
 
 def attend_together(
-    pack: Pack,
-    layer: int,
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    rule: AttentionParams,
-    prefix: Sequence[Sequence[Tensor]],
+    pack: Pack, layer: int, query: Tensor, key: Tensor, value: Tensor, params: AttentionParams, cartridge: Past
 ) -> Tensor | None:
     """One call for the whole pack, unless its branches would copy too much or its rows are long enough to go alone."""
-    runs = [(past_of(span, layer, prefix), count) for span in pack.spans for _, count in span.runs]
+    runs = [(past_of(span, layer, cartridge), count) for span in pack.spans for _, count in span.runs]
     lengths = [count for _, count in runs]
     key_lengths = [count + sum(len(keys) for keys, _ in past) for past, count in runs]
     if key_lengths != lengths:
         if len(runs) > len(pack.spans) and sum(key_lengths) > MOST_COPIED_KEYS:
             return None
         with_latest = zip(runs, key.split(lengths), value.split(lengths), strict=True)
-        pieces = [piece for (past, _), *latest in with_latest for piece in (*past, latest)]
-        key, value = map(torch.cat, zip(*pieces, strict=True))
-    elif lengths and (rule.window is None or rule.window >= max(lengths)):
+        chunks = [chunk for (past, _), *latest in with_latest for chunk in (*past, latest)]
+        key, value = map(torch.cat, zip(*chunks, strict=True))
+    elif lengths and (params.window is None or params.window >= max(lengths)):
         if suits_batch(lengths):
-            return attend_batch(query, key, value, rule.scale, lengths)
+            return attend_batch(query, key, value, params.scale, lengths)
         if sum(length**2 for length in lengths) >= ALONE_FROM_TOKENS * len(query):
             rows = zip(*(part.split(lengths) for part in (query, key, value)), strict=True)
-            return torch.cat([attend_alone(q, k, v, rule) for q, k, v in rows])
+            return torch.cat([attend_alone(q, k, v, params) for q, k, v in rows])
     pack.ragged = pack.ragged or Ragged.of(lengths, key_lengths, query.device)
-    return attend_ragged(query, key, value, rule, pack.ragged)
+    return attend_ragged(query, key, value, params, pack.ragged)
 
 
-def attend_alone(query: Tensor, key: Tensor, value: Tensor, rule: AttentionParams) -> Tensor:
+def attend_alone(query: Tensor, key: Tensor, value: Tensor, params: AttentionParams) -> Tensor:
     lengths = [len(query)]
     if len(query) >= PADDED_FROM_TOKENS:
-        return attend_batch(query, key, value, rule.scale, lengths)
-    return attend_ragged(query, key, value, rule, Ragged.of(lengths, lengths, query.device))
-
-
-def attend_span(
-    span: Span,
-    layer: int,
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    rule: AttentionParams,
-    prefix: Sequence[Sequence[Tensor]],
-) -> Tensor:
-    if past := past_of(span, layer, prefix):
-        key, value = map(torch.cat, zip(*past, (key, value), strict=True))
-    query, key, value = (part[None].transpose(1, 2) for part in (query, key, value))
-    return attend(query, key, value, rule, span.branches).transpose(1, 2).reshape(span.length, -1)
+        return attend_batch(query, key, value, params.scale, lengths)
+    return attend_ragged(query, key, value, params, Ragged.of(lengths, lengths, query.device))
 
 
 def packed_attention(
-    pack: Pack,
-    layer: int,
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    scale: float,
-    window: int | None = None,
-    soft_cap: float | None = None,
-    sinks: Tensor | None = None,
+    pack: Pack, layer: int, query: Tensor, key: Tensor, value: Tensor, params: AttentionParams
 ) -> Tensor:
     """From tensors of [tokens, heads, width] to one of [tokens, heads * the values' width]."""
-    rule = AttentionParams(scale, window, soft_cap, sinks)
     if pack.paged:
-        return pack.paged(layer, query, key, value, rule)
+        return pack.paged(layer, query, key, value, params)
     if pack.recorded is not None:
         pack.recorded[layer] = key, value
-    prefix = [pack.cartridge.at(layer, value.dtype)] if pack.cartridge else []
-    remember(pack, layer, key, value)
-    together = (
-        attend_together(pack, layer, query, key, value, rule, prefix) if suits_flash(query, value, rule) else None
-    )
-    if together is not None:
-        return together.flatten(1)
+    cartridge = [pack.cartridge.at(layer, value.dtype)] if pack.cartridge else []
+    write_kv_caches(pack, layer, key, value)
+    if suits_flash(query, value, params):
+        attended = attend_together(pack, layer, query, key, value, params, cartridge)
+        if attended is not None:
+            return attended.flatten(1)
+    outputs = []
     parts = ((part,) if len(pack.spans) == 1 else part.split(pack.lengths) for part in (query, key, value))
-    outputs = [
-        attend_span(span, layer, q, k, v, rule, prefix) for span, q, k, v in zip(pack.spans, *parts, strict=True)
-    ]
+    for span, queries, keys, values in zip(pack.spans, *parts, strict=True):
+        if past := past_of(span, layer, cartridge):
+            keys, values = map(torch.cat, zip(*past, (keys, values), strict=True))
+        outputs.append(attend_row(queries, keys, values, params, span.branches).flatten(1))
     return outputs[0] if len(outputs) == 1 else torch.cat(outputs)

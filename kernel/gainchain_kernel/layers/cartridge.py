@@ -1,4 +1,4 @@
-"""A cartridge: keys and values in every layer, which each document attends to as if they came before it."""
+"""What a checkpoint holds besides weights: a cartridge, which is a trained KV prefix, and carried fast weights."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,9 +11,14 @@ from ..ops.kv_pages import KeysAndValues
 from ..weights.tensor_file import Entry, write_tensors
 
 KINDS = ("keys", "values")
+# In a subfolder, so that no other loader takes them for shards of the model.
+CARTRIDGE_FILE = "state/cartridge.safetensors"
+FAST_WEIGHTS_FILE = "state/fast-weights.safetensors"
 
 
 class Cartridge:
+    """Keys and values in every layer, which each document attends to as if they came before it."""
+
     def __init__(self, start: KeysAndValues, device: torch.device) -> None:
         self.layers = sorted(start)
         self.start = {
@@ -46,19 +51,16 @@ class Cartridge:
         write_tensors(path, [Entry.of(name, self._whole(name)) for name in self.start])
 
 
-CARTRIDGE_FILE = "state/cartridge.safetensors"
-FAST_WEIGHTS_FILE = "state/fast-weights.safetensors"
-
-
 @dataclass
 class CarriedState:
     cartridge: Cartridge | None = None
     fast_weights: dict[int, Tensor] = field(default_factory=dict)
-    """By TTT layer, the fast weights that a document starts from."""
+    """What a document starts from, by TTT layer."""
 
     @staticmethod
     def load(folder: Path, device: torch.device) -> "CarriedState":
-        cartridge_file, fast_weights_file = folder / CARTRIDGE_FILE, folder / FAST_WEIGHTS_FILE
+        cartridge_file = folder / CARTRIDGE_FILE
+        fast_weights_file = folder / FAST_WEIGHTS_FILE
         stored = load_file(fast_weights_file) if fast_weights_file.exists() else {}
         fast_weights = {int(layer): matrix.to(device, copy=True) for layer, matrix in stored.items()}
         return CarriedState(Cartridge.load(cartridge_file, device) if cartridge_file.exists() else None, fast_weights)

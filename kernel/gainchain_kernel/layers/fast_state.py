@@ -13,11 +13,12 @@ class Updates:
 
     matrix: Tensor | None = None
     factors: tuple[Tensor, Tensor] | None = None
-    """The latest ones as (values, activations), until multiplying them out makes them smaller."""
+    """The latest updates as (values, activations), until multiplying them out makes them smaller."""
 
     def plus(self, values: Tensor, activations: Tensor) -> "Updates":
         if self.factors is not None:
-            values, activations = torch.cat((self.factors[0], values)), torch.cat((self.factors[1], activations))
+            values = torch.cat((self.factors[0], values))
+            activations = torch.cat((self.factors[1], activations))
         if values.numel() + activations.numel() < values.shape[1] * activations.shape[1]:
             return Updates(self.matrix, (values, activations))
         product = (values.T @ activations).float()
@@ -47,7 +48,8 @@ class FastState:
     def compact(self) -> "FastState":
         """Copies the newest piece, which would otherwise keep its whole pass's activations alive."""
         *earlier, (activations, targets) = self.open_chunk
-        matrix, factors = self.updates.matrix, self.updates.factors
+        matrix = self.updates.matrix
+        factors = self.updates.factors
         # With no earlier piece a chunk has just closed, so the factors are of this pass too.
         if factors is not None and not earlier:
             factors = (factors[0].clone(), factors[1].clone())

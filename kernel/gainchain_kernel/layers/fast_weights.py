@@ -33,7 +33,8 @@ class FastWeights:
 
     def values(self, activations: Tensor, targets: Tensor) -> Tensor:
         """For whole chunks, the V of their updates VᵀZ."""
-        chunk, taps = self.config["chunk"], (self.config["rate"] * self.kernel[:, 0].T).to(activations.dtype)
+        chunk = self.config["chunk"]
+        taps = (self.config["rate"] * self.kernel[:, 0].T).to(activations.dtype)
         values: Tensor = Convolution.apply(targets.to(activations.dtype), taps.contiguous(), chunk).unflatten(
             0, (-1, chunk)
         )
@@ -46,7 +47,9 @@ class FastWeights:
 
     def read(self, state: FastState, activations: Tensor, targets: Tensor) -> tuple[Tensor, FastState]:
         """Returns what to add to the slow weight's output for these tokens, and the state after them."""
-        chunk, width, updates = self.config["chunk"], targets.shape[1], state.updates
+        chunk = self.config["chunk"]
+        width = targets.shape[1]
+        updates = state.updates
         pieces = (*state.open_chunk, (activations, targets))
         filled = sum(len(piece) for piece, _ in state.open_chunk)
         # A full chunk is applied only once a token follows it, so a row's last chunk costs nothing.
@@ -60,15 +63,16 @@ class FastWeights:
         # The scan makes a matrix only after as many tokens as would fill one, so however small the chunks,
         # memory grows with tokens alone. Between two matrices, chunks reach each other as in linear attention.
         stride = chunk * max(1, width * activations.shape[1] // (width + activations.shape[1]) // chunk)
-        outputs, value_parts = [], values.split(stride)
-        for index, own in enumerate(activations.split(stride)):
-            output = updates.times(own, width)
+        outputs = []
+        value_parts = values.split(stride)
+        for index, segment in enumerate(activations.split(stride)):
+            output = updates.times(segment, width)
             if index < len(value_parts):
                 count = len(value_parts[index])
-                sources = own if count == len(own) else own[:count]
-                if len(own) > chunk:
-                    chunk_of = torch.arange(len(own), device=own.device) // chunk
-                    overlaps = linear(own, sources) * (chunk_of[:, None] > chunk_of[:count])
+                sources = segment if count == len(segment) else segment[:count]
+                if len(segment) > chunk:
+                    chunk_of = torch.arange(len(segment), device=segment.device) // chunk
+                    overlaps = linear(segment, sources) * (chunk_of[:, None] > chunk_of[:count])
                     output = torch.addmm(output, overlaps, value_parts[index])
                 updates = updates.plus(value_parts[index], sources)
             outputs.append(output)
@@ -103,8 +107,8 @@ def read_pack(fast: FastWeights, pack: Pack, layer: int, activations: Tensor, ta
         additions.insert(0, addition)
         if span.kv_cache:
             states[layer, branch] = ended[place].compact()
-        if pack.left is not None:
-            pack.left[layer] += fast.closed(ended[place]).updates.total()
+        if pack.fast_weight_sums is not None:
+            pack.fast_weight_sums[layer] += fast.closed(ended[place]).updates.total()
     output = additions[0] if len(additions) == 1 else torch.cat(additions)
     if torch.is_grad_enabled() and max(sizes) <= fast.config["chunk"]:
         # Short rows never reach K and P, but FSDP needs every rank to have the same gradients.

@@ -1,7 +1,5 @@
 """Low-rank adapters on linear layers."""
 
-from typing import NamedTuple
-
 import torch
 from torch import Tensor, nn
 
@@ -10,23 +8,17 @@ from ..ops.matmul import linear_of, matmul
 from ..weights.factors import Factors
 
 
-class LowRank(NamedTuple):
-    """Adds scale · B A to a weight."""
-
-    lora_A: Tensor
-    lora_B: Tensor
-    scale: float
-
-
 class LoraLinear(nn.Module):
     """Takes a linear layer's place and keeps its tensors' names. At rank 0 it has only finished phases' adapters."""
 
     def __init__(self, base: nn.Linear, rank: int, alpha: float, generator: torch.Generator) -> None:
         super().__init__()
-        self.weight, self.bias = base.weight, base.bias
-        self.rank, self.enabled = rank, True
-        self.finished: list[LowRank] = []
-        """They stand for a part of the weight, so they are never switched off."""
+        self.weight = base.weight
+        self.bias = base.bias
+        self.rank = rank
+        self.enabled = True
+        self.finished: list[Factors] = []
+        """Finished phases' adapters count as part of the weight, so they are never switched off."""
         if rank == 0:
             return
         self.scale = alpha / rank
@@ -36,23 +28,23 @@ class LoraLinear(nn.Module):
         self.lora_A = nn.Parameter(start)
         self.lora_B = nn.Parameter(torch.zeros(base.out_features, rank))
 
-    def terms(self) -> list[LowRank]:
-        """All that it can add to its weight."""
-        return [*self.finished, LowRank(self.lora_A, self.lora_B, self.scale)] if self.rank else self.finished
+    def terms(self) -> list[Factors]:
+        """The finished adapters, and then the current one."""
+        return [*self.finished, Factors(self.lora_A, self.lora_B, self.scale)] if self.rank else self.finished
 
-    def active_terms(self) -> list[LowRank]:
-        """Those that are switched on, which are the first of `terms`."""
+    def active_terms(self) -> list[Factors]:
+        """The terms that are switched on, which are a prefix of `terms`."""
         return self.terms() if self.enabled else self.finished
 
     def forward(self, inputs: Tensor) -> Tensor:
-        # First, since recomputing stops at the last tensor that the backward pass needs. So it skips the wide product.
+        # Adapters first: recomputation stops at the last tensor that it needs, and so skips the wide matmul.
         additions = [matmul(matmul(inputs, down) * scale, up) for down, up, scale in self.active_terms()]
         outputs = linear_of(self, inputs)
         # Summed while they are small, so that the output is rounded once.
         return outputs.add_(sum(additions[1:], additions[0])) if additions else outputs
 
     def factors(self) -> Factors:
-        """A collective under FSDP, so every rank must call it."""
+        """A float32 copy on the CPU. Under FSDP this is a collective, so every rank must call it."""
         down, up = (whole(half).to("cpu", torch.float32, copy=True) for half in (self.lora_A, self.lora_B))
         return Factors(down, up, self.scale)
 

@@ -1,4 +1,4 @@
-"""Several documents laid end to end in one pass, with no padding, and what decoding remembers of each."""
+"""Several documents laid end to end in one pass, with no padding, and each one's KV cache."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -46,11 +46,11 @@ class Span:
     """Branch and token count, in order. A document read from its start has the one branch PROMPT."""
     kv_cache: KVCache | None = None
     branches: Tensor | None = None
-    """Of the tokens behind a prompt: a row of their branches, and a row of their places in them."""
+    """For tokens behind a prompt: a row with each one's branch, and a row with its index in that branch."""
     follows: int | None = None
-    """The span whose fast weights it starts from, which lies later in the pack."""
+    """The span whose fast weights this one starts from. It lies later in the pack."""
     fresh: bool = False
-    """Whether it goes without the fast weights that the checkpoint carries."""
+    """Whether the document goes without the fast weights that the checkpoint carries."""
 
     @property
     def length(self) -> int:
@@ -64,15 +64,15 @@ class Pack:
     spans: list[Span]
     cartridge: Cartridge | None = None
     carried: dict[int, Tensor] = field(default_factory=dict)
-    """These two are the model's, as far as they are switched on. Positions don't count the prefix's."""
+    """The model sets `cartridge` and `carried`, if they are switched on. `positions` don't count the cartridge."""
     recorded: KeysAndValues | None = None
-    """If given, gets each layer's keys and values."""
-    left: dict[int, Tensor] | None = None
-    """If given, gains each layer's fast weights as every document leaves them."""
+    """If set, gets each layer's keys and values."""
+    fast_weight_sums: dict[int, Tensor] | None = None
+    """If set, each document's final fast weights are added to it, by layer."""
     paged: Callable[[int, Tensor, Tensor, Tensor, AttentionParams], Tensor] | None = None
     """In a step of decoding, the attention of all its rows."""
     fast_step: Callable[[Any, int, Tensor, Tensor], Tensor] | None = None
-    """In such a step, what the rows' fast weights add in a layer."""
+    """In a step of decoding, what the rows' fast weights add in a layer."""
     ragged: Ragged | None = None
     """Made once for all layers."""
 
@@ -87,13 +87,14 @@ def pack_documents(
     kv_caches: Sequence[KVCache | None] = (),
     leads: Sequence[Lead] = (),
 ) -> Pack:
-    """The documents' earlier ones go behind them all, so that each document is where it would be without them."""
+    """The leads' earlier documents are packed last, so that they don't move the documents that they precede."""
     laid = list(documents)
     spans = [Span([(PROMPT, len(tokens))], kv_caches[i] if kv_caches else None) for i, tokens in enumerate(documents)]
     for index, lead in enumerate(leads):
         span = spans[index]
         for tokens in reversed(lead.get("earlier", [])):
-            span.follows, span = len(spans), Span([(PROMPT, len(tokens))])
+            span.follows = len(spans)
+            span = Span([(PROMPT, len(tokens))])
             laid.append(tokens)
             spans.append(span)
         span.fresh = lead.get("fresh", False)
@@ -133,6 +134,7 @@ def micro_batches(lengths: Sequence[int], budget: int) -> list[range]:
     for index, length in enumerate(lengths):
         if index > start and total + length > budget:
             batches.append(range(start, index))
-            start, total = index, 0
+            start = index
+            total = 0
         total += length
     return [*batches, range(start, len(lengths))] if lengths else []

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor
@@ -12,15 +12,22 @@ from ..ops.copies import Copy
 from ..ops.matmul import add_matmul, fp8_matmul, matmul, summed_over_tokens
 from ..ops.operand import Layout, Operand, fp8_scales, to_fp8
 from ..ops.rounding import round_unbiased
-from .lora import LoraLinear, LowRank
+from ..weights.factors import Factors
+from .lora import LoraLinear
+
+# Up to here a pass is bound by reading the weights and by launches, so A is read along with them.
+FEW_TOKENS = 256
+# Keeps every row aligned to 128 bytes.
+RANK_STEP = 64
+FP8_RANK_STEP = 128
 
 
 class Adapter(NamedTuple):
-    term: LowRank
+    term: Factors
     module: int
-    """Its place among the projection's modules."""
+    """The adapted module's index among the projection's modules."""
     columns: slice
-    """Its part of the low-rank product, which has all the adapters side by side."""
+    """The adapter's part of the low-rank product, which has all the adapters side by side."""
 
 
 class Gradients(NamedTuple):
@@ -34,7 +41,8 @@ def is_quantised(module: Any) -> bool:
 
 
 def adapters_of(modules: Sequence[Any], *, active_only: bool) -> list[Adapter]:
-    adapters, start = [], 0
+    adapters = []
+    start = 0
     for place, module in enumerate(modules):
         if isinstance(module, LoraLinear):
             for term in module.active_terms() if active_only else module.terms():
@@ -50,14 +58,15 @@ class Projection:
     """
 
     def __init__(self, modules: Sequence[Any], widths: Sequence[int]) -> None:
-        self.modules, self.widths = modules, list(widths)
+        self.modules = modules
+        self.widths = list(widths)
         """`widths` are of the parts that callers see. A fused module, such as Phi-3's qkv_proj, gives several."""
 
     def adapters(self) -> list[Adapter]:
         return adapters_of(self.modules, active_only=True)
 
     def layout(self, tokens: int, *, is_training: bool) -> Layout | None:
-        """For its input, and for its output's gradient."""
+        """The layout in which this projection wants its input, and its output's gradient."""
         return None
 
     def trained(self) -> list[Tensor]:
@@ -80,23 +89,27 @@ class Projection:
 
     def forward(self, inputs: Operand) -> tuple[Sequence[Tensor], Tensor | None]:
         """The outputs, and the low-rank product."""
-        values, adapters, low_rank = inputs.values, self.adapters(), None
-        outputs = [self._base_product(module, values) for module in self.modules]
+        values = inputs.values
+        adapters = self.adapters()
+        low_rank = None
+        outputs = [self._base_matmul(module, values) for module in self.modules]
         if adapters:
             low_rank = matmul(values, self._scaled_a(adapters, values.dtype))
             for term, module, columns in adapters:
                 outputs[module].addmm_(low_rank[:, columns], term.lora_B.T.to(values.dtype))
         return outputs if len(outputs) == len(self.widths) else outputs[0].split(self.widths, 1), low_rank
 
-    def _base_product(self, module: Any, values: Tensor) -> Tensor:
+    def _base_matmul(self, module: Any, values: Tensor) -> Tensor:
         bias = None if module.bias is None else round_unbiased(module.bias, values.dtype)
-        if not is_quantised(module):
-            return matmul(values, round_unbiased(module.weight, values.dtype), bias)
-        outputs: Tensor = module.packed.multiply(values, module.packed.bits, module.packed.state, bias=bias)
-        return outputs
+        if is_quantised(module):
+            return cast(Tensor, module.packed.linear(values, bias))
+        return matmul(values, round_unbiased(module.weight, values.dtype), bias)
 
     def backward(self, gradient: Operand, *, reaches_inputs: bool = True) -> Gradients:
-        parts, adapters, of_inputs, of_low_rank = self._by_module(gradient), self.adapters(), None, None
+        parts = self._by_module(gradient)
+        adapters = self.adapters()
+        of_inputs = None
+        of_low_rank = None
         dtype = parts[0].dtype
         for module, part in zip(self.modules, parts, strict=True) if reaches_inputs else ():
             of_inputs = add_matmul(of_inputs, part, round_unbiased(module.weight, dtype).T)
@@ -109,35 +122,31 @@ class Projection:
     def parameter_gradients(self, gradients: Gradients, inputs: Tensor | None, low_rank: Tensor | None) -> list[Tensor]:
         if inputs is None:
             return []
-        parts, found = self._by_module(gradients.of_outputs), []
+        parts = self._by_module(gradients.of_outputs)
+        by_tensor = []
         for module, part in zip(self.modules, parts, strict=True):
             weight, bias = self._weight_and_bias(module)
             if weight is not None and weight.requires_grad:
-                found.append(summed_over_tokens(part, inputs))
+                by_tensor.append(summed_over_tokens(part, inputs))
             if bias is not None and bias.requires_grad:
-                found.append(part.sum(0, dtype=torch.float32))
+                by_tensor.append(part.sum(0, dtype=torch.float32))
         if trained := [adapter for adapter in self.adapters() if adapter.term.lora_A.requires_grad]:
             assert low_rank is not None and gradients.of_low_rank is not None
             # One pass over the inputs for every A.
-            start, end = trained[0].columns.start, trained[-1].columns.stop
+            start = trained[0].columns.start
+            end = trained[-1].columns.stop
             of_a = summed_over_tokens(gradients.of_low_rank[:, start:end], inputs)
             of_each = [of_a[columns.start - start : columns.stop - start] for _, _, columns in trained]
             torch._foreach_mul_(of_each, [term.scale for term, _, _ in trained])
             for gradient, (_, module, columns) in zip(of_each, trained, strict=True):
-                found += gradient, summed_over_tokens(parts[module], low_rank[:, columns])
-        return found
-
-
-# Up to here a pass is bound by reading the weights and by launches, so A is read along with them.
-FEW_TOKENS = 256
-# Keeps every row aligned to 128 bytes.
-RANK_STEP, FP8_RANK_STEP = 64, 128
+                by_tensor += gradient, summed_over_tokens(parts[module], low_rank[:, columns])
+        return by_tensor
 
 
 def fp8_stretch_for(tokens: Tensor) -> Tensor:
-    """Between 1 and 2. With one grid for every pass, adapters would learn to undo its rounding of the weights.
+    """A factor between 1 and 2. With one grid for every pass, adapters would learn to undo its rounding of the weights.
 
-    It follows the pass's tokens, so that a resumed run gets the same.
+    The factor depends on the pass's tokens, so that a resumed run gets the same.
     """
     return torch.exp2(tokens.sum() * 633 % 1024 / 1024)
 
@@ -161,10 +170,12 @@ class FusedProjection(Projection):
         step = FP8_RANK_STEP if self.fp8 else RANK_STEP
         self.spare = -(-self.all_adapters[-1].columns.stop // step) * step if self.all_adapters else 0
         self.starts = list(accumulate(map(len, weights), initial=0))
-        self.outputs, self.inputs = self.starts[-1], weights[0].shape[1]
+        self.outputs = self.starts[-1]
+        self.inputs = weights[0].shape[1]
         self.matrix = weights[0].new_zeros(self.outputs + self.spare, self.inputs + self.spare, dtype=dtype)
         self.weight = self.matrix[: self.outputs, : self.inputs]
-        self.a, self.b = self.matrix[self.outputs :, : self.inputs], self.matrix[: self.outputs, self.inputs :]
+        self.a = self.matrix[self.outputs :, : self.inputs]
+        self.b = self.matrix[: self.outputs, self.inputs :]
         self.bias = None if modules[0].bias is None else self.matrix.new_zeros(self.outputs + self.spare)
         self.trained_weights: list[tuple[Tensor, Tensor]] = []
         for module, start in zip(modules, self.starts, strict=False):
@@ -204,8 +215,8 @@ class FusedProjection(Projection):
         return self.all_adapters if self.is_adapted else []
 
     def layout(self, tokens: int, *, is_training: bool) -> Layout:
-        rides = self.is_adapted and (is_training or tokens > FEW_TOKENS)
-        return Layout(self.spare if rides else 0, self.fp8 and is_training)
+        is_augmented = self.is_adapted and (is_training or tokens > FEW_TOKENS)
+        return Layout(self.spare if is_augmented else 0, self.fp8 and is_training)
 
     def forward(self, inputs: Operand) -> tuple[Sequence[Tensor], Tensor | None]:
         assert inputs.buffer is not None
@@ -214,7 +225,7 @@ class FusedProjection(Projection):
             outputs, under = stacked.split_with_sizes([self.outputs, self.spare], 1)
             return outputs.addmm_(under, self.b.T).split_with_sizes(self.widths, 1), None
         low_rank = inputs.values @ self.a.T if self.is_adapted else None
-        outputs = self._ride(inputs, low_rank, self.matrix[: self.outputs], is_forward=True)
+        outputs = self._augmented_matmul(inputs, low_rank, self.matrix[: self.outputs], is_forward=True)
         if self.bias is not None:
             outputs += self.bias[: self.outputs]
         return outputs.split_with_sizes(self.widths, 1) if len(self.widths) > 1 else [outputs], low_rank
@@ -222,10 +233,12 @@ class FusedProjection(Projection):
     def backward(self, gradient: Operand, *, reaches_inputs: bool = True) -> Gradients:
         of_low_rank = gradient.values @ self.b if self.is_adapted else None
         left = self.matrix[:, : self.inputs].T
-        of_inputs = self._ride(gradient, of_low_rank, left, is_forward=False) if reaches_inputs else None
+        of_inputs = self._augmented_matmul(gradient, of_low_rank, left, is_forward=False) if reaches_inputs else None
         return Gradients(gradient, of_inputs, of_low_rank)
 
-    def _ride(self, operand: Operand, low_rank: Tensor | None, weight: Tensor, *, is_forward: bool) -> Tensor:
+    def _augmented_matmul(
+        self, operand: Operand, low_rank: Tensor | None, weight: Tensor, *, is_forward: bool
+    ) -> Tensor:
         """[operand, low_rank] times the weight's transpose."""
         assert operand.buffer is not None
         weight = weight[:, : operand.buffer.shape[1]]

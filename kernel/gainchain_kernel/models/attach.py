@@ -12,7 +12,7 @@ from ..layers.packing import pack_documents
 from ..ops.convolution import TAPS
 from ..protocol.messages import LoraConfig, PhaseSetup, TttConfig
 from .model import Model, ttt_modules
-from .module_map import OTHER_SENSES
+from .module_map import OTHER_MODALITIES
 
 PROJECTION_DEVIATION = 0.02
 
@@ -24,7 +24,8 @@ def generator_for(seed: int, name: str) -> torch.Generator:
 
 
 def attach_ttt(model: Model, config: TttConfig | None, seed: int) -> None:
-    present, wanted = ttt_modules(model.ttt), ttt_modules(config)
+    present = ttt_modules(model.ttt)
+    wanted = ttt_modules(config)
     width = model.network.config.get_text_config().hidden_size
     for layer, name in present:
         if (layer, name) not in wanted:
@@ -45,7 +46,8 @@ def attach_lora(model: Model, config: LoraConfig, seed: int) -> None:
         for path in model.module_map.layers[layer].adaptable:
             # As in PEFT, a name stands for every path that ends with it.
             if name := next((name for name in config["modules"] if f".{path}".endswith(f".{name}")), None):
-                base, generator = model.layers[layer].get_submodule(path), generator_for(seed, f"{layer}.{name}")
+                base = model.layers[layer].get_submodule(path)
+                generator = generator_for(seed, f"{layer}.{name}")
                 model.layers[layer].set_submodule(path, LoraLinear(base, config["rank"], config["alpha"], generator))
 
 
@@ -54,21 +56,26 @@ def attach(model: Model, setup: PhaseSetup) -> None:
     if setup["lora"]:
         attach_lora(model, setup["lora"], setup["seed"])
     parameters: dict[str, nn.Parameter] = dict(model.network.named_parameters())
-    of_text = (name for name, own in parameters.items() if own.is_floating_point() and not OTHER_SENSES.search(name))
+    of_text = (
+        name
+        for name, parameter in parameters.items()
+        if parameter.is_floating_point() and not OTHER_MODALITIES.search(name)
+    )
     named = set(of_text if setup["tensors"] == "all" else setup["tensors"])
     if unknown := named - parameters.keys():
         raise ValueError(f"the model has no tensor {min(unknown)}")
     for name, tensor in parameters.items():
         tensor.requires_grad_(name in named or ".lora_" in name)
     if setup["ttt"] is None or any(".ttt_" in name for name in named):
-        # They were made by modules that are now to change.
+        # The carried fast weights were made by modules that are now to change.
         model.carried.fast_weights = {}
 
 
-def attach_prefix(model: Model, tokens: Sequence[int]) -> dict[str, nn.Parameter]:
-    """Replaces any prefix by the keys and values of `tokens`, and returns what trains."""
+def attach_cartridge(model: Model, tokens: Sequence[int]) -> dict[str, nn.Parameter]:
+    """Replaces any cartridge by the keys and values of `tokens`, and returns what trains."""
     pack = pack_documents([tokens], model.hardware.device)
-    pack.recorded, model.carried.cartridge = {}, None
+    pack.recorded = {}
+    model.carried.cartridge = None
     with torch.no_grad():
         model.hidden_states(pack, torch.zeros(1, dtype=torch.long))
     model.carried.cartridge = Cartridge(pack.recorded, model.hardware.device)

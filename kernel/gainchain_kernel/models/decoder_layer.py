@@ -1,6 +1,6 @@
-"""The parts of a decoder layer before and after its attention, each with its backward pass written out.
+"""The tuned decoder layer, for the Llama family: the parts before and after attention, with explicit backward passes.
 
-That pass computes the norms' outputs and the MLP's activations again as it goes by them, so none of them is kept.
+Those passes compute the norms' outputs and the MLP's activations again as they go by them, so neither is kept.
 """
 
 from collections.abc import Callable, Sequence
@@ -17,7 +17,7 @@ from ..layers.attention import packed_attention
 from ..layers.fast_weights import FastWeights, read_pack
 from ..layers.packing import Pack
 from ..layers.projections import Projection, is_quantised
-from ..ops.attention_backends import AttentionParams, recomputed
+from ..ops.attention_backends import AttentionParams, gradient_checkpoint
 from ..ops.gated import gated, gated_backward
 from ..ops.norm import Norm, add_rms_norm, rms_norm_backward
 from ..ops.operand import Layout, Operand, as_operand
@@ -49,7 +49,8 @@ class PartFunction(torch.autograd.Function):
         outputs, saved = part.forward(*tensors[:count])
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(*saved)
-        ctx.part, ctx.count = part, count
+        ctx.part = part
+        ctx.count = count
         return tuple(outputs)
 
     @staticmethod
@@ -101,7 +102,8 @@ class BeforeAttention(LayerPart):
         hidden, inputs = add_rms_norm(hidden, update, self.norm, self.layout(self.qkv, hidden))
         projected, self.low_rank = self.qkv.forward(inputs)
         *heads, value = (part.unflatten(1, (-1, self.rotation.sine.shape[-1])) for part in projected)
-        self.has_update, kept_heads = update is not None, heads if self.head_norms else []
+        self.has_update = update is not None
+        kept_heads = heads if self.head_norms else []
         if self.is_training and not (kept_heads and self.keeps_all):
             # A view would keep the queries and keys from before their rotation alive.
             value = value.contiguous()
@@ -115,7 +117,8 @@ class BeforeAttention(LayerPart):
         gradients = self.qkv.backward(of_projected, reaches_inputs=reaches_inputs or self.norm.weight.requires_grad)
         inputs: Tensor | None
         if gradients.of_inputs is None:
-            of_sum, inputs = None, add_rms_norm(hidden, None, self.norm, None)[1].values
+            of_sum = None
+            inputs = add_rms_norm(hidden, None, self.norm, None)[1].values
         else:
             layout = self.layout(self.below, hidden) if self.below else None
             operand, inputs = rms_norm_backward(
@@ -123,19 +126,19 @@ class BeforeAttention(LayerPart):
             )
             of_sum = operand.values
             self.handed_down[:] = [operand] if self.below else []
-        found = self.qkv.parameter_gradients(gradients, inputs, self.low_rank)
-        found += weight_gradients(self.norm, hidden, gradients.of_inputs)
+        of_trained = self.qkv.parameter_gradients(gradients, inputs, self.low_rank)
+        of_trained += weight_gradients(self.norm, hidden, gradients.of_inputs)
         for norm, part, gradient in zip(self.head_norms, heads, of_heads, strict=False):
             if norm.weight.requires_grad:
-                found.append(norm.weight_gradient(part, self.rotation.turn(gradient, -1)))
-        return of_sum, of_sum if self.has_update else None, *found
+                of_trained.append(norm.weight_gradient(part, self.rotation.turn(gradient, -1)))
+        return of_sum, of_sum if self.has_update else None, *of_trained
 
 
 @dataclass
 class AfterAttention(LayerPart):
     """From the residual stream and attention's output to their sum, and to the MLP's output.
 
-    Without `down` it stops at the MLP's activations, and also gives the MLP's inputs.
+    Without `down` this part stops at the MLP's activations, and also gives the MLP's inputs.
     """
 
     output: Projection
@@ -150,7 +153,7 @@ class AfterAttention(LayerPart):
     def trained(self) -> list[Tensor]:
         projections = [self.output, self.gate_up, *([self.down] if self.down else [])]
         return [
-            *(tensor for each in projections for tensor in each.trained()),
+            *(tensor for projection in projections for tensor in projection.trained()),
             *trained_weights(self.output_norm, self.norm),
         ]
 
@@ -174,7 +177,8 @@ class AfterAttention(LayerPart):
         attended, projected, hidden, gate, up = saved
         of_gate_up, of_down = self._through_activations(gate, up, of_result)
         gate_up = self.gate_up.backward(of_gate_up)
-        of_normed, layout = sum_of(gate_up.of_inputs, of_inputs), self.layout(self.output, hidden)
+        of_normed = sum_of(gate_up.of_inputs, of_inputs)
+        layout = self.layout(self.output, hidden)
         of_sum, inputs = rms_norm_backward(
             hidden, of_normed, of_hidden, self.norm, None if self.output_norm else layout, self.gate_up.needs_inputs()
         )
@@ -193,7 +197,7 @@ class AfterAttention(LayerPart):
         )
 
     def _through_activations(self, gate: Tensor, up: Tensor, of_result: Tensor) -> tuple[Operand, list[Tensor]]:
-        """Apart from `backward`, so that the activations and their gradient are freed before the next matmul."""
+        """Separate from `backward`, so that the activations and their gradient are freed before the next matmul."""
         layout = self.layout(self.gate_up, gate)
         if self.down is None:
             return gated_backward(gate, up, of_result, self.activation, layout, False)[0], []
@@ -206,7 +210,7 @@ class AfterAttention(LayerPart):
 
 
 def gradient_operand(gradient: Tensor, layout: Layout | None, handed_down: list[Operand]) -> Operand:
-    """The layer above has usually written it in this layout already."""
+    """The layer above has usually written the gradient in this layout already."""
     ready = handed_down.pop() if handed_down else None
     return ready if ready and ready.values.is_set_to(gradient) else as_operand(gradient, layout)
 
@@ -256,15 +260,16 @@ class Normed(LayerPart):
         return of_sum, of_sum if self.has_update else None, *weight_gradients(self.norm, saved[0], gradient)
 
 
-Stream = tuple[Tensor, Tensor | None]
+Residual = tuple[Tensor, Tensor | None]
 """The residual stream, and an update that the next norm adds to it."""
 
 
 class RecomputePolicy(IntEnum):
-    """What a layer keeps for its backward pass. The rest is computed again."""
+    """Gradient checkpointing for one layer. A higher value keeps more for the backward pass."""
 
     FULL = 0
     SELECTIVE = 1
+    """All but attention is recomputed."""
     NONE = 2
 
 
@@ -277,6 +282,10 @@ class ForwardContext:
     """By type of layer, where those differ."""
     ttt: TttConfig | None
     """None with fast weights off."""
+    policies: Sequence[RecomputePolicy]
+    """One for each layer."""
+    wanted: Tensor | None
+    """The indices at which the last layer's output is needed, or None for all."""
     handed_down: list[Operand] = field(default_factory=list)
     """In the backward pass, the residual stream's gradient on its way to the layer below."""
 
@@ -284,11 +293,11 @@ class ForwardContext:
 def checkpointed(part: Callable[..., Any], *inputs: Tensor | None) -> Any:
     """Tells `part` whether its output is needed. When it is recomputed, only what it keeps is."""
     calls = count()
-    return recomputed(lambda *tensors: part(*tensors, needs_output=next(calls) == 0), *inputs)
+    return gradient_checkpoint(lambda *tensors: part(*tensors, needs_output=next(calls) == 0), *inputs)
 
 
 class DownProjection(nn.Module):
-    """A module, so that `ridge` and TTT's start can hook it as they do transformers' own."""
+    """A module, so that `ridge` and TTT's start can hook it as they do transformers' module."""
 
     def forward(self, activations: Tensor, part: Projected) -> Tensor:
         output: Tensor = part(activations)[0]
@@ -296,102 +305,92 @@ class DownProjection(nn.Module):
 
 
 class DecoderLayer(nn.Module):
-    def __init__(self, layer: nn.Module, index: int) -> None:
+    def __init__(self, layer: nn.Module, index: int, is_last: bool) -> None:
         super().__init__()
         self.layer: Any = layer
-        self.index, self.down_module = index, DownProjection()
+        self.index = index
+        self.is_last = is_last
+        self.down_module = DownProjection()
 
     def prepare(
         self, family: Family, project: Callable[[Sequence[Any], Sequence[int]], Projection], below: Projection | None
     ) -> None:
         """`below` is the down projection of the layer before."""
-        attention, mlp, config = self.layer.self_attn, self.layer.mlp, family.config
+        attention = self.layer.self_attn
+        mlp = self.layer.mlp
+        config = family.config
         queries, keys = (
             heads * attention.head_dim for heads in (config.num_attention_heads, config.num_key_value_heads)
         )
-        self.family, self.below = family, None if family.has_output_norms else below
-        self.rule = AttentionParams(attention.scaling, family.window(attention), family.attention_soft_cap)
+        self.family = family
+        self.below = None if family.has_output_norms else below
+        self.attention_params = AttentionParams(attention.scaling, family.window(attention), family.attention_soft_cap)
         self.qkv = project(modules_of(attention, "qkv_proj", "q_proj", "k_proj", "v_proj"), [queries, keys, keys])
         self.output = project([attention.o_proj], [config.hidden_size])
         self.gate_up = project(modules_of(mlp, "gate_up_proj", "gate_proj", "up_proj"), [config.intermediate_size] * 2)
         self.down = project([mlp.down_proj], [config.hidden_size])
         self.trains_down = not is_quantised(mlp.down_proj) and mlp.down_proj.weight.requires_grad
 
-    def forward(
-        self,
-        hidden: Tensor,
-        update: Tensor | None,
-        embedded: Tensor,
-        shared: ForwardContext,
-        wanted: Tensor | None,
-        kept: RecomputePolicy,
-    ) -> Stream:
-        """`wanted` picks the outputs of the last layer."""
-        if kept != RecomputePolicy.NONE and update is not None:
+    def forward(self, hidden: Tensor, update: Tensor | None, embeds: Tensor, context: ForwardContext) -> Residual:
+        policy = context.policies[self.index]
+        if policy != RecomputePolicy.NONE and update is not None:
             # Recomputation then keeps one tensor, and not two.
-            hidden, update = hidden + update, None
-        compute = partial(self._compute, shared=shared, wanted=wanted, in_parts=kept == RecomputePolicy.SELECTIVE)
-        stream: Stream = (checkpointed if kept == RecomputePolicy.FULL else called)(compute, hidden, update, embedded)
+            hidden = hidden + update
+            update = None
+        run = checkpointed if policy == RecomputePolicy.FULL else called
+        stream: Residual = run(partial(self._compute, context), hidden, update, embeds)
         return stream
 
     def _compute(
-        self,
-        hidden: Tensor,
-        update: Tensor | None,
-        embedded: Tensor,
-        *,
-        shared: ForwardContext,
-        wanted: Tensor | None,
-        in_parts: bool,
-        needs_output: bool = True,
-    ) -> Stream:
-        before = partial(self._before_attention, shared=shared, keeps_all=not in_parts)
-        # Without norms on its heads, that part keeps only its input anyway.
-        recomputes_heads = in_parts and self.family.has_head_norms
-        hidden, query, key, value = (recomputed if recomputes_heads else called)(before, hidden, update)
-        attended = packed_attention(shared.pack, self.index, query, key, value, *self.rule)
-        after = partial(self._after_attention, shared=shared, wanted=wanted, needs_output=needs_output)
-        stream: Stream = (checkpointed if in_parts else called)(after, hidden, attended, embedded)
+        self, context: ForwardContext, hidden: Tensor, update: Tensor | None, embeds: Tensor, needs_output: bool = True
+    ) -> Residual:
+        is_selective = context.policies[self.index] == RecomputePolicy.SELECTIVE
+        before = partial(self._before_attention, context, keeps_all=not is_selective)
+        # Without QK norms, the part before attention keeps only its input anyway.
+        recomputes_heads = is_selective and self.family.has_head_norms
+        hidden, query, key, value = (gradient_checkpoint if recomputes_heads else called)(before, hidden, update)
+        attended = packed_attention(context.pack, self.index, query, key, value, self.attention_params)
+        after = partial(self._after_attention, context, needs_output=needs_output)
+        stream: Residual = (checkpointed if is_selective else called)(after, hidden, attended, embeds)
         return stream
 
-    def _before_attention(
-        self, hidden: Tensor, update: Tensor | None, *, shared: ForwardContext, keeps_all: bool
-    ) -> Any:
-        family, attention = self.family, self.layer.self_attn
+    def _before_attention(self, context: ForwardContext, hidden: Tensor, update: Tensor | None, keeps_all: bool) -> Any:
+        family = self.family
+        attention = self.layer.self_attn
         head_norms = [family.norm(attention.q_norm), family.norm(attention.k_norm)] if family.has_head_norms else []
-        norm, rotation = family.norm(self.layer.input_layernorm), shared.rotations[family.rotation_type(self.index)]
-        part = BeforeAttention(norm, self.qkv, head_norms, rotation, keeps_all, self.below, shared.handed_down)
+        norm = family.norm(self.layer.input_layernorm)
+        rotation = context.rotations[family.rotation_type(self.index)]
+        part = BeforeAttention(norm, self.qkv, head_norms, rotation, keeps_all, self.below, context.handed_down)
         return part(hidden, update)
 
     def _after_attention(
-        self,
-        hidden: Tensor,
-        attended: Tensor,
-        embedded: Tensor,
-        *,
-        shared: ForwardContext,
-        wanted: Tensor | None,
-        needs_output: bool,
-    ) -> Stream:
-        layer, family = self.layer, self.family
-        ttt = shared.ttt if shared.ttt and self.index in shared.ttt["layers"] else None
+        self, context: ForwardContext, hidden: Tensor, attended: Tensor, embeds: Tensor, needs_output: bool
+    ) -> Residual:
+        wanted = context.wanted if self.is_last else None
+        layer = self.layer
+        family = self.family
+        ttt = context.ttt if context.ttt and self.index in context.ttt["layers"] else None
         if wanted is not None and not ttt:
             # Past the last attention no token affects another, so the rest needn't be computed.
-            hidden, attended = hidden.index_select(0, wanted), attended.index_select(0, wanted)
-        output_norm, norm = None, family.norm(layer.post_attention_layernorm)
+            hidden = hidden.index_select(0, wanted)
+            attended = attended.index_select(0, wanted)
+        output_norm = None
+        norm = family.norm(layer.post_attention_layernorm)
         if family.has_output_norms:
-            output_norm, norm, needs_output = norm, family.norm(layer.pre_feedforward_layernorm), True
+            output_norm = norm
+            norm = family.norm(layer.pre_feedforward_layernorm)
+            needs_output = True
         # Fast weights and hooks need the activations, so there the part stops at them.
         down = None if ttt or self.trains_down else self.down
-        handed_down = shared.handed_down
+        handed_down = context.handed_down
         part = AfterAttention(
             self.output, output_norm, norm, self.gate_up, family.activation, down, needs_output, handed_down
         )
         hidden, result, inputs = part(hidden, attended)
         update = result if down else self.down_module(result, Projected(self.down, needs_output, handed_down))
         if ttt:
-            targets = inputs if ttt["target"] == "hidden_states" else embedded
-            update = update + read_pack(FastWeights.of(layer.mlp, ttt), shared.pack, self.index, result, targets)
+            targets = inputs if ttt["target"] == "hidden_states" else embeds
+            update = update + read_pack(FastWeights.of(layer.mlp, ttt), context.pack, self.index, result, targets)
         if family.has_output_norms:
             (update,) = Normed(family.norm(layer.post_feedforward_layernorm))(update, None)
         return (hidden[wanted], update[wanted]) if ttt and wanted is not None else (hidden, update)

@@ -1,4 +1,4 @@
-"""Which models run in the kernel's own layer, and how their layers differ from Llama's."""
+"""Which models run in the tuned decoder layer, and how their layers differ from Llama's."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ def is_llama_shaped(config: Any) -> bool:
 
 
 def is_tuned(config: Any) -> bool:
-    """Whether block.py computes its layers."""
+    """Whether decoder_layer.py can compute the model's layers."""
     if config.model_type not in TUNED_TYPES:
         return False
     family = Family(config)
@@ -34,7 +34,8 @@ class Family:
         self.has_output_norms = kind in ("gemma2", "gemma3_text")
         self.has_head_norms = kind in ("qwen3", "gemma3_text")
         self.activation: str = config.hidden_activation if self.has_output_norms else config.hidden_act
-        self.is_gemma, self.rotates_by_layer_type = kind in GEMMA_TYPES, kind == "gemma3_text"
+        self.is_gemma = kind in GEMMA_TYPES
+        self.rotates_by_layer_type = kind == "gemma3_text"
         # Gemma 3's config has both caps too. Its attention never applies one, nor does its multimodal head.
         self.attention_soft_cap: float | None = config.attn_logit_softcapping if kind == "gemma2" else None
         self.logit_soft_cap: float | None = (

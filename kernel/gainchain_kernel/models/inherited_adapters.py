@@ -15,7 +15,7 @@ from .model import Model
 
 
 def restore_adapters(model: Model) -> None:
-    """Comes after a phase's own are attached, and before the model is placed."""
+    """Call after the phase's adapters are attached, and before the model is placed."""
     for name, start in model.inherited.items():
         module = model.network.get_submodule(name)
         trains = isinstance(module, LoraLinear)
@@ -31,12 +31,12 @@ def restore_adapters(model: Model) -> None:
 
 
 def adapters_of_phase(model: Model) -> list[tuple[str, LoraLinear]]:
-    """Those that it trains or came with, less the layers that have only finished phases' terms."""
+    """The adapters that the phase trains or inherited, without modules that hold only finished phases' terms."""
     return [(name, adapter) for name, adapter in model.adapters() if adapter.rank]
 
 
 def continued_adapters(model: Model) -> Iterator[tuple[LoraLinear, Factors]]:
-    """Those that train, each with what it began the phase as."""
+    """The inherited adapters that train, each with its factors at the start of the phase."""
     for name, adapter in model.adapters():
         if name in model.inherited and adapter.lora_A.requires_grad:
             yield adapter, model.inherited[name]
@@ -58,13 +58,13 @@ def assign(adapter: LoraLinear, values: Factors, group: Group) -> None:
 
 @contextmanager
 def as_phase_began(model: Model, group: Group) -> Iterator[None]:
-    """Values change places, and not tensors, since FSDP gathers the ones that it was given."""
+    """Swaps values and not tensors, since FSDP gathers the tensors that it was given."""
     continued = list(continued_adapters(model))
-    held = [(half, local(half).clone()) for adapter, _ in continued for half in (adapter.lora_A, adapter.lora_B)]
+    trained = [(half, local(half).clone()) for adapter, _ in continued for half in (adapter.lora_A, adapter.lora_B)]
     try:
         for adapter, start in continued:
             assign(adapter, start, group)
         yield
     finally:
-        for half, value in held:
+        for half, value in trained:
             local(half).copy_(value)

@@ -20,9 +20,10 @@ from ..ops.transfers import to_device
 from ..protocol import heartbeat
 from ..protocol.messages import Progress, TttConfig, no_progress
 from ..weights.factors import Factors
+from ..weights.overlay import Overlay
 from ..weights.shards import Shards
 from ..weights.stored_names import RenamedShards
-from .decoder_layer import DecoderLayer, ForwardContext, Normed, RecomputePolicy, Stream
+from .decoder_layer import DecoderLayer, ForwardContext, Normed, RecomputePolicy, Residual
 from .family import Family, is_llama_shaped
 from .module_map import ModuleMap
 
@@ -37,61 +38,58 @@ def ttt_modules(config: TttConfig | None) -> list[tuple[int, str]]:
 class DecoderStack(nn.Module):
     """The layers as one module, which FSDP takes as its root."""
 
-    def __init__(self, layers: Iterable[nn.Module]) -> None:
+    def __init__(self, layers: Sequence[nn.Module]) -> None:
         super().__init__()
-        self.blocks: Any = nn.ModuleList(DecoderLayer(layer, index) for index, layer in enumerate(layers))
+        last = len(layers) - 1
+        self.blocks: Any = nn.ModuleList(
+            DecoderLayer(layer, index, index == last) for index, layer in enumerate(layers)
+        )
 
-    def forward(
-        self,
-        embedded: Tensor,
-        shared: ForwardContext,
-        wanted: Tensor | None,
-        kept: Sequence[RecomputePolicy],
-        progress: Progress,
-    ) -> Stream:
-        hidden, update, count = embedded, None, len(self.blocks)
-        for index, block in enumerate(self.blocks):
-            hidden, update = block(
-                hidden, update, embedded, shared, wanted if index == count - 1 else None, kept[index]
-            )
+    def forward(self, embeds: Tensor, context: ForwardContext, progress: Progress) -> Residual:
+        hidden = embeds
+        update = None
+        for block in self.blocks:
+            hidden, update = block(hidden, update, embeds, context)
             heartbeat.advance()
             if update.requires_grad:
                 update.register_hook(lambda _: heartbeat.advance())
-            progress(len(embedded) / count)
+            progress(len(embeds) / len(self.blocks))
         return hidden, update
 
 
 class Model:
     """Stays on the CPU until it is placed, so that a phase can attach to it before it is sharded.
 
-    It computes the layers that family.py describes. For any others there is general.py.
+    This class runs the families of family.py in the tuned decoder layer. `TransformersModel` runs all others.
     """
 
     supports_packing = True
     """Whether rows can be laid end to end, so that `packed_attention` is all that joins their tokens."""
 
     def __init__(self, network: Any, shards: Shards, ttt: TttConfig | None, hardware: Hardware) -> None:
-        self.shards, self.hardware, self.ttt = shards, hardware, ttt
-        self.fast_weights_on, self.cartridge_on, self.is_sharded = True, True, False
+        self.hardware = hardware
+        self.ttt = ttt
+        self.fast_weights_on = True
+        self.cartridge_on = True
+        self.is_sharded = False
         self.carried = CarriedState.load(shards.folder, hardware.device)
         self.inherited: dict[str, Factors] = {}
-        """By module, the adapters that an adapter checkpoint came with."""
+        """The adapters that an adapter checkpoint came with, by module."""
         self.changed: set[str] = set()
-        """The whole tensors that it came with."""
-        self.quantised: set[str] = set()
-        """The weights that are held in 4 bits."""
+        """The whole tensors that an adapter checkpoint came with."""
         self.before_pass: Callable[[], None] = lambda: None
         self.network: Any = network.eval()
         self.module_map = ModuleMap.of(network)
         self.layers: Any = network.get_submodule(self.module_map.layers_name)
         self.stack = DecoderStack(self.layers)
         self.family = Family(network.config) if type(self) is Model else None
-        if self.family and not is_llama_shaped(network.config):
-            self.shards = RenamedShards(shards, network, ())
+        is_renamed = self.family and not is_llama_shaped(network.config)
+        self.shards = Overlay(RenamedShards(shards, network, ()) if is_renamed else shards)
         self.fp8_stretch = torch.ones((), device=hardware.device) if hardware.fp8 else None
         self.graphs = CudaGraphs(hardware.device)
         self.fused: list[FusedProjection] = []
-        self.fuses_all_that_trains, self.adapters_on = False, True
+        self.fuses_all_that_trains = False
+        self.adapters_on = True
         self._is_stale = True
         self.slot = 0
         """Which learner's values the trained tensors point at."""
@@ -110,7 +108,9 @@ class Model:
         """Call on a placed model after its modules, its adapters' ranks or the tensors that train have changed."""
         choose_matmuls(self.network)
         self.graphs.clear()
-        self.fused, self._is_stale, below = [], True, None
+        self.fused = []
+        self._is_stale = True
+        below = None
         for block in self.stack.blocks if self.family else ():
             block.prepare(self.family, self._projection, below)
             below = block.down
@@ -150,28 +150,29 @@ class Model:
         return self.network.get_submodule(self.mlp_name(layer))
 
     def mlp_name(self, layer: int) -> str:
-        return self.module_map.mlp_name(layer)
+        return self.module_map.output_name(layer).rpartition(".")[0]
 
     def down_projection(self, layer: int) -> Any:
-        """The linear module that ends a layer's MLP."""
         return self.network.get_submodule(self.module_map.output_name(layer))
 
     def down_module(self, layer: int) -> nn.Module:
-        """The module whose forward hooks see that projection's input and output, while its weight trains or has TTT."""
+        """The module to hook for the down projection's input and output, if that trains or has TTT."""
         module: nn.Module = self.stack.blocks[layer].down_module if self.family else self.down_projection(layer)
         return module
 
     def is_stored_transposed(self, name: str) -> bool:
-        return name in getattr(self.shards, "transposed", ())
+        return name in self.shards.base.transposed
 
     def adapters(self) -> Iterable[tuple[str, LoraLinear]]:
         return ((name, module) for name, module in self.network.named_modules() if isinstance(module, LoraLinear))
 
     def switch(self, *, fast_weights: bool, adapters: bool, cartridge: bool = True) -> None:
-        self.fast_weights_on, self.cartridge_on = fast_weights, cartridge
+        self.fast_weights_on = fast_weights
+        self.cartridge_on = cartridge
         if adapters and self.adapters_on:
             return
-        self.adapters_on, self._is_stale = adapters, True
+        self.adapters_on = adapters
+        self._is_stale = True
         for name, adapter in self.adapters():
             adapter.enabled = adapters or name in self.inherited
 
@@ -191,31 +192,38 @@ class Model:
         return is_adapted, self.fast_weights_on, self.fuses_all_that_trains or (self.slot, self.adapters_on)
 
     def begin_pass(self, pack: Pack) -> Tensor:
-        """Gives the pack what the checkpoint keeps besides weights, and returns its tokens' positions after that."""
+        """Gives the pack the cartridge and carried fast weights, and returns its positions after the cartridge."""
         self.before_pass()
         self.refresh()
-        pack.cartridge, pack.carried = self.carried.cartridge if self.cartridge_on else None, self.carried.fast_weights
+        pack.cartridge = self.carried.cartridge if self.cartridge_on else None
+        pack.carried = self.carried.fast_weights
         return pack.positions + pack.cartridge.positions if pack.cartridge else pack.positions
 
     def hidden_states(
-        self, pack: Pack, wanted: Tensor | None, progress: Progress = no_progress, kept: Sequence[RecomputePolicy] = ()
+        self,
+        pack: Pack,
+        wanted: Tensor | None,
+        progress: Progress = no_progress,
+        policies: Sequence[RecomputePolicy] = (),
     ) -> Tensor:
         """The final hidden state at the wanted indices of the pack, or at all."""
         assert self.family
         body = self.network.get_submodule(self.module_map.layers_name.removesuffix(".layers"))
-        hardware, positions = self.hardware, self.begin_pass(pack)
-        wanted = to_device(wanted, hardware.device) if wanted is not None and wanted.is_cpu else wanted
+        hardware = self.hardware
+        positions = self.begin_pass(pack)
+        wanted = None if wanted is None else to_device(wanted, hardware.device)
         if self.fp8_stretch is not None and torch.is_grad_enabled():
             self.fp8_stretch.copy_(fp8_stretch_for(pack.tokens))
         with hardware.autocast():
-            embedded = body.embed_tokens(pack.tokens).to(hardware.dtype)
+            embeds = body.embed_tokens(pack.tokens).to(hardware.dtype)
             # The rotary module gives its first argument's type.
-            in_float32, rotations = embedded.new_empty(0, dtype=torch.float32), {}
+            in_float32 = embeds.new_empty(0, dtype=torch.float32)
+            rotations = {}
             for kind in {self.family.rotation_type(index) for index in range(len(self.layers))}:
                 cosine, sine = body.rotary_emb(in_float32, positions[None], *([kind] if kind else []))
                 rotations[kind] = Rotation(cosine[0, :, None], sine[0, :, None])
-            kept = kept or [RecomputePolicy.NONE] * len(self.layers)
-            stream = self.stack(embedded, ForwardContext(pack, rotations, self.active_ttt), wanted, kept, progress)
+            policies = policies or [RecomputePolicy.NONE] * len(self.layers)
+            stream = self.stack(embeds, ForwardContext(pack, rotations, self.active_ttt, policies, wanted), progress)
             normed: Tensor = Normed(self.family.norm(body.norm))(*stream)[0]
             return normed
 

@@ -9,7 +9,7 @@ from transformers.pytorch_utils import Conv1D
 
 from ..protocol.messages import BadCheckpointError
 
-OTHER_SENSES = re.compile(r"vision|visual|image|audio|speech|vqmodel|multi_modal")
+OTHER_MODALITIES = re.compile(r"vision|visual|image|audio|speech|vqmodel|multi_modal")
 # Routed experts are no linear modules, and a router or an indexer only picks. Text alone never reaches cross-attention.
 LEFT_ALONE = re.compile(
     r"(^|\.)(experts|router|gate|\w+_router|shared_expert_gate|indexer|altup|encoder_attn|cross_attn|crossattention)(\.|$)"
@@ -22,12 +22,12 @@ READ_BY_MIXERS = {"dt_proj", "x_proj", "out_proj"}
 
 
 def widths(module: Any) -> tuple[int, int]:
-    """Of a projection's inputs and outputs."""
+    """The widths of a projection's input and output."""
     return (module.nx, module.nf) if isinstance(module, Conv1D) else (module.in_features, module.out_features)
 
 
 def is_plain(module: nn.Module) -> bool:
-    """Some subclasses compute something else with their weight. Falcon's only adds its bias apart."""
+    """Some subclasses compute something else with their weight. Falcon's only adds its bias separately."""
     return type(module).forward in (nn.Linear.forward, Conv1D.forward) or type(module).__name__ == "FalconLinear"
 
 
@@ -36,7 +36,7 @@ def find_layers(network: Any) -> str:
     sizes: dict[str, int] = {
         name: sum(tensor.numel() for tensor in module.parameters())
         for name, module in network.named_modules()
-        if isinstance(module, nn.ModuleList) and not OTHER_SENSES.search(name) and not re.search(r"\.\d", name)
+        if isinstance(module, nn.ModuleList) and not OTHER_MODALITIES.search(name) and not re.search(r"\.\d", name)
         if all(any(True for _ in layer.children()) for layer in module)
     }
     if not sizes:
@@ -45,18 +45,18 @@ def find_layers(network: Any) -> str:
 
 
 @dataclass(frozen=True)
-class Layer:
-    """Paths are within the layer."""
+class LayerMap:
+    """One decoder layer's projections, by their paths within the layer."""
 
     adaptable: dict[str, tuple[int, int]]
     output: str | None
-    """The MLP's output projection. With no MLP but routed experts, or none at all, the last onto the hidden state."""
+    """The MLP's output projection. Without a dense MLP, the last projection onto the hidden state."""
     output_inputs: int
     gate: str | None
     """If `output` ends a gated MLP, a projection that reads that MLP's input."""
 
     @staticmethod
-    def of(layer: nn.Module, hidden: int) -> "Layer":
+    def of(layer: nn.Module, hidden: int) -> "LayerMap":
         shapes = {
             path: widths(module)
             for path, module in layer.named_modules()
@@ -73,30 +73,29 @@ class Layer:
         downs = [path for path in onto_hidden if path.split(".")[-1] in MLP_ENDS and not ATTENTION.search(path)]
         others = [path for path in onto_hidden if path.split(".")[-1] in OTHER_ENDS]
         if not downs and not others:
-            return Layer(adaptable, None, 0, None)
+            return LayerMap(adaptable, None, 0, None)
         output = max(reversed(downs), key=lambda path: shapes[path][0]) if downs else others[-1]
-        owner, inner = output.rpartition(".")[0], shapes[output][0]
+        owner = output.rpartition(".")[0]
+        inner = shapes[output][0]
         ups = [
             path
             for path, (inputs, _) in shapes.items()
             if path.rpartition(".")[0] == owner and path != output and inputs == hidden
         ]
         is_gated = bool(downs) and sum(shapes[path][1] for path in ups) == 2 * inner
-        return Layer(adaptable, output, inner, ups[0] if is_gated else None)
+        return LayerMap(adaptable, output, inner, ups[0] if is_gated else None)
 
 
 @dataclass(frozen=True)
 class ModuleMap:
     layers_name: str
-    layers: list[Layer]
+    layers: list[LayerMap]
 
     @staticmethod
     def of(network: Any) -> "ModuleMap":
-        name, hidden = find_layers(network), network.config.get_text_config().hidden_size
-        return ModuleMap(name, [Layer.of(layer, hidden) for layer in network.get_submodule(name)])
+        name = find_layers(network)
+        hidden = network.config.get_text_config().hidden_size
+        return ModuleMap(name, [LayerMap.of(layer, hidden) for layer in network.get_submodule(name)])
 
     def output_name(self, layer: int) -> str:
         return f"{self.layers_name}.{layer}.{self.layers[layer].output}"
-
-    def mlp_name(self, layer: int) -> str:
-        return self.output_name(layer).rpartition(".")[0]

@@ -13,7 +13,6 @@ from torch.nn.functional import linear
 from ..layers.lora import LoraLinear
 from ..protocol import heartbeat
 from ..protocol.messages import BadCheckpointError
-from ..weights.overlay import Overlay
 from .model import Model
 
 BLOCK = 64
@@ -21,7 +20,7 @@ BLOCK = 64
 
 @cache
 def bitsandbytes() -> Any:
-    # It may have been installed since this process began.
+    # The package may have been installed since this process began.
     importlib.invalidate_caches()
     try:
         return importlib.import_module("bitsandbytes")
@@ -30,14 +29,17 @@ def bitsandbytes() -> Any:
         raise BadCheckpointError(f"a 4-bit base needs bitsandbytes, which this Python lacks. {advice}") from error
 
 
-class Packed:
+class QuantisedWeight:
     """A weight in 4 bits, on its device."""
 
     def __init__(self, weight: Tensor, dtype: torch.dtype) -> None:
         # The blocks' scales stay in float32. Quantising those too takes a mean, which would differ between devices.
         self.bits, self.state = bitsandbytes().functional.quantize_4bit(weight, blocksize=BLOCK, quant_type="nf4")
         self.state.dtype = dtype
-        self.multiply = bitsandbytes().matmul_4bit
+
+    def linear(self, inputs: Tensor, bias: Tensor | None) -> Tensor:
+        outputs: Tensor = bitsandbytes().matmul_4bit(inputs.to(self.state.dtype), self.bits, self.state, bias=bias)
+        return outputs
 
     def unpacked(self, dtype: torch.dtype) -> Tensor:
         state = copy.copy(self.state)
@@ -47,46 +49,40 @@ class Packed:
 
 
 class QuantisedLinear(nn.Linear):
-    """Not bitsandbytes' own module, which on some CPUs scores in bfloat16 whatever the precision."""
+    """Used in place of bitsandbytes' Linear4bit, which on some CPUs scores in bfloat16 whatever the precision."""
 
-    packed: Packed
+    packed: QuantisedWeight
 
     @property
     def weight(self) -> Tensor:  # type: ignore[override]
         return self.packed.unpacked(self.packed.state.dtype)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        packed = self.packed
-        outputs: Tensor = packed.multiply(inputs.to(packed.state.dtype), packed.bits, packed.state, bias=self.bias)
-        return outputs
+        return self.packed.linear(inputs, self.bias)
 
 
 class QuantisedLora(LoraLinear):
-    packed: Packed
+    packed: QuantisedWeight
     weight = QuantisedLinear.weight
 
     def forward(self, inputs: Tensor) -> Tensor:
-        outputs = QuantisedLinear.forward(self, inputs)  # type: ignore[arg-type]
+        outputs = self.packed.linear(inputs, self.bias)
         return outputs + linear(linear(inputs, self.lora_A) * self.scale, self.lora_B) if self.enabled else outputs
 
 
-def exact_values(packed: Packed) -> Tensor:
-    return packed.unpacked(torch.float32).cpu()
-
-
-def quantise(model: Model, shards: Overlay) -> None:
+def quantise(model: Model) -> None:
     """All linear layers but the head, as transformers does. One at a time, so that the device never holds the rest."""
-    head, hardware = model.network.get_output_embeddings(), model.hardware
+    head = model.network.get_output_embeddings()
+    hardware = model.hardware
     for name, module in model.network.named_modules():
         if module is head or not (type(module) is nn.Linear or isinstance(module, LoraLinear)):
             continue
         if module.weight.requires_grad:
             raise ValueError(f"{name} is in 4 bits, and can't be trained")
         # From the file, so that the precision of the arithmetic doesn't decide a bit.
-        packed = Packed(shards.read(f"{name}.weight").to(hardware.device, torch.float32), hardware.dtype)
+        packed = QuantisedWeight(model.shards.read(f"{name}.weight").to(hardware.device, torch.float32), hardware.dtype)
         del module.weight
         module.__class__ = QuantisedLora if isinstance(module, LoraLinear) else QuantisedLinear
         vars(module)["packed"] = packed
-        shards.dequantised[f"{name}.weight"] = partial(exact_values, packed)
-        model.quantised.add(f"{name}.weight")
+        model.shards.dequantised[f"{name}.weight"] = partial(packed.unpacked, torch.float32)
         heartbeat.advance()

@@ -8,8 +8,8 @@ from transformers import AttentionInterface, AttentionMaskInterface
 
 from .module_map import ModuleMap
 
-# In these a token meets others only in one call a layer of transformers' attention interface, and takes its position
-# from position_ids, if the installed transformers has moved the type to that interface. `supports_packing` tries that.
+# In these types a token meets others only through transformers' attention interface, and takes its position from
+# position_ids. The installed transformers may not have moved a type to that interface, so `supports_packing` probes it.
 # A type that isn't listed reads one row at a time, which is right for any.
 # `sweep_models.py --packed` shows whether a type can be added.
 PACKED_TYPES = """
@@ -55,7 +55,7 @@ def configs_in(config: Any) -> Iterator[Any]:
 def calls_attention_interface(network: Any) -> bool:
     """Runs the model up to its first attention, so it reads few weights and takes no time.
 
-    Where a model can't take another attention function, `set_attn_implementation` only warns and leaves its own.
+    Where a model can't take another attention function, `set_attn_implementation` only warns and changes nothing.
     """
     first_layer = network.get_submodule(ModuleMap.of(network).layers_name)[0]
     tokens = torch.zeros(1, 2, dtype=torch.long, device=network.get_input_embeddings().weight.device)
@@ -71,7 +71,7 @@ def calls_attention_interface(network: Any) -> bool:
         # A model that is only described has no weights, and JetMoE routes by their values before it attends.
         return tokens.is_meta and network.config.get_text_config()._attn_implementation == PROBE
     finally:
-        # Each by itself, since a tower may support another than the text model does.
+        # Config by config, since a vision tower's implementation may differ from the text model's.
         for config, implementation in implementations:
             config._attn_implementation = implementation
     return False
@@ -80,12 +80,12 @@ def calls_attention_interface(network: Any) -> bool:
 def has_packable_layers(config: Any) -> bool:
     text = config.get_text_config()
     rope = getattr(text, "rope_parameters", None) or {}
-    ropes = [rope, *(own for own in rope.values() if isinstance(own, dict))]
+    ropes = [rope, *(entry for entry in rope.values() if isinstance(entry, dict))]
     return (
         config.model_type in PACKED_TYPES.split()
         and not getattr(text, "alibi", False)
         and set(getattr(text, "layer_types", None) or ()) <= PLAIN_LAYERS
-        and not any(own.get("rope_type") in ROPES_BY_LENGTH for own in ropes)
+        and not any(entry.get("rope_type") in ROPES_BY_LENGTH for entry in ropes)
     )
 
 

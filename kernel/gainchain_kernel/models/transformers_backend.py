@@ -1,4 +1,8 @@
-"""Offers `packed_attention` to transformers' models as one of its attention implementations."""
+"""Runs any of transformers' causal models through its forward pass, with `packed_attention` where the model allows.
+
+That pass is cut where its body returns: run up to there it gives hidden states, and run from there it gives logits,
+with whatever scale or cap the model puts on them. So no more than a block of logits ever exists.
+"""
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
@@ -19,7 +23,7 @@ from ..distributed.hardware import Hardware
 from ..layers.attention import packed_attention
 from ..layers.fast_weights import FastWeights, read_pack
 from ..layers.packing import Pack
-from ..ops.attention_backends import recomputed
+from ..ops.attention_backends import AttentionParams, gradient_checkpoint
 from ..protocol import heartbeat
 from ..protocol.messages import Progress, TttConfig, no_progress
 from ..weights.shards import Shards
@@ -30,7 +34,7 @@ from .supports_packing import supports_packing
 
 IMPLEMENTATION = "gainchain"
 
-current_layer: ContextVar[tuple[Pack, int]] = ContextVar("place")
+current_layer: ContextVar[tuple[Pack, int]] = ContextVar("current_layer")
 
 
 @contextmanager
@@ -43,18 +47,18 @@ def attending_in(pack: Pack, layer: int) -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Reach:
+class WindowMask:
     """Goes to a layer in place of its mask. Some models state their window nowhere else."""
 
     window: int | None
 
-    def __getitem__(self, _: Any) -> "Reach":
+    def __getitem__(self, _: Any) -> "WindowMask":
         """Gemma 4 cuts its masks to the queries that it keeps, which here are all."""
         return self
 
 
-def reach(local_size: int | None = None, **_: Any) -> Reach:
-    return Reach(local_size)
+def window_mask(local_size: int | None = None, **_: Any) -> WindowMask:
+    return WindowMask(local_size)
 
 
 def attention_forward(
@@ -62,7 +66,7 @@ def attention_forward(
     query: Tensor,
     key: Tensor,
     value: Tensor,
-    attention_mask: Reach,
+    attention_mask: WindowMask,
     scaling: float | None = None,
     softcap: float | None = None,
     s_aux: Tensor | None = None,
@@ -73,20 +77,19 @@ def attention_forward(
     _batch, heads, tokens, width = query.shape
     # Under autocast a rotation may leave queries and keys wider than the values.
     query, key, value = (part.squeeze(0).transpose(0, 1).to(value.dtype) for part in (query, key, value))
-    scale = width**-0.5 if scaling is None else scaling
-    attended = packed_attention(pack, layer, query, key, value, scale, attention_mask.window, softcap, s_aux)
-    return attended.reshape(1, tokens, heads, -1), None
+    params = AttentionParams(width**-0.5 if scaling is None else scaling, attention_mask.window, softcap, s_aux)
+    return packed_attention(pack, layer, query, key, value, params).reshape(1, tokens, heads, -1), None
 
 
 AttentionInterface.register(IMPLEMENTATION, attention_forward)
-AttentionMaskInterface.register(IMPLEMENTATION, reach)
+AttentionMaskInterface.register(IMPLEMENTATION, window_mask)
 
 
 class BodyEnded(Exception):
     """Carries the body's output past the head."""
 
 
-class GivenOutput:
+class BodyOutput:
     """Stands for a body's output that has hidden states and nothing else."""
 
     def __init__(self, hidden: Tensor) -> None:
@@ -100,14 +103,14 @@ class GivenOutput:
 
 
 @dataclass
-class Reading:
+class BackendContext:
     """What the layers of one pass share. Recomputing a layer needs it after the pass has ended."""
 
     pack: Pack
     real: Tensor | None
     """Where the pack's tokens are among those of a padded batch."""
     ttt: TttConfig | None
-    kept: Sequence[RecomputePolicy]
+    policies: Sequence[RecomputePolicy]
     progress: Progress
     embedded: Any = None
 
@@ -118,22 +121,23 @@ class Reading:
 
 def make_linear(network: nn.Module) -> set[str]:
     """Replaces GPT-2's Conv1D, a linear layer stored transposed, and returns the names of those weights."""
-    found = {name: module for name, module in network.named_modules() if isinstance(module, Conv1D)}
-    for name, module in found.items():
+    convolutions = {name: module for name, module in network.named_modules() if isinstance(module, Conv1D)}
+    for name, module in convolutions.items():
         linear = nn.Linear(module.nx, module.nf, device="meta")
-        linear.weight, linear.bias = nn.Parameter(module.weight.data.T.contiguous()), module.bias
+        linear.weight = nn.Parameter(module.weight.data.T.contiguous())
+        linear.bias = module.bias
         network.set_submodule(name, linear)
-    return {f"{name}.weight" for name in found}
+    return {f"{name}.weight" for name in convolutions}
 
 
 class TransformersModel(Model):
     def __init__(self, network: Any, shards: Shards, ttt: TttConfig | None, hardware: Hardware) -> None:
         super().__init__(network, RenamedShards(shards, network, make_linear(network)), ttt, hardware)
-        self._leave_files()
+        self._unmap_files()
         self.supports_packing = supports_packing(network)
         self.arguments = inspect.signature(network.forward).parameters.keys()
-        self.reading: Reading | None = None
-        self.given: Tensor | None = None
+        self.context: BackendContext | None = None
+        self.head_input: Tensor | None = None
         self.is_in_body = False
         network.config.get_text_config().output_router_logits = False
         if self.supports_packing:
@@ -146,10 +150,10 @@ class TransformersModel(Model):
             layer.forward = partial(self._layer, index, layer.forward)
         network.get_input_embeddings().register_forward_hook(self._note_embedded)
 
-    def _leave_files(self) -> None:
+    def _unmap_files(self) -> None:
         """Converted weights would stay in memory twice, for as long as any other is mapped from their file."""
-        shards: Any = self.shards
-        converted = {name for name in shards.file_of if shards.layout.is_converted(shards.layout.first_source(name))}
+        shards: Any = self.shards.base
+        converted = {name for name in shards.file_of if shards.is_converted(shards.first_source(name))}
         converted |= set(shards.transposed) & shards.file_of.keys()
         for name, tensor in self.network.named_parameters() if converted and not self.hardware.is_gpu else ():
             if name not in converted:
@@ -168,12 +172,12 @@ class TransformersModel(Model):
         return rope.get("rope_type") == "longrope" and shorter <= rope["original_max_position_embeddings"] < longer
 
     def _note_embedded(self, _: nn.Module, __: Any, embedded: Tensor) -> None:
-        if self.reading and self.reading.embedded is None:
-            self.reading.embedded = embedded
+        if self.context and self.context.embedded is None:
+            self.context.embedded = embedded
 
     def _body(self, forward: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        if self.given is not None:
-            return GivenOutput(self.given)
+        if self.head_input is not None:
+            return BodyOutput(self.head_input)
         if self.is_in_body:
             return forward(*args, **kwargs)
         self.is_in_body = True
@@ -183,48 +187,53 @@ class TransformersModel(Model):
             self.is_in_body = False
 
     def _layer(self, index: int, forward: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        reading = self.reading
-        assert reading
+        context = self.context
+        assert context
 
         def run(*inputs: Any) -> Any:
             heartbeat.advance()
-            with attending_in(reading.pack, index), ExitStack() as hooks:
-                if reading.ttt and index in reading.ttt["layers"]:
-                    self._add_fast_weights(index, reading.ttt, reading, hooks)
+            with attending_in(context.pack, index), ExitStack() as hooks:
+                if context.ttt and index in context.ttt["layers"]:
+                    self._add_fast_weights(index, context.ttt, context, hooks)
                 return forward(*inputs, **kwargs)
 
         # Here attention can't be kept apart from the rest of its layer.
-        output = recomputed(run, *args) if reading.kept and reading.kept[index] != RecomputePolicy.NONE else run(*args)
+        output = (
+            gradient_checkpoint(run, *args)
+            if context.policies and context.policies[index] != RecomputePolicy.NONE
+            else run(*args)
+        )
         hidden = output if isinstance(output, Tensor) else output[0]
         if hidden.requires_grad:
             hidden.register_hook(lambda _: heartbeat.advance())
-        reading.progress(len(reading.pack.tokens) / len(self.layers))
+        context.progress(len(context.pack.tokens) / len(self.layers))
         return output
 
-    def _add_fast_weights(self, index: int, ttt: TttConfig, reading: Reading, hooks: ExitStack) -> None:
+    def _add_fast_weights(self, index: int, ttt: TttConfig, context: BackendContext, hooks: ExitStack) -> None:
         inputs: list[Tensor] = []
         fast = FastWeights.of(self.mlp(index), ttt)
 
         def add(_: nn.Module, arguments: tuple[Tensor], output: Tensor) -> Tensor:
-            targets = inputs.pop() if ttt["target"] == "hidden_states" else reading.embedded
-            additions = read_pack(fast, reading.pack, index, *map(reading.unpadded, (arguments[0], targets)))
-            if reading.real is None:
+            targets = inputs.pop() if ttt["target"] == "hidden_states" else context.embedded
+            additions = read_pack(fast, context.pack, index, *map(context.unpadded, (arguments[0], targets)))
+            if context.real is None:
                 return output + additions.view_as(output)
-            return output.flatten(0, -2).index_add(0, reading.real, additions.to(output.dtype)).view_as(output)
+            return output.flatten(0, -2).index_add(0, context.real, additions.to(output.dtype)).view_as(output)
 
         gate = self.layers[index].get_submodule(self.module_map.layers[index].gate)
         hooks.enter_context(gate.register_forward_pre_hook(lambda _, arguments: inputs.append(arguments[0])))
         hooks.enter_context(self.down_projection(index).register_forward_hook(add))
 
     def run_body(
-        self, pack: Pack, wanted: Tensor, progress: Progress, kept: Sequence[RecomputePolicy] = (), **more: Any
+        self, pack: Pack, wanted: Tensor, progress: Progress, policies: Sequence[RecomputePolicy] = (), **inputs: Any
     ) -> tuple[Tensor, Any]:
-        """The wanted hidden states, and the body's whole output. `more` goes to transformers."""
-        positions, real = self.begin_pass(pack), None
+        """The wanted hidden states, and the body's whole output. `inputs` goes to transformers."""
+        positions = self.begin_pass(pack)
+        real = None
         if self.supports_packing:
             # With a mask, transformers doesn't search the positions for rows.
             tokens = pack.tokens[None]
-            more = {"position_ids": positions[None], "attention_mask": torch.ones_like(tokens), **more}
+            inputs = {"position_ids": positions[None], "attention_mask": torch.ones_like(tokens), **inputs}
         else:
             # Padding comes after every real token, so none sees it.
             lengths = [count for span in pack.spans for _, count in span.runs]
@@ -232,27 +241,31 @@ class TransformersModel(Model):
             if tokens.numel() > len(pack.tokens):
                 (real,) = torch.where((torch.arange(max(lengths)) < torch.tensor(lengths)[:, None]).flatten())
                 real = real.to(tokens.device)
-        self.reading = reading = Reading(pack, real, self.active_ttt, kept, progress)
+        self.context = context = BackendContext(pack, real, self.active_ttt, policies, progress)
         try:
             with self.hardware.autocast():
-                self.network(input_ids=tokens, **{"use_cache": False, "return_dict": True, **more})
+                self.network(input_ids=tokens, **{"use_cache": False, "return_dict": True, **inputs})
         except BodyEnded as ended:
             (output,) = ended.args
-            return reading.unpadded(output[0])[wanted.to(tokens.device)], output
+            return context.unpadded(output[0])[wanted.to(tokens.device)], output
         finally:
-            self.reading = None
+            self.context = None
         raise RuntimeError("the model's forward pass didn't reach its layers")
 
     def hidden_states(
-        self, pack: Pack, wanted: Tensor | None, progress: Progress = no_progress, kept: Sequence[RecomputePolicy] = ()
+        self,
+        pack: Pack,
+        wanted: Tensor | None,
+        progress: Progress = no_progress,
+        policies: Sequence[RecomputePolicy] = (),
     ) -> Tensor:
-        return self.run_body(pack, torch.arange(len(pack.tokens)) if wanted is None else wanted, progress, kept)[0]
+        return self.run_body(pack, torch.arange(len(pack.tokens)) if wanted is None else wanted, progress, policies)[0]
 
     def _head(self, hidden: Tensor) -> Tensor:
-        self.given = hidden[None]
+        self.head_input = hidden[None]
         try:
             tokens = hidden.new_zeros(1, len(hidden), dtype=torch.long)
             logits: Tensor = self.network(input_ids=tokens, use_cache=False, return_dict=True).logits
         finally:
-            self.given = None
+            self.head_input = None
         return logits.squeeze(0)

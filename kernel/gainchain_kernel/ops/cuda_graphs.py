@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ..protocol import heartbeat
 from .dispatch import kernels, tensors_in
+from .transfers import pinned_for
 
 # A capture costs a few passes, so it waits until a size comes again. The first use also compiles and checks kernels.
 STEPS_BEFORE_CAPTURE = 1
@@ -30,7 +31,7 @@ class GraphEntry:
 
 
 class CudaGraphs:
-    """They share their memory, so one's output must be used before another is replayed.
+    """The graphs share one memory pool, so one's output must be used before another is replayed.
 
     On the CPU a step reads the same fixed buffers, and is run afresh.
     """
@@ -43,16 +44,16 @@ class CudaGraphs:
     def clear(self) -> None:
         self.entries: dict[Hashable, GraphEntry] = {}
         self.gradients: list[Tensor] = []
-        """One set for all the graphs of training, which would otherwise each hold their own."""
+        """One set for all the graphs of training, which would otherwise each hold a set."""
         # A pool ends with its last graph, and can't be used again.
         self.pool: Any = torch.cuda.graph_pool_handle() if self.stream else None
 
     def count(self) -> int:
-        """Of those that have been captured."""
+        """The number of graphs that have been captured."""
         return sum(entry.uses > STEPS_BEFORE_CAPTURE for entry in self.entries.values())
 
     @contextmanager
-    def _own_stream(self) -> Iterator[None]:
+    def _side_stream(self) -> Iterator[None]:
         """Libraries set themselves up for a stream on first use, so the uses before a capture run on its stream too."""
         assert self.stream
         self.stream.wait_stream(torch.cuda.current_stream())
@@ -63,7 +64,7 @@ class CudaGraphs:
             torch.cuda.current_stream().wait_stream(self.stream)
 
     def _eagerly(self, step: Callable[..., Any], entry: GraphEntry) -> Any:
-        with self._own_stream():
+        with self._side_stream():
             return step(*entry.buffers)
 
     def _replayed(self, step: Callable[..., Any], entry: GraphEntry) -> Any:
@@ -74,7 +75,7 @@ class CudaGraphs:
             if free < LEAST_FREE_SHARE * total:
                 torch.cuda.empty_cache()
             graph = torch.cuda.CUDAGraph()
-            with self._own_stream():
+            with self._side_stream():
                 # Relaxed, or the calls of other threads, such as NCCL's watchdog, would spoil it.
                 graph.capture_begin(self.pool, capture_error_mode="relaxed")
                 try:
@@ -85,7 +86,7 @@ class CudaGraphs:
         entry.graph.replay()
         return entry.output
 
-    def _replays_rightly(self, kind: str, step: Callable[..., Any], entry: GraphEntry) -> bool:
+    def _replay_is_correct(self, kind: str, step: Callable[..., Any], entry: GraphEntry) -> bool:
         def expected() -> list[Tensor]:
             outputs = list(tensors_in(self._eagerly(step, entry)))
             copies = [output.clone() for output in outputs]
@@ -99,24 +100,24 @@ class CudaGraphs:
     def run(
         self, kind: str, key: Hashable, step: Callable[..., Output], inputs: Sequence[Tensor], sizes: Sequence[int] = ()
     ) -> Output:
-        """`step` gets the inputs at the start of buffers of `sizes`, which by default are their own.
+        """`step` gets the inputs at the start of buffers of `sizes`, which default to the inputs' lengths.
 
-        It may be run more than once, and must depend only on `key`, on those buffers and on tensors that stay in place.
+        `step` may run more than once, and must depend only on `key`, those buffers and tensors that stay in place.
         """
         sizes = tuple(sizes or map(len, inputs))
         if (kind, key, sizes) not in self.entries:
             if len(self.entries) == MOST_GRAPHS:
-                self.entries, self.pool = {}, self.pool and torch.cuda.graph_pool_handle()
+                self.entries = {}
+                self.pool = self.pool and torch.cuda.graph_pool_handle()
             shaped = zip(inputs, sizes, strict=True)
             buffers = [torch.zeros(size, dtype=like.dtype, device=self.device) for like, size in shaped]
             self.entries[kind, key, sizes] = GraphEntry(buffers)
         entry = self.entries[kind, key, sizes]
         for buffer, values in zip(entry.buffers, inputs, strict=True):
-            source = values.pin_memory() if self.stream and values.is_cpu else values
-            buffer[: len(values)].copy_(source, non_blocking=True)
+            buffer[: len(values)].copy_(pinned_for(values, self.device), non_blocking=True)
         if self.stream is None:
             output = step(*entry.buffers)
-        elif entry.uses >= STEPS_BEFORE_CAPTURE and self._replays_rightly(kind, step, entry):
+        elif entry.uses >= STEPS_BEFORE_CAPTURE and self._replay_is_correct(kind, step, entry):
             output = self._replayed(step, entry)
         else:
             output = self._eagerly(step, entry)

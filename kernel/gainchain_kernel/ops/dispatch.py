@@ -17,7 +17,7 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 CHECKED_ROWS = 16
-# Of a tensor's norm. The twins round intermediate values, and the kernels don't.
+# As a share of a tensor's norm. The twins round intermediate values, and the kernels don't.
 TOLERANCE = {torch.float32: 1e-3, torch.float16: 0.02, torch.bfloat16: 0.02, torch.float8_e4m3fn: 0.06}
 
 
@@ -38,14 +38,18 @@ def tensors_in(result: Any) -> Iterator[Tensor]:
 def compare(actual: Any, expected: Any, tolerance: float) -> None:
     """A float32 result of narrower inputs, such as a scale, gets the tolerance of the tensors beside it."""
     pairs = list(zip(tensors_in(actual), tensors_in(expected), strict=True))
-    shared = max([tolerance, *(TOLERANCE.get(right.dtype, 0) for _, right in pairs if right.element_size() > 1)])
-    for ours, right in pairs:
-        if ours.shape != right.shape:
-            raise KernelMismatchError(f"its result has the shape {list(ours.shape)}")
-        # Values that aren't finite come from the model's own state, and have an error of their own.
-        is_finite = right.float().isfinite()
-        error, size = (values.where(is_finite, 0).norm() for values in (ours.float() - right.float(), right.float()))
-        if not error <= max(shared, TOLERANCE.get(right.dtype, 0)) * size:
+    shared = max(
+        [tolerance, *(TOLERANCE.get(reference.dtype, 0) for _, reference in pairs if reference.element_size() > 1)]
+    )
+    for result, reference in pairs:
+        if result.shape != reference.shape:
+            raise KernelMismatchError(f"its result has the shape {list(result.shape)}")
+        # Values that aren't finite come from the model's state, and are reported elsewhere.
+        is_finite = reference.float().isfinite()
+        error, size = (
+            values.where(is_finite, 0).norm() for values in (result.float() - reference.float(), reference.float())
+        )
+        if not error <= max(shared, TOLERANCE.get(reference.dtype, 0)) * size:
             raise KernelMismatchError(f"it is off by {error / size:.1e} from its twin")
 
 
@@ -55,7 +59,8 @@ class Kernels:
 
     def configure(self, device: torch.device, compilation: str) -> None:
         can_run = device.type == "cuda" or os.environ.get("TRITON_INTERPRET") == "1"
-        self.enabled, self.are_required = can_run and compilation != "off", compilation == "on"
+        self.enabled = can_run and compilation != "off"
+        self.are_required = compilation == "on"
         self.checked: dict[tuple[str, Hashable], bool] = {}
 
     def trusts(
@@ -63,7 +68,8 @@ class Kernels:
     ) -> bool:
         """Whether the tuned path may be used. The two are run only for a signature that is new."""
         if (name, signature) not in self.checked:
-            expected, fault = twin(), None
+            expected = twin()
+            fault = None
             try:
                 compare(tuned(), expected, tolerance)
             except torch.OutOfMemoryError:
@@ -79,7 +85,7 @@ class Kernels:
         return self.checked[name, signature]
 
     def passes(self, name: str, signature: Hashable, kernel: Callable[[], Any], twin: Callable[[], Any]) -> bool:
-        """For a Triton kernel. One that fails turns them all off, since a CUDA graph can't hold some of the twins."""
+        """`trusts` for a Triton kernel. A failure turns all off, since a CUDA graph can't hold some of the twins."""
         self.enabled = self.enabled and self.trusts(name, signature, kernel, twin)
         return self.enabled
 
@@ -107,7 +113,7 @@ def first_rows(*arguments: Any) -> Any:
 def with_kernel(
     module: str, small_input: Callable[..., Any] = first_rows
 ) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
-    """Makes a function the twin of its namesake in `module`'s Triton file. Neither may change its arguments."""
+    """Makes a function the twin of its namesake in triton/`module`.py. Neither may change its arguments."""
 
     def decorate(twin: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
         def kernel(*arguments: Any) -> Any:

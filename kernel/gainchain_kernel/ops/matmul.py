@@ -1,4 +1,4 @@
-"""The matmuls of linear layers: in FP8, into float32, and by oneDNN where that beats torch's own choice, MKL.
+"""The matmuls of linear layers: in FP8, into float32, and by oneDNN where that beats torch's default, MKL.
 
 torch has no switch that sends float32 matmuls to oneDNN, so this calls the operator that its compiler uses.
 """
@@ -15,8 +15,9 @@ from torch.nn.functional import linear
 from .dispatch import CHECKED_ROWS, kernels
 from .rounding import round_unbiased
 
-# Below these, oneDNN's cost for each call outweighs its speed.
-LEAST_ROWS, LEAST_MULTIPLICATIONS = 4, 2**20
+# Below these sizes, oneDNN's cost for each call outweighs its speed.
+LEAST_ROWS = 4
+LEAST_MULTIPLICATIONS = 2**20
 # oneDNN repacks its second operand on every call, so that should be the smaller.
 FEW_ROWS = 128
 
@@ -92,7 +93,7 @@ def matmul(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
 
 
 def add_matmul(total: Tensor | None, inputs: Tensor, weight: Tensor) -> Tensor:
-    """In place, where there is a total so far."""
+    """Adds inputs · weightᵀ to `total` in place, if there is a total so far."""
     if total is None:
         return matmul(inputs, weight)
     return total.add_(by_onednn(inputs, weight)) if suits_onednn(inputs, weight) else total.addmm_(inputs, weight.T)
@@ -118,14 +119,16 @@ def fp8_matmul(
         outputs = matmul(inputs[rows].float(), weight[rows].float())
         return outputs.mul_(input_scale[rows]).mul_(weight_scale[rows].T).to(dtype)
 
-    few, signature = slice(CHECKED_ROWS), (weight.shape[1], is_forward)
+    few = slice(CHECKED_ROWS)
+    signature = (weight.shape[1], is_forward)
     is_right = inputs.is_cuda and kernels.trusts("FP8", signature, lambda: on_tensor_cores(few), lambda: emulated(few))
     return (on_tensor_cores if is_right else emulated)(slice(None))
 
 
 def linear_of(module: Any, inputs: Tensor) -> Tensor:
     """Autocast would round a weight that trains to the nearest value, which hides most small updates."""
-    weight, device = module.weight, inputs.device.type
+    weight = module.weight
+    device = inputs.device.type
     if weight.requires_grad and weight.dtype == torch.float32 and torch.is_autocast_enabled(device):
         weight = UnbiasedCast.apply(weight, torch.get_autocast_dtype(device))
     return matmul(inputs, weight, module.bias)

@@ -9,7 +9,8 @@ from torch import Tensor
 
 from .dispatch import with_kernel
 
-FP8, FP8_MAX = torch.float8_e4m3fn, 448.0
+FP8 = torch.float8_e4m3fn
+FP8_MAX = 448.0
 # A row's largest value goes here, so that the adapters' columns, which share its scale, can be eight times as large.
 FP8_TOP = FP8_MAX / 8
 

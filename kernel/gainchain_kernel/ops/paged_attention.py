@@ -5,6 +5,7 @@ each row's pages together. So it reads a page once however many rows share it.
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 import torch
@@ -18,12 +19,12 @@ from .kv_pages import BlockTable, PagePool
 HIDDEN = -1e30
 
 
-def lay_out(pools: Sequence[PagePool], rows: Sequence[Sequence[BlockTable]]) -> list[Tensor]:
-    """A step's tables, on the CPU. A row's last stretch is in the last pool, and ends with the row's new token.
+def step_tables(pools: Sequence[PagePool], rows: Sequence[Sequence[BlockTable]]) -> list[Tensor]:
+    """A step's tables, on the CPU. A row's last block table is in the last pool, and ends with its new token.
 
-    They are where each row writes; the partial results that are each row's, or -1; and for each pool its pages' first
+    The tables are: where each row writes; each row's partial results, or -1; and for each pool, its pages' first
     positions and numbers of tokens, and their readers.
-    A row with no stretches is padding, and writes to the first page.
+    A row with no block tables is padding, and writes to the first page.
     """
     entries: list[list[int]] = [[] for _ in rows]
     tables: list[Sequence[Sequence[int]]] = []
@@ -32,25 +33,25 @@ def lay_out(pools: Sequence[PagePool], rows: Sequence[Sequence[BlockTable]]) -> 
         extents: dict[int, tuple[int, int]] = {}
         readers: dict[int, list[int]] = {}
         for row, block_tables in enumerate(rows):
-            for block_table in (own for own in block_tables if own.pool is pool):
+            for block_table in (table for table in block_tables if table.pool is pool):
                 for index, page in enumerate(block_table.pages):
                     before = index * pool.page_tokens
                     extents[page] = block_table.start + before, block_table.length - before
                     readers.setdefault(page, []).append(row)
         count, most = (max(readers) + 1, max(map(len, readers.values()))) if readers else (0, 0)
-        for page, own in readers.items():
-            for place, row in enumerate(own):
+        for page, page_readers in readers.items():
+            for place, row in enumerate(page_readers):
                 entries[row].append(offset + page * most + place)
         offset += count * most
         tables.append([extents.get(page, (0, 0)) for page in range(count)])
-        tables.append(filled([readers.get(page, []) for page in range(count)], most, 0))
-    written = [(own[-1].pages[-1], (own[-1].length - 1) % pools[-1].page_tokens) if own else (0, 0) for own in rows]
-    table = filled(entries, max(map(len, entries)), -1)
-    return [torch.tensor(part, dtype=torch.long) for part in (written, table, *tables)]
+        tables.append(padded_lists([readers.get(page, []) for page in range(count)], most, 0))
+    write_places = [divmod(row[-1].last_place()[1], pools[-1].page_tokens) if row else (0, 0) for row in rows]
+    table = padded_lists(entries, max(map(len, entries)), -1)
+    return [torch.tensor(part, dtype=torch.long) for part in (write_places, table, *tables)]
 
 
-def filled(lists: Sequence[list[int]], length: int, filler: int) -> list[list[int]]:
-    return [own + [filler] * (length - len(own)) for own in lists]
+def padded_lists(lists: Sequence[list[int]], length: int, filler: int) -> list[list[int]]:
+    return [items + [filler] * (length - len(items)) for items in lists]
 
 
 def products(query: Tensor, key: Tensor) -> Tensor:
@@ -61,29 +62,30 @@ def products(query: Tensor, key: Tensor) -> Tensor:
 
 
 class PagedAttention:
-    """For a pass of one token a row."""
+    """The torch twin, for a pass of one token a row."""
 
     def __init__(self, pools: Sequence[PagePool], rows: Sequence[Sequence[BlockTable]], positions: Tensor) -> None:
-        written, self.entries, *of_pools = (table.to(positions.device) for table in lay_out(pools, rows))
-        self.own, self.positions = pools[-1], positions
-        self.page, self.place = written.unbind(1)
+        write_places, self.entries, *of_pools = (table.to(positions.device) for table in step_tables(pools, rows))
+        self.sample_pool = pools[-1]
+        self.positions = positions
+        self.page, self.place = write_places.unbind(1)
         self.is_filler = (self.entries < 0)[:, :, None]
-        self.used = [own for own in zip(pools, of_pools[::2], of_pools[1::2], strict=True) if len(own[1])]
+        self.used = [tables for tables in zip(pools, of_pools[::2], of_pools[1::2], strict=True) if len(tables[1])]
         self.unseen: dict[tuple[PagePool, int | None], Tensor] = {}
 
-    def by_page(self, layer: int, query: Tensor, rule: AttentionParams) -> Iterator[tuple[Tensor, Tensor]]:
+    def by_page(self, layer: int, query: Tensor, params: AttentionParams) -> Iterator[tuple[Tensor, Tensor]]:
         """For each pool, what each page alone gives each of its readers, and the log of the page's weight."""
         for pool, extents, readers in self.used:
-            if (pool, rule.window) not in self.unseen:
+            if (pool, params.window) not in self.unseen:
                 places = torch.arange(pool.page_tokens, device=query.device)
-                seen = rule.sees(self.positions[readers][:, :, None], (extents[:, :1] + places)[:, None])
-                self.unseen[pool, rule.window] = ~(seen & (places < extents[:, 1:])[:, None])[:, None, :, None]
+                seen = params.sees(self.positions[readers][:, :, None], (extents[:, :1] + places)[:, None])
+                self.unseen[pool, params.window] = ~(seen & (places < extents[:, 1:])[:, None])[:, None, :, None]
             key, value = (store[: len(readers)] for store in pool.stores(layer, ()))
             # Pages, heads of keys, readers, and the heads that share a key.
-            asking = query.unflatten(1, (key.shape[1], -1))[readers].transpose(1, 2)
-            shape = asking.shape[:4]
-            scores = rule.scores(products(asking.flatten(2, 3).flatten(0, 1), key.flatten(0, 1))).view(*shape, -1)
-            weights = scores.masked_fill_(self.unseen[pool, rule.window], HIDDEN).softmax(-1)
+            queries = query.unflatten(1, (key.shape[1], -1))[readers].transpose(1, 2)
+            shape = queries.shape[:4]
+            scores = params.scores(products(queries.flatten(2, 3).flatten(0, 1), key.flatten(0, 1))).view(*shape, -1)
+            weights = scores.masked_fill_(self.unseen[pool, params.window], HIDDEN).softmax(-1)
             log_total = scores.amax(-1) - weights.amax(-1).log()
             outputs = (weights.to(value.dtype).flatten(2, 3) @ value).view(*shape, -1)
             yield (
@@ -91,15 +93,15 @@ class PagedAttention:
                 log_total.transpose(1, 2).flatten(2, 3).flatten(0, 1),
             )
 
-    def __call__(self, layer: int, query: Tensor, key: Tensor, value: Tensor, rule: AttentionParams) -> Tensor:
-        for store, new in zip(self.own.stores(layer, (key, value)), (key, value), strict=True):
+    def __call__(self, layer: int, query: Tensor, key: Tensor, value: Tensor, params: AttentionParams) -> Tensor:
+        for store, new in zip(self.sample_pool.stores(layer, (key, value)), (key, value), strict=True):
             store[self.page, :, self.place] = new.to(store.dtype)
         with torch.autocast(query.device.type, enabled=False):
-            parts = zip(*self.by_page(layer, query.to(store.dtype), rule), strict=True)
+            parts = zip(*self.by_page(layer, query.to(store.dtype), params), strict=True)
             outputs, log_totals = ((part[0] if len(part) == 1 else torch.cat(part))[self.entries] for part in parts)
             log_totals.masked_fill_(self.is_filler, HIDDEN)
-            if rule.sinks is not None:
-                log_totals = torch.cat((log_totals, rule.sinks.float().expand(len(query), 1, -1)), dim=1)
+            if params.sinks is not None:
+                log_totals = torch.cat((log_totals, params.sinks.float().expand(len(query), 1, -1)), dim=1)
             shares = log_totals.softmax(1)[:, : outputs.shape[1], :, None]
             return (outputs * shares).sum(1).to(store.dtype).flatten(1)
 
@@ -115,7 +117,8 @@ def flatten_block_tables(rows: Sequence[Sequence[BlockTable]]) -> tuple[list[int
     for block_tables in rows:
         first = len(entries) // 3
         for block_table in block_tables:
-            size, earlier = block_table.pool.page_tokens, block_table.length - (block_table is block_tables[-1])
+            size = block_table.pool.page_tokens
+            earlier = block_table.length - (block_table is block_tables[-1])
             for page, before in zip(block_table.pages, range(0, earlier, size), strict=False):
                 entries += page, block_table.start + before, earlier - before
         position, slot = block_tables[-1].last_place() if block_tables else (0, 0)
@@ -123,31 +126,33 @@ def flatten_block_tables(rows: Sequence[Sequence[BlockTable]]) -> tuple[list[int
     return by_row, entries
 
 
+@dataclass
 class PagedKernel:
-    """The same by a Triton kernel, which reads all that changes between steps from tables on the device."""
+    """`PagedAttention` by a Triton kernel, which reads all that changes between steps from tables on the device."""
 
-    def __init__(
-        self, pool: PagePool, rows: Sequence[Sequence[BlockTable]], addresses: Tensor, by_row: Tensor, entries: Tensor
-    ) -> None:
-        self.pool, self.rows, self.addresses, self.by_row, self.entries = pool, rows, addresses, by_row, entries
+    pool: PagePool
+    rows: Sequence[Sequence[BlockTable]]
+    addresses: Tensor
+    by_row: Tensor
+    entries: Tensor
 
     @cached_property
     def twin(self) -> PagedAttention:
         return PagedAttention([self.pool], self.rows, self.by_row[::4])
 
-    def __call__(self, layer: int, query: Tensor, key: Tensor, value: Tensor, rule: AttentionParams) -> Tensor:
+    def __call__(self, layer: int, query: Tensor, key: Tensor, value: Tensor, params: AttentionParams) -> Tensor:
         def by_kernel() -> Tensor:
             tables = self.addresses[2 * layer :], self.by_row, self.entries
             attended: Tensor = triton_module("paged_attention").attend(
-                query, key, value, rule, *tables, self.pool.page_tokens
+                query, key, value, params, *tables, self.pool.page_tokens
             )
             return attended
 
         def by_twin() -> Tensor:
-            return self.twin(layer, query, key, value, rule)
+            return self.twin(layer, query, key, value, params)
 
         # Rows of padding attend to nothing, and their results mean nothing.
         real = slice(sum(map(bool, self.rows)))
-        signature = signature_of((query, key, rule))
+        signature = signature_of((query, key, params))
         is_right = kernels.passes("paged_attention", signature, lambda: by_kernel()[real], lambda: by_twin()[real])
         return by_kernel() if is_right else by_twin()

@@ -21,7 +21,7 @@ def dither_for(values: Tensor) -> Tensor:
 
 
 def round_to_float16(values: Tensor) -> Tensor:
-    """By its two neighbours, since float16, with its own exponent, isn't the upper half of a float32."""
+    """Picks between the two neighbouring values, since a float16 isn't the upper half of a float32."""
     nearest = values.half()
     outwards = torch.where(values.abs() > nearest.abs(), 1, -1).to(torch.int16)
     other = (nearest.view(torch.int16) + outwards).view(torch.float16)

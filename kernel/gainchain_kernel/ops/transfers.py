@@ -4,12 +4,16 @@ import torch
 from torch import Tensor
 
 
+def pinned_for(values: Tensor, device: torch.device) -> Tensor:
+    return values.pin_memory() if device.type == "cuda" and values.is_cpu else values
+
+
 def to_device(values: Tensor, device: torch.device) -> Tensor:
-    return values.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else values
+    return pinned_for(values, device).to(device, non_blocking=True)
 
 
 class HostCopy:
-    """Reading it waits only for the work that came before it. A CUDA graph that holds it fills it on every replay."""
+    """An asynchronous copy to the host. `read` waits only for earlier work. A CUDA graph refills it on every replay."""
 
     def __init__(self, like: Tensor) -> None:
         self.values = torch.empty(like.shape, dtype=like.dtype, device="cpu", pin_memory=like.is_cuda)

@@ -1,6 +1,6 @@
-"""Shows the controller that this process is getting on, so that a slow call isn't taken for one that hangs.
+"""Shows the controller that this process makes progress, so that a slow call isn't taken for one that hangs.
 
-Time on the CPU is no such sign, because waiting for a GPU or for another rank spins.
+CPU time is no such sign, because waiting for a GPU or for another rank spins.
 """
 
 import os
@@ -41,4 +41,5 @@ def start() -> None:
 
 
 def warn(message: str) -> None:
+    """A warning for the user, which travels as heartbeats do."""
     os.write(sys.stdout.fileno(), f"gainchain-warning: {' '.join(message.split())}\n".encode())

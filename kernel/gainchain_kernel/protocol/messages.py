@@ -1,4 +1,4 @@
-"""The shapes of what the controller sends. src/engines/contract.ts documents them."""
+"""What the controller sends, which src/engines/contract.ts documents, and the errors that it tells apart."""
 
 from collections.abc import Callable, Sequence
 from typing import Literal, NotRequired, TypedDict
@@ -27,18 +27,15 @@ class LoraConfig(TypedDict):
     modules: list[str]
 
 
-class PhaseOptions(TypedDict, total=False):
-    tttStart: Literal["next-token"]
-    ridge: list[int]
-    prefix: int
-    teacherRate: float
-
-
-class PhaseSetup(PhaseOptions):
+class PhaseSetup(TypedDict):
     seed: int
     lora: LoraConfig | None
     ttt: TttConfig | None
     tensors: list[str] | Literal["all"]
+    tttStart: NotRequired[Literal["next-token"]]
+    ridge: NotRequired[list[int]]
+    prefix: NotRequired[int]
+    teacherRate: NotRequired[float]
 
 
 class RidgeWrite(TypedDict):
@@ -47,6 +44,8 @@ class RidgeWrite(TypedDict):
 
 
 class Lead(TypedDict, total=False):
+    """Where a row's fast weights start: after `earlier` documents, and if `fresh` without the carried ones."""
+
     earlier: list[Sequence[int]]
     fresh: bool
 
@@ -69,24 +68,21 @@ class Schema(TypedDict):
     stringTokens: int | None
 
 
-class PromptOptions(Lead, total=False):
-    schema: Schema
-    continues: bool
-
-
-class Prompt(PromptOptions):
+class Prompt(Lead):
     tokens: Sequence[int]
     seed: int
+    schema: NotRequired[Schema]
+    continues: NotRequired[bool]
 
 
-class SamplingOptions(TypedDict, total=False):
+class LogitControls(TypedDict, total=False):
     bias: list[tuple[int, float]]
     presencePenalty: float
     frequencyPenalty: float
     logprobs: int
 
 
-class SamplingParams(SamplingOptions):
+class SamplingParams(LogitControls):
     samples: int
     maxNewTokens: int
     temperature: float
@@ -110,4 +106,4 @@ class BadCheckpointError(Exception):
 
 
 class BadSchemaError(Exception):
-    """No reply can be held to it."""
+    """Decoding can't be constrained to the JSON schema."""

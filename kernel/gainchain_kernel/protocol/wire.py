@@ -25,7 +25,8 @@ def encode(message: dict[str, Any]) -> bytes:
 def read(stream: IO[bytes]) -> dict[str, Any]:
     """Raises if the stream ends before a whole frame."""
     header_length, payload_length = LENGTHS.unpack(stream.read(LENGTHS.size))
-    header, payload = stream.read(header_length), stream.read(payload_length)
+    header = stream.read(header_length)
+    payload = stream.read(payload_length)
 
     def unpack(value: dict[str, Any]) -> Any:
         if "$array" not in value:

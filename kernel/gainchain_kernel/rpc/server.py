@@ -19,8 +19,16 @@ from ..protocol.messages import BadCheckpointError, BadSchemaError, CancelledErr
 from .connection import Connection
 
 PROGRESS_SECONDS = 0.25
+# The calls whose rows are scattered among the ranks, each with the argument that has the rows.
+ROWS_ARGUMENT = {
+    "forward_backward": "rows",
+    "score": "rows",
+    "score_top": "rows",
+    "sample": "prompts",
+    "read_fast_weights": "rows",
+}
 
-# Only torch's GPU allocator has an exception class for it. These are the words of CUDA, Triton and NCCL, of cuBLAS,
+# Only torch's GPU allocator has an exception class for this. These are the words of CUDA, Triton and NCCL, of cuBLAS,
 # cuSOLVER and cuDNN, and of torch's CPU allocator, C++ and mmap.
 OUT_OF_MEMORY = re.compile(
     r"out of memory|Failed to CUDA \w*alloc|_ALLOC(ATION)?_FAILED|(can't|Cannot) allocate memory|bad_alloc"
@@ -31,7 +39,9 @@ class CallProgress:
     """Counts a call's tokens for the controller, and is where the call learns it was cancelled."""
 
     def __init__(self, connection: Connection | None, group: Group, call: int) -> None:
-        self.connection, self.group, self.call = connection, group, call
+        self.connection = connection
+        self.group = group
+        self.call = call
         self.tokens = 0.0
         self.sent_at = time.monotonic()
         self.heard_of_cancel = False
@@ -52,15 +62,13 @@ class CallProgress:
 
 
 def kind_of(error: Exception) -> str:
-    if isinstance(error, CancelledError):
-        return "cancelled"
     if isinstance(error, BadCheckpointError):
         return "bad-checkpoint"
     if isinstance(error, BadSchemaError):
         return "bad-schema"
     if isinstance(error, torch.OutOfMemoryError | MemoryError) or OUT_OF_MEMORY.search(str(error)):
         return "out-of-memory"
-    # safetensors has no exception class for it.
+    # safetensors has no exception class for a full disk.
     if any(os.strerror(number) in str(error) for number in (errno.ENOSPC, errno.EDQUOT)):
         return "disk-full"
     # After a device fault every later call in this process fails too, but a new process may work.
@@ -91,53 +99,46 @@ def serve(connection: Connection | None, group: Group) -> None:
     while True:
         call = group.all_gather(connection.calls.get() if connection else {})[0]
         progress = CallProgress(connection, group, call["id"])
-        engine.report, engine.is_cancelled = progress, progress.is_cancelled
-        shares = ScatterGather(call, group.size)
-        outcomes = group.all_gather(attempt(engine, call["method"], shares.arguments_of(group.rank)))
+        engine.report = progress
+        engine.is_cancelled = progress.is_cancelled
+        scatter = ScatterGather(call, group.size)
+        outcomes = group.all_gather(attempt(engine, call["method"], scatter.arguments_of(group.rank)))
         failure = next((outcome for outcome in outcomes if outcome["type"] == "error"), None)
         if connection:
-            connection.send(failure or {"type": "result", "value": shares.merge([own["value"] for own in outcomes])})
+            connection.send(failure or {"type": "result", "value": scatter.gather(outcomes)})
 
 
-ROWS_ARGUMENT = {
-    "forward_backward": "rows",
-    "score": "rows",
-    "score_top": "rows",
-    "sample": "prompts",
-    "read_fast_weights": "rows",
-}
-
-
-def deal(lengths: Sequence[int], ranks: int) -> list[list[int]]:
+def balance_rows(lengths: Sequence[int], ranks: int) -> list[list[int]]:
     """Each rank's rows: the longest first, each to the rank with the fewest tokens so far."""
-    hands: list[list[int]] = [[] for _ in range(ranks)]
+    rows_by_rank: list[list[int]] = [[] for _ in range(ranks)]
     loads = [0] * ranks
     for row in sorted(range(len(lengths)), key=lambda row: -lengths[row]):
         rank = loads.index(min(loads))
-        hands[rank].append(row)
+        rows_by_rank[rank].append(row)
         loads[rank] += lengths[row]
-    return [sorted(hand) for hand in hands]
+    return [sorted(rows) for rows in rows_by_rank]
 
 
 class ScatterGather:
     def __init__(self, call: dict[str, Any], ranks: int) -> None:
         self.arguments: dict[str, Any] = call["arguments"]
         self.name = ROWS_ARGUMENT.get(call["method"], "")
-        self.hands = deal([len(row["tokens"]) for row in self.arguments.get(self.name, [])], ranks)
+        self.rows_by_rank = balance_rows([len(row["tokens"]) for row in self.arguments.get(self.name, [])], ranks)
 
     def arguments_of(self, rank: int) -> dict[str, Any]:
         if not self.name:
             return self.arguments
-        return {**self.arguments, self.name: [self.arguments[self.name][row] for row in self.hands[rank]]}
+        return {**self.arguments, self.name: [self.arguments[self.name][row] for row in self.rows_by_rank[rank]]}
 
-    def merge(self, values: list[Any]) -> Any:
-        """Of a call without rows, the first result that any rank has."""
+    def gather(self, outcomes: list[dict[str, Any]]) -> Any:
+        """Puts the rows' results back in order. For a call without rows, returns the first result that any rank has."""
+        values = [outcome["value"] for outcome in outcomes]
         if not self.name:
             return next((value for value in values if value is not None), None)
         by_row = {
             row: result
-            for hand, own in zip(self.hands, values, strict=True)
-            for row, result in zip(hand, own, strict=True)
+            for rows, rank_results in zip(self.rows_by_rank, values, strict=True)
+            for row, result in zip(rows, rank_results, strict=True)
         }
         results = [by_row[row] for row in range(len(by_row))]
         return array(values[0].typecode, results) if isinstance(values[0], array) else results

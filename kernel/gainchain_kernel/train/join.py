@@ -1,4 +1,4 @@
-"""Keeps the ranks of a sharded model making equal numbers of passes: each needs the others' weights for every one."""
+"""Keeps the ranks of a sharded model making equal numbers of passes, as torch's Join does for uneven inputs."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

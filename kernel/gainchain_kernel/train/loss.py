@@ -1,4 +1,4 @@
-"""Log-probabilities and losses at target positions, a block of positions' logits at a time."""
+"""The weighted loss and its backward pass, and log-probabilities, computed a block of logits at a time."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -19,11 +19,17 @@ from ..ops.softmax import weighted_softmax
 from ..ops.transfers import HostCopy, to_device
 from ..protocol.messages import Progress, Row
 
-CPU_BLOCK, GPU_BLOCK = 128, 1024
+CPU_BLOCK = 128
+GPU_BLOCK = 1024
+# Above this the GPU takes longer over a pass than the host does to launch it.
+MOST_GRAPH_TOKENS = 1024
+TOKEN_STEP = 128
+LEAST_ROWS = 8
+LEAST_TARGETS = 128
 
 
 class BlockTargets(NamedTuple):
-    """Each pair of a row of logits and a token is here once, or again with the same weight."""
+    """Pairs of a row of logits and a token. A pair that is repeated, as padding, has the same weight each time."""
 
     rows: Tensor
     tokens: Tensor
@@ -39,7 +45,7 @@ class PackTargets:
     wanted: Tensor
     """Indices in the pack that have a target, each once."""
     merged: BlockTargets
-    """In order of their rows, which are places in `wanted`."""
+    """Sorted by row. A row is an index into `wanted`."""
     places: Tensor
     """For each target as it was given, its place in `merged`."""
     weights: Tensor
@@ -48,14 +54,18 @@ class PackTargets:
     @staticmethod
     def of(rows: Sequence[Row], offsets: Sequence[int] = ()) -> "PackTargets":
         """`offsets` turn each row's positions into the pack's indices. Without them, the rows lie there whole."""
-        positions, tokens, weights = [], [], []
+        positions = []
+        tokens = []
+        weights = []
         offsets = offsets or list(accumulate((len(row["tokens"]) for row in rows), initial=0))
         for row, offset in zip(rows, offsets, strict=False):
-            if given := row.get("targets"):
-                at, chosen = as_indices(given["positions"]), given["tokens"]
-                weight = torch.from_numpy(numpy.asarray(given.get("weights", [1] * len(at)), numpy.float32))
+            if targets := row.get("targets"):
+                at = as_indices(targets["positions"])
+                chosen = targets["tokens"]
+                weight = torch.from_numpy(numpy.asarray(targets.get("weights", [1] * len(at)), numpy.float32))
             else:
-                at, chosen = torch.arange(len(row["tokens"]) - 1), row["tokens"][1:]
+                at = torch.arange(len(row["tokens"]) - 1)
+                chosen = row["tokens"][1:]
                 weight = torch.full((len(at),), float(row.get("nextTokenWeight", 1)))
             positions.append(at + offset)
             tokens.append(as_indices(chosen))
@@ -87,7 +97,8 @@ def block_size(model: Model) -> int:
 
 
 def target_log_probabilities(model: Model, hidden: Tensor, targets: PackTargets) -> Tensor:
-    size, picked = block_size(model), [hidden.new_empty(0, dtype=torch.float32)]
+    size = block_size(model)
+    picked = [hidden.new_empty(0, dtype=torch.float32)]
     for block, (rows, tokens, _, _) in zip(hidden.split(size), targets.blocks(size, hidden.device), strict=False):
         logits = model.logits(block)
         picked.append(logits[rows, tokens] - weighted_softmax(logits, None)[0][rows])
@@ -95,7 +106,7 @@ def target_log_probabilities(model: Model, hidden: Tensor, targets: PackTargets)
 
 
 def loss_gradient(model: Model, hidden: Tensor, targets: BlockTargets) -> tuple[Tensor, Tensor]:
-    """The targets' log-probabilities, and the gradient of the loss at `hidden`. A head that trains gains its own."""
+    """The targets' log-probabilities, and the gradient of the loss at `hidden`. A trained head gets one too."""
     rows, tokens, weights, row_weights = targets
     block = hidden.detach().requires_grad_()
     logits = model.logits(block)
@@ -115,23 +126,20 @@ def top_log_probabilities(model: Model, hidden: Tensor, count: int) -> tuple[Ten
     return torch.cat([block.values for block in best]).cpu(), torch.cat([block.indices for block in best]).cpu()
 
 
-# Above this the GPU takes longer over a pass than the host does to launch it.
-MOST_GRAPH_TOKENS = 1024
-TOKEN_STEP, LEAST_ROWS, LEAST_TARGETS = 128, 8, 128
-
-
 def training_pass(
-    model: Model, rows: Sequence[Row], kept: Sequence[RecomputePolicy], progress: Progress
+    model: Model, rows: Sequence[Row], policies: Sequence[RecomputePolicy], progress: Progress
 ) -> list[float]:
     """Adds the gradient of the weighted negative log-likelihood, and returns each row's part of it.
 
     The losses are known after the forward pass, so on a GPU it returns while the backward pass runs.
     """
     targets = PackTargets.of(rows)
-    device, size = model.hardware.device, block_size(model)
-    hidden = model.hidden_states(pack_rows(rows, device), targets.wanted, progress, kept)
+    device = model.hardware.device
+    size = block_size(model)
+    hidden = model.hidden_states(pack_rows(rows, device), targets.wanted, progress, policies)
     # Each block's logits are differentiated and freed at once. The layers get all blocks' gradients in one pass.
-    gradient, picked = torch.empty_like(hidden), [hidden.new_empty(0, dtype=torch.float32)]
+    gradient = torch.empty_like(hidden)
+    picked = [hidden.new_empty(0, dtype=torch.float32)]
     for index, block in enumerate(targets.blocks(size, device)):
         part = slice(index * size, (index + 1) * size)
         log_probabilities, gradient[part] = loss_gradient(model, hidden[part], block)
@@ -142,12 +150,13 @@ def training_pass(
     return targets.losses(on_host.read())
 
 
-def suits_graph(model: Model, rows: Sequence[Row], kept: Sequence[RecomputePolicy], budget: int) -> bool:
-    """Fast weights and cartridges follow each row's length, and `ridge` adds to sums of its own."""
+def suits_graph(model: Model, rows: Sequence[Row], policies: Sequence[RecomputePolicy], budget: int) -> bool:
+    """Fast weights and cartridges follow each row's length, and `ridge` accumulates outside the gradients."""
     if not (model.can_be_captured() and model.fuses_all_that_trains) or model.ttt or model.carried.cartridge:
         return False
     assert model.family
-    block, config = model.stack.blocks[0], model.family.config
+    block = model.stack.blocks[0]
+    config = model.family.config
     query, value = (
         model.fused[0].matrix.new_empty(0, heads, block.layer.self_attn.head_dim)
         for heads in (config.num_attention_heads, config.num_key_value_heads)
@@ -155,14 +164,14 @@ def suits_graph(model: Model, rows: Sequence[Row], kept: Sequence[RecomputePolic
     return (
         0 < sum(len(row["tokens"]) for row in rows) <= min(budget, MOST_GRAPH_TOKENS)
         and not any(map(lead_length, rows))
-        and all(level == RecomputePolicy.NONE for level in kept)
+        and all(policy == RecomputePolicy.NONE for policy in policies)
         and not any(projection.trained_weights for projection in model.fused)
-        and suits_flash(query, value, block.rule)
+        and suits_flash(query, value, block.attention_params)
     )
 
 
 def graphed_training_pass(model: Model, rows: Sequence[Row], trained: Sequence[Tensor]) -> list[float]:
-    """The same as a graph. Tokens are padded by a further row that has no target, and targets by repeating the last."""
+    """`training_pass` as a CUDA graph. Tokens are padded by a row with no target, and targets by repeating the last."""
     targets = PackTargets.of(rows)
     if not len(targets.wanted):
         return [0.0] * len(rows)
@@ -189,7 +198,7 @@ def graphed_training_pass(model: Model, rows: Sequence[Row], trained: Sequence[T
         picked, gradient = loss_gradient(model, hidden, BlockTargets(*block))
         on_host.fill(picked)
         torch._foreach_copy_(gradients, torch.autograd.grad(hidden, trained, gradient))
-        # The last layer's too, for the comparison of a first replay with a plain pass.
+        # The last layer's gradient too, for the comparison of a first replay with a plain pass.
         return on_host, gradients[-1]
 
     picked: HostCopy = model.graphs.run("training", model.graph_key(), step, inputs)[0]

@@ -9,12 +9,15 @@ from torch import Tensor, nn
 
 from ..distributed.group import Group
 from ..distributed.sharding import is_sharded, local
+from ..layers.packing import micro_batches
 from ..ops.transfers import HostCopy
 from ..protocol import heartbeat
 
+BUCKET_VALUES = 2**25
+
 
 class Teacher:
-    """Each rank averages the rows that it holds, so that none exchanges anything for it."""
+    """An EMA of the student's adapters. Each rank averages its shard, so this needs no collective."""
 
     def __init__(self, trained: dict[str, nn.Parameter], rate: float) -> None:
         self.rate = rate
@@ -29,22 +32,19 @@ class Teacher:
 
     def _swap(self) -> None:
         for name, average in self.averages.items():
-            own = local(self.student[name])
-            held = self.spare[: own.numel()].view_as(own).copy_(own)
-            own.copy_(average)
-            average.copy_(held)
+            student = local(self.student[name])
+            spare = self.spare[: student.numel()].view_as(student).copy_(student)
+            student.copy_(average)
+            average.copy_(spare)
 
     @contextmanager
     def in_place(self) -> Iterator[None]:
-        """Values change places, and not tensors, since FSDP gathers the ones that it was given."""
+        """Swaps values and not tensors, since FSDP gathers the tensors that it was given."""
         self._swap()
         try:
             yield
         finally:
             self._swap()
-
-
-BUCKET_VALUES = 2**25
 
 
 def is_ttt_module(name: str) -> bool:
@@ -56,21 +56,10 @@ def gradient_of(part: Tensor) -> Tensor:
     return part.grad
 
 
-def buckets(tensors: list[Tensor]) -> Iterator[list[Tensor]]:
-    """Small tensors together, since each exchange between ranks has a cost of its own."""
-    bucket: list[Tensor] = []
-    for tensor in tensors:
-        if bucket and sum(map(torch.numel, [*bucket, tensor])) > BUCKET_VALUES:
-            yield bucket
-            bucket = []
-        bucket.append(tensor)
-    if bucket:
-        yield bucket
-
-
 class Optimiser:
     def __init__(self, tensors: dict[str, nn.Parameter], group: Group, teacher_rate: float | None = None) -> None:
-        self.tensors, self.group = tensors, group
+        self.tensors = tensors
+        self.group = group
         self.teacher = Teacher(tensors, teacher_rate) if teacher_rate else None
         self.parts = {name: local(tensor) for name, tensor in tensors.items()}
         self.ttt_modules = [name for name in tensors if is_ttt_module(name)]
@@ -87,7 +76,7 @@ class Optimiser:
         for tensor in (*self.tensors.values(), *self.parts.values()):
             tensor.grad = None
 
-    def _gather_gradients(self) -> None:
+    def _reduce_gradients(self) -> None:
         """Gives each part the sum of all ranks' gradients."""
         replicated: list[Tensor] = []
         for name, tensor in self.tensors.items():
@@ -98,14 +87,16 @@ class Optimiser:
             part.grad = torch.zeros_like(part) if tensor.grad is None else local(tensor.grad)
             if not is_sharded(tensor):
                 replicated.append(part.grad)
-        for bucket in buckets(replicated) if self.group.size > 1 else ():
+        # Small tensors go together, since each all-reduce has a fixed cost.
+        for indices in micro_batches(list(map(torch.numel, replicated)), BUCKET_VALUES) if self.group.size > 1 else ():
+            bucket = replicated[indices.start : indices.stop]
             heartbeat.advance()
             if len(bucket) == 1:
                 self.group.all_reduce(bucket[0])
                 continue
             summed = self.group.all_reduce(torch.cat([gradient.flatten() for gradient in bucket]))
-            for gradient, own in zip(bucket, summed.split(list(map(torch.numel, bucket))), strict=True):
-                gradient.copy_(own.view_as(gradient))
+            for gradient, total in zip(bucket, summed.split(list(map(torch.numel, bucket))), strict=True):
+                gradient.copy_(total.view_as(gradient))
 
     def _gradient_norm(self, names: list[str]) -> Tensor:
         sharded: list[Tensor] = []
@@ -140,7 +131,7 @@ class Optimiser:
 
         The device decides that, so the whole step is launched while the backward pass still runs.
         """
-        self._gather_gradients()
+        self._reduce_gradients()
         limited = [] if ttt_step_limit is None else self.ttt_modules
         clipped = [name for name in self.parts if name not in limited]
         total = self._gradient_norm(clipped)

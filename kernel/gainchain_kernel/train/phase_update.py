@@ -46,11 +46,11 @@ def blend(model: Model, trained: dict[str, torch.nn.Parameter], share: float, gr
         assign(adapter, began.towards(adapter.factors(), share), group)
         progress(0)
     for name, tensor in trained.items():
-        own = local(tensor)
+        shard = local(tensor)
         if name in model.shards.file_of:
-            own.lerp_(model.shards.read(name)[local_rows(tensor, group)].to(own), 1 - share)
+            shard.lerp_(model.shards.read(name)[local_rows(tensor, group)].to(shard), 1 - share)
         elif (".lora_B" in name and name.removesuffix(".lora_B") not in model.inherited) or ".ttt_conv" in name:
-            own.mul_(share)
+            shard.mul_(share)
         progress(0)
     for now, start in model.carried.cartridge.changes() if model.carried.cartridge else ():
         now.lerp_(start, 1 - share)

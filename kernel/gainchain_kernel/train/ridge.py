@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -21,33 +21,22 @@ LEAST_DAMPING = 0.01
 REACH = 2.5
 """How many times their loss the tokens would lose if a layer could give each just what it asks for."""
 MOST_PROMISED = 1.0
-"""The share of the rows' loss that a write may remove, to first order. Few rows are fitted so well that it binds."""
+"""The share of the rows' loss that a write may remove, to first order. It binds when the rows are few."""
 
 
 @dataclass
 class Sums:
-    """Over tokens, so that neither their order nor the number of processes matters."""
+    """Sums over tokens, so that neither the tokens' order nor the number of processes matters."""
 
     gram: Tensor
     """G, the sum of z zᵀ."""
     tokens: Tensor
-    """These two go on through the phase, so that later writes spare earlier ones. The rest start again after each."""
+    """`gram` and `tokens` last the whole phase, so that later writes spare earlier ones. A write resets the rest."""
     asked: Tensor
     """B, the sum of g zᵀ."""
     steepness: Tensor
     """The sum of ‖g‖²."""
     loss: Tensor
-
-    @staticmethod
-    def zeros(inputs: int, outputs: int, device: torch.device) -> "Sums":
-        matrix, number = (
-            partial(torch.zeros, device=device),
-            partial(torch.zeros, 1, dtype=torch.float64, device=device),
-        )
-        return Sums(matrix(inputs, inputs), number(), matrix(outputs, inputs), number(), number())
-
-    def parts(self) -> dict[str, Tensor]:
-        return {own.name: getattr(self, own.name) for own in fields(self)}
 
     def solved(self, damping: float) -> Tensor:
         """Scaled by the loss and its gradient alone, since the sizes of activations mean little across models."""
@@ -79,24 +68,24 @@ class Tap(torch.autograd.Function):
 
 class Ridge:
     def __init__(self, model: Model, layers: list[int], group: Group) -> None:
-        self.group, self.device = group, model.hardware.device
+        self.group = group
+        self.device = model.hardware.device
         self.projections = {layer: model.down_projection(layer) for layer in layers}
         self.sums: dict[int, Sums] = {}
         self.pending: dict[int, Sums] = {}
-        """This rank's since the last step. Like gradients, they are no part of a saved state."""
+        """This rank's sums since the last step. Like gradients, they are no part of a saved state."""
         for layer in layers:
             model.down_module(layer).register_forward_hook(partial(self._tapped, layer))
 
     def _tapped(self, layer: int, _: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> Any:
         return Tap.apply(output, inputs[0].detach(), partial(self._add, layer)) if output.requires_grad else None
 
-    def _zeros(self, layer: int) -> Sums:
-        outputs, inputs = self.projections[layer].weight.shape
-        return Sums.zeros(inputs, outputs, self.device)
-
     def _pending(self, layer: int) -> Sums:
         if layer not in self.pending:
-            self.pending[layer] = self._zeros(layer)
+            outputs, inputs = self.projections[layer].weight.shape
+            matrix = partial(torch.zeros, device=self.device)
+            number = partial(torch.zeros, 1, dtype=torch.float64, device=self.device)
+            self.pending[layer] = Sums(matrix(inputs, inputs), number(), matrix(outputs, inputs), number(), number())
         return self.pending[layer]
 
     def _add(self, layer: int, inputs: Tensor, gradient: Tensor) -> None:
@@ -121,14 +110,14 @@ class Ridge:
         """Adds what is pending to the sums, and returns its gradient's norm. Changes nothing unless that is finite."""
         added = {layer: self._pending(layer) for layer in self.projections}
         self.discard()
-        for part in (part for sums in added.values() for part in sums.parts().values()):
+        for part in (part for sums in added.values() for part in vars(sums).values()):
             self.group.all_reduce(part)
         norm = nn.utils.get_total_norm([sums.asked for sums in added.values()]).item()
         if not math.isfinite(norm):
             return norm
         for layer, sums in added.items():
-            for name, part in self.sums[layer].parts().items() if layer in self.sums else ():
-                sums.parts()[name].add_(part)
+            for name, part in vars(self.sums[layer]).items() if layer in self.sums else ():
+                vars(sums)[name].add_(part)
         self.sums = added
         if write:
             self._write(write)
@@ -144,7 +133,8 @@ class Ridge:
         allowed = MOST_PROMISED * float(next(iter(self.sums.values())).loss)
         share = write["rate"] * (allowed / promised if promised > allowed else 1)
         for layer, change in changes.items():
-            weight, sums = self.projections[layer].weight, self.sums[layer]
+            weight = self.projections[layer].weight
+            sums = self.sums[layer]
             local(weight).add_(change[local_rows(weight, self.group)], alpha=share)
             for spent in (sums.asked, sums.steepness, sums.loss):
                 spent.zero_()

@@ -33,7 +33,8 @@ def load_optimiser(optimiser: Optimiser, path: Path) -> None:
     with safe_open(path, "pt") as saved:
         names = set(saved.keys())
         for name, tensor in optimiser.tensors.items():
-            part, rows = optimiser.parts[name], local_rows(tensor, optimiser.group)
+            part = optimiser.parts[name]
+            rows = local_rows(tensor, optimiser.group)
             local(tensor).copy_(saved.get_tensor(f"value/{name}")[rows])
             if optimiser.teacher and name in optimiser.teacher.averages:
                 optimiser.teacher.averages[name].copy_(saved.get_tensor(f"teacher/{name}")[rows])
@@ -50,13 +51,14 @@ def ridge_entries(ridge: Ridge) -> Iterator[Entry]:
     for layer, projection in ridge.projections.items():
         yield gathered(f"value/{layer}", projection.weight)
     for layer, sums in ridge.sums.items():
-        yield from (Entry.of(f"{name}/{layer}", part) for name, part in sums.parts().items())
+        yield from (Entry.of(f"{name}/{layer}", part) for name, part in vars(sums).items())
 
 
 def load_ridge(ridge: Ridge, path: Path) -> None:
     saved = {name: tensor.to(ridge.device, copy=True) for name, tensor in load_file(path).items()}
-    ridge.sums, ridge.pending = {}, {}
+    ridge.sums = {}
+    ridge.pending = {}
     for layer, projection in ridge.projections.items():
         local(projection.weight).copy_(saved[f"value/{layer}"][local_rows(projection.weight, ridge.group)])
         if f"gram/{layer}" in saved:
-            ridge.sums[layer] = Sums(*(saved[f"{own.name}/{layer}"] for own in fields(Sums)))
+            ridge.sums[layer] = Sums(*(saved[f"{field.name}/{layer}"] for field in fields(Sums)))

@@ -1,4 +1,4 @@
-"""Many learners over one model. Each has its own values of the trained tensors, which take turns in the model."""
+"""Many learners over one model. Each has a copy of the trained tensors, which is swapped in by pointer."""
 
 from dataclasses import dataclass, field
 from itertools import count
@@ -23,7 +23,8 @@ class Slots:
     """The slot None has the values that the phase began with, and is never trained."""
 
     def __init__(self, first: Optimiser, ridge: Ridge | None) -> None:
-        self.first, self.ridge = first, ridge
+        self.first = first
+        self.ridge = ridge
         self.tensors = list(first.tensors.values())
         self.name: str | None = None
         self.by_name: dict[str | None, Slot] = {
@@ -31,19 +32,22 @@ class Slots:
         }
 
     def use(self, name: str | None) -> Optimiser:
-        """Tensors are pointed at a slot's values, and nothing is copied."""
         leaving = self.by_name[self.name]
         leaving.gradients = [tensor.grad for tensor in self.tensors]
         if name not in self.by_name:
             self.by_name[name] = Slot(
                 [value.clone() for value in self.by_name[None].values], [None] * len(self.tensors)
             )
-        self.name, slot = name, self.by_name[name]
+        self.name = name
+        slot = self.by_name[name]
         for tensor, value, gradient in zip(self.tensors, slot.values, slot.gradients, strict=True):
-            tensor.data, tensor.grad = value, gradient
+            tensor.data = value
+            tensor.grad = gradient
         if self.ridge:
-            leaving.sums, leaving.pending = self.ridge.sums, self.ridge.pending
-            self.ridge.sums, self.ridge.pending = slot.sums, slot.pending
+            leaving.sums = self.ridge.sums
+            leaving.pending = self.ridge.pending
+            self.ridge.sums = slot.sums
+            self.ridge.pending = slot.pending
         rate = self.first.teacher.rate if self.first.teacher else None
         slot.optimiser = slot.optimiser or Optimiser(self.first.tensors, self.first.group, rate)
         return slot.optimiser

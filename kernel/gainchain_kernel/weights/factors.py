@@ -1,13 +1,14 @@
-"""An adapter's two matrices as plain values, on the CPU and in float32."""
+"""A low-rank adapter's two matrices, apart from any module."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 
-@dataclass(frozen=True)
-class Factors:
+class Factors(NamedTuple):
+    """Adds scale · B A to a weight."""
+
     lora_A: Tensor
     lora_B: Tensor
     scale: float
@@ -26,9 +27,9 @@ class Factors:
         return Factors(down, up, fresh.scale)
 
     def towards(self, other: "Factors", share: float) -> "Factors":
-        """The nearest product of this rank to (1 - share) of this one and `share` of the other.
+        """The product of this rank that is nearest to (1 - share) of this one plus `share` of the other.
 
-        The mixture has twice the rank. Of the ways to factor its nearest, this takes the one closest to mixing the
+        The mixture has twice the rank. Of the ways to factor the result, this takes the one closest to mixing the
         A's, so that a later phase finds factors of the size that training left.
         """
         ups = torch.cat((self.lora_B * (1 - share), other.lora_B * share), dim=1).double()

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,7 +13,7 @@ from .shards import Shards
 
 @dataclass(frozen=True)
 class Whole:
-    """Takes a tensor's place. It is equal to another that was read from the same bytes, under whatever path."""
+    """Replaces a tensor. Two are equal if they were read from the same bytes, under whatever path."""
 
     stamp: Hashable
     path: Path = field(compare=False)
@@ -49,18 +48,15 @@ def summed(start: Callable[[], Tensor], parts: Sequence[Part], device: torch.dev
     return value.float()
 
 
-class Overlay(Shards):
-    def __init__(self, under: Shards) -> None:
-        self.under = under
-        self.file_of = dict(under.file_of)
+class Overlay:
+    def __init__(self, base: Shards) -> None:
+        self.base = base
+        self.file_of = dict(base.file_of)
         self.parts: dict[str, list[Part]] = {}
-        """By tensor, oldest first. Only the first can be whole."""
+        """Each tensor's changes, oldest first. Only the first can be `Whole`."""
         self.held: dict[str, int] = {}
-        """By weight, how many of its latest terms the model holds beside it, and not in it."""
+        """How many of each weight's latest terms the model holds as adapters, unmerged."""
         self.dequantised: dict[str, Callable[[], Tensor]] = {}
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.under, name)
 
     def add(self, name: str, part: Part) -> None:
         self.parts[name] = [part] if isinstance(part, Whole) else [*self.parts.get(name, []), part]
@@ -69,7 +65,7 @@ class Overlay(Shards):
         return [part for part in self.parts.get(name, []) if isinstance(part, Term)]
 
     def folded(self, name: str) -> tuple[Part, ...]:
-        """The parts that are in the model's own tensor."""
+        """The parts that are merged into the model's tensor."""
         parts = self.parts.get(name, [])
         return tuple(parts[: len(parts) - self.held.get(name, 0)])
 
@@ -77,5 +73,5 @@ class Overlay(Shards):
         if name in self.dequantised:
             return self.dequantised[name]().to(device)
         if name not in self.parts:
-            return self.under.read(name).to(device)
-        return summed(lambda: self.under.read(name), self.parts[name], device)
+            return self.base.read(name).to(device)
+        return summed(lambda: self.base.read(name), self.parts[name], device)

@@ -1,7 +1,7 @@
 """Reads single tensors, as stored, from a checkpoint's safetensors files."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from safetensors import safe_open
@@ -14,32 +14,15 @@ SINGLE_FILE = "model.safetensors"
 INDEX_FILE = "model.safetensors.index.json"
 
 
-class StoredLayout:
-    """How the model's tensors are stored: here under their own names. For other ways there is stored_names.py."""
-
-    def __init__(self, stored: "Shards") -> None:
-        self.stored = stored
-
-    def made_from(self, stored_name: str) -> list[str]:
-        """The model's tensors that a stored one goes into."""
-        return [stored_name]
-
-    def is_converted(self, stored_name: str) -> bool:
-        """Whether loading fuses, splits or reorders it."""
-        return False
-
-    def as_stored(self, stored_name: str, value_of: Callable[[str], Tensor]) -> dict[str, Tensor]:
-        """That tensor, and any that are made along with it, from the model's."""
-        return {stored_name: value_of(stored_name)}
-
-    def keeps_its_type(self, stored_name: str) -> bool:
-        """Whether it is written in its stored type, whatever the checkpoint is to have."""
-        return False
-
-
 class Shards:
+    """Here tensors are stored under the model's names. For other layouts there is `RenamedShards`."""
+
+    transposed: Collection[str] = ()
+    """The weights that the model holds transposed."""
+
     def __init__(self, folder: Path) -> None:
-        self.folder, self.layout = folder, StoredLayout(self)
+        self.folder = folder
+        self.stored = self
         self.is_sharded = not (folder / SINGLE_FILE).exists()
         files = [SINGLE_FILE]
         if self.is_sharded:
@@ -61,3 +44,19 @@ class Shards:
             tensor: Tensor = shard.get_tensor(name)
         heartbeat.advance()
         return tensor
+
+    def made_from(self, stored_name: str) -> list[str]:
+        """The model's tensors that a stored one goes into."""
+        return [stored_name]
+
+    def is_converted(self, stored_name: str) -> bool:
+        """Whether loading fuses, splits or reorders the tensor."""
+        return False
+
+    def as_stored(self, stored_name: str, value_of: Callable[[str], Tensor]) -> dict[str, Tensor]:
+        """Makes that stored tensor, and any that are converted with it, from the model's tensors."""
+        return {stored_name: value_of(stored_name)}
+
+    def keeps_its_type(self, stored_name: str) -> bool:
+        """Whether the tensor is exported in its stored type, whatever the checkpoint's type is to be."""
+        return False

@@ -13,7 +13,7 @@ from typing import Any
 from torch import Tensor
 from transformers import core_model_loading as loading
 
-from .shards import Shards, StoredLayout
+from .shards import Shards
 
 
 @dataclass
@@ -27,17 +27,19 @@ class TensorGroup:
 
 
 def groups_of(network: Any, stored_names: Collection[str]) -> list[TensorGroup]:
-    """By the steps of transformers' own loader."""
+    """Follows the steps of transformers' loader."""
     transforms = getattr(network, "_weight_conversions", None) or []
     renamings = [entry for entry in transforms if isinstance(entry, loading.WeightRenaming)]
     converters = [entry for entry in transforms if isinstance(entry, loading.WeightConverter)]
     by_pattern = {pattern: converter for converter in converters for pattern in converter.source_patterns}
-    known, prefix = network.state_dict(), network.base_model_prefix
+    known = network.state_dict()
+    prefix = network.base_model_prefix
     groups: dict[str, TensorGroup] = {}
     for stored in sorted(stored_names, key=loading.dot_natural_key):
         name, pattern = loading.rename_source_key(stored, renamings, converters, prefix, known)
         if name not in known:
-            name, pattern = stored, None
+            name = stored
+            pattern = None
         if converter := by_pattern.get(pattern):
             names = [name.replace(converter.target_patterns[0], target) for target in converter.target_patterns]
             groups.setdefault(name, TensorGroup(names, converter)).pattern_of[stored] = pattern
@@ -46,16 +48,20 @@ def groups_of(network: Any, stored_names: Collection[str]) -> list[TensorGroup]:
     return list(groups.values())
 
 
-class Renaming(StoredLayout):
+class RenamedShards(Shards):
     def __init__(self, stored: Shards, network: Any, transposed: Collection[str]) -> None:
-        super().__init__(stored)
-        self.network, self.transposed = network, transposed
+        self.stored = stored
+        self.folder = stored.folder
+        self.is_sharded = stored.is_sharded
+        self.network = network
+        self.transposed = transposed
         groups = groups_of(network, stored.file_of)
         self.by_name = {name: group for group in groups for name in group.names}
         self.by_stored_name = {name: group for group in groups for name in group.pattern_of}
         self.usual_type = Counter(stored.dtype_of.values()).most_common(1)[0][0]
+        self.file_of = {name: stored.file_of[self.first_source(name)] for name in self.by_name}
 
-    def _turned(self, name: str, tensor: Tensor) -> Tensor:
+    def _transpose_if_needed(self, name: str, tensor: Tensor) -> Tensor:
         return tensor.T.contiguous() if name in self.transposed else tensor
 
     def first_source(self, name: str) -> str:
@@ -63,13 +69,13 @@ class Renaming(StoredLayout):
 
     def read(self, name: str) -> Tensor:
         if not self.is_converted(self.first_source(name)):
-            return self._turned(name, self.stored.read(self.first_source(name)))
+            return self._transpose_if_needed(name, self.stored.read(self.first_source(name)))
         group = self.by_name[name]
         converter = deepcopy(group.converter)
         for source, pattern in group.pattern_of.items():
             converter.add_tensor(group.names[0], source, pattern, self.stored.read(source))
         tensor = converter.convert(group.names[0], model=self.network, config=self.network.config)[name]
-        return self._turned(name, tensor[0] if isinstance(tensor, list) else tensor)
+        return self._transpose_if_needed(name, tensor[0] if isinstance(tensor, list) else tensor)
 
     def made_from(self, stored_name: str) -> list[str]:
         return self.by_stored_name[stored_name].names if stored_name in self.by_stored_name else [stored_name]
@@ -78,7 +84,7 @@ class Renaming(StoredLayout):
         return stored_name in self.by_stored_name and self.by_stored_name[stored_name].converter is not None
 
     def as_stored(self, stored_name: str, value_of: Callable[[str], Tensor]) -> dict[str, Tensor]:
-        values = {name: self._turned(name, value_of(name)) for name in self.made_from(stored_name)}
+        values = {name: self._transpose_if_needed(name, value_of(name)) for name in self.made_from(stored_name)}
         if not self.is_converted(stored_name):
             return {stored_name: values.popitem()[1]}
         # The loader adds or drops the base model's prefix, and reverting doesn't undo that.
@@ -89,21 +95,5 @@ class Renaming(StoredLayout):
 
     def keeps_its_type(self, stored_name: str) -> bool:
         """Masks and indices, and the few tensors that a narrower checkpoint has in float32, such as a router's bias."""
-        own = self.stored.dtype_of.get(stored_name, self.usual_type)
-        return own != self.usual_type and own not in ("BF16", "F16")
-
-
-class RenamedShards(Shards):
-    """`transposed` are the weights that the model holds transposed."""
-
-    layout: Renaming
-
-    def __init__(self, stored: Shards, network: Any, transposed: Collection[str]) -> None:
-        self.folder, self.is_sharded, self.transposed = stored.folder, stored.is_sharded, transposed
-        self.layout = Renaming(stored, network, transposed)
-        sources = {name: self.layout.first_source(name) for name in self.layout.by_name}
-        self.file_of = {name: stored.file_of[source] for name, source in sources.items()}
-        self.dtype_of = {name: stored.dtype_of[source] for name, source in sources.items()}
-
-    def read(self, name: str) -> Tensor:
-        return self.layout.read(name)
+        dtype = self.stored.dtype_of.get(stored_name, self.usual_type)
+        return dtype != self.usual_type and dtype not in ("BF16", "F16")

@@ -46,7 +46,8 @@ def header_of(entries: list[Entry], metadata: dict[str, str]) -> bytes:
     header: dict[str, object] = {"__metadata__": {"format": "pt", **metadata}}
     end = 0
     for entry in entries:
-        start, end = end, end + entry.size
+        start = end
+        end = end + entry.size
         header[entry.name] = {"dtype": entry.dtype, "shape": list(entry.shape), "data_offsets": [start, end]}
     text = json.dumps(header, separators=(",", ":")).encode()
     text += b" " * (-len(text) % 8)

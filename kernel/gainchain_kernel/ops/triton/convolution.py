@@ -6,7 +6,8 @@ from torch import Tensor
 from ..convolution import TAPS
 from .operand import with_unit_stride
 
-ROWS, COLUMNS = 32, 128
+ROWS = 32
+COLUMNS = 128
 
 
 @triton.jit
@@ -38,7 +39,7 @@ def taps_kernel(
     Inputs: tl.tensor, stride: tl.tensor, Gradient: tl.tensor, Out: tl.tensor, chunk: tl.tensor, height: tl.tensor,
     TAPS: tl.constexpr, WIDTH: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
 ) -> None:  # fmt: skip
-    """Each program's sums go apart, since atomic additions would round differently from run to run."""
+    """Each program's sums are stored separately, since atomic additions would round differently from run to run."""
     rows, columns = tl.program_id(0) * ROWS + tl.arange(0, ROWS), tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)
     gradient = load_shifted(Gradient, WIDTH, rows, columns, 0, chunk, height, WIDTH)
     for tap in tl.static_range(TAPS):
@@ -51,17 +52,19 @@ def grid_over(inputs: Tensor) -> tuple[int, int]:
 
 
 def convolve(inputs: Tensor, taps: Tensor, chunk: int) -> Tensor:
-    inputs, (height, width), out = with_unit_stride(inputs), inputs.shape, inputs.new_empty(inputs.shape)
+    out = inputs.new_empty(inputs.shape)
+    height, width = inputs.shape
+    inputs = with_unit_stride(inputs)
     sizes = chunk, height, TAPS, width, ROWS, COLUMNS
     forward_kernel[grid_over(inputs)](inputs, inputs.stride(0), taps.contiguous(), out, *sizes)
     return out
 
 
 def tap_gradients(inputs: Tensor, gradient: Tensor, chunk: int) -> Tensor:
-    inputs, (height, width), grid = with_unit_stride(inputs), inputs.shape, grid_over(inputs)
-    sums, sizes = (
-        inputs.new_empty(grid[0], TAPS, width, dtype=torch.float32),
-        (chunk, height, TAPS, width, ROWS, COLUMNS),
-    )
+    grid = grid_over(inputs)
+    height, width = inputs.shape
+    inputs = with_unit_stride(inputs)
+    sums = inputs.new_empty(grid[0], TAPS, width, dtype=torch.float32)
+    sizes = (chunk, height, TAPS, width, ROWS, COLUMNS)
     taps_kernel[grid](inputs, inputs.stride(0), gradient.contiguous(), sums, *sizes)
     return sums.sum(0).to(inputs.dtype)

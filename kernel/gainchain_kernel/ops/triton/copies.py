@@ -31,8 +31,6 @@ def copy_alike(copies: Sequence[Copy]) -> None:
         for source, (_, destination, _) in zip(sources, copies, strict=True)
     ]
     device = sources[0].device
-    table, scales = (
-        to_device(torch.tensor(entries), device),
-        to_device(torch.tensor([float(c.scale) for c in copies]), device),
-    )
+    table = to_device(torch.tensor(entries), device)
+    scales = to_device(torch.tensor([float(c.scale) for c in copies]), device)
     copy_kernel[(len(copies), PROGRAMS)](table, scales, sources[0], copies[0].destination, 2048)

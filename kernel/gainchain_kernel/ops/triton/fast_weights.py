@@ -1,4 +1,4 @@
-"""What each row's own fast weights add to one new token. Their addresses are read from a table, as a graph needs."""
+"""What each row's fast weights add to one new token. Their addresses are read from a table, as a graph needs."""
 
 import torch
 import triton

@@ -87,9 +87,11 @@ def gated(gate: Tensor, up: Tensor, activation: str, layout: Layout | None) -> O
 def gated_backward(
     gate: Tensor, up: Tensor, gradient: Tensor, activation: str, layout: Layout | None, repeats_forward: bool
 ) -> tuple[Operand, Tensor | None]:
-    gradient, (rows, width) = gradient.contiguous(), gate.shape
+    gradient = gradient.contiguous()
+    rows, width = gate.shape
     operand = Operand.empty(gate, [width, width], layout)
-    activations, tiles = torch.empty_like(gradient) if repeats_forward else None, tiling(operand, width)
+    activations = torch.empty_like(gradient) if repeats_forward else None
+    tiles = tiling(operand, width)
     backward_kernel[(rows * tiles["SPLITS"],)](
         gate, up, gate.stride(0), gradient, activations, *destination(operand), activation, width, **tiles
     )

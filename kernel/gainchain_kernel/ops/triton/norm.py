@@ -28,8 +28,10 @@ def forward_kernel(
 
 
 def add_rms_norm(hidden: Tensor, update: Tensor | None, norm: Norm, layout: Layout | None) -> tuple[Tensor, Operand]:
-    hidden, (rows, width) = hidden.contiguous(), hidden.shape
-    summed, operand = hidden if update is None else torch.empty_like(hidden), Operand.empty(hidden, [width], layout)
+    rows, width = hidden.shape
+    hidden = hidden.contiguous()
+    summed = hidden if update is None else torch.empty_like(hidden)
+    operand = Operand.empty(hidden, [width], layout)
     forward_kernel[(rows,)](hidden, *strided(update), summed, *norm, *destination(operand), width, **row_block(width))
     return summed, operand
 
@@ -68,7 +70,8 @@ def rms_norm_backward(
     inputs: Tensor, gradient: Tensor, residual: Tensor | None, norm: Norm, layout: Layout | None, repeats_forward: bool
 ) -> tuple[Operand, Tensor | None]:
     rows, width = inputs.shape
-    operand, normed = Operand.empty(inputs, [width], layout), inputs.new_empty(rows, width) if repeats_forward else None
+    operand = Operand.empty(inputs, [width], layout)
+    normed = inputs.new_empty(rows, width) if repeats_forward else None
     sources = (*strided(inputs), *strided(gradient), *strided(residual))
     backward_kernel[(rows,)](*sources, normed, *norm, *destination(operand), width, **row_block(width))
     return operand, normed

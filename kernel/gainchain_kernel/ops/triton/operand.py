@@ -7,7 +7,8 @@ from torch import Tensor
 
 from ..operand import FP8, FP8_MAX, FP8_TOP, Layout, Operand
 
-TOP, MAX = tl.constexpr(FP8_TOP), tl.constexpr(FP8_MAX)
+TOP = tl.constexpr(FP8_TOP)
+MAX = tl.constexpr(FP8_MAX)
 
 
 def destination(operand: Operand) -> tuple[Any, ...]:
@@ -72,7 +73,8 @@ def with_unit_stride(values: Tensor) -> Tensor:
 
 
 def copy_to_operand(values: Tensor, layout: Layout) -> Operand:
-    values, (rows, width) = with_unit_stride(values), values.shape
+    rows, width = values.shape
+    values = with_unit_stride(values)
     operand = Operand.empty(values, [width], layout)
     copy_kernel[(rows,)](values, values.stride(0), *destination(operand), width, **row_block(width))
     return operand

@@ -8,7 +8,8 @@ from torch import Tensor
 from ..attention_backends import AttentionParams
 
 # Enough programs to fill a GPU, however few the rows.
-WANTED_PROGRAMS, MOST_SPLITS = 256, 16
+WANTED_PROGRAMS = 256
+MOST_SPLITS = 16
 HIDDEN = tl.constexpr(-1e30)
 
 
@@ -90,14 +91,15 @@ def attend(
     query: Tensor,
     key: Tensor,
     value: Tensor,
-    rule: AttentionParams,
+    params: AttentionParams,
     addresses: Tensor,
     rows: Tensor,
     pages: Tensor,
     page_tokens: int,
 ) -> Tensor:
     """`flatten_block_tables` describes the tables."""
-    (count, heads, width), kv_heads = query.shape, key.shape[1]
+    count, heads, width = query.shape
+    kv_heads = key.shape[1]
     splits = min(MOST_SPLITS, triton.cdiv(WANTED_PROGRAMS, count * kv_heads))
     out = query.new_empty(count, heads * width)
     shares = query.new_empty(count, heads, splits, width, dtype=torch.float32) if splits > 1 else out
@@ -105,8 +107,8 @@ def attend(
     # tl.dot takes no side below 16.
     group_block, block = (max(16, triton.next_power_of_2(size)) for size in (heads // kv_heads, width))
     attend_kernel[(count, kv_heads, splits)](
-        *(query, key, value, value.stride(0), addresses, rows, pages, shares, log_totals, rule.scale),
-        *(rule.window, rule.soft_cap, heads // kv_heads, group_block, width, block, page_tokens),
+        *(query, key, value, value.stride(0), addresses, rows, pages, shares, log_totals, params.scale),
+        *(params.window, params.soft_cap, heads // kv_heads, group_block, width, block, page_tokens),
         num_stages=3 if block * query.element_size() <= 256 else 1,
     )
     if splits > 1:

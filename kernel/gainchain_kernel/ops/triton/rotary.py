@@ -136,7 +136,8 @@ def sources(heads: Sequence[Tensor], norms: Sequence[Norm], rotation: Rotation) 
 
 
 def rotate(heads: Sequence[Tensor], norms: Sequence[Norm], rotation: Rotation) -> list[Tensor]:
-    (tokens, query_heads, width), key_heads = heads[0].shape, heads[1].shape[1]
+    tokens, query_heads, width = heads[0].shape
+    key_heads = heads[1].shape[1]
     rotated = [part.new_empty(part.shape) for part in heads]
     forward_kernel[(tokens, 2)](*sources(heads, norms, rotation), *rotated, query_heads, key_heads, width // 2)
     return rotated
@@ -149,7 +150,8 @@ def rotate_backward(
     rotation: Rotation,
     layout: Layout | None,
 ) -> Operand:
-    (tokens, query_heads, width), key_heads = gradients[0].shape, gradients[1].shape[1]
+    tokens, query_heads, width = gradients[0].shape
+    key_heads = gradients[1].shape[1]
     operand = Operand.empty(gradients[0], [part.shape[1] * width for part in gradients], layout)
     arguments = (*map(Tensor.contiguous, gradients), *sources(heads, norms, rotation), *destination(operand))
     backward_kernel[(tokens,)](*arguments, query_heads, key_heads, width // 2, num_warps=8)

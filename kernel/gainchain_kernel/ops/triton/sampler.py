@@ -71,20 +71,21 @@ def sampler_kernel(
         if top_p < 1:
             total = tl.minimum(total, locate(Scores, top_p * total, best, sharpness, WIDTH, BLOCK)[2])
         score, ties, _ = locate(Scores, draw * total, best, sharpness, WIDTH, BLOCK)
-        found = -1
+        last_tie = -1
         for start in range(0, WIDTH, BLOCK):
             is_tied = load_block(Scores, start, WIDTH, BLOCK) == score
             count = tl.sum(is_tied.to(tl.int32))
             if count > 0 and ties > 0:
                 is_taken = is_tied & (tl.cumsum(is_tied.to(tl.int32)) <= ties)
-                found = tl.max(tl.where(is_taken, start + tl.arange(0, BLOCK), -1))
+                last_tie = tl.max(tl.where(is_taken, start + tl.arange(0, BLOCK), -1))
             ties -= count
-        token = tl.where(found >= 0, found, token)
+        token = tl.where(last_tie >= 0, last_tie, token)
     tl.store(Tokens + row, token)
 
 
 def sample_tokens(scores: Tensor, settings: Tensor) -> Tensor:
-    scores, (rows, width) = scores.contiguous(), scores.shape
+    rows, width = scores.shape
+    scores = scores.contiguous()
     tokens = scores.new_empty(rows, dtype=torch.long)
     block = min(8192, triton.next_power_of_2(width))
     sampler_kernel[(rows,)](scores, settings, tokens, width, block, num_warps=16)

@@ -27,7 +27,8 @@ def softmax_kernel(
 
 
 def weighted_softmax(logits: Tensor, row_weights: Tensor | None) -> tuple[Tensor, Tensor | None]:
-    logits, (rows, width) = logits.contiguous(), logits.shape
+    rows, width = logits.shape
+    logits = logits.contiguous()
     log_totals = logits.new_empty(rows, dtype=torch.float32)
     out = None if row_weights is None else torch.empty_like(logits)
     softmax_kernel[(rows,)](logits, row_weights, log_totals, out, width, 8192, num_warps=16)
