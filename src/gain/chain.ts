@@ -90,9 +90,9 @@ export interface Protocol {
   changes(chain: Chain, options: IntervalOptions): { drifts: Drift[]; notes: string[] };
 }
 
-export type Relation = "past" | "current" | "future" | "probe";
+export const RELATIONS = ["past", "current", "future", "probe"] as const;
 
-export const RELATIONS: readonly Relation[] = ["past", "current", "future", "probe"];
+export type Relation = (typeof RELATIONS)[number];
 
 export function hasLearned(relation: Relation): boolean {
   return relation === "past" || relation === "current";

@@ -2,7 +2,7 @@
 
 import { maxBy } from "es-toolkit";
 import type { StretchGain } from "../gain/measures/curves.js";
-import { gainText } from "../gain/stats/format.js";
+import { gainFormat, gainText } from "../gain/stats/format.js";
 import type { Figure } from "./charts/figure.js";
 import { category, gainAxis, number, ZERO } from "./charts/parts.js";
 import { flat } from "./csv.js";
@@ -24,7 +24,7 @@ export function byPositionRows(runs: Runs): string[][] {
       const loss = gain.byPosition?.find((stretch) => stretchName(stretch) === name)?.loss;
       if (!loss) return "n/a";
       // Intervals would make a comparison's table too wide. The chart's CSV has them.
-      return runs.length > 1 ? gainText(loss).replace(/ .*/, "") : gainText(loss);
+      return runs.length > 1 ? gainFormat(loss)(loss.gain) : gainText(loss);
     }),
   ]);
   return rows.length > 0 ? [["tokens", ...runs.map(({ name }) => name)], ...rows] : [];

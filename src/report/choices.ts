@@ -33,13 +33,13 @@ export function choiceOf({ planned, record, log, trialSteps }: PhaseResults): Ch
   const { chosen = null, refusal = null } = record?.decision ?? {};
   const candidates = (selection?.trials ?? []).flatMap((trial, index) => {
     const result = log?.trials[index];
+    if (!result || !selection) return [];
     const steps = trialSteps[index] ?? [];
-    return trial.candidates.flatMap(({ chosen: settings }, candidate): CandidateGain[] => {
-      if (!result || !selection) return [];
+    const cost = { steps: steps.length, tokens: sumBy(steps, ({ tokens }) => tokens) };
+    return trial.candidates.map(({ chosen: settings }, candidate): CandidateGain => {
       const merit = result.merits[candidate] ?? null;
       const score = merit !== null && selection.by === "loss" ? -merit : merit;
-      const cost = { steps: steps.length, tokens: sumBy(steps, ({ tokens }) => tokens) };
-      return [{ settings, outcome: result.outcome, score, by: selection.by, ...cost }];
+      return { settings, outcome: result.outcome, score, by: selection.by, ...cost };
     });
   });
   const bestStep = validating?.patience && record && !refusal ? record.steps : null;

@@ -79,18 +79,7 @@ function differencesOf(analyses: Analysis[], options: IntervalOptions): Differen
   });
 }
 
-function shortfallsOf(analyses: Analysis[]): string[] {
-  return analyses.flatMap(({ name, gain }) =>
-    gain.shortfalls.map((note) => `In ${name}, ${note.replace(/^With/, "with")}`),
-  );
-}
-
-/** The notices that are not shortfalls, which are shown separately. */
-export function otherNotices({ notices, shortfalls }: RunComparison): string[] {
-  return notices.filter((notice) => !shortfalls.includes(notice));
-}
-
-function noticesOf(analyses: Analysis[], commonRows: number): string[] {
+function noticesOf(analyses: Analysis[], commonRows: number, shortfalls: string[]): string[] {
   function differ(what: string, keyOf: (analysis: Analysis) => unknown): string[] {
     const groups = [...group(analyses, (analysis) => digest([keyOf(analysis)])).values()];
     const names = groups.map((members) => listed(members.map(({ name }) => name)));
@@ -114,7 +103,7 @@ function noticesOf(analyses: Analysis[], commonRows: number): string[] {
     ...analyses.flatMap(({ name, first }) =>
       first.phases.flatMap(({ record }) => (record?.decision?.refusal ? `In ${name}, ${record.decision.refusal}` : [])),
     ),
-    ...shortfallsOf(analyses),
+    ...shortfalls,
     ...analyses.flatMap(({ name, gain }) => {
       const collapsed = judgedIn(gain)?.periods.filter((period) => period.collapsed !== null) ?? [];
       return collapsed.length > 0
@@ -144,14 +133,17 @@ export function comparisonOf(analyses: Analysis[]): RunComparison {
     });
     return paretoFrontier(points).some(({ name }) => name === entrant);
   }
+  const shortfalls = analyses.flatMap(({ name, gain }) =>
+    gain.shortfalls.map((note) => `In ${name}, ${note.replace(/^With/, "with")}`),
+  );
   const ranking = rankingOf(analyses);
   const commonRows = [...answered.values()].filter(({ length }) => length === analyses.length).length;
   return {
     formatVersion: FORMAT_VERSION,
     stream: at(analyses, 0).first.plan.stream,
     commonRows,
-    shortfalls: shortfallsOf(analyses),
-    notices: [...(ranking ? [] : [SELECTION_BIAS_NOTICE]), ...noticesOf(analyses, commonRows)],
+    shortfalls,
+    notices: [...(ranking ? [] : [SELECTION_BIAS_NOTICE]), ...noticesOf(analyses, commonRows, shortfalls)],
     ranking,
     entrants: measured.map(({ gain, ...entrant }) => ({
       ...entrant,

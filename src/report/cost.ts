@@ -5,6 +5,7 @@ import { meanBy, partition, sum } from "es-toolkit";
 import type { Step } from "../core/learner.js";
 import type { RunTime } from "../store/run/records.js";
 import type { Spent } from "../store/run/results.js";
+import { count, duration } from "../support/words.js";
 import type { Experiment, RunResults } from "./read.js";
 
 export interface Cost extends Spent {
@@ -62,6 +63,11 @@ export function totalCost(parts: Spent[], pricePerHour: number | undefined, runs
     deviceSeconds,
     money: pricePerHour === undefined ? null : (pricePerHour * deviceSeconds) / 3600,
   };
+}
+
+/** Tokens, device time and, where there is a price, money. */
+export function costCells({ tokens, deviceSeconds, money }: Cost, decimals = 2): string[] {
+  return [count(tokens), duration(deviceSeconds), ...(money === null ? [] : [money.toFixed(decimals)])];
 }
 
 /** The cost of one run, averaged over the seeds. */

@@ -6,7 +6,7 @@ import { rowKey } from "../gain/pairs.js";
 import { meritOf } from "../gain/selection.js";
 import type { RankedPrediction } from "../store/run/results.js";
 import { at } from "../support/lists.js";
-import { counted } from "../support/words.js";
+import { counted, informative } from "../support/words.js";
 import type { Experiment } from "./read.js";
 
 export interface Ranking {
@@ -54,13 +54,7 @@ export function rankingTitle({ rows, entrants }: Ranking): string {
 }
 
 export function rankingRows({ entrants }: Ranking): string[][] {
-  const columns = (["reward", "loss"] as const).filter((key) => entrants.some((entrant) => entrant[key] !== null));
-  return [
-    ["rank", "run", ...columns],
-    ...entrants.map((entrant, index) => [
-      String(index + 1),
-      entrant.name,
-      ...columns.map((key) => entrant[key]?.toFixed(3) ?? ""),
-    ]),
-  ];
+  const text = (score: number | null): string => score?.toFixed(3) ?? "";
+  const rows = entrants.map(({ name, reward, loss }, index) => [String(index + 1), name, text(reward), text(loss)]);
+  return informative([["rank", "run", "reward", "loss"], ...rows]);
 }

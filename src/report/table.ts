@@ -30,26 +30,23 @@ export function controlRows(gain: Gain): string[][] {
   return [["against", "rows", "chain", "control", gainHeader(Boolean(judged.loss))], ...rows];
 }
 
-function byPositionTable(runs: { name: string; gain: Gain }[]): string[] {
-  const rows = byPositionRows(runs);
-  return rows.length > 0 ? [`${BY_POSITION}\n${table(rows)}`] : [];
+/** Nothing, if there are no rows. */
+function titled(title: string, rows: string[][]): string[] {
+  return rows.length > 0 ? [`${title}\n${table(rows)}`] : [];
 }
 
 function episodeTables(agents: Agents): string[] {
   const rates = passRateRows(agents);
-  const failures = failureRows(agents);
-  return rates.length > 0 ? [`${PASS_RATES}\n${table(rates)}`, `Why episodes fail\n${table(failures)}`] : [];
+  return rates.length > 0 ? [...titled(PASS_RATES, rates), ...titled("Why episodes fail", failureRows(agents))] : [];
 }
 
 /** The summary comes last, where a terminal's reader begins, but phases that learned nothing come first. */
 export function gainTable(gain: Gain, summary: Summary = summaryOf(gain)): string {
   const { rows, skill, caveat } = wordingOf(gain);
-  const candidates = candidateRows(gain.phases);
   const sections = CONTROLS.flatMap(({ name: control }) => {
     const tables = cellTables(gain, control).map(table);
     return tables.length > 0 ? `Gain against ${control}, on held-out rows\n${tables.join("\n\n")}` : [];
   });
-  const controls = controlRows(gain);
   const legend = [
     "In brackets are 95% intervals. A star marks one that leaves out zero, as one in twenty does by chance.",
     ...(caveat ? [`A phase has trained on other filings of its current period, so that gain is ${caveat}.`] : []),
@@ -58,10 +55,10 @@ export function gainTable(gain: Gain, summary: Summary = summaryOf(gain)): strin
   ];
   return [
     ...gain.shortfalls,
-    ...(candidates.length > 0 ? [`Choices\n${table(candidates)}`] : []),
+    ...titled("Choices", candidateRows(gain.phases)),
     ...sections,
-    ...(controls.length > 0 ? [`${rows}. ${skill}\n${table(controls)}`] : []),
-    ...byPositionTable([{ name: "gain", gain }]),
+    ...titled(`${rows}. ${skill}`, controlRows(gain)),
+    ...titled(BY_POSITION, byPositionRows([{ name: "gain", gain }])),
     ...episodeTables(gain.phases),
     legend.map((note) => `- ${note}`).join("\n"),
     summaryText(summary),
@@ -80,7 +77,7 @@ export function entrantRows(comparison: RunComparison): string[][] {
   ]);
 }
 
-export function differenceRows({ differences }: Pick<RunComparison, "differences">): string[][] {
+export function differenceRows(differences: RunComparison["differences"]): string[][] {
   const isLoss = differences.some(({ skill }) => skill?.unit);
   return [
     ["run", "against", "rows", gainHeader(isLoss), "reading"],
@@ -97,16 +94,16 @@ function differenceTable({ entrants, differences }: RunComparison): string[] {
   const isLong = differences.length > MOST_PAIRS;
   const shown = differences.filter((pair) => !isLong || pair.ours === leader || pair.theirs === leader);
   const title = isLong ? "The leader and each other run. The report has all the pairs" : "One run against another";
-  return shown.length > 0 ? [`${title}\n${table(differenceRows({ differences: shown }))}`] : [];
+  return shown.length > 0 ? titled(title, differenceRows(shown)) : [];
 }
 
 export function comparisonTable(comparison: RunComparison): string {
   const { rows, skill } = wordingOfAll(comparison);
   return [
     ...comparison.shortfalls,
-    ...(comparison.ranking ? [`On validation rows\n${table(rankingRows(comparison.ranking))}`] : []),
+    ...titled("On validation rows", comparison.ranking ? rankingRows(comparison.ranking) : []),
     `${rows}, on ${count(comparison.commonRows)} shared rows. ${skill}\n${table(entrantRows(comparison))}`,
-    ...byPositionTable(comparison.entrants),
+    ...titled(BY_POSITION, byPositionRows(comparison.entrants)),
     ...episodeTables(lastStatesOf(comparison.entrants)),
     ...differenceTable(comparison),
     "In brackets are 95% intervals, which allow for the number of runs or pairs. A star marks one that leaves out zero.",

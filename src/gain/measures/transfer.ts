@@ -34,9 +34,8 @@ function transferIn({ phases, timeline }: Chain, measure: Measure, options: Inte
   const byPeriod = states.map(({ heldOut }) => grouped(heldOut, ({ evalSet }) => evalSet));
   /** State −1 is the stateless model. */
   function rowsOf(state: number, period: number): Row[] {
-    const phase = state < 0 ? period : state;
-    const arm = state < 0 ? "stateless" : "stateful";
-    return ofArm(at(byPeriod, phase).get(at(states, period).period) ?? [], arm);
+    const rows = at(byPeriod, state < 0 ? period : state).get(at(states, period).period) ?? [];
+    return ofArm(rows, state < 0 ? "stateless" : "stateful");
   }
   function change(terms: [treatment: number, control: number, period: number][]): Change | null {
     const pairs = terms.flatMap(([treatment, control, period]) =>

@@ -120,14 +120,10 @@ export function lossGainOf({ loss }: Measures): Comparison | null {
   return loss ? inNats(loss) : null;
 }
 
-/** The reward that neither the answer's format nor the label prior can raise. */
-function rewardSkillOf({ labelled, formatFree: { balanced, ...plain } }: Measures): Comparison | null {
-  return labelled ? balanced : plain;
-}
-
-/** The measure that a verdict rests on. */
+/** The measure that a verdict rests on: the loss, or else the reward that neither format nor label prior can raise. */
 export function skillOf(measures: Measures): Comparison | null {
-  return lossGainOf(measures) ?? rewardSkillOf(measures);
+  const { balanced, ...plain } = measures.formatFree;
+  return lossGainOf(measures) ?? (measures.labelled ? balanced : plain);
 }
 
 /** Equals `skillOf(measuresOf(…))`, without computing the other measures. */
@@ -135,7 +131,7 @@ export function compareSkill(pairs: readonly Pair[], options: IntervalOptions): 
   return hasLoss(pairs) ? inNats(compareLoss(pairs, options)) : compareRewardSkill(pairs, options);
 }
 
-/** The same for `rewardSkillOf`. */
+/** The same, but in reward even where the rows have a loss. */
 export function compareRewardSkill(pairs: readonly Pair[], options: IntervalOptions): Comparison | null {
   const strata = stratify(pairs, true, options);
   return strata.length > 0 ? compare(strata, formatFreeReward, options) : null;

@@ -2,12 +2,12 @@
 
 import { group } from "d3-array";
 import { briefly, count, counted, listed, percent, shown, signed } from "../../support/words.js";
-import { type Chain, type ControlWording, relationOf } from "../chain.js";
+import type { Chain, ControlWording } from "../chain.js";
 import { commonest, ofLabel } from "../labels.js";
 import type { PeriodGain } from "../measures/cells.js";
 import { COLLAPSE } from "../measures/collapse.js";
 import { onlinePairs } from "../measures/curves.js";
-import { against, byPeriod } from "../pairs.js";
+import { against, byPeriod, type Pair } from "../pairs.js";
 import { type Comparison, compareSkill, lossGainOf, skillOf } from "../stats/compare.js";
 import { gainFormat, gainWithUnit } from "../stats/format.js";
 import type { IntervalOptions } from "../stats/interval.js";
@@ -58,17 +58,16 @@ export function controlNotes(judged: WalkForward, controls: readonly ControlWord
   });
 }
 
+/** The one answer that the stateless model gives to nearly all of a period's rows, unless nearly all have that label. */
+function statelessCollapse({ controlMetrics: { answerShares, unparsed }, labelShares }: PeriodGain): string | null {
+  const label = commonest(answerShares ?? {}) ?? "";
+  const isOneAnswer = unparsed < 0.5 && ofLabel(answerShares ?? {}, label) >= COLLAPSE.share;
+  return isOneAnswer && ofLabel(labelShares ?? {}, label) < COLLAPSE.share ? label : null;
+}
+
 export function collapseNotes({ periods }: WalkForward): string[] {
   const large = periods.filter(({ n }) => n >= COLLAPSE.rows);
   const names = (subset: typeof periods): string => briefly(subset.map(({ evalSet }) => evalSet));
-  const statelessCollapse = ({
-    controlMetrics: { answerShares, unparsed },
-    labelShares,
-  }: PeriodGain): string | null => {
-    const label = commonest(answerShares ?? {}) ?? "";
-    const isOneAnswer = unparsed < 0.5 && ofLabel(answerShares ?? {}, label) >= COLLAPSE.share;
-    return isOneAnswer && ofLabel(labelShares ?? {}, label) < COLLAPSE.share ? label : null;
-  };
   const sides = [
     { who: "The chain", metrics: "metrics", collapseOf: ({ collapsed }: PeriodGain) => collapsed },
     { who: "The stateless model", metrics: "controlMetrics", collapseOf: statelessCollapse },
@@ -101,22 +100,15 @@ export function standoutNote(standouts: Standout[], cells: number, { protocol, p
 
 /** What the headline leaves out: the probes, and online answers. */
 export function probeAndOnlineNotes(chain: Chain, options: IntervalOptions): string[] {
-  const { timeline, phases } = chain;
-  const probes = phases
-    .slice(-1)
-    .flatMap(({ period, heldOut }) =>
-      [...byPeriod(against("stateless", heldOut))].filter(
-        ([evalSet]) => relationOf(evalSet, period, timeline) === "probe",
-      ),
-    );
+  const note = (subject: string, pairs: Pair[]): string[] => {
+    const skill = compareSkill(pairs, options);
+    return skill ? [`${subject} is ${gainWithUnit(skill)}.`] : [];
+  };
+  const probeNotes = [...byPeriod(against("stateless", chain.phases.at(-1)?.heldOut ?? []))]
+    .filter(([evalSet]) => !chain.timeline.includes(evalSet))
+    .flatMap(([probe, pairs]) => note(`On the probe ${probe}, the latest state's gain`, pairs));
   const online = onlinePairs(chain);
-  const measured = [
-    ...probes.map(
-      ([name, pairs]) => [`On the probe ${name}, the latest state's gain`, compareSkill(pairs, options)] as const,
-    ),
-    [`Online, over ${counted(online.length, "row")}, the gain`, compareSkill(online, options)] as const,
-  ];
-  return measured.flatMap(([subject, skill]) => (skill ? `${subject} is ${gainWithUnit(skill)}.` : []));
+  return [...probeNotes, ...note(`Online, over ${counted(online.length, "row")}, the gain`, online)];
 }
 
 export function seedsNote({ skillByRun, loss }: WalkForward): string[] {

@@ -62,11 +62,11 @@ export function verdictOf(chain: Chain, judged: WalkForward | null, options: Int
       .filter(([, pairs]) => stratify(pairs, true).length > 0)
       .map(([evalSet, pairs]) => ({ phase: name, evalSet, pairs })),
   );
+  const corrected = { ...options, tests: variants * cells.length };
   const standouts = cells.flatMap(({ pairs, ...names }) => {
-    const corrected = { ...options, tests: variants * cells.length };
     const skill = compareSkill(pairs, corrected);
-    if (!skill || !(sideOf(skill.interval) < 0 || (sideOf(skill.interval) > 0 && isEarned(pairs, corrected))))
-      return [];
+    const side = skill ? sideOf(skill.interval) : 0;
+    if (!skill || side === 0 || (side > 0 && !isEarned(pairs, corrected))) return [];
     return { ...names, gain: skill.gain, interval: skill.interval, ...(skill.unit && { unit: skill.unit }) };
   });
   const { drifts, notes: changes } = chain.protocol.changes(chain, options);

@@ -42,11 +42,11 @@ export function curveFigures(analyses: Analysis[], comparison: RunComparison): F
 export function paretoFigures(comparison: RunComparison): Figure[] {
   const { entrants } = comparison;
   const wording = wordingOfAll(comparison);
+  const isByLoss = isComparedByLoss(comparison);
   return (["gain", "reward"] as const).map((measure) => {
     const rows = entrants.flatMap(({ name: run, common, cost, onFrontier }) =>
       common ? { run, ...cost, value: common[measure], onFrontier: onFrontier[measure] } : [],
     );
-    const isByLoss = isComparedByLoss(comparison);
     const isLoss = measure === "reward" && isByLoss;
     const encoding = {
       x: number("deviceSeconds", "Device seconds to learn and answer"),

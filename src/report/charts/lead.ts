@@ -2,7 +2,7 @@
 
 import { skillOf } from "../../gain/stats/compare.js";
 import type { Analysis } from "../analysis.js";
-import type { RunComparison } from "../comparison.js";
+import { isComparedByLoss, type RunComparison } from "../comparison.js";
 import { flat } from "../csv.js";
 import { passRateFigure } from "../episodes.js";
 import { isByLoss } from "../measures.js";
@@ -41,16 +41,16 @@ function heldOutFigure(analysis: Analysis): Figure {
 }
 
 export function leadFigure(analysis: Analysis): Figure {
-  const passRates = passRateFigure(analysis.gain.phases);
+  const { phases } = analysis.gain;
+  if (phases.some(({ episodes }) => episodes?.some(({ length }) => length !== null))) return passRateFigure(phases);
   const unseen = unseenFigure(analysis);
-  if (analysis.gain.phases.some(({ episodes }) => episodes?.some(({ length }) => length !== null))) return passRates;
   return unseen.rows.length > 0 ? unseen : heldOutFigure(analysis);
 }
 
-export function comparisonLeadFigure({ entrants }: RunComparison): Figure {
-  const rows = entrants.flatMap(({ name: run, common }) => (common ? { run, ...flat(common) } : []));
+export function comparisonLeadFigure(comparison: RunComparison): Figure {
+  const rows = comparison.entrants.flatMap(({ name: run, common }) => (common ? { run, ...flat(common) } : []));
   const y = category("run", rows);
-  const x = gainAxis(entrants.some(({ common }) => common?.unit));
+  const x = gainAxis(isComparedByLoss(comparison));
   return {
     name: "summary",
     title: "Each run's gain: bars are 95% intervals",

@@ -9,8 +9,8 @@ import type { Arm, Row } from "../../gain/prediction.js";
 import { FEEDBACK_KINDS, type FeedbackKind } from "../../learn/method.js";
 import type { LearnerFolder } from "../../store/learners/folder.js";
 import type { FeedbackRecord } from "../../store/learners/records.js";
-import { cell, count, counted, duration, informative, signed, withInterval } from "../../support/words.js";
-import { type Cost, totalCost } from "../cost.js";
+import { cell, count, counted, informative, signed, withInterval } from "../../support/words.js";
+import { type Cost, costCells, totalCost } from "../cost.js";
 import { costText, intervalSentence, point } from "../summary/summary.js";
 import { findingOf, leadOf, type OnlineSummary, titleOf, withoutPhases } from "./summary.js";
 
@@ -42,11 +42,8 @@ function gainOf(feedback: FeedbackRecord[]): OnlineGain | null {
       ...{ parsed: 1, likelier: null, pLabel: null, reward, run: 0 },
     });
     const stateful = row("stateful", output, scores.stateful);
-    return {
-      row: stateful,
-      treatment: [stateful],
-      control: [row("stateless", scores.statelessOutput, scores.stateless)],
-    };
+    const stateless = row("stateless", scores.statelessOutput, scores.stateless);
+    return { row: stateful, treatment: [stateful], control: [stateless] };
   });
   const gainAt = feedback.flatMap(({ scores }) => (scores ? scores.stateful - scores.stateless : []));
   return pairs.length > 0 ? { ...pooled(pairs, { clusterOf: ({ id }) => id }), gainAt } : null;
@@ -90,12 +87,7 @@ export function costRows({ cost }: LearnerStatus): string[][] {
   const hasMoney = cost.learning.money !== null;
   return [
     ["Work", "Tokens", "Device time", ...(hasMoney ? ["Money"] : [])],
-    ...Object.entries(cost).map(([work, { tokens, deviceSeconds, money }]) => [
-      work,
-      count(tokens),
-      duration(deviceSeconds),
-      ...(money === null ? [] : [money.toFixed(4)]),
-    ]),
+    ...Object.entries(cost).map(([work, spent]) => [work, ...costCells(spent, 4)]),
   ];
 }
 
@@ -167,6 +159,6 @@ export async function learnerSummary(folder: LearnerFolder, pricePerHour: number
       },
     },
     rows,
-    more: memory ? [{ title: "Memory", body: <pre>{memory}</pre> }] : [],
+    more: memory ? [{ id: "memory", title: "Memory", body: <pre>{memory}</pre> }] : [],
   };
 }

@@ -1,11 +1,11 @@
 // The report of a model that learned as it went, with no phases: a served learner, or a benchmark's run.
 
-import type { JSX } from "preact";
 import { type Interval, sideOf } from "../../gain/stats/interval.js";
 import type { Finding } from "../../gain/verdict/verdict.js";
 import { FORMAT_VERSION } from "../../store/run/run-folder.js";
 import type { Datum } from "../csv.js";
 import type { Gain } from "../gain.js";
+import type { Section } from "../page/parts.js";
 import type { Summary } from "../summary/summary.js";
 
 export interface OnlineSummary {
@@ -19,7 +19,7 @@ export interface OnlineSummary {
   tables: Record<string, { lead: string; rows: string[][] }>;
   /** Becomes charts/rows.csv. */
   rows: Datum[];
-  more?: { title: string; body: JSX.Element }[];
+  more?: Section[];
 }
 
 export function findingOf(interval: Interval | null | undefined): Finding {

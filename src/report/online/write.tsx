@@ -9,7 +9,7 @@ import { draw, type Figure } from "../charts/figure.js";
 import { number, ZERO } from "../charts/parts.js";
 import { csvText } from "../csv.js";
 import { Opening } from "../page/opening.js";
-import { pageText, type Section, Table } from "../page/parts.js";
+import { pageText, tabled } from "../page/parts.js";
 import type { Report } from "../report.js";
 import { benchmarkFile, benchmarkSummary } from "./benchmark.js";
 import { learnerSummary } from "./learner.js";
@@ -52,21 +52,16 @@ export async function publishOnline(
   return holdingReport(folder, job, async () => {
     const writer = new ReportWriter(folder);
     const figure = figureOf(summary);
-    const parts: Omit<Section, "id">[] = [];
     const chart = figure.rows.length > 0 ? [await draw(figure, folder.files.svg, writer)] : [];
     if (chart.length > 0) writer.add(writer.chart("gain-at-t.csv"), csvText(figure.rows));
-    for (const [title, { lead, rows }] of Object.entries(tables)) {
-      const body = (
-        <div class="wrapped">
-          <p>{lead}</p>
-          <Table rows={rows} />
-        </div>
-      );
-      if (rows.length > 1) parts.push({ title, body });
-    }
+    const parts = Object.entries(tables).flatMap(([title, { lead, rows }]) =>
+      tabled(title.toLowerCase(), title, lead, rows).map(({ body, ...section }) => ({
+        ...section,
+        body: <div class="wrapped">{body}</div>,
+      })),
+    );
     const header = <Opening summary={opening} facts={[name]} chart={chart} />;
-    const sections = [...parts, ...more].map((section) => ({ ...section, id: section.title.toLowerCase() }));
-    writer.add(folder.files.page, pageText(name, header, sections));
+    writer.add(folder.files.page, pageText(name, header, [...parts, ...more]));
     writer.add(folder.files.json, jsonText(gain));
     if (rows.length > 0) writer.add(writer.chart("rows.csv"), csvText(rows));
     await writer.commit();

@@ -41,6 +41,7 @@ export async function comparisonPage(
     </Opening>
   );
   const agents = lastStatesOf(analyses);
+  const curves = [...curveFigures(analyses, comparison), byPositionFigure(analyses)];
   const frontier =
     "Cost is learning and answering those rows, for one seed. The dashed line is the frontier: it joins the runs that no cheaper one beats, their intervals aside.";
   return pageText(title, opening, [
@@ -54,25 +55,20 @@ export async function comparisonPage(
       "differences",
       "One run against another",
       "On the rows that both answered, allowing for the number of pairs.",
-      differenceRows(comparison),
+      differenceRows(comparison.differences),
     ),
     ...(await charted(
       "episodes",
       "Episodes",
       paint([passRateFigure(agents)]),
-      <p>Each run's last state. These intervals stand alone. A run's own report has its episodes turn by turn.</p>,
+      "Each run's last state. These intervals stand alone. A run's own report has its episodes turn by turn.",
       <>
         <Table rows={passRateRows(agents)} />
         <h3>Why episodes fail</h3>
         <Table rows={failureRows(agents)} />
       </>,
     )),
-    ...(await charted(
-      "curves",
-      "Curves",
-      paint([...curveFigures(analyses, comparison), byPositionFigure(analyses)]),
-      <p>Each run on all its own rows.</p>,
-    )),
-    ...(await charted("frontiers", "Against cost", paint(paretoFigures(comparison)), <p>{frontier}</p>)),
+    ...(await charted("curves", "Curves", paint(curves), "Each run on all its own rows.")),
+    ...(await charted("frontiers", "Against cost", paint(paretoFigures(comparison)), frontier)),
   ]);
 }

@@ -18,13 +18,13 @@ export async function charted(
   id: string,
   title: string,
   figures: Promise<Drawn[]>,
-  before: JSX.Element,
+  lead: ComponentChildren,
   after?: ComponentChildren,
 ): Promise<Section[]> {
   const drawn = await figures;
   const body = (
     <>
-      {before}
+      <p>{lead}</p>
       <Figures of={drawn} />
       {after}
     </>

@@ -24,18 +24,6 @@ function scoreOf(row: Row): { name: string; value: number } {
   return row.loss !== undefined ? { name: "Loss", value: row.loss } : { name: "Reward", value: row.reward };
 }
 
-function headerOf(pairs: Pair[], period: string): string[] {
-  const score = uniq(pairs.map(({ row }) => scoreOf(row).name)).join(" or ");
-  const sides = hasAnswers(pairs)
-    ? ["Right answer", "Chain", score, "Stateless", score]
-    : ["Chain's loss", "Stateless loss"];
-  return [period, ...(isDated(pairs) ? ["Date"] : []), "Row", ...sides, ""];
-}
-
-function hasAnswers(pairs: Pair[]): boolean {
-  return pairs.some(({ row }) => row.loss === undefined);
-}
-
 function changeOf({ treatment, control }: Pair): "fixed" | "broke" | "same" {
   const change = meanBy(treatment, plainReward) - meanBy(control, plainReward);
   return change > 1e-9 ? "fixed" : change < -1e-9 ? "broke" : "same";
@@ -82,23 +70,29 @@ function cut(text: string): string {
   return text.length > MOST_CHARACTERS ? `${text.slice(0, MOST_CHARACTERS)}…` : text;
 }
 
-function Line({ pair, dated, answered }: { pair: Pair; dated: boolean; answered: boolean }): JSX.Element {
-  const { row } = pair;
-  const change = changeOf(pair);
+function PairTable({ pairs, period }: { pairs: Pair[]; period: string }): JSX.Element {
+  const dated = isDated(pairs);
+  const hasAnswers = pairs.some(({ row }) => row.loss === undefined);
+  const score = uniq(pairs.map(({ row }) => scoreOf(row).name)).join(" or ");
+  const sides = hasAnswers ? ["Right answer", "Chain", score, "Stateless", score] : ["Chain's loss", "Stateless loss"];
   return (
-    <tr class={change}>
-      <td>{row.evalSet}</td>
-      {dated && <td>{dateOf(row)}</td>}
-      <td class="text">{titleOf(row)}</td>
-      {answered && <td class="text">{cut(row.label)}</td>}
-      {[at(pair.treatment, 0), at(pair.control, 0)].map((side) => (
-        <>
-          {answered && <td class="text">{cut(side.output)}</td>}
-          <td>{scoreOf(side).value.toFixed(side.loss === undefined ? 2 : 3)}</td>
-        </>
+    <Scrolling header={[period, ...(dated ? ["Date"] : []), "Row", ...sides, ""]}>
+      {pairs.slice(0, MOST_ROWS).map((pair) => (
+        <tr class={changeOf(pair)}>
+          <td>{pair.row.evalSet}</td>
+          {dated && <td>{dateOf(pair.row)}</td>}
+          <td class="text">{titleOf(pair.row)}</td>
+          {hasAnswers && <td class="text">{cut(pair.row.label)}</td>}
+          {[at(pair.treatment, 0), at(pair.control, 0)].map((side) => (
+            <>
+              {hasAnswers && <td class="text">{cut(side.output)}</td>}
+              <td>{scoreOf(side).value.toFixed(side.loss === undefined ? 2 : 3)}</td>
+            </>
+          ))}
+          <td>{CHANGES[changeOf(pair)]}</td>
+        </tr>
       ))}
-      <td>{CHANGES[change]}</td>
-    </tr>
+    </Scrolling>
   );
 }
 
@@ -121,8 +115,6 @@ export function Predictions({ analysis }: { analysis: Analysis }): JSX.Element {
         <p class="aside">Of the held-out rows, only the last phase's are here. All are in charts/predictions.csv.</p>
       )}
       {setsOf(analysis, isLong ? analysis.chain.phases.slice(-1) : undefined).map(({ name, pairs }, position) => {
-        const dated = isDated(pairs);
-        const answered = hasAnswers(pairs);
         const tally = (change: string): string => count(pairs.filter((pair) => changeOf(pair) === change).length);
         return (
           <Folded
@@ -132,11 +124,7 @@ export function Predictions({ analysis }: { analysis: Analysis }): JSX.Element {
             {pairs.length > MOST_ROWS && (
               <p class="aside">The first {count(MOST_ROWS)}. All are in charts/predictions.csv.</p>
             )}
-            <Scrolling header={headerOf(pairs, analysis.chain.protocol.wording.period)}>
-              {pairs.slice(0, MOST_ROWS).map((pair) => (
-                <Line pair={pair} dated={dated} answered={answered} />
-              ))}
-            </Scrolling>
+            <PairTable pairs={pairs} period={analysis.chain.protocol.wording.period} />
           </Folded>
         );
       })}

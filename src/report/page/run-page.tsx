@@ -29,14 +29,6 @@ function factsOf({ name, gain, first, awaited, settings }: Analysis): string[] {
   ];
 }
 
-/** The page of each of several seeds. */
-function seedLinks({ runs }: Analysis, folder: string): Link[] {
-  return runs.map((run) => ({
-    text: `seed ${run.recipe.trainingSeed}`,
-    path: relative(folder, run.folder.report.files.page),
-  }));
-}
-
 export async function runPage(analysis: Analysis, paint: Painter, { folder, back }: PageLocation): Promise<string> {
   const summary = summaryOf(analysis.gain, analysis.costs, analysis.time);
   const lead = leadFigure(analysis);
@@ -45,8 +37,8 @@ export async function runPage(analysis: Analysis, paint: Painter, { folder, back
       {analysis.runs.length > 1 && (
         <p class="links">
           Each seed alone:{" "}
-          {seedLinks(analysis, folder).map((link) => (
-            <LinkTo {...link} />
+          {analysis.runs.map((run) => (
+            <LinkTo text={`seed ${run.recipe.trainingSeed}`} path={relative(folder, run.folder.report.files.page)} />
           ))}
         </p>
       )}

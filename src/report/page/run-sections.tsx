@@ -1,6 +1,5 @@
 // The detail of one experiment's report. A section with nothing to say is left out.
 
-import type { JSX } from "preact";
 import { stringify } from "yaml";
 import { countsOf } from "../../core/learner.js";
 import { memoryText } from "../../core/memory.js";
@@ -104,64 +103,43 @@ const matrix: Part = (analysis, paint) => {
   const { gain, first } = analysis;
   const period = wordingOf(gain).period.toLowerCase();
   const transfer = transferRows(gain);
-  const lead = (
-    <p>
-      Each row is the state after a phase, against the stateless model.
-      {!isMany(gain.phases) &&
-        !isMany(first.plan.evalSets) &&
-        ` In brackets is the gain as a share of what there was to gain. † marks a phase's own ${period}.`}
-    </p>
-  );
+  const hasText = !isMany(gain.phases) && !isMany(first.plan.evalSets);
+  const lead = [
+    "Each row is the state after a phase, against the stateless model.",
+    hasText && ` In brackets is the gain as a share of what there was to gain. † marks a phase's own ${period}.`,
+  ];
   const figures = gain.phases.length > 1 ? inGain(matrixFigures(analysis)) : [];
-  return charted(
-    "matrix",
-    `Each phase on each ${period}`,
-    paint(figures),
-    lead,
-    transfer.length > 1 && <Table rows={transfer} />,
-  );
+  const table = transfer.length > 1 && <Table rows={transfer} />;
+  return charted("matrix", `Each phase on each ${period}`, paint(figures), lead, table);
 };
 
 const walkForward: Part = (analysis, paint) => {
-  const lead = (
-    <p>
-      Walking forward, each filing is answered by the latest state that was complete before its period began. The result
-      at the top rests on these rows.
-    </p>
-  );
+  const lead =
+    "Walking forward, each filing is answered by the latest state that was complete before its period began. " +
+    "The result at the top rests on these rows.";
   return charted("walk-forward", "Walk-forward", paint(inGain(runningFigures(analysis, "walk-forward"))), lead);
 };
 
 const controls: Part = (analysis, paint) => {
-  const lead = (
-    <p>A control is what the chain is compared with. These answer the same rows as the result at the top.</p>
-  );
-  return charted(
-    "controls",
-    "Other controls",
-    paint([controlsFigure(analysis)]),
-    lead,
-    <Table rows={controlRows(analysis.gain)} />,
-  );
+  const lead = "A control is what the chain is compared with. These answer the same rows as the result at the top.";
+  const table = <Table rows={controlRows(analysis.gain)} />;
+  return charted("controls", "Other controls", paint([controlsFigure(analysis)]), lead, table);
 };
 
 const online: Part = (analysis, paint) => {
-  const lead = (
-    <p>
-      Each training row is answered in its turn, by the state that has learned from all whose answers were known by
-      then. The gain on each is in charts/gain-at-t.csv.
-    </p>
-  );
+  const lead =
+    "Each training row is answered in its turn, by the state that has learned from all whose answers were known by then. " +
+    "The gain on each is in charts/gain-at-t.csv.";
   return charted("online", "Online", paint(runningFigures(analysis, "online")), lead);
 };
 
 const byPosition: Part = (analysis, paint) => {
-  const lead = <p>The gain in each stretch of a text. A point stands at the end of its stretch.</p>;
+  const lead = "The gain in each stretch of a text. A point stands at the end of its stretch.";
   return charted("position", "By position", paint([byPositionFigure([analysis])]), lead);
 };
 
 const seeds: Part = (analysis, paint) => {
-  const lead = <p>Each seed trains on the same rows, in another order and from other starting values.</p>;
+  const lead = "Each seed trains on the same rows, in another order and from other starting values.";
   return charted("seeds", "Seeds", paint([seedsFigure(analysis)]), lead);
 };
 
@@ -231,7 +209,7 @@ const memory: Part = ({ first: { phases } }) => {
 };
 
 const within: Part = (analysis, paint) => {
-  const lead = <p>The gain over the stateless model, from the state that a phase inherits to the one that it saves.</p>;
+  const lead = "The gain over the stateless model, from the state that a phase inherits to the one that it saves.";
   return charted("within", "Within a phase", paint(withinFigures(analysis)), lead);
 };
 
@@ -246,14 +224,15 @@ const ENTRIES: Record<keyof Pnl["entries"], string> = {
   none: "left out for having no return",
 };
 
-const profitAndLoss: Part = (analysis, paint) => {
+const profitAndLoss: Part = async (analysis, paint) => {
   const { pnl, first } = analysis;
+  if (pnl.days.length === 0) return [];
   const entries = (Object.keys(ENTRIES) as (keyof typeof ENTRIES)[]).filter((entry) => pnl.entries[entry] > 0);
   const named = pnl.absurd
     .slice(0, MOST_ABSURD_RETURNS)
     .map((row) => `${row.company ?? row.id} on ${row.filingDate} (${percent(row.return)})`);
   const { benchmark } = first.recipe.data;
-  const lead = (
+  const body = (
     <>
       <p>
         Long on up or high, short on down or low, flat on any other answer. Overlapping returns are added and costs
@@ -267,36 +246,29 @@ const profitAndLoss: Part = (analysis, paint) => {
           than real. Largest first: {listed(named)}.
         </p>
       )}
+      <Figures of={await paint([pnlFigure(analysis)])} />
     </>
   );
-  return charted("pnl", "Profit and loss", paint([pnlFigure(analysis)]), lead);
+  return [{ id: "pnl", title: "Profit and loss", body }];
 };
 
 const training: Part = (analysis, paint) => {
-  const lead = (
-    <p>
-      This is measured on the rows that a phase trains on, so it shows that training worked, and not that it helped.
-      {analysis.first.phases.some(({ lossByPosition }) => lossByPosition) &&
-        " Fast weights are those that TTT updates while it reads. They first change after one chunk, so on and off agree until then."}
-    </p>
-  );
+  const lead = [
+    "This is measured on the rows that a phase trains on, so it shows that training worked, and not that it helped.",
+    analysis.first.phases.some(({ lossByPosition }) => lossByPosition) &&
+      " Fast weights are those that TTT updates while it reads. They first change after one chunk, so on and off agree until then.",
+  ];
   return charted("loss", "Training", paint([...lossFigures(analysis), ...positionFigures(analysis)]), lead);
 };
 
 const cost: Part = (analysis) => {
-  const body = (
-    <>
-      <p>
-        Learning, reflecting at an endpoint and answering are what using the chain would cost. Measuring is all other
-        evaluation, and the training of the reset control. Loading and saving are not counted.
-        {analysis.runs.length > 1 && " These are means for one seed."}
-        {analysis.settings.pricePerHour === undefined &&
-          " To see money, set report.pricePerHour or pass --price-per-hour."}
-      </p>
-      <Table rows={costRows(analysis)} />
-    </>
-  );
-  return analysis.costs.length > 0 ? [{ id: "cost", title: "Cost", body }] : [];
+  const lead = [
+    "Learning, reflecting at an endpoint and answering are what using the chain would cost. ",
+    "Measuring is all other evaluation, and the training of the reset control. Loading and saving are not counted.",
+    analysis.runs.length > 1 && " These are means for one seed.",
+    analysis.settings.pricePerHour === undefined && " To see money, set report.pricePerHour or pass --price-per-hour.",
+  ];
+  return analysis.costs.length > 0 ? tabled("cost", "Cost", lead, costRows(analysis)) : [];
 };
 
 const predictions: Part = (analysis) => {
@@ -346,7 +318,7 @@ const PARTS = [
 
 export async function runSections(analysis: Analysis, summary: Summary, paint: Painter): Promise<Section[]> {
   const { method, counting } = wordingOf(analysis.gain);
-  const body: JSX.Element = (
+  const body = (
     <>
       <p>
         {method} {counting}

@@ -4,11 +4,12 @@ import { group } from "d3-array";
 import type { Wording } from "../../gain/chain.js";
 import { sharesText } from "../../gain/labels.js";
 import type { PeriodGain } from "../../gain/measures/cells.js";
+import type { Metrics } from "../../gain/measures/metrics.js";
 import { gainFormat } from "../../gain/stats/format.js";
-import { count, duration, informative, percent, withInterval } from "../../support/words.js";
+import { count, informative, percent, withInterval } from "../../support/words.js";
 import type { Analysis } from "../analysis.js";
 import { isMany } from "../charts/parts.js";
-import { type Cost, totalCost } from "../cost.js";
+import { costCells, totalCost } from "../cost.js";
 import type { Gain } from "../gain.js";
 import { measuresIn } from "../measures.js";
 
@@ -57,45 +58,30 @@ export function itemRows({ phases }: Gain): string[][] {
 export function plainAccuracyRows(periods: (PeriodGain & { phase: string })[], wording: Wording): string[][] {
   const periodColumns = [wording.period, "Rows", "Labels", "Training majority scores"];
   const modelColumns = ["Model", wording.plain, "Balanced", "AUC", "Log loss", "Answers", "Unparsed"];
-  return informative([
-    [...periodColumns, ...modelColumns],
-    ...periods.flatMap((period) =>
-      (["reward", "controlReward"] as const).map((side) => {
-        const isChain = side === "reward";
-        const { auc, logLoss, answerShares, unparsed } = isChain ? period.metrics : period.controlMetrics;
-        return [
-          ...(isChain
-            ? [
-                period.evalSet,
-                count(period.n),
-                sharesText(period.labelShares),
-                fixed(period.majorityReward),
-                period.phase,
-              ]
-            : ["", "", "", "", "stateless"]),
-          ...[period[side], period.balanced?.[side], auc, logLoss].map(fixed),
-          sharesText(answerShares),
-          share(unparsed),
-        ];
-      }),
-    ),
-  ]);
+  const rows = periods.flatMap((period) => {
+    const { evalSet, n, labelShares, majorityReward, phase, metrics, controlMetrics } = period;
+    const scores = (side: "reward" | "controlReward", { auc, logLoss, answerShares, unparsed }: Metrics) => [
+      ...[period[side], period.balanced?.[side], auc, logLoss].map(fixed),
+      sharesText(answerShares),
+      share(unparsed),
+    ];
+    return [
+      [evalSet, count(n), sharesText(labelShares), fixed(majorityReward), phase, ...scores("reward", metrics)],
+      ["", "", "", "", "stateless", ...scores("controlReward", controlMetrics)],
+    ];
+  });
+  return informative([[...periodColumns, ...modelColumns], ...rows]);
 }
 
 export function costRows({ costs, gain: { phases }, settings: { pricePerHour } }: Analysis): string[][] {
-  const cells = ({ tokens, deviceSeconds, money }: Cost): string[] => [
-    count(tokens),
-    duration(deviceSeconds),
-    ...(money === null ? [] : [fixed(money)]),
-  ];
   const money = pricePerHour === undefined ? [] : [`Money at ${pricePerHour} an hour`];
   const byPurpose = [...group(costs, ({ purpose }) => purpose)];
   return [
     ["Phase", "Spent on", "Tokens", "Device time", ...money],
     ...(isMany(phases)
-      ? byPurpose.map(([purpose, lines]) => ["All", purpose, ...cells(totalCost(lines, pricePerHour))])
-      : costs.map((line) => [line.phase, line.purpose, ...cells(line)])),
-    ["All", "", ...cells(totalCost(costs, pricePerHour))],
+      ? byPurpose.map(([purpose, lines]) => ["All", purpose, ...costCells(totalCost(lines, pricePerHour))])
+      : costs.map((line) => [line.phase, line.purpose, ...costCells(line)])),
+    ["All", "", ...costCells(totalCost(costs, pricePerHour))],
   ];
 }
 

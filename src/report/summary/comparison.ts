@@ -1,10 +1,10 @@
 // Several runs' results in plain sentences.
 
-import { minBy, partition, sortBy } from "es-toolkit";
+import { difference, minBy, partition, sortBy } from "es-toolkit";
 import { gainText, gainWithUnit } from "../../gain/stats/format.js";
 import { type Interval, sideOf } from "../../gain/stats/interval.js";
 import { briefly, counted } from "../../support/words.js";
-import { otherNotices, type RunComparison, wordingOfAll } from "../comparison.js";
+import { type RunComparison, wordingOfAll } from "../comparison.js";
 import { judgedIn } from "../gain.js";
 import { rankingTitle } from "../ranking.js";
 import { measureText } from "./run.js";
@@ -12,19 +12,19 @@ import { costText, point, type Summary } from "./summary.js";
 
 /** The run `leader` minus the run `other`, whichever of them was the treatment. */
 function leadOf({ differences }: RunComparison, leader: string, other: string) {
-  const difference = differences.find((pair) =>
-    [pair.ours, pair.theirs].every((name) => name === leader || name === other),
+  const contrast = differences.find(({ ours, theirs }) =>
+    [ours, theirs].every((name) => [leader, other].includes(name)),
   );
-  if (!difference?.skill || difference.ours === leader) return difference?.skill ?? null;
-  const { gain, interval } = difference.skill;
-  return { ...difference.skill, gain: -gain, interval: [-interval[1], -interval[0]] satisfies Interval };
+  if (!contrast?.skill || contrast.ours === leader) return contrast?.skill ?? null;
+  const { gain, interval } = contrast.skill;
+  return { ...contrast.skill, gain: -gain, interval: [-interval[1], -interval[0]] satisfies Interval };
 }
 
 export function comparisonSummaryOf(comparison: RunComparison): Summary {
-  const { entrants, commonRows, shortfalls, ranking } = comparison;
+  const { entrants, commonRows, shortfalls, notices, ranking } = comparison;
   const measured = entrants.flatMap(({ common, ...entrant }) => (common ? { ...entrant, common } : []));
   const [leader, ...others] = sortBy(measured, [({ common }) => -common.gain]);
-  const rest = { shortfalls, alerts: otherNotices(comparison) };
+  const rest = { shortfalls, alerts: difference(notices, shortfalls) };
   const first = ranking?.entrants[0]?.name;
   const choice = point(
     "Which to take",

@@ -55,12 +55,10 @@ export class Tracking {
     job: Job,
   ): Promise<Tracking> {
     const names = uniq(recipe.trackers ?? []);
-    const stored = await Promise.all(
-      (names.length > 0 ? plan.phases : []).map(({ name }) => readSteps(folder.training(name))),
-    );
+    if (names.length === 0) return new Tracking([], plan);
+    const stored = await Promise.all(plan.phases.map(({ name }) => readSteps(folder.training(name))));
     const clients = names.map((name) => openClient(name, job));
     const tracking = new Tracking(clients, plan);
-    if (names.length === 0) return tracking;
     const settings = Object.entries(flattenObject(JSON.parse(JSON.stringify(recipe)))).map(([key, value]) => [
       keyOf(key),
       String(value).slice(0, MOST_CHARACTERS),

@@ -1,5 +1,5 @@
 // Converts between a filing's body and the texts of its items.
-import { uniqBy } from "es-toolkit";
+import { mapValues, uniqBy } from "es-toolkit";
 import { type Body, isQuarterly } from "../filing.js";
 import { followPointers } from "./follow-pointers.js";
 import { headingAt, textStart } from "./headings.js";
@@ -24,16 +24,16 @@ export function joinSections(sections: Record<string, string>, stated: string | 
 }
 
 function itemsOf({ text, items, itemText = text, followed }: Body): NonNullable<Body["followed"]> {
-  const inText = Object.entries(items).map(([item, [heading, start, end]]) => [
-    item,
-    { heading: itemText.slice(heading, start), text: itemText.slice(start, end) },
-  ]);
-  return { ...Object.fromEntries(inText), ...followed };
+  const inText = mapValues(items, ([heading, start, end]) => ({
+    heading: itemText.slice(heading, start),
+    text: itemText.slice(start, end),
+  }));
+  return { ...inText, ...followed };
 }
 
 /** Each item's text, without its heading. */
 export function sectionsOf(body: Body): Record<string, string> {
-  return Object.fromEntries(Object.entries(itemsOf(body)).map(([item, { text }]) => [item, text]));
+  return mapValues(itemsOf(body), ({ text }) => text);
 }
 
 /** The wanted items that the filing has, each under its heading, in the order asked for. */

@@ -14,11 +14,15 @@ import type { FileRequest } from "./write-jsonl.js";
 
 const SEE_FILINGS = '"gainchain filings --recipe" shows what is missing.';
 
+function droppedIn(period: string, { dropped }: Collection): Collection["dropped"] {
+  return dropped.filter(({ filingDate }) => filingDate && periodOf(filingDate, periodKindOf(period)) === period);
+}
+
 function whyEmpty(period: string, request: TaskRequest, collection: Collection, withData: string[]): string {
   const kind = request.recipe.data.period;
   if (periodKindOf(period) !== kind)
     return `a ${periodKindOf(period)}, but data.period is ${kind}. Change one of them.`;
-  const lost = collection.dropped.filter(({ filingDate }) => filingDate && periodOf(filingDate, kind) === period);
+  const lost = droppedIn(period, collection);
   const reasons = [...group(lost, ({ reason }) => reason)].map(([reason, alike]) => `${alike.length} for ${reason}`);
   const remedies = uniq(lost.flatMap(({ reason }) => REMEDIES[reason] ?? []));
   if (lost.length > 0)
@@ -54,11 +58,7 @@ export function planFiles(
       return undefined;
     }
     if (sides.heldOut.length === 0) {
-      const isSeen = collection.dropped.some(
-        ({ reason, filingDate }) =>
-          reason === SEEN_TEXT && filingDate && periodOf(filingDate, recipe.data.period) === period,
-      );
-      const remedy = isSeen
+      const remedy = droppedIn(period, collection).some(({ reason }) => reason === SEEN_TEXT)
         ? `Those that would be have a training filing's text. ${REMEDIES[SEEN_TEXT]}`
         : "Raise data.heldOut, add filings, or leave the period out.";
       const filings = counted(sides.filed.length, "filing");

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { pick, sum } from "es-toolkit";
+import { chunk, pick, sum } from "es-toolkit";
 import {
   type FileKind,
   type FileSummary,
@@ -52,8 +52,7 @@ async function writeFile(
   const { examples } = request;
   const lineStats: Omit<Line, "value">[] = [];
   async function* chunks(): AsyncGenerator<string> {
-    for (let start = 0; start < examples.length; start += CONCURRENCY) {
-      const batch = examples.slice(start, start + CONCURRENCY);
+    for (const batch of chunk(examples, CONCURRENCY)) {
       for (const lines of await Promise.all(batch.map((example) => linesFor(maker, request, example)))) {
         lineStats.push(...lines.map(({ value: _, ...line }) => line));
         onFiling();

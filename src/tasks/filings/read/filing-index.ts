@@ -67,16 +67,13 @@ export class FilingIndex {
           // A second row for the same filer, as from a table of labels beside one of dates, fills the first's gaps.
           const isSameFiler = !first.cik || !entry.cik || first.cik === entry.cik;
           const earlier = isStrict && isSameFiler ? withFacts(first, entry) : first;
-          if (earlier.filingDate !== (entry.filingDate ?? earlier.filingDate)) {
-            const fault = `${shown(entry.file ?? entry.id)} is listed twice, as filed ${earlier.filingDate} and ${entry.filingDate}`;
-            throw new BadFileError(path, row.place, fault);
-          }
+          const listedTwice = (how: string): BadFileError =>
+            new BadFileError(path, row.place, `${shown(entry.file ?? entry.id)} is listed twice, ${how}`);
+          if (earlier.filingDate !== (entry.filingDate ?? earlier.filingDate))
+            throw listedTwice(`as filed ${earlier.filingDate} and ${entry.filingDate}`);
           // The index that `download` writes is read last, and the user's index may overrule it.
           const differing = isStrict && basename(path) !== DOWNLOAD_INDEX ? disagreements(earlier, entry) : [];
-          if (differing.length > 0) {
-            const fault = `${shown(entry.file ?? entry.id)} is listed twice, and the rows differ in their ${listed(differing)}. Remove one`;
-            throw new BadFileError(path, row.place, fault);
-          }
+          if (differing.length > 0) throw listedTwice(`and the rows differ in their ${listed(differing)}. Remove one`);
           entries.set(key, joined(earlier, entry));
         };
         const id = entry.id ?? accessionIn(entry.file ?? "");

@@ -2,7 +2,7 @@
 
 import { stat } from "node:fs/promises";
 import { fileURLToPath } from "node:url";
-import { sum } from "es-toolkit";
+import { once, sum } from "es-toolkit";
 import type { Tinypool } from "tinypool";
 import { BadFileError, codeOf, GainchainError, InputError, messageOf } from "../../../support/errors.js";
 import { cachePath } from "../../../support/files/cache.js";
@@ -32,14 +32,11 @@ interface FileRead {
   entries: CachedFiling[];
 }
 
-let readerDigest: Promise<string> | undefined;
-
 /** The parsers' code is part of the cache key, so that a fix to a parser invalidates the cache. */
-function readerVersion(): Promise<string> {
+const readerVersion = once(() => {
   const folder = fileURLToPath(new URL("..", import.meta.url));
-  readerDigest ??= hashFiles(folder, { signal: new AbortController().signal }).then(digest);
-  return readerDigest;
-}
+  return hashFiles(folder, { signal: new AbortController().signal }).then(digest);
+});
 
 async function startThreads(threads: number): Promise<Tinypool> {
   const { Tinypool } = await import("tinypool");

@@ -1,7 +1,7 @@
 // Reads, identifies and labels all of a recipe's filings, and says of each why it can't be used, if it can't.
 
 import { basename } from "node:path";
-import { uniq } from "es-toolkit";
+import { differenceBy, uniq } from "es-toolkit";
 import { DOWNLOAD_INDEX } from "../../../store/download-folder.js";
 import { BadFileError, InputError } from "../../../support/errors.js";
 import { sweepCache } from "../../../support/files/cache.js";
@@ -118,8 +118,7 @@ export async function survey(recipe: { data: DataSettings; seed: number }, job: 
 
   // Prices and indexes are often kept in the filings' folder.
   const others = [...(priced?.files ?? []), ...indexFiles];
-  const otherPaths = new Set(others.map(({ path }) => path));
-  const sources = filingFiles.filter(({ path }) => !otherPaths.has(path));
+  const sources = differenceBy(filingFiles, others, ({ path }) => path);
 
   const filings: Surveyed[] = [];
   const duplicates = new Deduplicator();
