@@ -51,10 +51,8 @@ export function openOnnxEngine(settings: EngineSettings): InferenceEngine {
   const onGpu = settings.device === "cuda";
   const install = `${onGpu ? "" : "ONNXRUNTIME_NODE_INSTALL=skip "}npm install onnxruntime-node`;
   const { InferenceSession, Tensor, env } = requireOptional<typeof Runtime>("onnxruntime-node", "onnx", install);
-  const [info, window] = [
-    infoOf(onGpu, { onnxruntime: env.versions.node ?? "unknown" }),
-    settings.microBatchTokens ?? WINDOW,
-  ];
+  const info = infoOf(onGpu, { onnxruntime: env.versions.node ?? "unknown" });
+  const window = settings.microBatchTokens ?? WINDOW;
   let loaded: { session: Runtime.InferenceSession; model: Architecture; fresh: State } | undefined;
 
   const ints = (values: number[]): Runtime.Tensor => new Tensor("int64", BigInt64Array.from(values, BigInt));
@@ -69,14 +67,16 @@ export function openOnnxEngine(settings: EngineSettings): InferenceEngine {
   ): Promise<State> {
     if (!loaded) throw new Error("The engine has loaded no model.");
     const { session, model, fresh } = loaded;
-    const [all, byWindow] = [Array.from(tokens), group(uniq(positions), (position) => Math.floor(position / window))];
+    const allTokens = Array.from(tokens);
+    const byWindow = group(uniq(positions), (position) => Math.floor(position / window));
     let state = past ?? fresh;
-    for (const index of range(Math.ceil(all.length / window))) {
-      const [own, wanted] = [all.slice(index * window, (index + 1) * window), byWindow.get(index) ?? []];
+    for (const index of range(Math.ceil(allTokens.length / window))) {
+      const windowTokens = allTokens.slice(index * window, (index + 1) * window);
+      const wanted = byWindow.get(index) ?? [];
       const results = await session.run({
         ...Object.fromEntries(Object.entries(state).map(([name, tensor]) => [`past.${name}`, tensor])),
         ...(model.ttt && { fast_weights: new Tensor("float32", [Number(fastWeights)], []) }),
-        tokens: ints(own),
+        tokens: ints(windowTokens),
         wanted: ints(wanted.map((position) => position % window)),
       });
       state = Object.fromEntries(
@@ -84,7 +84,7 @@ export function openOnnxEngine(settings: EngineSettings): InferenceEngine {
       );
       for (const [row, distribution] of rowsIn(results.logprobs?.data as Float32Array, model.vocabulary).entries())
         see(distribution, at(wanted, row));
-      await pause(past ? 0 : own.length);
+      await pause(past ? 0 : windowTokens.length);
     }
     return state;
   }
@@ -94,7 +94,8 @@ export function openOnnxEngine(settings: EngineSettings): InferenceEngine {
     options: (CallOptions & Switches) | undefined,
     work: (row: Row, call: Switches & { pause: Pause }) => Promise<Result>,
   ): Promise<Result[]> {
-    const [call, results] = [{ ...options, pause: pauseFor(options) }, [] as Result[]];
+    const call = { ...options, pause: pauseFor(options) };
+    const results = [] as Result[];
     for (const row of rows) results.push(await work(row, call));
     return results;
   }
@@ -110,7 +111,9 @@ export function openOnnxEngine(settings: EngineSettings): InferenceEngine {
       const seen: Float32Array[] = [];
       branches.set(
         branch,
-        await read(tokens, branches.get(branch) ?? branches.get("prompt"), positions, call, (own) => seen.push(own)),
+        await read(tokens, branches.get(branch) ?? branches.get("prompt"), positions, call, (distribution) =>
+          seen.push(distribution),
+        ),
       );
       return seen;
     }
@@ -155,10 +158,8 @@ export function openOnnxEngine(settings: EngineSettings): InferenceEngine {
     score: (rows, options) =>
       eachRow(rows, options, async (row, call) => {
         const { positions, tokens } = targetsIn(row);
-        const [scores, byPosition] = [
-          new Float32Array(tokens.length),
-          group(positions.keys(), (target) => at(positions, target)),
-        ];
+        const scores = new Float32Array(tokens.length);
+        const byPosition = group(positions.keys(), (target) => at(positions, target));
         await read(row.tokens, undefined, [...positions], call, (distribution, position) => {
           for (const target of byPosition.get(position) ?? []) scores[target] = at(distribution, at(tokens, target));
         });

@@ -53,7 +53,8 @@ export function openTfjsEngine(settings: EngineSettings, library?: Library): Eng
   async function close(): Promise<void> {
     begun?.optimiser.dispose();
     loaded?.dispose();
-    [loaded, begun] = [undefined, undefined];
+    loaded = undefined;
+    begun = undefined;
   }
   async function batched<Row extends ScoredRow, Result>(
     rows: Row[],
@@ -62,10 +63,10 @@ export function openTfjsEngine(settings: EngineSettings, library?: Library): Eng
   ): Promise<Result[]> {
     const results: Result[] = [];
     for (const batch of microBatches(rows, ({ tokens }) => tokens.length + added, budget)) {
-      const own = await work(batch).catch((error) => {
+      const batchResults = await work(batch).catch((error) => {
         throw /OOM when allocating/.test(messageOf(error)) ? new OutOfMemoryError(messageOf(error)) : error;
       });
-      results.push(...own);
+      results.push(...batchResults);
     }
     return results;
   }
