@@ -23,8 +23,9 @@ export default defineConfig({
       OMP_NUM_THREADS: "1",
       // Without cached bytecode, each start of Python compiles its libraries again.
       PYTHONDONTWRITEBYTECODE: "",
+      PYTHONPATH: join(harness, "python"),
       // CUDA doesn't survive a fork, so GPU tests get no fork server.
-      ...(!process.env.GAINCHAIN_TEST_GPU && { CUDA_VISIBLE_DEVICES: "", PYTHONPATH: join(harness, "python") }),
+      ...(!process.env.GAINCHAIN_TEST_GPU && { CUDA_VISIBLE_DEVICES: "", GAINCHAIN_TEST_FORK: "1" }),
       GAINCHAIN_TEST_FOLDER: join(tmpdir(), `gainchain-tests-${process.pid}`),
     },
   },

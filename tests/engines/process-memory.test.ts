@@ -1,5 +1,5 @@
 // plan's peak on the CPU against that of a real kernel. Wide MLPs give large activations for little arithmetic.
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { peakOfPhase } from "../../bench/measurements/memory.js";
 import { loraSetup, tttSetup } from "../../bench/measurements/steps.js";
 import { randomModel, randomRow } from "../../bench/random-model.js";
@@ -8,9 +8,6 @@ import { engineSettings } from "../../src/engines/settings.js";
 import { ensurePython } from "../../src/engines/torch/python.js";
 import { quietJob } from "../helpers/engine.js";
 import { scratch } from "../helpers/files.js";
-import { startFreshKernels } from "../helpers/shortcuts.js";
-
-startFreshKernels();
 
 const WIDE = { hidden_size: 64, intermediate_size: 3072, n_inner: 3072, head_dim: 16, max_position_embeddings: 4096 };
 const CASES = [
@@ -23,6 +20,8 @@ test.each(CASES)("the plan is within 15% for %s", { tags: ["long"] }, async (_, 
   const [models, changes] = [scratch(), { ...WIDE, ...config }];
   const request = { shape: "tiny", tokens: 8, device: "cpu", precision, changes };
   const { folder } = await randomModel(await ensurePython(quietJob()), models, request);
+  // The peak that is measured must be that of a new interpreter, and not a fork's.
+  vi.stubEnv("GAINCHAIN_TEST_FORK", "");
   const setting = {
     ...{ folder, scratch: models, model: await readModelConfig(folder), row: randomRow("memory", tokens) },
     ...{ engine: engineSettings.parse({ device: "cpu", precision }), info: { device: "cpu", precision } },

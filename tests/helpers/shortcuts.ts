@@ -16,4 +16,4 @@ function setForSuite(name, value) {
 export const drawCharts = () => setForSuite("GAINCHAIN_TEST_CHARTS", "1");
 
 /** Each kernel is a new interpreter and the controller's own child, where it would be a fork behind a proxy. */
-export const startFreshKernels = () => setForSuite("PYTHONPATH", "");
+export const startFreshKernels = () => setForSuite("GAINCHAIN_TEST_FORK", "");

@@ -5,7 +5,7 @@ import { writeTensors } from "./safetensors.js";
 
 const [HIDDEN, INTERMEDIATE, VOCABULARY, HEAD, LAYERS] = [32, 48, 1024, 8, 4];
 
-function shapesOf(type, storesHead, vocabulary) {
+function shapesOf(type, storesHead, vocabulary, layers) {
   const layer = {
     "input_layernorm.weight": [HIDDEN],
     "post_attention_layernorm.weight": [HIDDEN],
@@ -27,13 +27,13 @@ function shapesOf(type, storesHead, vocabulary) {
     ["model.embed_tokens.weight", [vocabulary, HIDDEN]],
     ["model.norm.weight", [HIDDEN]],
     ...(storesHead ? [["lm_head.weight", [vocabulary, HIDDEN]]] : []),
-    ...Array.from({ length: LAYERS }).flatMap((_, index) =>
+    ...Array.from({ length: layers }).flatMap((_, index) =>
       Object.entries(layer).map(([name, shape]) => [`model.layers.${index}.${name}`, shape]),
     ),
   ];
 }
 
-/** A checkpoint of four layers with seeded random weights. Sharded, it has one file per layer and one for the rest. */
+/** A checkpoint with seeded random weights. Sharded, it has one file per layer and one for the rest. */
 export function tinyModel({
   folder = join(scratch(), "base"),
   type = "qwen3",
@@ -43,6 +43,7 @@ export function tinyModel({
   dtype = "float32",
   seed = 1,
   vocabulary = VOCABULARY,
+  layers = LAYERS,
   config = {},
   edit = (_tensors) => {},
 } = {}) {
@@ -52,7 +53,7 @@ export function tinyModel({
     return state / 2 ** 32 - 0.5;
   };
   const tensors = Object.fromEntries(
-    shapesOf(type, storesHead, vocabulary).map(([name, shape]) => {
+    shapesOf(type, storesHead, vocabulary, layers).map(([name, shape]) => {
       const length = shape.reduce((a, b) => a * b);
       const values = Float32Array.from({ length }, () => Number(name.includes("norm")) + 0.5 * uniform());
       return [name, { dtype: dtype === "float32" ? "F32" : "BF16", shape, values }];
@@ -77,7 +78,7 @@ export function tinyModel({
     vocab_size: vocabulary,
     hidden_size: HIDDEN,
     intermediate_size: INTERMEDIATE,
-    num_hidden_layers: LAYERS,
+    num_hidden_layers: layers,
     num_attention_heads: 4,
     num_key_value_heads: 2,
     head_dim: HEAD,

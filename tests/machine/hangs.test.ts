@@ -1,13 +1,15 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { EngineCrashError, EngineHangError } from "../../src/engines/contract.js";
 import { openEngine } from "../../src/engines/open.js";
 import { engineSettings } from "../../src/engines/settings.js";
 import { TICK_SECONDS, Watchdog } from "../../src/engines/torch/watchdog.js";
 import { status } from "../../src/index.js";
 import { ends, gainchain, kernelProcesses } from "../helpers/command.js";
+import { sharedEngine } from "../helpers/engine.js";
 import { lines, scratch, text } from "../helpers/files.js";
+import { startFreshKernels } from "../helpers/shortcuts.js";
 import { tinyModel } from "../helpers/tiny-model.js";
 import { lora, tinyRecipe } from "../helpers/tiny-recipe.js";
 import { HANGS, inKernel, notingJob, script } from "./stubs.js";
@@ -70,6 +72,10 @@ test("a crash is seen as one though something holds the kernel's pipes", async (
 
 describe("with a real kernel", { tags: ["long"] }, () => {
   const TIMEOUT = 8;
+  // The fork server shows no progress while it imports, so it must be up before the time-out is shortened.
+  beforeAll(async () => {
+    await sharedEngine();
+  });
 
   test("work that outlasts the time-out goes on, though only the second rank has any", async () => {
     vi.stubEnv("GAINCHAIN_TIMEOUT", String(TIMEOUT));
@@ -126,19 +132,23 @@ Engine.optim_step = optim_step`);
     expect([exitCode, lines(out, "phases/2015-lora/steps.jsonl").length]).toEqual([0, 8]);
   });
 
-  test.each([
-    [FREEZES, 1],
-    [SPINS, 2],
-  ])("SIGTERM ends a run whose rank does `%s`, among %i", async (hang, processes) => {
-    const mark = hangingOnce(hang, processes - 1);
-    const { out, child } = start(processes);
-    await child.until(() => existsSync(mark));
-    const kernel = await kernelProcesses(child);
-    // Not child.kill, which follows it with SIGKILL.
-    process.kill(child.pid, "SIGTERM");
-    const { exitCode, stderr } = await child;
-    expect(stderr).toMatch(/hung in optim_step: it made no progress for \d(\.\d+)? seconds. Stopping without it/);
-    expect([exitCode, (await status(out)).state]).toEqual([75, "stopped"]);
-    expect(await Promise.all(kernel.map(ends))).toEqual(kernel.map(() => true));
+  describe("that is the controller's own child", () => {
+    startFreshKernels();
+
+    test.each([
+      [FREEZES, 1],
+      [SPINS, 2],
+    ])("SIGTERM ends a run whose rank does `%s`, among %i", async (hang, processes) => {
+      const mark = hangingOnce(hang, processes - 1);
+      const { out, child } = start(processes);
+      await child.until(() => existsSync(mark));
+      const kernel = await kernelProcesses(child);
+      // Not child.kill, which follows it with SIGKILL.
+      process.kill(child.pid, "SIGTERM");
+      const { exitCode, stderr } = await child;
+      expect(stderr).toMatch(/hung in optim_step: it made no progress for \d(\.\d+)? seconds. Stopping without it/);
+      expect([exitCode, (await status(out)).state]).toEqual([75, "stopped"]);
+      expect(await Promise.all(kernel.map(ends))).toEqual(kernel.map(() => true));
+    });
   });
 });

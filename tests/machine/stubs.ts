@@ -35,16 +35,7 @@ export function nvidiaSmi(...gpus) {
 
 /** Runs Python code in each rank of the next kernels, once they have imported torch. */
 export function inKernel(code) {
-  const folder = scratch();
-  const hook = `import gc, os, time
-def freeze():
-    import torch
-    from gainchain_kernel.engine import Engine
-    exec(${JSON.stringify(code)}, {**globals(), **locals()})
-gc.freeze = freeze
-`;
-  write(join(folder, "sitecustomize.py"), hook);
-  vi.stubEnv("PYTHONPATH", folder);
+  vi.stubEnv("GAINCHAIN_TEST_IN_KERNEL", `import os, time, torch\nfrom gainchain_kernel.engine import Engine\n${code}`);
 }
 
 export function notingJob() {

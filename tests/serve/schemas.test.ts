@@ -70,7 +70,8 @@ test("every reply validates and ends, greedy or not, however much the model want
 });
 
 describe.skipIf(!existsSync(benchmark))("Continual Learning Bench", () => {
-  const roomy = { config: { max_position_embeddings: 8192 } };
+  // Its replies are long, and one layer writes them soonest.
+  const roomy = { layers: 1, config: { max_position_embeddings: 8192 } };
 
   test("every reply for its seven schemas validates", { tags: ["long"] }, async () => {
     await withServer(tinyModel(roomy), {}, async ({ client }) => {
@@ -86,16 +87,20 @@ describe.skipIf(!existsSync(benchmark))("Continual Learning Bench", () => {
 
   test("its 30 requests are answered, or refused for their length", { tags: ["long"] }, async () => {
     await withServer(tinyModel(roomy), { settings: { limits: { stringTokens: 16 } } }, async ({ client }) => {
-      const outcomes = [];
-      let latest = null;
-      for (const { path, body } of lines(benchmark, "requests.jsonl")) {
-        const own = { ...body, ...(body.previous_response_id && { previous_response_id: latest }), seed: 0 };
-        const answer = await client.post(path.replace("/v1", ""), { body: own }).catch((error) => error);
-        latest = answer.id;
+      async function answerTo({ path, body }, previous) {
+        const link = body.previous_response_id && { previous_response_id: (await previous).id };
+        return client.post(path.replace("/v1", ""), { body: { ...body, ...link, seed: 0 } }).catch((error) => error);
+      }
+      // All at once, so that they share a batch. One that continues a response waits for it.
+      const requests = lines(benchmark, "requests.jsonl");
+      const answers = [];
+      for (const request of requests) answers.push(answerTo(request, answers.at(-1)));
+      const outcomes = (await Promise.all(answers)).map((answer, index) => {
+        const { body } = requests[index];
         const text = answer.choices?.[0].message.content ?? answer.output?.[0].content[0].text;
         const { schema } = body.response_format?.json_schema ?? body.text.format;
-        outcomes.push(text === undefined ? answer.code : faultsOf(schema, text).length);
-      }
+        return text === undefined ? answer.code : faultsOf(schema, text).length;
+      });
       expect(outcomes.filter((own) => own !== 0 && own !== "context_length_exceeded")).toEqual([]);
       expect(outcomes.filter((own) => own === 0).length).toBeGreaterThan(24);
     });

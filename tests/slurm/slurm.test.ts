@@ -5,9 +5,12 @@ import { beforeAll, describe, expect, test, vi } from "vitest";
 import { status } from "../../src/index.js";
 import { ends, gainchain } from "../helpers/command.js";
 import { json, lines, scratch, text } from "../helpers/files.js";
+import { startFreshKernels } from "../helpers/shortcuts.js";
 import { lora, tinyRecipe, ttt } from "../helpers/tiny-recipe.js";
 import { inKernel } from "../machine/stubs.js";
 import { startCluster } from "./cluster.js";
+
+startFreshKernels();
 
 const STEPS = 300;
 const patiently = { timeout: 280_000, interval: 100 };

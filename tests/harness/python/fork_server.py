@@ -49,6 +49,8 @@ def run(arguments, folder, environment, umask, descriptors):
     sys.stdin = open(0, closefd=False)  # noqa: SIM115
     sys.stdout = open(1, "w", buffering=1, closefd=False)  # noqa: SIM115
     faulthandler.enable()
+    # Gloo's network thread spins on a lock, and on a busy machine would preempt the very thread that holds it.
+    os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     os.chdir(folder)
     os.umask(umask)
     os.environ.clear()
@@ -115,6 +117,8 @@ def supervise(client, ballast):
 
 def serve(listener):
     path = Path(listener.getsockname())
+    # A test's fault is for its kernels alone, and this process may have inherited one.
+    os.environ.pop("GAINCHAIN_TEST_IN_KERNEL", None)
     gc.disable()
     for name in LIBRARIES + (ORACLE_LIBRARIES if importlib.util.find_spec("peft") else []):
         importlib.import_module(name)

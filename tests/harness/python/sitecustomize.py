@@ -4,6 +4,7 @@ Python runs this file as it starts, because vitest.config.ts puts the folder on 
 proxy: it ends as the fork does, and the fork is killed when the proxy ends. Any other command line runs as usual.
 """
 
+import gc
 import os
 import sys
 
@@ -11,7 +12,7 @@ PR_SET_PDEATHSIG = 1
 
 # Libraries read these as they load, so each set of values needs a server of its own.
 READ_ON_IMPORT = (
-    *("ATEN_", "CUDA_", "DNNL_", "GLIBC_", "GOMP_", "HF_HUB_OFFLINE", "LD_", "MKL_", "OMP_", "ONEDNN_"),
+    *("ATEN_", "CUDA_", "DNNL_", "GOMP_", "HF_HUB_OFFLINE", "LD_", "MKL_", "OMP_", "ONEDNN_"),
     *("PYTHONHASHSEED", "PYTHONPATH", "PYTORCH_", "TRANSFORMERS_", "TRITON_", "USE_HUB_KERNELS"),
 )
 
@@ -19,7 +20,7 @@ READ_ON_IMPORT = (
 def can_fork(arguments):
     if arguments[:1] == ["-m"]:
         return arguments[1].split(".")[0] == "gainchain_kernel"
-    if not arguments or os.path.basename(os.path.dirname(arguments[0])) != "oracles":
+    if not arguments or os.path.basename(os.path.dirname(arguments[0])) not in ("oracles", "peers"):
         return False
     with open(arguments[0]) as script:
         source = script.read()
@@ -41,8 +42,11 @@ def connect(folder):
             listener.bind(path)
             listener.listen()
             server = os.path.join(os.path.dirname(__file__), "fork_server.py")
+            # The kernel's malloc settings give speed for a lower peak of memory, which no fork is measured for.
+            environment = {name: value for name, value in os.environ.items() if name != "GLIBC_TUNABLES"}
             with open(os.path.join(folder, "fork-servers.log"), "a") as log:
-                subprocess.run([sys.executable, server], stdin=listener, stdout=log, stderr=log, cwd=folder)
+                streams = {"stdin": listener, "stdout": log, "stderr": log}
+                subprocess.run([sys.executable, server], cwd=folder, env=environment, **streams)
     connection = socket.socket(socket.AF_UNIX)
     try:
         connection.connect(path)
@@ -80,7 +84,14 @@ def run_in_fork(arguments, folder):
     os._exit(status)
 
 
-if sys.platform == "linux" and "GAINCHAIN_TEST_FOLDER" in os.environ:
+def freeze_and_inject(freeze=gc.freeze):
+    """Runs the code of `inKernel`, in tests/machine/stubs.ts. A kernel calls gc.freeze once it has imported torch."""
+    freeze()
+    exec(os.environ.get("GAINCHAIN_TEST_IN_KERNEL", ""), {})
+
+
+if sys.platform == "linux" and os.environ.get("GAINCHAIN_TEST_FORK"):
     command_line = [argument for argument in getattr(sys, "orig_argv", [])[1:] if argument != "-u"]
     if can_fork(command_line):
         run_in_fork(command_line, os.environ["GAINCHAIN_TEST_FOLDER"])
+gc.freeze = freeze_and_inject
