@@ -58,9 +58,13 @@ async function realOpenEnv() {
   return `http://127.0.0.1:${Number(await once(child.stdout, "data"))}`;
 }
 
-test.each([["a mock", mockOpenEnv], ...(openenvPython ? [["its own package", realOpenEnv]] : [])])(
+test.for([
+  ["a mock", mockOpenEnv],
+  ["its own package", realOpenEnv],
+])(
   "OpenEnv, served by %s, keeps each episode's state, and its schema holds a random model's actions",
-  async (_, start) => {
+  async ([, start], { skip }) => {
+    skip(start === realOpenEnv && !openenvPython, "GAINCHAIN_TEST_OPENENV names no Python");
     const url = await start();
     const environment = openenv({ url, cases: 1, reset: {}, seed: 0 });
     const episode = await environment.open((await environment.cases("train"))[0]);
