@@ -54,14 +54,13 @@ export async function findBase(
     ...kept.filter((folder) => existsSync(folder)),
     ...userBaseCopies(),
   ]);
-  const faults: string[] = [];
   for (const place of places) {
     const copy = await locateFiles(place, job, { weights }).catch(ifBadInput);
     if (copy?.digest === digest) return copy;
-    faults.push(
-      existsSync(place) ? `${place} holds other files than it was trained on` : `there is no folder ${place}`,
-    );
   }
+  const faults = places.map((place) =>
+    existsSync(place) ? `${place} holds other files than it was trained on` : `there is no folder ${place}`,
+  );
   throw new InputError(
     `${adapter} holds only its changes to the model ${source}, and ${faults.join(", and ") || "that isn't on the Hub"}. ` +
       "Put that model back, or set GAINCHAIN_BASE to the folder of an unchanged copy.",

@@ -1,7 +1,7 @@
 // Files of a data set on the Hub, addressed as hf://datasets/OWNER/NAME[@REVISION][/PATH].
 import { join } from "node:path";
 import { ascending } from "d3-array";
-import { sum } from "es-toolkit";
+import { sumBy } from "es-toolkit";
 import picomatch from "picomatch";
 import { InputError } from "../support/errors.js";
 import type { Job } from "../support/job.js";
@@ -44,7 +44,7 @@ export async function fetchDataset(
     if (isInFolder(path) && !isNamed(path) && !hasExtension(path) && !/^(README\.md|\.git\w+)$/.test(path))
       onUnread?.(`hf://datasets/${name}/${path}`);
   }
-  const size = sum(files.map((file) => file.size));
+  const size = sumBy(files, (file) => file.size);
   if (size > 0)
     job.emit({ type: "info", message: `Using ${counted(files.length, "file")} of ${name}, ${bytes(size)}` });
   const paths = files.map(({ path }) => path);

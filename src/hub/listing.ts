@@ -52,10 +52,7 @@ export function cacheListing(path: string, files: RemoteFile[]): Promise<void> {
   return writeChecksummed(path, { format: FORMAT, files }).catch(() => {});
 }
 
-/**
- * A listing with no format may lack all the LFS files of a gated repository, so it counts as complete only if it has
- * one.
- */
+/** A listing with no format may lack all the LFS files of a gated repository, so it is complete only if it has one. */
 export async function readCachedListing(
   path: string,
 ): Promise<{ files: RemoteFile[]; isComplete: boolean } | undefined> {

@@ -20,12 +20,9 @@ import { CONFLICT, HubRefusal } from "./refusal.js";
 
 /** An earlier upload's file that would be loaded with the new ones, or in their place. */
 function isCheckpointFile(path: string): boolean {
-  if (isNamedTemplate(path) || KEPT_STATE_FILES.includes(path)) return true;
   const ofAdapter = [ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE, BASE_FILE];
-  return (
-    /^model[^/]*\.safetensors$/.test(path) ||
-    [WEIGHTS_INDEX_FILE, USAGE_FILE, ...ofAdapter, ...COMPANION_FILES].includes(path)
-  );
+  const named = [WEIGHTS_INDEX_FILE, USAGE_FILE, ...ofAdapter, ...COMPANION_FILES, ...KEPT_STATE_FILES];
+  return named.includes(path) || isNamedTemplate(path) || /^model[^/]*\.safetensors$/.test(path);
 }
 
 /** Returns whether the repository is private. It looks first: a token may write to one that it couldn't create. */

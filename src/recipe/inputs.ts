@@ -20,11 +20,8 @@ function local(settings: (string | string[] | undefined)[]): string[] {
 }
 
 function sourcesOf(recipe: Recipe): (string | string[] | undefined)[] {
-  return [
-    ...taskInputs(recipe),
-    ...recipe.phases.map((phase) => ("module" in phase ? phase.module : undefined)),
-    ...recipe.phases.map(anchorSourcesOf),
-  ];
+  const modules = recipe.phases.map((phase) => ("module" in phase ? phase.module : undefined));
+  return [...taskInputs(recipe), ...modules, ...recipe.phases.map(anchorSourcesOf)];
 }
 
 async function realPaths(files: string[]): Promise<Set<string>> {
@@ -51,7 +48,8 @@ function namedBaseOf(folder: string): Promise<string | undefined> {
 /** Returns real paths. Inputs that are gone are skipped, since a run resumes without them. */
 export async function filesReadBy(recipes: Recipe[], checkpoints: string[], job: Job): Promise<Set<string>> {
   const models = local([checkpoints, ...recipes.flatMap(({ model, baseline }) => [model, baseline])]);
-  const files = [[...(await filesOfModels([...models, ...local(await Promise.all(models.map(namedBaseOf)))]))]];
+  const bases = local(await Promise.all(models.map(namedBaseOf)));
+  const files = [[...(await filesOfModels([...models, ...bases]))]];
   for (const source of local(recipes.flatMap(sourcesOf))) {
     const expanded = (await expandSources(source, null, job).catch(ifBadInput)) ?? [];
     files.push(expanded.map(({ path }) => path));

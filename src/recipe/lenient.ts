@@ -1,6 +1,6 @@
 // Parses past mistakes, so that a misspelt key doesn't hide a missing layer or an empty period.
 import type { z } from "zod";
-import { type Path, type Problems, placeOf } from "../support/problems.js";
+import { isWithin, type Path, type Problems, placeOf } from "../support/problems.js";
 import { keyAdvice, knownKeys } from "../support/unknown-keys.js";
 import { shown } from "../support/words.js";
 import { KIND_SETTINGS } from "../tasks/kinds.js";
@@ -63,10 +63,7 @@ function unwrapUnion(issue: z.core.$ZodIssue): z.core.$ZodIssue[] {
     : [issue];
 }
 
-/**
- * Reports each bad setting and deletes it from `value`, so that its default applies. Undefined if no default can stand
- * in.
- */
+/** Reports each bad setting and deletes it from `value`, so that its default applies. Undefined if none will do. */
 export function parseLeniently<Output>(
   schema: z.ZodType<Output>,
   value: unknown,
@@ -94,7 +91,7 @@ export function parseLeniently<Output>(
       // A key with nothing after it means "not set".
       if (input === null && setting.length > 0 && setting.length === issue.path.length) continue;
       // What is left of a value after a bad part has been deleted isn't what the user wrote.
-      const isRemnant = earlier.some((path) => place.every((key, depth) => path[depth] === key));
+      const isRemnant = earlier.some((path) => isWithin(path, place));
       const fault =
         input === undefined ? `is missing. It ${issue.message}.` : `is ${shown(input)}, but ${issue.message}.`;
       if (!isRemnant && (input !== undefined || !problems.has(place))) problems.add(place, fault);

@@ -28,15 +28,14 @@ export function checkExtent(value: unknown, source: string): void {
   walk(value, 0);
 }
 
-export function rawRecipeOf(value: unknown): RawRecipe {
-  checkExtent(value, "The recipe");
-  return { value, lineOf: () => undefined };
-}
-
-export async function readRawRecipe(file: string): Promise<RawRecipe> {
+export async function readRawRecipe(source: string | object): Promise<RawRecipe> {
+  if (typeof source !== "string") {
+    checkExtent(source, "The recipe");
+    return { value: source, lineOf: () => undefined };
+  }
   const lineCounter = new LineCounter();
-  const text = await readText(file, undefined, LIMITS.recipeBytes);
-  checkNesting(text, file);
+  const text = await readText(source, undefined, LIMITS.recipeBytes);
+  checkNesting(text, source);
   const lineOf = (path: Path): number | undefined => {
     if (path.length === 0) return undefined;
     const owner = document.getIn(path.slice(0, -1), true);
@@ -61,9 +60,9 @@ export async function readRawRecipe(file: string): Promise<RawRecipe> {
     checkKeys(document, lineCounter);
     value = document.toJS();
   } catch (error) {
-    throw new InputError(`${file} isn't valid YAML or JSON. ${messageOf(error).trim()}`);
+    throw new InputError(`${source} isn't valid YAML or JSON. ${messageOf(error).trim()}`);
   }
-  checkExtent(value, file);
+  checkExtent(value, source);
   return { value, lineOf };
 }
 

@@ -9,16 +9,10 @@ import type { Job } from "../support/job.js";
 import { shown } from "../support/words.js";
 import { type Drafts, type RecipeSource, readRecipes } from "./read.js";
 
-interface RunPlace {
-  /** The run folder. By default `checkpoints/<name>`. */
-  out?: string | undefined;
-  set?: string[] | undefined;
-}
-
-/** Reads a recipe with the defaults of the run or sweep in its folder, if any. `suffix` ends a default folder's name. */
+/** Reads a recipe with the defaults of any run or sweep in `out`, which by default is `checkpoints/<name><suffix>`. */
 export async function readForRun(
   recipe: RecipeSource,
-  options: RunPlace,
+  options: { out?: string | undefined; set?: string[] | undefined },
   job: Job,
   suffix = "",
 ): Promise<Drafts & { out: string; pinned: PlannedModel[] }> {

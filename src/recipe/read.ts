@@ -4,15 +4,16 @@ import type { PlannedModel } from "../core/plan.js";
 import { modelSource } from "../hub/models.js";
 import { klOf } from "../learn/registry.js";
 import { type Defaults, fillDefaults } from "../store/former-defaults.js";
+import type { Member } from "../store/run/sweep.js";
 import { InputError } from "../support/errors.js";
 import { at } from "../support/lists.js";
 import { resolveFrom } from "../support/places.js";
-import { type Path, Problems } from "../support/problems.js";
+import { isWithin, type Path, Problems } from "../support/problems.js";
 import { checkOneKind, resolveTaskPaths, taskKindOf } from "../tasks/kinds.js";
 import { resolveSource } from "../tasks/sources.js";
 import { parseLeniently } from "./lenient.js";
 import { applyOverride, setAt } from "./overrides.js";
-import { type RawRecipe, rawRecipeOf, readRawRecipe } from "./raw-recipe.js";
+import { type RawRecipe, readRawRecipe } from "./raw-recipe.js";
 import { asName, type PhaseSettings, phaseSchema, type Recipe, type RecipeInput, recipeSchema } from "./schema.js";
 import { sweepSettings, type Variant, variantsOf } from "./sweep.js";
 import { readUserTemplate } from "./user-template.js";
@@ -43,7 +44,7 @@ function copyOf({ value }: RawRecipe) {
 }
 
 function covers(paths: Path[], path: Path): boolean {
-  return paths.some((keys) => keys.every((key, depth) => path[depth] === key));
+  return paths.some((section) => isWithin(path, section));
 }
 
 async function draftOf(
@@ -105,10 +106,7 @@ async function draftOf(
   return { recipe, entries, problems, keptDefaults, usedDefaults };
 }
 
-export interface MemberDraft {
-  /** Its folder's name. */
-  folder: string;
-  variant: string;
+export interface MemberDraft extends Omit<Member, "recipe"> {
   draft: Draft;
 }
 
@@ -124,7 +122,7 @@ export async function readRecipes(
   keptDefaults: Defaults = {},
 ): Promise<Drafts> {
   const file = typeof source === "string" ? source : undefined;
-  const raw: RawRecipe = file === undefined ? rawRecipeOf(source) : await readRawRecipe(file);
+  const raw = await readRawRecipe(source);
   const { seeds, sweep } = copyOf(raw);
   const sweepKeys = { seeds, sweep };
   for (const override of overrides.filter((text) => /^(seeds|sweep)\b/.test(text))) applyOverride(sweepKeys, override);

@@ -3,7 +3,7 @@
 import { readdir } from "node:fs/promises";
 import { uniq } from "es-toolkit";
 import { type ChainPlan, isTrained, ownsCheckpoint, type Training, type TrainingIdentity } from "../core/plan.js";
-import { type PhaseRecord, readPhaseRecord } from "../store/run/records.js";
+import { finishedRecord, type PhaseRecord, readPhaseRecord } from "../store/run/records.js";
 import type { RunFolder } from "../store/run/run-folder.js";
 import { InputError, ifMissing } from "../support/errors.js";
 import { digest } from "../support/files/hash.js";
@@ -87,18 +87,15 @@ export async function findReplacements(folder: RunFolder, plan: ChainPlan): Prom
 /** Refuses a plan that needs a pruned checkpoint, before anything is deleted for its sake. */
 async function checkParentsRemain(folder: RunFolder, plan: ChainPlan): Promise<void> {
   let pruned: string | undefined;
-  for (const phase of plan.phases) {
-    if (!isTrained(phase)) continue;
-    const record = await readPhaseRecord(folder.training(phase.name));
-    const finished = record?.id === phase.training.id;
-    if (pruned && !finished) {
+  for (const phase of plan.phases.filter(isTrained)) {
+    const record = await finishedRecord(folder.training(phase.name), phase.training);
+    if (pruned && !record) {
       throw new InputError(
         `${phase.name} would start from the checkpoint of ${pruned}, which was pruned (checkpoints.keep) ` +
           "and is never rebuilt. Nothing was changed. Use --out to run the chain in another folder.",
       );
     }
-    if (ownsCheckpoint(phase, finished ? record : undefined))
-      pruned = finished && record.pruned ? phase.name : undefined;
+    if (ownsCheckpoint(phase, record)) pruned = record?.pruned ? phase.name : undefined;
   }
 }
 

@@ -57,15 +57,13 @@ export function variantsOf({ seeds = [], sweep = {} }: z.output<typeof sweepSett
       ? values.map((value) => [labelOf(key, value), value] as const)
       : Object.entries(values);
     const names = named.map(([name]) => name.toLowerCase());
+    const reserved = names.find((name) => RESERVED_NAMES.test(name));
     if (key.match(KEY_PATH)?.[0] !== key) problem("isn't a key's path. Write it as data.train or phases.0.rank.");
     else if (UNSWEPT.test(key)) problem("can't be swept. For several training seeds, use seeds.");
     else if (named.length === 0) problem("has no values. List some, or remove it.");
     else if (names.some((name) => !/^[a-z0-9][\w.-]{0,99}$/.test(name)))
       problem('has a name that can\'t name a folder. Use letters, digits, "-", "_" and ".".');
-    else if (names.some((name) => RESERVED_NAMES.test(name)))
-      problem(
-        `has the name ${names.find((name) => RESERVED_NAMES.test(name))}, which a file of the sweep takes. Choose another.`,
-      );
+    else if (reserved) problem(`has the name ${reserved}, which a file of the sweep takes. Choose another.`);
     else if (uniq(names).length < names.length)
       problem(
         "has values that are the same, or would get the same name. Remove one, or give a mapping of names to values.",

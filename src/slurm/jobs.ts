@@ -18,11 +18,6 @@ const CONFLICTING: Record<string, string[]> = {
   "--gpus-per-node": ["SBATCH_GPUS", "SBATCH_GPUS_PER_TASK"],
 };
 
-function variablesToDrop(flags: string[]): NodeJS.ProcessEnv {
-  const conflicting = flags.flatMap((flag) => CONFLICTING[flag.split("=")[0] ?? ""] ?? []);
-  return Object.fromEntries([...UNWANTED, ...conflicting].map((name) => [name, undefined]));
-}
-
 export interface SlurmJob {
   id: string;
   /** Such as PENDING or RUNNING. Null once Slurm has forgotten the job, or where squeue gives no answer. */
@@ -38,7 +33,8 @@ export interface SubmitRequest extends JobOptions {
 
 export async function submitScript(path: string, { flags, ...options }: SubmitRequest): Promise<string> {
   const args = ["--parsable", ...flags, path];
-  const env = variablesToDrop(flags);
+  const conflicting = flags.flatMap((flag) => CONFLICTING[flag.split("=")[0] ?? ""] ?? []);
+  const env = Object.fromEntries([...UNWANTED, ...conflicting].map((name) => [name, undefined]));
   const { failed, spawnError, hang, stdout, output } = await runProgram("sbatch", args, { ...options, env });
   if (hang) throw new GainchainError(`${hang} See with squeue whether the job was taken even so. ${TIMEOUT_ADVICE}`);
   if (spawnError === "ENOENT")

@@ -6,8 +6,7 @@ import { handOverFiles } from "../core/chat/prompt-files.js";
 import { USAGE_FILE } from "../engines/checkpoint/files.js";
 import { withFolderAside, writeDurably } from "../support/files/durable.js";
 import { jsonText } from "../support/json.js";
-import type { Ledger } from "./ownership/ledger.js";
-import { outputFolder } from "./ownership/ledger.js";
+import { type Ledger, outputFolder } from "./ownership/ledger.js";
 
 /** Has `write` fill a new checkpoint's folder, and completes it. */
 export async function writeHandOver(

@@ -10,8 +10,7 @@ import { writeDurably } from "../support/files/durable.js";
 import { findDamage, hashFiles } from "../support/files/hash.js";
 import type { Job } from "../support/job.js";
 import { jsonLinesText, jsonText } from "../support/json.js";
-import type { Ledger } from "./ownership/ledger.js";
-import { outputFolder } from "./ownership/ledger.js";
+import { type Ledger, outputFolder } from "./ownership/ledger.js";
 import type { RunFolder } from "./run/run-folder.js";
 
 /** What one source of rows adds to a manifest. */

@@ -6,6 +6,8 @@ const MOST_SHOWN = 100;
 
 export type Path = readonly PropertyKey[];
 
+export type AddProblem = (key: string, message: string) => void;
+
 export interface Problem {
   /** Such as `phases[1].layers`. */
   place: string;
@@ -29,6 +31,10 @@ export class RecipeError extends InputError {
 export function placeOf(path: Path): string {
   const steps = path.map((key) => (typeof key === "number" ? `[${key}]` : `.${String(key)}`));
   return steps.join("").replace(/^\./, "") || "the recipe";
+}
+
+export function isWithin(path: Path, section: Path): boolean {
+  return section.every((key, depth) => path[depth] === key);
 }
 
 /** Gathers all of a recipe's problems, so that one attempt shows them all. */
@@ -60,6 +66,11 @@ export class Problems {
     // An entry with `periods` is checked once for each.
     if (this.problems.some((known) => known.place === place && known.message === message)) return;
     this.problems.push({ place, line: this.lineOf(path), message });
+  }
+
+  /** Returns an `add` for the settings of the section at `path`, such as a phase. */
+  within(path: Path): AddProblem {
+    return (key, message) => this.add([...path, key], message);
   }
 
   /** If `work` throws an InputError, records it as a problem at `path` and returns undefined. */

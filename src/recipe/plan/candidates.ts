@@ -25,9 +25,11 @@ export interface Candidate {
 export function candidatesOf(settings: Candidate["settings"], phasePath: Path, problems: Problems): Candidate[] {
   const base = omit(settings, ["choose"]) as Candidate["settings"];
   const path = [...phasePath, "choose"];
+  const unchosen = [{ chosen: {}, settings: base }];
+  if (Object.keys(settings.choose ?? {}).length === 0) return unchosen;
   const faulty = (at: Path, message: string): Candidate[] => {
     problems.add(at, message);
-    return [{ chosen: {}, settings: base }];
+    return unchosen;
   };
   let combinations: Candidate["chosen"][] = [{}];
   for (const [key, values] of Object.entries(settings.choose ?? {})) {
@@ -37,15 +39,13 @@ export function candidatesOf(settings: Candidate["settings"], phasePath: Path, p
       return faulty(path, `makes more than ${LIMITS.candidates} candidates. List fewer values.`);
     combinations = combinations.flatMap((chosen) => values.map((value) => ({ ...chosen, [key]: value })));
   }
-  if (Object.keys(combinations[0] ?? {}).length === 0) return [{ chosen: {}, settings: base }];
 
   const candidates: Candidate[] = [];
   for (const chosen of combinations) {
     const changed = structuredClone(base);
     const candidateProblems = new Problems("", () => undefined);
-    const fault = (what: string): InputError => new InputError(what);
     try {
-      for (const [key, value] of Object.entries(chosen)) setAt(changed, key, value, fault);
+      for (const [key, value] of Object.entries(chosen)) setAt(changed, key, value, (what) => new InputError(what));
     } catch (error) {
       if (error instanceof InputError) return faulty(path, `has ${settingsText(chosen)}, but ${error.message}.`);
       throw error;

@@ -9,6 +9,7 @@ import { answerSettingsOf } from "../../evaluate/answer.js";
 import { teacherSettings } from "../../learn/data/demonstrations.js";
 import { isBalanced, isOnline } from "../../learn/registry.js";
 import { LIMITS } from "../../support/limits.js";
+import type { AddProblem } from "../../support/problems.js";
 import { count } from "../../support/words.js";
 import type { Draft } from "../read.js";
 import type { Carried } from "./estimate.js";
@@ -24,13 +25,12 @@ export interface PlanContext extends Pick<Draft, "recipe" | "problems"> {
 }
 
 function checkCanPlay(
-  { method, settings, path }: MethodPhase,
+  { method, settings }: MethodPhase,
   setup: PhaseSetup,
   period: string,
   { rules, hasSolver }: PlannedEnvironment,
-  problems: Draft["problems"],
+  problem: AddProblem,
 ): void {
-  const problem = (key: string, message: string): void => problems.add([...path, key], message);
   if (!method.episodes || method.readsEarlier?.(settings))
     problem(
       "method",
@@ -50,44 +50,32 @@ export function checkRowsSuit(
   phase: MethodPhase,
   setup: PhaseSetup,
   periods: string[],
+  summary: FileSummary,
   { data, problems }: PlanContext,
 ): void {
   const { method, settings, path } = phase;
-  const problem = (needs: string): void =>
-    problems.add([...path, "method"], `is ${settings.method}, which needs ${needs}`);
+  const problem = problems.within(path);
+  const needs = (what: string): void => problem("method", `is ${settings.method}, which needs ${what}`);
+  const readsEarlier = method.readsEarlier?.(settings);
   for (const period of periods) {
     const { scorer, plainText, environment } = scoringOf(data, period);
-    if (environment) {
-      checkCanPlay(phase, setup, period, environment, problems);
-      continue;
-    }
+    if (environment) checkCanPlay(phase, setup, period, environment, problem);
     // Memory enters a chat, and plain text has none.
-    const readsEarlier = method.readsEarlier?.(settings);
-    if (!plainText && readsEarlier && !trainsWeights(setup))
-      problem(`plain text with these settings, but ${period} has questions. Set data.target: text.`);
+    else if (!plainText && readsEarlier && !trainsWeights(setup))
+      needs(`plain text with these settings, but ${period} has questions. Set data.target: text.`);
     else if (plainText && !trainsWeights(setup) && !readsEarlier)
-      problem(`questions with answers, but ${period} trains on plain text. Use a method that trains weights there.`);
+      needs(`questions with answers, but ${period} trains on plain text. Use a method that trains weights there.`);
     else if (plainText && scorer !== "loss" && isOnline(settings))
-      problems.add(
-        [...path, "online"],
-        `is true, but ${period} has plain text that its scorer can't score. Remove it.`,
-      );
+      problem("online", `is true, but ${period} has plain text that its scorer can't score. Remove it.`);
     else if (!plainText && scorer === "loss" && method.needs === "rewards")
-      problem(`its answers scored, but ${period} has the loss scorer. Change one of them.`);
+      needs(`its answers scored, but ${period} has the loss scorer. Change one of them.`);
   }
   const teacherKey = Object.keys(teacherSettings.shape).find((key) => key in settings);
   if (teacherKey && !periods.some((period) => scoringOf(data, period).environment))
-    problems.add([...path, teacherKey], `is set, but ${phase.period} isn't an environment. Remove it.`);
+    problem(teacherKey, `is set, but ${phase.period} isn't an environment. Remove it.`);
   if (isBalanced(settings) && !scoringOf(data, phase.period).labels)
-    problems.add([...path, "balanceClasses"], `is true, but the answers of ${phase.period} aren't classes. Remove it.`);
-}
-
-export function checkHasSubjects(
-  { method, settings, path }: MethodPhase,
-  summary: FileSummary,
-  { problems }: PlanContext,
-): void {
-  if (method.readsEarlier?.(settings) && !summary.subjects)
+    problem("balanceClasses", `is true, but the answers of ${phase.period} aren't classes. Remove it.`);
+  if (readsEarlier && !summary.subjects)
     problems.add(path, "reads each company's earlier filings, but its rows have no companies or dates. Use filings.");
 }
 

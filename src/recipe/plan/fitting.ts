@@ -1,6 +1,6 @@
 // Whether each phase fits its device, and what would make it.
 
-import { range } from "es-toolkit";
+import { compact, range } from "es-toolkit";
 import { kindOfFile, scoringOf, summaryOf } from "../../core/manifest.js";
 import { type ChainPlan, hasWeights, type Training, trainingsOf, trialsOf } from "../../core/plan.js";
 import { downProjectionOf, type ModelConfig } from "../../engines/checkpoint/model-config.js";
@@ -47,14 +47,12 @@ function remediesFor(
     `${mlpOf(model, layer)}.ttt_conv.weight`,
   ]);
   const frozen = setup.tensors === "all" && chooseFit(model, { ...setup, tensors: sparse }, row, device, settings).fits;
-  return [
-    ...(tokens ? [`data.maxTokens: ${tokens}`] : []),
-    ...(frozen && setup.ttt ? ["train: sparse"] : []),
-    ...(processes
-      ? [`${processes} GPUs (engine.processes${setup.tensors === "all" ? "" : ", with engine.sharding: on"})`]
-      : []),
-    ...(gigabytes ? [`${device.kind === "gpu" ? "GPUs" : "a GPU"} of ${gigabytes} GB (engine.gpuMemory)`] : []),
-  ];
+  return compact([
+    tokens && `data.maxTokens: ${tokens}`,
+    frozen && setup.ttt && "train: sparse",
+    processes && `${processes} GPUs (engine.processes${setup.tensors === "all" ? "" : ", with engine.sharding: on"})`,
+    gigabytes && `${device.kind === "gpu" ? "GPUs" : "a GPU"} of ${gigabytes} GB (engine.gpuMemory)`,
+  ]);
 }
 
 /** The largest micro-batch. Rows are packed only as far as they fit, and each process has only its share of a batch. */
@@ -122,14 +120,11 @@ export function fitWarnings({ phases }: ChainPlan, fits: PhaseFit[], model: Mode
   }
   if (fits.length > 0 && !model.tunedLayer && !model.measured?.[device.width])
     warnings.push(`The layers of this ${model.type} model couldn't be measured, so its peak memory is a rough count.`);
-  const batches = phases
-    .filter(hasWeights)
-    .flatMap(trainingsOf)
-    .map(({ training }) => training.identity.schedule.batchSize);
-  if (Math.min(...batches) < device.processes) {
+  const trainings = phases.filter(hasWeights).flatMap(trainingsOf);
+  const batch = Math.min(...trainings.map(({ training }) => training.identity.schedule.batchSize));
+  if (batch < device.processes)
     warnings.push(
-      `A batch of ${count(Math.min(...batches))} rows leaves some of ${device.processes} processes idle. Raise batchSize.`,
+      `A batch of ${count(batch)} rows leaves some of ${device.processes} processes idle. Raise batchSize.`,
     );
-  }
   return warnings;
 }

@@ -57,8 +57,7 @@ export function planCheckpoints(external: GivenCheckpoints): Planner {
       periodPath: [],
       source: null,
     }));
-    const others = [...(baseline ? [baseline] : []), ...inspected];
-    const prepared = await prepareData(folder, draft, { stops, anchors: [] }, { model, others }, job);
+    const prepared = await prepareData(folder, draft, { stops, anchors: [] }, [model, baseline, ...inspected], job);
     if (!model || !baseline) throw draft.problems.error();
 
     const phases: PlannedPhase[] = [];

@@ -1,3 +1,4 @@
+import { compact } from "es-toolkit";
 import type { Manifest } from "../../core/manifest.js";
 import {
   type ChainPlan,
@@ -81,8 +82,7 @@ export const planChain: Planner = async (draft, folder, pinned, job) => {
   });
   for (const phase of phases) checkHasValidation(phase, draft);
   if (baseline && !problems.any) await draft.beforeData?.(baseline.planned);
-  const others = baseline ? [baseline] : [];
-  const { warnings, ...prepared } = await prepareData(folder, draft, { stops, anchors }, { model, others }, job);
+  const { warnings, ...prepared } = await prepareData(folder, draft, { stops, anchors }, [model, baseline], job);
   if (!model || !baseline) throw problems.error();
 
   const setups = chainSetups(variants, model.config, draft, prepared.data);
@@ -111,20 +111,21 @@ export const planChain: Planner = async (draft, folder, pinned, job) => {
 
 /**
  * Finishes checking a recipe against its data, throws all its problems together, and otherwise writes its JSONL.
- * `others` are the models, besides the base, that will read the rows.
+ * `models` will read the rows: the base first, and each undefined if it can't be used.
  */
 export async function prepareData(
   folder: string,
   draft: Draft,
   { stops, anchors }: Pick<TaskRequest, "stops" | "anchors">,
-  { model, others }: { model: InspectedModel | undefined; others: InspectedModel[] },
+  models: (InspectedModel | undefined)[],
   job: Job,
 ): Promise<Pick<ChainPlan, "stream" | "data" | "evalSets" | "timeline" | "warnings">> {
   const { recipe, problems } = draft;
+  const [model] = models;
   if (recipe.engine.kind === "onnx")
     problems.add(["engine", "kind"], "is onnx, which only predicts and scores from an export. Use torch or tfjs.");
   const maxTokens = recipe.data.maxTokens ?? Math.min(DEFAULT_MAX_TOKENS, model?.config.context ?? Infinity);
-  for (const { config, planned } of [...(model ? [model] : []), ...others]) {
+  for (const { config, planned } of compact(models)) {
     if (maxTokens <= config.context) continue;
     const limit = `the context of ${planned.source} is ${count(config.context)} tokens`;
     problems.add(["data", "maxTokens"], `is ${maxTokens}, but ${limit}. Lower it to ${config.context} or less.`);

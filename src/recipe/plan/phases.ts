@@ -50,50 +50,38 @@ export function expandPhases({ recipe, entries, problems }: Draft): Phase[] {
   for (const { index, settings: entry } of entries) {
     const { period: _period, periods: _periods, stage: _stage, stages: _stages, name: userName, ...settings } = entry;
     const path = ["phases", index];
+    const problem = problems.within(path);
     const single = entry[singular];
     const periods = entry[plural];
-    const periodPath = [...path, periods ? plural : singular];
+    const periodKey = periods ? plural : singular;
+    const periodPath = [...path, periodKey];
     const misplaced = PLACE_KEYS.find((key) => entry[key] && key !== singular && key !== plural);
     if (misplaced)
-      problems.add(
-        [...path, misplaced],
-        `is given, but the recipe has ${task.description}. Use ${singular} or ${plural}.`,
-      );
+      problem(misplaced, `is given, but the recipe has ${task.description}. Use ${singular} or ${plural}.`);
     else if (!single && !periods && !problems.has(periodPath) && !problems.has([...path, plural]))
-      problems.add(periodPath, `is missing. Give ${singular} or ${plural}.`);
+      problem(periodKey, `is missing. Give ${singular} or ${plural}.`);
     if (single && periods) problems.add(path, `has both ${singular} and ${plural}. Keep one.`);
     const candidates = candidatesOf(settings, path, problems);
     if (candidates.some(({ settings }) => "steps" in settings && settings.steps && settings.epochs))
       problems.add(path, "has both epochs and steps. Keep one.");
     for (const key of isOnline(settings) ? ["steps", "choose", "patience"] : []) {
       if (Reflect.get(settings, key))
-        problems.add(
-          [...path, key],
-          "can't be set in an online phase, which takes its rows as they come. Remove one of them.",
-        );
+        problem(key, "can't be set in an online phase, which takes its rows as they come. Remove one of them.");
     }
     for (const period of periods ?? (single ? [single] : [])) {
       const named = task.periodNamed(period, recipe);
       if ("fault" in named) {
-        problems.add(periodPath, `has ${period}, but ${named.fault}`);
+        problem(periodKey, `has ${period}, but ${named.fault}`);
         continue;
       }
       const wanted = userName && !periods ? userName : `${period}-${userName ?? settings.method}`;
       const name = freeName(wanted, phases);
-      if (userName && name !== wanted)
-        problems.add([...path, "name"], `is ${userName}, as is an earlier phase's. Change one.`);
+      if (userName && name !== wanted) problem("name", `is ${userName}, as is an earlier phase's. Change one.`);
       const latest = phases.at(-1)?.period ?? period;
-      if (task.isBefore(period, latest, recipe)) {
-        problems.add(
-          periodPath,
-          `has ${period} after ${latest}, so the phase would know its own future. Reorder them.`,
-        );
-      }
+      if (task.isBefore(period, latest, recipe))
+        problem(periodKey, `has ${period} after ${latest}, so the phase would know its own future. Reorder them.`);
       if (isOnline(settings) && phases.some((earlier) => earlier.period === period))
-        problems.add(
-          [...path, "online"],
-          `is true, but an earlier phase has already seen the rows of ${period}. Put this one first.`,
-        );
+        problem("online", `is true, but an earlier phase has already seen the rows of ${period}. Put this one first.`);
       phases.push({ name, period, settings, candidates, path, periodPath });
     }
   }
@@ -123,7 +111,7 @@ export function setupsOf(
   { position, ...context }: { position: number } & Omit<MethodContext, "problem">,
   { recipe, problems }: Draft,
 ): Record<"chained" | "alone", PhaseSetup> {
-  const problem = (key: string, message: string): void => problems.add([...path, key], message);
+  const problem = problems.within(path);
   for (const primitive of method.primitives?.(settings) ?? []) {
     const need = lacked(primitive, recipe.engine.kind);
     if (need) problem("method", `is ${settings.method}, and with these settings needs ${need}`);

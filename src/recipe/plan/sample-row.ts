@@ -1,5 +1,6 @@
 // One training row, as the model gets it.
 
+import { compact } from "es-toolkit";
 import { ChatTokenizer } from "../../core/chat/tokenizer.js";
 import { kindOfFile } from "../../core/manifest.js";
 import { type ChainPlan, isTrained, type TrainedPhase, trainsWeights } from "../../core/plan.js";
@@ -28,9 +29,8 @@ function phaseNamed({ phases }: ChainPlan, name: string | undefined): TrainedPha
   const trained = phases.filter(isTrained);
   const phase = trained.find((candidate) => name === undefined || candidate.name === name);
   if (phase) return phase;
-  throw new InputError(
-    `There is no phase ${shown(name)}. The phases are ${listed(trained.map((candidate) => candidate.name))}.`,
-  );
+  const names = trained.map((candidate) => candidate.name);
+  throw new InputError(`There is no phase ${shown(name)}. The phases are ${listed(names)}.`);
 }
 
 async function partsOf(row: TokenRow, targets: Set<number>, tokenizer: ChatTokenizer): Promise<SampleRow["parts"]> {
@@ -57,12 +57,10 @@ async function caveatsOf(phase: TrainedPhase, { phases }: ChainPlan, job: Job): 
   const use = trainsWeights(identity.setup)
     ? "starts from this row, but decides for itself which tokens carry loss"
     : "changes no weights, so no token carries loss";
-  return [
-    ...(isImitated && trainsWeights(identity.setup) ? [] : [`${phase.method} ${use}.`]),
-    ...(earlier.length > 0
-      ? [`The memory that ${listed(earlier.map(({ name }) => name))} will write comes on top of this.`]
-      : []),
-  ];
+  return compact([
+    !(isImitated && trainsWeights(identity.setup)) && `${phase.method} ${use}.`,
+    earlier.length > 0 && `The memory that ${listed(earlier.map(({ name }) => name))} will write comes on top of this.`,
+  ]);
 }
 
 export async function sampleRow(
@@ -82,14 +80,13 @@ export async function sampleRow(
     for (const row of await task.rows(item, { tokenizer, memory: plan.model.memory ?? {} })) {
       if (++number !== wanted.row) continue;
       const targets = new Set(trainsWeights(identity.setup) ? targetsOf(row) : []);
-      const parts = await partsOf(row, targets, tokenizer);
       return {
         phase: phase.name,
         number,
         id: row.name,
         tokens: row.tokens.length,
         lossTokens: targets.size,
-        parts,
+        parts: await partsOf(row, targets, tokenizer),
         caveats: await caveatsOf(phase, plan, job),
       };
     }

@@ -1,6 +1,5 @@
 // A phase that chooses among candidates, blends or has a gate, as a plan holds it.
 
-import { group } from "d3-array";
 import { sumBy, uniq } from "es-toolkit";
 import { type Manifest, scoringOf } from "../../core/manifest.js";
 import {
@@ -13,7 +12,7 @@ import {
 } from "../../core/plan.js";
 import type { PhaseSetup } from "../../engines/contract.js";
 import { digest } from "../../support/files/hash.js";
-import { at } from "../../support/lists.js";
+import { at, grouped } from "../../support/lists.js";
 import { counted, listed } from "../../support/words.js";
 import type { Draft } from "../read.js";
 import type { PlanContext } from "./check-training.js";
@@ -39,22 +38,17 @@ function selects(phase: MethodPhase): boolean {
 }
 
 export function checkHasValidation(phase: MethodPhase, { recipe, problems }: Draft): void {
-  for (const key of recipe.data.validation || problems.has(["data", "validation"]) ? [] : decidingKeys(phase)) {
-    problems.add(
-      [...phase.path, key],
-      "needs validation rows, since held-out rows may decide nothing. Set data.validation, such as to 0.15.",
-    );
-  }
+  if (recipe.data.validation || problems.has(["data", "validation"])) return;
+  const message =
+    "needs validation rows, since held-out rows may decide nothing. Set data.validation, such as to 0.15.";
+  for (const key of decidingKeys(phase)) problems.add([...phase.path, key], message);
 }
 
 function checkEnoughRows(phase: MethodPhase, by: Measure, { data, problems }: PlanContext): void {
   const rows = validationRows(data, phase.period);
-  for (const key of rows < FEWEST_ROWS[by] ? decidingKeys(phase) : []) {
-    problems.add(
-      [...phase.path, key],
-      `needs ${FEWEST_ROWS[by]} validation rows or more to decide by ${by}, but ${phase.period} has ${rows}. Raise data.validation, or add rows.`,
-    );
-  }
+  if (rows >= FEWEST_ROWS[by]) return;
+  const message = `needs ${FEWEST_ROWS[by]} validation rows or more to decide by ${by}, but ${phase.period} has ${rows}. Raise data.validation, or add rows.`;
+  for (const key of decidingKeys(phase)) problems.add([...phase.path, key], message);
 }
 
 function marginOf({ settings: { gate }, period }: MethodPhase, by: Measure, data: Manifest): number | null {
@@ -86,7 +80,7 @@ export function selectingTraining(
   const ignoresEarlier = alone || phase.settings.validateOn === "period";
   const periods = uniq(ignoresEarlier ? [] : context.earlier.map(({ period }) => period));
   const selection: Selection = {
-    trials: [...group(planned, ({ training }) => training.id).values()].map((sameTraining) => ({
+    trials: [...grouped(planned, ({ training }) => training.id).values()].map((sameTraining) => ({
       training: at(sameTraining, 0).training,
       candidates: sameTraining.map(({ chosen, blend }) => ({ chosen, blend })),
     })),

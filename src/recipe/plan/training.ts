@@ -20,9 +20,8 @@ import { budgetOf, setupOf } from "../../learn/method.js";
 import { anchorSourcesOf, isBalanced, isOnline, klOf, type MethodSettings } from "../../learn/registry.js";
 import { digest } from "../../support/files/hash.js";
 import { taskKindOf } from "../../tasks/kinds.js";
-import type { Recipe } from "../schema.js";
-import { SELECTION_KEYS } from "../schema.js";
-import { checkFitsContext, checkHasSubjects, checkRowsSuit, checkSize, type PlanContext } from "./check-training.js";
+import { type Recipe, SELECTION_KEYS } from "../schema.js";
+import { checkFitsContext, checkRowsSuit, checkSize, type PlanContext } from "./check-training.js";
 import { estimate } from "./estimate.js";
 import { handsOverAdapter } from "./hand-over.js";
 import type { MethodPhase } from "./phases.js";
@@ -87,7 +86,8 @@ function replayOf({ settings, period }: MethodPhase, phaseRows: number, { data, 
 export function trainingOf(phase: MethodPhase, setup: PhaseSetup, parent: string, context: PlanContext): Training {
   const { method, settings, period, module, path } = phase;
   const { recipe, problems, model, data, earlier } = context;
-  const file = fileName(period, sourceOf(phase));
+  const source = sourceOf(phase);
+  const file = fileName(period, source);
   const summary = summaryOf(data, file);
   const replay = replayOf(phase, summary.rows, context);
   const periods = [period, ...replay.periods];
@@ -96,10 +96,11 @@ export function trainingOf(phase: MethodPhase, setup: PhaseSetup, parent: string
 
   // Online, replayed rows join each block as it comes, and add no steps.
   const scheduledRows = isOnline(settings) ? summary.rows : rows;
-  const scheduled = method.schedule(settings, scheduledRows, (key, message) => problems.add([...path, key], message));
+  const scheduled = method.schedule(settings, scheduledRows, problems.within(path));
   const schedule = isOnline(settings) ? { ...scheduled, order: "known" as const } : scheduled;
   checkSize(phase, schedule, rows, context);
   const dtype = recipe.checkpoints.dtype === "auto" ? model.dtype : recipe.checkpoints.dtype;
+  const savedDtype = recipe.engine.kind === "tfjs" && recipe.checkpoints.dtype === "auto" ? "float32" : dtype;
   const budget = budgetOf(phase, model);
   const answerSettingsIn = (other: string) =>
     answerSettingsOf(recipe.evaluate, recipe.seed, trainingScoringOf(data, other));
@@ -127,8 +128,7 @@ export function trainingOf(phase: MethodPhase, setup: PhaseSetup, parent: string
   const identity: TrainingIdentity = {
     parent,
     rows: summary.content,
-    maxTokens:
-      sourceOf(phase) !== "train" || periods.some((other) => scoringOf(data, other).plainText) ? data.maxTokens : null,
+    maxTokens: source !== "train" || periods.some((other) => scoringOf(data, other).plainText) ? data.maxTokens : null,
     schedule,
     setup,
     dtype,
@@ -165,12 +165,11 @@ export function trainingOf(phase: MethodPhase, setup: PhaseSetup, parent: string
   const hint =
     "hint" in settings ? Math.max(settings.hint.length, feedback) + answerSettingsIn(period).maxNewTokens : 0;
   const memory = memoryAfter([...earlier, phase], model);
-  checkRowsSuit(phase, setup, periods, context);
-  checkHasSubjects(phase, summary, context);
+  checkRowsSuit(phase, setup, periods, summary, context);
   const prefix = prefixAfter([...earlier, phase], model);
   if (budget + hint + prefix > 0) checkFitsContext(phase, { added: memory + hint, prefix }, context);
   const longestRow =
-    Math.max(...[summary, ...replay.files].map((file) => file.longestRow)) + (sourceOf(phase) === "train" ? memory : 0);
+    Math.max(...[summary, ...replay.files].map((file) => file.longestRow)) + (source === "train" ? memory : 0);
   return {
     id: digest(identity),
     identity,
@@ -183,12 +182,7 @@ export function trainingOf(phase: MethodPhase, setup: PhaseSetup, parent: string
     replayed: replay.periods,
     budget,
     module,
-    estimate: estimate(
-      model,
-      setup,
-      recipe.engine.kind === "tfjs" && recipe.checkpoints.dtype === "auto" ? "float32" : dtype,
-      identity.handOver && context.carried,
-    ),
+    estimate: estimate(model, setup, savedDtype, identity.handOver && context.carried),
     ...(validating && { validating }),
   };
 }
@@ -202,10 +196,9 @@ export function rowTokensOf(phase: MethodPhase, data: Manifest, recipe: Recipe):
     const { tokens, rows } = summaryOf(data, fileName(phase.period, kind));
     return tokens > 0 ? tokens / rows : Infinity;
   }
-  function promptTokens(): number {
-    if (!scoringOf(data, phase.period).plainText) return meanOf("train");
-    // Training text doesn't show how long the prompts are.
-    return taskKindOf(recipe).textPromptTokens?.(recipe) ?? meanOf("eval");
-  }
-  return Math.min(meanOf(sourceOf(phase)), promptTokens());
+  // Training text doesn't show how long the prompts are.
+  const promptTokens = scoringOf(data, phase.period).plainText
+    ? (taskKindOf(recipe).textPromptTokens?.(recipe) ?? meanOf("eval"))
+    : meanOf("train");
+  return Math.min(meanOf(sourceOf(phase)), promptTokens);
 }

@@ -130,9 +130,7 @@ export async function releaseEndedServers(root: string): Promise<void> {
   for (const folder of [servers, dirname(servers), root]) await rmdir(folder).catch(() => {});
 }
 
-/**
- * Runs `work` with hard links to a folder's files, or with the folder itself where none can be made (a read-only run).
- */
+/** Runs `work` with hard links to a folder's files, or with the folder itself if none can be made (a read-only run). */
 async function holdingFolder<Result>(
   folder: string,
   job: Job,

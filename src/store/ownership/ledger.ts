@@ -4,11 +4,11 @@
 import { existsSync } from "node:fs";
 import { lstat, mkdir, readdir, readFile, realpath, rename, rm } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
+import { difference } from "es-toolkit";
 import { InputError, ifMissing } from "../../support/errors.js";
 import { removeIfEmpty, sync, withFolderAside, writeDurably } from "../../support/files/durable.js";
 import { FileLists, LEDGER_FOLDER } from "./file-lists.js";
-import type { OutputKind } from "./recognise.js";
-import { OUTPUT_KINDS } from "./recognise.js";
+import { OUTPUT_KINDS, type OutputKind } from "./recognise.js";
 
 /** One kind of output in one folder. Each kind has one writer at a time, so each has a separate list. */
 export class Ledger {
@@ -83,7 +83,7 @@ export class Ledger {
     const gone: string[] = [];
     for (const path of paths) await this.checkUnread(path);
     for (const path of paths) gone.push(...(await this.removeFiles(path)));
-    if (gone.length > 0) await this.unlist(gone);
+    if (gone.length > 0) await this.lists.change("delete", gone);
   }
 
   /**
@@ -102,7 +102,7 @@ export class Ledger {
       await this.checkUnread(folder);
       const old = await this.files(folder);
       const files = await syncedFiles();
-      const paths = new Set(files.map((file) => join(folder, file)));
+      const paths = files.map((file) => join(folder, file));
       await this.claim(...paths);
       await this.removeFiles(folder);
       // One rename of the whole folder, unless the old one still holds a user's files or this ledger's list.
@@ -112,13 +112,14 @@ export class Ledger {
         await rename(join(aside, file), target);
         await sync(dirname(target));
       }
-      await this.unlist(old.filter((path) => !paths.has(path)));
+      await this.lists.change("delete", difference(old, paths));
     });
   }
 
   /** Unlists files that were claimed and never written, or have been deleted, so that a user may have those names. */
   async forgetMissing(): Promise<void> {
-    await this.unlist((await this.files()).filter((file) => !existsSync(file)));
+    const missing = (await this.files()).filter((file) => !existsSync(file));
+    await this.lists.change("delete", missing);
   }
 
   private async isRead(file: string): Promise<boolean> {
@@ -137,10 +138,6 @@ export class Ledger {
       while (folder !== this.root && (await removeIfEmpty(folder))) folder = dirname(folder);
     }
     return files;
-  }
-
-  private unlist(paths: string[]): Promise<void> {
-    return this.lists.change("delete", paths);
   }
 }
 

@@ -44,16 +44,13 @@ export function roomForWhole({ estimate }: Training): number {
 
 type StorageSettings = Pick<StoredRecipe, "checkpoints"> & { engine: { kind: string } };
 
-function largestOf(training: Training, bytesOf: (trial: Training) => number): number {
-  return Math.max(...trialsOf(training).map(bytesOf));
-}
-
 /** The peak disk use of these phases, by kind of file. Hard links make the real use less. */
 function needsOf(phases: PlannedPhase[], { checkpoints: { keep }, engine }: StorageSettings) {
   const trainings = phases.map((phase) => trainingsOf(phase).map(({ training }) => training));
   const isExact = ({ identity }: Training): boolean => engine.kind === "torch" && !identity.handOver;
   function largestFirst(bytesOf: (trial: Training) => number): number[] {
-    return trainings.map((ofPhase) => sumBy(ofPhase, (training) => largestOf(training, bytesOf))).sort((a, b) => b - a);
+    const ofLargestTrial = (training: Training): number => Math.max(...trialsOf(training).map(bytesOf));
+    return trainings.map((ofPhase) => sumBy(ofPhase, ofLargestTrial)).sort((a, b) => b - a);
   }
   const kept = (sizes: number[]): number => sum(sizes.slice(0, keep === "all" ? undefined : keep + 1));
   const changes = (trial: Training): number => (isExact(trial) ? 4 * trial.estimate.trainedValues : 0);

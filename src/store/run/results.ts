@@ -45,27 +45,16 @@ export async function writeLossByPosition(folder: RunFolder, phase: string, loss
   await folder.ledger.write(folder.results(phase).lossByPosition, jsonText(losses));
 }
 
-interface Stored<Result> {
-  key: string;
-  path: string;
-  stored: Result | undefined;
-  store: (result: Result) => Promise<void>;
-}
-
 /** A content-addressed result: its file is named by a hash of all its inputs, so a stale one can never be found. */
 export async function storedResult<Result extends object>(
   decidedBy: object,
   { folder, job }: { folder: RunFolder; job: Job },
-): Promise<Stored<Result>> {
+) {
   const key = digest(decidedBy).slice(0, 32);
   const path = join(folder.answers, `${key}.json`);
   const warn = (): void => job.emit({ type: "warning", message: `${path} is damaged, so it is computed again.` });
-  return {
-    key,
-    path,
-    stored: await readChecksummed<Result>(path, warn),
-    store: (result) => writeChecksummed(path, result),
-  };
+  const stored = await readChecksummed<Result>(path, warn);
+  return { key, path, stored, store: (result: Result) => writeChecksummed(path, result) };
 }
 
 /** Takes away the named phases' results and the report on them. The stored answers that they came from stay. */

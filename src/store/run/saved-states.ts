@@ -34,16 +34,12 @@ export class SavedStates {
 
   private async names(): Promise<string[]> {
     const files = (await this.ledger.files(this.folder)).filter((file) => existsSync(file));
-    const names = uniq(files.map((file) => basename(dirname(file))));
-    return names
-      .filter((name) => NAME.test(name))
-      .sort()
-      .reverse();
+    return uniq(files.map((file) => basename(dirname(file)))).filter((name) => NAME.test(name));
   }
 
   private async newestFirst(): Promise<string[]> {
-    const names = (await this.names()).filter((name) => name.startsWith(this.prefix));
-    return names.map((name) => join(this.folder, name));
+    const names = (await this.names()).filter((name) => name.startsWith(this.prefix)).sort();
+    return names.reverse().map((name) => join(this.folder, name));
   }
 
   async hasOthers(): Promise<boolean> {
@@ -66,10 +62,8 @@ export class SavedStates {
         await learner.restore(state, snapshot);
         return true;
       }
-      job.emit({
-        type: "warning",
-        message: `The saved state ${damage}. Going back to the one before, or to the start.`,
-      });
+      const message = `The saved state ${damage}. Going back to the one before, or to the start.`;
+      job.emit({ type: "warning", message });
       await this.ledger.remove(state);
     }
     return false;

@@ -71,11 +71,8 @@ export function stateOfRecord(
   { label, folder, parent }: { label: string; folder: TrainingFolder; parent: State },
   { digest, sha256, identity, ttt = identity.setup.ttt, pruned, memory }: PhaseRecord,
 ): State {
-  return {
-    label,
-    checkpoint: digest ? phaseCheckpoint({ folder, parent }, { digest, sha256, ttt }, pruned) : parent.checkpoint,
-    memory,
-  };
+  const checkpoint = digest ? phaseCheckpoint({ folder, parent }, { digest, sha256, ttt }, pruned) : parent.checkpoint;
+  return { label, checkpoint, memory };
 }
 
 /** From here on the training counts as finished. */

@@ -3,10 +3,7 @@ import { mkdir, open, readdir, rename, rm, rmdir, writeFile } from "node:fs/prom
 import { dirname, join, relative } from "node:path";
 import { codeOf, ifMissing } from "../errors.js";
 
-/**
- * Ends a temporary path. It names gainchain because such paths are overwritten, and browsers write `.partial` files
- * too.
- */
+/** Ends a temporary path. Such paths are overwritten, so it names gainchain: browsers write `.partial` files too. */
 export const ASIDE_SUFFIX = ".gainchain.partial";
 
 export async function sync(path: string): Promise<void> {

@@ -14,10 +14,6 @@ const CAUSES: Record<string, string> = {
   Z_DATA_ERROR: "it isn't a valid gzip file",
 };
 
-function unreadable(path: string, error: unknown): BadFileError {
-  return new BadFileError(path, null, CAUSES[codeOf(error) ?? ""] ?? messageOf(error));
-}
-
 export function overLimit(path: string, place: string | null, limit: number): BadFileError {
   return new BadFileError(path, place, `it is over the limit of ${bytes(limit)}`);
 }
@@ -36,7 +32,7 @@ export async function* byteStream(path: string): AsyncGenerator<Buffer> {
     // An error reaches the reader through the last stream, so the callback has nothing to do.
     yield* /\.gz$/i.test(path) ? pipeline(file, createGunzip({ chunkSize: 2 ** 18 }), () => {}) : file;
   } catch (error) {
-    throw unreadable(path, error);
+    throw new BadFileError(path, null, CAUSES[codeOf(error) ?? ""] ?? messageOf(error));
   }
 }
 

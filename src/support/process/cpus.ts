@@ -6,7 +6,7 @@ import { range, uniq } from "es-toolkit";
 import { ancestorsOf } from "../places.js";
 
 /** Empty where the system has no such file. */
-function systemFile(...path: string[]): string {
+export function systemFile(...path: string[]): string {
   try {
     return readFileSync(join(...path), "utf8").trim();
   } catch {

@@ -1,8 +1,8 @@
 // Runs another program to its end, unless it hangs or the job is stopped.
-import { readFileSync } from "node:fs";
 import { type Job, throwIfStopped } from "../job.js";
 import { timeoutSeconds, type WaitKind } from "../limits.js";
 import { type Ending, startChild } from "./child.js";
+import { systemFile } from "./cpus.js";
 
 const TICK_SECONDS = 0.25;
 /** An event loop that only waits still writes a few bytes to wake itself. */
@@ -25,11 +25,7 @@ interface ProgramResult extends Ending {
 
 /** Installers print nothing while they download or unpack a large file. Only Linux counts the bytes written. */
 function bytesWritten(pid: number | undefined): number {
-  try {
-    return Number(readFileSync(`/proc/${pid}/io`, "utf8").match(/^wchar: (\d+)/m)?.[1] ?? 0);
-  } catch {
-    return 0;
-  }
+  return Number(systemFile(`/proc/${pid}/io`).match(/^wchar: (\d+)/m)?.[1] ?? 0);
 }
 
 /** Printing and writing to files count as progress. Throws only if the signal stopped it. */

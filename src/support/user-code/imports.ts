@@ -80,9 +80,6 @@ export async function filesNamedBy(module: string): Promise<Record<"imports" | "
       if (!importing) for (const [name] of quoted.matchAll(FILE_NAME)) mentions.push({ name, folder: dirname(file) });
     }
   }
-  const resources = uniq(resourcesAmong(mentions, sources));
-  return {
-    imports: [...files].slice(1),
-    resources: resources.filter((file) => !files.has(file) && isLocal(file, dirname(module))),
-  };
+  const isResource = (file: string): boolean => !files.has(file) && isLocal(file, dirname(module));
+  return { imports: [...files].slice(1), resources: uniq(resourcesAmong(mentions, sources)).filter(isResource) };
 }

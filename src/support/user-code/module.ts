@@ -11,9 +11,7 @@ import { filesNamedBy } from "./imports.js";
 
 export interface UserModule {
   path: string;
-  /**
-   * Changes with the module, and with any local file that it imports. If it imports none, this is the hash of its file.
-   */
+  /** Changes with the module and any local file that it imports. If it imports none, this is the hash of its file. */
   sha256: string;
 }
 
@@ -74,10 +72,8 @@ export class RunCodeHistory implements CodeHistory {
   async digestOf(code: Code): Promise<string> {
     const { folder, source, former } = code;
     const known = this.versions.filter((version) => version.source === source);
-    const watched = await hashesOf(folder, [
-      ...code.resources,
-      ...known.flatMap((version) => Object.keys(version.watched)),
-    ]);
+    const usedBefore = known.flatMap((version) => Object.keys(version.watched));
+    const watched = await hashesOf(folder, [...code.resources, ...usedBefore]);
     const current = known.findLast((version) =>
       Object.entries(version.watched).every(([file, hash]) => (watched[file] ?? hash) === hash),
     );
