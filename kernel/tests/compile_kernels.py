@@ -12,9 +12,8 @@ import triton
 from gainchain_kernel.ops.attention_backends import AttentionParams
 from gainchain_kernel.ops.copies import Copy
 from gainchain_kernel.ops.dispatch import triton_module
-from gainchain_kernel.ops.norm import Norm
+from gainchain_kernel.ops.elementwise import Norm, Rotation
 from gainchain_kernel.ops.operand import Layout
-from gainchain_kernel.ops.rotary import Rotation
 from triton.backends.compiler import GPUTarget
 
 

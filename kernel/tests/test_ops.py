@@ -6,7 +6,7 @@ import pytest
 import torch
 from gainchain_kernel.generate.fast_decoding import table_entry
 from gainchain_kernel.layers.fast_state import Updates
-from gainchain_kernel.ops import convolution, copies, gated, norm, operand, rotary, sampler, softmax
+from gainchain_kernel.ops import convolution, copies, elementwise, operand, sampler
 from gainchain_kernel.ops.attention_backends import AttentionParams
 from gainchain_kernel.ops.dispatch import KernelMismatchError, kernels, tensors_in, triton_module
 from gainchain_kernel.ops.kv_pages import BlockTable, PagePool
@@ -41,17 +41,17 @@ def check(module, operation, *arguments):
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize(("adds", "offset"), [(True, 0.0), (False, 1.0)])
 def test_norm(layout, adds, offset):
-    weights, other = norm.Norm(values(72), 1e-2, offset), values(5, 90)[:, :72] if adds else None
-    check("norm", norm.add_rms_norm, values(5, 72), other, weights, layout)
-    check("norm", norm.rms_norm_backward, values(5, 72), values(5, 72), other, weights, layout, adds)
+    weights, other = elementwise.Norm(values(72), 1e-2, offset), values(5, 90)[:, :72] if adds else None
+    check("norm", elementwise.add_rms_norm, values(5, 72), other, weights, layout)
+    check("norm", elementwise.rms_norm_backward, values(5, 72), values(5, 72), other, weights, layout, adds)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("activation", gated.ACTIVATIONS)
+@pytest.mark.parametrize("activation", elementwise.ACTIVATIONS)
 def test_gated(layout, activation):
     gate, up = (3 * values(3, 2 * 4200)).chunk(2, 1)
-    check("gated", gated.gated, gate, up, activation, layout)
-    check("gated", gated.gated_backward, gate, up, values(3, 4200), activation, layout, layout is not None)
+    check("gated", elementwise.gated, gate, up, activation, layout)
+    check("gated", elementwise.gated_backward, gate, up, values(3, 4200), activation, layout, layout is not None)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -59,10 +59,10 @@ def test_gated(layout, activation):
 def test_rotary(layout, has_norms):
     heads = values(4, 12, 24).split([6, 3, 3], 1)
     angles = values(4, 1, 12).repeat(1, 1, 2)
-    norms = [norm.Norm(values(24), 1e-2, 1.0) for _ in range(2 * has_norms)]
-    rotation, gradients = rotary.Rotation(angles.cos(), angles.sin()), [values(*part.shape) for part in heads]
-    check("rotary", rotary.rotate, heads[:2], norms, rotation)
-    check("rotary", rotary.rotate_backward, gradients, heads[: len(norms)], norms, rotation, layout)
+    norms = [elementwise.Norm(values(24), 1e-2, 1.0) for _ in range(2 * has_norms)]
+    rotation, gradients = elementwise.Rotation(angles.cos(), angles.sin()), [values(*part.shape) for part in heads]
+    check("rotary", elementwise.rotate, heads[:2], norms, rotation)
+    check("rotary", elementwise.rotate_backward, gradients, heads[: len(norms)], norms, rotation, layout)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS[1:])
@@ -80,7 +80,7 @@ def test_convolution(chunk):
 
 @pytest.mark.parametrize("is_weighted", [False, True])
 def test_softmax(is_weighted):
-    check("softmax", softmax.weighted_softmax, 5 * values(3, 9000), values(3, 1) if is_weighted else None)
+    check("softmax", elementwise.weighted_softmax, 5 * values(3, 9000), values(3, 1) if is_weighted else None)
 
 
 @pytest.mark.parametrize("width", [300, 9000])
@@ -146,9 +146,9 @@ def test_a_kernel_that_fails_its_check_is_named_and_gives_way_to_its_twin(fault,
     monkeypatch.setattr(triton_module("softmax"), "weighted_softmax", faulty)
     logits = values(40, 50)
     kernels.configure(torch.device(DEVICE), "auto")
-    torch.testing.assert_close(softmax.weighted_softmax(logits, None)[0], logits.logsumexp(-1))
+    torch.testing.assert_close(elementwise.weighted_softmax(logits, None)[0], logits.logsumexp(-1))
     assert not kernels.enabled
     assert "gainchain-warning: The tuned path for weighted_softmax can't be used" in capfd.readouterr().out
     kernels.configure(torch.device(DEVICE), "on")
     with pytest.raises(KernelMismatchError, match=r"engine\.compile"):
-        softmax.weighted_softmax(logits, None)
+        elementwise.weighted_softmax(logits, None)

@@ -11,9 +11,9 @@ from ..layers.cartridge import Cartridge
 from ..layers.fast_weights import FastWeights
 from ..layers.packing import KVCache, Pack, as_indices, pack_branches
 from ..models.model import Model
+from ..ops.copies import HostCopy, to_device
 from ..ops.kv_pages import BlockTable, PagePool, bucket, tokens_in
 from ..ops.paged_attention import PagedAttention, PagedKernel, flatten_block_tables
-from ..ops.transfers import HostCopy, to_device
 from ..protocol.messages import Progress
 from .fast_decoding import FastStep, FastTrack
 from .prefix_cache import ChunkedRow, pack_tails

@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..ops.copies import to_device
 from ..ops.kv_pages import BlockTable
 from ..ops.sampler import sample_tokens
-from ..ops.transfers import to_device
 from ..protocol.messages import Prompt, SamplingParams
 from .fast_decoding import FastTrack
 from .structured_output import Guide, Schemas

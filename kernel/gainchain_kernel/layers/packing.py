@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from ..ops.attention_backends import AttentionParams, Ragged
+from ..ops.copies import to_device
 from ..ops.kv_pages import KeysAndValues, tokens_in
-from ..ops.transfers import to_device
 from ..protocol.messages import Lead, Row
 from .cartridge import Cartridge
 from .fast_state import FastState

@@ -18,10 +18,17 @@ from ..layers.fast_weights import FastWeights, read_pack
 from ..layers.packing import Pack
 from ..layers.projections import Projection, is_quantised
 from ..ops.attention_backends import AttentionParams, gradient_checkpoint
-from ..ops.gated import gated, gated_backward
-from ..ops.norm import Norm, add_rms_norm, rms_norm_backward
+from ..ops.elementwise import (
+    Norm,
+    Rotation,
+    add_rms_norm,
+    gated,
+    gated_backward,
+    rms_norm_backward,
+    rotate,
+    rotate_backward,
+)
 from ..ops.operand import Layout, Operand, as_operand
-from ..ops.rotary import Rotation, rotate, rotate_backward
 from ..protocol.messages import TttConfig
 from .family import Family
 

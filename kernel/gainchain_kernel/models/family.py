@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from ..ops.gated import ACTIVATIONS
-from ..ops.norm import Norm
+from ..ops.elementwise import ACTIVATIONS, Norm
 from .supports_packing import ROPES_BY_LENGTH
 
 LLAMA_TYPES = {"llama", "qwen2", "qwen3"}

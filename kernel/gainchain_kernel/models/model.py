@@ -11,12 +11,11 @@ from ..layers.cartridge import CarriedState
 from ..layers.lora import LoraLinear
 from ..layers.packing import Pack
 from ..layers.projections import FusedProjection, Projection, fp8_stretch_for, is_quantised
-from ..ops.copies import copy_all
+from ..ops.copies import copy_all, to_device
 from ..ops.cuda_graphs import CudaGraphs
 from ..ops.dispatch import kernels
+from ..ops.elementwise import Rotation
 from ..ops.matmul import choose_matmuls
-from ..ops.rotary import Rotation
-from ..ops.transfers import to_device
 from ..protocol import heartbeat
 from ..protocol.messages import Progress, TttConfig, no_progress
 from ..weights.factors import Factors

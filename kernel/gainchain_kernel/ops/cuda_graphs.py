@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from ..protocol import heartbeat
+from .copies import pinned_for
 from .dispatch import kernels, tensors_in
-from .transfers import pinned_for
 
 # A capture costs a few passes, so it waits until a size comes again. The first use also compiles and checks kernels.
 STEPS_BEFORE_CAPTURE = 1

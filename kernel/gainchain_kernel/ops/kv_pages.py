@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from .transfers import to_device
+from .copies import to_device
 
 KeysAndValues = dict[int, tuple[Tensor, Tensor]]
 """By layer, each of [positions, heads, width], with the keys already rotated."""

@@ -14,9 +14,9 @@ from ..layers.packing import Pack, as_indices, lead_length, pack_rows
 from ..models.decoder_layer import RecomputePolicy
 from ..models.model import Model
 from ..ops.attention_backends import Ragged, suits_flash
+from ..ops.copies import HostCopy, to_device
+from ..ops.elementwise import weighted_softmax
 from ..ops.kv_pages import bucket
-from ..ops.softmax import weighted_softmax
-from ..ops.transfers import HostCopy, to_device
 from ..protocol.messages import Progress, Row
 
 CPU_BLOCK = 128

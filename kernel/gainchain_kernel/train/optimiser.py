@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from ..distributed.group import Group
 from ..distributed.sharding import is_sharded, local
 from ..layers.packing import micro_batches
-from ..ops.transfers import HostCopy
+from ..ops.copies import HostCopy
 from ..protocol import heartbeat
 
 BUCKET_VALUES = 2**25

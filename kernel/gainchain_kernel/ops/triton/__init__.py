@@ -1,1 +1,1 @@
-"""Each file has the Triton kernels for the torch twins in the file of the same name in ops/."""
+"""The Triton kernels. A torch twin in ops/ names its file here with `@with_kernel`, and has a namesake in it."""

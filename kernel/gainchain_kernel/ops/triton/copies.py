@@ -4,8 +4,7 @@ import torch
 import triton
 import triton.language as tl
 
-from ..copies import Copy
-from ..transfers import to_device
+from ..copies import Copy, to_device
 
 PROGRAMS = 16
 

@@ -3,7 +3,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from ..norm import Norm
+from ..elementwise import Norm
 from ..operand import Layout, Operand
 from .operand import destination, row_block, store_row, with_unit_stride
 

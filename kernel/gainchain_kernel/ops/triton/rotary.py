@@ -7,9 +7,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from ..norm import Norm
+from ..elementwise import Norm, Rotation
 from ..operand import Layout, Operand
-from ..rotary import Rotation
 from .operand import destination, quantise_stored_row
 
 
