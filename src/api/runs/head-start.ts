@@ -2,13 +2,14 @@
 
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { isEqual, omit } from "es-toolkit";
 import type { PlannedModel } from "../../core/plan.js";
 import { SINGLE_WEIGHTS_FILE, shardsInIndex, WEIGHTS_INDEX_FILE } from "../../engines/checkpoint/files.js";
 import type { Engine, Loading } from "../../engines/contract.js";
 import { loadingOf } from "../../hub/bases.js";
 import { folderOf } from "../../hub/models.js";
 import type { Job, JobEvent } from "../../support/job.js";
+
+const LOADING_KEYS = ["base", "changes", "quantization"] as const;
 
 export interface HeadStart {
   /** Gives the engine, the first time only. Its first `load` is skipped if that asks for the model already loaded. */
@@ -51,7 +52,8 @@ export function headStart(model: PlannedModel, open: (job: Job) => Promise<Engin
     return {
       ...engine,
       load(folder, options) {
-        const isLoaded = isEqual(loaded, { folder, loading: omit({ ...job, ...options }, ["emit", "signal"]) });
+        const isLoaded =
+          loaded?.folder === folder && LOADING_KEYS.every((key) => loaded?.loading[key] === options?.[key]);
         loaded = undefined;
         return isLoaded ? loading : engine.load(folder, options);
       },
