@@ -172,8 +172,8 @@ export interface OutputDelta {
 
 export interface Serving {
   /**
-   * One step of the open batch: admits new prompts, drops whole prompts or single samples, prefills a part of what
-   * waits, and decodes a token or two of every sample. A call that fails, or changes the weights, ends them all.
+   * Advances the open batch: admits new prompts, drops whole prompts or single samples, prefills a part of what
+   * waits, and decodes a few tokens of every sample. A call that fails, or changes the weights, ends them all.
    */
   decode(admit: DecodeRequest[], drop: [id: number, sample: number | null][]): Promise<OutputDelta[]>;
   /**
