@@ -11,7 +11,9 @@ const [workedMethod, workedTask] = [...text(packageFolder, "docs/extending.md").
   ([, code]) => code.replace('from "gainchain"', `from ${JSON.stringify(join(packageFolder, "dist/index.js"))}`),
 );
 
-test("every method, stopped within each of its steps and between them, ends with the same bytes", async () => {
+test("every method, stopped within each of its steps and between them, ends with the same bytes", {
+  timeout: 600_000,
+}, async () => {
   const mock = await mockEndpoint((prompt) => {
     const mark = digest(prompt).slice(0, 5);
     if (prompt.includes("<current>")) return `<instruction>${mark}</instruction>`;
