@@ -9,6 +9,7 @@ import { beforeCall, finish } from "../helpers/engine.js";
 import { fingerprint, json, lines, scratch } from "../helpers/files.js";
 import { finishRun, followRun, stageRecipe } from "../helpers/learning.js";
 import { largestGap, readTensors } from "../helpers/safetensors.js";
+import { startFreshKernels } from "../helpers/shortcuts.js";
 import { tinyModel } from "../helpers/tiny-model.js";
 import { lora, tinyRecipe, ttt } from "../helpers/tiny-recipe.js";
 import { ask, exactly, tell, withServer } from "../serve/helpers.js";
@@ -206,21 +207,26 @@ test("a run whose checkpoints are its states goes on from them, and outlives the
   expect((await finish((options) => resume(chain.out, options))).warnings).not.toMatch(/damaged|missing/);
 });
 
-test.each(["all", 1])(
-  "with keep: %s, a large model's whole checkpoints are written beside the chain, and again after a stop",
-  { tags: ["long"] },
-  async (keep) => {
-    const chain = tinyRecipe({ model: tinyModel({ dtype: "bfloat16", sharded: true }), checkpoints: { keep } });
-    const aside = elsewhere(chain);
-    await finishRun(chain);
-    const usual = LIMITS.backgroundWriteBytes;
-    onTestFinished(() => void Object.assign(LIMITS, { backgroundWriteBytes: usual }));
-    LIMITS.backgroundWriteBytes = 0;
+describe("in the background", () => {
+  // A new interpreter takes long enough to start that the stop comes before its checkpoint.
+  startFreshKernels();
 
-    const onEvent = (event, stop) => event.type === "step" && event.phase === "2016-ttt" && stop();
-    expect((await followRun(aside, { onEvent })).error).toBeInstanceOf(StoppedError);
-    expect(readdirSync(inPhase(aside, "2015-lora")).filter((name) => name.startsWith("model"))).toEqual([]);
-    await finishRun(aside);
-    expect(fingerprint(aside.out)).toEqual(fingerprint(chain.out));
-  },
-);
+  test.each(["all", 1])(
+    "with keep: %s, a large model's whole checkpoints are written beside the chain, and again after a stop",
+    { tags: ["long"] },
+    async (keep) => {
+      const chain = tinyRecipe({ model: tinyModel({ dtype: "bfloat16", sharded: true }), checkpoints: { keep } });
+      const aside = elsewhere(chain);
+      await finishRun(chain);
+      const usual = LIMITS.backgroundWriteBytes;
+      onTestFinished(() => void Object.assign(LIMITS, { backgroundWriteBytes: usual }));
+      LIMITS.backgroundWriteBytes = 0;
+
+      const onEvent = (event, stop) => event.type === "step" && event.phase === "2016-ttt" && stop();
+      expect((await followRun(aside, { onEvent })).error).toBeInstanceOf(StoppedError);
+      expect(readdirSync(inPhase(aside, "2015-lora")).filter((name) => name.startsWith("model"))).toEqual([]);
+      await finishRun(aside);
+      expect(fingerprint(aside.out)).toEqual(fingerprint(chain.out));
+    },
+  );
+});

@@ -34,7 +34,7 @@ test("stages of chats and of text run in one chain, each with its scorer, beside
     data: { maxTokens: 48 },
     phases: [
       { ...onOne[0], epochs: 20, learningRate: 0.02, rank: 8 },
-      { stage: "two", method: "ttt", chunk: 8, learningRate: 0.02, epochs: 8, corpus: "period" },
+      { stage: "two", method: "ttt", chunk: 8, learningRate: 0.02, epochs: 8, corpus: "period", moduleStepLimit: null },
     ],
   });
   const { gain } = (await finishRun(chain)).result;

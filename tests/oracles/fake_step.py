@@ -7,18 +7,19 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import torch
-from gainchain_kernel.distributed.hardware import Hardware
-from gainchain_kernel.layers.packing import pack_documents
-from gainchain_kernel.models.attach import attach
-from gainchain_kernel.models.decoder_layer import RecomputePolicy
-from gainchain_kernel.models.model import Model
-from gainchain_kernel.train.loss import BlockTargets, loss_gradient
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from transformers import AutoConfig, AutoModelForCausalLM
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "kernel"))
+
+from gainchain_kernel.distributed.hardware import Hardware
+from gainchain_kernel.layers.packing import pack_documents
+from gainchain_kernel.models.attach import attach
+from gainchain_kernel.models.decoder_layer import RecomputePolicy
+from gainchain_kernel.models.model import Model
+from gainchain_kernel.train.loss import BlockTargets, loss_gradient
 
 
 class Tracker(TorchDispatchMode):
