@@ -32,7 +32,7 @@ function submissionOf({ cik, name }, { accessionNumber, filingDate, form, accept
       form,
       page(
         "Item 1. Business",
-        "We make widgets, and sell them to other makers of machines in many countries.",
+        `${name} makes widgets, and in ${filingDate.slice(0, 4)} sold them to other makers of machines in many countries.`,
         "Item 7. Management's Discussion and Analysis of Financial Condition and Results of Operations",
         "The information required by this item is incorporated by reference to Exhibit 13.",
         "Item 8. Financial Statements and Supplementary Data",
