@@ -64,10 +64,15 @@ async function onStages(folder: string): Promise<Partial<RecipeInput>> {
 async function onFilings(folder: string): Promise<Partial<RecipeInput>> {
   const months = range(phases + 1).map((month) => new Date(Date.UTC(2000, month)).toISOString().slice(0, 7));
   const filings = months.flatMap((month) =>
-    range(8).map((cik) => ({ cik: String(cik + 1), filingDate: `${month}-15`, text: `Report ${cik} for ${month}.` })),
+    range(16).map((cik) => ({ cik: String(cik + 1), filingDate: `${month}-15`, text: `Report ${cik} for ${month}.` })),
   );
   return {
-    data: { filings: await writeRows(join(folder, "filings.jsonl"), filings), period: "month", target: "text" },
+    data: {
+      filings: await writeRows(join(folder, "filings.jsonl"), filings),
+      period: "month",
+      target: "text",
+      heldOut: 0.5,
+    },
     phases: [{ periods: months.slice(0, -1), method: "lora" }],
   };
 }
