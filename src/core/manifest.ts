@@ -12,9 +12,19 @@ export const MANIFEST_FILE = "manifest.json";
  * The first six are chat JSONL. `forward` and `online` are a period's training rows as questions, for a state that came
  * before them and for one that learns them as it goes. `anchors` are prompts with no answer, and of no period. The
  * others are plain text: a period's training filings, those of the chain's periods so far, and its held-out filings.
+ * `statements` are the sentences of a period's documents that no earlier document has.
  */
 export type FileKind =
-  "train" | "validation" | "eval" | "forward" | "online" | "anchors" | "corpus" | "cumulative" | "eval-corpus";
+  | "train"
+  | "validation"
+  | "eval"
+  | "forward"
+  | "online"
+  | "anchors"
+  | "corpus"
+  | "cumulative"
+  | "eval-corpus"
+  | "statements";
 
 export function fileName(period: string, kind: FileKind): string {
   return `${period}/${kind}.jsonl`;
