@@ -12,7 +12,8 @@ export const MANIFEST_FILE = "manifest.json";
  * The first six are chat JSONL. `forward` and `online` are a period's training rows as questions, for a state that came
  * before them and for one that learns them as it goes. `anchors` are prompts with no answer, and of no period. The
  * others are plain text: a period's training filings, those of the chain's periods so far, and its held-out filings.
- * `statements` are the sentences of a period's documents that no earlier document has.
+ * `statements` are the sentences of a period's documents that no earlier document has, and `documents` are those
+ * documents whole.
  */
 export type FileKind =
   | "train"
@@ -24,7 +25,8 @@ export type FileKind =
   | "corpus"
   | "cumulative"
   | "eval-corpus"
-  | "statements";
+  | "statements"
+  | "documents";
 
 export function fileName(period: string, kind: FileKind): string {
   return `${period}/${kind}.jsonl`;

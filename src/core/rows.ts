@@ -25,11 +25,23 @@ export interface ChatLine extends Partial<FilingFacts>, ChatOptions {
   item?: string;
   /** An environment's case. It has no messages until it is played, and no right answer. */
   case?: EnvironmentCase;
+  /** For a question on a document: other spellings of the answer, and the document's id. */
+  aliases?: string[];
+  document?: string;
   /** The other fields of a stage's row, for a scorer of your own. */
   extra?: Record<string, unknown>;
 }
 
-export interface TextLine extends Partial<FilingFacts> {
+/** Where a piece of text comes from. */
+export interface Provenance {
+  /** The document's id. */
+  document: string;
+  title: string;
+  /** YYYY-MM-DD. */
+  date: string;
+}
+
+export interface TextLine extends Partial<FilingFacts>, Partial<Provenance> {
   id?: string;
   content_split: string;
 }
