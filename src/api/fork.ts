@@ -53,7 +53,7 @@ export function fork(path: string, { phase, out, recipe, ...options }: ForkOptio
     const kept = await keptPhases(run, old.plan, phase);
     const changed = await readRecipes(recipe ?? old.recipe, options.set, old.keptDefaults);
     if (changed.members) throw new InputError("A fork is one run, but this recipe has seeds or a sweep. Remove them.");
-    const draft = await forkedDraft(await readRecipe(old.recipe), changed.draft, kept);
+    const draft = await forkedDraft(await readRecipe(old.recipe), changed.draft, kept, job);
     const codeHistory = await readCodeHistory(run);
     const plan = at(await dryPlan([{ draft, folder, codeHistory }], { pinned: pinnedModels(old.plan) }, job), 0);
     await checkKeeps(run, plan, kept);

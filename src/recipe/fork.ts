@@ -5,24 +5,28 @@ import { type ChainPlan, isTrained } from "../core/plan.js";
 import { readPhaseRecord } from "../store/run/records.js";
 import type { RunFolder } from "../store/run/run-folder.js";
 import { InputError } from "../support/errors.js";
+import type { Job } from "../support/job.js";
 import { at } from "../support/lists.js";
-import { taskKindOf } from "../tasks/kinds.js";
+import { openTask, taskKindOf } from "../tasks/kinds.js";
 import { expandPhases } from "./plan/phases.js";
 import { type Draft, readRecipe } from "./read.js";
 import { changesBetween } from "./replacements.js";
 import type { RecipeInput } from "./schema.js";
 
 /** One entry for each phase, since an entry with `periods` may span the fork. */
-function entriesOf(draft: Draft): { name: string }[] {
+async function entriesOf(draft: Draft, job: Job): Promise<{ name: string }[]> {
   const [key] = taskKindOf(draft.recipe).keys;
-  const entries = expandPhases(draft).map(({ name, period, settings }) => ({ ...settings, name, [key]: period }));
+  const phases = await expandPhases(draft, openTask(draft, job));
+  const entries = phases.map(({ name, period, settings }) => ({ ...settings, name, [key]: period }));
   if (draft.problems.any) throw draft.problems.error();
   return entries;
 }
 
-export function forkedDraft(original: Draft, changed: Draft, kept: string[]): Promise<Draft> {
+export async function forkedDraft(original: Draft, changed: Draft, kept: string[], job: Job): Promise<Draft> {
   const isKept = ({ name }: { name: string }): boolean => kept.includes(name);
-  const phases = [...entriesOf(original).filter(isKept), ...entriesOf(changed).filter((entry) => !isKept(entry))];
+  const before = await entriesOf(original, job);
+  const after = await entriesOf(changed, job);
+  const phases = [...before.filter(isKept), ...after.filter((entry) => !isKept(entry))];
   return readRecipe({ ...omit(changed.recipe, ["phases"]), phases } as RecipeInput, [], changed.keptDefaults);
 }
 

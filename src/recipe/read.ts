@@ -91,7 +91,7 @@ async function draftOf(
     }
     // The model that acts is the one that reflects, unless another is named.
     const periods = task.keys.flatMap((key) => settings[key] ?? []);
-    const actor = task.actorOf?.(periods, rest);
+    const actor = task.actorOf?.(settings[task.keys[1]] === "all" ? "all" : periods, rest);
     if (actor && "reflector" in settings) settings.reflector = { endpoint: actor, ...settings.reflector };
     if ("module" in settings) settings.module = resolveFrom(home("phases", index, "module"), settings.module);
   }

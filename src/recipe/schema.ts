@@ -65,11 +65,22 @@ export type SelectionSettings = z.output<typeof selectionSettings>;
 
 export const SELECTION_KEYS = selectionSettings.keyof().options;
 
+function allOrList<Item extends z.ZodType>(item: Item) {
+  // As a string first, so that a list's mistakes are reported item by item.
+  const all = z
+    .string()
+    .pipe(z.literal("all", { error: "must be all, or a list" }))
+    .meta({ const: "all" });
+  return z.union([z.array(item).min(1), all]).optional();
+}
+
 const placement = {
   period: periodSchema.optional().describe("The period that the phase learns from."),
-  periods: z.array(periodSchema).min(1).optional().describe("In place of `period`: one such phase for each."),
+  periods: allOrList(periodSchema).describe(
+    "In place of `period`: one such phase for each. `all` is every period that the data has.",
+  ),
   stage: stageName.optional().describe("In place of `period`, where the recipe has `stages`."),
-  stages: z.array(stageName).min(1).optional().describe("One such phase for each."),
+  stages: allOrList(stageName).describe("One such phase for each. `all` is every stage that can be trained on."),
   name: name.optional().describe("Names its folder. By default PERIOD-METHOD; with `periods`, PERIOD-NAME."),
   ...selectionSettings.shape,
 };

@@ -44,9 +44,13 @@ export interface Checked {
   write(folder: string): Promise<ManifestPart>;
 }
 
-export interface TaskRequest<Recipe = TaskSettings> {
+/** A recipe as far as it could be read. */
+export interface TaskDraft<Recipe = TaskSettings> {
   recipe: Recipe;
   problems: Problems;
+}
+
+export interface TaskRequest<Recipe = TaskSettings> extends TaskDraft<Recipe> {
   /** Where the runs of a sweep keep what they have in common. */
   shared?: string | undefined;
   stops: Stop[];
@@ -55,6 +59,14 @@ export interface TaskRequest<Recipe = TaskSettings> {
   /** Undefined if the model can't be used, which is then among the problems. */
   model: { tokenizer: ChatTokenizer; digest: string } | undefined;
   maxTokens: number;
+}
+
+/** A recipe's sources. They are read when first needed, and only once. */
+export interface OpenTask<Recipe = TaskSettings> {
+  /** What `periods: all` stands for, in order. */
+  periods(): Promise<string[]>;
+  /** Adds to `problems` all that is wrong. The recipe's probes are among what it returns. */
+  check(request: TaskRequest<Recipe>): Promise<Checked[]>;
 }
 
 /** The folder against which a relative path is resolved, given where the recipe has that path. */
@@ -84,9 +96,8 @@ export interface TaskKind<Recipe extends TaskSettings = TaskSettings> {
   /** The files, folders and globs that it reads, which no run may overwrite. */
   inputs(recipe: Recipe): (string | string[] | undefined)[];
   /** The endpoint that acts in one of these periods in place of the model, if any. */
-  actorOf?(periods: string[], recipe: Recipe): Endpoint | undefined;
+  actorOf?(periods: string[] | "all", recipe: Recipe): Endpoint | undefined;
   /** The most tokens of a prompt in a period of plain text. By default the mean length of its held-out rows. */
   textPromptTokens?(recipe: Recipe): number;
-  /** Adds to `problems` all that is wrong. The recipe's probes are among what it returns. */
-  check(request: TaskRequest<Recipe>, job: Job): Promise<Checked[]>;
+  open(draft: TaskDraft<Recipe>, job: Job): OpenTask<Recipe>;
 }

@@ -1,9 +1,10 @@
 // The registry of task kinds. A new kind is a folder that exports a `TaskKind`, and an entry in `KINDS`.
 
 import { InputError } from "../support/errors.js";
+import type { Job } from "../support/job.js";
 import type { Problems } from "../support/problems.js";
 import { filingsTask } from "./filings/task.js";
-import type { BaseFolderOf, TaskKind, TaskSettings } from "./kind.js";
+import type { BaseFolderOf, OpenTask, TaskDraft, TaskKind, TaskSettings } from "./kind.js";
 import { resolveStagePaths, stageInputs } from "./stages/settings.js";
 import { stagesTask } from "./stages/task.js";
 
@@ -22,6 +23,10 @@ function selectedKinds(recipe: TaskSettings): TaskKind[] {
 
 export function taskKindOf(recipe: TaskSettings): TaskKind {
   return selectedKinds(recipe)[0] ?? filingsTask;
+}
+
+export function openTask(draft: TaskDraft, job: Job): OpenTask {
+  return taskKindOf(draft.recipe).open(draft, job);
 }
 
 export function checkOneKind(recipe: TaskSettings, problems: Problems): void {

@@ -8,7 +8,7 @@ import type { GivenCheckpoints } from "../../store/run/records.js";
 import { InputError } from "../../support/errors.js";
 import { at } from "../../support/lists.js";
 import { counted, shown } from "../../support/words.js";
-import { taskKindOf } from "../../tasks/kinds.js";
+import { openTask, taskKindOf } from "../../tasks/kinds.js";
 import { asName, type Recipe } from "../schema.js";
 import { type InspectedModel, inspectModel } from "./inspect-model.js";
 import { inspectModels, type Planner, prepareData } from "./make-plan.js";
@@ -46,7 +46,8 @@ export function withSources(external: GivenCheckpoints): GivenCheckpoints {
 
 export function planCheckpoints(external: GivenCheckpoints): Planner {
   return async (draft, folder, pinned, job) => {
-    const recipePhases = expandPhases(draft);
+    const sources = openTask(draft, job);
+    const recipePhases = await expandPhases(draft, sources);
     const periods = periodsOf(external, recipePhases, draft.recipe);
     const { model, baseline } = await inspectModels(draft, pinned, job);
     const inspected: InspectedModel[] = [];
@@ -57,7 +58,13 @@ export function planCheckpoints(external: GivenCheckpoints): Planner {
       periodPath: [],
       source: null,
     }));
-    const prepared = await prepareData(folder, draft, { stops, anchors: [] }, [model, baseline, ...inspected], job);
+    const prepared = await prepareData(
+      folder,
+      draft,
+      { sources, stops, anchors: [] },
+      [model, baseline, ...inspected],
+      job,
+    );
     if (!model || !baseline) throw draft.problems.error();
 
     const phases: PlannedPhase[] = [];

@@ -15,8 +15,8 @@ import { writeManifest } from "../../store/prepared.js";
 import type { Job } from "../../support/job.js";
 import { at } from "../../support/lists.js";
 import { count } from "../../support/words.js";
-import type { TaskRequest } from "../../tasks/kind.js";
-import { taskKindOf } from "../../tasks/kinds.js";
+import type { OpenTask, TaskRequest } from "../../tasks/kind.js";
+import { openTask, taskKindOf } from "../../tasks/kinds.js";
 import type { Draft } from "../read.js";
 import { checkFp8 } from "./fp8.js";
 import { checkEngineSuits, checkHandOver } from "./hand-over.js";
@@ -56,7 +56,8 @@ function chainSetups(variants: MethodPhase[][], model: ModelConfig, draft: Draft
 
 export const planChain: Planner = async (draft, folder, pinned, job) => {
   const { recipe, problems } = draft;
-  const phases = await withMethods(expandPhases(draft), draft, job);
+  const sources = openTask(draft, job);
+  const phases = await withMethods(await expandPhases(draft, sources), draft, job);
   if (phases.length === 0 && !problems.any) {
     const example = taskKindOf(recipe).examplePlace(recipe);
     problems.add(["phases"], `is empty. Add a phase, such as { ${example}, method: lora }.`);
@@ -82,7 +83,13 @@ export const planChain: Planner = async (draft, folder, pinned, job) => {
   });
   for (const phase of phases) checkHasValidation(phase, draft);
   if (baseline && !problems.any) await draft.beforeData?.(baseline.planned);
-  const { warnings, ...prepared } = await prepareData(folder, draft, { stops, anchors }, [model, baseline], job);
+  const { warnings, ...prepared } = await prepareData(
+    folder,
+    draft,
+    { sources, stops, anchors },
+    [model, baseline],
+    job,
+  );
   if (!model || !baseline) throw problems.error();
 
   const setups = chainSetups(variants, model.config, draft, prepared.data);
@@ -116,7 +123,7 @@ export const planChain: Planner = async (draft, folder, pinned, job) => {
 export async function prepareData(
   folder: string,
   draft: Draft,
-  { stops, anchors }: Pick<TaskRequest, "stops" | "anchors">,
+  { sources, stops, anchors }: { sources: OpenTask } & Pick<TaskRequest, "stops" | "anchors">,
   models: (InspectedModel | undefined)[],
   job: Job,
 ): Promise<Pick<ChainPlan, "stream" | "data" | "evalSets" | "timeline" | "warnings">> {
@@ -130,17 +137,16 @@ export async function prepareData(
     const limit = `the context of ${planned.source} is ${count(config.context)} tokens`;
     problems.add(["data", "maxTokens"], `is ${maxTokens}, but ${limit}. Lower it to ${config.context} or less.`);
   }
-  const task = taskKindOf(recipe);
   const reader = model && { tokenizer: model.tokenizer, digest: promptedDigest(model.planned) };
-  const sources = await task.check({ ...draft, stops, anchors, model: reader, maxTokens }, job);
+  const checked = await sources.check({ ...draft, stops, anchors, model: reader, maxTokens });
   if (problems.any) throw problems.error();
   const parts = [];
-  for (const { write } of sources) parts.push(await write(folder));
+  for (const { write } of checked) parts.push(await write(folder));
   return {
-    stream: task.name,
+    stream: taskKindOf(recipe).name,
     data: await writeManifest(folder, parts, maxTokens, job),
-    evalSets: sources.flatMap(({ evalSets }) => evalSets),
-    timeline: sources.flatMap(({ timeline }) => timeline),
-    warnings: sources.flatMap(({ warnings }) => warnings),
+    evalSets: checked.flatMap(({ evalSets }) => evalSets),
+    timeline: checked.flatMap(({ timeline }) => timeline),
+    warnings: checked.flatMap(({ warnings }) => warnings),
   };
 }

@@ -13,8 +13,10 @@ import type { Path } from "../../support/problems.js";
 import { seedFrom } from "../../support/random.js";
 import { findModule, type UserModule } from "../../support/user-code/module.js";
 import { count } from "../../support/words.js";
+import type { OpenTask } from "../../tasks/kind.js";
 import { taskKindOf } from "../../tasks/kinds.js";
 import type { Draft } from "../read.js";
+import type { PhaseSettings } from "../schema.js";
 import { type Candidate, candidatesOf } from "./candidates.js";
 
 export interface Phase {
@@ -35,10 +37,41 @@ export function freeName(wanted: string, taken: readonly { name: string }[]): st
   return name;
 }
 
-export function expandPhases({ recipe, entries, problems }: Draft): Phase[] {
+/** An entry of the recipe, with `all` replaced by periods. */
+interface ListedEntry {
+  index: number;
+  settings: PhaseSettings & { periods?: string[] | undefined; stages?: string[] | undefined };
+}
+
+/** Consecutive entries with `all` take turns in each period, since a chain never goes back in time. */
+async function listPeriods({ recipe, entries, problems }: Draft, sources: OpenTask): Promise<ListedEntry[]> {
+  const [, plural] = taskKindOf(recipe).keys;
+  const takesAll = (position: number): boolean => entries[position]?.settings[plural] === "all";
+  const listed: Draft["entries"] = [];
+  let waiting: Draft["entries"] = [];
+  for (const [position, entry] of entries.entries()) {
+    if (!takesAll(position)) {
+      listed.push(entry);
+      continue;
+    }
+    waiting.push(entry);
+    if (takesAll(position + 1)) continue;
+    const periods = await sources.periods();
+    if (periods.length === 0)
+      problems.add(["phases", entry.index, plural], "is all, but there is nothing to train on.");
+    for (const period of periods)
+      listed.push(...waiting.map(({ index, settings }) => ({ index, settings: { ...settings, [plural]: [period] } })));
+    waiting = [];
+  }
+  return listed as ListedEntry[];
+}
+
+export async function expandPhases(draft: Draft, sources: OpenTask): Promise<Phase[]> {
+  const { recipe, problems } = draft;
   const phases: Phase[] = [];
   const task = taskKindOf(recipe);
   const [singular, plural] = task.keys;
+  const entries = await listPeriods(draft, sources);
   const total = sumBy(entries, ({ settings }) => settings[plural]?.length ?? 1);
   if (total > LIMITS.phases) {
     problems.add(

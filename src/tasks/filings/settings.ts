@@ -29,17 +29,20 @@ export const dataSettings = z.strictObject({
   filings: paths
     .optional()
     .describe(
-      "A file, a folder, a glob or hf://datasets/OWNER/NAME/PATH, or a list of them. Needed unless there are `stages`.",
+      "A file, a folder, a glob or hf://datasets/OWNER/NAME/PATH, or a list of them. Needed unless there are `documents` or `stages`.",
     ),
   index: paths.optional().describe("Tables that give dates and tickers by file name or id, or tickers by CIK."),
   prices: paths
     .optional()
     .describe("Like `filings`; a file may be written TICKER=PATH. Not needed where filings carry `return` or `label`."),
-  // These three have no default here, so that a recipe without them is stored as it always was.
+  // These four have no default here, so that a recipe without them is stored as it always was.
   target: z
-    .enum(["direction", "relative", "volatility", "column", "text"])
+    .enum(["direction", "relative", "volatility", "column", "text", "recall"])
     .optional()
     .describe("What is asked of a filing. By default direction."),
+  questions: paths
+    .optional()
+    .describe("For recall: as `documents.questions`, where `document` is a filing's id or file name."),
   classes: z
     .int()
     .min(2)

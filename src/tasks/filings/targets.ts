@@ -125,7 +125,8 @@ const text: Target = {
   outcomeOf: ({ filingDate }) => withoutPrices(filingDate),
 };
 
-const TARGETS = { direction, relative, volatility, column, text };
+// `recall` reads filings as `text` does, and the task kind `documents` does the rest.
+const TARGETS = { direction, relative, volatility, column, text, recall: text };
 
 export function targetOf({ target = "direction" }: Pick<DataSettings, "target">): Target {
   return TARGETS[target];

@@ -1,25 +1,25 @@
 // Filings as a task: periods of time, judged walk-forward.
 
 import { existsSync } from "node:fs";
-import { pick, uniq } from "es-toolkit";
-import { periodSchema } from "../../core/periods.js";
+import { once, pick, uniq } from "es-toolkit";
 import { WALK_FORWARD } from "../../gain/verdict/protocols.js";
 import type { Job } from "../../support/job.js";
 import { resolveFrom } from "../../support/places.js";
 import { counted } from "../../support/words.js";
-import type { BaseFolderOf, Checked, TaskKind, TaskRequest, TaskSettings } from "../kind.js";
+import { IN_TIME } from "../in-time.js";
+import type { BaseFolderOf, Checked, TaskDraft, TaskKind, TaskRequest, TaskSettings } from "../kind.js";
 import { resolveSource } from "../sources.js";
-import { checkStages } from "../stages/task.js";
+import { checkProbeNames, checkProbes } from "../stages/task.js";
 import { checkClasses, checkPrompt, checkTargetSettings, classesFor, missingClassWarnings } from "./prepare/checks.js";
-import { collectionOf } from "./prepare/collect.js";
+import { type Collection, collectionOf } from "./prepare/collect.js";
 import { filingScoring, LineMaker } from "./prepare/lines.js";
-import { splitByPeriod } from "./prepare/period-split.js";
+import { type PeriodSplit, periodsWithData, splitByPeriod } from "./prepare/period-split.js";
 import { planFiles } from "./prepare/plan-files.js";
 import { promptOfTarget } from "./prepare/prompt.js";
 import { NoRoomError } from "./prepare/truncate.js";
 import { type FileRequest, writeJsonl } from "./prepare/write-jsonl.js";
 import { splitTicker } from "./prices/vendor-names.js";
-import { survey } from "./read/survey.js";
+import { surveyRecipe } from "./survey-recipe.js";
 
 const CHARACTERS_A_TOKEN = 4;
 
@@ -34,14 +34,21 @@ function repeatedTextWarnings(requests: FileRequest[]): string[] {
   return [`The text of ${counted(repeated.size, "held-out filing")} is also that of a different training filing.`];
 }
 
-async function checkFilings(request: TaskRequest, job: Job): Promise<Checked> {
+interface SplitFilings {
+  collection: Collection;
+  periods: Map<string, PeriodSplit>;
+}
+
+async function collectFilings(draft: TaskDraft, job: Job): Promise<SplitFilings> {
+  const { data, seed } = draft.recipe;
+  if (data.questions) draft.problems.add(["data", "questions"], "needs data.target: recall. Set that, or remove it.");
+  const collection = collectionOf(await surveyRecipe(draft, job));
+  return { collection, periods: splitByPeriod(collection.examples, data, seed) };
+}
+
+async function checkFilings(request: TaskRequest, collect: () => Promise<SplitFilings>, job: Job): Promise<Checked> {
   const { recipe, problems, shared, stops, model, maxTokens } = request;
   checkPrompt(promptOfTarget(recipe.prompt, recipe.data, []), request);
-  if (!recipe.data.filings) {
-    if (!problems.has(["data", "filings"]))
-      problems.add(["data", "filings"], "is missing. Give a file, a folder or a glob, or name stages in its place.");
-    throw problems.error();
-  }
   const noRoom = (error: unknown): never => {
     if (!(error instanceof NoRoomError)) throw error;
     const taken = `the prompt and answer take ${error.needed} tokens before any of the filing`;
@@ -49,9 +56,7 @@ async function checkFilings(request: TaskRequest, job: Job): Promise<Checked> {
     throw problems.error();
   };
 
-  const collection = await problems.catching(["data"], async () => collectionOf(await survey(recipe, job)));
-  if (!collection) throw problems.error();
-  const periods = splitByPeriod(collection.examples, recipe.data, recipe.seed);
+  const { collection, periods } = await collect();
   const { evalSets, requests, warnings: planWarnings } = planFiles(collection, periods, request);
   if (!model) throw problems.error();
   const labels = collection.examples.map(({ label }) => label);
@@ -90,7 +95,7 @@ async function checkFilings(request: TaskRequest, job: Job): Promise<Checked> {
 
 function resolvePaths(recipe: TaskSettings, baseFolderOf: BaseFolderOf): TaskSettings {
   const data = { ...recipe.data };
-  for (const key of ["filings", "index", "prices"] as const) {
+  for (const key of ["filings", "index", "prices", "questions"] as const) {
     const sources = data[key];
     if (!sources) continue;
     data[key] = [sources].flat().map((source, index) => {
@@ -109,29 +114,27 @@ export const filingsTask = {
   protocol: WALK_FORWARD,
   noun: "filing",
   hasCompanies: true,
-  keys: ["period", "periods"],
+  ...IN_TIME,
   description: "no stages",
-  examplePlace: () => "period: 2015",
-  periodNamed(name) {
-    const { data: period } = periodSchema.safeParse(name);
-    return period ? { period } : { fault: "a period is written as 2015, 2015-Q1 or 2015-03." };
-  },
-  isBefore: (period, other) => period < other,
   resolvePaths,
   inputs: ({ data }) => [
     data.filings,
     data.index,
+    data.questions,
     [data.prices ?? []].flat().map((path) => path.replace(/^[^/]*=/, "")),
   ],
   // A filing is cut to its excerpt.
   textPromptTokens: ({ data }) => (data.maxChars ?? Infinity) / CHARACTERS_A_TOKEN,
-  async check(request, job) {
-    const probes = await checkStages({ ...request, stops: [] }, job);
-    const filings = await checkFilings(request, job);
-    for (const [place, { name }] of request.recipe.probes.entries()) {
-      if (filings.timeline.includes(name))
-        request.problems.add(["probes", place, "name"], `is ${name}, as is a period's. Change it.`);
-    }
-    return [filings, probes];
+  open(draft, job) {
+    const collect = once(() => collectFilings(draft, job));
+    return {
+      periods: async () => periodsWithData((await collect()).periods),
+      async check(request) {
+        const probes = await checkProbes(request, job);
+        const filings = await checkFilings(request, collect, job);
+        checkProbeNames(request, filings.timeline);
+        return [filings, probes];
+      },
+    };
   },
 } satisfies TaskKind;

@@ -16,6 +16,9 @@ import type { Shape } from "./lines.js";
 import { rowOf, type StageRow, valuesIn } from "./read.js";
 import type { Stage } from "./stage.js";
 
+/** The questions that no anchor may be, as `questionIn` gives them, each with its period or stage. */
+export type Asked = Map<string, string>;
+
 /** What a chat last asks, whatever its system message. */
 export function questionIn(messages: Message[]): string {
   return normalised(messages.findLast(({ role }) => role === "user")?.content ?? "");
@@ -43,10 +46,9 @@ async function* rowsIn(sources: string | string[], job: Job, onUnread?: OnUnread
   }
 }
 
-/** `asked` has the questions that no anchor may be, each with its stage. */
 export async function readAnchors(
   sources: string | string[],
-  asked: Map<string, string>,
+  asked: Asked,
   shape: Shape,
   job: Job,
   onUnread?: OnUnread,
@@ -77,9 +79,10 @@ export async function checkAnchors(
   stages: Stage[],
   shape: Shape,
   job: Job,
+  alsoAsked?: Asked,
 ): Promise<{ sets: Record<string, Line[]>; warnings: string[] }> {
   const unread: string[] = [];
-  const asked = new Map<string, string>();
+  const asked: Asked = new Map(alsoAsked);
   for (const { name, eval: heldOut, validation } of anchors.length > 0 ? stages : []) {
     for (const { row } of [...heldOut, ...validation]) if ("messages" in row) asked.set(questionIn(row.messages), name);
   }

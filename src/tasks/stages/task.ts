@@ -4,19 +4,16 @@ import { group } from "d3-array";
 import { z } from "zod";
 import type { FileKind } from "../../core/manifest.js";
 import { LEARNED } from "../../gain/verdict/protocols.js";
-import { FORMER_DEFAULTS } from "../../store/former-defaults.js";
-import { digest } from "../../support/files/hash.js";
 import type { Job } from "../../support/job.js";
 import type { Path } from "../../support/problems.js";
 import { counted, shown } from "../../support/words.js";
 import { readEnvironment } from "../environments/stage.js";
+import { refuseFilingSettings } from "../filing-settings.js";
 import { dropsOverlap } from "../filings/prepare/overlap.js";
-import { promptSettings } from "../filings/prepare/prompt.js";
-import { dataSettings } from "../filings/settings.js";
 import type { Checked, Stop, TaskKind, TaskRequest, TaskSettings } from "../kind.js";
 import { faultsOfClasses } from "../scoring/scorer.js";
 import { placeText } from "../sources.js";
-import { checkAnchors } from "./anchors.js";
+import { type Asked, checkAnchors } from "./anchors.js";
 import { dropOverlap, finderAmong } from "./overlap.js";
 import { resolveStagePaths, type StageSettings, stageEntries, stageInputs, stageSettings } from "./settings.js";
 import { readStage, type Stage } from "./stage.js";
@@ -26,36 +23,6 @@ type StagesRecipe = TaskSettings & { stages?: StageSettings[] | undefined };
 
 /** A stage is read only if none of these keys has a problem. */
 const SOURCE_KEYS = ["train", "eval", "task", "environment", "scorer", "labels"];
-const FOR_ANY_KIND = [
-  "maxTokens",
-  "validation",
-  "train",
-  "eval",
-  "allowOverlap",
-  "overlap",
-  "idConflicts",
-  "numberRule",
-  "formatAside",
-  "textBos",
-  "template",
-];
-
-/** A setting for filings that was silently ignored, such as the placebo, would mislead. */
-function refuseFilingSettings({ recipe, problems }: TaskRequest): void {
-  const defaults = { data: dataSettings.parse({}), prompt: promptSettings.parse({}) };
-  const changed = (["data", "prompt"] as const).flatMap((part) =>
-    Object.entries(recipe[part]).flatMap(([key, value]) =>
-      FOR_ANY_KIND.includes(key) ||
-      FORMER_DEFAULTS[`${part}.${key}`] === value ||
-      digest([value]) === digest([Reflect.get(defaults[part], key)])
-        ? []
-        : [[part, key]],
-    ),
-  );
-  for (const path of [...changed, ...(recipe.evaluate.periods ? [["evaluate", "periods"]] : [])]) {
-    problems.add(path, "is for filings, but the recipe has stages. Remove it.");
-  }
-}
 
 function overlapWarnings(stages: (Stage & { path: Path })[], { recipe, problems }: TaskRequest): string[] {
   const isTrained = finderAmong(stages.flatMap(({ train, validation }) => [...train, ...validation]));
@@ -89,8 +56,8 @@ function filesFor({ period, source, online }: Stop, { data, evaluate }: TaskSett
   return kinds.map((kind) => ({ period, kind }));
 }
 
-/** Reads the recipe's stages, if it has any, and its probes. */
-export async function checkStages(request: TaskRequest<StagesRecipe>, job: Job): Promise<Checked> {
+/** Reads the recipe's stages, if it has any, and its probes. No anchor may be among `asked`, another kind's questions. */
+async function checkStages(request: TaskRequest<StagesRecipe>, job: Job, asked?: Asked): Promise<Checked> {
   const { recipe, problems, stops, model, maxTokens } = request;
   const entries = stageEntries(recipe);
   for (const [, ...repeats] of group(entries, ({ settings }) => settings.name.toLowerCase()).values()) {
@@ -132,7 +99,7 @@ export async function checkStages(request: TaskRequest<StagesRecipe>, job: Job):
     unclear.push(...faults.map((fault) => `The labels of ${name} can't show a gain. ${fault}`));
   }
   const { lossDocuments } = recipe.evaluate;
-  const anchors = shape ? await checkAnchors(request, stages, shape, job) : { sets: {}, warnings: [] };
+  const anchors = shape ? await checkAnchors(request, stages, shape, job, asked) : { sets: {}, warnings: [] };
   return {
     evalSets: stages.map(({ name }) => name),
     timeline: recipe.stages?.map(({ name }) => name) ?? [],
@@ -150,6 +117,19 @@ export async function checkStages(request: TaskRequest<StagesRecipe>, job: Job):
     },
   };
 }
+
+/** The probes and anchors of a recipe whose periods are of another kind. */
+export function checkProbes(request: TaskRequest, job: Job, asked?: Asked): Promise<Checked> {
+  return checkStages({ ...request, stops: [] }, job, asked);
+}
+
+export function checkProbeNames({ recipe, problems }: TaskRequest, timeline: string[]): void {
+  for (const [place, { name }] of recipe.probes.entries()) {
+    if (timeline.includes(name)) problems.add(["probes", place, "name"], `is ${name}, as is a period's. Change it.`);
+  }
+}
+
+const isTrainable = ({ train, task, environment }: StageSettings): boolean => Boolean(train ?? task ?? environment);
 
 const namesOf = ({ stages = [] }: StagesRecipe): string[] => stages.map(({ name }) => name);
 
@@ -170,10 +150,16 @@ export const stagesTask = {
   resolvePaths: (recipe, baseFolderOf) =>
     recipe.stages ? { ...recipe, stages: resolveStagePaths(recipe.stages, "stages", baseFolderOf) } : recipe,
   inputs: ({ stages = [] }) => stageInputs(stages),
-  actorOf: (periods, { stages }) => stages?.find(({ name, actor }) => actor && periods.includes(name))?.actor,
-  async check(request, job) {
-    refuseFilingSettings(request);
-    if (!request.model) throw request.problems.error();
-    return [await checkStages(request, job)];
-  },
+  actorOf: (periods, { stages }) =>
+    stages?.find(({ name, actor }) => actor && (periods === "all" || periods.includes(name)))?.actor,
+  open: ({ recipe, problems }, job) => ({
+    periods: async () => recipe.stages?.filter(isTrainable).map(({ name }) => name) ?? [],
+    async check(request) {
+      refuseFilingSettings(request, "stages");
+      if (recipe.evaluate.periods)
+        problems.add(["evaluate", "periods"], "is for filings, but the recipe has stages. Remove it.");
+      if (!request.model) throw problems.error();
+      return [await checkStages(request, job)];
+    },
+  }),
 } satisfies TaskKind<StagesRecipe>;

@@ -69,3 +69,8 @@ export function splitByPeriod(
   const periods = uniq([...labelled.keys(), ...filed.keys(), ...validation.keys(), ...heldOut.keys()]).sort();
   return new Map(periods.map((period) => [period, splitOf(period)]));
 }
+
+/** Leaves out a period in which nothing was filed, though some labels became known. */
+export function periodsWithData(periods: Map<string, PeriodSplit>): string[] {
+  return [...periods].filter(([, sides]) => sides.filed.length + sides.heldOut.length > 0).map(([name]) => name);
+}

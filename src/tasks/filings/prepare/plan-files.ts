@@ -5,11 +5,12 @@ import { uniq } from "es-toolkit";
 import type { FileKind } from "../../../core/manifest.js";
 import type { Path } from "../../../support/problems.js";
 import { count, counted } from "../../../support/words.js";
+import { periodsText } from "../../in-time.js";
 import type { TaskRequest } from "../../kind.js";
 import { periodKindOf, periodOf } from "../dates.js";
 import { type Collection, REMEDIES } from "./collect.js";
 import { dropsOverlap, isAmong, keysOf, SEEN_TEXT } from "./overlap.js";
-import type { PeriodSplit } from "./period-split.js";
+import { type PeriodSplit, periodsWithData } from "./period-split.js";
 import type { FileRequest } from "./write-jsonl.js";
 
 const SEE_FILINGS = '"gainchain filings --recipe" shows what is missing.';
@@ -27,7 +28,7 @@ function whyEmpty(period: string, request: TaskRequest, collection: Collection, 
   const remedies = uniq(lost.flatMap(({ reason }) => REMEDIES[reason] ?? []));
   if (lost.length > 0)
     return `whose filings were all dropped: ${reasons.join(", ")}. ${[...remedies, SEE_FILINGS].join(" ")}`;
-  const choice = withData.length > 12 ? `${withData[0]} to ${withData.at(-1)}` : withData.join(", ");
+  const choice = periodsText(withData);
   const undated = collection.dropped.filter(({ filingDate }) => !filingDate).length;
   const caveat = undated > 0 ? `, though ${count(undated)} have no date (see data.index)` : "";
   return `which has no filings${caveat}. ${choice ? `Periods with filings: ${choice}.` : SEE_FILINGS}`;
@@ -39,9 +40,7 @@ export function planFiles(
   request: TaskRequest,
 ): { evalSets: string[]; requests: FileRequest[]; warnings: string[] } {
   const { recipe, problems, stops } = request;
-  const withData = [...periods]
-    .filter(([, sides]) => sides.filed.length + sides.heldOut.length > 0)
-    .map(([name]) => name);
+  const withData = periodsWithData(periods);
   const reached = uniq(stops.map(({ period }) => period)).sort();
   const next = withData.filter((period) => period > (reached.at(-1) ?? "")).slice(0, 1);
   const evalSets = uniq(recipe.evaluate.periods ?? [...reached, ...next]).sort();
