@@ -4,7 +4,9 @@ import { uniq } from "es-toolkit";
 import type { UserModule } from "../support/user-code/module.js";
 import type { EpisodeRules } from "./episodes/environment.js";
 
-export const SCORERS = ["label", "exact", "f1", "number", "choice", "loss"] as const;
+export const SCORERS = ["label", "exact", "f1", "contains", "number", "choice", "loss"] as const;
+
+export const DEFAULT_REPLY_WORDS = 64;
 
 export interface PlannedEnvironment {
   /** A user's module, or the settings of one that ships with gainchain. `code` is a digest of a checkout's `app`. */
@@ -27,6 +29,10 @@ export interface Scoring {
   findsResult?: true;
   /** Whether each answer is also judged with its format aside. Classes always are. */
   formatAside?: true;
+  /** For documents: who made the questions. `cues` are held-out cues. */
+  questions?: "user" | "writer" | "cues";
+  /** How many of a reply's first words the contains scorer reads, where that isn't the default. */
+  replyWords?: number | undefined;
   /** The length of the longest right answer. */
   answerTokens?: number;
   /** Whether the period trains on any plain text. */

@@ -4,7 +4,7 @@ import { chunk, mean, pick, sumBy } from "es-toolkit";
 import { type Policy, rollout, type Sampling } from "../core/generate/rollout.js";
 import { leadOf } from "../core/memory.js";
 import { DEFAULT_NEW_TOKENS, type PromptContext, targetsOf } from "../core/rows.js";
-import { type Scoring, spellings } from "../core/scoring.js";
+import { DEFAULT_REPLY_WORDS, type Scoring, spellings } from "../core/scoring.js";
 import type { Answer, Case, Episode, PreparedTask } from "../core/task.js";
 import {
   type CallOptions,
@@ -24,6 +24,7 @@ const SAMPLING_TEMPERATURE = 0.6;
 const SPARE_TOKENS = 4;
 /** Room for a model that doesn't know the format to reach its answer, unless the recipe lowers the limit. */
 const SENTENCE_TOKENS = 48;
+const TOKENS_PER_WORD = 1.5;
 /** A schema dictates the white space, and hurries a reply through the last quarter of its tokens. */
 const ROOM_WITH_SCHEMA = 2;
 /** The most that one call answers, for each process. */
@@ -39,12 +40,14 @@ export interface AnswerSettings extends Required<Sampling> {
 export function answerSettingsOf(
   settings: EvaluateSettings,
   seed: number,
-  { scorer, labels, answerTokens, schema, formatAside }: Scoring,
+  { scorer, labels, answerTokens, schema, formatAside, replyWords = DEFAULT_REPLY_WORDS }: Scoring,
 ): AnswerSettings {
   const { samples, temperature = samples > 1 ? SAMPLING_TEMPERATURE : 0, topP } = settings;
   const spare = formatAside && settings.maxNewTokens >= DEFAULT_NEW_TOKENS ? SENTENCE_TOKENS : SPARE_TOKENS;
   const needed = (answerTokens ? answerTokens + spare : 0) * (schema ? ROOM_WITH_SCHEMA : 1);
-  const maxNewTokens = Math.max(settings.maxNewTokens, needed);
+  const isSetByWords = scorer === "contains" && settings.maxNewTokens === DEFAULT_NEW_TOKENS;
+  const limit = isSetByWords ? Math.ceil(TOKENS_PER_WORD * replyWords) : settings.maxNewTokens;
+  const maxNewTokens = Math.max(limit, needed);
   const labelSpellings = (labels ?? []).map((label) => (scorer === "choice" ? [label] : spellings(label)));
   return { samples, maxNewTokens, temperature, topP, seed, labels: labelSpellings, ...(schema && { schema }) };
 }

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { periodSchema } from "../core/periods.js";
 import { DEFAULT_NEW_TOKENS } from "../core/rows.js";
+import { DEFAULT_REPLY_WORDS } from "../core/scoring.js";
 import { listed } from "../support/words.js";
 import { CONTROL_NAMES, CONTROLS } from "./controls/registry.js";
 
@@ -37,7 +38,14 @@ export const evaluateSettings = z.strictObject({
     .int()
     .positive()
     .default(DEFAULT_NEW_TOKENS)
-    .describe("Most tokens in an answer. A stage always has room for its longest right one."),
+    .describe(
+      "Most tokens in an answer. A stage always has room for its longest right one. Unless this is changed, the contains scorer's rows get 1.5 for each of `replyWords`.",
+    ),
+  replyWords: z
+    .int()
+    .positive()
+    .optional()
+    .describe(`The contains scorer reads only this many of a reply's first words. By default ${DEFAULT_REPLY_WORDS}.`),
   fastWeights: z.boolean().default(true).describe("False evaluates TTT checkpoints as stock transformers would."),
   positionTokens: z
     .int()

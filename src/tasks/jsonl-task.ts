@@ -108,9 +108,10 @@ export class JsonlTask implements PreparedTask {
     const known = this.truths.get(file);
     if (known) return known;
     const truths: Case[] = [];
-    const { module, formatAside } = this.scoring(set);
+    const { scorer, module, formatAside } = this.scoring(set);
+    const readsPrompt = module || formatAside || scorer === "contains";
     for await (const line of this.cases(set)) {
-      truths.push(module || formatAside ? line : { label: "", ...line, messages: [], content_split: "" });
+      truths.push(readsPrompt ? line : { label: "", ...line, messages: [], content_split: "" });
     }
     this.truths.set(file, truths);
     return truths;

@@ -19,6 +19,7 @@ export interface TaskSettings {
   prompt: PromptSettings;
   probes: StageSettings[];
   evaluate: {
+    replyWords?: number | undefined;
     periods?: string[] | undefined;
     walkForward: "all" | "heldOut";
     lossDocuments: number;

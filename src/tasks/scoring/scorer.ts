@@ -12,6 +12,7 @@ import type { Prediction } from "../../gain/prediction.js";
 import type { Job } from "../../support/job.js";
 import { listed, shown } from "../../support/words.js";
 import { offersOf, userReward } from "../user/module.js";
+import { containsAnswer } from "./contains.js";
 import { choiceIn, labelIn, normalised, tokenF1, unwrapped } from "./matching.js";
 import { isRightNumber, resultIn, rightNumber } from "./number-results.js";
 import { isClose, lastNumberIn } from "./numbers.js";
@@ -78,10 +79,16 @@ function judgeLastNumber(output: string, right: string): Judged {
   return { answer: String(value), reward: Number(isClose(value, Number(right)) || isClose(other, Number(right))) };
 }
 
+function judgeContains(output: string, row: ChatLine, { replyWords }: Scoring): Judged {
+  const said = saidIn(output);
+  return { answer: said || null, reward: Number(containsAnswer(said, row, replyWords)) };
+}
+
 export async function judgeOf(scoring: Scoring, job: Job): Promise<Judge> {
   const { module } = scoring;
   if (scoring.scorer === "number" && !scoring.findsResult)
     return async (output, { label }) => judgeLastNumber(output, label);
+  if (scoring.scorer === "contains") return async (output, row) => judgeContains(output, row, scoring);
   if (!module) return async (output, { label }) => judge(scoring, output, label);
   await offersOf(module, "score", job);
   return async (output, row) => {

@@ -12,7 +12,7 @@ import { at } from "../../support/lists.js";
 import { fitted } from "./fitting.js";
 import type { Chat } from "./layouts.js";
 import type { StageRow } from "./read.js";
-import { labelFor } from "./scoring.js";
+import { aliasesOf, labelFor } from "./scoring.js";
 
 export interface Shape {
   tokenizer: ChatTokenizer;
@@ -56,7 +56,9 @@ export async function chatLine(
   const { messages, tools, chat_template_kwargs: settings } = chat;
   const last = at(messages, messages.length - 1);
   const extra = Object.keys(row.extra).length > 0 ? row.extra : undefined;
-  const value = { id, label: labelFor(scoring, tokenizer.turnText(withoutThought(last), chat), row), ...chat, extra };
+  const label = labelFor(scoring, tokenizer.turnText(withoutThought(last), chat), row);
+  const aliases = scoring.scorer === "contains" ? aliasesOf(row) : undefined;
+  const value = { id, label, ...chat, ...(aliases && { aliases }), extra };
   // The last turn's length is checked first, since a template that rewrites earlier turns makes a row of each.
   if (messages.filter(isTrained).length > 1) {
     const { prompt, text } = tokenizer.template.turn(messages, chat);
@@ -69,7 +71,7 @@ export async function chatLine(
   const rendering = settings || toolTemplate ? [{ settings, toolTemplate }] : [];
   return {
     value,
-    content: digest([id, messages, tools, scoring.module && extra, ...rendering]),
+    content: digest([id, messages, tools, scoring.module ? extra : aliases, ...rendering]),
     rows: 1,
     rowLengths,
     shortened: false,

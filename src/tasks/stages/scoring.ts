@@ -11,6 +11,7 @@ import type { DataSettings } from "../filings/settings.js";
 import { choiceIn, labelIn, normalised } from "../scoring/matching.js";
 import { numberLabelOf } from "../scoring/number-results.js";
 import { lastNumberIn } from "../scoring/numbers.js";
+import type { Chat } from "./layouts.js";
 import type { StageRow } from "./read.js";
 import type { StageSettings } from "./settings.js";
 
@@ -51,6 +52,15 @@ export function scoringFor(
     ...(["exact", "f1", "number"].includes(scorer) && formatAside && !stage.schema && { formatAside: true }),
     plainText: hasText(rows.train),
   };
+}
+
+/** The other right answers that a row lists, for the contains scorer. */
+export function aliasesOf(row: Extract<StageRow, Chat>): string[] | undefined {
+  const { aliases } = row.extra;
+  if (aliases === undefined || aliases === null) return undefined;
+  const listed = [aliases].flat();
+  if (listed.every((alias) => typeof alias === "string" || typeof alias === "number")) return listed.map(String);
+  throw new BadFileError(row.file, row.place, `its aliases are ${shown(aliases)}, but must be a list of texts`);
 }
 
 /** `answer` is the text of the row's last turn. */

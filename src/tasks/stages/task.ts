@@ -3,6 +3,7 @@
 import { group } from "d3-array";
 import { z } from "zod";
 import type { FileKind } from "../../core/manifest.js";
+import type { ChatLine } from "../../core/rows.js";
 import { LEARNED } from "../../gain/verdict/protocols.js";
 import type { Job } from "../../support/job.js";
 import type { Path } from "../../support/problems.js";
@@ -11,6 +12,7 @@ import { readEnvironment } from "../environments/stage.js";
 import { refuseFilingSettings } from "../filing-settings.js";
 import { dropsOverlap } from "../filings/prepare/overlap.js";
 import type { Checked, Stop, TaskKind, TaskRequest, TaskSettings } from "../kind.js";
+import { containsScoring, containsWarnings } from "../scoring/contains.js";
 import { faultsOfClasses } from "../scoring/scorer.js";
 import { placeText } from "../sources.js";
 import { type Asked, checkAnchors } from "./anchors.js";
@@ -47,6 +49,16 @@ function overlapWarnings(stages: (Stage & { path: Path })[], { recipe, problems 
   });
 }
 
+function withContainsSettings(stage: Stage, evaluate: TaskSettings["evaluate"]): Stage {
+  if (stage.scoring.scorer !== "contains") return stage;
+  const questions = stage.eval.flatMap(({ lines }) => lines.map(({ value }) => value as ChatLine));
+  return {
+    ...stage,
+    scoring: { ...stage.scoring, ...containsScoring(evaluate) },
+    warnings: [...stage.warnings, ...containsWarnings(stage.name, questions, evaluate.replyWords)],
+  };
+}
+
 /** The files that a phase needs, besides its stage's held-out rows. */
 function filesFor({ period, source, online }: Stop, { data, evaluate }: TaskSettings) {
   if (!source) return [];
@@ -76,7 +88,7 @@ async function checkStages(request: TaskRequest<StagesRecipe>, job: Job, asked?:
         ? readEnvironment(settings, settings.environment, { ...recipe, data }, { maxTokens, isProbe }, job)
         : readStage(settings, data, recipe.seed, shape, job),
     );
-    if (stage) stages.push({ ...stage, path });
+    if (stage) stages.push({ ...withContainsSettings(stage, recipe.evaluate), path });
   }
   for (const { period, periodPath, source } of stops) {
     if (source && stages.some(({ name, train, cases }) => name === period && (cases?.train ?? train).length === 0))

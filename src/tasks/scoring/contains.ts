@@ -1,0 +1,102 @@
+// The `contains` scorer: a reply is right if its first words hold the answer.
+
+import { range, sumBy, takeWhile } from "es-toolkit";
+import type { ChatLine } from "../../core/rows.js";
+import { DEFAULT_REPLY_WORDS, type Scoring } from "../../core/scoring.js";
+import { counted, shown } from "../../support/words.js";
+import { termsOf, wordsIn } from "./terms.js";
+
+const ARTICLES = ["a", "an", "the"];
+const SCALES = ["thousand", "million", "billion", "trillion"];
+/** A stretch of a reply that repeats this share of the question is an echo of it. */
+const ECHO_SHARE = 0.5;
+
+export type Question = Pick<ChatLine, "label" | "aliases" | "messages">;
+
+/** The scoring of rows that `contains` judges, under a recipe's `evaluate` settings. */
+export function containsScoring({ replyWords }: Pick<Scoring, "replyWords">): Scoring {
+  return { scorer: "contains", labels: null, ...(replyWords && { replyWords }) };
+}
+
+export function questionIn({ messages }: Pick<ChatLine, "messages">): string {
+  return messages.findLast(({ role }) => role === "user")?.content ?? "";
+}
+
+/** The terms of the answer and of each alias. A last "A" is no article, as in "vitamin A". */
+function spellingsOf({ label, aliases = [] }: Question): string[][] {
+  return [label, ...aliases]
+    .map((text) => termsOf(text).filter((term, place, { length }) => place === length - 1 || !ARTICLES.includes(term)))
+    .filter(({ length }) => length > 0);
+}
+
+function withoutArticles(terms: string[], spelling: string[]): string[] {
+  return terms.filter((term) => !ARTICLES.includes(term) || spelling.includes(term));
+}
+
+/** Where `spelling` begins in `terms`. "$5" doesn't stand in "$5 billion". */
+function placesOf(spelling: string[], terms: string[]): number[] {
+  const isAmount = /^\p{Sc}$/u.test(spelling.at(-2) ?? "");
+  return range(terms.length).filter(
+    (start) =>
+      spelling.every((term, offset) => terms[start + offset] === term) &&
+      !(isAmount && SCALES.includes(terms[start + spelling.length] ?? "")),
+  );
+}
+
+/** The length of the stretch that two texts share around a place in each, where they agree. */
+function sharedStretch(reply: string[], inReply: number, question: string[], inQuestion: number): number {
+  const agrees = (offset: number): boolean =>
+    reply[inReply + offset] !== undefined && reply[inReply + offset] === question[inQuestion + offset];
+  let before = 0;
+  let after = 0;
+  while (agrees(-before - 1)) before++;
+  while (agrees(after)) after++;
+  return before + after;
+}
+
+function firstWords(terms: string[], most: number): string[] {
+  let words = 0;
+  return takeWhile(terms, (term) => {
+    words += wordsIn(term);
+    return words <= most;
+  });
+}
+
+/** `said` has no thinking. An answer that only stands in an echo of the question doesn't count. */
+export function containsAnswer(said: string, row: Question, replyWords = DEFAULT_REPLY_WORDS): boolean {
+  const replyTerms = firstWords(termsOf(said), replyWords);
+  const questionTerms = termsOf(questionIn(row));
+  return spellingsOf(row).some((spelling) => {
+    const reply = withoutArticles(replyTerms, spelling);
+    const question = withoutArticles(questionTerms, spelling);
+    const echoLength = Math.max(spelling.length + 1, ECHO_SHARE * question.length);
+    const inQuestion = placesOf(spelling, question);
+    return placesOf(spelling, reply).some((place) =>
+      inQuestion.every((other) => sharedStretch(reply, place, question, other) < echoLength),
+    );
+  });
+}
+
+/** Warns of the questions of the set `name` that are too easy to get right, or impossible. */
+export function containsWarnings(name: string, rows: Question[], replyWords = DEFAULT_REPLY_WORDS): string[] {
+  const warning = (fault: string, isFaulty: (row: Question) => boolean): string[] => {
+    const faulty = rows.filter(isFaulty);
+    const [first] = faulty;
+    return first
+      ? [`${name} has ${counted(faulty.length, "question")} ${fault}. First: ${shown(questionIn(first))}.`]
+      : [];
+  };
+  const isGivenAway = (row: Question): boolean =>
+    spellingsOf(row).some(
+      (spelling) => placesOf(spelling, withoutArticles(termsOf(questionIn(row)), spelling)).length > 0,
+    );
+  const isImpossible = (row: Question): boolean =>
+    spellingsOf(row).every((spelling) => sumBy(spelling, wordsIn) > replyWords);
+  return [
+    ...warning("whose answer stands in the question, so a reply can be right without knowing it", isGivenAway),
+    ...warning(
+      `whose answer has no words, or more than evaluate.replyWords (${replyWords}), so no reply holds it`,
+      isImpossible,
+    ),
+  ];
+}
