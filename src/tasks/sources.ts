@@ -70,9 +70,8 @@ async function expand(source: string, extensions: Extensions, job: Job, onUnread
     ? await withoutOutput(resolve(source), await glob(inFolder, { ...options, ignore: IGNORED, cwd: source }))
     : await glob(source, options);
   if (matches.length === 0) {
-    throw new InputError(
-      stats ? `${source} holds no file that ends in ${extensions?.join(", ")}.` : `No file matches ${source}.`,
-    );
+    const kind = extensions ? ` that ends in ${extensions.join(", ")}` : "";
+    throw new InputError(stats ? `${source} holds no file${kind}.` : `No file matches ${source}.`);
   }
   if (stats && onUnread) for (const path of await unreadIn(resolve(source), matches)) onUnread(path);
   return matches.sort().map((path) => ({ path, inFolder: Boolean(stats) }));

@@ -22,6 +22,10 @@ const SPACE = 1;
 const TAB = 2;
 const LINE = 3;
 
+export function isHidden(name: string, attributes: Record<string, string>): boolean {
+  return roleOf(name, attributes) === "hidden";
+}
+
 function roleOf(name: string, attributes: Record<string, string>): Role {
   const display = attributes.style?.match(DISPLAY)?.[1]?.toLowerCase();
   if (display === "none" || HIDDEN_TAGS.has(name) || "hidden" in attributes) return "hidden";
