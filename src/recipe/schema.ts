@@ -133,7 +133,12 @@ export const recipeSchema = z.strictObject({
   engine: engineSettings.prefault({}),
   data: dataSettings.prefault({}),
   ...KIND_SETTINGS,
-  probes: z.array(probeSettings).default([]).describe("Sets that are scored after every phase and never trained on."),
+  probes: z
+    .array(probeSettings)
+    .default([])
+    .describe(
+      "Sets that are scored after every phase and never trained on. The word `general` names the one that ships with gainchain, which is the default for documents. `[]` is none.",
+    ),
   prompt: promptSettings.prefault({}),
   phases: z
     .array(phaseSchema)

@@ -1,6 +1,8 @@
+import { join } from "node:path";
+import { isEqual } from "es-toolkit";
 import { z } from "zod";
 import { SCORERS } from "../../core/scoring.js";
-import { resolveFrom } from "../../support/places.js";
+import { packageFolder, resolveFrom } from "../../support/places.js";
 import type { Path } from "../../support/problems.js";
 import { environmentKeys } from "../environments/settings.js";
 import { labelList } from "../scoring/scorer.js";
@@ -42,14 +44,35 @@ export const stageSettings = z.strictObject({
   ...environmentKeys,
 });
 
-export const probeSettings = stageSettings.omit({ train: true });
+export type StageSettings = z.output<typeof stageSettings> & {
+  /** In place of `evaluate.replyWords`. Only the general probe has it. */
+  replyWords?: number;
+};
 
-export type StageSettings = z.output<typeof stageSettings>;
+/** The probe that ships with gainchain. Recipes store only its name, since the package may move. */
+export const GENERAL_PROBE = { name: "general" };
+
+const GENERAL_PROBE_SETTINGS: StageSettings = {
+  ...GENERAL_PROBE,
+  eval: join(packageFolder, "recipes", "data", "general.jsonl"),
+  scorer: "contains",
+  replyWords: 24,
+};
+
+// As a string first, so that a mapping's mistakes are reported key by key.
+const generalProbe = z
+  .string()
+  .pipe(z.literal(GENERAL_PROBE.name, { error: `must be ${GENERAL_PROBE.name}, or a mapping with name and eval` }))
+  .meta({ const: GENERAL_PROBE.name })
+  .transform((name) => ({ name }));
+
+export const probeSettings = z.union([stageSettings.omit({ train: true }), generalProbe]);
 
 /** A recipe's stages and then its probes, each with its place in the recipe. */
 export function stageEntries(recipe: { stages?: StageSettings[] | undefined; probes: StageSettings[] }) {
-  return (["stages", "probes"] as const).flatMap((key) =>
-    (recipe[key] ?? []).map((settings, index) => ({ settings, path: [key, index] })),
+  const probes = recipe.probes.map((probe) => (isEqual(probe, GENERAL_PROBE) ? GENERAL_PROBE_SETTINGS : probe));
+  return Object.entries({ stages: recipe.stages ?? [], probes }).flatMap(([key, list]) =>
+    list.map((settings, index) => ({ settings, path: [key, index] })),
   );
 }
 

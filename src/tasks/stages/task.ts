@@ -49,13 +49,13 @@ function overlapWarnings(stages: (Stage & { path: Path })[], { recipe, problems 
   });
 }
 
-function withContainsSettings(stage: Stage, evaluate: TaskSettings["evaluate"]): Stage {
+function withContainsSettings(stage: Stage, replyWords: number | undefined): Stage {
   if (stage.scoring.scorer !== "contains") return stage;
   const questions = stage.eval.flatMap(({ lines }) => lines.map(({ value }) => value as ChatLine));
   return {
     ...stage,
-    scoring: { ...stage.scoring, ...containsScoring(evaluate) },
-    warnings: [...stage.warnings, ...containsWarnings(stage.name, questions, evaluate.replyWords)],
+    scoring: { ...stage.scoring, ...containsScoring({ replyWords }) },
+    warnings: [...stage.warnings, ...containsWarnings(stage.name, questions, replyWords)],
   };
 }
 
@@ -88,7 +88,8 @@ async function checkStages(request: TaskRequest<StagesRecipe>, job: Job, asked?:
         ? readEnvironment(settings, settings.environment, { ...recipe, data }, { maxTokens, isProbe }, job)
         : readStage(settings, data, recipe.seed, shape, job),
     );
-    if (stage) stages.push({ ...withContainsSettings(stage, recipe.evaluate), path });
+    const replyWords = settings.replyWords ?? recipe.evaluate.replyWords;
+    if (stage) stages.push({ ...withContainsSettings(stage, replyWords), path });
   }
   for (const { period, periodPath, source } of stops) {
     if (source && stages.some(({ name, train, cases }) => name === period && (cases?.train ?? train).length === 0))
