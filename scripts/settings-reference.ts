@@ -82,6 +82,7 @@ export function settingsReference(): string {
     "# Settings\n\nEvery key of a [recipe](recipes.md), and then those of [a server](#a-server). `npm run generate` writes this page.\n",
     section("Top level", recipe),
     ...groupsIn(recipe, ""),
+    section("`documents`", recipe.properties?.documents?.anyOf?.[0] ?? {}),
     ...stageSections(recipe.properties?.stages?.items ?? {}),
     ...methodSections(methods),
     section("A server", server),

@@ -23,6 +23,7 @@ import { promptOfTarget } from "../tasks/filings/prepare/prompt.js";
 import { type Surveyed, survey } from "../tasks/filings/read/survey.js";
 import type { DataSettings } from "../tasks/filings/settings.js";
 import { targetOf } from "../tasks/filings/targets.js";
+import { taskKindOf } from "../tasks/kinds.js";
 import { predictionsOf } from "../tasks/scoring/predictions.js";
 import { judgeOf } from "../tasks/scoring/scorer.js";
 import { openSource, type Source, type SourceOptions } from "./deploy/source.js";
@@ -74,6 +75,8 @@ async function settingsFor({ folder, usage }: Source, paths: string[], options: 
     ...(options.set ?? []),
   ]);
   const { data } = draft.recipe;
+  if (taskKindOf(draft.recipe).name === "documents")
+    throw new InputError(`This state has learned documents, and predicts nothing. Ask it with "gainchain serve".`);
   const classes = classesFor(data, usage?.settings?.data.labels ?? []);
   const prompt = promptOfTarget(draft.recipe.prompt, data, classes);
   checkPrompt(prompt, draft);

@@ -17,6 +17,7 @@ const KINDS: Record<string, string> = {
 /** These settings govern the rest of a recipe, so replacing a bad one by its default would cause false problems. */
 const DECISIVE = [
   ...Object.keys(KIND_SETTINGS),
+  ...["documents.files", "documents.period"],
   ...["data", "prompt", "data.target", "data.period", "data.prices", "data.index"],
 ];
 

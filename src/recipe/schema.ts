@@ -54,7 +54,9 @@ const selectionSettings = z.object({
   validateBy: z
     .enum(["loss", "reward"])
     .optional()
-    .describe("By default the loss on the right answers, or the reward for a method that learns from rewards."),
+    .describe(
+      "By default the loss on the right answers, or the reward for documents and for a method that learns from rewards.",
+    ),
   validateOn: z
     .enum(["all", "period"])
     .optional()

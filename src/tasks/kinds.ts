@@ -3,12 +3,13 @@
 import { InputError } from "../support/errors.js";
 import type { Job } from "../support/job.js";
 import type { Problems } from "../support/problems.js";
+import { documentsTask } from "./documents/task.js";
 import { filingsTask } from "./filings/task.js";
 import type { BaseFolderOf, OpenTask, TaskDraft, TaskKind, TaskSettings } from "./kind.js";
 import { resolveStagePaths, stageInputs } from "./stages/settings.js";
 import { stagesTask } from "./stages/task.js";
 
-const KINDS = [filingsTask, stagesTask] as const;
+const KINDS = [filingsTask, documentsTask, stagesTask] as const;
 
 const kinds: readonly TaskKind[] = KINDS;
 
@@ -22,7 +23,7 @@ function selectedKinds(recipe: TaskSettings): TaskKind[] {
 }
 
 export function taskKindOf(recipe: TaskSettings): TaskKind {
-  return selectedKinds(recipe)[0] ?? filingsTask;
+  return selectedKinds(recipe)[0] ?? (recipe.data.target === "recall" ? documentsTask : filingsTask);
 }
 
 export function openTask(draft: TaskDraft, job: Job): OpenTask {

@@ -91,3 +91,28 @@ export const LEARNED: Protocol = {
     return { drifts: [], notes };
   },
 };
+
+/** For documents: the latest state answers the questions on all that it has read. */
+export const READ: Protocol = {
+  ...LEARNED,
+  wording: {
+    skill: "Share of questions answered",
+    plain: "Share of questions answered",
+    rows: "Periods read",
+    verdictOn: "the periods read",
+    rowsFrom: "on the documents that it has read",
+    sharedRow: "shared question",
+    period: "Period",
+    method:
+      "The latest state on the questions of the periods that it has read, against the same model with no memory, with a paired 95% interval.",
+    counting: "A reply is right if its first words hold the answer. No question is trained on.",
+    caveat: "",
+  },
+  // A period may be asked about, and yet passed over by the phases.
+  judged: (phase, { phases, evalSets }) =>
+    phase === phases.at(-1) ? evalSets.filter((asked) => phases.some(({ period }) => period === asked)) : [],
+  changes(chain, options) {
+    const { backward } = transfersOf(chain, options).skill;
+    return { drifts: [], notes: backward ? [backwardNote("periods", backward)] : [] };
+  },
+};

@@ -13,13 +13,14 @@ export function validationRows(data: Manifest, period: string): number {
 
 /**
  * Loss is the default, since it tells candidates apart on few rows, even before any answers correctly. A method that
- * learns from rewards doesn't optimise the loss, so it is measured by reward.
+ * learns from rewards doesn't optimise the loss, so it is measured by reward. So are documents, since no phase
+ * learns to give a bare answer to their questions.
  */
 export function measureOf({ method, settings, period }: MethodPhase, data: Manifest): Measure {
-  const { scorer, environment } = trainingScoringOf(data, period);
+  const { scorer, environment, questions } = trainingScoringOf(data, period);
   if (environment) return "reward";
   if (scorer === "loss") return "loss";
-  return settings.validateBy ?? (method.needs === "rewards" ? "reward" : "loss");
+  return settings.validateBy ?? (method.needs === "rewards" || questions ? "reward" : "loss");
 }
 
 export function validatingOf(

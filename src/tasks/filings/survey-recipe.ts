@@ -5,7 +5,10 @@ import { type Survey, survey } from "./read/survey.js";
 /** Throws the recipe's problems if its filings can't be read. */
 export async function surveyRecipe({ recipe, problems }: TaskDraft, job: Job): Promise<Survey> {
   if (!recipe.data.filings && !problems.has(["data", "filings"]))
-    problems.add(["data", "filings"], "is missing. Give a file, a folder or a glob, or name stages in its place.");
+    problems.add(
+      ["data", "filings"],
+      "is missing. Give a file, a folder or a glob, or name documents or stages in its place.",
+    );
   const surveyed = recipe.data.filings && (await problems.catching(["data"], () => survey(recipe, job)));
   if (!surveyed) throw problems.error();
   return surveyed;
