@@ -52,11 +52,13 @@ async function sourceOf({ path, extension }: DocumentFile): Promise<string> {
   return source.replace(/\r\n?/g, "\n");
 }
 
-async function contentOf(file: DocumentFile): Promise<Content> {
+async function contentOf(file: DocumentFile, onBad: OnBad): Promise<Content> {
   const { path, extension } = file;
   if (MARKDOWN.test(extension)) return withFrontMatter(await sourceOf(file), markdownContent);
   if (TEXT.test(extension)) return withFrontMatter(await sourceOf(file), textContent);
   if (HTML.test(extension)) return htmlContent(await sourceOf(file));
+  // PDF.js is large, and most commands never need it.
+  if (extension === "pdf") return (await import("./pdf.js")).pdfContent(path, await bytesOf(path), onBad);
   throw new BadFileError(path, null, `.${extension} files aren't read. Save it as Markdown, text, HTML, PDF or JSONL`);
 }
 
@@ -71,7 +73,7 @@ export async function readDocuments(sources: string | string[], job: Job, except
     const found = await catchBadFile(onBad, async () =>
       ROWS.test(file.extension)
         ? rowDocuments(file, onBad)
-        : documentsOf(file, await contentOf(file), onBad, () => datedByCreation.push(file.id)),
+        : documentsOf(file, await contentOf(file, onBad), onBad, () => datedByCreation.push(file.id)),
     );
     for (const document of found ?? []) {
       if (!documents.has(document.id)) documents.set(document.id, document);

@@ -1,6 +1,7 @@
 // JSON lines, with one document in each.
 
 import { BadFileError } from "../../../support/errors.js";
+import { digest } from "../../../support/files/hash.js";
 import { briefly } from "../../../support/words.js";
 import { isMarkup } from "../../filings/documents/document.js";
 import { jsonRows } from "../../filings/tables/json.js";
@@ -12,7 +13,6 @@ import type { DocumentFile } from "./files.js";
 import { titled, titleOfName } from "./from-content.js";
 import { htmlContent } from "./html.js";
 import { markdownContent } from "./markdown.js";
-import { shortHash } from "./statements.js";
 import { textContent } from "./text.js";
 
 const COLUMNS = {
@@ -42,7 +42,7 @@ function rowDocument(file: DocumentFile, cells: Record<string, unknown>): Docume
   const { title = titleOfName(file.stem), body } = titled({ ...cellContent(text), statedTitle });
   if (body.length === 0) return "it has no text";
   // A line's number would change when a row is put above it.
-  const id = columns.id ? String(cells[columns.id]) : `${file.id}#${shortHash(title, date.date, text)}`;
+  const id = columns.id ? String(cells[columns.id]) : `${file.id}#${digest([title, date.date, text]).slice(0, 12)}`;
   return { id, title, ...date, blocks: blocksOf(body) };
 }
 

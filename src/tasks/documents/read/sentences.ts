@@ -13,9 +13,12 @@ const OPENERS =
 const STARTS_WITH_OPENER = new RegExp(`^(?:${OPENERS}),? `);
 /** Text that was extracted from HTML often lacks the space between two paragraphs, as in "billion.In April". */
 const GLUED_OPENER = new RegExp(`(?<=(?:[A-Za-z]{2}|[\\d%)])\\.["”]?)(?=(?:${OPENERS}),? [\\w$])`, "g");
-/** Before another word, both sides must read as sentences, which keeps most names such as React.Component whole. */
-const GLUED_SENTENCE =
-  /\.(?=[A-Z][a-z]{2,}(?: [^\s]+){3})(?<=(?:[^\s.]+ ){4}(?:(?<!\b(?:an?|to|with|of|from|for|use) )[a-z-]{5,}|\S*[\d%)])\.|(?: [^\s.]+){5}\.(?=[A-Z][a-z]+ [A-Z][a-z]+ [a-z]))/g;
+/** Before another word, both sides must read as prose, which keeps most names such as React.Component whole. */
+const GLUED_SENTENCES = [
+  /\.(?=[A-Z][a-z]{2,}(?: \S+){3})(?<=(?:\S+ ){3}(?<!\b(?:an?|to|with|of|from|for|use) )[a-z-]{5,}\.)/g,
+  /\.(?=[A-Z][a-z]{2,} \S)(?<=(?: \d{4}|\d%|[mb]illion|percent|[a-z]{2}\))\.)/g,
+  /\.(?=[A-Z][a-z]+ [A-Z][a-z]+ [a-z])(?<=(?: \S+){4}[a-z]{2}\.)/g,
+];
 const GLUED_HEADING = /(?<=\b(?:Highlights|Overview|Summary|Outlook))(?=[A-Z][a-z]+ [a-z\d])/g;
 
 /** Abbreviations that never end a sentence. */
@@ -63,11 +66,11 @@ function isFalseBreak(before: string, after: string): boolean {
 }
 
 export function sentencesOf(paragraph: string): string[] {
-  const text = paragraph
+  const spaced = paragraph
     .replace(/\s{2,}|[^\S ]/g, " ")
     .replace(GLUED_OPENER, " ")
-    .replace(GLUED_SENTENCE, ". ")
     .replace(GLUED_HEADING, ": ");
+  const text = GLUED_SENTENCES.reduce((mended, pattern) => mended.replace(pattern, ". "), spaced);
   const sentences: string[] = [];
   let previous = "";
   for (const segment of segmentsOf(text)) {

@@ -1,19 +1,15 @@
 // A document as statements, which are studied and retrieved, and as passages, which are trained on as text.
 
-import { createHash } from "node:crypto";
 import { uniqBy } from "es-toolkit";
 import type { TextLine } from "../../../core/rows.js";
 import type { Provenance, Statement } from "../../../core/statements.js";
+import { digest } from "../../../support/files/hash.js";
 import type { Block, Document } from "../document.js";
 import { clausesOf, sentencesOf, wordCount } from "./sentences.js";
 
 const MAX_STATEMENT_WORDS = 70;
 const MIN_STATEMENT_WORDS = 3;
 const PASSAGE_WORDS = 200;
-
-export function shortHash(...parts: string[]): string {
-  return createHash("sha256").update(parts.join("\n")).digest("hex").slice(0, 12);
-}
 
 /** "Owner: Ann" is short, but states something. */
 function isFragment(text: string): boolean {
@@ -49,13 +45,13 @@ function withFragmentsJoined(sentences: string[]): string[] {
   return joined.filter((sentence) => !isFragment(sentence) && /\p{L}/u.test(sentence));
 }
 
-/** An id is a hash of the document's id, the section and the text, so that no other text changes it. */
+/** An id is the document's, with a hash of the section and the text, so that no other text changes it. */
 export function statementsOf({ id: document, title, date, blocks }: Document): Statement[] {
   const statements = withListsJoined(blocks).flatMap(({ section, text }) =>
     withFragmentsJoined(sentencesOf(text))
       .flatMap((sentence) => clausesOf(sentence, MAX_STATEMENT_WORDS))
       .map((clause) => ({
-        id: `${document}#${shortHash(section ?? "", clause)}`,
+        id: `${document}#${digest([section, clause]).slice(0, 12)}`,
         document,
         title,
         date,

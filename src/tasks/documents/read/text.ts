@@ -16,7 +16,7 @@ const MAX_HEADING_WORDS = 12;
 const FIELD = /^\p{Lu}[\p{L} ]{1,20}: /u;
 
 /** A short line in title case or capitals, with no sentence's ending. */
-function looksLikeHeading(line: string): boolean {
+export function looksLikeHeading(line: string): boolean {
   if (wordCount(line) > MAX_HEADING_WORDS || /[.,:;!?]$|\t|: |[$%]/.test(line)) return false;
   return /^\p{Lu}/u.test(line) && !/(?:^| )(?!from|with)\p{Ll}{4}/u.test(line);
 }
