@@ -83,6 +83,7 @@ async function draftOf(
   const home = (...path: Path): string => resolve(file === undefined || wasSet(path) ? "." : dirname(file));
   checkOneKind(rest, problems);
   const task = taskKindOf(rest);
+  if (value.probes === undefined) rest.probes = task.defaultProbes ?? [];
   for (const { index, settings } of entries) {
     const kl = klOf(settings);
     if (kl?.anchors !== undefined && typeof kl.anchors !== "number") {

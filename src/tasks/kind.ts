@@ -87,6 +87,8 @@ export interface TaskKind<Recipe extends TaskSettings = TaskSettings> {
   keys: readonly ["period", "periods"] | readonly ["stage", "stages"];
   /** Completes "the recipe has …". */
   description: string;
+  /** The probes of a recipe that has no `probes` key. */
+  defaultProbes?: StageSettings[];
   /** How a first phase might name its period, for error messages. */
   examplePlace(recipe: Recipe): string;
   /** The period that a user means, or why there is none. */

@@ -65,6 +65,19 @@ describe("in a recipe", () => {
     expect((await readRecipe(file, set)).recipe.probes).toEqual([{ name: "general" }]);
   });
 
+  test.each([
+    [{ documents: "notes" }, ["general"]],
+    [{ data: { target: "recall" } }, ["general"]],
+    [{ documents: "notes", probes: null }, ["general"]],
+    [{ documents: "notes", probes: [] }, []],
+    [{ documents: "notes", probes: [{ name: "mine", eval: "mine.jsonl" }] }, ["mine"]],
+    [{ data: { target: "text" } }, []],
+  ])("%j has the probes %j", async (settings, expected) => {
+    const { recipe, problems } = await readRecipe({ model: "owner/model", ...settings });
+    expect(problems.any).toBe(false);
+    expect(recipe.probes.map(({ name }) => name)).toEqual(expected);
+  });
+
   test("a user's probe of the same name stays theirs", async () => {
     const { file } = withProbes({ name: "general", eval: questions("mine", 2) });
     expect((await resultOf(plan(file))).data.scoring.general.scorer).toBe("exact");

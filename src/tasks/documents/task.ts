@@ -15,6 +15,7 @@ import { containsScoring, containsWarnings } from "../scoring/contains.js";
 import { resolveSource } from "../sources.js";
 import { type Asked, questionIn } from "../stages/anchors.js";
 import type { Shape } from "../stages/lines.js";
+import { GENERAL_PROBE } from "../stages/settings.js";
 import { checkProbeNames, checkProbes } from "../stages/task.js";
 import { type Collection, collectDocuments, type PeriodText } from "./collection.js";
 import { openQuestions, type QuestionSource } from "./question-source.js";
@@ -163,6 +164,7 @@ export const documentsTask = {
   ...IN_TIME,
   examplePlace: () => "periods: all",
   description: "documents",
+  defaultProbes: [GENERAL_PROBE],
   resolvePaths,
   inputs: ({ documents }) => [documents?.files, documents?.questions],
   textPromptTokens: () => QUESTION_TOKENS,
