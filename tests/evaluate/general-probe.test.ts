@@ -12,6 +12,7 @@ import { containsAnswer } from "../../src/tasks/scoring/contains.js";
 import { termsOf } from "../../src/tasks/scoring/terms.js";
 import { lines } from "../helpers/files.js";
 import { problemsOf, questions, stageRecipe } from "../helpers/learning.js";
+import { tinyModel } from "../helpers/tiny-model.js";
 
 const DATA = join(packageFolder, "recipes", "data");
 const ROWS = lines(DATA, "general.jsonl");
@@ -76,6 +77,17 @@ describe("in a recipe", () => {
     const { recipe, problems } = await readRecipe({ model: "owner/model", ...settings });
     expect(problems.any).toBe(false);
     expect(recipe.probes.map(({ name }) => name)).toEqual(expected);
+  });
+
+  test("its rows aren't counted among the documents read", async () => {
+    const recipe = {
+      model: tinyModel(),
+      documents: join(DATA, "workshop"),
+      phases: [{ periods: "all", method: "lora" }],
+    };
+    const { evalSets, data } = await resultOf(plan(recipe));
+    expect(evalSets).toEqual(["2022", "2023", "2024", "general"]);
+    expect(data.read).toBe(6);
   });
 
   test("a user's probe of the same name stays theirs", async () => {

@@ -132,8 +132,10 @@ async function checkStages(request: TaskRequest<StagesRecipe>, job: Job, asked?:
 }
 
 /** The probes and anchors of a recipe whose periods are of another kind. */
-export function checkProbes(request: TaskRequest, job: Job, asked?: Asked): Promise<Checked> {
-  return checkStages({ ...request, stops: [] }, job, asked);
+export async function checkProbes(request: TaskRequest, job: Job, asked?: Asked): Promise<Checked> {
+  const checked = await checkStages({ ...request, stops: [] }, job, asked);
+  // The manifest counts the filings or documents read, and a probe's rows are neither.
+  return { ...checked, write: async (folder) => ({ ...(await checked.write(folder)), read: 0 }) };
 }
 
 export function checkProbeNames({ recipe, problems }: TaskRequest, timeline: string[]): void {
