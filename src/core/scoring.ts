@@ -3,6 +3,7 @@
 import { uniq } from "es-toolkit";
 import type { UserModule } from "../support/user-code/module.js";
 import type { EpisodeRules } from "./episodes/environment.js";
+import type { Endpoint } from "./generate/endpoint-settings.js";
 
 export const SCORERS = ["label", "exact", "f1", "contains", "number", "choice", "loss"] as const;
 
@@ -33,6 +34,8 @@ export interface Scoring {
   questions?: "user" | "writer" | "cues";
   /** How many of a reply's first words the contains scorer reads, where that isn't the default. */
   replyWords?: number | undefined;
+  /** Judges held-out and validation replies in place of the contains scorer's rule. */
+  judge?: Endpoint | undefined;
   /** The length of the longest right answer. */
   answerTokens?: number;
   /** Whether the period trains on any plain text. */
@@ -49,6 +52,8 @@ export interface Judged {
   reward: number;
   /** What a user's scorer says about the answer, for methods that learn from words. */
   feedback?: string;
+  /** Set where an endpoint's verdict couldn't be parsed. The reward is then 0. */
+  isUnjudged?: true;
 }
 
 /** A label is taken in any letter case, so its probability is the sum over these. */

@@ -32,6 +32,8 @@ export interface Answer {
   shares?: number[];
   /** One for each sample, in an environment, which gives rewards as it is played. */
   episodes?: EpisodeRecord[];
+  /** The prompt's tokens, where a reply was sampled. Answers that an earlier release stored lack it. */
+  read?: number;
   /** Generated tokens, over all samples. */
   written: number;
 }

@@ -70,11 +70,12 @@ export async function answer(
 ): Promise<Answer[]> {
   // A row has the same seed in every arm, so that luck in sampling largely cancels from a paired gain.
   const episodes = questions.map(({ id, episode, lead }) => ({ episode, lead, seed: seedFrom(seed, "answer", id) }));
-  return (await rollout(policy, episodes, sampling, options)).map(({ prompt: _, samples, ...probabilities }, row) =>
+  return (await rollout(policy, episodes, sampling, options)).map(({ prompt, samples, ...probabilities }, row) =>
     requireFinite({
       id: at(questions, row).id,
       outputs: samples.map(({ output }) => output),
       ...probabilities,
+      read: prompt.length,
       written: sumBy(samples, ({ tokens }) => tokens.length),
     }),
   );

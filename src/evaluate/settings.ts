@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { endpointSettings } from "../core/generate/endpoint-settings.js";
 import { periodSchema } from "../core/periods.js";
 import { DEFAULT_NEW_TOKENS } from "../core/rows.js";
 import { DEFAULT_REPLY_WORDS } from "../core/scoring.js";
@@ -46,6 +47,9 @@ export const evaluateSettings = z.strictObject({
     .positive()
     .optional()
     .describe(`The contains scorer reads only this many of a reply's first words. By default ${DEFAULT_REPLY_WORDS}.`),
+  judge: endpointSettings
+    .optional()
+    .describe("A model that judges held-out and validation replies in place of the contains scorer's rule."),
   fastWeights: z.boolean().default(true).describe("False evaluates TTT checkpoints as stock transformers would."),
   positionTokens: z
     .int()

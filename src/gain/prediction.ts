@@ -7,6 +7,12 @@ export type Control = string;
 
 export type Arm = "stateful" | Control;
 
+/** What a reply states: how many sentences, and those that no document read so far says. */
+export interface Claims {
+  made: number;
+  unsupported: string[];
+}
+
 /** One arm's answer to one row, and its reward. */
 export interface Prediction extends FilingColumns {
   id: string;
@@ -38,6 +44,13 @@ export interface Prediction extends FilingColumns {
   reward: number;
   /** From the exact, f1 and number scorers: the reward if the right answer counts in any form. */
   formatFree?: number;
+  /** From the contains scorer: what was asked, and the tokens of the prompt and of one reply. */
+  question?: string;
+  tokens?: { read: number; written: number };
+  /** The samples on which a judge's verdict couldn't be parsed, where there are any. They count as wrong. */
+  unjudged?: number;
+  /** Of `output`, where the question is on documents. */
+  claims?: Claims;
   /** In an environment: one for each sample, and the number of tasks where the case is a chain. */
   episodes?: EpisodeRecord[];
   length?: number;

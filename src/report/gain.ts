@@ -1,4 +1,5 @@
 import { isAbsolute, relative } from "node:path";
+import { sumBy } from "es-toolkit";
 import type { Conversion } from "../core/learner.js";
 import { isEmpty } from "../core/memory.js";
 import { isTrained, ownsCheckpoint, type PlannedPhase } from "../core/plan.js";
@@ -32,6 +33,7 @@ import { FORMAT_VERSION } from "../store/run/run-folder.js";
 import { at } from "../support/lists.js";
 import { counted } from "../support/words.js";
 import { type Choice, choiceOf } from "./choices.js";
+import { type KnowledgeEntry, knowledgeEntryOf } from "./knowledge.js";
 import type { Experiment, PhaseResults, RunResults } from "./read.js";
 
 export interface PhaseGain extends Choice {
@@ -73,6 +75,8 @@ export interface Gain {
   /** What else a reader must not miss, such as a refused phase or a collapse. These too are among the verdict's notes. */
   alerts: string[];
   verdict: Verdict;
+  /** For documents. */
+  knowledge?: KnowledgeEntry;
   /** The pooled intervals are corrected for the variants tried, as the verdict's are. */
   walkForward: WalkForwardEntry | null;
   /** Replaces `walkForward` for stages: the latest state on the held-out rows of the stages that it has reached. */
@@ -144,8 +148,17 @@ function unansweredNotes({ phases }: Chain, runs: number): string[] {
   });
 }
 
+function unjudgedNotes({ phases }: Chain): string[] {
+  const replies = sumBy(phases.at(-1)?.heldOut ?? [], ({ unjudged = 0 }) => unjudged);
+  if (replies === 0) return [];
+  return [
+    `${counted(replies, "verdict")} of the judge's on the latest phase and its controls can't be parsed. Those replies count as wrong.`,
+  ];
+}
+
 /** `options.tests` is the number of variants tried. */
-export function gainOf({ runs, awaited }: Experiment, chain: Chain, options: IntervalOptions, root: string): Gain {
+export function gainOf(experiment: Experiment, chain: Chain, options: IntervalOptions, root: string): Gain {
+  const { runs, awaited } = experiment;
   const { plan, phases, recipe } = at(runs, 0);
   const uncorrected = { ...options, tests: 1 };
   const judged = walkForwardOf(chain, options);
@@ -161,7 +174,12 @@ export function gainOf({ runs, awaited }: Experiment, chain: Chain, options: Int
   const refusals = notesOf(({ decision }) => decision?.refusal);
   const shortfalls = notesOf(({ shortfall }) => shortfall);
   const added = addedByPhase(chain, options);
-  const cuts = [...cutNotes(chain.phases.at(-1)?.heldOut ?? []), ...unansweredNotes(chain, runs.length)];
+  const cuts = [
+    ...cutNotes(chain.phases.at(-1)?.heldOut ?? []),
+    ...unansweredNotes(chain, runs.length),
+    ...unjudgedNotes(chain),
+  ];
+  const knowledge = knowledgeEntryOf(experiment, chain, options);
   return {
     formatVersion: FORMAT_VERSION,
     complete: phases.length === plan.phases.length && awaited === 0,
@@ -169,6 +187,7 @@ export function gainOf({ runs, awaited }: Experiment, chain: Chain, options: Int
     shortfalls,
     alerts: [...refusals, ...(judged ? collapseNotes(judged) : []), ...verdict.drifts.map(driftNote), ...cuts],
     verdict: { ...verdict, notes: [...refusals, ...shortfalls, ...verdict.notes, ...cuts] },
+    ...(knowledge && { knowledge }),
     walkForward: null,
     learned: null,
     [chain.protocol.key]: judged && { ...judged, periods: judged.periods.map(periodEntry) },

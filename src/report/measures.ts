@@ -1,8 +1,8 @@
 // Which measures a report shows.
 
-import type { Wording } from "../gain/chain.js";
+import type { Protocol, Wording } from "../gain/chain.js";
 import { type Comparison, lossGainOf, type Measures, skillOf } from "../gain/stats/compare.js";
-import { LEARNED, WALK_FORWARD } from "../gain/verdict/protocols.js";
+import { LEARNED, READ, WALK_FORWARD } from "../gain/verdict/protocols.js";
 import { type Gain, judgedIn } from "./gain.js";
 
 const LOSS_TITLE = "Loss, in nats a token";
@@ -17,8 +17,13 @@ interface ShownMeasure {
   of: (measures: Measures) => Comparison | null;
 }
 
+function protocolOf({ knowledge, learned }: Gain): Protocol {
+  if (knowledge) return READ;
+  return learned ? LEARNED : WALK_FORWARD;
+}
+
 export function wordingOf(gain: Gain): Wording {
-  const { wording } = gain.learned ? LEARNED : WALK_FORWARD;
+  const { wording } = protocolOf(gain);
   if (!isByLoss(gain)) return wording;
   const counting =
     "The measure is loss in nats a token, and the gain is how far the chain lowers it. Each row counts the same.";
@@ -34,7 +39,7 @@ export function isByLoss(gain: Gain): boolean {
 /** For classes the verdict's measure and the plain one, for other answers the reward, and loss where rows have it. */
 export function measuresIn(gain: Gain): ShownMeasure[] {
   const cells = gain.phases.flatMap((phase) => phase.cells);
-  const { skill, plain } = (gain.learned ? LEARNED : WALK_FORWARD).wording;
+  const { skill, plain } = protocolOf(gain).wording;
   const ofRewards = (of: ShownMeasure["of"]) => (measures: Measures) => (measures.loss ? null : of(measures));
   const rewards: ShownMeasure[] = cells.some(({ labelled, formatAside }) => labelled || formatAside)
     ? [

@@ -22,15 +22,17 @@ import type { Scoring } from "../core/scoring.js";
 import type { Answer, Case, CaseSet, Episode, HintValues, PreparedTask } from "../core/task.js";
 import type { Protocol } from "../gain/chain.js";
 import type { Arm, Prediction } from "../gain/prediction.js";
+import type { RunFolder } from "../store/run/run-folder.js";
 import { jsonLines } from "../support/files/text-files.js";
 import type { Job } from "../support/job.js";
 import { at } from "../support/lists.js";
 import { draw } from "../support/random.js";
 import { environmentOf } from "./environments/process.js";
 import { taskKindNamed } from "./kinds.js";
+import { endpointJudge } from "./scoring/endpoint-judge.js";
 import { characterF1 } from "./scoring/matching.js";
 import { predictionsOf } from "./scoring/predictions.js";
-import { judgeOf } from "./scoring/scorer.js";
+import { type Judge, judgeOf } from "./scoring/scorer.js";
 
 export class JsonlTask implements PreparedTask {
   readonly protocol: Protocol;
@@ -40,6 +42,8 @@ export class JsonlTask implements PreparedTask {
     private readonly plan: Pick<ChainPlan, "stream" | "data">,
     private readonly folder: string,
     private readonly job: Job,
+    /** Keeps the verdicts of a judge at an endpoint. */
+    private readonly runFolder?: RunFolder,
   ) {
     this.protocol = taskKindNamed(plan.stream).protocol;
   }
@@ -93,9 +97,21 @@ export class JsonlTask implements PreparedTask {
     // A filing's items vote together, so one that lacks an answer takes the rest with it.
     const unanswered = new Set(truths.filter((_, row) => !answers[row]).map(wholeOf));
     const isAnswered = (_: unknown, row: number): boolean => !unanswered.has(wholeOf(at(truths, row)));
-    const judge = await judgeOf(scoring, this.job);
+    const asked = truths.filter(isAnswered);
     const answered = compact(answers.filter(isAnswered));
-    return predictionsOf(truths.filter(isAnswered), answered, scoring, set.period, arm, judge);
+    return predictionsOf(asked, answered, scoring, set.period, arm, await this.judgeFor(set, asked, answered));
+  }
+
+  private async judgeFor(set: CaseSet, asked: Case[], answered: Answer[]): Promise<Judge> {
+    const scoring = this.scoring(set);
+    const { scorer, judge, replyWords } = scoring;
+    if (scorer !== "contains" || !judge) return judgeOf(scoring, this.job);
+    if (!this.runFolder) throw new Error("A judge's verdicts need a run folder to be stored in.");
+    const replies = answered.flatMap(({ outputs }, row) =>
+      outputs.map((output) => ({ output, row: at(asked, row) as ChatLine })),
+    );
+    const run = { folder: this.runFolder, job: this.job };
+    return endpointJudge(replies, { judge, replyWords }, fileName(set.period, set.kind), run);
   }
 
   private readonly trainingJudge = memoize((period: string) =>

@@ -20,6 +20,7 @@ export interface TaskSettings {
   probes: StageSettings[];
   evaluate: {
     replyWords?: number | undefined;
+    judge?: Endpoint | undefined;
     periods?: string[] | undefined;
     walkForward: "all" | "heldOut";
     lossDocuments: number;

@@ -101,7 +101,7 @@ async function executePlan(
 
   await keepCodeHistory(folder, job.codeHistory);
   const sweep = await sweepAbove(folder);
-  const task = new JsonlTask(plan, folder.jsonl, job);
+  const task = new JsonlTask(plan, folder.jsonl, job, folder);
   const tracking = await Tracking.open(folder, recipe, plan, job);
   function emit(event: JobEvent | ChainEvent): void {
     if (event.type === "step") tracking.steps(event.phase, [event]);

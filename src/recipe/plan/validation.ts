@@ -42,6 +42,7 @@ export function validationHash(period: string, by: Measure, data: Manifest, { ev
     scoring.module?.sha256,
     answerSettingsOf(evaluate, seed, scoring),
     ...rules,
+    ...(scoring.replyWords || scoring.judge ? [scoring.replyWords, scoring.judge?.url, scoring.judge?.model] : []),
   ];
   return digest([data.files[fileName(period, "validation")]?.content, by, judging, evaluate.fastWeights]);
 }

@@ -5,6 +5,7 @@ import type { Analysis } from "../analysis.js";
 import { isComparedByLoss, type RunComparison } from "../comparison.js";
 import { flat } from "../csv.js";
 import { passRateFigure } from "../episodes.js";
+import { knowledgeFigure } from "../knowledge.js";
 import { isByLoss } from "../measures.js";
 import type { Figure } from "./figure.js";
 import { category, gainAxis, intervalChart, ZERO } from "./parts.js";
@@ -41,7 +42,8 @@ function heldOutFigure(analysis: Analysis): Figure {
 }
 
 export function leadFigure(analysis: Analysis): Figure {
-  const { phases } = analysis.gain;
+  const { phases, knowledge } = analysis.gain;
+  if (knowledge) return knowledgeFigure(knowledge);
   if (phases.some(({ episodes }) => episodes?.some(({ length }) => length !== null))) return passRateFigure(phases);
   const unseen = unseenFigure(analysis);
   return unseen.rows.length > 0 ? unseen : heldOutFigure(analysis);

@@ -3,7 +3,7 @@
 import type { JSX, RenderableProps } from "preact";
 import type { Drawn } from "../charts/figure.js";
 import type { Summary } from "../summary/summary.js";
-import { Figures } from "./parts.js";
+import { Figures, Table } from "./parts.js";
 
 export interface Link {
   text: string;
@@ -18,7 +18,7 @@ export function LinkTo({ text, path }: Link): JSX.Element {
 type OpeningProps = RenderableProps<{ summary: Summary; facts: string[]; back?: Link | undefined; chart: Drawn[] }>;
 
 export function Opening({ summary, facts, back, chart, children }: OpeningProps): JSX.Element {
-  const { finding, title, shortfalls, points, alerts } = summary;
+  const { finding, title, shortfalls, table, points, alerts } = summary;
   const warnings = (texts: string[]): JSX.Element[] => texts.map((text) => <p class="warning">{text}</p>);
   return (
     <>
@@ -34,6 +34,7 @@ export function Opening({ summary, facts, back, chart, children }: OpeningProps)
           {facts.join(" · ")}
         </p>
         <h1>{title}</h1>
+        {table && <Table rows={table} />}
         {points.map(({ topic, text }) => (
           <p>
             <strong>{topic}: </strong>

@@ -44,6 +44,24 @@ export function predictionRows(analysis: Analysis): Datum[] {
       pair.treatment.map((row, position) => {
         const { evalSet, id, company, filingDate, label, output, reward, loss, run } = row;
         const stateless = at(pair.control, position);
+        const change = changeOf(pair);
+        if (row.claims) {
+          const unsupported = row.claims.unsupported.join("\n");
+          const control = { statelessOutput: stateless.output, statelessReward: stateless.reward };
+          return {
+            set,
+            run,
+            evalSet,
+            id,
+            question: row.question,
+            label,
+            output,
+            reward,
+            unsupported,
+            ...control,
+            change,
+          };
+        }
         return {
           set,
           run,
@@ -59,7 +77,7 @@ export function predictionRows(analysis: Analysis): Datum[] {
           statelessPUp: pUpOf(stateless),
           statelessReward: stateless.reward,
           ...(loss !== undefined && { loss, statelessLoss: stateless.loss }),
-          change: changeOf(pair),
+          change,
         };
       }),
     ),
@@ -68,6 +86,15 @@ export function predictionRows(analysis: Analysis): Datum[] {
 
 function cut(text: string): string {
   return text.length > MOST_CHARACTERS ? `${text.slice(0, MOST_CHARACTERS)}…` : text;
+}
+
+function Reply({ row: { output, claims } }: { row: Row }): JSX.Element {
+  return (
+    <td class="text">
+      {cut(output)}
+      {claims?.unsupported.length ? <em class="aside"> (unsupported)</em> : null}
+    </td>
+  );
 }
 
 function PairTable({ pairs, period }: { pairs: Pair[]; period: string }): JSX.Element {
@@ -81,11 +108,11 @@ function PairTable({ pairs, period }: { pairs: Pair[]; period: string }): JSX.El
         <tr class={changeOf(pair)}>
           <td>{pair.row.evalSet}</td>
           {dated && <td>{dateOf(pair.row)}</td>}
-          <td class="text">{titleOf(pair.row)}</td>
+          <td class="text">{pair.row.question ? cut(pair.row.question) : titleOf(pair.row)}</td>
           {hasAnswers && <td class="text">{cut(pair.row.label)}</td>}
           {[at(pair.treatment, 0), at(pair.control, 0)].map((side) => (
             <>
-              {hasAnswers && <td class="text">{cut(side.output)}</td>}
+              {hasAnswers && <Reply row={side} />}
               <td>{scoreOf(side).value.toFixed(side.loss === undefined ? 2 : 3)}</td>
             </>
           ))}

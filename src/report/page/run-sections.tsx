@@ -1,11 +1,13 @@
 // The detail of one experiment's report. A section with nothing to say is left out.
 
+import { isEqual, omitBy } from "es-toolkit";
 import { stringify } from "yaml";
 import { countsOf } from "../../core/learner.js";
 import { memoryText } from "../../core/memory.js";
 import { CONTROLS } from "../../evaluate/controls/registry.js";
 import type { Pnl } from "../../gain/measures/pnl.js";
 import { count, counted, listed, percent } from "../../support/words.js";
+import { dataSettings } from "../../tasks/filings/settings.js";
 import type { Analysis } from "../analysis.js";
 import { byPositionFigure } from "../by-position.js";
 import { cellTables, isAbridged, shownCells } from "../cell-table.js";
@@ -276,8 +278,15 @@ const predictions: Part = (analysis) => {
   return hasAnswers ? [{ id: "predictions", title: "Row by row", body: <Predictions analysis={analysis} /> }] : [];
 };
 
+/** Documents use no prompt, and few of the settings under `data`, so those left at their defaults aren't shown. */
+function shownRecipe({ gain, first: { recipe, plan } }: Analysis): object {
+  if (!gain.knowledge) return { ...recipe, prompt: plan.data.prompt ?? recipe.prompt };
+  const defaults: Record<string, unknown> = dataSettings.parse({});
+  return { ...recipe, prompt: undefined, data: omitBy(recipe.data, (value, key) => isEqual(value, defaults[key])) };
+}
+
 const provenance: Part = (analysis) => {
-  const { recipe, plan } = analysis.first;
+  const { plan } = analysis.first;
   const body = (
     <>
       <Table rows={provenanceRows(analysis)} />
@@ -285,7 +294,7 @@ const provenance: Part = (analysis) => {
         <p class="warning">{warning}</p>
       ))}
       <Folded title="Recipe">
-        <pre>{stringify({ ...recipe, prompt: plan.data.prompt ?? recipe.prompt })}</pre>
+        <pre>{stringify(shownRecipe(analysis))}</pre>
       </Folded>
       <Folded title="Data hashes">
         <Table rows={[["File", "SHA-256"], ...Object.entries(plan.data.sha256)]} />

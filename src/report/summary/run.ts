@@ -14,6 +14,7 @@ import { briefly, counted, duration, percent, settingsText } from "../../support
 import type { Cost, CostLine } from "../cost.js";
 import { type Gain, judgedIn } from "../gain.js";
 import { wordingOf } from "../measures.js";
+import { knowledgePoints, knowledgeTable, knowledgeTitle, learningRatioText } from "./knowledge.js";
 import { episodePoints, probePoints, retentionPoints } from "./stages.js";
 import { costText, intervalSentence, type Point, point, type Summary } from "./summary.js";
 
@@ -75,7 +76,7 @@ function phasePoint({ phases }: Gain): Point[] {
   );
 }
 
-function costPoint(costs: CostLine[], time: RunTime | undefined): Point[] {
+function costPoint(costs: CostLine[], time: RunTime | undefined, { knowledge }: Gain): Point[] {
   const total = (lines: CostLine[]): Cost => ({
     tokens: sumBy(lines, ({ tokens }) => tokens),
     deviceSeconds: sumBy(lines, ({ deviceSeconds }) => deviceSeconds),
@@ -85,6 +86,7 @@ function costPoint(costs: CostLine[], time: RunTime | undefined): Point[] {
   return point(
     "Cost",
     learning.length > 0 && `Learning took ${costText(total(learning))}.`,
+    learning.length > 0 && knowledge && learningRatioText(knowledge),
     rest.length > 0 && `Evaluation took ${costText(total(rest))}.`,
     time &&
       `The device was training or evaluating for ${percent(time.busySeconds / time.wallSeconds)} of the run's ${duration(time.wallSeconds)}.`,
@@ -104,24 +106,32 @@ function choicePoint({ phases }: Gain): Point[] {
   );
 }
 
+function titleOf({ finding, headline }: Gain["verdict"], knowledge: Gain["knowledge"]): string {
+  if (finding === "unknown") return headline;
+  return finding === "gain" && knowledge ? knowledgeTitle(knowledge) : TITLES[finding];
+}
+
 export function summaryOf(gain: Gain, costs: CostLine[] = [], time?: RunTime): Summary {
   const { verdict, shortfalls, alerts } = gain;
   const judged = judgedIn(gain);
   const skill = judged && skillOf(judged);
+  const knowledge = gain.knowledge?.read.length ? gain.knowledge : undefined;
+  const result = judged && skill ? [...resultPoint(gain, judged, skill), ...certaintyPoint(gain, judged.n, skill)] : [];
   const more = alerts.length - MOST_ALERTS + 1;
   return {
     finding: verdict.finding,
-    title: verdict.finding === "unknown" ? verdict.headline : TITLES[verdict.finding],
+    title: titleOf(verdict, knowledge),
     shortfalls,
+    ...(knowledge && { table: knowledgeTable(knowledge) }),
     points: [
-      ...(judged && skill ? [...resultPoint(gain, judged, skill), ...certaintyPoint(gain, judged.n, skill)] : []),
+      ...(knowledge ? knowledgePoints(knowledge) : result),
       ...episodePoints(gain),
       ...retentionPoints(gain),
       ...probePoints(gain),
       ...phasePoint(gain),
-      ...point("Other controls", ...(judged ? controlNotes(judged, CONTROLS) : [])),
+      ...point("Other controls", ...(judged && !knowledge ? controlNotes(judged, CONTROLS) : [])),
       ...choicePoint(gain),
-      ...costPoint(costs, time),
+      ...costPoint(costs, time, gain),
     ],
     alerts: more > 1 ? [...alerts.slice(0, MOST_ALERTS - 1), `${more} more such notes are among the details.`] : alerts,
   };

@@ -7,6 +7,7 @@ import { gainWithUnit, scoreText } from "../../gain/stats/format.js";
 import { sideOf } from "../../gain/stats/interval.js";
 import { briefly, counted, listed, percent } from "../../support/words.js";
 import type { Gain } from "../gain.js";
+import { wordingOf } from "../measures.js";
 import { type Point, point } from "./summary.js";
 
 const MOST_NAMED = 4;
@@ -17,11 +18,13 @@ function movement(change: Comparison): string {
   return `its ${change.unit ? "loss" : "score"} went from ${from} to ${to}`;
 }
 
-export function retentionPoints({ retained = [] }: Gain): Point[] {
+export function retentionPoints(gain: Gain): Point[] {
+  const { retained = [] } = gain;
+  const noun = wordingOf(gain).period.toLowerCase();
   const [forgotten, kept] = partition(sortBy(retained, ["gain"]), ({ interval }) => sideOf(interval) < 0);
   const rest = forgotten.slice(MOST_NAMED);
   const forgetting = (stage: Retained): string =>
-    `The stage ${stage.evalSet} has been forgotten, at least in part: since it was learned, ${movement(stage)}.`;
+    `The ${noun} ${stage.evalSet} has been forgotten, at least in part: since it was learned, ${movement(stage)}.`;
   const keptStages = kept.map((stage) => `${stage.evalSet} (${movement(stage)})`);
   return point(
     "Forgetting",

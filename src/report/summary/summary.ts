@@ -4,7 +4,7 @@ import type { Comparison } from "../../gain/stats/compare.js";
 import { gainFormat } from "../../gain/stats/format.js";
 import { sideOf } from "../../gain/stats/interval.js";
 import type { Finding } from "../../gain/verdict/verdict.js";
-import { counted, duration } from "../../support/words.js";
+import { counted, duration, table } from "../../support/words.js";
 import type { Cost } from "../cost.js";
 
 export interface Summary {
@@ -13,6 +13,8 @@ export interface Summary {
   title: string;
   /** Why phases learned nothing. They come before all else. */
   shortfalls: string[];
+  /** Figures that come before the points. The first row is the header. */
+  table?: string[][];
   /** Each answers one question that a reader has. */
   points: Point[];
   /** What a reader must not miss besides. */
@@ -45,9 +47,10 @@ export function costText({ deviceSeconds, tokens, money }: Cost): string {
   return `${duration(deviceSeconds)} of device time and ${counted(tokens, "token")}${price}`;
 }
 
-export function summaryText({ title, points, alerts }: Summary): string {
+export function summaryText({ title, table: rows, points, alerts }: Summary): string {
   return [
     `${title}.`,
+    ...(rows ? [`\n${table(rows)}\n`] : []),
     ...points.map(({ topic, text }) => `${topic}: ${text}`),
     ...alerts.map((alert) => `Note: ${alert}`),
   ].join("\n");

@@ -6,6 +6,7 @@ import { DEFAULT_REPLY_WORDS, type Scoring } from "../../core/scoring.js";
 import { counted, shown } from "../../support/words.js";
 import { termsOf, wordsIn } from "./terms.js";
 
+const WORDS = new Intl.Segmenter("en", { granularity: "word" });
 const ARTICLES = ["a", "an", "the"];
 const SCALES = ["thousand", "million", "billion", "trillion"];
 /** A stretch of a reply that repeats this share of the question is an echo of it. */
@@ -14,8 +15,8 @@ const ECHO_SHARE = 0.5;
 export type Question = Pick<ChatLine, "label" | "aliases" | "messages">;
 
 /** The scoring of rows that `contains` judges, under a recipe's `evaluate` settings. */
-export function containsScoring({ replyWords }: Pick<Scoring, "replyWords">): Scoring {
-  return { scorer: "contains", labels: null, ...(replyWords && { replyWords }) };
+export function containsScoring({ replyWords, judge }: Pick<Scoring, "replyWords" | "judge">): Scoring {
+  return { scorer: "contains", labels: null, ...(replyWords && { replyWords }), ...(judge && { judge }) };
 }
 
 export function questionIn({ messages }: Pick<ChatLine, "messages">): string {
@@ -54,17 +55,23 @@ function sharedStretch(reply: string[], inReply: number, question: string[], inQ
   return before + after;
 }
 
-function firstWords(terms: string[], most: number): string[] {
+function firstWords<Part>(parts: Part[], most: number, wordsOf: (part: Part) => number): Part[] {
   let words = 0;
-  return takeWhile(terms, (term) => {
-    words += wordsIn(term);
+  return takeWhile(parts, (part) => {
+    words += wordsOf(part);
     return words <= most;
   });
 }
 
+/** The part of a reply that counts, as it was written. */
+export function openingOf(said: string, replyWords = DEFAULT_REPLY_WORDS): string {
+  const segments = Array.from(WORDS.segment(said), ({ segment }) => segment);
+  return firstWords(segments, replyWords, (segment) => sumBy(termsOf(segment), wordsIn)).join("");
+}
+
 /** `said` has no thinking. An answer that only stands in an echo of the question doesn't count. */
 export function containsAnswer(said: string, row: Question, replyWords = DEFAULT_REPLY_WORDS): boolean {
-  const replyTerms = firstWords(termsOf(said), replyWords);
+  const replyTerms = firstWords(termsOf(said), replyWords, wordsIn);
   const questionTerms = termsOf(questionIn(row));
   return spellingsOf(row).some((spelling) => {
     const reply = withoutArticles(replyTerms, spelling);

@@ -9,11 +9,25 @@ import { byLabel, countsByLabel } from "../../gain/labels.js";
 import type { Arm, Prediction } from "../../gain/prediction.js";
 import { at } from "../../support/lists.js";
 import { votesOfItems } from "../filings/item-votes.js";
+import { questionIn } from "./contains.js";
 import { formatAsideJudge } from "./format-aside.js";
 import { type Judge, type Marked, vote } from "./scorer.js";
 
 export function predictionOf(
-  { truth, outputs, judged, shares, pLabel, loss, lossByPosition, items, episodes, formatFree }: Marked,
+  {
+    truth,
+    outputs,
+    judged,
+    shares,
+    pLabel,
+    loss,
+    lossByPosition,
+    items,
+    episodes,
+    formatFree,
+    question,
+    tokens,
+  }: Marked,
   labels: string[] | null,
   evalSet: string,
   arm: Arm,
@@ -22,6 +36,7 @@ export function predictionOf(
   const answers = judged.map(({ answer }) => answer);
   const probabilities = shares && labels ? byLabel(labels, (_, position) => at(shares, position)) : undefined;
   const counts = labels && countsByLabel(labels, answers);
+  const unjudged = judged.filter(({ isUnjudged }) => isUnjudged).length;
   return {
     id: truth.id,
     ...filingColumnsOf(truth),
@@ -42,6 +57,8 @@ export function predictionOf(
     ...(lossByPosition && { lossByPosition }),
     reward: loss === undefined ? meanBy(judged, ({ reward }) => reward) : Math.exp(-loss),
     ...(formatFree !== undefined && { formatFree }),
+    ...(tokens && { question, tokens }),
+    ...(unjudged > 0 && { unjudged }),
     ...(items && { items }),
     ...(episodes && { episodes, ...(Number.isInteger(length) && { length }) }),
   };
@@ -66,7 +83,9 @@ export async function predictionsOf(
       : await Promise.all(outputs.map((output) => judge(output, truth)));
     const aside =
       hasAnswer && outputs.map((output, sample) => at(judged, sample).reward || Number(hasAnswer(output, truth)));
-    marked.push({ ...answer, truth, judged, ...(aside && { formatFree: mean(aside) }) });
+    const tokens = { read: answer.read ?? 0, written: answer.written / outputs.length };
+    const asked = scoring.scorer === "contains" && { question: questionIn(truth), tokens };
+    marked.push({ ...answer, ...asked, truth, judged, ...(aside && { formatFree: mean(aside) }) });
   }
   const whole = scoring.scorer === "items" ? votesOfItems(marked, scoring.labels ?? []) : marked;
   return whole.map((entry) => predictionOf(entry, scoring.labels, evalSet, arm));

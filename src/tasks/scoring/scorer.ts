@@ -30,7 +30,9 @@ type Mark = number | boolean | { reward: number | boolean; feedback?: string | u
 export type Scorer = (output: string, row: ChatLine) => Mark | Promise<Mark>;
 
 /** An answer, with its case and how each output was judged. */
-export interface Marked extends Omit<Answer, "id" | "written">, Pick<Prediction, "items" | "formatFree"> {
+export interface Marked
+  extends Omit<Answer, "id" | "written">,
+    Pick<Prediction, "items" | "formatFree" | "question" | "tokens"> {
   truth: Partial<ChatLine> & { id: string };
   judged: Judged[];
 }

@@ -1,0 +1,106 @@
+// Whether what a reply states is in the documents. The rule compares words and figures, and not meaning.
+
+import { bisectLeft } from "d3-array";
+import { memoize, partition, sortBy, uniq } from "es-toolkit";
+import { stemmer } from "stemmer";
+import { eng } from "stopword";
+import type { Statement } from "../../core/statements.js";
+import type { Claims } from "../../gain/prediction.js";
+import { sentencesOf } from "../documents/read/sentences.js";
+import { termsOf } from "./terms.js";
+
+/** The share of a claim's words that one statement must have. */
+const SUPPORTED_FROM = 0.9;
+
+const NEGATION = "not";
+/** "t" is what is left of "n't". */
+const NEGATIONS = new Set([NEGATION, "no", "never", "cannot", "t"]);
+const STOP_WORDS = new Set([...eng, "s", "its"]);
+
+const LIST_MARK = /^\s*(?:[-*•#]+|\d{1,2}[.)])\s+/;
+const DATED_PREFIX = /^.{0,300}?\(\d{4}(?:-\d\d){0,2}\):/;
+const REFUSAL = new RegExp(
+  [
+    String.raw`\bI(?:'m| am|'ve| have| do| did| can| could)? ?(?:n't|'t|not\b|no\b|never\b|unable|unsure|sorry|afraid|apologi[sz]e)`,
+    String.raw`^\W*(?:sorry|unknown|not sure|no idea|as an AI|please)\b`,
+    String.raw`\b(?:documents?|texts?|passages?|context) (?:\w+ )?(?:do|does|did) ?(?:n't|not) (?:say|mention|state|specify|contain|provide)`,
+  ].join("|"),
+  "i",
+);
+const CONTRAST = /[,;]? (?:but|however|though)\b,?|;/i;
+
+/** A sentence that asks, introduces or refuses states nothing, though a refusal may go on with "but" and a claim. */
+function claimsIn(sentence: string): string[] {
+  if (/[?？:]$/.test(sentence)) return [];
+  const plain = sentence.replaceAll("’", "'");
+  return REFUSAL.test(plain) ? plain.split(CONTRAST).filter((clause) => !REFUSAL.test(clause)) : [plain];
+}
+
+function mustMatch(key: string): boolean {
+  return key === NEGATION || /\d/.test(key);
+}
+
+function has(postings: number[], statement: number): boolean {
+  return postings[bisectLeft(postings, statement)] === statement;
+}
+
+/** An inverted index of the statements that have been read. A statement also has the words of its title and section. */
+export class StatementIndex {
+  /** For each key, the numbers of the statements that have it, in ascending order. */
+  private readonly postings = new Map<string, number[]>();
+  private readonly titles = new Set<string>();
+  private readonly stemOf = memoize(stemmer);
+  private readonly keysOfHeading = memoize((heading: string) => this.keysOf(heading));
+  private size = 0;
+
+  add({ content_split: text, title, section = "" }: Pick<Statement, "content_split" | "title" | "section">): void {
+    this.titles.add(title);
+    for (const key of [...this.keysOf(text), ...this.keysOfHeading(title), ...this.keysOfHeading(section)]) {
+      const postings = this.postings.get(key);
+      if (!postings) this.postings.set(key, [this.size]);
+      else if (postings.at(-1) !== this.size) postings.push(this.size);
+    }
+    this.size++;
+  }
+
+  /** `said` has no thinking. */
+  check(said: string): Claims {
+    const claims = said
+      .split("\n")
+      .flatMap((line) => sentencesOf(this.withoutPrefix(line.replace(LIST_MARK, ""))))
+      .flatMap(claimsIn)
+      .map((text) => ({ text: text.trim(), keys: uniq(this.keysOf(text)) }))
+      .filter(({ keys }) => keys.length > 0);
+    const unsupported = claims.filter(({ keys }) => !this.supports(keys));
+    return { made: claims.length, unsupported: unsupported.map(({ text }) => text) };
+  }
+
+  /** A text's figures, and the stems of its content words. */
+  private keysOf(text: string): string[] {
+    const terms = termsOf(text);
+    return terms.flatMap((term, place) => {
+      if (/\d/.test(term)) return terms[place + 1] === "%" ? `${term}%` : term;
+      if (NEGATIONS.has(term)) return NEGATION;
+      return STOP_WORDS.has(term) || !/\p{L}/u.test(term) ? [] : this.stemOf(term);
+    });
+  }
+
+  /** `study` opens a reply with "TITLE (DATE):" or "TITLE:", and a title may have colons of its own. */
+  private withoutPrefix(line: string): string {
+    if (DATED_PREFIX.test(line)) return line.replace(DATED_PREFIX, "");
+    const colon = [...line.matchAll(/:/g)].findLast(({ index }) => this.titles.has(line.slice(0, index).trim()));
+    return colon ? line.slice(colon.index + 1) : line;
+  }
+
+  private supports(keys: string[]): boolean {
+    const postingsOf = (key: string): number[] => this.postings.get(key) ?? [];
+    const [figures, words] = partition(keys, mustMatch);
+    const mayLack = words.length - Math.ceil(SUPPORTED_FROM * words.length);
+    // A statement that lacks no more than that has one of any `mayLack + 1` keys, so the rarest give all the candidates.
+    const rarest = sortBy(keys.map(postingsOf), ["length"]).slice(0, mayLack + 1);
+    const isSupport = (statement: number): boolean =>
+      figures.every((figure) => has(postingsOf(figure), statement)) &&
+      words.filter((word) => !has(postingsOf(word), statement)).length <= mayLack;
+    return rarest.some((postings) => postings.some(isSupport));
+  }
+}
