@@ -57,7 +57,9 @@ export type PredictEvent = { type: "forecast"; forecast: Forecast };
 
 async function settingsFor({ folder, usage }: Source, paths: string[], options: PredictOptions, job: Job) {
   if (usage && !usage.settings && !options.recipe)
-    throw new InputError("This state wasn't trained on filings, so it has no prompt for them. Give one with --recipe.");
+    throw new InputError(
+      `This state wasn't trained on filings, so it has no prompt for them. Give one with --recipe, or ask it with "gainchain serve".`,
+    );
   if (!usage && !options.recipe)
     job.emit({
       type: "warning",
@@ -76,7 +78,9 @@ async function settingsFor({ folder, usage }: Source, paths: string[], options: 
   ]);
   const { data } = draft.recipe;
   if (taskKindOf(draft.recipe).name === "documents")
-    throw new InputError(`This state has learned documents, and predicts nothing. Ask it with "gainchain serve".`);
+    throw new InputError(
+      `Documents, and filings with the target recall, have nothing to predict. Ask the state with "gainchain serve".`,
+    );
   const classes = classesFor(data, usage?.settings?.data.labels ?? []);
   const prompt = promptOfTarget(draft.recipe.prompt, data, classes);
   checkPrompt(prompt, draft);

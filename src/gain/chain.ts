@@ -65,6 +65,8 @@ export interface Wording {
   verdictOn: string;
   /** Follows "On 40 rows". */
   rowsFrom: string;
+  /** Follows "No verdict:" where there are none. */
+  noRows: string;
   /** One of the rows that several runs have in common. */
   sharedRow: string;
   period: string;

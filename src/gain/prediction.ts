@@ -18,6 +18,8 @@ export interface Prediction extends FilingColumns {
   id: string;
   evalSet: string;
   arm: Arm;
+  /** The document that the question is on. */
+  document?: string;
   /** The right answer. */
   label: string;
   /** With several samples, the first. */

@@ -7,7 +7,7 @@ export const reportSettings = z.strictObject({
     .enum(["row", "company"])
     .default("company")
     .describe(
-      "`company` widens intervals where one company's filings succeed or fail together. `row` takes them as independent.",
+      "`company` widens intervals where one company's filings, or one document's questions, succeed or fail together. `row` takes them as independent.",
     ),
 });
 

@@ -20,9 +20,11 @@ test("new files extend the chain, and every command takes the run", async () => 
   const second = await finishRun(chain);
   expect(second.trained).toEqual(["2020-lora"]);
   expect(json(chain.out, "run.json").recipe.phases[0].periods).toBe("all");
-  const askedAfter = (phase) => uniq(lines(chain.out, "phases", phase, "predictions.jsonl").map(({ evalSet }) => evalSet));
+  const askedAfter = (phase) =>
+    uniq(lines(chain.out, "phases", phase, "predictions.jsonl").map(({ evalSet }) => evalSet));
   expect(askedAfter("2018-lora")).toEqual(["2018", "2020"]);
   expect(second.result.gain.learned.n).toBe(5);
+  expect(lines(chain.out, "phases/2018-lora/predictions.jsonl")[0].document).toBe("2018-05-01-stock.md");
 
   const out = join(chain.folder, "fork");
   const set = ["phases.0.rank=4"];
@@ -45,5 +47,5 @@ test("ttt and ridge train on the text, in a sweep, with no question on any perio
   ];
   const { result } = await finishRun(documentsRecipe({ phases, questions: questionsOn(2019), seeds: [1, 2] }));
   expect(result.gain.phases.map(({ conversion }) => conversion.meanUpdate > 0)).toEqual([true, true]);
-  expect(result.gain.verdict.headline).toMatch(/^No verdict/);
+  expect(result.gain.verdict.headline).toMatch(/^No verdict: no question is on a period that it has read/);
 });

@@ -31,12 +31,21 @@ export function stratify(pairs: readonly Pair[], balanced: boolean, { equalPerio
   );
 }
 
+/** Fewer clusters than this say almost nothing of their variance. The interval is then of these documents alone. */
+const FEWEST_DOCUMENTS = 5;
+
+/** A row's document, or its company. */
+function defaultClusterOf(strata: Stratum[]): (row: Row) => string | undefined {
+  const documents = new Set(strata.flatMap(({ pairs }) => pairs.flatMap(({ row }) => row.document ?? [])));
+  return documents.size >= FEWEST_DOCUMENTS ? (row) => row.document : subjectOf;
+}
+
 export function samplesOf(strata: Stratum[], measure: (pair: Pair) => number, options: IntervalOptions): Sample[] {
-  const { clusterBy, clusterOf = (row: Row) => (clusterBy === "company" ? subjectOf(row) : undefined) } = options;
+  const { clusterBy, clusterOf = clusterBy === "company" ? defaultClusterOf(strata) : undefined } = options;
   return strata.map(({ weight, pairs }) => ({
     weight,
     isContinuous: pairs[0]?.row.loss !== undefined,
-    values: pairs.map((pair) => ({ value: measure(pair), cluster: clusterOf(pair.row) })),
+    values: pairs.map((pair) => ({ value: measure(pair), cluster: clusterOf?.(pair.row) })),
   }));
 }
 

@@ -39,6 +39,7 @@ export const WALK_FORWARD: Protocol = {
     rows: "Walk-forward",
     verdictOn: "unseen periods",
     rowsFrom: "from periods that it had not yet seen",
+    noRows: "no phase has been evaluated on a period that it hasn't seen",
     sharedRow: "shared unseen row",
     period: "Period",
     method:
@@ -66,6 +67,7 @@ export const LEARNED: Protocol = {
     rows: "Stages learned",
     verdictOn: "the stages learned",
     rowsFrom: "held out from the stages that it learned",
+    noRows: "no stage that it learned has been evaluated",
     sharedRow: "shared held-out row",
     period: "Stage",
     method:
@@ -101,6 +103,7 @@ export const READ: Protocol = {
     rows: "Periods read",
     verdictOn: "the periods read",
     rowsFrom: "on the documents that it has read",
+    noRows: "no question is on a period that it has read",
     sharedRow: "shared question",
     period: "Period",
     method:

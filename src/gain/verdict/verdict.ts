@@ -81,7 +81,7 @@ export function verdictOf(chain: Chain, judged: WalkForward | null, options: Int
   if (!judged || !skill) {
     const why = judged
       ? `each of ${chain.protocol.wording.verdictOn.replace(/^(the )?/, "the ")} has one label only`
-      : "no phase has been evaluated on a period that it hasn't seen";
+      : chain.protocol.wording.noRows;
     return { finding: "unknown", headline: `No verdict: ${why}`, notes: general, ...details };
   }
   const isUnearned = sideOf(skill.interval) > 0 && !isEarned(forwardPairs(chain), options);

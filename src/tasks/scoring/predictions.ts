@@ -40,6 +40,7 @@ export function predictionOf(
   return {
     id: truth.id,
     ...filingColumnsOf(truth),
+    ...(truth.document && { document: truth.document }),
     evalSet,
     arm,
     label: truth.label ?? "",
