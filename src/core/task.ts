@@ -72,4 +72,9 @@ export interface PreparedTask {
   openText(row: TokenRow, length: number, seed: number, promptContext: PromptContext): Episode;
   /** Judges the answers to a set's cases, which are in its order. A case with no answer is left out. */
   predictions(set: CaseSet, answers: (Answer | undefined)[], arm: Arm): Promise<Prediction[]>;
+  /**
+   * Checks a phase's replies to questions on documents against those read so far, of which `period`'s are the latest.
+   * Call it for the phases in order.
+   */
+  withClaims(predictions: Prediction[], period: string): Promise<Prediction[]>;
 }

@@ -7,7 +7,6 @@ import type { PreparedTask } from "../core/task.js";
 import type { Prediction } from "../gain/prediction.js";
 import { type EvaluationCost, writeResults } from "../store/run/results.js";
 import { at } from "../support/lists.js";
-import { ClaimChecker } from "./claims.js";
 import type { EvaluationContext } from "./context.js";
 import type { Predictor } from "./controls/control.js";
 import { transientState } from "./during-training.js";
@@ -57,11 +56,7 @@ export class Evaluator {
   /** Since the last phase's results were written. The first phase's include the stateless model's. */
   private readonly costs: EvaluationCost[] = [];
 
-  private readonly claims: ClaimChecker;
-
-  constructor(private readonly task: PreparedTask) {
-    this.claims = new ClaimChecker(task);
-  }
+  constructor(private readonly task: PreparedTask) {}
 
   async evaluateStateless(stateless: State, context: EvaluationContext): Promise<void> {
     await this.predict(predictorOf(stateless, context), { arm: "stateless", sets: statelessSets(context) });
@@ -100,7 +95,7 @@ export class Evaluator {
       job.emit({ type: "warning", message });
     }
     const rows = {
-      predictions: await this.claims.checked(rowsOf("predictions"), phase.period),
+      predictions: await this.task.withClaims(rowsOf("predictions"), phase.period),
       walkForward: rowsOf("walkForward"),
       online: rowsOf("online"),
       within: partsOf("within").flatMap(([{ step = 0 }, predictions]) => predictions.map((row) => ({ ...row, step }))),

@@ -8,8 +8,6 @@ import type { Chain } from "../gain/chain.js";
 import { type ArmScore, type Knowledge, knowledgeOf } from "../gain/measures/knowledge.js";
 import type { IntervalOptions } from "../gain/stats/interval.js";
 import { at } from "../support/lists.js";
-import type { Figure } from "./charts/figure.js";
-import { category, intervalChart, number } from "./charts/parts.js";
 import { costLines } from "./cost.js";
 import type { Experiment } from "./read.js";
 
@@ -58,23 +56,4 @@ export function armName({ arm }: Pick<ArmScore, "arm">): string {
 
 export function periodName({ period, isRead }: Knowledge["periods"][number]): string {
   return isRead ? period : `${period} (unread)`;
-}
-
-export function knowledgeFigure({ periods }: Knowledge): Figure {
-  const rows = periods.flatMap((period) =>
-    period.scores.map(({ arm, questions, right: { share, interval } }) => ({
-      period: periodName(period),
-      answeredBy: armName({ arm }),
-      n: questions,
-      share,
-      low: interval[0],
-      high: interval[1],
-    })),
-  );
-  const spec = intervalChart({
-    x: category("period", rows),
-    y: { ...number("share", "Share right"), scale: { domain: [0, 1] } },
-    series: category("answeredBy", rows),
-  });
-  return { name: "summary", title: "What the latest state knows: bars are 95% intervals", rows, spec };
 }

@@ -19,6 +19,7 @@ import {
   withEarlier,
 } from "../core/rows.js";
 import type { Scoring } from "../core/scoring.js";
+import type { Statement } from "../core/statements.js";
 import type { Answer, Case, CaseSet, Episode, HintValues, PreparedTask } from "../core/task.js";
 import type { Protocol } from "../gain/chain.js";
 import type { Arm, Prediction } from "../gain/prediction.js";
@@ -29,6 +30,7 @@ import { at } from "../support/lists.js";
 import { draw } from "../support/random.js";
 import { environmentOf } from "./environments/process.js";
 import { taskKindNamed } from "./kinds.js";
+import { StatementIndex } from "./scoring/claims.js";
 import { endpointJudge } from "./scoring/endpoint-judge.js";
 import { characterF1 } from "./scoring/matching.js";
 import { predictionsOf } from "./scoring/predictions.js";
@@ -37,6 +39,8 @@ import { type Judge, judgeOf } from "./scoring/scorer.js";
 export class JsonlTask implements PreparedTask {
   readonly protocol: Protocol;
   private readonly truths = new Map<string, Case[]>();
+  private readonly statementsRead = new StatementIndex();
+  private readonly periodsRead = new Set<string>();
 
   constructor(
     private readonly plan: Pick<ChainPlan, "stream" | "data">,
@@ -100,6 +104,18 @@ export class JsonlTask implements PreparedTask {
     const asked = truths.filter(isAnswered);
     const answered = compact(answers.filter(isAnswered));
     return predictionsOf(asked, answered, scoring, set.period, arm, await this.judgeFor(set, asked, answered));
+  }
+
+  async withClaims(predictions: Prediction[], period: string): Promise<Prediction[]> {
+    const statements = { period, kind: "statements" } as const;
+    if (this.summary(statements) && !this.periodsRead.has(period)) {
+      this.periodsRead.add(period);
+      for await (const statement of this.cases(statements)) this.statementsRead.add(statement as Statement);
+    }
+    return predictions.map((row) => {
+      const { questions } = scoringOf(this.plan.data, row.evalSet);
+      return questions ? { ...row, claims: this.statementsRead.check(saidIn(row.output)) } : row;
+    });
   }
 
   private async judgeFor(set: CaseSet, asked: Case[], answered: Answer[]): Promise<Judge> {

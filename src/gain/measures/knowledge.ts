@@ -39,8 +39,8 @@ export interface Knowledge {
 }
 
 /** Seeds answer the same questions, so they add nothing to the number of trials. */
-function shareOf(rows: Row[], questions: number, valueOf: (row: Row) => number): Share {
-  const share = meanBy(rows, valueOf);
+function shareOf(rows: Row[], questions: number, measure: (row: Row) => number): Share {
+  const share = meanBy(rows, measure);
   return { share, interval: wilsonInterval(share, questions) };
 }
 

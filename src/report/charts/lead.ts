@@ -1,14 +1,15 @@
 // The one chart that follows a report's opening sentences.
 
+import type { Knowledge } from "../../gain/measures/knowledge.js";
 import { skillOf } from "../../gain/stats/compare.js";
 import type { Analysis } from "../analysis.js";
 import { isComparedByLoss, type RunComparison } from "../comparison.js";
 import { flat } from "../csv.js";
 import { passRateFigure } from "../episodes.js";
-import { knowledgeFigure } from "../knowledge.js";
+import { armName, periodName } from "../knowledge.js";
 import { isByLoss } from "../measures.js";
 import type { Figure } from "./figure.js";
-import { category, gainAxis, intervalChart, ZERO } from "./parts.js";
+import { category, gainAxis, intervalChart, number, ZERO } from "./parts.js";
 import { chartedCells, phaseAxis } from "./phases.js";
 
 function unseenFigure({ gain }: Analysis): Figure {
@@ -39,6 +40,25 @@ function heldOutFigure(analysis: Analysis): Figure {
   });
   const spec = intervalChart({ x: phaseAxis(analysis), y: gainAxis(byLoss), series: category("on", rows) });
   return { name: "summary", title: "Gain on held-out rows after each phase: bars are 95% intervals", rows, spec };
+}
+
+function knowledgeFigure({ periods }: Knowledge): Figure {
+  const rows = periods.flatMap((period) =>
+    period.scores.map(({ arm, questions, right: { share, interval } }) => ({
+      period: periodName(period),
+      answeredBy: armName({ arm }),
+      n: questions,
+      share,
+      low: interval[0],
+      high: interval[1],
+    })),
+  );
+  const spec = intervalChart({
+    x: category("period", rows),
+    y: { ...number("share", "Share right"), scale: { domain: [0, 1] } },
+    series: category("answeredBy", rows),
+  });
+  return { name: "summary", title: "What the latest state knows: bars are 95% intervals", rows, spec };
 }
 
 export function leadFigure(analysis: Analysis): Figure {
