@@ -15,6 +15,9 @@ export interface Example extends ChatLine {
   weight?: number;
   /** With its right answers as targets, where the phase trains weights. */
   rows: TokenRow[];
+  /** For a statement, where the phase has a writer: what that wrote and the checks passed. Either may be empty. */
+  questions?: string[];
+  rewrites?: string[];
   /** For feedback to a server: the reply that it is on. The label is empty unless a right answer came with it. */
   served?: { tokens: number[]; output: string; reward?: number | undefined; feedback?: string | undefined };
 }

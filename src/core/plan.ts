@@ -1,5 +1,7 @@
 // A plan is plain data, so that a preview, a run and a resume all work from the same thing.
 
+import { uniqBy } from "es-toolkit";
+import type { Endpoint } from "./generate/endpoint-settings.js";
 import type { Dtype, PhaseSetup, TttConfig } from "../engines/contract.js";
 import type { PinnedModel } from "../hub/models.js";
 import { digest } from "../support/files/hash.js";
@@ -53,6 +55,8 @@ export interface TrainingIdentity {
     maxNewTokens: number;
     seed: number;
   };
+  /** A hash of the writer, and of all that decides which of its questions and rewrites are studied. */
+  writer?: string;
   /** With early stopping: a hash of the validation rows, and how they are used. */
   stopping?: string;
   /** With `choose`, `blend` or `gate`: a hash of the candidates, and all that they are judged by. */
@@ -89,6 +93,7 @@ export interface Training<Settings extends CommonSettings = CommonSettings> {
   /** How many tokens this phase may add to the memory. */
   budget: number;
   module?: UserModule | undefined;
+  writer?: PlannedWriter;
   estimate: Estimate;
   /** Where its period has validation rows. */
   validating?: ValidationPlan;
@@ -130,6 +135,9 @@ export interface PlannedModel extends PinnedModel {
   /** For a served learner: its folder, and how many feedbacks it had received. */
   learner?: { folder: string; t: number };
 }
+
+export type PlannedWriter = ({ local: PlannedModel } | { endpoint: Endpoint }) &
+  Record<"questions" | "rewrites" | "maxTokens", number>;
 
 export interface TrainedPhase<Settings extends CommonSettings = CommonSettings> {
   name: string;
@@ -205,6 +213,11 @@ export function trainsFastWeights({ ttt, tensors }: PhaseSetup): boolean {
 
 /** The models that a run goes on using at the commits it began with. */
 export function pinnedModels(plan: ChainPlan | null): PlannedModel[] {
-  const external = plan?.phases.flatMap((phase) => (isTrained(phase) ? [] : [phase.checkpoint])) ?? [];
-  return plan ? [plan.model, plan.baseline, ...external] : [];
+  if (!plan) return [];
+  const ofPhases = plan.phases.flatMap((phase) => {
+    if (!isTrained(phase)) return phase.checkpoint;
+    const { writer } = phase.training;
+    return writer && "local" in writer ? writer.local : [];
+  });
+  return [plan.model, plan.baseline, ...uniqBy(ofPhases, ({ source }) => source)];
 }

@@ -1,5 +1,6 @@
 // Any method as a phase's learner: it starts from a state, takes steps and hands a state over.
 
+import { withWrittenMaterial, writtenMaterialOf } from "./data/written-material.js";
 import { countsOf, type HandOver, type Learner, type Step } from "../core/learner.js";
 import { tidied } from "../core/memory.js";
 import { type Training, trainsWeights } from "../core/plan.js";
@@ -49,13 +50,14 @@ export class MethodLearner extends SteppingLearner implements Learner {
     const settings = planned.training.settings as MethodSettings;
     const method = await methodOf(settings, planned.training.module, job);
     const anchoring = await anchorsOf(planned.training, parent, context);
+    const written = await writtenMaterialOf(planned.training, context);
     const loaded = await session.load(parent);
     const training = await withRealSetup(planned.training, method, loaded.folder);
     const prepared = await examplesOf(training, task, { tokenizer: loaded.tokenizer, memory: parent.memory }, job);
     const { examples, used } =
       method.episodes === "demonstrations"
         ? await withDemonstrations(prepared, settings, { parent, loaded }, context)
-        : { examples: prepared, used: [] };
+        : { examples: withWrittenMaterial(prepared, written), used: written?.used ?? [] };
     const answerLengths = [training.period, ...training.replayed].map(
       (period) => answerSettingsOf(recipe.evaluate, recipe.seed, task.scoring({ period, kind: "train" })).maxNewTokens,
     );

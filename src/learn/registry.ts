@@ -1,5 +1,6 @@
 // Every method that a recipe can name. A new one is a file in methods/ and a line here.
 
+import type { WriterSettings } from "../core/generate/writer.js";
 import type { z } from "zod";
 import type { CommonSettings } from "../core/plan.js";
 import type { Job } from "../support/job.js";
@@ -69,6 +70,16 @@ export function isBalanced(settings: MethodSettings): boolean {
 
 export function klOf(settings: MethodSettings): KlSettings | undefined {
   return "kl" in settings ? settings.kl : undefined;
+}
+
+export function writerOf(settings: MethodSettings): WriterSettings | undefined {
+  return Reflect.get(settings, "writer");
+}
+
+/** The folder or Hub id of its writer, if that is a local model. */
+export function localWriterOf(settings: MethodSettings): string | undefined {
+  const writer = writerOf(settings);
+  return writer?.url ? undefined : writer?.model;
 }
 
 /** The files that its anchors are read from, if it names any. */

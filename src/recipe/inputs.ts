@@ -7,7 +7,7 @@ import { isExactState } from "../engines/checkpoint/exact-state.js";
 import { checkpointFiles } from "../engines/checkpoint/files.js";
 import { readPeftConfig } from "../engines/checkpoint/peft-config.js";
 import { namedBase } from "../hub/adapters.js";
-import { anchorSourcesOf } from "../learn/registry.js";
+import { anchorSourcesOf, localWriterOf } from "../learn/registry.js";
 import { ifBadInput } from "../support/errors.js";
 import type { Job } from "../support/job.js";
 import { taskInputs } from "../tasks/kinds.js";
@@ -47,7 +47,8 @@ function namedBaseOf(folder: string): Promise<string | undefined> {
 
 /** Returns real paths. Inputs that are gone are skipped, since a run resumes without them. */
 export async function filesReadBy(recipes: Recipe[], checkpoints: string[], job: Job): Promise<Set<string>> {
-  const models = local([checkpoints, ...recipes.flatMap(({ model, baseline }) => [model, baseline])]);
+  const named = recipes.flatMap(({ model, baseline, phases }) => [model, baseline, ...phases.map(localWriterOf)]);
+  const models = local([checkpoints, ...named]);
   const bases = local(await Promise.all(models.map(namedBaseOf)));
   const files = [[...(await filesOfModels([...models, ...bases]))]];
   for (const source of local(recipes.flatMap(sourcesOf))) {

@@ -2,7 +2,7 @@ import { dirname, parse as parsePath, resolve } from "node:path";
 import { z } from "zod";
 import type { PlannedModel } from "../core/plan.js";
 import { modelSource } from "../hub/models.js";
-import { klOf } from "../learn/registry.js";
+import { klOf, writerOf } from "../learn/registry.js";
 import { type Defaults, fillDefaults } from "../store/former-defaults.js";
 import type { Member } from "../store/run/sweep.js";
 import { InputError } from "../support/errors.js";
@@ -94,6 +94,8 @@ async function draftOf(
     const periods = task.keys.flatMap((key) => settings[key] ?? []);
     const actor = task.actorOf?.(settings[task.keys[1]] === "all" ? "all" : periods, rest);
     if (actor && "reflector" in settings) settings.reflector = { endpoint: actor, ...settings.reflector };
+    const writer = writerOf(settings);
+    if (writer && !writer.url) writer.model = modelSource(writer.model, home("phases", index, "writer", "model"));
     if ("module" in settings) settings.module = resolveFrom(home("phases", index, "module"), settings.module);
   }
   await readUserTemplate(rest.prompt, home("prompt", "template"), problems);

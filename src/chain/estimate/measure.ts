@@ -128,7 +128,7 @@ export async function paceOf(
 ): Promise<{ pace: Pace; state: State }> {
   // Constant, since these steps may be more than the phase has.
   const schedule: Schedule = { ...planned.identity.schedule, schedule: "constant" };
-  const training = { ...planned, identity: { ...omit(planned.identity, ["kl"]), schedule } };
+  const training = { ...omit(planned, ["writer"]), identity: { ...omit(planned.identity, ["kl"]), schedule } };
   const folder = context.folder.training(randomUUID());
   await context.session.load(parent);
   const [start, learner] = await timed(() => MethodLearner.start({ label, training, parent, folder }, context));

@@ -102,6 +102,7 @@ class Timer {
     if (reflects && planned.budget > 0)
       this.note("Prompts get longer, and so slower, as the memory grows after the first steps of", label);
     if (planned.identity.kl) this.note("The KL penalty and its anchors are left out of", label);
+    if (planned.writer) this.note("The writer isn't asked, so its time is left out of", label);
     const { estimate, identity, tokens, rows, budget } = planned;
     const writes = estimate.checkpointBytes + estimate.stateBytes <= LIMITS.timedWriteBytes;
     if (!writes)

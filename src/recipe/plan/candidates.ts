@@ -13,7 +13,7 @@ import { parseLeniently } from "../lenient.js";
 import { setAt } from "../overrides.js";
 import { phaseSchema, SELECTION_KEYS, type SelectionSettings } from "../schema.js";
 
-const FIXED = ["method", "module", "online", "saveEvery", ...PLACE_KEYS, "name"];
+const FIXED = ["method", "module", "writer", "online", "saveEvery", ...PLACE_KEYS, "name"];
 
 export interface Candidate {
   /** Empty where the phase chooses nothing. */

@@ -1,3 +1,4 @@
+import { withWriters } from "./writers.js";
 import { compact } from "es-toolkit";
 import type { Manifest } from "../../core/manifest.js";
 import {
@@ -57,7 +58,8 @@ function chainSetups(variants: MethodPhase[][], model: ModelConfig, draft: Draft
 export const planChain: Planner = async (draft, folder, pinned, job) => {
   const { recipe, problems } = draft;
   const sources = openTask(draft, job);
-  const phases = await withMethods(await expandPhases(draft, sources), draft, job);
+  const expanded = await withWriters(await expandPhases(draft, sources), draft, pinned, job);
+  const phases = await withMethods(expanded, draft, job);
   if (phases.length === 0 && !problems.any) {
     const example = taskKindOf(recipe).examplePlace(recipe);
     problems.add(["phases"], `is empty. Add a phase, such as { ${example}, method: lora }.`);

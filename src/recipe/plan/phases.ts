@@ -2,7 +2,7 @@
 
 import { sumBy } from "es-toolkit";
 import { PLACE_KEYS } from "../../core/periods.js";
-import { trainsFastWeights } from "../../core/plan.js";
+import { type PlannedWriter, trainsFastWeights } from "../../core/plan.js";
 import type { PhaseSetup } from "../../engines/contract.js";
 import { lacked } from "../../engines/primitives.js";
 import { type Method, type MethodContext, setupOf } from "../../learn/method.js";
@@ -24,6 +24,7 @@ export interface Phase {
   period: string;
   settings: Candidate["settings"];
   candidates: Candidate[];
+  writer?: PlannedWriter;
   /** Where the recipe has the phase, and where it has its period. */
   path: Path;
   periodPath: Path;

@@ -1,5 +1,6 @@
 // One phase's training, with nothing left to default, and its identity.
 
+import { writerHash } from "./writers.js";
 import { omit, sum, sumBy, uniq } from "es-toolkit";
 import {
   anchorSetOf,
@@ -53,7 +54,7 @@ function prefixAfter(phases: MethodPhase[], model: ModelConfig): number {
 function decidingSettings(settings: MethodSettings): object {
   const reflector = "reflector" in settings && { ...settings.reflector, endpoint: settings.reflector.endpoint?.model };
   // `saveEvery` decides nothing, and the other keys reach the identity by other fields.
-  const elsewhere = ["saveEvery", "module", "balanceClasses", "kl", "blend", "replayBy", ...SELECTION_KEYS];
+  const elsewhere = ["saveEvery", "module", "writer", "balanceClasses", "kl", "blend", "replayBy", ...SELECTION_KEYS];
   return { ...omit<Record<string, unknown>, string>(settings, elsewhere), reflector };
 }
 
@@ -84,7 +85,7 @@ function replayOf({ settings, period }: MethodPhase, phaseRows: number, { data, 
 }
 
 export function trainingOf(phase: MethodPhase, setup: PhaseSetup, parent: string, context: PlanContext): Training {
-  const { method, settings, period, module, path } = phase;
+  const { method, settings, period, module, writer, path } = phase;
   const { recipe, problems, model, data, earlier } = context;
   const source = sourceOf(phase);
   const file = fileName(period, source);
@@ -141,6 +142,7 @@ export function trainingOf(phase: MethodPhase, setup: PhaseSetup, parent: string
       },
     }),
     ...(kl && { kl }),
+    ...(writer && { writer: writerHash(writer, periods, data, recipe.seed) }),
     ...(validating?.patience && {
       stopping: digest([validating, validationHash(period, validating.by, data, recipe)]),
     }),
@@ -182,6 +184,7 @@ export function trainingOf(phase: MethodPhase, setup: PhaseSetup, parent: string
     replayed: replay.periods,
     budget,
     module,
+    ...(writer && { writer }),
     estimate: estimate(model, setup, savedDtype, identity.handOver && context.carried),
     ...(validating && { validating }),
   };
