@@ -55,7 +55,8 @@ export function fork(path: string, { phase, out, recipe, ...options }: ForkOptio
     if (changed.members) throw new InputError("A fork is one run, but this recipe has seeds or a sweep. Remove them.");
     const draft = await forkedDraft(await readRecipe(old.recipe), changed.draft, kept, job);
     const codeHistory = await readCodeHistory(run);
-    const plan = at(await dryPlan([{ draft, folder, codeHistory }], { pinned: pinnedModels(old.plan) }, job), 0);
+    const dryRun = { draft, folder, codeHistory, writtenIn: run };
+    const plan = at(await dryPlan([dryRun], { pinned: pinnedModels(old.plan) }, job), 0);
     await checkKeeps(run, plan, kept);
 
     job.emit({ type: "info", message: `Keeping ${kept.join(", ")} as ${run.root} has them` });

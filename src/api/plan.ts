@@ -105,8 +105,10 @@ export function plan(source: RecipeSource, options: PlanOptions = {}): Events<Pr
       if (options.time) time = await timeOf(draft.recipe, planned, task, options, job);
     }
     const dryRuns: DryRun[] = [];
-    for (const run of runs)
-      dryRuns.push({ draft: run.draft, codeHistory: await readCodeHistory(new RunFolder(join(out, run.folder))) });
+    for (const run of runs) {
+      const folder = new RunFolder(join(out, run.folder));
+      dryRuns.push({ draft: run.draft, codeHistory: await readCodeHistory(folder), writtenIn: folder });
+    }
     const plans = await dryPlan(dryRuns, { withData, pinned }, job);
     const previews = await previewsOf(recipes, plans, job, variants.length);
     for (const [position, preview] of previews.entries()) {

@@ -1,11 +1,11 @@
 // A plan is plain data, so that a preview, a run and a resume all work from the same thing.
 
 import { uniqBy } from "es-toolkit";
-import type { Endpoint } from "./generate/endpoint-settings.js";
 import type { Dtype, PhaseSetup, TttConfig } from "../engines/contract.js";
 import type { PinnedModel } from "../hub/models.js";
 import { digest } from "../support/files/hash.js";
 import type { UserModule } from "../support/user-code/module.js";
+import type { Endpoint } from "./generate/endpoint-settings.js";
 import type { Manifest } from "./manifest.js";
 import type { Memory } from "./memory.js";
 

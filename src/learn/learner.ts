@@ -1,6 +1,5 @@
 // Any method as a phase's learner: it starts from a state, takes steps and hands a state over.
 
-import { withWrittenMaterial, writtenMaterialOf } from "./data/written-material.js";
 import { countsOf, type HandOver, type Learner, type Step } from "../core/learner.js";
 import { tidied } from "../core/memory.js";
 import { type Training, trainsWeights } from "../core/plan.js";
@@ -13,6 +12,7 @@ import { at } from "../support/lists.js";
 import { anchorsOf } from "./data/anchors.js";
 import { withDemonstrations } from "./data/demonstrations.js";
 import { examplesOf } from "./data/examples.js";
+import { withWrittenMaterial, writtenMaterialOf } from "./data/written-material.js";
 import { type Method, setupOf } from "./method.js";
 import { type MethodSettings, methodOf } from "./registry.js";
 import { type LearnerSpec, SteppingLearner } from "./stepping.js";

@@ -1,7 +1,7 @@
 // Every method that a recipe can name. A new one is a file in methods/ and a line here.
 
-import type { WriterSettings } from "../core/generate/writer.js";
 import type { z } from "zod";
+import type { WriterSettings } from "../core/generate/writer.js";
 import type { CommonSettings } from "../core/plan.js";
 import type { Job } from "../support/job.js";
 import type { UserModule } from "../support/user-code/module.js";

@@ -5,6 +5,7 @@ import { modelSource } from "../hub/models.js";
 import { klOf, writerOf } from "../learn/registry.js";
 import { type Defaults, fillDefaults } from "../store/former-defaults.js";
 import type { Member } from "../store/run/sweep.js";
+import type { Writing } from "../store/run/written.js";
 import { InputError } from "../support/errors.js";
 import { at } from "../support/lists.js";
 import { resolveFrom } from "../support/places.js";
@@ -32,6 +33,8 @@ export interface Draft {
   usedDefaults: Defaults;
   /** Where the runs of a sweep keep what they have in common. */
   shared?: string | undefined;
+  /** Where a writer's held-out questions come from. Without it, none is written. */
+  writing?: Writing | undefined;
   /** Called before the data is prepared, if the recipe is sound so far, with the model that is evaluated first. */
   beforeData?: ((stateless: PlannedModel) => Promise<void>) | undefined;
 }

@@ -3,6 +3,7 @@
 import type { z } from "zod";
 import type { ChatTokenizer } from "../core/chat/tokenizer.js";
 import type { Endpoint } from "../core/generate/endpoint-settings.js";
+import type { Assignment, Written } from "../core/generate/writer.js";
 import type { FileKind } from "../core/manifest.js";
 import type { Protocol } from "../gain/chain.js";
 import type { ManifestPart } from "../store/prepared.js";
@@ -61,6 +62,8 @@ export interface TaskRequest<Recipe = TaskSettings> extends TaskDraft<Recipe> {
   /** Undefined if the model can't be used, which is then among the problems. */
   model: { tokenizer: ChatTokenizer; digest: string } | undefined;
   maxTokens: number;
+  /** Asks the recipe's first writer, if it has one. Gives undefined where that is left for the run. */
+  write?: ((assignment: Assignment) => Promise<Written | undefined>) | undefined;
 }
 
 /** A recipe's sources. They are read when first needed, and only once. */

@@ -12,6 +12,7 @@ import type { Engine } from "../../engines/contract.js";
 import { type OpenEngine, openEngine } from "../../engines/open.js";
 import { timingWork } from "../../engines/stopwatch.js";
 import { folderOf } from "../../hub/models.js";
+import { localWriterOf } from "../../learn/registry.js";
 import { adopt } from "../../recipe/adopt.js";
 import { filesReadBy } from "../../recipe/inputs.js";
 import { checkFp8 } from "../../recipe/plan/fp8.js";
@@ -36,6 +37,7 @@ import {
 import type { RunFolder } from "../../store/run/run-folder.js";
 import { abandon, withRunLock } from "../../store/run/run-lock.js";
 import { sweepAbove } from "../../store/run/sweep.js";
+import { type Writing, writeOnce } from "../../store/run/written.js";
 import { InputError } from "../../support/errors.js";
 import { withScratchFolder } from "../../support/files/scratch.js";
 import type { Job, JobEvent, JobOptions } from "../../support/job.js";
@@ -133,6 +135,22 @@ function plannerFor(external: GivenCheckpoints | undefined) {
   return external ? planCheckpoints(external) : planChain;
 }
 
+/** A local writer of held-out questions gets an engine of its own, which ends before the chain's starts. */
+async function adoptWithWriter(
+  folder: RunFolder,
+  old: RunRecord<Recipe>,
+  change: Parameters<typeof adopt>[2],
+  options: ResumeOptions,
+  job: Job,
+): ReturnType<typeof adopt> {
+  const { recipe } = change.draft;
+  const open = () => startEngine(folder, recipe, options, job);
+  const session = new Session(open, recipe.engine.restarts, folder.kernelLog, job);
+  const context = { folder, session, shared: (await sweepAbove(folder))?.folder.shared, job };
+  const writing: Writing = (writer, assignment) => writeOnce(writer, assignment, context);
+  return adopt(folder, old, { ...change, draft: { ...change.draft, writing } }, job).finally(() => session.close());
+}
+
 /** Keeps the run from replacing any file that it reads, or that another run of its sweep reads. */
 async function protectInputs(
   folder: RunFolder,
@@ -145,7 +163,9 @@ async function protectInputs(
 }
 
 /** An engine in this process would hold up the data, and Python isn't installed for a recipe that may yet be refused. */
-async function canStartEarly({ engine }: Recipe, job: Job): Promise<boolean> {
+async function canStartEarly({ engine, phases }: Recipe, job: Job): Promise<boolean> {
+  // A local writer may need the device while the data is prepared.
+  if (phases.some(localWriterOf)) return false;
   if (engine.kind !== "torch") return false;
   const { locatePython } = await import("../../engines/torch/python.js");
   return (await locatePython(job, engine.device)).ready;
@@ -188,10 +208,11 @@ export async function startRun(
     }
     const change = { draft: { ...draft, beforeData }, planner, given: external, replace: options.replace ?? false };
     try {
-      const record = await adopt(folder, old ?? firstRecord, change, job).catch(async (error) => {
+      const record = await adoptWithWriter(folder, old ?? firstRecord, change, options, job).catch(async (error) => {
         // Discarded first, since a kernel that fails writes its log into the folder.
         await attempt.early?.discard();
-        if (error instanceof InputError && !old && !existsSync(folder.phases)) await abandon(folder, existed);
+        const holdsWork = existsSync(folder.phases) || existsSync(folder.answers);
+        if (error instanceof InputError && !old && !holdsWork) await abandon(folder, existed);
         throw error;
       });
       return await executePlan(folder, record, attempt, job);
@@ -222,6 +243,6 @@ export async function resumeRun(folder: RunFolder, options: ResumeOptions, job: 
       return executePlan(folder, record, attempt, job);
     }
     const change = { draft, planner: plannerFor(external), given: external, replace: options.replace ?? false };
-    return executePlan(folder, await adopt(folder, old, change, job), attempt, job);
+    return executePlan(folder, await adoptWithWriter(folder, old, change, options, job), attempt, job);
   });
 }

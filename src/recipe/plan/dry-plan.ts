@@ -3,6 +3,7 @@ import { readCodeHistory } from "../../store/run/code-history.js";
 import { readRunRecord } from "../../store/run/records.js";
 import type { RunFolder } from "../../store/run/run-folder.js";
 import { checkIsOurs } from "../../store/run/run-lock.js";
+import { readWritten, type Writing } from "../../store/run/written.js";
 import { withScratchFolder } from "../../support/files/scratch.js";
 import type { Job } from "../../support/job.js";
 import type { CodeHistory } from "../../support/user-code/code.js";
@@ -17,6 +18,8 @@ export interface DryRun {
   folder?: RunFolder;
   /** By default that of `folder`. */
   codeHistory?: CodeHistory;
+  /** The run that may hold what the draft's writer has already written. By default `folder`. */
+  writtenIn?: RunFolder;
 }
 
 interface DryOptions {
@@ -39,14 +42,16 @@ export function dryPlan(
     const plans: ChainPlan[] = [];
     const recipes = runs.flatMap(({ draft, folder }) => (folder ? draft.recipe : []));
     const reads = await filesReadBy(recipes, [], job);
-    for (const { draft, folder, codeHistory } of runs) {
+    for (const { draft, folder, codeHistory, writtenIn = folder } of runs) {
       folder?.protect(reads);
       if (folder) await checkIsOurs(folder);
       const old = (folder && (await readRunRecord(folder))?.plan) ?? null;
       const models = [...pinnedModels(old), ...pinned, ...plans.flatMap(pinnedModels)];
       const planning = { ...job, codeHistory: codeHistory ?? (folder && (await readCodeHistory(folder))) };
+      const writing: Writing | undefined =
+        writtenIn && ((writer, assignment) => readWritten(writer, assignment, { folder: writtenIn, job }));
       const plan = await withScratchFolder(async (data) => {
-        const planned = await planChain({ ...draft, shared }, data, models, planning);
+        const planned = await planChain({ ...draft, shared, writing }, data, models, planning);
         if (plans.length === 0) await withData?.(planned, data, planning);
         return planned;
       });

@@ -13,6 +13,7 @@ import { asName, type Recipe } from "../schema.js";
 import { type InspectedModel, inspectModel } from "./inspect-model.js";
 import { inspectModels, type Planner, prepareData } from "./make-plan.js";
 import { expandPhases, freeName, type Phase } from "./phases.js";
+import { withWriters, writerForTask } from "./writers.js";
 
 function nameOf(source: string): string {
   const name = basename(withoutRevision(source));
@@ -47,7 +48,7 @@ export function withSources(external: GivenCheckpoints): GivenCheckpoints {
 export function planCheckpoints(external: GivenCheckpoints): Planner {
   return async (draft, folder, pinned, job) => {
     const sources = openTask(draft, job);
-    const recipePhases = await expandPhases(draft, sources);
+    const recipePhases = await withWriters(await expandPhases(draft, sources), draft, pinned, job);
     const periods = periodsOf(external, recipePhases, draft.recipe);
     const { model, baseline } = await inspectModels(draft, pinned, job);
     const inspected: InspectedModel[] = [];
@@ -61,7 +62,7 @@ export function planCheckpoints(external: GivenCheckpoints): Planner {
     const prepared = await prepareData(
       folder,
       draft,
-      { sources, stops, anchors: [] },
+      { sources, stops, anchors: [], write: writerForTask(recipePhases, draft) },
       [model, baseline, ...inspected],
       job,
     );

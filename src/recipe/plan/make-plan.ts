@@ -1,4 +1,3 @@
-import { withWriters } from "./writers.js";
 import { compact } from "es-toolkit";
 import type { Manifest } from "../../core/manifest.js";
 import {
@@ -26,6 +25,7 @@ import { expandPhases, type MethodPhase, setupsOf, variantsOfPhase, withMethods 
 import { checkHasValidation, selectingTraining } from "./selection.js";
 import { rowTokensOf, sourceOf } from "./training.js";
 import { planWarnings } from "./warnings.js";
+import { withWriters, writerForTask } from "./writers.js";
 
 /** Checks a recipe, writes its JSONL into `folder` and plans it. Hub models in `pinned` stay at their commits. */
 export type Planner = (draft: Draft, folder: string, pinned: PlannedModel[], job: Job) => Promise<ChainPlan>;
@@ -88,7 +88,7 @@ export const planChain: Planner = async (draft, folder, pinned, job) => {
   const { warnings, ...prepared } = await prepareData(
     folder,
     draft,
-    { sources, stops, anchors },
+    { sources, stops, anchors, write: writerForTask(phases, draft) },
     [model, baseline],
     job,
   );
@@ -125,7 +125,7 @@ export const planChain: Planner = async (draft, folder, pinned, job) => {
 export async function prepareData(
   folder: string,
   draft: Draft,
-  { sources, stops, anchors }: { sources: OpenTask } & Pick<TaskRequest, "stops" | "anchors">,
+  { sources, ...request }: { sources: OpenTask } & Pick<TaskRequest, "stops" | "anchors" | "write">,
   models: (InspectedModel | undefined)[],
   job: Job,
 ): Promise<Pick<ChainPlan, "stream" | "data" | "evalSets" | "timeline" | "warnings">> {
@@ -140,7 +140,7 @@ export async function prepareData(
     problems.add(["data", "maxTokens"], `is ${maxTokens}, but ${limit}. Lower it to ${config.context} or less.`);
   }
   const reader = model && { tokenizer: model.tokenizer, digest: promptedDigest(model.planned) };
-  const checked = await sources.check({ ...draft, stops, anchors, model: reader, maxTokens });
+  const checked = await sources.check({ ...draft, ...request, model: reader, maxTokens });
   if (problems.any) throw problems.error();
   const parts = [];
   for (const { write } of checked) parts.push(await write(folder));

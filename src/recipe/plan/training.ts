@@ -1,6 +1,5 @@
 // One phase's training, with nothing left to default, and its identity.
 
-import { writerHash } from "./writers.js";
 import { omit, sum, sumBy, uniq } from "es-toolkit";
 import {
   anchorSetOf,
@@ -27,6 +26,7 @@ import { estimate } from "./estimate.js";
 import { handsOverAdapter } from "./hand-over.js";
 import type { MethodPhase } from "./phases.js";
 import { validatingOf, validationHash } from "./validation.js";
+import { writerHash } from "./writers.js";
 
 export function sourceOf({ method, settings }: MethodPhase): FileKind {
   return method.source?.(settings) ?? "train";

@@ -6,6 +6,7 @@ import type { PlannedModel, PlannedWriter } from "../../core/plan.js";
 import { localWriterOf, writerOf } from "../../learn/registry.js";
 import { digest } from "../../support/files/hash.js";
 import type { Job } from "../../support/job.js";
+import type { TaskRequest } from "../../tasks/kind.js";
 import type { Draft } from "../read.js";
 import { inspectModel } from "./inspect-model.js";
 import type { Phase } from "./phases.js";
@@ -18,7 +19,11 @@ export async function withWriters(
   job: Job,
 ): Promise<Phase[]> {
   // The recipe's chat template is for the chain's model.
-  const loading = { ...recipe, prompt: { ...recipe.prompt, template: undefined }, data: { ...recipe.data, textBos: false } };
+  const loading = {
+    ...recipe,
+    prompt: { ...recipe.prompt, template: undefined },
+    data: { ...recipe.data, textBos: false },
+  };
   const models = new Map<string, PlannedModel | undefined>();
   const planned: Phase[] = [];
   for (const phase of phases) {
@@ -32,6 +37,12 @@ export async function withWriters(
     planned.push(settings && (settings.url || local) ? { ...phase, writer: plannedWriter(settings, local) } : phase);
   }
   return planned;
+}
+
+/** The first phase with a writer lends it to the task. A recipe that will be refused spends none of its tokens. */
+export function writerForTask(phases: Phase[], { writing, problems }: Draft): TaskRequest["write"] {
+  const writer = phases.find((phase) => phase.writer)?.writer;
+  return writer && (async (assignment) => (problems.any ? undefined : writing?.(writer, assignment)));
 }
 
 /** Held-out questions that a writer wrote are part of it, since study questions that resemble them are dropped. */

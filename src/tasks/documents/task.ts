@@ -18,7 +18,8 @@ import type { Shape } from "../stages/lines.js";
 import { GENERAL_PROBE } from "../stages/settings.js";
 import { checkProbeNames, checkProbes } from "../stages/task.js";
 import { type Collection, collectDocuments, type PeriodText } from "./collection.js";
-import { openQuestions, type QuestionSource } from "./question-source.js";
+import type { QuestionSides } from "./question.js";
+import { openQuestions } from "./question-source.js";
 import { type DocumentsRecipe, documentsSettings, sectionOf } from "./settings.js";
 import { type QuestionLines, questionLine, writeDocuments } from "./write.js";
 
@@ -64,13 +65,7 @@ function checkHasText(texts: Map<string, PeriodText>, { stops, problems }: Reque
   }
 }
 
-async function questionLinesOf(
-  text: PeriodText,
-  source: QuestionSource,
-  scoring: Scoring,
-  shape: Shape,
-): Promise<QuestionLines> {
-  const sides = await source.sidesOf(text);
+async function questionLinesOf(sides: QuestionSides, scoring: Scoring, shape: Shape): Promise<QuestionLines> {
   const linesOf = (side: keyof QuestionLines) =>
     Promise.all(sides[side].map((question) => questionLine(question, scoring, shape)));
   return { eval: await linesOf("eval"), validation: await linesOf("validation") };
@@ -94,11 +89,14 @@ async function checkDocuments(collection: Collection, request: Request, job: Job
   checkHasText(texts, request);
 
   const shape = { tokenizer: model.tokenizer, maxTokens };
-  const scoring: Scoring = { ...containsScoring(recipe.evaluate), plainText: true, questions: source.madeBy };
+  const scoring: Scoring = { ...containsScoring(recipe.evaluate), plainText: true };
+  const madeBy = new Map<string, Scoring["questions"]>();
   const questions = new Map<string, QuestionLines>();
   await problems.catching([sectionOf(recipe).key, "questions"], async () => {
     for (const [period, text] of texts) {
-      const lines = await questionLinesOf(text, source, scoring, shape);
+      const sides = await source.sidesOf(period, text);
+      madeBy.set(period, sides.madeBy);
+      const lines = await questionLinesOf(sides, scoring, shape);
       questions.set(period, read.includes(period) ? lines : { ...lines, validation: [] });
     }
   });
@@ -115,13 +113,15 @@ async function checkDocuments(collection: Collection, request: Request, job: Job
     asked: askedIn(questions),
     warnings: [
       ...collection.warnings,
-      ...source.warnings,
+      ...source.warnings(),
       ...(passedOver.length > 0 ? [`No phase reads the documents of ${briefly(passedOver)}.`] : []),
       ...(unasked.length > 0 ? [`No question measures what is learned of ${briefly(unasked)}.`] : []),
       ...evalSets.flatMap((period) => containsWarnings(period, heldOutIn(period), scoring.replyWords)),
     ],
     async write(folder) {
-      const scorings = Object.fromEntries(timeline.map((period) => [period, scoring]));
+      const scorings = Object.fromEntries(
+        timeline.map((period) => [period, { ...scoring, questions: madeBy.get(period) }]),
+      );
       return {
         read: collection.entries.length + collection.dropped.length,
         dropped: [...collection.dropped, ...source.dropped],

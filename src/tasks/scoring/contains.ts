@@ -24,7 +24,7 @@ export function questionIn({ messages }: Pick<ChatLine, "messages">): string {
 }
 
 /** The terms of the answer and of each alias. A last "A" is no article, as in "vitamin A". */
-function spellingsOf({ label, aliases = [] }: Question): string[][] {
+function spellingsOf({ label, aliases = [] }: Pick<Question, "label" | "aliases">): string[][] {
   return [label, ...aliases]
     .map((text) => termsOf(text).filter((term, place, { length }) => place === length - 1 || !ARTICLES.includes(term)))
     .filter(({ length }) => length > 0);
@@ -41,6 +41,13 @@ function placesOf(spelling: string[], terms: string[]): number[] {
     (start) =>
       spelling.every((term, offset) => terms[start + offset] === term) &&
       !(isAmount && SCALES.includes(terms[start + spelling.length] ?? "")),
+  );
+}
+
+/** Whether a text holds the answer anywhere, in whole words and numbers. */
+export function standsIn(answer: string, text: string): boolean {
+  return spellingsOf({ label: answer }).some(
+    (spelling) => placesOf(spelling, withoutArticles(termsOf(text), spelling)).length > 0,
   );
 }
 
@@ -94,9 +101,7 @@ export function containsWarnings(name: string, rows: Question[], replyWords = DE
       : [];
   };
   const isGivenAway = (row: Question): boolean =>
-    spellingsOf(row).some(
-      (spelling) => placesOf(spelling, withoutArticles(termsOf(questionIn(row)), spelling)).length > 0,
-    );
+    [row.label, ...(row.aliases ?? [])].some((answer) => standsIn(answer, questionIn(row)));
   const isImpossible = (row: Question): boolean =>
     spellingsOf(row).every((spelling) => sumBy(spelling, wordsIn) > replyWords);
   return [
