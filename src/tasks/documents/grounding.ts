@@ -13,8 +13,8 @@ const FIGURE = new RegExp(
   String.raw`(?<=^| )(?:\p{Sc} )?(?:\S*\d\S*|(?:${NUMBER_WORDS})(?= |$))(?: (?:%|thousand|[mb]illion|trillion))?`,
   "gu",
 );
-/** A word with a capital anywhere, as in "iPhone". */
-const NAME = /(?<![\p{L}\p{N}])\p{Ll}*\p{Lu}[\p{L}\p{N}]*/gu;
+/** A word with a capital anywhere, as in "iPhone" or "U.S.". */
+const NAME = /(?<![\p{L}\p{N}])\p{Ll}*\p{Lu}(?:\.\p{Lu})*[\p{L}\p{N}]*/gu;
 const FIRST_WORD = /^\P{L}*\p{Lu}\p{Ll}*(?![\p{L}\p{N}])/u;
 const DENIAL = /\b(?:no|not|cannot|never|neither|nor|without)\b|n['’]t\b/i;
 /** The share of two questions' content words that they have in common, from which they count as one. */
