@@ -111,7 +111,9 @@ export function dateOfPath(path: string): Finding | undefined {
 /** Of findings in order of trust, the first date, unless a later one gives the day within the same year or month. */
 export function bestDate(findings: (Finding | undefined)[]): Finding | undefined {
   const first = findings.find(isDated);
-  if (!first) return findings.find((finding) => finding !== undefined);
+  const [foremost] = findings.filter((finding) => finding !== undefined);
+  // A folder's year mustn't stand in for a day that is only badly written.
+  if (!first || (!isDated(foremost) && first.datedTo)) return foremost;
   if (!first.datedTo) return first;
   const span = first.date.slice(0, first.datedTo === "month" ? 7 : 4);
   return findings.filter(isDay).find(({ date }) => date.startsWith(span)) ?? first;

@@ -20,7 +20,7 @@ export interface DocumentFile {
 const TEMPORARY =
   /~$|^#.*#$|^~\$|\.(?:sw[a-p]|tmp|temp|bak|orig|part|partial|crdownload|download|lock)$|^(?:thumbs\.db|desktop\.ini)$/i;
 /** What gainchain reads for other purposes. */
-const RECIPE_OR_QUESTIONS = /^(?:gainchain\.ya?ml|questions\.jsonl)$/i;
+const RECIPE_OR_QUESTIONS = /^(?:recipe\.ya?ml|questions\.jsonl)$/i;
 /** A browser saves a page's images and scripts in PAGE_files. */
 const PAGE_ASSETS = /^(.*)_files\//;
 const EXTENSION = /(?:\.([a-z][a-z\d]*))??(?:\.gz)?$/i;

@@ -2,19 +2,22 @@
 
 import { readFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
+import { sumBy } from "es-toolkit";
 import { BadFileError } from "../../../support/errors.js";
 import { shown } from "../../../support/words.js";
 import type { OnBad } from "../../filings/tables/table.js";
 import type { Document } from "../document.js";
-import { type Release, releasesIn } from "./changelog.js";
+import { datelineOf, type Release, releasesIn } from "./changelog.js";
 import { blocksOf, type Content, type Part, plain } from "./content.js";
 import { bestDate, dateIn, dateOfPath, dateOfValue, type Finding, isDated, isDay, withoutDate } from "./dates.js";
 import type { DocumentFile } from "./files.js";
+import { wordCount } from "./sentences.js";
 
-const NO_DATE = "it has no date. Begin its name with one, as in 2024-03-01-notes.md";
+const NO_DATE = "it has no date. Put one in its name, as in 2024-03-01-notes.md, or in each release's heading";
 /** The title and a line that gives the date are looked for among this many first parts. */
 const OPENING_PARTS = 4;
-const DATE_LABEL = /^(?:date|dated|published|posted|released)(?: on)?:? /i;
+/** Longer text outside a changelog's releases is a document itself, and needs a date. */
+const MAX_PREAMBLE_WORDS = 100;
 const CHANGELOG_WORDS = /\b(?:change ?log|changes|history|release notes|releases|news)(?: (?:for|of))?\b/gi;
 
 export function titleOfName(stem: string): string {
@@ -31,16 +34,8 @@ export function titled({ parts, statedTitle, metadataTitle }: Content): { title:
   return { title, body: isTitle && first.text === title ? parts.filter((part) => part !== first) : parts };
 }
 
-/** A line near the top that is only a date, or such as "Date: 4 March 2021". */
-function datelineOf(parts: Part[]): Finding | undefined {
-  const isDateline = ({ text }: Part): boolean =>
-    text.length < 60 && (DATE_LABEL.test(text) || !/\w/.test(withoutDate(text)));
-  const line = parts.slice(0, OPENING_PARTS).find(isDateline);
-  return line && dateIn(line.text);
-}
-
 /** From the changelog's title, or else the package.json beside it, its name or its folder. */
-async function projectOf({ path, stem }: DocumentFile, title = ""): Promise<string> {
+async function projectOf({ path, stem }: DocumentFile, title: string): Promise<string> {
   const [fromTitle, fromName] = [title, titleOfName(stem)].map((text) =>
     text.replace(CHANGELOG_WORDS, "").replace(/^[\s:–—-]+|[\s:–—-]+$/g, ""),
   );
@@ -53,7 +48,7 @@ function releaseDocuments(file: DocumentFile, project: string, releases: Release
   const documents = new Map<string, Document>();
   for (const { heading, version, date, parts } of releases.filter((release) => release.parts.length > 0)) {
     if (!isDated(date)) {
-      onBad(new BadFileError(file.path, `section ${shown(heading)}`, date?.fault ?? "its heading has no date"));
+      onBad(new BadFileError(file.path, shown(heading), date?.fault ?? "a release needs a date in its heading"));
       continue;
     }
     const id = `${file.id}#${version ?? date.date}`;
@@ -64,6 +59,21 @@ function releaseDocuments(file: DocumentFile, project: string, releases: Release
   return [...documents.values()];
 }
 
+/** What dates the file as a whole, apart from when it was made. */
+function dateOf(file: DocumentFile, { parts, statedDate, publishedDate }: Content, title: string): Finding | undefined {
+  const stated = statedDate ? dateOfValue(statedDate) : undefined;
+  const named = dateOfPath(file.stem);
+  const inTitle = dateIn(title);
+  const written = [
+    publishedDate ? dateOfValue(publishedDate) : undefined,
+    ...parts.slice(0, OPENING_PARTS).map(datelineOf),
+    isDated(inTitle) && inTitle.datedTo ? undefined : inTitle,
+  ];
+  // A year in a name may be what the file is about, as in budget-2030.md, so a date within the file comes first.
+  const isYearOnly = isDated(named) && named.datedTo === "year";
+  return bestDate(isYearOnly ? [stated, ...written.filter(isDated), named] : [stated, named, ...written]);
+}
+
 /** `onCreationDate` is called if nothing dates the file but when it was made. */
 export async function documentsOf(
   file: DocumentFile,
@@ -71,30 +81,28 @@ export async function documentsOf(
   onBad: OnBad,
   onCreationDate: () => void,
 ): Promise<Document[]> {
-  const { parts, statedDate, publishedDate, createdDate } = content;
-  const stated = statedDate ? dateOfValue(statedDate) : undefined;
-  const named = dateOfPath(file.stem);
-  const changelog = releasesIn(parts, isDay(stated) || isDay(named));
+  const { parts, statedDate, createdDate } = content;
+  const changelog = releasesIn(parts, Boolean(statedDate) || isDay(dateOfPath(file.stem)));
+  const rest = { ...content, parts: changelog?.rest ?? parts };
+  const { title = titleOfName(file.stem), body } = titled(rest);
+  const blocks = blocksOf(body);
+  const date = dateOf(file, rest, title);
+  const whole = isDated(date) ? [{ id: file.id, title, ...date, blocks }] : [];
+
   if (changelog) {
-    const { title, body } = titled({ ...content, parts: changelog.preamble });
-    const project = await projectOf(file, title);
-    const documents = releaseDocuments(file, project, changelog.releases, onBad);
-    // What comes before the releases has no date. It stays with the oldest, which a new release leaves as it is.
+    const documents = releaseDocuments(file, await projectOf(file, title), changelog.releases, onBad);
     const [oldest] = documents.toSorted((a, b) => a.date.localeCompare(b.date));
-    if (oldest) oldest.blocks = blocksOf(body).concat(oldest.blocks);
-    return documents;
+    if (sumBy(blocks, ({ text }) => wordCount(text)) <= MAX_PREAMBLE_WORDS) {
+      // It stays with the oldest release, which a new one leaves as it is.
+      oldest?.blocks.unshift(...blocks.map((block) => ({ ...block, passagesOnly: true as const })));
+      return documents;
+    }
+    if (whole.length === 0) onBad(new BadFileError(file.path, "the text outside its dated sections", NO_DATE));
+    return [...whole, ...documents];
   }
 
-  const { title = titleOfName(file.stem), body } = titled(content);
-  const blocks = blocksOf(body);
   if (blocks.length === 0) throw new BadFileError(file.path, null, "it has no text");
-  const published = publishedDate ? dateOfValue(publishedDate) : undefined;
-  const inTitle = dateIn(title);
-  const written = [published, datelineOf(parts), isDay(inTitle) ? inTitle : undefined];
-  // A year in a name may be what the file is about, as in budget-2030.md, so a date within the file comes first.
-  const isYearOnly = isDated(named) && named.datedTo === "year";
-  const date = bestDate(isYearOnly ? [stated, ...written, named] : [stated, named, ...written]);
-  if (isDated(date)) return [{ id: file.id, title, ...date, blocks }];
+  if (isDated(date)) return whole;
   if (date || !createdDate) throw new BadFileError(file.path, null, date?.fault ?? NO_DATE);
   onCreationDate();
   return [{ id: file.id, title, date: createdDate, blocks }];

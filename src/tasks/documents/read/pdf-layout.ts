@@ -1,14 +1,14 @@
 // Rebuilds headings, paragraphs and table rows from where a PDF's lines stand.
 
 import { greatest, max, quantile, rollups } from "d3-array";
-import { maxBy, sumBy } from "es-toolkit";
+import { sumBy } from "es-toolkit";
 import { at } from "../../../support/lists.js";
 import { type Part, plain, rowText } from "./content.js";
 import { lineJoiner } from "./hyphens.js";
 import { wordCount } from "./sentences.js";
-import { BULLET, looksLikeHeading, NUMBERED, SENTENCE_END } from "./text.js";
+import { BULLET, hasAmount, looksLikeHeading, NUMBERED, SENTENCE_END } from "./text.js";
 
-interface Cell {
+export interface Cell {
   text: string;
   left: number;
   right: number;
@@ -34,8 +34,12 @@ const NEIGHBOURS = 40;
 /** A line of a table of contents. */
 const LEADER = /(?:\. ?){5}\s*\w+$/;
 
-export function lineText({ cells }: Line): string {
-  return cells.map(({ text }) => text).join(" ");
+function cellTexts({ cells }: Line): string[] {
+  return cells.map(({ text }) => text);
+}
+
+export function lineText(line: Line): string {
+  return cellTexts(line).join(" ");
 }
 
 function leftOf({ cells }: Line): number {
@@ -108,7 +112,8 @@ function isContinued(lines: Line[], index: number, leading: number, bodySize: nu
   const isNewColumn = line.page !== above.page || step < 0;
   const isAdjacent = !isNewColumn && step < 1.25 * leading;
   const isSameSize = Math.abs(line.size - above.size) < 0.08 * line.size;
-  if (isRow(above) || isRow(line) || BULLET.test(lineText(line)) || LEADER.test(lineText(above))) return false;
+  if (isRow(line) || BULLET.test(lineText(line)) || LEADER.test(lineText(above))) return false;
+  if (isRow(above)) return isAdjacent && Math.abs(leftOf(line) - at(above.cells, above.cells.length - 1).left) < 1;
   if (above.isCode && line.isCode) return true;
   if (!isSameSize && !above.isCode && !line.isCode) return false;
   if (isLarge(above, bodySize)) return isAdjacent && isSameSize;
@@ -118,17 +123,14 @@ function isContinued(lines: Line[], index: number, leading: number, bodySize: nu
   return /\p{L}[-‐\u00ad]$/u.test(lineText(above)) || isFull(lines, index);
 }
 
-/** Each cell takes the name of the header's cell that it overlaps most. */
-function rowUnder(header: Line | undefined, { cells }: Line): string {
-  const names = cells.map((cell) => {
-    const overlap = ({ left, right }: Cell): number => Math.min(right, cell.right) - Math.max(left, cell.left);
-    const column = maxBy(header?.cells ?? [], overlap);
-    return column && overlap(column) > -2 * (header?.size ?? 0) ? column.text : "";
+/** The name of the header's cell that each cell lies under. A cell under several, or under none, has no name. */
+function columnsOf({ cells, size }: Line, header: Line | undefined): string[] {
+  return cells.map((cell) => {
+    const above = header?.cells.filter(
+      ({ left, right }) => left < cell.right + size / 2 && right > cell.left - size / 2,
+    );
+    return above?.length === 1 ? at(above, 0).text : "";
   });
-  return rowText(
-    cells.map(({ text }) => text),
-    names,
-  );
 }
 
 export function partsOfLines(drawn: Line[]): Part[] {
@@ -153,18 +155,22 @@ export function partsOfLines(drawn: Line[]): Part[] {
     const texts = paragraph.map(lineText);
     const text = plain(join(texts));
     const level = sizes.indexOf(first.size) + 1;
+    const isBold = !first.fonts.has(bodyFont);
     const isCode = paragraph.every((line) => line.isCode);
-    if (isCode || LEADER.test(text)) return { kind: "code", text: texts.join("\n") };
+    if (isCode || LEADER.test(text) || !/\p{L}{2}/u.test(text)) return { kind: "code", text: texts.join("\n") };
     if (isLarge(first, bodySize) && wordCount(text) <= MAX_HEADING_WORDS) return { kind: "heading", level, text };
     if (isRow(first)) {
-      const opensTable = !paragraphs[index - 1]?.some(isRow) && paragraphs[index + 1]?.some(isRow);
-      if (opensTable)
-        header = first.cells.some((cell) => /^[$(]*(?!\d{4}$)[\d,.]+[)%]*$/.test(cell.text)) ? undefined : first;
-      return header === first ? { kind: "code", text } : { kind: "text", text: plain(rowUnder(header, first)) };
+      const [next] = paragraphs[index + 1] ?? [];
+      const opensTable = !paragraphs[index - 1]?.some(isRow) && next && isRow(next);
+      // A wrong name makes a false statement, so a header must be told from the rows by its font or its lack of amounts.
+      if (opensTable && !hasAmount(cellTexts(first)) && (isBold || hasAmount(cellTexts(next)))) header = first;
+      if (header === first) return { kind: "code", text };
+      const cells = cellTexts(first);
+      const wrapped = join([cells.pop() ?? "", ...texts.slice(1)]);
+      return { kind: "text", text: plain(rowText([...cells, wrapped], columnsOf(first, header))) };
     }
     header = undefined;
-    const isBoldHeading = paragraph.length === 1 && !first.fonts.has(bodyFont) && looksLikeHeading(text);
-    if (isBoldHeading) return { kind: "heading", level: level + 1, text };
+    if (isBold && paragraph.length === 1 && looksLikeHeading(text)) return { kind: "heading", level: level + 1, text };
     return { kind: "text", text: text.replace(BULLET, "").replace(NUMBERED, "") };
   });
   return parts.filter(({ text }) => text);

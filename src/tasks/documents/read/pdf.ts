@@ -1,11 +1,13 @@
 // Takes the lines of text and the metadata out of a PDF.
 
+import { maxBy } from "es-toolkit";
 import { getDocumentProxy, getMeta, getResolvedPDFJS } from "unpdf";
 import { BadFileError, messageOf } from "../../../support/errors.js";
+import { at } from "../../../support/lists.js";
 import { calendarDate } from "../../filings/dates.js";
 import type { OnBad } from "../../filings/tables/table.js";
 import { type Content, plain } from "./content.js";
-import { type Line, partsOfLines } from "./pdf-layout.js";
+import { type Cell, type Line, partsOfLines } from "./pdf-layout.js";
 import { withoutRunningLines } from "./pdf-margins.js";
 
 type Pdf = Awaited<ReturnType<typeof getDocumentProxy>>;
@@ -21,47 +23,74 @@ const PRINTED = /skia|chrom|mozilla|cairo|quartz|print|scan|ocr|wkhtml|ghostscri
 const NO_TITLE =
   /^(?:untitled|about:blank|microsoft \w+ - |https?:|(?:powerpoint )?presentation\d*$|document\d*$)|\.[a-z]{2,4}$/i;
 
+/** A run of text in one font. */
+interface Span extends Pick<Line, "baseline" | "size" | "isCode">, Cell {
+  font: string;
+}
+
 /** In the order in which they are drawn, which follows columns as a reader does. */
-async function linesOf(page: Page): Promise<Line[]> {
+async function spansOf(page: Page): Promise<Span[]> {
   const { items, styles } = await page.getTextContent();
   const viewport = page.getViewport({ scale: 1 });
-  const lines: Line[] = [];
-  let longest = 0;
-  for (const item of items) {
-    if (!("str" in item) || !item.str.trim()) continue;
+  return items.flatMap((item) => {
+    if (!("str" in item) || !item.str.trim()) return [];
     const [, , skew, height, x, y] = item.transform;
     const [left, baseline] = viewport.convertToViewportPoint(x, y);
     const size = Math.round(Math.hypot(skew, height) * 10) / 10;
-    const right = left + item.width;
     const isCode = styles[item.fontName]?.fontFamily === "monospace";
-    const style = { size, baseline, isCode };
-    const line = lines.at(-1);
-    const cell = line?.cells.at(-1);
-    if (!line || !cell || Math.abs(baseline - line.baseline) > 0.6 * Math.max(size, line.size)) {
-      const cells = [{ text: item.str, left, right }];
-      lines.push({
-        ...style,
-        page: page.pageNumber,
-        pageHeight: viewport.height,
-        fonts: new Set([item.fontName]),
-        cells,
-      });
-      longest = item.str.length;
-      continue;
-    }
-    const gap = (left - cell.right) / Math.max(size, line.size);
-    // A raised figure marks a footnote or a power, and mustn't become a digit of the number before it.
-    const isRaised = size < 0.85 * line.size && baseline < line.baseline - 0.2 * line.size && /^\d/.test(item.str);
-    if (gap > CELL_GAP) line.cells.push({ text: item.str, left, right });
-    else Object.assign(cell, { text: cell.text + (isRaised ? "^" : gap > WORD_GAP ? " " : "") + item.str, right });
-    line.fonts.add(item.fontName);
-    // A line has the style of its longest piece of prose.
-    if (isCode === line.isCode ? item.str.length > longest : line.isCode) {
-      Object.assign(line, style);
-      longest = item.str.length;
+    return { text: item.str, left, right: left + item.width, baseline, size, font: item.fontName, isCode };
+  });
+}
+
+function isOnSameLine(before: Span, span: Span): boolean {
+  return Math.abs(span.baseline - before.baseline) <= 0.6 * Math.max(span.size, before.size);
+}
+
+function gapBetween(before: Span, span: Span): number {
+  return (span.left - before.right) / Math.max(span.size, before.size);
+}
+
+/** A raised figure marks a footnote or a power, and mustn't become a digit of the number before it. */
+function separatorOf(before: Span, span: Span): string {
+  const isRaised = span.size < 0.85 * before.size && span.baseline < before.baseline - 0.2 * before.size;
+  if (isRaised && /^\d/.test(span.text)) return "^";
+  return gapBetween(before, span) > WORD_GAP ? " " : "";
+}
+
+/** A wide gap opens a cell. After a column's longest cell the gap is narrow, but other rows show where it ends. */
+function cellsOf(spans: Span[], columnStarts: Set<string>): Cell[] {
+  const cells: Cell[] = [];
+  for (const [index, span] of spans.entries()) {
+    const before = spans[index - 1];
+    const cell = cells.at(-1);
+    const minGap = columnStarts.has(span.left.toFixed(1)) ? WORD_GAP : CELL_GAP;
+    if (before && cell && gapBetween(before, span) <= minGap) {
+      cell.text += separatorOf(before, span) + span.text;
+      cell.right = span.right;
+    } else {
+      cells.push({ text: span.text, left: span.left, right: span.right });
     }
   }
-  return lines;
+  return cells;
+}
+
+async function linesOf(page: Page): Promise<Line[]> {
+  const lines: Span[][] = [];
+  const columnStarts = new Set<string>();
+  for (const span of await spansOf(page)) {
+    const before = lines.at(-1)?.at(-1);
+    if (!before || !isOnSameLine(before, span)) lines.push([]);
+    else if (gapBetween(before, span) > CELL_GAP) columnStarts.add(span.left.toFixed(1));
+    lines.at(-1)?.push(span);
+  }
+  const pageHeight = page.getViewport({ scale: 1 }).height;
+  return lines.map((spans) => {
+    // A line has the style of its longest piece of prose.
+    const prose = spans.filter(({ isCode }) => !isCode);
+    const { baseline, size, isCode } = maxBy(prose, ({ text }) => text.length) ?? at(spans, 0);
+    const fonts = new Set(spans.map(({ font }) => font));
+    return { page: page.pageNumber, pageHeight, baseline, size, isCode, fonts, cells: cellsOf(spans, columnStarts) };
+  });
 }
 
 async function hasImage(page: Page): Promise<boolean> {

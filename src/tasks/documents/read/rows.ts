@@ -3,7 +3,6 @@
 import { BadFileError } from "../../../support/errors.js";
 import { digest } from "../../../support/files/hash.js";
 import { briefly } from "../../../support/words.js";
-import { isMarkup } from "../../filings/documents/document.js";
 import { jsonRows } from "../../filings/tables/json.js";
 import { findColumns, isBlank, type OnBad } from "../../filings/tables/table.js";
 import type { Document } from "../document.js";
@@ -21,11 +20,12 @@ const COLUMNS = {
   date: "date published publishedat publisheddate publishdate datepublished pubdate created createdat timestamp time year",
   id: "id docid documentid uuid slug url path",
 };
+const HTML = /^\s*<(?:!doctype|\?xml|html|body|article|section|div|p|h[1-6]|ul|ol|table)[\s>]/i;
 const MARKDOWN = /^(?:#{1,6} |```|\|.*\|\s*$)|\]\(\S+\)|\*\*\S|`\S+`/m;
 
 function cellContent(cell: string): Content {
   const text = cell.replace(/\r\n?/g, "\n");
-  if (isMarkup(text)) return htmlContent(text);
+  if (HTML.test(text)) return htmlContent(text);
   return MARKDOWN.test(text) ? markdownContent(text) : textContent(text);
 }
 

@@ -19,7 +19,8 @@ const GLUED_SENTENCES = [
   /\.(?=[A-Z][a-z]{2,} \S)(?<=(?: \d{4}|\d%|[mb]illion|percent|[a-z]{2}\))\.)/g,
   /\.(?=[A-Z][a-z]+ [A-Z][a-z]+ [a-z])(?<=(?: \S+){4}[a-z]{2}\.)/g,
 ];
-const GLUED_HEADING = /(?<=\b(?:Highlights|Overview|Summary|Outlook))(?=[A-Z][a-z]+ [a-z\d])/g;
+const GLUED_HEADING =
+  /(?<=\b(?:Highlights|Overview|Summary|Outlook|\d{4}))(?=[A-Z][a-z]+ [a-z\d])|(?<=[a-z]{3}|\))(?=(?:The|We|Our) [A-Za-z])/g;
 
 /** Abbreviations that never end a sentence. */
 const NEVER_FINAL = /(?:^|[\s(])(?:Mrs?|Ms|Messrs|Dr|Prof|Gen|Gov|Sen|Rep|Mt|vs?|cf|e\.g|i\.e|E\.g|approx|incl)\.$/;
@@ -28,8 +29,9 @@ const BEFORE_NUMBER =
 /** Initials and abbreviations that end a sentence only if a usual first word follows. */
 const SELDOM_FINAL = /(?:^|[\s(.-])(?:[A-Z]|Inc|Corp|Co|Ltd|Bros|Jr|Sr|St|Dept|Ph\.D|al|[ap]\.m)\.$/;
 const LIST_NUMBER = /^(?:Item |Note )?\d{1,2}[A-Z]?\.$/i;
-/** Unicode's rules don't break before a figure or a name such as iPhone, if lower case follows. */
-const MISSED_BREAK = /(?<=(?:[a-z]{5}|\d{4}|[%)])\.) (?=[a-z]+[A-Z]|[$€£]?\d)/;
+/** Unicode's rules don't break before a figure or a name such as iPhone, if lower case follows, nor at a bullet. */
+const MISSED_BREAK =
+  /(?<=(?:[a-z]{4}|\d{4}|[%)])\.)(?<!approx\.|incl\.) (?=[a-z]+[A-Z]|[$€£]?\d)|(?<=^|[.:;]|; and) ?[•●]/;
 
 /** Where a long sentence may be cut, best first. */
 const CLAUSE_BREAKS = [
@@ -78,7 +80,7 @@ export function sentencesOf(paragraph: string): string[] {
     else sentences.push(segment);
     previous = segment;
   }
-  return sentences.flatMap((sentence) => sentence.trim().split(MISSED_BREAK)).filter(Boolean);
+  return sentences.flatMap((sentence) => sentence.split(MISSED_BREAK).map((part) => part.trim())).filter(Boolean);
 }
 
 /** Halves a text at its best break near the middle, until no piece has more than `maxWords`. */

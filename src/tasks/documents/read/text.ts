@@ -4,15 +4,16 @@ import { isReleaseLine } from "./changelog.js";
 import { type Content, type Part, plain, rowText } from "./content.js";
 import { wordCount } from "./sentences.js";
 
-export const BULLET = /^\s*(?:[-*+–]\s+|[•◦▪■●○‣·\uf0b7\uf0a7]\s*)/;
+export const BULLET = /^\s*(?:(?:[-+–]|\*+)\s+|[•◦▪■●○‣·\uf0b7\uf0a7]\s*)/;
 export const NUMBERED = /^\s*\d{1,2}[.)]\s+/;
 export const SENTENCE_END = /[.!?:;。]["'”’)]*$/;
-const RULE = /^\s*([-=~*_^#])\1{2,}\s*$/;
-const HASH_HEADING = /^(#{1,6}) +(.+)/;
+const RULE = /^\s*([-=~*_^#])\1{2}(?:\1|\s)*$/;
+const HASH_HEADING = /^(#{1,6}) +([\p{Lu}\d[].*|v\d.*)/u;
 /** Nobody wraps text to lines longer or shorter than these. */
 const MAX_WRAP_CHARS = 132;
 const MIN_WRAP_CHARS = 50;
 const MAX_HEADING_WORDS = 12;
+const CELL_GAP = /\t\s*|(?<![.!?:\s]) {3,}|(?<=[.:]) {5,}/;
 const FIELD = /^\p{Lu}[\p{L} ]{1,20}: /u;
 
 /** A short line in title case or capitals, with no sentence's ending. */
@@ -23,7 +24,7 @@ export function looksLikeHeading(line: string): boolean {
 
 /** Whether `line` goes on from the line above, which was broken only for its width. */
 function continues(above: string, line: string, width: number): boolean {
-  if (BULLET.test(line) || /\S\t/.test(above) || /\S\t/.test(line)) return false;
+  if (BULLET.test(line)) return false;
   const start = line.trimStart();
   if (!SENTENCE_END.test(above) && /^\p{Ll}/u.test(start) && above.length >= MIN_WRAP_CHARS / 2) return true;
   if (NUMBERED.test(line) || (FIELD.test(line) && FIELD.test(above))) return false;
@@ -37,50 +38,63 @@ function headingAt(lines: string[], index: number): Part | undefined {
   const [, hashes, title = ""] = line.match(HASH_HEADING) ?? [];
   if (hashes) return { kind: "heading", level: hashes.length, text: plain(title) };
   const [, underline] = lines[index + 1]?.match(RULE) ?? [];
-  if (underline && wordCount(line) <= MAX_HEADING_WORDS && !/[.,;]$|\S\s{3}/.test(line))
+  if (underline && !RULE.test(line) && wordCount(line) <= MAX_HEADING_WORDS && !/[.,;]$|\S\s{3}/.test(line))
     return { kind: "heading", level: underline === "=" ? 1 : 2, text: plain(line) };
   return isReleaseLine(line) ? { kind: "heading", level: 2, text: plain(line) } : undefined;
 }
 
-/** The lines between two blank lines. Those with tabs are a table's rows, under the first if that has no amounts. */
+/** A year is no amount, since it often names a column. */
+export function hasAmount(cells: string[]): boolean {
+  return cells.some((cell) => /^[-$€£(]*(?!(?:19|20)\d\d$)\d[\d,.]*[)%]*$/.test(cell));
+}
+
+/** Cells are parted by tabs, or by spaces that line them up. */
+function cellsOf(line: string): string[] {
+  return BULLET.test(line) || NUMBERED.test(line) ? [line] : line.trim().split(CELL_GAP).map(plain);
+}
+
+/** The first row names the columns, if it has no amounts. Its own line is then in passages only. */
+function tableParts(rows: string[][]): Part[] {
+  const [first = []] = rows;
+  const hasHeader = rows.length > 1 && !hasAmount(first) && (first.length > 2 || rows.some(hasAmount));
+  return rows.map((cells) => {
+    if (hasHeader && cells === first) return { kind: "code", text: rowText(cells, []) };
+    // The column of the rows' names often has no name itself.
+    const columns = first.length === cells.length - 1 ? ["", ...first] : first;
+    return { kind: "text", text: rowText(cells, hasHeader && columns.length === cells.length ? columns : []) };
+  });
+}
+
+/** The lines between two blank lines. */
 function partsOfRun(lines: string[]): Part[] {
   const width = lines.reduce((most, line) => Math.max(most, line.length), 0);
   const parts: Part[] = [];
-  let open: Part | undefined;
-  let columns: string[] | undefined;
+  const rows: string[][] = [];
+  const endTable = (): void => {
+    for (const part of tableParts(rows.splice(0))) parts.push(part);
+  };
+  let paragraph: Part | undefined;
   for (const [index, line] of lines.entries()) {
-    if (RULE.test(line)) {
-      open = undefined;
+    const heading = headingAt(lines, index);
+    const cells = cellsOf(line);
+    const next = lines[index + 1];
+    if (RULE.test(line) || (cells.length > 1 && !heading)) {
+      if (!RULE.test(line)) rows.push(cells);
+      paragraph = undefined;
       continue;
     }
-    const heading = headingAt(lines, index);
-    const cells = line.trim().split(/\t+/).map(plain);
-    const next = lines[index + 1];
-    if (heading) {
-      parts.push(heading);
-      open = undefined;
-    } else if (open && continues(lines[index - 1] ?? "", line, width)) {
-      open.text += `${/\p{L}-$/u.test(open.text) ? "" : " "}${plain(line)}`;
-    } else if (cells.length > 1 && !BULLET.test(line) && !NUMBERED.test(line)) {
-      const isHeader =
-        !columns &&
-        next?.includes("\t") &&
-        cells.every((cell) => !/^[$(]*[\d,.]+[)%]*$/.test(cell) || /^\d{4}$/.test(cell));
-      // The column of row names often has no name of its own.
-      const names = columns?.length === cells.length - 1 ? ["", ...columns] : columns;
-      const text = rowText(cells, names?.length === cells.length ? names : []);
-      parts.push({ kind: isHeader ? "code" : "text", text });
-      columns ??= isHeader ? cells : [];
-      open = undefined;
-    } else {
-      const text = plain(line.replace(BULLET, "").replace(NUMBERED, ""));
-      const standsAlone = next === undefined ? index === 0 : wordCount(next) > MAX_HEADING_WORDS || BULLET.test(next);
-      const isHeading = standsAlone && looksLikeHeading(line.trim()) && !(next && continues(line, next, width));
-      open = isHeading ? undefined : { kind: "text", text };
-      parts.push(open ?? { kind: "heading", level: 3, text });
-      if (wordCount(text) > MAX_HEADING_WORDS) columns = undefined;
+    endTable();
+    if (paragraph && !heading && continues(lines[index - 1] ?? "", line, width)) {
+      paragraph.text += `${/\p{L}-$/u.test(paragraph.text.slice(-2)) ? "" : " "}${plain(line)}`;
+      continue;
     }
+    const text = plain(line.replace(BULLET, "").replace(NUMBERED, ""));
+    const standsAlone = next ? wordCount(next) > MAX_HEADING_WORDS || BULLET.test(next) : index === 0;
+    const isHeading = standsAlone && looksLikeHeading(line.trim()) && !(next && continues(line, next, width));
+    paragraph = heading || isHeading ? undefined : { kind: "text", text };
+    parts.push(heading ?? paragraph ?? { kind: "heading", level: 3, text });
   }
+  endTable();
   return parts.filter(({ text }) => text);
 }
 
