@@ -57,7 +57,7 @@ export function exportModel(source: string, options: ExportOptions): Events<Expo
     if (notInWeights.length > 0) {
       const message =
         `The lessons in its ${listed(notInWeights)} aren't in the exported weights. gainchain reads them from ` +
-        `${out} too, but any other tool answers without them. To have them in the weights, learn by lora or ridge.`;
+        `${out} too, but any other tool answers without them. To have them in the weights, learn by ${usage?.memory.retrieval ? "study" : "lora or ridge"}.`;
       job.emit({ type: "warning", message });
     }
     return { folder: out, check, notInWeights };

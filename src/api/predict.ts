@@ -122,6 +122,10 @@ async function forecaster(
   const tokenizer = await ChatTokenizer.open(folder, folder, prompt.template ?? template);
   await checkUserTemplate(tokenizer);
   const memory = usage?.memory ?? {};
+  if (memory.retrieval) {
+    const message = `predict asks about each filing without this state's retrieved statements. "gainchain serve" retrieves them.`;
+    job.emit({ type: "warning", message });
+  }
   const { context, prefix } = await readModelConfig(folder);
   const room = context - prefix - (await tokensAdded(memory, tokenizer));
   const maxTokens = Math.min(data.maxTokens ?? DEFAULT_MAX_TOKENS, room);

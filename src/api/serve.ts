@@ -2,9 +2,12 @@
 
 import { once } from "node:events";
 import { resolve } from "node:path";
+import { omit } from "es-toolkit";
 import type { z } from "zod";
 import { ChatTokenizer } from "../core/chat/tokenizer.js";
+import { isEmpty } from "../core/memory.js";
 import { type PlannedModel, trainsWeights } from "../core/plan.js";
+import { Retriever } from "../core/retrieval/retriever.js";
 import { isAdapter, isExport } from "../engines/checkpoint/files.js";
 import { type ModelConfig, readModelConfig } from "../engines/checkpoint/model-config.js";
 import { readPeftConfig } from "../engines/checkpoint/peft-config.js";
@@ -64,13 +67,13 @@ async function pinned(source: Source, { ttt }: ModelConfig, job: Job): Promise<P
   const { template, usage, quantization, named } = source;
   const known = { digest: "", ...named };
   const { folder: _, ...located } = await locateModel(named.source, job, { pinned: known, quantization });
-  const memory = usage && Object.keys(usage.memory).length > 0 && { memory: usage.memory };
+  const memory = omit(usage?.memory ?? {}, ["retrieval"]);
   return {
     ...located,
     ...(named.keptFrom && { keptFrom: named.keptFrom }),
     ttt,
     ...(template !== undefined && { template }),
-    ...memory,
+    ...(!isEmpty(memory) && { memory }),
   };
 }
 
@@ -96,7 +99,10 @@ async function runServer(
     (options.openEngine ?? openEngine)(engineSettings.parse({ ...settings.engine, sharding: "off" }), job);
   const trainingSetup = learnerConfig && trainsWeights(learnerConfig.setup) ? learnerConfig.setup : undefined;
   const host = new Host(open, files, trainingSetup, settings.engine.restarts, job);
-  const model = new ServedModel(host, tokenizer, context, config.vocabulary, usage?.memory ?? {}, settings);
+  // The statements stay out of the memory, which every learner copies and stores.
+  const { retrieval: searched, ...memory } = usage?.memory ?? {};
+  const retrieval = searched && { ...searched, retriever: new Retriever(searched.statements) };
+  const model = new ServedModel(host, tokenizer, context, config.vocabulary, memory, settings, retrieval);
   const root = resolve(options.learners ?? SERVE_DEFAULTS.learners);
   const learners =
     learnerConfig &&

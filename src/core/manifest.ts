@@ -128,6 +128,11 @@ export function scoringOf(manifest: Manifest, period: string): Scoring {
   return scoring;
 }
 
+/** Whether the task is to know what documents say. */
+export function hasDocuments({ scoring }: Manifest): boolean {
+  return Object.values(scoring).some(({ questions }) => questions);
+}
+
 /** The scoring that training and validation use, which no held-out row has shaped. */
 export function trainingScoringOf(manifest: Manifest, period: string): Scoring {
   const scoring = scoringOf(manifest, period);

@@ -37,6 +37,11 @@ export interface Memory {
   readings?: KeptDocument[];
   /** `ttt`: the last day of the documents whose fast weights the checkpoint carries. Rows up to it go without them. */
   readUntil?: string;
+  /**
+   * `retrieval`: the periods whose prepared statements are searched for each question. It only names them, since a
+   * memory is copied at every step and stored with every phase. Evaluation and the server search; training never does.
+   */
+  retrieval?: { periods: string[]; topK: number; memoryTokens: number };
 }
 
 /** Without its empty parts, so that a memory which holds nothing is the stateless model's. */
@@ -106,6 +111,7 @@ export function memoryText({ playbook, notes, instruction, examples, ...read }: 
     Examples: examples?.map(({ id, messages }) => `## ${id}\n${transcript(messages)}`).join("\n\n"),
     "Documents for the prompt": listed(read.documents),
     "Documents for the fast weights": listed(read.readings),
+    Retrieval: read.retrieval && `From the statements of ${read.retrieval.periods.join(", ")}.`,
     "Carried fast weights": read.readUntil && `From documents up to ${read.readUntil}.`,
   };
   return Object.entries(parts)

@@ -77,6 +77,10 @@ export function promptOf(line: ChatLine): Message[] {
   return line.messages.slice(0, -1);
 }
 
+export function withPrompt<Chat extends ChatLine>(line: Chat, prompt: Message[]): Chat {
+  return { ...line, messages: [...prompt, ...line.messages.slice(-1)] };
+}
+
 export async function promptTokens(line: ChatLine, { tokenizer, memory }: PromptContext): Promise<Int32Array> {
   return Int32Array.from(await tokenizer.encodePrompt(withMemory(promptOf(line), memory), line));
 }

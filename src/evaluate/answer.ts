@@ -84,7 +84,7 @@ export async function answer(
 /** Samples the answers or, with no `sampling`, measures the loss per target token, and for each `positionTokens` of them. */
 export async function answerBlock(
   policy: Policy & { engine: Scorer },
-  questions: Awaited<ReturnType<typeof asQuestion>>[],
+  questions: Question[],
   sampling: AnswerSettings | null,
   { positionTokens, ...options }: CallOptions & Switches & { positionTokens?: number },
 ): Promise<Answer[]> {
@@ -123,6 +123,8 @@ export async function asQuestion(row: Case, isSampled: boolean, promptContext: P
     opening: rows[0]?.tokens ?? prompt,
   };
 }
+
+export type Question = Awaited<ReturnType<typeof asQuestion>>;
 
 function commonPrefixLength(first: Int32Array, second: Int32Array): number {
   const mismatch = first.findIndex((token, index) => token !== second[index]);

@@ -41,8 +41,9 @@ async function predictorFor(
   }
   const state = predicts.state === "reset" ? await states.reset() : states[predicts.state];
   const editPrompt = predicts.promptEditor?.(phase, context);
-  const label = editPrompt ? `${state.label} (${arm})` : state.label;
-  return predictorOf({ ...state, label }, context, { fastWeights: predicts.fastWeights, editPrompt });
+  const label = editPrompt || predicts.memory ? `${state.label} (${arm})` : state.label;
+  const memory = { ...state.memory, ...predicts.memory?.(phase, context) };
+  return predictorOf({ ...state, label, memory }, context, { fastWeights: predicts.fastWeights, editPrompt });
 }
 
 function withAnswerLoss(scored: Prediction[], byLoss: Prediction[]) {

@@ -117,10 +117,10 @@ export function statelessSets(context: ScheduleContext): CaseSet[] {
   ];
 }
 
-/** Classes are left to each control's predictor, since only some of a phase's sets may have them. */
+/** Classes and documents are judged set by set, since only some of a phase's sets may have them. */
 function controlsOf(phase: PlannedPhase, outcome: PhaseOutcome, settings: EvaluateSettings): ControlDescriptor[] {
   const usesFastWeights = outcome.hasFastWeights && settings.fastWeights;
-  const has = { classes: true, training: isTrained(phase), "fast weights": usesFastWeights };
+  const has = { classes: true, documents: true, training: isTrained(phase), "fast weights": usesFastWeights };
   const rank = ({ predicts }: ControlDescriptor): number =>
     "state" in predicts ? LOAD_ORDER.indexOf(predicts.state) : LOAD_ORDER.length;
   return enabledControls(settings)
@@ -172,10 +172,13 @@ export function scheduleOf(phase: PlannedPhase, outcome: PhaseOutcome, context: 
   const heldOut = heldOutSets(heldOutPeriods(phase, plan, recipe.evaluate));
   const unseen = unseenSets(phase, context);
   const controls = controlsOf(phase, outcome, recipe.evaluate).flatMap(
-    ({ name: arm, predicts, answersVerdictRows }): Evaluation[] => [
-      { arm, predicts, sets: answersVerdictRows ? unseen : [], results: "walkForward" },
-      { arm, predicts, sets: heldOut, results: "predictions" },
-    ],
+    ({ name: arm, predicts, answersVerdictRows, needs }): Evaluation[] => {
+      const answers = (set: CaseSet): boolean => !needs.includes("documents") || Boolean(task.scoring(set).questions);
+      return [
+        { arm, predicts, sets: answersVerdictRows ? unseen.filter(answers) : [], results: "walkForward" },
+        { arm, predicts, sets: heldOut.filter(answers), results: "predictions" },
+      ];
+    },
   );
   return [
     // The verdict's rows come first, so that their cost counts as that of using the chain.

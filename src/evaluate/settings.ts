@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { endpointSettings } from "../core/generate/endpoint-settings.js";
 import { periodSchema } from "../core/periods.js";
+import { retrievalSettings } from "../core/retrieval/prompt.js";
 import { DEFAULT_NEW_TOKENS } from "../core/rows.js";
 import { DEFAULT_REPLY_WORDS } from "../core/scoring.js";
 import { listed } from "../support/words.js";
@@ -22,7 +23,10 @@ export const evaluateSettings = z.strictObject({
   controls: z
     .array(z.enum(CONTROL_NAMES))
     .default([])
-    .describe(`More to compare with. ${optionalControls.join(" ")} ${listed(defaultControls)} always run.`),
+    .describe(
+      `More to compare with. ${optionalControls.join(" ")} ${listed(defaultControls)} run wherever they apply.`,
+    ),
+  retrieval: retrievalSettings.optional().describe("For the `retrieval` control."),
   walkForward: z
     .enum(["all", "heldOut"])
     .default("all")

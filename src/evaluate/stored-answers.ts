@@ -3,20 +3,23 @@
 import { sumBy } from "es-toolkit";
 import { fileName, summaryOf } from "../core/manifest.js";
 import { hasEarlierDocuments, type Memory, tokensAdded } from "../core/memory.js";
+import { withPrompt } from "../core/rows.js";
 import type { LoadedModel } from "../core/session.js";
 import type { State } from "../core/state.js";
-import type { Answer, Case, CaseSet, PreparedTask } from "../core/task.js";
+import type { Answer, Case, CaseSet } from "../core/task.js";
 import { stopwatch } from "../engines/stopwatch.js";
 import { type Spent, storedResult } from "../store/run/results.js";
 import { makeOnce } from "../store/shared.js";
 import { digest } from "../support/files/hash.js";
 import { type Job, type Meter, meter, withPosition } from "../support/job.js";
 import { at } from "../support/lists.js";
-import { answerBlock, asQuestion, blocks, samplingFor } from "./answer.js";
+import { answerBlock, asQuestion, blocks, type Question, samplingFor } from "./answer.js";
 import type { EvaluationContext } from "./context.js";
 import type { Predictor, PromptEditor } from "./controls/control.js";
 import { earlierVersions, questionHash, type SetVersion } from "./earlier-rows.js";
 import { blocksOfEpisodes, playCases } from "./episodes.js";
+import { retrievedFor, statementHashes } from "./retrieval.js";
+import { reusingAnswers } from "./reused-answers.js";
 
 /** The stored answers to a set's first rows, and what they cost. */
 interface AnswerProgress extends Spent {
@@ -60,6 +63,7 @@ async function findAnswers(
     fastWeights,
     prompts: summary.content,
     ...(hasEarlierDocuments(state.memory) && { placed: [summary.dates, summary.subjects] }),
+    ...(state.memory.retrieval && { statements: statementHashes(state.memory.retrieval.periods, plan) }),
     asking: sampling ?? plan.data.maxTokens,
     ...(positionTokens && { positionTokens }),
   };
@@ -133,16 +137,25 @@ export async function openAnswers(
     }
   }
 
-  async function ask({ engine, tokenizer }: LoadedModel, cases: Cases, memory: Memory, report?: Meter): Promise<void> {
+  async function ask(loaded: LoadedModel, cases: Cases, memory: Memory, report?: Meter): Promise<void> {
+    const { engine, tokenizer } = loaded;
     const policy = { engine, tokenizer, memory, job };
     const onProgress = (tokens: number) => report?.(progress.promptTokens + tokens);
+    const compute = (block: Question[]) =>
+      answerBlock(policy, block, sampling, { fastWeights, onProgress, positionTokens });
+    const asking = { checkpoint: state.checkpoint.digest, fastWeights, sampling, set };
+    const answersTo = memory.retrieval && sampling ? await reusingAnswers(compute, asking, context) : compute;
+    const replyTokens = sampling?.maxNewTokens ?? scoring.answerTokens ?? 0;
     // Tokenised ahead, since a block ends by its tokens.
     async function* questions() {
-      for await (const row of cases) yield await asQuestion(row, sampling !== null, policy, task);
+      for await (const row of cases) {
+        const asked = await retrievedFor(row, { memory, replyTokens }, loaded, context);
+        yield await asQuestion(asked, sampling !== null, policy, task);
+      }
     }
     for await (const block of blocks(questions(), engine.info.processes)) {
       const elapsed = stopwatch(engine);
-      const answers = await answerBlock(policy, block, sampling, { fastWeights, onProgress, positionTokens });
+      const answers = await answersTo(block);
       const promptTokens = sumBy(block, ({ tokens }) => tokens);
       progress.promptTokens += promptTokens;
       await append(answers, promptTokens + sumBy(answers, ({ written }) => written), elapsed());
@@ -156,7 +169,7 @@ export async function openAnswers(
   /** Answers all the remaining cases. A transient state's `memory` is the learner's. */
   async function complete(loaded: LoadedModel, memory = state.memory): Promise<void> {
     const memoryTokens = summary.rows * (await tokensAdded(memory, loaded.tokenizer));
-    const tokens = editedCases ? null : summary.tokens + memoryTokens;
+    const tokens = editedCases || memory.retrieval ? null : summary.tokens + memoryTokens;
     const evaluating = evaluatingJob(job, state, set, fastWeights);
     const report = environment
       ? meter(evaluating, `Evaluating ${subject}`, "episodes", summary.rows, progress.answers.length)
@@ -167,11 +180,16 @@ export async function openAnswers(
 }
 
 /** Each case with its new prompt before its right answer. Undefined if the cases are texts or episodes. */
-async function editCases(set: CaseSet, editPrompt: PromptEditor, task: PreparedTask): Promise<Case[] | undefined> {
+async function editCases(
+  set: CaseSet,
+  editPrompt: PromptEditor,
+  { task, recipe }: EvaluationContext,
+): Promise<Case[] | undefined> {
+  const replyTokens = samplingFor(task.scoring(set), recipe)?.maxNewTokens ?? 0;
   const edited: Case[] = [];
   for await (const row of task.cases(set)) {
     if (!("messages" in row) || row.case) return undefined;
-    edited.push({ ...row, messages: [...(await editPrompt(row)), ...row.messages.slice(-1)] });
+    edited.push(withPrompt(row, await editPrompt(row, replyTokens)));
   }
   return edited;
 }
@@ -182,9 +200,9 @@ export function predictorOf(
   context: EvaluationContext,
   { fastWeights, editPrompt }: { fastWeights?: boolean; editPrompt?: PromptEditor } = {},
 ): Predictor {
-  const { session, task, shared, job } = context;
+  const { session, shared, job } = context;
   return async (set) => {
-    const editedCases = editPrompt && (await editCases(set, editPrompt, task));
+    const editedCases = editPrompt && (await editCases(set, editPrompt, context));
     if (editPrompt && !editedCases) return undefined;
     const answers = await openAnswers(state, set, context, { fastWeights, editedCases });
     const { key, path, progress } = answers;

@@ -11,7 +11,7 @@ import { TrainingFolder } from "../store/run/run-folder.js";
 import { at } from "../support/lists.js";
 import { anchorsOf } from "./data/anchors.js";
 import { withDemonstrations } from "./data/demonstrations.js";
-import { examplesOf } from "./data/examples.js";
+import { examplesOf, unreadExamplesOf } from "./data/examples.js";
 import { withWrittenMaterial, writtenMaterialOf } from "./data/written-material.js";
 import { type Method, setupOf } from "./method.js";
 import { type MethodSettings, methodOf } from "./registry.js";
@@ -53,7 +53,9 @@ export class MethodLearner extends SteppingLearner implements Learner {
     const written = await writtenMaterialOf(planned.training, context);
     const loaded = await session.load(parent);
     const training = await withRealSetup(planned.training, method, loaded.folder);
-    const prepared = await examplesOf(training, task, { tokenizer: loaded.tokenizer, memory: parent.memory }, job);
+    const prepared = method.onlyIndexes
+      ? await unreadExamplesOf(training, task)
+      : await examplesOf(training, task, { tokenizer: loaded.tokenizer, memory: parent.memory }, job);
     const { examples, used } =
       method.episodes === "demonstrations"
         ? await withDemonstrations(prepared, settings, { parent, loaded }, context)

@@ -135,6 +135,8 @@ export interface Method<Settings, Scratch = unknown> {
   imitates?: true;
   /** Whether it only keeps what it is shown, so that no scorer bears on what it learns. */
   neverAnswers?: true;
+  /** Whether it only makes its rows searchable, so that no model reads them. */
+  onlyIndexes?: true;
   /** What it learns from in an environment: episodes that it plays, or a teacher's that passed. Unset if it can't. */
   episodes?: "attempts" | "demonstrations";
   /** The prepared file that it learns from, if not `train`. */

@@ -12,6 +12,7 @@ import { gepa, gepaSettings } from "./methods/gepa.js";
 import { grpo, grpoSettings } from "./methods/grpo.js";
 import { icl, iclSettings } from "./methods/icl.js";
 import { lora, loraSettings } from "./methods/lora.js";
+import { retrieval, retrievalMethodSettings } from "./methods/retrieval.js";
 import { ridge, ridgeSettings } from "./methods/ridge.js";
 import { sdft, sdftSettings } from "./methods/sdft.js";
 import { sdpo, sdpoSettings } from "./methods/sdpo.js";
@@ -34,6 +35,7 @@ const METHODS = {
   sdpo: builtIn(sdpoSettings, sdpo),
   ridge: builtIn(ridgeSettings, ridge),
   cartridge: builtIn(cartridgeSettings, cartridge),
+  retrieval: builtIn(retrievalMethodSettings, retrieval),
   own: { settings: userMethodSettings, open: loadUserMethod },
 };
 

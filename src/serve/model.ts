@@ -7,6 +7,7 @@ import { type CallFormat, callFormatOf, callsIn } from "../core/chat/tool-calls.
 import { type ChatModel, type PreparedChat, prepareChat, renderChat } from "../core/chat/tool-prompts.js";
 import { StreamingGenerator } from "../core/generate/streaming.js";
 import type { Memory } from "../core/memory.js";
+import { type Retrieval, withRetrieved } from "../core/retrieval/prompt.js";
 import { type Schema, SchemaError } from "../engines/contract.js";
 import { StoppedError } from "../support/errors.js";
 import { at } from "../support/lists.js";
@@ -97,6 +98,7 @@ export class ServedModel implements ChatModel {
     private readonly vocabulary: number,
     memory: Memory,
     readonly settings: ServerSettings,
+    private readonly retrieval?: Retrieval,
   ) {
     this.calls = callFormatOf(tokenizer);
     this.stateless = { slot: null, memory, cacheSalt: "" };
@@ -127,13 +129,26 @@ export class ServedModel implements ChatModel {
       throw new RequestError(400, "invalid_value", `The model has no token ${unknown}.`, "logit_bias");
   }
 
+  /** Retrieved statements take only what the chat leaves of the context, after `room` for the reply. */
+  private async prompt(prepared: PreparedChat, memory: Memory, room: number): Promise<Int32Array> {
+    const { retrieval, tokenizer, context } = this;
+    const bare = await promptOf(prepared, memory, room, this);
+    if (!retrieval) return bare;
+    const messages = await withRetrieved(prepared.messages, retrieval, tokenizer, context - bare.length - room);
+    return messages === prepared.messages ? bare : promptOf({ ...prepared, messages }, memory, room, this);
+  }
+
   /** Throws a StoppedError if the caller goes. */
   async complete(chat: Chat, { slot, memory, cacheSalt }: ServedState, listener: Listener = {}): Promise<Completion> {
     const { tokenizer, context, calls } = this;
     const { replyTokens, schemaReplyTokens = context } = this.settings.limits;
     this.check(chat);
     const prepared = prepareChat(chat, this);
-    const tokens = await promptOf(prepared, memory, Math.min(chat.maxTokens ?? replyTokens, context / 4), this);
+    const tokens = await this.prompt(
+      prepared,
+      memory,
+      Math.floor(Math.min(chat.maxTokens ?? replyTokens, context / 4)),
+    );
     const schema = prepared.schema && (await this.checkedSchema(prepared.schema, cacheSalt));
     await listener.onAccepted?.();
     if (listener.signal?.aborted) throw new StoppedError();

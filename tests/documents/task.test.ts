@@ -39,7 +39,11 @@ test("each period has its text and its questions, and what can't be read is name
   expect(lines(out, "2019/eval.jsonl").map(({ document }) => document)).toEqual(documents);
   expect(lines(out, "2019/documents.jsonl").map(({ id }) => id)).toEqual(documents);
   expect(lines(out, "2019/statements.jsonl")).toHaveLength(4);
-  expect(lines(out, "2019/cumulative.jsonl").map(({ date }) => date)).toEqual(["2018-05-01", "2019-05-01", "2019-06-01"]);
+  expect(lines(out, "2019/cumulative.jsonl").map(({ date }) => date)).toEqual([
+    "2018-05-01",
+    "2019-05-01",
+    "2019-06-01",
+  ]);
   for (const file of readdirSync(join(out, "2019")).filter((name) => name !== "eval.jsonl"))
     expect(text(out, "2019", file)).not.toMatch(/How many|When is/);
   for (const record of [warnings, text(out, "dropped.jsonl")]) {
@@ -50,7 +54,11 @@ test("each period has its text and its questions, and what can't be read is name
 
 test("questions sway no phase's identity, and a period may have none", async () => {
   const phases = [ALL_LORA, ALL_TTT, { periods: "all", method: "sdft", rank: 2 }];
-  const long = { document: "2019-05-01-stock.md", question: "What, then? ".repeat(30), answer: "many lamps ".repeat(9) };
+  const long = {
+    document: "2019-05-01-stock.md",
+    question: "What, then? ".repeat(30),
+    answer: "many lamps ".repeat(9),
+  };
   const [many, one, none] = [
     await prepared(documentsRecipe({ phases })),
     await prepared(documentsRecipe({ phases, questions: [long] })),
@@ -86,7 +94,9 @@ test("a gate has enough validation questions even where the user wrote few", asy
 });
 
 test("only what a phase reads makes a later sentence a repeat, and `all` skips a period of repeats", async () => {
-  const chain = documentsRecipe({ files: { "2019-05-01-stock.md": noteOf(2018), "2021-01-01-stock.md": noteOf(2021) } });
+  const chain = documentsRecipe({
+    files: { "2019-05-01-stock.md": noteOf(2018), "2021-01-01-stock.md": noteOf(2021) },
+  });
   expect(namesOf((await prepared(chain)).plan)).toEqual(["2018-lora", "2021-lora"]);
   const { out, plan } = await prepared(chain, ["phases.0.periods=[2019]"]);
   expect(lines(out, "2019/statements.jsonl")).toHaveLength(3);
@@ -95,7 +105,10 @@ test("only what a phase reads makes a later sentence a repeat, and `all` skips a
 
 test("questions may be a spreadsheet's CSV", async () => {
   const chain = documentsRecipe({ questions: null, documents: { questions: "asked.csv" } });
-  write(join(chain.folder, "asked.csv"), "\ufeffDocument;Question;Answer;Aliases\r\n2018-05-01-stock;How many?;None;nil|zero\r\n");
+  write(
+    join(chain.folder, "asked.csv"),
+    "\ufeffDocument;Question;Answer;Aliases\r\n2018-05-01-stock;How many?;None;nil|zero\r\n",
+  );
   const { out } = await prepared(chain);
   expect(lines(out, "2018/eval.jsonl")).toMatchObject([{ label: "None", aliases: ["nil", "zero"] }]);
 });
@@ -104,8 +117,14 @@ const twoNamedAlike = { "a/2018-01-01-x.md": noteOf(2001), "b/2018-01-01-x.md": 
 test.each([
   [{ questions: [{ document: "x", answer: "1" }, 7] }, /line 1: it has no question.*line 2: it must be an object/s],
   [{ questions: [{ document: "x", question: "?", answer: "1" }] }, /No question names a document that was read/],
-  [{ files: twoNamedAlike, questions: [{ document: "2018-01-01-x", question: "?", answer: "1" }] }, /may be any of a\//],
-  [{ years: [], questions: null, files: { "undated.md": "Some words here." } }, /no document that can be read.*undated/s],
+  [
+    { files: twoNamedAlike, questions: [{ document: "2018-01-01-x", question: "?", answer: "1" }] },
+    /may be any of a\//,
+  ],
+  [
+    { years: [], questions: null, files: { "undated.md": "Some words here." } },
+    /no document that can be read.*undated/s,
+  ],
   [{ phases: [lora(2017)] }, /has 2017, which has no documents. Periods with documents: 2018, 2019/],
   [{ phases: [lora("2018-05")] }, /a month, but documents.period is year/],
   [{ phases: [{ periods: "every", method: "lora" }] }, /must be all, or a list/],

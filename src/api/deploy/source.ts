@@ -2,8 +2,12 @@
 
 import { existsSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
-import { sumBy } from "es-toolkit";
-import { ownsCheckpoint, type PlannedModel } from "../../core/plan.js";
+import { omit, pick, sumBy } from "es-toolkit";
+import { fileName } from "../../core/manifest.js";
+import type { Memory } from "../../core/memory.js";
+import { type ChainPlan, ownsCheckpoint, type PlannedModel } from "../../core/plan.js";
+import type { Retrievable } from "../../core/retrieval/retriever.js";
+import type { Statement } from "../../core/statements.js";
 import { USAGE_FILE } from "../../engines/checkpoint/files.js";
 import type { OpenedCheckpoint } from "../../engines/contract.js";
 import { loadingOf } from "../../hub/bases.js";
@@ -18,9 +22,10 @@ import { sweepAt } from "../../store/run/sweep.js";
 import { findWhole, hasExactState } from "../../store/run/whole-checkpoint.js";
 import { InputError } from "../../support/errors.js";
 import { findDamage } from "../../support/files/hash.js";
+import { jsonLines } from "../../support/files/text-files.js";
 import type { Job } from "../../support/job.js";
 import { resolveFrom } from "../../support/places.js";
-import { readUsage, type Usage, usageOf } from "./usage.js";
+import { type PortableMemory, readUsage, type Usage, usageOf } from "./usage.js";
 
 const LEARNER_START = "start";
 
@@ -47,6 +52,25 @@ async function wholeOf(files: TrainingFolder, { digest }: PhaseRecord, job: Job)
   if (whole && !whole.damage) return files.model;
   const fault = whole?.damage ?? `${files.model} isn't there yet, or gave way on a full disk`;
   throw new InputError(`${fault}. Resuming the run writes it, and so does "gainchain export --format merged".`);
+}
+
+/** A run's memory only names the periods that it retrieves from, so this reads their statements. */
+async function portable(
+  { retrieval, ...memory }: Memory,
+  run: RunFolder,
+  { data }: ChainPlan,
+  job: Job,
+): Promise<PortableMemory> {
+  if (!retrieval) return memory;
+  const files = retrieval.periods.map((period) => fileName(period, "statements"));
+  const damage = await findDamage(run.jsonl, pick(data.sha256, files), job);
+  if (damage) throw new InputError(`${damage}, and the state retrieves from it. Resuming the run writes it again.`);
+  const statements: Retrievable[] = [];
+  for (const file of files) {
+    for await (const { value } of jsonLines<Statement>(join(run.jsonl, file)))
+      statements.push(pick(value, ["title", "date", "section", "content_split"]));
+  }
+  return { ...memory, retrieval: { ...retrieval, statements } };
 }
 
 async function fromRun(run: RunFolder, wanted: string | undefined, job: Job): Promise<Source> {
@@ -79,7 +103,7 @@ async function fromRun(run: RunFolder, wanted: string | undefined, job: Job): Pr
     decision?.refusal ? [] : { name, method, period, rows, steps },
   );
   const lineage = { model: publicName(plan.model), revision: plan.model.revision, phases };
-  const usage = usageOf(recipe, plan, last.record.memory, lineage);
+  const usage = usageOf(recipe, plan, await portable(last.record.memory, run, plan, job), lineage);
   const sourceIn = async (folder: string): Promise<Source> => ({
     folder,
     ...(await loadingOf(folder, job, plan.model)),
@@ -126,7 +150,7 @@ async function fromLearner(learner: LearnerFolder, wanted: string | undefined, j
     formatVersion: FORMAT_VERSION,
     settings: null,
     ...startUsage,
-    memory: model.memory ?? {},
+    memory: { ...omit(model.memory ?? {}, ["retrieval"]), ...pick(startUsage?.memory ?? {}, ["retrieval"]) },
     lineage: { ...lineage, phases: [...lineage.phases, phase] },
   };
   return sourceOf(model, usage, job);

@@ -3,6 +3,8 @@
 import { z } from "zod";
 import { type Memory, tidied } from "../../core/memory.js";
 import type { ChainPlan } from "../../core/plan.js";
+import { retrievalSettings } from "../../core/retrieval/prompt.js";
+import type { Retrievable } from "../../core/retrieval/retriever.js";
 import { CARTRIDGE_FILE, keptStateFiles } from "../../engines/checkpoint/state-files.js";
 import { evaluateSettings } from "../../evaluate/settings.js";
 import type { Recipe } from "../../recipe/schema.js";
@@ -35,7 +37,16 @@ const settings = z.object({
 });
 const turn = z.looseObject({ role: z.enum(["system", "user", "assistant", "tool"]), content: z.string() });
 const documents = z.array(z.object({ id: z.string(), subject: z.string(), date: z.string(), text: z.string() }));
-const memorySchema: z.ZodType<Memory> = z.object({
+const statements = z.array(
+  z.object({ title: z.string(), date: z.iso.date(), section: z.string().optional(), content_split: z.string() }),
+);
+
+/** Away from its run, a memory holds the statements that it retrieves from. */
+export interface PortableMemory extends Memory {
+  retrieval?: Memory["retrieval"] & { statements: Retrievable[] };
+}
+
+const memorySchema: z.ZodType<PortableMemory> = z.object({
   playbook: z
     .array(z.object({ id: z.string(), section: z.string(), helpful: z.int(), harmful: z.int(), content: z.string() }))
     .optional(),
@@ -45,6 +56,7 @@ const memorySchema: z.ZodType<Memory> = z.object({
   documents: documents.optional(),
   readings: documents.optional(),
   readUntil: z.string().optional(),
+  retrieval: retrievalSettings.extend({ periods: z.array(z.string()), statements }).optional(),
 });
 const usage = z.object({
   formatVersion: z.literal(FORMAT_VERSION, { error: "it was written by a newer gainchain. Upgrade gainchain" }),
@@ -67,7 +79,7 @@ export type Usage = z.output<typeof usage>;
 export function usageOf(
   recipe: Recipe,
   { data, timeline }: ChainPlan,
-  memory: Memory,
+  memory: PortableMemory,
   lineage: Usage["lineage"],
 ): Usage {
   // New filings have no labels to find the classes in.
@@ -99,6 +111,7 @@ const TEXT_PARTS = {
   playbook: "playbook",
   notes: "notes",
   instruction: "instruction",
+  retrieval: "statements for retrieval",
 } satisfies Record<Exclude<keyof Memory, "readUntil">, string>;
 
 /** Names the parts of a memory that hold text. Each is training rows, or was written from them and may quote them. */

@@ -1,6 +1,7 @@
 // How long a run would take, from a few steps and answers on the real engine.
 
 import { omit, sum } from "es-toolkit";
+import { hasDocuments } from "../../core/manifest.js";
 import { PLACE_KEYS } from "../../core/periods.js";
 import { type Training, trainsWeights, trialsOf } from "../../core/plan.js";
 import { type State, stateOfModel } from "../../core/state.js";
@@ -101,6 +102,7 @@ class Timer {
       return untimed("The endpoint isn't called, so there is no time for the training of");
     if (reflects && planned.budget > 0)
       this.note("Prompts get longer, and so slower, as the memory grows after the first steps of", label);
+    if (method.onlyIndexes) this.note("Questions are timed without the statements that are retrieved after", label);
     if (planned.identity.kl) this.note("The KL penalty and its anchors are left out of", label);
     if (planned.writer) this.note("The writer isn't asked, so its time is left out of", label);
     const { estimate, identity, tokens, rows, budget } = planned;
@@ -180,9 +182,11 @@ export async function timeRun(context: EvaluationContext): Promise<Timing> {
     if (!reset) previous = trained;
   }
   const caveats = [...timer.caveats].map(([caveat, names]) => `${caveat} ${listed([...names])}.`);
-  for (const { name, predicts } of enabledControls(recipe.evaluate)) {
+  for (const { name, predicts, needs } of enabledControls(recipe.evaluate)) {
+    if (needs.includes("documents") && !hasDocuments(plan.data)) continue;
     if ("predictor" in predicts) caveats.push(`The ${name} control is left out.`);
-    else if (predicts.promptEditor) caveats.push(`The ${name} control is timed without what it adds to the prompts.`);
+    else if (predicts.promptEditor || predicts.memory)
+      caveats.push(`The ${name} control is timed without what it adds to the prompts.`);
   }
   if (Object.values(plan.data.scoring).some(({ module }) => module))
     caveats.push("Your own scorer's time is left out of evaluation.");

@@ -69,8 +69,8 @@ function addSchedule(
     for (const { arm, predicts, sets, purpose } of scheduleOf(phase, outcome, context)) {
       if ("moment" in predicts) chained?.during.push(...ask("trained", `${id} ${predicts.moment}`, sets));
       if (!("state" in predicts)) continue;
-      const { state, fastWeights, promptEditor } = predicts;
-      const name = fastWeights === false || promptEditor ? `${names[state]} (${arm})` : names[state];
+      const { state, fastWeights, promptEditor, memory } = predicts;
+      const name = fastWeights === false || promptEditor || memory ? `${names[state]} (${arm})` : names[state];
       const passes = purpose === "loss-by-position" ? [name, `${name} (second pass)`] : [name];
       (state === "reset" ? reset : chained)?.after.push(...passes.flatMap((pass) => ask(state, pass, sets)));
     }

@@ -1,9 +1,11 @@
 import { bagOfWords } from "./bag-of-words.js";
 import type { ControlDescriptor } from "./control.js";
+import { openBook } from "./open-book.js";
+import { bestSentence, retrieval } from "./retrieval.js";
 import { fastWeightsOff, previous, reset, stateless } from "./states.js";
 
 /** In the order in which reports show them. */
-export const CONTROLS = [stateless, reset, fastWeightsOff, previous, bagOfWords];
+export const CONTROLS = [stateless, reset, fastWeightsOff, previous, bagOfWords, retrieval, bestSentence, openBook];
 
 export const CONTROL_NAMES = CONTROLS.map(({ name }) => name);
 

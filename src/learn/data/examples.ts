@@ -57,6 +57,14 @@ export async function examplesOf(
   return [...(await examplesFrom(task.cases({ period, kind: kindOfFile(file) }))), ...drawn];
 }
 
+/** For a method that only indexes its rows. No model reads them, so they aren't tokenised. */
+export async function unreadExamplesOf({ period, file }: Training, task: PreparedTask): Promise<Example[]> {
+  const examples: Example[] = [];
+  for await (const { id } of task.cases({ period, kind: kindOfFile(file) }))
+    examples.push({ id, period, label: "", messages: [], rows: [] });
+  return examples;
+}
+
 /** Online, the period's rows come in their order, and each block takes its share of the replayed ones. */
 function onlineBatches(examples: Example[], { identity: { schedule, setup }, period }: Training): Example[][] {
   const [current, replayed] = partition(examples, (example) => example.period === period);

@@ -63,7 +63,7 @@ export function checkRowsSuit(
     // Memory enters a chat, and plain text has none.
     else if (!plainText && readsEarlier && !trainsWeights(setup))
       needs(`plain text with these settings, but ${period} has questions. Set data.target: text.`);
-    else if (plainText && !trainsWeights(setup) && !readsEarlier)
+    else if (plainText && !trainsWeights(setup) && !readsEarlier && !method.onlyIndexes)
       needs(`questions with answers, but ${period} trains on plain text. Use a method that trains weights there.`);
     else if (plainText && scorer !== "loss" && isOnline(settings))
       problem("online", `is true, but ${period} has plain text that its scorer can't score. Remove it.`);

@@ -10,6 +10,7 @@ import { at } from "../../support/lists.js";
 import { counted, shown } from "../../support/words.js";
 import { openTask, taskKindOf } from "../../tasks/kinds.js";
 import { asName, type Recipe } from "../schema.js";
+import { checkNeedsDocuments } from "./check-documents.js";
 import { type InspectedModel, inspectModel } from "./inspect-model.js";
 import { inspectModels, type Planner, prepareData } from "./make-plan.js";
 import { expandPhases, freeName, type Phase } from "./phases.js";
@@ -50,6 +51,7 @@ export function planCheckpoints(external: GivenCheckpoints): Planner {
     const sources = openTask(draft, job);
     const recipePhases = await withWriters(await expandPhases(draft, sources), draft, pinned, job);
     const periods = periodsOf(external, recipePhases, draft.recipe);
+    checkNeedsDocuments(draft, []);
     const { model, baseline } = await inspectModels(draft, pinned, job);
     const inspected: InspectedModel[] = [];
     for (const source of external.checkpoints) inspected.push(await inspectModel(source, draft.recipe, pinned, job));

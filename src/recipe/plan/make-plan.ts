@@ -18,6 +18,7 @@ import { count } from "../../support/words.js";
 import type { OpenTask, TaskRequest } from "../../tasks/kind.js";
 import { openTask, taskKindOf } from "../../tasks/kinds.js";
 import type { Draft } from "../read.js";
+import { checkNeedsDocuments } from "./check-documents.js";
 import { checkFp8 } from "./fp8.js";
 import { checkEngineSuits, checkHandOver } from "./hand-over.js";
 import { type InspectedModel, inspectModel } from "./inspect-model.js";
@@ -83,6 +84,7 @@ export const planChain: Planner = async (draft, folder, pinned, job) => {
     const sources = anchorSourcesOf(settings);
     return sources ? { sources, path: [...path, "kl", "anchors"] } : [];
   });
+  checkNeedsDocuments(draft, phases);
   for (const phase of phases) checkHasValidation(phase, draft);
   if (baseline && !problems.any) await draft.beforeData?.(baseline.planned);
   const { warnings, ...prepared } = await prepareData(
