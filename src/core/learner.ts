@@ -5,6 +5,7 @@ import type { TttConfig } from "../engines/contract.js";
 import type { FileHashes } from "../support/files/hash.js";
 import type { Memory } from "./memory.js";
 import type { ChatLine, TokenRow } from "./rows.js";
+import type { Statement } from "./statements.js";
 
 /** A training row. A piece of plain text has no messages. */
 export interface Example extends ChatLine {
@@ -15,6 +16,8 @@ export interface Example extends ChatLine {
   weight?: number;
   /** With its right answers as targets, where the phase trains weights. */
   rows: TokenRow[];
+  /** For a method that studies statements, and makes its own rows of them. */
+  statement?: Statement;
   /** For a statement, where the phase has a writer: what that wrote and the checks passed. Either may be empty. */
   questions?: string[];
   rewrites?: string[];

@@ -44,8 +44,8 @@ export interface TrainingIdentity {
   dtype: Dtype;
   /** Set where only the difference from the base is stored. */
   handOver?: "adapter";
-  /** The rows of each earlier period that it draws on, and how many it draws. */
-  replay?: { from: string[]; rows: number; byPeriod?: true };
+  /** The rows of each earlier period that it draws on, and how many it draws, or with `isChosen` how many its method chooses an epoch. */
+  replay?: { from: string[]; rows: number; byPeriod?: true; isChosen?: true };
   /** The KL penalty's settings, with a hash of the anchors or their number. */
   kl?: {
     weight: number;

@@ -57,7 +57,7 @@ export const onAdapters = {
   schedule: (settings: AdapterSettings, rows: number): Schedule =>
     scheduleOf(settings, { default: settings.learningRate }, rows),
   setup(
-    { rank, alpha = 2 * rank, modules, ...settings }: AdapterSettings,
+    { rank, alpha = 2 * rank, modules, ...settings }: Pick<AdapterSettings, "rank" | "alpha" | "modules" | "layers">,
     context: MethodContext,
   ): Omit<PhaseSetup, "seed"> {
     const layers = settings.layers ?? range(context.model.layers);

@@ -93,6 +93,8 @@ export interface Outcome<Scratch = unknown> {
   memory?: Memory;
   /** JSON, saved with the state. */
   scratch?: Scratch;
+  /** In place of `scratch`, where that depends on each row's weighted loss. */
+  scratchAfter?(losses: number[]): Scratch;
   /** Logged with the step, and summed in the report. */
   counts?: Record<string, number>;
   /** Ends the phase before its schedule does. */
@@ -147,6 +149,8 @@ export interface Method<Settings, Scratch = unknown> {
   readsEarlier?(settings: Settings): boolean;
   /** Whether it makes up the rows that it trains on, though it needs only text. */
   writesItsRows?(settings: Settings): boolean;
+  /** Whether it chooses what to replay at each step. It is given every earlier row, and its batches leave room for them. */
+  reviews?: true;
   /** What it needs of an engine beyond what all can do. */
   primitives?(settings: Settings): Primitive[];
   /** What decides its result besides its setup, schedule and rows. By default all its settings, unless it needs only text. */
@@ -176,6 +180,11 @@ export interface Method<Settings, Scratch = unknown> {
 }
 
 export const layerList = z.array(z.int().min(0)).transform((layers) => uniq(layers).sort((a, b) => a - b));
+
+/** The default sparse layer set. */
+export function everySixth(layers: number[]): number[] {
+  return layers.filter((_, place) => place % 6 === 0);
+}
 
 export function checkLayers(layers: number[], { model, problem }: MethodContext): void {
   const absent = layers.filter((layer) => layer >= model.layers);

@@ -16,6 +16,7 @@ import { retrieval, retrievalMethodSettings } from "./methods/retrieval.js";
 import { ridge, ridgeSettings } from "./methods/ridge.js";
 import { sdft, sdftSettings } from "./methods/sdft.js";
 import { sdpo, sdpoSettings } from "./methods/sdpo.js";
+import { study, studySettings } from "./methods/study.js";
 import { ttt, tttSettings } from "./methods/ttt.js";
 import { loadUserMethod, userMethodSettings } from "./methods/user/method.js";
 import type { KlSettings } from "./schedule.js";
@@ -27,6 +28,7 @@ function builtIn<Schema extends z.ZodObject>(settings: Schema, method: Method<z.
 const METHODS = {
   lora: builtIn(loraSettings, lora),
   ttt: builtIn(tttSettings, ttt),
+  study: builtIn(studySettings, study),
   icl: builtIn(iclSettings, icl),
   ace: builtIn(aceSettings, ace),
   gepa: builtIn(gepaSettings, gepa),
@@ -71,7 +73,7 @@ export function isBalanced(settings: MethodSettings): boolean {
 }
 
 export function klOf(settings: MethodSettings): KlSettings | undefined {
-  return "kl" in settings ? settings.kl : undefined;
+  return "kl" in settings ? (settings.kl ?? undefined) : undefined;
 }
 
 export function writerOf(settings: MethodSettings): WriterSettings | undefined {

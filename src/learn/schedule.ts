@@ -7,16 +7,24 @@ import type { Schedule } from "../core/plan.js";
 import { shuffled } from "../support/random.js";
 import { paths } from "../tasks/sources.js";
 
-const kl = z.strictObject({
-  weight: z.number().positive().default(1).describe("Of the penalty, beside the method's own loss."),
-  towards: z.enum(["base", "incoming"]).default("base").describe("The model to stay close to."),
-  anchors: z
-    .union([z.int().positive(), paths], { error: "must be a number of prompts, or files of them" })
-    .optional()
-    .describe("Files of prompts, or how many the base model writes itself. By default, general ones that ship."),
-  batchSize: z.int().positive().default(4).describe("Anchors per step."),
-  maxNewTokens: z.int().positive().default(16).describe("Of the reply to each, on which the penalty is taken."),
-});
+export function klSettings(defaults: Record<"weight" | "batchSize" | "maxNewTokens", number>) {
+  return z.strictObject({
+    weight: z.number().positive().default(defaults.weight).describe("Of the penalty, beside the method's own loss."),
+    towards: z.enum(["base", "incoming"]).default("base").describe("The model to stay close to."),
+    anchors: z
+      .union([z.int().positive(), paths], { error: "must be a number of prompts, or files of them" })
+      .optional()
+      .describe("Files of prompts, or how many the base model writes itself. By default, general ones that ship."),
+    batchSize: z.int().positive().default(defaults.batchSize).describe("Anchors per step."),
+    maxNewTokens: z
+      .int()
+      .positive()
+      .default(defaults.maxNewTokens)
+      .describe("Of the reply to each, on which the penalty is taken."),
+  });
+}
+
+const kl = klSettings({ weight: 1, batchSize: 4, maxNewTokens: 16 });
 
 export type KlSettings = z.output<typeof kl>;
 
@@ -59,7 +67,7 @@ export function trainingSettings(defaults: Record<"learningRate" | "batchSize" |
   });
 }
 
-type TrainingSettings = z.output<ReturnType<typeof trainingSettings>>;
+type TrainingSettings = Omit<z.output<ReturnType<typeof trainingSettings>>, "kl">;
 
 /** For a method that changes no weight. */
 export function stepsOnly(steps: number, batchSize: number): Schedule {

@@ -90,7 +90,7 @@ export class SteppingLearner implements Pick<Learner, "snapshot" | "learn" | "sa
     batch: Example[],
     { rows, penalties }: Record<"rows" | "penalties", TrainingRow[]>,
     onProgress?: (tokens: number) => void,
-  ): Promise<Applied & { loss: number }> {
+  ): Promise<Applied & { losses: number[] }> {
     const { method, job } = this.spec;
     const { engine } = this.loaded;
     const { label, settings, schedule } = this.spec.config;
@@ -108,7 +108,7 @@ export class SteppingLearner implements Pick<Learner, "snapshot" | "learn" | "sa
 
     const applied = await (method.update?.(engine, settings, step, schedule) ?? adamStep(engine, step, schedule));
     if (!Number.isFinite(applied.gradNorm)) throw notFinite("gradient", batch);
-    return { loss: sum([...losses.subarray(0, rows.length)]), ...applied };
+    return { losses: [...losses.subarray(0, rows.length)], ...applied };
   }
 
   async learn(batch: Example[], onProgress?: (tokens: number) => void): Promise<Step> {
@@ -137,7 +137,7 @@ export class SteppingLearner implements Pick<Learner, "snapshot" | "learn" | "sa
     const { processes } = loaded.engine.info;
     const taken: Step = {
       step,
-      loss: applied ? applied.loss * lossScale - lossOffset : null,
+      loss: applied ? sum(applied.losses) * lossScale - lossOffset : null,
       learningRate: applied?.learningRate ?? null,
       gradNorm: applied?.gradNorm ?? null,
       ...(usage.rewards.length > 0 && { reward: mean(usage.rewards) }),
@@ -152,7 +152,7 @@ export class SteppingLearner implements Pick<Learner, "snapshot" | "learn" | "sa
     };
     const kept = {
       memory: tidied({ ...before.memory, ...outcome.memory }),
-      scratch: outcome.scratch ?? before.scratch,
+      scratch: (applied && outcome.scratchAfter?.(applied.losses)) ?? outcome.scratch ?? before.scratch,
       done,
     };
     // Through JSON, so that the next step gets what it would get after a resume.

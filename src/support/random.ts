@@ -16,3 +16,8 @@ export function shuffled<Item>(items: readonly Item[], ...key: (string | number)
     .sort((a, b) => a.rank - b.rank)
     .map(({ item }) => item);
 }
+
+/** Undefined if there are no items. */
+export function oneOf<Item>(items: readonly Item[], ...key: (string | number)[]): Item | undefined {
+  return items[Math.floor(draw(...key) * items.length)];
+}

@@ -7,12 +7,25 @@ import { kindOfFile } from "../../core/manifest.js";
 import { type KeptDocument, placeOf } from "../../core/memory.js";
 import { type Training, trainsWeights } from "../../core/plan.js";
 import type { PromptContext } from "../../core/rows.js";
+import type { Statement } from "../../core/statements.js";
 import type { Case, PreparedTask } from "../../core/task.js";
 import type { PhaseSetup } from "../../engines/contract.js";
 import { type Job, throwIfStopped } from "../../support/job.js";
 import { at } from "../../support/lists.js";
 import { shuffled } from "../../support/random.js";
 import { batchesOf } from "../schedule.js";
+
+/** They have no tokens, since a method that studies them writes new rows at each step. */
+async function statementExamples(periods: string[], task: PreparedTask, job: Job): Promise<Example[]> {
+  const examples: Example[] = [];
+  for (const period of periods) {
+    for await (const line of task.cases({ period, kind: "statements" })) {
+      throwIfStopped(job);
+      examples.push({ id: line.id, period, label: "", messages: [], rows: [], statement: line as Statement });
+    }
+  }
+  return examples;
+}
 
 export async function examplesOf(
   training: Training,
@@ -22,6 +35,7 @@ export async function examplesOf(
 ): Promise<Example[]> {
   const { identity, period, file, replayed } = training;
   const { setup, replay } = identity;
+  if (kindOfFile(file) === "statements") return statementExamples([period, ...replayed], task, job);
 
   /** A chat is one example, and a text as many as it has rows. */
   async function examplesFrom(cases: AsyncIterable<Case> | Case[], most = Infinity): Promise<Example[]> {
@@ -104,9 +118,17 @@ function balanced(batches: Example[][], examples: Example[], isOnline: boolean):
   });
 }
 
+/** The period's rows alone, in batches that leave the replayed share free for the method to fill. */
+function batchesWithRoom(examples: Example[], { identity: { schedule, setup }, period, rows }: Training): Example[][] {
+  const current = examples.filter((example) => example.period === period);
+  const batchSize = Math.max(1, Math.round((schedule.batchSize * current.length) / rows));
+  return batchesOf(current, { ...schedule, batchSize }, setup.seed);
+}
+
 /** Every step's rows. */
 export function batchesFor(examples: Example[], training: Training): Example[][] {
-  const { online, schedule, setup, balanced: isBalanced } = training.identity;
+  const { online, schedule, setup, replay, balanced: isBalanced } = training.identity;
+  if (replay?.isChosen) return batchesWithRoom(examples, training);
   const batches = online ? onlineBatches(examples, training) : batchesOf(examples, schedule, setup.seed);
   return isBalanced ? balanced(batches, examples, online !== undefined) : batches;
 }

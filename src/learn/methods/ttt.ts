@@ -5,11 +5,10 @@ import { layersWith, mlpOf } from "../../engines/checkpoint/model-shape.js";
 import type { TttConfig } from "../../engines/contract.js";
 import { shown } from "../../support/words.js";
 import { imitate } from "../losses/likelihood.js";
-import { checkLayers, checkLayersHave, layerList, type Method, type MethodContext } from "../method.js";
+import { checkLayers, checkLayersHave, everySixth, layerList, type Method, type MethodContext } from "../method.js";
 import { corpus, scheduleOf, trainingSettings } from "../schedule.js";
 import { carryOver, carrySettings, withLeads } from "./carry.js";
 
-const LAYER_STRIDE = 6;
 const LONGEST_CHUNK = 4096;
 const FIRST_TIME = { rate: 3, projection: true, target: "hidden_states", updateCap: null } as const;
 
@@ -136,11 +135,10 @@ export const ttt = {
     const isPlain = settings.fastWeights === false;
     const needs = isPlain ? "output" : "gated";
     const suitable = layersWith(context.model, needs);
-    const everySixth = suitable.filter((_, place) => place % LAYER_STRIDE === 0);
     const recalls = settings.start === "next-token";
     const before = context.inherited ?? {
       ...FIRST_TIME,
-      layers: everySixth,
+      layers: everySixth(suitable),
       chunk: chunkFor(settings, context),
       ...(recalls && { target: "input_embed" as const }),
     };

@@ -71,14 +71,15 @@ function klIdentity({ settings, path }: MethodPhase, setup: PhaseSetup, context:
 }
 
 /** The earlier periods that a phase replays, and the rows and tokens that it draws from them. */
-function replayOf({ settings, period }: MethodPhase, phaseRows: number, { data, earlier }: PlanContext) {
+function replayOf(phase: MethodPhase, phaseRows: number, { data, earlier }: PlanContext) {
+  const { method, settings, period } = phase;
   const share = "replay" in settings ? settings.replay : 0;
   const periods = share > 0 ? uniq(earlier.map((other) => other.period)).filter((other) => other !== period) : [];
-  const files = periods.map((other) => summaryOf(data, fileName(other, "train")));
+  const files = periods.map((other) => summaryOf(data, fileName(other, method.reviews ? sourceOf(phase) : "train")));
   const available = sumBy(files, ({ rows }) => rows);
-  const byPeriod = !("replayBy" in settings && settings.replayBy === "row");
-  // An equal share for each period may take a small period's rows twice.
-  const most = byPeriod && available > 0 ? Infinity : available;
+  const byPeriod = !method.reviews && !("replayBy" in settings && settings.replayBy === "row");
+  // An equal share for each period, or a method's own choice, may take a row twice.
+  const most = (byPeriod || method.reviews) && available > 0 ? Infinity : available;
   const rows = Math.min(most, Math.ceil((phaseRows * share) / (1 - share) - 1e-9));
   const tokens = rows && (rows / available) * sumBy(files, (file) => file.tokens);
   return { periods, files, byPeriod, rows, tokens };
@@ -138,6 +139,7 @@ export function trainingOf(phase: MethodPhase, setup: PhaseSetup, parent: string
       replay: {
         from: replay.files.map(({ content }) => content),
         rows: replay.rows,
+        ...(method.reviews && { isChosen: true }),
         ...(replay.byPeriod && { byPeriod: replay.byPeriod }),
       },
     }),
