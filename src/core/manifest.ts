@@ -70,6 +70,8 @@ export interface FileSummary {
   dates?: string;
   /** A hash of what each row is about, where a phase of the recipe goes by that. */
   subjects?: string;
+  /** A hash of the texts' copied spans. It is apart from `content`, which trainings' identities hold. */
+  copied?: string;
 }
 
 export function summarise(lines: Omit<Line, "value">[]): Omit<FileSummary, "filings"> {

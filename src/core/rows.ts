@@ -44,6 +44,8 @@ export interface Provenance {
 export interface TextLine extends Partial<FilingFacts>, Partial<Provenance> {
   id?: string;
   content_split: string;
+  /** The characters that earlier filings have, counted in the text as `asPlainText` gives it. */
+  copied?: Span[];
 }
 
 type Line = ChatLine | TextLine;

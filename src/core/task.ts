@@ -2,7 +2,7 @@
 
 import type { Protocol } from "../gain/chain.js";
 import type { EpisodeRecord } from "../gain/episode-record.js";
-import type { Arm, Prediction } from "../gain/prediction.js";
+import type { Arm, Prediction, TextSplit } from "../gain/prediction.js";
 import type { EnvironmentClient } from "./episodes/environment.js";
 import type { FileKind, FileSummary } from "./manifest.js";
 import type { ChatLine, PromptContext, TextLine, TokenRow } from "./rows.js";
@@ -25,8 +25,9 @@ export interface Answer {
   /** Empty for the loss scorer, which has `loss`. */
   outputs: string[];
   loss?: number;
+  split?: TextSplit;
   /** The loss in each window of `evaluate.positionTokens` targets. */
-  lossByPosition?: number[];
+  lossByPosition?: (number | null)[];
   /** Where there are labels: the probability that the answer begins with one, and each one's share of that. */
   pLabel?: number;
   shares?: number[];

@@ -1,6 +1,6 @@
 // Asks a loaded model about rows.
 
-import { chunk, mean, pick, sumBy } from "es-toolkit";
+import { pick, sumBy } from "es-toolkit";
 import { type Policy, rollout, type Sampling } from "../core/generate/rollout.js";
 import { leadOf } from "../core/memory.js";
 import { DEFAULT_NEW_TOKENS, type PromptContext, targetsOf } from "../core/rows.js";
@@ -18,6 +18,7 @@ import { withOomRetry } from "../engines/memory/oom-retry.js";
 import { at } from "../support/lists.js";
 import { seedFrom } from "../support/random.js";
 import type { EvaluateSettings } from "./settings.js";
+import { copiedTargets, lossesOf } from "./text-loss.js";
 
 const SAMPLING_TEMPERATURE = 0.6;
 /** Room for an answer that is a little longer than the longest right one. */
@@ -58,7 +59,7 @@ export function samplingFor(scoring: Scoring, { evaluate, seed }: { evaluate: Ev
 }
 
 function requireFinite(answered: Answer): Answer {
-  if (Number.isFinite(answered.loss ?? answered.pLabel ?? 0)) return answered;
+  if (Number.isFinite(answered.split?.wholeLoss ?? answered.loss ?? answered.pLabel ?? 0)) return answered;
   throw new NotFiniteError(`The model's scores for ${answered.id} aren't finite.`);
 }
 
@@ -101,10 +102,9 @@ export async function answerBlock(
     }),
   );
   const scores = await withOomRetry(engine, job, () => engine.score(scored, { ...options, signal: job.signal }));
-  return questions.map(({ id, rows }) => {
+  return questions.map(({ id, rows, copied }) => {
     const logprobs = scores.splice(0, rows.length).flatMap((row) => [...row]);
-    const byPosition = positionTokens && { lossByPosition: chunk(logprobs, positionTokens).map((part) => -mean(part)) };
-    return requireFinite({ id, outputs: [], loss: -mean(logprobs), ...byPosition, written: 0 });
+    return requireFinite({ id, outputs: [], ...lossesOf(logprobs, copied, positionTokens), written: 0 });
   });
 }
 
@@ -119,6 +119,7 @@ export async function asQuestion(row: Case, isSampled: boolean, promptContext: P
     lead,
     episode: { prompt: async () => prompt, schema: episode?.schema },
     rows,
+    copied: await copiedTargets(row, promptContext.tokenizer),
     tokens: sumBy([{ tokens: prompt, ...lead }, ...rows], tokensRead),
     opening: rows[0]?.tokens ?? prompt,
   };

@@ -8,7 +8,7 @@ import type { State } from "../core/state.js";
 import type { Case } from "../core/task.js";
 import { dateOf } from "../gain/filing-columns.js";
 import type { Prediction } from "../gain/prediction.js";
-import type { Validated } from "../gain/selection.js";
+import { decidingRows, type Validated } from "../gain/selection.js";
 import { at } from "../support/lists.js";
 import type { EvaluationContext } from "./context.js";
 import type { Predictor } from "./controls/control.js";
@@ -112,7 +112,7 @@ export async function validate(
     const set = validationSet(period, by);
     const answered = await predictor(set);
     if (!answered) throw new Error(`The validation rows of ${period} can't be answered.`);
-    byPeriod.push(await task.predictions(set, answered.answers, "stateful"));
+    byPeriod.push(decidingRows(await task.predictions(set, answered.answers, "stateful")));
     used.push({ key: answered.key, tokens: answered.tokens, deviceSeconds: answered.deviceSeconds });
   }
   return { current: byPeriod.at(-1) ?? [], earlier: byPeriod.slice(0, -1), used };

@@ -27,7 +27,8 @@ export function questionHash(row: Case, { scorer }: Scoring): string {
     "messages" in row
       ? [scorer === "loss" ? row.messages : row.messages.slice(0, -1), row.tools, row.chat_template_kwargs, row.case]
       : row.content_split;
-  return digest([question, pick(row, ["cik", "ticker", "company", "filingDate"])]).slice(0, 16);
+  const copied = "copied" in row ? [row.copied] : [];
+  return digest([question, pick(row, ["cik", "ticker", "company", "filingDate"]), ...copied]).slice(0, 16);
 }
 
 function storedVersions({ period, kind }: CaseSet, run: RunContext) {
@@ -40,7 +41,7 @@ export async function earlierVersions(set: CaseSet, run: RunContext): Promise<Se
 }
 
 function isEdited(old: FileSummary, next: FileSummary | undefined): boolean {
-  return (["content", "dates", "subjects"] as const).some((key) => old[key] !== next?.[key]);
+  return (["content", "dates", "subjects", "copied"] as const).some((key) => old[key] !== next?.[key]);
 }
 
 /** Call while `task` can still read the JSONL of `old`, before that of `next` takes its place. */

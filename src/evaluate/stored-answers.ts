@@ -64,6 +64,7 @@ async function findAnswers(
     prompts: summary.content,
     ...(hasEarlierDocuments(state.memory) && { placed: [summary.dates, summary.subjects] }),
     ...(state.memory.retrieval && { statements: statementHashes(state.memory.retrieval.periods, plan) }),
+    ...(summary.copied && { copied: summary.copied }),
     asking: sampling ?? plan.data.maxTokens,
     ...(positionTokens && { positionTokens }),
   };

@@ -23,6 +23,8 @@ export interface PhaseRows {
   heldOut: Row[];
   /** The phase's part of the rows that the verdict rests on. */
   forward: Row[];
+  /** The texts that would be among those, but are all copied. No other list has such rows. */
+  forwardWithoutNewText?: Row[];
   /** In an online phase, its period's rows in the order in which they were answered. */
   online: Row[];
   /** The phase's answers during training, where `evaluate.every` asked for them. */

@@ -14,8 +14,9 @@ export interface Pair {
 
 export type Side = "treatment" | "control";
 
-export function rowKey({ evalSet, id, label }: Row): string {
-  return `${evalSet} ${id.length} ${id}${label}`;
+/** A loss on new text is never paired with another run's loss on the whole text. */
+export function rowKey({ evalSet, id, label, split }: Row): string {
+  return `${split ? "new " : ""}${evalSet} ${id.length} ${id}${label}`;
 }
 
 function runsIn(rows: readonly Row[]): number {

@@ -13,6 +13,19 @@ export interface Claims {
   unsupported: string[];
 }
 
+/** A word is copied if it lies in a run of this many words that an earlier filing has. */
+export const RUN_WORDS = 8;
+
+/** How a text's targets divide into new and copied ones, which is the same for every arm. */
+export interface TextSplit {
+  newTokens: number;
+  copiedTokens: number;
+  /** Null if nothing is copied. */
+  copiedLoss: number | null;
+  /** On all the targets. */
+  wholeLoss: number;
+}
+
 /** One arm's answer to one row, and its reward. */
 export interface Prediction extends FilingColumns {
   id: string;
@@ -38,10 +51,11 @@ export interface Prediction extends FilingColumns {
   probabilities?: ByLabel;
   /** The probability that the answer begins with a label at all. */
   pLabel: number | null;
-  /** The loss per target token, from the loss scorer. */
+  /** The loss per target token, from the loss scorer. With a `split` it is on the new targets, if there are any. */
   loss?: number;
-  /** The loss in each stretch of `evaluate.positionTokens` targets. */
-  lossByPosition?: number[];
+  split?: TextSplit;
+  /** The loss in each stretch of `evaluate.positionTokens` targets. Null where all of them are copied. */
+  lossByPosition?: (number | null)[];
   /** The mean over samples. It lies in [0, 1] unless it is an environment's. From the loss scorer, exp(−loss). */
   reward: number;
   /** From the exact, f1 and number scorers: the reward if the right answer counts in any form. */
@@ -75,6 +89,11 @@ export const formatFreeReward: Reward = ({ formatFree, reward, parsed, likelier,
 
 export function hasFormatAside({ formatFree }: Prediction): boolean {
   return formatFree !== undefined;
+}
+
+/** False only for a text that is all copied. */
+export function hasNewText({ split }: Prediction): boolean {
+  return split?.newTokens !== 0;
 }
 
 export function hasLabels({ likelier }: Prediction): boolean {

@@ -3,7 +3,7 @@
 import { maxBy, mean } from "es-toolkit";
 import { at } from "../support/lists.js";
 import { type Pair, pairsOf } from "./pairs.js";
-import type { Prediction } from "./prediction.js";
+import { hasNewText, type Prediction } from "./prediction.js";
 import { type Comparison, compareSkill, measuresOf } from "./stats/compare.js";
 import type { Interval } from "./stats/interval.js";
 
@@ -29,6 +29,11 @@ export interface Refusal {
   interval: Interval;
   unit?: "nats";
   margin: number;
+}
+
+/** Of one period's validation rows. Texts that are all copied count only where there is nothing else to go by. */
+export function decidingRows<Validation extends Prediction>(predictions: Validation[]): Validation[] {
+  return predictions.some(hasNewText) ? predictions.filter(hasNewText) : predictions;
 }
 
 function paired(treatment: Prediction[], control: Prediction[]): Pair[] {

@@ -98,6 +98,10 @@ function noticesOf(analyses: Analysis[], commonRows: number, shortfalls: string[
       ({ first }) => first.plan.baseline.digest,
     ),
     ...differ("They ask about different targets", ({ first }) => first.recipe.data.target ?? "direction"),
+    ...differ(
+      "Some are scored on new text alone and others not (data.copiedText), so they share no rows",
+      ({ gain }) => gain.copiedText !== undefined,
+    ),
     ...differ("Their prompts differ", ({ first }) => first.recipe.prompt),
     ...differ("They ran on different hardware, so their device times don't compare", ({ first }) => first.hardware),
     ...analyses.flatMap(({ name, first }) =>

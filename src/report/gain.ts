@@ -22,7 +22,9 @@ import type { InstanceGain } from "../gain/measures/instances.js";
 import { type ItemUse, itemUses } from "../gain/measures/items.js";
 import { type Transfers, transfersOf } from "../gain/measures/transfer.js";
 import { ofArm } from "../gain/pairs.js";
+import { hasNewText } from "../gain/prediction.js";
 import type { IntervalOptions } from "../gain/stats/interval.js";
+import { type CopiedText, copiedTextNote, copiedTextOf } from "../gain/verdict/copied-text.js";
 import { collapseNotes } from "../gain/verdict/notes.js";
 import { driftNote } from "../gain/verdict/protocols.js";
 import { type Verdict, verdictOf } from "../gain/verdict/verdict.js";
@@ -35,6 +37,11 @@ import { counted } from "../support/words.js";
 import { type Choice, choiceOf } from "./choices.js";
 import { type KnowledgeEntry, knowledgeEntryOf } from "./knowledge.js";
 import type { Experiment, PhaseResults, RunResults } from "./read.js";
+
+const INCLUDES_COPIED_TEXT =
+  "These losses include text that is copied from earlier filings, so the gain may be from remembering it. To have the verdict rest on new text, run again with --set data.copiedText=apart.";
+const PAST_MAY_BE_COPIED =
+  "A later filing may repeat a held-out filing's new text, so a phase's gain on its past periods may be from remembering it.";
 
 export interface PhaseGain extends Choice {
   name: string;
@@ -79,6 +86,8 @@ export interface Gain {
   knowledge?: KnowledgeEntry;
   /** The pooled intervals are corrected for the variants tried, as the verdict's are. */
   walkForward: WalkForwardEntry | null;
+  /** With `target: text`, every other loss is on new text. This has the rest. */
+  copiedText?: CopiedText;
   /** Replaces `walkForward` for stages: the latest state on the held-out rows of the stages that it has reached. */
   learned: WalkForwardEntry | null;
   /** With `learned`: how each earlier stage has fared since it was learned. */
@@ -116,7 +125,9 @@ export function phaseGainOf(
   const fromRoot = (path: string): string => (isAbsolute(path) ? relative(root, path) : path);
   const layout = { timeline: plan.timeline, controls: CONTROLS };
   const cells = cellsOf(rows, layout, options).map(periodEntry);
-  const answered = new Set(cells.map(({ evalSet }) => evalSet));
+  const allCopied = results.heldOut.filter((row) => row.arm === "stateful" && !hasNewText(row));
+  // A period whose held-out texts are all copied has no cell, though it was answered.
+  const answered = new Set([...cells, ...allCopied].map(({ evalSet }) => evalSet));
   const episodes = episodeGains(rows.heldOut, options);
   let source = plan.model.source;
   if (owner)
@@ -174,6 +185,12 @@ export function gainOf(experiment: Experiment, chain: Chain, options: IntervalOp
   const refusals = notesOf(({ decision }) => decision?.refusal);
   const shortfalls = notesOf(({ shortfall }) => shortfall);
   const added = addedByPhase(chain, options);
+  const copiedText = copiedTextOf(chain, options);
+  const copiedAlerts =
+    recipe.data.target === "text" && recipe.data.copiedText !== "apart" ? [INCLUDES_COPIED_TEXT] : [];
+  const copiedNotes = copiedText
+    ? [copiedTextNote(copiedText), ...(phases.length > 1 ? [PAST_MAY_BE_COPIED] : [])]
+    : copiedAlerts;
   const cuts = [
     ...cutNotes(chain.phases.at(-1)?.heldOut ?? []),
     ...unansweredNotes(chain, runs.length),
@@ -185,12 +202,19 @@ export function gainOf(experiment: Experiment, chain: Chain, options: IntervalOp
     complete: phases.length === plan.phases.length && awaited === 0,
     runs: runs.length,
     shortfalls,
-    alerts: [...refusals, ...(judged ? collapseNotes(judged) : []), ...verdict.drifts.map(driftNote), ...cuts],
-    verdict: { ...verdict, notes: [...refusals, ...shortfalls, ...verdict.notes, ...cuts] },
+    alerts: [
+      ...copiedAlerts,
+      ...refusals,
+      ...(judged ? collapseNotes(judged) : []),
+      ...verdict.drifts.map(driftNote),
+      ...cuts,
+    ],
+    verdict: { ...verdict, notes: [...refusals, ...shortfalls, ...copiedNotes, ...verdict.notes, ...cuts] },
     ...(knowledge && { knowledge }),
     walkForward: null,
     learned: null,
     [chain.protocol.key]: judged && { ...judged, periods: judged.periods.map(periodEntry) },
+    ...(copiedText && { copiedText }),
     ...(chain.protocol.key === "learned" && { retained: retainedStages(chain, options) }),
     online: onlineGain(chain, uncorrected),
     ...(byPosition.length > 0 && { byPosition }),

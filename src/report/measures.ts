@@ -27,7 +27,8 @@ export function wordingOf(gain: Gain): Wording {
   if (!isByLoss(gain)) return wording;
   const counting =
     "The measure is loss in nats a token, and the gain is how far the chain lowers it. Each row counts the same.";
-  return { ...wording, skill: LOSS_TITLE, counting };
+  if (!gain.copiedText) return { ...wording, skill: LOSS_TITLE, counting };
+  return { ...wording, skill: "Loss on new text, in nats a token", counting: `${counting} Only new text is scored.` };
 }
 
 /** Whether the verdict is, or would be, in nats. */

@@ -3,7 +3,7 @@
 import { group } from "d3-array";
 import { mean } from "es-toolkit";
 import { rowKey } from "../gain/pairs.js";
-import { meritOf } from "../gain/selection.js";
+import { decidingRows, meritOf } from "../gain/selection.js";
 import type { RankedPrediction } from "../store/run/results.js";
 import { at } from "../support/lists.js";
 import { counted, informative } from "../support/words.js";
@@ -20,7 +20,7 @@ const keyOf = (row: RankedPrediction): string => rowKey({ ...row, run: 0 });
 
 /** Each period counts the same. */
 function scoresOf(predictions: RankedPrediction[]): Record<"reward" | "loss", number | null> {
-  const periods = [...group(predictions, ({ evalSet }) => evalSet).values()];
+  const periods = [...group(predictions, ({ evalSet }) => evalSet).values()].map(decidingRows);
   const hasAnswers = predictions.some(({ loss }) => loss === undefined);
   const hasLosses = predictions.every(({ answerLoss }) => answerLoss !== undefined);
   return {

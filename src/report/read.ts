@@ -1,14 +1,16 @@
 // What a report is made from. It needs no weights.
 
 import { existsSync } from "node:fs";
+import { partition } from "es-toolkit";
 import type { Step } from "../core/learner.js";
 import { fileName } from "../core/manifest.js";
 import { type ChainPlan, isTrained, type PlannedPhase } from "../core/plan.js";
 import { CONTROLS } from "../evaluate/controls/registry.js";
+import { previous } from "../evaluate/controls/states.js";
 import type { LossByPosition } from "../evaluate/position-loss.js";
 import type { Chain } from "../gain/chain.js";
 import { commonest } from "../gain/labels.js";
-import type { Prediction } from "../gain/prediction.js";
+import { hasNewText, type Prediction } from "../gain/prediction.js";
 import { type PhaseRecord, type RunRecord, readPhaseRecord, readRunRecord } from "../store/run/records.js";
 import { type EvaluationCost, type RankedPrediction, readPredictions } from "../store/run/results.js";
 import type { RunFolder } from "../store/run/run-folder.js";
@@ -109,10 +111,16 @@ export async function readSweep({ folder, record }: Sweep): Promise<Experiment[]
   return experiments;
 }
 
+/** How many phases start from the untrained model: the first, and each that only refused phases come before. */
+function untrainedStarts({ phases }: Pick<RunResults, "phases">): number {
+  return phases.findIndex(({ record }) => !record?.decision?.refusal) + 1 || phases.length;
+}
+
 export function chainOf({ runs }: { runs: Pick<RunResults, "plan" | "phases">[] }): Chain {
   const { plan, phases } = at(runs, 0);
   const { protocol } = taskKindNamed(plan.stream);
   const soFar = { ...plan, phases: phases.map(({ planned }) => planned) };
+  const firstWithPrevious = Math.max(...runs.map(untrainedStarts));
   return {
     protocol,
     controls: CONTROLS,
@@ -126,15 +134,21 @@ export function chainOf({ runs }: { runs: Pick<RunResults, "plan" | "phases">[] 
         runs.flatMap(({ phases }, run) => pick(at(phases, position)).map((row) => Object.assign(row, { run })));
       const heldOut = pool((phase) => phase.heldOut);
       const forward = pool((phase) => phase.forward);
+      const verdictRows = protocol
+        .verdictRows({ heldOut, forward }, protocol.judged(planned, soFar))
+        // A gain over the untrained model says nothing of what a further phase adds.
+        .filter(({ arm }) => arm !== previous.name || position >= firstWithPrevious);
+      const [withNewText, withoutNewText] = partition(verdictRows, hasNewText);
       const counts = isTrained(planned) && plan.data.files[fileName(period, "train")]?.classCounts;
       return {
         name,
         period,
         majority: counts ? commonest(counts) : null,
-        heldOut,
-        forward: protocol.verdictRows({ heldOut, forward }, protocol.judged(planned, soFar)),
-        online: pool(({ online }) => online),
-        within: pool(({ within }) => within),
+        heldOut: heldOut.filter(hasNewText),
+        forward: withNewText,
+        forwardWithoutNewText: withoutNewText,
+        online: pool(({ online }) => online).filter(hasNewText),
+        within: pool(({ within }) => within).filter(hasNewText),
       };
     }),
   };

@@ -13,6 +13,7 @@ export const FORMER_DEFAULTS: Defaults = {
   "data.pricesAdjusted": true,
   "data.idConflicts": "allow",
   "data.overlap": "report",
+  "data.copiedText": "included",
   "data.numberRule": "last",
   "data.formatAside": false,
   "data.textBos": false,

@@ -143,7 +143,7 @@ export class JsonlTask implements PreparedTask {
     const { scorer, module, formatAside } = this.scoring(set);
     const readsPrompt = module || formatAside || scorer === "contains";
     for await (const line of this.cases(set)) {
-      truths.push(readsPrompt ? line : { label: "", ...line, messages: [], content_split: "" });
+      truths.push(readsPrompt ? line : { label: "", ...line, messages: [], content_split: "", copied: [] });
     }
     this.truths.set(file, truths);
     return truths;

@@ -32,11 +32,12 @@ const sample = filings[0].text;
 
 test("ridge lowers an unseen year's loss, whatever its steps and seed, in a checkpoint that transformers reads whole", async () => {
   const evaluate = { positionTokens: 8 };
+  const data = { target: "text", maxTokens: 48, copiedText: "included" };
   const chains = [
     [3, 1],
     [100, 2],
   ].map(([batchSize, trainingSeed]) =>
-    onText([{ period: 2015, method: "ridge", batchSize }], { trainingSeed, evaluate }),
+    onText([{ period: 2015, method: "ridge", batchSize }], { trainingSeed, data, evaluate }),
   );
   const { gain } = (await finishRun(chains[0])).result;
   await finishRun(chains[1]);

@@ -41,9 +41,9 @@ test("a chain learns the user's classes beside both controls, and predicts them 
       .map(({ arm: _, ...row }) => row);
   expect(rowsOf("2015-lora", "previous")).toEqual(rowsOf("2015-lora", "stateless"));
   expect(rowsOf("2016-lora", "previous")).toEqual(rowsOf("2015-lora", "stateful"));
-  // One word gives the sector away, which counting words finds.
+  // The first phase has no part in the gain over `previous`. One word gives the sector away, which counting words finds.
   expect(gain.walkForward.controls).toMatchObject([
-    { control: "previous", n: 60 },
+    { control: "previous", n: 30 },
     { control: "bag-of-words", n: 60, balanced: { controlReward: expect.closeTo(1, 9) } },
   ]);
   expect(gainTable(gain)).toMatch(/Gain against bag-of-words.*scores 1\.00.*The bag of words is ahead/s);

@@ -30,7 +30,10 @@ test("each filing is one prediction, on its first tokens, and the gain is in nat
   const lengths = [];
   for (const filing of unseen.slice(0, 3)) {
     const { logprobs } = (await finish((options) => score(chain.recipe.model, filing.text, options))).result;
-    expect(theirs.find(({ id }) => id === filing.id).loss).toBeCloseTo(-mean(logprobs.slice(0, MAX_TOKENS - 1)), 4);
+    expect(theirs.find(({ id }) => id === filing.id).split.wholeLoss).toBeCloseTo(
+      -mean(logprobs.slice(0, MAX_TOKENS - 1)),
+      4,
+    );
     lengths.push(logprobs.length);
   }
   expect([Math.min(...lengths) < MAX_TOKENS - 1, Math.max(...lengths) > MAX_TOKENS]).toEqual([true, true]);
@@ -38,9 +41,11 @@ test("each filing is one prediction, on its first tokens, and the gain is in nat
   const { loss } = gain.walkForward.periods[0];
   expect(loss.gain).toBeCloseTo(mean(theirs.map((row) => row.loss)) - mean(ours.map((row) => row.loss)), 9);
   expect([gain.verdict.finding, loss.interval[0] > 0.1]).toEqual(["gain", true]);
+  // The first phase's previous state is the untrained model, so only the second phase's rows count.
+  expect([gain.walkForward.n, gain.walkForward.controls[0].n]).toEqual([32, 16]);
   const figure = `+${gain.walkForward.loss.gain.toFixed(3)}`;
   for (const shown of [gainTable(gain), text(chain.out, "report.html")]) {
-    expect(shown).toContain(`The gain is ${figure} nats a token.`);
+    expect(shown).toContain(`The gain is ${figure} nats a token, on new text.`);
     expect(shown).toMatch(/nats a token.*previous/s);
     expect(shown).not.toMatch(/[Aa]ccuracy|id="pnl"/);
   }

@@ -33,7 +33,8 @@ export const fastWeightsOff: ControlDescriptor<"fast-weights-off"> = {
 export const previous: ControlDescriptor<"previous"> = {
   name: "previous",
   meaning: "the state that the phase started from",
-  verdictNote: (skill) => `Against the state one phase earlier (previous), the gain is ${gainWithUnit(skill)}.`,
+  verdictNote: (skill) =>
+    `Against the state one phase earlier (previous), the gain is ${gainWithUnit(skill)}. The first phase, which starts from the untrained model, has no part in that.`,
   runsByDefault: false,
   answersVerdictRows: true,
   needs: [],

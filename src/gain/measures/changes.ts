@@ -1,7 +1,7 @@
 // How scores change along a chain: from one state to the next, and from one period to the next.
 
 import { mean } from "es-toolkit";
-import type { Chain, Drift } from "../chain.js";
+import { type Chain, type Drift, relationOf } from "../chain.js";
 import { against, byPeriod, ofArm, type Pair, pairsOf } from "../pairs.js";
 import { formatFreeReward, type Row } from "../prediction.js";
 import { type Comparison, compareSkill } from "../stats/compare.js";
@@ -35,10 +35,12 @@ export function addedByPhase(
 ): (Added | null)[] {
   const periods = new Set(timeline);
   const corrected = { ...options, tests };
-  return phases.map(({ heldOut }, position) => {
+  return phases.map(({ period, heldOut }, position) => {
     const before = phases[position - 1];
+    // The phase's training filings may repeat what was new in an earlier period.
+    const mayBeCopied = ({ split, evalSet }: Row) => split && relationOf(evalSet, period, timeline) === "past";
     const pairs = pairsOf(
-      ofArm(heldOut, "stateful").filter(({ evalSet }) => periods.has(evalSet)),
+      ofArm(heldOut, "stateful").filter((row) => periods.has(row.evalSet) && !mayBeCopied(row)),
       before ? ofArm(before.heldOut, "stateful") : ofArm(heldOut, "stateless"),
     );
     const skill = compareSkill(pairs, corrected);

@@ -40,7 +40,7 @@ export interface StretchGain {
 export function gainByPosition(pairs: Pair[], width: number | undefined, options: IntervalOptions): StretchGain[] {
   if (!width) return [];
   return range(max(pairs, ({ row }) => row.lossByPosition?.length) ?? 0).map((stretch) => {
-    const within = (row: Row): Row => ({ ...row, loss: row.lossByPosition?.[stretch] });
+    const within = (row: Row): Row => ({ ...row, loss: row.lossByPosition?.[stretch] ?? undefined });
     const reaching = pairs
       .map(({ row, treatment, control }) => ({
         row: within(row),

@@ -79,9 +79,12 @@ export function verdictOf(chain: Chain, judged: WalkForward | null, options: Int
   const details = { variants, cells: cells.length, standouts, drifts };
   const skill = judged && skillOf(judged);
   if (!judged || !skill) {
+    const whyNoRows = chain.phases.some(({ forwardWithoutNewText }) => forwardWithoutNewText?.length)
+      ? "all the text of the unseen periods is copied from earlier filings"
+      : chain.protocol.wording.noRows;
     const why = judged
       ? `each of ${chain.protocol.wording.verdictOn.replace(/^(the )?/, "the ")} has one label only`
-      : chain.protocol.wording.noRows;
+      : whyNoRows;
     return { finding: "unknown", headline: `No verdict: ${why}`, notes: general, ...details };
   }
   const isUnearned = sideOf(skill.interval) > 0 && !isEarned(forwardPairs(chain), options);
@@ -96,7 +99,8 @@ export function verdictOf(chain: Chain, judged: WalkForward | null, options: Int
     ...seedsNote(judged),
     ...general,
   ];
-  const { verdictOn } = chain.protocol.wording;
+  const isSplit = chain.phases.some(({ forward }) => forward[0]?.split);
+  const verdictOn = (isSplit ? "the new text of " : "") + chain.protocol.wording.verdictOn;
   const headline = isUnearned
     ? `No gain on ${verdictOn}: the chain has collapsed to one answer, and its ${gainText(skill)} shows only that the stateless model does worse than that`
     : headlineOf(finding, skill, judged.n, verdictOn);

@@ -6,6 +6,7 @@ import { CONTROLS } from "../../evaluate/controls/registry.js";
 import { type Comparison, type Measures, skillOf } from "../../gain/stats/compare.js";
 import { detectableText, gainFormat, gainText, gainWithUnit, scoreText, unitOf } from "../../gain/stats/format.js";
 import { sideOf } from "../../gain/stats/interval.js";
+import { copiedTextNote } from "../../gain/verdict/copied-text.js";
 import { controlNotes } from "../../gain/verdict/notes.js";
 import type { Finding } from "../../gain/verdict/verdict.js";
 import type { WalkForward } from "../../gain/verdict/walk-forward.js";
@@ -38,7 +39,7 @@ export function measureText({ loss, labelled, formatAside }: Measures): string {
 function resultPoint(gain: Gain, judged: WalkForward, skill: Comparison): Point[] {
   return point(
     "Result",
-    `The gain is ${gainFormat(skill)(skill.gain)}${unitOf(skill)}.`,
+    `The gain is ${gainFormat(skill)(skill.gain)}${unitOf(skill)}${gain.copiedText ? ", on new text" : ""}.`,
     `On ${counted(judged.n, "row")} ${wordingOf(gain).rowsFrom}, the chain's ${measureText(judged)} is ${scoreText(skill.reward, skill)}.`,
     `That of the stateless model, which has no memory, is ${scoreText(skill.controlReward, skill)}.`,
   );
@@ -60,18 +61,19 @@ function certaintyPoint({ verdict, runs }: Gain, rows: number, skill: Comparison
   );
 }
 
-function phasePoint({ phases }: Gain): Point[] {
+function phasePoint({ phases, copiedText }: Gain): Point[] {
   const additions = phases.flatMap(({ name, added }) => (added ? { name, ...added } : []));
   if (phases.length < 2 || additions.length === 0) return [];
   const helpful = additions.filter(({ helped }) => helped);
   const harmful = additions.filter(({ interval }) => sideOf(interval) < 0);
   const best = maxBy(helpful, ({ gain }) => gain);
   const worst = minBy(harmful, ({ gain }) => gain);
+  const rows = copiedText ? "the new text held out of its period and later ones" : "all held-out rows";
   return point(
     "Which phase",
     best
-      ? `${best.name} helped most. On all held-out rows, it added ${gainWithUnit(best)} to the state before it.`
-      : "No single phase added more than noise to the state before it, on all held-out rows.",
+      ? `${best.name} helped most. On ${rows}, it added ${gainWithUnit(best)} to the state before it.`
+      : `No single phase added more than noise to the state before it, on ${rows}.`,
     worst && `${worst.name} did ${best ? "" : "most "}harm: ${gainWithUnit(worst)}.`,
   );
 }
@@ -125,6 +127,7 @@ export function summaryOf(gain: Gain, costs: CostLine[] = [], time?: RunTime): S
     ...(knowledge && { table: knowledgeTable(knowledge) }),
     points: [
       ...(knowledge ? knowledgePoints(knowledge) : result),
+      ...point("Copied text", gain.copiedText && copiedTextNote(gain.copiedText)),
       ...episodePoints(gain),
       ...retentionPoints(gain),
       ...probePoints(gain),

@@ -153,6 +153,10 @@ export const dataSettings = z.strictObject({
     .describe(
       "Without `allowOverlap`, those are left out and counted. `report` only warns of filings, and refuses a stage.",
     ),
+  copiedText: z
+    .enum(["apart", "included"])
+    .default("apart")
+    .describe("For `target: text`. `apart` rests the verdict and decisions on text that no earlier filing has."),
   numberRule: z
     .enum(["result", "last"])
     .default("result")

@@ -12,6 +12,7 @@ import { resolveSource } from "../sources.js";
 import { checkProbeNames, checkProbes } from "../stages/task.js";
 import { checkClasses, checkPrompt, checkTargetSettings, classesFor, missingClassWarnings } from "./prepare/checks.js";
 import { type Collection, collectionOf } from "./prepare/collect.js";
+import { withCopiedSpans } from "./prepare/copied-text.js";
 import { filingScoring, LineMaker } from "./prepare/lines.js";
 import { type PeriodSplit, periodsWithData, splitByPeriod } from "./prepare/period-split.js";
 import { planFiles } from "./prepare/plan-files.js";
@@ -87,7 +88,11 @@ async function checkFilings(request: TaskRequest, collect: () => Promise<SplitFi
     timeline: uniq([...evalSets, ...stops.map(({ period }) => period)]).sort(),
     warnings,
     async write(folder) {
-      const manifest = await writeJsonl(folder, requests, { collection, periods, maker, shared }, job).catch(noRoom);
+      const { data, seed } = recipe;
+      const corpus = { filings: collection.examples, data, seed, textOf: maker.plainText.bind(maker) };
+      const isSplit = data.target === "text" && data.copiedText === "apart";
+      const files = isSplit ? await withCopiedSpans(requests, corpus, job) : requests;
+      const manifest = await writeJsonl(folder, files, { collection, periods, maker, shared }, job).catch(noRoom);
       return { ...manifest, ...(recipe.data.target && scoring.labels && { prompt }) };
     },
   };

@@ -92,13 +92,24 @@ export class LineMaker {
     };
   }
 
+  /** What a corpus has of a filing's text, and the two longer texts that it is cut from. */
+  private async corpusText(example: UsableFiling) {
+    const { corpusText, sections, maxChars } = this.data;
+    const read = await readBody(example.body);
+    const whole = read.text;
+    const picked = corpusText === "excerpt" ? pickSections(read, sections, example.form) : whole;
+    return { whole, picked, body: corpusText === "excerpt" ? firstChars(picked, maxChars) : whole };
+  }
+
+  /** For the target `text`: the characters that are tokenised. */
+  async plainText(example: UsableFiling): Promise<string> {
+    return this.tokenizer.asPlainText((await this.corpusText(example)).body);
+  }
+
   /** The label is included only if `knownBy` is given and the label was known by the end of that period. */
   async corpus(example: UsableFiling, knownBy?: string): Promise<Required<Line> & { value: TextLine }> {
     const { data } = this;
-    const read = await readBody(example.body);
-    const whole = read.text;
-    const picked = data.corpusText === "excerpt" ? pickSections(read, data.sections, example.form) : whole;
-    const body = data.corpusText === "excerpt" ? firstChars(picked, data.maxChars) : whole;
+    const { whole, picked, body } = await this.corpusText(example);
     const known = knownBy !== undefined && periodOf(example.labelDate, data.period) <= knownBy;
     const facts = [`Company: ${companyName(example)}`, `Filing date: ${example.filingDate}`];
     if (known) facts.push(`${targetOf(data).question?.fact}: ${example.label}`);

@@ -1,5 +1,6 @@
 import { join } from "node:path";
-import { chunk, pick, sum } from "es-toolkit";
+import { chunk, omit, pick, sum } from "es-toolkit";
+import type { Span } from "../../../core/chat/tokenizer.js";
 import {
   type FileKind,
   type FileSummary,
@@ -29,10 +30,16 @@ export interface FileRequest {
   examples: UsableFiling[];
   /** Gives a corpus's lines their filings' companies and dates. */
   dated?: true;
+  /** For texts that are scored on what is new in them. */
+  copiedIn?(example: UsableFiling): Span[];
+}
+
+function copiedHash({ examples, copiedIn }: FileRequest): Pick<FileSummary, "copied"> {
+  return copiedIn ? { copied: digest(examples.map((example) => digest(copiedIn(example)))) } : {};
 }
 
 async function linesFor(maker: LineMaker, request: FileRequest, example: UsableFiling): Promise<Line[]> {
-  const { period, kind, dated } = request;
+  const { period, kind, dated, copiedIn } = request;
   if (!["train", "validation", "eval", "forward", "online"].includes(kind)) {
     const line = await maker.corpus(example, kind === "eval-corpus" ? undefined : period);
     const facts = dated && pick(example, ["id", "cik", "ticker", "company", "filingDate"]);
@@ -40,7 +47,9 @@ async function linesFor(maker: LineMaker, request: FileRequest, example: UsableF
   }
   // A validation row's answer is read too, for its loss.
   const hasAnswer = kind === "train" || kind === "validation";
-  return maker.scoring.labels ? maker.chats(example, hasAnswer) : [await maker.text(example, kind === "train")];
+  if (maker.scoring.labels) return maker.chats(example, hasAnswer);
+  const line = await maker.text(example, kind === "train");
+  return [copiedIn ? { ...line, value: { ...line.value, copied: copiedIn(example) } } : line];
 }
 
 async function writeFile(
@@ -86,14 +95,15 @@ export async function writeJsonl(
   for (const request of requests) {
     const name = fileName(request.period, request.kind);
     const path = join(folder, name);
-    const key = digest([source.maker.identity, request]);
+    const copied = copiedHash(request);
+    const key = digest([source.maker.identity, { ...omit(request, ["copiedIn"]), ...copied }]);
     const summary = await makeOnce({ shared: source.shared, key, path, what: `preparing ${name}` }, job, () =>
       writeFile(folder, request, source.maker, () => {
         throwIfStopped(job);
         report(++done);
       }),
     );
-    files[name] = migrateSummary(summary);
+    files[name] = { ...migrateSummary(summary), ...copied };
   }
   const priced = examples.filter((example) => example.labelledBy === "prices").length;
   const inUse = [...source.periods].filter(([period]) => requests.some((request) => request.period === period));
