@@ -56,10 +56,11 @@ export class MethodLearner extends SteppingLearner implements Learner {
     const prepared = method.onlyIndexes
       ? await unreadExamplesOf(training, task)
       : await examplesOf(training, task, { tokenizer: loaded.tokenizer, memory: parent.memory }, job);
-    const { examples, used } =
+    const { examples, used: demonstrated } =
       method.episodes === "demonstrations"
         ? await withDemonstrations(prepared, settings, { parent, loaded }, context)
-        : { examples: withWrittenMaterial(prepared, written), used: written?.used ?? [] };
+        : { examples: prepared, used: [] };
+    const used = [...demonstrated, ...(written?.used ?? [])];
     const answerLengths = [training.period, ...training.replayed].map(
       (period) => answerSettingsOf(recipe.evaluate, recipe.seed, task.scoring({ period, kind: "train" })).maxNewTokens,
     );
@@ -70,7 +71,7 @@ export class MethodLearner extends SteppingLearner implements Learner {
       config: { label, settings, setup, schedule, budget: training.budget, anchoring, used },
       loaded,
       task,
-      examples,
+      examples: withWrittenMaterial(examples, written),
       maxNewTokens: Math.max(...answerLengths),
       snapshot: { steps: [], memory: parent.memory },
       job,

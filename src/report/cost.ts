@@ -16,7 +16,8 @@ export interface Cost extends Spent {
 export interface CostLine extends Cost {
   phase: string;
   /**
-   * `learning` has every candidate, its validation and the replies to anchors. `reflecting` is an endpoint's tokens,
+   * `learning` has every candidate, its validation, the replies to anchors and a writer's study material.
+   * `reflecting` is an endpoint's tokens,
    * whose price isn't known. `answering` is the chain's answers for the verdict.
    * `measuring` is every other evaluation, and training the reset control.
    */
