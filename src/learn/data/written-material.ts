@@ -4,6 +4,7 @@ import { uniq } from "es-toolkit";
 import type { WriterPrompt } from "../../core/generate/writer.js";
 import type { Example, UsedResult } from "../../core/learner.js";
 import type { PlannedWriter, Training } from "../../core/plan.js";
+import { termsOf as contentWords } from "../../core/retrieval/terms.js";
 import type { Statement } from "../../core/statements.js";
 import type { PreparedTask } from "../../core/task.js";
 import type { EvaluationContext } from "../../evaluate/context.js";
@@ -12,7 +13,6 @@ import type { JobEvent } from "../../support/job.js";
 import { count, counted, listed, percent } from "../../support/words.js";
 import {
   areNearlyEqual,
-  contentWords,
   givesAmountAway,
   isGroundedQuestion,
   isGroundedRewrite,

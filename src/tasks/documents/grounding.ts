@@ -1,12 +1,10 @@
 // Checks what a writer wrote against its statement. These compare words, figures and names, and can't judge meaning.
 
-import { difference, intersection, union, uniq } from "es-toolkit";
-import { stemmer } from "stemmer";
-import { eng } from "stopword";
+import { difference, intersection, union } from "es-toolkit";
+import { termsOf as contentWords } from "../../core/retrieval/terms.js";
 import type { Statement } from "../../core/statements.js";
 import { termsOf } from "../scoring/terms.js";
 
-const STOP_WORDS = new Set([...eng, "does", "when", "why", "whom", "whose", "will", "its", "s"]);
 const NUMBER_WORDS = "two|three|four|five|six|seven|eight|nine|ten|eleven|twelve";
 /** In a text's terms, joined by spaces: a number with its currency and its scale, so that none of them can change. */
 const FIGURE = new RegExp(
@@ -19,12 +17,6 @@ const FIRST_WORD = /^\P{L}*\p{Lu}\p{Ll}*(?![\p{L}\p{N}])/u;
 const DENIAL = /\b(?:no|not|cannot|never|neither|nor|without)\b|n['’]t\b/i;
 /** The share of two questions' content words that they have in common, from which they count as one. */
 const NEARLY_EQUAL = 0.8;
-
-/** Stems, each once. */
-export function contentWords(text: string): string[] {
-  const words = termsOf(text).filter((term) => !STOP_WORDS.has(term) && /[\p{L}\p{N}]/u.test(term));
-  return uniq(words.map((word) => stemmer(word)));
-}
 
 function figuresIn(text: string): string[] {
   return termsOf(text).join(" ").match(FIGURE) ?? [];

@@ -2,10 +2,11 @@
 
 import { compact, difference } from "es-toolkit";
 import type { Assignment, WriterPrompt } from "../../core/generate/writer.js";
+import { termsOf as contentWords } from "../../core/retrieval/terms.js";
 import type { Statement } from "../../core/statements.js";
 import { standsIn } from "../scoring/contains.js";
 import { termsOf } from "../scoring/terms.js";
-import { contentWords, isGroundedQuestion } from "./grounding.js";
+import { isGroundedQuestion } from "./grounding.js";
 import type { Question } from "./question.js";
 
 /** Replies to each statement, of which the first that passes the checks is kept. */
