@@ -5,10 +5,10 @@ import type { ChatTokenizer } from "../../core/chat/tokenizer.js";
 import { cueFor, headingOf } from "../../core/cues.js";
 import type { Example } from "../../core/learner.js";
 import { Retriever } from "../../core/retrieval/retriever.js";
+import { termsOf as contentWords } from "../../core/retrieval/terms.js";
 import type { ChatLine } from "../../core/rows.js";
 import type { Statement } from "../../core/statements.js";
 import { draw, oneOf } from "../../support/random.js";
-import { contentWords } from "../../tasks/documents/grounding.js";
 
 /** The shares of the rows that have a writer's question and a writer's rewrite, where there are any. */
 const WRITTEN = { questions: 0.3, rewrites: 0.1 };
