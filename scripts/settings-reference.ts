@@ -77,6 +77,7 @@ function stageSections(stage: Schema): string[] {
 export function settingsReference(): string {
   const recipe: Schema = recipeJsonSchema();
   const methods = recipe.properties?.phases?.items?.oneOf ?? [];
+  const writer = methods.find(({ properties }) => properties?.writer)?.properties?.writer;
   const server = z.toJSONSchema(serverSettings, { io: "input" }) as Schema;
   return [
     "# Settings\n\nEvery key of a [recipe](recipes.md), and then those of [a server](#a-server). `npm run generate` writes this page.\n",
@@ -85,6 +86,7 @@ export function settingsReference(): string {
     section("`documents`", recipe.properties?.documents?.anyOf?.[0] ?? {}),
     ...stageSections(recipe.properties?.stages?.items ?? {}),
     ...methodSections(methods),
+    section("`writer` in `study`", writer?.anyOf?.[0] ?? {}),
     section("A server", server),
     "`gainchain serve --set` changes these. It also takes [`engine`](#engine), less `kind`, `processes`, `nodes` and `sharding`.\n",
     section("A server's `limits`", server.properties?.limits ?? {}),

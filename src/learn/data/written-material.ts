@@ -157,6 +157,6 @@ export function withWrittenMaterial(examples: Example[], written: WrittenMateria
   if (!written) return examples;
   return examples.map((example) => ({
     ...example,
-    ...written.byPeriod.get(example.period)?.get(example.partOf ?? example.id),
+    ...written.byPeriod.get(example.period)?.get(example.id),
   }));
 }
