@@ -2,7 +2,7 @@
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { plan, prepare, resultOf } from "../../src/index.js";
+import { plan, predict, prepare, resultOf } from "../../src/index.js";
 import { documentsRecipe, noteOf, questionsOn } from "../helpers/documents.js";
 import { finish } from "../helpers/engine.js";
 import { lines, scratch, text, write, writeLines } from "../helpers/files.js";
@@ -125,6 +125,8 @@ test.each([
     { years: [], questions: null, files: { "undated.md": "Some words here." } },
     /no document that can be read.*undated/s,
   ],
+  [{ questions: [1, 2].map((answer) => ({ ...questionsOn(2018)[0], answer })) }, /line 2: an earlier row has the same/],
+  [{ phases: [lora(2019)], evaluate: { periods: [2018, 2019] } }, /has 2018, which no phase reads/],
   [{ phases: [lora(2017)] }, /has 2017, which has no documents. Periods with documents: 2018, 2019/],
   [{ phases: [lora("2018-05")] }, /a month, but documents.period is year/],
   [{ phases: [{ periods: "every", method: "lora" }] }, /must be all, or a list/],
@@ -158,6 +160,8 @@ test("filings with the target recall are documents, and a repeated sentence is a
   expect([plan.stream, plan.evalSets]).toEqual(["documents", ["2019"]]);
   const repeating = lines(out, "2019/statements.jsonl").filter(({ content_split }) => content_split === boilerplate);
   expect(repeating.map(({ title }) => title)).toEqual(["BB Corp 10-K for fiscal 2018"]);
+  const predicting = predict(chain.recipe.model, [chain.recipe.data.filings], { recipe: chain.file });
+  await expect(resultOf(predicting)).rejects.toThrow(/nothing to predict/);
   expect(await problemsOf(chain, ["data.target=text"])).toMatch(/data.questions needs data.target: recall/);
 });
 

@@ -111,9 +111,6 @@ export const READ: Protocol = {
     counting: "A reply is right if its first words hold the answer. No question is trained on.",
     caveat: "",
   },
-  // A period may be asked about, and yet passed over by the phases.
-  judged: (phase, { phases, evalSets }) =>
-    phase === phases.at(-1) ? evalSets.filter((asked) => phases.some(({ period }) => period === asked)) : [],
   changes(chain, options) {
     const { backward } = transfersOf(chain, options).skill;
     return { drifts: [], notes: backward ? [backwardNote("periods", backward)] : [] };

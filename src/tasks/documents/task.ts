@@ -46,15 +46,21 @@ function checkHasDocuments(period: string, path: Path, { periods }: Collection, 
 
 /** The periods that phases read, and those that are only asked about: by default the next one. */
 function periodsOf(collection: Collection, request: Request): Record<"read" | "unread", string[]> {
-  const { recipe, stops } = request;
+  const { recipe, stops, problems } = request;
   for (const { period, periodPath, source } of stops) {
     checkHasDocuments(period, source ? periodPath : ["phases"], collection, request);
   }
   const { periods: chosen } = recipe.evaluate;
   for (const period of chosen ?? []) checkHasDocuments(period, ["evaluate", "periods"], collection, request);
   const read = uniq(stops.map(({ period }) => period)).sort();
-  const next = collection.periods.filter((period) => period > (read.at(-1) ?? "")).slice(0, 1);
-  return { read, unread: difference(uniq(chosen ?? next), read).sort() };
+  const last = read.at(-1) ?? "";
+  const next = collection.periods.filter((period) => period > last).slice(0, 1);
+  const unread = difference(uniq(chosen ?? next), read).sort();
+  // A checkpoint from elsewhere is taken to have read every period up to its own.
+  const passedOver = stops.some(({ source }) => source) ? unread.filter((period) => period < last) : [];
+  for (const period of passedOver)
+    problems.add(["evaluate", "periods"], `has ${period}, which no phase reads, yet it would count as read. Remove it.`);
+  return { read, unread };
 }
 
 function checkHasText(texts: Map<string, PeriodText>, { stops, problems }: Request): void {
@@ -123,7 +129,7 @@ async function checkDocuments(collection: Collection, request: Request, job: Job
         timeline.map((period) => [period, { ...scoring, questions: madeBy.get(period) }]),
       );
       return {
-        read: collection.entries.length + collection.dropped.length,
+        read: collection.entries.length,
         dropped: [...collection.dropped, ...source.dropped],
         skipped: collection.skipped,
         datasets: collection.datasets,

@@ -82,7 +82,7 @@ export interface UserQuestions {
 /** A malformed row is an error. A question on an unknown document is dropped, since that may be yet to arrive. */
 export async function readQuestions(sources: string | string[], documents: Entry[], job: Job): Promise<UserQuestions> {
   const find = finderOf(documents);
-  const questions: Question[] = [];
+  const questions = new Map<string, Question>();
   const dropped: Dropped[] = [];
   const faults: string[] = [];
   const onBad = ({ message }: BadFileError): number => faults.push(message);
@@ -96,8 +96,17 @@ export async function readQuestions(sources: string | string[], documents: Entry
           const fault = `its document, ${shown(question.document)}, may be any of ${briefly(ids)}. Name one in full`;
           throw new BadFileError(path, row.place, fault);
         }
-        if (document !== undefined) questions.push({ ...question, document });
-        else dropped.push({ id: question.document, filingDate: null, reason: UNKNOWN, file: path, place: row.place });
+        if (document === undefined) {
+          dropped.push({ id: question.document, filingDate: null, reason: UNKNOWN, file: path, place: row.place });
+          return;
+        }
+        const key = `${document}\n${question.question}`;
+        const earlier = questions.get(key);
+        if (earlier && earlier.answer !== question.answer) {
+          const fault = `an earlier row has the same question with the answer ${shown(earlier.answer)}. Keep one, with aliases`;
+          throw new BadFileError(path, row.place, fault);
+        }
+        questions.set(key, earlier ?? { ...question, document });
       });
     }
   }
@@ -108,11 +117,11 @@ export async function readQuestions(sources: string | string[], documents: Entry
   const unknown = [...grouped(dropped, ({ id }) => id)].map(
     ([name, [first]]) => `${shown(name)} (${first && placeText(basename(first.file), first.place)})`,
   );
-  if (questions.length === 0 && dropped.length === 0) throw new InputError(`${sources} has no questions.`);
-  if (questions.length === 0)
+  if (questions.size === 0 && dropped.length === 0) throw new InputError(`${sources} has no questions.`);
+  if (questions.size === 0)
     throw new InputError(
       `No question names a document that was read, such as ${documents[0]?.id}. They name ${briefly(unknown)}.`,
     );
   const warning = `Dropped ${counted(dropped.length, "question")} on documents that weren't read: ${briefly(unknown)}.`;
-  return { questions, dropped, warnings: dropped.length > 0 ? [warning] : [] };
+  return { questions: [...questions.values()], dropped, warnings: dropped.length > 0 ? [warning] : [] };
 }
