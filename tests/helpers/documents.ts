@@ -3,7 +3,18 @@ import { range } from "es-toolkit";
 import { scratch, write, writeLines } from "./files.js";
 import { tinyModel } from "./tiny-model.js";
 
-const GOODS = ["lamps", "ropes", "kettles", "anchors", "barrels", "saddles", "candles", "ladders", "baskets", "mirrors"];
+const GOODS = [
+  "lamps",
+  "ropes",
+  "kettles",
+  "anchors",
+  "barrels",
+  "saddles",
+  "candles",
+  "ladders",
+  "baskets",
+  "mirrors",
+];
 
 /** An invented note, with one figure for each of `count` goods. */
 export const noteOf = (year, count = 3) =>

@@ -59,7 +59,10 @@ function periodsOf(collection: Collection, request: Request): Record<"read" | "u
   // A checkpoint from elsewhere is taken to have read every period up to its own.
   const passedOver = stops.some(({ source }) => source) ? unread.filter((period) => period < last) : [];
   for (const period of passedOver)
-    problems.add(["evaluate", "periods"], `has ${period}, which no phase reads, yet it would count as read. Remove it.`);
+    problems.add(
+      ["evaluate", "periods"],
+      `has ${period}, which no phase reads, yet it would count as read. Remove it.`,
+    );
   return { read, unread };
 }
 
