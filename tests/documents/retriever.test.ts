@@ -37,6 +37,13 @@ test("of two statements that tie, the later date wins, in whichever order they w
   expect(bestOf([later, earlier], "Who is the keeper?")).toBe(later);
 });
 
+test("a statement that is added after a search is found by the next", () => {
+  const retriever = new Retriever([statement("Notes", "2018-01-01", "The keeper is Ann.")]);
+  expect(retriever.search("Who is the keeper?", 3)).toHaveLength(1);
+  retriever.add(statement("Notes", "2020-01-01", "The keeper is Bob."));
+  expect(retriever.search("Who is the keeper?", 3).map(({ date }) => date)).toEqual(["2020-01-01", "2018-01-01"]);
+});
+
 test("a stray word in common finds nothing, and a name does", () => {
   const statements = [statement("Notes", "2018-01-01", "Zorbia raised its working capital.")];
   for (const question of ["What is the capital of France?", "Who are you?", "", "constructor __proto__"])
