@@ -205,3 +205,23 @@ test.each(["lora", "ttt", "mixed", "ttt-all-weights"])(
     expect(phases[0].training.estimate.checkpointBytes / 16.4e9).toBeCloseTo(1, 1);
   },
 );
+
+test("the shipped recipes of study plan, with the general probe", async () => {
+  const planned = (name, ...set) => resultOf(plan(join(packageFolder, "recipes", `${name}.yaml`), { set }));
+  const notes = await planned("documents", `model=${tinyModel()}`);
+  expect(notes.evalSets).toEqual(["2022", "2023", "2024", "general"]);
+  expect(notes.data.dropped).toEqual({});
+
+  const filings = tinyFilings([2018, 2019, 2020], 8).map((filing, index) => ({
+    ...filing,
+    text: `${filing.text} Plant ${index} shipped ${1000 + 37 * index} turbines to customers in region ${index}.`,
+  }));
+  const { recipe } = tinyRecipe({ filings, model: tinyModel({ dtype: "bfloat16", config: QWEN3_8B }) });
+  const { evalSets, fits } = await planned(
+    "qwen3-8b-study",
+    `model=${recipe.model}`,
+    `data.filings=${recipe.data.filings}`,
+  );
+  expect(evalSets).toEqual(["2018", "2019", "2020", "general"]);
+  expect(fits).toMatchObject([{ fits: true }, { fits: true }, { fits: true }]);
+});
