@@ -59,9 +59,7 @@ test("the first lines give the last state's knowledge, and claim no lead that ma
   ]);
   expect(knowledgeTitle(knowledge)).toMatch(/53% of held-out cues, which flatter.*retrieval 50%/);
   const said = Object.fromEntries(knowledgePoints(knowledge).map(({ topic, text }) => [topic, text]));
-  expect(said.Result).toMatch(
-    /53% \(42% to 63%\) of 80 .* ahead of the stateless model.* can't be told from retrieval/,
-  );
+  expect(said.Result).toMatch(/53% \(42-63\) of 80 .* ahead of the stateless model.* can't tell it from retrieval/);
   expect(said.Unsupported).toMatch(/8 of 160 statements/);
   expect(said["Only guessed"]).toMatch(/answered 15% .* of 80 /);
 });

@@ -117,6 +117,7 @@ export function trainingOf(phase: MethodPhase, setup: PhaseSetup, parent: string
       answerSettingsIn(other).maxNewTokens,
       ...(scoring.schema ? [scoring.schema] : []),
       ...(scoring.findsResult ? ["findsResult"] : []),
+      ...(scoring.replyWords ? [{ replyWords: scoring.replyWords }] : []),
     ];
   });
   const questions = data.files[fileName(period, "online")];

@@ -45,22 +45,12 @@ export function predictionRows(analysis: Analysis): Datum[] {
         const { evalSet, id, company, filingDate, label, output, reward, loss, run } = row;
         const stateless = at(pair.control, position);
         const change = changeOf(pair);
-        if (row.claims) {
-          const unsupported = row.claims.unsupported.join("\n");
+        if (analysis.gain.knowledge) {
+          const asked = { set, run, evalSet, id, question: row.question, label };
+          const unsupported = row.claims?.unsupported.join("\n");
           const control = { statelessOutput: stateless.output, statelessReward: stateless.reward };
-          return {
-            set,
-            run,
-            evalSet,
-            id,
-            question: row.question,
-            label,
-            output,
-            reward,
-            unsupported,
-            ...control,
-            change,
-          };
+          const losses = loss !== undefined && { loss, statelessLoss: stateless.loss };
+          return { ...asked, output, reward, unsupported, ...control, ...losses, change };
         }
         return {
           set,

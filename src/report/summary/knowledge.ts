@@ -4,7 +4,7 @@ import type { ArmScore, Knowledge, Share } from "../../gain/measures/knowledge.j
 import { gainText } from "../../gain/stats/format.js";
 import { sideOf } from "../../gain/stats/interval.js";
 import { at } from "../../support/lists.js";
-import { count, counted, percent, withInterval } from "../../support/words.js";
+import { count, counted, percent } from "../../support/words.js";
 import { armName, type KnowledgeEntry, periodName } from "../knowledge.js";
 import { type Point, point } from "./summary.js";
 
@@ -17,11 +17,12 @@ const QUESTIONS: Record<KnowledgeEntry["questions"], string> = {
   cues: "They are held-out cues, made of the documents' own words, so they flatter: expect less on a person's questions.",
 };
 
+/** As "40% (17-69)", which is short enough for a column to each control. */
 function shareText({ share, interval }: Share): string {
-  return withInterval(share, interval, percent);
+  return `${percent(share)} (${interval.map((end) => count(100 * end)).join("-")})`;
 }
 
-function controlName({ arm }: ArmScore): string {
+function controlName(arm: ArmScore["arm"]): string {
   return arm === "stateless" ? "the stateless model" : arm;
 }
 
@@ -52,15 +53,18 @@ export function knowledgeTable({ read, periods }: Knowledge): string[][] {
 export function knowledgeTitle({ read, questions }: KnowledgeEntry): string {
   const rivals = read.filter(({ arm }) => arm === "stateless" || arm === "retrieval");
   const asked = questions === "cues" ? "held-out cues, which flatter," : "questions";
-  const others = rivals.map((rival) => `${controlName(rival)} ${percent(rival.right.share)}`).join(" and ");
+  const others = rivals.map((rival) => `${controlName(rival.arm)} ${percent(rival.right.share)}`).join(" and ");
   return `The chain learned: it answers ${percent(at(read, 0).right.share)} of ${asked} on what it has read; ${others}`;
 }
 
-function standing(control: ArmScore): string | undefined {
-  if (!control.gain) return undefined;
-  const name = controlName(control);
-  const readings = [`is behind ${name}`, `can't be told from ${name} on these questions`, `is ahead of ${name}`];
-  return `It ${readings[sideOf(control.gain.interval) + 1]}: ${gainText(control.gain)}.`;
+function standings(scores: ArmScore[]): string[] {
+  const readings = ["It is behind", "These questions can't tell it from", "It is ahead of"];
+  return [1, -1, 0].flatMap((side) => {
+    const controls = scores.flatMap(({ arm, gain }) =>
+      gain && sideOf(gain.interval) === side ? `${controlName(arm)}, with a gain of ${gainText(gain)}` : [],
+    );
+    return controls.length > 0 ? `${readings[side + 1]} ${controls.join("; and ")}.` : [];
+  });
 }
 
 function guessedPoint([chain, stateless]: ArmScore[]): Point[] {
@@ -79,7 +83,7 @@ export function knowledgePoints({ read, guessed, questions, replyWords, judge }:
     ...point(
       "Result",
       `The chain answers ${shareText(right)} of ${counted(asked, "question")} on the documents that it has read.`,
-      ...read.map(standing),
+      ...standings(read),
       !read.some(({ arm }) => arm === "retrieval") && "To compare it with retrieval, add that to evaluate.controls.",
     ),
     ...point(
@@ -99,5 +103,5 @@ export function knowledgePoints({ read, guessed, questions, replyWords, judge }:
 
 export function learningRatioText({ learning: { tokens, documentTokens } }: KnowledgeEntry): string | undefined {
   if (tokens === 0 || documentTokens === 0) return undefined;
-  return `That is ${(tokens / documentTokens).toFixed(1)} on the device for each of the documents' ${counted(documentTokens, "token")}.`;
+  return `That is ${(tokens / documentTokens).toFixed(1)} tokens on the device for each of the documents' ${counted(documentTokens, "token")}.`;
 }

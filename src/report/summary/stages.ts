@@ -7,7 +7,6 @@ import { gainWithUnit, scoreText } from "../../gain/stats/format.js";
 import { sideOf } from "../../gain/stats/interval.js";
 import { briefly, counted, listed, percent } from "../../support/words.js";
 import type { Gain } from "../gain.js";
-import { wordingOf } from "../measures.js";
 import { type Point, point } from "./summary.js";
 
 const MOST_NAMED = 4;
@@ -18,9 +17,8 @@ function movement(change: Comparison): string {
   return `its ${change.unit ? "loss" : "score"} went from ${from} to ${to}`;
 }
 
-export function retentionPoints(gain: Gain): Point[] {
-  const { retained = [] } = gain;
-  const noun = wordingOf(gain).period.toLowerCase();
+export function retentionPoints({ retained = [], knowledge }: Gain): Point[] {
+  const noun = knowledge ? "period" : "stage";
   const [forgotten, kept] = partition(sortBy(retained, ["gain"]), ({ interval }) => sideOf(interval) < 0);
   const rest = forgotten.slice(MOST_NAMED);
   const forgetting = (stage: Retained): string =>
