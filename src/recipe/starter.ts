@@ -36,11 +36,19 @@ const HELD_OUT_SHARES = [0.15, 0.3, 0.5];
 
 export type Sources = Pick<NonNullable<RecipeInput["data"]>, "filings" | "prices" | "index">;
 
-interface Starter {
+export interface Starter {
   recipe: RecipeInput;
   /** Why settings are as they are, by their dotted keys. */
   reasons: Record<string, string>;
   description: string;
+}
+
+export async function sizeFor({ engine }: Recipe, job: Job) {
+  const { device } = await expectedDevice(engine, job);
+  return {
+    size: SIZES.find(({ gpuBytes }) => gpuBytes <= (device.kind === "gpu" ? device.bytes : 0)) ?? SIZES[2],
+    reason: `to suit this machine's ${device.kind === "gpu" ? "GPU" : "CPU"}; any Hub id or folder will do`,
+  };
 }
 
 function usableIn({ filings }: Survey): Survey["filings"] {
@@ -101,8 +109,7 @@ export async function starterFor(sources: Sources, job: Job): Promise<Starter> {
   const hasSections = discussing.length >= MIN_COVERAGE * originals.length;
   const filings = hasSections ? discussing : originals;
 
-  const { device } = await expectedDevice(base.engine, job);
-  const size = SIZES.find(({ gpuBytes }) => gpuBytes <= (device.kind === "gpu" ? device.bytes : 0)) ?? SIZES[2];
+  const { size, reason } = await sizeFor(base, job);
   const maxChars = size.maxTokens * CHARACTERS_A_TOKEN;
   const textSettings = target === "text" && { corpusText: "excerpt" as const, maxChars };
   const excerpt = { ...(hasSections && { sections: [MDA_ITEM] }), ...textSettings };
@@ -141,7 +148,7 @@ export async function starterFor(sources: Sources, job: Job): Promise<Starter> {
       checkpoints: { handOver: "adapter" },
     },
     reasons: {
-      model: `to suit this machine's ${device.kind === "gpu" ? "GPU" : "CPU"}; any Hub id or folder will do`,
+      model: reason,
       "data.target": asked,
       "data.sections": `management's discussion, which ${count(discussing.length)} of ${counted(originals.length, "filing")} have`,
       "data.period": `${names[0]} to ${names.at(-1)} can be used`,

@@ -1,14 +1,14 @@
 import { existsSync } from "node:fs";
 // biome-ignore lint/style/noRestrictedImports: a starter recipe is in no run folder, and replaces no file.
-import { mkdir, readFile, writeFile } from "node:fs/promises";
+import { mkdir, readFile, stat, writeFile } from "node:fs/promises";
 import { dirname, isAbsolute, join, parse, relative } from "node:path";
 import type { Command } from "commander";
-import { mapValues } from "es-toolkit";
-import { Document, isNode, isScalar, parseDocument, visit } from "yaml";
+import { Document, isNode, isScalar, type Node, parseDocument, visit } from "yaml";
+import { contentsOf, documentsStarterFor } from "../../recipe/documents-starter.js";
 import { asName } from "../../recipe/schema.js";
-import { type Sources, starterFor } from "../../recipe/starter.js";
-import { codeOf, InputError } from "../../support/errors.js";
-import { eventsOf, type JobOptions } from "../../support/job.js";
+import { type Sources, type Starter, starterFor } from "../../recipe/starter.js";
+import { codeOf, InputError, ifBadInput, ifMissing, messageOf } from "../../support/errors.js";
+import { eventsOf, type Job, type JobOptions } from "../../support/job.js";
 import { jsonText } from "../../support/json.js";
 import { packageFolder } from "../../support/places.js";
 import { shellWord } from "../../support/words.js";
@@ -17,6 +17,13 @@ import { DEFAULT_RECIPE, indexOption, pricesOption, repeatable } from "../option
 import type { Shell } from "../shell.js";
 
 const SCHEMA = join(packageFolder, "recipe.schema.json");
+const PATH_KEYS = [
+  ["data", "filings"],
+  ["data", "prices"],
+  ["data", "index"],
+  ["documents", "files"],
+  ["documents", "questions"],
+];
 
 type Paths = Partial<Record<keyof Sources, string[]>>;
 
@@ -36,13 +43,42 @@ function relativeToRecipe(file: string, userPath: string): string {
   return ticker ? `${ticker}=${near}` : near;
 }
 
-async function fitted(file: string, paths: Paths, shell: Shell): Promise<{ document: Document; description: string }> {
-  const { recipe, reasons, description } = await shell.follow(eventsOf(shell, (job) => starterFor(paths, job)));
-  const near = mapValues(paths as Record<string, string[]>, (list) => {
-    const rebased = list.map((path) => relativeToRecipe(file, path));
-    return rebased.length > 1 ? rebased : rebased[0];
-  });
-  const document = new Document({ name: "", ...recipe, data: { ...recipe.data, ...near } });
+/** `isChosen` says that the user called them documents. Otherwise filings are recognised, and get their own recipe. */
+async function starterForFolder(files: string[], isChosen: boolean, job: Job): Promise<Starter> {
+  const contents = await contentsOf(files, job);
+  const words = files.map(shellWord).join(" ");
+  if (contents === "chats")
+    throw new InputError(`${words} holds chats, not documents. Name its files under a recipe's stages.`);
+  if (contents === "filings") {
+    if (!isChosen) return starterFor({ filings: files }, job);
+    const message = `${words} holds filings. To have their companies and dates read, use --filings, and set data.target to recall.`;
+    job.emit({ type: "warning", message });
+  }
+  return documentsStarterFor(files, job);
+}
+
+async function starterForFilings(paths: Paths, job: Job): Promise<Starter> {
+  try {
+    return await starterFor(paths, job);
+  } catch (error) {
+    ifBadInput(error);
+    if ((await contentsOf(paths.filings ?? [], job).catch(ifBadInput)) !== "documents") throw error;
+    throw new InputError(`${messageOf(error)}\nIf these are documents and not SEC filings, use --documents.`);
+  }
+}
+
+async function fitted(
+  file: string,
+  starter: (job: Job) => Promise<Starter>,
+  shell: Shell,
+): Promise<{ document: Document; description: string }> {
+  const { recipe, reasons, description } = await shell.follow(eventsOf(shell, starter));
+  const document = new Document({ name: "", ...recipe });
+  for (const key of PATH_KEYS.filter((key) => document.hasIn(key))) {
+    const paths: string[] = [(document.getIn(key, true) as Node).toJSON()].flat();
+    const rebased = paths.map((path) => relativeToRecipe(file, path));
+    document.setIn(key, document.createNode(rebased.length > 1 ? rebased : rebased[0]));
+  }
   document.commentBefore = ` yaml-language-server: $schema=${SCHEMA}`;
   visit(document, {
     Seq(_, list) {
@@ -58,30 +94,38 @@ async function fitted(file: string, paths: Paths, shell: Shell): Promise<{ docum
 
 export function defineInit(command: Command, shell: Shell): void {
   command
-    .description("write a commented starter recipe, fitted to your filings if you name them")
-    .argument("[file]", "where to write it", DEFAULT_RECIPE)
+    .description("write a commented starter recipe, fitted to your documents or filings if you name them")
+    .argument("[file]", "where to write it, or a folder of documents or filings", DEFAULT_RECIPE)
+    .addOption(repeatable("--documents <path>", "dated Markdown, text, HTML, PDF or JSONL").conflicts("filings"))
     .addOption(repeatable("--filings <path>", "a file, a folder or a glob"))
     .addOption(pricesOption())
     .addOption(indexOption())
-    .action(async (file: string, { signal: _, ...paths }: Paths & JobOptions) => {
-      const existsError = new InputError(
-        `${file} already exists. Name another file. If it holds filings, write --filings before it.`,
-      );
-      if (existsSync(file)) throw existsError;
-      if (!paths.filings && (paths.prices || paths.index))
-        throw new InputError("Name the filings too, with --filings.");
-      const { document, description } = await (paths.filings ? fitted(file, paths, shell) : quickstart());
-      document.set("name", asName(parse(file).name));
-      const text = file.endsWith(".json")
-        ? jsonText({ $schema: SCHEMA, ...document.toJS() })
-        : document.toString({ lineWidth: 0, flowCollectionPadding: !paths.filings });
-      await mkdir(dirname(file), { recursive: true });
-      await writeFile(file, text, { flag: "wx" }).catch((error) => {
-        throw codeOf(error) === "EEXIST" ? existsError : error;
-      });
-      const argument = file === DEFAULT_RECIPE ? "" : ` ${shellWord(file)}`;
-      shell.print(
-        `Wrote ${file}. ${description} To check it, and then to run it:\n  gainchain plan${argument} --row\n  gainchain run${argument}`,
-      );
-    });
+    .action(
+      async (named: string, { signal: _, documents, ...paths }: Paths & { documents?: string[] } & JobOptions) => {
+        const isFolder = !documents && !paths.filings && (await stat(named).catch(ifMissing))?.isDirectory();
+        const file = isFolder ? DEFAULT_RECIPE : named;
+        const existsError = new InputError(
+          `${file} already exists. Name another file. If it holds your data, write --documents or --filings before it.`,
+        );
+        if (existsSync(file)) throw existsError;
+        if (!paths.filings && (paths.prices || paths.index))
+          throw new InputError("Name the filings too, with --filings.");
+        const files = isFolder ? [named] : documents;
+        const isFitted = Boolean(files || paths.filings);
+        const starter = (job: Job) => (files ? starterForFolder(files, !isFolder, job) : starterForFilings(paths, job));
+        const { document, description } = await (isFitted ? fitted(file, starter, shell) : quickstart());
+        document.set("name", asName(parse(file).name));
+        const text = file.endsWith(".json")
+          ? jsonText({ $schema: SCHEMA, ...document.toJS() })
+          : document.toString({ lineWidth: 0, flowCollectionPadding: !isFitted });
+        await mkdir(dirname(file), { recursive: true });
+        await writeFile(file, text, { flag: "wx" }).catch((error) => {
+          throw codeOf(error) === "EEXIST" ? existsError : error;
+        });
+        const argument = file === DEFAULT_RECIPE ? "" : ` ${shellWord(file)}`;
+        shell.print(
+          `Wrote ${file}. ${description} To check it, and then to run it:\n  gainchain plan${argument} --row\n  gainchain run${argument}`,
+        );
+      },
+    );
 }
