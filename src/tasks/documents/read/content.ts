@@ -1,5 +1,6 @@
 // What each format's reader gives, and how that becomes blocks.
 
+import { stripVTControlCharacters } from "node:util";
 import type { Block } from "../document.js";
 
 export type Part = { kind: "text" | "code"; text: string } | { kind: "heading"; text: string; level: number };
@@ -19,7 +20,7 @@ export interface Content {
 const INVISIBLE = /[\u00ad\u200b\u200e\u200f\u2060\ufeff]/g;
 
 export function plain(text: string): string {
-  return text
+  return stripVTControlCharacters(text)
     .replace(INVISIBLE, "")
     .replace(/[\s\p{Cc}]+/gu, " ")
     .trim()

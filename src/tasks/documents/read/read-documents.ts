@@ -62,6 +62,18 @@ async function contentOf(file: DocumentFile, onBad: OnBad): Promise<Content> {
   throw new BadFileError(path, null, `.${extension} files aren't read. Save it as Markdown, text, HTML, PDF or JSONL`);
 }
 
+async function documentsIn(file: DocumentFile, onBad: OnBad, onCreationDate: () => void): Promise<Document[]> {
+  try {
+    if (ROWS.test(file.extension)) return await rowDocuments(file, onBad);
+    return await documentsOf(file, await contentOf(file, onBad), onBad, onCreationDate);
+  } catch (error) {
+    // Markdown's parser recurses for each level of a quote or a list.
+    throw error instanceof RangeError
+      ? new BadFileError(file.path, null, `it can't be parsed (${error.message})`)
+      : error;
+  }
+}
+
 /** `except` lists files that aren't documents, such as the questions. */
 export async function readDocuments(sources: string | string[], job: Job, except: string[] = []): Promise<Reading> {
   const documents = new Map<string, Document>();
@@ -70,11 +82,9 @@ export async function readDocuments(sources: string | string[], job: Job, except
   const datedByCreation: string[] = [];
   for (const file of await documentFiles([sources].flat(), except, job)) {
     throwIfStopped(job);
-    const found = await catchBadFile(onBad, async () =>
-      ROWS.test(file.extension)
-        ? rowDocuments(file, onBad)
-        : documentsOf(file, await contentOf(file, onBad), onBad, () => datedByCreation.push(file.id)),
-    );
+    const found = await catchBadFile(onBad, () => documentsIn(file, onBad, () => datedByCreation.push(file.id)));
+    if (!found?.length && unreadable.at(-1)?.path !== file.path)
+      onBad(new BadFileError(file.path, null, "it has no text"));
     for (const document of found ?? []) {
       if (!documents.has(document.id)) documents.set(document.id, document);
       else onBad(new BadFileError(file.path, `id ${shown(document.id)}`, "an earlier document has the same id"));
