@@ -37,7 +37,7 @@ phases:
   expect(error.message.split("\n").slice(1)).toEqual([
     "  line 4: data.heldout isn't a setting. Did you mean heldOut?",
     `  line 5: data.maxTokens is 5000, but the context of ${recipe.model} is 2,048 tokens. Lower it to 2048 or less.`,
-    '  line 7: phases[0].method is "loar", but must be one of lora, ttt, icl, ace, gepa, sdft, grpo, sdpo, ridge, cartridge, own.',
+    '  line 7: phases[0].method is "loar", but must be one of lora, ttt, study, icl, ace, gepa, sdft, grpo, sdpo, ridge, cartridge, retrieval, own.',
     '  line 8: phases[1].learningRate is "fast", but must be a number.',
     "  line 8: phases[1].layers has 4, but the model's layers are 0 to 3. Remove it.",
     "  line 9: phases[2].rnak isn't a setting. Did you mean rank?",

@@ -94,7 +94,7 @@ export function trainingOf(phase: MethodPhase, setup: PhaseSetup, parent: string
   const replay = replayOf(phase, summary.rows, context);
   const periods = [period, ...replay.periods];
   const rows = summary.rows + replay.rows;
-  const tokens = method.onlyIndexes ? 0 : summary.tokens + replay.tokens;
+  const tokens = summary.tokens + replay.tokens;
 
   // Online, replayed rows join each block as it comes, and add no steps.
   const scheduledRows = isOnline(settings) ? summary.rows : rows;
