@@ -22,7 +22,9 @@ const settings = z
   .strictObject({
     ...endpointSettings.shape,
     model: z.string().min(1).describe("A folder or a Hub id. With `url`, its name at that endpoint."),
-    url: endpointSettings.shape.url.optional(),
+    url: endpointSettings.shape.url
+      .optional()
+      .describe("An OpenAI-compatible endpoint, such as http://localhost:8000/v1."),
     questions: z.int().min(0).max(32).default(3).describe("Asked for on each statement."),
     rewrites: z.int().min(0).max(32).default(1).describe("Asked for of each statement."),
     maxTokens: z
