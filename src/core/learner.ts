@@ -30,6 +30,8 @@ export interface UsedResult {
   key: string;
   tokens: number;
   deviceSeconds: number;
+  /** Set where a writer at an endpoint spent the tokens. */
+  atEndpoint?: true;
 }
 
 /** One line of steps.jsonl. */

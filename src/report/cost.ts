@@ -16,9 +16,8 @@ export interface Cost extends Spent {
 export interface CostLine extends Cost {
   phase: string;
   /**
-   * `learning` has every candidate, its validation, the replies to anchors and a writer's study material.
-   * `reflecting` is an endpoint's tokens,
-   * whose price isn't known. `answering` is the chain's answers for the verdict.
+   * `learning` has every candidate, its validation, the replies to anchors and a local writer's study material.
+   * `reflecting` is an endpoint's tokens, whose price isn't known. `answering` is the chain's answers for the verdict.
    * `measuring` is every other evaluation, and training the reset control.
    */
   purpose: "learning" | "reflecting" | "answering" | "measuring";
@@ -45,11 +44,12 @@ function entriesOf({ phases }: RunResults): Omit<CostLine, "money">[] {
     const resetSteps = resetTrialSteps.flat();
     const used = [...steps.flatMap((step) => step.used ?? []), ...(log?.used ?? [])];
     const supporting = used.filter(({ key }) => !counted.has(key) && counted.add(key));
+    const [remote, local] = partition(supporting, ({ atEndpoint }) => atEndpoint === true);
     const fresh = costs.filter((cost) => charged.has(cost) && !counted.has(cost.key));
     const [answers, evaluations] = partition(fresh, ({ purpose }) => purpose === "answering");
     const parts: [CostLine["purpose"], Spent[]][] = [
-      ["learning", [...spentOn(steps), ...supporting, ...(record?.finishing ? [record.finishing] : [])]],
-      ["reflecting", spentAtEndpoint(steps)],
+      ["learning", [...spentOn(steps), ...local, ...(record?.finishing ? [record.finishing] : [])]],
+      ["reflecting", [...spentAtEndpoint(steps), ...remote]],
       ["answering", answers],
       ["measuring", [...spentOn(resetSteps), ...spentAtEndpoint(resetSteps), ...evaluations]],
     ];

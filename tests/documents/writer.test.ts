@@ -1,7 +1,7 @@
 // A `study` phase's writer, at a mock endpoint and as a tiny local model.
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
-import { sumBy, uniq, uniqBy } from "es-toolkit";
+import { uniq } from "es-toolkit";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { ChatTokenizer } from "../../src/core/chat/tokenizer.js";
 import { fork, plan, resume } from "../../src/index.js";
@@ -86,12 +86,11 @@ test("an endpoint's work is checked, made once, kept apart from the test, and ne
     { questions: [], rewrites: ["That spring, 125 ropes left the harbour shop."] },
     { questions: ["What became of kettles?"], rewrites: ["That spring, 132 kettles left the harbour shop."] },
   ]);
-  // The mock counts 10 tokens for a reply, and a result counts once by its key.
-  const used = ["2018-study", "2019-study"].flatMap(
-    (phase) => lines(chain.out, "phases", phase, "steps.jsonl")[0].used,
-  );
-  const atEndpoint = uniqBy(used, ({ key }) => key).filter(({ deviceSeconds }) => deviceSeconds === 0);
-  expect(sumBy(atEndpoint, ({ tokens }) => tokens)).toBe(2 * 3 * (2 + 1) * 10);
+  // The mock counts 10 tokens for a reply. 2019 reviews what was written for 2018, at no cost.
+  expect(text(chain.out, "charts/cost.csv").match(/^.*,reflecting,\d+/gm)).toEqual([
+    "2018-study,reflecting,90",
+    "2019-study,reflecting,90",
+  ]);
 
   const moved = await preview({ set: [`phases.0.writer.url=${mock.endpoint.url}/moved`] });
   expect(idsOf(moved.result)).toEqual(idsOf(planned));

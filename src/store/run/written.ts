@@ -89,5 +89,5 @@ export async function writeOnce(
     blocks.push(block);
     report(done + requests.length);
   }
-  return { ...joined(blocks), key: digest(keys).slice(0, 32) };
+  return { ...joined(blocks), key: digest(keys).slice(0, 32), ...("endpoint" in writer && { atEndpoint: true }) };
 }
