@@ -24,7 +24,9 @@ export interface KnowledgeEntry extends Knowledge {
 
 /** Undefined unless the plan's task is to know documents. */
 function documentScoringOf({ data }: Pick<ChainPlan, "data">): Scoring | undefined {
-  return Object.values(data.scoring).find(({ questions }) => questions);
+  const scorings = Object.values(data.scoring).filter(({ questions }) => questions);
+  // Cues may stand in for a writer in only some periods, and they still flatter the whole.
+  return scorings.find(({ questions }) => questions === "cues") ?? scorings[0];
 }
 
 export function knowledgeEntryOf(
