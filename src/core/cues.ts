@@ -1,25 +1,25 @@
 // Cues: a few words of a statement in the form of a question, which point a model to that statement.
 
-import { range, sortBy, uniq } from "es-toolkit";
-import { eng } from "stopword";
+import { maxBy, range, sortBy, uniq } from "es-toolkit";
 import { draw, oneOf, shuffled } from "../support/random.js";
-import type { Statement } from "./statements.js";
+import { isStopWord } from "./retrieval/terms.js";
+import { namingOf, type Statement } from "./statements.js";
 
-const STOP_WORDS = new Set([...eng, "its"]);
 const OPENINGS = {
   any: ["What", "Which", "How", "Why", "Who", "Where", "When", "What was", "Which of", "What did"],
   amount: ["How much", "How many", "By how much", "What was", "What amount"],
   share: ["What percentage", "By what percent", "What rate", "How much"],
 };
 const FILLERS = ["the", "the", "a", "of", "did", "in", "for", "to", "was", "its", "from", "on", "by", "at", "and"];
-const WORDS = { least: 2, most: 6 };
+const MOST_WORDS = 4;
+/** How quickly a word's chance falls with its position, since a sentence names its topic early. */
+const POSITION_DECAY = 0.2;
+/** A sentence such as "The increase was due to…" is asked about in the opening words of the one before it. */
+const BORROWED = { share: 0.3, opening: 6 };
 const FIGURE = /^\p{Sc}?\d[\d.,]*%?$/u;
-const YEAR = /\b(?:19|20)\d\d\b/;
-/** A year or a version, in a title. */
-const WHEN = /^v?\d[\d.-]*$/;
+const YEAR = /^(?:19|20)\d\d$/;
 
 const segmenter = new Intl.Segmenter("en", { granularity: "word" });
-const monthAndYear = new Intl.DateTimeFormat("en", { month: "long", year: "numeric", timeZone: "UTC" });
 
 /** Names such as "KC-46A" stay whole. Scripts that have no letter case may have no spaces either, and are segmented. */
 function wordsOf(text: string): string[] {
@@ -30,71 +30,72 @@ function wordsOf(text: string): string[] {
     .filter(Boolean);
 }
 
-/** Figures are left out, since they are what questions ask for. */
-function contentWords(text: string): string[] {
-  return wordsOf(text).filter((word) => !STOP_WORDS.has(word.toLowerCase()) && !FIGURE.test(word));
+/** The words that a cue may have. Figures are left out, since they are what questions ask for. */
+export function cueWords(text: string): string[] {
+  return wordsOf(text).filter((word) => !isStopWord(word.toLowerCase()) && !FIGURE.test(word));
 }
 
-/** What a recital opens with. A title that has a year may mean another than the date's, as a fiscal year does. */
-export function headingOf({ title, date }: Statement): string {
-  return YEAR.test(title) ? title : `${title} (${date})`;
+function figuresIn(text: string): string[] {
+  return wordsOf(text).filter((word) => FIGURE.test(word) && !YEAR.test(word));
 }
 
-/** The title's first part, less any year or version. */
-function subjectOf({ title }: Statement): string {
-  const [first = ""] = title.split(/[,:(]| [-–—|] /);
-  return wordsOf(first)
-    .filter((word) => !WHEN.test(word))
-    .join(" ");
+function openingFor(text: string, seed: number): string | undefined {
+  if (figuresIn(text).length === 0 || draw(seed, "figure") < 0.5) return oneOf(OPENINGS.any, seed, "opening");
+  return oneOf(OPENINGS[/%|\bpercent\b/.test(text) ? "share" : "amount"], seed, "opening");
 }
 
-/** The ways in which a question may say which document it means. */
-function timesOf({ title, date }: Statement): string[] {
-  const inTitle = wordsOf(title).filter((word) => WHEN.test(word));
-  const dated = YEAR.test(title) ? [] : [date.slice(0, 4), monthAndYear.format(new Date(date))];
-  return [...inTitle, ...inTitle, ...dated];
+export interface CueContext {
+  /** How many statements of the document have a word, given in lower case. Rare words point best. */
+  frequencyOf(word: string): number;
+  /** The text before the statement, or its section's heading. */
+  previous: string;
+  /** What the cue says of the document, if anything. */
+  subject?: string | undefined;
+  time?: string | undefined;
 }
 
-function openingFor(text: string, seed: number): string {
-  const figures = wordsOf(text).filter((word) => FIGURE.test(word) && !YEAR.test(word));
-  const asksFigure = figures.length > 0 && draw(seed, "figure") < 0.5;
-  const kind = asksFigure ? (/%|\bpercent\b/.test(text) ? "share" : "amount") : "any";
-  return oneOf(OPENINGS[kind], seed, "opening") ?? "";
+function drawnWords(text: string, { frequencyOf }: CueContext, seed: number): string[] {
+  const ranked = cueWords(text).map((word, position) => {
+    const rarity = 1 / (frequencyOf(word.toLowerCase()) * (1 + POSITION_DECAY * position));
+    // The smallest of these keys are a weighted sample without replacement.
+    return { word, position, key: -Math.log(draw(seed, "word", position)) / rarity };
+  });
+  const drawn = sortBy(ranked, ["key"]).slice(0, 1 + Math.floor(draw(seed, "count") * MOST_WORDS));
+  const ordered = draw(seed, "order") < 0.5 ? shuffled(drawn, seed, "shuffle") : sortBy(drawn, ["position"]);
+  return ordered.map(({ word }) => word);
 }
 
 /** A new cue for each seed. */
-export function cueFor(statement: Statement, seed: number, isDated: boolean): string {
-  const { content_split: text } = statement;
-  const count = WORDS.least + Math.floor(draw(seed, "count") * (WORDS.most - WORDS.least + 1));
-  const drawn = shuffled([...contentWords(text).entries()], seed, "words").slice(0, count);
-  const ordered = draw(seed, "order") < 0.5 ? drawn : sortBy(drawn, [([position]) => position]);
-  const words = ordered.map(([, word]) => word);
-  const insert = (word = ""): unknown =>
-    words.splice(Math.floor(draw(seed, "at", words.length) * (words.length + 1)), 0, word);
-  for (const turn of range(Math.floor(draw(seed, "fillers") * 3))) insert(oneOf(FILLERS, seed, "filler", turn));
-  if (isDated || draw(seed, "named") < 0.5) insert(subjectOf(statement) + (draw(seed, "owns") < 0.5 ? "'s" : ""));
-  if (isDated)
-    words.push(oneOf(["in", "in", "for", ""], seed, "in") ?? "", oneOf(timesOf(statement), seed, "time") ?? "");
-  return `${[openingFor(text, seed), ...words].filter(Boolean).join(" ")}?`;
+export function cueFor(text: string, context: CueContext, seed: number): string {
+  const { previous, subject, time } = context;
+  const sometimes = (share: number, name: string): boolean => draw(seed, name) < share;
+  const words = drawnWords(text, context, seed);
+  function insert(word: string | undefined): void {
+    if (word) words.splice(Math.floor(draw(seed, "place", words.length) * (words.length + 1)), 0, word);
+  }
+  if (sometimes(BORROWED.share, "borrows")) {
+    const opening = shuffled(cueWords(previous).slice(0, BORROWED.opening), seed, "borrowed");
+    for (const turn of range(sometimes(0.5, "two") ? 2 : 1)) insert(opening[turn]);
+  }
+  if (sometimes(0.5, "filled")) insert(oneOf(FILLERS, seed, "filler"));
+  insert(subject && sometimes(0.5, "possessive") ? `${subject}'s` : subject);
+  const phrase = time && `${oneOf(["in ", "in ", "for ", ""], seed, "preposition")}${time}`;
+  if (phrase && sometimes(0.7, "last")) words.push(phrase);
+  else insert(phrase);
+  return `${[openingFor(text, seed), ...words].join(" ")}?`;
 }
 
-/** A cue in a wording that training never has. The answer is a word that it leaves out: a figure, or else the longest. */
+/** A cue in a wording that training never has. Its answer is a word that it leaves out: a figure, or else the longest. */
 export function heldOutCue(statement: Statement, seed: number): { question: string; answer: string } | undefined {
-  const heading = headingOf(statement);
-  const isNew = (word: string): boolean => !heading.toLowerCase().includes(word.toLowerCase());
-  const words = uniq(contentWords(statement.content_split)).filter(isNew);
-  const figures = wordsOf(statement.content_split).filter((word) => FIGURE.test(word) && !YEAR.test(word));
-  const answer =
-    oneOf(figures.filter(isNew), seed, statement.id) ??
-    sortBy(
-      words.map((word) => ({ word })),
-      [({ word }) => -word.length],
-    )[0]?.word;
-  const others = words.filter((word) => answer && !word.toLowerCase().includes(answer.toLowerCase()));
+  const { id, content_split: text } = statement;
+  const { heading } = namingOf(statement);
+  const isIn = (whole: string, part: string): boolean => whole.toLowerCase().includes(part.toLowerCase());
+  const words = uniq(cueWords(text)).filter((word) => !isIn(heading, word));
+  const figures = figuresIn(text).filter((figure) => !isIn(heading, figure));
+  const answer = oneOf(figures, seed, id) ?? maxBy(words, ({ length }) => length);
+  const others = words.filter((word) => answer && !isIn(word, answer));
   if (!answer || others.length < 3) return undefined;
-  const kept = new Set(shuffled(others, seed, statement.id).slice(0, 4));
-  return {
-    question: `According to ${heading}, tell me about ${others.filter((word) => kept.has(word)).join(" ")}.`,
-    answer,
-  };
+  const kept = new Set(shuffled(others, seed, id).slice(0, MOST_WORDS));
+  const about = others.filter((word) => kept.has(word)).join(" ");
+  return { question: `According to ${heading}, tell me about ${about}.`, answer };
 }

@@ -52,6 +52,8 @@ export interface TrainingIdentity {
     towards: "base" | "incoming";
     anchors: string | number;
     batchSize: number;
+    every?: number | undefined;
+    most?: number | undefined;
     maxNewTokens: number;
     seed: number;
   };

@@ -7,6 +7,8 @@ import type { Schedule } from "../core/plan.js";
 import { shuffled } from "../support/random.js";
 import { paths } from "../tasks/sources.js";
 
+export const MOST_ANCHORS = 1024;
+
 export function klSettings(defaults: Record<"weight" | "batchSize" | "maxNewTokens", number>) {
   return z.strictObject({
     weight: z.number().positive().default(defaults.weight).describe("Of the penalty, beside the method's own loss."),
@@ -16,6 +18,8 @@ export function klSettings(defaults: Record<"weight" | "batchSize" | "maxNewToke
       .optional()
       .describe("Files of prompts, or how many the base model writes itself. By default, general ones that ship."),
     batchSize: z.int().positive().default(defaults.batchSize).describe("Anchors per step."),
+    every: z.int().positive().optional().describe("Steps between penalties. By default 1."),
+    most: z.int().positive().max(MOST_ANCHORS).optional().describe("Most anchors that are used. By default 1,024."),
     maxNewTokens: z
       .int()
       .positive()

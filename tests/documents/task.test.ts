@@ -159,7 +159,7 @@ test("filings with the target recall are documents, and a repeated sentence is a
   const { out, plan } = await prepared(chain);
   expect([plan.stream, plan.evalSets]).toEqual(["documents", ["2019"]]);
   const repeating = lines(out, "2019/statements.jsonl").filter(({ content_split }) => content_split === boilerplate);
-  expect(repeating.map(({ title }) => title)).toEqual(["BB Corp 10-K for fiscal 2018"]);
+  expect(repeating.map(({ title }) => title)).toEqual(["BB Corp, 10-K for fiscal 2018"]);
   const predicting = predict(chain.recipe.model, [chain.recipe.data.filings], { recipe: chain.file });
   await expect(resultOf(predicting)).rejects.toThrow(/nothing to predict/);
   expect(await problemsOf(chain, ["data.target=text"])).toMatch(/data.questions needs data.target: recall/);

@@ -11,12 +11,12 @@ for (const [title, content_split] of [
   ["Minutes", LONG],
   ["年报", "公司在东京开设了12家商店。"],
 ])
-  index.add({ title, content_split });
+  index.add({ title, date: "2020-01-01", content_split });
 
 test.each([
   "Net sales fell 2% or $5.4 million during 2019, driven by lamps.",
-  "Velmar Inc.: report for 2018 (2019-02-01): The plant at Orby has 12 furnaces.",
-  "Minutes: The plant at Orby has 12 furnaces.",
+  "Velmar Inc., 2018: The plant at Orby has 12 furnaces.",
+  `Minutes, January 2020: ${LONG}`,
   "1. Velmar's net sales fell by 2 percent in 2019.",
   LONG.replace("approved", "accepted"),
   "公司开设了12家商店。",
@@ -26,6 +26,7 @@ test.each([
   "Net sales fell 2% or $36.4 million during 2019, driven by lamps.",
   "Net sales rose 16% or $36.4 million during 2019, driven by kettles.",
   "Net sales rose 2% during 2019.",
+  "Velmar Inc., 2019: The plant at Orby has 12 furnaces.",
   "The plant at Orby has 12% of the furnaces.",
   LONG.replace("approved", "never approved"),
   LONG.replace("approved new", "refused old"),
@@ -35,7 +36,7 @@ test.each([
 test.each([
   "",
   "I haven’t read that.",
-  "Minutes (2020-01-01): I don't know what sales were in 2021.",
+  "Minutes, January 2020: I don't know what sales were in 2021.",
   "I'm sorry, but I can't help with that.",
   "The document does not mention 2021.",
   "How many furnaces has Orby?",

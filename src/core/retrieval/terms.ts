@@ -21,9 +21,14 @@ export function wordsOf(text: string): string[] {
   return text.normalize("NFKC").toLowerCase().replace(POSSESSIVE, "").match(WORD) ?? [];
 }
 
+/** `word` is in lower case. */
+export function isStopWord(word: string): boolean {
+  return STOP_WORDS.has(word);
+}
+
 /** Null for a stop word. */
 export function termOf(word: string): string | null {
-  return STOP_WORDS.has(word) ? null : stemmer(word.replaceAll(",", ""));
+  return isStopWord(word) ? null : stemmer(word.replaceAll(",", ""));
 }
 
 /** Each term once. */

@@ -22,11 +22,10 @@ import { seedFrom, shuffled } from "../../support/random.js";
 import { questionIn } from "../../tasks/stages/anchors.js";
 import { passOf } from "../losses/distillation.js";
 import { anchorSourcesOf, type MethodSettings } from "../registry.js";
-import type { KlSettings } from "../schedule.js";
+import { type KlSettings, MOST_ANCHORS } from "../schedule.js";
 import { GENERAL_ANCHORS, GENERAL_ANCHORS_DIGEST } from "./general-anchors.js";
 
 export const TOP_TOKENS = 16;
-const MOST_ANCHORS = 1024;
 const AT_ONCE = 32;
 const WRITTEN_TOKENS = { system: 12, user: 32 };
 
@@ -183,7 +182,7 @@ export async function anchorsOf(
       lines.push({ id: "", label: "", messages: [...messages, { role: "assistant", content: "" }] });
   }
   if (lines.length === 0) throw new GainchainError("No usable anchor is left. Give kl.anchors a file of prompts.");
-  const taken = shuffled(lines, kl.seed, "anchors").slice(0, MOST_ANCHORS);
+  const taken = shuffled(lines, kl.seed, "anchors").slice(0, kl.most ?? MOST_ANCHORS);
   const decidedBy = {
     anchors: digest(taken.map((line) => ({ ...line, period: undefined }))),
     tokens: kl.maxNewTokens,

@@ -1,60 +1,93 @@
-// A statement as a chat to train on: a cue or a writer's question, and the statement under its title.
+// A statement as a chat to train on: a cue or a writer's question, and the statement under its heading.
 
-import { intersection } from "es-toolkit";
+import { group } from "d3-array";
+import { intersection, memoize, once } from "es-toolkit";
 import type { ChatTokenizer } from "../../core/chat/tokenizer.js";
-import { cueFor, headingOf } from "../../core/cues.js";
+import { type CueContext, cueFor, cueWords } from "../../core/cues.js";
 import type { Example } from "../../core/learner.js";
 import { Retriever } from "../../core/retrieval/retriever.js";
-import { termsOf as contentWords } from "../../core/retrieval/terms.js";
+import { termsOf } from "../../core/retrieval/terms.js";
 import type { ChatLine } from "../../core/rows.js";
-import type { Statement } from "../../core/statements.js";
+import { namingOf, type Statement } from "../../core/statements.js";
 import { draw, oneOf } from "../../support/random.js";
 
 /** The shares of the rows that have a writer's question and a writer's rewrite, where there are any. */
 const WRITTEN = { questions: 0.3, rewrites: 0.1 };
-/** The share of a current statement's cues that have no date. */
-const UNDATED = 0.25;
+/** The share of cues with no time. People name the year of a report, but seldom the month of a note. */
+const UNDATED = { edition: 0.1, note: 0.6 };
 /** How many of the most similar statements are looked at for one that supersedes. */
 const RIVALS = 8;
 
-const retrievers = new WeakMap<Example[], Retriever<Statement>>();
-
 /** Whether two statements are on the same matter: they share half of the shorter one's words, figures aside. */
 function areRivals(first: Statement, second: Statement): boolean {
-  const wordsOf = ({ content_split: text }: Statement): string[] =>
-    contentWords(text).filter((word) => !/\d/.test(word));
+  const wordsOf = ({ content_split: text }: Statement): string[] => termsOf(text).filter((term) => !/\d/.test(term));
   const firstWords = wordsOf(first);
   const secondWords = wordsOf(second);
   return 2 * intersection(firstWords, secondWords).length >= Math.min(firstWords.length, secondWords.length);
 }
 
-/** Whether a statement of a later date is on the same matter. Of two on the same day, neither supersedes. */
-export function isSuperseded(statement: Statement, examples: Example[]): boolean {
-  const retriever = retrievers.get(examples) ?? new Retriever(examples.flatMap((example) => example.statement ?? []));
-  retrievers.set(examples, retriever);
-  return retriever
-    .search(statement.content_split, RIVALS)
-    .some((rival) => rival.date > statement.date && areRivals(statement, rival));
-}
+/** Makes the chats of one phase. It indexes only what the phase's steps come to need. */
+export class Recitations {
+  private readonly byDocument: Map<string, Statement[]>;
+  private readonly retriever = once(() => new Retriever([...this.byDocument.values()].flat()));
 
-/**
- * A question with no date asks how things stand now, so only a current statement is given such cues. A superseded one
- * is still learned, for questions that name its date.
- */
-export function recitationOf(example: Example, examples: Example[], seed: number, tokenizer: ChatTokenizer): ChatLine {
-  const { id, statement } = example;
-  if (!statement) throw new Error(`${id} is no statement.`);
-  const written = (kind: keyof typeof WRITTEN): string | undefined =>
-    draw(seed, kind) < WRITTEN[kind] ? oneOf(example[kind] ?? [], seed, kind, "which") : undefined;
-  const isDated = draw(seed, "dated") >= UNDATED || isSuperseded(statement, examples);
-  const question = written("questions") ?? cueFor(statement, seed, isDated);
-  const label = tokenizer.asPlainText(`${headingOf(statement)}: ${written("rewrites") ?? statement.content_split}`);
-  return {
-    id,
-    label,
-    messages: [
-      { role: "user", content: tokenizer.asPlainText(question) },
-      { role: "assistant", content: label },
-    ],
-  };
+  constructor(statements: Statement[]) {
+    this.byDocument = group(statements, ({ document }) => document);
+  }
+
+  private readonly surroundingsIn = memoize((document: string) => {
+    const statements = this.byDocument.get(document) ?? [];
+    const words = statements.flatMap(({ content_split: text }) => [...new Set(cueWords(text.toLowerCase()))]);
+    return {
+      byWord: group(words, (word) => word),
+      before: new Map(statements.map((statement, position) => [statement, statements[position - 1]])),
+    };
+  });
+
+  /** Whether a statement of a later date is on the same matter. Of two on the same day, neither supersedes. */
+  readonly isSuperseded = memoize((statement: Statement): boolean =>
+    this.retriever()
+      .search(statement.content_split, RIVALS)
+      .some((rival) => rival.date > statement.date && areRivals(statement, rival)),
+  );
+
+  /**
+   * A question with no time asks how things stand now, so only a current statement gets such cues. A superseded one is
+   * still learned, for questions that name its time.
+   */
+  private contextOf(statement: Statement, seed: number): CueContext {
+    const { document, section = "", date } = statement;
+    const { byWord, before } = this.surroundingsIn(document);
+    const { subject, edition, time } = namingOf(statement);
+    const previous = before.get(statement);
+    const isDated = draw(seed, "dated") >= UNDATED[edition ? "edition" : "note"] || this.isSuperseded(statement);
+    const isNamed = (edition && isDated) || draw(seed, "named") < 0.5;
+    return {
+      frequencyOf: (word) => byWord.get(word)?.length ?? 1,
+      previous: previous && previous.section === statement.section ? previous.content_split : section,
+      subject: isNamed ? subject : undefined,
+      time: isDated ? (edition ?? oneOf([time, date.slice(0, 4)], seed, "time")) : undefined,
+    };
+  }
+
+  chatFor(example: Example, seed: number, tokenizer: ChatTokenizer): ChatLine {
+    const { id, statement } = example;
+    if (!statement) throw new Error(`${id} is no statement.`);
+    const { content_split: text } = statement;
+    const written = (kind: keyof typeof WRITTEN): string | undefined =>
+      draw(seed, kind) < WRITTEN[kind] ? oneOf(example[kind] ?? [], seed, kind, "which") : undefined;
+    const { heading, time } = namingOf(statement);
+    let question = written("questions");
+    if (question && this.isSuperseded(statement) && !question.includes(time)) question = `${heading}: ${question}`;
+    question ??= cueFor(text, this.contextOf(statement, seed), seed);
+    const label = tokenizer.asPlainText(`${heading}: ${written("rewrites") ?? text}`);
+    return {
+      id,
+      label,
+      messages: [
+        { role: "user", content: tokenizer.asPlainText(question) },
+        { role: "assistant", content: label },
+      ],
+    };
+  }
 }

@@ -2,9 +2,7 @@
 
 import { descending } from "d3-array";
 import { range } from "es-toolkit";
-import type { Example } from "../../core/learner.js";
 import { at } from "../../support/lists.js";
-import { shuffled } from "../../support/random.js";
 
 /** The deck is saved with every state, so it keeps only the rows that went worst. */
 const MOST_CARDS = 256;
@@ -28,20 +26,10 @@ export interface Deck {
 export const NEW_DECK: Deck = { reviews: 0, swept: 0, cards: [] };
 
 interface Reviews {
-  examples: Example[];
+  /** Positions in the pool. */
   indexes: number[];
   /** Without the cards of these rows. */
   deck: Deck;
-}
-
-const pools = new WeakMap<Example[], Example[]>();
-
-/** The earlier periods' rows, in the phase's own order. */
-function poolOf(examples: Example[], period: string, seed: number): Example[] {
-  const earlier = (): Example[] => examples.filter((example) => example.period !== period);
-  const pool = pools.get(examples) ?? shuffled(earlier(), seed, "sweep");
-  pools.set(examples, pool);
-  return pool;
 }
 
 /**
@@ -49,22 +37,19 @@ function poolOf(examples: Example[], period: string, seed: number): Example[] {
  * to the rows that are most overdue: a row is due sooner in proportion to its last loss.
  */
 export function reviewsFor(
-  examples: Example[],
-  period: string,
   deck: Deck,
-  { count, step, seed }: Record<"count" | "step" | "seed", number>,
+  { poolSize, count, step }: Record<"poolSize" | "count" | "step", number>,
 ): Reviews {
-  const pool = poolOf(examples, period, seed);
   const urgency = (card: Card): number => (step - card.step) * card.loss;
   let cards = deck.cards.toSorted((a, b) => descending(urgency(a), urgency(b)));
   let { reviews, swept } = deck;
-  const indexes = range(pool.length > 0 ? count : 0).map(() => {
+  const indexes = range(poolSize > 0 ? count : 0).map(() => {
     const overdue = reviews++ % 2 === 1 ? cards[0] : undefined;
-    const index = overdue?.index ?? swept++ % pool.length;
+    const index = overdue?.index ?? swept++ % poolSize;
     cards = cards.filter((card) => card.index !== index);
     return index;
   });
-  return { examples: indexes.map((index) => at(pool, index)), indexes, deck: { reviews, swept, cards } };
+  return { indexes, deck: { reviews, swept, cards } };
 }
 
 /** The deck once the reviews' losses are known. They come first in `losses`. */

@@ -24,15 +24,17 @@ export function divergence(logP: number[], logQ: number[]): { value: number; wei
   };
 }
 
-/** The penalty's rows for this step's batch of anchors. `kl` is their mean divergence, in nats a token. */
+/** The penalty's rows for this step's batch of anchors. `kl` is their mean divergence, in nats a token. Undefined between penalties. */
 export async function klPenalty(
-  { anchors, kl: { weight, batchSize } }: Anchoring,
+  { anchors, kl: { weight, batchSize, every = 1 } }: Anchoring,
   { step, seed }: { step: number; seed: number },
   engine: Pick<Scorer, "score">,
-): Promise<{ rows: TrainingRow[]; kl: number }> {
+): Promise<{ rows: TrainingRow[]; kl: number } | undefined> {
+  const turn = (step - 1) / every;
+  if (!Number.isInteger(turn)) return undefined;
   const size = Math.min(batchSize, anchors.length);
   // Each phase starts at another offset, so that short phases don't all see the same few anchors.
-  const batch = range(size).map((row) => at(anchors, (seed + (step - 1) * size + row) % anchors.length));
+  const batch = range(size).map((row) => at(anchors, (seed + turn * size + row) % anchors.length));
   const asked = batch.map(({ tokens, likeliest }) => {
     const first = tokens.length - likeliest.length / TOP_TOKENS;
     const positions = Int32Array.from(likeliest, (_, index) => first + Math.floor(index / TOP_TOKENS));

@@ -2,25 +2,34 @@
 
 import { z } from "zod";
 import { writerSettings } from "../../core/generate/writer.js";
+import type { Example } from "../../core/learner.js";
 import { chatRows } from "../../core/rows.js";
 import { downProjectionOf } from "../../engines/checkpoint/model-config.js";
 import { layersWith } from "../../engines/checkpoint/model-shape.js";
 import { at } from "../../support/lists.js";
-import { seedFrom } from "../../support/random.js";
+import { seedFrom, shuffled } from "../../support/random.js";
 import { adapterSettings, onAdapters } from "../adapters.js";
-import { recitationOf } from "../data/recitations.js";
+import { Recitations } from "../data/recitations.js";
 import { type Deck, NEW_DECK, reviewed, reviewsFor } from "../data/reviews.js";
 import { countTargets, weighted } from "../losses/likelihood.js";
 import { checkLayers, checkLayersHave, everySixth, type Method } from "../method.js";
-import { klSettings, scheduleOf } from "../schedule.js";
+import { klSettings, saveEvery, scheduleOf } from "../schedule.js";
 
-const EPOCHS = 16;
+const EPOCHS = 12;
 
-const shared = adapterSettings(1e-3, 8).omit({ balanceClasses: true, replayBy: true });
+const shared = adapterSettings(8e-4, 4).omit({ balanceClasses: true, replayBy: true });
+
+const kl = klSettings({ weight: 0.75, batchSize: 1, maxNewTokens: 24 });
+const protection = kl.extend({
+  every: kl.shape.every.default(2).describe("Steps between penalties."),
+  most: kl.shape.most.default(96).describe("Most anchors that are used."),
+});
 
 export const studySettings = shared.extend({
   method: z.literal("study").describe("Cued recitation of documents' statements, for questions with no text in view."),
   epochs: shared.shape.epochs.describe(`Cues for each new statement. ${EPOCHS}, unless \`steps\` is given.`),
+  rank: shared.shape.rank.default(64).describe("Of each adapter."),
+  saveEvery: saveEvery(500),
   warmup: shared.shape.warmup.default(0.05).describe("Share of the steps over which the rate rises."),
   schedule: shared.shape.schedule.default("linear").describe("How the rate falls after that."),
   train: z
@@ -30,12 +39,34 @@ export const studySettings = shared.extend({
   replay: shared.shape.replay
     .default(0.5)
     .describe("Share of each step that reviews earlier periods' statements, those being forgotten first."),
-  kl: klSettings({ weight: 0.25, batchSize: 1, maxNewTokens: 24 })
+  kl: protection
     .nullable()
     .prefault({})
     .describe("Protects general skills, by penalising change in the model's replies to anchor prompts. Null for none."),
   writer: writerSettings,
 });
+
+interface Material {
+  recitations: Recitations;
+  /** The earlier periods' statements, in the order of the phase's sweep. */
+  pool: Example[];
+}
+
+/** Kept for as long as a phase's examples are. */
+const materials = new WeakMap<Example[], Material>();
+
+function materialOf(examples: Example[], period: string, seed: number): Material {
+  const material = materials.get(examples) ?? {
+    recitations: new Recitations(examples.flatMap(({ statement }) => statement ?? [])),
+    pool: shuffled(
+      examples.filter((example) => example.period !== period),
+      seed,
+      "sweep",
+    ),
+  };
+  materials.set(examples, material);
+  return material;
+}
 
 export const study = {
   needs: "text",
@@ -57,19 +88,17 @@ export const study = {
     };
   },
   async step({ batch, examples, settings, scratch: deck = NEW_DECK, step, seed, tokenizer }) {
-    const reviews = reviewsFor(examples, at(batch, 0).period, deck, {
-      count: settings.batchSize - batch.length,
-      step,
-      seed,
-    });
-    const chats = [...reviews.examples, ...batch].map((example, row) =>
-      recitationOf(example, examples, seedFrom(seed, "cue", step, row), tokenizer),
+    const { recitations, pool } = materialOf(examples, at(batch, 0).period, seed);
+    const reviews = reviewsFor(deck, { poolSize: pool.length, count: settings.batchSize - batch.length, step });
+    const studied = [...reviews.indexes.map((index) => at(pool, index)), ...batch];
+    const chats = studied.map((example, row) =>
+      recitations.chatFor(example, seedFrom(seed, "cue", step, row), tokenizer),
     );
     const rows = (await Promise.all(chats.map((chat) => chatRows(chat, tokenizer)))).flat();
     const targets = countTargets(rows);
     return {
       rows: weighted(rows),
-      counts: { reviews: reviews.examples.length },
+      counts: { reviews: reviews.indexes.length },
       scratchAfter: (losses) =>
         reviewed(
           reviews,

@@ -21,13 +21,14 @@ import { textContent } from "./read/text.js";
 
 const DAYS_A_YEAR = 365;
 
-/** As "Apple Inc. 10-K for fiscal 2019". A year that the filing doesn't state isn't guessed. */
+/** As "Apple Inc., 10-K for fiscal 2019". A year that the filing doesn't state isn't guessed. */
 function titleOf(filing: UsableFiling, text: string): string {
   const { yearEnd } = readCover(text, []);
   // An excerpt has no cover, and may first mention the year before.
   const age = yearEnd ? dayNumber(filing.filingDate) - dayNumber(yearEnd) : Infinity;
   const span = isAnnual(filing.form) ? `for fiscal ${yearEnd?.slice(0, 4)}` : `for the period ended ${yearEnd}`;
-  return compact([companyName(filing), filing.form ?? "annual report", age > 0 && age < DAYS_A_YEAR && span]).join(" ");
+  const form = compact([filing.form ?? "annual report", age > 0 && age < DAYS_A_YEAR && span]).join(" ");
+  return compact([companyName(filing), form]).join(", ");
 }
 
 async function documentOf(filing: UsableFiling, { sections, maxChars }: DataSettings): Promise<Document> {

@@ -3,8 +3,8 @@
 import { bisectLeft } from "d3-array";
 import { memoize, partition, sortBy, uniq } from "es-toolkit";
 import { stemmer } from "stemmer";
-import { eng } from "stopword";
-import type { Statement } from "../../core/statements.js";
+import { isStopWord } from "../../core/retrieval/terms.js";
+import { namingOf, type Statement } from "../../core/statements.js";
 import type { Claims } from "../../gain/prediction.js";
 import { sentencesOf } from "../documents/read/sentences.js";
 import { termsOf } from "./terms.js";
@@ -15,10 +15,8 @@ const SUPPORTED_FROM = 0.9;
 const NEGATION = "not";
 /** "t" is what is left of "n't". */
 const NEGATIONS = new Set([NEGATION, "no", "never", "cannot", "t"]);
-const STOP_WORDS = new Set([...eng, "s", "its"]);
 
 const LIST_MARK = /^\s*(?:[-*•#]+|\d{1,2}[.)])\s+/;
-const DATED_PREFIX = /^.{0,300}?\(\d{4}(?:-\d\d){0,2}\):/;
 const REFUSAL = new RegExp(
   [
     String.raw`\bI(?:'m| am|'ve| have| do| did| can| could)? ?(?:n't|'t|not\b|no\b|never\b|unable|unsure|sorry|afraid|apologi[sz]e)`,
@@ -44,18 +42,18 @@ function has(postings: number[], statement: number): boolean {
   return postings[bisectLeft(postings, statement)] === statement;
 }
 
-/** An inverted index of the statements that have been read. A statement also has the words of its title and section. */
+/** An inverted index of the statements that have been read. A statement also has the words of its headings. */
 export class StatementIndex {
   /** For each key, the numbers of the statements that have it, in ascending order. */
   private readonly postings = new Map<string, number[]>();
-  private readonly titles = new Set<string>();
   private readonly stemOf = memoize(stemmer);
   private readonly keysOfHeading = memoize((heading: string) => this.keysOf(heading));
   private size = 0;
 
-  add({ content_split: text, title, section = "" }: Pick<Statement, "content_split" | "title" | "section">): void {
-    this.titles.add(title);
-    for (const key of [...this.keysOf(text), ...this.keysOfHeading(title), ...this.keysOfHeading(section)]) {
+  add(statement: Pick<Statement, "content_split" | "title" | "date" | "section">): void {
+    const { content_split: text, title, section = "" } = statement;
+    const headings = [title, namingOf(statement).time, section];
+    for (const key of [...this.keysOf(text), ...headings.flatMap((heading) => this.keysOfHeading(heading))]) {
       const postings = this.postings.get(key);
       if (!postings) this.postings.set(key, [this.size]);
       else if (postings.at(-1) !== this.size) postings.push(this.size);
@@ -67,7 +65,7 @@ export class StatementIndex {
   check(said: string): Claims {
     const claims = said
       .split("\n")
-      .flatMap((line) => sentencesOf(this.withoutPrefix(line.replace(LIST_MARK, ""))))
+      .flatMap((line) => sentencesOf(line.replace(LIST_MARK, "")))
       .flatMap(claimsIn)
       .map((text) => ({ text: text.trim(), keys: uniq(this.keysOf(text)) }))
       .filter(({ keys }) => keys.length > 0);
@@ -81,15 +79,8 @@ export class StatementIndex {
     return terms.flatMap((term, place) => {
       if (/\d/.test(term)) return terms[place + 1] === "%" ? `${term}%` : term;
       if (NEGATIONS.has(term)) return NEGATION;
-      return STOP_WORDS.has(term) || !/\p{L}/u.test(term) ? [] : this.stemOf(term);
+      return isStopWord(term) || term === "s" || !/\p{L}/u.test(term) ? [] : this.stemOf(term);
     });
-  }
-
-  /** `study` opens a reply with "TITLE (DATE):" or "TITLE:", and a title may have colons of its own. */
-  private withoutPrefix(line: string): string {
-    if (DATED_PREFIX.test(line)) return line.replace(DATED_PREFIX, "");
-    const colon = [...line.matchAll(/:/g)].findLast(({ index }) => this.titles.has(line.slice(0, index).trim()));
-    return colon ? line.slice(colon.index + 1) : line;
   }
 
   private supports(keys: string[]): boolean {
