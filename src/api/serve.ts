@@ -106,12 +106,11 @@ async function runServer(
   const root = resolve(options.learners ?? SERVE_DEFAULTS.learners);
   const learners =
     learnerConfig &&
-    (await Learners.open(
-      root,
-      { model, config: learnerConfig, folder, job },
-      { model: await pinned(source, config, job), usage },
+    (await Learners.open(root, {
+      context: { model, config: learnerConfig, folder, job },
+      origin: { model: await pinned(source, config, job), usage },
       files,
-    ));
+    }));
   const queue = new Queue(settings.limits.queue);
 
   async function untilStopped(): Promise<void> {

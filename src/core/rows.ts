@@ -20,6 +20,8 @@ export interface ChatLine extends Partial<FilingFacts>, ChatOptions {
   label: string;
   /** The last message gives the right answer. */
   messages: Message[];
+  /** The last message was cut off, so no end of turn is taught after it. */
+  isCutOff?: boolean;
   /** Where each item of a filing is asked about on its own: the filing's id, and the item. */
   filing?: string;
   item?: string;
@@ -158,6 +160,8 @@ export async function chatRows(line: ChatLine, tokenizer: ChatTokenizer, memory:
     const firstTarget = Math.max(1, at(spans, 0)[0]);
     rows.push({ name: line.id, tokens: Int32Array.from(tokens), firstTarget, ...(skipped.length > 0 && { skipped }) });
   }
+  const last = rows.at(-1);
+  if (last && line.isCutOff) last.tokens = last.tokens.slice(0, last.tokens.length - tokenizer.endOfTurn.length);
   return rows;
 }
 

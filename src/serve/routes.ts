@@ -5,23 +5,20 @@ import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { Readable } from "node:stream";
 import { getRequestListener } from "@hono/node-server";
-import { sumBy } from "es-toolkit";
 import { type Context, Hono } from "hono";
 import { streamSSE } from "hono/streaming";
 import { codeOf, InputError, messageOf } from "../support/errors.js";
 import type { Job } from "../support/job.js";
 import { LIMITS } from "../support/limits.js";
 import type { Completion } from "./choice.js";
-import { asRequestError, parsed, RequestError } from "./errors.js";
+import { asRequestError, RequestError } from "./errors.js";
 import { checkCaller, limitBody, type Queue } from "./guards.js";
-import { feedbackRequest, kindsOf } from "./learners/feedback.js";
 import type { Learners } from "./learners/learners.js";
+import { LEARNER_HEADER, learnerRoutes } from "./learners/routes.js";
 import type { Listener, ServedModel } from "./model.js";
 import { chatCompletion } from "./openai/chat-completions.js";
 import { type Exchange, type Frame, nowInSeconds } from "./openai/common.js";
 import { response, StoredResponses } from "./openai/responses.js";
-
-const LEARNER_HEADER = "gainchain-learner";
 
 /** The signal aborts when the caller hangs up. */
 type Caller = { Bindings: { signal: AbortSignal } };
@@ -109,26 +106,6 @@ export function routesOf({ name, model, learners, queue, key, job }: Service): R
     });
   }
 
-  async function takeFeedback(context: Context): Promise<Response> {
-    const registry = learning();
-    const learner = context.req.header(LEARNER_HEADER);
-    if (learner === undefined)
-      throw new RequestError(400, "invalid_learner", `Feedback needs the header ${LEARNER_HEADER}, as its reply did.`);
-    const feedback = parsed(feedbackRequest, await bodyOf(context));
-    const kinds = kindsOf(feedback, registry.context.config);
-    const { record, isRepeat } = await queue.hold(() => registry.learn(learner, feedback));
-    const { id, t, steps, scores, shortfall } = record;
-    return context.json({
-      ...{ object: "feedback", id, learner, t, ...kinds, repeated: isRepeat },
-      gain: scores ? scores.stateful - scores.stateless : null,
-      warning: shortfall ? `It taught nothing: ${shortfall}.` : null,
-      usage: {
-        total_tokens: sumBy(steps, (step) => step.tokens),
-        device_seconds: sumBy(steps, (step) => step.seconds),
-      },
-    });
-  }
-
   const created = nowInSeconds();
   const card = (id: string): object => ({
     id,
@@ -148,13 +125,7 @@ export function routesOf({ name, model, learners, queue, key, job }: Service): R
     .get("/v1/responses/:id", ({ req, json }) =>
       json(stored.get(req.param("id"), req.header(LEARNER_HEADER), null).body),
     )
-    .post("/v1/feedback", takeFeedback)
-    .delete("/v1/learners/:name", async (context) => {
-      const id = context.req.param("name");
-      await queue.hold(() => learning().delete(id));
-      stored.forget(id);
-      return context.json({ id, object: "learner", deleted: true });
-    })
+    .route("/v1", learnerRoutes({ learning, queue, bodyOf, onDeleted: (learner) => stored.forget(learner) }))
     .notFound(({ req }) => {
       throw new RequestError(404, "unknown_url", `There is no ${req.method} ${req.path}. Routes begin with /v1.`);
     })

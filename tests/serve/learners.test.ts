@@ -130,7 +130,7 @@ test("feedback that can't be used is refused with the reason, and changes nothin
     const { id } = await ask(as("ann"), "Town?");
     await ask(as("bob"), "Town?");
     const refusals = [
-      [as("ann"), { id, reward: 1 }, 400, /lora imitates right answers, so it can't learn from reward. Give answer/],
+      [as("ann"), { id, reward: 0 }, 400, /lora imitates right answers, so it can't learn from reward. Give answer/],
       [as("ann"), { id }, 400, /empty/],
       [as("ann"), { id, anser: "a" }, 400, /anser/],
       [as("ann"), { id, answer: "a", index: 1 }, 400, /1 choice/],

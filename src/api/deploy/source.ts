@@ -143,8 +143,9 @@ async function fromLearner(learner: LearnerFolder, wanted: string | undefined, j
       `${learner.root} is a learner, so it has no phase ${wanted}. Its only one is ${LEARNER_START}.`,
     );
   const model = await modelOfLearner(learner, job);
-  const steps = sumBy((await learner.readFeedback()).slice(0, model.learner.t), ({ steps }) => steps.length);
-  const phase = { name, method: settings.method, period: "feedback", rows: model.learner.t, steps };
+  const feedback = (await learner.readFeedback()).filter(({ t }) => t <= model.learner.t);
+  const steps = sumBy(feedback, ({ steps }) => steps.length);
+  const phase = { name, method: settings.method, period: "feedback", rows: feedback.length, steps };
   const lineage = startUsage?.lineage ?? { model: publicName(startModel), revision: startModel.revision, phases: [] };
   const usage: Usage = {
     formatVersion: FORMAT_VERSION,

@@ -8,7 +8,7 @@ import type { OnlineGain } from "../../gain/measures/curves.js";
 import type { Arm, Row } from "../../gain/prediction.js";
 import { FEEDBACK_KINDS, type FeedbackKind } from "../../learn/method.js";
 import type { LearnerFolder } from "../../store/learners/folder.js";
-import type { FeedbackRecord } from "../../store/learners/records.js";
+import { type FeedbackRecord, isStanding } from "../../store/learners/records.js";
 import { cell, count, counted, informative, signed, withInterval } from "../../support/words.js";
 import { type Cost, costCells, totalCost } from "../cost.js";
 import { costText, intervalSentence, point } from "../summary/summary.js";
@@ -92,7 +92,8 @@ export function costRows({ cost }: LearnerStatus): string[][] {
 }
 
 export async function learnerSummary(folder: LearnerFolder, pricePerHour: number | undefined): Promise<OnlineSummary> {
-  const feedback = await folder.readFeedback();
+  const history = await folder.readHistory();
+  const feedback = history.filter(isStanding);
   const status = await learnerStatus(folder, pricePerHour, feedback);
   const { name, method, model, replies, online } = status;
   const prompts = uniq(feedback.flatMap(({ scores, prompt }) => (scores ? prompt : []))).length;
@@ -131,7 +132,7 @@ export async function learnerSummary(folder: LearnerFolder, pricePerHour: number
   }));
   const brief = (text: string | number | undefined): string => cell(String(text ?? ""), SHOWN_CHARACTERS);
   // The server may have gone on to a later state since the feedback was read.
-  const state = await folder.readSnapshot<{ memory: Memory }>(feedback.length).catch(() => undefined);
+  const state = await folder.readSnapshot<{ memory: Memory }>(history.length).catch(() => undefined);
   const memory = memoryText(state?.memory ?? {});
   return {
     name,

@@ -47,9 +47,10 @@ export async function publishOnline(
   job: Job,
 ): Promise<Report> {
   const learner = new LearnerFolder(root);
-  const summary = await (learner.exists ? learnerSummary(learner, pricePerHour) : benchmarkSummary(root));
-  const { name, gain, opening, tables, rows, more = [] } = summary;
   return holdingReport(folder, job, async () => {
+    // Read under the lock, so that a lesson which is taken back meanwhile isn't written again.
+    const summary = await (learner.exists ? learnerSummary(learner, pricePerHour) : benchmarkSummary(root));
+    const { name, gain, opening, tables, rows, more = [] } = summary;
     const writer = new ReportWriter(folder);
     const figure = figureOf(summary);
     const chart = figure.rows.length > 0 ? [await draw(figure, folder.files.svg, writer)] : [];

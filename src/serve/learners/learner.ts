@@ -2,16 +2,17 @@
 
 import { randomUUID } from "node:crypto";
 import { join } from "node:path";
-import { range } from "es-toolkit";
+import { omit, range } from "es-toolkit";
 import { countsOf, type Example, type LearnerSnapshot } from "../../core/learner.js";
+import type { Memory } from "../../core/memory.js";
 import { trainsWeights } from "../../core/plan.js";
 import { type ChatLine, chatRows } from "../../core/rows.js";
 import type { Dtype, Engine } from "../../engines/contract.js";
 import { baseOf } from "../../hub/models.js";
 import { SteppingLearner, TENSORS } from "../../learn/stepping.js";
 import { writeHandOver } from "../../store/exports.js";
-import type { LearnerFolder } from "../../store/learners/folder.js";
-import type { FeedbackRecord, LearnerRecord } from "../../store/learners/records.js";
+import { type LearnerFolder, LOGGED_PREFIX } from "../../store/learners/folder.js";
+import { type FeedbackRecord, isLearned, isStanding, type LearnerRecord } from "../../store/learners/records.js";
 import { digest } from "../../support/files/hash.js";
 import type { Job } from "../../support/job.js";
 import { at } from "../../support/lists.js";
@@ -22,7 +23,9 @@ import { RequestError } from "../errors.js";
 import type { Slot } from "../host.js";
 import { checkMayFit, clipped, type Listener, type ServedModel, tooLong } from "../model.js";
 import type { ServedLearnerConfig } from "./config.js";
-import { type Feedback, type KeptReply, lineOf, scoreOf, standingFeedback, taskOf } from "./feedback.js";
+import { type Feedback, isThumbUp, type KeptReply, lineOf, scoreOf, standingFeedback, taskOf } from "./feedback.js";
+import { type Lesson, lineOfLesson } from "./lessons.js";
+import { loggedReply } from "./logged.js";
 
 /** The latest correction of each prompt is kept for replay, for up to this many prompts. */
 const KEPT_CORRECTIONS = 64;
@@ -45,20 +48,32 @@ export interface LearnerContext {
   job: Job;
 }
 
+export interface Learned {
+  record: FeedbackRecord;
+  isRepeat: boolean;
+}
+
+/** A learner between two lessons, apart from its tensors. */
+interface Progress {
+  history: FeedbackRecord[];
+  snapshot: ServedSnapshot;
+}
+
 function costOf({ promptTokens, completionTokens, seconds }: Completion) {
   return { tokens: promptTokens + completionTokens, deviceSeconds: seconds };
 }
 
 /** Callers must hold the write lock during `learn`, and the read lock during `answer`. */
-export class ServedLearner implements Slot {
-  /** Not its name, which a later learner may have once this one is deleted. */
+export class ServedLearner {
+  /** Not its name, which its rebuilt self has too, and a later learner may have once this one is deleted. */
   private readonly cacheSalt = randomUUID();
+  private readonly tensors: Slot = { name: this.cacheSalt, saved: () => this.savedTensors() };
 
   private constructor(
     private readonly folder: LearnerFolder,
     private readonly record: LearnerRecord,
     private readonly context: LearnerContext,
-    private readonly history: FeedbackRecord[],
+    private history: FeedbackRecord[],
     private snapshot: ServedSnapshot,
     /** The ids of the replies that are kept, oldest first. */
     private readonly replies: string[],
@@ -78,21 +93,21 @@ export class ServedLearner implements Slot {
     return this.record.name;
   }
 
-  async saved(): Promise<string | undefined> {
+  private async savedTensors(): Promise<string | undefined> {
     const latest = this.history.at(-1);
-    if (!latest) return undefined;
+    if (!latest || !this.history.some(isLearned)) return undefined;
     await this.folder.checkState(latest, this.context.job);
     return join(this.folder.state(latest.t), TENSORS);
   }
 
   private get slot(): Slot | null {
-    return trainsWeights(this.context.config.setup) ? this : null;
+    return trainsWeights(this.context.config.setup) ? this.tensors : null;
   }
 
   async answer(id: string, chat: Chat, listener: Listener): Promise<Completion> {
     const { folder, replies } = this;
     const { model } = this.context;
-    const t = this.history.length;
+    const t = this.history.filter(isLearned).length;
     // Until it has learned, it is decoded together with the served state.
     const completion = await model.complete(
       chat,
@@ -100,12 +115,18 @@ export class ServedLearner implements Slot {
       listener,
     );
     const { choices } = completion;
-    const kept: KeptReply = { chat, choices: choices.map(({ output, tokens }) => ({ output, tokens })), t };
+    const kept: KeptReply = {
+      chat,
+      choices: choices.map(({ output, tokens, finish }) => ({ output, tokens, finish })),
+      t,
+    };
     await folder.addCost({ id, time: new Date().toISOString(), ...costOf(completion) });
     await folder.keepReply(id, kept);
     replies.push(id);
-    for (const old of replies.splice(0, replies.length - model.settings.limits.keptReplies))
-      await folder.dropReply(old);
+    for (const old of replies.splice(0, replies.length - model.settings.limits.keptReplies)) {
+      // A reply with feedback is part of a lesson, which may have to be learned again.
+      if (!this.history.some((feedback) => feedback.id === old)) await folder.dropReply(old);
+    }
     return completion;
   }
 
@@ -131,34 +152,39 @@ export class ServedLearner implements Slot {
     return { scores: scored(at(other.choices, index).output), measuring: costOf(other) };
   }
 
-  private async exampleOf(line: ChatLine): Promise<Example> {
+  private async exampleOf(line: ChatLine, memory: Memory): Promise<Example> {
     const { tokenizer, context } = this.context.model;
-    const rows = this.slot && line.label ? await chatRows(line, tokenizer, this.snapshot.memory) : [];
+    const rows = this.slot && line.label ? await chatRows(line, tokenizer, memory) : [];
     const longest = Math.max(0, ...rows.map(({ tokens }) => tokens.length));
     if (longest > context) throw tooLong(longest, context, "messages and answer");
     return { ...line, period: "feedback", rows };
   }
 
-  /** Takes its steps and saves the result. If it fails, only the engine's slot has changed. */
-  private async train(
-    example: Example,
-    schema: object | undefined,
-    entry: Omit<FeedbackRecord, "steps">,
-  ): Promise<void> {
+  /** Takes one lesson's steps. They depend on the lessons before it, and never on its number. */
+  private async takeSteps(lesson: Lesson, { history, snapshot }: Progress, engine: Engine): Promise<Progress> {
     const { model, config, folder, job } = this.context;
     const { method } = config;
-    const { tokenizer, context, host } = model;
+    const { tokenizer, context, host, settings } = model;
+    const { feedback, chat, choice } = lesson;
+    const { memory, scratch, corrections } = snapshot;
+    const line = lineOfLesson(lesson, model);
+    const scored = line.label ? scoreOf(feedback.output, line.label, settings.scorer, chat.schema) : undefined;
+    const served = choice && {
+      ...omit(choice, ["finish"]),
+      reward: feedback.reward ?? scored,
+      feedback: feedback.text,
+    };
+    const example = { ...(await this.exampleOf(line, memory)), ...(served && { served }) };
+
     const loaded = (engine: Engine) => ({ engine, tokenizer, context, folder });
     const anchoring = await config.anchorsFor(loaded(await host.lend(null)));
-    const engine = await host.lend(this.slot);
     const answerTokens = (await tokenizer.encodeOnce(example.label)).length;
-    const { memory, scratch, corrections } = this.snapshot;
-    const before = this.history.flatMap(({ steps }) => steps);
+    const before = history.flatMap(({ steps }) => steps);
     const learner = new SteppingLearner({
       method,
       config: { ...config, label: this.name, anchoring },
       loaded: loaded(engine),
-      task: taskOf(example, model.settings.scorer, schema),
+      task: taskOf(example, settings.scorer, chat.schema),
       examples: [example],
       maxNewTokens: 2 * answerTokens + SPARE_TOKENS,
       snapshot: { steps: before, memory, scratch },
@@ -167,75 +193,139 @@ export class ServedLearner implements Slot {
 
     // A new answer to the same prompt takes the old one's place.
     const earlier = corrections.filter(({ id }) => id !== example.id);
+    const place = history.filter(isLearned).length + 1;
     for (const step of range(config.schedule.steps)) {
-      const replayed = shuffled(earlier, "replay", entry.t, step).slice(0, config.rows - 1);
-      await learner.learn([example, ...(await Promise.all(replayed.map((line) => this.exampleOf(line))))]);
+      const replayed = shuffled(earlier, "replay", place, step).slice(0, config.rows - 1);
+      await learner.learn([example, ...(await Promise.all(replayed.map((line) => this.exampleOf(line, memory))))]);
     }
 
     const steps = learner.snapshot.steps.slice(before.length);
     const shortfall = method.remembers && method.shortfall?.(countsOf(steps), steps);
-    const { rows: _, served: __, ...line } = example;
-    const kept = config.rows > 1 ? [...earlier, line].slice(-KEPT_CORRECTIONS) : [];
-    const snapshot = { memory: learner.snapshot.memory, scratch: learner.snapshot.scratch, corrections: kept };
-    const record = { ...entry, steps, ...(shortfall && { shortfall }) };
+    const kept = config.rows > 1 ? [...earlier, { ...line, period: example.period }].slice(-KEPT_CORRECTIONS) : [];
+    return {
+      history: [...history, { ...feedback, steps, ...(shortfall && { shortfall }) }],
+      snapshot: { memory: learner.snapshot.memory, scratch: learner.snapshot.scratch, corrections: kept },
+    };
+  }
+
+  private async commit({ history, snapshot }: Progress, engine: Engine): Promise<void> {
     const save = async (state: string): Promise<void> => {
-      if (!this.slot) return;
-      await learner.save(state);
+      if (!this.slot || !history.some(isLearned)) return;
+      await engine.saveState(join(state, TENSORS));
       const request = { dtype: STORED_AS, link: false, base: baseOf(this.record.model) };
       const write = (into: string) => engine.exportCheckpoint({ ...request, folder: into });
       await writeHandOver(join(state, "model"), write, this.record.model.template);
     };
-    await this.folder.commit(record, snapshot, save, job);
-    this.history.push(record);
+    await this.folder.commit(history.slice(this.history.length), snapshot, save, this.context.job);
+    this.history = history;
     this.snapshot = snapshot;
   }
 
-  /** A call that is made again, as after a lost connection, gets the first one's result. */
-  async learn(feedback: Feedback): Promise<{ record: FeedbackRecord; isRepeat: boolean }> {
-    const { model } = this.context;
-    const { id, index, answer, reward } = feedback;
-    const key = digest([id, index, answer, reward, feedback.text]).slice(0, 32);
-    const known = standingFeedback(this.history, key);
-    if (known) return { record: known, isRepeat: true };
+  /** Saves what `work` has learned. If it fails, the learner is as it was, so a restarted kernel can try again. */
+  private train(work: (progress: Progress, engine: Engine) => Promise<Progress>): Promise<void> {
+    const { host } = this.context.model;
+    return host.withRestarts(async () => {
+      try {
+        const engine = await host.lend(this.slot);
+        await this.commit(await work({ history: this.history, snapshot: this.snapshot }, engine), engine);
+      } catch (error) {
+        await this.leaveEngine();
+        throw error;
+      }
+    });
+  }
 
+  /** Learns the part of another learner's history that is past its own, and saves once. */
+  async catchUp(history: FeedbackRecord[], lessonOf: (feedback: FeedbackRecord) => Promise<Lesson>): Promise<void> {
+    const missed = history.slice(this.history.length);
+    if (missed.length === 0) return;
+    await this.train(async (start, engine) => {
+      let progress = start;
+      const skip = (line: FeedbackRecord): Progress => ({ ...progress, history: [...progress.history, line] });
+      for (const line of missed) {
+        const feedback = omit(line, ["isRepeat", "shortfall"]);
+        if (!isStanding(feedback)) progress = skip(feedback);
+        else if (standingFeedback(progress.history, feedback.key))
+          progress = skip({ ...feedback, steps: [], isRepeat: true });
+        else progress = await this.takeSteps(await lessonOf(feedback), progress, engine);
+      }
+      return progress;
+    });
+  }
+
+  /** A log is imported again whole, so each of its rows counts once, whatever came after it. */
+  private importedBefore(key: string): FeedbackRecord | undefined {
+    const known = this.history.find((feedback) => feedback.key === key);
+    if (!known || isStanding(known)) return known;
+    const message = `This was feedback ${known.t}, which was taken back. To teach it again, give it another id.`;
+    throw new RequestError(409, "feedback_taken_back", message);
+  }
+
+  private async keptReply(id: string, index: number): Promise<KeptReply> {
     const reply = await this.folder.readReply<KeptReply>(id);
     if (!reply) {
-      const kept = `Only its latest ${count(model.settings.limits.keptReplies)} can get feedback (limits.keptReplies).`;
+      const { keptReplies } = this.context.model.settings.limits;
+      const kept = `Only its latest ${count(keptReplies)} can get feedback (limits.keptReplies).`;
       throw new RequestError(404, "reply_not_found", `${this.name} has no reply ${shown(id)}. ${kept}`, "id");
     }
-    const { chat, choices } = reply;
-    const choice = choices[index];
-    if (!choice)
-      throw new RequestError(400, "invalid_value", `The reply has ${counted(choices.length, "choice")}.`, "index");
+    if (index < reply.choices.length) return reply;
+    throw new RequestError(400, "invalid_value", `The reply has ${counted(reply.choices.length, "choice")}.`, "index");
+  }
+
+  private checkApproved({ label, isCutOff }: ChatLine): void {
+    const { method, settings } = this.context.config;
+    const refuse = (reason: string) => new RequestError(400, "unusable_feedback", `${reason} Give answer.`, "reward");
+    if (!label.trim()) throw refuse("The reply is empty, so there is nothing in it to learn.");
+    if (isCutOff && !method.imitates)
+      throw refuse(`The reply was cut off, and ${settings.method} would take it for a whole answer.`);
+  }
+
+  /**
+   * A call that is made again, as after a lost connection, gets the first one's result. `onAccepted` is called once
+   * the feedback can no longer be refused.
+   */
+  async learn(sent: Feedback, onAccepted: () => Promise<void>): Promise<Learned> {
+    const { model, config } = this.context;
+    const { index, answer, reward } = sent;
+    const logged = sent.messages === undefined ? undefined : await loggedReply(sent, model);
+    const id = logged?.id ?? sent.id ?? "";
+    const key = digest([id, index, answer, reward, sent.text]).slice(0, 32);
+    const known = logged ? this.importedBefore(key) : standingFeedback(this.history, key);
+    if (known) return { record: known, isRepeat: true };
+
+    const reply = logged?.reply ?? (await this.keptReply(id, index));
+    const { chat } = reply;
+    const choice = reply.choices[index];
     if (answer) await checkMayFit(answer, model, "messages and answer");
-    const text = feedback.text && clipped(feedback.text, model.context);
-    const line = lineOf(chat, choice.output, answer, model);
-    const example = await this.exampleOf(line);
-    const measured = line.label && feedback.measure ? await this.measure(reply, index, line.label) : {};
-    const scored = line.label ? scoreOf(choice.output, line.label, model.settings.scorer, chat.schema) : undefined;
-    const served = { ...choice, reward: reward ?? scored, feedback: text };
-    const question = chat.messages.at(-1)?.content.slice(0, QUESTION_CHARACTERS) ?? "";
-    const entry = {
+    const judgement = {
+      output: choice?.output ?? "",
+      answer,
+      ...(isThumbUp(sent, config) && { approves: true as const }),
+    };
+    const feedback = {
       t: this.history.length + 1,
       time: new Date().toISOString(),
       id,
       ...(index > 0 && { index }),
       key,
-      prompt: line.id,
-      question,
-      output: choice.output,
-      answer,
+      prompt: lineOf(chat, judgement, model).id,
+      question: chat.messages.at(-1)?.content.slice(0, QUESTION_CHARACTERS) ?? "",
+      ...judgement,
       reward,
-      text,
-      ...measured,
+      text: sent.text && clipped(sent.text, model.context),
     };
-    await model.host.withRestarts(() =>
-      this.train({ ...example, served }, chat.schema, entry).catch(async (error) => {
-        await this.leaveEngine();
-        throw error;
-      }),
-    );
-    return { record: at(this.history, entry.t - 1), isRepeat: false };
+    const line = lineOfLesson({ feedback, chat, choice }, model);
+    if (feedback.approves) this.checkApproved(line);
+    await this.exampleOf(line, this.snapshot.memory);
+    await onAccepted();
+
+    if (logged) await this.folder.keepReply(id, reply);
+    // A logged reply isn't this learner's, and one that is its own right answer would always win.
+    const isMeasured = sent.measure && line.label && !id.startsWith(LOGGED_PREFIX) && !feedback.approves;
+    const measured = isMeasured ? await this.measure(reply, index, line.label) : {};
+    const lesson = { feedback: { ...feedback, ...measured }, chat, choice };
+    await this.train((progress, engine) => this.takeSteps(lesson, progress, engine));
+    return { record: at(this.history, feedback.t - 1), isRepeat: false };
   }
 
   async leaveEngine(): Promise<void> {

@@ -1,42 +1,62 @@
 // All of a server's learners. Each is made on first use, read from its folder when needed, and let go when idle.
 
 import { existsSync } from "node:fs";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { isEqual, once } from "es-toolkit";
+import pLimit, { type LimitFunction } from "p-limit";
 import { promptedDigest } from "../../core/plan.js";
 import { LearnerFolder, learnersIn } from "../../store/learners/folder.js";
 import type { FeedbackRecord, LearnerRecord } from "../../store/learners/records.js";
-import { deletableParts, keepParts, type ModelParts } from "../../store/ownership/kept-models.js";
+import { deletableParts, dropOtherParts, keepParts, type ModelParts } from "../../store/ownership/kept-models.js";
 import { FORMAT_VERSION } from "../../store/run/run-folder.js";
-import { InputError } from "../../support/errors.js";
+import { InputError, messageOf } from "../../support/errors.js";
+import { at } from "../../support/lists.js";
 import { count, shown } from "../../support/words.js";
 import type { Chat, Completion } from "../choice.js";
 import { RequestError } from "../errors.js";
 import type { ServedFiles } from "../host.js";
 import type { Listener } from "../model.js";
 import type { Feedback } from "./feedback.js";
-import { type LearnerContext, ServedLearner } from "./learner.js";
+import { type Learned, type LearnerContext, ServedLearner } from "./learner.js";
+import { ReadWriteLock } from "./lock.js";
+import { rebuild } from "./rebuild.js";
 
 /** A name is also a folder's, so it has no separator and doesn't begin with a dot. */
 const NAME = /^[A-Za-z0-9_][\w.-]{0,63}$/;
 
-/** A learner answers many requests at once, but learns alone. Requests are served in the order that they came. */
-class ReadWriteLock {
-  private readonly readers = new Set<Promise<unknown>>();
-  private lastWrite: Promise<unknown> = Promise.resolve();
+/** A served state that learners begin from. */
+export interface StartingState {
+  context: LearnerContext;
+  origin: Pick<LearnerRecord, "model" | "usage">;
+  files: ServedFiles;
+}
 
-  read<Result>(work: () => Promise<Result>): Promise<Result> {
-    const result = this.lastWrite.then(work);
-    const ended: Promise<unknown> = result.catch(() => {}).then(() => this.readers.delete(ended));
-    this.readers.add(ended);
-    return result;
-  }
+export interface StoredLearner {
+  name: string;
+  folder: LearnerFolder;
+  record?: LearnerRecord;
+  /** Why there is no record. */
+  damage?: string;
+}
 
-  write<Result>(work: () => Promise<Result>): Promise<Result> {
-    const result = Promise.all([this.lastWrite, ...this.readers]).then(work);
-    this.lastWrite = result.catch(() => {});
-    return result;
-  }
+interface RebuildOptions {
+  /** One of `states`. By default the one that the learner began from. */
+  onto?: StartingState;
+  /** Picks the feedback to take back from the whole history. */
+  takeBack?: (history: FeedbackRecord[]) => FeedbackRecord[];
+}
+
+export function beganFrom(record: LearnerRecord, { origin }: StartingState): boolean {
+  return promptedDigest(record.model) === promptedDigest(origin.model);
+}
+
+function recordFor(name: string, { context, origin }: StartingState): LearnerRecord {
+  const { settings, setup } = context.config;
+  return { formatVersion: FORMAT_VERSION, name, settings, setup, ...origin };
+}
+
+function checkExists(name: string, { exists }: LearnerFolder): void {
+  if (!exists) throw new RequestError(404, "learner_not_found", `There is no learner ${name}.`);
 }
 
 /** A learner's place in memory. */
@@ -46,7 +66,13 @@ interface Entry {
   /** Requests that hold it or wait for it. */
   busy: number;
   learner?: Promise<ServedLearner> | undefined;
-  create: () => Promise<void>;
+  /** The state that `learner` was opened on. */
+  state?: StartingState;
+  create: (state: StartingState) => Promise<void>;
+  /** Rebuilds take turns, since they write to the same folder. */
+  inTurn: LimitFunction;
+  /** Stops the rebuilds that have been asked for. */
+  deletion: AbortController;
   idle?: NodeJS.Timeout;
 }
 
@@ -57,43 +83,49 @@ export class Learners {
 
   private constructor(
     private readonly root: string,
-    readonly context: LearnerContext,
-    private readonly origin: Pick<LearnerRecord, "model" | "usage">,
-    private readonly files: ServedFiles,
+    /** New learners begin from the first, and each stored one stays on the one that it began from. */
+    public states: StartingState[],
     private total: number,
   ) {}
 
-  static async open(
-    root: string,
-    context: LearnerContext,
-    origin: Pick<LearnerRecord, "model" | "usage">,
-    files: ServedFiles,
-  ): Promise<Learners> {
-    return new Learners(root, context, origin, files, (await learnersIn(root)).length);
+  static async open(root: string, state: StartingState): Promise<Learners> {
+    return new Learners(root, [state], (await learnersIn(root)).length);
   }
 
-  private recordFor(name: string): LearnerRecord {
-    const { settings, setup } = this.context.config;
-    return { formatVersion: FORMAT_VERSION, name, settings, setup, ...this.origin };
+  get context(): LearnerContext {
+    return at(this.states, 0).context;
   }
 
-  /** Has a learner keep the served state's files, so that it outlives the run or export that they are in. */
-  private async keepServedState({ root }: LearnerFolder): Promise<void> {
-    const served = await deletableParts(this.origin.model.digest, this.files.checkpoint);
-    if (served.size > 0) await this.files.check();
+  async list(): Promise<StoredLearner[]> {
+    const learners: StoredLearner[] = [];
+    for (const folder of await learnersIn(this.root)) {
+      const read = await folder.readRecord().then(
+        (record) => ({ record }),
+        (error) => ({ damage: messageOf(error) }),
+      );
+      learners.push({ name: basename(folder.root), folder, ...read });
+    }
+    return learners;
+  }
+
+  /** Has a learner keep a state's files, so that it outlives the run or export that they are in. */
+  private async keepServedState({ root }: LearnerFolder, { origin, files }: StartingState): Promise<ModelParts> {
+    const served = await deletableParts(origin.model.digest, files.checkpoint);
+    if (served.size > 0) await files.check();
     // On another disk than the run, this makes one copy for all learners and not one for each.
-    const linkable = [...this.lastKept].filter(([, folder]) => existsSync(folder));
-    this.lastKept = await keepParts(root, new Map([...served, ...linkable]));
+    const linkable = [...this.lastKept].filter(([digest, folder]) => served.has(digest) && existsSync(folder));
+    const kept = await keepParts(root, new Map([...served, ...linkable]));
+    this.lastKept = kept;
+    return kept;
   }
 
   /** Learners of an earlier release have no links yet, and may not be asked anything before their run is pruned. */
   async keepServedStateForAll(): Promise<void> {
-    if ((await deletableParts(this.origin.model.digest, this.files.checkpoint)).size === 0) return;
-    for (const folder of await learnersIn(this.root)) {
-      // A damaged learner is reported when it is asked.
-      const record = await folder.readRecord().catch(() => undefined);
-      if (record?.model.digest === this.origin.model.digest) await this.keepServedState(folder);
-    }
+    const state = at(this.states, 0);
+    if ((await deletableParts(state.origin.model.digest, state.files.checkpoint)).size === 0) return;
+    // A damaged learner is reported when it is asked.
+    for (const { folder, record } of await this.list())
+      if (record?.model.digest === state.origin.model.digest) await this.keepServedState(folder, state);
   }
 
   private checkRoom(): void {
@@ -104,11 +136,11 @@ export class Learners {
   }
 
   private creating(name: string, folder: LearnerFolder): Entry["create"] {
-    return once(async () => {
+    return once(async (state: StartingState) => {
       if (folder.exists) return;
       this.checkRoom();
       this.total++;
-      await folder.create(this.recordFor(name)).catch((error) => {
+      await folder.create(recordFor(name, state)).catch((error) => {
         this.total--;
         if (!(error instanceof InputError)) throw error;
         throw new RequestError(
@@ -117,24 +149,30 @@ export class Learners {
           `${folder.root} holds files that gainchain didn't write. Choose another name.`,
         );
       });
-      await this.keepServedState(folder);
+      await this.keepServedState(folder, state);
     });
   }
 
-  private async read(name: string, folder: LearnerFolder): Promise<ServedLearner> {
-    const wanted = this.recordFor(name);
-    const record = folder.exists ? await folder.readRecord() : wanted;
+  /** The state that a learner can go on from. Only its method must fit a state that it is to be rebuilt `onto`. */
+  private async stateFor(name: string, folder: LearnerFolder, onto?: StartingState): Promise<StartingState> {
+    if (!folder.exists) return at(this.states, 0);
+    const record = await folder.readRecord();
+    const state = onto ?? this.states.find((state) => beganFrom(record, state)) ?? at(this.states, 0);
+    const wanted = recordFor(name, state);
     if (record.name !== name) {
       const message = `The folder of ${name} is that of ${record.name}, as it is a link or this disk ignores case. Use that name.`;
       throw new RequestError(409, "learner_conflict", message);
     }
     const differences: [boolean, string][] = [
       [
-        promptedDigest(record.model) !== promptedDigest(wanted.model),
+        !onto && !beganFrom(record, state),
         `began from another state, of ${record.model.keptFrom ?? record.model.source}`,
       ],
       [record.settings.method !== wanted.settings.method, `learns by ${record.settings.method}`],
-      [!isEqual(record.setup, wanted.setup), "trains other tensors, as it was made with another rank or other layers"],
+      [
+        !onto && !isEqual(record.setup, wanted.setup),
+        "trains other tensors, as it was made with another rank or other layers",
+      ],
     ];
     const [, difference] = differences.find(([differs]) => differs) ?? [];
     if (difference) {
@@ -142,12 +180,19 @@ export class Learners {
       const advice = `Use another name or --learners folder, delete it, or serve it with the settings that it was made with: ${command}`;
       throw new RequestError(409, "learner_conflict", `The learner ${name} ${difference}. ${advice}`);
     }
-    if (folder.exists) await this.keepServedState(folder);
-    return ServedLearner.open(folder, wanted, this.context);
+    return state;
+  }
+
+  private async read(name: string, entry: Entry): Promise<ServedLearner> {
+    const { folder } = entry;
+    const state = await this.stateFor(name, folder);
+    if (folder.exists) await this.keepServedState(folder, state);
+    entry.state = state;
+    return ServedLearner.open(folder, recordFor(name, state), state.context);
   }
 
   private learnerAt(name: string, entry: Entry): Promise<ServedLearner> {
-    entry.learner ??= this.read(name, entry.folder).catch((error) => {
+    entry.learner ??= this.read(name, entry).catch((error) => {
       entry.learner = undefined;
       throw error;
     });
@@ -178,6 +223,8 @@ export class Learners {
       lock: new ReadWriteLock(),
       busy: 0,
       create: this.creating(name, folder),
+      inTurn: pLimit(1),
+      deletion: new AbortController(),
     };
     this.entries.delete(name);
     this.entries.set(name, entry);
@@ -197,14 +244,14 @@ export class Learners {
     }
   }
 
-  /** Runs `work` under the write lock of a learner that must exist. */
-  private writing<Result>(name: string, work: (entry: Entry) => Promise<Result>): Promise<Result> {
-    return this.withEntry(name, (entry) =>
-      entry.lock.write(() => {
-        if (entry.folder.exists) return work(entry);
-        throw new RequestError(404, "learner_not_found", `There is no learner ${name}.`);
-      }),
-    );
+  /** Makes the folder of a learner that has been opened, unless it is there. */
+  private async create(name: string, entry: Entry): Promise<void> {
+    await entry.create(entry.state ?? at(this.states, 0)).catch(async (error) => {
+      // The next request starts from whatever reached the disk.
+      entry.create = this.creating(name, entry.folder);
+      await this.forget(entry);
+      throw error;
+    });
   }
 
   /** A request that is refused makes no learner. */
@@ -213,12 +260,7 @@ export class Learners {
       entry.lock.read(async () => {
         if (!entry.folder.exists) this.checkRoom();
         const onAccepted = async (): Promise<void> => {
-          await entry.create().catch(async (error) => {
-            // The next request starts from whatever reached the disk.
-            entry.create = this.creating(name, entry.folder);
-            await this.forget(entry);
-            throw error;
-          });
+          await this.create(name, entry);
           await listener.onAccepted?.();
         };
         return (await this.learnerAt(name, entry)).answer(id, chat, { ...listener, onAccepted });
@@ -226,22 +268,71 @@ export class Learners {
     );
   }
 
-  learn(name: string, feedback: Feedback): Promise<{ record: FeedbackRecord; isRepeat: boolean }> {
-    return this.writing(name, async (entry) =>
-      (await this.learnerAt(name, entry)).learn(feedback).catch(async (error) => {
-        // Only the disk knows whether a commit that failed had got as far as its line.
-        if (!(error instanceof RequestError)) await this.forget(entry);
-        throw error;
+  /** Feedback from a log makes the learner, if it is new. */
+  learn(name: string, feedback: Feedback): Promise<Learned> {
+    return this.withEntry(name, (entry) =>
+      entry.lock.write(async () => {
+        if (feedback.messages === undefined) checkExists(name, entry.folder);
+        const learner = await this.learnerAt(name, entry);
+        return learner
+          .learn(feedback, () => this.create(name, entry))
+          .catch(async (error) => {
+            // Only the disk knows whether a commit that failed had got as far as its line.
+            if (!(error instanceof RequestError)) await this.forget(entry);
+            throw error;
+          });
       }),
     );
   }
 
+  feedbackOf(name: string): Promise<FeedbackRecord[]> {
+    return this.withEntry(name, ({ folder, lock }) =>
+      lock.read(() => {
+        checkExists(name, folder);
+        return folder.readFeedback();
+      }),
+    );
+  }
+
+  /**
+   * Makes a learner again from its feedback, with this server's settings, and returns the numbers that were taken back.
+   * The old one answers and learns until the swap, and stays if this fails.
+   */
+  rebuild(name: string, { onto, takeBack }: RebuildOptions): Promise<number[]> {
+    return this.withEntry(name, (entry) => {
+      const { folder, lock } = entry;
+      const { signal } = entry.deletion;
+      const work = async (): Promise<number[]> => {
+        checkExists(name, folder);
+        const state = await this.stateFor(name, folder, onto);
+        const numbers = takeBack?.(await lock.read(() => folder.readHistory())).map(({ t }) => t) ?? [];
+        if (!onto && numbers.length === 0) return [];
+        const kept = await this.keepServedState(folder, state);
+        const record = recordFor(name, state);
+        const beforeSwap = (): Promise<void> => this.forget(entry);
+        await rebuild({ folder, lock, record, context: state.context, without: new Set(numbers), signal, beforeSwap });
+        if (onto) await dropOtherParts(folder.root, kept);
+        return numbers;
+      };
+      return entry.inTurn(work).catch((error) => {
+        throw signal.aborted ? new RequestError(404, "learner_not_found", `The learner ${name} was deleted.`) : error;
+      });
+    });
+  }
+
   delete(name: string): Promise<void> {
-    return this.writing(name, async (entry) => {
-      await this.forget(entry);
-      await entry.folder.erase(this.context.job);
-      this.total--;
-      entry.create = this.creating(name, entry.folder);
+    return this.withEntry(name, (entry) => {
+      entry.deletion.abort();
+      entry.deletion = new AbortController();
+      return entry.inTurn(() =>
+        entry.lock.write(async () => {
+          checkExists(name, entry.folder);
+          await this.forget(entry);
+          await entry.folder.erase(this.context.job);
+          this.total--;
+          entry.create = this.creating(name, entry.folder);
+        }),
+      );
     });
   }
 }

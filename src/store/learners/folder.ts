@@ -1,9 +1,10 @@
 // A served learner's folder. A feedback's state is written first and its line last, so a crash leaves both or neither.
+// A rebuilt learner is written beside it, and counts once its swap.json is there. Whoever finds that file ends the swap.
 
 import { existsSync } from "node:fs";
-import { mkdir, readdir, rmdir, stat, truncate } from "node:fs/promises";
+import { mkdir, readdir, readFile, rmdir, stat, truncate } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
-import { keyBy, range } from "es-toolkit";
+import { difference, keyBy, range } from "es-toolkit";
 import { linkOrCopy } from "../../engines/checkpoint/files.js";
 import { keptFolder } from "../../hub/bases.js";
 import { InputError } from "../../support/errors.js";
@@ -21,14 +22,18 @@ import { type FileHashes, findDamage, hashFiles } from "../../support/files/hash
 import { withLock } from "../../support/files/lock.js";
 import type { Job } from "../../support/job.js";
 import { jsonLinesText } from "../../support/json.js";
+import { at } from "../../support/lists.js";
 import { appendRecord, type Log, readLog } from "../logs.js";
 import { LEDGER_FOLDER } from "../ownership/file-lists.js";
 import { Ledger } from "../ownership/ledger.js";
+import { holdingReport } from "../report-files.js";
 import { FORMAT_VERSION, Folder, ReportFolder } from "../run/run-folder.js";
-import type { FeedbackRecord, LearnerRecord, ReplyCost } from "./records.js";
+import { blankFeedback, type FeedbackRecord, isStanding, type LearnerRecord, type ReplyCost } from "./records.js";
 
+/** Begins the id of a reply that came from a log. */
+export const LOGGED_PREFIX = "logged_";
 /** No user's file has such a name, so no ledger lists them. */
-const REPLY_FILE = /^(chatcmpl-|resp_)[0-9a-f]{32}\.json$/;
+const REPLY_FILE = /^(chatcmpl-|resp_|logged_)[0-9a-f]{32}\.json$/;
 const SNAPSHOT = "snapshot.json";
 const RESTORE_ADVICE = "Restore it from a copy, or delete the learner.";
 
@@ -40,9 +45,18 @@ interface Committed {
   sha256?: FileHashes;
 }
 
-/** A placeholder for a feedback that was learned, but whose log line is lost. */
-function lostFeedback(t: number): FeedbackRecord {
-  return { t, time: "", id: "", key: "", prompt: "", question: "", output: "", steps: [] };
+/** What goes with the old learner, when a rebuilt one takes its place. */
+interface Swap {
+  replies: string[];
+  /** The first number whose checkpoint is no longer the learner's. */
+  firstStale: number;
+}
+
+async function linkFiles(from: string, to: string): Promise<void> {
+  for (const file of await filesUnder(from)) {
+    await mkdir(dirname(join(to, file)), { recursive: true });
+    await linkOrCopy(join(from, file), join(to, file));
+  }
 }
 
 export class LearnerFolder extends Folder {
@@ -54,6 +68,8 @@ export class LearnerFolder extends Folder {
   private readonly replies = this.path("replies");
   private readonly ledger = new Ledger(this.root, "learner");
   private readonly lock = this.path(LEDGER_FOLDER, "learner.lock");
+  private readonly rebuilt = this.path(LEDGER_FOLDER, "rebuilt");
+  private readonly swap = join(this.rebuilt, "swap.json");
 
   constructor(path: string) {
     super(resolve(path));
@@ -69,12 +85,13 @@ export class LearnerFolder extends Folder {
     return entries.some((entry) => entry.name === basename(this.root) && entry.isDirectory());
   }
 
-  /** The folder of the state after `t` feedbacks. */
+  /** The folder of the state after feedback number `t`. */
   state(t: number): string {
     return this.path("states", String(t));
   }
 
   async readRecord(): Promise<LearnerRecord> {
+    await this.awaitSwap();
     const record = await readChecksummed<LearnerRecord>(this.record);
     if (!record) throw new InputError(`${this.record} is damaged. ${RESTORE_ADVICE}`);
     if (record.formatVersion > FORMAT_VERSION)
@@ -93,21 +110,28 @@ export class LearnerFolder extends Folder {
     const wasCommitted = t > 0 ? !existsSync(join(this.state(t), SNAPSHOT)) : latest > 1 && endsTorn;
     if (snapshot.feedback?.t === latest)
       return (endsTorn && latest === t + 1) || wasCommitted ? [snapshot.feedback] : [];
-    return wasCommitted ? [lostFeedback(latest)] : [];
+    return wasCommitted ? [blankFeedback(latest)] : [];
   }
 
-  private async readHistory(): Promise<Log<FeedbackRecord> & { restored: FeedbackRecord[] }> {
+  private async readFeedbackLog(): Promise<Log<FeedbackRecord> & { restored: FeedbackRecord[] }> {
     const log = await readLog<FeedbackRecord>(this.logs.feedback, "t");
     const restored = await this.tornFeedback(log.records.at(-1)?.t ?? 0, log.endsTorn);
     const records = [...log.records, ...restored];
     const byNumber = keyBy(records, ({ t }) => t);
-    const history = range(1, 1 + (records.at(-1)?.t ?? 0)).map((t) => byNumber[t] ?? lostFeedback(t));
+    // A feedback whose line is lost was learned all the same.
+    const history = range(1, 1 + (records.at(-1)?.t ?? 0)).map((t) => byNumber[t] ?? blankFeedback(t));
     return { ...log, records: history, restored };
   }
 
-  /** One record for each feedback that the latest state has learned. */
+  /** One record for each number that has been used, from 1 on. */
+  async readHistory(): Promise<FeedbackRecord[]> {
+    await this.awaitSwap();
+    return (await this.readFeedbackLog()).records;
+  }
+
+  /** The feedback that hasn't been taken back. */
   async readFeedback(): Promise<FeedbackRecord[]> {
-    return (await this.readHistory()).records;
+    return (await this.readHistory()).filter(isStanding);
   }
 
   async readCosts(): Promise<ReplyCost[]> {
@@ -140,24 +164,33 @@ export class LearnerFolder extends Folder {
   /** Completes or rolls back what a crash or a failed call left, and returns the committed feedback. */
   repair(job: Job): Promise<FeedbackRecord[]> {
     return this.locked(job, async () => {
-      const { records, restored, wholeLines, endsTorn } = await this.readHistory();
+      const { records, restored, wholeLines, endsTorn } = await this.readFeedbackLog();
       if (restored.length > 0) await writeDurably(this.logs.feedback, wholeLines + jsonLinesText(restored));
       else if (endsTorn) await truncate(this.logs.feedback, Buffer.byteLength(wholeLines));
       const t = records.length;
       await removeHalfWritten(this.replies);
+      // A logged reply is written before its feedback, which may then have failed.
+      const logged = (await namesIn(this.replies)).filter((file) => file.startsWith(LOGGED_PREFIX));
+      const taught = records.map(({ id }) => id);
+      for (const id of difference(
+        logged.map((file) => basename(file, ".json")),
+        taught,
+      ))
+        await this.dropReply(id);
       await removeHalfWritten(dirname(this.state(t)));
       await this.ledger.remove(this.state(t - 1), this.state(t + 1));
       return records;
     });
   }
 
-  /** `saveTensors` writes into the state's folder. */
+  /** `saveTensors` writes into the state's folder. Only a rebuild, which a crash discards, may commit several lines. */
   commit(
-    feedback: FeedbackRecord,
+    lines: FeedbackRecord[],
     snapshot: object,
     saveTensors: (folder: string) => Promise<void>,
     job: Job,
   ): Promise<void> {
+    const feedback = at(lines, lines.length - 1);
     return this.locked(job, async () => {
       await this.ledger.replaceFolder(this.state(feedback.t), async (aside) => {
         await saveTensors(aside);
@@ -165,13 +198,77 @@ export class LearnerFolder extends Folder {
       });
       await sync(this.root);
       const { size } = await stat(this.logs.feedback);
+      for (const line of lines.slice(0, -1)) await appendRecord(this.logs.feedback, line);
       await appendRecord(this.logs.feedback, feedback, { flush: true }).catch(async (error) => {
         // The caller is told that it failed, so the torn line mustn't be restored.
         await truncate(this.logs.feedback, size);
         throw error;
       });
-      await this.ledger.remove(this.state(feedback.t - 1));
+      await this.ledger.remove(this.state(feedback.t - lines.length));
     });
+  }
+
+  /** An untaught learner, which can take this one's place. */
+  async beginRebuild(record: LearnerRecord, job: Job): Promise<LearnerFolder> {
+    await this.checkOwned();
+    await this.endRebuild(job);
+    const rebuilt = new LearnerFolder(this.rebuilt);
+    await rebuilt.create(record);
+    return rebuilt;
+  }
+
+  /** The rebuilt learner must have a line for each of this one's. */
+  async swapInRebuilt(job: Job): Promise<void> {
+    const rebuilt = new LearnerFolder(this.rebuilt);
+    const history = await rebuilt.readHistory();
+    const gone = (await this.readFeedback()).filter(({ t }) => !isStanding(at(history, t - 1)));
+    const idsOf = (feedback: FeedbackRecord[]): string[] => feedback.map(({ id }) => id);
+    const swap: Swap = { replies: difference(idsOf(gone), idsOf(history)), firstStale: gone[0]?.t ?? 0 };
+    await sync(dirname(this.rebuilt));
+    // A report that is being written has read the old learner.
+    await holdingReport(this.report, job, () =>
+      this.locked(job, async () => {
+        await writeChecksummed(this.swap, swap);
+        await this.finishSwap();
+      }),
+    );
+  }
+
+  /** Removes a rebuilt learner that wasn't swapped in. */
+  endRebuild(job: Job): Promise<void> {
+    return this.locked(job, () => remove(this.rebuilt));
+  }
+
+  /** Can be run again after a crash at any point, since the rebuilt learner's files are only read until the end. */
+  private async finishSwap(): Promise<void> {
+    if (!existsSync(this.swap)) return;
+    const swap = await readChecksummed<Swap>(this.swap);
+    if (!swap) throw new InputError(`${this.swap} is damaged. ${RESTORE_ADVICE}`);
+    const rebuilt = new LearnerFolder(this.rebuilt);
+    const states = this.path("states");
+    const checkpoints = this.path("checkpoints");
+    for (const folder of [this.root, states, checkpoints, this.replies, this.report.charts])
+      await removeHalfWritten(folder);
+
+    const stale = (await namesIn(checkpoints)).filter((t) => Number(t) >= swap.firstStale);
+    await this.ledger.remove(states, ...stale.map((t) => join(checkpoints, t)));
+    await this.report.ledger.remove(this.root);
+    for (const id of swap.replies) await this.dropReply(id);
+
+    const t = (await rebuilt.readHistory()).length;
+    if (t > 0) await this.ledger.replaceFolder(this.state(t), (aside) => linkFiles(rebuilt.state(t), aside));
+    await writeDurably(this.logs.feedback, await readFile(rebuilt.logs.feedback));
+    await writeDurably(this.record, await readFile(rebuilt.record));
+    for (const folder of [checkpoints, this.replies].filter(existsSync)) await sync(folder);
+
+    // If this file came back after a power cut, the swap would undo later feedback.
+    await remove(this.swap);
+    await sync(this.rebuilt);
+    await remove(this.rebuilt);
+  }
+
+  private async awaitSwap(): Promise<void> {
+    if (existsSync(this.swap)) await this.locked({ signal: new AbortController().signal }, async () => {});
   }
 
   /**
@@ -180,20 +277,14 @@ export class LearnerFolder extends Folder {
    */
   freeze<Snapshot>(job: Job): Promise<{ t: number; snapshot?: Snapshot; checkpoint?: string | undefined }> {
     return this.locked(job, async () => {
-      const latest = (await this.readFeedback()).at(-1);
+      const latest = (await this.readHistory()).at(-1);
       if (!latest) return { t: 0 };
       const { t } = latest;
       await this.checkState(latest, job);
       const model = join(this.state(t), "model");
       const frozen = this.path("checkpoints", String(t));
-      if (existsSync(model) && !existsSync(frozen)) {
-        await this.ledger.replaceFolder(frozen, async (aside) => {
-          for (const file of await filesUnder(model)) {
-            await mkdir(dirname(join(aside, file)), { recursive: true });
-            await linkOrCopy(join(model, file), join(aside, file));
-          }
-        });
-      }
+      if (existsSync(model) && !existsSync(frozen))
+        await this.ledger.replaceFolder(frozen, (aside) => linkFiles(model, aside));
       return { t, snapshot: await this.readSnapshot<Snapshot>(t), checkpoint: existsSync(model) ? frozen : undefined };
     });
   }
@@ -214,10 +305,14 @@ export class LearnerFolder extends Folder {
     if (REPLY_FILE.test(`${id}.json`)) await remove(join(this.replies, `${id}.json`));
   }
 
-  /** Removes all that gainchain wrote. The feedback goes first, so a crash half-way leaves an untaught learner. */
-  async erase(job: Job): Promise<void> {
+  private async checkOwned(): Promise<void> {
     if (!(await this.ledger.owns(this.record)))
       throw new InputError(`gainchain didn't write ${this.record}, so it stays.`);
+  }
+
+  /** Removes all that gainchain wrote. The feedback goes first, so a crash half-way leaves an untaught learner. */
+  async erase(job: Job): Promise<void> {
+    await this.checkOwned();
     await this.locked(job, async () => {
       await writeDurably(this.logs.feedback, "");
       for (const file of await namesIn(this.replies))
@@ -225,6 +320,7 @@ export class LearnerFolder extends Folder {
       await removeHalfWritten(dirname(this.state(0)));
       await this.report.ledger.remove(this.root);
       await remove(keptFolder(this.root));
+      await remove(this.rebuilt);
       await this.ledger.remove(...(await this.ledger.files()).filter((file) => file !== this.record), this.record);
     });
     for (const lock of [this.report.lock, this.lock]) await remove(lock);
@@ -232,8 +328,9 @@ export class LearnerFolder extends Folder {
     for (const folder of [this.replies, this.path(LEDGER_FOLDER), this.root]) await rmdir(folder).catch(() => {});
   }
 
-  private locked<Result>(job: Job, work: () => Promise<Result>): Promise<Result> {
-    return withLock(this.lock, job, () => {}, work);
+  private locked<Result>(job: Pick<Job, "signal">, work: () => Promise<Result>): Promise<Result> {
+    const afterSwap = (): Promise<Result> => this.finishSwap().then(work);
+    return withLock(this.lock, job, () => {}, afterSwap);
   }
 }
 

@@ -20,7 +20,7 @@ export interface LearnerRecord {
 
 /** One line of feedback.jsonl. A feedback counts from the moment that its line is whole. */
 export interface FeedbackRecord {
-  /** Counted from 1. */
+  /** Counted from 1, and never used again. */
   t: number;
   time: string;
   /** The id of the reply that the feedback is about. */
@@ -36,6 +36,8 @@ export interface FeedbackRecord {
   answer?: string | undefined;
   reward?: number | undefined;
   text?: string | undefined;
+  /** Set where a positive reward made the reply itself the right answer. */
+  approves?: true;
   /** Where a right answer was given: how the reply scores, and the stateless model's to the same request. */
   scores?: { stateful: number; stateless: number; statelessOutput: string };
   steps: Step[];
@@ -43,6 +45,29 @@ export interface FeedbackRecord {
   measuring?: Spent;
   /** Why the feedback taught nothing, if it didn't. */
   shortfall?: string;
+  /** Set where it only repeats earlier feedback, now that what contradicted that has been taken back. */
+  isRepeat?: true;
+  /** When it was taken back. Only its number and its key are then left. */
+  takenBack?: string;
+}
+
+/** Holds a number's place in the history. */
+export function blankFeedback(t: number): FeedbackRecord {
+  return { t, time: "", id: "", key: "", prompt: "", question: "", output: "", steps: [] };
+}
+
+/** The key stays, so that importing a log again doesn't bring the lesson back. */
+export function takenBack({ t, key }: FeedbackRecord): FeedbackRecord {
+  return { ...blankFeedback(t), key, takenBack: new Date().toISOString() };
+}
+
+export function isStanding(feedback: FeedbackRecord): boolean {
+  return feedback.takenBack === undefined;
+}
+
+/** Whether it had a part in the learner's state. */
+export function isLearned(feedback: FeedbackRecord): boolean {
+  return isStanding(feedback) && !feedback.isRepeat;
 }
 
 /** One line of replies.jsonl. */

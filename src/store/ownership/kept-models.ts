@@ -110,6 +110,10 @@ export async function keepModelsOf(root: string, { model, baseline }: ChainPlan,
     throw error;
   }
   await keepParts(root, parts);
+  await dropOtherParts(root, parts);
+}
+
+export async function dropOtherParts(root: string, parts: ModelParts): Promise<void> {
   for (const name of await readdir(keptFolder(root)).catch(() => []))
     if (!parts.has(name)) await remove(keptFolder(root, name));
 }

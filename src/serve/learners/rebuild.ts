@@ -1,0 +1,49 @@
+// A learner is a function of its starting state, its settings and its lessons, so it can be made again from those.
+
+import type { LearnerFolder } from "../../store/learners/folder.js";
+import { type FeedbackRecord, type LearnerRecord, takenBack } from "../../store/learners/records.js";
+import { throwIfStopped } from "../../support/job.js";
+import { type LearnerContext, ServedLearner } from "./learner.js";
+import { checkKept, readLesson } from "./lessons.js";
+import type { ReadWriteLock } from "./lock.js";
+
+/** After this many passes over feedback that came meanwhile, requests wait, so that a busy learner is caught too. */
+const UNLOCKED_PASSES = 3;
+
+interface Rebuild {
+  folder: LearnerFolder;
+  lock: ReadWriteLock;
+  /** The new learner's. */
+  record: LearnerRecord;
+  context: LearnerContext;
+  /** The numbers of the feedbacks to leave out. */
+  without: ReadonlySet<number>;
+  signal: AbortSignal;
+  /** Called under the write lock, once the new learner has every lesson. */
+  beforeSwap(): Promise<void>;
+}
+
+/** Teaches a new learner in a folder of its own, while the old one goes on working, and then swaps it in. */
+export async function rebuild({ folder, lock, record, context, without, signal, beforeSwap }: Rebuild): Promise<void> {
+  const { model, job } = context;
+  const readHistory = async (): Promise<FeedbackRecord[]> =>
+    (await folder.readHistory()).map((feedback) => (without.has(feedback.t) ? takenBack(feedback) : feedback));
+  function lessonOf(feedback: FeedbackRecord) {
+    throwIfStopped({ signal });
+    return readLesson(folder, feedback, model);
+  }
+
+  await checkKept(folder, await lock.read(readHistory), model);
+  const learner = await ServedLearner.open(await folder.beginRebuild(record, job), record, context);
+  try {
+    for (let pass = 0; pass < UNLOCKED_PASSES; pass++) await learner.catchUp(await lock.read(readHistory), lessonOf);
+    await lock.write(async () => {
+      await learner.catchUp(await readHistory(), lessonOf);
+      await beforeSwap();
+      await folder.swapInRebuilt(job);
+    });
+  } finally {
+    await learner.leaveEngine();
+    await folder.endRebuild(job);
+  }
+}
