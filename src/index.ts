@@ -19,7 +19,7 @@ export {
 export type { ResumeOptions } from "./api/runs/one-run.js";
 export { type ScoreOptions, type Scores, score } from "./api/score.js";
 export { type ServeEvent, type ServeOptions, serve } from "./api/serve.js";
-export { type PhaseStatus, type Status, status } from "./api/status.js";
+export { followStatus, status } from "./api/status.js";
 export { type Submission, type SubmitOptions, submit } from "./api/submit.js";
 export type { ChainEvent } from "./chain/context.js";
 export type { Message } from "./core/chat/messages.js";
@@ -41,6 +41,7 @@ export { type Recipe, type RecipeInput, recipeJsonSchema } from "./recipe/schema
 export type { RunComparison } from "./report/comparison.js";
 export type { Gain, PhaseGain } from "./report/gain.js";
 export type { LearnerStatus } from "./report/online/learner.js";
+export type { PhaseStatus, Status } from "./report/progress/status.js";
 export type { Report } from "./report/report.js";
 export type { Summary } from "./report/summary/summary.js";
 export { RunBusyError } from "./store/run/run-lock.js";

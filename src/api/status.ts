@@ -1,52 +1,30 @@
 import { existsSync } from "node:fs";
 import { basename } from "node:path";
-import { sum, sumBy } from "es-toolkit";
-import { isTrained, type PlannedPhase, trialsOf } from "../core/plan.js";
+import { memoize, sum, sumBy } from "es-toolkit";
+import { answeringOf, timeLeftOf } from "../chain/estimate/time-left.js";
+import { type ChainPlan, isTrained, type PlannedPhase, trialsOf } from "../core/plan.js";
+import { evaluateSettings } from "../evaluate/settings.js";
 import type { MethodSettings } from "../learn/registry.js";
-import { type LearnerStatus, learnerStatus } from "../report/online/learner.js";
+import { learnerStatus } from "../report/online/learner.js";
+import { RunFiles } from "../report/progress/run-files.js";
+import { isUnderWay, type PhaseStatus, type Status, type TimeLeft } from "../report/progress/status.js";
 import { isActive, type SlurmJob } from "../slurm/jobs.js";
 import { LearnerFolder, learnersIn, serverLockOf } from "../store/learners/folder.js";
 import { readActivity } from "../store/run/activity.js";
-import { finishedRecord, requireRunRecord, type StoredRecipe } from "../store/run/records.js";
+import { type RunRecord, requireRunRecord, type StoredRecipe } from "../store/run/records.js";
 import { RunFolder } from "../store/run/run-folder.js";
 import { jobOf } from "../store/run/slurm-files.js";
-import { stepsOfTrials } from "../store/run/step-log.js";
 import { sweepAt } from "../store/run/sweep.js";
 import { isLocked } from "../support/files/lock.js";
 import { readJson } from "../support/files/text-files.js";
-import type { JobOptions, ProgressEvent } from "../support/job.js";
+import type { JobOptions } from "../support/job.js";
 import { at } from "../support/lists.js";
+import { pause } from "../support/polling.js";
+import { JsonlTask } from "../tasks/jsonl-task.js";
 
-export interface PhaseStatus {
-  name: string;
-  method: PlannedPhase<MethodSettings>["method"];
-  state: "waiting" | "training" | "converting" | "evaluating" | "done";
-  step: number;
-  steps: number;
-  loss: number | null;
-  /** Of its training, at its own speed so far or that of earlier phases of its method. Null if there is neither. */
-  secondsLeft: number | null;
-  pruned: boolean;
-  /** Set where the gate refused it. */
-  refused?: true;
-}
-
-export interface Status {
-  name: string;
-  state: "running" | "queued" | "stopped" | "failed" | "done";
-  /** While it runs: who holds it, and the task in hand. */
-  process: { host: string; pid: number } | null;
-  progress: ProgressEvent | null;
-  failure: string | null;
-  /** The Slurm job last submitted for it. */
-  job: SlurmJob | null;
-  /** Empty until the data is prepared. */
-  phases: PhaseStatus[];
-  /** In place of phases: the runs of a sweep, or the learners of a folder. */
-  runs: Status[];
-  /** Of a served learner, in place of its phases. It is `running` while a server holds its folder. */
-  learner?: LearnerStatus;
-}
+/** A busy cluster's scheduler mustn't be asked at every poll. */
+const SLURM_INTERVAL_MS = 30_000;
+const FOLLOW_INTERVAL_MS = 1000;
 
 async function servedStatus(name: string, lock: string, contents: Pick<Status, "runs" | "learner">): Promise<Status> {
   const state = (await isLocked(lock)) ? "running" : "stopped";
@@ -60,10 +38,11 @@ async function statusOfLearner(folder: LearnerFolder): Promise<Status> {
 
 /** `secondsPerToken` holds each method's latest speed, which this updates. */
 async function phaseStatus(
-  folder: RunFolder,
+  run: RunFiles,
   phase: PlannedPhase,
   secondsPerToken: Map<string, number>,
 ): Promise<PhaseStatus> {
+  const { folder } = run;
   const { name, method } = phase as PlannedPhase<MethodSettings>;
   const stateOnceTrained = existsSync(folder.results(name).predictions) ? "done" : "evaluating";
   if (!isTrained(phase))
@@ -71,9 +50,9 @@ async function phaseStatus(
 
   const { training } = phase;
   const files = folder.training(name);
-  const record = await finishedRecord(files, training);
+  const record = await run.finished(files, training);
   const trials = trialsOf(training);
-  const byTrial = await stepsOfTrials(files, training);
+  const byTrial = await run.steps(files, training);
   const taken = byTrial.flat();
   // The steps of all candidates count. A candidate that has been followed by another will take no more.
   const latest = byTrial.findLastIndex(({ length }) => length > 0);
@@ -100,15 +79,30 @@ async function phaseStatus(
   };
 }
 
+/** Worked out once for each version of a run's record, since a long chain's schedule is large. */
+const plannedAnswering = new WeakMap<RunRecord, ReturnType<typeof answeringOf>>();
+
+function answeringIn(record: RunRecord & { plan: ChainPlan }, folder: RunFolder): ReturnType<typeof answeringOf> {
+  const { plan, recipe } = record;
+  const task = new JsonlTask(plan, folder.jsonl, { emit() {}, signal: AbortSignal.abort() });
+  const answering =
+    plannedAnswering.get(record) ??
+    answeringOf({ plan, task, recipe: { ...recipe, evaluate: evaluateSettings.parse(recipe.evaluate) } });
+  plannedAnswering.set(record, answering);
+  return answering;
+}
+
 /** `queued` is the run's recipe, for a run that has yet to start and so has written no record. */
-async function runStatus(folder: RunFolder, job: SlurmJob | null, queued: StoredRecipe | undefined): Promise<Status> {
-  const { recipe, plan } =
-    queued && !existsSync(folder.record) ? { recipe: queued, plan: null } : await requireRunRecord(folder);
-  const secondsPerToken = new Map<string, number>();
-  const phases: PhaseStatus[] = [];
-  for (const phase of plan?.phases ?? []) phases.push(await phaseStatus(folder, phase, secondsPerToken));
+async function runStatus(files: RunFiles, job: SlurmJob | null, queued: StoredRecipe | undefined): Promise<Status> {
+  const { folder } = files;
+  const record = await files.record();
+  const { recipe, plan } = record ?? (queued ? { recipe: queued, plan: null } : await requireRunRecord(folder));
+  // Asked before the phases, so that a run which finishes meanwhile isn't taken to have stopped.
   const running = await isLocked(folder.lock);
   const activity = await readActivity(folder);
+  const secondsPerToken = new Map<string, number>();
+  const phases: PhaseStatus[] = [];
+  for (const phase of plan?.phases ?? []) phases.push(await phaseStatus(files, phase, secondsPerToken));
   const done = plan !== null && phases.every(({ state }) => state === "done") && existsSync(folder.report.files.json);
   function stateOf(): Status["state"] {
     if (running) return "running";
@@ -116,9 +110,19 @@ async function runStatus(folder: RunFolder, job: SlurmJob | null, queued: Stored
     if (activity?.failure) return "failed";
     return done ? "done" : "stopped";
   }
+  async function timeLeft(): Promise<TimeLeft> {
+    if (!record?.plan) return { seconds: 0, unknownUntil: "the data is prepared" };
+    const answering = answeringIn(record as RunRecord & { plan: ChainPlan }, folder);
+    const soFar = { files, record: { ...record, plan: record.plan }, phases, answering, secondsPerToken };
+    return timeLeftOf({ ...soFar, activity: running ? activity : undefined });
+  }
+  const state = stateOf();
   return {
     name: recipe.name,
-    state: stateOf(),
+    state,
+    ...(state === "stopped" && activity && { killed: true }),
+    ...(!done && { timeLeft: await timeLeft() }),
+    ...(running && activity?.devices && { devices: activity.devices }),
     process: running && activity ? { host: activity.host, pid: activity.pid } : null,
     progress: (running && activity?.progress) || null,
     failure: activity?.failure ?? null,
@@ -128,23 +132,76 @@ async function runStatus(folder: RunFolder, job: SlurmJob | null, queued: Stored
   };
 }
 
-/** Where a run, a sweep or served learners stand. Changes nothing, and works while it runs. */
-export async function status(path: string, options: JobOptions = {}): Promise<Status> {
-  const folder = new RunFolder(path);
-  const sweep = await sweepAt(path);
-  if (new LearnerFolder(path).exists) return statusOfLearner(new LearnerFolder(path));
-  if (!sweep && !existsSync(folder.record) && existsSync(serverLockOf(path))) {
+function sweepTimeLeft(runs: Status[]): Pick<Status, "timeLeft"> {
+  const times = runs.flatMap(({ timeLeft }) => timeLeft ?? []);
+  const untimed = runs.findLast(({ timeLeft }) => timeLeft?.unknownUntil);
+  const unknownUntil = untimed ? `${untimed.name} is under way` : null;
+  return times.length > 0 ? { timeLeft: { seconds: sumBy(times, ({ seconds }) => seconds), unknownUntil } } : {};
+}
+
+/** Can be asked again and again, and then reads only what has changed. */
+export class StatusReader {
+  readonly folder: RunFolder;
+  readonly filesAt = memoize((root: string) => new RunFiles(new RunFolder(root)));
+  private slurm: { job: SlurmJob | null; askedAt: number } | undefined;
+
+  constructor(
+    path: string,
+    private readonly options: JobOptions = {},
+  ) {
+    this.folder = new RunFolder(path);
+  }
+
+  async read(): Promise<Status> {
+    const { folder } = this;
+    const path = folder.root;
+    const sweep = await sweepAt(path);
+    if (new LearnerFolder(path).exists) return statusOfLearner(new LearnerFolder(path));
+    if (!sweep && !existsSync(folder.record) && existsSync(serverLockOf(path))) {
+      const runs: Status[] = [];
+      for (const learner of await learnersIn(path)) runs.push(await statusOfLearner(learner));
+      return servedStatus(basename(path), serverLockOf(path), { runs });
+    }
+    const job = await this.slurmJob();
+    if (!sweep)
+      return runStatus(
+        this.filesAt(path),
+        job,
+        job ? ((await readJson(folder.slurm.recipe)) as StoredRecipe) : undefined,
+      );
     const runs: Status[] = [];
-    for (const learner of await learnersIn(path)) runs.push(await statusOfLearner(learner));
-    return servedStatus(basename(folder.root), serverLockOf(path), { runs });
+    for (const member of sweep.record.runs) {
+      const files = this.filesAt(sweep.folder.run(member).root);
+      runs.push({ ...(await runStatus(files, job, member.recipe)), name: member.folder, job: null });
+    }
+    const states = ["running", "queued", "failed", "stopped"] as const;
+    const state = states.find((state) => runs.some((run) => run.state === state)) ?? "done";
+    const { name } = sweep.record;
+    return { name, state, process: null, progress: null, failure: null, ...sweepTimeLeft(runs), job, phases: [], runs };
   }
-  const job = await jobOf(folder, options);
-  if (!sweep) return runStatus(folder, job, job ? ((await readJson(folder.slurm.recipe)) as StoredRecipe) : undefined);
-  const runs: Status[] = [];
-  for (const member of sweep.record.runs) {
-    runs.push({ ...(await runStatus(sweep.folder.run(member), job, member.recipe)), name: member.folder, job: null });
+
+  private async slurmJob(): Promise<SlurmJob | null> {
+    if (!this.slurm?.job || Date.now() - this.slurm.askedAt >= SLURM_INTERVAL_MS)
+      this.slurm = { job: await jobOf(this.folder, this.options), askedAt: Date.now() };
+    return this.slurm.job;
   }
-  const states = ["running", "queued", "failed", "stopped"] as const;
-  const state = states.find((state) => runs.some((run) => run.state === state)) ?? "done";
-  return { name: sweep.record.name, state, process: null, progress: null, failure: null, job, phases: [], runs };
+}
+
+/** Where a run, a sweep or served learners stand. Changes nothing, and works while it runs. */
+export function status(path: string, options: JobOptions = {}): Promise<Status> {
+  return new StatusReader(path, options).read();
+}
+
+/** Yields the status every second or so. It ends once nothing more will happen, or when the signal stops it. */
+export async function* followStatus(path: string, options: JobOptions = {}): AsyncGenerator<Status, void> {
+  const reader = new StatusReader(path, options);
+  let wasIdle = false;
+  do {
+    const current = await reader.read();
+    // A sweep holds no lock between two of its runs, so one look can't tell that it has stopped.
+    const isSure = isUnderWay(current) || current.state === "done" || wasIdle;
+    wasIdle = !isUnderWay(current);
+    if (isSure) yield current;
+    if (isSure && wasIdle) return;
+  } while (await pause(FOLLOW_INTERVAL_MS, options.signal));
 }

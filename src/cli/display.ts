@@ -1,24 +1,11 @@
 // Progress and warnings, on standard error.
 import type { ChainEvent } from "../chain/context.js";
+import { progressLine } from "../report/progress/status.js";
 import type { JobEvent, ProgressEvent } from "../support/job.js";
-import { bytes, count, duration } from "../support/words.js";
 
 const REDRAW_MS = 100;
-const PLAIN_LINE_MS = 15_000;
-/** A lower rate would be rounded to nothing. */
-const MIN_RATE = 0.5;
+export const PLAIN_LINE_MS = 15_000;
 const CLEAR_LINE = "\r\x1b[2K";
-
-export function progressLine({ task, unit, done, total, perSecond, secondsLeft, detail }: ProgressEvent): string {
-  const amount = (value: number): string => (unit === "bytes" ? bytes(value) : `${count(value)} ${unit}`);
-  const parts = [
-    total ? `${Math.min(100, Math.floor((100 * done) / total))}% of ${amount(total)}` : amount(done),
-    detail,
-    perSecond !== null && perSecond >= MIN_RATE && unit !== "steps" && `${amount(perSecond)}/s`,
-    secondsLeft && `${duration(secondsLeft)} left`,
-  ];
-  return `${task}: ${parts.filter(Boolean).join(", ")}`;
-}
 
 /** On a terminal, one line that is redrawn. Elsewhere, a plain line now and then. */
 export class Display {

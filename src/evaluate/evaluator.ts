@@ -1,6 +1,7 @@
 // Carries out the evaluation schedule: turns stored answers into predictions, computing those that are missing.
 
-import { memoize } from "es-toolkit";
+import { memoize, uniqBy } from "es-toolkit";
+import { fileName } from "../core/manifest.js";
 import { isTrained, type PlannedPhase, type Training } from "../core/plan.js";
 import type { State } from "../core/state.js";
 import type { PreparedTask } from "../core/task.js";
@@ -11,6 +12,7 @@ import type { EvaluationContext } from "./context.js";
 import type { Predictor } from "./controls/control.js";
 import { transientState } from "./during-training.js";
 import { measureLossByPosition } from "./position-loss.js";
+import { statelessRecorder } from "./samples.js";
 import { type Evaluation, scheduleOf, statelessSets } from "./schedule.js";
 import { predictorOf } from "./stored-answers.js";
 
@@ -60,7 +62,13 @@ export class Evaluator {
   constructor(private readonly task: PreparedTask) {}
 
   async evaluateStateless(stateless: State, context: EvaluationContext): Promise<void> {
-    await this.predict(predictorOf(stateless, context), { arm: "stateless", sets: statelessSets(context) });
+    const predictor = predictorOf(stateless, context);
+    const record = await statelessRecorder(context);
+    for (const set of uniqBy(statelessSets(context), ({ period, kind }) => fileName(period, kind))) {
+      const costsBefore = this.costs.length;
+      const predictions = await this.predict(predictor, { arm: "stateless", sets: [set] });
+      if (set.kind === "eval") await record(set.period, predictions, this.costs[costsBefore]?.deviceSeconds ?? 0);
+    }
   }
 
   /** Writes the phase's results, and says whether they are new. */

@@ -41,6 +41,7 @@ export async function adopt(
     if (digest([plan, draft.recipe]) !== digest([old.plan, old.recipe])) {
       const names = oldPhases.map(({ name }) => name);
       await withdrawResults(folder, names, job);
+      await folder.ledger.remove(folder.stateless);
     }
     for (const { phase, changes } of replacements) {
       job.emit({ type: "info", message: `Replacing ${phase}: ${changes.join("; ")}` });

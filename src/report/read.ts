@@ -12,7 +12,7 @@ import type { Chain } from "../gain/chain.js";
 import { commonest } from "../gain/labels.js";
 import { hasNewText, type Prediction } from "../gain/prediction.js";
 import { type PhaseRecord, type RunRecord, readPhaseRecord, readRunRecord } from "../store/run/records.js";
-import { type EvaluationCost, type RankedPrediction, readPredictions } from "../store/run/results.js";
+import { type EvaluationCost, type RankedPrediction, readCosts, readPredictions } from "../store/run/results.js";
 import type { RunFolder } from "../store/run/run-folder.js";
 import { readSteps, stepsOfTrials } from "../store/run/step-log.js";
 import { followsSweep, type Sweep, variantsOf } from "../store/run/sweep.js";
@@ -76,7 +76,7 @@ export async function readPhase(folder: RunFolder, planned: PlannedPhase): Promi
     trialSteps: await stepsOfTrials(folder.training(name), training),
     validation: await readPredictions(files.validation),
     lossByPosition: await json(files.lossByPosition),
-    costs: (await json<EvaluationCost[]>(files.cost)) ?? [],
+    costs: await readCosts(folder, name),
   };
 }
 

@@ -39,7 +39,7 @@ export function fingerprint(run) {
   );
   // A phase's record holds a time only where it read its corpus once more after training.
   const hasTimes = (file) =>
-    /(steps.jsonl|cost.json|candidates.json)$|^answers/.test(file) ||
+    /(steps.jsonl|cost.json|candidates.json|stateless.json)$|^answers/.test(file) ||
     (file.endsWith("phase.json") && text(run, file).includes('"finishing"'));
   const content = (file) =>
     hasTimes(file)

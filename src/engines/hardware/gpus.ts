@@ -25,13 +25,25 @@ export interface GpuSurvey {
   fault?: string;
 }
 
+/** A null is a figure that the driver doesn't give. */
+export interface DeviceUse {
+  name: string;
+  /** From 0 to 1. */
+  busy: number | null;
+  usedBytes: number | null;
+  totalBytes: number | null;
+}
+
+/** `rows` has the values of `fields` for each GPU. The first field must be the index. */
+async function query(fields: string, signal: AbortSignal) {
+  const answer = await runProgram("nvidia-smi", [`--query-gpu=${fields}`, "--format=csv,noheader,nounits"], { signal });
+  return { ...answer, rows: (answer.stdout.match(/^\d+, .*/gm) ?? []).map((line) => line.split(", ")) };
+}
+
 async function askDriver(signal: AbortSignal): Promise<GpuSurvey> {
-  const query = (fields: string) =>
-    runProgram("nvidia-smi", [`--query-gpu=${fields}`, "--format=csv,noheader,nounits"], { signal });
-  const first = await query(`${FIELDS},compute_cap`);
-  const answer = first.exitCode === INVALID_ARGUMENT ? await query(FIELDS) : first;
-  const gpus = (answer.stdout.match(/^\d+, .*/gm) ?? []).map((line) => {
-    const [index = "", uuid = "", driver = "", mebibytes, name = "", capability] = line.split(", ");
+  const first = await query(`${FIELDS},compute_cap`, signal);
+  const answer = first.exitCode === INVALID_ARGUMENT ? await query(FIELDS, signal) : first;
+  const gpus = answer.rows.map(([index = "", uuid = "", driver = "", mebibytes, name = "", capability]) => {
     const bytes = Number(mebibytes) * 2 ** 20 || undefined;
     return { index, uuid, name, driver, bytes, capability: Number(capability) || undefined };
   });
@@ -62,10 +74,27 @@ export function areGpusHidden(): boolean {
 }
 
 /** In the order in which CUDA numbers them. A MIG slice doesn't name its GPU, so the first stands for it. */
-export function visibleAmong(gpus: Gpu[]): Gpu[] {
-  const named = (entry: string): Gpu | undefined =>
+export function visibleAmong<Listed extends Pick<Gpu, "index" | "uuid">>(gpus: Listed[]): Listed[] {
+  const named = (entry: string): Listed | undefined =>
     gpus.find(({ index, uuid }) => index === entry || uuid.startsWith(entry) || entry.startsWith("MIG-"));
   return listedDevices()?.flatMap((entry) => named(entry) ?? []) ?? gpus;
+}
+
+/** Of the visible GPUs. Empty if the driver doesn't answer. */
+export async function gpuUse(signal: AbortSignal): Promise<DeviceUse[]> {
+  const { rows } = await query("index,uuid,utilization.gpu,memory.used,memory.total,name", signal);
+  const scaled = (text: string | undefined, unit: number) => (Number.isNaN(Number(text)) ? null : Number(text) * unit);
+  const gpus = rows.map(([index = "", uuid = "", percent, used, total, name]) => ({
+    index,
+    uuid,
+    use: {
+      name: `GPU ${index}, ${name}`,
+      busy: scaled(percent, 0.01),
+      usedBytes: scaled(used, 2 ** 20),
+      totalBytes: scaled(total, 2 ** 20),
+    },
+  }));
+  return visibleAmong(gpus).map(({ use }) => use);
 }
 
 export function hasSlurmGpus(): boolean {

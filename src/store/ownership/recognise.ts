@@ -109,6 +109,7 @@ async function run(root: string): Promise<string[]> {
   const hasLog = /^\d{4}-\d\d-\d\dT\S+Z The kernel/.test(await textOf(root, "kernel.log"));
   if (/^\[\s*\{\s*"source": "\w+",\s*"sha256"/.test(await textOf(root, "imports.json"))) files.push("imports.json");
   if (/^\{"time":"[^"]+","activity":/.test(await textOf(root, "progress.jsonl"))) files.push("progress.jsonl");
+  if (/^\{\s*"statelessScores":/.test(await textOf(root, "stateless.json"))) files.push("stateless.json");
   if (await readChecksummed(join(root, "tracked.json"))) files.push("tracked.json");
   return [...files, "run.json", ...(host && pid ? ["activity.json"] : []), ...(hasLog ? ["kernel.log"] : [])];
 }

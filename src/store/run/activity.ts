@@ -4,32 +4,46 @@
 import { appendFileSync, renameSync, writeFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { hostname } from "node:os";
+import { deviceSampler } from "../../engines/hardware/device-use.js";
+import type { DeviceUse } from "../../engines/hardware/gpus.js";
 import { ASIDE_SUFFIX } from "../../support/files/durable.js";
+import { FileCache } from "../../support/files/file-cache.js";
 import type { ProgressEvent } from "../../support/job.js";
 import { jsonLinesText, jsonText } from "../../support/json.js";
+import { repeatingDuring } from "../../support/polling.js";
 import { readLog } from "../logs.js";
+import { readRunRecord } from "./records.js";
 import type { RunFolder } from "./run-folder.js";
 
 const INTERVAL_MS = 1000;
+const DEVICE_INTERVAL_MS = 5000;
+const TIMED_PHASES = 6;
 /** Of one phase in progress.jsonl. The interval between lines doubles as they add up, so the maximum is seldom reached. */
 const LINES = { perDoubling: 50, withEveryTask: 500, max: 1000 };
 
 /** What the process that holds a run is doing, or why the last one failed. */
-interface Activity {
+export interface Activity {
   host: string;
   pid: number;
+  /** When this was written, in milliseconds on that host's clock. */
+  time?: number;
+  /** When this process began to train each of its latest phases, on the same clock. */
+  trainingStarts?: { phase: string; time: number }[];
+  devices?: DeviceUse[];
   progress?: ProgressEvent;
   failure?: string;
 }
 
 export class ActivityFile {
   private latest = { task: "", at: 0 };
+  private activity: Activity = { host: hostname(), pid: process.pid };
 
   constructor(private readonly path: string) {}
 
-  write(update: Pick<Activity, "progress" | "failure"> = {}): void {
+  write(update: Partial<Activity> = {}): void {
+    this.activity = { ...this.activity, ...update, time: Date.now() };
     try {
-      writeFileSync(this.path + ASIDE_SUFFIX, jsonText({ host: hostname(), pid: process.pid, ...update }));
+      writeFileSync(this.path + ASIDE_SUFFIX, jsonText(this.activity));
       renameSync(this.path + ASIDE_SUFFIX, this.path);
     } catch {
       // `status` then shows less.
@@ -39,8 +53,27 @@ export class ActivityFile {
   note(progress: ProgressEvent): void {
     if (progress.task === this.latest.task && Date.now() - this.latest.at < INTERVAL_MS) return;
     this.latest = { task: progress.task, at: Date.now() };
-    this.write({ progress });
+    const { phase, activity } = progress;
+    const starts = this.activity.trainingStarts ?? [];
+    const isStart = phase && activity === "training" && phase !== starts.at(-1)?.phase;
+    const trainingStarts = isStart ? [...starts, { phase, time: Date.now() }].slice(-TIMED_PHASES) : starts;
+    this.write({ progress, trainingStarts });
   }
+}
+
+/** Notes the devices' use while `work` runs. Only the run's own process can, since a reader may be on another host. */
+export function notingDevices<Result>(
+  activity: ActivityFile,
+  folder: RunFolder,
+  work: () => Promise<Result>,
+): Promise<Result> {
+  const records = new FileCache();
+  const sample = deviceSampler();
+  async function note(signal: AbortSignal): Promise<void> {
+    const record = await records.get(folder.record, () => readRunRecord(folder));
+    activity.write({ devices: await sample(record?.hardware?.device === "cuda", signal) });
+  }
+  return repeatingDuring(work, DEVICE_INTERVAL_MS, note);
 }
 
 export function readActivity(folder: RunFolder): Promise<Activity | undefined> {

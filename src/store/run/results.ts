@@ -6,7 +6,7 @@ import { predictionLine } from "../../core/up-fields.js";
 import type { Arm, Prediction } from "../../gain/prediction.js";
 import { readChecksummed, writeChecksummed } from "../../support/files/checksummed.js";
 import { digest } from "../../support/files/hash.js";
-import { readJsonLines } from "../../support/files/text-files.js";
+import { readJson, readJsonLines } from "../../support/files/text-files.js";
 import type { Job } from "../../support/job.js";
 import { jsonLinesText, jsonText } from "../../support/json.js";
 import { migratePrediction } from "../migrations.js";
@@ -39,6 +39,11 @@ export async function writeResults(
 
 export async function readPredictions<Row extends Prediction>(path: string): Promise<Row[]> {
   return existsSync(path) ? (await readJsonLines<Row>(path)).map(migratePrediction) : [];
+}
+
+export async function readCosts(folder: RunFolder, phase: string): Promise<EvaluationCost[]> {
+  const path = folder.results(phase).cost;
+  return existsSync(path) ? ((await readJson(path)) as EvaluationCost[]) : [];
 }
 
 export async function writeLossByPosition(folder: RunFolder, phase: string, losses: object): Promise<void> {

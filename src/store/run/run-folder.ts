@@ -76,6 +76,7 @@ export class RunFolder extends Folder {
   readonly lock = this.path("run.lock");
   readonly activity = this.path("activity.json");
   readonly progress = this.path("progress.jsonl");
+  readonly stateless = this.path("stateless.json");
   readonly kernelLog = this.path("kernel.log");
   readonly jsonl = this.path("jsonl");
   readonly phases = this.path("phases");

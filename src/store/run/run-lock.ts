@@ -9,7 +9,7 @@ import { withLock } from "../../support/files/lock.js";
 import { isProgress, type Job, withPosition } from "../../support/job.js";
 import { releaseEndedServers } from "../ownership/kept-models.js";
 import { Ledger } from "../ownership/ledger.js";
-import { ActivityFile, ProgressLog, readActivity } from "./activity.js";
+import { ActivityFile, notingDevices, ProgressLog, readActivity } from "./activity.js";
 import { type RunFolder, SWEEP_FILE } from "./run-folder.js";
 
 /** `status` takes the lock for an instant, to see whether it is free. */
@@ -73,7 +73,8 @@ export async function withRunLock<Result, Event extends { type: string }>(
       for (const path of [folder.jsonl, folder.record]) await remove(path + ASIDE_SUFFIX);
       await ledger.lists.removeHalfWritten();
       await releaseEndedServers(folder.root);
-      const result = await work(withPosition({ signal: job.signal, emit }, () => ({ activity: "preparing" })));
+      const lockedJob = withPosition({ signal: job.signal, emit }, () => ({ activity: "preparing" }));
+      const result = await notingDevices(activity, folder, () => work(lockedJob));
       await remove(folder.activity);
       return result;
     } catch (error) {

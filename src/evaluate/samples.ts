@@ -1,0 +1,69 @@
+// A few real answers and the stateless scores, by which a person can check the scorer before anything is trained.
+
+import { meanBy, uniqBy } from "es-toolkit";
+import { wholeOf } from "../core/rows.js";
+import type { Case, PreparedTask } from "../core/task.js";
+import type { Prediction } from "../gain/prediction.js";
+import { readStatelessScores, type SampleAnswer, writeStatelessScores } from "../store/run/stateless.js";
+import type { EvaluationContext } from "./context.js";
+import { FULL_MATRIX_PERIODS } from "./schedule.js";
+
+const SAMPLES = 4;
+const MAX_CHARACTERS = 320;
+
+/** Keeps both ends, since a long prompt has its subject at the start and its question at the end. */
+function excerpt(text: string): string {
+  const half = MAX_CHARACTERS / 2;
+  return text.length > MAX_CHARACTERS ? `${text.slice(0, half)} […] ${text.slice(-half)}`.toWellFormed() : text;
+}
+
+function questionOf(row: Case): string {
+  if (!("messages" in row)) return row.content_split;
+  return row.messages.findLast(({ role }) => role === "user")?.content ?? "";
+}
+
+/** Of one arm's predictions on one held-out set: the best, the worst and one of each label, so that both kinds of mistake show. */
+export async function samplesOf(predictions: Prediction[], task: PreparedTask): Promise<SampleAnswer[]> {
+  const ranked = predictions.toSorted((a, b) => b.reward - a.reward);
+  const ofEachLabel = uniqBy(predictions, ({ label }) => label);
+  const candidates = [...ranked.slice(0, 1), ...ranked.slice(-1), ...ofEachLabel, ...predictions];
+  const chosen = uniqBy(candidates, ({ id }) => id).slice(0, SAMPLES);
+  const [first] = chosen;
+  if (!first) return [];
+  const questions = new Map<string, string>();
+  for await (const row of task.cases({ period: first.evalSet, kind: "eval" })) {
+    if (chosen.some(({ id }) => id === wholeOf(row))) questions.set(wholeOf(row), questionOf(row));
+    if (questions.size === chosen.length) break;
+  }
+  return chosen.map(({ id, label, output, reward, loss }) => ({
+    id,
+    question: excerpt(questions.get(id) || id),
+    label: excerpt(label),
+    output: excerpt(output),
+    reward,
+    loss,
+  }));
+}
+
+/** The function returned adds one held-out set's score to stateless.json. */
+export async function statelessRecorder({ folder, plan, task }: EvaluationContext) {
+  const scores = new Map((await readStatelessScores(folder)).map((score) => [score.evalSet, score]));
+  return async (evalSet: string, predictions: Prediction[], deviceSeconds: number): Promise<void> => {
+    const [first] = predictions;
+    if (!first) return;
+    scores.set(evalSet, {
+      evalSet,
+      rows: predictions.length,
+      reward: meanBy(predictions, ({ reward }) => reward),
+      loss: first.loss === undefined ? null : meanBy(predictions, ({ loss = 0 }) => loss),
+      unparsed: meanBy(predictions, ({ parsed }) => 1 - parsed),
+      deviceSeconds,
+      // A probe has no place in the timeline, and so always has samples.
+      samples: plan.timeline.indexOf(evalSet) < FULL_MATRIX_PERIODS ? await samplesOf(predictions, task) : [],
+    });
+    await writeStatelessScores(
+      folder,
+      plan.evalSets.flatMap((name) => scores.get(name) ?? []),
+    );
+  };
+}
