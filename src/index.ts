@@ -9,6 +9,7 @@ export { type PrepareOptions, prepare } from "./api/prepare.js";
 export { type Pushed, type PushOptions, push } from "./api/push.js";
 export { type ReportOptions, report } from "./api/report.js";
 export {
+  AlreadyExtendingError,
   evaluate,
   type RunEvents,
   type RunOptions,
@@ -21,6 +22,7 @@ export { type ScoreOptions, type Scores, score } from "./api/score.js";
 export { type ServeEvent, type ServeOptions, serve } from "./api/serve.js";
 export { followStatus, status } from "./api/status.js";
 export { type Submission, type SubmitOptions, submit } from "./api/submit.js";
+export { type WatchEvent, watch } from "./api/watch.js";
 export type { ChainEvent } from "./chain/context.js";
 export type { Message } from "./core/chat/messages.js";
 export { EndpointError } from "./core/generate/endpoint.js";

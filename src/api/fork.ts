@@ -5,11 +5,13 @@ import { sep } from "node:path";
 import type { ChainEvent } from "../chain/context.js";
 import { type ChainPlan, ownsCheckpoint, pinnedModels } from "../core/plan.js";
 import { checkKeeps, forkedDraft } from "../recipe/fork.js";
+import { openIntake } from "../recipe/intake.js";
 import { dryPlan } from "../recipe/plan/dry-plan.js";
-import { type RecipeSource, readRecipe, readRecipes } from "../recipe/read.js";
+import { type Draft, type RecipeSource, readRecipe, readRecipes } from "../recipe/read.js";
 import type { Recipe } from "../recipe/schema.js";
 import { keepCodeHistory, readCodeHistory } from "../store/run/code-history.js";
 import { copyPhases } from "../store/run/fork.js";
+import { writeIntake } from "../store/run/intake.js";
 import { finishedPhases, newRunRecord, requireRunRecord, writeRunRecord } from "../store/run/records.js";
 import { RunFolder } from "../store/run/run-folder.js";
 import { withRunLock } from "../store/run/run-lock.js";
@@ -53,9 +55,19 @@ export function fork(path: string, { phase, out, recipe, ...options }: ForkOptio
     const kept = await keptPhases(run, old.plan, phase);
     const changed = await readRecipes(recipe ?? old.recipe, options.set, old.keptDefaults);
     if (changed.members) throw new InputError("A fork is one run, but this recipe has seeds or a sweep. Remove them.");
-    const draft = await forkedDraft(await readRecipe(old.recipe), changed.draft, kept, job);
+    const original = await readRecipe(old.recipe);
+    // The kept phases keep what they took. The periods after them take the files as they are now.
+    const upTo = old.plan?.phases[kept.length - 1]?.period ?? "";
+    const intakeOf = ({ recipe }: Draft) => openIntake(recipe, run, { upTo }, job);
+    const draft = await forkedDraft(
+      { ...original, intake: await intakeOf(original) },
+      { ...changed.draft, intake: await intakeOf(changed.draft) },
+      kept,
+      job,
+    );
+    const intake = await intakeOf(draft);
     const codeHistory = await readCodeHistory(run);
-    const dryRun = { draft, folder, codeHistory, writtenIn: run };
+    const dryRun = { draft: { ...draft, intake }, folder, codeHistory, writtenIn: run };
     const plan = at(await dryPlan([dryRun], { pinned: pinnedModels(old.plan) }, job), 0);
     await checkKeeps(run, plan, kept);
 
@@ -64,6 +76,7 @@ export function fork(path: string, { phase, out, recipe, ...options }: ForkOptio
       await copyPhases(run, folder, kept, job);
       if (existsSync(folder.record)) return;
       await keepCodeHistory(folder, codeHistory);
+      await writeIntake(folder, intake?.options.recorded ?? [], job);
       const record = newRunRecord({ recipe: draft.recipe, keptDefaults: old.keptDefaults });
       // The plan pins the models at the commits that the run used.
       await writeRunRecord(folder, { ...record, plan, hardware: old.hardware });

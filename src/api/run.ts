@@ -1,6 +1,7 @@
 // The main job, as the library offers it.
 
 import type { ChainEvent } from "../chain/context.js";
+import { takesAllPeriods } from "../recipe/intake.js";
 import { withSources } from "../recipe/plan/given-checkpoints.js";
 import type { RecipeSource } from "../recipe/read.js";
 import { readForRun } from "../recipe/read-for-run.js";
@@ -8,9 +9,10 @@ import type { Recipe } from "../recipe/schema.js";
 import type { Report } from "../report/report.js";
 import type { GivenCheckpoints } from "../store/run/records.js";
 import { RunFolder } from "../store/run/run-folder.js";
+import { RunBusyError } from "../store/run/run-lock.js";
 import { SweepFolder, sweepAt } from "../store/run/sweep.js";
-import { type Events, eventsOf } from "../support/job.js";
-import { type ResumeOptions, resumeRun, startRun } from "./runs/one-run.js";
+import { type Events, eventsOf, type Job } from "../support/job.js";
+import { type ResumeOptions, resumeRun, type StartOptions, startRun } from "./runs/one-run.js";
 import { resumeSweep, startSweep } from "./runs/sweep.js";
 
 export interface RunOptions extends ResumeOptions {
@@ -22,14 +24,27 @@ export type RunResult = Report;
 
 export type RunEvents = Events<RunResult, ChainEvent>;
 
+/** Another process is extending a chain with `periods: all`. Where a schedule starts the runs, that is no fault. */
+export class AlreadyExtendingError extends RunBusyError {}
+
+export async function runRecipe(
+  recipe: RecipeSource,
+  options: RunOptions & StartOptions,
+  job: Job<ChainEvent>,
+): Promise<RunResult> {
+  const { draft, members, out } = await readForRun(recipe, options, job);
+  const running = members
+    ? startSweep(new SweepFolder(out), members, options, job)
+    : startRun(new RunFolder(out), draft, undefined, options, job);
+  return running.catch((error) => {
+    if (!(error instanceof RunBusyError && takesAllPeriods(draft.recipe))) throw error;
+    throw new AlreadyExtendingError(error.message);
+  });
+}
+
 /** Prepares, trains, evaluates and reports. On a folder that has part of that, it does only the rest. */
 export function run(recipe: RecipeSource, options: RunOptions = {}): RunEvents {
-  return eventsOf<RunResult, ChainEvent>(options, async (job) => {
-    const { draft, members, out } = await readForRun(recipe, options, job);
-    return members
-      ? startSweep(new SweepFolder(out), members, options, job)
-      : startRun(new RunFolder(out), draft, undefined, options, job);
-  });
+  return eventsOf<RunResult, ChainEvent>(options, (job) => runRecipe(recipe, options, job));
 }
 
 /**

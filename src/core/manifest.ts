@@ -97,6 +97,9 @@ export interface Dropped {
   place: string | null;
 }
 
+/** The ids of rows that a correction has replaced, by the period that has them. */
+export type Outdated = Record<string, string[]>;
+
 export interface Manifest {
   formatVersion: 1;
   read: number;
@@ -115,7 +118,23 @@ export interface Manifest {
   scoring: Record<string, Scoring>;
   /** The prompt as it is worded for the target, where the recipe names one. */
   prompt?: { system: string; user: string };
+  /** By the period that took the corrections, if any did. */
+  outdated?: Record<string, Outdated>;
   sha256: FileHashes;
+}
+
+/** What the corrections up to the end of `period` have replaced. It is no longer replayed, reviewed or retrieved. */
+export function outdatedBy({ outdated = {} }: Manifest, period = ""): Outdated[] {
+  return Object.entries(outdated).flatMap(([corrector, rows]) => (corrector <= period ? [rows] : []));
+}
+
+/** Returns a test of whether a period's row is none of these. Each item of a filing goes with the filing. */
+export function isCurrentAfter(
+  outdated: Outdated[],
+): (period: string, row: { id: string; filing?: string }) => boolean {
+  const entries = outdated.flatMap((byPeriod) => Object.entries(byPeriod));
+  const keys = new Set(entries.flatMap(([period, ids]) => ids.map((id) => `${period} ${id}`)));
+  return (period, { id, filing = id }) => !keys.has(`${period} ${filing}`);
 }
 
 export function summaryOf(manifest: Manifest, file: string): FileSummary {

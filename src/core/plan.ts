@@ -6,7 +6,7 @@ import type { PinnedModel } from "../hub/models.js";
 import { digest } from "../support/files/hash.js";
 import type { UserModule } from "../support/user-code/module.js";
 import type { Endpoint } from "./generate/endpoint-settings.js";
-import type { Manifest } from "./manifest.js";
+import type { Manifest, Outdated } from "./manifest.js";
 import type { Memory } from "./memory.js";
 
 /** What every method's settings have. Only the method reads the rest. */
@@ -46,6 +46,8 @@ export interface TrainingIdentity {
   handOver?: "adapter";
   /** The rows of each earlier period that it draws on, and how many it draws, or with `isChosen` how many its method chooses an epoch. */
   replay?: { from: string[]; rows: number; byPeriod?: true; isChosen?: true };
+  /** A hash of the rows of those periods that corrections have replaced. */
+  outdated?: string;
   /** The KL penalty's settings, with a hash of the anchors or their number. */
   kl?: {
     weight: number;
@@ -92,6 +94,8 @@ export interface Training<Settings extends CommonSettings = CommonSettings> {
   period: string;
   /** The earlier periods that it replays. */
   replayed: string[];
+  /** Their rows that it leaves out, since corrections have replaced them. */
+  outdated?: Outdated[];
   /** How many tokens this phase may add to the memory. */
   budget: number;
   module?: UserModule | undefined;

@@ -74,11 +74,10 @@ function periodsFor(documents: Document[]) {
 
 /** The questions file in a named folder or beside it, if it asks about these documents. */
 async function questionsFor(sources: string[], documents: Document[], job: Job): Promise<string | undefined> {
-  const entries = documents.map((document) => ({ ...document, read: async () => document }));
   const candidates = sources.flatMap((source) => [join(source, QUESTIONS_FILE), join(source, "..", QUESTIONS_FILE)]);
   for (const path of uniq(candidates).filter(existsSync)) {
     try {
-      await readQuestions(path, entries, job);
+      await readQuestions(path, documents, job);
       return path;
     } catch (error) {
       ifBadInput(error);

@@ -10,6 +10,7 @@ import { InputError } from "../support/errors.js";
 import { at } from "../support/lists.js";
 import { resolveFrom } from "../support/places.js";
 import { isWithin, type Path, Problems } from "../support/problems.js";
+import type { Intake } from "../tasks/intake/intake.js";
 import { checkOneKind, resolveTaskPaths, taskKindOf } from "../tasks/kinds.js";
 import { resolveSource } from "../tasks/sources.js";
 import { parseLeniently } from "./lenient.js";
@@ -35,6 +36,8 @@ export interface Draft {
   shared?: string | undefined;
   /** Where a writer's held-out questions come from. Without it, none is written. */
   writing?: Writing | undefined;
+  /** For a chain that grows: decides what each period takes. */
+  intake?: Intake | undefined;
   /** Called before the data is prepared, if the recipe is sound so far, with the model that is evaluated first. */
   beforeData?: ((stateless: PlannedModel) => Promise<void>) | undefined;
 }

@@ -35,7 +35,8 @@ export class ReplaceError extends InputError {
 
 /** The first difference among the parts of an identity that are only hashes, which a changed setting would explain. */
 function hashedChange(before: TrainingIdentity, after: TrainingIdentity): string | undefined {
-  if (digest([before.replay]) !== digest([after.replay])) return "the rows that it replays differ";
+  if (digest([before.replay, before.outdated]) !== digest([after.replay, after.outdated]))
+    return "the rows that it replays differ";
   if (before.writer !== after.writer) return "its writer, or the held-out questions that a writer wrote, differ";
   if (before.rule !== after.rule) return "its module, its scorer or the length of its answers differs";
   if (before.online !== after.online) return "the rows that it answers online, or how it is asked, differ";

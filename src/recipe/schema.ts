@@ -9,6 +9,7 @@ import { reportSettings, trackerSettings } from "../report/settings.js";
 import { slurmSettings } from "../slurm/settings.js";
 import { promptSettings } from "../tasks/filings/prepare/prompt.js";
 import { dataSettings } from "../tasks/filings/settings.js";
+import { watchSettings } from "../tasks/intake/settings.js";
 import { KIND_SETTINGS } from "../tasks/kinds.js";
 import { probeSettings, stageName } from "../tasks/stages/settings.js";
 import { sweepSettings } from "./sweep.js";
@@ -79,7 +80,7 @@ function allOrList<Item extends z.ZodType>(item: Item) {
 const placement = {
   period: periodSchema.optional().describe("The period that the phase learns from."),
   periods: allOrList(periodSchema).describe(
-    "In place of `period`: one such phase for each. `all` is every period that the data has.",
+    "In place of `period`: one such phase for each. `all` is every complete period that the data has.",
   ),
   stage: stageName.optional().describe("In place of `period`, where the recipe has `stages`."),
   stages: allOrList(stageName).describe("One such phase for each. `all` is every stage that can be trained on."),
@@ -148,6 +149,7 @@ export const recipeSchema = z.strictObject({
     .describe("In order. Each starts from the checkpoint and memory of the one before."),
   evaluate: evaluateSettings.prefault({}),
   checkpoints: checkpointSettings.prefault({}),
+  watch: watchSettings.optional(),
   report: reportSettings.prefault({}),
   trackers: trackerSettings,
   slurm: slurmSettings.prefault({}),

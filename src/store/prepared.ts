@@ -16,7 +16,7 @@ import type { RunFolder } from "./run/run-folder.js";
 /** What one source of rows adds to a manifest. */
 export interface ManifestPart
   extends Pick<Manifest, "read" | "files" | "scoring">,
-    Partial<Pick<Manifest, "labelledBy" | "datasets" | "overCap" | "prompt">> {
+    Partial<Pick<Manifest, "labelledBy" | "datasets" | "overCap" | "prompt" | "outdated">> {
   dropped: Dropped[];
   skipped?: Dropped[];
 }
@@ -29,7 +29,7 @@ export async function writeManifest(
 ): Promise<Manifest> {
   const dropped = parts.flatMap((part) => part.dropped);
   const skipped = parts.flatMap((part) => part.skipped ?? []);
-  const merged = (key: "files" | "scoring" | "overCap" | "labelledBy") =>
+  const merged = (key: "files" | "scoring" | "overCap" | "labelledBy" | "outdated") =>
     Object.assign({}, ...parts.map((part) => part[key]));
   await writeDurably(join(folder, "dropped.jsonl"), jsonLinesText([...dropped, ...skipped]));
   const manifest: Manifest = {
@@ -44,6 +44,7 @@ export async function writeManifest(
     files: merged("files"),
     scoring: merged("scoring"),
     prompt: parts.find((part) => part.prompt)?.prompt,
+    ...(Object.keys(merged("outdated")).length > 0 && { outdated: merged("outdated") }),
     sha256: await hashFiles(folder, job, Object.keys(merged("files"))),
   };
   await writeDurably(join(folder, MANIFEST_FILE), jsonText(manifestFile(manifest)));

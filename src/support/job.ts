@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { StoppedError } from "./errors.js";
 import type { CodeHistory } from "./user-code/code.js";
 
@@ -42,6 +43,11 @@ export interface Job<Event = never> {
 
 export function throwIfStopped({ signal }: Pick<Job, "signal">): void {
   if (signal.aborted) throw new StoppedError();
+}
+
+/** Throws a StoppedError as soon as the job is stopped. */
+export function pause(seconds: number, job: Pick<Job, "signal">): Promise<void> {
+  return sleep(1000 * seconds, undefined, { signal: job.signal }).catch(() => throwIfStopped(job));
 }
 
 export function isProgress(event: { type: string }): event is ProgressEvent {

@@ -11,6 +11,7 @@ import type { Job } from "../support/job.js";
 import type { Path, Problems } from "../support/problems.js";
 import type { PromptSettings } from "./filings/prepare/prompt.js";
 import type { DataSettings } from "./filings/settings.js";
+import type { Intake } from "./intake/intake.js";
 import type { StageSettings } from "./stages/settings.js";
 
 /** The parts of a recipe that every kind of task reads. A kind extends this with its own key. */
@@ -51,6 +52,8 @@ export interface Checked {
 export interface TaskDraft<Recipe = TaskSettings> {
   recipe: Recipe;
   problems: Problems;
+  /** For a chain that grows: decides what each period takes. Without it, each has all that is dated in it. */
+  intake?: Intake | undefined;
 }
 
 export interface TaskRequest<Recipe = TaskSettings> extends TaskDraft<Recipe> {

@@ -7,7 +7,7 @@ import { z } from "zod";
 import { fetchDataset, isDataset } from "../hub/datasets.js";
 import { LEDGER_FOLDER } from "../store/ownership/file-lists.js";
 import { withoutOutput } from "../store/ownership/ledger.js";
-import { InputError, ifMissing } from "../support/errors.js";
+import { InputError, ifBadInput, ifMissing } from "../support/errors.js";
 import type { Job } from "../support/job.js";
 import { resolveFrom } from "../support/places.js";
 import { briefly, counted } from "../support/words.js";
@@ -94,6 +94,20 @@ export async function expandSources(
   }
   for (const path of unread) if (!files.has(path)) onUnread?.(path);
   return [...files.values()];
+}
+
+/** The sources that still name a file. */
+export async function sourcesWithFiles(
+  sources: string | string[],
+  extensions: Extensions,
+  job: Job,
+): Promise<string[]> {
+  const found: string[] = [];
+  for (const source of [sources].flat()) {
+    if (isDataset(source) || (await expand(source, extensions, job).catch(ifBadInput))) found.push(source);
+    else job.emit({ type: "warning", message: `${source} has no files now.` });
+  }
+  return found;
 }
 
 /** Makes a local path absolute, and leaves a Hub address as it is. */

@@ -47,6 +47,7 @@ export function documentsRecipe({
     probes: [],
     phases: [{ periods: "all", method: "lora", rank: 2 }],
     evaluate: { maxNewTokens: 3 },
+    watch: { settle: 0 },
     ...rest,
   };
   return { folder, recipe, file: write(join(folder, "recipe.json"), recipe), out: join(folder, "run") };

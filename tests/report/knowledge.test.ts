@@ -82,6 +82,7 @@ test("a judge is asked once and leaves no key behind, and the report speaks only
     documents: { files: "notes", questions: writeLines(join(folder, "questions.jsonl"), questions) },
     probes: [],
     phases: [{ periods: "all", method: "lora", rank: 2 }],
+    watch: { settle: 0 },
     evaluate: { maxNewTokens: 3, judge: { ...mock.endpoint, keyVariable: "JUDGE_KEY" } },
   });
   const out = join(folder, "run");

@@ -3,7 +3,7 @@
 import { existsSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { omit, pick, sumBy } from "es-toolkit";
-import { fileName } from "../../core/manifest.js";
+import { fileName, isCurrentAfter, outdatedBy } from "../../core/manifest.js";
 import type { Memory } from "../../core/memory.js";
 import { type ChainPlan, ownsCheckpoint, type PlannedModel } from "../../core/plan.js";
 import type { Retrievable } from "../../core/retrieval/retriever.js";
@@ -66,9 +66,10 @@ async function portable(
   const damage = await findDamage(run.jsonl, pick(data.sha256, files), job);
   if (damage) throw new InputError(`${damage}, and the state retrieves from it. Resuming the run writes it again.`);
   const statements: Retrievable[] = [];
-  for (const file of files) {
-    for await (const { value } of jsonLines<Statement>(join(run.jsonl, file)))
-      statements.push(pick(value, ["title", "date", "section", "content_split"]));
+  const isCurrent = isCurrentAfter(outdatedBy(data, retrieval.periods.at(-1)));
+  for (const period of retrieval.periods) {
+    for await (const { value } of jsonLines<Statement>(join(run.jsonl, fileName(period, "statements"))))
+      if (isCurrent(period, value)) statements.push(pick(value, ["title", "date", "section", "content_split"]));
   }
   return { ...memory, retrieval: { ...retrieval, statements } };
 }

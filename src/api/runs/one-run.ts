@@ -13,8 +13,9 @@ import { type OpenEngine, openEngine } from "../../engines/open.js";
 import { timingWork } from "../../engines/stopwatch.js";
 import { folderOf } from "../../hub/models.js";
 import { localWriterOf } from "../../learn/registry.js";
-import { adopt } from "../../recipe/adopt.js";
+import { adopt, type Change } from "../../recipe/adopt.js";
 import { filesReadBy } from "../../recipe/inputs.js";
+import { awaitArrivals, hasIntake, openIntake, StillWritingError } from "../../recipe/intake.js";
 import { checkFp8 } from "../../recipe/plan/fp8.js";
 import { planCheckpoints } from "../../recipe/plan/given-checkpoints.js";
 import { planChain } from "../../recipe/plan/make-plan.js";
@@ -24,6 +25,7 @@ import { LiveReport } from "../../report/live.js";
 import { type Report, reportSweep } from "../../report/report.js";
 import { Tracking } from "../../report/trackers/tracking.js";
 import { damageToData } from "../../store/prepared.js";
+import { readActivity } from "../../store/run/activity.js";
 import { keepCodeHistory, readCodeHistory } from "../../store/run/code-history.js";
 import {
   controllerVersions,
@@ -39,10 +41,14 @@ import { abandon, withRunLock } from "../../store/run/run-lock.js";
 import { sweepAbove } from "../../store/run/sweep.js";
 import { type Writing, writeOnce } from "../../store/run/written.js";
 import { InputError } from "../../support/errors.js";
+import { digest } from "../../support/files/hash.js";
 import { withScratchFolder } from "../../support/files/scratch.js";
 import type { Job, JobEvent, JobOptions } from "../../support/job.js";
 import { JsonlTask } from "../../tasks/jsonl-task.js";
 import { type HeadStart, headStart } from "./head-start.js";
+
+/** How often the files are read, if they keep changing meanwhile. */
+const MOST_READINGS = 3;
 
 export interface ResumeOptions extends JobOptions {
   /** Changes to the recipe, each as `key.path=value`. */
@@ -53,10 +59,21 @@ export interface ResumeOptions extends JobOptions {
   openEngine?: OpenEngine;
 }
 
+export interface StartOptions extends ResumeOptions {
+  watched?: boolean;
+}
+
 /** One command's work on a run. */
-interface Attempt extends ResumeOptions {
+interface Attempt extends StartOptions {
   startedAt: number;
+  /** Whether the command before it on this folder failed. */
+  afterFailure: boolean;
   early?: HeadStart | undefined;
+}
+
+/** Call it before taking the lock, which clears the last failure. */
+async function beginAttempt(folder: RunFolder, options: StartOptions): Promise<Attempt> {
+  return { ...options, startedAt: performance.now(), afterFailure: Boolean((await readActivity(folder))?.failure) };
 }
 
 function startEngine(folder: RunFolder, { engine }: Recipe, options: ResumeOptions, job: Job): Promise<Engine> {
@@ -139,7 +156,7 @@ function plannerFor(external: GivenCheckpoints | undefined) {
 async function adoptWithWriter(
   folder: RunFolder,
   old: RunRecord<Recipe>,
-  change: Parameters<typeof adopt>[2],
+  change: Change,
   options: ResumeOptions,
   job: Job,
 ): ReturnType<typeof adopt> {
@@ -149,6 +166,35 @@ async function adoptWithWriter(
   const context = { folder, session, shared: (await sweepAbove(folder))?.folder.shared, job };
   const writing: Writing = (writer, assignment) => writeOnce(writer, assignment, context);
   return adopt(folder, old, { ...change, draft: { ...change.draft, writing } }, job).finally(() => session.close());
+}
+
+/** A chain that grows takes in what has arrived whole. If that is nothing, it keeps its plan and reads no source. */
+async function adoptArrivals(
+  folder: RunFolder,
+  old: RunRecord<Recipe>,
+  change: Change,
+  attempt: Attempt,
+  job: Job,
+): ReturnType<typeof adopt> {
+  const { draft, given, replace } = change;
+  const { recipe } = draft;
+  if (given || !hasIntake(recipe, folder)) return adoptWithWriter(folder, old, change, attempt, job);
+  const isSameRecipe = !replace && digest(recipe) === digest(old.recipe);
+  const plan = isSameRecipe && old.plan && !(await damageToData(folder, old.plan, job)) ? old.plan : undefined;
+  for (let reading = 1; ; reading++) {
+    const arrivals = await awaitArrivals(recipe, folder, job);
+    if (plan && arrivals.stamp && arrivals.stamp === old.sources) return { ...old, plan };
+    try {
+      const intake = await openIntake(recipe, folder, { ...attempt, arrivals }, job);
+      return await adoptWithWriter(folder, old, { ...change, draft: { ...draft, intake }, arrivals }, attempt, job);
+    } catch (error) {
+      if (!(error instanceof StillWritingError)) throw error;
+      if (arrivals.changing.length === 0 && reading < MOST_READINGS) continue;
+      if (!plan) throw error;
+      job.emit({ type: "warning", message: error.message });
+      return { ...old, plan };
+    }
+  }
 }
 
 /** Keeps the run from replacing any file that it reads, or that another run of its sweep reads. */
@@ -184,12 +230,12 @@ export async function startRun(
   folder: RunFolder,
   draft: Draft,
   external: GivenCheckpoints | undefined,
-  options: ResumeOptions,
+  options: StartOptions,
   job: Job<ChainEvent>,
 ): Promise<Report> {
   const { recipe, problems } = draft;
   const planner = plannerFor(external);
-  const attempt: Attempt = { ...options, startedAt: performance.now() };
+  const attempt = await beginAttempt(folder, options);
   // This finds the rest of the problems and throws them all, without making a folder for a run that can't start.
   if (problems.any) await withScratchFolder((scratch) => planner(draft, scratch, [], job));
   const existed = { root: existsSync(folder.root), lock: existsSync(folder.lock) };
@@ -204,11 +250,11 @@ export async function startRun(
     async function beforeData(stateless: PlannedModel): Promise<void> {
       // Only a new run is sure to have something to compute.
       if (old?.plan || existsSync(folder.phases) || !(await canStartEarly(recipe, job))) return;
-      attempt.early = headStart(stateless, (early) => startEngine(folder, recipe, options, early), job);
+      attempt.early ??= headStart(stateless, (early) => startEngine(folder, recipe, options, early), job);
     }
     const change = { draft: { ...draft, beforeData }, planner, given: external, replace: options.replace ?? false };
     try {
-      const record = await adoptWithWriter(folder, old ?? firstRecord, change, options, job).catch(async (error) => {
+      const record = await adoptArrivals(folder, old ?? firstRecord, change, attempt, job).catch(async (error) => {
         // Discarded first, since a kernel that fails writes its log into the folder.
         await attempt.early?.discard();
         const holdsWork = existsSync(folder.phases) || existsSync(folder.answers);
@@ -223,7 +269,7 @@ export async function startRun(
 }
 
 export async function resumeRun(folder: RunFolder, options: ResumeOptions, job: Job<ChainEvent>): Promise<Report> {
-  const attempt: Attempt = { ...options, startedAt: performance.now() };
+  const attempt = await beginAttempt(folder, options);
   await requireRunRecord(folder);
   return withRunLock(folder, job, async (lockedJob) => {
     const job = { ...lockedJob, codeHistory: await readCodeHistory(folder) };
@@ -243,6 +289,6 @@ export async function resumeRun(folder: RunFolder, options: ResumeOptions, job: 
       return executePlan(folder, record, attempt, job);
     }
     const change = { draft, planner: plannerFor(external), given: external, replace: options.replace ?? false };
-    return executePlan(folder, await adoptWithWriter(folder, old, change, options, job), attempt, job);
+    return executePlan(folder, await adoptArrivals(folder, old, change, attempt, job), attempt, job);
   });
 }

@@ -8,16 +8,19 @@ import { ReportFolder } from "../../store/run/run-folder.js";
 import type { Events } from "../../support/job.js";
 import { nearPath, type Shell } from "../shell.js";
 
-/** Follows a job to its report, and prints that. */
-export async function printReport(events: Events<Report, ChainEvent>, shell: Shell): Promise<void> {
-  const { folder, gain, comparison, summary } = await shell.follow(events);
+export function reportText({ folder, gain, comparison, summary }: Report): string {
   const page = nearPath(new ReportFolder(folder).files.page);
   const text = comparison
     ? comparisonTable(comparison)
     : gain.phases.length > 0
       ? gainTable(gain, summary)
       : summaryText(summary);
-  shell.print(`${text}\n\nThe full report is ${page}`);
+  return `${text}\n\nThe full report is ${page}`;
+}
+
+/** Follows a job to its report, and prints that. */
+export async function printReport(events: Events<Report, ChainEvent>, shell: Shell): Promise<void> {
+  shell.print(reportText(await shell.follow(events)));
 }
 
 export function defineReport(command: Command, shell: Shell): void {

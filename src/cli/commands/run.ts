@@ -1,11 +1,36 @@
 import type { Command } from "commander";
 import { type ForkOptions, fork } from "../../api/fork.js";
-import { evaluate, type RunOptions, resume, run } from "../../api/run.js";
+import { AlreadyExtendingError, evaluate, type RunOptions, resume, run } from "../../api/run.js";
 import { type SubmitOptions, submit } from "../../api/submit.js";
+import { watch } from "../../api/watch.js";
 import { shellWord } from "../../support/words.js";
 import { type EngineFlag, engineOption, outOption, recipeArgument, replaceOption, setOption } from "../options.js";
 import { nearPath, type Shell } from "../shell.js";
-import { printReport } from "./report.js";
+import { printReport, reportText } from "./report.js";
+
+/** Prints each report that differs from the one before. */
+async function printWatch(recipe: string, options: RunOptions, shell: Shell): Promise<void> {
+  let printed: string | undefined;
+  try {
+    for await (const event of watch(recipe, options)) {
+      if (event.type === "ran") {
+        const text = reportText(event.result);
+        shell.display.finish();
+        if (text !== printed) shell.print(text);
+        printed = text;
+      } else if (event.type !== "failed" && event.type !== "done") shell.display.show(event);
+    }
+  } finally {
+    shell.display.finish();
+  }
+}
+
+async function printRun(recipe: string, options: RunOptions, shell: Shell): Promise<void> {
+  await printReport(run(recipe, options), shell).catch((error) => {
+    if (!(error instanceof AlreadyExtendingError)) throw error;
+    shell.display.line(error.message);
+  });
+}
 
 export function defineRun(command: Command, shell: Shell): void {
   command
@@ -15,9 +40,11 @@ export function defineRun(command: Command, shell: Shell): void {
     .addOption(outOption())
     .addOption(setOption())
     .addOption(replaceOption())
-    .action((recipe: string, { engine, set = [], ...options }: RunOptions & EngineFlag) =>
-      printReport(run(recipe, { ...options, set: engine ? [...set, `engine.kind=${engine}`] : set }), shell),
-    );
+    .option("--watch", "stay up, and extend a chain with periods: all whenever a period is complete")
+    .action((recipe: string, { engine, set = [], watch, ...options }: RunOptions & EngineFlag & { watch?: true }) => {
+      const changes = engine ? [...set, `engine.kind=${engine}`] : set;
+      return (watch ? printWatch : printRun)(recipe, { ...options, set: changes }, shell);
+    });
 }
 
 export function defineResume(command: Command, shell: Shell): void {

@@ -3,7 +3,7 @@
 import { omit, partition, range, sum, uniqBy } from "es-toolkit";
 import type { ChatTokenizer } from "../../core/chat/tokenizer.js";
 import type { Example } from "../../core/learner.js";
-import { kindOfFile } from "../../core/manifest.js";
+import { isCurrentAfter, kindOfFile } from "../../core/manifest.js";
 import { type KeptDocument, placeOf } from "../../core/memory.js";
 import { type Training, trainsWeights } from "../../core/plan.js";
 import type { PromptContext } from "../../core/rows.js";
@@ -33,9 +33,13 @@ export async function examplesOf(
   promptContext: PromptContext,
   job: Job,
 ): Promise<Example[]> {
-  const { identity, period, file, replayed } = training;
+  const { identity, period, file, replayed, outdated = [] } = training;
   const { setup, replay } = identity;
-  if (kindOfFile(file) === "statements") return statementExamples([period, ...replayed], task, job);
+  const isCurrent = isCurrentAfter(outdated);
+  if (kindOfFile(file) === "statements") {
+    const examples = await statementExamples([period, ...replayed], task, job);
+    return examples.filter((example) => isCurrent(example.period, example));
+  }
 
   /** A chat is one example, and a text as many as it has rows. */
   async function examplesFrom(cases: AsyncIterable<Case> | Case[], most = Infinity): Promise<Example[]> {
@@ -56,10 +60,11 @@ export async function examplesOf(
   const byPeriod: Case[][] = [];
   for (const other of replayed) {
     const cases: Case[] = [];
-    for await (const line of task.cases({ period: other, kind: "train" })) cases.push(line);
+    for await (const line of task.cases({ period: other, kind: "train" })) if (isCurrent(other, line)) cases.push(line);
     if (cases.length > 0) byPeriod.push(cases);
   }
-  const { rows: wanted = 0 } = replay ?? {};
+  // Corrections may have replaced all that there was to replay.
+  const wanted = byPeriod.length > 0 ? (replay?.rows ?? 0) : 0;
   const pools: Example[][] = [];
   for (const cases of replay?.byPeriod ? byPeriod : [byPeriod.flat()])
     pools.push(await examplesFrom(shuffled(cases, setup.seed, "replay"), wanted));

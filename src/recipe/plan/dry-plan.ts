@@ -8,6 +8,7 @@ import { withScratchFolder } from "../../support/files/scratch.js";
 import type { Job } from "../../support/job.js";
 import type { CodeHistory } from "../../support/user-code/code.js";
 import { filesReadBy } from "../inputs.js";
+import { openIntake } from "../intake.js";
 import type { Draft } from "../read.js";
 import { allowedReplacements } from "../replacements.js";
 import { planChain } from "./make-plan.js";
@@ -50,8 +51,9 @@ export function dryPlan(
       const planning = { ...job, codeHistory: codeHistory ?? (folder && (await readCodeHistory(folder))) };
       const writing: Writing | undefined =
         writtenIn && ((writer, assignment) => readWritten(writer, assignment, { folder: writtenIn, job }));
+      const intake = draft.intake ?? (writtenIn && (await openIntake(draft.recipe, writtenIn, { replace }, job)));
       const plan = await withScratchFolder(async (data) => {
-        const planned = await planChain({ ...draft, shared, writing }, data, models, planning);
+        const planned = await planChain({ ...draft, shared, writing, intake }, data, models, planning);
         if (plans.length === 0) await withData?.(planned, data, planning);
         return planned;
       });

@@ -6,6 +6,7 @@ import {
   type FileKind,
   fileName,
   type Manifest,
+  outdatedBy,
   scoringOf,
   summaryOf,
   trainingScoringOf,
@@ -92,6 +93,7 @@ export function trainingOf(phase: MethodPhase, setup: PhaseSetup, parent: string
   const file = fileName(period, source);
   const summary = summaryOf(data, file);
   const replay = replayOf(phase, summary.rows, context);
+  const outdated = replay.rows > 0 ? outdatedBy(data, period) : [];
   const periods = [period, ...replay.periods];
   const rows = summary.rows + replay.rows;
   const tokens = summary.tokens + replay.tokens;
@@ -144,6 +146,7 @@ export function trainingOf(phase: MethodPhase, setup: PhaseSetup, parent: string
         ...(replay.byPeriod && { byPeriod: replay.byPeriod }),
       },
     }),
+    ...(outdated.length > 0 && { outdated: digest(outdated) }),
     ...(kl && { kl }),
     ...(writer && { writer: writerHash(writer, periods, data, recipe.seed) }),
     ...(validating?.patience && {
@@ -185,6 +188,7 @@ export function trainingOf(phase: MethodPhase, setup: PhaseSetup, parent: string
     longestRow: scoringOf(data, period).environment ? Math.min(model.context, longestRow) : longestRow,
     period,
     replayed: replay.periods,
+    ...(outdated.length > 0 && { outdated }),
     budget,
     module,
     ...(writer && { writer }),

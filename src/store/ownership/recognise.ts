@@ -13,6 +13,12 @@ import { filesUnder } from "../../support/files/durable.js";
 
 export const EVENTS_FILE = "events.out.tfevents.0.gainchain";
 
+export const INTAKE_RECORD = /^\d{4}(-Q\d|-\d\d)?\.json$/;
+
+export function intakeTextsOf(record: string): string {
+  return record.replace(/json$/, "texts");
+}
+
 const PHASE_FILES = [
   ...[EVENTS_FILE, "phase.json", "steps.jsonl", "memory.txt", "cost.json", "loss-by-position.json"],
   ...["predictions.jsonl", "walk-forward.jsonl", "online.jsonl", "within.jsonl", "validation.jsonl", "candidates.json"],
@@ -105,6 +111,9 @@ async function run(root: string): Promise<string[]> {
       files.push(...under(folder, await training(join(root, folder))));
   }
   if (!hasRecord && files.length === 0) return [];
+  for (const name of (await namesIn(root, "intake")).filter((name) => INTAKE_RECORD.test(name))) {
+    if (await readChecksummed(join(root, "intake", name))) files.push(...under("intake", [name, intakeTextsOf(name)]));
+  }
   const { host, pid } = await fieldsOf(root, "activity.json");
   const hasLog = /^\d{4}-\d\d-\d\dT\S+Z The kernel/.test(await textOf(root, "kernel.log"));
   if (/^\[\s*\{\s*"source": "\w+",\s*"sha256"/.test(await textOf(root, "imports.json"))) files.push("imports.json");

@@ -53,6 +53,8 @@ export interface RunRecord<Recipe extends StoredRecipe = StoredRecipe> {
   given?: GivenCheckpoints | undefined;
   /** Null until the data is first prepared. */
   plan: ChainPlan | null;
+  /** For a chain that grows: a hash of the sizes and times of the files that the plan was made from. */
+  sources?: string | undefined;
   /** `versions` and `hardware` are of the latest process that computed something. */
   versions: Record<string, string>;
   hardware: (Omit<EngineInfo, "versions"> & { cpu: string }) | null;

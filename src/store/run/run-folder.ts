@@ -79,6 +79,7 @@ export class RunFolder extends Folder {
   readonly stateless = this.path("stateless.json");
   readonly kernelLog = this.path("kernel.log");
   readonly jsonl = this.path("jsonl");
+  readonly intake = this.path("intake");
   readonly phases = this.path("phases");
   readonly answers = this.path("answers");
   readonly report = new ReportFolder(this.root);

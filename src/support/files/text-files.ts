@@ -1,5 +1,5 @@
 import { createReadStream, type ReadStream } from "node:fs";
-import { stat } from "node:fs/promises";
+import { open, stat } from "node:fs/promises";
 import { pipeline } from "node:stream";
 import { createGunzip } from "node:zlib";
 import { BadFileError, codeOf, InputError, messageOf } from "../errors.js";
@@ -112,4 +112,17 @@ export async function readJsonLines<Value>(path: string): Promise<Value[]> {
   const values: Value[] = [];
   for await (const batch of lineBatches(path)) for (const line of batch) values.push(parseLine<Value>(path, line));
   return values;
+}
+
+export async function readRange(
+  path: string,
+  range: (size: number) => [offset: number, length: number],
+): Promise<Buffer> {
+  const file = await open(path);
+  try {
+    const [offset, length] = range((await file.stat()).size);
+    return (await file.read(Buffer.allocUnsafe(length), 0, length, offset)).buffer;
+  } finally {
+    await file.close();
+  }
 }

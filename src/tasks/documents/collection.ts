@@ -1,29 +1,25 @@
 // A recipe's documents, from its files or its filings, by period.
 
-import { memoize } from "es-toolkit";
+import { memoize, partition, uniqBy } from "es-toolkit";
 import type { Dropped } from "../../core/manifest.js";
 import type { Statement } from "../../core/statements.js";
 import { ifBadInput } from "../../support/errors.js";
+import { digest } from "../../support/files/hash.js";
 import { type Job, throwIfStopped } from "../../support/job.js";
 import { grouped } from "../../support/lists.js";
 import { briefly, counted } from "../../support/words.js";
 import { PERIOD_KINDS, periodOf } from "../filings/dates.js";
 import type { TaskDraft } from "../kind.js";
 import { capped } from "../sampling.js";
-import { expandSources } from "../sources.js";
+import { expandSources, sourcesWithFiles } from "../sources.js";
 import type { Document } from "./document.js";
 import { listFilings } from "./filings.js";
-import type { Listing } from "./listing.js";
+import type { Entry, Listing } from "./listing.js";
+import { newsOf, type PeriodText, type WholeText } from "./news.js";
 import { readDocuments, unreadableWarnings } from "./read/read-documents.js";
-import { withoutRepeats } from "./read/repeats.js";
 import { statementsOf } from "./read/statements.js";
 import { type DocumentsRecipe, sectionOf } from "./settings.js";
-
-export interface PeriodText {
-  documents: Document[];
-  /** Those that don't repeat an earlier one. */
-  statements: Statement[];
-}
+import { takenDocuments } from "./taken.js";
 
 export interface Collection extends Listing {
   /** The periods that have documents, in order. */
@@ -48,17 +44,23 @@ function vagueDateWarnings(documents: Document[], period: (typeof PERIOD_KINDS)[
 
 async function listFiles(
   { files, period, questions }: NonNullable<DocumentsRecipe["documents"]>,
-  { problems }: TaskDraft,
+  { problems, intake }: TaskDraft,
   job: Job,
 ): Promise<Listing> {
   // The questions are often kept beside the documents. If they are missing, reading them says so.
   const questionFiles = (await expandSources(questions, null, job).catch(ifBadInput)) ?? [];
-  const except = questionFiles.map(({ path }) => path);
-  const reading = await problems.catching(["documents", "files"], () => readDocuments(files, job, except));
+  const except = [...questionFiles.map(({ path }) => path), ...(intake?.unreadPaths ?? [])];
+  const sources = intake?.hasHistory ? await sourcesWithFiles(files, null, job) : files;
+  const reading = await problems.catching(["documents", "files"], () => readDocuments(sources, job, except));
   if (!reading) throw problems.error();
   const { documents, unreadable } = reading;
   return {
-    entries: documents.map((document) => ({ id: document.id, date: document.date, read: async () => document })),
+    entries: documents.map((document) => ({
+      id: document.id,
+      date: document.date,
+      version: digest(document),
+      read: async () => document,
+    })),
     dropped: unreadable.map(
       ({ path, place, fault }): Dropped => ({ id: null, filingDate: null, reason: fault, file: path, place }),
     ),
@@ -68,44 +70,61 @@ async function listFiles(
 
 /** Throws the recipe's problems if no document can be read. */
 export async function collectDocuments(draft: TaskDraft<DocumentsRecipe>, job: Job): Promise<Collection> {
-  const { recipe, problems } = draft;
-  const listing = await (recipe.documents ? listFiles(recipe.documents, draft, job) : listFilings(draft, job));
+  const { recipe, problems, intake } = draft;
+  const listed = await (recipe.documents ? listFiles(recipe.documents, draft, job) : listFilings(draft, job));
   const { key, period: periodKind } = sectionOf(recipe);
+  // A faulty recipe is refused for its faults, and not for having no complete period.
+  const { listing, byPeriod } =
+    intake && !problems.any
+      ? takenDocuments(listed, intake, recipe)
+      : { listing: listed, byPeriod: grouped(listed.entries, ({ date }) => periodOf(date, periodKind)) };
   if (listing.entries.length === 0) {
     const path = [key, recipe.documents ? "files" : "filings"];
     problems.add(path, ["has no document that can be read.", ...listing.warnings].join("\n    "));
     throw problems.error();
   }
-  const byPeriod = grouped(listing.entries, ({ date }) => periodOf(date, periodKind));
-  const entriesIn = (period: string) => capped(byPeriod.get(period) ?? [], recipe.data.train, recipe.seed);
-  const subjects = new Map(listing.entries.map(({ id, subject }) => [id, subject]));
+  const periods = [...byPeriod.keys()].sort();
+  const taken = periods.flatMap((period) => byPeriod.get(period) ?? []);
+  const firstVersions = new Set(uniqBy(taken, ({ id }) => id));
+  const isCorrection = (entry: Entry): boolean => !firstVersions.has(entry);
+  // The cap spares corrections, since the former version would stay in force.
+  const entriesIn = (period: string): Entry[] => {
+    const [corrections, firsts] = partition(byPeriod.get(period) ?? [], isCorrection);
+    return [...corrections, ...capped(firsts, recipe.data.train, recipe.seed)];
+  };
+  const subjects = new Map([...firstVersions].map(({ id, subject }) => [id, subject]));
   const subjectOf = recipe.documents ? undefined : ({ document }: Statement) => subjects.get(document) ?? document;
 
-  const wholeTextOf = memoize(async (period: string): Promise<PeriodText> => {
-    const documents: Document[] = [];
-    const statements: Statement[][] = [];
-    for (const entry of entriesIn(period)) {
-      throwIfStopped(job);
-      const document = await entry.read();
-      documents.push(document);
-      statements.push(statementsOf(document));
-    }
-    return { documents, statements: statements.flat() };
+  const readEntry = memoize(async (entry: Entry) => {
+    const document = await entry.read();
+    return { document, statements: statementsOf(document) };
   });
 
-  async function textOf(periods: string[]): Promise<Map<string, PeriodText>> {
-    const texts = new Map<string, PeriodText>();
-    for (const period of periods) texts.set(period, await wholeTextOf(period));
-    const inOrder = [...texts.values()].flatMap(({ statements }) => statements);
-    const fresh = grouped(withoutRepeats(inOrder, subjectOf), ({ date }) => periodOf(date, periodKind));
-    return new Map(
-      [...texts].map(([period, { documents }]) => [period, { documents, statements: fresh.get(period) ?? [] }]),
-    );
+  /** It also has the corrections of the periods since `previous`, which aren't read. */
+  async function wholeTextOf(period: string, previous = period): Promise<WholeText> {
+    const passedOver = periods.filter((other) => other > previous && other < period);
+    const entries = [...passedOver.flatMap(entriesIn).filter(isCorrection), ...entriesIn(period)];
+    const read = [];
+    for (const entry of new Map(entries.map((version) => [version.id, version])).values()) {
+      throwIfStopped(job);
+      read.push(await readEntry(entry));
+    }
+    return {
+      documents: read.map(({ document }) => document),
+      statements: read.flatMap(({ statements }) => statements),
+    };
+  }
+
+  async function textOf(wanted: string[]): Promise<Map<string, PeriodText>> {
+    const texts = new Map<string, WholeText>();
+    for (const [position, period] of wanted.entries())
+      texts.set(period, await wholeTextOf(period, wanted[position - 1]));
+    return newsOf(texts, subjectOf);
   }
 
   return {
     ...listing,
-    periods: [...byPeriod.keys()].sort(),
+    periods,
     overCap: (period) => (byPeriod.get(period)?.length ?? 0) - entriesIn(period).length,
     textOf: memoize(textOf, { getCacheKey: String }),
   };

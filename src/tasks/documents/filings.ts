@@ -38,10 +38,11 @@ async function documentOf(filing: UsableFiling, { sections, maxChars }: DataSett
   return { id: filing.id, title: titleOf(filing, body.text), date: filing.filingDate, blocks };
 }
 
-export async function listFilings({ recipe, problems }: TaskDraft, job: Job): Promise<Listing> {
+export async function listFilings(draft: TaskDraft, job: Job): Promise<Listing> {
+  const { recipe } = draft;
   // No filing is held out, so none is dropped for having the text of another.
   const data = { ...recipe.data, allowOverlap: true };
-  const surveyed = await surveyRecipe({ recipe: { ...recipe, data }, problems }, job);
+  const surveyed = await surveyRecipe({ ...draft, recipe: { ...recipe, data } }, job);
   const files = new Map(
     surveyed.filings.flatMap(({ id, path, place, dropped }) => (place || dropped ? [] : [[id, path]])),
   );
@@ -49,6 +50,7 @@ export async function listFilings({ recipe, problems }: TaskDraft, job: Job): Pr
   const entries = examples.map((filing) => ({
     id: filing.id,
     date: filing.filingDate,
+    version: `${filing.filingDate} ${filing.body.hash}`,
     subject: subjectOf(filing),
     file: files.get(filing.id),
     read: () => documentOf(filing, data),

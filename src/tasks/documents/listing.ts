@@ -4,6 +4,8 @@ import type { ManifestPart } from "../../store/prepared.js";
 import type { Document } from "./document.js";
 
 export interface Entry extends Pick<Document, "id" | "date"> {
+  /** A hash of all that is read of it. */
+  version: string;
   /** For a filing: its company, and its file if that holds no other. */
   subject?: string | undefined;
   file?: string | undefined;

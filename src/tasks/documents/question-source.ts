@@ -7,9 +7,18 @@ import type { Job } from "../../support/job.js";
 import { grouped } from "../../support/lists.js";
 import { briefly, count, counted, percent } from "../../support/words.js";
 import type { TaskRequest } from "../kind.js";
-import type { Collection, PeriodText } from "./collection.js";
-import { cueSides, madeSides, type QuestionSides, questionSides, statementsToAskOn } from "./question.js";
+import type { Collection } from "./collection.js";
+import type { PeriodText } from "./news.js";
+import {
+  cueSides,
+  madeSides,
+  type Question,
+  type QuestionSides,
+  questionSides,
+  statementsToAskOn,
+} from "./question.js";
 import { type DocumentsRecipe, sectionOf } from "./settings.js";
+import { takenQuestions } from "./taken.js";
 import { readQuestions } from "./user-questions.js";
 import { checkedQuestions, questionAssignment } from "./written-questions.js";
 
@@ -55,7 +64,7 @@ function writerSource(write: NonNullable<TaskRequest["write"]>, recipe: Document
 /** Throws the recipe's problems if the user's questions can't be used. */
 export async function openQuestions(
   { entries }: Collection,
-  { recipe, problems, write }: TaskRequest<DocumentsRecipe>,
+  { recipe, problems, write, intake }: TaskRequest<DocumentsRecipe>,
   job: Job,
 ): Promise<QuestionSource> {
   const { key, questions: files } = sectionOf(recipe);
@@ -71,9 +80,19 @@ export async function openQuestions(
   const read = await problems.catching([key, "questions"], () => readQuestions(files, entries, job));
   if (!read) throw problems.error();
   const byDocument = grouped(read.questions, ({ document }) => document);
-  async function sidesOf(_: string, { documents, statements }: PeriodText): Promise<MadeQuestions> {
-    const questions = documents.flatMap(({ id }) => byDocument.get(id) ?? []);
-    return { madeBy: "user", ...questionSides(questions, statements, recipe) };
+  const taken = intake && takenQuestions(intake.batches, read.questions);
+  async function sidesOf(period: string, { documents, statements }: PeriodText): Promise<MadeQuestions> {
+    const { current = documents.flatMap(({ id }) => byDocument.get(id) ?? []), recorded = current } =
+      taken?.get(period) ?? {};
+    const isRead = new Set(documents.map(({ id }) => id));
+    const sidesFrom = (questions: readonly Question[]) =>
+      questionSides(
+        questions.filter(({ document }) => isRead.has(document)),
+        statements,
+        recipe,
+      );
+    // Validation rows are part of a phase's identity, so later edits reach only the held-out side.
+    return { madeBy: "user", eval: sidesFrom(current).eval, validation: sidesFrom(recorded).validation };
   }
   return { sidesOf, dropped: read.dropped, warnings: () => read.warnings };
 }

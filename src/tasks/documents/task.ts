@@ -17,7 +17,8 @@ import { type Asked, questionIn } from "../stages/anchors.js";
 import type { Shape } from "../stages/lines.js";
 import { GENERAL_PROBE } from "../stages/settings.js";
 import { checkProbeNames, checkProbes } from "../stages/task.js";
-import { type Collection, collectDocuments, type PeriodText } from "./collection.js";
+import { type Collection, collectDocuments } from "./collection.js";
+import type { PeriodText } from "./news.js";
 import type { QuestionSides } from "./question.js";
 import { openQuestions } from "./question-source.js";
 import { type DocumentsRecipe, documentsSettings, sectionOf } from "./settings.js";
@@ -131,6 +132,9 @@ async function checkDocuments(collection: Collection, request: Request, job: Job
       const scorings = Object.fromEntries(
         timeline.map((period) => [period, { ...scoring, questions: madeBy.get(period) }]),
       );
+      const corrections = [...inUse].flatMap(([period, { outdates }]) =>
+        Object.keys(outdates).length > 0 ? [[period, outdates]] : [],
+      );
       return {
         read: collection.entries.length,
         dropped: [...collection.dropped, ...source.dropped],
@@ -139,6 +143,7 @@ async function checkDocuments(collection: Collection, request: Request, job: Job
         overCap: mapValues(scorings, (_, period) => ({ train: collection.overCap(String(period)), eval: 0 })),
         files: await writeDocuments(folder, { texts: inUse, questions, stops }, shape, job),
         scoring: scorings,
+        outdated: Object.fromEntries(corrections),
       };
     },
   };

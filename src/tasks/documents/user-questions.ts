@@ -14,6 +14,8 @@ import { expandSources, placeText } from "../sources.js";
 import type { Entry } from "./listing.js";
 import type { Question } from "./question.js";
 
+type Named = Pick<Entry, "id" | "file">;
+
 const MOST_FAULTS_SHOWN = 10;
 const UNKNOWN = "a question on a document that wasn't read";
 const EXTENSION = /\.[a-z][a-z\d]{1,7}(\.gz)?$/i;
@@ -30,7 +32,7 @@ function nameKey(name: string): string {
 }
 
 /** Returns the ids of the documents that a name may mean. A whole id wins over any shorter form. */
-function finderOf(documents: Entry[]): (name: string) => string[] {
+function finderOf(documents: Named[]): (name: string) => string[] {
   const ids = new Set(documents.map(({ id }) => id));
   const names = documents.flatMap(({ id, file }) => {
     const paths = [id, basename(id), ...(file ? [basename(file)] : [])].map(nameKey);
@@ -80,7 +82,7 @@ export interface UserQuestions {
 }
 
 /** A malformed row is an error. A question on an unknown document is dropped, since that may be yet to arrive. */
-export async function readQuestions(sources: string | string[], documents: Entry[], job: Job): Promise<UserQuestions> {
+export async function readQuestions(sources: string | string[], documents: Named[], job: Job): Promise<UserQuestions> {
   const find = finderOf(documents);
   const questions = new Map<string, Question>();
   const dropped: Dropped[] = [];

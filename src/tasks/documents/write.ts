@@ -12,7 +12,7 @@ import { jsonLinesText } from "../../support/json.js";
 import { shown } from "../../support/words.js";
 import type { Stop } from "../kind.js";
 import { chatLine, type Shape, textLine } from "../stages/lines.js";
-import type { PeriodText } from "./collection.js";
+import type { PeriodText } from "./news.js";
 import type { IdentifiedQuestion, QuestionSides } from "./question.js";
 import { passagesOf } from "./read/statements.js";
 
@@ -81,7 +81,7 @@ export async function writeDocuments(
     "rows",
     sumBy([...texts.values()], ({ statements }) => statements.length),
   );
-  const passagesSoFar: Line[][] = [];
+  let passagesSoFar: Line[] = [];
   let done = 0;
   for (const [period, { documents, statements }] of texts) {
     await write(period, "statements", await linesOf(statements, shape, job));
@@ -96,10 +96,11 @@ export async function writeDocuments(
         shape,
         job,
       );
-      passagesSoFar.push(passages);
+      const replaced = new Set<unknown>(documents.map(({ id }) => id));
+      passagesSoFar = [...passagesSoFar.filter(({ value }) => !replaced.has(value.document)), ...passages];
       await write(period, "train", passages);
       if (sources.has("corpus")) await write(period, "corpus", passages);
-      if (sources.has("cumulative")) await write(period, "cumulative", passagesSoFar.flat());
+      if (sources.has("cumulative")) await write(period, "cumulative", passagesSoFar);
     }
     for (const side of ["eval", "validation"] as const) {
       const lines = questions.get(period)?.[side] ?? [];

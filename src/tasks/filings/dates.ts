@@ -30,7 +30,7 @@ export function calendarDate(year: number, month: number, day: number): string |
 
 export const PERIOD_KINDS = ["year", "quarter", "month"] as const;
 
-type PeriodKind = (typeof PERIOD_KINDS)[number];
+export type PeriodKind = (typeof PERIOD_KINDS)[number];
 
 export function periodOf(date: string, kind: PeriodKind): string {
   if (kind === "quarter") return `${date.slice(0, 4)}-Q${Math.ceil(Number(date.slice(5, 7)) / 3)}`;

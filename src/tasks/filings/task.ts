@@ -17,6 +17,7 @@ import { filingScoring, LineMaker } from "./prepare/lines.js";
 import { type PeriodSplit, periodsWithData, splitByPeriod } from "./prepare/period-split.js";
 import { planFiles } from "./prepare/plan-files.js";
 import { promptOfTarget } from "./prepare/prompt.js";
+import { takenFilings } from "./prepare/taken.js";
 import { NoRoomError } from "./prepare/truncate.js";
 import { type FileRequest, writeJsonl } from "./prepare/write-jsonl.js";
 import { splitTicker } from "./prices/vendor-names.js";
@@ -43,7 +44,10 @@ interface SplitFilings {
 async function collectFilings(draft: TaskDraft, job: Job): Promise<SplitFilings> {
   const { data, seed } = draft.recipe;
   if (data.questions) draft.problems.add(["data", "questions"], "needs data.target: recall. Set that, or remove it.");
-  const collection = collectionOf(await surveyRecipe(draft, job));
+  const surveyed = collectionOf(await surveyRecipe(draft, job));
+  // A faulty recipe is refused for its faults, and not for having no complete period.
+  const collection =
+    draft.intake && !draft.problems.any ? takenFilings(surveyed, draft.intake, draft.recipe) : surveyed;
   return { collection, periods: splitByPeriod(collection.examples, data, seed) };
 }
 

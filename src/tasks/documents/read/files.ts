@@ -17,7 +17,7 @@ export interface DocumentFile {
 }
 
 /** What editors and unfinished downloads leave, and the files that Windows and macOS add. */
-const TEMPORARY =
+export const TEMPORARY =
   /~$|^#.*#$|^~\$|\.(?:sw[a-p]|tmp|temp|bak|orig|part|partial|crdownload|download|lock)$|^(?:thumbs\.db|desktop\.ini)$/i;
 /** What gainchain reads for other purposes. */
 const RECIPE_OR_QUESTIONS = /^(?:recipe\.ya?ml|questions\.jsonl)$/i;

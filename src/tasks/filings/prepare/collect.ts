@@ -1,7 +1,7 @@
 // Sorts a survey into the filings that a run can use and a record of the rest.
 
 import { ascending, group } from "d3-array";
-import type { Dropped } from "../../../core/manifest.js";
+import type { Dropped, Manifest } from "../../../core/manifest.js";
 import { counted } from "../../../support/words.js";
 import { type Facts, factsOf } from "../filing.js";
 import { type PriceOutcome, SPLIT, UNTRADABLE } from "../outcome.js";
@@ -23,9 +23,13 @@ export interface UsableFiling extends Facts, PriceOutcome {
   filingDate: string;
   body: BodyPlace;
   textKeys: string[];
+  /** For one that came late or corrects another: the period that took it. */
+  takenIn?: string;
+  /** Set where a correction came before any period had learned its label. */
+  labelWithdrawn?: true;
 }
 
-export interface Collection extends Pick<Survey, "datasets" | "warnings"> {
+export interface Collection extends Pick<Survey, "datasets" | "warnings">, Pick<Manifest, "outdated"> {
   /** By date, then id, whatever the order of the files. */
   examples: UsableFiling[];
   dropped: Dropped[];

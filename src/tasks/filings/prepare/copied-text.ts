@@ -6,9 +6,9 @@ import type { Span } from "../../../core/chat/tokenizer.js";
 import { type Job, meter, throwIfStopped } from "../../../support/job.js";
 import { grouped } from "../../../support/lists.js";
 import { sideOf } from "../../sampling.js";
-import { periodOf } from "../dates.js";
 import type { DataSettings } from "../settings.js";
 import type { UsableFiling } from "./collect.js";
+import { takenPeriodOf } from "./period-split.js";
 import { copiedSpans, RunSet, wordRunsOf } from "./word-runs.js";
 import type { FileRequest } from "./write-jsonl.js";
 
@@ -29,7 +29,7 @@ interface Corpus {
  * added changes no earlier one.
  */
 function inReadingOrder({ filings, data, seed }: Corpus, lastPeriod: string) {
-  const periods = grouped(filings, ({ filingDate }) => periodOf(filingDate, data.period));
+  const periods = grouped(filings, (filing) => takenPeriodOf(filing, "filingDate", data));
   return [...periods].flatMap(([period, filed]) => {
     if (period > lastPeriod) return [];
     const sides = grouped(filed, ({ id }) => sideOf(id, data, seed));
@@ -37,6 +37,11 @@ function inReadingOrder({ filings, data, seed }: Corpus, lastPeriod: string) {
       (sides.get(side) ?? []).map((filing) => ({ filing, side })),
     );
   });
+}
+
+/** A corrected filing has the id of its former version. */
+function versionOf({ id, body }: UsableFiling): string {
+  return `${id} ${body.hash}`;
 }
 
 /** Reads each filing once, and gives the requests for scored rows their filings' copied spans. */
@@ -55,13 +60,13 @@ export async function withCopiedSpans(requests: FileRequest[], corpus: Corpus, j
     // Validation rows go by training filings alone, so that no held-out filing sways a decision.
     const isCopied = (run: number): boolean =>
       trainingRuns.has(runs, run) || (side !== "validation" && otherRuns.has(runs, run));
-    edgesById.set(filing.id, Uint32Array.from(copiedSpans(runs, isCopied).flat()));
+    edgesById.set(versionOf(filing), Uint32Array.from(copiedSpans(runs, isCopied).flat()));
     for (const run of runs.low.keys()) {
       if (side === "train") trainingRuns.add(runs, run);
       else if (!trainingRuns.has(runs, run)) otherRuns.add(runs, run);
     }
     report(edgesById.size);
   }
-  const copiedIn = ({ id }: UsableFiling) => chunk([...(edgesById.get(id) ?? [])], 2) as Span[];
+  const copiedIn = (filing: UsableFiling) => chunk([...(edgesById.get(versionOf(filing)) ?? [])], 2) as Span[];
   return requests.map((request) => (scored.includes(request) ? { ...request, copiedIn } : request));
 }

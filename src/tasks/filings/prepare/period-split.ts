@@ -22,10 +22,21 @@ export interface PeriodSplit {
   overCap: { train: number; eval: number };
 }
 
+/** The period of one of its dates, unless a later period took it. */
+export function takenPeriodOf(filing: UsableFiling, date: "filingDate" | "labelDate", settings: DataSettings): string {
+  const period = periodOf(filing[date], settings.period);
+  return filing.takenIn && filing.takenIn > period ? filing.takenIn : period;
+}
+
+/** A late filing is only learned from. The state that would answer it has already learned what came after it. */
+export function onTime(filings: UsableFiling[]): UsableFiling[] {
+  return filings.filter(({ takenIn }) => !takenIn);
+}
+
 function withShuffledLabels(side: UsableFiling[], settings: DataSettings, seed: number): UsableFiling[] {
   // Among filings whose labels become known together, so that the placebo can't see the future either.
   const groupOf = (example: UsableFiling): string =>
-    [example.filingDate, example.labelDate].map((date) => periodOf(date, settings.period)).join();
+    (["filingDate", "labelDate"] as const).map((date) => takenPeriodOf(example, date, settings)).join();
   const donors = new Map([...group(side, groupOf)].map(([key, peers]) => [key, shuffled(peers, seed, "labels", key)]));
   return side.map((example) => {
     const { label, value, return: change, trade } = donors.get(groupOf(example))?.pop() ?? example;
@@ -45,14 +56,15 @@ export function splitByPeriod(
     return settings.shuffleLabels ? withShuffledLabels(side, settings, seed) : side;
   };
   const byPeriod = (side: UsableFiling[], date: "filingDate" | "labelDate"): Map<string, UsableFiling[]> =>
-    group(side, (example) => periodOf(example[date], settings.period));
+    group(side, (example) => takenPeriodOf(example, date, settings));
+  const withLabels = (side: UsableFiling[]) => side.filter(({ labelWithdrawn }) => !labelWithdrawn);
   const training = filingsOn("train");
-  const classOf = classOnItsDay(training, settings);
+  const classOf = classOnItsDay(onTime(training), settings);
   const asKnownThen = (filing: UsableFiling): UsableFiling =>
     filing.value === undefined ? filing : { ...filing, label: classOf(filing) ?? filing.label };
-  const labelled = byPeriod(training, "labelDate");
+  const labelled = byPeriod(withLabels(training), "labelDate");
   const filed = byPeriod(training, "filingDate");
-  const validation = byPeriod(filingsOn("validation"), "labelDate");
+  const validation = byPeriod(withLabels(filingsOn("validation")), "labelDate");
   const heldOut = byPeriod(filingsOn("heldOut"), "filingDate");
   const { validation: share = 0, train: trainCap } = settings;
   // Validation keeps its proportion to the training filings, whether or not they are capped.

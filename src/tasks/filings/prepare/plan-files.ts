@@ -10,7 +10,7 @@ import type { TaskRequest } from "../../kind.js";
 import { periodKindOf, periodOf } from "../dates.js";
 import { type Collection, REMEDIES } from "./collect.js";
 import { dropsOverlap, isAmong, keysOf, SEEN_TEXT } from "./overlap.js";
-import { type PeriodSplit, periodsWithData } from "./period-split.js";
+import { onTime, type PeriodSplit, periodsWithData } from "./period-split.js";
 import type { FileRequest } from "./write-jsonl.js";
 
 const SEE_FILINGS = '"gainchain filings --recipe" shows what is missing.';
@@ -78,13 +78,13 @@ export function planFiles(
     // An online phase comes first in its period, so any later one gets the same labels.
     want(period, "train", online ? sides.labelled.map(sides.asKnownThen) : sides.labelled);
     if (recipe.data.validation) want(period, "validation", sides.validation);
-    if (online) want(period, "online", sides.filed.map(sides.asKnownThen));
+    if (online) want(period, "online", onTime(sides.filed).map(sides.asKnownThen));
     if (source === "train") continue;
     want(period, "corpus", sides.filed);
     if (source === "cumulative") {
       const soFar = reached.filter((earlier) => earlier <= period);
       const filed = soFar.flatMap((earlier) => periods.get(earlier)?.filed ?? []);
-      want(period, source, filed);
+      want(period, source, [...new Map(filed.map((filing) => [filing.id, filing])).values()]);
     }
     const { lossDocuments } = recipe.evaluate;
     if (lossDocuments > 0) want(period, "eval-corpus", sides.heldOut.slice(0, lossDocuments));
@@ -103,11 +103,12 @@ export function planFiles(
       name < period ? [...filed, ...validation] : [],
     );
     const known = keysOf(dropsOverlap(recipe.data) ? earlier : []);
-    const unseen = sides.filed.filter((filing) => !isAmong(known, filing));
+    const filed = onTime(sides.filed);
+    const unseen = filed.filter((filing) => !isAmong(known, filing));
     if (unseen.length > 0) want(period, "forward", unseen);
-    if (unseen.length < sides.filed.length)
+    if (unseen.length < filed.length)
       warnings.push(
-        `Left ${counted(sides.filed.length - unseen.length, "filing")} of ${period} out of the walk-forward rows: the text is that of an earlier training filing.`,
+        `Left ${counted(filed.length - unseen.length, "filing")} of ${period} out of the walk-forward rows: the text is that of an earlier training filing.`,
       );
   }
   return { evalSets, requests, warnings };

@@ -88,7 +88,7 @@ export async function writeJsonl(
   source: { collection: Collection; periods: Map<string, PeriodSplit>; maker: LineMaker; shared: string | undefined },
   job: Job,
 ): Promise<ManifestPart> {
-  const { examples, dropped, skipped, datasets } = source.collection;
+  const { examples, dropped, skipped, datasets, outdated } = source.collection;
   const report = meter(job, "Writing JSONL", "filings", sum(requests.map((request) => request.examples.length)));
   let done = 0;
   const files: Manifest["files"] = {};
@@ -113,6 +113,7 @@ export async function writeJsonl(
     dropped,
     skipped,
     datasets,
+    ...(outdated && { outdated }),
     overCap: Object.fromEntries(inUse.map(([period, { overCap }]) => [period, overCap])),
     files,
     scoring: Object.fromEntries(inUse.map(([period]) => [period, source.maker.scoring])),

@@ -1,9 +1,9 @@
 // The on-disk cache of one file's parsed filings. A data set can be larger than memory, and is parsed only once.
 // A cache file holds the bodies, then a JSON line for each entry, then where those lines start and their hash.
 
-import { open } from "node:fs/promises";
 import { GainchainError, ifMissing } from "../../../support/errors.js";
 import { markUsed, removeEntry, sha256, writeEntry } from "../../../support/files/cache.js";
+import { readRange } from "../../../support/files/text-files.js";
 import type { Body, ParsedFiling } from "../filing.js";
 
 const OFFSET_CHARS = 16;
@@ -66,16 +66,6 @@ export async function writeCacheFile(path: string, contents: AsyncIterable<Parse
   await writeEntry(path, pieces());
 }
 
-async function readRange(path: string, range: (size: number) => [offset: number, length: number]): Promise<Buffer> {
-  const file = await open(path);
-  try {
-    const [offset, length] = range((await file.stat()).size);
-    return (await file.read(Buffer.allocUnsafe(length), 0, length, offset)).buffer;
-  } finally {
-    await file.close();
-  }
-}
-
 /** Undefined if the cache file is missing or damaged. */
 export async function readCacheFile(path: string): Promise<(CachedFiling | Fault)[] | undefined> {
   const trailer = await readRange(path, (size) => [Math.max(0, size - TRAILER_CHARS), TRAILER_CHARS]).catch(ifMissing);
@@ -96,7 +86,7 @@ export interface BodyPlace extends Pick<CachedFiling, "offset" | "size" | "hash"
   cacheFile: string;
 }
 
-export async function readBody({ cacheFile, offset, size, hash }: BodyPlace): Promise<Body> {
+async function bodyBytes({ cacheFile, offset, size, hash }: BodyPlace): Promise<Buffer> {
   const bytes = await readRange(cacheFile, () => [offset, size]).catch(ifMissing);
   if (!bytes || sha256(bytes) !== hash) {
     await removeEntry(cacheFile);
@@ -104,6 +94,16 @@ export async function readBody({ cacheFile, offset, size, hash }: BodyPlace): Pr
       `The cached copy of some filings, ${cacheFile}, was damaged or deleted. Run the command again.`,
     );
   }
+  return bytes;
+}
+
+/** The body as it is stored, for a copy that `readBody` can read. */
+export async function readBodyText(place: BodyPlace): Promise<string> {
+  return (await bodyBytes(place)).toString();
+}
+
+export async function readBody(place: BodyPlace): Promise<Body> {
+  const bytes = await bodyBytes(place);
   const lineEnd = bytes.indexOf("\n");
   return { ...JSON.parse(bytes.toString("utf8", 0, lineEnd)), text: bytes.toString("utf8", lineEnd + 1) };
 }

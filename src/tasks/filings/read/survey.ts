@@ -7,8 +7,9 @@ import { BadFileError, InputError } from "../../../support/errors.js";
 import { sweepCache } from "../../../support/files/cache.js";
 import type { Job } from "../../../support/job.js";
 import { briefly, counted, listed, shown } from "../../../support/words.js";
+import type { Intake } from "../../intake/intake.js";
 import { sideOf } from "../../sampling.js";
-import { expandSources, placeText, unreadWarnings } from "../../sources.js";
+import { expandSources, placeText, sourcesWithFiles, unreadWarnings } from "../../sources.js";
 import { type Facts, factsOf, type StatedFacts } from "../filing.js";
 import { needsPrices, type PriceOutcome } from "../outcome.js";
 import { excerptKeysOf, withoutSeen } from "../prepare/overlap.js";
@@ -94,8 +95,9 @@ function withClasses(filings: Surveyed[], settings: DataSettings, seed: number):
 }
 
 /** The seed decides the split, from whose training side the boundaries between classes come. */
-export async function survey(recipe: { data: DataSettings; seed: number }, job: Job): Promise<Survey> {
-  const { data: settings, seed } = recipe;
+export async function survey(recipe: { data: DataSettings; seed: number }, job: Job, intake?: Intake): Promise<Survey> {
+  const { data, seed } = recipe;
+  const settings = intake?.options.skipsBad ? { ...data, skipBad: true } : data;
   await sweepCache();
   const skipped: BadFileError[] = [];
   const onBad: OnBad = (error) => {
@@ -108,7 +110,8 @@ export async function survey(recipe: { data: DataSettings; seed: number }, job: 
     : undefined;
   checkWindow(settings, priced?.prices);
   const extensions = [...DOCUMENT_EXTENSIONS, ...TABLE_EXTENSIONS];
-  const filingFiles = await expandSources(settings.filings, extensions, job, (path) => unread.filings.push(path));
+  const named = intake?.hasHistory ? await sourcesWithFiles(settings.filings ?? [], extensions, job) : settings.filings;
+  const filingFiles = await expandSources(named, extensions, job, (path) => unread.filings.push(path));
   const indexFiles = [
     ...(await expandSources(settings.index, TABLE_EXTENSIONS, job, (path) => unread.index.push(path))),
     ...filingFiles.filter(({ path }) => basename(path) === DOWNLOAD_INDEX),
@@ -118,7 +121,7 @@ export async function survey(recipe: { data: DataSettings; seed: number }, job: 
 
   // Prices and indexes are often kept in the filings' folder.
   const others = [...(priced?.files ?? []), ...indexFiles];
-  const sources = differenceBy(filingFiles, others, ({ path }) => path);
+  const sources = differenceBy(filingFiles, [...others, ...(intake?.options.changing ?? [])], ({ path }) => path);
 
   const filings: Surveyed[] = [];
   const duplicates = new Deduplicator();

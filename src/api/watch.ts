@@ -1,0 +1,132 @@
+// Keeps a chain up to date with its files, by running its recipe again whenever they or the calendar call for it.
+
+import type { ChainEvent } from "../chain/context.js";
+import { lookAtFiles, stampOf, takesAllPeriods, watchSettingsOf } from "../recipe/intake.js";
+import type { RecipeSource } from "../recipe/read.js";
+import { readForRun } from "../recipe/read-for-run.js";
+import { ReplaceError } from "../recipe/replacements.js";
+import type { Recipe } from "../recipe/schema.js";
+import { finishedPhases, readRunRecord } from "../store/run/records.js";
+import { RunFolder } from "../store/run/run-folder.js";
+import { RunBusyError } from "../store/run/run-lock.js";
+import { InputError, messageOf, StoppedError } from "../support/errors.js";
+import { digest } from "../support/files/hash.js";
+import { type Events, eventsOf, type Job, type JobEvent, pause } from "../support/job.js";
+import { briefly, duration } from "../support/words.js";
+import { NothingCompleteError } from "../tasks/intake/intake.js";
+import { type RunOptions, type RunResult, runRecipe } from "./run.js";
+
+const LONGEST_BACK_OFF_SECONDS = 3600;
+
+export type WatchEvent =
+  /** A run has ended, and the chain has all that is complete. */
+  | { type: "ran"; result: RunResult }
+  /** A run has failed. `unfinished` are the planned phases that it leaves to be done. */
+  | { type: "failed"; error: unknown; unfinished: string[]; retrySeconds: number };
+
+/** Doubles with each failure in a row. */
+export function backOffSeconds(failures: number, poll: number): number {
+  return Math.max(poll, Math.min(LONGEST_BACK_OFF_SECONDS, poll * 2 ** failures));
+}
+
+async function unfinishedPhases(out: string): Promise<string[]> {
+  const folder = new RunFolder(out);
+  const plan = (await readRunRecord(folder))?.plan ?? null;
+  const finished = await finishedPhases(folder, plan);
+  return (plan?.phases ?? []).slice(finished.length).map(({ name }) => name);
+}
+
+function failureText({ error, unfinished, retrySeconds }: Extract<WatchEvent, { type: "failed" }>): string {
+  const blocked =
+    unfinished.length > 0 ? [`The chain can't pass ${briefly(unfinished)}. Mend or remove the files at fault.`] : [];
+  return [messageOf(error), ...blocked, `Trying again in ${duration(retrySeconds)}.`].join("\n");
+}
+
+/** Every run warns again of all that is still so. This leaves out what the run before it said. */
+function withoutRepeatedWarnings(job: Job<ChainEvent>): () => Job<ChainEvent> {
+  let said = new Set<string>();
+  return () => {
+    const saidBefore = said;
+    said = new Set();
+    function emit(event: JobEvent | ChainEvent): void {
+      if (event.type === "warning") said.add(event.message);
+      if (event.type !== "warning" || !saidBefore.has(event.message)) job.emit(event);
+    }
+    return { ...job, emit };
+  };
+}
+
+async function readWatched(source: RecipeSource, options: RunOptions, job: Job) {
+  const { draft, out } = await readForRun(source, options, { ...job, emit() {} });
+  if (draft.problems.any) throw draft.problems.error();
+  if (!takesAllPeriods(draft.recipe))
+    throw new InputError("Only a chain of documents or filings with periods: all can be watched. Give a phase that.");
+  return { recipe: draft.recipe, out };
+}
+
+async function keepRunning(source: RecipeSource, options: RunOptions, job: Job<ChainEvent | WatchEvent>) {
+  let watched: { recipe: Recipe; out: string } = await readWatched(source, options, job);
+  const nextJob = withoutRepeatedWarnings(job);
+  let { replace = false } = options;
+  let isFirstRun = true;
+  let failures = 0;
+  /** The recipe and the files that the last run began with, and when to run again even if they are the same. */
+  let last: { recipe?: string; files?: string; retryAt?: number; waitsForRetry?: boolean } = {};
+
+  async function runIfDue(): Promise<void> {
+    const isRetryDue = performance.now() >= (last.retryAt ?? Infinity);
+    const isBackingOff = last.retryAt !== undefined && !isRetryDue;
+    const reread = await readWatched(source, options, job).catch((error) => {
+      if (!isBackingOff) throw error;
+    });
+    if (!reread) return;
+    watched = reread;
+    const now = { recipe: digest(watched.recipe), files: stampOf(await lookAtFiles(watched.recipe, job)) };
+    const hasChanged = now.recipe !== last.recipe || (now.files !== last.files && !last.waitsForRetry);
+    if (!hasChanged && !isRetryDue) return;
+    last = now;
+    const runJob = nextJob();
+    function emit(event: JobEvent | ChainEvent): void {
+      // `replace` is for what had changed when the user gave it, and that is settled once there is a plan.
+      if (event.type === "plan") replace = false;
+      runJob.emit(event);
+    }
+    const result = await runRecipe(source, { ...options, replace, watched: true }, { ...runJob, emit });
+    failures = 0;
+    job.emit({ type: "ran", result });
+  }
+
+  async function planRetry(error: unknown): Promise<void> {
+    if (error instanceof StoppedError || (isFirstRun && error instanceof ReplaceError)) throw error;
+    const { poll } = watchSettingsOf(watched.recipe);
+    if (error instanceof RunBusyError || error instanceof NothingCompleteError) {
+      nextJob().emit({ type: "warning", message: error.message });
+      if (error instanceof RunBusyError) last = {};
+      return;
+    }
+    const retrySeconds = backOffSeconds(++failures, poll);
+    // New files may mend bad input. After any other failure, a busy folder would have it train and fail without pause.
+    const waitsForRetry = !(error instanceof InputError);
+    last = { ...last, retryAt: performance.now() + 1000 * retrySeconds, waitsForRetry };
+    const unfinished = await unfinishedPhases(watched.out).catch(() => []);
+    const failure = { type: "failed", error, unfinished, retrySeconds } as const;
+    job.emit({ type: "warning", message: failureText(failure) });
+    job.emit(failure);
+  }
+
+  while (!job.signal.aborted) {
+    await runIfDue().catch(planRetry);
+    if (isFirstRun) job.emit({ type: "info", message: "Watching for new files. Ctrl-C stops." });
+    isFirstRun = false;
+    // Only a stop ends the pause early, and with nothing in hand that is no error.
+    await pause(watchSettingsOf(watched.recipe).poll, job).catch(() => {});
+  }
+}
+
+/**
+ * Runs a recipe with `periods: all` until it is stopped. It holds no engine and no lock between runs. A stop between
+ * them ends it with `done`, and one during a run with a StoppedError.
+ */
+export function watch(recipe: RecipeSource, options: RunOptions = {}): Events<void, ChainEvent | WatchEvent> {
+  return eventsOf<void, ChainEvent | WatchEvent>(options, (job) => keepRunning(recipe, options, job));
+}
