@@ -23,6 +23,7 @@ export { type ServeEvent, type ServeOptions, serve } from "./api/serve.js";
 export { followStatus, status } from "./api/status.js";
 export { type Submission, type SubmitOptions, submit } from "./api/submit.js";
 export { type WatchEvent, watch } from "./api/watch.js";
+export type { RunOutcome } from "./chain/acceptances.js";
 export type { ChainEvent } from "./chain/context.js";
 export type { Message } from "./core/chat/messages.js";
 export { EndpointError } from "./core/generate/endpoint.js";

@@ -6,13 +6,12 @@ import { withSources } from "../recipe/plan/given-checkpoints.js";
 import type { RecipeSource } from "../recipe/read.js";
 import { readForRun } from "../recipe/read-for-run.js";
 import type { Recipe } from "../recipe/schema.js";
-import type { Report } from "../report/report.js";
 import type { GivenCheckpoints } from "../store/run/records.js";
 import { RunFolder } from "../store/run/run-folder.js";
 import { RunBusyError } from "../store/run/run-lock.js";
 import { SweepFolder, sweepAt } from "../store/run/sweep.js";
 import { type Events, eventsOf, type Job } from "../support/job.js";
-import { type ResumeOptions, resumeRun, type StartOptions, startRun } from "./runs/one-run.js";
+import { type ResumeOptions, type RunResult, resumeRun, type StartOptions, startRun } from "./runs/one-run.js";
 import { resumeSweep, startSweep } from "./runs/sweep.js";
 
 export interface RunOptions extends ResumeOptions {
@@ -20,7 +19,7 @@ export interface RunOptions extends ResumeOptions {
   out?: string;
 }
 
-export type RunResult = Report;
+export type { RunResult };
 
 export type RunEvents = Events<RunResult, ChainEvent>;
 

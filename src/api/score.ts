@@ -10,7 +10,7 @@ import { type Events, eventsOf, type JobOptions, meter } from "../support/job.js
 import { at } from "../support/lists.js";
 import { resolveFrom } from "../support/places.js";
 import { count, counted } from "../support/words.js";
-import { openCheckpoint, openSource, type SourceOptions } from "./deploy/source.js";
+import { openCheckpoint, openSource, runOfLatest, type SourceOptions } from "./deploy/source.js";
 
 export interface ScoreOptions extends JobOptions, SourceOptions, EngineOptions {
   /** On by default. */
@@ -29,7 +29,8 @@ export function score(checkpoint: string, text: string, options: ScoreOptions = 
     const path = resolveFrom(".", checkpoint);
     // A whole checkpoint needs nothing from its run, and is scored even if it was edited there.
     const isWhole = existsSync(join(path, "config.json")) && !isAdapter(path) && options.phase === undefined;
-    const source = await (isWhole ? openCheckpoint(checkpoint, job) : openSource(checkpoint, options, job));
+    const isAlone = isWhole && !(await runOfLatest(path));
+    const source = await (isAlone ? openCheckpoint(checkpoint, job) : openSource(checkpoint, options, job));
     const { folder } = source;
     const { context } = await readModelConfig(folder, checkpoint, job);
     const tokenizer = await TextTokenizer.open(folder);

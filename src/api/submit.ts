@@ -85,6 +85,7 @@ export function submit(source: RecipeSource, options: SubmitOptions = {}): Event
     const commands = runs.map(({ folder: { slurm, root } }) => [
       ...[process.execPath, join(packageFolder, "dist", "cli", "main.js")],
       ...["run", slurm.recipe, "--out", root, ...(options.replace ? ["--replace"] : [])],
+      ...(options.onAccept ? ["--on-accept", options.onAccept] : []),
     ]);
     // The tasks of an array all get the same share of the cluster.
     const largest = (key: "nodes" | "gpus"): number => Math.max(...recipes.map(({ slurm }) => slurm[key]));

@@ -92,7 +92,10 @@ async function keepRunning(source: RecipeSource, options: RunOptions, job: Job<C
       runJob.emit(event);
     }
     const result = await runRecipe(source, { ...options, replace, watched: true }, { ...runJob, emit });
-    failures = 0;
+    failures = result.onAcceptFailures.length > 0 ? failures + 1 : 0;
+    // The next run tries the user's command again.
+    if (failures > 0)
+      last.retryAt = performance.now() + 1000 * backOffSeconds(failures, watchSettingsOf(watched.recipe).poll);
     job.emit({ type: "ran", result });
   }
 

@@ -51,7 +51,7 @@ export async function learnPhase(
   phase: PlannedPhase,
   { parent, base, wholes }: { parent: State; base: State; wholes: WholeCheckpoints },
   context: Context,
-): Promise<Omit<PhaseStates, "stateless" | "previous">> {
+): Promise<Omit<PhaseStates, "stateless" | "previous"> & { record?: PhaseRecord }> {
   const { name } = phase;
   if (!isTrained(phase)) {
     const trained = stateOfModel(phase.checkpoint, name, context.job);
@@ -78,5 +78,5 @@ export async function learnPhase(
   });
   const trials = trialsOf(phase.training);
   const chosen = trials.length > 1 ? trials[record.decision?.trial ?? 0] : undefined;
-  return { phase, chosen, trained, steps: record.steps, reset };
+  return { phase, chosen, trained, steps: record.steps, reset, record };
 }

@@ -4,6 +4,7 @@ import { hasWeights, type PlannedPhase, trainingsOf } from "../core/plan.js";
 import { EngineCrashError, type WholeRequest, type WholeWritten } from "../engines/contract.js";
 import { loadingOf } from "../hub/bases.js";
 import { diskToTrain, freeBytes, roomForWhole } from "../store/run/disk.js";
+import { leaveWhole } from "../store/run/latest.js";
 import type { PhaseRecord } from "../store/run/records.js";
 import type { TrainingFolder } from "../store/run/run-folder.js";
 import {
@@ -63,11 +64,16 @@ export class WholeCheckpoints {
       if (!(await isEvictable(oldest.folder))) continue;
       const message = `Deleting ${oldest.folder.model} to make room. Its exact state stays.`;
       this.context.job.emit({ type: "info", message });
-      await removeWhole(oldest.folder);
+      await this.remove(oldest.folder);
       this.withoutRoom.set(oldest.folder.root, oldest.label);
       return true;
     }
     return false;
+  }
+
+  private async remove(files: TrainingFolder): Promise<void> {
+    await leaveWhole(this.context.folder, files, this.context.job);
+    await removeWhole(files);
   }
 
   private async writeInSubprocess(request: WholeRequest, job: Job, restarts: number): Promise<WholeWritten> {
@@ -85,7 +91,7 @@ export class WholeCheckpoints {
     const existing = await findWhole(folder, digest, job);
     if (existing && !existing.damage) return void this.present.push({ ...work, sha256: existing.sha256 });
     if (existing) job.emit({ type: "warning", message: `${existing.damage}. Writing it again from the exact state.` });
-    await removeWhole(folder);
+    await this.remove(folder);
 
     const fill = async (aside: string): Promise<WholeWritten> => {
       const { base = "" } = await loadingOf(folder.exact, job, plan.model);
@@ -135,6 +141,14 @@ export class WholeCheckpoints {
     const later = plan.phases.slice(plan.phases.indexOf(phase) + 1).filter(hasWeights);
     if (keep === "all" || later.length < keep) this.enqueue(work, digest);
     else this.toBePruned.set(work.folder.root, { work, digest });
+  }
+
+  /** Waits for this folder's checkpoint, even if it would have been pruned unwritten. */
+  async written({ root }: TrainingFolder): Promise<void> {
+    const skipped = this.toBePruned.get(root);
+    this.toBePruned.delete(root);
+    if (skipped) this.enqueue(skipped.work, skipped.digest);
+    await this.writing.get(root)?.ended;
   }
 
   /** Call before the folder is pruned. */

@@ -25,6 +25,12 @@ export const outOption = (): Option => new Option("--out <dir>", "the run folder
 
 export const replaceOption = (): Option => new Option("--replace", "let a changed recipe replace finished phases");
 
+export const onAcceptOption = (): Option =>
+  new Option("--on-accept <command>", "a shell command to run for each accepted phase, which $GAINCHAIN_MODEL holds");
+
+export const exitCodeOption = (): Option =>
+  new Option("--exit-code", "exit with 3 if every new phase was refused, and with 4 if none is new");
+
 export const phaseOption = (): Option =>
   new Option(
     "--phase <name>",

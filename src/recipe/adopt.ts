@@ -4,7 +4,8 @@ import { type ChainPlan, pinnedModels } from "../core/plan.js";
 import { recordEditedSets } from "../evaluate/earlier-rows.js";
 import { damageToData } from "../store/prepared.js";
 import { writeIntake } from "../store/run/intake.js";
-import { type RunRecord, writeRunRecord } from "../store/run/records.js";
+import { pointLatest } from "../store/run/latest.js";
+import { finishedPhases, type RunRecord, writeRunRecord } from "../store/run/records.js";
 import { withdrawResults } from "../store/run/results.js";
 import type { RunFolder } from "../store/run/run-folder.js";
 import { sweepAbove } from "../store/run/sweep.js";
@@ -57,6 +58,7 @@ export async function adopt(
       await withdrawResults(folder, names, job);
       await folder.ledger.remove(folder.stateless);
     }
+    if (replacements.length > 0) await pointLatest(folder, await finishedPhases(folder, plan), job);
     for (const { phase, changes } of replacements) {
       job.emit({ type: "info", message: `Replacing ${phase}: ${changes.join("; ")}` });
       await removeTraining(folder.training(phase));

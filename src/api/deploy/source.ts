@@ -5,7 +5,7 @@ import { basename, dirname, join } from "node:path";
 import { omit, pick, sumBy } from "es-toolkit";
 import { fileName, isCurrentAfter, outdatedBy } from "../../core/manifest.js";
 import type { Memory } from "../../core/memory.js";
-import { type ChainPlan, ownsCheckpoint, type PlannedModel } from "../../core/plan.js";
+import type { ChainPlan, PlannedModel } from "../../core/plan.js";
 import type { Retrievable } from "../../core/retrieval/retriever.js";
 import type { Statement } from "../../core/statements.js";
 import { USAGE_FILE } from "../../engines/checkpoint/files.js";
@@ -16,7 +16,8 @@ import { modelOfLearner } from "../../recipe/plan/inspect-model.js";
 import type { Recipe } from "../../recipe/schema.js";
 import { LearnerFolder } from "../../store/learners/folder.js";
 import { asKept } from "../../store/ownership/kept-models.js";
-import { finishedPhases, type PhaseRecord, requireRunRecord } from "../../store/run/records.js";
+import { checkpointOwner } from "../../store/run/latest.js";
+import { finishedPhases, isAccepted, type PhaseRecord, requireRunRecord } from "../../store/run/records.js";
 import { FORMAT_VERSION, RunFolder, type TrainingFolder } from "../../store/run/run-folder.js";
 import { sweepAt } from "../../store/run/sweep.js";
 import { findWhole, hasExactState } from "../../store/run/whole-checkpoint.js";
@@ -88,7 +89,7 @@ async function fromRun(run: RunFolder, wanted: string | undefined, job: Job): Pr
   }
   const phase = last.planned.name;
   // A phase that changed no weights hands on an earlier phase's checkpoint.
-  const owner = chain.findLast(({ planned, record }) => ownsCheckpoint(planned, record));
+  const owner = checkpointOwner(chain);
   if (wanted === undefined)
     job.emit({ type: "info", message: `Taking ${phase}, phase ${chain.length} of ${plan.phases.length}` });
   if (last.record.decision?.refusal)
@@ -130,6 +131,21 @@ async function fromRun(run: RunFolder, wanted: string | undefined, job: Job): Pr
   }
 }
 
+/** The run that `path` is the `latest` of, unless that is a folder of the user's. */
+export async function runOfLatest(path: string): Promise<RunFolder | undefined> {
+  const run = new RunFolder(dirname(path));
+  if (run.latest !== path || !existsSync(run.record)) return undefined;
+  return !existsSync(path) || (await run.ledger.owns(path)) ? run : undefined;
+}
+
+/** By the run's records, since the link leads only to the weights, and a copy of the run may have lost it. */
+async function fromLatest(run: RunFolder, job: Job): Promise<Source> {
+  const { plan } = await requireRunRecord(run);
+  const latest = (await finishedPhases(run, plan)).findLast(isAccepted);
+  if (!latest) throw new InputError(`${run.root} has no accepted phase yet.`);
+  return fromRun(run, latest.planned.name, job);
+}
+
 async function sourceOf(model: PlannedModel, usage: Usage | null, job: Job): Promise<Source> {
   const folder = await folderOf(model, job, true);
   return { folder, ...(await loadingOf(folder, job, model)), named: model, usage, template: model.template };
@@ -158,7 +174,7 @@ async function fromLearner(learner: LearnerFolder, wanted: string | undefined, j
   return sourceOf(model, usage, job);
 }
 
-/** `location` is a served learner, a run, one of its phases or that phase's `model`, any other checkpoint, an export, or a Hub id. */
+/** `location` is a served learner, a run, its `latest`, one of its phases or that phase's `model`, any other checkpoint, an export, or a Hub id. */
 export async function openSource(location: string, { phase }: SourceOptions, job: Job): Promise<Source> {
   const path = resolveFrom(".", location);
   if (existsSync(new RunFolder(path).record)) return fromRun(new RunFolder(path), phase, job);
@@ -169,6 +185,8 @@ export async function openSource(location: string, { phase }: SourceOptions, job
     );
   if (new LearnerFolder(path).exists) return fromLearner(new LearnerFolder(path), phase, job);
   if (phase !== undefined) throw new InputError(`${path} isn't a run folder, so it has no phase ${phase}.`);
+  const runAbove = await runOfLatest(path);
+  if (runAbove) return fromLatest(runAbove, job);
   const phaseFolder =
     ["exact", "model", "adapter"].includes(basename(path)) && !existsSync(join(path, "phase.json"))
       ? dirname(path)

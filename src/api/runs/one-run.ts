@@ -2,6 +2,7 @@
 
 import { existsSync } from "node:fs";
 import { cpus } from "node:os";
+import { Acceptances, type RunOutcome } from "../../chain/acceptances.js";
 import { runChain } from "../../chain/chain.js";
 import type { ChainEvent } from "../../chain/context.js";
 import { type ChainPlan, type PlannedModel, trainingsOf, trialsOf } from "../../core/plan.js";
@@ -55,6 +56,8 @@ export interface ResumeOptions extends JobOptions {
   set?: string[];
   /** Allows a changed recipe to replace finished phases. */
   replace?: boolean;
+  /** A shell command that is run for each newly accepted phase. It is never stored, and no recipe can give one. */
+  onAccept?: string;
   /** Starts the engine, in place of the one that the recipe names. */
   openEngine?: OpenEngine;
 }
@@ -62,6 +65,8 @@ export interface ResumeOptions extends JobOptions {
 export interface StartOptions extends ResumeOptions {
   watched?: boolean;
 }
+
+export type RunResult = Report & RunOutcome;
 
 /** One command's work on a run. */
 interface Attempt extends StartOptions {
@@ -85,7 +90,7 @@ async function executePlan(
   planned: RunRecord<Recipe> & { plan: ChainPlan },
   attempt: Attempt,
   job: Job<ChainEvent>,
-): Promise<Report> {
+): Promise<RunResult> {
   let record = planned;
   let busySeconds = 0;
   const { recipe, plan } = record;
@@ -130,7 +135,8 @@ async function executePlan(
   try {
     const context = { folder, recipe, plan, task, session, shared: sweep?.folder.shared, job: { ...job, emit } };
     const liveReport = new LiveReport(context, context.job);
-    await runChain(context, liveReport)
+    const acceptances = await Acceptances.open(context, attempt.onAccept);
+    await runChain(context, liveReport, acceptances)
       .finally(() => session.close())
       .catch(async (error) => {
         // The chain's error is the one to throw. If it is a full disk, this write fails too.
@@ -142,7 +148,7 @@ async function executePlan(
     tracking.verdict(report.gain);
     // Each run reports on its sweep, since the tasks of a Slurm array have no process above them to do that.
     if (sweep) await reportSweep(sweep, job);
-    return report;
+    return { ...report, ...(await acceptances.finish()) };
   } finally {
     await tracking.close();
   }
@@ -232,7 +238,7 @@ export async function startRun(
   external: GivenCheckpoints | undefined,
   options: StartOptions,
   job: Job<ChainEvent>,
-): Promise<Report> {
+): Promise<RunResult> {
   const { recipe, problems } = draft;
   const planner = plannerFor(external);
   const attempt = await beginAttempt(folder, options);
@@ -268,7 +274,7 @@ export async function startRun(
   });
 }
 
-export async function resumeRun(folder: RunFolder, options: ResumeOptions, job: Job<ChainEvent>): Promise<Report> {
+export async function resumeRun(folder: RunFolder, options: ResumeOptions, job: Job<ChainEvent>): Promise<RunResult> {
   const attempt = await beginAttempt(folder, options);
   await requireRunRecord(folder);
   return withRunLock(folder, job, async (lockedJob) => {

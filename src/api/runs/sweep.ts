@@ -1,11 +1,12 @@
 // The runs of a recipe with `seeds` or `sweep`, in turn.
 
+import { outcomeOf, type RunOutcome } from "../../chain/acceptances.js";
 import type { ChainEvent } from "../../chain/context.js";
 import { type ChainPlan, pinnedModels } from "../../core/plan.js";
 import { dryPlan } from "../../recipe/plan/dry-plan.js";
 import { type MemberDraft, readRecipe } from "../../recipe/read.js";
 import type { Recipe } from "../../recipe/schema.js";
-import { type Report, reportSweep } from "../../report/report.js";
+import { reportSweep } from "../../report/report.js";
 import { readRunRecord } from "../../store/run/records.js";
 import { FORMAT_VERSION, RunFolder } from "../../store/run/run-folder.js";
 import { checkIsOurs, RunBusyError } from "../../store/run/run-lock.js";
@@ -14,7 +15,7 @@ import { DiskFullError, GainchainError, InputError, StoppedError } from "../../s
 import type { Job } from "../../support/job.js";
 import { at } from "../../support/lists.js";
 import { counted } from "../../support/words.js";
-import { type ResumeOptions, resumeRun, startRun } from "./one-run.js";
+import { type ResumeOptions, type RunResult, resumeRun, startRun } from "./one-run.js";
 
 /** Checks every run before any starts, and then records them. */
 export async function recordSweep(
@@ -44,24 +45,34 @@ export async function recordSweep(
   return { record, plans };
 }
 
+/** `results` are by the run's folder, which is put before each of its phases' names. */
+function sweepOutcome(results: Map<string, RunOutcome>): RunOutcome {
+  const all = (key: "accepted" | "refused"): string[] =>
+    [...results].flatMap(([run, result]) => result[key].map((phase) => `${run}/${phase}`));
+  const onAcceptFailures = [...results.values()].flatMap((result) => result.onAcceptFailures);
+  return outcomeOf({ accepted: all("accepted"), refused: all("refused"), onAcceptFailures });
+}
+
 /** One variant's failure, such as a learning rate that diverges, doesn't hold up the rest. */
 async function runInTurn(
   { folder, record }: Sweep,
   job: Job<ChainEvent>,
-  runOne: (member: Member, position: number) => Promise<unknown>,
-): Promise<Report> {
+  runOne: (member: Member, position: number) => Promise<RunResult>,
+): Promise<RunResult> {
   job.emit({ type: "sweep", folder: folder.root, runs: record.runs.map((member) => member.folder) });
   const failures: string[] = [];
+  const results = new Map<string, RunResult>();
   for (const [position, member] of record.runs.entries()) {
     job.emit({ type: "info", message: `Run ${position + 1} of ${record.runs.length}: ${member.folder}` });
-    await runOne(member, position).catch((error) => {
+    const result = await runOne(member, position).catch((error) => {
       const stopsAll = [StoppedError, DiskFullError, RunBusyError, InputError].some((kind) => error instanceof kind);
       if (stopsAll || !(error instanceof GainchainError)) throw error;
       failures.push(`${member.folder}: ${error.message}`);
       job.emit({ type: "warning", message: `${member.folder} failed. ${error.message}` });
     });
+    if (result) results.set(member.folder, result);
   }
-  if (failures.length === 0) return reportSweep({ folder, record }, job);
+  if (failures.length === 0) return { ...(await reportSweep({ folder, record }, job)), ...sweepOutcome(results) };
   throw new GainchainError(
     [`${counted(failures.length, "run")} of ${record.runs.length} failed:`, ...failures].join("\n  "),
   );
@@ -72,7 +83,7 @@ export async function startSweep(
   members: MemberDraft[],
   options: ResumeOptions,
   job: Job<ChainEvent>,
-): Promise<Report> {
+): Promise<RunResult> {
   const { record } = await recordSweep(folder, members, options.replace, job);
   return runInTurn({ folder, record }, job, (member, position) =>
     startRun(folder.run(member), at(members, position).draft, undefined, options, job),
@@ -83,7 +94,7 @@ export async function resumeSweep(
   { folder, record }: Sweep<Recipe>,
   options: ResumeOptions,
   job: Job<ChainEvent>,
-): Promise<Report> {
+): Promise<RunResult> {
   const members: MemberDraft[] = [];
   for (const member of record.runs)
     members.push({ ...member, draft: await readRecipe(member.recipe, options.set, record.keptDefaults) });

@@ -1,14 +1,26 @@
 // The one rule of every output folder: gainchain removes and overwrites only files that it wrote, and none that the
 // recipe reads. A file is listed before it is written and unlisted after it is removed, so a crash loses track of none.
 
-import { existsSync } from "node:fs";
-import { lstat, mkdir, readdir, readFile, realpath, rename, rm } from "node:fs/promises";
-import { dirname, join, relative } from "node:path";
+import { existsSync, lstatSync } from "node:fs";
+import { lstat, mkdir, readdir, readFile, readlink, realpath, rename, rm, symlink } from "node:fs/promises";
+import { basename, dirname, join, relative, sep } from "node:path";
 import { difference } from "es-toolkit";
 import { InputError, ifMissing } from "../../support/errors.js";
-import { removeIfEmpty, sync, withFolderAside, writeDurably } from "../../support/files/durable.js";
+import {
+  ASIDE_SUFFIX,
+  remove,
+  removeIfEmpty,
+  sync,
+  withFolderAside,
+  writeDurably,
+} from "../../support/files/durable.js";
 import { FileLists, LEDGER_FOLDER } from "./file-lists.js";
-import { OUTPUT_KINDS, type OutputKind } from "./recognise.js";
+import { LATEST_LINK, OUTPUT_KINDS, type OutputKind } from "./recognise.js";
+
+/** Even one whose checkpoint is gone for now. */
+function isLatestLink(path: string): boolean {
+  return basename(path) === LATEST_LINK && Boolean(lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink());
+}
 
 /** One kind of output in one folder. Each kind has one writer at a time, so each has a separate list. */
 export class Ledger {
@@ -78,6 +90,23 @@ export class Ledger {
     return this.writeAll(new Map([[path, text]]));
   }
 
+  /** Makes `path` a symbolic link to `target` in one step, or with no target removes gainchain's link there. */
+  async link(path: string, target: string | undefined): Promise<void> {
+    const aside = path + ASIDE_SUFFIX;
+    await remove(aside);
+    const current = await readlink(path).catch(() => undefined);
+    if (current === target) return;
+    const isOurs = current !== undefined && (await this.owns(path));
+    if (target === undefined) {
+      if (isOurs) await rm(path);
+      return;
+    }
+    if (!isOurs) await this.claim(path);
+    await symlink(target, aside);
+    await rename(aside, path);
+    await sync(dirname(path));
+  }
+
   /** Removes gainchain's files at or under each path, and the folders that this leaves empty. */
   async remove(...paths: string[]): Promise<void> {
     const gone: string[] = [];
@@ -118,7 +147,7 @@ export class Ledger {
 
   /** Unlists files that were claimed and never written, or have been deleted, so that a user may have those names. */
   async forgetMissing(): Promise<void> {
-    const missing = (await this.files()).filter((file) => !existsSync(file));
+    const missing = (await this.files()).filter((file) => !existsSync(file) && !isLatestLink(file));
     await this.lists.change("delete", missing);
   }
 
@@ -163,7 +192,9 @@ export async function withoutOutput(top: string, files: string[]): Promise<strin
   for (const folder of [...folders].filter((folder) => existsSync(join(folder, LEDGER_FOLDER)))) {
     for (const kind of OUTPUT_KINDS) for (const file of await new Ledger(folder, kind).files()) outputs.add(file);
   }
+  const links = [...outputs].filter((output) => basename(output) === LATEST_LINK);
+  const isOutput = (file: string): boolean => outputs.has(file) || links.some((link) => file.startsWith(link + sep));
   return files.filter(
-    (file) => !outputs.has(file) && !NAMED_BY_HASH.test(file) && !TEMPORARY.test(file.slice(top.length)),
+    (file) => !isOutput(file) && !NAMED_BY_HASH.test(file) && !TEMPORARY.test(file.slice(top.length)),
   );
 }

@@ -2,7 +2,7 @@
 // copy made without its hidden files. A file that isn't recognised is taken for the user's.
 
 import { existsSync } from "node:fs";
-import { readdir, readFile } from "node:fs/promises";
+import { readdir, readFile, readlink } from "node:fs/promises";
 import { join } from "node:path";
 import { uniq } from "es-toolkit";
 import { CHANGES_FILE, changeFiles } from "../../engines/checkpoint/exact-state.js";
@@ -19,12 +19,16 @@ export function intakeTextsOf(record: string): string {
   return record.replace(/json$/, "texts");
 }
 
+export const LATEST_LINK = "latest";
+
 const PHASE_FILES = [
   ...[EVENTS_FILE, "phase.json", "steps.jsonl", "memory.txt", "cost.json", "loss-by-position.json"],
   ...["predictions.jsonl", "walk-forward.jsonl", "online.jsonl", "within.jsonl", "validation.jsonl", "candidates.json"],
 ];
 /** A checkpoint's files besides its weights and config. */
 const CHECKPOINT_FILES = [BASE_FILE, ...KEPT_STATE_FILES, ...COMPANION_FILES];
+/** Some tools make a link absolute as they copy it. */
+const LATEST_TARGET = /(^|\/)phases\/[^/]+(\/(model|exact))?$/;
 const STATE_FOLDER = /^[0-9a-f]{16}-step-\d{9}(\.partial)?$/;
 const LEARNER_FILE = /^(learner\.json|(feedback|replies)\.jsonl|states\/\d+\/(snapshot\.json|state\.safetensors))$/;
 const WEIGHTS_OR_CONFIG = /^(adapter_)?(config\.json|model(-\d+-of-\d+)?\.safetensors(\.index\.json)?)$/;
@@ -119,7 +123,8 @@ async function run(root: string): Promise<string[]> {
   if (/^\[\s*\{\s*"source": "\w+",\s*"sha256"/.test(await textOf(root, "imports.json"))) files.push("imports.json");
   if (/^\{"time":"[^"]+","activity":/.test(await textOf(root, "progress.jsonl"))) files.push("progress.jsonl");
   if (/^\{\s*"statelessScores":/.test(await textOf(root, "stateless.json"))) files.push("stateless.json");
-  if (await readChecksummed(join(root, "tracked.json"))) files.push("tracked.json");
+  for (const file of ["tracked.json", "pending.json"]) if (await readChecksummed(join(root, file))) files.push(file);
+  if (LATEST_TARGET.test(await readlink(join(root, LATEST_LINK)).catch(() => ""))) files.push(LATEST_LINK);
   return [...files, "run.json", ...(host && pid ? ["activity.json"] : []), ...(hasLog ? ["kernel.log"] : [])];
 }
 

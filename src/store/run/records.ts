@@ -145,9 +145,19 @@ export async function finishedRecord(
   return record?.id === training.id ? record : undefined;
 }
 
+export interface FinishedPhase {
+  planned: PlannedPhase;
+  record: PhaseRecord;
+}
+
+/** A phase with no gate is always accepted. */
+export function isAccepted({ record }: { record: PhaseRecord | undefined }): boolean {
+  return !record?.decision?.refusal;
+}
+
 /** A run's phases up to the first that isn't finished. */
-export async function finishedPhases(run: RunFolder, plan: ChainPlan | null) {
-  const finished: { planned: PlannedPhase; record: PhaseRecord }[] = [];
+export async function finishedPhases(run: RunFolder, plan: ChainPlan | null): Promise<FinishedPhase[]> {
+  const finished: FinishedPhase[] = [];
   for (const planned of plan?.phases ?? []) {
     const record = isTrained(planned) && (await finishedRecord(run.training(planned.name), planned.training));
     if (!record) break;

@@ -2,7 +2,7 @@
 
 import { join, resolve } from "node:path";
 import { Ledger } from "../ownership/ledger.js";
-import { EVENTS_FILE } from "../ownership/recognise.js";
+import { EVENTS_FILE, LATEST_LINK } from "../ownership/recognise.js";
 
 export const FORMAT_VERSION = 1;
 
@@ -72,6 +72,9 @@ export class ReportFolder extends Folder {
 export class RunFolder extends Folder {
   readonly ledger = new Ledger(this.root, "run");
   readonly record = this.path("run.json");
+  /** A link to the latest accepted state. */
+  readonly latest = this.path(LATEST_LINK);
+  readonly pending = this.path("pending.json");
   readonly imports = this.path("imports.json");
   readonly lock = this.path("run.lock");
   readonly activity = this.path("activity.json");
