@@ -5,7 +5,6 @@ import { lookAtFiles, stampOf, takesAllPeriods, watchSettingsOf } from "../recip
 import type { RecipeSource } from "../recipe/read.js";
 import { readForRun } from "../recipe/read-for-run.js";
 import { ReplaceError } from "../recipe/replacements.js";
-import type { Recipe } from "../recipe/schema.js";
 import { finishedPhases, readRunRecord } from "../store/run/records.js";
 import { RunFolder } from "../store/run/run-folder.js";
 import { RunBusyError } from "../store/run/run-lock.js";
@@ -65,7 +64,7 @@ async function readWatched(source: RecipeSource, options: RunOptions, job: Job) 
 }
 
 async function keepRunning(source: RecipeSource, options: RunOptions, job: Job<ChainEvent | WatchEvent>) {
-  let watched: { recipe: Recipe; out: string } = await readWatched(source, options, job);
+  let watched = await readWatched(source, options, job);
   const nextJob = withoutRepeatedWarnings(job);
   let { replace = false } = options;
   let isFirstRun = true;
@@ -73,15 +72,19 @@ async function keepRunning(source: RecipeSource, options: RunOptions, job: Job<C
   /** The recipe and the files that the last run began with, and when to run again even if they are the same. */
   let last: { recipe?: string; files?: string; retryAt?: number; waitsForRetry?: boolean } = {};
 
+  async function look(): Promise<{ recipe: string; files: string }> {
+    watched = await readWatched(source, options, job);
+    return { recipe: digest(watched.recipe), files: stampOf(await lookAtFiles(watched.recipe, job)) };
+  }
+
   async function runIfDue(): Promise<void> {
     const isRetryDue = performance.now() >= (last.retryAt ?? Infinity);
     const isBackingOff = last.retryAt !== undefined && !isRetryDue;
-    const reread = await readWatched(source, options, job).catch((error) => {
+    const now = await look().catch((error) => {
+      // This was the last failure too, or it can wait for the next try.
       if (!isBackingOff) throw error;
     });
-    if (!reread) return;
-    watched = reread;
-    const now = { recipe: digest(watched.recipe), files: stampOf(await lookAtFiles(watched.recipe, job)) };
+    if (!now) return;
     const hasChanged = now.recipe !== last.recipe || (now.files !== last.files && !last.waitsForRetry);
     if (!hasChanged && !isRetryDue) return;
     last = now;

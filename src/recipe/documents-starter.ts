@@ -14,7 +14,7 @@ import { readDocuments, unreadableWarnings } from "../tasks/documents/read/read-
 import { withoutRepeats } from "../tasks/documents/read/repeats.js";
 import { statementsOf } from "../tasks/documents/read/statements.js";
 import { readQuestions } from "../tasks/documents/user-questions.js";
-import { PERIOD_KINDS, periodOf } from "../tasks/filings/dates.js";
+import { PERIOD_KINDS, periodOf, today } from "../tasks/filings/dates.js";
 import { readDocument } from "../tasks/filings/documents/document.js";
 import { FILING_COLUMNS } from "../tasks/filings/read/row-facts.js";
 import { jsonRows } from "../tasks/filings/tables/json.js";
@@ -99,6 +99,7 @@ export async function documentsStarterFor(files: string[], job: Job): Promise<St
   const { recipe: base } = await readRecipe({ model: "none", documents: { files } });
   const { size, reason } = await sizeFor(base, job);
   const span = uniq([names[0], names.at(-1)]).join(" to ");
+  const isOnlyOpenPeriod = names.length === 1 && at(names, 0) >= periodOf(today(), period);
   return {
     recipe: {
       model: size.model,
@@ -106,6 +107,7 @@ export async function documentsStarterFor(files: string[], job: Job): Promise<St
       phases: [{ periods: "all", method: "study" }],
       evaluate: { controls: ["retrieval", "open-book"] },
       checkpoints: { handOver: "adapter" },
+      ...(isOnlyOpenPeriod && { watch: { takeOpen: true } }),
     },
     reasons: {
       model: reason,
@@ -114,6 +116,7 @@ export async function documentsStarterFor(files: string[], job: Job): Promise<St
       "phases.0.periods": "run it again to learn a new period",
       "evaluate.controls": "what you might do in place of training",
       "checkpoints.handOver": "a phase stores only what it changed",
+      "watch.takeOpen": `${span} isn't over. Remove this before you run it on a schedule`,
     },
     description:
       `It studies ${counted(statements.length, "statement")} of ${counted(documents.length, "document")}, in ${counted(names.length, period)}, with ${size.model}.` +

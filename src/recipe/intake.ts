@@ -10,7 +10,7 @@ import { digest } from "../support/files/hash.js";
 import { type Job, pause } from "../support/job.js";
 import { packageVersion } from "../support/places.js";
 import { briefly, duration } from "../support/words.js";
-import { periodOf } from "../tasks/filings/dates.js";
+import { periodOf, today } from "../tasks/filings/dates.js";
 import { holdsBack, Intake } from "../tasks/intake/intake.js";
 import { type WatchSettings, watchSettings } from "../tasks/intake/settings.js";
 import { changedSince, type SeenFile, secondsToSettle, snapshotOf } from "../tasks/intake/snapshot.js";
@@ -38,11 +38,6 @@ export function hasIntake(recipe: Recipe, folder: RunFolder): boolean {
 
 export function watchSettingsOf(recipe: Recipe): WatchSettings {
   return recipe.watch ?? watchSettings.parse({});
-}
-
-/** By UTC, as the data's dates are. */
-function today(): string {
-  return new Date().toISOString().slice(0, 10);
 }
 
 /** Every local file that the recipe reads. None is opened. */

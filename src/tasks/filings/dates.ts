@@ -13,6 +13,10 @@ export function dateOfDay(day: number): string {
   return new Date(Math.floor(day) * millisecondsInDay).toISOString().slice(0, 10);
 }
 
+export function today(): string {
+  return dateOfDay(Date.now() / millisecondsInDay);
+}
+
 export function addDays(date: string, days: number): string {
   return dateOfDay(dayNumber(date) + days);
 }
