@@ -22,6 +22,7 @@ export { type ScoreOptions, type Scores, score } from "./api/score.js";
 export { type ServeEvent, type ServeOptions, serve } from "./api/serve.js";
 export { followStatus, status } from "./api/status.js";
 export { type Submission, type SubmitOptions, submit } from "./api/submit.js";
+export { type Taught, type TeachOptions, teach } from "./api/teach.js";
 export { type WatchEvent, watch } from "./api/watch.js";
 export type { RunOutcome } from "./chain/acceptances.js";
 export type { ChainEvent } from "./chain/context.js";
