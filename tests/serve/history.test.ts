@@ -2,7 +2,7 @@
 import fs, { cpSync, existsSync, readFileSync, rmSync } from "node:fs";
 import { syncBuiltinESMExports } from "node:module";
 import { join } from "node:path";
-import { omit, range } from "es-toolkit";
+import { omit } from "es-toolkit";
 import { expect, test, vi } from "vitest";
 import { ChatTokenizer } from "../../src/core/chat/tokenizer.js";
 import { chatRows } from "../../src/core/rows.js";
@@ -25,7 +25,7 @@ const logged = (question, answer, more = {}) => ({ messages: asked(question), re
 const takeBack = (client, name, which) => client.delete(`/learners/${name}/feedback${which}`);
 const numbersOf = async (client, name) => (await client.get(`/learners/${name}/feedback`)).data.map(({ t }) => t);
 
-function withLearners(learn, work, settings = {}) {
+function withLearners(learn, work, settings = learn === "lora" ? { learn: { kl: null } } : {}) {
   const learners = scratch();
   return withServer(model, { learn, learners, settings }, (server) => work({ ...server, learners }));
 }
@@ -70,7 +70,8 @@ test.each(["lora", "icl"])("the text of a lesson leaves the folder of %s, and a 
     learn,
     async ({ as, client, learners }) => {
       const root = join(learners, "ann");
-      await correct(as("ann"), "Town?", "Oslo");
+      // Too long to be whole in its line, so its request must outlive keptReplies.
+      await correct(as("ann"), `Town${"?".repeat(500)}`, "Oslo");
       const { id } = await ask(as("ann"), `Is it ${MARKER}?`);
       await tell(as("ann"), { id, answer: MARKER, text: `Say ${MARKER}.` });
       await new LearnerFolder(root).freeze(job);
@@ -78,16 +79,17 @@ test.each(["lora", "icl"])("the text of a lesson leaves the folder of %s, and a 
       write(join(root, "notes.txt"), "mine");
       const holding = ["feedback.jsonl", `replies/${id}.json`, "report.html", "states/2/snapshot.json"];
       expect(await filesWith(MARKER, root)).toEqual(expect.arrayContaining(holding));
-      // More than are kept, so the first lesson's request stays only for its feedback.
-      for (const _ of range(2)) await ask(as("ann"), "Hello?");
+      const unrelated = await ask(as("ann"), "Hello?");
+      await ask(as("ann"), `You said ${MARKER}.`);
 
       await takeBack(client, "ann", "/2");
       expect(await filesWith(MARKER, learners)).toEqual([]);
       expect(existsSync(join(root, "checkpoints", "2"))).toBe(false);
       expect(await filesWith("mine", root)).toContain("notes.txt");
       expect((await resultOf(report([root]))).gain.online.n).toBe(1);
+      expect((await tell(as("ann"), { id: unrelated.id, answer: "Hi" })).t).toBe(3);
     },
-    { limits: { keptReplies: 1 } },
+    { limits: { keptReplies: 2 } },
   ),
 );
 
@@ -214,7 +216,7 @@ test("a log is imported once, with its bad rows named, and brings back nothing t
     expect(first).toMatchObject({ learned: 3, refused: [4, 5, 6, 8].map((line) => ({ line })) });
     await takeBack(client, "ann", "/3");
     const again = await gainchain(["teach", file, "--learner", "ann", "--url", url]);
-    expect(again).toMatchObject({ exitCode: 2, stdout: "Learned: 0. Had before: 2. Taken back: 1." });
+    expect(again).toMatchObject({ exitCode: 1, stdout: "Learned: 0. Had before: 2. Taken back: 1." });
     expect(again.stderr).toMatch(/line 4: icl keeps examples.*line 6: It has no messages/s);
     expect(await numbersOf(client, "ann")).toEqual([1, 2]);
     expect(await filesWith(MARKER, learners)).toEqual([]);

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import type { TeachOptions } from "../../api/teach.js";
-import { InputError } from "../../support/errors.js";
+import { GainchainError } from "../../support/errors.js";
 import { briefly, count, counted } from "../../support/words.js";
 import type { Shell } from "../shell.js";
 
@@ -16,7 +16,7 @@ export function defineTeach(command: Command, shell: Shell): void {
       shell.print(`Learned: ${count(learned)}. Had before: ${count(repeated)}. Taken back: ${count(takenBack)}.`);
       if (refused.length === 0) return;
       const lines = briefly(refused.map(({ line }) => `line ${line}`));
-      throw new InputError(
+      throw new GainchainError(
         `${counted(refused.length, "row")} couldn't be used: ${lines}. Mend the file, and run this again.`,
       );
     });

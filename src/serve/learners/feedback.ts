@@ -70,7 +70,7 @@ export interface KeptReply {
 
 type Judgement = Pick<FeedbackRecord, "output" | "answer" | "approves">;
 
-function rightAnswerOf({ output, answer, approves }: Judgement): string | undefined {
+export function rightAnswerOf({ output, answer, approves }: Judgement): string | undefined {
   return approves ? output : answer;
 }
 

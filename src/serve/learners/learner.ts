@@ -123,10 +123,7 @@ export class ServedLearner {
     await folder.addCost({ id, time: new Date().toISOString(), ...costOf(completion) });
     await folder.keepReply(id, kept);
     replies.push(id);
-    for (const old of replies.splice(0, replies.length - model.settings.limits.keptReplies)) {
-      // A reply with feedback is part of a lesson, which may have to be learned again.
-      if (!this.history.some((feedback) => feedback.id === old)) await folder.dropReply(old);
-    }
+    await folder.dropUntaught(replies.splice(0, replies.length - model.settings.limits.keptReplies), this.history);
     return completion;
   }
 
@@ -265,7 +262,7 @@ export class ServedLearner {
     const reply = await this.folder.readReply<KeptReply>(id);
     if (!reply) {
       const { keptReplies } = this.context.model.settings.limits;
-      const kept = `Only its latest ${count(keptReplies)} can get feedback (limits.keptReplies).`;
+      const kept = `Only its latest ${count(keptReplies)} can get feedback (limits.keptReplies), less those that held a lesson that was taken back.`;
       throw new RequestError(404, "reply_not_found", `${this.name} has no reply ${shown(id)}. ${kept}`, "id");
     }
     if (index < reply.choices.length) return reply;

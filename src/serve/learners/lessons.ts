@@ -1,13 +1,15 @@
 // A lesson is a feedback's line together with the request and reply that it is about. A learner's lessons decide its state.
 
+import { compact } from "es-toolkit";
 import type { ChatModel } from "../../core/chat/tool-prompts.js";
 import { answerTokens, type ChatLine } from "../../core/rows.js";
 import type { LearnerFolder } from "../../store/learners/folder.js";
 import { type FeedbackRecord, isStanding } from "../../store/learners/records.js";
 import { briefly } from "../../support/words.js";
 import { RequestError } from "../errors.js";
+import type { ServedModel } from "../model.js";
 import { chatCompletion } from "../openai/chat-completions.js";
-import { type KeptChoice, type KeptReply, lineOf } from "./feedback.js";
+import { type KeptChoice, type KeptReply, lineOf, rightAnswerOf } from "./feedback.js";
 
 export interface Lesson extends Pick<KeptReply, "chat"> {
   feedback: Omit<FeedbackRecord, "steps">;
@@ -64,4 +66,22 @@ export async function checkKept(folder: LearnerFolder, history: FeedbackRecord[]
   for (const feedback of history.filter(isStanding))
     if (!(await findLesson(folder, feedback, model))) lost.push(feedback.t);
   if (lost.length > 0) throw notKept(lost);
+}
+
+/** The ids of the replies that hold these lessons' text: their own, and later ones that quote an answer or a text. */
+export async function repliesHolding(
+  folder: LearnerFolder,
+  lessons: FeedbackRecord[],
+  model: ServedModel,
+): Promise<string[]> {
+  const ids = lessons.map(({ id }) => id);
+  for (const { id, time } of (await folder.readCosts()).slice(-model.settings.limits.keptReplies)) {
+    const earlier = lessons.filter((lesson) => lesson.time <= time);
+    const quotes = compact(earlier.flatMap((lesson) => [rightAnswerOf(lesson)?.trim(), lesson.text?.trim()]));
+    const reply = quotes.length > 0 && (await folder.readReply<KeptReply>(id));
+    if (!reply) continue;
+    const texts = [...reply.chat.messages.map(({ content }) => content), ...reply.choices.map(({ output }) => output)];
+    if (texts.some((text) => quotes.some((quote) => text.includes(quote)))) ids.push(id);
+  }
+  return ids;
 }

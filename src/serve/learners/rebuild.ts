@@ -4,7 +4,7 @@ import type { LearnerFolder } from "../../store/learners/folder.js";
 import { type FeedbackRecord, type LearnerRecord, takenBack } from "../../store/learners/records.js";
 import { throwIfStopped } from "../../support/job.js";
 import { type LearnerContext, ServedLearner } from "./learner.js";
-import { checkKept, readLesson } from "./lessons.js";
+import { checkKept, readLesson, repliesHolding } from "./lessons.js";
 import type { ReadWriteLock } from "./lock.js";
 
 /** After this many passes over feedback that came meanwhile, requests wait, so that a busy learner is caught too. */
@@ -39,8 +39,10 @@ export async function rebuild({ folder, lock, record, context, without, signal, 
     for (let pass = 0; pass < UNLOCKED_PASSES; pass++) await learner.catchUp(await lock.read(readHistory), lessonOf);
     await lock.write(async () => {
       await learner.catchUp(await readHistory(), lessonOf);
+      const gone = (await folder.readFeedback()).filter(({ t }) => without.has(t));
+      const replies = await repliesHolding(folder, gone, model);
       await beforeSwap();
-      await folder.swapInRebuilt(job);
+      await folder.swapInRebuilt({ replies, firstStale: gone[0]?.t ?? 0 }, job);
     });
   } finally {
     await learner.leaveEngine();

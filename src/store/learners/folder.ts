@@ -47,6 +47,7 @@ interface Committed {
 
 /** What goes with the old learner, when a rebuilt one takes its place. */
 interface Swap {
+  /** Their ids. One that the rebuilt learner has feedback on stays. */
   replies: string[];
   /** The first number whose checkpoint is no longer the learner's. */
   firstStale: number;
@@ -171,12 +172,8 @@ export class LearnerFolder extends Folder {
       await removeHalfWritten(this.replies);
       // A logged reply is written before its feedback, which may then have failed.
       const logged = (await namesIn(this.replies)).filter((file) => file.startsWith(LOGGED_PREFIX));
-      const taught = records.map(({ id }) => id);
-      for (const id of difference(
-        logged.map((file) => basename(file, ".json")),
-        taught,
-      ))
-        await this.dropReply(id);
+      const ids = logged.map((file) => basename(file, ".json"));
+      await this.dropUntaught(ids, records);
       await removeHalfWritten(dirname(this.state(t)));
       await this.ledger.remove(this.state(t - 1), this.state(t + 1));
       return records;
@@ -218,12 +215,7 @@ export class LearnerFolder extends Folder {
   }
 
   /** The rebuilt learner must have a line for each of this one's. */
-  async swapInRebuilt(job: Job): Promise<void> {
-    const rebuilt = new LearnerFolder(this.rebuilt);
-    const history = await rebuilt.readHistory();
-    const gone = (await this.readFeedback()).filter(({ t }) => !isStanding(at(history, t - 1)));
-    const idsOf = (feedback: FeedbackRecord[]): string[] => feedback.map(({ id }) => id);
-    const swap: Swap = { replies: difference(idsOf(gone), idsOf(history)), firstStale: gone[0]?.t ?? 0 };
+  async swapInRebuilt(swap: Swap, job: Job): Promise<void> {
     await sync(dirname(this.rebuilt));
     // A report that is being written has read the old learner.
     await holdingReport(this.report, job, () =>
@@ -253,9 +245,10 @@ export class LearnerFolder extends Folder {
     const stale = (await namesIn(checkpoints)).filter((t) => Number(t) >= swap.firstStale);
     await this.ledger.remove(states, ...stale.map((t) => join(checkpoints, t)));
     await this.report.ledger.remove(this.root);
-    for (const id of swap.replies) await this.dropReply(id);
+    const history = await rebuilt.readHistory();
+    await this.dropUntaught(swap.replies, history);
 
-    const t = (await rebuilt.readHistory()).length;
+    const t = history.length;
     if (t > 0) await this.ledger.replaceFolder(this.state(t), (aside) => linkFiles(rebuilt.state(t), aside));
     await writeDurably(this.logs.feedback, await readFile(rebuilt.logs.feedback));
     await writeDurably(this.record, await readFile(rebuilt.record));
@@ -301,8 +294,11 @@ export class LearnerFolder extends Folder {
     return REPLY_FILE.test(`${id}.json`) ? readChecksummed<Reply>(join(this.replies, `${id}.json`)) : undefined;
   }
 
-  async dropReply(id: string): Promise<void> {
-    if (REPLY_FILE.test(`${id}.json`)) await remove(join(this.replies, `${id}.json`));
+  /** A reply with feedback is part of a lesson, which may have to be learned again, so it stays. */
+  async dropUntaught(ids: string[], history: FeedbackRecord[]): Promise<void> {
+    const taught = history.map(({ id }) => id);
+    for (const file of difference(ids, taught).map((id) => `${id}.json`))
+      if (REPLY_FILE.test(file)) await remove(join(this.replies, file));
   }
 
   private async checkOwned(): Promise<void> {
