@@ -189,7 +189,9 @@ test("deleting a learner leaves a user's files, and a name can't leave its folde
     expect((await refusal(ask(as("mine"), "?"))).status).toBe(409);
     expect((await refusal(client.delete("/learners/own"))).message).toContain("didn't write");
     for (const name of ["ann", "ann", "ann", "bob"]) await correct(as(name), "Town?", "Oslo");
-    expect(readdirSync(join(learners, "ann", "replies"))).toHaveLength(2);
+    for (const _ of range(3)) await ask(as("ann"), "?");
+    // The three with feedback, and the latest two of the others.
+    expect(readdirSync(join(learners, "ann", "replies"))).toHaveLength(5);
     expect((await refusal(ask(as("eve"), "?"))).code).toBe("too_many_learners");
     write(join(learners, "ann", "states", "3", "notes.txt"), "mine");
     await resultOf(report([join(learners, "bob")]));
