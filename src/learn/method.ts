@@ -151,6 +151,8 @@ export interface Method<Settings, Scratch = unknown> {
   writesItsRows?(settings: Settings): boolean;
   /** Whether it chooses what to replay at each step. It is given every earlier row, and its batches leave room for them. */
   reviews?: true;
+  /** About how many tokens it adds to each prepared row, for the plan's estimates. */
+  addedTokens?: number;
   /** What it needs of an engine beyond what all can do. */
   primitives?(settings: Settings): Primitive[];
   /** What decides its result besides its setup, schedule and rows. By default all its settings, unless it needs only text. */

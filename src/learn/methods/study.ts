@@ -71,6 +71,8 @@ function materialOf(examples: Example[], period: string, seed: number): Material
 export const study = {
   needs: "text",
   reviews: true,
+  // A chat template with its default system message, a cue, a heading, and a share of the anchors.
+  addedTokens: 65,
   source: () => "statements",
   writesItsRows: () => true,
   schedule: (settings, rows) =>

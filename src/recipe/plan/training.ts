@@ -96,7 +96,8 @@ export function trainingOf(phase: MethodPhase, setup: PhaseSetup, parent: string
   const outdated = replay.rows > 0 ? outdatedBy(data, period) : [];
   const periods = [period, ...replay.periods];
   const rows = summary.rows + replay.rows;
-  const tokens = summary.tokens + replay.tokens;
+  const { addedTokens = 0 } = method;
+  const tokens = summary.tokens + replay.tokens + rows * addedTokens;
 
   // Online, replayed rows join each block as it comes, and add no steps.
   const scheduledRows = isOnline(settings) ? summary.rows : rows;
@@ -177,7 +178,8 @@ export function trainingOf(phase: MethodPhase, setup: PhaseSetup, parent: string
   const prefix = prefixAfter([...earlier, phase], model);
   if (budget + hint + prefix > 0) checkFitsContext(phase, { added: memory + hint, prefix }, context);
   const longestRow =
-    Math.max(...[summary, ...replay.files].map((file) => file.longestRow)) + (source === "train" ? memory : 0);
+    Math.max(...[summary, ...replay.files].map((file) => file.longestRow)) +
+    (source === "train" ? memory : addedTokens);
   return {
     id: digest(identity),
     identity,
