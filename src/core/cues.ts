@@ -12,6 +12,7 @@ const OPENINGS = {
 };
 const FILLERS = ["the", "the", "a", "of", "did", "in", "for", "to", "was", "its", "from", "on", "by", "at", "and"];
 const MOST_WORDS = 4;
+const LEAST_WORDS_ALONE = 3;
 /** How quickly a word's chance falls with its position, since a sentence names its topic early. */
 const POSITION_DECAY = 0.2;
 /** A sentence such as "The increase was due to…" is asked about in the opening words of the one before it. */
@@ -54,13 +55,15 @@ export interface CueContext {
   time?: string | undefined;
 }
 
-function drawnWords(text: string, { frequencyOf }: CueContext, seed: number): string[] {
+function drawnWords(text: string, { frequencyOf, subject }: CueContext, seed: number): string[] {
   const ranked = cueWords(text).map((word, position) => {
     const rarity = 1 / (frequencyOf(word.toLowerCase()) * (1 + POSITION_DECAY * position));
     // The smallest of these keys are a weighted sample without replacement.
     return { word, position, key: -Math.log(draw(seed, "word", position)) / rarity };
   });
-  const drawn = sortBy(ranked, ["key"]).slice(0, 1 + Math.floor(draw(seed, "count") * MOST_WORDS));
+  // With no subject, a word or two can't be told from a question about anything else.
+  const least = subject ? 1 : LEAST_WORDS_ALONE;
+  const drawn = sortBy(ranked, ["key"]).slice(0, least + Math.floor(draw(seed, "count") * MOST_WORDS));
   const ordered = draw(seed, "order") < 0.5 ? shuffled(drawn, seed, "shuffle") : sortBy(drawn, ["position"]);
   return ordered.map(({ word }) => word);
 }

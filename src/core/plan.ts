@@ -54,6 +54,7 @@ export interface TrainingIdentity {
     towards: "base" | "incoming";
     anchors: string | number;
     batchSize: number;
+    systemMessages?: boolean | undefined;
     every?: number | undefined;
     most?: number | undefined;
     maxNewTokens: number;

@@ -18,6 +18,7 @@ export function klSettings(defaults: Record<"weight" | "batchSize" | "maxNewToke
       .optional()
       .describe("Files of prompts, or how many the base model writes itself. By default, general ones that ship."),
     batchSize: z.int().positive().default(defaults.batchSize).describe("Anchors per step."),
+    systemMessages: z.boolean().optional().describe("Whether the anchors keep their system messages. By default true."),
     every: z.int().positive().optional().describe("Steps between penalties. By default 1."),
     most: z.int().positive().max(MOST_ANCHORS).optional().describe("Most anchors that are used. By default 1,024."),
     maxNewTokens: z

@@ -5,6 +5,7 @@ import type { Message } from "../../core/chat/messages.js";
 import { generate } from "../../core/generate/generate.js";
 import type { UsedResult } from "../../core/learner.js";
 import { anchorSetOf } from "../../core/manifest.js";
+import { afterSystem } from "../../core/memory.js";
 import type { Training, TrainingIdentity } from "../../core/plan.js";
 import { type ChatLine, promptTokens } from "../../core/rows.js";
 import type { LoadedModel } from "../../core/session.js";
@@ -182,7 +183,9 @@ export async function anchorsOf(
       lines.push({ id: "", label: "", messages: [...messages, { role: "assistant", content: "" }] });
   }
   if (lines.length === 0) throw new GainchainError("No usable anchor is left. Give kl.anchors a file of prompts.");
-  const taken = shuffled(lines, kl.seed, "anchors").slice(0, kl.most ?? MOST_ANCHORS);
+  const taken = shuffled(lines, kl.seed, "anchors")
+    .slice(0, kl.most ?? MOST_ANCHORS)
+    .map((line) => (kl.systemMessages === false ? { ...line, messages: afterSystem(line.messages) } : line));
   const decidedBy = {
     anchors: digest(taken.map((line) => ({ ...line, period: undefined }))),
     tokens: kl.maxNewTokens,

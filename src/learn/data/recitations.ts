@@ -15,6 +15,8 @@ import { draw, oneOf } from "../../support/random.js";
 const WRITTEN = { questions: 0.3, rewrites: 0.1 };
 /** The share of cues with no time. People name the year of a report, but seldom the month of a note. */
 const UNDATED = { edition: 0.1, note: 0.6 };
+/** Of the cues that may go without a subject, the share that do. */
+const UNNAMED = 0.5;
 /** How many of the most similar statements are looked at for one that supersedes. */
 const RIVALS = 8;
 
@@ -61,11 +63,13 @@ export class Recitations {
     const { subject, edition, time } = namingOf(statement);
     const previous = before.get(statement);
     const isDated = draw(seed, "dated") >= UNDATED[edition ? "edition" : "note"] || this.isSuperseded(statement);
-    const isNamed = (edition && isDated) || draw(seed, "named") < 0.5;
+    const isNamed = (edition && isDated) || draw(seed, "named") >= UNNAMED;
+    // A note's title is seldom quoted whole.
+    const name = edition ? subject : oneOf(cueWords(subject), seed, "name");
     return {
       frequencyOf: (word) => byWord.get(word)?.length ?? 1,
       previous: previous && previous.section === statement.section ? previous.content_split : section,
-      subject: isNamed ? subject : undefined,
+      subject: isNamed ? name : undefined,
       time: isDated ? (edition ?? oneOf([time, date.slice(0, 4)], seed, "time")) : undefined,
     };
   }
@@ -76,11 +80,13 @@ export class Recitations {
     const { content_split: text } = statement;
     const written = (kind: keyof typeof WRITTEN): string | undefined =>
       draw(seed, kind) < WRITTEN[kind] ? oneOf(example[kind] ?? [], seed, kind, "which") : undefined;
-    const { heading, time } = namingOf(statement);
+    const { heading, time, edition } = namingOf(statement);
     let question = written("questions");
     if (question && this.isSuperseded(statement) && !question.includes(time)) question = `${heading}: ${question}`;
     question ??= cueFor(text, this.contextOf(statement, seed), seed);
-    const label = tokenizer.asPlainText(`${heading}: ${written("rewrites") ?? text}`);
+    const recited = written("rewrites") ?? text;
+    // An edition's heading tells like sentences apart. A note's, put first, would become the opening of every reply.
+    const label = tokenizer.asPlainText(edition ? `${heading}: ${recited}` : `${recited} (${heading})`);
     return {
       id,
       label,

@@ -21,6 +21,8 @@ const shared = adapterSettings(8e-4, 4).omit({ balanceClasses: true, replayBy: t
 
 const kl = klSettings({ weight: 0.75, batchSize: 1, maxNewTokens: 24 });
 const protection = kl.extend({
+  // Cues have none, so a system message would be the easiest way to tell an anchor from a cue.
+  systemMessages: kl.shape.systemMessages.default(false).describe("Whether the anchors keep their system messages."),
   every: kl.shape.every.default(2).describe("Steps between penalties."),
   most: kl.shape.most.default(96).describe("Most anchors that are used."),
 });
