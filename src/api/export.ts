@@ -10,12 +10,13 @@ import { InputError } from "../support/errors.js";
 import { type Events, eventsOf, type JobOptions } from "../support/job.js";
 import { listed } from "../support/words.js";
 import { type ExportCheck, exportMerged, type MergeOptions, onnxExporter } from "./deploy/exporters.js";
+import { checkHarmless, type HarmOptions } from "./deploy/harm.js";
 import { openSource, type SourceOptions } from "./deploy/source.js";
 import { tensorsBesideWeights, textInMemory } from "./deploy/usage.js";
 
 export const EXPORT_FORMATS = ["onnx", "merged"] as const;
 
-export interface ExportOptions extends JobOptions, SourceOptions, MergeOptions {
+export interface ExportOptions extends JobOptions, SourceOptions, MergeOptions, HarmOptions {
   /** `merged` is a whole Hugging Face checkpoint. */
   format: (typeof EXPORT_FORMATS)[number];
   out: string;
@@ -44,6 +45,7 @@ export function exportModel(source: string, options: ExportOptions): Events<Expo
     const out = resolve(options.out);
     const target = await exportFolder(out);
     const state = await openSource(source, options, job);
+    await checkHarmless(state, options);
     await checkpointFiles(state.folder);
     target.reads = await filesOfModels(foldersOf(state));
     await target.checkUnread(out).catch(() => {

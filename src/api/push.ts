@@ -17,11 +17,12 @@ import { readJson } from "../support/files/text-files.js";
 import { type Events, eventsOf, type Job, type JobOptions } from "../support/job.js";
 import { jsonText } from "../support/json.js";
 import { listed, shown } from "../support/words.js";
+import { checkHarmless, type HarmOptions } from "./deploy/harm.js";
 import { modelCard } from "./deploy/model-card.js";
 import { openSource, type Source, type SourceOptions } from "./deploy/source.js";
 import { tensorsBesideWeights, textInMemory } from "./deploy/usage.js";
 
-export interface PushOptions extends JobOptions, SourceOptions {
+export interface PushOptions extends JobOptions, SourceOptions, HarmOptions {
   /** By default the repository is private. */
   public?: boolean;
   /** Uploads the memory too, which holds training rows or text that was written from them. */
@@ -67,6 +68,7 @@ export function push(source: string, repository: string, options: PushOptions = 
     if (!/^\w[\w.-]*\/\w[\w.-]*$/.test(repository))
       throw new InputError(`${shown(repository)} isn't a repository's name. Write it as OWNER/NAME.`);
     const state = await openSource(source, options, job);
+    await checkHarmless(state, options);
     const { folder, usage: fullUsage, origin, template } = (await state.whole?.()) ?? state;
     const withheld = options.withMemory ? [] : textInMemory(fullUsage?.memory);
     const usage =

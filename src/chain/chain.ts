@@ -5,6 +5,7 @@ import { Evaluator } from "../evaluate/evaluator.js";
 import type { LiveReport } from "../report/live.js";
 import { asKept, keepModelsOf } from "../store/ownership/kept-models.js";
 import { checkDisk, prune } from "../store/run/disk.js";
+import { unlearnedPeriods } from "../store/run/records.js";
 import { throwIfStopped, withPosition } from "../support/job.js";
 import type { Acceptances } from "./acceptances.js";
 import type { Context } from "./context.js";
@@ -28,7 +29,8 @@ async function runPhases(
   for (const [position, phase] of plan.phases.entries()) {
     throwIfStopped(job);
     const phaseContext = { ...context, job: withPosition(job, () => ({ phase: phase.name })) };
-    const { record, ...learned } = await learnPhase(phase, { parent: previous, base, wholes }, phaseContext);
+    const unlearned = unlearnedPeriods(acceptances.chain);
+    const { record, ...learned } = await learnPhase(phase, { parent: previous, base, wholes, unlearned }, phaseContext);
     const isNew = await evaluator.evaluatePhase({ ...learned, stateless, previous }, phaseContext);
     if (record) await acceptances.add({ planned: phase, record }, wholes);
     const finished = plan.phases.slice(0, position + 1);

@@ -1,6 +1,6 @@
 // A phase's state: found in the run folder, or else trained.
 
-import { once } from "es-toolkit";
+import { once, without } from "es-toolkit";
 import { isTrained, type PlannedPhase, type TrainedPhase, trainingsOf, trialsOf } from "../core/plan.js";
 import { type State, stateOfModel } from "../core/state.js";
 import type { PhaseStates } from "../evaluate/evaluator.js";
@@ -10,14 +10,37 @@ import { recordTraining, stateOfRecord, tidyTraining } from "../store/run/traini
 import { GainchainError } from "../support/errors.js";
 import { findDamage } from "../support/files/hash.js";
 import type { Context } from "./context.js";
-import { trainSelecting } from "./select.js";
+import { refuse, trainSelecting } from "./select.js";
 import { handOver, type TrainingWork, train } from "./train.js";
 import type { WholeCheckpoints } from "./whole-checkpoints.js";
+
+/** What a phase gets from the chain so far. */
+interface Incoming {
+  parent: State;
+  base: State;
+  wholes: WholeCheckpoints;
+  /** The periods all of whose phases so far were refused. */
+  unlearned: string[];
+}
+
+async function trainOrRefuse(
+  work: TrainingWork,
+  { base, unlearned }: Incoming,
+  context: Context,
+): Promise<PhaseRecord> {
+  const { label, training } = work;
+  if (training.onlyIndexes && unlearned.includes(training.period))
+    return refuse(work, `it would index ${training.period}, which a gate has refused`, context);
+  if (training.selection) return trainSelecting(work, training.selection, base, context);
+  return context.session.supervise(`training ${label}`, async () =>
+    handOver(await train({ ...work, handsOverAtOnce: true }, context), work, context),
+  );
+}
 
 async function finishedOrTrained(
   phase: TrainedPhase,
   work: TrainingWork,
-  wholes: WholeCheckpoints,
+  incoming: Incoming,
   context: Context,
 ): Promise<PhaseRecord> {
   const { label, training, folder, parent } = work;
@@ -37,29 +60,28 @@ async function finishedOrTrained(
     context.job.emit({ type: "warning", message: `${damage}. Rebuilding the checkpoint of ${label}.` });
     await withdrawResults(context.folder, [phase.name], context.job);
   }
-  await wholes.makeRoom();
-  const trained = training.selection
-    ? await trainSelecting(work, training.selection, context)
-    : await context.session.supervise(`training ${label}`, async () =>
-        handOver(await train({ ...work, handsOverAtOnce: true }, context), work, context),
-      );
+  await incoming.wholes.makeRoom();
+  const trained = await trainOrRefuse(work, incoming, context);
   await recordTraining(folder, trained);
   return trained;
 }
 
 export async function learnPhase(
   phase: PlannedPhase,
-  { parent, base, wholes }: { parent: State; base: State; wholes: WholeCheckpoints },
+  incoming: Incoming,
   context: Context,
 ): Promise<Omit<PhaseStates, "stateless" | "previous"> & { record?: PhaseRecord }> {
-  const { name } = phase;
+  const { name, period } = phase;
+  const { parent, base, wholes } = incoming;
   if (!isTrained(phase)) {
     const trained = stateOfModel(phase.checkpoint, name, context.job);
     return { phase, trained, steps: 0, reset: async () => trained };
   }
 
+  // A phase may try again on the period of one that was refused.
+  const unlearned = without(incoming.unlearned, period);
   const learn = async (work: TrainingWork): Promise<PhaseRecord> => {
-    const record = await finishedOrTrained(phase, work, wholes, context);
+    const record = await finishedOrTrained(phase, { ...work, unlearned }, incoming, context);
     await tidyTraining(work.folder, record, trialsOf(work.training).length);
     await wholes.add(phase, work, record);
     return record;

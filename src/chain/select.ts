@@ -1,22 +1,14 @@
 // A phase that decides something: it chooses among candidates, blends, hands over, and then passes its gate.
 
-import { uniqBy } from "es-toolkit";
+import { difference, uniqBy } from "es-toolkit";
+import type { UsedResult } from "../core/learner.js";
 import type { Selection, Trial } from "../core/plan.js";
+import type { State } from "../core/state.js";
 import { NotFiniteError } from "../engines/contract.js";
 import { learnerPredictor, transientState, validate } from "../evaluate/during-training.js";
 import { momentAt } from "../evaluate/schedule.js";
 import { predictorOf } from "../evaluate/stored-answers.js";
-import {
-  bestOf,
-  type Field,
-  isHopeless,
-  meritOf,
-  overallMerit,
-  type Refusal,
-  refusalOf,
-  type Validated,
-} from "../gain/selection.js";
-import { gainWithUnit } from "../gain/stats/format.js";
+import { bestOf, type Field, isHopeless, meritOf, overallMerit, type Validated } from "../gain/selection.js";
 import type { Decision, PhaseRecord } from "../store/run/records.js";
 import { restartStepLog } from "../store/run/step-log.js";
 import {
@@ -28,8 +20,9 @@ import {
   writeTrialLog,
 } from "../store/run/training.js";
 import { at } from "../support/lists.js";
-import { counted, listed, settingsText } from "../support/words.js";
+import { settingsText } from "../support/words.js";
 import type { Context } from "./context.js";
+import { openGate } from "./gate.js";
 import { checksOf, handOver, recordOf, type TrainingWork, train } from "./train.js";
 
 interface Winner {
@@ -121,11 +114,6 @@ async function choose(
   return leaderOf(selection, log.trials);
 }
 
-function refusalText({ periods, rows, margin, ...change }: Refusal): string {
-  const where = `${counted(rows, "validation row")} of ${listed(periods)}`;
-  return `on the ${where} it was worse than its incoming state, a gain of ${gainWithUnit(change)}, and the margin is ${margin}`;
-}
-
 /** Restores or trains the winner, and writes its checkpoint into the phase's folder. */
 async function handOverWinner(
   work: TrainingWork,
@@ -142,20 +130,41 @@ async function handOverWinner(
   return handOver(trained, work, context);
 }
 
-export async function trainSelecting(work: TrainingWork, selection: Selection, context: Context): Promise<PhaseRecord> {
-  const { label, training, parent, folder } = work;
-  const { trials, by, margin } = selection;
+/** The record of a phase that hands on its incoming state. */
+export function refuse(
+  { label, training, parent }: TrainingWork,
+  reason: string,
+  { job }: Context,
+  decision: Omit<Decision, "refusal"> = { chosen: null, trial: null },
+): PhaseRecord {
+  const refusal = `${label} was refused: ${reason}. The state before it goes on.`;
+  job.emit({ type: "warning", message: refusal });
+  const unchanged = { digest: null, sha256: {}, conversion: null, memory: parent.memory, shortfall: null };
+  return { ...recordOf(training, unchanged, training.rows, 0), decision: { ...decision, refusal } };
+}
+
+export async function trainSelecting(
+  work: TrainingWork,
+  planned: Selection,
+  base: State,
+  context: Context,
+): Promise<PhaseRecord> {
+  const { label, training, parent, folder, unlearned = [] } = work;
   const { session, job } = context;
+  // A refused period's validation rows may be as wrong as its training rows.
+  const selection = { ...planned, earlier: difference(planned.earlier, unlearned) };
   const periods = [...selection.earlier, training.period];
-  const candidates = trials.flatMap((trial) => trial.candidates);
-  const decides = candidates.length > 1 || margin !== null;
+  const candidates = selection.trials.flatMap((trial) => trial.candidates);
   const log = await readTrialLog(folder, training.id);
 
-  const incoming = decides ? await validate(predictorOf(parent, context), periods, by, context) : undefined;
-  const winner =
-    incoming && candidates.length > 1
-      ? await choose(work, selection, { log, incoming }, context)
-      : { ...at(candidates, 0), trial: 0, merit: null };
+  const incoming =
+    candidates.length > 1 ? await validate(predictorOf(parent, context), periods, selection.by, context) : undefined;
+  const usedByGate: UsedResult[] = [];
+  const gate = await openGate(training, selection, { parent, base, used: usedByGate }, context);
+  const decides = Boolean(incoming ?? gate);
+  const winner = incoming
+    ? await choose(work, selection, { log, incoming }, context)
+    : { ...at(candidates, 0), trial: 0, merit: null };
   const chosen = winner && Object.keys(winner.chosen).length > 0 ? winner.chosen : null;
   if (chosen) job.emit({ type: "info", message: `${label} takes ${settingsText(chosen)}` });
 
@@ -164,12 +173,8 @@ export async function trainSelecting(work: TrainingWork, selection: Selection, c
     const record = await session.supervise(`training ${label}`, () =>
       handOverWinner({ ...work, isJudged: decides }, selection, winner, context),
     );
-    if (!incoming || margin === null) return record;
     // The saved checkpoint is judged, since it is what the next phase would get.
-    const outgoing = await validate(predictorOf(stateOfRecord(work, record), context), periods, by, context);
-    log.used.push(...outgoing.used);
-    const refusal = refusalOf(outgoing, incoming, margin);
-    return refusal ? refusalText(refusal) : record;
+    return (await gate?.(stateOfRecord(work, record))) ?? record;
   }
   const outcome = winner
     ? await passGate(winner).catch((error) => {
@@ -179,11 +184,10 @@ export async function trainSelecting(work: TrainingWork, selection: Selection, c
       })
     : "every candidate diverged, or was far worse than its incoming state";
 
-  await writeTrialLog(folder, { ...log, used: uniqBy([...(incoming?.used ?? []), ...log.used], ({ key }) => key) });
-  const decision: Decision = { chosen, trial: winner?.trial ?? null, refusal: null };
-  if (typeof outcome !== "string") return { ...outcome, decision };
-  const refusal = `${label} was refused: ${outcome}. The state before it goes on.`;
-  job.emit({ type: "warning", message: refusal });
-  const unchanged = { digest: null, sha256: {}, conversion: null, memory: parent.memory, shortfall: null };
-  return { ...recordOf(training, unchanged, training.rows, 0), decision: { ...decision, refusal } };
+  const used = uniqBy([...(incoming?.used ?? []), ...log.used, ...usedByGate], ({ key }) => key);
+  await writeTrialLog(folder, { ...log, used });
+  const probes = selection.probes?.map(({ name }) => name) ?? [];
+  const decision = { chosen, trial: winner?.trial ?? null, ...(probes.length > 0 && { probes }) };
+  if (typeof outcome === "string") return refuse(work, outcome, context, decision);
+  return { ...outcome, decision: { ...decision, refusal: null } };
 }

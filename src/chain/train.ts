@@ -71,13 +71,14 @@ async function validateLatest(learner: MethodLearner, work: TrainingWork, contex
   const { validating, period, identity } = work.training;
   const { steps, done } = learner.snapshot;
   const last = steps.at(-1);
-  if (!validating || !last || checksOf([last]).length > 0) return;
-  if (!done && last.step !== identity.schedule.steps && last.step % validating.every !== 0) return;
+  if (!last || checksOf([last]).length > 0) return;
+  if (!done && last.step % (validating?.every ?? Infinity) !== 0 && last.step !== identity.schedule.steps) return;
   const change = work.isJudged && trainsWeights(identity.setup) ? await learner.loaded.engine.relativeChange() : 0;
   if (!(change <= MAX_RELATIVE_CHANGE))
     throw new NotFiniteError(
       `${work.label}, step ${last.step}: its weights have changed by ${count(change)} times their size.`,
     );
+  if (!validating) return;
   const predictor = learnerPredictor(transientState(work.label, work.training, momentAt(last.step)), learner, context);
   const validated = await validate(predictor, [period], validating.by, context);
   const field = validating.by === "loss" ? "validationLoss" : "validationReward";

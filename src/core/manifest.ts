@@ -1,6 +1,7 @@
 // What a folder of prepared JSONL holds.
 import { basename } from "node:path";
 import { sum } from "es-toolkit";
+import { MARGINS } from "../gain/gate.js";
 import type { ByLabel } from "../gain/labels.js";
 import { digest, type FileHashes } from "../support/files/hash.js";
 import type { ChatLine, TextLine } from "./rows.js";
@@ -72,6 +73,8 @@ export interface FileSummary {
   subjects?: string;
   /** A hash of the texts' copied spans. It is apart from `content`, which trainings' identities hold. */
   copied?: string;
+  /** Of a cumulative corpus: the period of each run of lines, in order. */
+  parts?: { period: string; lines: number }[];
 }
 
 export function summarise(lines: Omit<Line, "value">[]): Omit<FileSummary, "filings"> {
@@ -86,6 +89,17 @@ export function summarise(lines: Omit<Line, "value">[]): Omit<FileSummary, "fili
     longestRow: lengths.reduce((longest, length) => Math.max(longest, length), 0),
     content: digest(lines.map((line) => line.content)),
   };
+}
+
+/** `periods` has the period of each line of a cumulative corpus. */
+export function partsOf(periods: string[]): Required<Pick<FileSummary, "parts">> {
+  const parts: { period: string; lines: number }[] = [];
+  for (const period of periods) {
+    const last = parts.at(-1);
+    if (last?.period === period) last.lines++;
+    else parts.push({ period, lines: 1 });
+  }
+  return { parts };
 }
 
 /** One line of dropped.jsonl. */
@@ -147,6 +161,11 @@ export function scoringOf(manifest: Manifest, period: string): Scoring {
   const scoring = manifest.scoring[period];
   if (!scoring) throw new Error(`${period} was not prepared.`);
   return scoring;
+}
+
+/** How much worse a state may be on a set before that counts as harm. */
+export function marginFor({ plainText }: Scoring, by: "loss" | "reward"): number {
+  return MARGINS[plainText && by === "loss" ? "text" : by];
 }
 
 /** Whether the task is to know what documents say. */

@@ -2,6 +2,7 @@
 
 import { uniqBy } from "es-toolkit";
 import type { Dtype, PhaseSetup, TttConfig } from "../engines/contract.js";
+import type { Requirement } from "../gain/gate.js";
 import type { PinnedModel } from "../hub/models.js";
 import { digest } from "../support/files/hash.js";
 import type { UserModule } from "../support/user-code/module.js";
@@ -108,6 +109,8 @@ export interface Training<Settings extends CommonSettings = CommonSettings> {
   selection?: Selection<Settings>;
   /** Whether an earlier phase's outcome decides which TTT layers it inherits. */
   followsSelection?: true;
+  /** Whether it only makes its period's rows searchable. */
+  onlyIndexes?: true;
 }
 
 export type Measure = "loss" | "reward";
@@ -131,6 +134,14 @@ export interface Selection<Settings extends CommonSettings = CommonSettings> {
   earlier: string[];
   /** Null without a gate. */
   margin: number | null;
+  /** The rest of the gate's rules. Plans of release 7ab7e41 lack them. */
+  require?: Requirement;
+  probes?: { name: string; margin: number }[];
+}
+
+/** Undefined without a gate. */
+export function gateOf({ margin, require = "no-harm", probes = [] }: Selection) {
+  return margin === null ? undefined : { margin, require, probes };
 }
 
 export interface PlannedModel extends PinnedModel {

@@ -5,7 +5,7 @@ import type { Measure, TrainedPhase, Training } from "../core/plan.js";
 import { wholeOf } from "../core/rows.js";
 import type { LoadedModel } from "../core/session.js";
 import type { State } from "../core/state.js";
-import type { Case } from "../core/task.js";
+import type { Case, CaseSet } from "../core/task.js";
 import { dateOf } from "../gain/filing-columns.js";
 import type { Prediction } from "../gain/prediction.js";
 import { decidingRows, type Validated } from "../gain/selection.js";
@@ -99,21 +99,35 @@ export function observersOf(phase: TrainedPhase, context: EvaluationContext): Ob
   return [onlineObserver(phase, context), periodicObserver(phase, context)];
 }
 
+/** A state's predictions on sets that decide something. A set that is missing or empty has none. */
+export async function decidingAnswers(
+  predictor: Predictor,
+  sets: CaseSet[],
+  { task }: EvaluationContext,
+): Promise<{ bySet: Prediction[][]; used: UsedResult[] }> {
+  const bySet: Prediction[][] = [];
+  const used: UsedResult[] = [];
+  for (const set of sets) {
+    if (!task.summary(set)?.rows) {
+      bySet.push([]);
+      continue;
+    }
+    const answered = await predictor(set);
+    if (!answered) throw new Error(`The ${set.kind} rows of ${set.period} can't be answered.`);
+    bySet.push(decidingRows(await task.predictions(set, answered.answers, "stateful")));
+    used.push({ key: answered.key, tokens: answered.tokens, deviceSeconds: answered.deviceSeconds });
+  }
+  return { bySet, used };
+}
+
 /** The last of `periods` is the phase's. */
 export async function validate(
   predictor: Predictor,
   periods: string[],
   by: Measure,
-  { task }: EvaluationContext,
+  context: EvaluationContext,
 ): Promise<Validated & { used: UsedResult[] }> {
-  const byPeriod: Prediction[][] = [];
-  const used: UsedResult[] = [];
-  for (const period of periods) {
-    const set = validationSet(period, by);
-    const answered = await predictor(set);
-    if (!answered) throw new Error(`The validation rows of ${period} can't be answered.`);
-    byPeriod.push(decidingRows(await task.predictions(set, answered.answers, "stateful")));
-    used.push({ key: answered.key, tokens: answered.tokens, deviceSeconds: answered.deviceSeconds });
-  }
-  return { current: byPeriod.at(-1) ?? [], earlier: byPeriod.slice(0, -1), used };
+  const sets = periods.map((period) => validationSet(period, by));
+  const { bySet, used } = await decidingAnswers(predictor, sets, context);
+  return { current: bySet.at(-1) ?? [], earlier: bySet.slice(0, -1), used };
 }

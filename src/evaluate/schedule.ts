@@ -6,12 +6,14 @@ import {
   isTrained,
   type Measure,
   type PlannedPhase,
+  type Selection,
   type TrainedPhase,
   trainsFastWeights,
 } from "../core/plan.js";
 import type { CaseSet } from "../core/task.js";
 import { relationOf } from "../gain/chain.js";
 import type { Arm } from "../gain/prediction.js";
+import { FEWEST_ROWS } from "../gain/selection.js";
 import type { EvaluationCost } from "../store/run/results.js";
 import type { EvaluationContext } from "./context.js";
 import type { ControlDescriptor } from "./controls/control.js";
@@ -88,6 +90,29 @@ export function onlineSets({ period, training }: TrainedPhase): CaseSet[] {
 
 export function validationSet(period: string, by: Measure): CaseSet {
   return { period, kind: "validation", byLoss: by === "loss" };
+}
+
+/** The rows whose loss shows that a period was learned, where its few rewards or validation rows may not. */
+function learningSets(period: string, by: Measure, { task }: Pick<ScheduleContext, "task">): CaseSet[] {
+  const validation = validationSet(period, "loss");
+  const { environment, questions } = task.scoring(validation);
+  if (environment) return [];
+  // To learn documents is to know their very statements.
+  if (questions) return [{ period, kind: "statements", byLoss: true }];
+  if ((task.summary(validation)?.filings ?? 0) < FEWEST_ROWS.loss) return [{ period, kind: "train", byLoss: true }];
+  return by === "reward" ? [validation] : [];
+}
+
+/** What a gate asks besides the validation rows. */
+export function gateSets(
+  period: string,
+  { by, require, probes = [] }: Selection,
+  context: Pick<ScheduleContext, "task">,
+): Record<"probes" | "losses", CaseSet[]> {
+  return {
+    probes: heldOutSets(probes.map(({ name }) => name)),
+    losses: require === "gain" ? learningSets(period, by, context) : [],
+  };
 }
 
 /** For `evaluate.every`: the held-out rows of the phase's period and the next. */

@@ -42,6 +42,8 @@ async function* skip(count: number, cases: Cases): AsyncGenerator<Case> {
 
 function describeRows({ period, kind }: CaseSet): string {
   if (kind === "eval") return period;
+  if (kind === "statements") return `the statements of ${period}`;
+  if (kind === "train") return `the training rows of ${period}`;
   return kind === "validation" ? `the validation rows of ${period}` : `the rest of ${period}`;
 }
 

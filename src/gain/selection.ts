@@ -5,10 +5,9 @@ import { at } from "../support/lists.js";
 import { type Pair, pairsOf } from "./pairs.js";
 import { hasNewText, type Prediction } from "./prediction.js";
 import { type Comparison, compareSkill, measuresOf } from "./stats/compare.js";
-import type { Interval } from "./stats/interval.js";
 
-/** In nats a token. A rise this large is refused even where it isn't significant. */
-const RUINOUS_LOSS = 2;
+/** A spread takes three losses to estimate, and fewer than eight rewards of 0 or 1 can hardly differ beyond chance. */
+export const FEWEST_ROWS = { loss: 3, reward: 8 };
 /** A candidate that is this much worse than the incoming state at two checks in a row won't recover. */
 const FAR_WORSE = { loss: 0.5, reward: 0.25 };
 /** The share of the leader's gain that a candidate must have reached half-way through its steps. */
@@ -20,29 +19,18 @@ export interface Validated {
   earlier: Prediction[][];
 }
 
-export interface Refusal {
-  /** The periods on whose validation rows the phase was worse. */
-  periods: string[];
-  rows: number;
-  /** Negative. In nats a token where `unit` says so, and else in reward. */
-  gain: number;
-  interval: Interval;
-  unit?: "nats";
-  margin: number;
-}
-
 /** Of one period's validation rows. Texts that are all copied count only where there is nothing else to go by. */
 export function decidingRows<Validation extends Prediction>(predictions: Validation[]): Validation[] {
   return predictions.some(hasNewText) ? predictions.filter(hasNewText) : predictions;
 }
 
-function paired(treatment: Prediction[], control: Prediction[]): Pair[] {
+export function paired(treatment: Prediction[], control: Prediction[]): Pair[] {
   const asRows = (predictions: Prediction[]) => predictions.map((prediction) => ({ ...prediction, run: 0 }));
   return pairsOf(asRows(treatment), asRows(control));
 }
 
 /** Compares in the verdict's measure, or in plain reward where all the rows have one label. */
-function changeIn(pairs: Pair[], tests = 1): Comparison {
+export function changeIn(pairs: Pair[], tests = 1): Comparison {
   return compareSkill(pairs, { tests }) ?? measuresOf(pairs, { tests });
 }
 
@@ -69,22 +57,6 @@ export function bestOf<Entry extends { merit: number | null }>(entries: Entry[])
     entries.filter(({ merit }) => merit !== null),
     ({ merit }) => Number(merit),
   );
-}
-
-/**
- * A phase is refused where it is worse by more than `margin`, and significantly so. The tests are on the current
- * period, on each earlier one and on the earlier ones pooled, with a Bonferroni correction.
- */
-export function refusalOf(trained: Validated, incoming: Validated, margin: number): Refusal | null {
-  const earlier = trained.earlier.map((predictions, place) => paired(predictions, at(incoming.earlier, place)));
-  const sets = [paired(trained.current, incoming.current), ...(earlier.length > 1 ? [earlier.flat()] : []), ...earlier];
-  for (const pairs of sets) {
-    const { gain, interval, unit } = changeIn(pairs, sets.length);
-    if (gain >= -margin || !(interval[1] < 0 || (unit && gain < -RUINOUS_LOSS))) continue;
-    const periods = [...new Set(pairs.map(({ row }) => row.evalSet))];
-    return { periods, rows: pairs.length, gain, interval, ...(unit && { unit }), margin };
-  }
-  return null;
 }
 
 export interface Check {

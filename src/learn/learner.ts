@@ -1,5 +1,6 @@
 // Any method as a phase's learner: it starts from a state, takes steps and hands a state over.
 
+import { difference } from "es-toolkit";
 import { countsOf, type HandOver, type Learner, type Step } from "../core/learner.js";
 import { tidied } from "../core/memory.js";
 import { type Training, trainsWeights } from "../core/plan.js";
@@ -45,17 +46,18 @@ export class MethodLearner extends SteppingLearner implements Learner {
 
   /** Loads the parent's weights, and attaches what the training changes. */
   static async start(planned: TrainingJob, context: EvaluationContext): Promise<MethodLearner> {
-    const { label, parent } = planned;
+    const { label, parent, unlearned = [] } = planned;
     const { task, recipe, session, job } = context;
     const settings = planned.training.settings as MethodSettings;
     const method = await methodOf(settings, planned.training.module, job);
     const anchoring = await anchorsOf(planned.training, parent, context);
-    const written = await writtenMaterialOf(planned.training, context);
+    const allowed = { ...planned.training, replayed: difference(planned.training.replayed, unlearned) };
+    const written = await writtenMaterialOf(allowed, context);
     const loaded = await session.load(parent);
-    const training = await withRealSetup(planned.training, method, loaded.folder);
+    const training = await withRealSetup(allowed, method, loaded.folder);
     const prepared = method.onlyIndexes
       ? await unreadExamplesOf(training, task)
-      : await examplesOf(training, task, { tokenizer: loaded.tokenizer, memory: parent.memory }, job);
+      : await examplesOf({ ...training, unlearned }, task, { tokenizer: loaded.tokenizer, memory: parent.memory }, job);
     const { examples, used: demonstrated } =
       method.episodes === "demonstrations"
         ? await withDemonstrations(prepared, settings, { parent, loaded }, context)

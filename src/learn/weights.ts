@@ -30,6 +30,8 @@ export interface TrainingJob {
   training: Training;
   parent: State;
   folder: TrainingFolder;
+  /** The earlier periods that a gate refused, whose rows it must not learn from. */
+  unlearned?: string[];
 }
 
 /** Whole training rows, so that long ones reach the fast weights, and never held-out ones. */

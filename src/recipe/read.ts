@@ -16,7 +16,15 @@ import { resolveSource } from "../tasks/sources.js";
 import { parseLeniently } from "./lenient.js";
 import { applyOverride, setAt } from "./overrides.js";
 import { type RawRecipe, readRawRecipe } from "./raw-recipe.js";
-import { asName, type PhaseSettings, phaseSchema, type Recipe, type RecipeInput, recipeSchema } from "./schema.js";
+import {
+  asName,
+  decidingKeys,
+  type PhaseSettings,
+  phaseSchema,
+  type Recipe,
+  type RecipeInput,
+  recipeSchema,
+} from "./schema.js";
 import { sweepSettings, type Variant, variantsOf } from "./sweep.js";
 import { readUserTemplate } from "./user-template.js";
 
@@ -90,6 +98,8 @@ async function draftOf(
   checkOneKind(rest, problems);
   const task = taskKindOf(rest);
   if (value.probes === undefined) rest.probes = task.defaultProbes ?? [];
+  const decides = entries.some(({ settings }) => decidingKeys(settings).length > 0);
+  if (decides && task.defaultValidation) rest.data.validation ??= task.defaultValidation;
   for (const { index, settings } of entries) {
     const kl = klOf(settings);
     if (kl?.anchors !== undefined && typeof kl.anchors !== "number") {

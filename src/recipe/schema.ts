@@ -4,6 +4,7 @@ import type { ChainPlan } from "../core/plan.js";
 import type { ManifestFile } from "../core/up-fields.js";
 import { engineSettings } from "../engines/settings.js";
 import { evaluateSettings } from "../evaluate/settings.js";
+import { REQUIREMENTS } from "../gain/gate.js";
 import { METHOD_SETTINGS, type MethodSettings } from "../learn/registry.js";
 import { reportSettings, trackerSettings } from "../report/settings.js";
 import { slurmSettings } from "../slurm/settings.js";
@@ -28,6 +29,20 @@ export function asName(text: string): string {
   );
 }
 
+const gateSettings = z.strictObject({
+  margin: z
+    .number()
+    .min(0)
+    .optional()
+    .describe("How much worse it may be on validation rows, in nats a token or in reward."),
+  require: z
+    .enum(REQUIREMENTS)
+    .optional()
+    .describe("`gain`, the default, refuses a phase that learned nothing. `clear-gain` asks for a gain beyond chance."),
+  probes: z.boolean().optional().describe("Whether probes can veto. By default they can."),
+  probeMargin: z.number().min(0).optional().describe("How much worse it may be on a probe."),
+});
+
 /** What any phase may decide on its validation rows. */
 const selectionSettings = z.object({
   choose: z
@@ -37,11 +52,9 @@ const selectionSettings = z.object({
       "Values to try for the phase's settings, such as `learningRate: [1.0e-4, 5.0e-4]`. The best is handed on.",
     ),
   gate: z
-    .union([z.boolean(), z.strictObject({ margin: z.number().min(0).describe("In nats a token, or in reward.") })], {
-      error: "must be true, false or { margin: 0.1 }",
-    })
+    .union([z.boolean(), gateSettings], { error: "must be true, false or a mapping such as { margin: 0.1 }" })
     .optional()
-    .describe("Refuses the phase if it is worse than its incoming state. `{ margin: M }` says by how much."),
+    .describe("Refuses the phase if it learned nothing, or did harm on validation rows or a probe."),
   patience: z
     .int()
     .positive()
@@ -65,6 +78,11 @@ const selectionSettings = z.object({
 });
 
 export type SelectionSettings = z.output<typeof selectionSettings>;
+
+/** The settings that the phase has which need validation rows. */
+export function decidingKeys(settings: SelectionSettings): string[] {
+  return (["choose", "gate", "patience"] as const).filter((key) => settings[key]);
+}
 
 export const SELECTION_KEYS = selectionSettings.keyof().options;
 

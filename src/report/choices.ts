@@ -1,10 +1,12 @@
 // What each phase chose, and whether the gate let it through.
 
-import { sumBy } from "es-toolkit";
+import { sumBy, uniq } from "es-toolkit";
 import { isTrained, type Measure, type Training } from "../core/plan.js";
+import { unlearnedPeriods } from "../store/run/records.js";
 import type { TrialResult } from "../store/run/training.js";
-import { count, settingsText } from "../support/words.js";
-import type { PhaseResults } from "./read.js";
+import { briefly, count, listed, settingsText } from "../support/words.js";
+import { taskKindNamed } from "../tasks/kinds.js";
+import type { PhaseResults, RunResults } from "./read.js";
 
 interface CandidateGain {
   settings: Record<string, unknown>;
@@ -44,6 +46,22 @@ export function choiceOf({ planned, record, log, trialSteps }: PhaseResults): Ch
   });
   const bestStep = validating?.patience && record && !refusal ? record.steps : null;
   return { chosen, accepted: refusal === null, refusal, bestStep, candidates };
+}
+
+export function unlearnedNotes({ plan, phases }: RunResults): string[] {
+  const periods = unlearnedPeriods(phases);
+  if (periods.length === 0) return [];
+  return [
+    `The ${taskKindNamed(plan.stream).noun}s of ${briefly(periods)} were not learned, since every phase on them was refused.`,
+  ];
+}
+
+/** A probe that could veto has helped to pick the states that it measures. */
+export function vetoNotes({ phases }: RunResults): string[] {
+  const probes = uniq(phases.flatMap(({ record }) => record?.decision?.probes ?? []));
+  if (probes.length === 0) return [];
+  const named = `probe${probes.length > 1 ? "s" : ""} ${listed(probes)}`;
+  return [`A gate read the ${named}, so those rows aren't purely held out, and may understate harm.`];
 }
 
 /** Empty if no phase chose anything. */

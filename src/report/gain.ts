@@ -30,11 +30,10 @@ import { driftNote } from "../gain/verdict/protocols.js";
 import { type Verdict, verdictOf } from "../gain/verdict/verdict.js";
 import { forwardPairs, type WalkForward, walkForwardOf } from "../gain/verdict/walk-forward.js";
 import type { MethodSettings } from "../learn/registry.js";
-import type { PhaseRecord } from "../store/run/records.js";
 import { FORMAT_VERSION } from "../store/run/run-folder.js";
 import { at } from "../support/lists.js";
 import { counted } from "../support/words.js";
-import { type Choice, choiceOf } from "./choices.js";
+import { type Choice, choiceOf, unlearnedNotes, vetoNotes } from "./choices.js";
 import { type KnowledgeEntry, knowledgeEntryOf } from "./knowledge.js";
 import type { Experiment, PhaseResults, RunResults } from "./read.js";
 
@@ -175,15 +174,15 @@ export function gainOf(experiment: Experiment, chain: Chain, options: IntervalOp
   const judged = walkForwardOf(chain, options);
   const verdict = verdictOf(chain, judged, options);
   const byPosition = gainByPosition(forwardPairs(chain), recipe.evaluate.positionTokens, uncorrected);
-  const notesOf = (noteIn: (record: PhaseRecord) => string | null | undefined): string[] =>
-    runs.flatMap(({ phases, recipe }) =>
-      phases.flatMap(({ record }) => {
-        const note = record && noteIn(record);
-        return note ? (runs.length > 1 ? `With seed ${recipe.trainingSeed}, ` : "") + note : [];
-      }),
+  const notesOf = (notesIn: (run: RunResults) => string[]): string[] =>
+    runs.flatMap((run) =>
+      notesIn(run).map((note) => (runs.length > 1 ? `With seed ${run.recipe.trainingSeed}, ` : "") + note),
     );
-  const refusals = notesOf(({ decision }) => decision?.refusal);
-  const shortfalls = notesOf(({ shortfall }) => shortfall);
+  const refusals = [
+    ...notesOf((run) => run.phases.flatMap(({ record }) => record?.decision?.refusal ?? [])),
+    ...notesOf(unlearnedNotes),
+  ];
+  const shortfalls = notesOf((run) => run.phases.flatMap(({ record }) => record?.shortfall ?? []));
   const added = addedByPhase(chain, options);
   const copiedText = copiedTextOf(chain, options);
   const copiedAlerts =
@@ -209,7 +208,10 @@ export function gainOf(experiment: Experiment, chain: Chain, options: IntervalOp
       ...verdict.drifts.map(driftNote),
       ...cuts,
     ],
-    verdict: { ...verdict, notes: [...refusals, ...shortfalls, ...copiedNotes, ...verdict.notes, ...cuts] },
+    verdict: {
+      ...verdict,
+      notes: [...refusals, ...shortfalls, ...copiedNotes, ...verdict.notes, ...vetoNotes(at(runs, 0)), ...cuts],
+    },
     ...(knowledge && { knowledge }),
     walkForward: null,
     learned: null,

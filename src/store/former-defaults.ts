@@ -24,6 +24,8 @@ export const FORMER_DEFAULTS: Defaults = {
   "phases.*.kl.anchors": 64,
   "phases.choosingKl.kl": { anchors: 64 },
   "phases.replaying.replayBy": "row",
+  "phases.gated.gate.require": "no-harm",
+  "phases.gated.gate.probes": false,
 };
 
 type Section = Record<string, unknown>;
@@ -31,6 +33,7 @@ type Section = Record<string, unknown>;
 /** Names in a key path for the phases that had a default whatever their method. */
 const PHASE_KINDS: Record<string, (phase: Section, recipe: Section) => boolean> = {
   choosingKl: ({ choose }) => Object.keys(choose ?? {}).some((key) => key.startsWith("kl.")),
+  gated: ({ gate }) => Boolean(gate),
   // Online phases, and those with validation rows, already replayed by period.
   replaying: ({ replay, choose, online }, { data }) =>
     Boolean(replay || Object(choose).replay) && !online && !Object(data).validation,
@@ -39,8 +42,13 @@ const PHASE_KINDS: Record<string, (phase: Section, recipe: Section) => boolean> 
 /** The objects in `value` that hold the last key of `path`. */
 function sectionsAt(value: unknown, [key = "", ...rest]: string[], recipe = value as Section): Section[] {
   if (typeof value !== "object" || value === null) return [];
-  if (!Array.isArray(value))
-    return rest.length > 0 ? sectionsAt((value as Section)[key], rest, recipe) : [value as Section];
+  if (!Array.isArray(value)) {
+    const section = value as Section;
+    if (rest.length === 0) return [section];
+    // `gate: true` is short for an empty section, which can hold defaults.
+    if (section[key] === true) section[key] = {};
+    return sectionsAt(section[key], rest, recipe);
+  }
   return value
     .filter((item) => key === "*" || item?.method === key || PHASE_KINDS[key]?.(Object(item), recipe))
     .flatMap((item) => sectionsAt(item, rest, recipe));

@@ -96,6 +96,8 @@ export interface TaskKind<Recipe extends TaskSettings = TaskSettings> {
   description: string;
   /** The probes of a recipe that has no `probes` key. */
   defaultProbes?: StageSettings[];
+  /** `data.validation` where a phase needs it, for a kind whose validation rows cost no training rows. */
+  defaultValidation?: number;
   /** How a first phase might name its period, for error messages. */
   examplePlace(recipe: Recipe): string;
   /** The period that a user means, or why there is none. */

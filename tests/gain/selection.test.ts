@@ -2,7 +2,8 @@
 
 import { mean, range } from "es-toolkit";
 import { expect, test } from "vitest";
-import { bestOf, isHopeless, overallMerit, refusalOf } from "../../src/gain/selection.js";
+import { meets, probeHarm, validationHarm } from "../../src/gain/gate.js";
+import { bestOf, isHopeless, overallMerit } from "../../src/gain/selection.js";
 import { generator, phase, row, verdictOn } from "../helpers/predictions.js";
 
 const UP_SHARES = { 2015: 0.62, 2016: 0.23, 2017: 0.81, 2018: 0.45 };
@@ -35,7 +36,7 @@ function chainOf(random, n) {
     const validated = ({ validation }) => ({ current: validation[position], earlier: validation.slice(0, position) });
     const candidates = range(3).map(() => modelOf(random, reads, sets));
     const { model } = bestOf(candidates.map((model) => ({ model, merit: overallMerit(validated(model), "reward") })));
-    if (refusalOf(validated(model), validated(state), 0.1)) refused++;
+    if (validationHarm(validated(model), validated(state), 0.1)) refused++;
     else state = model;
     const heldOut = [...state.heldOut.flat(), ...control];
     return phase(period, { heldOut, forward: heldOut.filter(({ evalSet }) => evalSet === timeline[position + 1]) });
@@ -77,11 +78,61 @@ test.each([3, 8, 40])("on %i losses a period, noise seldom shuts the gate, and a
             ),
           ),
         });
-        return Number(refusalOf(state(rise), state(0), 0.05) !== null);
+        return Number(validationHarm(state(rise), state(0), 0.05) !== null);
       }),
     );
   expect(shareRefused(0)).toBeLessThan(0.04);
   expect(shareRefused(n < 8 ? 2.5 : 0.6)).toBeGreaterThan(0.95);
+});
+
+/** Losses that differ from 3 nats by `shift`, and by noise. */
+const noisy = (random, evalSet, n, shift = 0) =>
+  losses(
+    evalSet,
+    range(n).map(() => 3 + shift + 0.3 * normal(random)),
+  );
+
+const shareOf = (isRefused) => mean(range(slow ? 2000 : 200).map(() => Number(isRefused())));
+
+test("with one row a period, the pool seldom shuts the gate on noise, and does on a real rise", () => {
+  const random = generator(1);
+  const state = (shift) => ({
+    current: noisy(random, "now", 1, shift),
+    earlier: range(11).map((period) => noisy(random, String(period), 1, shift)),
+  });
+  const [noise, rise] = [0, 0.6].map((shift) => shareOf(() => validationHarm(state(shift), state(0), 0.05) !== null));
+  if (slow) console.log("one row a period", { noise, rise });
+  expect(noise).toBeLessThan(0.05);
+  expect(rise).toBeGreaterThan(0.95);
+});
+
+test("probes seldom veto on noise", () => {
+  const random = generator(2);
+  const answers = () => range(300).map((id) => ({ id, evalSet: "general", label: "", likelier: null, parsed: 1 }));
+  const byReward = () => answers().map((answer) => ({ ...answer, reward: Number(random() < 0.6) }));
+  const probeOf = (answered, margin) => ({ trained: answered(), incoming: answered(), base: answered(), margin });
+  const vetoed = shareOf(() => !!probeHarm([probeOf(byReward, 0.1), probeOf(() => noisy(random, "text", 20), 0.05)]));
+  if (slow) console.log("two probes", { vetoed });
+  expect(vetoed).toBeLessThan(0.05);
+});
+
+test("a probe vetoes ruin on any rows, and small harms once they add up, but not a recovery", () => {
+  const at = (loss, n) => losses("probe", Array(n).fill(loss));
+  const against = (base, incoming, trained, n = 10) =>
+    probeHarm([{ base: at(base, n), incoming: at(incoming, n), trained: at(trained, n), margin: 0.2 }])?.against;
+  expect(against(0.08, 0.08, 2.85, 1)).toBe("incoming");
+  expect([against(1, 1, 1.15), against(1, 1.15, 1.3), against(1, 1.5, 1.4)]).toEqual([undefined, "base", undefined]);
+});
+
+test.each([3, 8, 40])("on %i rows, a real gain is seldom refused, and luck is seldom a clear gain", (n) => {
+  const random = generator(n);
+  const state = (shift) => ({ current: noisy(random, "now", n, shift), earlier: [], losses: [] });
+  const refused = shareOf(() => !meets("gain", state(-0.6), state(0)));
+  const lucky = shareOf(() => meets("clear-gain", state(0), state(0)));
+  if (slow) console.log(n, { refused, lucky });
+  expect(Math.max(refused, lucky)).toBeLessThan(0.05);
+  const same = state(0);
+  expect(meets("gain", same, same)).toBe(false);
 });
 
 test("a sure loss within the margin passes, and a candidate that starts badly but recovers is kept", () => {
@@ -92,7 +143,10 @@ test("a sure loss within the margin passes, and a candidate that starts badly bu
     ),
     earlier: [],
   });
-  expect([0.04, 0.06].map((rise) => refusalOf(state(3 + rise), state(3), 0.05)?.periods)).toEqual([undefined, ["a"]]);
+  expect([0.04, 0.06].map((rise) => validationHarm(state(3 + rise), state(3), 0.05)?.periods)).toEqual([
+    undefined,
+    ["a"],
+  ]);
   const hopeless = (merits, lead) =>
     isHopeless(
       merits.map((merit, place) => ({ step: place + 1, merit })),

@@ -71,6 +71,13 @@ test("a run says which former defaults it keeps, unless its recipe names them, a
   expect(await planned({ out: join(root, "new") })).toEqual(silent);
 });
 
+test("a stored gate keeps its former rule", async () => {
+  const root = await unpacked();
+  const rulesOf = async (out) =>
+    (await resultOf(plan(join(root, "gate-recipe.json"), { out: join(root, out) }))).phases[0].training.selection;
+  expect([(await rulesOf("gate")).require, (await rulesOf("new")).require]).toEqual(["no-harm", "gain"]);
+});
+
 test("the download folder is read, and a later download fetches only what is new", async () => {
   const out = join(await unpacked(), "edgar");
   const edgar = await mockEdgar(COMPANIES);

@@ -4,6 +4,7 @@ import { isTrained, type TrainedPhase, type Training, trainingsOf, trialsOf, ttt
 import type { CaseSet } from "../../core/task.js";
 import type { StateRole } from "../../evaluate/controls/control.js";
 import {
+  gateSets,
   momentAt,
   type ScheduleContext,
   scheduleOf,
@@ -33,7 +34,13 @@ type Ask = (timedOn: StateRole, state: string, sets: CaseSet[]) => AnswerLoad[];
 
 const STATELESS = "the stateless model";
 
-function validationLoad(training: Training, incoming: string, outgoing: string, ask: Ask): AnswerLoad[] {
+function validationLoad(
+  training: Training,
+  incoming: string,
+  outgoing: string,
+  ask: Ask,
+  context: ScheduleContext,
+): AnswerLoad[] {
   const checks = trialsOf(training).flatMap(({ id, validating, period, identity: { schedule } }) =>
     validating
       ? [...stepsWithin(schedule.steps, validating.every), schedule.steps].flatMap((step) =>
@@ -48,10 +55,12 @@ function validationLoad(training: Training, incoming: string, outgoing: string, 
     candidates.map(({ blend }) => `${id} ${momentAt(identity.schedule.steps, blend)}`),
   );
   const judged = [...(candidates.length > 1 ? candidates : []), ...(margin === null ? [] : [outgoing])];
+  const gated = Object.values(gateSets(training.period, training.selection, context)).flat();
   return [
     ...checks,
-    ...(judged.length > 0 ? ask("previous", incoming, sets) : []),
+    ...(judged.length > 0 ? ask("previous", incoming, [...sets, ...gated]) : []),
     ...judged.flatMap((state) => ask("trained", state, sets)),
+    ...ask("trained", outgoing, gated),
   ];
 }
 
@@ -97,8 +106,8 @@ export function workloadOf(context: ScheduleContext): { stateless: AnswerLoad[];
     const resetName = trainingsOf(phase).some(({ reset }) => reset) ? `${phase.name} (reset)` : phase.name;
     const loads = trainingsOf(phase).map(({ training, reset }): TrainingLoad => {
       const during = reset
-        ? validationLoad(training, base, resetName, ask)
-        : validationLoad(training, previous, phase.name, ask);
+        ? validationLoad(training, base, resetName, ask, context)
+        : validationLoad(training, previous, phase.name, ask, context);
       return { phase: phase.name, training, reset, during, after: [] };
     });
     addSchedule(phase, loads, { stateless: STATELESS, previous, trained: phase.name, reset: resetName }, ask, context);

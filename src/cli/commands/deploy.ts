@@ -26,6 +26,10 @@ function fastWeightsOption(description: string): Option {
   return new Option("--fast-weights <state>", description).choices(["on", "off"]).default("on");
 }
 
+function allowHarmOption(): Option {
+  return new Option("--allow-harm", "take a run's state even if its evaluation shows that it did harm");
+}
+
 function forecastTable(forecasts: Forecast[]): string {
   const rows = forecasts.map(({ id, company, ticker, filingDate, label, probability, parsed, file }) => [
     ...[cell(nearPath(file), 30, "end"), cell(company ?? id, 30), cell(ticker, 8), filingDate ?? "?"],
@@ -112,6 +116,7 @@ export function defineExport(command: Command, shell: Shell): void {
     .addOption(new Option("--dtype <dtype>", "of a merged checkpoint (default: the source's)").choices(DTYPES))
     .addOption(fastWeightsOption("off leaves the TTT modules out of a merged checkpoint, as llama.cpp needs"))
     .addOption(phaseOption())
+    .addOption(allowHarmOption())
     .addOption(
       engineOption("what computes the source's side of the check (default: torch, or tfjs if only that is set up)", [
         "torch",
@@ -135,6 +140,7 @@ export function definePush(command: Command, shell: Shell): void {
     .argument("<checkpoint>", "a run, a checkpoint or a Hub id")
     .argument("<repository>", "as OWNER/NAME")
     .addOption(phaseOption())
+    .addOption(allowHarmOption())
     .option("--public", "make a public repository, or upload to one (default: private)")
     .option("--with-memory", "upload the memory too, which holds training rows or text written from them")
     .action(async (source: string, repository: string, flags: PushOptions) => {

@@ -8,7 +8,7 @@ import { type KeptDocument, placeOf } from "../../core/memory.js";
 import { type Training, trainsWeights } from "../../core/plan.js";
 import type { PromptContext } from "../../core/rows.js";
 import type { Statement } from "../../core/statements.js";
-import type { Case, PreparedTask } from "../../core/task.js";
+import type { Case, CaseSet, PreparedTask } from "../../core/task.js";
 import type { PhaseSetup } from "../../engines/contract.js";
 import { type Job, throwIfStopped } from "../../support/job.js";
 import { at } from "../../support/lists.js";
@@ -27,13 +27,21 @@ async function statementExamples(periods: string[], task: PreparedTask, job: Job
   return examples;
 }
 
+/** A file's cases, less those that a cumulative corpus has of the `unlearned` periods. */
+async function* casesWithout(unlearned: string[], set: CaseSet, task: PreparedTask): AsyncGenerator<Case> {
+  const { parts = [] } = task.summary(set) ?? {};
+  const isLeftOut = parts.flatMap(({ period, lines }) => Array<boolean>(lines).fill(unlearned.includes(period)));
+  let position = 0;
+  for await (const line of task.cases(set)) if (!isLeftOut[position++]) yield line;
+}
+
 export async function examplesOf(
-  training: Training,
+  training: Training & { unlearned?: string[] },
   task: PreparedTask,
   promptContext: PromptContext,
   job: Job,
 ): Promise<Example[]> {
-  const { identity, period, file, replayed, outdated = [] } = training;
+  const { identity, period, file, replayed, outdated = [], unlearned = [] } = training;
   const { setup, replay } = identity;
   const isCurrent = isCurrentAfter(outdated);
   if (kindOfFile(file) === "statements") {
@@ -73,7 +81,7 @@ export async function examplesOf(
     const pool = at(pools, pools.length - 1 - (turn % pools.length));
     return at(pool, Math.floor(turn / pools.length) % pool.length);
   });
-  return [...(await examplesFrom(task.cases({ period, kind: kindOfFile(file) }))), ...drawn];
+  return [...(await examplesFrom(casesWithout(unlearned, { period, kind: kindOfFile(file) }, task))), ...drawn];
 }
 
 /** For a method that only indexes its rows. No model reads them, so they aren't tokenised. */

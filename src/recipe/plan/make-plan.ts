@@ -23,7 +23,7 @@ import { checkFp8 } from "./fp8.js";
 import { checkEngineSuits, checkHandOver } from "./hand-over.js";
 import { type InspectedModel, inspectModel } from "./inspect-model.js";
 import { expandPhases, type MethodPhase, setupsOf, variantsOfPhase, withMethods } from "./phases.js";
-import { checkHasValidation, selectingTraining } from "./selection.js";
+import { checkGateComesFirst, checkHasValidation, selectingTraining } from "./selection.js";
 import { rowTokensOf, sourceOf } from "./training.js";
 import { planWarnings } from "./warnings.js";
 import { withWriters, writerForTask } from "./writers.js";
@@ -85,7 +85,10 @@ export const planChain: Planner = async (draft, folder, pinned, job) => {
     return sources ? { sources, path: [...path, "kl", "anchors"] } : [];
   });
   checkNeedsDocuments(draft, phases);
-  for (const phase of phases) checkHasValidation(phase, draft);
+  for (const phase of phases) {
+    checkHasValidation(phase, draft);
+    checkGateComesFirst(phase, phases, draft);
+  }
   if (baseline && !problems.any) await draft.beforeData?.(baseline.planned);
   const { warnings, ...prepared } = await prepareData(
     folder,

@@ -1,7 +1,7 @@
 // A phase that chooses among candidates, blends or has a gate, as a plan holds it.
 
-import { sumBy, uniq } from "es-toolkit";
-import { type Manifest, scoringOf } from "../../core/manifest.js";
+import { sumBy, uniq, without } from "es-toolkit";
+import { type Manifest, marginFor, scoringOf } from "../../core/manifest.js";
 import {
   isTrained,
   type Measure,
@@ -11,23 +11,16 @@ import {
   trainsWeights,
 } from "../../core/plan.js";
 import type { PhaseSetup } from "../../engines/contract.js";
+import { FEWEST_ROWS } from "../../gain/selection.js";
 import { digest } from "../../support/files/hash.js";
 import { at, grouped } from "../../support/lists.js";
-import { counted, listed } from "../../support/words.js";
+import { briefly, counted } from "../../support/words.js";
 import type { Draft } from "../read.js";
+import { decidingKeys } from "../schema.js";
 import type { PlanContext } from "./check-training.js";
 import { type MethodPhase, variantsOfPhase } from "./phases.js";
 import { trainingOf } from "./training.js";
 import { measureOf, validationHash, validationRows } from "./validation.js";
-
-/** A spread takes three losses to estimate, and fewer than eight rewards of 0 or 1 can hardly differ beyond chance. */
-const FEWEST_ROWS: Record<Measure, number> = { loss: 3, reward: 8 };
-/** A gate's default margins: in nats on plain text, whose loss moves little; in nats on answers; and in reward. */
-const MARGINS = { text: 0.05, loss: 0.2, reward: 0.1 };
-
-function decidingKeys({ settings }: MethodPhase): string[] {
-  return (["choose", "gate", "patience"] as const).filter((key) => settings[key]);
-}
 
 function blendOf({ settings }: Pick<MethodPhase, "settings">): number {
   return ("blend" in settings && settings.blend) || 1;
@@ -41,19 +34,53 @@ export function checkHasValidation(phase: MethodPhase, { recipe, problems }: Dra
   if (recipe.data.validation || problems.has(["data", "validation"])) return;
   const message =
     "needs validation rows, since held-out rows may decide nothing. Set data.validation, such as to 0.15.";
-  for (const key of decidingKeys(phase)) problems.add([...phase.path, key], message);
+  for (const key of decidingKeys(phase.settings)) problems.add([...phase.path, key], message);
 }
 
 function checkEnoughRows(phase: MethodPhase, by: Measure, { data, problems }: PlanContext): void {
   const rows = validationRows(data, phase.period);
   if (rows >= FEWEST_ROWS[by]) return;
   const message = `needs ${FEWEST_ROWS[by]} validation rows or more to decide by ${by}, but ${phase.period} has ${rows}. Raise data.validation, or add rows.`;
-  for (const key of decidingKeys(phase)) problems.add([...phase.path, key], message);
+  // A gate pools the rows of earlier periods.
+  for (const key of without(decidingKeys(phase.settings), "gate")) problems.add([...phase.path, key], message);
 }
 
-function marginOf({ settings: { gate }, period }: MethodPhase, by: Measure, data: Manifest): number | null {
-  if (typeof gate === "object") return gate.margin;
-  return gate ? MARGINS[scoringOf(data, period).plainText && by === "loss" ? "text" : by] : null;
+function gateRules(
+  phase: MethodPhase,
+  by: Measure,
+  { data, recipe }: PlanContext,
+): Pick<Selection, "margin" | "require" | "probes"> {
+  const { settings, period, method } = phase;
+  if (!settings.gate) return { margin: null };
+  const gate = settings.gate === true ? {} : settings.gate;
+  const probes = (gate.probes === false ? [] : recipe.probes).map(({ name }) => {
+    const scoring = scoringOf(data, name);
+    return { name, margin: gate.probeMargin ?? marginFor(scoring, scoring.scorer === "loss" ? "loss" : "reward") };
+  });
+  return {
+    margin: gate.margin ?? marginFor(scoringOf(data, period), by),
+    // An index holds its period's statements whatever a few questions show.
+    require: gate.require ?? (method.onlyIndexes ? "no-harm" : "gain"),
+    probes,
+  };
+}
+
+/**
+ * The gate's settings beyond its margin, unless they are those of release 7ab7e41. The probes' rows are left out, so
+ * that adding or editing a probe replaces no finished phase.
+ */
+function gateIdentity({ settings: { gate } }: MethodPhase, { require }: Selection): unknown[] {
+  if (!gate) return [];
+  const { probes = true, probeMargin = null } = gate === true ? {} : gate;
+  return require === "no-harm" && !probes ? [] : [require, probes, probeMargin];
+}
+
+/** A period's statements would be in the memory, and deployed, before the gate had judged them. */
+export function checkGateComesFirst(phase: MethodPhase, phases: MethodPhase[], { problems }: Draft): void {
+  const first = phases.find(({ period }) => period === phase.period);
+  if (!phase.settings.gate || phase.method.onlyIndexes || !first?.method.onlyIndexes) return;
+  const message = `comes too late, since ${first.settings.method} has already indexed the period. Put this phase first.`;
+  problems.add([...phase.path, "gate"], message);
 }
 
 /** `setups` has one for each candidate. A phase that runs `alone`, as a reset control does, has no earlier periods. */
@@ -86,13 +113,16 @@ export function selectingTraining(
     })),
     by,
     earlier: periods.filter((period) => period !== phase.period && validationRows(data, period) > 0),
-    margin: marginOf(phase, by, data),
+    ...gateRules(phase, by, context),
   };
-  const judged = decidingKeys(phase).length > 0 ? [...selection.earlier, phase.period] : [];
+  const judged = decidingKeys(phase.settings).length > 0 ? [...selection.earlier, phase.period] : [];
   const trials = selection.trials.map(({ training, candidates }) => [training.id, training.validating, candidates]);
   const hashes = judged.map((period) => validationHash(period, by, data, recipe));
   // A phase that only blends doesn't use validation rows, so they are no part of its identity.
-  const decidedBy = judged.length > 0 ? [trials, selection.margin, hashes] : [first.id, blendOf(phase)];
+  const decidedBy =
+    judged.length > 0
+      ? [trials, selection.margin, hashes, ...gateIdentity(phase, selection)]
+      : [first.id, blendOf(phase)];
   const identity = { ...first.identity, selection: digest(decidedBy) };
   const tokens = sumBy(selection.trials, ({ training }) => training.tokens);
   return { ...first, id: digest(identity), identity, settings: phase.settings, tokens, selection };
@@ -103,11 +133,10 @@ export function validationWarnings(phases: PlannedPhase[], data: Manifest): stri
   const scarce = phases.filter(isTrained).flatMap(({ period, training: { selection, validating } }) => {
     const decides = validating?.patience || (selection && (selection.margin !== null || selection.trials.length > 1));
     const rows = validationRows(data, period);
-    return validating && decides && rows < 3 * FEWEST_ROWS[validating.by]
-      ? `${period} has ${counted(rows, "row")}`
-      : [];
+    const by = validating?.by ?? selection?.by;
+    return by && decides && rows < 3 * FEWEST_ROWS[by] ? `${period} has ${counted(rows, "row")}` : [];
   });
   return scarce.length > 0
-    ? [`There are few validation rows, so only large differences will show: ${listed(uniq(scarce))}.`]
+    ? [`There are few validation rows, so only large differences will show: ${briefly(uniq(scarce))}.`]
     : [];
 }

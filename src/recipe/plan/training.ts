@@ -196,6 +196,7 @@ export function trainingOf(phase: MethodPhase, setup: PhaseSetup, parent: string
     ...(writer && { writer }),
     estimate: estimate(model, setup, savedDtype, identity.handOver && context.carried),
     ...(validating && { validating }),
+    ...(method.onlyIndexes && { onlyIndexes: true }),
   };
 }
 

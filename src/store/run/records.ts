@@ -10,6 +10,7 @@ import { InputError } from "../../support/errors.js";
 import { checksummedText, readChecksummed } from "../../support/files/checksummed.js";
 import { readJson } from "../../support/files/text-files.js";
 import { jsonText } from "../../support/json.js";
+import { grouped } from "../../support/lists.js";
 import { packageVersion } from "../../support/places.js";
 import type { Defaults } from "../former-defaults.js";
 import { migrateDefaults, migratePlan } from "../migrations.js";
@@ -68,6 +69,8 @@ export interface Decision {
   trial: number | null;
   /** Why the gate refused the phase and handed on its incoming state, if it did. */
   refusal: string | null;
+  /** The probes that its gate read, if any. */
+  probes?: string[];
 }
 
 export interface PhaseRecord extends HandOver, Pick<Training, "id" | "identity" | "settings" | "rows"> {
@@ -153,6 +156,12 @@ export interface FinishedPhase {
 /** A phase with no gate is always accepted. */
 export function isAccepted({ record }: { record: PhaseRecord | undefined }): boolean {
   return !record?.decision?.refusal;
+}
+
+/** The periods all of whose phases were refused. No later phase learns from their rows, or is judged by them. */
+export function unlearnedPeriods(phases: { planned: PlannedPhase; record: PhaseRecord | undefined }[]): string[] {
+  const byPeriod = grouped(phases, ({ planned }) => planned.period);
+  return [...byPeriod].flatMap(([period, ofPeriod]) => (ofPeriod.some(isAccepted) ? [] : period));
 }
 
 /** A run's phases up to the first that isn't finished. */

@@ -179,6 +179,7 @@ export const documentsTask = {
   examplePlace: () => "periods: all",
   description: "documents",
   defaultProbes: [GENERAL_PROBE],
+  defaultValidation: 0.15,
   resolvePaths,
   inputs: ({ documents }) => [documents?.files, documents?.questions],
   textPromptTokens: () => QUESTION_TOKENS,

@@ -1,7 +1,7 @@
 // Writes a chain's documents and questions as JSONL.
 
 import { chunk, sumBy } from "es-toolkit";
-import { type FileKind, type FileSummary, fileName, type Line, summarise } from "../../core/manifest.js";
+import { type FileKind, type FileSummary, fileName, type Line, partsOf, summarise } from "../../core/manifest.js";
 import type { ChatLine, TextLine } from "../../core/rows.js";
 import type { Scoring } from "../../core/scoring.js";
 import { writePrepared } from "../../store/prepared.js";
@@ -67,12 +67,17 @@ export async function writeDocuments(
   job: Job,
 ): Promise<Record<string, FileSummary>> {
   const files: Record<string, FileSummary> = {};
-  async function write(period: string, kind: FileKind, lines: Line[]): Promise<void> {
+  async function write(
+    period: string,
+    kind: FileKind,
+    lines: Line[],
+    more?: Pick<FileSummary, "parts">,
+  ): Promise<void> {
     async function* pieces(): AsyncGenerator<string> {
       for (const batch of chunk(lines, LINES_AT_ONCE)) yield jsonLinesText(batch.map(({ value }) => value));
     }
     await writePrepared(folder, fileName(period, kind), pieces());
-    files[fileName(period, kind)] = { filings: lines.length, ...summarise(lines) };
+    files[fileName(period, kind)] = { filings: lines.length, ...summarise(lines), ...more };
   }
   const sourcesOf = (period: string) => new Set(stops.flatMap((stop) => (stop.period === period && stop.source) || []));
   const report = meter(
@@ -81,7 +86,7 @@ export async function writeDocuments(
     "rows",
     sumBy([...texts.values()], ({ statements }) => statements.length),
   );
-  let passagesSoFar: Line[] = [];
+  let passagesSoFar: (Line & { period: string })[] = [];
   let done = 0;
   for (const [period, { documents, statements }] of texts) {
     await write(period, "statements", await linesOf(statements, shape, job));
@@ -97,10 +102,14 @@ export async function writeDocuments(
         job,
       );
       const replaced = new Set<unknown>(documents.map(({ id }) => id));
-      passagesSoFar = [...passagesSoFar.filter(({ value }) => !replaced.has(value.document)), ...passages];
+      passagesSoFar = [
+        ...passagesSoFar.filter(({ value }) => !replaced.has(value.document)),
+        ...passages.map((line) => ({ ...line, period })),
+      ];
       await write(period, "train", passages);
       if (sources.has("corpus")) await write(period, "corpus", passages);
-      if (sources.has("cumulative")) await write(period, "cumulative", passagesSoFar);
+      if (sources.has("cumulative"))
+        await write(period, "cumulative", passagesSoFar, partsOf(passagesSoFar.map((line) => line.period)));
     }
     for (const side of ["eval", "validation"] as const) {
       const lines = questions.get(period)?.[side] ?? [];

@@ -34,7 +34,7 @@ function overlapWarnings(stages: (Stage & { path: Path })[], { recipe, problems 
     if (deciding)
       problems.add(
         [...path, "eval"],
-        `has a row that is also a validation row, in ${deciding.file}. A probe may decide nothing, so remove it.`,
+        `has a row that is also a validation row, in ${deciding.file}. A probe may choose no setting, so remove it.`,
       );
     const overlapping = heldOut.filter(isTrained);
     const first = overlapping[0]?.row;

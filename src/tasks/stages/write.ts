@@ -40,8 +40,11 @@ export async function writeStages(
       "eval-corpus": () => corpus(stage.eval.slice(0, lossDocuments)),
     };
     const kinds = wanted.flatMap(({ period, kind }) => (period === stage.name ? kind : []));
-    for (const kind of new Set<FileKind>(["eval", ...kinds]))
-      await write(fileName(stage.name, kind), (await makers[kind]?.()) ?? [], longest);
+    const parts = soFar.map(({ name, train }) => ({ period: name, lines: train.length }));
+    for (const kind of new Set<FileKind>(["eval", ...kinds])) {
+      const overrides = { ...longest, ...(kind === "cumulative" && { parts }) };
+      await write(fileName(stage.name, kind), (await makers[kind]?.()) ?? [], overrides);
+    }
   }
   for (const [set, lines] of Object.entries(anchors)) await write(fileName(set, "anchors"), lines);
   return {

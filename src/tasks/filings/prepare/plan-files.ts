@@ -2,7 +2,7 @@
 
 import { group } from "d3-array";
 import { uniq } from "es-toolkit";
-import type { FileKind } from "../../../core/manifest.js";
+import { type FileKind, partsOf } from "../../../core/manifest.js";
 import type { Path } from "../../../support/problems.js";
 import { count, counted } from "../../../support/words.js";
 import { periodsText } from "../../in-time.js";
@@ -45,9 +45,14 @@ export function planFiles(
   const next = withData.filter((period) => period > (reached.at(-1) ?? "")).slice(0, 1);
   const evalSets = uniq(recipe.evaluate.periods ?? [...reached, ...next]).sort();
   const requests: FileRequest[] = [];
-  const want = (period: string, kind: FileKind, examples: FileRequest["examples"]): void => {
+  const want = (
+    period: string,
+    kind: FileKind,
+    examples: FileRequest["examples"],
+    more?: Pick<FileRequest, "parts">,
+  ): void => {
     if (!requests.some((known) => known.period === period && known.kind === kind))
-      requests.push({ period, kind, examples, ...(stops.some(({ dated }) => dated) && { dated: true }) });
+      requests.push({ period, kind, examples, ...more, ...(stops.some(({ dated }) => dated) && { dated: true }) });
   };
 
   function sidesOf(period: string, path: Path): PeriodSplit | undefined {
@@ -83,8 +88,10 @@ export function planFiles(
     want(period, "corpus", sides.filed);
     if (source === "cumulative") {
       const soFar = reached.filter((earlier) => earlier <= period);
-      const filed = soFar.flatMap((earlier) => periods.get(earlier)?.filed ?? []);
-      want(period, source, [...new Map(filed.map((filing) => [filing.id, filing])).values()]);
+      const filed = soFar.flatMap((from) => (periods.get(from)?.filed ?? []).map((filing) => ({ filing, from })));
+      const latest = [...new Map(filed.map((entry) => [entry.filing.id, entry])).values()];
+      const filings = latest.map(({ filing }) => filing);
+      want(period, source, filings, partsOf(latest.map(({ from }) => from)));
     }
     const { lossDocuments } = recipe.evaluate;
     if (lossDocuments > 0) want(period, "eval-corpus", sides.heldOut.slice(0, lossDocuments));

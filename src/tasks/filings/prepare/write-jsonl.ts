@@ -30,6 +30,7 @@ export interface FileRequest {
   examples: UsableFiling[];
   /** Gives a corpus's lines their filings' companies and dates. */
   dated?: true;
+  parts?: FileSummary["parts"];
   /** For texts that are scored on what is new in them. */
   copiedIn?(example: UsableFiling): Span[];
 }
@@ -103,7 +104,7 @@ export async function writeJsonl(
         report(++done);
       }),
     );
-    files[name] = { ...migrateSummary(summary), ...copied };
+    files[name] = { ...migrateSummary(summary), ...copied, ...(request.parts && { parts: request.parts }) };
   }
   const priced = examples.filter((example) => example.labelledBy === "prices").length;
   const inUse = [...source.periods].filter(([period]) => requests.some((request) => request.period === period));
