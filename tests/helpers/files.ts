@@ -35,7 +35,8 @@ export function flipLastByte(path) {
 export function fingerprint(run) {
   const timed = /^(run.json|kernel.log|progress.jsonl|slurm|report.html|charts\/cost.csv)|tfevents.0.gainchain$/;
   const files = readdirSync(run, { recursive: true }).filter(
-    (file) => statSync(join(run, file)).isFile() && !timed.test(file),
+    // The files under `latest` are those of a phase over again.
+    (file) => !/(^|\/)latest(\/|$)/.test(file) && statSync(join(run, file)).isFile() && !timed.test(file),
   );
   // A phase's record holds a time only where it read its corpus once more after training.
   const hasTimes = (file) =>

@@ -59,7 +59,14 @@ describe("changing held-out rows", () => {
       return validated({
         stages: [stage("one", "yes", { train, scorer: "label", ...(change && { eval: held[change] }) })],
         phases: [
-          phase("one", { ...deciding, method: "sdft", steps: 2, batchSize: 2, validateBy: "reward" }),
+          phase("one", {
+            ...deciding,
+            gate: { require: "no-harm" },
+            method: "sdft",
+            steps: 2,
+            batchSize: 2,
+            validateBy: "reward",
+          }),
           phase("one", { gate: true, learningRate: 3 }),
         ],
       });
