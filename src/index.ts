@@ -8,6 +8,7 @@ export { type Forecast, type PredictEvent, type PredictOptions, predict } from "
 export { type PrepareOptions, prepare } from "./api/prepare.js";
 export { type Pushed, type PushOptions, push } from "./api/push.js";
 export { type ReportOptions, report } from "./api/report.js";
+export { type RollbackOptions, type RolledBack, rollback } from "./api/rollback.js";
 export {
   AlreadyExtendingError,
   evaluate,

@@ -5,6 +5,7 @@ import { isTrained } from "../core/plan.js";
 import { acceptedFolder, checkpointOwner, pointLatest } from "../store/run/latest.js";
 import { type Pending, readPending, writePending } from "../store/run/pending.js";
 import { type FinishedPhase, finishedPhases, isAccepted } from "../store/run/records.js";
+import { untilRollback } from "../store/run/rollback.js";
 import { TIMEOUT_ADVICE } from "../support/limits.js";
 import { runProgram } from "../support/process/program.js";
 import { briefly } from "../support/words.js";
@@ -80,6 +81,8 @@ export class Acceptances {
   async announce(): Promise<void> {
     const { command } = this;
     if (!command || !this.hasCaughtUp) return;
+    // The command would deploy over the state that the user went back to. It stays due.
+    if ((await untilRollback(this.context.folder, this.chain)).length < this.chain.length) return;
     for (const phase of this.due.filter(({ record }) => !this.failures.has(record.id))) {
       const upToPhase = this.chain.slice(0, this.chain.indexOf(phase) + 1);
       const failure = await this.runCommand(command, phase.planned.name, upToPhase);

@@ -32,10 +32,7 @@ export const exitCodeOption = (): Option =>
   new Option("--exit-code", "exit with 3 if every new phase was refused, and with 4 if none is new");
 
 export const phaseOption = (): Option =>
-  new Option(
-    "--phase <name>",
-    "of a run (default: its latest finished one), or start for the state that a learner began from",
-  );
+  new Option("--phase <name>", "of a run (default: its latest), or start for the state that a learner began from");
 
 export function engineOption(
   description = "what computes (default: onnx for an export, and else torch)",

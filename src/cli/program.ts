@@ -22,6 +22,7 @@ const COMMANDS = Object.entries<() => Promise<(command: Command, shell: Shell) =
   score: async () => (await import("./commands/deploy.js")).defineScore,
   predict: async () => (await import("./commands/deploy.js")).definePredict,
   serve: async () => (await import("./commands/serve.js")).defineServe,
+  rollback: async () => (await import("./commands/serve.js")).defineRollback,
   teach: async () => (await import("./commands/teach.js")).defineTeach,
   export: async () => (await import("./commands/deploy.js")).defineExport,
   push: async () => (await import("./commands/deploy.js")).definePush,

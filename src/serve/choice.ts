@@ -38,6 +38,8 @@ export interface Choice {
 }
 
 export interface Completion {
+  /** The name of the state that answered. */
+  state: string;
   choices: Choice[];
   promptTokens: number;
   completionTokens: number;

@@ -23,7 +23,8 @@ function isSame(sent: string, key: string): boolean {
   return timingSafeEqual(hash(sent), hash(key));
 }
 
-export function checkCaller(key: string | undefined): MiddlewareHandler {
+/** `keyless` are the paths that need no key. */
+export function checkCaller(key: string | undefined, keyless: string[] = []): MiddlewareHandler {
   return async ({ req }, next) => {
     const url = new URL(req.url);
     const origin = req.header("origin");
@@ -36,7 +37,7 @@ export function checkCaller(key: string | undefined): MiddlewareHandler {
       throw new RequestError(403, "forbidden_host", message);
     }
     const [, sent = ""] = req.header("authorization")?.match(/^Bearer +(.*)$/i) ?? [];
-    if (key && !isSame(sent, key))
+    if (key && !keyless.includes(req.path) && !isSame(sent, key))
       throw new RequestError(
         401,
         "invalid_api_key",
@@ -64,6 +65,10 @@ export class Queue {
   private readonly held = new Set<Promise<unknown>>();
 
   constructor(private readonly most: number) {}
+
+  get size(): number {
+    return this.held.size;
+  }
 
   async hold<Result>(work: () => Promise<Result>): Promise<Result> {
     if (this.held.size >= this.most) {

@@ -1,4 +1,4 @@
-// The server's one engine. Calls take turns on it, each with its learner's tensors in place, and it restarts if it dies.
+// One state's engine. Calls take turns on it, each with its learner's tensors in place, and it restarts if it dies.
 
 import { stat } from "node:fs/promises";
 import { join } from "node:path";
@@ -61,6 +61,8 @@ export class Host extends Supervisor {
   private readonly resident = new Set<string>();
   private current: string | null = null;
   private isShutDown = false;
+  /** Whether the latest try to start its kernel failed. */
+  failsToStart = false;
 
   constructor(
     open: () => Promise<Engine>,
@@ -71,6 +73,19 @@ export class Host extends Supervisor {
     job: Job,
   ) {
     super(() => files.check().then(open), job, restarts, files.checkpoint);
+  }
+
+  get isLoaded(): boolean {
+    return this.engine !== undefined;
+  }
+
+  override async started(): Promise<Engine> {
+    const engine = await super.started().catch((error) => {
+      this.failsToStart = true;
+      throw error;
+    });
+    this.failsToStart = false;
+    return engine;
   }
 
   protected override async prepare(engine: Engine): Promise<void> {
@@ -151,10 +166,15 @@ export class Host extends Supervisor {
     return this.run(null, async ({ info }) => info);
   }
 
+  /** Frees the device. The next call loads the state again. */
+  unload(): Promise<void> {
+    return this.exclusive(() => this.close());
+  }
+
   /** Closes the engine for good: first the one at work, then any that a call in its turn was starting. */
   async shutDown(): Promise<void> {
     this.isShutDown = true;
     await this.close();
-    await this.exclusive(() => this.close());
+    await this.unload();
   }
 }

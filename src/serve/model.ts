@@ -68,8 +68,8 @@ async function promptOf(prepared: PreparedChat, memory: Memory, room: number, mo
   }
 }
 
-/** All that a reply depends on besides its request. */
-interface ServedState {
+/** What a learner adds to the served state. */
+interface Personal {
   slot: Slot | null;
   memory: Memory;
   /** Prompts and schemas are cached under it, so that a quick answer tells no caller what another has asked. */
@@ -79,19 +79,21 @@ interface ServedState {
 export interface Listener {
   /** The caller has gone. */
   signal?: AbortSignal;
-  /** The request can no longer be refused. */
-  onAccepted?(): void | Promise<void>;
+  /** The request can no longer be refused, and this state answers it. */
+  onAccepted?(state: string): void | Promise<void>;
   onDelta?(delta: Delta): void;
 }
 
 export class ServedModel implements ChatModel {
   readonly calls: CallFormat;
-  readonly stateless: ServedState;
+  readonly stateless: Personal;
   private readonly generator: StreamingGenerator<Slot | null>;
   private readonly detokenizer: Detokenizer;
   private readonly goodSchemas = new LRUCache<string, true>({ max: 64 });
 
   constructor(
+    /** The state's name, which each reply gives. */
+    readonly state: string,
     readonly host: Host,
     readonly tokenizer: ChatTokenizer,
     readonly context: number,
@@ -139,7 +141,7 @@ export class ServedModel implements ChatModel {
   }
 
   /** Throws a StoppedError if the caller goes. */
-  async complete(chat: Chat, { slot, memory, cacheSalt }: ServedState, listener: Listener = {}): Promise<Completion> {
+  async complete(chat: Chat, { slot, memory, cacheSalt }: Personal, listener: Listener = {}): Promise<Completion> {
     const { tokenizer, context, calls } = this;
     const { replyTokens, schemaReplyTokens = context } = this.settings.limits;
     this.check(chat);
@@ -150,7 +152,7 @@ export class ServedModel implements ChatModel {
       Math.floor(Math.min(chat.maxTokens ?? replyTokens, context / 4)),
     );
     const schema = prepared.schema && (await this.checkedSchema(prepared.schema, cacheSalt));
-    await listener.onAccepted?.();
+    await listener.onAccepted?.(this.state);
     if (listener.signal?.aborted) throw new StoppedError();
 
     const { samples, seed, topP, steering } = chat;
@@ -193,6 +195,7 @@ export class ServedModel implements ChatModel {
     if (choices.length < samples) throw new StoppedError();
     const promptTokens = tokens.length;
     const completionTokens = sumBy(choices, (choice) => choice.tokens.length);
-    return { choices, promptTokens, completionTokens, cachedTokens: promptTokens - computed, seconds: stream.seconds };
+    const cachedTokens = promptTokens - computed;
+    return { state: this.state, choices, promptTokens, completionTokens, cachedTokens, seconds: stream.seconds };
   }
 }

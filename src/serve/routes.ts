@@ -15,10 +15,16 @@ import { asRequestError, RequestError } from "./errors.js";
 import { checkCaller, limitBody, type Queue } from "./guards.js";
 import type { Learners } from "./learners/learners.js";
 import { LEARNER_HEADER, learnerRoutes } from "./learners/routes.js";
-import type { Listener, ServedModel } from "./model.js";
+import type { Listener } from "./model.js";
+import type { Monitor } from "./monitor.js";
 import { chatCompletion } from "./openai/chat-completions.js";
 import { type Exchange, type Frame, nowInSeconds } from "./openai/common.js";
 import { response, StoredResponses } from "./openai/responses.js";
+import type { ServerSettings } from "./settings.js";
+import type { States } from "./states/states.js";
+
+/** Load balancers and container runtimes send no key. So it says only whether the server is ready. */
+const HEALTH = "/health";
 
 /** The signal aborts when the caller hangs up. */
 type Caller = { Bindings: { signal: AbortSignal } };
@@ -28,7 +34,11 @@ type Routes = Hono<Caller>;
 interface Service {
   /** The source's name, as /v1/models lists it. */
   name: string;
-  model: ServedModel;
+  settings: ServerSettings;
+  states: States;
+  /** There is a state to answer from. Requests that come earlier wait for this. */
+  ready: Promise<void>;
+  monitor: Monitor;
   learners: Learners | undefined;
   queue: Queue;
   key: string | undefined;
@@ -56,8 +66,8 @@ async function bodyOf({ req }: Context): Promise<unknown> {
   }
 }
 
-export function routesOf({ name, model, learners, queue, key, job }: Service): Routes {
-  const { limits } = model.settings;
+export function routesOf({ name, settings, states, ready, monitor, learners, queue, key, job }: Service): Routes {
+  const { limits } = settings;
   const stored = new StoredResponses(limits.keptReplies);
 
   function learning(): Learners {
@@ -73,12 +83,11 @@ export function routesOf({ name, model, learners, queue, key, job }: Service): R
 
   async function answer(context: Context<Caller>, { id, chat, isStreamed, body, frames }: Exchange): Promise<Response> {
     const learner = context.req.header(LEARNER_HEADER);
-    const complete = (listener: Listener): Promise<Completion> =>
-      queue.hold(() =>
-        learner === undefined
-          ? model.complete(chat, model.stateless, listener)
-          : learning().answer(learner, id, chat, listener),
-      );
+    const reply = (listener: Listener): Promise<Completion> =>
+      learner === undefined
+        ? states.useCurrent(({ model }) => model.complete(chat, model.stateless, listener))
+        : learning().answer(learner, id, chat, listener);
+    const complete = (listener: Listener) => queue.hold(() => monitor.countReply(() => reply(listener)));
     const { signal } = context.env;
     if (!isStreamed) return context.json(body(await complete({ signal })));
 
@@ -88,8 +97,8 @@ export function routesOf({ name, model, learners, queue, key, job }: Service): R
       for (const frame of batch) waiting.push(frame);
     };
     await new Promise<void>((accept, refuse) => {
-      const onAccepted = (): void => {
-        send(frames.opening());
+      const onAccepted = (state: string): void => {
+        send(frames.opening(state));
         accept();
       };
       complete({ signal, onAccepted, onDelta: (delta) => send(frames.delta(delta)) })
@@ -106,16 +115,28 @@ export function routesOf({ name, model, learners, queue, key, job }: Service): R
     });
   }
 
+  function health(context: Context): Response {
+    const { status } = monitor;
+    // A server that isn't ready is sent no request that would try its kernel again.
+    if (status === "failed") states.reload();
+    return context.json({ status }, status === "ready" ? 200 : 503);
+  }
+
+  const { registry } = monitor;
   const created = nowInSeconds();
   const card = (id: string): object => ({
     id,
     object: "model",
     created,
     owned_by: "gainchain",
-    max_model_len: model.context,
+    max_model_len: states.current.model.context,
+    state: states.current.model.state,
   });
   return new Hono<Caller>()
-    .use(checkCaller(key), limitBody(limits.bodyBytes))
+    .use(monitor.countRequests, checkCaller(key, [HEALTH]), limitBody(limits.bodyBytes))
+    .get(HEALTH, health)
+    .get("/metrics", async ({ body }) => body(await registry.metrics(), 200, { "content-type": registry.contentType }))
+    .use("/v1/*", (_, next) => ready.then(next))
     .get("/v1/models", (context) => context.json({ object: "list", data: [card(name)] }))
     .get("/v1/models/:id{.+}", (context) => context.json(card(context.req.param("id"))))
     .post("/v1/chat/completions", async (context) => answer(context, chatCompletion(await bodyOf(context))))
@@ -141,18 +162,14 @@ const KEEP_ALIVE_MS = 120_000;
 export interface Listening {
   /** As an OpenAI client takes it. */
   url: string;
-  /** Requests that came earlier have waited for this. */
-  open(routes: Routes): void;
   close(): void;
 }
 
 /** Takes the port at once, so that one in use is told before a model is loaded. */
-export async function listen(host: string, port: number): Promise<Listening> {
-  let open = (_: Routes): void => {};
-  const routes = new Promise<Routes>((resolve) => (open = resolve));
+export async function listen(host: string, port: number, routes: Routes): Promise<Listening> {
   async function answer({ url, method, headers, body, signal }: Request): Promise<Response> {
     // The adapter's own light Request can't be copied by middleware, once the globals are left alone.
-    return (await routes).fetch(new Request(url, { method, headers, body, duplex: "half" } as RequestInit), { signal });
+    return routes.fetch(new Request(url, { method, headers, body, duplex: "half" } as RequestInit), { signal });
   }
   // By default it would replace the global Request and Response of a program that embeds the server.
   const listener = getRequestListener(answer, { overrideGlobalObjects: false });
@@ -165,7 +182,6 @@ export async function listen(host: string, port: number): Promise<Listening> {
   const { address, family, port: taken } = server.address() as AddressInfo;
   return {
     url: `http://${family === "IPv6" ? `[${address}]` : address}:${taken}/v1`,
-    open,
     close: () => server.close().closeAllConnections(),
   };
 }

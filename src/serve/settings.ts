@@ -19,6 +19,12 @@ const limits = z.strictObject({
   queue: most(256, "Requests that are being answered or waiting."),
   learners: most(1000, "Learners in the folder."),
   learnersInMemory: most(16, "Learners that stay in memory when they aren't busy."),
+  statesInMemory: z
+    .int()
+    .min(1)
+    .max(2)
+    .optional()
+    .describe("States on the device during a move. By default 2 if their weights take 60% of it at most, and else 1."),
   idleSeconds: z.number().positive().max(1e6).default(600).describe("After which an idle learner leaves memory."),
   keptReplies: most(1000, "A learner's latest replies, which can get feedback. As many responses can be continued."),
 });
@@ -28,6 +34,7 @@ export const serverSettings = z.strictObject({
   learn: z.record(z.string(), z.unknown()).default({}).describe("The method's own settings, as in a phase."),
   temperature: z.number().min(0).max(2).default(1).describe("Of a request that gives none."),
   scorer: z.enum(["exact", "f1", "number"]).default("exact").describe("Compares a reply with its right answer."),
+  followSeconds: z.number().positive().max(1e6).default(2).describe("Between two looks at a run that is followed."),
   limits: limits.prefault({}),
   engine: engineSettings.omit({ kind: true, processes: true, nodes: true, sharding: true }).prefault({}),
 });

@@ -19,9 +19,16 @@ function clientsOf(url) {
 
 /**
  * The real server in this process, on the tests' one kernel. `calls` gets the engine's decoding calls, and after `crash`
- * the next one fails as it does in a dead kernel. `apart` takes a second kernel, for a test that runs a chain meanwhile.
+ * the next one fails as it does in a dead kernel. `apart` leaves that kernel to a chain that runs meanwhile. Each state
+ * that is loaded beside another takes one more kernel, and `wrap` can change any of their calls.
  */
-export async function serving(source, { apart = false, ...options } = {}) {
+export async function serving(
+  source,
+  { apart = false, wrap = (engine) => engine, onEvent = (_event) => {}, ...options } = {},
+) {
+  // Shared kernels are told apart by their micro-batch.
+  const inUse = new Set(apart ? [256] : []);
+  const events = [];
   const calls = [];
   let isDead = false;
   const crash = () => {
@@ -29,20 +36,34 @@ export async function serving(source, { apart = false, ...options } = {}) {
   };
   async function openEngine() {
     isDead = false;
-    const engine = await sharedEngine(apart ? { microBatchTokens: 255 } : {});
+    const microBatchTokens = [256, 255, 254].find((tokens) => !inUse.has(tokens));
+    inUse.add(microBatchTokens);
+    const engine = await sharedEngine(microBatchTokens === 256 ? {} : { microBatchTokens });
     async function decode(admit, drop) {
       if (isDead) throw new EngineCrashError("The kernel was killed.");
       const news = await engine.serving.decode(admit, drop);
       calls.push({ admit, drop, news });
       return news;
     }
-    return { ...engine, serving: { ...engine.serving, decode }, close: async () => {} };
+    const close = async () => void inUse.delete(microBatchTokens);
+    return wrap({ ...engine, serving: { ...engine.serving, decode }, close });
   }
-  const events = serve(source, { port: 0, openEngine, ...options });
-  for (;;) {
-    const { value } = await events.next();
-    if (value.type === "listening") return { ...clientsOf(value.url), calls, crash, stop: () => events.return() };
+  const stopper = new AbortController();
+  let resolve = (_url) => {};
+  const listening = new Promise((listened) => (resolve = listened));
+  async function readEvents() {
+    for await (const event of serve(source, { port: 0, openEngine, signal: stopper.signal, ...options })) {
+      events.push(event);
+      onEvent(event);
+      if (event.type === "listening") resolve(event.url);
+    }
   }
+  const ended = readEvents();
+  async function stop() {
+    stopper.abort();
+    await ended;
+  }
+  return { ...clientsOf(await Promise.race([listening, ended])), calls, crash, events, stop };
 }
 
 export async function withServer(source, options, work) {

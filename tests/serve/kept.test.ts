@@ -50,7 +50,10 @@ test.each([
   renameSync(join(options.learners, "ann"), folder);
   await finish((more) => exportModel(folder, { format: "merged", out: join(scratch(), "out"), ...more }));
   expect((await withServer(folder, {}, ({ client }) => exactly(client, "Town?"))).message).toEqual(before.message);
-  const refused = await withServer(chain.out, { learn: method, learners }, ({ as }) => refusal(ask(as("ann"), "?")));
+  await withServer(chain.out, { learn: method, learners: copyOf(learners) }, ({ as }) =>
+    vi.waitFor(async () => expect((await ask(as("ann"), "?")).system_fingerprint).toMatch(/^b@/), 60_000),
+  );
+  const refused = await withServer(tinyModel(), { learn: method, learners }, ({ as }) => refusal(ask(as("ann"), "?")));
   expect(refused.message).toContain(`gainchain serve ${folder} --phase start --learn ${method}`);
   await withServer(folder, { phase: "start", learn: method, learners }, async ({ client, as }) => {
     expect(await exactly(as("ann"), "Town?")).toEqual(before);

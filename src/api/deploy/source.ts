@@ -16,8 +16,9 @@ import { modelOfLearner } from "../../recipe/plan/inspect-model.js";
 import type { Recipe } from "../../recipe/schema.js";
 import { LearnerFolder } from "../../store/learners/folder.js";
 import { asKept } from "../../store/ownership/kept-models.js";
-import { checkpointOwner } from "../../store/run/latest.js";
-import { finishedPhases, isAccepted, type PhaseRecord, requireRunRecord } from "../../store/run/records.js";
+import { checkpointOwner, deployedChain } from "../../store/run/latest.js";
+import { type FinishedPhase, finishedPhases, type PhaseRecord, requireRunRecord } from "../../store/run/records.js";
+import { stateName, untilRollback } from "../../store/run/rollback.js";
 import { FORMAT_VERSION, RunFolder, type TrainingFolder } from "../../store/run/run-folder.js";
 import { sweepAt } from "../../store/run/sweep.js";
 import { findWhole, hasExactState } from "../../store/run/whole-checkpoint.js";
@@ -28,11 +29,17 @@ import type { Job } from "../../support/job.js";
 import { resolveFrom } from "../../support/places.js";
 import { type PortableMemory, readUsage, type Usage, usageOf } from "./usage.js";
 
-const LEARNER_START = "start";
+export const LEARNER_START = "start";
 
 export interface SourceOptions {
-  /** Of a run, by default its latest finished one. Of a learner, `start` is the state that it began from. */
+  /** Of a run, by default its latest finished one, or the one that it was rolled back to. Of a learner, `start` is the state that it began from. */
   phase?: string | undefined;
+}
+
+export interface PlannedRun {
+  run: RunFolder;
+  recipe: Recipe;
+  plan: ChainPlan;
 }
 
 export interface Source extends OpenedCheckpoint {
@@ -43,7 +50,7 @@ export interface Source extends OpenedCheckpoint {
   /** The recipe's chat template, for a state whose weights are still the base model's. */
   template?: string | undefined;
   /** Set if it is a phase of a run. */
-  origin?: { run: RunFolder; phase: string };
+  origin?: { run: RunFolder; phase: string; chain: FinishedPhase[] };
   /** For a run's exact state: finds its whole checkpoint, for a reader that takes no other. */
   whole?: (() => Promise<Source>) | undefined;
 }
@@ -75,25 +82,15 @@ async function portable(
   return { ...memory, retrieval: { ...retrieval, statements } };
 }
 
-async function fromRun(run: RunFolder, wanted: string | undefined, job: Job): Promise<Source> {
-  const { recipe, plan, given: external } = await requireRunRecord<Recipe>(run);
-  if (external) throw new InputError(`${run.root} only evaluated checkpoints. Name one of those.`);
-  const finished = await finishedPhases(run, plan);
-  const names = finished.map(({ planned }) => planned.name);
-  const chain = finished.slice(0, wanted === undefined ? undefined : 1 + names.indexOf(wanted));
+/** The state that `chain` ends with, which is the base model if it is empty. */
+export async function sourceOfChain(
+  { run, recipe, plan }: PlannedRun,
+  chain: FinishedPhase[],
+  job: Job,
+): Promise<Source> {
   const last = chain.at(-1);
-  if (!plan || !last) {
-    throw new InputError(
-      `${run.root} has no finished phase${wanted ? ` ${wanted}` : ""}. ${names.length > 0 ? `It has ${names.join(", ")}.` : "Resume it first."}`,
-    );
-  }
-  const phase = last.planned.name;
   // A phase that changed no weights hands on an earlier phase's checkpoint.
   const owner = checkpointOwner(chain);
-  if (wanted === undefined)
-    job.emit({ type: "info", message: `Taking ${phase}, phase ${chain.length} of ${plan.phases.length}` });
-  if (last.record.decision?.refusal)
-    job.emit({ type: "warning", message: `${phase} was refused, so this is the state from before it.` });
   if (owner?.record.pruned)
     throw new InputError(
       `The checkpoint of ${owner.planned.name} was pruned (checkpoints.keep). Choose a later phase.`,
@@ -105,14 +102,19 @@ async function fromRun(run: RunFolder, wanted: string | undefined, job: Job): Pr
     decision?.refusal ? [] : { name, method, period, rows, steps },
   );
   const lineage = { model: publicName(plan.model), revision: plan.model.revision, phases };
-  const usage = usageOf(recipe, plan, await portable(last.record.memory, run, plan, job), lineage);
+  const usage = usageOf(
+    recipe,
+    plan,
+    await portable(last?.record.memory ?? plan.model.memory ?? {}, run, plan, job),
+    lineage,
+  );
   const sourceIn = async (folder: string): Promise<Source> => ({
     folder,
     ...(await loadingOf(folder, job, plan.model)),
     named: files ? { source: folder, revision: null, base: baseOf(plan.model) } : plan.model,
     usage,
     template: files ? undefined : plan.model.template,
-    origin: { run, phase },
+    origin: { run, phase: stateName(chain), chain },
   });
   if (!files) return sourceIn(await folderOf(plan.model, job, true));
   if (!hasExactState(owner.record)) return sourceIn(files.model);
@@ -131,6 +133,27 @@ async function fromRun(run: RunFolder, wanted: string | undefined, job: Job): Pr
   }
 }
 
+async function fromRun(run: RunFolder, wanted: string | undefined, job: Job): Promise<Source> {
+  const { recipe, plan, given: external } = await requireRunRecord<Recipe>(run);
+  if (external) throw new InputError(`${run.root} only evaluated checkpoints. Name one of those.`);
+  const finished = await finishedPhases(run, plan);
+  const names = finished.map(({ planned }) => planned.name);
+  if (!plan || (wanted === undefined ? names.length === 0 : !names.includes(wanted))) {
+    throw new InputError(
+      `${run.root} has no finished phase${wanted ? ` ${wanted}` : ""}. ${names.length > 0 ? `It has ${names.join(", ")}.` : "Resume it first."}`,
+    );
+  }
+  const chain =
+    wanted === undefined ? await untilRollback(run, finished) : finished.slice(0, 1 + names.indexOf(wanted));
+  const phase = stateName(chain);
+  const why = chain.length < finished.length ? ", which the run was rolled back to" : "";
+  if (wanted === undefined)
+    job.emit({ type: "info", message: `Taking ${phase}, phase ${chain.length} of ${plan.phases.length}${why}` });
+  if (chain.at(-1)?.record.decision?.refusal)
+    job.emit({ type: "warning", message: `${phase} was refused, so this is the state from before it.` });
+  return sourceOfChain({ run, recipe, plan }, chain, job);
+}
+
 /** The run that `path` is the `latest` of, unless that is a folder of the user's. */
 export async function runOfLatest(path: string): Promise<RunFolder | undefined> {
   const run = new RunFolder(dirname(path));
@@ -141,8 +164,8 @@ export async function runOfLatest(path: string): Promise<RunFolder | undefined> 
 /** By the run's records, since the link leads only to the weights, and a copy of the run may have lost it. */
 async function fromLatest(run: RunFolder, job: Job): Promise<Source> {
   const { plan } = await requireRunRecord(run);
-  const latest = (await finishedPhases(run, plan)).findLast(isAccepted);
-  if (!latest) throw new InputError(`${run.root} has no accepted phase yet.`);
+  const latest = (await deployedChain(run, await finishedPhases(run, plan))).at(-1);
+  if (!latest) throw new InputError(`${run.root} has no accepted phase yet, or was rolled back to its base model.`);
   return fromRun(run, latest.planned.name, job);
 }
 

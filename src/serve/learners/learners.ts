@@ -1,35 +1,28 @@
 // All of a server's learners. Each is made on first use, read from its folder when needed, and let go when idle.
 
-import { existsSync } from "node:fs";
 import { basename, join } from "node:path";
-import { isEqual, once } from "es-toolkit";
+import { once, partition } from "es-toolkit";
 import pLimit, { type LimitFunction } from "p-limit";
-import { promptedDigest } from "../../core/plan.js";
 import { LearnerFolder, learnersIn } from "../../store/learners/folder.js";
 import type { FeedbackRecord, LearnerRecord } from "../../store/learners/records.js";
-import { deletableParts, dropOtherParts, keepParts, type ModelParts } from "../../store/ownership/kept-models.js";
-import { FORMAT_VERSION } from "../../store/run/run-folder.js";
+import { dropOtherParts } from "../../store/ownership/kept-models.js";
 import { InputError, messageOf } from "../../support/errors.js";
-import { at } from "../../support/lists.js";
+import type { Job } from "../../support/job.js";
 import { count, shown } from "../../support/words.js";
 import type { Chat, Completion } from "../choice.js";
 import { RequestError } from "../errors.js";
-import type { ServedFiles } from "../host.js";
 import type { Listener } from "../model.js";
+import type { ServedState } from "../states/state.js";
+import type { Hold, States } from "../states/states.js";
 import type { Feedback } from "./feedback.js";
 import { type Learned, type LearnerContext, ServedLearner } from "./learner.js";
 import { ReadWriteLock } from "./lock.js";
+import { Moves } from "./moves.js";
 import { rebuild } from "./rebuild.js";
+import { type OtherStates, recordFor, StartingStates } from "./starting-states.js";
 
 /** A name is also a folder's, so it has no separator and doesn't begin with a dot. */
 const NAME = /^[A-Za-z0-9_][\w.-]{0,63}$/;
-
-/** A served state that learners begin from. */
-export interface StartingState {
-  context: LearnerContext;
-  origin: Pick<LearnerRecord, "model" | "usage">;
-  files: ServedFiles;
-}
 
 export interface StoredLearner {
   name: string;
@@ -39,20 +32,9 @@ export interface StoredLearner {
   damage?: string;
 }
 
-interface RebuildOptions {
-  /** One of `states`. By default the one that the learner began from. */
-  onto?: StartingState;
-  /** Picks the feedback to take back from the whole history. */
-  takeBack?: (history: FeedbackRecord[]) => FeedbackRecord[];
-}
-
-export function beganFrom(record: LearnerRecord, { origin }: StartingState): boolean {
-  return promptedDigest(record.model) === promptedDigest(origin.model);
-}
-
-function recordFor(name: string, { context, origin }: StartingState): LearnerRecord {
-  const { settings, setup } = context.config;
-  return { formatVersion: FORMAT_VERSION, name, settings, setup, ...origin };
+/** A learner in memory, which holds the state that it stands on. */
+interface Opened extends Hold {
+  learner: ServedLearner;
 }
 
 function checkExists(name: string, { exists }: LearnerFolder): void {
@@ -65,10 +47,8 @@ interface Entry {
   lock: ReadWriteLock;
   /** Requests that hold it or wait for it. */
   busy: number;
-  learner?: Promise<ServedLearner> | undefined;
-  /** The state that `learner` was opened on. */
-  state?: StartingState;
-  create: (state: StartingState) => Promise<void>;
+  opened?: Promise<Opened> | undefined;
+  create: (state: ServedState) => Promise<void>;
   /** Rebuilds take turns, since they write to the same folder. */
   inTurn: LimitFunction;
   /** Stops the rebuilds that have been asked for. */
@@ -79,21 +59,37 @@ interface Entry {
 export class Learners {
   /** The least recently used comes first. */
   private readonly entries = new Map<string, Entry>();
-  private lastKept: ModelParts = new Map();
+  private readonly starting: StartingStates;
+  private total = 0;
+  readonly moves: Moves;
 
-  private constructor(
-    private readonly root: string,
-    /** New learners begin from the first, and each stored one stays on the one that it began from. */
-    public states: StartingState[],
-    private total: number,
-  ) {}
+  constructor(
+    readonly root: string,
+    private readonly states: States,
+    others: OtherStates,
+    private readonly job: Job,
+  ) {
+    this.starting = new StartingStates(states, others, job);
+    this.moves = new Moves(this, states, job);
+  }
 
-  static async open(root: string, state: StartingState): Promise<Learners> {
-    return new Learners(root, [state], (await learnersIn(root)).length);
+  /** Call once there is a current state, and the folder's lock is held. */
+  async start(): Promise<void> {
+    const { current } = this.states;
+    const stored = await this.list();
+    this.total = stored.length;
+    // Learners of an earlier release have no links yet, and may not be asked anything before their run is pruned.
+    for (const { folder, record } of stored)
+      if (record?.model.digest === current.origin.model.digest) await this.starting.keepFiles(folder, current);
+    this.moves.start();
   }
 
   get context(): LearnerContext {
-    return at(this.states, 0).context;
+    return this.starting.contextOf(this.states.current);
+  }
+
+  get count(): number {
+    return this.total;
   }
 
   async list(): Promise<StoredLearner[]> {
@@ -108,26 +104,6 @@ export class Learners {
     return learners;
   }
 
-  /** Has a learner keep a state's files, so that it outlives the run or export that they are in. */
-  private async keepServedState({ root }: LearnerFolder, { origin, files }: StartingState): Promise<ModelParts> {
-    const served = await deletableParts(origin.model.digest, files.checkpoint);
-    if (served.size > 0) await files.check();
-    // On another disk than the run, this makes one copy for all learners and not one for each.
-    const linkable = [...this.lastKept].filter(([digest, folder]) => served.has(digest) && existsSync(folder));
-    const kept = await keepParts(root, new Map([...served, ...linkable]));
-    this.lastKept = kept;
-    return kept;
-  }
-
-  /** Learners of an earlier release have no links yet, and may not be asked anything before their run is pruned. */
-  async keepServedStateForAll(): Promise<void> {
-    const state = at(this.states, 0);
-    if ((await deletableParts(state.origin.model.digest, state.files.checkpoint)).size === 0) return;
-    // A damaged learner is reported when it is asked.
-    for (const { folder, record } of await this.list())
-      if (record?.model.digest === state.origin.model.digest) await this.keepServedState(folder, state);
-  }
-
   private checkRoom(): void {
     const most = this.context.model.settings.limits.learners;
     if (this.total < most) return;
@@ -136,7 +112,7 @@ export class Learners {
   }
 
   private creating(name: string, folder: LearnerFolder): Entry["create"] {
-    return once(async (state: StartingState) => {
+    return once(async (state: ServedState) => {
       if (folder.exists) return;
       this.checkRoom();
       this.total++;
@@ -149,61 +125,42 @@ export class Learners {
           `${folder.root} holds files that gainchain didn't write. Choose another name.`,
         );
       });
-      await this.keepServedState(folder, state);
+      await this.starting.keepFiles(folder, state);
     });
   }
 
-  /** The state that a learner can go on from. Only its method must fit a state that it is to be rebuilt `onto`. */
-  private async stateFor(name: string, folder: LearnerFolder, onto?: StartingState): Promise<StartingState> {
-    if (!folder.exists) return at(this.states, 0);
-    const record = await folder.readRecord();
-    const state = onto ?? this.states.find((state) => beganFrom(record, state)) ?? at(this.states, 0);
-    const wanted = recordFor(name, state);
-    if (record.name !== name) {
-      const message = `The folder of ${name} is that of ${record.name}, as it is a link or this disk ignores case. Use that name.`;
-      throw new RequestError(409, "learner_conflict", message);
+  private async open(name: string, folder: LearnerFolder): Promise<Opened> {
+    const hold = await this.starting.hold(name, folder);
+    const { state } = hold;
+    try {
+      if (folder.exists) await this.starting.keepFiles(folder, state);
+      const learner = await ServedLearner.open(folder, recordFor(name, state), this.starting.contextOf(state));
+      return { ...hold, learner };
+    } catch (error) {
+      hold.release();
+      throw error;
     }
-    const differences: [boolean, string][] = [
-      [
-        !onto && !beganFrom(record, state),
-        `began from another state, of ${record.model.keptFrom ?? record.model.source}`,
-      ],
-      [record.settings.method !== wanted.settings.method, `learns by ${record.settings.method}`],
-      [
-        !onto && !isEqual(record.setup, wanted.setup),
-        "trains other tensors, as it was made with another rank or other layers",
-      ],
-    ];
-    const [, difference] = differences.find(([differs]) => differs) ?? [];
-    if (difference) {
-      const command = `gainchain serve ${folder.root} --phase start --learn ${record.settings.method} --learners ${this.root}`;
-      const advice = `Use another name or --learners folder, delete it, or serve it with the settings that it was made with: ${command}`;
-      throw new RequestError(409, "learner_conflict", `The learner ${name} ${difference}. ${advice}`);
-    }
-    return state;
   }
 
-  private async read(name: string, entry: Entry): Promise<ServedLearner> {
-    const { folder } = entry;
-    const state = await this.stateFor(name, folder);
-    if (folder.exists) await this.keepServedState(folder, state);
-    entry.state = state;
-    return ServedLearner.open(folder, recordFor(name, state), state.context);
-  }
-
-  private learnerAt(name: string, entry: Entry): Promise<ServedLearner> {
-    entry.learner ??= this.read(name, entry).catch((error) => {
-      entry.learner = undefined;
+  private opened(name: string, entry: Entry): Promise<Opened> {
+    entry.opened ??= this.open(name, entry.folder).catch((error) => {
+      entry.opened = undefined;
       throw error;
     });
-    return entry.learner;
+    return entry.opened;
+  }
+
+  /** Runs `work` with the learner's state on the device. Callers must hold one of its locks. */
+  private async using<Result>(name: string, entry: Entry, work: (opened: Opened) => Promise<Result>): Promise<Result> {
+    const opened = await this.opened(name, entry);
+    return this.states.use(opened.state, () => work(opened));
   }
 
   /** The learner's next request reads it from the disk. */
   private async forget(entry: Entry): Promise<void> {
-    const { learner } = entry;
-    entry.learner = undefined;
-    await learner?.then((loaded) => loaded.leaveEngine()).catch(() => {});
+    const { opened } = entry;
+    entry.opened = undefined;
+    await opened?.then(({ learner, release }) => learner.leaveEngine().finally(release)).catch(() => {});
   }
 
   private evict(name: string, entry: Entry): void {
@@ -235,7 +192,7 @@ export class Learners {
     } finally {
       const { idleSeconds, learnersInMemory } = this.context.model.settings.limits;
       if (--entry.busy === 0) {
-        if (entry.learner && folder.exists)
+        if (entry.opened && folder.exists)
           entry.idle = setTimeout(() => this.evict(name, entry), 1000 * idleSeconds).unref();
         else this.evict(name, entry);
       }
@@ -244,9 +201,27 @@ export class Learners {
     }
   }
 
+  /** A learner whose earlier state can't be loaded beside the current one is moved before it is used. */
+  private withUsable<Result>(name: string, work: (entry: Entry) => Promise<Result>): Promise<Result> {
+    const { states } = this;
+    return this.withEntry(name, async (entry) => {
+      if (states.holdsOneAtATime) await states.settled();
+      const loadsItsState = async (): Promise<boolean> => {
+        const { state } = await this.opened(name, entry);
+        if (state === states.current) return true;
+        if (states.holdsOneAtATime) return false;
+        await states.use(state, () => state.model.host.start());
+        return true;
+      };
+      const isUsable = !entry.folder.exists || (await entry.lock.read(loadsItsState).catch(() => false));
+      if (!isUsable) await this.moves.hurry(name);
+      return work(entry);
+    });
+  }
+
   /** Makes the folder of a learner that has been opened, unless it is there. */
-  private async create(name: string, entry: Entry): Promise<void> {
-    await entry.create(entry.state ?? at(this.states, 0)).catch(async (error) => {
+  private async create(name: string, entry: Entry, state: ServedState): Promise<void> {
+    await entry.create(state).catch(async (error) => {
       // The next request starts from whatever reached the disk.
       entry.create = this.creating(name, entry.folder);
       await this.forget(entry);
@@ -256,31 +231,32 @@ export class Learners {
 
   /** A request that is refused makes no learner. */
   answer(name: string, id: string, chat: Chat, listener: Listener): Promise<Completion> {
-    return this.withEntry(name, (entry) =>
+    return this.withUsable(name, (entry) =>
       entry.lock.read(async () => {
         if (!entry.folder.exists) this.checkRoom();
-        const onAccepted = async (): Promise<void> => {
-          await this.create(name, entry);
-          await listener.onAccepted?.();
-        };
-        return (await this.learnerAt(name, entry)).answer(id, chat, { ...listener, onAccepted });
+        return this.using(name, entry, ({ learner, state }) => {
+          const onAccepted = async (stateName: string): Promise<void> => {
+            await this.create(name, entry, state);
+            await listener.onAccepted?.(stateName);
+          };
+          return learner.answer(id, chat, { ...listener, onAccepted });
+        });
       }),
     );
   }
 
   /** Feedback from a log makes the learner, if it is new. */
   learn(name: string, feedback: Feedback): Promise<Learned> {
-    return this.withEntry(name, (entry) =>
+    return this.withUsable(name, (entry) =>
       entry.lock.write(async () => {
         if (feedback.messages === undefined) checkExists(name, entry.folder);
-        const learner = await this.learnerAt(name, entry);
-        return learner
-          .learn(feedback, () => this.create(name, entry))
-          .catch(async (error) => {
-            // Only the disk knows whether a commit that failed had got as far as its line.
-            if (!(error instanceof RequestError)) await this.forget(entry);
-            throw error;
-          });
+        return this.using(name, entry, ({ learner, state }) =>
+          learner.learn(feedback, () => this.create(name, entry, state)),
+        ).catch(async (error) => {
+          // Only the disk knows whether a commit that failed had got as far as its line.
+          if (!(error instanceof RequestError)) await this.forget(entry);
+          throw error;
+        });
       }),
     );
   }
@@ -294,30 +270,85 @@ export class Learners {
     );
   }
 
-  /**
-   * Makes a learner again from its feedback, with this server's settings, and returns the numbers that were taken back.
-   * The old one answers and learns until the swap, and stays if this fails.
-   */
-  rebuild(name: string, { onto, takeBack }: RebuildOptions): Promise<number[]> {
-    return this.withEntry(name, (entry) => {
-      const { folder, lock } = entry;
-      const { signal } = entry.deletion;
-      const work = async (): Promise<number[]> => {
-        checkExists(name, folder);
-        const state = await this.stateFor(name, folder, onto);
-        const numbers = takeBack?.(await lock.read(() => folder.readHistory())).map(({ t }) => t) ?? [];
-        if (!onto && numbers.length === 0) return [];
-        const kept = await this.keepServedState(folder, state);
-        const record = recordFor(name, state);
-        const beforeSwap = (): Promise<void> => this.forget(entry);
-        await rebuild({ folder, lock, record, context: state.context, without: new Set(numbers), signal, beforeSwap });
-        if (onto) await dropOtherParts(folder.root, kept);
-        return numbers;
-      };
-      return entry.inTurn(work).catch((error) => {
-        throw signal.aborted ? new RequestError(404, "learner_not_found", `The learner ${name} was deleted.`) : error;
-      });
+  /** Rebuilds take turns, and deleting the learner stops them. */
+  private inTurn<Result>(name: string, entry: Entry, work: (signal: AbortSignal) => Promise<Result>): Promise<Result> {
+    const { signal } = entry.deletion;
+    return entry.inTurn(work, signal).catch((error) => {
+      throw signal.aborted ? new RequestError(404, "learner_not_found", `The learner ${name} was deleted.`) : error;
     });
+  }
+
+  /**
+   * Makes a learner again from its feedback, on `state` and with this server's settings. The old one answers and learns
+   * until the swap, and stays if this fails.
+   */
+  private rebuild(name: string, entry: Entry, state: ServedState, without: number[], signal: AbortSignal) {
+    const { folder, lock } = entry;
+    return rebuild({
+      folder,
+      lock,
+      signal,
+      record: recordFor(name, state),
+      context: this.starting.contextOf(state),
+      without: new Set(without),
+      onDevice: (work) => this.states.use(state, work),
+      beforeSwap: () => this.forget(entry),
+    });
+  }
+
+  /** `select` picks from the whole history. Returns the numbers that were taken back. */
+  takeBack(name: string, select: (history: FeedbackRecord[]) => FeedbackRecord[]): Promise<number[]> {
+    return this.withUsable(name, (entry) =>
+      this.inTurn(name, entry, async (signal) => {
+        const { folder, lock } = entry;
+        checkExists(name, folder);
+        const { state, release } = await this.starting.hold(name, folder);
+        try {
+          const numbers = select(await lock.read(() => folder.readHistory())).map(({ t }) => t);
+          if (numbers.length > 0) await this.rebuild(name, entry, state, numbers, signal);
+          return numbers;
+        } finally {
+          release();
+        }
+      }),
+    );
+  }
+
+  /** Those that are in memory come first, since they keep their earlier state on the device. */
+  async findBehind(): Promise<string[]> {
+    // A learner's first request may be about to make its folder, on the state before this one.
+    for (const [name, { folder }] of [...this.entries]) {
+      if (folder.exists) continue;
+      await this.withEntry(name, (entry) => entry.lock.write(() => this.forget(entry)));
+    }
+    const names: string[] = [];
+    for (const { name, record } of await this.list())
+      if (record && (await this.starting.isBehind(name, record))) names.push(name);
+    return partition(names, (name) => this.entries.has(name)).flat();
+  }
+
+  move(name: string, stop: AbortSignal): Promise<void> {
+    const isBehind = async ({ folder }: Entry): Promise<boolean> => {
+      // A damaged learner is reported when it is asked.
+      const record = await folder.readRecord().catch(() => undefined);
+      return record !== undefined && this.starting.isBehind(name, record);
+    };
+    const replay = async (entry: Entry, signal: AbortSignal): Promise<void> => {
+      const { state, release } = await this.states.holdCurrent();
+      try {
+        const kept = await this.starting.keepFiles(entry.folder, state);
+        await this.rebuild(name, entry, state, [], signal);
+        await dropOtherParts(entry.folder.root, kept);
+      } finally {
+        release();
+      }
+    };
+    return this.withEntry(name, (entry) =>
+      this.inTurn(name, entry, async (deleted) => {
+        // The server may move on during a replay.
+        while (await isBehind(entry)) await replay(entry, AbortSignal.any([deleted, stop]));
+      }),
+    );
   }
 
   delete(name: string): Promise<void> {
@@ -328,8 +359,9 @@ export class Learners {
         entry.lock.write(async () => {
           checkExists(name, entry.folder);
           await this.forget(entry);
-          await entry.folder.erase(this.context.job);
+          await entry.folder.erase(this.job);
           this.total--;
+          this.moves.behind.delete(name);
           entry.create = this.creating(name, entry.folder);
         }),
       );

@@ -19,12 +19,15 @@ interface Rebuild {
   /** The numbers of the feedbacks to leave out. */
   without: ReadonlySet<number>;
   signal: AbortSignal;
+  /** Runs `work` with the new learner's state on the device. */
+  onDevice(work: () => Promise<void>): Promise<void>;
   /** Called under the write lock, once the new learner has every lesson. */
   beforeSwap(): Promise<void>;
 }
 
 /** Teaches a new learner in a folder of its own, while the old one goes on working, and then swaps it in. */
-export async function rebuild({ folder, lock, record, context, without, signal, beforeSwap }: Rebuild): Promise<void> {
+export async function rebuild(options: Rebuild): Promise<void> {
+  const { folder, lock, record, context, without, signal, onDevice, beforeSwap } = options;
   const { model, job } = context;
   const readHistory = async (): Promise<FeedbackRecord[]> =>
     (await folder.readHistory()).map((feedback) => (without.has(feedback.t) ? takenBack(feedback) : feedback));
@@ -35,10 +38,11 @@ export async function rebuild({ folder, lock, record, context, without, signal, 
 
   await checkKept(folder, await lock.read(readHistory), model);
   const learner = await ServedLearner.open(await folder.beginRebuild(record, job), record, context);
+  const catchUp = (history: FeedbackRecord[]): Promise<void> => onDevice(() => learner.catchUp(history, lessonOf));
   try {
-    for (let pass = 0; pass < UNLOCKED_PASSES; pass++) await learner.catchUp(await lock.read(readHistory), lessonOf);
+    for (let pass = 0; pass < UNLOCKED_PASSES; pass++) await catchUp(await lock.read(readHistory));
     await lock.write(async () => {
-      await learner.catchUp(await readHistory(), lessonOf);
+      await catchUp(await readHistory());
       const gone = (await folder.readFeedback()).filter(({ t }) => without.has(t));
       const replies = await repliesHolding(folder, gone, model);
       await beforeSwap();

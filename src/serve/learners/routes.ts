@@ -8,6 +8,7 @@ import { type FeedbackRecord, isStanding } from "../../store/learners/records.js
 import { shown } from "../../support/words.js";
 import { parsed, RequestError } from "../errors.js";
 import type { Queue } from "../guards.js";
+import { nameOf } from "../states/state.js";
 import { feedbackRequest, kindsOf } from "./feedback.js";
 import type { Learners, StoredLearner } from "./learners.js";
 
@@ -56,6 +57,7 @@ async function learnerCard({ name, folder, record, damage }: StoredLearner): Pro
     ...card,
     method: record.settings.method,
     model: record.model.keptFrom ?? record.model.source,
+    state: nameOf(record),
     feedback: feedback.length,
     last_feedback: feedback.at(-1)?.time ?? null,
   };
@@ -92,7 +94,7 @@ export function learnerRoutes({ learning, queue, bodyOf, onDeleted }: LearnerSer
   }
 
   async function takeBack(learner: string, select: Selection): Promise<object> {
-    const numbers = await queue.hold(() => learning().rebuild(learner, { takeBack: select }));
+    const numbers = await queue.hold(() => learning().takeBack(learner, select));
     return { object: "feedback", learner, deleted: numbers.length > 0, taken_back: numbers };
   }
 

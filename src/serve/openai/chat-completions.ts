@@ -110,7 +110,7 @@ export function chatCompletion(body: unknown): Exchange {
       logprobs: asked.logprobs ? (asked.top_logprobs ?? 0) : undefined,
     },
   };
-  const head = { id: newId("chatcmpl-"), created: nowInSeconds(), model: asked.model };
+  const head = { id: newId("chatcmpl-"), created: nowInSeconds(), model: asked.model, system_fingerprint: "" };
   const logprobsOf = (logprobs: Logprobs): object | null =>
     asked.logprobs ? { content: logprobs, refusal: null } : null;
   const tellsUsage = asked.stream_options?.include_usage === true;
@@ -126,6 +126,7 @@ export function chatCompletion(body: unknown): Exchange {
     isStreamed: asked.stream,
     body: (completion) => ({
       ...head,
+      system_fingerprint: completion.state,
       object: "chat.completion",
       choices: completion.choices.map(({ content, calls, finish, logprobs }, index) => ({
         index,
@@ -141,7 +142,10 @@ export function chatCompletion(body: unknown): Exchange {
       usage: usageOf(completion),
     }),
     frames: {
-      opening: () => range(chat.samples).map((index) => chunk(index, { role: "assistant", content: "" })),
+      opening(state) {
+        head.system_fingerprint = state;
+        return range(chat.samples).map((index) => chunk(index, { role: "assistant", content: "" }));
+      },
       delta: ({ sample, text, logprobs }) => [chunk(sample, { content: text }, { logprobs: logprobsOf(logprobs) })],
       closing: (completion) => [
         ...completion.choices.flatMap(({ calls, finish }, sample) => [

@@ -83,7 +83,7 @@ export interface Exchange {
   /** The whole answer. It is asked for once, even of a stream. */
   body(completion: Completion): object;
   frames: {
-    opening(): Frame[];
+    opening(state: string): Frame[];
     delta(delta: Delta): Frame[];
     closing(completion: Completion, body: object): Frame[];
     failure(error: RequestError): Frame[];

@@ -171,7 +171,10 @@ function framesOf(opened: object, messageId: string): Exchange["frames"] {
     ];
   }
   return {
-    opening: () => ["response.created", "response.in_progress"].map((type) => frame(type, { response: opened })),
+    opening: (state) =>
+      ["response.created", "response.in_progress"].map((type) =>
+        frame(type, { response: { ...opened, system_fingerprint: state } }),
+      ),
     delta: ({ text, logprobs }) =>
       text || hasMessage
         ? [...openMessage(), frame("response.output_text.delta", { ...place, delta: text, logprobs })]
@@ -248,7 +251,8 @@ export function response(body: unknown, stored: StoredResponses, learner: string
       const choice = at(completion.choices, 0);
       const { status, messages: replies, calls } = outputOf(choice, messageId);
       const cut = status === "incomplete" && { incomplete_details: { reason: "max_output_tokens" } };
-      const whole = { ...opened, status, ...cut, output: [...replies, ...calls], usage: usageOf(completion) };
+      const answered = { output: [...replies, ...calls], usage: usageOf(completion) };
+      const whole = { ...opened, status, ...cut, ...answered, system_fingerprint: completion.state };
       if (store) stored.add(id, { learner, messages: [...messages, turnOf(choice)], body: whole });
       return whole;
     },

@@ -16,6 +16,8 @@ export interface LearnerRecord {
   model: PlannedModel;
   /** That state's gainchain.json, if it has one. */
   usage: object | null;
+  /** Set if that state is a run's: the run's folder, and the phase's name and training id, which the base model lacks. */
+  run?: { root: string; phase: string; id?: string | undefined };
 }
 
 /** One line of feedback.jsonl. A feedback counts from the moment that its line is whole. */

@@ -139,9 +139,11 @@ async function holdingFolder<Result>(
   folder: string,
   job: Job,
   work: (held: string) => Promise<Result>,
+  linksIn: string | undefined,
 ): Promise<Result> {
-  const root = ownerOf(folder);
-  if (!root) return work(folder);
+  const owner = ownerOf(folder);
+  if (!owner) return work(folder);
+  const root = linksIn ?? owner;
   const held = join(serversFolder(root), randomUUID());
   let isHeld = false;
   const tidy = (): Promise<void> => releaseEndedServers(root).catch(() => {});
@@ -160,15 +162,19 @@ async function holdingFolder<Result>(
   }
 }
 
-/** Runs `work` with the same checkpoint, in folders that no gainchain command deletes meanwhile. */
+/**
+ * Runs `work` with the same checkpoint, in folders that no gainchain command deletes meanwhile. They are in `linksIn`,
+ * or else in the run, learner or export that the checkpoint belongs to.
+ */
 export function holdingCheckpoint<Result>(
   checkpoint: OpenedCheckpoint,
   job: Job,
   work: (held: OpenedCheckpoint) => Promise<Result>,
+  linksIn?: string,
 ): Promise<Result> {
   const held = new Map<string | undefined, string>();
   function hold([folder, ...rest]: string[]): Promise<Result> {
-    if (folder) return holdingFolder(folder, job, (links) => held.set(folder, links) && hold(rest));
+    if (folder) return holdingFolder(folder, job, (links) => held.set(folder, links) && hold(rest), linksIn);
     const { base, changes, quantization } = checkpoint;
     const top = held.get(checkpoint.folder) ?? checkpoint.folder;
     return work({ folder: top, base: held.get(base), changes: held.get(changes), quantization });

@@ -14,7 +14,9 @@ import { DiskFullError, ifMissing } from "../../support/errors.js";
 import { filesUnder } from "../../support/files/durable.js";
 import type { Job } from "../../support/job.js";
 import { bytes } from "../../support/words.js";
-import { finishedRecord, readPhaseRecord, type StoredRecipe } from "./records.js";
+import { checkpointOwner } from "./latest.js";
+import { finishedPhases, finishedRecord, readPhaseRecord, type StoredRecipe } from "./records.js";
+import { untilRollback } from "./rollback.js";
 import type { RunFolder, TrainingFolder } from "./run-folder.js";
 import { prunedFolders, recordTraining } from "./training.js";
 import { hasExactState } from "./whole-checkpoint.js";
@@ -121,7 +123,7 @@ export async function checkDisk(
 
 /**
  * Deletes the `evaluated` phases' checkpoints that `checkpoints.keep` no longer covers, and the recipe doesn't read.
- * `release` ends any work in a folder first.
+ * That of a state which the run is rolled back to stays. `release` ends any work in a folder first.
  */
 export async function prune(
   folder: RunFolder,
@@ -135,7 +137,9 @@ export async function prune(
   const records = await Promise.all(weighted.map(({ name }) => readPhaseRecord(folder.training(name))));
   // A refused phase has no checkpoint to keep, and the next starts from the one before it.
   const oldestKept = weighted.filter((phase, index) => ownsCheckpoint(phase, records[index])).at(-keep);
+  const deployed = checkpointOwner(await untilRollback(folder, await finishedPhases(folder, { phases: evaluated })));
   for (const phase of oldestKept ? weighted.slice(0, weighted.indexOf(oldestKept)) : []) {
+    if (phase === deployed?.planned) continue;
     for (const { reset } of trainingsOf(phase)) {
       const files = folder.training(phase.name, reset);
       const record = await readPhaseRecord(files);

@@ -8,6 +8,7 @@ import { ownsCheckpoint } from "../../core/plan.js";
 import { codeOf, InputError, ifMissing, messageOf } from "../../support/errors.js";
 import type { Job } from "../../support/job.js";
 import { type FinishedPhase, isAccepted } from "./records.js";
+import { stateName, untilRollback } from "./rollback.js";
 import type { RunFolder, TrainingFolder } from "./run-folder.js";
 import { hasExactState } from "./whole-checkpoint.js";
 
@@ -20,6 +21,12 @@ const inTurn = pLimit(1);
 /** The phase whose checkpoint the chain ends with. Undefined while its weights are the base model's. */
 export function checkpointOwner(chain: FinishedPhase[]): FinishedPhase | undefined {
   return chain.findLast(({ planned, record }) => ownsCheckpoint(planned, record));
+}
+
+/** The chain as far as its latest state: the last accepted one, unless the run has been rolled back. */
+export async function deployedChain(run: RunFolder, chain: FinishedPhase[]): Promise<FinishedPhase[]> {
+  const allowed = await untilRollback(run, chain);
+  return allowed.slice(0, allowed.findLastIndex(isAccepted) + 1);
 }
 
 /** The folder of the chain's last accepted state, in the form that most tools can read. */
@@ -52,8 +59,18 @@ async function setLink(run: RunFolder, target: string | undefined, job: Job): Pr
 
 /** Call before anything that the link may lead to is deleted. */
 export function pointLatest(run: RunFolder, chain: FinishedPhase[], job: Job): Promise<void> {
-  const isPruned = checkpointOwner(chain)?.record.pruned;
-  return inTurn(() => setLink(run, isPruned ? undefined : acceptedFolder(run, chain), job));
+  return inTurn(async () => {
+    let linked: FinishedPhase[];
+    // Another process may roll the run back between the look and the link.
+    do {
+      linked = await untilRollback(run, chain);
+      const isPruned = checkpointOwner(linked)?.record.pruned;
+      await setLink(run, isPruned ? undefined : acceptedFolder(run, linked), job);
+    } while (linked.length !== (await untilRollback(run, chain)).length);
+    if (linked.length === chain.length) return;
+    const message = `The run is rolled back to ${stateName(linked)}, which stays the latest state until "gainchain rollback ${run.root} --release".`;
+    job.emit({ type: "warning", message });
+  });
 }
 
 /** Call before a whole checkpoint is deleted. If the link leads there, it moves to the same phase's exact state. */

@@ -165,7 +165,7 @@ export function unlearnedPeriods(phases: { planned: PlannedPhase; record: PhaseR
 }
 
 /** A run's phases up to the first that isn't finished. */
-export async function finishedPhases(run: RunFolder, plan: ChainPlan | null): Promise<FinishedPhase[]> {
+export async function finishedPhases(run: RunFolder, plan: Pick<ChainPlan, "phases"> | null): Promise<FinishedPhase[]> {
   const finished: FinishedPhase[] = [];
   for (const planned of plan?.phases ?? []) {
     const record = isTrained(planned) && (await finishedRecord(run.training(planned.name), planned.training));
