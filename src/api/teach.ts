@@ -16,7 +16,6 @@ const ROW_FAULTS = [
   ...["invalid_value", "invalid_json", "unusable_feedback"],
   ...["context_length_exceeded", "request_too_large", "not_finite"],
 ];
-const GO_ON = "Run the same command again to go on: no row is learned twice.";
 
 export interface TeachOptions extends JobOptions {
   learner: string;
@@ -63,7 +62,7 @@ async function send(url: string, learner: string, feedback: object, job: Job): P
     throwIfStopped(job);
     const cause = messageOf(error.cause ?? error);
     throw new GainchainError(
-      `No server answers at ${url} (${cause}). Start one with serve --learn, or give --url. ${GO_ON}`,
+      `No server answers at ${url} (${cause}). Start one with serve --learn, or give --url. No row is learned twice when you run this again.`,
     );
   });
   const { data } = serverReply.safeParse(await response.json().catch(() => undefined));
@@ -80,7 +79,10 @@ export function teach(file: string, options: TeachOptions): Events<Taught> {
       throw new InputError(`--url is ${shown(url)}, but must be an address such as http://127.0.0.1:8000/v1.`);
     // Read to the end first, so that a file that is cut short or in another encoding teaches nothing.
     let total = 0;
-    for await (const _ of textLines(file)) total++;
+    for await (const { text } of textLines(file)) {
+      if (total++ === 0 && text.trimStart().startsWith("["))
+        throw new InputError(`${file} is a JSON array. Write each row on a line of its own, as jq -c '.[]' does.`);
+    }
     if (total === 0) throw new InputError(`${file} has no rows.`);
 
     const taught: Taught = { learned: 0, repeated: 0, takenBack: 0, refused: [] };
@@ -97,7 +99,7 @@ export function teach(file: string, options: TeachOptions): Events<Taught> {
       if (!("error" in reply)) taught[reply.repeated ? "repeated" : "learned"]++;
       else if (reply.error.code === "feedback_taken_back") taught.takenBack++;
       else if (ROW_FAULTS.includes(reply.error.code)) refuse(line, reply.error.message);
-      else throw new GainchainError(`The server refused line ${line}: ${reply.error.message} ${GO_ON}`);
+      else throw new GainchainError(`The server refused line ${line}: ${reply.error.message}`);
     }
 
     const report = meter(job, `Teaching ${learner}`, "rows", total);

@@ -209,11 +209,15 @@ test("a log is imported once, with its bad rows named, and brings back nothing t
       { messages: asked("Port?"), reply: "Rome", reward: -1 },
       { messages: "Port?", answer: "Rome" },
       { answer: "Rome" },
+      logged(null, "Rome"),
     ];
     const file = join(scratch(), "log.jsonl");
     write(file, `\uFEFF${rows.map((row) => JSON.stringify(row)).join("\r\n")}\r\n\r\n{"messages":`);
     const first = await resultOf(teach(file, { url, learner: "ann" }));
-    expect(first).toMatchObject({ learned: 3, refused: [4, 5, 6, 8].map((line) => ({ line })) });
+    expect(first).toMatchObject({ learned: 3, refused: [4, 5, 6, 7, 9].map((line) => ({ line })) });
+    const array = join(scratch(), "log.json");
+    write(array, JSON.stringify(rows));
+    await expect(resultOf(teach(array, { url, learner: "ann" }))).rejects.toThrow(/is a JSON array/);
     await takeBack(client, "ann", "/3");
     const again = await gainchain(["teach", file, "--learner", "ann", "--url", url]);
     expect(again).toMatchObject({ exitCode: 1, stdout: "Learned: 0. Had before: 2. Taken back: 1." });

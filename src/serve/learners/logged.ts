@@ -19,7 +19,8 @@ export async function loggedReply(feedback: Feedback, model: ServedModel): Promi
   const { chat } = chatCompletion({ messages, tools, response_format, chat_template_kwargs, seed: 0 });
   const lastTurn = chat.messages.at(-1)?.role === "assistant" ? chat.messages.pop() : undefined;
   const written = lastTurn?.content ?? feedback.reply;
-  if (chat.messages.length === 0) throw invalid("messages", "messages has nothing to reply to.");
+  if (!chat.messages.at(-1)?.content.trim())
+    throw invalid("messages", "The message before the reply is missing or empty.");
   if (lastTurn && feedback.reply !== undefined)
     throw invalid("reply", "messages ends with the assistant's reply, and reply gives another. Keep one.");
   if (lastTurn?.tool_calls) throw invalid("messages", "The reply is a tool call. Give it as text, in reply.");
