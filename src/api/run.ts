@@ -11,10 +11,11 @@ import { RunFolder } from "../store/run/run-folder.js";
 import { RunBusyError } from "../store/run/run-lock.js";
 import { SweepFolder, sweepAt } from "../store/run/sweep.js";
 import { type Events, eventsOf, type Job } from "../support/job.js";
+import { type LiveOptions, withLivePage } from "./live/live-report.js";
 import { type ResumeOptions, type RunResult, resumeRun, type StartOptions, startRun } from "./runs/one-run.js";
 import { resumeSweep, startSweep } from "./runs/sweep.js";
 
-export interface RunOptions extends ResumeOptions {
+export interface RunOptions extends ResumeOptions, LiveOptions {
   /** The run folder. By default `checkpoints/<name>`. */
   out?: string;
 }
@@ -43,7 +44,9 @@ export async function runRecipe(
 
 /** Prepares, trains, evaluates and reports. On a folder that has part of that, it does only the rest. */
 export function run(recipe: RecipeSource, options: RunOptions = {}): RunEvents {
-  return eventsOf<RunResult, ChainEvent>(options, (job) => runRecipe(recipe, options, job));
+  return eventsOf<RunResult, ChainEvent>(options, (job) =>
+    withLivePage({ recipe }, options, job, () => runRecipe(recipe, options, job)),
+  );
 }
 
 /**
@@ -53,7 +56,7 @@ export function run(recipe: RecipeSource, options: RunOptions = {}): RunEvents {
 export function evaluate(
   checkpoints: string[],
   recipe: RecipeSource,
-  options: RunOptions & Pick<GivenCheckpoints, "periods"> = {},
+  options: Omit<RunOptions, keyof LiveOptions> & Pick<GivenCheckpoints, "periods"> = {},
 ): RunEvents {
   return eventsOf<RunResult, ChainEvent>(options, async (job) => {
     const { draft, out } = await readForRun(recipe, options, job, "-evaluate");
@@ -63,9 +66,10 @@ export function evaluate(
 }
 
 /** Continues a run or a sweep from its folder. The recipe file may be gone, and once data is prepared, the filings. */
-export function resume(path: string, options: ResumeOptions = {}): RunEvents {
+export function resume(path: string, options: ResumeOptions & LiveOptions = {}): RunEvents {
   return eventsOf<RunResult, ChainEvent>(options, async (job) => {
     const sweep = await sweepAt<Recipe>(path);
-    return sweep ? resumeSweep(sweep, options, job) : resumeRun(new RunFolder(path), options, job);
+    const work = () => (sweep ? resumeSweep(sweep, options, job) : resumeRun(new RunFolder(path), options, job));
+    return withLivePage({ folder: path }, options, job, work);
   });
 }

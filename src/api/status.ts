@@ -1,30 +1,29 @@
 import { existsSync } from "node:fs";
 import { basename } from "node:path";
 import { memoize, sum, sumBy } from "es-toolkit";
-import { answeringOf, timeLeftOf } from "../chain/estimate/time-left.js";
-import { type ChainPlan, isTrained, type PlannedPhase, trialsOf } from "../core/plan.js";
-import { evaluateSettings } from "../evaluate/settings.js";
+import { timeLeftOf } from "../chain/estimate/time-left.js";
+import { isTrained, type PlannedPhase, trialsOf } from "../core/plan.js";
 import type { MethodSettings } from "../learn/registry.js";
 import { learnerStatus } from "../report/online/learner.js";
 import { RunFiles } from "../report/progress/run-files.js";
-import { isUnderWay, type PhaseStatus, type Status, type TimeLeft } from "../report/progress/status.js";
+import { isUnderWay, type PhaseStatus, type Status } from "../report/progress/status.js";
 import { isActive, type SlurmJob } from "../slurm/jobs.js";
 import { LearnerFolder, learnersIn, serverLockOf } from "../store/learners/folder.js";
 import { readActivity } from "../store/run/activity.js";
-import { type RunRecord, requireRunRecord, type StoredRecipe } from "../store/run/records.js";
+import { requireRunRecord, type StoredRecipe } from "../store/run/records.js";
 import { RunFolder } from "../store/run/run-folder.js";
 import { jobOf } from "../store/run/slurm-files.js";
 import { sweepAt } from "../store/run/sweep.js";
+import { readWatchMark } from "../store/run/watch-mark.js";
 import { isLocked } from "../support/files/lock.js";
 import { readJson } from "../support/files/text-files.js";
 import type { JobOptions } from "../support/job.js";
 import { at } from "../support/lists.js";
-import { pause } from "../support/polling.js";
-import { JsonlTask } from "../tasks/jsonl-task.js";
+import { hasWaited } from "../support/polling.js";
 
 /** A busy cluster's scheduler mustn't be asked at every poll. */
 const SLURM_INTERVAL_MS = 30_000;
-const FOLLOW_INTERVAL_MS = 1000;
+const FOLLOW_INTERVAL_SECONDS = 1;
 
 async function servedStatus(name: string, lock: string, contents: Pick<Status, "runs" | "learner">): Promise<Status> {
   const state = (await isLocked(lock)) ? "running" : "stopped";
@@ -79,19 +78,6 @@ async function phaseStatus(
   };
 }
 
-/** Worked out once for each version of a run's record, since a long chain's schedule is large. */
-const plannedAnswering = new WeakMap<RunRecord, ReturnType<typeof answeringOf>>();
-
-function answeringIn(record: RunRecord & { plan: ChainPlan }, folder: RunFolder): ReturnType<typeof answeringOf> {
-  const { plan, recipe } = record;
-  const task = new JsonlTask(plan, folder.jsonl, { emit() {}, signal: AbortSignal.abort() });
-  const answering =
-    plannedAnswering.get(record) ??
-    answeringOf({ plan, task, recipe: { ...recipe, evaluate: evaluateSettings.parse(recipe.evaluate) } });
-  plannedAnswering.set(record, answering);
-  return answering;
-}
-
 /** `queued` is the run's recipe, for a run that has yet to start and so has written no record. */
 async function runStatus(files: RunFiles, job: SlurmJob | null, queued: StoredRecipe | undefined): Promise<Status> {
   const { folder } = files;
@@ -110,18 +96,13 @@ async function runStatus(files: RunFiles, job: SlurmJob | null, queued: StoredRe
     if (activity?.failure) return "failed";
     return done ? "done" : "stopped";
   }
-  async function timeLeft(): Promise<TimeLeft> {
-    if (!record?.plan) return { seconds: 0, unknownUntil: "the data is prepared" };
-    const answering = answeringIn(record as RunRecord & { plan: ChainPlan }, folder);
-    const soFar = { files, record: { ...record, plan: record.plan }, phases, answering, secondsPerToken };
-    return timeLeftOf({ ...soFar, activity: running ? activity : undefined });
-  }
+  const soFar = { files, phases, secondsPerToken, activity: running ? activity : undefined };
   const state = stateOf();
   return {
     name: recipe.name,
     state,
     ...(state === "stopped" && activity && { killed: true }),
-    ...(!done && { timeLeft: await timeLeft() }),
+    ...(!done && { timeLeft: await timeLeftOf(record, soFar) }),
     ...(running && activity?.devices && { devices: activity.devices }),
     process: running && activity ? { host: activity.host, pid: activity.pid } : null,
     progress: (running && activity?.progress) || null,
@@ -153,6 +134,14 @@ export class StatusReader {
   }
 
   async read(): Promise<Status> {
+    const status = await this.readFolder();
+    const watcher = await readWatchMark(this.folder.root);
+    if (!watcher) return status;
+    if (status.state === "running") return { ...status, watched: true };
+    return { ...status, watched: true, state: watcher.failure ? "failed" : "waiting", failure: watcher.failure };
+  }
+
+  private async readFolder(): Promise<Status> {
     const { folder } = this;
     const path = folder.root;
     const sweep = await sweepAt(path);
@@ -203,5 +192,5 @@ export async function* followStatus(path: string, options: JobOptions = {}): Asy
     wasIdle = !isUnderWay(current);
     if (isSure) yield current;
     if (isSure && wasIdle) return;
-  } while (await pause(FOLLOW_INTERVAL_MS, options.signal));
+  } while (await hasWaited(FOLLOW_INTERVAL_SECONDS, options.signal));
 }

@@ -8,11 +8,13 @@ import { ReplaceError } from "../recipe/replacements.js";
 import { finishedPhases, readRunRecord } from "../store/run/records.js";
 import { RunFolder } from "../store/run/run-folder.js";
 import { RunBusyError } from "../store/run/run-lock.js";
+import { WatchMark } from "../store/run/watch-mark.js";
 import { InputError, messageOf, StoppedError } from "../support/errors.js";
 import { digest } from "../support/files/hash.js";
 import { type Events, eventsOf, type Job, type JobEvent, pause } from "../support/job.js";
 import { briefly, duration } from "../support/words.js";
 import { NothingCompleteError } from "../tasks/intake/intake.js";
+import { withLivePage } from "./live/live-report.js";
 import { type RunOptions, type RunResult, runRecipe } from "./run.js";
 
 const LONGEST_BACK_OFF_SECONDS = 3600;
@@ -63,7 +65,12 @@ async function readWatched(source: RecipeSource, options: RunOptions, job: Job) 
   return { recipe: draft.recipe, out };
 }
 
-async function keepRunning(source: RecipeSource, options: RunOptions, job: Job<ChainEvent | WatchEvent>) {
+async function keepRunning(
+  source: RecipeSource,
+  options: RunOptions,
+  mark: WatchMark,
+  job: Job<ChainEvent | WatchEvent>,
+) {
   let watched = await readWatched(source, options, job);
   const nextJob = withoutRepeatedWarnings(job);
   let { replace = false } = options;
@@ -92,6 +99,7 @@ async function keepRunning(source: RecipeSource, options: RunOptions, job: Job<C
     function emit(event: JobEvent | ChainEvent): void {
       // `replace` is for what had changed when the user gave it, and that is settled once there is a plan.
       if (event.type === "plan") replace = false;
+      if (event.type === "plan") mark.note(watched.out);
       runJob.emit(event);
     }
     const result = await runRecipe(source, { ...options, replace, watched: true }, { ...runJob, emit });
@@ -99,6 +107,7 @@ async function keepRunning(source: RecipeSource, options: RunOptions, job: Job<C
     // The next run tries the user's command again.
     if (failures > 0)
       last.retryAt = performance.now() + 1000 * backOffSeconds(failures, watchSettingsOf(watched.recipe).poll);
+    mark.note(watched.out);
     job.emit({ type: "ran", result });
   }
 
@@ -107,6 +116,7 @@ async function keepRunning(source: RecipeSource, options: RunOptions, job: Job<C
     const { poll } = watchSettingsOf(watched.recipe);
     if (error instanceof RunBusyError || error instanceof NothingCompleteError) {
       nextJob().emit({ type: "warning", message: error.message });
+      mark.note(watched.out);
       if (error instanceof RunBusyError) last = {};
       return;
     }
@@ -117,6 +127,7 @@ async function keepRunning(source: RecipeSource, options: RunOptions, job: Job<C
     const unfinished = await unfinishedPhases(watched.out).catch(() => []);
     const failure = { type: "failed", error, unfinished, retrySeconds } as const;
     job.emit({ type: "warning", message: failureText(failure) });
+    mark.note(watched.out, failureText(failure));
     job.emit(failure);
   }
 
@@ -134,5 +145,9 @@ async function keepRunning(source: RecipeSource, options: RunOptions, job: Job<C
  * them ends it with `done`, and one during a run with a StoppedError.
  */
 export function watch(recipe: RecipeSource, options: RunOptions = {}): Events<void, ChainEvent | WatchEvent> {
-  return eventsOf<void, ChainEvent | WatchEvent>(options, (job) => keepRunning(recipe, options, job));
+  return eventsOf<void, ChainEvent | WatchEvent>(options, (job) => {
+    const mark = new WatchMark();
+    const work = () => keepRunning(recipe, options, mark, job).finally(() => mark.release());
+    return withLivePage({ recipe, isWatched: true }, options, job, work);
+  });
 }

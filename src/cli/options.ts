@@ -31,6 +31,11 @@ export const onAcceptOption = (): Option =>
 export const exitCodeOption = (): Option =>
   new Option("--exit-code", "exit with 3 if every new phase was refused, and with 4 if none is new");
 
+export const liveOption = (): Option => new Option("--live", "serve a page on loopback that follows the run");
+
+export const livePortOption = (): Option =>
+  new Option("--port <port>", "of the live page (default: a free one)").argParser(Number).implies({ live: true });
+
 export const phaseOption = (): Option =>
   new Option("--phase <name>", "of a run (default: its latest), or start for the state that a learner began from");
 

@@ -85,7 +85,7 @@ export async function findAll(roots: string[]): Promise<ReportInputs> {
     const sweep = await sweepAt(root);
     const input = await (sweep ? findSweep(sweep) : findRun(new RunFolder(root)));
     if (input.experiments.length === 0)
-      throw new InputError(`${root} has no evaluated phase yet. "gainchain status" shows where it stands.`);
+      throw new InputError(`${root} has no evaluated phase yet. Add --live to follow it.`);
     inputs.push(input);
   }
   const names = inputs.flatMap(({ experiments }) => experiments.map(({ name }) => name));

@@ -1,21 +1,24 @@
 // Doing something again and again.
 
-import { setTimeout as sleep } from "node:timers/promises";
+import { pause } from "./job.js";
 
-/** Resolves to false, at once, if the signal stops it. */
-export function pause(milliseconds: number, signal?: AbortSignal): Promise<boolean> {
-  return sleep(milliseconds, true, { signal }).catch(() => false);
+/** False, at once, if the signal stops the wait. */
+export function hasWaited(seconds: number, signal = new AbortController().signal): Promise<boolean> {
+  return pause(seconds, { signal }).then(
+    () => true,
+    () => false,
+  );
 }
 
 /** Does `chore` at intervals while `work` runs, and never after. A chore that fails is skipped, and can't fail the work. */
 export async function repeatingDuring<Result>(
   work: () => Promise<Result>,
-  intervalMs: number,
+  intervalSeconds: number,
   chore: (signal: AbortSignal) => Promise<void>,
 ): Promise<Result> {
   const ended = new AbortController();
   async function repeat(): Promise<void> {
-    while (await pause(intervalMs, ended.signal)) await chore(ended.signal).catch(() => {});
+    while (await hasWaited(intervalSeconds, ended.signal)) await chore(ended.signal).catch(() => {});
   }
   const repeating = repeat();
   try {

@@ -1,5 +1,5 @@
 import { cpSync, existsSync, readdirSync } from "node:fs";
-import { delimiter, join } from "node:path";
+import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { parse } from "csv-parse/sync";
 import { range } from "es-toolkit";
@@ -11,6 +11,7 @@ import { draw } from "../../src/support/random.js";
 import { signed, withInterval } from "../../src/support/words.js";
 import { addDays } from "../../src/tasks/filings/dates.js";
 import { anonymise } from "../../src/tasks/filings/prepare/prompt.js";
+import { browserPath, hasBrowser } from "../helpers/browser.js";
 import { gainchain } from "../helpers/command.js";
 import { finish } from "../helpers/engine.js";
 import { json, lines, scratch, text, write, writeLines } from "../helpers/files.js";
@@ -21,9 +22,6 @@ drawCharts();
 
 const MARKUP = '</script><img src="missing.png" onerror="document.title=1">';
 const FORMULA = "=SUM(1,2)";
-const browserPath = process.env.PATH.split(delimiter)
-  .flatMap((folder) => ["chromium", "chromium-browser", "google-chrome"].map((name) => join(folder, name)))
-  .find((path) => existsSync(path));
 
 const runOf = ({ file, out }, options = {}, hooks = {}) =>
   finish((own) => run(file, { out, ...options, ...own }), hooks);
@@ -123,7 +121,7 @@ test("a report needs no weights, prices device time, and keeps formulas as text"
   expect(cells).not.toContain(FORMULA);
 });
 
-test.runIf(browserPath || process.env.GAINCHAIN_NEED_BROWSER)(
+test.runIf(hasBrowser)(
   "in a browser, the page asks for nothing, filters, fits a phone and keeps text as text",
   async () => {
     const copy = await rebuilt();

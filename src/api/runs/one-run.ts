@@ -46,6 +46,7 @@ import { digest } from "../../support/files/hash.js";
 import { withScratchFolder } from "../../support/files/scratch.js";
 import type { Job, JobEvent, JobOptions } from "../../support/job.js";
 import { JsonlTask } from "../../tasks/jsonl-task.js";
+import { InterimReport } from "../live/interim-report.js";
 import { type HeadStart, headStart } from "./head-start.js";
 
 /** How often the files are read, if they keep changing meanwhile. */
@@ -136,7 +137,8 @@ async function executePlan(
     const context = { folder, recipe, plan, task, session, shared: sweep?.folder.shared, job: { ...job, emit } };
     const liveReport = new LiveReport(context, context.job);
     const acceptances = await Acceptances.open(context, attempt.onAccept);
-    await runChain(context, liveReport, acceptances)
+    await new InterimReport(folder, job)
+      .during(() => runChain(context, liveReport, acceptances))
       .finally(() => session.close())
       .catch(async (error) => {
         // The chain's error is the one to throw. If it is a full disk, this write fails too.
@@ -253,6 +255,7 @@ export async function startRun(
     const firstRecord = newRunRecord(draft, external);
     // Written before the data is, so that a run stopped while preparing can be resumed from its folder.
     if (!old?.plan) await writeRunRecord(folder, firstRecord);
+    if (!old) await new InterimReport(folder, job).write();
     async function beforeData(stateless: PlannedModel): Promise<void> {
       // Only a new run is sure to have something to compute.
       if (old?.plan || existsSync(folder.phases) || !(await canStartEarly(recipe, job))) return;

@@ -3,7 +3,7 @@
 import { median, sum, sumBy, uniqBy } from "es-toolkit";
 import { type ChainPlan, isTrained, type TrainedPhase, trainingsOf } from "../../core/plan.js";
 import type { CaseSet } from "../../core/task.js";
-import type { ScheduleContext } from "../../evaluate/schedule.js";
+import { evaluateSettings } from "../../evaluate/settings.js";
 import type { RunFiles } from "../../report/progress/run-files.js";
 import type { PhaseStatus, TimeLeft } from "../../report/progress/status.js";
 import type { Activity } from "../../store/run/activity.js";
@@ -19,7 +19,15 @@ interface Answering {
   phases: Map<string, { during: number; after: number }>;
 }
 
-export function answeringOf(context: ScheduleContext): Answering {
+/** Worked out once for each plan that is read, since a long chain's schedule is large. */
+const answeringByPlan = new WeakMap<ChainPlan, Answering>();
+
+function answeringOf(plan: ChainPlan, { recipe }: RunRecord, files: RunFiles): Answering {
+  const context = {
+    plan,
+    task: files.task(plan),
+    recipe: { ...recipe, evaluate: evaluateSettings.parse(recipe.evaluate) },
+  };
   // An episode's prompt isn't known before it is played, so each counts as one token.
   const tokensOf = (set: CaseSet): number =>
     context.task.summary(set)?.tokens || (context.task.summary(set)?.rows ?? 0);
@@ -34,11 +42,9 @@ export function answeringOf(context: ScheduleContext): Answering {
   return { heldOut, stateless: tokensIn(stateless), phases };
 }
 
-export interface RunSoFar {
+interface RunSoFar {
   files: RunFiles;
-  record: RunRecord & { plan: ChainPlan };
   phases: PhaseStatus[];
-  answering: Answering;
   /** Each method's latest speed. */
   secondsPerToken: Map<string, number>;
   /** While it runs. */
@@ -46,7 +52,7 @@ export interface RunSoFar {
 }
 
 /** Device seconds for each planned token: of all evaluation once a phase is done, and till then of the stateless model's. */
-async function answeringSpeed({ files, phases, answering }: RunSoFar): Promise<number> {
+async function answeringSpeed({ files, phases }: RunSoFar, answering: Answering): Promise<number> {
   const done = phases.filter(({ state }) => state === "done");
   if (done.length === 0) {
     const scores = await files.statelessScores();
@@ -75,10 +81,13 @@ async function secondsOfReset(phase: TrainedPhase, { files, secondsPerToken }: R
   return Math.max(0, training.tokens * (secondsPerToken.get(phase.method) ?? 0) - spent);
 }
 
-export async function timeLeftOf(run: RunSoFar): Promise<TimeLeft> {
-  const { files, record, answering, activity } = run;
+export async function timeLeftOf(record: RunRecord | undefined, run: RunSoFar): Promise<TimeLeft> {
+  if (!record?.plan) return { seconds: 0, unknownUntil: "the data is prepared" };
+  const { files, activity } = run;
+  const answering = answeringByPlan.get(record.plan) ?? answeringOf(record.plan, record, files);
+  answeringByPlan.set(record.plan, answering);
   const planned = new Map(record.plan.phases.filter(isTrained).map((phase) => [phase.name, phase]));
-  const speed = (await answeringSpeed(run)) / (record.hardware?.processes ?? 1);
+  const speed = (await answeringSpeed(run, answering)) / (record.hardware?.processes ?? 1);
   function secondsToAnswer(name: string): number {
     const { during = 0, after = 0 } = answering.phases.get(name) ?? {};
     return Number.isFinite(speed) ? speed * (during + after) : 0;

@@ -7,6 +7,8 @@ import { shellWord } from "../../support/words.js";
 import {
   type EngineFlag,
   engineOption,
+  liveOption,
+  livePortOption,
   onAcceptOption,
   outOption,
   recipeArgument,
@@ -52,6 +54,8 @@ export function defineRun(command: Command, shell: Shell): void {
     .addOption(outOption())
     .addOption(setOption())
     .addOption(replaceOption())
+    .addOption(liveOption())
+    .addOption(livePortOption())
     .addOption(
       new Option("--watch", "stay up, and extend a chain with periods: all whenever a period is complete").conflicts(
         "exitCode",
@@ -69,6 +73,8 @@ export function defineResume(command: Command, shell: Shell): void {
     .argument("<dir>")
     .addOption(setOption())
     .addOption(replaceOption())
+    .addOption(liveOption())
+    .addOption(livePortOption())
     .action((folder: string, options: RunFlags) => printOutcome(resume(folder, options), options, shell));
 }
 

@@ -31,7 +31,7 @@ function learnerText(learner: LearnerStatus, isServed: boolean): string {
 function headingOf({ name, state, killed, process, progress, failure, job, timeLeft, devices = [] }: Status): string[] {
   const jobState = job?.state?.toLowerCase() ?? (job?.detail ? "unknown, since" : "not in the queue");
   return compact([
-    `${name}: ${state}${process ? ` as process ${process.pid} on ${process.host}` : ""}`,
+    `${name}: ${state === "waiting" ? "waiting for data" : state}${process ? ` as process ${process.pid} on ${process.host}` : ""}`,
     killed && "Its process crashed or was killed.",
     job && `Slurm job ${job.id}: ${jobState} ${job.detail ?? ""}`.trim(),
     progress && progressLine(progress),
@@ -66,7 +66,7 @@ function screenOf(status: Status, { rows, columns }: NodeJS.WriteStream): string
 
 function logLineOf(status: Status): string {
   const parts = status.learner ? statusText(status).split("\n", 2) : headingOf(status);
-  return [parts.join(" | "), ...status.runs.filter(isUnderWay).map(logLineOf)].join(" | ");
+  return cell([...parts, ...status.runs.filter(isUnderWay).map(logLineOf)].join(" | "), Infinity);
 }
 
 /** What a log must not miss. */
@@ -74,13 +74,14 @@ function stageOf({ state, phases, runs }: Status): string {
   return [state, ...phases.map((phase) => phase.state), ...runs.map(stageOf)].join();
 }
 
-/** On a terminal the status is drawn over itself. Elsewhere it is a line at each new stage, and one now and then. */
+/** On a terminal the status is drawn over itself. Elsewhere it is a line at each new stage, and while it runs one now and then. */
 async function follow(folder: string, { json }: JsonFlag, shell: Shell): Promise<void> {
   const redraws = process.stdout.isTTY && !json;
   let shown = { lines: 0, stage: "", at: 0 };
   for await (const status of followStatus(folder, { signal: shell.signal })) {
     const stage = stageOf(status);
-    if (!redraws && stage === shown.stage && Date.now() - shown.at < PLAIN_LINE_MS) continue;
+    const isDue = status.state === "running" && Date.now() - shown.at >= PLAIN_LINE_MS;
+    if (!redraws && stage === shown.stage && !isDue) continue;
     const ending = isUnderWay(status) ? undefined : statusText(status).split("\n");
     const lines = json
       ? [JSON.stringify(status)]

@@ -57,8 +57,8 @@ async function markupOf(spec: TopLevelSpec): Promise<string> {
   return markup.replace(/[\p{Cc}\uFFFE\uFFFF]/gu, " ");
 }
 
-/** Draws the figure into `path`, unless the file there was drawn from the same numbers: loading Vega takes a second. */
-export async function draw(figure: Figure, path: string, writer: ReportWriter): Promise<Drawn> {
+/** Reuses one of the `earlier` SVGs if it was drawn from the same numbers: loading Vega takes a second. */
+async function svgOf(figure: Figure, earlier: string[]): Promise<string> {
   const { rows: values, spec } = figure;
   // On two lines, since a long title widens the whole chart.
   const [text = "", ...subtitle] = figure.title.split(": ");
@@ -66,8 +66,18 @@ export async function draw(figure: Figure, path: string, writer: ReportWriter): 
   const whole = { title, ...spec, data: { values }, background: "white", config: CONFIG } as TopLevelSpec;
   const key = digest(whole).slice(0, 16);
   const stamp = `<!-- ${key} -->\n`;
-  const old = await readFile(path, "utf8").catch(ifMissing);
-  const svg = old?.endsWith(stamp) ? old : withStableIds(await markupOf(whole), key) + stamp;
+  return earlier.find((svg) => svg.endsWith(stamp)) ?? withStableIds(await markupOf(whole), key) + stamp;
+}
+
+export async function draw(figure: Figure, path: string, writer: ReportWriter): Promise<Drawn> {
+  const svg = await svgOf(figure, [(await readFile(path, "utf8").catch(ifMissing)) ?? ""]);
   writer.add(path, svg);
   return { ...figure, svg };
+}
+
+export async function drawInMemory(figures: Figure[], earlier: Drawn[]): Promise<Drawn[]> {
+  const svgs = earlier.map(({ svg }) => svg);
+  const drawn: Drawn[] = [];
+  for (const figure of figures) drawn.push({ ...figure, svg: await svgOf(figure, svgs) });
+  return drawn;
 }

@@ -2,7 +2,7 @@ import type { Analysis } from "../analysis.js";
 import type { Figure } from "./figure.js";
 import { category, isMany, labelled, number } from "./parts.js";
 
-const AXES = { loss: "Loss, in nats a token", reward: "Mean reward of its attempts" };
+export const AXES = { loss: "Loss, in nats a token", reward: "Mean reward of its attempts" };
 
 /** For a chain with too many phases for a chart each. */
 function joinedFigures({ first }: Analysis): Figure[] {

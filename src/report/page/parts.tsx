@@ -43,37 +43,43 @@ export function tabled(id: string, title: string, lead: ComponentChildren, rows:
   return rows.length > 1 ? [{ id, title, body }] : [];
 }
 
-export function pageText(title: string, header: JSX.Element, sections: Section[]): string {
+const STATIC_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
+
+export function documentText(title: string, body: JSX.Element, policy = STATIC_POLICY): string {
   const page = (
     <html lang="en">
       <head>
         <meta charset="utf-8" />
-        <meta
-          http-equiv="Content-Security-Policy"
-          content="default-src 'none'; style-src 'unsafe-inline'; img-src data:"
-        />
+        <meta http-equiv="Content-Security-Policy" content={policy} />
         <meta name="viewport" content="width=device-width, initial-scale=1" />
         <link rel="icon" href="data:," />
         <title>{`${title}: gainchain report`}</title>
         <style dangerouslySetInnerHTML={{ __html: STYLE }} />
       </head>
-      <body>
-        {header}
-        <nav>
-          {sections.map(({ id, title }) => (
-            <a href={`#${id}`}>{title}</a>
-          ))}
-        </nav>
-        {sections.map(({ id, title, body }) => (
-          <section id={id}>
-            <h2>{title}</h2>
-            {body}
-          </section>
-        ))}
-      </body>
+      <body>{body}</body>
     </html>
   );
   return `<!doctype html>\n${renderToString(page)}\n`;
+}
+
+export function pageText(title: string, header: JSX.Element, sections: Section[]): string {
+  const body = (
+    <>
+      {header}
+      <nav>
+        {sections.map(({ id, title }) => (
+          <a href={`#${id}`}>{title}</a>
+        ))}
+      </nav>
+      {sections.map(({ id, title, body }) => (
+        <section id={id}>
+          <h2>{title}</h2>
+          {body}
+        </section>
+      ))}
+    </>
+  );
+  return documentText(title, body);
 }
 
 export function Figures({ of }: { of: Drawn[] }): JSX.Element {
@@ -118,9 +124,15 @@ export function Table({ rows: [header = [], ...rows] }: { rows: ComponentChildre
   );
 }
 
-export function Folded({ title, open, children }: RenderableProps<{ title: string; open?: boolean }>): JSX.Element {
+/** By its `id`, the live page keeps it open or shut when others come before it. */
+export function Folded({
+  id,
+  title,
+  open,
+  children,
+}: RenderableProps<{ id?: string; title: string; open?: boolean }>): JSX.Element {
   return (
-    <details open={open}>
+    <details id={id} open={open}>
       <summary>{title}</summary>
       {children}
     </details>

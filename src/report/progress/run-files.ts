@@ -2,13 +2,14 @@
 
 import { memoize } from "es-toolkit";
 import type { Step } from "../../core/learner.js";
-import { type PlannedPhase, type Training, trialsOf } from "../../core/plan.js";
+import { type ChainPlan, type PlannedPhase, type Training, trialsOf } from "../../core/plan.js";
 import { GrowingLog } from "../../store/logs.js";
 import { type PhaseRecord, type RunRecord, readPhaseRecord, readRunRecord } from "../../store/run/records.js";
 import { type EvaluationCost, readCosts } from "../../store/run/results.js";
 import type { RunFolder, TrainingFolder } from "../../store/run/run-folder.js";
 import { readStatelessScores, type StatelessScore } from "../../store/run/stateless.js";
 import { FileCache } from "../../support/files/file-cache.js";
+import { JsonlTask } from "../../tasks/jsonl-task.js";
 
 export class RunFiles {
   private readonly cache = new FileCache();
@@ -31,6 +32,11 @@ export class RunFiles {
     const trials = trialsOf(training);
     const paths = trials.map((_, index) => folder.trial(index, trials.length).steps);
     return Promise.all(paths.map((path) => this.cache.get(path, () => this.logAt(path).read())));
+  }
+
+  /** For reading the prepared cases. It is never asked to judge, and so needs no job of its own. */
+  task(plan: ChainPlan): JsonlTask {
+    return new JsonlTask(plan, this.folder.jsonl, { emit() {}, signal: AbortSignal.abort() });
   }
 
   costs({ name }: Pick<PlannedPhase, "name">): Promise<EvaluationCost[]> {

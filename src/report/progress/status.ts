@@ -34,7 +34,10 @@ export interface PhaseStatus {
 
 export interface Status {
   name: string;
-  state: "running" | "queued" | "stopped" | "failed" | "done";
+  /** It is `waiting` between the runs of `run --watch`. */
+  state: "running" | "queued" | "waiting" | "stopped" | "failed" | "done";
+  /** Set while `run --watch` is up, which also tries again after a failure. */
+  watched?: true;
   /** While it runs: who holds it, and the task in hand. */
   process: { host: string; pid: number } | null;
   progress: ProgressEvent | null;
@@ -98,6 +101,6 @@ export function phasesInView(phases: PhaseStatus[], most: number): PhaseStatus[]
 }
 
 /** Whether it may yet change with nobody's help. */
-export function isUnderWay({ state }: Pick<Status, "state">): boolean {
-  return !["stopped", "failed", "done"].includes(state);
+export function isUnderWay({ state, watched }: Status): boolean {
+  return watched ?? (state === "running" || state === "queued");
 }

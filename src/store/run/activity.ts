@@ -16,7 +16,7 @@ import { readRunRecord } from "./records.js";
 import type { RunFolder } from "./run-folder.js";
 
 const INTERVAL_MS = 1000;
-const DEVICE_INTERVAL_MS = 5000;
+const DEVICE_INTERVAL_SECONDS = 5;
 const TIMED_PHASES = 6;
 /** Of one phase in progress.jsonl. The interval between lines doubles as they add up, so the maximum is seldom reached. */
 const LINES = { perDoubling: 50, withEveryTask: 500, max: 1000 };
@@ -73,7 +73,7 @@ export function notingDevices<Result>(
     const record = await records.get(folder.record, () => readRunRecord(folder));
     activity.write({ devices: await sample(record?.hardware?.device === "cuda", signal) });
   }
-  return repeatingDuring(work, DEVICE_INTERVAL_MS, note);
+  return repeatingDuring(work, DEVICE_INTERVAL_SECONDS, note);
 }
 
 export function readActivity(folder: RunFolder): Promise<Activity | undefined> {

@@ -94,6 +94,7 @@ export async function withRunLock<Result, Event extends { type: string }>(
 /** Takes back all that a run wrote before it was refused. `existed` says what was there before it. */
 export async function abandon(folder: RunFolder, existed: { root: boolean; lock: boolean }): Promise<void> {
   await folder.ledger.remove(folder.record, folder.activity, folder.progress, folder.kernelLog);
-  if (!existed.lock) await remove(folder.lock);
+  await folder.report.ledger.remove(folder.report.files.page);
+  if (!existed.lock) for (const lock of [folder.report.lock, folder.lock]) await remove(lock);
   if (!existed.root) await rmdir(folder.root);
 }
