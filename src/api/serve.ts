@@ -57,8 +57,6 @@ function settingsOf({ settings = {}, set = [], learn, learners }: ServeOptions):
 }
 
 function addressOf({ host = SERVE_DEFAULTS.host, port = SERVE_DEFAULTS.port }: ServeOptions, key: string | undefined) {
-  if (!Number.isInteger(port) || port < 0 || port > 65_535)
-    throw new InputError(`The port is ${shown(port)}, but must be a whole number from 0 to 65535.`);
   if (!key && !isLoopback(host))
     throw new InputError(`${shown(host)} isn't a loopback address, so callers need a key. Set ${KEY_VARIABLE} to one.`);
   return { host, port };

@@ -10,6 +10,7 @@ import { streamSSE } from "hono/streaming";
 import { codeOf, InputError, messageOf } from "../support/errors.js";
 import type { Job } from "../support/job.js";
 import { LIMITS } from "../support/limits.js";
+import { shown } from "../support/words.js";
 import type { Completion } from "./choice.js";
 import { asRequestError, RequestError } from "./errors.js";
 import { checkCaller, limitBody, type Queue } from "./guards.js";
@@ -167,6 +168,8 @@ export interface Listening {
 
 /** Takes the port at once, so that one in use is told before a model is loaded. */
 export async function listen(host: string, port: number, routes: Routes): Promise<Listening> {
+  if (!Number.isInteger(port) || port < 0 || port > 65_535)
+    throw new InputError(`The port is ${shown(port)}, but must be a whole number from 0 to 65535.`);
   async function answer({ url, method, headers, body, signal }: Request): Promise<Response> {
     // The adapter's own light Request can't be copied by middleware, once the globals are left alone.
     return routes.fetch(new Request(url, { method, headers, body, duplex: "half" } as RequestInit), { signal });

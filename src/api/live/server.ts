@@ -121,8 +121,7 @@ export async function servingLivePage<Result>(
       const { message, status } = asRequestError(error);
       return context.text(message, status);
     });
-  const server = await listen("127.0.0.1", port);
-  server.open(routes);
+  const server = await listen("127.0.0.1", port, routes);
   try {
     return await work(`${new URL(server.url).origin}/`);
   } finally {
