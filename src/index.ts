@@ -3,7 +3,7 @@ export { type Downloaded, type DownloadOptions, download } from "./api/download.
 export { type Exported, type ExportOptions, exportModel } from "./api/export.js";
 export { type Filing, type FilingsOptions, type FilingsResult, filings } from "./api/filings.js";
 export { type ForkOptions, fork } from "./api/fork.js";
-export { type LiveOptions, liveReport } from "./api/live/live-report.js";
+export { type LiveEvent, type LiveOptions, liveReport } from "./api/live/live-report.js";
 export { type PlanOptions, type Preview, plan } from "./api/plan.js";
 export { type Forecast, type PredictEvent, type PredictOptions, predict } from "./api/predict.js";
 export { type PrepareOptions, prepare } from "./api/prepare.js";

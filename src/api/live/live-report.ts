@@ -5,7 +5,6 @@ import { isOnlineFolder } from "../../report/online/write.js";
 import { RunFolder } from "../../store/run/run-folder.js";
 import { InputError } from "../../support/errors.js";
 import { type Events, eventsOf, type Job, type JobOptions } from "../../support/job.js";
-import type { ServeEvent } from "../serve.js";
 import { status } from "../status.js";
 
 export interface LiveOptions {
@@ -14,6 +13,8 @@ export interface LiveOptions {
   /** Of that page. By default a free one. */
   port?: number;
 }
+
+export type LiveEvent = { type: "listening"; url: string };
 
 /** Imported on use, so that other commands don't load the HTTP library. */
 const server = () => import("./server.js");
@@ -40,8 +41,8 @@ export async function withLivePage<Result>(
 export function liveReport(
   path: string,
   options: JobOptions & Pick<LiveOptions, "port"> = {},
-): Events<void, ServeEvent> {
-  return eventsOf<void, ServeEvent>(options, async (job) => {
+): Events<void, LiveEvent> {
+  return eventsOf<void, LiveEvent>(options, async (job) => {
     const { phases, runs } = await status(path, job);
     if (isOnlineFolder(new RunFolder(path).root) || (phases.length === 0 && runs.some(({ learner }) => learner)))
       throw new InputError(`${path} has no chain to follow. Leave out --live.`);
