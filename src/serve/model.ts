@@ -93,7 +93,7 @@ export class ServedModel implements ChatModel {
 
   constructor(
     /** The state's name, which each reply gives. */
-    readonly state: string,
+    public state: string,
     readonly host: Host,
     readonly tokenizer: ChatTokenizer,
     readonly context: number,

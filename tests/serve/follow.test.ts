@@ -6,6 +6,7 @@ import { beforeAll, expect, test, vi } from "vitest";
 import { OutOfMemoryError, resultOf, rollback } from "../../src/index.js";
 import { Device } from "../../src/serve/states/device.js";
 import { gainchain } from "../helpers/command.js";
+import { documentsRecipe } from "../helpers/documents.js";
 import { flipLastByte, json, scratch, text, write } from "../helpers/files.js";
 import { finishRun } from "../helpers/learning.js";
 import { tinyModel } from "../helpers/tiny-model.js";
@@ -146,7 +147,7 @@ test("learners answer and learn on the old state until their replay is done, and
     gate.open();
 
     await shows(server, "learners_behind 0");
-    expect((await tell(ann, { id: old.id, answer: LESSONS[2][1] })).t).toBe(3);
+    expect(await tell(ann, { id: old.id, answer: LESSONS[2][1] })).toMatchObject({ t: 3, gain: null });
     const { data } = await server.client.get("/learners");
     expect(data.map(({ id, state, feedback }) => [id, state.split("@")[0], feedback])).toEqual([
       ["ann", "b", 3],
@@ -162,6 +163,23 @@ test("learners answer and learn on the old state until their replay is done, and
     expect(phaseOf(await ask(as("idle"), "Town?"))).toBe("b");
     await correct(as("ann"), ...LESSONS[2]);
     expect((await exactly(as("ann"), "Town?")).logprobs).toEqual(taughtOnB.logprobs);
+  });
+});
+
+test("a state that differs only in what it retrieves is a move too, for a learner as well", async () => {
+  const notes = documentsRecipe({ phases: [{ periods: "all", method: "retrieval" }] });
+  await finishRun(notes);
+  const { phase: first } = await backTo(notes.out);
+  await withServer(notes.out, following({ learn: "icl", learners: scratch() }), async ({ client, as }) => {
+    const clients = [client, as("ann")];
+    const promptSizes = () => Promise.all(clients.map(async (one) => (await ask(one, "Lamps?")).usage.prompt_tokens));
+    await correct(as("ann"), ...LESSONS[0]);
+    await answersFrom(client, first);
+    const [before, taughtBefore] = await promptSizes();
+    await answersFrom(as("ann"), (await backTo(notes.out, { release: true })).phase);
+    const [after, taughtAfter] = await promptSizes();
+    expect(after).toBeGreaterThan(before);
+    expect(taughtAfter - after).toBe(taughtBefore - before);
   });
 });
 

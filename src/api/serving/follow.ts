@@ -66,10 +66,12 @@ export async function firstSource({ location, settings, job }: Opening, url: str
 async function move(source: Source, { states, learners, monitor, opening, job }: Follower): Promise<void> {
   const next = await holdState(source, states, opening);
   // A phase may hand on just what it was given.
-  if (next.state === states.current) return next.release();
-  await learners?.moves.stop();
-  const previous = learners && (await states.holdCurrent());
-  await states.moveTo(next).finally(() => learners?.moves.start(previous));
+  if (next.state === states.current) next.release();
+  else {
+    await learners?.moves.stop();
+    const previous = learners && (await states.holdCurrent());
+    await states.moveTo(next).finally(() => learners?.moves.start(previous));
+  }
   monitor.moves.inc({ outcome: "moved" });
   job.emit({ type: "moved", state: next.state.model.state });
 }

@@ -118,5 +118,9 @@ export function openState(source: Source, origin: Origin, opening: Opening, link
 
 export async function holdState(source: Source, states: States, opening: Opening): Promise<Hold> {
   const origin = await originOf(source, opening);
-  return states.hold(origin, () => openState(source, origin, opening));
+  const hold = await states.hold(origin, () => openState(source, origin, opening));
+  // It may be open already under another name, as an earlier phase or from a learner's old record.
+  hold.state.origin = origin;
+  hold.state.model.state = nameOf(origin);
+  return hold;
 }

@@ -66,6 +66,8 @@ export interface KeptReply {
   choices: KeptChoice[];
   /** How many feedbacks the learner had learned. */
   t: number;
+  /** The key of the served state that the learner stood on. Release 7ab7e41 didn't keep it. */
+  stateKey?: string;
 }
 
 type Judgement = Pick<FeedbackRecord, "output" | "answer" | "approves">;

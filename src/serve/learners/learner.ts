@@ -45,6 +45,7 @@ export interface LearnerContext {
   config: ServedLearnerConfig;
   /** The served state's folder. */
   folder: string;
+  stateKey: string;
   job: Job;
 }
 
@@ -119,6 +120,7 @@ export class ServedLearner {
       chat,
       choices: choices.map(({ output, tokens, finish }) => ({ output, tokens, finish })),
       t,
+      stateKey: this.context.stateKey,
     };
     await folder.addCost({ id, time: new Date().toISOString(), ...costOf(completion) });
     await folder.keepReply(id, kept);
@@ -318,7 +320,10 @@ export class ServedLearner {
 
     if (logged) await this.folder.keepReply(id, reply);
     // A logged reply isn't this learner's, and one that is its own right answer would always win.
-    const isMeasured = sent.measure && line.label && !id.startsWith(LOGGED_PREFIX) && !feedback.approves;
+    // A reply from before a move would be compared with another state than its own.
+    const isOfThisState = (reply.stateKey ?? this.context.stateKey) === this.context.stateKey;
+    const isMeasured =
+      sent.measure && isOfThisState && line.label && !id.startsWith(LOGGED_PREFIX) && !feedback.approves;
     const measured = isMeasured ? await this.measure(reply, index, line.label) : {};
     const lesson = { feedback: { ...feedback, ...measured }, chat, choice };
     await this.train((progress, engine) => this.takeSteps(lesson, progress, engine));

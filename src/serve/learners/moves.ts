@@ -32,7 +32,7 @@ export class Moves {
   start(previous?: Hold): void {
     this.failed.clear();
     this.pass = new AbortController();
-    this.running = this.moveAll(this.pass.signal, previous).catch((error) => {
+    this.running = this.moveAll(AbortSignal.any([this.pass.signal, this.job.signal]), previous).catch((error) => {
       if (error instanceof StoppedError) return;
       this.job.emit({ type: "warning", message: `The learners couldn't be moved. ${messageOf(error)}` });
     });
@@ -56,7 +56,7 @@ export class Moves {
       this.failed.delete(name);
     } catch (error) {
       const wasDeleted = error instanceof RequestError && error.code === "learner_not_found";
-      if (wasDeleted || signal.aborted || this.job.signal.aborted || this.failed.has(name)) return;
+      if (wasDeleted || signal.aborted || this.failed.has(name)) return;
       this.failed.add(name);
       const message = `The learner ${name} stays on its earlier state, and is tried again later. ${messageOf(error)}`;
       this.job.emit({ type: "warning", message });

@@ -63,7 +63,8 @@ export class StartingStates {
   ) {}
 
   contextOf(state: ServedState): LearnerContext {
-    return { model: state.model, config: configOf(state), folder: state.files.checkpoint.folder, job: this.job };
+    const { model, files, key } = state;
+    return { model, config: configOf(state), folder: files.checkpoint.folder, stateKey: key, job: this.job };
   }
 
   /** Whether the learner is on another state of the run, and can be replayed on the current one. */

@@ -24,6 +24,7 @@ export class States {
   private readonly opened = new Set<ServedState>();
   private served?: Hold;
   private loading?: Promise<unknown> | undefined;
+  private isReloading = false;
   private isShutDown = false;
 
   constructor(
@@ -113,7 +114,10 @@ export class States {
 
   /** Starts the current state's kernel if it has none, so that no request has to. A request reports any failure. */
   reload(): void {
-    this.useCurrent(({ model }) => model.host.start()).catch(() => {});
+    if (this.isReloading) return;
+    this.isReloading = true;
+    const start = this.useCurrent(({ model }) => model.host.start());
+    void Promise.allSettled([start]).then(() => (this.isReloading = false));
   }
 
   async shutDown(): Promise<void> {
