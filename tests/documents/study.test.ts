@@ -5,8 +5,9 @@ import { namingOf } from "../../src/core/statements.js";
 import { Recitations } from "../../src/learn/data/recitations.js";
 import { NEW_DECK, reviewed, reviewsFor } from "../../src/learn/data/reviews.js";
 import { documentsRecipe } from "../helpers/documents.js";
+import { beforeCall } from "../helpers/engine.js";
 import { json, lines } from "../helpers/files.js";
-import { finishRun } from "../helpers/learning.js";
+import { finishRun, followRun } from "../helpers/learning.js";
 
 const statementOf = (date, text, title = "Shop notes") => ({
   id: date + text,
@@ -100,4 +101,16 @@ test("the sparse layer set trains whole down projections, and no adapter", async
   const { setup } = json(chain.out, "phases/2018-study/phase.json").identity;
   expect(setup).toMatchObject({ lora: null, tensors: ["model.layers.0.mlp.down_proj.weight"] });
   expect(result.gain.phases[0].conversion.meanUpdate).toBeGreaterThan(0);
+});
+
+test("a phase that is stopped among its reviews resumes to the same weights", async () => {
+  const phases = [{ periods: "all", method: "study", rank: 2, epochs: 4, kl: { most: 2 } }];
+  const unbroken = documentsRecipe({ phases });
+  const broken = { ...unbroken, out: `${unbroken.out}-broken` };
+  await finishRun(unbroken);
+  const stopped = await followRun(broken, { wrap: beforeCall("forwardBackward", 9, (stop) => stop()) });
+  expect(stopped.steps.at(-1)).toMatchObject({ phase: "2019-study", step: 4 });
+  expect((await finishRun(broken)).steps[0].step).toBe(5);
+  const digestOf = ({ out }) => json(out, "phases/2019-study/phase.json").digest;
+  expect(digestOf(broken)).toBe(digestOf(unbroken));
 });
