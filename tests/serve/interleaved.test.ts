@@ -2,7 +2,7 @@
 import { appendFileSync, cpSync, existsSync, readFileSync, truncateSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { fork, status } from "../../src/index.js";
 import { beforeCall, finish } from "../helpers/engine.js";
 import { scratch } from "../helpers/files.js";
@@ -60,6 +60,20 @@ class World {
     if (!this.learners.has(name)) this.learners.set(name, { t: 0, answer: this.served, began: this.served });
   }
 
+  /** Each learner that came along must answer as one that was taught the same on the served state. */
+  async checkMoved() {
+    const { client, as } = this.server;
+    const statesIn = async (path) => new Set((await client.get(path)).data.map(({ state }) => state));
+    await vi.waitFor(async () => expect(await statesIn("/learners")).toEqual(await statesIn("/models")), 60_000);
+    for (const [name, learner] of this.learners) {
+      for (let t = 0; t < learner.t; t++) await correct(as("twin"), "Town?", `Oslo ${t}`);
+      learner.answer = await signature(as("twin"));
+      learner.began = this.served;
+      expect(await signature(as(name))).toEqual(near(learner.answer));
+      await client.delete("/learners/twin");
+    }
+  }
+
   /** Stops the server, lets `damage` leave what a kill can, and serves the same learner again. */
   async killServer(damage) {
     await this.server.stop();
@@ -114,7 +128,11 @@ const ACTIONS = {
     learner.answer = answer;
   },
   killKernel: (world) => world.server.crash(),
-  serveLatest: (world) => world.serve(world.chain.out, `learner${world.learners.size}`),
+  async serveLatest(world) {
+    await world.serve(world.chain.out, `learner${world.learners.size}`);
+    await world.checkServer();
+    await world.checkMoved();
+  },
   tearAppends(world) {
     for (const log of ["feedback.jsonl", "replies.jsonl"]) appendFileSync(join(world.folder, log), '{"t":99,"id":"c');
   },
