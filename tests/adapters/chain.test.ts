@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { beforeAll, expect, test, vi } from "vitest";
 import { evaluate, exportModel, fork, plan, predict, push, resultOf } from "../../src/index.js";
 import { beforeCall, finish } from "../helpers/engine.js";
-import { fingerprint, flipLastByte, json, lines, scratch, write, writeLines } from "../helpers/files.js";
+import { fingerprint, flipLastByte, json, lines, pathsIn, scratch, write, writeLines } from "../helpers/files.js";
 import { finishRun, followRun, problemsOf } from "../helpers/learning.js";
 import { filesIn, mockHub } from "../helpers/mock-hub.js";
 import { mockUploads } from "../helpers/mock-uploads.js";
@@ -144,7 +144,7 @@ test("a run that is stopped, or damaged, or forked ends with the same bytes", as
 test("checkpoints.keep frees the adapters' bytes, and the last checkpoint needs no earlier one", async () => {
   const pruned = copyOfRun();
   await finishRun(pruned, {}, { set: ["checkpoints.keep=1"] });
-  const left = readdirSync(pruned.out, { recursive: true }).filter((file) => file.endsWith(".safetensors"));
+  const left = pathsIn(pruned.out).filter((file) => file.endsWith(".safetensors"));
   expect(left.map((file) => file.split("/")[1])).toEqual(["2017-lora", "2017-lora"]);
   expect(await scored(pruned.out)).toEqual(await scored(chain.out));
 });

@@ -49,7 +49,7 @@ test("the time is that of the run, with candidates, a gate, controls, memory and
     data: { validation: 0.4 },
     phases: [
       lora(2015, { choose: { learningRate: [0.001, 0.002] } }),
-      ttt(2016, { gate: true, learningRate: 1e-5 }),
+      ttt(2016, { gate: { require: "no-harm" }, learningRate: 1e-5 }),
       { period: 2017, method: "ridge", layers: [3] },
       { period: 2017, method: "icl", memoryTokens: 100, validateBy: "loss" },
     ],

@@ -31,13 +31,14 @@ export function flipLastByte(path) {
   writeFileSync(path, bytes);
 }
 
+/** The paths in a run's folder, less those through `latest`, which are a phase's over again. */
+export const pathsIn = (run) =>
+  readdirSync(run, { recursive: true }).filter((path) => !/(^|\/)latest(\/|$)/.test(path));
+
 /** A hash of every file of a run that must not depend on how it was interrupted. Times are left out. */
 export function fingerprint(run) {
   const timed = /^(run.json|kernel.log|progress.jsonl|slurm|report.html|charts\/cost.csv)|tfevents.0.gainchain$/;
-  const files = readdirSync(run, { recursive: true }).filter(
-    // The files under `latest` are those of a phase over again.
-    (file) => !/(^|\/)latest(\/|$)/.test(file) && statSync(join(run, file)).isFile() && !timed.test(file),
-  );
+  const files = pathsIn(run).filter((file) => statSync(join(run, file)).isFile() && !timed.test(file));
   // A phase's record holds a time only where it read its corpus once more after training.
   const hasTimes = (file) =>
     /(steps.jsonl|cost.json|candidates.json|stateless.json)$|^answers/.test(file) ||

@@ -7,7 +7,7 @@ import { evaluate, exportModel, InputError, prepare, report, resultOf, resume, r
 import { cachePath, sweepCache } from "../../src/support/files/cache.js";
 import { gainchain } from "../helpers/command.js";
 import { finish, follow } from "../helpers/engine.js";
-import { fingerprint, flipLastByte, json, scratch, text, write, writeLines } from "../helpers/files.js";
+import { fingerprint, flipLastByte, json, pathsIn, scratch, text, write, writeLines } from "../helpers/files.js";
 import { finishRun, followRun, questions, stageRecipe } from "../helpers/learning.js";
 import { lora, tinyFilings, tinyRecipe } from "../helpers/tiny-recipe.js";
 import { standIns } from "../machine/stubs.js";
@@ -35,9 +35,7 @@ function planter() {
 }
 
 const foldersUnder = (root) =>
-  ["", ...readdirSync(root, { recursive: true })]
-    .map((own) => join(root, own))
-    .filter((own) => statSync(own).isDirectory());
+  ["", ...pathsIn(root)].map((own) => join(root, own)).filter((own) => statSync(own).isDirectory());
 
 /** Names that no command needs where they are planted, and names that one may. */
 const HARMLESS = [

@@ -83,6 +83,7 @@ describe("on documents", () => {
     expect(result.gain.alerts.join("\n")).toMatch(/The documents of 2019 were not learned/);
     expect(json(chain.out, "phases/2020-ttt/phase.json").memory.retrieval.periods).toEqual(["2018", "2020"]);
     expect(lines(chain.out, "jsonl/2020/cumulative.jsonl")).toHaveLength(3);
+    expect(json(chain.out, "phases/2020-ttt/phase.json").rows).toBe(2);
 
     const tokenizer = await ChatTokenizer.open(chain.recipe.model);
     const rows = calls.flatMap(({ args: [batch] }) => batch);
