@@ -116,7 +116,7 @@ async function runStatus(files: RunFiles, job: SlurmJob | null, queued: StoredRe
 function sweepTimeLeft(runs: Status[]): Pick<Status, "timeLeft"> {
   const times = runs.flatMap(({ timeLeft }) => timeLeft ?? []);
   const untimed = runs.findLast(({ timeLeft }) => timeLeft?.unknownUntil);
-  const unknownUntil = untimed ? `${untimed.name} is under way` : null;
+  const unknownUntil = untimed ? `${untimed.name} has taken a step of each method` : null;
   return times.length > 0 ? { timeLeft: { seconds: sumBy(times, ({ seconds }) => seconds), unknownUntil } } : {};
 }
 

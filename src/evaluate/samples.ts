@@ -8,6 +8,7 @@ import { readStatelessScores, type SampleAnswer, writeStatelessScores } from "..
 import type { EvaluationContext } from "./context.js";
 import { FULL_MATRIX_PERIODS } from "./schedule.js";
 
+const WRITE_INTERVAL_MS = 1000;
 const SAMPLES = 4;
 const MAX_CHARACTERS = 320;
 
@@ -45,25 +46,32 @@ export async function samplesOf(predictions: Prediction[], task: PreparedTask): 
   }));
 }
 
-/** The function returned adds one held-out set's score to stateless.json. */
-export async function statelessRecorder({ folder, plan, task }: EvaluationContext) {
+async function scoreOf(evalSet: string, predictions: Prediction[], { plan, task }: EvaluationContext) {
+  return {
+    evalSet,
+    rows: predictions.length,
+    reward: meanBy(predictions, ({ reward }) => reward),
+    loss: predictions[0]?.loss === undefined ? null : meanBy(predictions, ({ loss = 0 }) => loss),
+    unparsed: meanBy(predictions, ({ parsed }) => 1 - parsed),
+    // A probe has no place in the timeline, and so always has samples.
+    samples: plan.timeline.indexOf(evalSet) < FULL_MATRIX_PERIODS ? await samplesOf(predictions, task) : [],
+  };
+}
+
+/** The function returned adds a held-out set's score to stateless.json. Call it for the sets in order. */
+export async function statelessRecorder(context: EvaluationContext) {
+  const { folder, plan } = context;
   const scores = new Map((await readStatelessScores(folder)).map((score) => [score.evalSet, score]));
+  let nextWriteAt = 0;
   return async (evalSet: string, predictions: Prediction[], deviceSeconds: number): Promise<void> => {
-    const [first] = predictions;
-    if (!first) return;
-    scores.set(evalSet, {
-      evalSet,
-      rows: predictions.length,
-      reward: meanBy(predictions, ({ reward }) => reward),
-      loss: first.loss === undefined ? null : meanBy(predictions, ({ loss = 0 }) => loss),
-      unparsed: meanBy(predictions, ({ parsed }) => 1 - parsed),
-      deviceSeconds,
-      // A probe has no place in the timeline, and so always has samples.
-      samples: plan.timeline.indexOf(evalSet) < FULL_MATRIX_PERIODS ? await samplesOf(predictions, task) : [],
-    });
+    if (predictions.length > 0)
+      scores.set(evalSet, { ...(await scoreOf(evalSet, predictions, context)), deviceSeconds });
+    // A long chain's stored sets pass in an instant, and would each cost a write.
+    if (performance.now() < nextWriteAt && evalSet !== plan.evalSets.at(-1)) return;
     await writeStatelessScores(
       folder,
       plan.evalSets.flatMap((name) => scores.get(name) ?? []),
     );
+    nextWriteAt = performance.now() + WRITE_INTERVAL_MS;
   };
 }

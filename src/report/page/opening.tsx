@@ -15,6 +15,17 @@ export function LinkTo({ text, path }: Link): JSX.Element {
   return <a href={`./${path.split("/").map(encodeURIComponent).join("/")}`}>{text}</a>;
 }
 
+/** On a narrow screen an interval goes below its figure, so that the chain and its first controls stay in view. */
+function withIntervalApart(cell: string): JSX.Element {
+  const [, figure = cell, interval] = cell.match(/^(.*% )(\(.*\))$/) ?? [];
+  return (
+    <>
+      {figure}
+      {interval && <span>{interval}</span>}
+    </>
+  );
+}
+
 type OpeningProps = RenderableProps<{ summary: Summary; facts: string[]; back?: Link | undefined; chart: Drawn[] }>;
 
 export function Opening({ summary, facts, back, chart, children }: OpeningProps): JSX.Element {
@@ -34,7 +45,7 @@ export function Opening({ summary, facts, back, chart, children }: OpeningProps)
           {facts.join(" · ")}
         </p>
         <h1>{title}</h1>
-        {table && <Table rows={table} />}
+        {table && <Table rows={table.map((row) => row.map(withIntervalApart))} />}
         {points.map(({ topic, text }) => (
           <p>
             <strong>{topic}: </strong>

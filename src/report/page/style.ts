@@ -32,7 +32,7 @@ details .scroll { max-height: 32rem }
 .progress { margin: .8rem 0 1.5rem } .progress > details > summary { font-weight: bold } .progress details details { margin-left: .9rem } .progress .scroll { max-height: 32rem }
 .samples { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(100%, 26rem), 1fr)); gap: 1rem 1.2rem; margin-bottom: 1rem }
 #fault { position: fixed; inset: auto 0 0; max-width: none; margin: 0; text-align: center }
-@media (max-width: 48rem) { header table { font-size: .72rem } header td, header th { white-space: normal; padding-right: .45rem } }
+@media (max-width: 48rem) { header table { font-size: .72rem } header td, header th { padding-right: .45rem } header td:first-child { white-space: normal } header td span { display: block } }
 fieldset { border: 0; padding: 0; display: flex; flex-wrap: wrap; gap: 0 1.2rem }
 #predictions:has([value=fixed]:checked) tbody tr:not(.fixed),
 #predictions:has([value=broke]:checked) tbody tr:not(.broke) { display: none }

@@ -14,7 +14,7 @@ import { type RunFolder, SWEEP_FILE } from "./run-folder.js";
 
 /** `status` takes the lock for an instant, to see whether it is free. */
 const LOCK_ATTEMPTS = 5;
-const RUN_NAMES = /^((run|sweep)\.json|jsonl|phases|answers|charts|report\.html|gain\.(json|csv|svg))$/;
+const RUN_NAMES = /^((run|sweep|stateless)\.json|jsonl|phases|answers|charts|report\.html|gain\.(json|csv|svg))$/;
 
 export class RunBusyError extends GainchainError {
   override name = "RunBusyError";
