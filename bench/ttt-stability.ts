@@ -12,7 +12,7 @@ import { engineSettings } from "../src/engines/settings.js";
 import { ensurePython } from "../src/engines/torch/python.js";
 import { weighted } from "../src/learn/losses/likelihood.js";
 import { ttt, tttSettings } from "../src/learn/methods/ttt.js";
-import { adamStep } from "../src/learn/stepping.js";
+import { adamStep } from "../src/learn/schedule.js";
 import { withScratchFolder } from "../src/support/files/scratch.js";
 import { at } from "../src/support/lists.js";
 import { contextOf } from "./measurements/steps.js";

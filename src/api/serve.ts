@@ -7,6 +7,7 @@ import { type OpenEngine, openEngine } from "../engines/open.js";
 import { modelSource, publicName } from "../hub/models.js";
 import { applyOverride } from "../recipe/overrides.js";
 import { isLoopback, Queue } from "../serve/guards.js";
+import { storedSettingsIn } from "../serve/learners/config.js";
 import { Learners } from "../serve/learners/learners.js";
 import { Monitor } from "../serve/monitor.js";
 import { listen, routesOf } from "../serve/routes.js";
@@ -72,9 +73,10 @@ async function runServer(location: string, options: ServeOptions, job: Job<Serve
       '--phase names one state, and --follow moves on. To hold a run at one, use "gainchain rollback".',
     );
 
-  const opening: Opening = { location, learn, settings, openEngine: options.openEngine ?? openEngine, job };
-  const states = new States(settings.limits.statesInMemory, job);
   const root = resolve(options.learners ?? SERVE_DEFAULTS.learners);
+  const stored = learn ? await storedSettingsIn(root) : [];
+  const opening: Opening = { location, learn, stored, settings, openEngine: options.openEngine ?? openEngine, job };
+  const states = new States(settings.limits.statesInMemory, job);
   const learners = learn ? new Learners(root, states, otherStatesOf(states, root, follows, opening), job) : undefined;
   const queue = new Queue(settings.limits.queue);
   const monitor = new Monitor();

@@ -70,9 +70,19 @@ function drawnWords(text: string, { frequencyOf, subject }: CueContext, seed: nu
 
 /** A new cue for each seed. */
 export function cueFor(text: string, context: CueContext, seed: number): string {
+  return cueFrom(drawnWords(text, context, seed), text, context, seed);
+}
+
+/** A cue for `text` that has all of `chosen`, in their order. */
+export function cueFrom(
+  chosen: string[],
+  text: string,
+  context: Omit<CueContext, "frequencyOf">,
+  seed: number,
+): string {
   const { previous, subject, time } = context;
   const sometimes = (share: number, name: string): boolean => draw(seed, name) < share;
-  const words = drawnWords(text, context, seed);
+  const words = [...chosen];
   function insert(word: string | undefined): void {
     if (word) words.splice(Math.floor(draw(seed, "place", words.length) * (words.length + 1)), 0, word);
   }

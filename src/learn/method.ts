@@ -121,6 +121,13 @@ export const FEEDBACK_KINDS = ["answer", "reward", "text"] as const;
 
 export type FeedbackKind = (typeof FEEDBACK_KINDS)[number];
 
+/** The steps that one feedback is learned in. */
+export interface LessonPlan extends Pick<Method<unknown>, "step" | "update" | "writesItsRows"> {
+  schedule: Schedule;
+  /** Steps between KL penalties, unless the settings say. */
+  klEvery: number;
+}
+
 /** How a method learns from feedback on a served reply. */
 export interface Served {
   takes: FeedbackKind[];
@@ -128,6 +135,12 @@ export interface Served {
   because: string;
   /** In place of a phase's defaults, which are made for many rows at once. */
   defaults: Record<string, unknown>;
+  /** Where those of release 7ab7e41 differ. A setting that it lacked is undefined, which marks its learners. */
+  formerDefaults?: Record<string, unknown>;
+  /** Settings that only a server has. */
+  settings?: z.ZodRawShape;
+  /** The steps for a feedback that isn't learned as a phase's row would be. */
+  planFor?(example: Example, settings: object, usual: Schedule): LessonPlan | undefined;
 }
 
 export interface Method<Settings, Scratch = unknown> {

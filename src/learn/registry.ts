@@ -59,7 +59,9 @@ export function servedMethods(): Map<string, { schema: z.ZodObject; method: Meth
   return new Map(
     Object.entries(METHODS).flatMap(([name, entry]) => {
       const method = "method" in entry ? (entry.method as Method<MethodSettings>) : undefined;
-      return method?.served ? [[name, { schema: entry.settings, method, served: method.served }]] : [];
+      if (!method?.served) return [];
+      const schema = (entry.settings as z.ZodObject).safeExtend(method.served.settings ?? {});
+      return [[name, { schema, method, served: method.served }]];
     }),
   );
 }

@@ -4,6 +4,7 @@ import { ascending } from "d3-array";
 import { range } from "es-toolkit";
 import { z } from "zod";
 import type { Schedule } from "../core/plan.js";
+import type { Trainer } from "../engines/contract.js";
 import { shuffled } from "../support/random.js";
 import { paths } from "../tasks/sources.js";
 
@@ -83,6 +84,28 @@ export function scheduleOf(settings: TrainingSettings, rates: Schedule["rates"],
   const { batchSize, warmup, schedule, weightDecay, clip } = settings;
   const steps = settings.steps ?? (settings.epochs ?? 1) * Math.ceil(rows / batchSize);
   return { steps, rates, batchSize, warmup, schedule, weightDecay, clip };
+}
+
+export type Applied = Record<"learningRate" | "gradNorm", number>;
+
+/** The share of the peak rate at `step`, counted from 1. No step has a rate of zero. */
+function rateShare({ steps, warmup, schedule }: Schedule, step: number): number {
+  // 0.07 × 100 is a hair above 7 in floating point.
+  const rising = Math.ceil(warmup * steps - 1e-9);
+  if (step <= rising) return step / rising;
+  const elapsed = (step - rising - 1) / (steps - rising);
+  return { constant: 1, linear: 1 - elapsed, cosine: (1 + Math.cos(Math.PI * elapsed)) / 2 }[schedule];
+}
+
+export async function adamStep(engine: Trainer, step: number, schedule: Schedule): Promise<Applied> {
+  const share = rateShare(schedule, step);
+  const { default: peak, ttt = peak } = schedule.rates;
+  const gradNorm = await engine.optimStep({
+    ...schedule,
+    rates: { default: peak * share, ttt: ttt * share },
+    tttStepLimit: schedule.tttStepLimit && schedule.tttStepLimit * share,
+  });
+  return { learningRate: peak * share, gradNorm };
 }
 
 /** Every step's rows. Each epoch has a new order, and ends with a short batch rather than drop rows. */

@@ -6,38 +6,17 @@ import type { Example, Learner, LearnerSnapshot, Step, UsedResult } from "../cor
 import { tidied } from "../core/memory.js";
 import { type Schedule, trainsWeights } from "../core/plan.js";
 import type { LoadedModel } from "../core/session.js";
-import { NotFiniteError, type PhaseSetup, type Trainer, type TrainingRow, tokensRead } from "../engines/contract.js";
+import { NotFiniteError, type PhaseSetup, type TrainingRow, tokensRead } from "../engines/contract.js";
 import { withOomRetry } from "../engines/memory/oom-retry.js";
 import { seedFrom } from "../support/random.js";
 import type { Anchoring } from "./data/anchors.js";
 import { klPenalty } from "./losses/kl.js";
 import type { Method } from "./method.js";
 import type { MethodSettings } from "./registry.js";
+import { type Applied, adamStep } from "./schedule.js";
 import { type StepResources, toolsFor } from "./step-tools.js";
 
 export const TENSORS = "state.safetensors";
-
-type Applied = Record<"learningRate" | "gradNorm", number>;
-
-/** The share of the peak rate at `step`, counted from 1. No step has a rate of zero. */
-function rateShare({ steps, warmup, schedule }: Schedule, step: number): number {
-  // 0.07 × 100 is a hair above 7 in floating point.
-  const rising = Math.ceil(warmup * steps - 1e-9);
-  if (step <= rising) return step / rising;
-  const elapsed = (step - rising - 1) / (steps - rising);
-  return { constant: 1, linear: 1 - elapsed, cosine: (1 + Math.cos(Math.PI * elapsed)) / 2 }[schedule];
-}
-
-export async function adamStep(engine: Trainer, step: number, schedule: Schedule): Promise<Applied> {
-  const share = rateShare(schedule, step);
-  const { default: peak, ttt = peak } = schedule.rates;
-  const gradNorm = await engine.optimStep({
-    ...schedule,
-    rates: { default: peak * share, ttt: ttt * share },
-    tttStepLimit: schedule.tttStepLimit && schedule.tttStepLimit * share,
-  });
-  return { learningRate: peak * share, gradNorm };
-}
 
 /** All that decides a learner's steps, besides their rows. */
 export interface LearnerConfig {

@@ -9,7 +9,7 @@ import { plan, resultOf } from "../../src/index.js";
 import { GENERAL_ANCHORS, GENERAL_ANCHORS_DIGEST } from "../../src/learn/data/general-anchors.js";
 import { weighted } from "../../src/learn/losses/likelihood.js";
 import { ttt, tttSettings } from "../../src/learn/methods/ttt.js";
-import { adamStep } from "../../src/learn/stepping.js";
+import { adamStep } from "../../src/learn/schedule.js";
 import { learnerConfigOf } from "../../src/serve/learners/config.js";
 import { FORMER_DEFAULTS, fillDefaults } from "../../src/store/former-defaults.js";
 import { packageFolder } from "../../src/support/places.js";

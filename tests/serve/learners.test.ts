@@ -23,7 +23,7 @@ import {
 } from "./helpers.js";
 
 const model = decisiveModel();
-const QUICK = { learningRate: 0.02, epochs: 4 };
+const QUICK = { rank: 8, learningRate: 0.02, epochs: 4 };
 const learning = (learn, settings = {}, learners = scratch()) => ({ learn, learners, settings });
 
 async function teach(client, question, answer) {

@@ -15,7 +15,7 @@ import type { OpenEngine } from "../../engines/open.js";
 import { engineSettings } from "../../engines/settings.js";
 import { locateModel } from "../../hub/models.js";
 import { Host, servedFiles } from "../../serve/host.js";
-import { learnerConfigOf } from "../../serve/learners/config.js";
+import { learnerConfigOf, type StoredSettings } from "../../serve/learners/config.js";
 import { ServedModel } from "../../serve/model.js";
 import type { ServerSettings } from "../../serve/settings.js";
 import { keyOf, nameOf, type Origin, type ServedState } from "../../serve/states/state.js";
@@ -35,6 +35,8 @@ export interface Opening {
   location: string;
   /** The method that learners learn by. */
   learn: string | undefined;
+  /** The settings of the learners that the server found in its folder. */
+  stored: StoredSettings[];
   settings: ServerSettings;
   openEngine: OpenEngine;
   job: Job;
@@ -66,7 +68,7 @@ async function stateOf(
   { usage, template }: Source,
   checkpoint: OpenedCheckpoint,
   origin: Origin,
-  { location, learn, settings, openEngine, job }: Opening,
+  { location, learn, stored, settings, openEngine, job }: Opening,
 ): Promise<Omit<ServedState, "close">> {
   const files = await servedFiles(checkpoint, location);
   const { folder, quantization } = checkpoint;
@@ -75,7 +77,7 @@ async function stateOf(
   const context = Math.min(shape.context - shape.prefix, settings.limits.context ?? Infinity);
   const adapterRank = isAdapter(folder) ? (await readPeftConfig(folder, location)).rank : 0;
   const config = learn
-    ? await learnerConfigOf(learn, settings.learn, { model: shape, adapterRank, tokenizer, context }, job)
+    ? await learnerConfigOf(learn, settings.learn, { model: shape, adapterRank, tokenizer, context }, job, stored)
     : undefined;
 
   const engine = engineSettings.parse({ ...settings.engine, sharding: "off" });

@@ -6,8 +6,10 @@ import type { TrainingRow } from "../../engines/contract.js";
 import { at } from "../../support/lists.js";
 import type { Outcome, StepContext } from "../method.js";
 
+export type TargetedRow = Extract<TrainingRow, { targets: object }>;
+
 /** Asks for the tokens at `indexes`, each with the same weight. */
-export function targeting(tokens: Int32Array, indexes: number[], weight: number): TrainingRow {
+export function targeting(tokens: Int32Array, indexes: number[], weight: number): TargetedRow {
   const targets = {
     positions: Int32Array.from(indexes, (index) => index - 1),
     tokens: Int32Array.from(indexes, (index) => at(tokens, index)),

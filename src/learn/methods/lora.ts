@@ -2,6 +2,7 @@ import { join } from "node:path";
 import { z } from "zod";
 import { packageFolder } from "../../support/places.js";
 import { adapterSettings, onAdapters } from "../adapters.js";
+import { correctionSettings, planCorrection } from "../corrections.js";
 import { teacherSettings } from "../data/demonstrations.js";
 import { imitate } from "../losses/likelihood.js";
 import type { Method } from "../method.js";
@@ -22,8 +23,9 @@ export const lora = {
     takes: ["answer"],
     because: "imitates right answers",
     defaults: {
-      rank: 8,
-      learningRate: 5e-4,
+      rank: 32,
+      learningRate: 2.5e-4,
+      cues: 24,
       epochs: 2,
       batchSize: 2,
       kl: {
@@ -33,6 +35,9 @@ export const lora = {
         maxNewTokens: 8,
       },
     },
+    formerDefaults: { rank: 8, learningRate: 5e-4, cues: undefined },
+    settings: correctionSettings.shape,
+    planFor: planCorrection,
   },
   step: imitate,
   shortfall: (_, steps) =>

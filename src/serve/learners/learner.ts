@@ -22,7 +22,7 @@ import type { Chat, Completion } from "../choice.js";
 import { RequestError } from "../errors.js";
 import type { Slot } from "../host.js";
 import { checkMayFit, clipped, type Listener, type ServedModel, tooLong } from "../model.js";
-import type { ServedLearnerConfig } from "./config.js";
+import { configForLesson, type ServedLearnerConfig } from "./config.js";
 import { type Feedback, isThumbUp, type KeptReply, lineOf, scoreOf, standingFeedback, taskOf } from "./feedback.js";
 import { type Lesson, lineOfLesson } from "./lessons.js";
 import { loggedReply } from "./logged.js";
@@ -161,8 +161,7 @@ export class ServedLearner {
 
   /** Takes one lesson's steps. They depend on the lessons before it, and never on its number. */
   private async takeSteps(lesson: Lesson, { history, snapshot }: Progress, engine: Engine): Promise<Progress> {
-    const { model, config, folder, job } = this.context;
-    const { method } = config;
+    const { model, folder, job } = this.context;
     const { tokenizer, context, host, settings } = model;
     const { feedback, chat, choice } = lesson;
     const { memory, scratch, corrections } = snapshot;
@@ -174,6 +173,9 @@ export class ServedLearner {
       feedback: feedback.text,
     };
     const example = { ...(await this.exampleOf(line, memory)), ...(served && { served }) };
+    // A reply that was right needs no correcting.
+    const config = feedback.approves ? this.context.config : configForLesson(this.context.config, example);
+    const { method } = config;
 
     const loaded = (engine: Engine) => ({ engine, tokenizer, context, folder });
     const anchoring = await config.anchorsFor(loaded(await host.lend(null)));
