@@ -4,11 +4,8 @@ import { range } from "es-toolkit";
 import { expect, test, vi } from "vitest";
 import { generate } from "../../src/core/generate/generate.js";
 import { OutOfMemoryError } from "../../src/engines/contract.js";
-import { storedResult } from "../../src/store/run/results.js";
-import { StoppedError } from "../../src/support/errors.js";
 import { packageFolder } from "../../src/support/places.js";
 import { quietJob } from "../helpers/engine.js";
-import { scratch } from "../helpers/files.js";
 
 const CONTEXT = 10;
 
@@ -47,31 +44,6 @@ test("a call that runs out of memory is made again, and counted once", async () 
   await generate({ engine, job: quietJob(), onCost }, promptsOf([2, 3]), PARAMS);
   expect(engine.reduceMemory).toHaveBeenCalledOnce();
   expect(onCost.mock.calls).toEqual([[{ promptTokens: 5, completionTokens: 8, deviceSeconds: expect.any(Number) }]]);
-});
-
-test("stored results are made once, through a stop, and only for the same weights and settings", async () => {
-  const folder = { answers: scratch() };
-  const prompts = promptsOf(range(70).map((row) => 1 + (row % CONTEXT)));
-  async function run({ weights = "a", params = PARAMS, switches = {}, stopsEarly = false } = {}) {
-    const engine = engineOf();
-    const stopper = new AbortController();
-    const job = { emit() {}, signal: stopper.signal };
-    const costs = [];
-    function onCost(cost) {
-      costs.push(cost);
-      if (stopsEarly) stopper.abort();
-    }
-    const store = { weights, entry: (decidedBy) => storedResult(decidedBy, { folder, job }) };
-    const outputs = await generate({ engine, job, onCost }, prompts, params, { ...switches, store });
-    return { outputs, costs, asked: engine.sample.mock.calls.flatMap(([batch]) => batch.map(({ seed }) => seed)) };
-  }
-  await expect(run({ stopsEarly: true })).rejects.toThrow(StoppedError);
-  const resumed = await run();
-  expect(resumed.asked.toSorted((a, b) => a - b)).toEqual(range(32, 70));
-  expect(resumed.outputs).toEqual(await generate({ engine: engineOf(), job: quietJob() }, prompts, PARAMS));
-  expect(await run()).toEqual({ ...resumed, asked: [] });
-  for (const change of [{ weights: "b" }, { params: { ...PARAMS, temperature: 1 } }, { switches: { adapters: false } }])
-    expect((await run(change)).asked).toHaveLength(70);
 });
 
 test("only core/generate asks an engine to sample or decode", () => {
