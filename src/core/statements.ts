@@ -2,8 +2,6 @@
 
 import type { Provenance, TextLine } from "./rows.js";
 
-export type { Provenance };
-
 /** A line of a period's `statements` file: one sentence, list item or table row, in `content_split`. */
 export interface Statement extends Omit<TextLine, keyof Provenance>, Provenance {
   id: string;

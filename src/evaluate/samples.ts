@@ -1,6 +1,7 @@
 // A few real answers and the stateless scores, by which a person can check the scorer before anything is trained.
 
 import { meanBy, uniqBy } from "es-toolkit";
+import { questionIn } from "../core/chat/messages.js";
 import { wholeOf } from "../core/rows.js";
 import type { Case, PreparedTask } from "../core/task.js";
 import type { Prediction } from "../gain/prediction.js";
@@ -19,8 +20,7 @@ function excerpt(text: string): string {
 }
 
 function questionOf(row: Case): string {
-  if (!("messages" in row)) return row.content_split;
-  return row.messages.findLast(({ role }) => role === "user")?.content ?? "";
+  return "messages" in row ? questionIn(row.messages) : row.content_split;
 }
 
 /** Of one arm's predictions on one held-out set: the best, the worst and one of each label, so that both kinds of mistake show. */

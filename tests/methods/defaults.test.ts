@@ -14,7 +14,7 @@ import { learnerConfigOf } from "../../src/serve/learners/config.js";
 import { FORMER_DEFAULTS, fillDefaults } from "../../src/store/former-defaults.js";
 import { packageFolder } from "../../src/support/places.js";
 import { draw } from "../../src/support/random.js";
-import { questionIn } from "../../src/tasks/stages/anchors.js";
+import { questionKey } from "../../src/tasks/stages/anchors.js";
 import { quietJob, sharedEngine } from "../helpers/engine.js";
 import { lines, vectors } from "../helpers/files.js";
 import { finishRun, questions, recording, stageRecipe } from "../helpers/learning.js";
@@ -126,7 +126,7 @@ test("sdpo's teacher stays as it began", async () => {
 });
 
 describe("the general anchors", () => {
-  const asked = GENERAL_ANCHORS.map(questionIn);
+  const asked = GENERAL_ANCHORS.map(questionKey);
 
   test("are a penalty's by default, less any that a probe asks", async () => {
     const probe = [{ prompt: GENERAL_ANCHORS[0].at(-1).content, completion: "Oxygen." }, ...questions("probe", 2)];

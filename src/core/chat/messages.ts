@@ -38,6 +38,11 @@ export function isTrained({ role, weight }: Message): boolean {
   return role === "assistant" && weight !== 0;
 }
 
+/** What the user last said. */
+export function questionIn(messages: Message[]): string {
+  return messages.findLast(({ role }) => role === "user")?.content ?? "";
+}
+
 /** Content may lack the opening tag, since some templates end the prompt with it. */
 export function splitThought({ content, reasoning_content: reasoning }: Message): { thought: string; answer: string } {
   const end = content.lastIndexOf(THINK.close);

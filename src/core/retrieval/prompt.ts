@@ -1,7 +1,7 @@
 // How retrieved text enters a prompt: before the last user message, under its title and date.
 
 import { z } from "zod";
-import type { Message } from "../chat/messages.js";
+import { type Message, questionIn } from "../chat/messages.js";
 import type { ChatTokenizer } from "../chat/tokenizer.js";
 import type { Retrievable, Retriever } from "./retriever.js";
 
@@ -26,10 +26,6 @@ export function preambleOf(excerpts: Retrievable[], tokenizer: ChatTokenizer): s
     headings[position] === headings[position - 1] ? `\n${text}` : `\n\n${headings[position]}\n${text}`,
   );
   return tokenizer.asPlainText(`Use this text where it helps.${parts.join("")}\n\nQuestion: `);
-}
-
-export function questionIn(messages: Message[]): string {
-  return messages.findLast(({ role }) => role === "user")?.content ?? "";
 }
 
 export function withExcerpts(messages: Message[], excerpts: Retrievable[], tokenizer: ChatTokenizer): Message[] {

@@ -6,7 +6,7 @@ import { LRUCache } from "lru-cache";
 import MiniSearch from "minisearch";
 import { at } from "../../support/lists.js";
 import type { Statement } from "../statements.js";
-import { dateInWords, namesIn, termOf, termsOf, wordsOf } from "./terms.js";
+import { dateInWords, namesIn, stemOf, stemsOf, wordsOf } from "./terms.js";
 
 export type Retrievable = Pick<Statement, "title" | "date" | "section" | "content_split">;
 
@@ -36,7 +36,7 @@ export class Retriever<Item extends Retrievable = Retrievable> {
   private readonly statements: Item[] = [];
   private readonly statementsOfHeading: number[][] = [];
   private readonly headingIds = new Map<string, number>();
-  private readonly termOf = memoize(termOf);
+  private readonly stemOf = memoize(stemOf);
   private readonly texts = this.indexOf(["text"]);
   private readonly headings = this.indexOf(["title", "date", "section"]);
   /** Searching the index for a common term is slow, and such terms come up in most questions. */
@@ -54,7 +54,7 @@ export class Retriever<Item extends Retrievable = Retrievable> {
     return new MiniSearch({
       fields,
       tokenize: wordsOf,
-      processTerm: (word) => this.termOf(word),
+      processTerm: (word) => this.stemOf(word),
       // A query is one term, which is already stemmed.
       searchOptions: { tokenize: (term) => [term], processTerm: (term) => term },
     });
@@ -113,7 +113,7 @@ export class Retriever<Item extends Retrievable = Retrievable> {
 
   /** Every statement that shares a term with the question, the best first. */
   rank(question: string): Item[] {
-    return this.best(termsOf(endsOf(question)), Infinity).map(({ id }) => at(this.statements, id));
+    return this.best(stemsOf(endsOf(question)), Infinity).map(({ id }) => at(this.statements, id));
   }
 
   /**
@@ -122,7 +122,7 @@ export class Retriever<Item extends Retrievable = Retrievable> {
    */
   search(question: string, count: number): Item[] {
     const text = endsOf(question);
-    const terms = termsOf(text);
+    const terms = stemsOf(text);
     const best = this.best(terms, count);
     const isRelevant = best.some(
       ({ id, matched }) =>

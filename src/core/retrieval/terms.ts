@@ -27,17 +27,17 @@ export function isStopWord(word: string): boolean {
 }
 
 /** Null for a stop word. */
-export function termOf(word: string): string | null {
+export function stemOf(word: string): string | null {
   return isStopWord(word) ? null : stemmer(word.replaceAll(",", ""));
 }
 
-/** Each term once. */
-export function termsOf(text: string): string[] {
-  return uniq(compact(wordsOf(text).map(termOf)));
+/** The stems of a text's content words, each once. Answers are compared unstemmed, by tasks/scoring/terms.ts. */
+export function stemsOf(text: string): string[] {
+  return uniq(compact(wordsOf(text).map(stemOf)));
 }
 
 export function namesIn(text: string): string[] {
-  return termsOf(text.match(NAME)?.join(" ") ?? "");
+  return stemsOf(text.match(NAME)?.join(" ") ?? "");
 }
 
 /** A date (YYYY-MM-DD) with its month's name, as a question may give it either way. */

@@ -1,9 +1,9 @@
 // The `open-book` control: what the model could answer if the right document were always found.
 
 import { once } from "es-toolkit";
-import type { Message } from "../../core/chat/messages.js";
+import { type Message, questionIn } from "../../core/chat/messages.js";
 import { ChatTokenizer } from "../../core/chat/tokenizer.js";
-import { preambleOf, questionIn, withExcerpts } from "../../core/retrieval/prompt.js";
+import { preambleOf, withExcerpts } from "../../core/retrieval/prompt.js";
 import { type Retrievable, Retriever } from "../../core/retrieval/retriever.js";
 import { type ChatLine, promptOf, promptTokens } from "../../core/rows.js";
 import type { Statement } from "../../core/statements.js";

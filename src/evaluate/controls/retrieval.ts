@@ -1,8 +1,9 @@
 // The rivals of learning documents: looking them up, with the model and without it.
 
 import { uniq } from "es-toolkit";
+import { questionIn } from "../../core/chat/messages.js";
 import { isTrained, type PlannedPhase } from "../../core/plan.js";
-import { questionIn, retrievalSettings } from "../../core/retrieval/prompt.js";
+import { retrievalSettings } from "../../core/retrieval/prompt.js";
 import { promptOf } from "../../core/rows.js";
 import type { Answer } from "../../core/task.js";
 import { storedResult } from "../../store/run/results.js";

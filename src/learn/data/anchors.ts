@@ -20,7 +20,7 @@ import { digest } from "../../support/files/hash.js";
 import { type Job, meter } from "../../support/job.js";
 import { at } from "../../support/lists.js";
 import { seedFrom, shuffled } from "../../support/random.js";
-import { questionIn } from "../../tasks/stages/anchors.js";
+import { questionKey } from "../../tasks/stages/anchors.js";
 import { passOf } from "../losses/distillation.js";
 import { anchorSourcesOf, type MethodSettings } from "../registry.js";
 import { type KlSettings, MOST_ANCHORS } from "../schedule.js";
@@ -150,7 +150,7 @@ async function probeQuestions({ plan, task }: EvaluationContext): Promise<Set<st
   const questions = new Set<string>();
   for (const period of plan.evalSets.filter((set) => !plan.timeline.includes(set))) {
     for await (const line of task.cases({ period, kind: "eval" }))
-      if ("messages" in line) questions.add(questionIn(line.messages));
+      if ("messages" in line) questions.add(questionKey(line.messages));
   }
   return questions;
 }
@@ -179,7 +179,7 @@ export async function anchorsOf(
       used.push(generated.spent);
     }
     const probes = await probeQuestions(context);
-    for (const messages of chats.filter((chat) => questionIn(chat) && !probes.has(questionIn(chat))))
+    for (const messages of chats.filter((chat) => questionKey(chat) && !probes.has(questionKey(chat))))
       lines.push({ id: "", label: "", messages: [...messages, { role: "assistant", content: "" }] });
   }
   if (lines.length === 0) throw new GainchainError("No usable anchor is left. Give kl.anchors a file of prompts.");

@@ -6,7 +6,7 @@ import type { ChatTokenizer } from "../../core/chat/tokenizer.js";
 import { type CueContext, cueFor, cueWords } from "../../core/cues.js";
 import type { Example } from "../../core/learner.js";
 import { Retriever } from "../../core/retrieval/retriever.js";
-import { termsOf } from "../../core/retrieval/terms.js";
+import { stemsOf } from "../../core/retrieval/terms.js";
 import type { ChatLine } from "../../core/rows.js";
 import { namingOf, type Statement } from "../../core/statements.js";
 import { draw, oneOf } from "../../support/random.js";
@@ -22,7 +22,7 @@ const RIVALS = 8;
 
 /** Whether two statements are on the same matter: they share half of the shorter one's words, figures aside. */
 function areRivals(first: Statement, second: Statement): boolean {
-  const wordsOf = ({ content_split: text }: Statement): string[] => termsOf(text).filter((term) => !/\d/.test(term));
+  const wordsOf = ({ content_split: text }: Statement): string[] => stemsOf(text).filter((term) => !/\d/.test(term));
   const firstWords = wordsOf(first);
   const secondWords = wordsOf(second);
   return 2 * intersection(firstWords, secondWords).length >= Math.min(firstWords.length, secondWords.length);

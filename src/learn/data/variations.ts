@@ -2,7 +2,7 @@
 
 import { escapeRegExp, minBy, once, range, sortBy, sum, uniq } from "es-toolkit";
 import { cueFrom, cueWords } from "../../core/cues.js";
-import { termsOf } from "../../core/retrieval/terms.js";
+import { stemsOf } from "../../core/retrieval/terms.js";
 import { at } from "../../support/lists.js";
 import { draw, oneOf, shuffled } from "../../support/random.js";
 import type { StepContext } from "../method.js";
@@ -61,8 +61,8 @@ function patternOf(word: string): RegExp {
 }
 
 function hasNewTerm(text: string, known: string): boolean {
-  const knownTerms = termsOf(known);
-  return termsOf(text).some((term) => !knownTerms.includes(term));
+  const knownTerms = stemsOf(known);
+  return stemsOf(text).some((term) => !knownTerms.includes(term));
 }
 
 /** The opening gives the text's first word something to be predicted from. */

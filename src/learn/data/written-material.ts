@@ -1,10 +1,11 @@
 // A writer's questions and rewrites, as study material. They are written once, before the phase's first step.
 
 import { uniq } from "es-toolkit";
+import { questionIn } from "../../core/chat/messages.js";
 import type { WriterPrompt } from "../../core/generate/writer.js";
 import type { Example, UsedResult } from "../../core/learner.js";
 import type { PlannedWriter, Training } from "../../core/plan.js";
-import { termsOf as contentWords } from "../../core/retrieval/terms.js";
+import { stemsOf } from "../../core/retrieval/terms.js";
 import type { Statement } from "../../core/statements.js";
 import type { PreparedTask } from "../../core/task.js";
 import type { EvaluationContext } from "../../evaluate/context.js";
@@ -17,7 +18,6 @@ import {
   isGroundedQuestion,
   isGroundedRewrite,
 } from "../../tasks/documents/grounding.js";
-import { questionIn } from "../../tasks/scoring/contains.js";
 
 const BAKERY = {
   title: "Norvale Foods, annual report for fiscal 2011",
@@ -72,7 +72,7 @@ async function testQuestionsOf(period: string, task: PreparedTask): Promise<Map<
     if (!task.summary({ period, kind })) continue;
     for await (const line of task.cases({ period, kind })) {
       if (!("messages" in line)) continue;
-      byDocument.set(line.document, [...(byDocument.get(line.document) ?? []), contentWords(questionIn(line))]);
+      byDocument.set(line.document, [...(byDocument.get(line.document) ?? []), stemsOf(questionIn(line.messages))]);
     }
   }
   return byDocument;
@@ -95,7 +95,7 @@ async function materialOf(period: string, writer: PlannedWriter, context: Evalua
   // Another document's question is told apart by little more than its year, so only the very same words count there.
   const wordings = new Set([...tests.values()].flat().map((words) => words.toSorted().join()));
   function isTested(question: string, { document }: Statement): boolean {
-    const words = contentWords(question);
+    const words = stemsOf(question);
     return (
       wordings.has(words.toSorted().join()) || (tests.get(document) ?? []).some((test) => areNearlyEqual(words, test))
     );

@@ -17,6 +17,13 @@ const QUESTIONS: Record<KnowledgeEntry["questions"], string> = {
   cues: "They are held-out cues, made of the documents' own words, so they flatter: expect less on a person's questions.",
 };
 
+/** By the side of zero on which the interval of the chain's gain lies. */
+const STANDINGS = [
+  { side: 1, opening: "It is ahead of" },
+  { side: -1, opening: "It is behind" },
+  { side: 0, opening: "These questions can't tell it from" },
+];
+
 /** As "40% (17-69)", which is short enough for a column to each control. */
 function shareText({ share, interval }: Share): string {
   return `${percent(share)} (${interval.map((end) => count(100 * end)).join("-")})`;
@@ -58,12 +65,11 @@ export function knowledgeTitle({ read, questions }: KnowledgeEntry): string {
 }
 
 function standings(scores: ArmScore[]): string[] {
-  const readings = ["It is behind", "These questions can't tell it from", "It is ahead of"];
-  return [1, -1, 0].flatMap((side) => {
+  return STANDINGS.flatMap(({ side, opening }) => {
     const controls = scores.flatMap(({ arm, gain }) =>
       gain && sideOf(gain.interval) === side ? `${controlName(arm)}, with a gain of ${gainText(gain)}` : [],
     );
-    return controls.length > 0 ? `${readings[side + 1]} ${controls.join("; and ")}.` : [];
+    return controls.length > 0 ? `${opening} ${controls.join("; and ")}.` : [];
   });
 }
 

@@ -22,9 +22,9 @@ import { takenQuestions } from "./taken.js";
 import { readQuestions } from "./user-questions.js";
 import { checkedQuestions, questionAssignment } from "./written-questions.js";
 
-export type MadeQuestions = QuestionSides & { madeBy: NonNullable<Scoring["questions"]> };
+type MadeQuestions = QuestionSides & { madeBy: NonNullable<Scoring["questions"]> };
 
-export interface QuestionSource {
+interface QuestionSource {
   sidesOf(period: string, text: PeriodText): Promise<MadeQuestions>;
   dropped: Dropped[];
   /** Complete once every period has its questions. */

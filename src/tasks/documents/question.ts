@@ -10,7 +10,7 @@ import { capped, isValidation } from "../sampling.js";
 
 /** For each period, unless `data.eval` says otherwise. Each costs a sampled reply of every later state. */
 const HELD_OUT_QUESTIONS = 50;
-/** The fewest on which a phase may decide by reward. */
+/** The fewest validation questions on which a phase may decide by reward. */
 const FEWEST_SET_ASIDE = 8;
 
 export interface Question {
@@ -62,7 +62,7 @@ export function madeSides(questions: Question[], settings: TaskSettings): Questi
   return { validation: distinct.slice(0, setAside), eval: distinct.slice(setAside, setAside + wanted.eval) };
 }
 
-/** Where nobody wrote questions. */
+/** Held-out cues for both sides, where nobody wrote questions. */
 export function cueSides(statements: Statement[], settings: TaskSettings): QuestionSides {
   const most = 2 * Math.max(...Object.values(wantedBy(settings)));
   return madeSides(cuesOn(statements, most, settings.seed), settings);

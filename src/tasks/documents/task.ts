@@ -13,7 +13,7 @@ import { IN_TIME, periodsText } from "../in-time.js";
 import type { BaseFolderOf, Checked, TaskKind, TaskRequest } from "../kind.js";
 import { containsScoring, containsWarnings } from "../scoring/contains.js";
 import { resolveSource } from "../sources.js";
-import { type Asked, questionIn } from "../stages/anchors.js";
+import { type Asked, questionKey } from "../stages/anchors.js";
 import type { Shape } from "../stages/lines.js";
 import { GENERAL_PROBE } from "../stages/settings.js";
 import { checkProbeNames, checkProbes } from "../stages/task.js";
@@ -84,7 +84,7 @@ async function questionLinesOf(sides: QuestionSides, scoring: Scoring, shape: Sh
 function askedIn(questions: Map<string, QuestionLines>): Asked {
   return new Map(
     [...questions].flatMap(([period, sides]) =>
-      [...sides.eval, ...sides.validation].map(({ value }) => [questionIn(value.messages), period]),
+      [...sides.eval, ...sides.validation].map(({ value }) => [questionKey(value.messages), period]),
     ),
   );
 }

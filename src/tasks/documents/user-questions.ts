@@ -75,7 +75,7 @@ function questionOf({ cells, place }: Row, path: string): Question {
   };
 }
 
-export interface UserQuestions {
+interface UserQuestions {
   questions: Question[];
   dropped: Dropped[];
   warnings: string[];

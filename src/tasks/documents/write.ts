@@ -19,7 +19,7 @@ import { passagesOf } from "./read/statements.js";
 /** Enough to keep the tokenizer's threads busy. */
 const LINES_AT_ONCE = 256;
 
-export type QuestionLine = Line & { value: ChatLine };
+type QuestionLine = Line & { value: ChatLine };
 
 export type QuestionLines = Record<keyof QuestionSides, QuestionLine[]>;
 

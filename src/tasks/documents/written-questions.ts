@@ -2,7 +2,7 @@
 
 import { compact, difference } from "es-toolkit";
 import type { Assignment, WriterPrompt } from "../../core/generate/writer.js";
-import { termsOf as contentWords } from "../../core/retrieval/terms.js";
+import { stemsOf } from "../../core/retrieval/terms.js";
 import type { Statement } from "../../core/statements.js";
 import { standsIn } from "../scoring/contains.js";
 import { termsOf } from "../scoring/terms.js";
@@ -51,7 +51,7 @@ function checkedQuestion(reply: string, statement: Statement): Question | undefi
     isGroundedQuestion(question, statement) &&
     termsOf(answer).length <= MOST_ANSWER_TERMS &&
     standsIn(answer, sentence) &&
-    difference(contentWords(answer), contentWords(`${question} ${title}`)).length > 0;
+    difference(stemsOf(answer), stemsOf(`${question} ${title}`)).length > 0;
   return passes ? { document, question, answer } : undefined;
 }
 

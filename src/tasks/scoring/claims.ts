@@ -87,7 +87,7 @@ export class StatementIndex {
     const postingsOf = (key: string): number[] => this.postings.get(key) ?? [];
     const [figures, words] = partition(keys, mustMatch);
     const mayLack = words.length - Math.ceil(SUPPORTED_FROM * words.length);
-    // A statement that lacks no more than that has one of any `mayLack + 1` keys, so the rarest give all the candidates.
+    // A supporting statement lacks at most `mayLack` keys, so it has one of the `mayLack + 1` rarest.
     const rarest = sortBy(keys.map(postingsOf), ["length"]).slice(0, mayLack + 1);
     const isSupport = (statement: number): boolean =>
       figures.every((figure) => has(postingsOf(figure), statement)) &&

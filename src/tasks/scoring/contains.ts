@@ -1,30 +1,26 @@
 // The `contains` scorer: a reply is right if its first words hold the answer.
 
 import { range, sumBy, takeWhile } from "es-toolkit";
+import { questionIn } from "../../core/chat/messages.js";
 import type { ChatLine } from "../../core/rows.js";
 import { DEFAULT_REPLY_WORDS, type Scoring } from "../../core/scoring.js";
 import { counted, shown } from "../../support/words.js";
-import { termsOf, wordsIn } from "./terms.js";
+import { lengthInWords, SCALES, termsOf } from "./terms.js";
 
 const WORDS = new Intl.Segmenter("en", { granularity: "word" });
 const ARTICLES = ["a", "an", "the"];
-const SCALES = ["thousand", "million", "billion", "trillion"];
 /** A stretch of a reply that repeats this share of the question is an echo of it. */
 const ECHO_SHARE = 0.5;
 
-export type Question = Pick<ChatLine, "label" | "aliases" | "messages">;
+type QuestionRow = Pick<ChatLine, "label" | "aliases" | "messages">;
 
 /** The scoring of rows that `contains` judges, under a recipe's `evaluate` settings. */
 export function containsScoring({ replyWords, judge }: Pick<Scoring, "replyWords" | "judge">): Scoring {
   return { scorer: "contains", labels: null, ...(replyWords && { replyWords }), ...(judge && { judge }) };
 }
 
-export function questionIn({ messages }: Pick<ChatLine, "messages">): string {
-  return messages.findLast(({ role }) => role === "user")?.content ?? "";
-}
-
 /** The terms of the answer and of each alias. A last "A" is no article, as in "vitamin A". */
-function spellingsOf({ label, aliases = [] }: Pick<Question, "label" | "aliases">): string[][] {
+function spellingsOf({ label, aliases = [] }: Pick<QuestionRow, "label" | "aliases">): string[][] {
   return [label, ...aliases]
     .map((text) => termsOf(text).filter((term, place, { length }) => place === length - 1 || !ARTICLES.includes(term)))
     .filter(({ length }) => length > 0);
@@ -73,13 +69,13 @@ function firstWords<Part>(parts: Part[], most: number, wordsOf: (part: Part) => 
 /** The part of a reply that counts, as it was written. */
 export function openingOf(said: string, replyWords = DEFAULT_REPLY_WORDS): string {
   const segments = Array.from(WORDS.segment(said), ({ segment }) => segment);
-  return firstWords(segments, replyWords, (segment) => sumBy(termsOf(segment), wordsIn)).join("");
+  return firstWords(segments, replyWords, (segment) => sumBy(termsOf(segment), lengthInWords)).join("");
 }
 
 /** `said` has no thinking. An answer that only stands in an echo of the question doesn't count. */
-export function containsAnswer(said: string, row: Question, replyWords = DEFAULT_REPLY_WORDS): boolean {
-  const replyTerms = firstWords(termsOf(said), replyWords, wordsIn);
-  const questionTerms = termsOf(questionIn(row));
+export function containsAnswer(said: string, row: QuestionRow, replyWords = DEFAULT_REPLY_WORDS): boolean {
+  const replyTerms = firstWords(termsOf(said), replyWords, lengthInWords);
+  const questionTerms = termsOf(questionIn(row.messages));
   return spellingsOf(row).some((spelling) => {
     const reply = withoutArticles(replyTerms, spelling);
     const question = withoutArticles(questionTerms, spelling);
@@ -92,18 +88,18 @@ export function containsAnswer(said: string, row: Question, replyWords = DEFAULT
 }
 
 /** Warns of the questions of the set `name` that are too easy to get right, or impossible. */
-export function containsWarnings(name: string, rows: Question[], replyWords = DEFAULT_REPLY_WORDS): string[] {
-  const warning = (fault: string, isFaulty: (row: Question) => boolean): string[] => {
+export function containsWarnings(name: string, rows: QuestionRow[], replyWords = DEFAULT_REPLY_WORDS): string[] {
+  const warning = (fault: string, isFaulty: (row: QuestionRow) => boolean): string[] => {
     const faulty = rows.filter(isFaulty);
     const [first] = faulty;
     return first
-      ? [`${name} has ${counted(faulty.length, "question")} ${fault}. First: ${shown(questionIn(first))}.`]
+      ? [`${name} has ${counted(faulty.length, "question")} ${fault}. First: ${shown(questionIn(first.messages))}.`]
       : [];
   };
-  const isGivenAway = (row: Question): boolean =>
-    [row.label, ...(row.aliases ?? [])].some((answer) => standsIn(answer, questionIn(row)));
-  const isImpossible = (row: Question): boolean =>
-    spellingsOf(row).every((spelling) => sumBy(spelling, wordsIn) > replyWords);
+  const isGivenAway = (row: QuestionRow): boolean =>
+    [row.label, ...(row.aliases ?? [])].some((answer) => standsIn(answer, questionIn(row.messages)));
+  const isImpossible = (row: QuestionRow): boolean =>
+    spellingsOf(row).every((spelling) => sumBy(spelling, lengthInWords) > replyWords);
   return [
     ...warning("whose answer stands in the question, so a reply can be right without knowing it", isGivenAway),
     ...warning(

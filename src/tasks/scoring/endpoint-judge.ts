@@ -1,7 +1,7 @@
 // A model at an endpoint judges replies in place of the contains scorer's rule.
 
 import { chunk } from "es-toolkit";
-import { saidIn } from "../../core/chat/messages.js";
+import { questionIn, saidIn } from "../../core/chat/messages.js";
 import { type Completion, completeAll } from "../../core/generate/endpoint.js";
 import type { Endpoint } from "../../core/generate/endpoint-settings.js";
 import { isLooping } from "../../core/generate/runaway.js";
@@ -12,7 +12,7 @@ import type { RunFolder } from "../../store/run/run-folder.js";
 import { digest } from "../../support/files/hash.js";
 import { type Job, meter } from "../../support/job.js";
 import { at } from "../../support/lists.js";
-import { openingOf, questionIn } from "./contains.js";
+import { openingOf } from "./contains.js";
 import type { Judge } from "./scorer.js";
 
 /** Asked at once, and stored together. A stop loses the block in hand. */
@@ -28,7 +28,7 @@ const VERDICT = /^\W*(?:verdict\W+)?(correct|incorrect)[*_"'` ]*(?:[.!\n]|$)/i;
 
 type Verdict = "correct" | "incorrect" | "unparsed";
 
-export interface Reply {
+interface Reply {
   output: string;
   row: ChatLine;
 }
@@ -51,7 +51,7 @@ export async function endpointJudge(
   function promptOf({ output, row }: Reply): string {
     const rightAnswers = [row.label, ...(row.aliases ?? [])];
     const reply = openingOf(saidIn(output), replyWords);
-    return `${INSTRUCTION}\n\n${JSON.stringify({ question: questionIn(row), rightAnswers, reply })}`;
+    return `${INSTRUCTION}\n\n${JSON.stringify({ question: questionIn(row.messages), rightAnswers, reply })}`;
   }
 
   const { url, model } = endpoint;

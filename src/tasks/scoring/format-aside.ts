@@ -1,9 +1,8 @@
 // Whether a reply that its scorer finds wrong has the right answer in another form, as a model that knows it but not the format gives it.
 import { intersection, uniq } from "es-toolkit";
-import { saidIn } from "../../core/chat/messages.js";
+import { questionIn, saidIn } from "../../core/chat/messages.js";
 import type { ChatLine } from "../../core/rows.js";
 import type { Scoring } from "../../core/scoring.js";
-import { questionIn } from "./contains.js";
 import { isDenied, withoutLatex } from "./matching.js";
 import { isRightNumber, markedResultIn, mentionsIn, numberLabelOf, resultIn, rightNumber } from "./number-results.js";
 import { RIGHT_FROM_F1 } from "./scorer.js";
@@ -67,7 +66,7 @@ export function formatAsideJudge({ scorer }: Scoring, labels: string[]): (output
   const template = answers.length > 1 ? answers.reduce((common, words) => intersection(common, words)) : [];
   return (output, { label, messages }) => {
     const said = saidIn(output);
-    const question = questionIn({ messages });
+    const question = questionIn(messages);
     if (scorer === "number") return hasNumber(said, label, question);
     const right = wordsOf(label);
     const filler = [...FILLERS, ...template];

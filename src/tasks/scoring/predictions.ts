@@ -1,6 +1,7 @@
 // From answers and the truth to predictions.
 
 import { mapValues, mean, meanBy } from "es-toolkit";
+import { questionIn } from "../../core/chat/messages.js";
 import type { ChatLine } from "../../core/rows.js";
 import type { Scoring } from "../../core/scoring.js";
 import type { Answer } from "../../core/task.js";
@@ -9,7 +10,6 @@ import { byLabel, countsByLabel } from "../../gain/labels.js";
 import type { Arm, Prediction } from "../../gain/prediction.js";
 import { at } from "../../support/lists.js";
 import { votesOfItems } from "../filings/item-votes.js";
-import { questionIn } from "./contains.js";
 import { formatAsideJudge } from "./format-aside.js";
 import { type Judge, type Marked, vote } from "./scorer.js";
 
@@ -87,7 +87,7 @@ export async function predictionsOf(
     const aside =
       hasAnswer && outputs.map((output, sample) => at(judged, sample).reward || Number(hasAnswer(output, truth)));
     const tokens = { read: answer.read ?? 0, written: answer.written / outputs.length };
-    const asked = scoring.scorer === "contains" && { question: questionIn(truth), tokens };
+    const asked = scoring.scorer === "contains" && { question: questionIn(truth.messages), tokens };
     marked.push({ ...answer, ...asked, truth, judged, ...(aside && { formatFree: mean(aside) }) });
   }
   const whole = scoring.scorer === "items" ? votesOfItems(marked, scoring.labels ?? []) : marked;

@@ -11,6 +11,8 @@ const WORD = String.raw`(?:(?![${UNSPACED}ー])[\p{L}\p{M}]|\p{N}|(?<=\d)[.,](?=
 const TERM = new RegExp(String.raw`${HAN_NUMBER}|${UNSPACED_LETTER}|(?:${SIGN})?${WORD}|[\p{Sc}%]`, "gu");
 const IS_UNSPACED = new RegExp(`^${UNSPACED_LETTER}`, "u");
 
+export const SCALES = ["thousand", "million", "billion", "trillion"];
+
 /** Applied in order, to text in lower case. */
 const REWRITES: [RegExp, (whole: string, ...groups: string[]) => string][] = [
   [/−/g, () => "-"],
@@ -34,7 +36,7 @@ export function termsOf(text: string): string[] {
 }
 
 /** How much of a word a term is: two letters of a script without spaces make one, and a sign is part of its number. */
-export function wordsIn(term: string): number {
+export function lengthInWords(term: string): number {
   if (IS_UNSPACED.test(term)) return 0.5;
   return Number(/[\p{L}\p{N}]/u.test(term));
 }

@@ -1,6 +1,6 @@
 // A user's anchors: prompts on which a KL penalty keeps the model as it was.
 
-import type { Message } from "../../core/chat/messages.js";
+import { type Message, questionIn } from "../../core/chat/messages.js";
 import { anchorSetOf, type Line } from "../../core/manifest.js";
 import { promptTokens } from "../../core/rows.js";
 import { BadFileError, InputError } from "../../support/errors.js";
@@ -16,12 +16,12 @@ import type { Shape } from "./lines.js";
 import { rowOf, type StageRow, valuesIn } from "./read.js";
 import type { Stage } from "./stage.js";
 
-/** The questions that no anchor may be, as `questionIn` gives them, each with its period or stage. */
+/** The questions that no anchor may be, as `questionKey` gives them, each with its period or stage. */
 export type Asked = Map<string, string>;
 
-/** What a chat last asks, whatever its system message. */
-export function questionIn(messages: Message[]): string {
-  return normalised(messages.findLast(({ role }) => role === "user")?.content ?? "");
+/** Equal for two chats that last ask the same, whatever their system messages. */
+export function questionKey(messages: Message[]): string {
+  return normalised(questionIn(messages));
 }
 
 /** A stage's layouts all end in an answer, which an anchor needn't have. An anchor's answer is dropped later. */
@@ -59,7 +59,7 @@ export async function readAnchors(
     const fault = (what: string): BadFileError => new BadFileError(row.file, row.place, what);
     if ("text" in row) throw fault("it is plain text, and an anchor is a prompt. Give it as prompt or messages");
     if (!row.messages.slice(0, -1).some(({ content }) => content.trim())) throw fault("its prompt is empty");
-    const owner = asked.get(questionIn(row.messages));
+    const owner = asked.get(questionKey(row.messages));
     if (owner) throw fault(`it is also a question of ${owner}, whose result would then mean nothing. Remove it`);
     const chat = fitted(row, shape.tokenizer);
     const messages = chat.messages.with(-1, { role: "assistant", content: "" });
@@ -84,7 +84,8 @@ export async function checkAnchors(
   const unread: string[] = [];
   const asked: Asked = new Map(alsoAsked);
   for (const { name, eval: heldOut, validation } of anchors.length > 0 ? stages : []) {
-    for (const { row } of [...heldOut, ...validation]) if ("messages" in row) asked.set(questionIn(row.messages), name);
+    for (const { row } of [...heldOut, ...validation])
+      if ("messages" in row) asked.set(questionKey(row.messages), name);
   }
   const sets: Record<string, Line[]> = {};
   for (const { sources, path } of anchors) {

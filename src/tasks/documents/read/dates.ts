@@ -81,7 +81,8 @@ export function dateIn(text: string): Finding | undefined {
   return undefined;
 }
 
-export function withoutDates(text: string): string {
+/** Takes out every date, down to a bare year. */
+export function withoutAnyDate(text: string): string {
   return READERS.reduce((rest, [pattern]) => rest.replace(pattern, " "), text);
 }
 

@@ -2,7 +2,7 @@
 
 import { memoize } from "es-toolkit";
 import type { Statement } from "../../../core/statements.js";
-import { withoutDates } from "./dates.js";
+import { withoutAnyDate } from "./dates.js";
 import { wordCount } from "./sentences.js";
 
 /** From this length, the same words are a copy, and not a coincidence. */
@@ -32,7 +32,7 @@ export function withoutRepeats<Line extends Statement>(
   statements: Iterable<Line>,
   subjectOf?: (statement: Line) => string,
 ): Line[] {
-  const topicOf = memoize((heading: string) => normalised(withoutDates(heading).replace(EDITION, "")));
+  const topicOf = memoize((heading: string) => normalised(withoutAnyDate(heading).replace(EDITION, "")));
   /** For each wording, the figures that it has in the last document to use it, and in the one before. */
   const wordings = new Map<string, { document: string; figures: Set<string>; former?: Set<string> }>();
   const longTexts = new Set<string>();

@@ -1,8 +1,8 @@
 // A document as statements, which are studied and retrieved, and as passages, which are trained on as text.
 
 import { uniqBy } from "es-toolkit";
-import type { TextLine } from "../../../core/rows.js";
-import type { Provenance, Statement } from "../../../core/statements.js";
+import type { Provenance, TextLine } from "../../../core/rows.js";
+import type { Statement } from "../../../core/statements.js";
 import { digest } from "../../../support/files/hash.js";
 import type { Block, Document } from "../document.js";
 import { clausesOf, sentencesOf, wordCount } from "./sentences.js";

@@ -15,7 +15,7 @@ import type { FileRequest } from "./write-jsonl.js";
 const SCORED_KINDS = ["validation", "eval", "forward", "online"];
 
 interface Corpus {
-  /** In date order. */
+  /** By the period that takes each, and then by date. */
   filings: UsableFiling[];
   data: DataSettings;
   seed: number;
@@ -53,20 +53,20 @@ export async function withCopiedSpans(requests: FileRequest[], corpus: Corpus, j
   const trainingRuns = new RunSet();
   const otherRuns = new RunSet();
   // Flat, since thousands of filings have millions of spans.
-  const edgesById = new Map<string, Uint32Array>();
+  const edgesByVersion = new Map<string, Uint32Array>();
   for (const { filing, side } of order) {
     throwIfStopped(job);
     const runs = wordRunsOf(await corpus.textOf(filing));
     // Validation rows go by training filings alone, so that no held-out filing sways a decision.
     const isCopied = (run: number): boolean =>
       trainingRuns.has(runs, run) || (side !== "validation" && otherRuns.has(runs, run));
-    edgesById.set(versionOf(filing), Uint32Array.from(copiedSpans(runs, isCopied).flat()));
+    edgesByVersion.set(versionOf(filing), Uint32Array.from(copiedSpans(runs, isCopied).flat()));
     for (const run of runs.low.keys()) {
       if (side === "train") trainingRuns.add(runs, run);
       else if (!trainingRuns.has(runs, run)) otherRuns.add(runs, run);
     }
-    report(edgesById.size);
+    report(edgesByVersion.size);
   }
-  const copiedIn = (filing: UsableFiling) => chunk([...(edgesById.get(versionOf(filing)) ?? [])], 2) as Span[];
+  const copiedIn = (filing: UsableFiling) => chunk([...(edgesByVersion.get(versionOf(filing)) ?? [])], 2) as Span[];
   return requests.map((request) => (scored.includes(request) ? { ...request, copiedIn } : request));
 }

@@ -11,7 +11,7 @@ const MAX_LOAD = 0.8;
 const GROWTH = 1.5;
 
 /** A text's words, and a hash in two independent halves of the run that begins at each word but the last few. */
-export interface WordRuns {
+interface WordRuns {
   text: string;
   wordStarts: number[];
   high: Uint32Array;
