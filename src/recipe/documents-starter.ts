@@ -29,7 +29,7 @@ const SAMPLED_FILES = 9;
 const ENOUGH_PERIODS = 3;
 const QUESTIONS_FILE = "questions.jsonl";
 
-/** Undefined for a file that shows nothing, such as an image or a table of prices. */
+/** Undefined for a file that shows nothing, such as an image, a table of prices or the questions on documents. */
 async function contentsOfFile({ path, extension }: DocumentFile): Promise<Contents | undefined> {
   if (/^(?:md|markdown|mdx|rst|pdf)$/.test(extension)) return "documents";
   if (/^(?:txt|x?html?|)$/.test(extension)) {
@@ -40,6 +40,7 @@ async function contentsOfFile({ path, extension }: DocumentFile): Promise<Conten
   for await (const { cells } of jsonRows(path, "utf-8", extension === "json", () => {})) {
     const { cik, form, filingDate = "date" } = findColumns(Object.keys(cells), FILING_COLUMNS, {});
     if (cik || form || /fil/i.test(filingDate)) return "filings";
+    if ("document" in cells && "question" in cells) return undefined;
     const [, row] = attempt(() => readRow(cells));
     return row && "messages" in row ? "chats" : "documents";
   }

@@ -149,8 +149,19 @@ test("long and repeated rows are dropped and counted, never cut", async () => {
   expect((await resultOf(prepare(chain.file, { out: folder }))).plan.warnings).toHaveLength(2);
 });
 
+test("a stage takes a question on documents as it is, and a row that also has text stays a document", async () => {
+  const asked = { document: "2019.md", question: "How many pots?", answer: 2, aliases: ["two"] };
+  const stage = { name: "one", scorer: "contains", train: [{ ...asked, text: "Pots were fired." }], eval: [asked] };
+  const { folder } = await prepared(stageRecipe({ stages: [stage], phases: onOne }));
+  expect(lines(folder, "one/train.jsonl")).toMatchObject([{ content_split: "Pots were fired." }]);
+  expect(lines(folder, "one/eval.jsonl")).toMatchObject([
+    { messages: [{ content: "How many pots?" }, { content: "2" }], label: "2", aliases: ["two"] },
+  ]);
+});
+
 test.each([
-  [{ train: [{ question: "a", answer: "b" }] }, {}, /line 1: its fields are question, answer. A row has messages/],
+  [{ train: [{ query: "a", reply: "b" }] }, {}, /line 1: its fields are query, reply. A row has messages/],
+  [{ train: [{ context: "c", question: "a", answer: "b" }] }, {}, /its context wouldn't be shown with its question/],
   [{ train: [{ messages: [{ role: "human", content: "a" }] }] }, {}, /messages.0.role is wrong/],
   [{ train: [{ prompt: "a", completion: "" }] }, {}, /it has no answer/],
   [{ scorer: "number" }, {}, /"yes" has no number/],

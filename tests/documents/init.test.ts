@@ -46,6 +46,8 @@ test.each([
 test.each([
   ["filings", tinyFilings()],
   ["chats", [{ prompt: "Hello", completion: "Hi" }]],
+  ["chats", [{ question: "Is it hot?", answer: "Yes" }]],
+  [undefined, [{ document: "kiln.md", question: "Is it hot?", answer: "Yes" }]],
   ["documents", [{ date: "2019-01-05", title: "Kiln", text: "The kiln is hot." }]],
 ])("a folder of %s is known by its rows", async (contents, rows) => {
   const folder = scratch();

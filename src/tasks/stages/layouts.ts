@@ -19,17 +19,31 @@ import {
 } from "./fields.js";
 import { onlyText, promptTurnsOf, refuseMedia, thoughtsIn, toolsOf, turnsOf, withThoughts } from "./turns.js";
 
-const FORMS = "A row has messages, or conversations, or prompt and completion, or instruction and output, or text";
+const FORMS =
+  "A row has messages, or conversations, or prompt and completion, or instruction and output, or question and answer, or text";
 const CHAT_FIELDS = ["messages", "conversations", "conversation", "contents"];
 const TEXT_FIELDS = ["text", "content_split"];
 const PAIRS = [
   ["prompt", "completion"],
   ["instruction", "output"],
   ["input", "output"],
+  ["question", "answer"],
 ];
 const SYSTEM_FIELDS = ["system", "system_prompt", "systemInstruction", "system_instruction"];
 const PREFERENCE_FIELDS = ["chosen", "rejected", "preferred_output", "non_preferred_output", "rejected_response"];
 const ALPACA_FIELDS = ["instruction", "input", "output", "history"];
+/** Data sets put what a question depends on in these, and it would be unanswerable without them. */
+const CONTEXT_FIELDS = [
+  "context",
+  "contexts",
+  "passage",
+  "story",
+  "article",
+  "choices",
+  "options",
+  "instruction",
+  "input",
+];
 /** Whatever the layout, these are read and so don't reach a scorer. */
 const READ_FIELDS = [
   ...["id", "prompt", "completion", "tools", "functions", "chat_template_kwargs", "enable_thinking"],
@@ -38,7 +52,7 @@ const READ_FIELDS = [
 
 export type Chat = ChatOptions & { messages: Message[]; extra: Fields };
 
-/** Whether a value is meant as a row, rightly written or not. */
+/** Whether a value is meant as a row, rightly written or not. A question isn't, since it may be the test of the files beside it. */
 export function isLikeRow(value: unknown): boolean {
   const keys = [...CHAT_FIELDS, ...TEXT_FIELDS, "prompt", "instruction"];
   return isFields(value) && keys.some((key) => value[key] !== undefined);
@@ -70,6 +84,13 @@ function alpacaTurns(row: Fields): Message[] {
   ];
 }
 
+function questionTurns(row: Fields): Message[] {
+  const context = CONTEXT_FIELDS.find((key) => !isBlank(row[key]));
+  if (context)
+    throw new RowFault(`its ${context} wouldn't be shown with its question. Put both in the question, or remove it`);
+  return [textTurn("user", row.question, "question"), textTurn("assistant", row.answer, "answer")];
+}
+
 /** Undefined if the row is no chat. `used` names the fields that only this layout reads. */
 function chatIn(row: Fields): { turns: Message[]; used?: string[] } | undefined {
   const key = CHAT_FIELDS.find(
@@ -92,7 +113,10 @@ function chatIn(row: Fields): { turns: Message[]; used?: string[] } | undefined 
     return { turns: [...prompt, ...completionOf(row)] };
   }
   const isAlpaca = row.output !== undefined && (row.instruction ?? row.input) !== undefined;
-  return isAlpaca ? { turns: alpacaTurns(row), used: ALPACA_FIELDS } : undefined;
+  if (isAlpaca) return { turns: alpacaTurns(row), used: ALPACA_FIELDS };
+  const isDocument = TEXT_FIELDS.some((name) => row[name] !== undefined);
+  if (isDocument || row.question === undefined || row.answer === undefined) return undefined;
+  return { turns: questionTurns(row), used: ["question", "answer"] };
 }
 
 function withSystem(turns: Message[], row: Fields): Message[] {
