@@ -237,3 +237,31 @@ test("ids are relative to the folder or glob, and two files of one name stay apa
   expect(await idsOf("*/*.md")).toEqual(["a/2019.md", "b/2019.md"]);
   expect(await idsOf("a", "b/2019.md")).toEqual(["2019.md", "b/2019.md"]);
 });
+
+test("two files of one name stay apart where its accent is stored apart, as on macOS", async () => {
+  const name = "2019-café.md".normalize("NFD");
+  const { folder } = await read({ [`a/${name}`]: SENTENCE, [`b/${name}`]: SENTENCE });
+  const { documents } = await readDocuments([join(folder, "a"), join(folder, "b")], quietJob());
+  expect(documents.map(({ id }) => id)).toEqual(["2019-café.md", "b/2019-café.md"]);
+});
+
+test("a version that recurs keeps each of its dates", async () => {
+  const { documents } = await read({
+    "CHANGELOG.md": "## wheel 1.0.0 (2020-03-04)\n- Add a foot pedal\n## kiln 1.0.0 (2022-05-01)\n- Add a second door",
+  });
+  expect(documents.map((document) => [document.id, document.date, sentences(document)])).toEqual([
+    ["CHANGELOG.md#1.0.0", "2020-03-04", ["Add a foot pedal"]],
+    ["CHANGELOG.md#1.0.0@2022-05-01", "2022-05-01", ["Add a second door"]],
+  ]);
+});
+
+test("a callout in Markdown and a section's header aren't taken for a site's frame", async () => {
+  const { documents } = await read({
+    "2019.md": `# Kiln\n\n<aside>\n${SENTENCE}\n\n</aside>`,
+    "2020.html": `<h1>Kiln</h1><section><header><h2>Repairs</h2></header><p>${SENTENCE}</section><aside>Buy our mugs`,
+  });
+  expect(documents.map(({ blocks }) => blocks)).toEqual([
+    [{ text: SENTENCE }],
+    [{ section: "Repairs", text: SENTENCE }],
+  ]);
+});

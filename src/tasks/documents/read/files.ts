@@ -51,7 +51,7 @@ export async function documentFiles(sources: string[], except: string[], job: Jo
       seen.add(path);
       // Where two sources have a file of the same name, the later one's id gains its folder's name.
       let top = folder;
-      while (files.has(relative(top, path)) && top !== dirname(top)) top = dirname(top);
+      while (files.has(relative(top, path).normalize()) && top !== dirname(top)) top = dirname(top);
       const id = relative(top, path).normalize();
       const stem = relative(dirname(folder), path).replace(EXTENSION, "");
       files.set(id, { path, id, stem, extension: name.match(EXTENSION)?.[1]?.toLowerCase() ?? "" });

@@ -4,6 +4,7 @@ import { readFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { sumBy } from "es-toolkit";
 import { BadFileError } from "../../../support/errors.js";
+import { grouped } from "../../../support/lists.js";
 import { shown } from "../../../support/words.js";
 import type { OnBad } from "../../filings/tables/table.js";
 import type { Document } from "../document.js";
@@ -46,12 +47,17 @@ async function projectOf({ path, stem }: DocumentFile, title: string): Promise<s
 
 function releaseDocuments(file: DocumentFile, project: string, releases: Release[], onBad: OnBad): Document[] {
   const documents = new Map<string, Document>();
-  for (const { heading, version, date, parts } of releases.filter((release) => release.parts.length > 0)) {
+  const written = releases.filter(({ parts }) => parts.length > 0);
+  const byVersion = grouped(written, ({ version }) => version);
+  for (const { heading, version, date, parts } of written) {
     if (!isDated(date)) {
       onBad(new BadFileError(file.path, shown(heading), date?.fault ?? "a release needs a date in its heading"));
       continue;
     }
-    const id = `${file.id}#${version ?? date.date}`;
+    // A version may come up again, as in a diary or for another package. The oldest keeps its id when that happens.
+    const recurs =
+      version && byVersion.get(version)?.some((other) => isDated(other.date) && other.date.date < date.date);
+    const id = `${file.id}#${recurs ? `${version}@${date.date}` : (version ?? date.date)}`;
     const document = documents.get(id) ?? { id, title: `${project} ${version ?? heading}`, ...date, blocks: [] };
     document.blocks = document.blocks.concat(blocksOf(parts));
     documents.set(id, document);

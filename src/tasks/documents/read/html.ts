@@ -14,6 +14,7 @@ interface Element {
 const MAX_DEPTH = 200;
 const BLOCK =
   /^(?:address|article|aside|blockquote|body|caption|center|dd|details|div|dl|dt|figcaption|figure|footer|h[1-6]|header|hr|li|main|ol|p|pre|section|summary|table|td|th|tr|ul)$/;
+const CONTENT = /^(?:main|article|section)$/;
 const NOT_CONTENT = /^(?:nav|noscript|svg|button|select|dialog|iframe)$/;
 const NAVIGATION_ROLE = /^(?:navigation|banner|contentinfo|search|menu|menubar|dialog)$/;
 const NAVIGATION_NAME = /(?:^|\s)(?:nav|navbar|navigation|breadcrumbs?|headerlink|skip-link|cookie-banner)(?:\s|$)/i;
@@ -107,14 +108,14 @@ function partsOf(root: Element): Part[] {
     addText(pending);
     pending = "";
   };
-  const visit = (node: Element | string, inArticle: boolean): void => {
+  const visit = (node: Element | string, inContent: boolean): void => {
     if (typeof node === "string") {
       pending += node;
       return;
     }
     const { name, children } = node;
-    // A site's own header, footer and sidebar lie outside the article. A header with the main heading is the page's.
-    const isFrame = !inArticle && /^(?:header|footer|aside)$/.test(name) && find(node, /^h1$/).length === 0;
+    // A site's own header, footer and sidebar lie outside its content. A header with the main heading is the page's.
+    const isFrame = !inContent && /^(?:header|footer|aside)$/.test(name) && find(node, /^h1$/).length === 0;
     if (isLeftOut(node) || isFrame) return;
     if (BLOCK.test(name) || name === "br") flush();
     if (/^h[1-6]$/.test(name) && find(node, /^(?:p|div)$/).length < 2) {
@@ -126,7 +127,7 @@ function partsOf(root: Element): Part[] {
     } else if (name === "table" && isData(node)) {
       for (const text of tableTexts(node)) addText(text);
     } else {
-      for (const child of children) visit(child, inArticle || name === "article" || name === "main");
+      for (const child of children) visit(child, inContent || CONTENT.test(name));
     }
     if (BLOCK.test(name)) flush();
   };

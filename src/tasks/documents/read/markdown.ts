@@ -39,5 +39,6 @@ export function withFrontMatter(source: string, read: (body: string) => Content)
 }
 
 export function markdownContent(source: string): Content {
-  return { parts: htmlContent(markdown.parse(source, { async: false })).parts };
+  // Outside an article, an <aside> would be left out as a site's sidebar.
+  return { parts: htmlContent(`<article>${markdown.parse(source, { async: false })}</article>`).parts };
 }
