@@ -33,17 +33,7 @@ const SYSTEM_FIELDS = ["system", "system_prompt", "systemInstruction", "system_i
 const PREFERENCE_FIELDS = ["chosen", "rejected", "preferred_output", "non_preferred_output", "rejected_response"];
 const ALPACA_FIELDS = ["instruction", "input", "output", "history"];
 /** Data sets put what a question depends on in these, and it would be unanswerable without them. */
-const CONTEXT_FIELDS = [
-  "context",
-  "contexts",
-  "passage",
-  "story",
-  "article",
-  "choices",
-  "options",
-  "instruction",
-  "input",
-];
+const CONTEXT_FIELDS = "context contexts passage story article choices options instruction input prompt".split(" ");
 /** Whatever the layout, these are read and so don't reach a scorer. */
 const READ_FIELDS = [
   ...["id", "prompt", "completion", "tools", "functions", "chat_template_kwargs", "enable_thinking"],
@@ -52,7 +42,7 @@ const READ_FIELDS = [
 
 export type Chat = ChatOptions & { messages: Message[]; extra: Fields };
 
-/** Whether a value is meant as a row, rightly written or not. A question isn't, since it may be the test of the files beside it. */
+/** Whether a value is meant as a row, rightly written or not. A question may be the test of the files beside it. */
 export function isLikeRow(value: unknown): boolean {
   const keys = [...CHAT_FIELDS, ...TEXT_FIELDS, "prompt", "instruction"];
   return isFields(value) && keys.some((key) => value[key] !== undefined);
