@@ -69,7 +69,7 @@ async function bodyOf({ req }: Context): Promise<unknown> {
 
 export function routesOf({ name, settings, states, ready, monitor, learners, queue, key, job }: Service): Routes {
   const { limits } = settings;
-  const stored = new StoredResponses(limits.keptReplies);
+  const responses = new StoredResponses(limits.keptReplies);
 
   function learning(): Learners {
     if (learners) return learners;
@@ -142,12 +142,12 @@ export function routesOf({ name, settings, states, ready, monitor, learners, que
     .get("/v1/models/:id{.+}", (context) => context.json(card(context.req.param("id"))))
     .post("/v1/chat/completions", async (context) => answer(context, chatCompletion(await bodyOf(context))))
     .post("/v1/responses", async (context) =>
-      answer(context, response(await bodyOf(context), stored, context.req.header(LEARNER_HEADER))),
+      answer(context, response(await bodyOf(context), responses, context.req.header(LEARNER_HEADER))),
     )
     .get("/v1/responses/:id", ({ req, json }) =>
-      json(stored.get(req.param("id"), req.header(LEARNER_HEADER), null).body),
+      json(responses.get(req.param("id"), req.header(LEARNER_HEADER), null).body),
     )
-    .route("/v1", learnerRoutes({ learning, queue, bodyOf, onDeleted: (learner) => stored.forget(learner) }))
+    .route("/v1", learnerRoutes({ learning, queue, bodyOf, responses }))
     .notFound(({ req }) => {
       throw new RequestError(404, "unknown_url", `There is no ${req.method} ${req.path}. Routes begin with /v1.`);
     })

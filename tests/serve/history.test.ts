@@ -93,6 +93,31 @@ test.each(["lora", "icl"])("the text of a lesson leaves the folder of %s, and a 
   ),
 );
 
+test("a response that holds a lesson can't be fetched or continued once that is taken back, and others can", () =>
+  withLearners("icl", async ({ as, client }) => {
+    const ann = as("ann");
+    const respond = (input, more = {}) => ann.responses.create({ input, max_output_tokens: 2, ...more });
+    const unrelated = await respond("Hello?");
+    const taught = await respond("Name?");
+    await tell(ann, { id: taught.id, answer: MARKER });
+    const quoting = await respond(`You said ${MARKER}.`);
+    await takeBack(client, "ann", "/1");
+    for (const { id } of [taught, quoting]) {
+      expect(await refusal(ann.responses.retrieve(id))).toMatchObject({ status: 404 });
+      expect(await refusal(respond("And?", { previous_response_id: id }))).toMatchObject({ status: 400 });
+    }
+    expect(await refusal(respond("And?", { previous_response_id: unrelated.id }))).toBe("none");
+  }));
+
+test("a reply that a crash left out of the costs goes with the lesson that it quotes", () =>
+  withLearners("icl", async ({ as, client, learners }) => {
+    await correct(as("ann"), "Name?", MARKER);
+    await ask(as("ann"), `You said ${MARKER}.`);
+    write(join(learners, "ann", "replies.jsonl"), "");
+    await takeBack(client, "ann", "/1");
+    expect(await filesWith(MARKER, learners)).toEqual([]);
+  }));
+
 test("lessons are listed, and taken back since a number or a time, and no number is used again", () =>
   withLearners("lora", async ({ as, client }) => {
     for (const question of ["A?", "B?", "C?", "D?"]) await correct(as("ann"), question, "Oslo");

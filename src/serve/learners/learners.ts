@@ -32,6 +32,12 @@ export interface StoredLearner {
   damage?: string;
 }
 
+interface TakenBack {
+  numbers: number[];
+  /** The ids of the replies that held their text. */
+  replies: string[];
+}
+
 /** A learner in memory, which holds the state that it stands on. */
 interface Opened extends Hold {
   learner: ServedLearner;
@@ -296,8 +302,8 @@ export class Learners {
     });
   }
 
-  /** `select` picks from the whole history. Returns the numbers that were taken back. */
-  takeBack(name: string, select: (history: FeedbackRecord[]) => FeedbackRecord[]): Promise<number[]> {
+  /** `select` picks from the whole history. */
+  takeBack(name: string, select: (history: FeedbackRecord[]) => FeedbackRecord[]): Promise<TakenBack> {
     return this.withUsable(name, (entry) =>
       this.inTurn(name, entry, async (signal) => {
         const { folder, lock } = entry;
@@ -305,8 +311,8 @@ export class Learners {
         const { state, release } = await this.starting.hold(name, folder);
         try {
           const numbers = select(await lock.read(() => folder.readHistory())).map(({ t }) => t);
-          if (numbers.length > 0) await this.rebuild(name, entry, state, numbers, signal);
-          return numbers;
+          const replies = numbers.length > 0 ? await this.rebuild(name, entry, state, numbers, signal) : [];
+          return { numbers, replies };
         } finally {
           release();
         }

@@ -7,7 +7,6 @@ import type { LearnerFolder } from "../../store/learners/folder.js";
 import { type FeedbackRecord, isStanding } from "../../store/learners/records.js";
 import { briefly } from "../../support/words.js";
 import { RequestError } from "../errors.js";
-import type { ServedModel } from "../model.js";
 import { chatCompletion } from "../openai/chat-completions.js";
 import { type KeptChoice, type KeptReply, lineOf, rightAnswerOf } from "./feedback.js";
 
@@ -69,14 +68,14 @@ export async function checkKept(folder: LearnerFolder, history: FeedbackRecord[]
 }
 
 /** The ids of the replies that hold these lessons' text: their own, and later ones that quote an answer or a text. */
-export async function repliesHolding(
-  folder: LearnerFolder,
-  lessons: FeedbackRecord[],
-  model: ServedModel,
-): Promise<string[]> {
+export async function repliesHolding(folder: LearnerFolder, lessons: FeedbackRecord[]): Promise<string[]> {
+  if (lessons.length === 0) return [];
   const ids = lessons.map(({ id }) => id);
-  for (const { id, time } of (await folder.readCosts()).slice(-model.settings.limits.keptReplies)) {
-    const earlier = lessons.filter((lesson) => lesson.time <= time);
+  const times = new Map((await folder.readCosts()).map(({ id, time }) => [id, time]));
+  // A crash can leave a reply on disk that is past limits.keptReplies, or that has no line of cost.
+  for (const id of await folder.replyIds()) {
+    const time = times.get(id);
+    const earlier = lessons.filter((lesson) => time === undefined || lesson.time <= time);
     const quotes = compact(earlier.flatMap((lesson) => [rightAnswerOf(lesson)?.trim(), lesson.text?.trim()]));
     const reply = quotes.length > 0 && (await folder.readReply<KeptReply>(id));
     if (!reply) continue;

@@ -25,8 +25,11 @@ interface Rebuild {
   beforeSwap(): Promise<void>;
 }
 
-/** Teaches a new learner in a folder of its own, while the old one goes on working, and then swaps it in. */
-export async function rebuild(options: Rebuild): Promise<void> {
+/**
+ * Teaches a new learner in a folder of its own, while the old one goes on working, and then swaps it in. Returns the
+ * ids of the replies that held a lesson that was left out.
+ */
+export async function rebuild(options: Rebuild): Promise<string[]> {
   const { folder, lock, record, context, without, signal, onDevice, beforeSwap } = options;
   const { model, job } = context;
   const readHistory = async (): Promise<FeedbackRecord[]> =>
@@ -41,12 +44,13 @@ export async function rebuild(options: Rebuild): Promise<void> {
   const catchUp = (history: FeedbackRecord[]): Promise<void> => onDevice(() => learner.catchUp(history, lessonOf));
   try {
     for (let pass = 0; pass < UNLOCKED_PASSES; pass++) await catchUp(await lock.read(readHistory));
-    await lock.write(async () => {
+    return await lock.write(async () => {
       await catchUp(await readHistory());
       const gone = (await folder.readFeedback()).filter(({ t }) => without.has(t));
-      const replies = await repliesHolding(folder, gone, model);
+      const replies = await repliesHolding(folder, gone);
       await beforeSwap();
       await folder.swapInRebuilt({ replies, firstStale: gone[0]?.t ?? 0 }, job);
+      return replies;
     });
   } finally {
     await learner.leaveEngine();

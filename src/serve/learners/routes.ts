@@ -8,6 +8,7 @@ import { type FeedbackRecord, isStanding } from "../../store/learners/records.js
 import { shown } from "../../support/words.js";
 import { parsed, RequestError } from "../errors.js";
 import type { Queue } from "../guards.js";
+import type { StoredResponses } from "../openai/responses.js";
 import { nameOf } from "../states/state.js";
 import { feedbackRequest, kindsOf } from "./feedback.js";
 import type { Learners, StoredLearner } from "./learners.js";
@@ -22,7 +23,7 @@ interface LearnerService {
   learning(): Learners;
   queue: Queue;
   bodyOf(context: Context): Promise<unknown>;
-  onDeleted(name: string): void;
+  responses: StoredResponses;
 }
 
 type Selection = (history: FeedbackRecord[]) => FeedbackRecord[];
@@ -72,7 +73,7 @@ function feedbackCard(feedback: FeedbackRecord): object {
   return { object: "feedback", ...fields, gain: gainOf(feedback) };
 }
 
-export function learnerRoutes({ learning, queue, bodyOf, onDeleted }: LearnerService): Hono {
+export function learnerRoutes({ learning, queue, bodyOf, responses }: LearnerService): Hono {
   async function takeFeedback(context: Context): Promise<Response> {
     const learners = learning();
     const learner = context.req.header(LEARNER_HEADER);
@@ -94,7 +95,9 @@ export function learnerRoutes({ learning, queue, bodyOf, onDeleted }: LearnerSer
   }
 
   async function takeBack(learner: string, select: Selection): Promise<object> {
-    const numbers = await queue.hold(() => learning().takeBack(learner, select));
+    const { numbers, replies } = await queue.hold(() => learning().takeBack(learner, select));
+    // A request that continued one of them would write the lesson to the disk again.
+    responses.forget(replies);
     return { object: "feedback", learner, deleted: numbers.length > 0, taken_back: numbers };
   }
 
@@ -118,7 +121,7 @@ export function learnerRoutes({ learning, queue, bodyOf, onDeleted }: LearnerSer
     .delete("/learners/:name", async ({ req, json }) => {
       const id = req.param("name");
       await queue.hold(() => learning().delete(id));
-      onDeleted(id);
+      responses.forgetLearner(id);
       return json({ id, object: "learner", deleted: true });
     });
 }

@@ -99,7 +99,11 @@ export class StoredResponses {
     throw new RequestError(param ? 400 : 404, param ? "previous_response_not_found" : "not_found", message, param);
   }
 
-  forget(learner: string): void {
+  forget(ids: string[]): void {
+    for (const id of ids) this.responses.delete(id);
+  }
+
+  forgetLearner(learner: string): void {
     for (const [id, stored] of [...this.responses]) if (stored.learner === learner) this.responses.delete(id);
   }
 }

@@ -171,9 +171,8 @@ export class LearnerFolder extends Folder {
       const t = records.length;
       await removeHalfWritten(this.replies);
       // A logged reply is written before its feedback, which may then have failed.
-      const logged = (await namesIn(this.replies)).filter((file) => file.startsWith(LOGGED_PREFIX));
-      const ids = logged.map((file) => basename(file, ".json"));
-      await this.dropUntaught(ids, records);
+      const logged = (await this.replyIds()).filter((id) => id.startsWith(LOGGED_PREFIX));
+      await this.dropUntaught(logged, records);
       await removeHalfWritten(dirname(this.state(t)));
       await this.ledger.remove(this.state(t - 1), this.state(t + 1));
       return records;
@@ -288,6 +287,11 @@ export class LearnerFolder extends Folder {
 
   keepReply(id: string, reply: object): Promise<void> {
     return writeChecksummed(join(this.replies, `${id}.json`), reply);
+  }
+
+  /** Of every reply that is on disk. */
+  async replyIds(): Promise<string[]> {
+    return (await namesIn(this.replies)).filter((file) => REPLY_FILE.test(file)).map((file) => basename(file, ".json"));
   }
 
   async readReply<Reply>(id: string): Promise<Reply | undefined> {
