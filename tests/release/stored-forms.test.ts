@@ -7,7 +7,7 @@ import { fingerprint, json } from "../helpers/files.js";
 import { read } from "../helpers/filings.js";
 import { mockEdgar } from "../helpers/mock-edgar.js";
 import { clearNetworkVariables } from "../helpers/mock-server.js";
-import { withServer } from "../serve/helpers.js";
+import { ask, correct, exactly, tell, withServer } from "../serve/helpers.js";
 import { unpack } from "./archive.js";
 import { recipeFile, writeFilings } from "./chains.js";
 import { gainsIn, learned, near } from "./comparing.js";
@@ -101,14 +101,35 @@ test.each(Object.keys(LEARNERS))("the %s learner answers as it did, and goes on 
     join(root, "adapters"),
     { learn, learners, settings: { learn: LEARNERS[learn] } },
     async ({ url }) => {
-      const { ask, tell } = learnerAt(url);
-      expect(logprobsOf(await ask("Name?"))).toEqual(near(logprobs, 3));
-      expect(await tell({ id: corrected, answer: "Zorblax" })).toMatchObject({ repeated: true });
-      expect(await tell({ id: awaited, answer: "Oslo" })).toMatchObject({ t: 3, repeated: false });
-      expect(logprobsOf(await ask("Name?"))).not.toEqual(near(logprobs, 3));
+      const ann = learnerAt(url);
+      expect(logprobsOf(await ann.ask("Name?"))).toEqual(near(logprobs, 3));
+      expect(await ann.tell({ id: corrected, answer: "Zorblax" })).toMatchObject({ repeated: true });
+      expect(await ann.tell({ id: awaited, answer: "Oslo" })).toMatchObject({ t: 3, repeated: false });
+      expect(logprobsOf(await ann.ask("Name?"))).not.toEqual(near(logprobs, 3));
     },
   );
   expect((await resultOf(report([join(learners, "ann")]))).gain.online).not.toBeNull();
+});
+
+test.each(Object.keys(LEARNERS))("the %s learner comes along to a newer state of its run", async (learn) => {
+  const root = await unpacked();
+  vi.stubEnv("GAINCHAIN_BASE", join(root, "base"));
+  const out = join(root, "adapters");
+  const { recipe, added } = FORMS.adapters;
+  writeFilings(root, [2015, 2016, 2017, 2018]);
+  const file = recipeFile(root, "adapters", { ...recipe, phases: [...recipe.phases, added] });
+  const { trained } = await finish((options) => run(file, { ...options, out }));
+  const options = { learn, learners: join(root, `${learn}-learners`), settings: { learn: LEARNERS[learn] } };
+  await withServer(out, options, async ({ as, client }) => {
+    const { data: lessons } = await client.get("/learners/ann/feedback");
+    expect(lessons).toHaveLength(2);
+    for (const { question, answer } of lessons) await correct(as("bob"), question, answer);
+    const stateOfAnn = async () => (await ask(as("ann"), "Name?")).system_fingerprint;
+    await expect.poll(stateOfAnn, { timeout: 60_000 }).toContain(`${trained[0]}@`);
+    expect(await exactly(as("ann"), "Name?")).toEqual(await exactly(as("bob"), "Name?"));
+    const { awaited } = json(root, `${learn}-replies.json`);
+    expect(await tell(as("ann"), { id: awaited, answer: "Oslo" })).toMatchObject({ t: 3 });
+  });
 });
 
 test("the lora learner is exported", async () => {

@@ -166,6 +166,23 @@ test("learners answer and learn on the old state until their replay is done, and
   });
 });
 
+test("a learner whose replay fails answers from its old state, and keeps no files of the new one", async () => {
+  const { out, finish } = runBeforeB();
+  const options = learning();
+  const keptModels = () => readdirSync(join(options.learners, "ann", ".gainchain", "models"));
+  let kernels = 0;
+  const wrap = (engine) =>
+    kernels++ > 0 ? { ...engine, optimStep: () => Promise.reject(new Error("No room.")) } : engine;
+  await withServer(out, following({ ...options, wrap }), async (server) => {
+    await correct(server.as("ann"), ...LESSONS[0]);
+    const before = keptModels();
+    finish();
+    await soon(() => expect(warningsOf(server)).toEqual([expect.stringMatching(/ann stays on its earlier.*No room/)]));
+    expect(phaseOf(await ask(server.as("ann"), "Town?"))).toBe("a");
+    expect(keptModels()).toEqual(before);
+  });
+});
+
 test("a state that differs only in what it retrieves is a move too, for a learner as well", async () => {
   const notes = documentsRecipe({ phases: [{ periods: "all", method: "retrieval" }] });
   await finishRun(notes);

@@ -5,7 +5,7 @@ import { once, partition } from "es-toolkit";
 import pLimit, { type LimitFunction } from "p-limit";
 import { LearnerFolder, learnersIn } from "../../store/learners/folder.js";
 import type { FeedbackRecord, LearnerRecord } from "../../store/learners/records.js";
-import { dropOtherParts } from "../../store/ownership/kept-models.js";
+import { dropOtherParts, type ModelParts } from "../../store/ownership/kept-models.js";
 import { InputError, messageOf } from "../../support/errors.js";
 import type { Job } from "../../support/job.js";
 import { count, shown } from "../../support/words.js";
@@ -18,7 +18,7 @@ import type { Feedback } from "./feedback.js";
 import { type Learned, type LearnerContext, ServedLearner } from "./learner.js";
 import { ReadWriteLock } from "./lock.js";
 import { Moves } from "./moves.js";
-import { rebuild } from "./rebuild.js";
+import { type Rebuild, rebuild } from "./rebuild.js";
 import { type OtherStates, recordFor, StartingStates } from "./starting-states.js";
 
 /** A name is also a folder's, so it has no separator and doesn't begin with a dot. */
@@ -288,15 +288,19 @@ export class Learners {
    * Makes a learner again from its feedback, on `state` and with this server's settings. The old one answers and learns
    * until the swap, and stays if this fails.
    */
-  private rebuild(name: string, entry: Entry, state: ServedState, without: number[], signal: AbortSignal) {
+  private rebuild(
+    name: string,
+    entry: Entry,
+    state: ServedState,
+    options: Pick<Rebuild, "without" | "signal" | "onNearlyDone">,
+  ) {
     const { folder, lock } = entry;
     return rebuild({
+      ...options,
       folder,
       lock,
-      signal,
       record: recordFor(name, state),
       context: this.starting.contextOf(state),
-      without: new Set(without),
       onDevice: (work) => this.states.use(state, work),
       beforeSwap: () => this.forget(entry),
     });
@@ -311,7 +315,8 @@ export class Learners {
         const { state, release } = await this.starting.hold(name, folder);
         try {
           const numbers = select(await lock.read(() => folder.readHistory())).map(({ t }) => t);
-          const replies = numbers.length > 0 ? await this.rebuild(name, entry, state, numbers, signal) : [];
+          if (numbers.length === 0) return { numbers, replies: [] };
+          const replies = await this.rebuild(name, entry, state, { without: new Set(numbers), signal });
           return { numbers, replies };
         } finally {
           release();
@@ -342,8 +347,12 @@ export class Learners {
     const replay = async (entry: Entry, signal: AbortSignal): Promise<void> => {
       const { state, release } = await this.states.holdCurrent();
       try {
-        const kept = await this.starting.keepFiles(entry.folder, state);
-        await this.rebuild(name, entry, state, [], signal);
+        let kept: ModelParts = new Map();
+        // No earlier, or a learner whose replay always fails would keep every later checkpoint from being pruned.
+        const onNearlyDone = async (): Promise<void> => {
+          kept = await this.starting.keepFiles(entry.folder, state);
+        };
+        await this.rebuild(name, entry, state, { without: new Set(), signal, onNearlyDone });
         await dropOtherParts(entry.folder.root, kept);
       } finally {
         release();

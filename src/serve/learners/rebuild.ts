@@ -10,7 +10,7 @@ import type { ReadWriteLock } from "./lock.js";
 /** After this many passes over feedback that came meanwhile, requests wait, so that a busy learner is caught too. */
 const UNLOCKED_PASSES = 3;
 
-interface Rebuild {
+export interface Rebuild {
   folder: LearnerFolder;
   lock: ReadWriteLock;
   /** The new learner's. */
@@ -21,6 +21,8 @@ interface Rebuild {
   signal: AbortSignal;
   /** Runs `work` with the new learner's state on the device. */
   onDevice(work: () => Promise<void>): Promise<void>;
+  /** Called once most lessons are learned, while the old learner still answers. */
+  onNearlyDone?(): Promise<void>;
   /** Called under the write lock, once the new learner has every lesson. */
   beforeSwap(): Promise<void>;
 }
@@ -30,7 +32,7 @@ interface Rebuild {
  * ids of the replies that held a lesson that was left out.
  */
 export async function rebuild(options: Rebuild): Promise<string[]> {
-  const { folder, lock, record, context, without, signal, onDevice, beforeSwap } = options;
+  const { folder, lock, record, context, without, signal, onDevice, onNearlyDone, beforeSwap } = options;
   const { model, job } = context;
   const readHistory = async (): Promise<FeedbackRecord[]> =>
     (await folder.readHistory()).map((feedback) => (without.has(feedback.t) ? takenBack(feedback) : feedback));
@@ -44,6 +46,7 @@ export async function rebuild(options: Rebuild): Promise<string[]> {
   const catchUp = (history: FeedbackRecord[]): Promise<void> => onDevice(() => learner.catchUp(history, lessonOf));
   try {
     for (let pass = 0; pass < UNLOCKED_PASSES; pass++) await catchUp(await lock.read(readHistory));
+    await onNearlyDone?.();
     return await lock.write(async () => {
       await catchUp(await readHistory());
       const gone = (await folder.readFeedback()).filter(({ t }) => without.has(t));
