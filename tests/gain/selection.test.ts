@@ -2,7 +2,7 @@
 
 import { mean, range } from "es-toolkit";
 import { expect, test } from "vitest";
-import { meets, probeHarm, validationHarm } from "../../src/gain/gate.js";
+import { MARGINS, meets, probeHarm, validationHarm } from "../../src/gain/gate.js";
 import { bestOf, isHopeless, overallMerit } from "../../src/gain/selection.js";
 import { generator, phase, row, verdictOn } from "../helpers/predictions.js";
 
@@ -115,6 +115,26 @@ test("probes seldom veto on noise", () => {
   if (slow) console.log("two probes", { vetoed });
   expect(vetoed).toBeLessThan(0.05);
 });
+
+test.each([0, 30, 60])(
+  "on the general probe, with %i answers newly right, a loss of 0.15 is vetoed and 0.05 isn't",
+  (won) => {
+    const answers = (isRight) =>
+      range(300).map((id) => ({
+        id,
+        evalSet: "general",
+        label: "",
+        likelier: null,
+        parsed: 1,
+        reward: Number(isRight(id)),
+      }));
+    const base = answers((id) => id < 159);
+    const losing = (share) => answers((id) => id >= won + Math.round(300 * share) && id < 159 + won);
+    const against = (incoming, trained) => probeHarm([{ base, incoming, trained, margin: MARGINS.reward }])?.against;
+    expect([against(base, losing(0.05)), against(losing(0.02), losing(0.05))]).toEqual([undefined, undefined]);
+    expect([against(base, losing(0.15)), against(losing(0.08), losing(0.15))]).toEqual(["incoming", "base"]);
+  },
+);
 
 test("a probe vetoes ruin on any rows, and small harms once they add up, but not a recovery", () => {
   const at = (loss, n) => losses("probe", Array(n).fill(loss));

@@ -2,7 +2,8 @@
 import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
 import { ChatTokenizer } from "../../src/core/chat/tokenizer.js";
-import { exportModel, push } from "../../src/index.js";
+import { MARGINS } from "../../src/gain/gate.js";
+import { exportModel, plan, push, resultOf } from "../../src/index.js";
 import { documentsRecipe, noteOf } from "../helpers/documents.js";
 import { follow } from "../helpers/engine.js";
 import { json, lines, scratch } from "../helpers/files.js";
@@ -90,6 +91,12 @@ describe("on documents", () => {
     const trainedOn = (await Promise.all(rows.map(({ tokens }) => tokenizer.decode([...tokens])))).join("\n");
     expect(trainedOn).toContain("118 lamps");
     expect(trainedOn).not.toContain("zorks");
+  });
+
+  test("the general probe can veto, by the margin for rewards", async () => {
+    const { file, out } = documentsRecipe({ phases: [study(2018)], questions: null, probes: undefined });
+    const { phases } = await resultOf(plan(file, { out }));
+    expect(phases[0].training.selection.probes).toEqual([{ name: "general", margin: MARGINS.reward }]);
   });
 
   test("retrieval may not index a period before its gate has judged it", async () => {
