@@ -1,9 +1,9 @@
 // Sends RUN/latest, and with it every server that follows the run, back to an earlier state.
 
 import type { Recipe } from "../recipe/schema.js";
-import { deployedChain, pointLatest } from "../store/run/latest.js";
-import { type FinishedPhase, finishedPhases, isAccepted, requireRunRecord } from "../store/run/records.js";
-import { BASE_STATE, stateName, writeRollback } from "../store/run/rollback.js";
+import { pointLatest } from "../store/run/latest.js";
+import { type FinishedPhase, finishedPhases, isAccepted, namesOf, requireRunRecord } from "../store/run/records.js";
+import { BASE_STATE, stateName, untilRollback, writeRollback } from "../store/run/rollback.js";
 import { RunFolder } from "../store/run/run-folder.js";
 import { InputError } from "../support/errors.js";
 import { type Events, eventsOf, type JobOptions } from "../support/job.js";
@@ -25,12 +25,10 @@ export interface RolledBack {
   passedOver: string[];
 }
 
-const namesOf = (phases: FinishedPhase[]): string[] => phases.map(({ planned }) => planned.name);
-
 /** Undefined for the base model. */
 async function wantedPhase(run: RunFolder, finished: FinishedPhase[], name: string | undefined) {
   if (name === undefined) {
-    const deployed = (await deployedChain(run, finished)).filter(isAccepted);
+    const deployed = (await untilRollback(run, finished)).filter(isAccepted);
     if (deployed.length === 0) throw new InputError(`${run.root} is at its base model, and has no earlier state.`);
     return deployed.at(-2);
   }

@@ -1,6 +1,5 @@
 // Answers OpenAI's requests from a state, and lets named learners go on learning from feedback.
 
-import { once } from "node:events";
 import { resolve } from "node:path";
 import type { z } from "zod";
 import { type OpenEngine, openEngine } from "../engines/open.js";
@@ -11,19 +10,17 @@ import { storedSettingsIn } from "../serve/learners/config.js";
 import { Learners } from "../serve/learners/learners.js";
 import { Monitor } from "../serve/monitor.js";
 import { listen, routesOf } from "../serve/routes.js";
-import { KEY_VARIABLE, type ServerSettings, serverSettings } from "../serve/settings.js";
+import { apiKey, KEY_VARIABLE, SERVE_DEFAULTS, type ServerSettings, serverSettings } from "../serve/settings.js";
 import { type Hold, States } from "../serve/states/states.js";
 import { serverLockOf } from "../store/learners/folder.js";
 import { InputError } from "../support/errors.js";
 import { withLock } from "../support/files/lock.js";
-import { type Events, eventsOf, type Job, type JobOptions } from "../support/job.js";
+import { type Events, eventsOf, type Job, type JobOptions, untilStopped } from "../support/job.js";
 import { shown } from "../support/words.js";
 import { openSource, type Source, type SourceOptions } from "./deploy/source.js";
 import { firstSource, follow, type MoveEvent } from "./serving/follow.js";
 import { holdState, type Opening } from "./serving/open-state.js";
 import { otherStatesOf } from "./serving/other-states.js";
-
-const SERVE_DEFAULTS = { host: "127.0.0.1", port: 8000, learners: "learners" };
 
 export interface ServeOptions extends JobOptions, SourceOptions {
   /** Any but loopback needs a key in GAINCHAIN_API_KEY. */
@@ -66,7 +63,7 @@ function addressOf({ host = SERVE_DEFAULTS.host, port = SERVE_DEFAULTS.port }: S
 async function runServer(location: string, options: ServeOptions, job: Job<ServeEvent>): Promise<void> {
   const { learn, follow: follows = false } = options;
   const settings = settingsOf(options);
-  const key = process.env[KEY_VARIABLE]?.trim() || undefined;
+  const key = apiKey();
   const { host, port } = addressOf(options, key);
   if (follows && options.phase !== undefined)
     throw new InputError(
@@ -92,7 +89,7 @@ async function runServer(location: string, options: ServeOptions, job: Job<Serve
     await states.shutDown();
     await Promise.all([moving, queue.drained()]);
   }
-  async function untilStopped({ origin }: Source, first: Hold): Promise<void> {
+  async function serveFrom({ origin }: Source, first: Hold): Promise<void> {
     const { device, precision } = await states.moveTo(first);
     job.emit({ type: "info", message: `Computing on ${device === "cpu" ? "the CPU" : "a GPU"} in ${precision}` });
     if (learners) job.emit({ type: "info", message: `Learners learn by ${learn}, and are kept in ${root}` });
@@ -103,7 +100,7 @@ async function runServer(location: string, options: ServeOptions, job: Job<Serve
     const following = Promise.allSettled([
       follows && origin && follow(origin, { states, learners, monitor, opening, job }),
     ]);
-    if (!job.signal.aborted) await once(job.signal, "abort");
+    await untilStopped(job);
     // A move may be waiting for requests, which only shutting down ends.
     await Promise.all([following, shutDown()]);
   }
@@ -113,7 +110,7 @@ async function runServer(location: string, options: ServeOptions, job: Job<Serve
   try {
     const source = await (follows ? firstSource(opening, server.url) : openSource(location, options, job));
     const first = await holdState(source, states, opening);
-    const work = (): Promise<void> => untilStopped(source, first);
+    const work = (): Promise<void> => serveFrom(source, first);
     await (learners ? withLock(serverLockOf(root), job, refuse, work) : work());
   } finally {
     await shutDown();

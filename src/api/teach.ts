@@ -4,12 +4,13 @@ import { pick } from "es-toolkit";
 import { z } from "zod";
 import { feedbackRequest } from "../serve/learners/feedback.js";
 import { LEARNER_HEADER } from "../serve/learners/routes.js";
-import { KEY_VARIABLE } from "../serve/settings.js";
+import { apiKey, SERVE_DEFAULTS } from "../serve/settings.js";
 import { GainchainError, InputError, messageOf } from "../support/errors.js";
 import { textLines } from "../support/files/text-files.js";
 import { type Events, eventsOf, type Job, type JobOptions, meter, throwIfStopped } from "../support/job.js";
 import { briefly, shown } from "../support/words.js";
 
+const DEFAULT_URL = `http://${SERVE_DEFAULTS.host}:${SERVE_DEFAULTS.port}/v1`;
 const FIELDS = Object.keys(feedbackRequest.shape);
 /** These are about one row. Any other refusal would meet every row. */
 const ROW_FAULTS = [
@@ -47,7 +48,7 @@ function rowOf(text: string): Record<string, unknown> | string {
 }
 
 async function send(url: string, learner: string, feedback: object, job: Job): Promise<z.output<typeof serverReply>> {
-  const key = process.env[KEY_VARIABLE]?.trim();
+  const key = apiKey();
   const response = await fetch(`${url.replace(/(\/v1)?\/*$/, "")}/v1/feedback`, {
     method: "POST",
     headers: {
@@ -74,9 +75,9 @@ async function send(url: string, learner: string, feedback: object, job: Job): P
 /** A bad row is named and passed over. */
 export function teach(file: string, options: TeachOptions): Events<Taught> {
   return eventsOf<Taught>(options, async (job) => {
-    const { learner, url = "http://127.0.0.1:8000/v1" } = options;
+    const { learner, url = DEFAULT_URL } = options;
     if (!z.url({ protocol: /^https?$/ }).safeParse(url).success)
-      throw new InputError(`--url is ${shown(url)}, but must be an address such as http://127.0.0.1:8000/v1.`);
+      throw new InputError(`--url is ${shown(url)}, but must be an address such as ${DEFAULT_URL}.`);
     // Read to the end first, so that a file that is cut short or in another encoding teaches nothing.
     let total = 0;
     for await (const { text } of textLines(file)) {

@@ -4,7 +4,7 @@ import { intersection, union, without } from "es-toolkit";
 import { isTrained } from "../core/plan.js";
 import { acceptedFolder, checkpointOwner, pointLatest } from "../store/run/latest.js";
 import { type Pending, readPending, writePending } from "../store/run/pending.js";
-import { type FinishedPhase, finishedPhases, isAccepted } from "../store/run/records.js";
+import { type FinishedPhase, finishedPhases, isAccepted, namesOf } from "../store/run/records.js";
 import { untilRollback } from "../store/run/rollback.js";
 import { TIMEOUT_ADVICE } from "../support/limits.js";
 import { runProgram } from "../support/process/program.js";
@@ -29,7 +29,6 @@ export function outcomeOf(phases: Omit<RunOutcome, "outcome">): RunOutcome {
 }
 
 const idsOf = (phases: FinishedPhase[]): string[] => phases.map(({ record }) => record.id);
-const namesOf = (phases: FinishedPhase[]): string[] => phases.map(({ planned }) => planned.name);
 
 export class Acceptances {
   /** The phases that the chain has passed so far. */

@@ -77,7 +77,7 @@ export function validationHarm(trained: Validated, incoming: Validated, margin: 
   return harmIn(sets.map((pairs) => ({ pairs, margin })));
 }
 
-export interface ProbeAnswers extends Record<"trained" | "incoming" | "base", Prediction[]> {
+interface ProbeAnswers extends Record<"trained" | "incoming" | "base", Prediction[]> {
   margin: number;
 }
 
@@ -96,7 +96,7 @@ export function probeHarm(probes: ProbeAnswers[]): (Harm & { against: "incoming"
 }
 
 /** What a state's learning is judged by. `losses` are further rows, on which any learning lowers the loss. */
-export interface Evidence extends Validated {
+interface Evidence extends Validated {
   losses: Prediction[];
 }
 

@@ -160,7 +160,7 @@ export function routesOf({ name, settings, states, ready, monitor, learners, que
 /** Longer than clients keep an idle connection, so that none sends a request into one that is closing. */
 const KEEP_ALIVE_MS = 120_000;
 
-export interface Listening {
+interface Listening {
   /** As an OpenAI client takes it. */
   url: string;
   close(): void;

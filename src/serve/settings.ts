@@ -1,7 +1,13 @@
 import { z } from "zod";
 import { engineSettings } from "../engines/settings.js";
 
+export const SERVE_DEFAULTS = { host: "127.0.0.1", port: 8000, learners: "learners" };
 export const KEY_VARIABLE = "GAINCHAIN_API_KEY";
+
+/** Undefined if the variable is unset or blank. */
+export function apiKey(): string | undefined {
+  return process.env[KEY_VARIABLE]?.trim() || undefined;
+}
 
 const most = (value: number, description: string) => z.int().positive().default(value).describe(description);
 

@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { StoppedError } from "./errors.js";
 import type { CodeHistory } from "./user-code/code.js";
@@ -48,6 +49,10 @@ export function throwIfStopped({ signal }: Pick<Job, "signal">): void {
 /** Throws a StoppedError as soon as the job is stopped. */
 export function pause(seconds: number, job: Pick<Job, "signal">): Promise<void> {
   return sleep(1000 * seconds, undefined, { signal: job.signal }).catch(() => throwIfStopped(job));
+}
+
+export async function untilStopped({ signal }: Pick<Job, "signal">): Promise<void> {
+  if (!signal.aborted) await once(signal, "abort");
 }
 
 export function isProgress(event: { type: string }): event is ProgressEvent {

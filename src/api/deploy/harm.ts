@@ -10,7 +10,7 @@ import { hasNewText, type Prediction } from "../../gain/prediction.js";
 import { paired } from "../../gain/selection.js";
 import { gainWithUnit } from "../../gain/stats/format.js";
 import { hasLoss } from "../../gain/stats/loss.js";
-import { finishedPhases, isAccepted, requireRunRecord } from "../../store/run/records.js";
+import { isAccepted, requireRunRecord } from "../../store/run/records.js";
 import { readPredictions } from "../../store/run/results.js";
 import { InputError } from "../../support/errors.js";
 import { grouped } from "../../support/lists.js";
@@ -42,10 +42,8 @@ function testsOf(state: Prediction[], rival: Prediction[], { timeline, data }: C
 /** Applies the gate's default rule to the run's held-out rows, against the stateless model and the state before. */
 export async function checkHarmless({ origin }: Source, { allowHarm }: HarmOptions): Promise<void> {
   if (allowHarm || !origin) return;
-  const { run, phase } = origin;
+  const { run, chain } = origin;
   const { plan } = await requireRunRecord(run);
-  const finished = await finishedPhases(run, plan);
-  const chain = finished.slice(0, 1 + finished.findIndex(({ planned }) => planned.name === phase));
   const position = chain.findLastIndex(isAccepted);
   const name = chain[position]?.planned.name;
   if (!plan || !name) return;

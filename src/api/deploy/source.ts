@@ -17,7 +17,13 @@ import type { Recipe } from "../../recipe/schema.js";
 import { LearnerFolder } from "../../store/learners/folder.js";
 import { asKept } from "../../store/ownership/kept-models.js";
 import { checkpointOwner, deployedChain } from "../../store/run/latest.js";
-import { type FinishedPhase, finishedPhases, type PhaseRecord, requireRunRecord } from "../../store/run/records.js";
+import {
+  type FinishedPhase,
+  finishedPhases,
+  namesOf,
+  type PhaseRecord,
+  requireRunRecord,
+} from "../../store/run/records.js";
 import { stateName, untilRollback } from "../../store/run/rollback.js";
 import { FORMAT_VERSION, RunFolder, type TrainingFolder } from "../../store/run/run-folder.js";
 import { sweepAt } from "../../store/run/sweep.js";
@@ -137,7 +143,7 @@ async function fromRun(run: RunFolder, wanted: string | undefined, job: Job): Pr
   const { recipe, plan, given: external } = await requireRunRecord<Recipe>(run);
   if (external) throw new InputError(`${run.root} only evaluated checkpoints. Name one of those.`);
   const finished = await finishedPhases(run, plan);
-  const names = finished.map(({ planned }) => planned.name);
+  const names = namesOf(finished);
   if (!plan || (wanted === undefined ? names.length === 0 : !names.includes(wanted))) {
     throw new InputError(
       `${run.root} has no finished phase${wanted ? ` ${wanted}` : ""}. ${names.length > 0 ? `It has ${names.join(", ")}.` : "Resume it first."}`,
@@ -164,7 +170,7 @@ export async function runOfLatest(path: string): Promise<RunFolder | undefined> 
 /** By the run's records, since the link leads only to the weights, and a copy of the run may have lost it. */
 async function fromLatest(run: RunFolder, job: Job): Promise<Source> {
   const { plan } = await requireRunRecord(run);
-  const latest = (await deployedChain(run, await finishedPhases(run, plan))).at(-1);
+  const latest = (await deployedChain(run, plan)).at(-1);
   if (!latest) throw new InputError(`${run.root} has no accepted phase yet, or was rolled back to its base model.`);
   return fromRun(run, latest.planned.name, job);
 }

@@ -1,10 +1,9 @@
-import { once } from "node:events";
 import type { RecipeSource } from "../../recipe/read.js";
 import { readForRun } from "../../recipe/read-for-run.js";
 import { isOnlineFolder } from "../../report/online/write.js";
 import { RunFolder } from "../../store/run/run-folder.js";
 import { InputError } from "../../support/errors.js";
-import { type Events, eventsOf, type Job, type JobOptions } from "../../support/job.js";
+import { type Events, eventsOf, type Job, type JobOptions, untilStopped } from "../../support/job.js";
 import { status } from "../status.js";
 
 export interface LiveOptions {
@@ -48,7 +47,7 @@ export function liveReport(
       throw new InputError(`${path} has no chain to follow. Leave out --live.`);
     await (await server()).servingLivePage(path, { port: options.port, signal: job.signal }, async (url) => {
       job.emit({ type: "listening", url });
-      if (!job.signal.aborted) await once(job.signal, "abort");
+      await untilStopped(job);
     });
   });
 }

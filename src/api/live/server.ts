@@ -21,7 +21,7 @@ import { headlineOf } from "../../report/progress/view.js";
 import { asRequestError } from "../../serve/errors.js";
 import { checkCaller } from "../../serve/guards.js";
 import { listen } from "../../serve/routes.js";
-import { KEY_VARIABLE } from "../../serve/settings.js";
+import { apiKey } from "../../serve/settings.js";
 import type { RunFolder } from "../../store/run/run-folder.js";
 import { SweepFolder } from "../../store/run/sweep.js";
 import { versionOf } from "../../support/files/file-cache.js";
@@ -105,7 +105,7 @@ export async function servingLivePage<Result>(
   const updates = new Updates(new StatusReader(path, { signal }), untilBegun);
   const idiomorph = await readFile(createRequire(import.meta.url).resolve("idiomorph/dist/idiomorph.esm.js"), "utf8");
   const script = { "content-type": "text/javascript; charset=utf-8" };
-  const key = process.env[KEY_VARIABLE]?.trim();
+  const key = apiKey();
   const routes = new Hono<{ Bindings: { signal: AbortSignal } }>().use(secureHeaders(), checkCaller(undefined));
   // A browser can't be made to send a bearer token, but asks its user for a password.
   if (key) routes.use(basicAuth({ username: "gainchain", password: key }));

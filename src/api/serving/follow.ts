@@ -7,7 +7,7 @@ import type { Learners } from "../../serve/learners/learners.js";
 import type { Monitor } from "../../serve/monitor.js";
 import type { States } from "../../serve/states/states.js";
 import { deployedChain } from "../../store/run/latest.js";
-import { type FinishedPhase, finishedPhases, readRunRecord } from "../../store/run/records.js";
+import { type FinishedPhase, readRunRecord } from "../../store/run/records.js";
 import { readRollback } from "../../store/run/rollback.js";
 import { RunFolder, SWEEP_FILE } from "../../store/run/run-folder.js";
 import { InputError, messageOf } from "../../support/errors.js";
@@ -32,7 +32,7 @@ interface Follower {
   job: Job<MoveEvent>;
 }
 
-/** Also tells a phase from itself as it was rebuilt after damage. */
+/** The files' hashes are in it, so that a phase that is rebuilt after damage counts as a new state. */
 function idOf(chain: FinishedPhase[]): string {
   const { id, sha256 } = chain.at(-1)?.record ?? {};
   return digest([id, sha256]);
@@ -44,17 +44,13 @@ async function plannedRun(run: RunFolder): Promise<PlannedRun | undefined> {
   return record?.plan ? { run, recipe: record.recipe, plan: record.plan } : undefined;
 }
 
-async function latestOf({ run, plan }: PlannedRun): Promise<FinishedPhase[]> {
-  return deployedChain(run, await finishedPhases(run, plan));
-}
-
 /** The state to begin with, which is the base model until a phase is accepted. Waits for the run to be planned. */
 export async function firstSource({ location, settings, job }: Opening, url: string): Promise<Source> {
   const path = resolveFrom(".", location);
   const run = (await runOfLatest(path)) ?? new RunFolder(path);
   for (let looks = 0; ; looks++) {
     const planned = await plannedRun(run);
-    if (planned) return sourceOfChain(planned, await latestOf(planned), job);
+    if (planned) return sourceOfChain(planned, await deployedChain(run, planned.plan), job);
     if (!existsSync(run.record) && NOT_OF_A_RUN.some((file) => existsSync(join(run.root, file))))
       throw new InputError(`${run.root} isn't a run folder, and only a run can be followed. Leave out --follow.`);
     if (looks === 0)
@@ -76,23 +72,23 @@ async function move(source: Source, { states, learners, monitor, opening, job }:
   job.emit({ type: "moved", state: next.state.model.state });
 }
 
-/** Ends only with a StoppedError, and for no fault of the run or of a state. */
+/** Runs until the job is stopped. A fault of the run or of a state is only a warning. */
 export async function follow({ run, chain }: NonNullable<Source["origin"]>, follower: Follower): Promise<void> {
   const { states, monitor, opening, job } = follower;
-  let served = idOf(chain);
+  let servedId = idOf(chain);
   let failure: { id: string; message: string; waitSeconds: number; retryAt: number } | undefined;
   for (;;) {
     await pause(opening.settings.followSeconds, job);
     let id = "";
     try {
       const planned = await plannedRun(run);
-      const latest = planned ? await latestOf(planned) : [];
+      const latest = planned ? await deployedChain(run, planned.plan) : [];
       // While its first phase is replaced a run has no state, and that is no reason to serve the base model.
       if (!planned || (latest.length === 0 && (await readRollback(run))?.id !== null)) continue;
       id = idOf(latest);
       if (id === failure?.id && Date.now() < failure.retryAt) continue;
-      if (id !== served) await move(await sourceOfChain(planned, latest, job), follower);
-      served = id;
+      if (id !== servedId) await move(await sourceOfChain(planned, latest, job), follower);
+      servedId = id;
       failure = undefined;
     } catch (error) {
       throwIfStopped(job);

@@ -220,7 +220,7 @@ export class Learners {
         return true;
       };
       const isUsable = !entry.folder.exists || (await entry.lock.read(loadsItsState).catch(() => false));
-      if (!isUsable) await this.moves.hurry(name);
+      if (!isUsable) await this.moves.moveNow(name);
       return work(entry);
     });
   }
@@ -276,7 +276,7 @@ export class Learners {
     );
   }
 
-  /** Rebuilds take turns, and deleting the learner stops them. */
+  /** Runs `work` after the rebuilds before it. Deleting the learner stops it. */
   private inTurn<Result>(name: string, entry: Entry, work: (signal: AbortSignal) => Promise<Result>): Promise<Result> {
     const { signal } = entry.deletion;
     return entry.inTurn(work, signal).catch((error) => {

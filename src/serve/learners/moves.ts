@@ -19,7 +19,7 @@ interface Movable {
 export class Moves {
   readonly behind = new Set<string>();
   private readonly failed = new Set<string>();
-  private pass = new AbortController();
+  private stopper = new AbortController();
   private running: Promise<void> = Promise.resolve();
 
   constructor(
@@ -28,11 +28,11 @@ export class Moves {
     private readonly job: Job,
   ) {}
 
-  /** `previous` is held until they have left it, so that it isn't loaded again for each that is asked. */
+  /** `previous` is held until the learners have left it, so that it isn't loaded again for each one that is asked. */
   start(previous?: Hold): void {
     this.failed.clear();
-    this.pass = new AbortController();
-    this.running = this.moveAll(AbortSignal.any([this.pass.signal, this.job.signal]), previous).catch((error) => {
+    this.stopper = new AbortController();
+    this.running = this.moveAll(AbortSignal.any([this.stopper.signal, this.job.signal]), previous).catch((error) => {
       if (error instanceof StoppedError) return;
       this.job.emit({ type: "warning", message: `The learners couldn't be moved. ${messageOf(error)}` });
     });
@@ -40,12 +40,12 @@ export class Moves {
 
   /** The learner whose replay is under way stays as it was. */
   stop(): Promise<void> {
-    this.pass.abort();
+    this.stopper.abort();
     return this.running;
   }
 
   /** For a request that can't be answered from the learner's own state. A replay that has failed isn't repeated. */
-  async hurry(name: string): Promise<void> {
+  async moveNow(name: string): Promise<void> {
     if (!this.failed.has(name)) await this.moveOne(name, this.job.signal);
   }
 

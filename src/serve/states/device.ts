@@ -2,13 +2,13 @@
 
 import { sortBy } from "es-toolkit";
 
-/** `unload` frees its memory. Its next use loads it again. */
-export interface Tenant {
+/** A state's kernel. `unload` frees its memory, and its next use loads it again. */
+interface Tenant {
   unload(): Promise<void>;
 }
 
 interface Stay {
-  /** Those that had to leave for it have left. */
+  /** Settles once the tenants that make room for this one are unloaded. */
   hasRoom: Promise<unknown>;
   work: Set<Promise<unknown>>;
 }
@@ -16,7 +16,7 @@ interface Stay {
 export class Device {
   /** How many tenants it holds at once. */
   places = 1;
-  /** The last to be sent away. */
+  /** The current state's kernel, which is the last to be evicted. */
   favourite?: Tenant;
   private readonly stays = new Map<Tenant, Stay>();
   private lastDeparture: Promise<unknown> = Promise.resolve();

@@ -20,7 +20,7 @@ interface Shared {
 export class States {
   private readonly device = new Device();
   private readonly shared = new Map<string, Shared>();
-  /** Also those that nobody holds, until their last request has ended. */
+  /** Every state that is open. One that nobody holds stays here until its last request has ended. */
   private readonly opened = new Set<ServedState>();
   private served?: Hold;
   private loading?: Promise<unknown> | undefined;
@@ -92,7 +92,7 @@ export class States {
     while (this.loading) await this.loading;
   }
 
-  /** Loads a state and makes it the current one. If that fails, the one before stays. Takes over `next`. */
+  /** Loads a state and makes it the current one. If that fails, the one before stays, and `next` is released. */
   async moveTo(next: Hold): Promise<EngineInfo> {
     const previous = this.served;
     const move = this.load(next.state).then((info) => {

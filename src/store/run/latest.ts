@@ -7,7 +7,7 @@ import pLimit from "p-limit";
 import { ownsCheckpoint } from "../../core/plan.js";
 import { codeOf, InputError, ifMissing, messageOf } from "../../support/errors.js";
 import type { Job } from "../../support/job.js";
-import { type FinishedPhase, isAccepted } from "./records.js";
+import { type FinishedPhase, finishedPhases, isAccepted, type RunRecord } from "./records.js";
 import { stateName, untilRollback } from "./rollback.js";
 import type { RunFolder, TrainingFolder } from "./run-folder.js";
 import { hasExactState } from "./whole-checkpoint.js";
@@ -24,8 +24,8 @@ export function checkpointOwner(chain: FinishedPhase[]): FinishedPhase | undefin
 }
 
 /** The chain as far as its latest state: the last accepted one, unless the run has been rolled back. */
-export async function deployedChain(run: RunFolder, chain: FinishedPhase[]): Promise<FinishedPhase[]> {
-  const allowed = await untilRollback(run, chain);
+export async function deployedChain(run: RunFolder, plan: RunRecord["plan"]): Promise<FinishedPhase[]> {
+  const allowed = await untilRollback(run, await finishedPhases(run, plan));
   return allowed.slice(0, allowed.findLastIndex(isAccepted) + 1);
 }
 

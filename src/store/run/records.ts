@@ -153,6 +153,10 @@ export interface FinishedPhase {
   record: PhaseRecord;
 }
 
+export function namesOf(phases: FinishedPhase[]): string[] {
+  return phases.map(({ planned }) => planned.name);
+}
+
 /** A phase with no gate is always accepted. */
 export function isAccepted({ record }: { record: PhaseRecord | undefined }): boolean {
   return !record?.decision?.refusal;

@@ -11,7 +11,7 @@ import type { RunFolder } from "./run-folder.js";
 
 export const BASE_STATE = "base";
 
-export interface Rollback {
+interface Rollback {
   /** The id of the phase's training, or null for the base model. */
   id: string | null;
 }
