@@ -1,9 +1,9 @@
 // Sends RUN/latest, and with it every server that follows the run, back to an earlier state.
 
 import type { Recipe } from "../recipe/schema.js";
-import { pointLatest } from "../store/run/latest.js";
+import { pointLatest } from "../store/run/deployed/latest.js";
+import { BASE_STATE, stateName, untilRollback, writeRollback } from "../store/run/deployed/rollback.js";
 import { type FinishedPhase, finishedPhases, isAccepted, namesOf, requireRunRecord } from "../store/run/records.js";
-import { BASE_STATE, stateName, untilRollback, writeRollback } from "../store/run/rollback.js";
 import { RunFolder } from "../store/run/run-folder.js";
 import { InputError } from "../support/errors.js";
 import { type Events, eventsOf, type JobOptions } from "../support/job.js";

@@ -2,10 +2,10 @@
 
 import { intersection, union, without } from "es-toolkit";
 import { isTrained } from "../core/plan.js";
-import { acceptedFolder, checkpointOwner, pointLatest } from "../store/run/latest.js";
-import { type Pending, readPending, writePending } from "../store/run/pending.js";
+import { acceptedFolder, checkpointOwner, pointLatest } from "../store/run/deployed/latest.js";
+import { type Pending, readPending, writePending } from "../store/run/deployed/pending.js";
+import { untilRollback } from "../store/run/deployed/rollback.js";
 import { type FinishedPhase, finishedPhases, isAccepted, namesOf } from "../store/run/records.js";
-import { untilRollback } from "../store/run/rollback.js";
 import { TIMEOUT_ADVICE } from "../support/limits.js";
 import { runProgram } from "../support/process/program.js";
 import { briefly } from "../support/words.js";

@@ -3,8 +3,8 @@
 import { hasWeights, type PlannedPhase, trainingsOf } from "../core/plan.js";
 import { EngineCrashError, type WholeRequest, type WholeWritten } from "../engines/contract.js";
 import { loadingOf } from "../hub/bases.js";
+import { leaveWhole } from "../store/run/deployed/latest.js";
 import { diskToTrain, freeBytes, roomForWhole } from "../store/run/disk.js";
-import { leaveWhole } from "../store/run/latest.js";
 import type { PhaseRecord } from "../store/run/records.js";
 import type { TrainingFolder } from "../store/run/run-folder.js";
 import {

@@ -3,8 +3,8 @@
 import { type ChainPlan, pinnedModels } from "../core/plan.js";
 import { recordEditedSets } from "../evaluate/earlier-rows.js";
 import { damageToData } from "../store/prepared.js";
+import { pointLatest } from "../store/run/deployed/latest.js";
 import { writeIntake } from "../store/run/intake.js";
-import { pointLatest } from "../store/run/latest.js";
 import { finishedPhases, type RunRecord, writeRunRecord } from "../store/run/records.js";
 import { withdrawResults } from "../store/run/results.js";
 import type { RunFolder } from "../store/run/run-folder.js";

@@ -16,7 +16,8 @@ import { modelOfLearner } from "../../recipe/plan/inspect-model.js";
 import type { Recipe } from "../../recipe/schema.js";
 import { LearnerFolder } from "../../store/learners/folder.js";
 import { asKept } from "../../store/ownership/kept-models.js";
-import { checkpointOwner, deployedChain } from "../../store/run/latest.js";
+import { checkpointOwner, deployedChain } from "../../store/run/deployed/latest.js";
+import { stateName, untilRollback } from "../../store/run/deployed/rollback.js";
 import {
   type FinishedPhase,
   finishedPhases,
@@ -24,7 +25,6 @@ import {
   type PhaseRecord,
   requireRunRecord,
 } from "../../store/run/records.js";
-import { stateName, untilRollback } from "../../store/run/rollback.js";
 import { FORMAT_VERSION, RunFolder, type TrainingFolder } from "../../store/run/run-folder.js";
 import { sweepAt } from "../../store/run/sweep.js";
 import { findWhole, hasExactState } from "../../store/run/whole-checkpoint.js";

@@ -4,13 +4,13 @@ import { existsSync } from "node:fs";
 import { lstat, mkdtemp, readlink, rename } from "node:fs/promises";
 import { relative } from "node:path";
 import pLimit from "p-limit";
-import { ownsCheckpoint } from "../../core/plan.js";
-import { codeOf, InputError, ifMissing, messageOf } from "../../support/errors.js";
-import type { Job } from "../../support/job.js";
-import { type FinishedPhase, finishedPhases, isAccepted, type RunRecord } from "./records.js";
+import { ownsCheckpoint } from "../../../core/plan.js";
+import { codeOf, InputError, ifMissing, messageOf } from "../../../support/errors.js";
+import type { Job } from "../../../support/job.js";
+import { type FinishedPhase, finishedPhases, isAccepted, type RunRecord } from "../records.js";
+import type { RunFolder, TrainingFolder } from "../run-folder.js";
+import { hasExactState } from "../whole-checkpoint.js";
 import { stateName, untilRollback } from "./rollback.js";
-import type { RunFolder, TrainingFolder } from "./run-folder.js";
-import { hasExactState } from "./whole-checkpoint.js";
 
 /** How a file system says that it has no symbolic links. */
 const NO_LINKS = ["EPERM", "ENOTSUP", "ENOSYS"];

@@ -2,12 +2,12 @@
 
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { InputError } from "../../support/errors.js";
-import { readChecksummed, writeChecksummed } from "../../support/files/checksummed.js";
-import { remove, sync } from "../../support/files/durable.js";
-import { LEDGER_FOLDER } from "../ownership/file-lists.js";
-import type { FinishedPhase } from "./records.js";
-import type { RunFolder } from "./run-folder.js";
+import { InputError } from "../../../support/errors.js";
+import { readChecksummed, writeChecksummed } from "../../../support/files/checksummed.js";
+import { remove, sync } from "../../../support/files/durable.js";
+import { LEDGER_FOLDER } from "../../ownership/file-lists.js";
+import type { FinishedPhase } from "../records.js";
+import type { RunFolder } from "../run-folder.js";
 
 export const BASE_STATE = "base";
 

@@ -1,8 +1,8 @@
 // pending.json: the phases that someone is still to hear of. They are listed before they train, so a kill loses none.
 
-import { checksummedText, readChecksummed } from "../../support/files/checksummed.js";
-import { ASIDE_SUFFIX, remove } from "../../support/files/durable.js";
-import type { RunFolder } from "./run-folder.js";
+import { checksummedText, readChecksummed } from "../../../support/files/checksummed.js";
+import { ASIDE_SUFFIX, remove } from "../../../support/files/durable.js";
+import type { RunFolder } from "../run-folder.js";
 
 /** Each is a list of trainings' ids. The user's command itself is never stored. */
 export interface Pending {
