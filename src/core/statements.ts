@@ -11,7 +11,7 @@ export interface Statement extends Omit<TextLine, keyof Provenance>, Provenance 
 
 /** A year, with any month or quarter before it, or a version. */
 const TIME_IN_TITLE =
-  /(?:\b(?:Q[1-4]|(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*) (?:\d\d?,? )?)?(?<![\w.-])(?:(?:19|20)\d\d(?:-\d\d){0,2}|v?\d+(?:\.\d+)+)(?![\w-])/;
+  /(?:\b(?:Q[1-4]|Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|Aug(?:ust)?|Sep(?:t|tember)?|Oct(?:ober)?|Nov(?:ember)?|Dec(?:ember)?) (?:\d\d?,? )?)?(?<![\w.-])(?:(?:19|20)\d\d(?:-\d\d){0,2}|v?\d+(?:\.\d+)+)(?![\w-])/;
 const MONTH_AND_YEAR = new Intl.DateTimeFormat("en", { month: "long", year: "numeric", timeZone: "UTC" });
 
 /** How people refer to a document. */

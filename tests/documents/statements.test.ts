@@ -87,3 +87,10 @@ test("a return to a former figure is news", () => {
   );
   expect(withoutRepeats(statements).map(({ document }) => document)).toEqual(["0", "2", "3"]);
 });
+
+test("a return to a former state is news", () => {
+  const statements = ["open", "open", "closed", "open"].flatMap((state, place) =>
+    statementsOf({ ...documentOf(`The north road is ${state}.`), id: `${place}` }),
+  );
+  expect(withoutRepeats(statements).map(({ document }) => document)).toEqual(["0", "2", "3"]);
+});

@@ -20,6 +20,7 @@ const statementOf = (date, text, title = "Shop notes") => ({
 test.each([
   ["Velmar, annual report for fiscal 2017", "Velmar, 2017"],
   ["Velmar Inc., 10-K", "Velmar Inc., February 2018"],
+  ["Novaria 2016: annual report", "Novaria, 2016"],
   ["kestrel 4.18.0", "kestrel, 4.18.0"],
   ["March 2016: minutes", "minutes, March 2016"],
   ["2016-03-04", "2016-03-04"],

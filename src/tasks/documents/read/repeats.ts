@@ -24,6 +24,7 @@ function normalised(text: string): string {
  *
  * - Other figures make a statement new. So does a return to former figures, as when a limit goes from 5 to 9 to 5.
  * - A short statement repeats only one of the same subject and section: "Sales rose 5%" is another fact for another company.
+ *   It is also new once a document of its subject has gone without it, as when a road is open, closed and open again.
  * - A long statement repeats one of any subject, unless it is in the first person.
  *
  * The statements must be in date order. By default the subject is the title, less its dates and version.
@@ -35,6 +36,8 @@ export function withoutRepeats<Line extends Statement>(
   const topicOf = memoize((heading: string) => normalised(withoutAnyDate(heading).replace(EDITION, "")));
   /** For each wording, the figures that it has in the last document to use it, and in the one before. */
   const wordings = new Map<string, { document: string; figures: Set<string>; former?: Set<string> }>();
+  /** For each subject, its latest document and the one before. */
+  const documents = new Map<string, string[]>();
   const longTexts = new Set<string>();
   const kept: Line[] = [];
   for (const statement of statements) {
@@ -45,7 +48,11 @@ export function withoutRepeats<Line extends Statement>(
     const figures = (text.match(FIGURE) ?? []).join(" ").replace(/,(?=\d{3}\b)/g, "");
     const key = `${subject}\n${isLong ? "" : topicOf(section)}\n${words}`;
 
-    const before = wordings.get(key);
+    const recent = documents.get(subject) ?? [];
+    if (recent[0] !== document) documents.set(subject, [document, ...recent.slice(0, 1)]);
+
+    const last = wordings.get(key);
+    const before = last && (isLong || documents.get(subject)?.includes(last.document)) ? last : undefined;
     let isRepeat = Boolean(before?.figures.has(figures));
     if (before?.document === document) {
       isRepeat ||= Boolean(before.former?.has(figures));
