@@ -240,7 +240,8 @@ test("seeds and variants share data and the stateless answers, and are pooled an
   }
   expect(result.summary.points.find(({ topic }) => topic.includes("noise")).text).toContain("may be noise");
   expect((await runOf(own)).enginesOpened).toBe(0);
-  expect((await finish((options) => resume(own.out, options))).result).toEqual(result);
+  const resumed = await finish((options) => resume(own.out, options));
+  expect(resumed.result).toEqual({ ...result, outcome: "nothing-new", accepted: [] });
 
   const six = [..."abcdef"].map((name) => join(scratch(), name));
   for (const [place, copy] of six.entries()) cpSync(join(own.out, members[place % 4]), copy, { recursive: true });
