@@ -3,7 +3,7 @@
 import { existsSync } from "node:fs";
 import { isAbsolute } from "node:path";
 import { type Batch, isNew, readIntake } from "../store/run/intake.js";
-import { finishedPhases, readRunRecord } from "../store/run/records.js";
+import { finishedPhases, readRunRecord, unlearnedPeriods } from "../store/run/records.js";
 import type { RunFolder } from "../store/run/run-folder.js";
 import { InputError } from "../support/errors.js";
 import { digest } from "../support/files/hash.js";
@@ -98,7 +98,9 @@ export async function openIntake(
   const plan = (await readRunRecord(folder))?.plan ?? null;
   const reached = plan?.phases.at(-1)?.period;
   const changing = arrivals?.changing ?? [];
-  const lastKept = afterFailure ? ((await finishedPhases(folder, plan)).at(-1)?.planned.period ?? "") : upTo;
+  const finished = await finishedPhases(folder, plan);
+  const periodInHand = plan?.phases[finished.length]?.period;
+  const lastKept = afterFailure ? (finished.at(-1)?.planned.period ?? "") : upTo;
   const isKept = ({ period }: Batch): boolean => lastKept === undefined || period <= lastKept;
   const recorded = replace ? [] : (await readIntake(folder, job)).filter(isKept);
   // Holding a period back would drop its finished phases, and no plan can do without its questions or prices.
@@ -107,6 +109,7 @@ export async function openIntake(
   return new Intake({
     recorded,
     reached,
+    refused: unlearnedPeriods(finished).filter((period) => period !== periodInHand),
     changing,
     takesOpen: watchSettingsOf(recipe).takeOpen || !takesAllPeriods(recipe),
     skipsBad: watched || recorded.length > 0,

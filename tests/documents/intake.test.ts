@@ -1,5 +1,5 @@
 // What each period takes, and what a correction does to the statements. Nothing is trained here.
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { backOffSeconds } from "../../src/api/watch.js";
 import { newsOf } from "../../src/tasks/documents/news.js";
 import { statementsOf } from "../../src/tasks/documents/read/statements.js";
@@ -8,7 +8,8 @@ import { Intake } from "../../src/tasks/intake/intake.js";
 const item = (date, version = "1") => ({ id: date, date, version, facts: {}, text: async () => "" });
 
 function take(items, options = {}, offer = {}) {
-  const intake = new Intake({ recorded: [], changing: [], takesOpen: false, today: "2020-03-15", ...options });
+  const defaults = { recorded: [], refused: [], changing: [], takesOpen: false, today: "2020-03-15" };
+  const intake = new Intake({ ...defaults, ...options });
   const { batches, warnings } = intake.take({ items, periodKind: "month", settings: 1, noun: "document", ...offer });
   const taken = Object.fromEntries(batches.map(({ period, items }) => [period, items.map(({ id }) => id)]));
   return { batches, taken, periods: Object.keys(taken), warnings: warnings.join("\n") };
@@ -18,16 +19,14 @@ const JANUARY = item("2020-01-05");
 const FEBRUARY = item("2020-02-05");
 const MARCH = item("2020-03-05");
 
-test("a period is complete when the calendar has passed it, or a later one has a file", () => {
+test("a period is complete when the calendar has passed it, and not for a file from the future", () => {
   const open = take([JANUARY, FEBRUARY, MARCH]);
   expect(open.periods).toEqual(["2020-01", "2020-02"]);
   expect(open.warnings).toMatch(/2020-03 isn't over.*watch.takeOpen/);
   expect(take([MARCH], { today: "2020-04-01" }).periods).toEqual(["2020-03"]);
   expect(take([MARCH], { takesOpen: true }).periods).toEqual(["2020-03"]);
   expect(take([MARCH], { reached: "2020-03" }).periods).toEqual(["2020-03"]);
-  const closed = take([MARCH, item("2020-04-02")]);
-  expect(closed.periods).toEqual(["2020-03"]);
-  expect(closed.warnings).toMatch(/counts as complete, since 2020-04-02/);
+  expect(take([FEBRUARY, MARCH, item("2020-04-02"), item("2202-03-06")]).periods).toEqual(["2020-02"]);
   expect(() => take([MARCH])).toThrow(/No period is ready/);
 });
 
@@ -55,13 +54,52 @@ test("a period that can't make a phase goes into the next", () => {
   expect(take([JANUARY, FEBRUARY], {}, { lack }).taken).toEqual({ "2020-02": ["2020-01-05", "2020-02-05"] });
 });
 
+test("a new period notes the refusals so far, unless the refused period is itself taken anew", () => {
+  const { batches: recorded } = take([JANUARY]);
+  const refusalsIn = (options) =>
+    take([JANUARY, FEBRUARY], { refused: ["2020-01"], ...options }).batches.map(({ refused }) => refused);
+  expect(refusalsIn({ recorded })).toEqual([undefined, ["2020-01"]]);
+  expect(refusalsIn({ recorded: [] })).toEqual([undefined, undefined]);
+});
+
+function text(id, ...sentences) {
+  const document = { id, title: "Pier", date: "2020-01-05", blocks: sentences.map((text) => ({ text })) };
+  return { documents: [document], statements: statementsOf(document) };
+}
+const limit = (boats) => `The limit is ${boats} boats.`;
+const KEEPER = "Ingrid keeps the light.";
+
+describe("once a refusal is known", () => {
+  const JUNK = "Zork zork zork zork zork.";
+  const GULLS = "Gulls nest on the roof.";
+  const after = (refused, whole) => ({ ...whole, refused });
+  const newsIn = (...texts) => [...newsOf(new Map(texts.map((whole, index) => [`${index}`, whole]))).values()];
+  const studied = (...texts) =>
+    newsIn(...texts).map(({ statements }) => statements.map(({ content_split }) => content_split));
+
+  test("a mended document, or another, brings back the refused period's sentences", () => {
+    for (const id of ["log", "copy"])
+      expect(studied(text("log", KEEPER, JUNK), after(["0"], text(id, KEEPER)))).toEqual([[KEEPER, JUNK], [KEEPER]]);
+  });
+
+  test("a repeat that came before then is studied, and only once", () => {
+    const texts = [text("log", KEEPER, JUNK), text("copy", KEEPER, limit(5)), after(["0"], text("birds", GULLS))];
+    const again = after(["0"], text("third", KEEPER));
+    expect(studied(...texts, again).slice(1)).toEqual([[limit(5)], [KEEPER, GULLS], []]);
+  });
+
+  test("the refused period's corrections are undone, even through a second refusal", () => {
+    const texts = [text("rules", limit(5), KEEPER), text("rules", limit(9), KEEPER), after(["1"], text("log", JUNK))];
+    const last = after(["1", "2"], text("birds", GULLS));
+    expect(studied(...texts, last).slice(2)).toEqual([
+      [limit(5), JUNK],
+      [limit(5), GULLS],
+    ]);
+    expect(newsIn(...texts, last)[3].documents).toEqual([...texts[0].documents, ...last.documents]);
+  });
+});
+
 test("a correction outdates only what it changes, and may bring back a former figure or another's repeat", () => {
-  const text = (id, ...sentences) => {
-    const document = { id, title: "Pier", date: "2020-01-05", blocks: sentences.map((text) => ({ text })) };
-    return { documents: [document], statements: statementsOf(document) };
-  };
-  const limit = (boats) => `The limit is ${boats} boats.`;
-  const KEEPER = "Ingrid keeps the light.";
   const texts = new Map([
     ["1", text("rules", limit(5), KEEPER, "The pier opens at dawn.")],
     ["2", text("copy", KEEPER)],

@@ -39,6 +39,8 @@ export interface Batch<Facts = unknown> {
   items: Item<Facts>[];
   /** The user's questions on them. */
   questions?: unknown[] | undefined;
+  /** The earlier periods that a gate had refused by the time that this one was taken, if any. */
+  refused?: string[] | undefined;
 }
 
 interface BatchRecord extends Omit<Batch, "items"> {

@@ -112,6 +112,7 @@ export async function collectDocuments(draft: TaskDraft<DocumentsRecipe>, job: J
     return {
       documents: read.map(({ document }) => document),
       statements: read.flatMap(({ statements }) => statements),
+      refused: intake?.batches.find((batch) => batch.period === period)?.refused,
     };
   }
 

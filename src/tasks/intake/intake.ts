@@ -2,7 +2,7 @@
 // later goes into the next.
 
 import { ascending } from "d3-array";
-import { compact, uniq } from "es-toolkit";
+import { compact, intersection, uniq } from "es-toolkit";
 import type { Batch, Item } from "../../store/run/intake.js";
 import { InputError } from "../../support/errors.js";
 import { digest } from "../../support/files/hash.js";
@@ -18,6 +18,8 @@ export interface IntakeOptions {
   recorded: Batch[];
   /** The last period that the chain has reached. It counts as complete. */
   reached: string | undefined;
+  /** The periods whose phases have all been refused. */
+  refused: string[];
   /** Files that are still being written. They aren't read. */
   changing: Pick<SeenFile, "path" | "date">[];
   takesOpen: boolean;
@@ -66,11 +68,11 @@ export class Intake {
   }
 
   /** Why a period can't be taken yet, if it can't. */
-  private whyWaiting(period: string, isLast: boolean): string | undefined {
+  private whyWaiting(period: string): string | undefined {
     const { changing, takesOpen } = this.options;
     const unfinished = changing.filter((file) => holdsBack(file, period)).map(({ path }) => path);
     if (unfinished.length > 0) return `${period} waits for what is still being written: ${briefly(unfinished)}.`;
-    if (!isLast || takesOpen || this.isOver(period)) return undefined;
+    if (takesOpen || this.isOver(period)) return undefined;
     return `${period} isn't over, so it waits. To train on it as it is, add --set watch.takeOpen=true.`;
   }
 
@@ -86,11 +88,13 @@ export class Intake {
       .sort((a, b) => ascending(a.date, b.date) || ascending(a.id, b.id));
     const lastRecorded = batches.at(-1)?.period ?? "";
     const periods = uniq(waiting.map(ownPeriodOf)).filter((period) => period > lastRecorded);
+    // A period that takes its files anew is judged anew.
+    const keptPeriods = batches.map(({ period }) => period);
+    const refused = intersection(this.options.refused, keptPeriods);
 
     const warnings: string[] = [];
     for (const period of periods) {
-      const next = waiting.find((item) => ownPeriodOf(item) > period);
-      const why = this.whyWaiting(period, next === undefined);
+      const why = this.whyWaiting(period);
       if (why) {
         warnings.push(why);
         break;
@@ -101,9 +105,7 @@ export class Intake {
         warnings.push(`${period} ${lacking}, so its ${noun}s go into the next phase.`);
         continue;
       }
-      if (next && !this.isOver(period))
-        warnings.push(`${period} isn't over, but counts as complete, since ${next.id} is dated ${next.date}.`);
-      batches.push(batch);
+      batches.push({ ...batch, ...(refused.length > 0 && { refused }) });
       waiting = waiting.slice(batch.items.length);
     }
     if (batches.length === 0 && warnings.length > 0)

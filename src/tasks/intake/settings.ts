@@ -17,7 +17,7 @@ export const watchSettings = z
     takeOpen: z
       .boolean()
       .default(false)
-      .describe("Trains on the last period before it is complete. What comes for it later goes into the next phase."),
+      .describe("Trains on a period before it is complete. What comes for it later goes into the next phase."),
   })
   .describe("How a chain with `periods: all` takes in new files.");
 
