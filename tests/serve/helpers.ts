@@ -1,9 +1,15 @@
 import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { omit } from "es-toolkit";
 import OpenAI from "openai";
 import { EngineCrashError } from "../../src/engines/contract.js";
 import { serve } from "../../src/index.js";
+import { LearnerFolder } from "../../src/store/learners/folder.js";
+import { filesUnder } from "../../src/support/files/durable.js";
 import { gainchain } from "../helpers/command.js";
 import { sharedEngine } from "../helpers/engine.js";
+import { json } from "../helpers/files.js";
 
 function clientsOf(url) {
   const as = (learner, more = {}) =>
@@ -76,8 +82,8 @@ export async function withServer(source, options, work) {
 }
 
 /** The built command, with a kernel of its own. */
-export async function servingCommand(args) {
-  const child = gainchain(["serve", ...args, "--port", "0"]);
+export async function servingCommand(args, options = {}) {
+  const child = gainchain(["serve", ...args, "--port", "0"], options);
   const failed = child.then(({ stderr }) => [stderr]);
   const [line] = await Promise.race([once(child.stdout, "data"), failed]);
   const [url] = String(line).match(/http:\S+/) ?? [];
@@ -111,4 +117,13 @@ export async function collected(stream) {
   const parts = [];
   for await (const part of await stream) parts.push(part);
   return parts;
+}
+
+/** Every byte of a learner's state, less the copy of its last line, which has a time and a number. */
+export async function learnerStateOf(...path) {
+  const folder = new LearnerFolder(join(...path));
+  const state = folder.state((await folder.readHistory()).length);
+  const files = (await filesUnder(state)).filter((file) => file !== "snapshot.json");
+  const tensors = Object.fromEntries(files.map((file) => [file, readFileSync(join(state, file), "base64")]));
+  return { tensors, snapshot: omit(json(state, "snapshot.json"), ["feedback", "checksum"]) };
 }

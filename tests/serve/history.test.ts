@@ -10,11 +10,11 @@ import { report, resultOf, teach } from "../../src/index.js";
 import { LearnerFolder } from "../../src/store/learners/folder.js";
 import { filesUnder } from "../../src/support/files/durable.js";
 import { gainchain } from "../helpers/command.js";
-import { json, lines, scratch, write } from "../helpers/files.js";
+import { lines, scratch, write } from "../helpers/files.js";
 import { decisiveModel } from "../helpers/tiny-model.js";
 import { unpack } from "../release/archive.js";
 import { LEARNERS } from "../release/stored-forms.js";
-import { ask, correct, exactly, refusal, tell, withServer } from "./helpers.js";
+import { ask, correct, exactly, learnerStateOf, refusal, tell, withServer } from "./helpers.js";
 
 const model = decisiveModel();
 const job = { emit() {}, signal: new AbortController().signal };
@@ -30,15 +30,6 @@ function withLearners(learn, work, settings = learn === "lora" ? { learn: { kl: 
   return withServer(model, { learn, learners, settings }, (server) => work({ ...server, learners }));
 }
 
-/** Every byte of a learner's state, less the copy of its last line, which has a time and a number. */
-async function stateOf(...path) {
-  const folder = new LearnerFolder(join(...path));
-  const state = folder.state((await folder.readHistory()).length);
-  const files = (await filesUnder(state)).filter((file) => file !== "snapshot.json");
-  const tensors = Object.fromEntries(files.map((file) => [file, readFileSync(join(state, file), "base64")]));
-  return { tensors, snapshot: omit(json(state, "snapshot.json"), ["feedback", "checksum"]) };
-}
-
 async function filesWith(word, folder) {
   return (await filesUnder(folder)).filter((file) => readFileSync(join(folder, file)).includes(word));
 }
@@ -52,12 +43,13 @@ test.each(["lora", "ridge", "icl", "sdpo", "ace"])("%s is left as if it had neve
       for (const lesson of [first, logged("Name?", MARKER), ...later]) await tell(as("ann"), lesson);
       for (const lesson of [first, ...later]) await tell(as("bob"), lesson);
       // The tiny model's reflections may add nothing to a playbook.
-      if (learn !== "ace") expect(await stateOf(learners, "ann")).not.toEqual(await stateOf(learners, "bob"));
+      if (learn !== "ace")
+        expect(await learnerStateOf(learners, "ann")).not.toEqual(await learnerStateOf(learners, "bob"));
 
       expect(await takeBack(client, "ann", "/2")).toMatchObject({ deleted: true, taken_back: [2] });
-      expect(await stateOf(learners, "ann")).toEqual(await stateOf(learners, "bob"));
+      expect(await learnerStateOf(learners, "ann")).toEqual(await learnerStateOf(learners, "bob"));
       for (const name of ["ann", "bob"]) await tell(as(name), last);
-      expect(await stateOf(learners, "ann")).toEqual(await stateOf(learners, "bob"));
+      expect(await learnerStateOf(learners, "ann")).toEqual(await learnerStateOf(learners, "bob"));
       expect(await exactly(as("ann"), "Name?")).toEqual(await exactly(as("bob"), "Name?"));
       expect(await numbersOf(client, "ann")).toEqual([1, 3, 4, 5]);
     },
@@ -154,7 +146,7 @@ test("feedback that came during a rebuild is kept, and one that only undid the l
     for (const lesson of later) await tell(as("ann"), lesson);
     expect(await removal).toBe(true);
     for (const lesson of [logged("Town?", "Oslo"), ...later]) await tell(as("bob"), lesson);
-    expect(await stateOf(learners, "ann")).toEqual(await stateOf(learners, "bob"));
+    expect(await learnerStateOf(learners, "ann")).toEqual(await learnerStateOf(learners, "bob"));
     expect(await numbersOf(client, "ann")).toEqual([1, 3, 4, 5, 6]);
   }));
 
@@ -183,15 +175,15 @@ test("a kill at any moment leaves the old learner or the new one, and never the 
   withLearners("icl", async ({ as, client, learners }) => {
     const root = join(learners, "ann");
     for (const answer of [MARKER, "Oslo"]) await tell(as("ann"), logged(`${answer}?`, answer));
-    const states = { 2: await stateOf(root) };
+    const states = { 2: await learnerStateOf(root) };
     const copies = await copiesDuring(root, () => takeBack(client, "ann", "/1"));
-    states[1] = await stateOf(root);
+    states[1] = await learnerStateOf(root);
     const lessonsLeft = [];
     for (const copy of copies) {
       const folder = new LearnerFolder(copy);
       const { length } = await folder.readFeedback();
       await folder.checkState((await folder.repair(job)).at(-1), job);
-      expect(await stateOf(copy)).toEqual(states[length]);
+      expect(await learnerStateOf(copy)).toEqual(states[length]);
       if (length === 1) expect(await filesWith(MARKER, copy)).toEqual([]);
       lessonsLeft.push(length);
     }
@@ -210,7 +202,7 @@ test("a lesson whose request is gone is named, and can be taken back with those 
     // A short question with nothing before it is whole in its line.
     await takeBack(client, "ann", "?since=2");
     await correct(as("bob"), "Town?", "Oslo");
-    expect(await stateOf(learners, "ann")).toEqual(await stateOf(learners, "bob"));
+    expect(await learnerStateOf(learners, "ann")).toEqual(await learnerStateOf(learners, "bob"));
   }));
 
 test.each(Object.keys(LEARNERS))("a lesson is taken back from the %s learner of 7ab7e41", async (learn) => {
@@ -221,7 +213,7 @@ test.each(Object.keys(LEARNERS))("a lesson is taken back from the %s learner of 
     const [, { question, answer }] = (await client.get("/learners/ann/feedback")).data;
     await takeBack(client, "ann", "/1");
     await correct(as("bob"), question, answer);
-    expect(await stateOf(options.learners, "ann")).toEqual(await stateOf(options.learners, "bob"));
+    expect(await learnerStateOf(options.learners, "ann")).toEqual(await learnerStateOf(options.learners, "bob"));
   });
 });
 
@@ -256,7 +248,7 @@ test("a thumb up teaches the reply, without an end if it was cut off, and a thum
   await withLearners("lora", async ({ as, client, learners }) => {
     expect(await tell(as("ann"), { ...reply, reward: 1 })).toMatchObject({ used: ["reward"], gain: null });
     await tell(as("bob"), logged("Town?", "Oslo"));
-    expect(await stateOf(learners, "ann")).toEqual(await stateOf(learners, "bob"));
+    expect(await learnerStateOf(learners, "ann")).toEqual(await learnerStateOf(learners, "bob"));
     expect((await refusal(tell(as("eve"), { ...reply, reward: -1 }))).message).toMatch(/doesn't say what would/);
     expect((await client.get("/learners")).data.map(({ id }) => id)).toEqual(["ann", "bob"]);
 
@@ -264,7 +256,7 @@ test("a thumb up teaches the reply, without an end if it was cut off, and a thum
     expect(cut.choices[0].finish_reason).toBe("length");
     await tell(as("cid"), { id: cut.id, reward: 1 });
     expect(lines(learners, "cid", "feedback.jsonl")[0].steps[0].loss).toBeGreaterThan(0);
-    const [line] = (await stateOf(learners, "cid")).snapshot.corrections;
+    const [line] = (await learnerStateOf(learners, "cid")).snapshot.corrections;
     const tokenizer = await ChatTokenizer.open(model, model);
     const [taught] = await chatRows(line, tokenizer);
     const [whole] = await chatRows(omit(line, ["isCutOff"]), tokenizer);
