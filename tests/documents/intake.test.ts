@@ -63,7 +63,8 @@ test("a new period notes the refusals so far, unless the refused period is itsel
 });
 
 function text(id, ...sentences) {
-  const document = { id, title: "Pier", date: "2020-01-05", blocks: sentences.map((text) => ({ text })) };
+  const title = id === "birds" ? "Birds" : "Pier";
+  const document = { id, title, date: "2020-01-05", blocks: sentences.map((text) => ({ text })) };
   return { documents: [document], statements: statementsOf(document) };
 }
 const limit = (boats) => `The limit is ${boats} boats.`;
