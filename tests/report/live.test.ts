@@ -10,11 +10,11 @@ import { curvesOf } from "../../src/report/progress/curves.js";
 import { GrowingLog } from "../../src/store/logs.js";
 import { WatchMark } from "../../src/store/run/watch-mark.js";
 import { withLock } from "../../src/support/files/lock.js";
-import { hasBrowser, openBrowser } from "../helpers/browser.js";
 import { gainchain } from "../helpers/command.js";
 import { beforeCall, finish, follow, quietJob } from "../helpers/engine.js";
 import { json, lines, scratch, text, write, writeLines } from "../helpers/files.js";
 import { lora, tinyFilings, tinyRecipe, ttt } from "../helpers/tiny-recipe.js";
+import { hasBrowser, openBrowser } from "./browser.js";
 
 const MARKUP = '</div><img src="missing.png" onerror="document.title=1">';
 

@@ -11,12 +11,12 @@ import { draw } from "../../src/support/random.js";
 import { signed, withInterval } from "../../src/support/words.js";
 import { addDays } from "../../src/tasks/filings/dates.js";
 import { anonymise } from "../../src/tasks/filings/prepare/prompt.js";
-import { browserPath, hasBrowser } from "../helpers/browser.js";
 import { gainchain } from "../helpers/command.js";
 import { finish } from "../helpers/engine.js";
 import { json, lines, scratch, text, write, writeLines } from "../helpers/files.js";
 import { drawCharts } from "../helpers/shortcuts.js";
 import { lora, tinyFilings, tinyRecipe, ttt } from "../helpers/tiny-recipe.js";
+import { browserPath, hasBrowser } from "./browser.js";
 
 drawCharts();
 

@@ -11,10 +11,10 @@ import { finish, quietJob, sharedEngine } from "../helpers/engine.js";
 import { lines, text, writeLines } from "../helpers/files.js";
 import { fileOf, read } from "../helpers/filings.js";
 import { finishRun, problemsOf, recording } from "../helpers/learning.js";
-import { bareFilings, numberOf } from "../helpers/market.js";
 import { drawCharts } from "../helpers/shortcuts.js";
 import { tinyModel } from "../helpers/tiny-model.js";
 import { lora, tinyRecipe } from "../helpers/tiny-recipe.js";
+import { bareFilings, numberOf } from "./market.js";
 
 drawCharts();
 

@@ -6,9 +6,9 @@ import { finish } from "../helpers/engine.js";
 import { lines, scratch, text, write } from "../helpers/files.js";
 import { read } from "../helpers/filings.js";
 import { finishRun, problemsOf } from "../helpers/learning.js";
-import { bareFilings, numberOf, pricesFor } from "../helpers/market.js";
 import { drawCharts } from "../helpers/shortcuts.js";
 import { lora, tinyRecipe } from "../helpers/tiny-recipe.js";
+import { bareFilings, numberOf, pricesFor } from "./market.js";
 
 drawCharts();
 

@@ -7,9 +7,9 @@ import { comparisonTable, gainTable } from "../../src/report/table.js";
 import { finish, follow } from "../helpers/engine.js";
 import { lines, scratch, text } from "../helpers/files.js";
 import { finishRun, problemsOf } from "../helpers/learning.js";
-import { bareFilings } from "../helpers/market.js";
 import { drawCharts } from "../helpers/shortcuts.js";
 import { lora, tinyRecipe, ttt } from "../helpers/tiny-recipe.js";
+import { bareFilings } from "./market.js";
 
 drawCharts();
 

@@ -1,8 +1,8 @@
 import { join } from "node:path";
 import { range } from "es-toolkit";
 import { addDays } from "../../src/tasks/filings/dates.js";
-import { scratch, write } from "./files.js";
-import { tinyFilings } from "./tiny-recipe.js";
+import { scratch, write } from "../helpers/files.js";
+import { tinyFilings } from "../helpers/tiny-recipe.js";
 
 /** Filings without labels, as a user's documents are. */
 export const bareFilings = (...given) => tinyFilings(...given).map(({ return: _, ...filing }) => filing);
