@@ -1,7 +1,8 @@
 // Lays out the check as a small copy of the package, and compresses it.
-import { copyFile, cp, stat } from "node:fs/promises";
-import { basename, join } from "node:path";
+import { copyFile, cp, readFile, stat } from "node:fs/promises";
+import { join } from "node:path";
 import { execa } from "execa";
+import { glob } from "tinyglobby";
 import { withScratchFolder } from "../../src/support/files/scratch.js";
 import { packageFolder } from "../../src/support/places.js";
 import { bundleInto } from "./bundle.js";
@@ -11,22 +12,19 @@ export const FOLDER_NAME = "gainchain-gpu-check";
 export const ARCHIVE_FILE = `${FOLDER_NAME}.tar.xz`;
 
 const MOST_BYTES = 60e6;
-/** Each keeps its path, since the code finds them from `packageFolder`. */
-const COPIED = [
-  "package.json",
-  "kernel/gainchain_kernel",
-  "kernel/requirements.txt",
-  "bench/peers",
-  "gpu-check/checks/graph_decoding.py",
-  "tests/vectors",
-  "docs/gpu-check.md",
-];
+/** What the check reads besides the package's own files. */
+const CHECK_FILES = ["package.json", "bench/peers", "gpu-check/checks/graph_decoding.py", "tests/vectors"];
+
+/** Each keeps its path, since the code finds them from `packageFolder`. The bundle takes the place of `dist`. */
+export async function copiedFiles(): Promise<string[]> {
+  const { files } = JSON.parse(await readFile(join(packageFolder, "package.json"), "utf8"));
+  return glob([...files, ...CHECK_FILES], { cwd: packageFolder, ignore: ["dist", "**/__pycache__"] });
+}
 
 async function layOut(root: string): Promise<void> {
   await bundleInto(root);
   await copyPackages(root);
-  const filter = (path: string): boolean => basename(path) !== "__pycache__";
-  for (const path of COPIED) await cp(join(packageFolder, path), join(root, path), { recursive: true, filter });
+  for (const path of await copiedFiles()) await cp(join(packageFolder, path), join(root, path));
   await copyFile(process.execPath, join(root, "node"));
   await copyFile(join(import.meta.dirname, "run.sh"), join(root, "run"));
 }
