@@ -12,7 +12,11 @@ function rowNumber(text: string): number {
 
 export function definePlan(command: Command, shell: Shell): void {
   command
-    .description("check a recipe and show what it would do")
+    .summary("check a recipe and show what it would do")
+    .description(
+      "check a recipe without loading weights; show its phases, rows, tokens, steps, memory and disk, the smallest " +
+        "gain that its rows could show, and the finished phases that a run would replace",
+    )
     .addArgument(recipeArgument())
     .option("--out <dir>", "the run folder to check it against (default: checkpoints/<name>)")
     .addOption(
@@ -33,7 +37,10 @@ export function definePrepare(command: Command, shell: Shell): void {
     .description("write a recipe's JSONL only")
     .addArgument(recipeArgument())
     .option("--out <dir>", "where to write it (default: jsonl/<name>)")
-    .option("--fetch", "also get the weights and Python, for nodes with no network")
+    .option(
+      "--fetch",
+      "also get the weights and Python, with CUDA unless engine.device is cpu, for nodes with no network",
+    )
     .addOption(setOption())
     .action(async (recipe: string, options: PrepareOptions) => {
       const { folder, plan: planned } = await shell.follow(prepare(recipe, options));

@@ -96,8 +96,10 @@ export function defineEvaluate(command: Command, shell: Shell): void {
     .description("the gain of checkpoints trained elsewhere")
     .argument("<checkpoint...>", "folders or Hub ids")
     .requiredOption("--recipe <file>", "gives the stateless model, the held-out rows and the prompt")
-    .option("--periods <list>", "the last period each was trained on (default: the recipe's phases)", (list) =>
-      list.split(","),
+    .option(
+      "--periods <list>",
+      "the last period each was trained on (default: that of the phase with its name or position)",
+      (list) => list.split(","),
     )
     .option("--out <dir>", "where the results go (default: checkpoints/<name>-evaluate)")
     .addOption(setOption())
