@@ -78,6 +78,7 @@ export function settingsReference(): string {
   const recipe: Schema = recipeJsonSchema();
   const methods = recipe.properties?.phases?.items?.oneOf ?? [];
   const writer = methods.find(({ properties }) => properties?.writer)?.properties?.writer;
+  const gate = methods[0]?.properties?.gate?.anyOf?.find(({ properties }) => properties);
   const server = z.toJSONSchema(serverSettings, { io: "input" }) as Schema;
   return [
     "# Settings\n\nEvery key of a [recipe](recipes.md), and then those of [a server](#a-server). `npm run generate` writes this page.\n",
@@ -86,6 +87,7 @@ export function settingsReference(): string {
     section("`documents`", recipe.properties?.documents?.anyOf?.[0] ?? {}),
     ...stageSections(recipe.properties?.stages?.items ?? {}),
     ...methodSections(methods),
+    section("`gate`", gate ?? {}),
     section("`writer` in `study`", writer?.anyOf?.[0] ?? {}),
     section("A server", server),
     "`gainchain serve --set` changes these. It also takes [`engine`](#engine), less `kind`, `processes`, `nodes` and `sharding`.\n",

@@ -34,7 +34,9 @@ export function adapterSettings(learningRate: number, batchSize: number) {
     replayBy: z
       .enum(["row", "period"])
       .optional()
-      .describe("What counts the same in replay: each earlier `period` (default), or each earlier `row`."),
+      .describe(
+        "What counts the same in replay: each earlier `period` (default), which repeats a small one's rows, or each earlier `row`, which lets a large one crowd out the rest.",
+      ),
   });
 }
 

@@ -34,13 +34,17 @@ const gateSettings = z.strictObject({
     .number()
     .min(0)
     .optional()
-    .describe("How much worse it may be on validation rows, in nats a token or in reward."),
+    .describe(
+      "How much worse it may be on validation rows. By default 0.05 nats a token on plain text, 0.2 on answers, and 0.1 in reward.",
+    ),
   require: z
     .enum(REQUIREMENTS)
     .optional()
-    .describe("`gain`, the default, refuses a phase that learned nothing. `clear-gain` asks for a gain beyond chance."),
+    .describe(
+      "`gain`, the default, refuses a phase that learned nothing, and `no-harm` accepts it. `clear-gain` wants the 95% interval of its gain above zero, which takes many rows. A run stored before this setting keeps `no-harm`, and no veto by probes.",
+    ),
   probes: z.boolean().optional().describe("Whether probes can veto. By default they can."),
-  probeMargin: z.number().min(0).optional().describe("How much worse it may be on a probe."),
+  probeMargin: z.number().min(0).optional().describe("The same on a probe, with the same defaults."),
 });
 
 /** What any phase may decide on its validation rows. */
@@ -49,7 +53,7 @@ const selectionSettings = z.object({
     .record(z.string(), z.array(z.unknown()).min(1))
     .optional()
     .describe(
-      "Values to try for the phase's settings, such as `learningRate: [1.0e-4, 5.0e-4]`. The best is handed on.",
+      "Values to try for the phase's settings, such as `learningRate: [1.0e-4, 5.0e-4]` or `kl.weight: [1, 4]`. The best is handed on.",
     ),
   gate: z
     .union([z.boolean(), gateSettings], { error: "must be true, false or a mapping such as { margin: 0.1 }" })

@@ -1,4 +1,4 @@
-// The sizes past which input is refused, and how long a wait may last. docs/limits.md states each.
+// The sizes past which input is refused, and how long a wait may last. docs/recipes.md states them.
 
 import { InputError } from "./errors.js";
 import { bytes, count } from "./words.js";

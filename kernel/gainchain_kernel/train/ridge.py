@@ -1,4 +1,4 @@
-"""Writes into down projections in closed form, in the optimiser's place. See docs/fast-weights.md."""
+"""Writes into down projections in closed form, in the optimiser's place. See docs/methods.md."""
 
 import math
 from collections.abc import Callable

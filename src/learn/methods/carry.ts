@@ -23,7 +23,12 @@ export const carrySettings = z.object({
     .positive()
     .optional()
     .describe("With `carry: company`, how many filings of each are kept and read. By default 1."),
-  fold: z.boolean().optional().describe("With `carry: period`, adds the fast weights to the checkpoint's own."),
+  fold: z
+    .boolean()
+    .optional()
+    .describe(
+      "With `carry: period`, adds the fast weights to the down projections, so that every row and stock transformers have them.",
+    ),
 });
 
 type Settings = z.output<typeof carrySettings>;

@@ -15,7 +15,11 @@ export const ridgeSettings = adapterSettings(1, 1)
   .pick({ balanceClasses: true, replay: true, replayBy: true, blend: true })
   .extend({
     method: z.literal("ridge").describe("Fast weights, written in closed form into down projections and kept."),
-    layers: layerList.optional().describe("Layers that are written. By default six, spread over the upper half."),
+    layers: layerList
+      .optional()
+      .describe(
+        "Layers that are written. By default six, spread over the upper half. The backward pass goes down to the lowest, so the last alone is cheapest, but learns less.",
+      ),
     learningRate: z
       .number()
       .positive()

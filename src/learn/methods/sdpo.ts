@@ -49,7 +49,12 @@ export const sdpoSettings = adapterSettings(1e-5, 32).extend({
     .min(8)
     .default(256)
     .describe("Longer feedback loses its middle, and so do an episode's replies."),
-  divergence: z.enum(DIVERGENCES).default("jensen-shannon").describe("Between the student and the teacher."),
+  divergence: z
+    .enum(DIVERGENCES)
+    .default("jensen-shannon")
+    .describe(
+      "Between the student and the teacher. For detailed feedback, the method's authors use reverse-kl with topK 20.",
+    ),
   topK: topTokens
     .default(100)
     .describe("How many of the student's likeliest tokens are compared at each position. The rest count as one."),

@@ -18,7 +18,9 @@ export const tttSettings = trainingSettings({ learningRate: 5e-6, batchSize: 8, 
   train: z
     .enum(["sparse", "all"])
     .default("sparse")
-    .describe("What learns: the TTT modules and their layers' down projections, or all weights."),
+    .describe(
+      "What learns: the TTT modules and their layers' down projections, or all weights. `all` with `layers: []` is plain continued pretraining.",
+    ),
   moduleLearningRate: z.number().positive().optional().describe("Peak rate of K and P. By default 10 × learningRate."),
   moduleStepLimit: z
     .number()
@@ -41,7 +43,9 @@ export const tttSettings = trainingSettings({ learningRate: 5e-6, batchSize: 8, 
     .min(2)
     .nullable()
     .default(4)
-    .describe("A chunk that follows the rows gives a mean row or prompt at least this many. With null it is 4,096."),
+    .describe(
+      "A chunk that follows the rows is the largest power of two that gives the phase's mean row, and its period's mean prompt, this many. With null it is 4,096.",
+    ),
   fastRate: z.number().positive().optional().describe("The updates' scale, ttt_lr. By default the checkpoint's, or 3."),
   projection: z.boolean().optional().describe("Whether there is a P. By default the checkpoint's, or true."),
   target: z
