@@ -1,23 +1,28 @@
 import { resolve } from "node:path";
-import { uniq, uniqBy } from "es-toolkit";
+import { sortBy, uniq, uniqBy } from "es-toolkit";
 import { DownloadFolder } from "../store/download-folder.js";
 import { InputError } from "../support/errors.js";
 import { announceWait, withLock } from "../support/files/lock.js";
 import { type Events, eventsOf, type Job, type JobOptions, meter, throwIfStopped } from "../support/job.js";
+import { grouped } from "../support/lists.js";
 import { cacheFolder } from "../support/places.js";
 import { listed, shown } from "../support/words.js";
 import { EdgarClient, userAgentOf } from "../tasks/filings/edgar/client.js";
-import { downloadFiling } from "../tasks/filings/edgar/download.js";
+import { downloadFiling, hasWhole, indexFiling } from "../tasks/filings/edgar/download.js";
 import {
+  type CompanyHistory,
   type FilingQuery,
   type ListedFiling,
-  listFilings,
+  readHistory,
   resolveCompanies,
 } from "../tasks/filings/edgar/filing-history.js";
 import { ANNUAL_FORMS, normaliseForm } from "../tasks/filings/filing.js";
 
 /** A crash loses at most this many rows of the index, which the next call restores from the files. */
 const INDEX_EVERY = 50;
+const ALL_YEARS = { from: "0000", to: "9999" };
+const EARLIER_CIK =
+  "A company that was reorganised has its earlier filings under another CIK. Find that on sec.gov, and add it as TICKER=CIK.";
 
 export interface DownloadOptions extends JobOptions {
   /** By default `edgar`. */
@@ -40,7 +45,7 @@ export interface Downloaded {
 }
 
 function daysOf(years: DownloadOptions["years"]): Pick<FilingQuery, "from" | "to"> {
-  if (years === undefined) return { from: "0000", to: "9999" };
+  if (years === undefined) return ALL_YEARS;
   const [, first, dash, last = dash ? "9999" : first] =
     String(years)
       .trim()
@@ -52,26 +57,53 @@ function daysOf(years: DownloadOptions["years"]): Pick<FilingQuery, "from" | "to
   return { from: `${first}-01-01`, to: `${last}-12-31` };
 }
 
+/** The day before which a company may have filed under another CIK, if the query asks for earlier days. */
+function lateStartOf({ firstDay, succeededOn }: CompanyHistory, { from }: FilingQuery): string | undefined {
+  if (succeededOn && succeededOn > from) return succeededOn;
+  const startsLate = from !== ALL_YEARS.from && firstDay && firstDay.slice(0, 4) > from.slice(0, 4);
+  return startsLate ? firstDay : undefined;
+}
+
+function warnOfGaps(histories: CompanyHistory[], query: FilingQuery, job: Job): void {
+  const withoutFilings: string[] = [];
+  const lateStarts: string[] = [];
+  for (const [name, sameTicker] of grouped(histories, ({ cik, ticker }) => ticker ?? `CIK ${Number(cik)}`)) {
+    const [earliest] = sortBy(sameTicker, ["firstDay"]);
+    const lateStart = earliest && lateStartOf(earliest, query);
+    if (sameTicker.every(({ filings }) => filings.length === 0)) withoutFilings.push(name);
+    else if (lateStart) lateStarts.push(`${name} before ${lateStart}`);
+  }
+  if (withoutFilings.length > 0) {
+    const message = `EDGAR has no filing of those forms and years for ${listed(withoutFilings)}. A foreign company files a 20-F or 40-F. ${EARLIER_CIK}`;
+    if (histories.every(({ filings }) => filings.length === 0)) throw new InputError(message);
+    job.emit({ type: "warning", message });
+  }
+  if (lateStarts.length > 0)
+    job.emit({ type: "warning", message: `EDGAR has no reports for ${listed(lateStarts)}. ${EARLIER_CIK}` });
+}
+
 async function listAll(names: string[], query: FilingQuery, edgar: EdgarClient, job: Job): Promise<ListedFiling[]> {
   const companies = await resolveCompanies(names, edgar);
   const report = meter(job, "Listing filings", "companies", companies.length);
-  const filings: ListedFiling[] = [];
-  const withoutFilings: string[] = [];
-  for (const [index, company] of companies.entries()) {
-    const ofCompany = await listFilings(company, query, edgar);
-    if (ofCompany.length === 0) withoutFilings.push(company.ticker ?? `CIK ${Number(company.cik)}`);
-    filings.push(...ofCompany);
-    report(index + 1);
-  }
-  if (withoutFilings.length > 0) {
-    const why =
-      "A foreign company files a 20-F or 40-F, and one that was reorganised has its earlier filings under another CIK.";
-    const message = `EDGAR has no filing of those forms and years for ${listed(withoutFilings)}. ${why}`;
-    if (filings.length === 0) throw new InputError(message);
-    job.emit({ type: "warning", message });
-  }
+  const histories: CompanyHistory[] = [];
+  for (const company of companies) report(histories.push(await readHistory(company, query, edgar)));
+  warnOfGaps(histories, query, job);
+  const filings = histories.flatMap((history) => history.filings);
   // Companies that file together each list the same filing.
   return uniqBy(filings, ({ id }) => id);
+}
+
+/** The filings that the folder lacks, or has cut. The others are indexed. */
+async function lackedBy(folder: DownloadFolder, filings: ListedFiling[], job: Job): Promise<ListedFiling[]> {
+  const report = meter(job, "Checking the folder", "filings", filings.length);
+  const lacked: ListedFiling[] = [];
+  for (const [index, filing] of filings.entries()) {
+    throwIfStopped(job);
+    if (await hasWhole(filing, folder)) await indexFiling(filing, folder);
+    else lacked.push(filing);
+    report(index + 1);
+  }
+  return lacked;
 }
 
 async function downloadAll(
@@ -80,31 +112,29 @@ async function downloadAll(
   edgar: EdgarClient,
   job: Job,
 ): Promise<Downloaded> {
-  const present = filings.filter(({ id }) => folder.fileOf(id)).length;
-  const report = meter(job, "Downloading", "filings", filings.length - present);
+  const lacked = await lackedBy(folder, filings, job);
+  const report = meter(job, "Downloading", "filings", lacked.length);
   const missing: Downloaded["missing"] = [];
-  let done = 0;
   try {
-    for (const filing of filings) {
+    for (const [index, filing] of lacked.entries()) {
       throwIfStopped(job);
       const { id, company } = filing;
-      const isNew = !folder.fileOf(id);
       const reason = await downloadFiling(filing, folder, edgar);
       if (reason) {
         missing.push({ id, company, reason });
         job.emit({ type: "warning", message: `Passed over ${id} of ${shown(company)}: ${reason}.` });
       }
-      if (!isNew) continue;
-      report(++done);
-      if (done % INDEX_EVERY === 0) await folder.saveIndex();
+      report(index + 1);
+      if ((index + 1) % INDEX_EVERY === 0) await folder.saveIndex();
     }
   } finally {
     await folder.saveIndex();
   }
-  return { folder: folder.root, fetched: done - missing.length, present, missing };
+  const fetched = lacked.length - missing.length;
+  return { folder: folder.root, fetched, present: filings.length - lacked.length, missing };
 }
 
-/** Downloads companies' filings from EDGAR, by ticker or CIK. Called again, it fetches only what the folder lacks. */
+/** Downloads companies' filings from EDGAR, by ticker, CIK or `TICKER=CIK`. Called again, it fetches only what the folder lacks. */
 export function download(companies: (string | number)[], options: DownloadOptions = {}): Events<Downloaded> {
   return eventsOf(options, async (job) => {
     const names = uniq(companies.flatMap((entry) => String(entry).split(/[\s,;"]+/)).filter(Boolean));

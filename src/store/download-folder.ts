@@ -1,8 +1,8 @@
-// The folder that `download` fills. Its filings are recipes' data, so no ledger lists them, and none is ever replaced.
+// The folder that `download` fills. Its filings are recipes' data, so no ledger lists them, and only a cut one is replaced.
 
 import { existsSync } from "node:fs";
 import { readFile, stat, writeFile } from "node:fs/promises";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { gzipSync } from "node:zlib";
 import { stringify } from "csv-stringify/sync";
 import { InputError, ifMissing } from "../support/errors.js";
@@ -14,6 +14,7 @@ export const DOWNLOAD_INDEX = "edgar-index.csv";
 
 const COLUMNS = ["id", "cik", "ticker", "company", "form", "filingDate", "acceptedInNewYork"] as const;
 const ACCESSION = /\d{10}-\d\d-\d{6}/g;
+const DOWNLOADED_NAME = /^\d{4}-\d\d-\d\d_[\w-]+_[\d-]{20}\.txt\.gz$/;
 
 type IndexRow = Record<(typeof COLUMNS)[number], string | null>;
 
@@ -52,17 +53,22 @@ export class DownloadFolder {
     return this.files.get(id);
   }
 
+  /** Whether the filing's file is named as `add` names them. */
+  isDownloaded(id: string): boolean {
+    return DOWNLOADED_NAME.test(basename(this.files.get(id) ?? ""));
+  }
+
   isIndexed(id: string): boolean {
     return this.indexed.has(id);
   }
 
-  /** Writes a filing, and returns its path. */
-  async add({ id, cik, ticker, form, filingDate }: Omit<IndexRow, "acceptedInNewYork">, text: Buffer): Promise<string> {
+  /** Writes a filing, over its cut copy if there is one. */
+  async add({ id, cik, ticker, form, filingDate }: Omit<IndexRow, "acceptedInNewYork">, text: Buffer): Promise<void> {
     const safe = (part: string | null): string => String(part).replace(/[^\w-]+/g, "-");
-    const path = join(this.root, safe(ticker || `CIK${cik}`), `${[filingDate, form, id].map(safe).join("_")}.txt.gz`);
+    const name = `${[filingDate, form, id].map(safe).join("_")}.txt.gz`;
+    const path = this.files.get(String(id)) ?? join(this.root, safe(ticker || `CIK${cik}`), name);
     await writeDurably(path, gzipSync(text));
     this.files.set(String(id), path);
-    return path;
   }
 
   enter(row: IndexRow): void {

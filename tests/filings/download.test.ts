@@ -2,34 +2,14 @@ import { readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { gunzipSync } from "node:zlib";
 import { range } from "es-toolkit";
-import { expect, onTestFinished, test, vi } from "vitest";
-import { download, InputError, StoppedError } from "../../src/index.js";
+import { expect, test } from "vitest";
+import { InputError, StoppedError } from "../../src/index.js";
 import { addDays } from "../../src/tasks/filings/dates.js";
 import { gainchain } from "../helpers/command.js";
 import { scratch, text, write } from "../helpers/files.js";
 import { read } from "../helpers/filings.js";
-import { company, discussionOf, mockEdgar } from "../helpers/mock-edgar.js";
-import { clearNetworkVariables } from "../helpers/mock-server.js";
-
-const contact = "Zoë Example zoe@example.org";
-
-async function edgarOf(companies, interfere) {
-  const mock = await mockEdgar(companies, interfere);
-  onTestFinished(mock.close);
-  clearNetworkVariables();
-  vi.stubEnv("GAINCHAIN_EDGAR_URL", mock.url);
-  vi.stubEnv("GAINCHAIN_EDGAR_CONTACT", undefined);
-  const out = join(scratch(), "edgar");
-  async function get(names, options = {}) {
-    const warnings = [];
-    for await (const event of download(names, { contact, out, ...options })) {
-      if (event.type === "warning") warnings.push(event.message);
-      if (event.type === "done") return { ...event.result, warnings };
-    }
-  }
-  const fetched = () => mock.requests.filter(({ path }) => path.endsWith(".txt")).length;
-  return { ...mock, out, get, fetched, index: join(out, "edgar-index.csv") };
-}
+import { company, discussionOf } from "../helpers/mock-edgar.js";
+import { contact, edgarOf } from "./edgar.js";
 
 test("tickers and CIKs become a folder that is read as it is, with Item 7 from its exhibit and the header's time", async () => {
   const companies = [company(1, "BRK-B", range(2012, 2019), "=SUM(1)"), company(2, null, [2016], "Gone Inc")];

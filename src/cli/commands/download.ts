@@ -16,7 +16,7 @@ function downloadedText({ folder, fetched, present, missing }: Downloaded): stri
 export function defineDownload(command: Command, shell: Shell): void {
   command
     .description("download filings from EDGAR; run again, it fetches only what is new")
-    .argument("<company...>", "tickers or CIKs")
+    .argument("<company...>", "tickers or CIKs; TICKER=CIK for a company's earlier CIK")
     .option("--contact <name and email>", "which the SEC requires (default: GAINCHAIN_EDGAR_CONTACT)")
     .option("--years <range>", "of filing, as 2020, 2015-2020 or 2015- (default: all)")
     .addOption(repeatable("--forms <list>", "such as 10-K,10-Q; by default the 10-K and its variants"))

@@ -3,7 +3,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { deburr } from "es-toolkit";
 import { GainchainError, InputError } from "../../../support/errors.js";
-import type { Job } from "../../../support/job.js";
+import { type Job, throwIfStopped } from "../../../support/job.js";
 import { deepestMessage, IdleTimeoutError, withHttpSession } from "../../../support/network/http.js";
 import { proxyAdvice } from "../../../support/network/proxy.js";
 import { isTransientStatus, retryAfterSeconds, TransientError, withRetries } from "../../../support/network/retry.js";
@@ -14,6 +14,8 @@ const SPACING_MS = 125;
 /** The SEC lifts a block once an address has been quiet for ten minutes. */
 const BACK_OFF_SECONDS = [2, 30, 610];
 const RETRIES = 4;
+
+export const TICKERS_PATH = "/files/company_tickers.json";
 
 export function userAgentOf(contact: string | undefined): string {
   const how = 'Give --contact "Your Name you@example.org", or set GAINCHAIN_EDGAR_CONTACT.';
@@ -38,11 +40,23 @@ export class EdgarClient {
       throw new InputError("GAINCHAIN_EDGAR_URL isn't an address. Write it as http://HOST:PORT, or unset it.");
   }
 
+  /** Whether EDGAR answers a request for another file, at the first try. */
+  async isAnswering(): Promise<boolean> {
+    try {
+      await this.get("www", TICKERS_PATH, (reply) => reply.arrayBuffer(), 0);
+      return true;
+    } catch {
+      throwIfStopped(this.job);
+      return false;
+    }
+  }
+
   /** Undefined on a 404. `read` runs again if the connection breaks during the body. */
   get<Result>(
     host: "www" | "data",
     path: string,
     read: (reply: Response) => Promise<Result>,
+    retries = RETRIES,
   ): Promise<Result | undefined> {
     const url = (this.mirror || `https://${host}.sec.gov`) + path;
     let refusals = 0;
@@ -55,7 +69,9 @@ export class EdgarClient {
       const page = await reply.text();
       if (status === 404) return undefined;
       const answered = `EDGAR answered ${status} for ${url}.`;
-      if (status !== 403 && status !== 429)
+      // This XML comes from the storage behind sec.gov, and is about one file. A block is an HTML page.
+      const isBlock = (status === 403 || status === 429) && !page.includes("<Code>AccessDenied</Code>");
+      if (!isBlock)
         throw isTransientStatus(status)
           ? new TransientError(answered, "answer", retryAfterSeconds(status, headers))
           : new GainchainError(answered);
@@ -65,7 +81,7 @@ export class EdgarClient {
       const wait = BACK_OFF_SECONDS[refusals++] ?? BACK_OFF_SECONDS.at(-1);
       throw new TransientError(`${answered} ${why}`, "answer", retryAfterSeconds(status, headers), wait);
     };
-    return withRetries(this.job, RETRIES, () =>
+    return withRetries(this.job, retries, () =>
       withHttpSession(url, "download", this.job, (session) => ask(session.fetch)).catch((error) => {
         if (error instanceof IdleTimeoutError)
           throw new TransientError(`Can't get ${url}: ${error.message}`, "silence");
