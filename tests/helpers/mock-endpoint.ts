@@ -9,7 +9,8 @@ function unsupported(param, code, message) {
 /** How each kind of server reads a request: what it refuses, in its own words, and which cap on tokens it keeps to. */
 const SERVERS = {
   vllm: { cap: (body) => body.max_completion_tokens ?? body.max_tokens },
-  ollama: { cap: (body) => body.max_tokens },
+  // Ollama keeps half a context of a prompt that doesn't fit, and counts only that.
+  ollama: { cap: (body) => body.max_tokens, promptTokens: (tokens) => (tokens > 4096 ? 2050 : tokens) },
   unstreamed: { cap: (body) => body.max_tokens },
   strict: {
     cap: (body) => body.max_tokens,
@@ -39,7 +40,7 @@ export async function mockEndpoint(reply, onFinished) {
     const { authorization } = request.headers;
     const prompt = body.messages[0].content;
     mock.requests.push({ ...body, prompt, authorization, path: request.url });
-    const { cap, refusal } = SERVERS[mock.server];
+    const { cap, refusal, promptTokens } = SERVERS[mock.server];
     if (refusal?.(body)) return sendJson(response, ...refusal(body));
     const whole = await mock.reply(prompt, response);
     if (typeof whole === "number")
@@ -48,7 +49,8 @@ export async function mockEndpoint(reply, onFinished) {
 
     const tokens = (whole.match(/.{1,4}/gsu) ?? []).slice(0, cap(body));
     const content = tokens.join("");
-    const [finish_reason, usage] = [content === whole ? "stop" : "length", { total_tokens: 10 }];
+    const finish_reason = content === whole ? "stop" : "length";
+    const usage = { total_tokens: 10, prompt_tokens: promptTokens?.(Math.ceil(prompt.length / 4)) };
     if (!body.stream || mock.server === "unstreamed")
       return sendJson(response, 200, { choices: [{ message: { role: "assistant", content }, finish_reason }], usage });
     response.writeHead(200, { "content-type": "text/event-stream" });

@@ -1,7 +1,7 @@
 // The reflecting endpoint, against the ways in which real servers differ and fail.
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test, vi } from "vitest";
-import { EndpointError } from "../../src/core/generate/endpoint.js";
+import { completeAll, EndpointError } from "../../src/core/generate/endpoint.js";
 import { reflectorSettings, reflectRemotely } from "../../src/learn/reflection/reflector.js";
 import { StoppedError } from "../../src/support/errors.js";
 import { mockEndpoint } from "../helpers/mock-endpoint.js";
@@ -119,4 +119,43 @@ test("the key doesn't follow a redirect to another host", async () => {
   const { url } = await serve((_, response) => response.writeHead(307, { location: other.endpoint.url }).end());
   const { ask } = await reflector(() => "", {}, { endpoint: { url, model: "mock", keyVariable: "MOCK_KEY" } });
   expect([(await ask(["a"])).replies, other.requests[0].authorization]).toEqual([["Moved"], undefined]);
+});
+
+test("a prompt that Ollama truncates in silence gets one warning, and one that fits gets none", async () => {
+  const { ask } = await reflector(() => "Fine", { server: "ollama" });
+  const job = watchedJob();
+  const sentence = "The reply was wrong, so write down a lesson. ";
+  await ask([sentence.repeat(300), `${" ".repeat(50_000)}${"-".repeat(50_000)}`], job);
+  expect(job.warnings).toEqual([]);
+  await ask([sentence.repeat(400), sentence.repeat(4000)], job);
+  expect(job.warnings).toEqual([expect.stringMatching(/read only 2,050 tokens.*OLLAMA_CONTEXT_LENGTH/)]);
+});
+
+const llamaCpp = {
+  code: 400,
+  type: "exceed_context_size_error",
+  message: "request (7000 tokens) exceeds the available context size (4096 tokens), try increasing it",
+};
+const refusing = (message) => (response) => sendJson(response, 400, { object: "error", message, code: 400 });
+
+test.each([
+  ["llama.cpp", (response) => sendJson(response, 400, { error: llamaCpp })],
+  ["SGLang", refusing("The input (7000 tokens) is longer than the model's context length (4096 tokens).")],
+  ["SGLang's scheduler", refusing("Input length (7000 tokens) exceeds the maximum allowed length (4090 tokens).")],
+  ["vLLM", refusing("'max_tokens' is too large: 64. This model's maximum context length is 4096 tokens")],
+  [
+    "LM Studio, in a stream",
+    (response) =>
+      response
+        .writeHead(200, { "content-type": "text/event-stream" })
+        .end(`event: error\ndata: ${JSON.stringify({ error: { message: JSON.stringify(llamaCpp) } })}\n\n`),
+  ],
+])("an overflow at %s ends an actor's episode, and stops a reflector at once with the cause", async (_, refuse) => {
+  const { mock, ask } = await reflector((_, response) => void refuse(response));
+  const turn = { messages: [{ role: "user", content: "a" }], maxTokens: 64, mayOverflow: true };
+  expect(await completeAll([turn], { ...mock.endpoint, retries: 0 }, watchedJob())).toMatchObject([
+    { ending: "overflow" },
+  ]);
+  await expect(ask(["a"])).rejects.toThrow("Raise the server's context length.");
+  expect(mock.requests.length).toBe(2);
 });

@@ -13,17 +13,16 @@ import { type Job, throwIfStopped } from "../../support/job.js";
 import { deepestMessage, type HttpSession, IdleTimeoutError, withHttpSession } from "../../support/network/http.js";
 import { proxyAdvice } from "../../support/network/proxy.js";
 import { isTransientStatus, retryAfterSeconds, TransientError, withRetries } from "../../support/network/retry.js";
-import { cell } from "../../support/words.js";
+import { cell, count } from "../../support/words.js";
 import type { Message, Tool, ToolCall } from "../chat/messages.js";
 import { toolCall } from "../chat/tool-calls.js";
+import { isOverflow, leastTokensOf } from "./endpoint-context.js";
 import { type Endpoint, isOpenAi, keyVariableOf } from "./endpoint-settings.js";
 import { type IsRunaway, isLooping, throttled } from "./runaway.js";
 
 /** The client has a time-out that can't be turned off, and Node's timers take no more than this. */
 const NEVER_MS = 2 ** 31 - 1;
 const CONFLICT = 409;
-/** OpenAI has a code for it, and vLLM only words. */
-const OVERFLOW = /context_length_exceeded|maximum context length/;
 
 export class EndpointError extends GainchainError {
   override name = "EndpointError";
@@ -49,6 +48,8 @@ export interface CompletionRequest {
 export interface Completion {
   text: string;
   tokens: number;
+  /** As the server counted them, if it says. */
+  promptTokens?: number | undefined;
   calls?: ToolCall[];
   /** `cut` at the cap on its tokens, given up as a `runaway`, or never begun after an `overflow` of the context. */
   ending: "whole" | "cut" | "runaway" | "overflow";
@@ -62,6 +63,7 @@ const DISPENSABLE = ["max_tokens", "temperature", "seed", "stream_options", "str
 type Refused = Set<(typeof DISPENSABLE)[number]>;
 
 const refusedBy = new WeakMap<Endpoint, Refused>();
+const warnedOfTruncation = new WeakSet<Endpoint>();
 
 function sendable({ role, content, tool_calls: calls, tool_call_id }: Message): ChatCompletionMessageParam {
   const tool_calls = calls?.map(({ function: { name, arguments: args }, ...call }) => ({
@@ -117,6 +119,7 @@ async function completionIn(response: Response, client: OpenAI, isRunaway: IsRun
       text: choice.message.content ?? "",
       calls,
       tokens,
+      promptTokens: whole?.usage?.prompt_tokens,
       ending: choice.finish_reason === "length" ? "cut" : "whole",
     };
   }
@@ -125,6 +128,7 @@ async function completionIn(response: Response, client: OpenAI, isRunaway: IsRun
   let thought = "";
   let pieces = 0;
   let tokens = 0;
+  let promptTokens: number | undefined;
   let ending = "";
   const called: { name: string; args: string }[] = [];
   const isTextRunaway = throttled(isRunaway);
@@ -141,6 +145,7 @@ async function completionIn(response: Response, client: OpenAI, isRunaway: IsRun
     pieces++;
     ending ||= choices?.[0]?.finish_reason ?? "";
     tokens = usage?.total_tokens ?? tokens;
+    promptTokens = usage?.prompt_tokens ?? promptTokens;
     // Leaving the loop closes the connection, which stops the server. Its count never comes, and a piece is about a token.
     if (!ending && (isTextRunaway(text) || isThoughtRunaway(thought)))
       return { text, tokens: tokens || pieces, ending: "runaway" };
@@ -148,7 +153,7 @@ async function completionIn(response: Response, client: OpenAI, isRunaway: IsRun
   // The client ends a stream in silence even when it was aborted.
   if (!ending) throw new Error("its reply broke off");
   const calls = called.flatMap(({ name, args }) => toolCall(undefined, name, args));
-  return { text, calls, tokens, ending: ending === "length" ? "cut" : "whole" };
+  return { text, calls, tokens, promptTokens, ending: ending === "length" ? "cut" : "whole" };
 }
 
 /** Asks all at once, and again those that failed in a way that may pass. An error names the endpoint. */
@@ -176,16 +181,31 @@ export async function completeAll(asks: CompletionRequest[], endpoint: Endpoint,
     return new TransientError(message + proxyAdvice(url), "connection");
   }
 
+  // A warning and not an error, since our count is an estimate, and some servers leave cached tokens out of theirs.
+  function warnIfTruncated({ messages }: CompletionRequest, { promptTokens }: Completion): void {
+    if (!promptTokens || warnedOfTruncation.has(endpoint)) return;
+    const least = leastTokensOf(messages);
+    if (promptTokens >= least) return;
+    warnedOfTruncation.add(endpoint);
+    const message =
+      `${model} at ${url} read only ${count(promptTokens)} tokens of a prompt that has at least ${count(least)}, so it seems to truncate prompts. ` +
+      "Raise the server's context length (in Ollama, OLLAMA_CONTEXT_LENGTH) and begin the run again.";
+    job.emit({ type: "warning", message });
+  }
+
   async function complete(ask: CompletionRequest, client: OpenAI): Promise<Completion> {
     const request = requestFor(ask, model, refused);
     try {
       const response = await client.chat.completions.create(request).asResponse();
       const completion = await completionIn(response, client, ask.isRunaway);
+      warnIfTruncated(ask, completion);
       return { ...completion, text: withoutKey(completion.text) };
     } catch (error) {
       if (!(error instanceof APIError)) throw classified(error);
-      if (ask.mayOverflow && error.status === 400 && OVERFLOW.test(`${error.code} ${error.message}`))
-        return { text: "", tokens: 0, ending: "overflow" };
+      if (isOverflow(error)) {
+        if (ask.mayOverflow) return { text: "", tokens: 0, ending: "overflow" };
+        throw new GainchainError(`${failure(error.message)} Raise the server's context length.`);
+      }
       const name = refusedIn(error, request);
       if (!name) throw classified(error);
       if (name === "temperature" && !refused.has(name)) {
