@@ -13,7 +13,7 @@ import { beforeCall, finish, follow, onnxEngine, quietJob, sharedEngine, TWO_PRO
 import { json, lines, scratch, vectors } from "../helpers/files.js";
 import { largestGap, norm, readTensors, relativeError } from "../helpers/safetensors.js";
 import { gradientsOf, stateOf, step } from "../helpers/state.js";
-import { tinyModel, withConfig } from "../helpers/tiny-model.js";
+import { tinyModel, UNUSUAL_LAYOUTS, withConfig } from "../helpers/tiny-model.js";
 import { lora, tinyRecipe, ttt as tttPhase } from "../helpers/tiny-recipe.js";
 
 const ids = (tokens) => Int32Array.from(tokens);
@@ -273,6 +273,7 @@ function conforms(kind, settings) {
     ifItTrains.each([
       ["untied Qwen3", {}],
       ["tied Qwen3 that stores its head", { tied: true, storesHead: true }],
+      ...Object.entries(UNUSUAL_LAYOUTS),
       ["tied Llama", { type: "llama", tied: true }],
       ["sharded Qwen2", { type: "qwen2", sharded: true }],
     ])("an export of %s scores as the trained model did", async (_name, shape) => {

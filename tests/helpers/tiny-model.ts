@@ -96,6 +96,30 @@ export function tinyModel({
   return folder;
 }
 
+function renaming(newName) {
+  return (tensors) => {
+    for (const [name, tensor] of Object.entries(tensors)) {
+      delete tensors[name];
+      tensors[newName(name)] = tensor;
+    }
+  };
+}
+
+/** Options of `tinyModel` for checkpoints that transformers opens, though their tensors aren't what the config implies. */
+export const UNUSUAL_LAYOUTS = {
+  "a model that is flagged as tied but has its own head": { config: { tie_word_embeddings: true } },
+  "a tied model that stores only its head": {
+    tied: true,
+    edit: renaming((name) => name.replace("model.embed_tokens", "lm_head")),
+  },
+  "a model whose names lack the prefix": {
+    tied: true,
+    sharded: true,
+    edit: renaming((name) => name.replace("model.", "")),
+  },
+  "a model whose names have the prefix twice": { edit: renaming((name) => `model.${name}`) },
+};
+
 export function withConfig(checkpoint, changes) {
   const folder = join(scratch(), "changed");
   cpSync(checkpoint, folder, { recursive: true });

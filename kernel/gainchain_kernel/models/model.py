@@ -21,7 +21,7 @@ from ..protocol.messages import Progress, TttConfig, no_progress
 from ..weights.factors import Factors
 from ..weights.overlay import Overlay
 from ..weights.shards import Shards
-from ..weights.stored_names import RenamedShards
+from ..weights.stored_names import RenamedShards, has_other_prefix
 from .decoder_layer import DecoderLayer, ForwardContext, Normed, RecomputePolicy, Residual
 from .family import Family, is_llama_shaped
 from .module_map import ModuleMap
@@ -82,7 +82,7 @@ class Model:
         self.layers: Any = network.get_submodule(self.module_map.layers_name)
         self.stack = DecoderStack(self.layers)
         self.family = Family(network.config) if type(self) is Model else None
-        is_renamed = self.family and not is_llama_shaped(network.config)
+        is_renamed = self.family and (not is_llama_shaped(network.config) or has_other_prefix(network, shards.file_of))
         self.shards = Overlay(RenamedShards(shards, network, ()) if is_renamed else shards)
         self.fp8_stretch = torch.ones((), device=hardware.device) if hardware.fp8 else None
         self.graphs = CudaGraphs(hardware.device)

@@ -48,6 +48,15 @@ def groups_of(network: Any, stored_names: Collection[str]) -> list[TensorGroup]:
     return list(groups.values())
 
 
+def has_other_prefix(network: Any, stored_names: Collection[str]) -> bool:
+    """Whether the checkpoint was saved from the inner model or from a wrapper. The loader adds or drops a prefix."""
+    known = network.state_dict()
+    prefix = f"{network.base_model_prefix}."
+    return any(
+        name not in known and (prefix + name in known or name.removeprefix(prefix) in known) for name in stored_names
+    )
+
+
 class RenamedShards(Shards):
     def __init__(self, stored: Shards, network: Any, transposed: Collection[str]) -> None:
         self.stored = stored

@@ -59,6 +59,12 @@ const commonKeys = z.looseObject({
   torch_dtype: dtype,
   text_config: z.looseObject({ dtype, torch_dtype: dtype }).nullish(),
   quantization_config: z.null({ error: "quantised models aren't supported" }).optional(),
+  // transformers would load the file that this names, in place of the usual one.
+  transformers_weights: z
+    .enum(["model.safetensors", "model.safetensors.index.json"], {
+      error: "rename that file to model.safetensors, and remove this key",
+    })
+    .nullish(),
 });
 
 const tttKeys = z.object({

@@ -5,7 +5,6 @@ import { range } from "es-toolkit";
 import { z } from "zod";
 import { InputError } from "../../support/errors.js";
 import { readJson } from "../../support/files/text-files.js";
-import { checkpointFiles } from "../checkpoint/files.js";
 import {
   checkIsLlamaShaped,
   type ModelConfig,
@@ -15,7 +14,6 @@ import {
 } from "../checkpoint/model-config.js";
 import { CARTRIDGE_FILE, keptStateFiles } from "../checkpoint/state-files.js";
 import type { TttConfig } from "../contract.js";
-import { openSafetensors, type StoredTensor } from "./safetensors.js";
 
 export const EMBEDDING = "model.embed_tokens.weight";
 export const HEAD = "lm_head.weight";
@@ -162,17 +160,4 @@ export function shapesOf(model: Architecture): Map<string, number[]> {
     }
   }
   return shapes;
-}
-
-/** All that a checkpoint stores. Throws if it lacks one that the model needs. */
-export async function openTensors(folder: string, model: Architecture): Promise<Map<string, StoredTensor>> {
-  const files = (await checkpointFiles(folder)).filter((file) => file.endsWith(".safetensors"));
-  const stored = new Map(
-    (await Promise.all(files.map((file) => openSafetensors(join(folder, file))))).flatMap((shard) => [...shard]),
-  );
-  for (const [name, shape] of shapesOf(model)) {
-    if (stored.get(name)?.shape.join() !== shape.join())
-      throw new InputError(`${folder} has no tensor ${name} of the shape its config.json calls for.`);
-  }
-  return stored;
 }

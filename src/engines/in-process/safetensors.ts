@@ -20,6 +20,8 @@ const header = z.record(
 
 export interface StoredTensor {
   path: string;
+  /** In its file. */
+  name: string;
   dtype: string;
   shape: number[];
   read(): Promise<Float32Array>;
@@ -57,25 +59,35 @@ export function narrowed(values: Float32Array, dtype: Dtype): ArrayBufferLike {
   return new Uint16Array(bits.map((word) => (word + 0x7fff + ((word >>> 16) & 1)) >>> 16)).buffer;
 }
 
-export async function openSafetensors(path: string): Promise<Map<string, StoredTensor>> {
-  const damaged = new InputError(`${path} isn't a whole safetensors file. Get it again.`);
+const damaged = (path: string): InputError => new InputError(`${path} isn't a whole safetensors file. Get it again.`);
+
+/** `length` is the header's own, and `size` the file's. */
+async function readHeader(path: string): Promise<{ json: Record<string, unknown>; length: number; size: number }> {
   const { size } = await stat(path);
   const length = Number(new BigUint64Array(await bytesAt(path, 0, 8))[0]);
-  if (length > Math.min(LARGEST_HEADER, size - 8)) throw damaged;
-  const entries = await new Response(await bytesAt(path, 8, length))
-    .json()
-    .then((json) => header.parse(omit(Object(json), ["__metadata__"])))
-    .catch(() => Promise.reject(damaged));
+  if (length > Math.min(LARGEST_HEADER, size - 8)) throw damaged(path);
+  const json = await new Response(await bytesAt(path, 8, length)).json().catch(() => Promise.reject(damaged(path)));
+  return { json: Object(json), length, size };
+}
+
+export async function readMetadata(path: string): Promise<Record<string, unknown>> {
+  return Object((await readHeader(path)).json.__metadata__);
+}
+
+export async function openSafetensors(path: string): Promise<Map<string, StoredTensor>> {
+  const { json, length, size } = await readHeader(path);
+  const entries = header.safeParse(omit(json, ["__metadata__"])).data;
+  if (!entries) throw damaged(path);
   const tensors = new Map<string, StoredTensor>();
   for (const [name, { dtype, shape, data_offsets }] of Object.entries(entries)) {
     const [start, end] = data_offsets;
     const width = WIDTHS[dtype];
-    if (8 + length + end > size || (width && end - start !== width * sizeOf(shape))) throw damaged;
+    if (8 + length + end > size || (width && end - start !== width * sizeOf(shape))) throw damaged(path);
     async function read(): Promise<Float32Array> {
       if (!width) throw new InputError(`${name} in ${path} is ${dtype}, but only F32, BF16 and F16 are read.`);
       return widened(await bytesAt(path, 8 + length + start, end - start), dtype);
     }
-    tensors.set(name, { path, dtype, shape, read });
+    tensors.set(name, { path, name, dtype, shape, read });
   }
   return tensors;
 }

@@ -3,8 +3,9 @@ import { join } from "node:path";
 import { sum } from "es-toolkit";
 import { type Job, meter, throwIfStopped } from "../../support/job.js";
 import { copyCompanions, DATA_FILE, GRAPH_FILE } from "../checkpoint/files.js";
-import { openTensors, readArchitecture, shapesOf } from "../in-process/architecture.js";
+import { shapesOf } from "../in-process/architecture.js";
 import { piecesOf, sizeOf } from "../in-process/safetensors.js";
+import { openWeights } from "../in-process/weights.js";
 import { Builder } from "./builder.js";
 import { buildGraph } from "./graph.js";
 
@@ -13,8 +14,7 @@ const ALIGNMENT = 4096;
 
 /** The weights always go beside the graph, which itself can't exceed 2 GB. They are widened to float32. */
 export async function writeOnnx(checkpoint: string, folder: string, job: Job): Promise<void> {
-  const model = await readArchitecture(checkpoint);
-  const stored = await openTensors(checkpoint, model);
+  const { architecture: model, stored } = await openWeights(checkpoint);
   const needed = shapesOf(model);
   const graph = new Builder();
   const report = meter(job, `Writing ${DATA_FILE}`, "bytes", 4 * sum([...needed.values()].map(sizeOf)));

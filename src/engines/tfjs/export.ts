@@ -41,6 +41,7 @@ export async function exportCheckpoint(
   const hasChanged = (name: string): boolean =>
     Boolean(model.find(name)?.wantsGradient || adapterOf(name) || !model.stored.has(name));
   const shapeOf = (name: string): number[] => (model.stored.get(name) ?? model.get(name).tensor).shape;
+  const storedName = (name: string): string => model.stored.get(name)?.name ?? name;
   let intended = 0;
   let kept = 0;
 
@@ -79,16 +80,14 @@ export async function exportCheckpoint(
     else
       await writeSafetensors(
         join(folder, file),
-        names.map((name) => ({ name, shape: shapeOf(name), values: () => valuesOf(name) })),
+        names.map((name) => ({ name: storedName(name), shape: shapeOf(name), values: () => valuesOf(name) })),
         dtype,
       );
   }
   if ([...layout.values()].some((file) => file !== SINGLE_WEIGHTS_FILE)) {
     const size = sum([...layout.keys()].map((name) => sizeOf(shapeOf(name)))) * (dtype === "float32" ? 4 : 2);
-    await writeFile(
-      join(folder, WEIGHTS_INDEX_FILE),
-      jsonText({ metadata: { total_size: size }, weight_map: Object.fromEntries(layout) }),
-    );
+    const files = Object.fromEntries([...layout].map(([name, file]) => [storedName(name), file]));
+    await writeFile(join(folder, WEIGHTS_INDEX_FILE), jsonText({ metadata: { total_size: size }, weight_map: files }));
   }
   if (adapterFolder && setup.lora) {
     const factors = [...model.tensors].filter(([name]) => name.includes(".lora_"));

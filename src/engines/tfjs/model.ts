@@ -1,18 +1,10 @@
 // A checkpoint's tensors, and what a phase attaches to them.
 
 import type { LoraConfig, PhaseSetup } from "../contract.js";
-import {
-  type Architecture,
-  EMBEDDING,
-  HEAD,
-  openTensors,
-  partOf,
-  readArchitecture,
-  shapesOf,
-  tttShapes,
-} from "../in-process/architecture.js";
+import { type Architecture, EMBEDDING, HEAD, partOf, shapesOf, tttShapes } from "../in-process/architecture.js";
 import type { Pause } from "../in-process/common.js";
 import { type StoredTensor, sizeOf } from "../in-process/safetensors.js";
+import { openWeights } from "../in-process/weights.js";
 import { tf } from "./library.js";
 import { adapterStart, projectionStart } from "./starting-values.js";
 import { constant, dispose, type Value } from "./tape.js";
@@ -28,8 +20,8 @@ export class Model {
   ) {}
 
   static async load(folder: string, pause: Pause): Promise<Model> {
-    const architecture = await readArchitecture(folder);
-    const model = new Model(folder, architecture, await openTensors(folder, architecture));
+    const { architecture, stored } = await openWeights(folder);
+    const model = new Model(folder, architecture, stored);
     const needed = shapesOf(architecture);
     try {
       for (const [name, { shape, read }] of model.stored) {
