@@ -98,6 +98,44 @@ test("templates in tokenizer_config.json are all handed on, and so is the token 
   expect(written[TOOL_USE]).toBe(FAMILIES.chatml.template);
 });
 
+/** The template that llama.cpp's converter takes, by gguf/vocab.py. */
+const templateInGguf = (read) => JSON.parse(read("tokenizer_config.json")).chat_template ?? read("chat_template.jinja");
+
+function withTemplateInConfig(family) {
+  const folder = modelWith(family);
+  const config = { ...json(folder, "tokenizer_config.json"), chat_template: text(folder, "chat_template.jinja") };
+  write(
+    join(folder, "tokenizer_config.json"),
+    JSON.stringify(config).replace("32768", "1000000000000000019884624838656"),
+  );
+  rmSync(join(folder, "chat_template.jinja"));
+  return folder;
+}
+
+test("llama.cpp finds the recipe's template in a phase's checkpoint and in its export", async () => {
+  const template = "{% for m in messages %}{{ m.role }}: {{ m.content }}{{ eos_token }}{% endfor %}";
+  const asked = `${template}{% if add_generation_prompt %}assistant:{% endif %}`;
+  const chain = chainOn(withTemplateInConfig(FAMILIES.chatml), { prompt: { template: asked } });
+  await finishRun(chain);
+  const out = join(scratch(), "merged");
+  await finish((options) => exportModel(chain.out, { ...options, format: "merged", out }));
+  for (const folder of [join(chain.out, "phases/one-lora/model"), out]) {
+    expect(templateInGguf((file) => text(folder, file))).toContain(asked);
+    expect(text(folder, "tokenizer_config.json")).toContain(": 1000000000000000019884624838656,");
+  }
+});
+
+test("llama.cpp finds a template's defaults, and no stale template that an earlier release left", async () => {
+  const thinking = await handOverFiles(withTemplateInConfig(FAMILIES.qwen3));
+  expect(templateInGguf((file) => thinking[file])).toMatch(/^.*set enable_thinking = false/);
+
+  const stale = withTemplateInConfig(FAMILIES.qwen3);
+  write(join(stale, "chat_template.jinja"), FAMILIES.chatml.template);
+  const uploads = await mockUploads("lab/chain");
+  await resultOf(push(stale, "lab/chain"));
+  expect(templateInGguf((file) => String(uploads.files[file]))).toBe(FAMILIES.chatml.template);
+});
+
 test("push hands on the same, from a checkpoint that lacks it", async () => {
   await mockUploads("lab/chain");
   const { files: pushed } = await resultOf(push(baseModel(), "lab/chain"));

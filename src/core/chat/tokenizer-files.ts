@@ -8,6 +8,8 @@ import { InputError } from "../../support/errors.js";
 import { readJson, readText } from "../../support/files/text-files.js";
 import { hasByteLevelClass, tokenizerClass } from "./tokenizer-classes.js";
 
+export const TOKENIZER_CONFIG_FILE = "tokenizer_config.json";
+
 const flag = z.boolean().default(false);
 const addedToken = z
   .object({
@@ -104,7 +106,7 @@ async function fromOlderFiles(folder: string, isByteLevel: boolean): Promise<z.o
 }
 
 export async function readTokenizerFiles(folder: string): Promise<TokenizerFiles> {
-  const config = await read(folder, "tokenizer_config.json", tokenizerConfig);
+  const config = await read(folder, TOKENIZER_CONFIG_FILE, tokenizerConfig);
   const model = await read(folder, "config.json", modelConfig);
   const modelType = model.model_type ?? "";
   const declared = config.tokenizer_class || model.tokenizer_class || "";
@@ -164,17 +166,21 @@ export async function readTokenizerFiles(folder: string): Promise<TokenizerFiles
   };
 }
 
+/** Those in tokenizer_config.json, by name. */
+export async function readConfiguredTemplates(folder: string): Promise<Map<string, string>> {
+  const { chat_template: configured } = await read(folder, TOKENIZER_CONFIG_FILE, tokenizerConfig);
+  const named = typeof configured === "string" ? [{ name: "default", template: configured }] : configured;
+  return new Map(configured ? named?.map(({ name, template }) => [name, template]) : []);
+}
+
 /** By name. chat_template.jinja hides all those in tokenizer_config.json. */
 export async function readTemplates(folder: string): Promise<Map<string, string>> {
-  const { chat_template: configured } = await read(folder, "tokenizer_config.json", tokenizerConfig);
   const templates = new Map<string, string>();
   for (const file of [TEMPLATE_FILE, ...(await namedTemplateFiles(folder))]) {
     if (!existsSync(join(folder, file))) continue;
     templates.set(file === TEMPLATE_FILE ? "default" : basename(file, ".jinja"), await readText(join(folder, file)));
   }
-  if (templates.has("default") || !configured) return templates;
-  const inConfig = typeof configured === "string" ? [{ name: "default", template: configured }] : configured;
-  return new Map([...inConfig.map(({ name, template }) => [name, template] as const), ...templates]);
+  return templates.has("default") ? templates : new Map([...(await readConfiguredTemplates(folder)), ...templates]);
 }
 
 /** What stock `generate` starts from, which is config.json where there is no generation config. */
