@@ -9,15 +9,16 @@ import { foldersOf } from "../store/ownership/kept-models.js";
 import { InputError } from "../support/errors.js";
 import { type Events, eventsOf, type JobOptions } from "../support/job.js";
 import { listed } from "../support/words.js";
-import { type ExportCheck, exportMerged, type MergeOptions, onnxExporter } from "./deploy/exporters.js";
+import type { ExportCheck } from "./deploy/check.js";
+import { exportAdapter, exportMerged, type MergeOptions, onnxExporter } from "./deploy/exporters.js";
 import { checkHarmless, type HarmOptions } from "./deploy/harm.js";
 import { openSource, type SourceOptions } from "./deploy/source.js";
 import { tensorsBesideWeights, textInMemory } from "./deploy/usage.js";
 
-export const EXPORT_FORMATS = ["onnx", "merged"] as const;
+export const EXPORT_FORMATS = ["onnx", "merged", "adapter"] as const;
 
 export interface ExportOptions extends JobOptions, SourceOptions, MergeOptions, HarmOptions {
-  /** `merged` is a whole Hugging Face checkpoint. */
+  /** `merged` is a whole Hugging Face checkpoint, and `adapter` is one LoRA adapter on the base. */
   format: (typeof EXPORT_FORMATS)[number];
   out: string;
 }
@@ -32,10 +33,10 @@ export interface Exported {
 
 function checkOptions({ format, dtype, fastWeights }: ExportOptions): void {
   if (!EXPORT_FORMATS.includes(format))
-    throw new InputError(`The format is ${format}, but it must be ${EXPORT_FORMATS.join(" or ")}.`);
-  if (format === "onnx" && ((dtype && dtype !== "float32") || fastWeights === false))
+    throw new InputError(`The format is ${format}, but it must be one of ${EXPORT_FORMATS.join(", ")}.`);
+  if (format !== "merged" && ((dtype && dtype !== "float32") || fastWeights === false))
     throw new InputError(
-      "--dtype and --fast-weights are for --format merged. An ONNX export is float32, and has a switch for fast weights.",
+      "--dtype and --fast-weights are for --format merged. The others are float32, and an ONNX export has a switch for fast weights.",
     );
 }
 
@@ -51,9 +52,12 @@ export function exportModel(source: string, options: ExportOptions): Events<Expo
     await target.checkUnread(out).catch(() => {
       throw new InputError(`${out} holds the model that is to be exported. Choose another folder with --out.`);
     });
-    const write = options.format === "onnx" ? await onnxExporter(state.folder, source, job) : exportMerged;
-    // The export's weights are already dequantised from 4 bits, and quantising them again would round the adapter away.
-    const usage = state.usage && omit(state.usage, ["quantization"]);
+    const write =
+      options.format === "onnx"
+        ? await onnxExporter(state.folder, source, job)
+        : { merged: exportMerged, adapter: exportAdapter }[options.format];
+    // Whole weights are already dequantised from 4 bits, and quantising them again would round the adapter away.
+    const usage = options.format === "adapter" ? state.usage : state.usage && omit(state.usage, ["quantization"]);
     const check = await writeExport(target, usage, (aside) => write(state, aside, options, job));
     const notInWeights = [...textInMemory(usage?.memory), ...tensorsBesideWeights(out)];
     if (notInWeights.length > 0) {

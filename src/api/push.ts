@@ -1,21 +1,25 @@
+import { randomUUID } from "node:crypto";
 import { join } from "node:path";
 import { pick } from "es-toolkit";
 import { handOverFiles } from "../core/chat/prompt-files.js";
 import { isExactState } from "../engines/checkpoint/exact-state.js";
 import { BASE_FILE, checkpointFiles, isAdapter, namedTemplateFiles, USAGE_FILE } from "../engines/checkpoint/files.js";
 import { readModelConfig } from "../engines/checkpoint/model-config.js";
-import { ADAPTER_CONFIG_FILE } from "../engines/checkpoint/peft-config.js";
+import { ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE } from "../engines/checkpoint/peft-config.js";
+import { FOUR_BIT_BASE, mergeReason, padIfNeeded, readChanges } from "../engines/checkpoint/portable-adapter.js";
 import { type BaseReference, readBaseReference } from "../hub/bases.js";
 import { publicName } from "../hub/models.js";
 import { upload } from "../hub/upload.js";
 import { analyse } from "../report/analysis.js";
 import type { Gain } from "../report/gain.js";
 import { readRun } from "../report/read.js";
+import { withRoomBeside } from "../store/exports.js";
 import { sweepAbove, variantsOf } from "../store/run/sweep.js";
 import { InputError } from "../support/errors.js";
 import { readJson } from "../support/files/text-files.js";
 import { type Events, eventsOf, type Job, type JobOptions } from "../support/job.js";
 import { jsonText } from "../support/json.js";
+import { cacheFolder } from "../support/places.js";
 import { listed, shown } from "../support/words.js";
 import { checkHarmless, type HarmOptions } from "./deploy/harm.js";
 import { modelCard } from "./deploy/model-card.js";
@@ -35,6 +39,8 @@ export interface Pushed {
   files: string[];
 }
 
+type Files = Parameters<typeof upload>[1];
+
 /** The gain of the chain up to this phase, since later ones are no part of the checkpoint. */
 async function gainUpTo({ run, phase }: NonNullable<Source["origin"]>): Promise<Gain | undefined> {
   const results = await readRun(run);
@@ -45,8 +51,8 @@ async function gainUpTo({ run, phase }: NonNullable<Source["origin"]>): Promise<
   return analyse({ name: phase, runs: [{ ...results, phases }], awaited: 0 }, { root: run.root, variants }).gain;
 }
 
-/** The two files that name an adapter's base, with its commit, and with no path of this machine. */
-async function publishedReferences(folder: string, base: BaseReference, job: Job): Promise<Record<string, string>> {
+/** An adapter's three files. They name its base with its commit, and with no path of this machine. */
+async function publishedAdapter(folder: string, base: BaseReference, job: Job): Promise<Files> {
   const name = publicName(base);
   const { revision } = base;
   if (!revision) {
@@ -57,6 +63,7 @@ async function publishedReferences(folder: string, base: BaseReference, job: Job
   }
   const config = Object(await readJson(join(folder, ADAPTER_CONFIG_FILE)));
   return {
+    [ADAPTER_WEIGHTS_FILE]: { path: join(folder, ADAPTER_WEIGHTS_FILE) },
     [BASE_FILE]: jsonText({ ...base, source: name }),
     [ADAPTER_CONFIG_FILE]: jsonText({ ...config, base_model_name_or_path: name, revision }),
   };
@@ -80,11 +87,12 @@ export function push(source: string, repository: string, options: PushOptions = 
     const base = isAdapter(folder) ? await readBaseReference(folder) : undefined;
     const { ttt } = await readModelConfig(folder);
     const gain = origin && (await gainUpTo(origin));
-    const card = modelCard(repository, usage, { ttt, base, withheld, beside: tensorsBesideWeights(folder) }, gain);
+    const whyMerge = base && (base.quantization ? FOUR_BIT_BASE : mergeReason(await readChanges({ folder })));
+    const beside = tensorsBesideWeights(folder);
+    const card = modelCard(repository, usage, { ttt, base, whyMerge, withheld, beside }, gain);
     const files = {
       ...Object.fromEntries(paths),
       ...(await handOverFiles(folder, template)),
-      ...(base && (await publishedReferences(folder, base, job))),
       "README.md": card,
       ...(usage && { [USAGE_FILE]: jsonText(usage) }),
     };
@@ -94,6 +102,15 @@ export function push(source: string, repository: string, options: PushOptions = 
         "those lessons. To upload it, add --with-memory.";
       job.emit({ type: "warning", message });
     }
-    return { ...(await upload(repository, files, options.public ?? false, job)), files: Object.keys(files) };
+    if (whyMerge) job.emit({ type: "warning", message: `${whyMerge} "gainchain export --format merged" does that.` });
+
+    async function send(all: Files): Promise<Pushed> {
+      return { ...(await upload(repository, all, options.public ?? false, job)), files: Object.keys(all) };
+    }
+    if (!base) return send(files);
+    return withRoomBeside(cacheFolder("uploads", randomUUID()), async (room) => {
+      const portable = (await padIfNeeded(folder, room)) ? room : folder;
+      return send({ ...files, ...(await publishedAdapter(portable, base, job)) });
+    });
   });
 }

@@ -3,8 +3,12 @@
 import { mkdir, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { handOverFiles } from "../core/chat/prompt-files.js";
-import { USAGE_FILE } from "../engines/checkpoint/files.js";
+import { editedJsonText } from "../engines/checkpoint/config-text.js";
+import { BASE_FILE, USAGE_FILE } from "../engines/checkpoint/files.js";
+import { hasOwnHead, storedTensors } from "../engines/in-process/weights.js";
+import type { BaseReference } from "../hub/bases.js";
 import { withFolderAside, writeDurably } from "../support/files/durable.js";
+import { readText } from "../support/files/text-files.js";
 import { jsonText } from "../support/json.js";
 import { type Ledger, outputFolder } from "./ownership/ledger.js";
 
@@ -30,6 +34,18 @@ export async function completeHandOver(folder: string, template?: string): Promi
   }
 }
 
+/** vLLM goes by `tie_word_embeddings` alone, and would drop a head that transformers uses. */
+export async function untieOwnHead(folder: string): Promise<void> {
+  if (!(await hasOwnHead(await storedTensors(folder)))) return;
+  const path = join(folder, "config.json");
+  const untied = editedJsonText(await readText(path), path, (config) => ({ ...config, tie_word_embeddings: false }));
+  await writeFile(path, untied);
+}
+
+export function writeBaseReference(folder: string, base: BaseReference): Promise<void> {
+  return writeFile(join(folder, BASE_FILE), jsonText(base));
+}
+
 export function exportFolder(path: string): Promise<Ledger> {
   return outputFolder(path, "export", "an export");
 }
@@ -47,6 +63,6 @@ export function writeExport<Result>(
 }
 
 /** Runs `work` with a temporary folder on the export's disk, since the system's seldom has room for a model. */
-export function withRoomBeside(folder: string, work: (room: string) => Promise<void>): Promise<void> {
+export function withRoomBeside<Result>(folder: string, work: (room: string) => Promise<Result>): Promise<Result> {
   return withFolderAside(folder, work, async () => {});
 }

@@ -1,74 +1,30 @@
-// Writes a state as a merged checkpoint or for ONNX Runtime, and checks that the export computes what its source does.
+// Writes a state as a merged checkpoint, as an adapter or for ONNX Runtime.
 
-import { range } from "es-toolkit";
-import { TextTokenizer } from "../../core/chat/tokenizer.js";
-import { generate } from "../../core/generate/generate.js";
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { uniq } from "es-toolkit";
+import { readTemplates } from "../../core/chat/tokenizer-files.js";
+import { BASE_FILE, copyCompanions, TEMPLATE_FILE } from "../../engines/checkpoint/files.js";
 import { checkIsLlamaShaped, readModelConfig } from "../../engines/checkpoint/model-config.js";
-import { type Dtype, type InferenceEngine, trainable } from "../../engines/contract.js";
+import { peftConfig } from "../../engines/checkpoint/peft-config.js";
+import { FOUR_BIT_BASE, mergeReason, readChanges, writePortable } from "../../engines/checkpoint/portable-adapter.js";
+import { KEPT_STATE_FILES } from "../../engines/checkpoint/state-files.js";
+import { type Dtype, trainable } from "../../engines/contract.js";
 import { findOptional } from "../../engines/in-process/common.js";
 import { type EngineOptions, openInferenceEngine, withModel } from "../../engines/open.js";
 import { engineSettings } from "../../engines/settings.js";
 import { NATIVE } from "../../engines/tfjs/library.js";
-import { completeHandOver, withRoomBeside } from "../../store/exports.js";
-import { GainchainError, InputError } from "../../support/errors.js";
-import { type Job, meter } from "../../support/job.js";
-import { at } from "../../support/lists.js";
+import { readBaseReference } from "../../hub/bases.js";
+import { withoutRevision } from "../../hub/locate.js";
+import { completeHandOver, untieOwnHead, withRoomBeside, writeBaseReference } from "../../store/exports.js";
+import { InputError } from "../../support/errors.js";
+import type { Job } from "../../support/job.js";
 import { percent } from "../../support/words.js";
+import { compare, type ExportCheck, logprobsOf, textToCheck } from "./check.js";
 import type { Source } from "./source.js";
 
-/** In a log-probability. Rounding in float32 gives a hundredth of this, and a wrong graph a hundred times it. */
-const TOLERANCE = 5e-3;
-const CHECKED_TOKENS = 320;
-const DECODED_TOKENS = 8;
 /** The share of the change in the weights that should survive rounding. */
 const MIN_UPDATE_KEPT = 0.9;
-
-/** The largest difference in a log-probability between the source and the export, over this many tokens. */
-export interface ExportCheck {
-  difference: number;
-  tokens: number;
-}
-
-/** Long enough for fast weights to change and then be used. */
-async function textToCheck(folder: string): Promise<Int32Array> {
-  const { ttt, context } = await readModelConfig(folder);
-  const length = Math.min(context, Math.max(CHECKED_TOKENS, (ttt?.chunk ?? 0) + 4 * DECODED_TOKENS));
-  const sentences = range(length).map(
-    (index) => `In quarter ${index}, sales ${index % 3 ? "rose" : "fell"} by ${(index * 7) % 23} percent.`,
-  );
-  return Int32Array.from((await (await TextTokenizer.open(folder)).encodeOnce(sentences.join(" "))).slice(0, length));
-}
-
-async function logprobsOf(
-  engine: InferenceEngine,
-  tokens: Int32Array,
-  side: "source" | "export",
-  job: Job,
-  fastWeights = true,
-): Promise<number[]> {
-  const report = meter(job, `Checking the ${side}`, "tokens", 2 * tokens.length);
-  const scores = await engine.score([{ tokens }], { signal: job.signal, fastWeights, onProgress: report });
-  const sampled = await generate(
-    { engine, job },
-    [{ tokens: tokens.subarray(0, -DECODED_TOKENS), seed: 0 }],
-    { maxNewTokens: 1, given: [[...tokens.subarray(-DECODED_TOKENS)]] },
-    { fastWeights, onProgress: (done) => report(tokens.length + done) },
-  );
-  report(2 * tokens.length);
-  return [...at(scores, 0), ...at(sampled, 0).given];
-}
-
-function largestDifference(actual: number[], expected: number[]): number {
-  return actual.reduce((max, value, index) => Math.max(max, Math.abs(value - at(expected, index))), 0);
-}
-
-/** For an export that rounds nothing. */
-function requireSame(difference: number): void {
-  if (difference <= TOLERANCE) return;
-  throw new GainchainError(
-    `The export differs from its source by ${difference.toPrecision(2)} in a log-probability, and the limit is ${TOLERANCE}. Nothing was written.`,
-  );
-}
 
 /** The engine computes the source's side of the check. It is torch by default, or for onnx tfjs if only that is set up. */
 export interface MergeOptions extends EngineOptions {
@@ -78,29 +34,32 @@ export interface MergeOptions extends EngineOptions {
   fastWeights?: boolean | undefined;
 }
 
+/** For the formats that only torch can check. An exact check computes in float32. */
+function onTorch(options: MergeOptions, work: string, isExact: boolean): EngineOptions {
+  const { kind = "torch" } = options.engine ?? {};
+  if (kind !== "torch") throw new InputError(`${work} needs the torch engine, and not ${kind}. Leave --engine out.`);
+  return { ...options, engine: { ...options.engine, ...(isExact && { precision: "float32" }) } };
+}
+
 export async function exportMerged(
   source: Source,
   folder: string,
   options: MergeOptions,
   job: Job,
 ): Promise<ExportCheck> {
-  const { kind = "torch" } = options.engine ?? {};
-  if (kind !== "torch") throw new InputError(`Merging needs the torch engine, and not ${kind}. Leave --engine out.`);
   const model = await readModelConfig(source.folder, source.folder, job);
   const { dtype = model.dtype, fastWeights = true } = options;
   const tokens = await textToCheck(source.folder);
-  // Only in float32 can a fault be told from rounding.
   const isExact = dtype === "float32";
-  const engine = { ...options.engine, ...(isExact && { precision: "float32" as const }) };
 
-  return withModel(source, { ...options, engine }, job, async (loaded) => {
+  return withModel(source, onTorch(options, "Merging", isExact), job, async (loaded) => {
     const expected = await logprobsOf(loaded, tokens, "source", job, fastWeights);
     job.emit({ type: "info", message: `Writing a ${dtype} checkpoint` });
     const { updateKept } = await trainable(loaded).exportCheckpoint({ folder, dtype, link: false, fastWeights }, job);
     await completeHandOver(folder, source.template);
+    if (model.tied) await untieOwnHead(folder);
     await loaded.load(folder, job);
-    const difference = largestDifference(await logprobsOf(loaded, tokens, "export", job), expected);
-    if (isExact || !Number.isFinite(difference)) requireSame(difference);
+    const check = compare(await logprobsOf(loaded, tokens, "export", job), expected, tokens, isExact);
     if (updateKept !== null && updateKept < MIN_UPDATE_KEPT) {
       const message = `Only ${percent(updateKept)} of the change in weights survived rounding to ${dtype}. To keep it all, add --dtype float32.`;
       job.emit({ type: "warning", message });
@@ -109,7 +68,51 @@ export async function exportMerged(
       const message = "It has TTT modules, which llama.cpp's converter refuses. --fast-weights off leaves them out.";
       job.emit({ type: "info", message });
     }
-    return { difference, tokens: tokens.length };
+    return check;
+  });
+}
+
+export async function exportAdapter(
+  source: Source,
+  folder: string,
+  options: MergeOptions & { out: string },
+  job: Job,
+): Promise<ExportCheck> {
+  const { base, quantization } = source;
+  const refusal = (reason: string): InputError =>
+    new InputError(`${source.folder} can't be exported as an adapter. ${reason} Use --format merged.`);
+  const pinning = source.changes ?? source.folder;
+  if (!base || !existsSync(join(pinning, BASE_FILE)))
+    throw refusal("It is a whole checkpoint, or goes on from one that its run has merged.");
+  const changes = await readChanges(source);
+  const reason = changes.terms.length > 0 ? mergeReason(changes) : "It has no LoRA factors, so it must be merged.";
+  if (reason) throw refusal(reason);
+  const isExact = (await readModelConfig(source.folder, source.folder, job)).dtype === "float32";
+  const engineOptions = onTorch(options, "Checking an adapter", isExact);
+
+  const recorded = await readBaseReference(pinning);
+  // A base in a folder may have moved since the run recorded it.
+  const pinned = recorded.revision ? recorded : { ...recorded, source: base };
+  const config = peftConfig(withoutRevision(pinned.source), {
+    revision: pinned.revision,
+    target_modules: uniq(changes.terms.map(({ module }) => module)),
+  });
+  const rank = await writePortable(changes, config, folder);
+  await writeBaseReference(folder, { ...pinned, quantization });
+  await copyCompanions(source.folder, folder, ["config.json", ...KEPT_STATE_FILES]);
+  await completeHandOver(folder, source.template);
+  job.emit({ type: "info", message: `It is an adapter of rank ${rank} for ${pinned.source}` });
+  if ((await readTemplates(folder)).get("default") !== (await readTemplates(base)).get("default")) {
+    const message = `Its chat template isn't its base's, which llama.cpp and vLLM would take. Give them ${join(options.out, TEMPLATE_FILE)}.`;
+    job.emit({ type: "warning", message });
+  }
+  if (quantization) job.emit({ type: "warning", message: FOUR_BIT_BASE });
+
+  const tokens = await textToCheck(folder);
+  return withModel(source, engineOptions, job, async (loaded) => {
+    const expected = await logprobsOf(loaded, tokens, "source", job);
+    await loaded.load(folder, { ...job, base, quantization });
+    return compare(await logprobsOf(loaded, tokens, "export", job), expected, tokens, isExact);
   });
 }
 
@@ -137,9 +140,7 @@ async function exportOnnx(exact: Source, folder: string, options: MergeOptions, 
   });
   await completeHandOver(folder, source.template);
   const actual = await withModel(folder, {}, job, (engine) => logprobsOf(engine, tokens, "export", job));
-  const difference = largestDifference(actual, expected);
-  requireSame(difference);
-  return { difference, tokens: tokens.length };
+  return compare(actual, expected, tokens, true);
 }
 
 /** Opens the runtime first, so that its absence is told before the long part. */

@@ -52,6 +52,8 @@ function gainSection(gain: Gain): string[] {
 interface Uploaded {
   ttt: TttConfig | null;
   base: BaseReference | undefined;
+  /** Why it can't be used as an ordinary LoRA adapter. */
+  whyMerge: string | undefined;
   /** The parts of its memory that were left out. */
   withheld: string[];
   /** Its tensors that aren't weights. */
@@ -61,7 +63,7 @@ interface Uploaded {
 export function modelCard(
   repository: string,
   usage: Usage | null,
-  { ttt, base, withheld, beside }: Uploaded,
+  { ttt, base, whyMerge, withheld, beside }: Uploaded,
   gain: Gain | undefined,
 ): string {
   const metadata = {
@@ -86,6 +88,10 @@ export function modelCard(
     base &&
       `It is a PEFT adapter for ${escaped(publicName(base))}${base.revision ? ` at commit ${escaped(base.revision)}` : ""}. ` +
         `\`gainchain export ${repository} --format merged --out FOLDER\` makes a whole checkpoint of it.`,
+    whyMerge && `**${escaped(whyMerge)}**`,
+    base &&
+      !whyMerge &&
+      "llama.cpp and vLLM take it as an ordinary LoRA adapter. Give them its chat template, since they would use the base's.",
     (base?.quantization ?? usage?.quantization) &&
       'It was trained and measured on a 4-bit base: `BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4")`.',
     ttt

@@ -108,7 +108,10 @@ export function defineExport(command: Command, shell: Shell): void {
     .description("convert a checkpoint for deployment, and check the result against it")
     .argument("<checkpoint>", "a run, a checkpoint or a Hub id")
     .addOption(
-      new Option("--format <format>", "merged is a whole Hugging Face checkpoint")
+      new Option(
+        "--format <format>",
+        "merged is a whole Hugging Face checkpoint, and adapter is one LoRA adapter on the base",
+      )
         .choices(EXPORT_FORMATS)
         .default("onnx"),
     )

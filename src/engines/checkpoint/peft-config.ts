@@ -35,13 +35,16 @@ const EMBEDDING_OR_HEAD = /(^|\.)(embed_tokens|embed_in|embed_out|word_embedding
 export const MERGE = "Merge it into its base with PEFT's merge_and_unload(), and name the result.";
 
 const kind = z.looseObject({ peft_type: z.string(), task_type: z.string().nullish() });
-const lora = z.looseObject({
-  base_model_name_or_path: z.string({ error: "it must name the base model" }).min(1, "it must name the base model"),
-  revision: z.string().nullish(),
+export const loraScaling = z.looseObject({
   r: z.int().positive().default(8),
-  lora_alpha: z.number().positive().optional(),
+  lora_alpha: z.number().positive().default(8),
   rank_pattern: z.record(z.string(), z.int().positive()).nullish(),
   alpha_pattern: z.record(z.string(), z.number().positive()).nullish(),
+  use_rslora: z.boolean().nullish(),
+});
+const lora = loraScaling.extend({
+  base_model_name_or_path: z.string({ error: "it must name the base model" }).min(1, "it must name the base model"),
+  revision: z.string().nullish(),
   target_modules: z.union([z.string(), z.array(z.string())]).nullish(),
   modules_to_save: z.array(z.string()).nullish(),
 });
@@ -89,7 +92,14 @@ export async function readPeftConfig(folder: string, source = folder): Promise<P
   };
 }
 
-function configOf(base: string, loraKeys: object): object {
+/** As in PEFT, a module's alpha is that of the first pattern that matches the end of its path. */
+export function scaleOf(config: z.output<typeof loraScaling>, module: string, rank: number): number {
+  const patterns = Object.entries(config.alpha_pattern ?? {});
+  const alpha = patterns.find(([pattern]) => new RegExp(`(^|\\.)(${pattern})$`).test(module))?.[1] ?? config.lora_alpha;
+  return alpha / (config.use_rslora ? Math.sqrt(rank) : rank);
+}
+
+export function peftConfig(base: string, loraKeys: object): object {
   return {
     peft_type: "LORA",
     task_type: "CAUSAL_LM",
@@ -102,7 +112,7 @@ function configOf(base: string, loraKeys: object): object {
 /** For the adapter of one phase, which applies to the checkpoint that the phase began with. */
 export function peftConfigOfPhase(phase: LoraConfig, base: string, model: ModelShape): object {
   const { rank, alpha } = phase;
-  return configOf(base, { r: rank, lora_alpha: alpha, lora_dropout: 0, bias: "none", ...peftTargets(model, phase) });
+  return peftConfig(base, { r: rank, lora_alpha: alpha, lora_dropout: 0, bias: "none", ...peftTargets(model, phase) });
 }
 
 /** By the module's path. `transposed` is for GPT-2's Conv1D. */
@@ -117,7 +127,7 @@ export function peftConfigOfModules(modules: AdaptedModules, base: string, revis
       mapValues(modules, (adapter) => adapter[key]),
       (value) => value !== usual,
     ) as Record<string, number>;
-  return configOf(base, {
+  return peftConfig(base, {
     revision,
     r: rank,
     lora_alpha: alpha,

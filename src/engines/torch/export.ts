@@ -17,6 +17,7 @@ import {
 } from "../checkpoint/files.js";
 import { readModelConfig } from "../checkpoint/model-config.js";
 import { ADAPTER_CONFIG_FILE, type AdaptedModules, peftConfigOfModules } from "../checkpoint/peft-config.js";
+import { mergeReason, padIfNeeded, readChanges } from "../checkpoint/portable-adapter.js";
 import { KEPT_STATE_FILES } from "../checkpoint/state-files.js";
 import type {
   CallOptions,
@@ -63,6 +64,11 @@ async function inherit(
   return inherited;
 }
 
+/** For a phase's adapter/, which is there for other tools. Padding can't help one that must be merged for them. */
+async function makePortable(folder: string): Promise<void> {
+  if (!mergeReason(await readChanges({ folder }))) await padIfNeeded(folder, folder);
+}
+
 export async function exportCheckpoint(
   kernel: Kernel,
   parent: OpenedCheckpoint,
@@ -86,7 +92,10 @@ export async function exportCheckpoint(
     const continues = isAdapter(parent.folder);
     if (adapter && setup.lora) {
       const { modules } = await writeAdapter(adapter.folder);
-      if (continues) await describeAdapter(adapter.folder, modules, adapter.base);
+      if (continues) {
+        await describeAdapter(adapter.folder, modules, adapter.base);
+        await makePortable(adapter.folder);
+      }
     }
     const kept = { lora: continues ? null : setup.lora, ttt: fastWeights ? setup.ttt : null };
     await completeCheckpoint(parent.folder, kept, request, unchangedShards, parent.base);
@@ -100,6 +109,7 @@ export async function exportCheckpoint(
     if (adapter) {
       for (const file of [ADAPTER_WEIGHTS_FILE, ADAPTER_CONFIG_FILE, BASE_FILE])
         await linkOrCopy(join(folder, file), join(adapter.folder, file));
+      await makePortable(adapter.folder);
     }
     return { updateKept };
   }

@@ -1,6 +1,7 @@
-import { groupBy, sumBy } from "es-toolkit";
+import { groupBy, sumBy, uniqBy } from "es-toolkit";
 import { type Estimate, trainsWeights } from "../../core/plan.js";
 import type { ModelConfig } from "../../engines/checkpoint/model-config.js";
+import { adaptedModules } from "../../engines/checkpoint/model-shape.js";
 import type { Dtype, PhaseSetup } from "../../engines/contract.js";
 import { countValues } from "../../engines/memory/footprint.js";
 
@@ -12,6 +13,19 @@ export interface Carried {
   setups: PhaseSetup[];
 }
 
+/** Where modules differ in rank or scale, a phase's adapter/ is a second copy, padded to the highest rank. */
+function paddedBytes(model: ModelConfig, groups: PhaseSetup[][]): number {
+  const setups = groups.flat();
+  const loras = setups.flatMap(({ lora }) => lora ?? []);
+  const isUniform = groups.length === 1 || uniqBy(loras, ({ rank, alpha }) => `${rank} ${alpha}`).length < 2;
+  if (isUniform || setups.some((setup) => countValues(model, setup).trainedWeights > 0)) return 0;
+  const modules = uniqBy(
+    loras.flatMap((lora) => adaptedModules(model, lora)),
+    ({ name }) => name,
+  );
+  return 4 * Math.max(...loras.map(({ rank }) => rank)) * sumBy(modules, ({ inputs, outputs }) => inputs + outputs);
+}
+
 /** An upper bound, since phases that train some of the same tensors are counted separately. */
 function adapterBytes(model: ModelConfig, setups: PhaseSetup[], width: number): number {
   const alike = groupBy(setups, ({ lora, tensors }) => JSON.stringify([lora?.layers, lora?.modules, tensors]));
@@ -19,7 +33,8 @@ function adapterBytes(model: ModelConfig, setups: PhaseSetup[], width: number): 
     const { adapters, prefix, trainedWeights } = countValues(model, setup);
     return (adapters + prefix) * 4 + trainedWeights * width;
   }
-  return sumBy(Object.values(alike), (group) => Math.max(...group.map(bytesOf)));
+  const groups = Object.values(alike);
+  return sumBy(groups, (group) => Math.max(...group.map(bytesOf))) + paddedBytes(model, groups);
 }
 
 /** `carried` is given where the phase hands over an adapter. */
