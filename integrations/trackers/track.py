@@ -3,6 +3,7 @@
 It reads JSON lines: the run first, and then points of a series or a summary. It answers each with a line.
 """
 
+import itertools
 import json
 import os
 import sys
@@ -58,8 +59,19 @@ class Wandb:
     def __init__(self, run: dict[str, Any]) -> None:
         import wandb
 
+        # The client may retry a refusal until this time-out, and the controller gives up after a minute's silence.
+        os.environ.setdefault("WANDB_INIT_TIMEOUT", "45")
         project = os.environ.get("WANDB_PROJECT") or "gainchain"
-        self.run = wandb.init(project=project, id=run["id"], name=run["name"], resume="allow")
+        # A deleted run's id can't be used again. A resume meets the same refusals, and so finds the same run.
+        for deletions in itertools.count():
+            run_id = f"{run['id']}-{deletions}" if deletions else run["id"]
+            try:
+                self.run = wandb.init(project=project, id=run_id, name=run["name"], resume="allow")
+                break
+            except wandb.errors.CommError as error:
+                if "previously created and deleted" not in str(error):
+                    raise
+                print(flush=True)
         self.run.config.update(run["settings"], allow_val_change=True)  # type: ignore[no-untyped-call]
         self.axes: set[str] = set()
 
