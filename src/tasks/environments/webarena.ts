@@ -13,6 +13,7 @@ import { readJson } from "../../support/files/text-files.js";
 import { packageFolder } from "../../support/places.js";
 import { listed } from "../../support/words.js";
 import { isHeldOut } from "../sampling.js";
+import { annotateControls } from "./browser/annotate.js";
 import { webEpisode } from "./browser/chain.js";
 import { browserPath, closeBrowser, pageOf } from "./browser/launch.js";
 import type { Environment } from "./module.js";
@@ -54,7 +55,10 @@ function startApp(python: string, folder: string) {
   };
 }
 
-/** The state lives in the page, which pushes it to the server. A verifier must not read it before that has arrived. */
+/**
+ * Gives a function that readies the page for a snapshot or a verifier. The state lives in the page, which pushes it to
+ * the server, and a verifier must not read it before it has arrived.
+ */
 function settling(page: Page): () => Promise<void> {
   const pending = new Set<Request>();
   page.on("request", (request) => request.resourceType() !== "eventsource" && pending.add(request));
@@ -63,6 +67,7 @@ function settling(page: Page): () => Promise<void> {
   return async () => {
     await sleep(QUIET_MS);
     while (pending.size > 0 && !page.isClosed()) await sleep(10);
+    await page.evaluate(annotateControls);
   };
 }
 

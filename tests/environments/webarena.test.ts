@@ -1,97 +1,16 @@
-// Other people's environments. OpenEnv's own package and WebArena-Infinity's own app are used where a variable names them.
-import { once } from "node:events";
+// WebArena-Infinity. Its own apps are used too, where a variable names a checkout.
 import { join } from "node:path";
-import { execa } from "execa";
 import { afterAll, describe, expect, onTestFinished, test } from "vitest";
-import { WebSocketServer } from "ws";
 import { plan, resultOf } from "../../src/index.js";
 import { packageFolder } from "../../src/support/places.js";
 import { closeBrowser } from "../../src/tasks/environments/browser/launch.js";
-import openenv from "../../src/tasks/environments/openenv.js";
 import { webarenaSettings } from "../../src/tasks/environments/settings.js";
 import webarena from "../../src/tasks/environments/webarena.js";
 import { scratch, write } from "../helpers/files.js";
-import { finishRun, followRun, problemsOf, stageRecipe } from "../helpers/learning.js";
-import { sendJson, serve } from "../helpers/mock-server.js";
-import { environmentRecipe, episodesOf, hasBrowser } from "./helpers.js";
+import { stageRecipe } from "../helpers/learning.js";
+import { hasBrowser } from "./helpers.js";
 
-const { GAINCHAIN_TEST_OPENENV: openenvPython, GAINCHAIN_TEST_WEBARENA: webarenaCheckout } = process.env;
-
-/** openenv_server.py's counter, which like that takes one session at a time. */
-async function mockOpenEnv() {
-  const action = {
-    type: "object",
-    properties: { by: { type: "integer", minimum: 1, maximum: 2 }, metadata: {} },
-    required: ["by"],
-    additionalProperties: false,
-  };
-  const { url, server } = await serve((_, response) => sendJson(response, 200, { action }), onTestFinished);
-  let sessions = 0;
-  new WebSocketServer({ server, path: "/ws" }).on("connection", (socket) => {
-    const send = (type, data) => socket.send(JSON.stringify({ type, data }));
-    if (sessions > 0) return void [send("error", { message: "Full.", code: "CAPACITY_REACHED" }), socket.close()];
-    sessions++;
-    let left = 0;
-    socket.on("message", (text) => {
-      const { type, data } = JSON.parse(text);
-      if (type === "close") return void [sessions--, socket.close()];
-      if (type === "step" && ![1, 2].includes(data.by))
-        return send("error", {
-          message: "Invalid message",
-          code: "VALIDATION_ERROR",
-          errors: [{ loc: ["by"], msg: "Too large" }],
-        });
-      left = type === "reset" ? 2 + (data.seed % 3) : left - data.by;
-      send("observation", {
-        observation: { left, metadata: {} },
-        reward: type === "reset" ? null : +(left === 0),
-        done: left <= 0,
-      });
-    });
-  });
-  return url;
-}
-
-async function realOpenEnv() {
-  const child = execa(openenvPython, [join(packageFolder, "tests/environments/openenv_server.py")], { reject: false });
-  onTestFinished(() => void child.kill("SIGKILL"));
-  return `http://127.0.0.1:${Number(await once(child.stdout, "data"))}`;
-}
-
-test.for([
-  ["a mock", mockOpenEnv],
-  ["its own package", realOpenEnv],
-])(
-  "OpenEnv, served by %s, keeps each episode's state, and its schema holds a random model's actions",
-  async ([, start], { skip }) => {
-    skip(start === realOpenEnv && !openenvPython, "GAINCHAIN_TEST_OPENENV names no Python");
-    const url = await start();
-    const environment = openenv({ url, cases: 1, reset: {}, seed: 0 });
-    const episode = await environment.open((await environment.cases("train"))[0]);
-    expect((await episode.start()).messages[1].content).toBe('{"left":2}');
-    expect((await episode.step('{"by": 7}')).messages[0].content).toMatch(/^That is no action: by: /);
-    expect(await episode.step('{"by": 1}')).toMatchObject({ reward: 0, done: false });
-    expect(await episode.step('{"by": 1}')).toMatchObject({ reward: 1, done: true });
-    await episode.close();
-
-    const recipeWith = (episodes) =>
-      environmentRecipe("", [{ method: "grpo", samples: 2, rank: 2 }], {
-        stage: { environment: { kind: "openenv", url, cases: 3 }, episodes: { replyTokens: 20, ...episodes } },
-      });
-    const chain = recipeWith({});
-    await finishRun(chain);
-    for (const { ending, turns, reward } of episodesOf(chain, "one-grpo"))
-      expect([ending, reward]).toEqual(["done", Number(turns.at(-1).answer[0].content === '{"left":0}')]);
-    expect((await followRun(recipeWith({ parallel: 3, retries: 0 }))).error.message).toMatch(/Lower episodes.parallel/);
-  },
-);
-
-test("an OpenEnv server that isn't there is named in the plan", async () => {
-  const { url, server } = await serve(() => {}, onTestFinished);
-  await once(server.close(), "close");
-  const chain = environmentRecipe("", [{ method: "icl" }], { stage: { environment: { kind: "openenv", url } } });
-  expect(await problemsOf(chain)).toMatch(/doesn't answer .* Start its server/);
-});
+const { GAINCHAIN_TEST_WEBARENA: webarenaCheckout } = process.env;
 
 /** One app in WebArena-Infinity's layout: its page pushes its state, and its server would bind every interface. */
 function mockCheckout() {
@@ -154,6 +73,42 @@ describe.runIf(hasBrowser)("WebArena-Infinity", () => {
       feedback: expect.stringContaining("off at 127.0.0.1"),
     });
     await expect(environmentOf({ checkout, app: "fan" }).cases("train")).rejects.toThrow("The apps are lamp");
+  });
+
+  test("plain elements that act as dropdowns, switches and links can be used, and show their state", async () => {
+    const checkout = mockCheckout();
+    write(
+      join(checkout, "apps/lamp/index.html"),
+      `<style>.dropdown-trigger, .toggle-switch, .row, .link, .radio-option { cursor: pointer }
+.toggle-switch { display: block; width: 30px; height: 20px } .toggle-switch input { opacity: 0; width: 0; height: 0 }</style>
+<h1>Settings</h1>
+<div><div class="dropdown-trigger" onclick="this.firstChild.textContent = 'Dark'"><span>System</span><svg width="9" height="9"></svg></div></div>
+<p>Sounds</p><div class="toggle-switch" onclick="this.classList.toggle('active')"></div>
+<p>Badges</p><label class="toggle-switch"><input type="checkbox" checked><span></span></label>
+<div class="row">Invoice <a class="link" onclick="this.textContent = 'Opened'">INV-1</a></div>
+<div class="radio-option" onclick="this.classList.add('selected')">Weekly</div>
+<button class="tab tab-active">General</button>`,
+    );
+    const environment = environmentOf({ checkout, app: "lamp" });
+    const episode = await environment.open((await environment.cases("heldOut"))[0]);
+    onTestFinished(episode.close);
+    const pageIn = ({ messages }) => messages.at(-1).content.split("\n\n")[0];
+    const pages = [pageIn(await episode.start())];
+    for (const name of ["System", "[2]", "[3]", "INV-1", "Weekly"])
+      pages.push(pageIn(await episode.step(`click ${name}`)));
+    expect([pages[0], pages.at(-1)]).toEqual([
+      "# Settings\nitem System\nSounds\nswitch [2]\nBadges\ncheckbox [3] (checked)\nitem Invoice\nbutton INV-1\nitem Weekly\nbutton General (pressed)",
+      "# Settings\nitem Dark\nSounds\nswitch [2] (checked)\nBadges\ncheckbox [3]\nitem Invoice\nbutton Opened | Weekly (pressed) | General (pressed)",
+    ]);
+  });
+
+  test.runIf(webarenaCheckout)("its own tasks that need a dropdown or switches can be passed", async () => {
+    const environment = environmentOf({ checkout: webarenaCheckout, app: "linear-account-settings" });
+    const clicks = (...names) => names.map((name) => () => `click ${name}`);
+    const darkMode = clicks("Preferences", "System", "Dark");
+    expect(await played(environment, "task_e1", darkMode)).toMatchObject({ reward: 1 });
+    const inverted = clicks("Notifications", "Email", ...[9, 10, 11, 12, 13, 14].map((number) => `[${number}]`));
+    expect(await played(environment, "task_h28", inverted)).toMatchObject({ reward: 1 });
   });
 
   test("its episodes are another's once the app has changed, and not once it has moved or gained results", async () => {
