@@ -121,9 +121,9 @@ export const USER_KIND = { replyTokens: 256, parallel: 8 };
 
 export const KINDS: Record<BuiltInSettings["kind"], Kind> = {
   mail: { file: "mail/environment.js", replyTokens: 32, parallel: 8, version: 1 },
-  "webarena-infinity": { file: "webarena.js", replyTokens: 64, parallel: 8, version: 1 },
+  "webarena-infinity": { file: "webarena.js", replyTokens: 64, parallel: 8, version: 2 },
   // Its servers take one session at a time, unless their environment says that it can take more.
-  openenv: { file: "openenv.js", replyTokens: 256, parallel: 1, version: 1 },
+  openenv: { file: "openenv.js", replyTokens: 256, parallel: 1, version: 2 },
 };
 
 /** The settings that decide an episode: not where the environment lies, nor those that only pick its cases. */
