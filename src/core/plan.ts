@@ -56,6 +56,7 @@ export interface TrainingIdentity {
     anchors: string | number;
     batchSize: number;
     systemMessages?: boolean | undefined;
+    softTargets?: boolean | undefined;
     every?: number | undefined;
     most?: number | undefined;
     maxNewTokens: number;

@@ -9,6 +9,8 @@ import { shuffled } from "../support/random.js";
 import { paths } from "../tasks/sources.js";
 
 export const MOST_ANCHORS = 1024;
+export const SOFT_TARGETS =
+  "Trains on the reference's likeliest tokens, which saves scoring each anchor but logs no divergence.";
 
 export function klSettings(defaults: Record<"weight" | "batchSize" | "maxNewTokens", number>) {
   return z.strictObject({
@@ -20,6 +22,7 @@ export function klSettings(defaults: Record<"weight" | "batchSize" | "maxNewToke
       .describe("Files of prompts, or how many the base model writes itself. By default, general ones that ship."),
     batchSize: z.int().positive().default(defaults.batchSize).describe("Anchors per step."),
     systemMessages: z.boolean().optional().describe("Whether the anchors keep their system messages. By default true."),
+    softTargets: z.boolean().optional().describe(`${SOFT_TARGETS} By default false.`),
     every: z.int().positive().optional().describe("Steps between penalties. By default 1."),
     most: z.int().positive().max(MOST_ANCHORS).optional().describe("Most anchors that are used. By default 1,024."),
     maxNewTokens: z

@@ -122,7 +122,7 @@ export class SteppingLearner implements Pick<Learner, "snapshot" | "learn" | "sa
       ...(usage.rewards.length > 0 && { reward: mean(usage.rewards) }),
       ...(teacherReward !== undefined && { teacherReward }),
       ...(counts && { counts }),
-      ...(penalty && { kl: penalty.kl }),
+      ...(penalty?.kl !== undefined && { kl: penalty.kl }),
       ...(step === 1 && used.length > 0 && { used }),
       tokens: usage.tokens + sumBy(penalties, tokensRead) + (this.tokensIn(batch) ?? sumBy(rows, tokensRead)),
       ...(usage.endpointTokens > 0 && { endpointTokens: usage.endpointTokens }),

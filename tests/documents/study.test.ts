@@ -92,7 +92,6 @@ test("a phase's cost stays level as periods pile up, and it learns", async () =>
   expect(reviewsIn(first)).toBe(0);
   expect(uniq(later.map(reviewsIn))).toEqual([20]);
   expect(later.at(-1).at(-1).loss).toBeLessThan(first[0].loss);
-  expect(first.map(({ kl }) => kl !== undefined)).toEqual([true, false, true, false]);
 });
 
 test("the sparse layer set trains whole down projections, and no adapter", async () => {

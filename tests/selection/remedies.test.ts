@@ -6,7 +6,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { openSafetensors } from "../../src/engines/in-process/safetensors.js";
 import { fork, resume } from "../../src/index.js";
-import { divergence } from "../../src/learn/losses/kl.js";
+import { divergence, klPenalty } from "../../src/learn/losses/kl.js";
 import { finish, follow, TWO_PROCESSES } from "../helpers/engine.js";
 import { fingerprint, json, lines, scratch } from "../helpers/files.js";
 import { finishRun, stageRecipe } from "../helpers/learning.js";
@@ -27,6 +27,17 @@ test("the penalty's weights are its negated derivatives, and vanish where the tw
     }),
     { seed: 1 },
   );
+});
+
+test("soft targets share the penalty's weight as the reference does, with no scoring pass, in the steps that have one", async () => {
+  const shares = range(16).map((token) => (token + 1) / 136);
+  const anchors = [{ tokens: [5, 6], likeliest: range(16), logprobs: shares.map((share) => Math.log(0.9 * share)) }];
+  const kl = { weight: 0.5, batchSize: 1, every: 2, softTargets: true };
+  const penaltyAt = (step) => klPenalty({ anchors, kl }, { step, seed: 0 }, { score: () => expect.unreachable() });
+  const { rows, ...logged } = await penaltyAt(3);
+  expect([...rows[0].targets.weights]).toEqual(shares.map((share) => expect.closeTo(0.5 * share, 6)));
+  expect(logged).toEqual({});
+  expect(await penaltyAt(2)).toBeUndefined();
 });
 
 const METHODS = {

@@ -28,6 +28,15 @@ function areRivals(first: Statement, second: Statement): boolean {
   return 2 * intersection(firstWords, secondWords).length >= Math.min(firstWords.length, secondWords.length);
 }
 
+/** How a question may name a statement's time. One in four has the title's word before it, as in "fiscal 2018". */
+function timesOf(statement: Statement): string[] {
+  const { title, date } = statement;
+  const { edition, time } = namingOf(statement);
+  if (!edition) return [time, date.slice(0, 4)];
+  const before = title.slice(0, title.indexOf(edition)).match(/\S+ $/)?.[0] ?? "";
+  return [edition, edition, edition, `${before}${edition}`];
+}
+
 /** Makes the chats of one phase. It indexes only what the phase's steps come to need. */
 export class Recitations {
   private readonly byDocument: Map<string, Statement[]>;
@@ -58,9 +67,9 @@ export class Recitations {
    * still learned, for questions that name its time.
    */
   private contextOf(statement: Statement, seed: number): CueContext {
-    const { document, section = "", date } = statement;
+    const { document, section = "" } = statement;
     const { byWord, before } = this.surroundingsIn(document);
-    const { subject, edition, time } = namingOf(statement);
+    const { subject, edition } = namingOf(statement);
     const previous = before.get(statement);
     const isDated = draw(seed, "dated") >= UNDATED[edition ? "edition" : "note"] || this.isSuperseded(statement);
     const isNamed = (edition && isDated) || draw(seed, "named") >= UNNAMED;
@@ -70,7 +79,7 @@ export class Recitations {
       frequencyOf: (word) => byWord.get(word)?.length ?? 1,
       previous: previous && previous.section === statement.section ? previous.content_split : section,
       subject: isNamed ? name : undefined,
-      time: isDated ? (edition ?? oneOf([time, date.slice(0, 4)], seed, "time")) : undefined,
+      time: isDated ? oneOf(timesOf(statement), seed, "time") : undefined,
     };
   }
 

@@ -12,7 +12,7 @@ interface Card {
   /** Its position in the pool. */
   index: number;
   step: number;
-  /** In nats, over the whole reply. */
+  /** Summed over the whole reply. */
   loss: number;
 }
 

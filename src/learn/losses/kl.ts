@@ -24,12 +24,18 @@ export function divergence(logP: number[], logQ: number[]): { value: number; wei
   };
 }
 
-/** The penalty's rows for this step's batch of anchors. `kl` is their mean divergence, in nats a token. Undefined between penalties. */
+/** The reference's likeliest tokens as the targets of a cross-entropy. Without the model's scores, it has no value. */
+function softTargetsOf(logP: number[]): { value?: number; weights: number[] } {
+  const p = logP.map(Math.exp);
+  return { weights: p.map((pToken) => pToken / sum(p)) };
+}
+
+/** The penalty's rows for this step, if it has any. `kl` is their mean divergence, in nats a token. */
 export async function klPenalty(
-  { anchors, kl: { weight, batchSize, every = 1 } }: Anchoring,
+  { anchors, kl: { weight, batchSize, every = 1, softTargets } }: Anchoring,
   { step, seed }: { step: number; seed: number },
   engine: Pick<Scorer, "score">,
-): Promise<{ rows: TrainingRow[]; kl: number } | undefined> {
+): Promise<{ rows: TrainingRow[]; kl?: number } | undefined> {
   const turn = (step - 1) / every;
   if (!Number.isInteger(turn)) return undefined;
   const size = Math.min(batchSize, anchors.length);
@@ -40,10 +46,12 @@ export async function klPenalty(
     const positions = Int32Array.from(likeliest, (_, index) => first + Math.floor(index / TOP_TOKENS));
     return { tokens: Int32Array.from(tokens), targets: { positions, tokens: Int32Array.from(likeliest) } };
   });
-  const byRow = (await engine.score(asked)).map((scores, row) =>
-    chunk(at(batch, row).logprobs, TOP_TOKENS).map((logP, position) =>
-      divergence(logP, [...scores.subarray(position * TOP_TOKENS, (position + 1) * TOP_TOKENS)]),
-    ),
+  const scores = softTargets ? undefined : await engine.score(asked);
+  const byRow = batch.map(({ logprobs }, row) =>
+    chunk(logprobs, TOP_TOKENS).map((logP, position) => {
+      const logQ = scores?.[row]?.subarray(position * TOP_TOKENS, (position + 1) * TOP_TOKENS);
+      return logQ ? divergence(logP, [...logQ]) : softTargetsOf(logP);
+    }),
   );
   const total = byRow.flat().length;
   const rows = asked.map(({ tokens, targets }, row) => {
@@ -53,5 +61,5 @@ export async function klPenalty(
     );
     return { tokens, targets: { ...targets, weights } };
   });
-  return { rows, kl: sumBy(byRow.flat(), ({ value }) => value) / total };
+  return { rows, ...(scores && { kl: sumBy(byRow.flat(), ({ value = 0 }) => value) / total }) };
 }

@@ -6,6 +6,7 @@ import type { Example } from "../../core/learner.js";
 import { chatRows } from "../../core/rows.js";
 import { downProjectionOf } from "../../engines/checkpoint/model-config.js";
 import { layersWith } from "../../engines/checkpoint/model-shape.js";
+import type { TrainingRow } from "../../engines/contract.js";
 import { at } from "../../support/lists.js";
 import { seedFrom, shuffled } from "../../support/random.js";
 import { adapterSettings, onAdapters } from "../adapters.js";
@@ -13,17 +14,18 @@ import { Recitations } from "../data/recitations.js";
 import { type Deck, NEW_DECK, reviewed, reviewsFor } from "../data/reviews.js";
 import { countTargets, weighted } from "../losses/likelihood.js";
 import { checkLayers, checkLayersHave, everySixth, type Method } from "../method.js";
-import { klSettings, saveEvery, scheduleOf } from "../schedule.js";
+import { klSettings, SOFT_TARGETS, saveEvery, scheduleOf } from "../schedule.js";
 
 const EPOCHS = 12;
 
 const shared = adapterSettings(8e-4, 4).omit({ balanceClasses: true, replayBy: true });
 
-const kl = klSettings({ weight: 0.75, batchSize: 1, maxNewTokens: 24 });
+const kl = klSettings({ weight: 0.2, batchSize: 1, maxNewTokens: 24 });
 const protection = kl.extend({
   // Cues have none, so a system message would be the easiest way to tell an anchor from a cue.
   systemMessages: kl.shape.systemMessages.default(false).describe("Whether the anchors keep their system messages."),
-  every: kl.shape.every.default(2).describe("Steps between penalties."),
+  // The exact penalty's gradient is several times the recitations', and crowds them out.
+  softTargets: kl.shape.softTargets.default(true).describe(SOFT_TARGETS),
   most: kl.shape.most.default(96).describe("Most anchors that are used."),
 });
 
@@ -70,6 +72,17 @@ function materialOf(examples: Example[], period: string, seed: number): Material
   return material;
 }
 
+/** The opening of a reply chooses the statement, which is harder to learn than the rest of it. */
+const OPENING = { tokens: 12, weight: 3 };
+
+function withOpeningStressed(row: TrainingRow): TrainingRow {
+  if (!("targets" in row)) return row;
+  const weights = row.targets.weights.map((weight, place) =>
+    place < OPENING.tokens ? OPENING.weight * weight : weight,
+  );
+  return { ...row, targets: { ...row.targets, weights } };
+}
+
 export const study = {
   needs: "text",
   reviews: true,
@@ -101,7 +114,7 @@ export const study = {
     const rows = (await Promise.all(chats.map((chat) => chatRows(chat, tokenizer)))).flat();
     const targets = countTargets(rows);
     return {
-      rows: weighted(rows),
+      rows: weighted(rows).map(withOpeningStressed),
       counts: { reviews: reviews.indexes.length },
       scratchAfter: (losses) =>
         reviewed(
