@@ -1,4 +1,15 @@
 // The model as a graph of standard ONNX operators: the next tokens of one document, and its state before and after.
+//
+//   tokens              int64 [n]: the next tokens
+//   wanted              int64 [m]: the places among them after which to predict
+//   fast_weights        a scalar, in a TTT model: 1 for on and 0 for off
+//   past.L.keys         [key heads, length, head width]: layer L's KV cache, with past.L.values
+//   past.L.updates      [intermediate, hidden]: in a TTT layer, the sum of the updates so far
+//   past.L.activations  [open, intermediate]: its unfinished chunk, with past.L.targets of [open, hidden]
+//
+// The outputs are logprobs, [m, vocabulary], and present.*, which are past.* for the next run. A new document starts
+// with `length` and `open` at 0, and `updates` all zero. The weights are in model.onnx.data, beside model.onnx.
+
 import { range } from "es-toolkit";
 import { type Architecture, EMBEDDING, HEAD, partOf } from "../in-process/architecture.js";
 import { type Builder, TYPES } from "./builder.js";

@@ -1,4 +1,4 @@
-// An export's files, and the state that its graph takes and gives. docs/predict.md describes both.
+// The state that an export's graph takes and gives. graph.ts describes each part.
 import { range } from "es-toolkit";
 import type { Architecture } from "../in-process/architecture.js";
 import type { Shape } from "./builder.js";
