@@ -3,7 +3,7 @@
 import { meanBy, uniqBy } from "es-toolkit";
 import { questionIn } from "../core/chat/messages.js";
 import { wholeOf } from "../core/rows.js";
-import type { Case, PreparedTask } from "../core/task.js";
+import type { Case, CaseSet, PreparedTask } from "../core/task.js";
 import type { Prediction } from "../gain/prediction.js";
 import { readStatelessScores, type SampleAnswer, writeStatelessScores } from "../store/run/stateless.js";
 import type { EvaluationContext } from "./context.js";
@@ -23,6 +23,18 @@ function questionOf(row: Case): string {
   return "messages" in row ? questionIn(row.messages) : row.content_split;
 }
 
+/** The question or text of each case with one of these ids, cut short. It reads no further than the last of them. */
+export async function excerptsOf(ids: Set<string>, sets: CaseSet[], task: PreparedTask): Promise<Map<string, string>> {
+  const excerpts = new Map<string, string>();
+  for (const set of sets) {
+    for await (const row of task.cases(set)) {
+      if (ids.has(wholeOf(row))) excerpts.set(wholeOf(row), excerpt(questionOf(row)));
+      if (excerpts.size === ids.size) return excerpts;
+    }
+  }
+  return excerpts;
+}
+
 /** Of one arm's predictions on one held-out set: the best, the worst and one of each label, so that both kinds of mistake show. */
 export async function samplesOf(predictions: Prediction[], task: PreparedTask): Promise<SampleAnswer[]> {
   const ranked = predictions.toSorted((a, b) => b.reward - a.reward);
@@ -31,14 +43,11 @@ export async function samplesOf(predictions: Prediction[], task: PreparedTask): 
   const chosen = uniqBy(candidates, ({ id }) => id).slice(0, SAMPLES);
   const [first] = chosen;
   if (!first) return [];
-  const questions = new Map<string, string>();
-  for await (const row of task.cases({ period: first.evalSet, kind: "eval" })) {
-    if (chosen.some(({ id }) => id === wholeOf(row))) questions.set(wholeOf(row), questionOf(row));
-    if (questions.size === chosen.length) break;
-  }
+  const ids = new Set(chosen.map(({ id }) => id));
+  const questions = await excerptsOf(ids, [{ period: first.evalSet, kind: "eval" }], task);
   return chosen.map(({ id, label, output, reward, loss }) => ({
     id,
-    question: excerpt(questions.get(id) || id),
+    question: questions.get(id) || id,
     label: excerpt(label),
     output: excerpt(output),
     reward,

@@ -13,6 +13,8 @@ export interface Drift {
   after: number;
   /** The confidence interval of `after − before`, corrected for the number of such comparisons. */
   interval: Interval;
+  /** Where the chain went on to train on `evalSet`: that state against this one, on its held-out rows. */
+  recovery?: Comparison & { phase: string };
 }
 
 export interface PhaseRows {

@@ -4,7 +4,7 @@ import { maxBy } from "es-toolkit";
 import type { StretchGain } from "../gain/measures/curves.js";
 import { gainFormat, gainText } from "../gain/stats/format.js";
 import type { Figure } from "./charts/figure.js";
-import { category, gainAxis, number, ZERO } from "./charts/parts.js";
+import { gainAxis, ordered, positionAxis, withErrorBars, withLegend } from "./charts/parts.js";
 import { flat } from "./csv.js";
 
 export const BY_POSITION = "Gain by position in the text, in nats a token";
@@ -34,11 +34,8 @@ export function byPositionFigure(runs: Runs): Figure {
   const rows = runs.flatMap(({ name: run, gain }) =>
     (gain.byPosition ?? []).map(({ loss, ...stretch }) => ({ run, ...stretch, ...flat(loss) })),
   );
-  const encoding = {
-    x: { ...number("to", "Position in the text"), axis: { tickMinStep: 1, format: ",d" } },
-    y: gainAxis(true),
-    color: { ...category("run", rows), scale: { domain: runs.map(({ name }) => name) } },
-  };
-  const spec: Figure["spec"] = { layer: [ZERO, { mark: { type: "line", point: true }, encoding }] };
-  return { name: "gain-by-position", title: "Gain by position", rows, spec };
+  const x = positionAxis("to");
+  const names = runs.map(({ name }) => name);
+  const spec = { layer: withErrorBars({ x, color: withLegend(ordered("run", names)) }, gainAxis(true)) };
+  return { name: "gain-by-position", title: "Gain by position: bars are 95% intervals", rows, spec };
 }

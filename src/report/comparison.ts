@@ -28,7 +28,7 @@ interface Entrant {
   gains: boolean;
   /** The cost of learning and of answering walk-forward. */
   cost: Cost;
-  /** Whether the entrant is on the Pareto frontier of each measure against cost. */
+  /** Whether the entrant is on the Pareto frontier of each measure against tokens, which unlike time have no noise. */
   onFrontier: { gain: boolean; reward: boolean };
   gain: Gain;
 }
@@ -133,7 +133,7 @@ export function comparisonOf(analyses: Analysis[]): RunComparison {
     const points = measured.flatMap(({ name, common, cost }) => {
       if (!common) return [];
       const value = measure === "reward" && common.unit ? -common.reward : common[measure];
-      return { name, cost: cost.deviceSeconds, value };
+      return { name, cost: cost.tokens, value };
     });
     return paretoFrontier(points).some(({ name }) => name === entrant);
   }

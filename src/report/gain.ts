@@ -5,10 +5,18 @@ import { isEmpty } from "../core/memory.js";
 import { isTrained, ownsCheckpoint, type PlannedPhase } from "../core/plan.js";
 import { type Cell, type PeriodEntry, periodEntry } from "../core/up-fields.js";
 import { CONTROLS } from "../evaluate/controls/registry.js";
+import { fastWeightsOff } from "../evaluate/controls/states.js";
 import { heldOutPeriods } from "../evaluate/schedule.js";
 import type { Chain, PhaseRows } from "../gain/chain.js";
 import { cellsOf, type RelationGain, relationGains } from "../gain/measures/cells.js";
-import { type Added, addedByPhase, type Retained, retainedStages } from "../gain/measures/changes.js";
+import {
+  type Added,
+  type AgainstControl,
+  addedByPhase,
+  gainsOver,
+  type Retained,
+  retainedStages,
+} from "../gain/measures/changes.js";
 import {
   gainByPosition,
   type OnlineGain,
@@ -89,8 +97,10 @@ export interface Gain {
   copiedText?: CopiedText;
   /** Replaces `walkForward` for stages: the latest state on the held-out rows of the stages that it has reached. */
   learned: WalkForwardEntry | null;
-  /** With `learned`: how each earlier stage has fared since it was learned. */
+  /** How each earlier period or stage has fared since it was learned. */
   retained?: Retained[];
+  /** Each phase that has fast weights, against itself with them off. */
+  fastWeights?: AgainstControl[];
   online: OnlineGain | null;
   /** The verdict's rows, stretch by stretch, where `evaluate.positionTokens` asks for that. */
   byPosition?: StretchGain[];
@@ -195,6 +205,7 @@ export function gainOf(experiment: Experiment, chain: Chain, options: IntervalOp
     ...unansweredNotes(chain, runs.length),
     ...unjudgedNotes(chain),
   ];
+  const fastWeights = gainsOver(fastWeightsOff.name, chain, options);
   const knowledge = knowledgeEntryOf(experiment, chain, options);
   return {
     formatVersion: FORMAT_VERSION,
@@ -217,7 +228,8 @@ export function gainOf(experiment: Experiment, chain: Chain, options: IntervalOp
     learned: null,
     [chain.protocol.key]: judged && { ...judged, periods: judged.periods.map(periodEntry) },
     ...(copiedText && { copiedText }),
-    ...(chain.protocol.key === "learned" && { retained: retainedStages(chain, options) }),
+    retained: retainedStages(chain, options),
+    ...(fastWeights.length > 0 && { fastWeights }),
     online: onlineGain(chain, uncorrected),
     ...(byPosition.length > 0 && { byPosition }),
     transfer: transfersOf(chain, uncorrected),

@@ -50,7 +50,7 @@ export function rankingOf(experiments: Experiment[]): Ranking | null {
 }
 
 export function rankingTitle({ rows, entrants }: Ranking): string {
-  return `Ranked on ${counted(rows, "validation row")}, ${at(entrants, 0).name} is best. The held-out rows below had no say in that.`;
+  return `Ranked on ${counted(rows, "validation row")}, ${at(entrants, 0).name} comes first, though a narrow lead there may be noise. The held-out rows below had no say in that.`;
 }
 
 export function rankingRows({ entrants }: Ranking): string[][] {

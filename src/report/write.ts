@@ -7,7 +7,7 @@ import { scalarEvent } from "../store/run/tensorboard.js";
 import { jsonText } from "../support/json.js";
 import type { Analysis } from "./analysis.js";
 import { gainRows } from "./cell-table.js";
-import { type Drawn, draw } from "./charts/figure.js";
+import { type Drawn, draw, saveFigure } from "./charts/figure.js";
 import { overview } from "./charts/phases.js";
 import type { RunComparison } from "./comparison.js";
 import { csvText, type Datum, gainCsv } from "./csv.js";
@@ -17,13 +17,14 @@ import type { Painter } from "./page/parts.js";
 import { predictionRows } from "./page/predictions.js";
 import { runPage } from "./page/run-page.js";
 
-/** Saves each chart as SVG and CSV, with `prefix` before its name. */
-function painterFor(writer: ReportWriter, prefix = ""): Painter {
+/** Saves each chart as SVG and CSV, with `prefix` before its name, for a page in `pageFolder`. */
+function painterFor(writer: ReportWriter, pageFolder = writer.folder.root, prefix = ""): Painter {
   return async (figures) => {
     const drawn: Drawn[] = [];
     for (const figure of figures.filter(({ rows }) => rows.length > 0)) {
-      writer.add(writer.chart(`${prefix}${figure.name}.csv`), csvText(figure.rows));
-      drawn.push(await draw(figure, writer.chart(`${prefix}${figure.name}.svg`), writer));
+      const svg = writer.chart(`${prefix}${figure.name}.svg`);
+      const csv = writer.chart(`${prefix}${figure.name}.csv`);
+      drawn.push(await saveFigure(figure, { svg, csv }, pageFolder, writer));
     }
     return drawn;
   };
@@ -70,7 +71,7 @@ async function pageOf(analysis: Analysis, index: number, writer: ReportWriter, i
   const { charts, files } = writer.folder;
   const back = { text: "Back to the comparison", path: relative(charts, files.page) };
   const path = writer.chart(`${prefix}.html`);
-  writer.add(path, await runPage(analysis, painterFor(writer, `${prefix}-`), { folder: charts, back }));
+  writer.add(path, await runPage(analysis, painterFor(writer, charts, `${prefix}-`), { folder: charts, back }));
   return path;
 }
 

@@ -58,6 +58,8 @@ test("the first lines give the last state's knowledge, and claim no lead that ma
     ["Unsupported replies", "", "10%", "10%", "10%"],
   ]);
   expect(knowledgeTitle(knowledge)).toMatch(/53% of held-out cues, which flatter.*retrieval 50%/);
+  const searched = { ...knowledge, read: [...knowledge.read, { arm: "best-sentence", right: { share: 0.6 } }] };
+  expect(knowledgeTitle(searched)).toMatch(/retrieval 50% and best-sentence 60%$/);
   const said = Object.fromEntries(knowledgePoints(knowledge).map(({ topic, text }) => [topic, text]));
   expect(said.Result).toMatch(/53% \(42-63\) of 80 .* ahead of the stateless model.* can't tell it from retrieval/);
   expect(said.Unsupported).toMatch(/8 of 160 statements/);

@@ -51,8 +51,8 @@ async function rebuilt() {
   const file = join(copy, "phases/2015-lora/walk-forward.jsonl");
   const rows = lines(file);
   const first = rows.findIndex(({ arm }) => arm === "stateless");
-  Object.assign(rows[0], { output: MARKUP, reward: 0 });
-  Object.assign(rows[first], { output: FORMULA, reward: 1 });
+  Object.assign(rows[0], { output: MARKUP, reward: 0, parsed: 1 });
+  Object.assign(rows[first], { output: FORMULA, reward: 1, parsed: 1 });
   writeLines(file, rows);
   await resultOf(report([copy], { pricePerHour: 3600 }));
   return copy;
@@ -82,7 +82,14 @@ test("the terminal, the page and the CSV give the same gain, in the same opening
   const [{ stdout }, { summary, gain }] = [await gainchain(["report", chain.out]), await resultOf(report([chain.out]))];
   const table = parse(text(chain.out, "charts/gain.csv"), { columns: true });
   const page = text(chain.out, "report.html").replaceAll("&quot;", '"');
-  expect(summary.points.map(({ topic }) => topic)).toEqual(["Result", "How sure", "Which phase", "Cost"]);
+  expect(summary.points.map(({ topic }) => topic)).toEqual([
+    "Result",
+    "How sure",
+    "Forgetting",
+    "Which phase",
+    "Fast weights",
+    "Cost",
+  ]);
   for (const { text: sentences } of summary.points)
     expect([stdout, page]).toEqual([0, 1].map(() => expect.stringContaining(sentences)));
   expect(+table[0].gain).toBeCloseTo(gain.walkForward.formatFree.balanced.gain, 6);
@@ -151,7 +158,8 @@ test.runIf(hasBrowser)(
       const shown = () => page.locator("#predictions tbody tr:visible").allTextContents();
       const all = await shown();
       await page.getByLabel("Worse with the chain").check();
-      expect(await shown()).toEqual([expect.stringContaining(MARKUP)]);
+      expect(await shown()).toEqual(all.filter((line) => line.endsWith("worse")));
+      expect(await shown()).toContainEqual(expect.stringContaining(`wrong ${MARKUP}`));
       await page.getByLabel("Better with the chain").check();
       expect(await shown()).toEqual(all.filter((line) => line.endsWith("better")));
       expect((await shown()).length).toBeGreaterThan(0);

@@ -46,8 +46,8 @@ test("each filing is one prediction, on its first tokens, and the gain is in nat
   const figure = `+${gain.walkForward.loss.gain.toFixed(3)}`;
   for (const shown of [gainTable(gain), text(chain.out, "report.html")]) {
     expect(shown).toContain(`The gain is ${figure} nats a token, on new text.`);
-    expect(shown).toMatch(/nats a token.*previous/s);
-    expect(shown).not.toMatch(/[Aa]ccuracy|id="pnl"/);
+    expect(shown).toMatch(/How sure.*A nat is.*previous/s);
+    expect(shown).not.toMatch(/[Aa]ccuracy|id="pnl"|up or down|horizon/);
   }
   const [cell] = gain.phases[0].cells;
   for (const file of ["gain.csv", "charts/matrix-loss.csv"]) {

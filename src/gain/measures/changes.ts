@@ -1,9 +1,9 @@
 // How scores change along a chain: from one state to the next, and from one period to the next.
 
 import { mean } from "es-toolkit";
-import { type Chain, type Drift, relationOf } from "../chain.js";
+import { type Chain, type Drift, type PhaseRows, relationOf } from "../chain.js";
 import { against, byPeriod, ofArm, type Pair, pairsOf } from "../pairs.js";
-import { formatFreeReward, type Row } from "../prediction.js";
+import { type Control, formatFreeReward, type Row } from "../prediction.js";
 import { type Comparison, compareSkill } from "../stats/compare.js";
 import {
   adjustedWaldEstimate,
@@ -22,7 +22,7 @@ export interface Added extends Comparison {
   helped: boolean;
 }
 
-/** The latest state on a stage, against the state that had just learned it. */
+/** The latest state on a period or stage, against the state that had just learned it. */
 export interface Retained extends Comparison {
   evalSet: string;
 }
@@ -48,17 +48,37 @@ export function addedByPhase(
   });
 }
 
-/** For each stage but the latest. The intervals are corrected for the number of stages. */
+/** A phase's state against one control, on all its held-out rows. */
+export interface AgainstControl extends Comparison {
+  phase: string;
+}
+
+/** For each phase that the control answers for, without the probes. Corrected for the number of those phases. */
+export function gainsOver(control: Control, { phases, timeline }: Chain, options: IntervalOptions): AgainstControl[] {
+  const periods = new Set(timeline);
+  const answered = phases.filter(({ heldOut }) => against(control, heldOut).length > 0);
+  return answered.flatMap(({ name: phase, heldOut }) => {
+    const pairs = against(control, heldOut).filter(({ row }) => periods.has(row.evalSet));
+    const skill = compareSkill(pairs, { ...options, tests: answered.length });
+    return skill ? { phase, ...skill } : [];
+  });
+}
+
+function changeOn(evalSet: string, later: PhaseRows, earlier: PhaseRows, options: IntervalOptions): Comparison | null {
+  const rowsOf = ({ heldOut }: PhaseRows): Row[] => ofArm(heldOut, "stateful").filter((row) => row.evalSet === evalSet);
+  return compareSkill(pairsOf(rowsOf(later), rowsOf(earlier)), options);
+}
+
+/** For each period but the latest. The intervals are corrected for the number of periods. */
 export function retainedStages({ phases, timeline }: Chain, options: IntervalOptions): Retained[] {
   const last = phases.at(-1);
   const stageEnds = timeline
     .flatMap((stage) => phases.findLast(({ period }) => period === stage) ?? [])
     .filter((phase) => phase !== last);
   const corrected = { ...options, tests: stageEnds.length };
-  return stageEnds.flatMap(({ period, heldOut }) => {
-    const onStage = (rows: Row[] = []): Row[] => ofArm(rows, "stateful").filter(({ evalSet }) => evalSet === period);
-    const skill = compareSkill(pairsOf(onStage(last?.heldOut), onStage(heldOut)), corrected);
-    return skill ? { evalSet: period, ...skill } : [];
+  return stageEnds.flatMap((stageEnd) => {
+    const skill = last && changeOn(stageEnd.period, last, stageEnd, corrected);
+    return skill ? { evalSet: stageEnd.period, ...skill } : [];
   });
 }
 
@@ -72,17 +92,25 @@ function rescaled(pairs: Pair[], sign: number, options: IntervalOptions): Sample
 
 /** Each state on the periods that it answers walk-forward, against the period that it was trained on. */
 export function driftsOf({ phases }: Chain, options: IntervalOptions): Drift[] {
-  const contrasts = phases.flatMap(({ name, period, heldOut, forward }) => {
-    const current = rescaled(byPeriod(against("stateless", heldOut)).get(period) ?? [], -1, options);
-    return [...byPeriod(against("stateless", forward))].flatMap(([evalSet, pairs]) => {
+  const contrasts = phases.flatMap((state) => {
+    const current = rescaled(byPeriod(against("stateless", state.heldOut)).get(state.period) ?? [], -1, options);
+    return [...byPeriod(against("stateless", state.forward))].flatMap(([evalSet, pairs]) => {
       const later = rescaled(pairs, 1, options);
-      return current.length > 0 && later.length > 0 ? { phase: name, period, evalSet, current, later } : [];
+      return current.length > 0 && later.length > 0 ? { state, evalSet, current, later } : [];
     });
   });
-  return contrasts.map(({ current, later, ...names }) => ({
-    ...names,
-    before: 0.5 - weightedMean(current),
-    after: 0.5 + weightedMean(later),
-    interval: confidenceInterval(adjustedWaldEstimate([...current, ...later]), contrasts.length * (options.tests ?? 1)),
-  }));
+  const tests = contrasts.length * (options.tests ?? 1);
+  return contrasts.map(({ state, evalSet, current, later }) => {
+    const learner = phases.findLast(({ period }) => period === evalSet);
+    const recovery = learner && changeOn(evalSet, learner, state, { ...options, tests });
+    return {
+      phase: state.name,
+      period: state.period,
+      evalSet,
+      before: 0.5 - weightedMean(current),
+      after: 0.5 + weightedMean(later),
+      interval: confidenceInterval(adjustedWaldEstimate([...current, ...later]), tests),
+      ...(recovery && { recovery: { phase: learner.name, ...recovery } }),
+    };
+  });
 }

@@ -4,6 +4,10 @@ import { clamp } from "es-toolkit";
 import { signed, withInterval } from "../../support/words.js";
 import type { Comparison } from "./compare.js";
 
+export const NATS =
+  "A nat is the unit of loss: minus the natural logarithm of the probability that the model gave the right token. " +
+  "A loss that is 0.1 lower makes that token about 10% likelier.";
+
 /** Three decimals, or as many more as it takes for a small change not to print as none. */
 export function signedNats(value: number): string {
   const decimals = value === 0 ? 3 : clamp(1 - Math.floor(Math.log10(Math.abs(value))), 3, 7);

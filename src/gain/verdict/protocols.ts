@@ -5,7 +5,7 @@ import { type ChainOrder, type Drift, hasLearned, type Protocol, relationOf } fr
 import { driftsOf } from "../measures/changes.js";
 import { type Change, transfersOf } from "../measures/transfer.js";
 import type { Comparison } from "../stats/compare.js";
-import { gainWithUnit } from "../stats/format.js";
+import { gainWithUnit, scoreText } from "../stats/format.js";
 import { sideOf } from "../stats/interval.js";
 
 type Phase = ChainOrder["phases"][number];
@@ -20,9 +20,17 @@ function periodsAfter(phase: Phase, { phases, timeline, evalSets }: ChainOrder):
   return evalSets.filter((period) => answered.has(period));
 }
 
-export function driftNote({ phase, period, evalSet, before, after, interval }: Drift): string {
+function recoveryText({ evalSet, recovery }: Drift): string {
+  if (!recovery) return "";
+  const scores = `went from ${scoreText(recovery.controlReward, recovery)} to ${scoreText(recovery.reward, recovery)}`;
+  const lead = sideOf(recovery.interval) > 0 ? "The chain recovered" : "No recovery shows beyond noise";
+  return ` ${lead}: with ${recovery.phase}, its score on the held-out rows of ${evalSet} ${scores}.`;
+}
+
+export function driftNote(drift: Drift): string {
+  const { phase, period, evalSet, before, after, interval } = drift;
   const scores = `${before.toFixed(2)} on ${period}, which it learned from, but ${after.toFixed(2)} on ${evalSet}`;
-  return `Drift in ${evalSet}: ${phase} scores ${scores}, a change of ${withInterval(after - before, interval)}.`;
+  return `Drift in ${evalSet}: ${phase} scores ${scores}, a change of ${withInterval(after - before, interval)}.${recoveryText(drift)}`;
 }
 
 function backwardNote(subject: string, { value, interval }: Change, unit?: Comparison["unit"]): string {

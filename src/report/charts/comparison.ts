@@ -5,7 +5,7 @@ import { isComparedByLoss, type RunComparison, wordingOfAll } from "../compariso
 import { flat } from "../csv.js";
 import { judgedIn } from "../gain.js";
 import type { Figure } from "./figure.js";
-import { category, gainAxis, intervalChart, type Layers, number, ordered, ZERO } from "./parts.js";
+import { errorBars, gainAxis, intervalChart, type Layers, number, ordered, withLegend, ZERO } from "./parts.js";
 import { IN_DATE_ORDER, IN_TURN, runningRows } from "./walk-forward.js";
 
 export function curveFigures(analyses: Analysis[], comparison: RunComparison): Figure[] {
@@ -17,7 +17,7 @@ export function curveFigures(analyses: Analysis[], comparison: RunComparison): F
     rows: analyses.flatMap(({ name: run, [kind]: points }) =>
       runningRows(points, "skill").map((row) => ({ run, ...row })),
     ),
-    spec: { layer: [ZERO, { mark: "line", encoding: { x, y, color } }] },
+    spec: { layer: [ZERO, { mark: "line", encoding: { x, y, color: withLegend(color) } }] },
   });
   const periods = analyses.flatMap(({ name: run, gain }) =>
     (judgedIn(gain)?.periods ?? [])
@@ -44,27 +44,33 @@ export function paretoFigures(comparison: RunComparison): Figure[] {
   const wording = wordingOfAll(comparison);
   const isByLoss = isComparedByLoss(comparison);
   return (["gain", "reward"] as const).map((measure) => {
-    const rows = entrants.flatMap(({ name: run, common, cost, onFrontier }) =>
-      common ? { run, ...cost, value: common[measure], onFrontier: onFrontier[measure] } : [],
-    );
-    const isLoss = measure === "reward" && isByLoss;
-    const encoding = {
-      x: number("deviceSeconds", "Device seconds to learn and answer"),
-      y: {
-        ...number("value", measure === "gain" ? gainAxis(isByLoss).title : wording.skill),
-        scale: { zero: false, padding: 12 },
-      },
+    const isGain = measure === "gain";
+    const rows = entrants.flatMap(({ name: run, common, cost, onFrontier }) => {
+      if (!common) return [];
+      const [low, high] = common.interval;
+      return { run, ...cost, value: common[measure], ...(isGain && { low, high }), onFrontier: onFrontier[measure] };
+    });
+    const x = {
+      ...number("tokens", "Tokens to learn and answer"),
+      scale: { zero: true },
+      axis: { tickCount: 5, format: "~s" },
     };
-    const color = { ...category("run", rows), scale: { domain: entrants.map(({ name }) => name) } };
+    // An axis that starts near the scores would make noise look large. No loss comes near zero.
+    const scale = { zero: isGain || !isByLoss };
+    const y = { ...number("value", isGain ? gainAxis(isByLoss).title : wording.skill), scale };
+    const encoding = { x, y };
+    const names = entrants.map(({ name }) => name);
+    const color = withLegend(ordered("run", names));
     const layer: Layers = [
       {
         transform: [{ filter: "datum.onFrontier" }],
         mark: { type: "line", interpolate: "step-after", color: "#999", strokeDash: [4, 3] },
         encoding,
       },
+      ...(isGain ? [errorBars({ x, color }, y)] : []),
       { mark: { type: "point", filled: true, size: 90, opacity: 1 }, encoding: { ...encoding, color } },
     ];
-    const title = `Frontier of ${isLoss ? "loss" : measure} against cost`;
+    const title = `Frontier of ${isGain ? measure : isByLoss ? "loss" : "score"} against cost`;
     return { name: `pareto-${measure}`, title, rows, spec: { layer } };
   });
 }

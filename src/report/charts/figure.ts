@@ -1,12 +1,14 @@
 // A chart's numbers and how to draw them.
 
 import { readFile } from "node:fs/promises";
-import { uniq } from "es-toolkit";
+import { relative } from "node:path";
+import { mapValues, uniq } from "es-toolkit";
 import type { TopLevelSpec } from "vega-lite";
 import type { ReportWriter } from "../../store/report-files.js";
 import { ifMissing } from "../../support/errors.js";
 import { digest } from "../../support/files/hash.js";
-import type { Datum } from "../csv.js";
+import { csvText, type Datum } from "../csv.js";
+import { textWidth, wrapped } from "./text.js";
 
 type WithoutData<Spec> = Spec extends unknown ? Omit<Spec, "data"> : never;
 
@@ -20,24 +22,33 @@ export interface Figure {
 
 export interface Drawn extends Figure {
   svg: string;
+  /** Where it is saved, relative to the page. */
+  files?: { svg: string; csv: string };
 }
 
-/** Okabe and Ito's colours, which stay apart for colour-blind readers. */
-const COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#444444", "#999933"];
+/** Okabe and Ito's colours and then four of Tol's, which stay apart for colour-blind readers. */
+const COLOURS = [
+  ...["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#444444", "#999933"],
+  ...["#882255", "#332288", "#44aa99", "#aaaaaa"],
+];
+
+/** With its axes and legend, a chart fits a phone. A page scales it up, and never down. */
+const PHONE_SIZED = { width: 350, autosize: { type: "fit-x", contains: "padding" } } as const;
 
 const CONFIG: TopLevelSpec["config"] = {
   font: "Helvetica, Arial, sans-serif",
   aria: false,
-  view: { continuousWidth: 360, continuousHeight: 200, stroke: null },
-  title: { anchor: "start", fontSize: 13 },
-  axis: { labelFontSize: 11, titleFontSize: 11, titleFontWeight: "normal", gridColor: "#eee", labelLimit: 160 },
+  lineBreak: "\n",
+  view: { continuousHeight: 180, stroke: null },
+  title: { anchor: "start", fontSize: 12, subtitleFontSize: 11 },
+  axis: { labelFontSize: 11, titleFontSize: 11, titleFontWeight: "normal", gridColor: "#eee", labelLimit: 0 },
   legend: {
     orient: "bottom",
     columns: 3,
     labelFontSize: 11,
     titleFontWeight: "normal",
     symbolOpacity: 1,
-    labelLimit: 200,
+    labelLimit: 0,
   },
   header: { labelFontSize: 12 },
   range: { category: COLOURS },
@@ -51,8 +62,10 @@ function withStableIds(markup: string, key: string): string {
 }
 
 async function markupOf(spec: TopLevelSpec): Promise<string> {
-  const [{ parse, View }, { compile }] = await Promise.all([import("vega"), import("vega-lite")]);
-  const markup = await new View(parse(compile(spec).spec), { renderer: "none" }).toSVG();
+  const [vega, { compile }] = await Promise.all([import("vega"), import("vega-lite")]);
+  // Vega's types leave out textMetrics.
+  Reflect.get(vega, "textMetrics").width = textWidth;
+  const markup = await new vega.View(vega.parse(compile(spec).spec), { renderer: "none" }).toSVG();
   // XML has no way to hold most control characters.
   return markup.replace(/[\p{Cc}\uFFFE\uFFFF]/gu, " ");
 }
@@ -60,10 +73,10 @@ async function markupOf(spec: TopLevelSpec): Promise<string> {
 /** Reuses one of the `earlier` SVGs if it was drawn from the same numbers: loading Vega takes a second. */
 async function svgOf(figure: Figure, earlier: string[]): Promise<string> {
   const { rows: values, spec } = figure;
-  // On two lines, since a long title widens the whole chart.
-  const [text = "", ...subtitle] = figure.title.split(": ");
-  const title = { text, subtitle };
-  const whole = { title, ...spec, data: { values }, background: "white", config: CONFIG } as TopLevelSpec;
+  const [text = "", ...rest] = figure.title.split(": ");
+  const title = { text: wrapped(text, 48).split("\n"), subtitle: wrapped(rest.join(": "), 56).split("\n") };
+  const size = "width" in spec || "facet" in spec ? {} : PHONE_SIZED;
+  const whole = { title, ...size, ...spec, data: { values }, background: "white", config: CONFIG } as TopLevelSpec;
   const key = digest(whole).slice(0, 16);
   const stamp = `<!-- ${key} -->\n`;
   return earlier.find((svg) => svg.endsWith(stamp)) ?? withStableIds(await markupOf(whole), key) + stamp;
@@ -73,6 +86,17 @@ export async function draw(figure: Figure, path: string, writer: ReportWriter): 
   const svg = await svgOf(figure, [(await readFile(path, "utf8").catch(ifMissing)) ?? ""]);
   writer.add(path, svg);
   return { ...figure, svg };
+}
+
+/** Saves the chart and its numbers, with links to both from a page in `pageFolder`. */
+export async function saveFigure(
+  figure: Figure,
+  paths: Required<Drawn>["files"],
+  pageFolder: string,
+  writer: ReportWriter,
+): Promise<Drawn> {
+  writer.add(paths.csv, csvText(figure.rows));
+  return { ...(await draw(figure, paths.svg, writer)), files: mapValues(paths, (path) => relative(pageFolder, path)) };
 }
 
 export async function drawInMemory(figures: Figure[], earlier: Drawn[]): Promise<Drawn[]> {

@@ -9,8 +9,9 @@ import { passRateFigure } from "../episodes.js";
 import { armName, periodName } from "../knowledge.js";
 import { isByLoss } from "../measures.js";
 import type { Figure } from "./figure.js";
-import { category, gainAxis, intervalChart, number, ZERO } from "./parts.js";
+import { category, gainAxis, intervalChart, LABEL_COLUMNS, number, ZERO } from "./parts.js";
 import { chartedCells, phaseAxis } from "./phases.js";
+import { wrapped, wrappedLabels } from "./text.js";
 
 function unseenFigure({ gain }: Analysis): Figure {
   const rows = (gain.walkForward?.periods ?? []).flatMap((period) => {
@@ -71,15 +72,17 @@ export function leadFigure(analysis: Analysis): Figure {
 
 export function comparisonLeadFigure(comparison: RunComparison): Figure {
   const rows = comparison.entrants.flatMap(({ name: run, common }) => (common ? { run, ...flat(common) } : []));
-  const y = category("run", rows);
+  const runs = category("run", rows);
+  const names = runs.scale.domain;
+  const y = { ...runs, axis: { labelExpr: wrappedLabels(names, LABEL_COLUMNS.axis) } };
+  const lines = Math.max(...names.map((name) => wrapped(name, LABEL_COLUMNS.axis).split("\n").length));
   const x = gainAxis(isComparedByLoss(comparison));
   return {
     name: "summary",
     title: "Each run's gain: bars are 95% intervals",
     rows,
     spec: {
-      width: 300,
-      height: { step: 24 },
+      height: names.length * (11 + 13 * lines),
       layer: [
         { ...ZERO, encoding: { x: { datum: 0, type: "quantitative" } } },
         { mark: { type: "rule", color: "#0072b2" }, encoding: { y, x: { ...x, field: "low" }, x2: { field: "high" } } },

@@ -1,9 +1,10 @@
 // What several charts have in common.
 
-import { range, uniq } from "es-toolkit";
+import { clamp, range, uniq } from "es-toolkit";
 import type { Encoding } from "vega-lite/types_unstable/encoding.js";
 import type { LayerSpec, UnitSpec } from "vega-lite/types_unstable/spec/index.js";
 import type { Datum } from "../csv.js";
+import { wrapped, wrappedLabels } from "./text.js";
 
 export type Layers = LayerSpec<string>["layer"];
 
@@ -26,8 +27,32 @@ export function category(field: string, rows: Datum[], title: string | null = nu
   return ordered(field, uniq(rows.map((row) => String(row[field]))), title);
 }
 
+type Category = ReturnType<typeof ordered>;
+
+/** The characters that fit across a legend, and beside an axis. */
+export const LABEL_COLUMNS = { legend: 44, axis: 20 };
+
+/** For colours whose names are the user's, and may be long. */
+export function withLegend(series: Category) {
+  const names = series.scale.domain;
+  const longest = Math.max(...names.map(({ length }) => length));
+  const columns = clamp(Math.floor(LABEL_COLUMNS.legend / (longest + 4)), 1, 4);
+  return { ...series, legend: { columns, labelExpr: wrappedLabels(names, LABEL_COLUMNS.legend) } };
+}
+
+/** For a horizontal axis whose names may be long, or many. */
+export function slanted(x: Category) {
+  const names = x.scale.domain;
+  const labelExpr = wrappedLabels(names, LABEL_COLUMNS.axis);
+  return { ...x, axis: { values: labelled(names), labelExpr, labelAngle: -30 } };
+}
+
 export function gainAxis(isLoss: boolean) {
   return number("gain", isLoss ? "Gain, in nats a token" : "Gain");
+}
+
+export function positionAxis(field: string) {
+  return { ...number(field, "Position in the text"), scale: { zero: true }, axis: { tickMinStep: 1, format: ",d" } };
 }
 
 /** Beyond this, phases or periods can't each have a separate colour, label or chart. */
@@ -53,8 +78,6 @@ export const DATE = {
 /** The share of the distance between two categories over which one category's points are spread. */
 const SPREAD = 0.6;
 
-type Category = ReturnType<typeof ordered>;
-
 interface IntervalChart {
   x: Category;
   /** The point estimate. The rows also need its confidence interval, as `low` and `high`. */
@@ -70,7 +93,7 @@ export function intervalChart({ x, y, series, points }: IntervalChart) {
   const categories = x.scale.domain;
   const order = series.scale.domain;
   const offset = `${SPREAD} * ((indexof(${JSON.stringify(order)}, datum.${series.field}) + 0.5) / ${order.length} - 0.5)`;
-  const labelExpr = `${JSON.stringify(categories)}[datum.value]`;
+  const labelExpr = `${JSON.stringify(categories.map((name) => wrapped(name, LABEL_COLUMNS.axis)))}[datum.value]`;
   const placed = {
     // A number, since Vega-Lite breaks a line at every category of an axis that has an offset.
     x: {
@@ -84,15 +107,12 @@ export function intervalChart({ x, y, series, points }: IntervalChart) {
         grid: false,
       },
     },
-    color: { ...series, ...(order.length < 2 && { legend: null }) },
+    color: { ...withLegend(series), ...(order.length < 2 && { legend: null }) },
   } satisfies Encoding<string>;
   const layer: Layers = [
     ZERO,
     { mark: { type: "line", opacity: 0.35 }, encoding: { ...placed, y } },
-    {
-      mark: { type: "rule", opacity: isMany(categories) ? 0.35 : 1 },
-      encoding: { ...placed, y: { ...y, field: "low" }, y2: { field: "high" } },
-    },
+    errorBars(placed, y, isMany(categories) ? 0.35 : 1),
     {
       mark: { type: "point", filled: true, size: isMany(categories) ? 16 : 60, opacity: 1 },
       encoding: { ...placed, y, ...points },
@@ -102,6 +122,19 @@ export function intervalChart({ x, y, series, points }: IntervalChart) {
     transform: [{ calculate: `indexof(${JSON.stringify(categories)}, datum.${x.field}) + ${offset}`, as: "place" }],
     layer,
   };
+}
+
+/** A bar from each row's `low` to its `high`, on the axis `y`. */
+export function errorBars(encoding: Encoding<string>, y: ReturnType<typeof number>, opacity = 1): UnitSpec<string> {
+  return {
+    mark: { type: "rule", opacity },
+    encoding: { ...encoding, y: { ...y, field: "low" }, y2: { field: "high" } },
+  };
+}
+
+/** A line of points along a number, each with its bar. */
+export function withErrorBars(encoding: Encoding<string>, y: ReturnType<typeof number>): Layers {
+  return [ZERO, { mark: { type: "line", point: true }, encoding: { ...encoding, y } }, errorBars(encoding, y)];
 }
 
 /** A curve of `gain` within its band from `low` to `high`. */

@@ -10,7 +10,22 @@ import type { Analysis } from "../analysis.js";
 import { type Datum, flat } from "../csv.js";
 import { measuresIn, wordingOf } from "../measures.js";
 import type { Figure } from "./figure.js";
-import { banded, category, intervalChart, isMany, labelled, number, ordered } from "./parts.js";
+import {
+  banded,
+  category,
+  intervalChart,
+  isMany,
+  LABEL_COLUMNS,
+  labelled,
+  number,
+  ordered,
+  slanted,
+  withLegend,
+} from "./parts.js";
+import { wrappedLabels } from "./text.js";
+
+/** A matrix with more columns than this is wider than a phone, so that its cells can hold their figures. */
+const PHONE_COLUMNS = 5;
 
 function relationsIn({ gain }: Analysis): Relation[] {
   const hasProbes = gain.phases.some(({ cells }) => cells.some(({ relation }) => relation === "probe"));
@@ -123,20 +138,18 @@ export function matrixFigures(analysis: Analysis): Figure[] {
       title: difference,
       rows,
       spec: {
-        width: isDense ? 320 : { step: clamp(340 / evalSets.length, 52, 90) },
-        height: isDense ? 320 : { step: 40 },
+        ...(!isDense && evalSets.length > PHONE_COLUMNS && { width: 48 * evalSets.length }),
+        height: isDense ? 260 : 40 * names.length,
         encoding: {
-          x: {
-            ...ordered("evalSet", evalSets, heldOutTitle(analysis)),
-            axis: { labelAngle: isDense ? -45 : 0, values: labelled(evalSets) },
+          x: slanted(ordered("evalSet", evalSets, heldOutTitle(analysis))),
+          y: {
+            ...category("phase", rows),
+            axis: { values: labelled(names), labelExpr: wrappedLabels(names, LABEL_COLUMNS.axis) },
           },
-          y: { ...category("phase", rows), axis: { values: labelled(names) } },
         },
         layer: [
           { mark: { type: "rect", ...(!isDense && { stroke: "white" }) }, encoding: { color } },
-          ...(isDense
-            ? []
-            : [{ mark: { type: "text", lineBreak: "\n", dy: -6 }, encoding: { text: { field: "text" } } } as const]),
+          ...(isDense ? [] : [{ mark: { type: "text", dy: -6 }, encoding: { text: { field: "text" } } } as const]),
         ],
       },
     };
@@ -154,7 +167,7 @@ export function withinFigures(analysis: Analysis): Figure[] {
     });
     const encoding = {
       x: { ...number("step", "Step"), axis: { tickMinStep: 1 } },
-      color: category("evalSet", rows, heldOutTitle(analysis)),
+      color: withLegend(category("evalSet", rows, heldOutTitle(analysis))),
     };
     return { name: `within-${name}`, title: `While ${name} trains`, rows, spec: { layer: banded(encoding) } };
   });

@@ -1,6 +1,6 @@
 import type { Analysis } from "../analysis.js";
 import type { Figure } from "./figure.js";
-import { category, isMany, labelled, number } from "./parts.js";
+import { category, isMany, number } from "./parts.js";
 
 export const AXES = { loss: "Loss, in nats a token", reward: "Mean reward of its attempts" };
 
@@ -57,22 +57,4 @@ export function lossFigures(analysis: Analysis): Figure[] {
       spec: { height: 150, mark, encoding },
     };
   });
-}
-
-export function positionFigures({ first }: Analysis): Figure[] {
-  return labelled(first.phases.filter(({ lossByPosition }) => lossByPosition)).map(
-    ({ planned: { name }, lossByPosition }) => {
-      const rows = (lossByPosition?.positions ?? []).flatMap(({ loss, lossFastWeightsOff, ...stretch }) => [
-        { ...stretch, fastWeights: "on", loss },
-        { ...stretch, fastWeights: "off", loss: lossFastWeightsOff },
-      ]);
-      const encoding = {
-        x: { ...number("end", "Position in a held-out text"), axis: { tickMinStep: 1, format: ",d" } },
-        y: { ...number("loss", AXES.loss), scale: { zero: false } },
-        color: category("fastWeights", rows, "Fast weights"),
-      };
-      const spec = { height: 150, mark: { type: "line", point: true }, encoding } as const;
-      return { name: `loss-by-position-${name}`, title: `Held-out loss of ${name}`, rows, spec };
-    },
-  );
 }

@@ -19,6 +19,7 @@ import {
   type Layers,
   number,
   ordered,
+  slanted,
   ZERO,
 } from "./parts.js";
 
@@ -73,12 +74,13 @@ export function sourcesFigure({ gain }: Analysis): Figure {
     { evalSet, source: "the text", gain: text },
   ]);
   const source = category("source", rows);
-  const x = { ...category("evalSet", rows), axis: { labelAngle: 0 } };
+  const periods = slanted(category("evalSet", rows));
+  const x = { ...periods, scale: { ...periods.scale, paddingInner: 0.4 } };
   const layer: Layers = [
     { mark: "bar", encoding: { x, xOffset: source, y: number("gain", "Change"), color: source } },
     ZERO,
   ];
-  return { name: "sources", title: "Where the change in plain accuracy comes from", rows, spec: { width: 360, layer } };
+  return { name: "sources", title: "Where the change in plain accuracy comes from", rows, spec: { layer } };
 }
 
 export function seedsFigure({ gain, runs }: Analysis): Figure {
@@ -89,7 +91,7 @@ export function seedsFigure({ gain, runs }: Analysis): Figure {
     ZERO,
     { mark: { type: "point", filled: true, size: 80 }, encoding: { x, y: gainAxis(isByLoss(gain)) } },
   ];
-  return { name: "seeds", title: "The verdict's gain by seed", rows, spec: { width: 360, layer } };
+  return { name: "seeds", title: "The verdict's gain by seed", rows, spec: { layer } };
 }
 
 export function pnlFigure({ pnl }: Analysis): Figure {
@@ -98,9 +100,10 @@ export function pnlFigure({ pnl }: Analysis): Figure {
     { date, filings, strategy: "stateless", total: stateless },
     { date, filings, strategy: "always long", total: alwaysLong },
   ]);
-  const encoding = { x: DATE, y: number("total", "Sum of daily mean returns"), color: category("strategy", rows) };
+  const y = { ...number("total", "Total, as a share of a day's stake"), axis: { format: "%" } };
+  const encoding = { x: DATE, y, color: category("strategy", rows) };
   const layer: Layers = [ZERO, { mark: { type: "line", interpolate: "step-after" }, encoding }];
-  return { name: "pnl", title: "Cumulative PnL", rows, spec: { layer } };
+  return { name: "pnl", title: "Profit and loss so far", rows, spec: { layer } };
 }
 
 /** The verdict's rows against each control that answers them, period by period. */

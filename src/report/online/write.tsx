@@ -5,7 +5,7 @@ import { holdingReport, ReportWriter } from "../../store/report-files.js";
 import type { ReportFolder } from "../../store/run/run-folder.js";
 import type { Job } from "../../support/job.js";
 import { jsonText } from "../../support/json.js";
-import { draw, type Figure } from "../charts/figure.js";
+import { type Figure, saveFigure } from "../charts/figure.js";
 import { number, ZERO } from "../charts/parts.js";
 import { csvText } from "../csv.js";
 import { Opening } from "../page/opening.js";
@@ -53,8 +53,8 @@ export async function publishOnline(
     const { name, gain, opening, tables, rows, more = [] } = summary;
     const writer = new ReportWriter(folder);
     const figure = figureOf(summary);
-    const chart = figure.rows.length > 0 ? [await draw(figure, folder.files.svg, writer)] : [];
-    if (chart.length > 0) writer.add(writer.chart("gain-at-t.csv"), csvText(figure.rows));
+    const paths = { svg: folder.files.svg, csv: writer.chart("gain-at-t.csv") };
+    const chart = figure.rows.length > 0 ? [await saveFigure(figure, paths, folder.root, writer)] : [];
     const parts = Object.entries(tables).flatMap(([title, { lead, rows }]) =>
       tabled(title.toLowerCase(), title, lead, rows).map(({ body, ...section }) => ({
         ...section,

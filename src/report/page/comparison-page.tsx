@@ -1,3 +1,4 @@
+import { NATS } from "../../gain/stats/format.js";
 import { at } from "../../support/lists.js";
 import { briefly } from "../../support/words.js";
 import type { Analysis } from "../analysis.js";
@@ -9,8 +10,8 @@ import { failureRows, lastStatesOf, passRateFigure, passRateRows } from "../epis
 import { rankingRows } from "../ranking.js";
 import { comparisonSummaryOf } from "../summary/comparison.js";
 import { differenceRows, entrantRows } from "../table.js";
-import { LinkTo, Opening } from "./opening.js";
-import { charted, type Painter, pageText, Table, tabled } from "./parts.js";
+import { Opening } from "./opening.js";
+import { charted, LinkTo, type Painter, pageText, Table, tabled } from "./parts.js";
 
 /** `pages` has the path of each run's page. */
 export async function comparisonPage(
@@ -43,12 +44,12 @@ export async function comparisonPage(
   const agents = lastStatesOf(analyses);
   const curves = [...curveFigures(analyses, comparison), byPositionFigure(analyses)];
   const frontier =
-    "Cost is learning and answering those rows, for one seed. The dashed line is the frontier: it joins the runs that no cheaper one beats, their intervals aside.";
+    "Cost is the tokens of learning and of answering those rows, for one seed. A larger model's tokens take longer, as the device times in the first table show. The dashed line is the frontier: it joins the runs that no cheaper one beats, their intervals aside.";
   return pageText(title, opening, [
     ...tabled(
       "ranking",
       "On validation rows",
-      "These rows are set aside from training, so choosing by them leaves the held-out result unspoilt.",
+      `These rows are set aside from training, so choosing by them leaves the held-out result unspoilt. ${NATS}`,
       ranking ? rankingRows(ranking) : [],
     ),
     ...tabled(

@@ -62,7 +62,7 @@ function Case({ pair: { row, treatment, control } }: { pair: Pair }): JSX.Elemen
     <Folded
       title={`${row.evalSet}, ${row.id}: the chain ${resultOf(stateful)}, and the stateless agent ${resultOf(stateless)}`}
     >
-      <div class="figures">
+      <div class="samples">
         <Transcript agent="Chain" episode={stateful} />
         <Transcript agent="Stateless" episode={stateless} />
       </div>

@@ -3,25 +3,16 @@
 import type { JSX, RenderableProps } from "preact";
 import type { Drawn } from "../charts/figure.js";
 import type { Summary } from "../summary/summary.js";
-import { Figures, Table } from "./parts.js";
-
-export interface Link {
-  text: string;
-  /** Relative to the page. */
-  path: string;
-}
-
-export function LinkTo({ text, path }: Link): JSX.Element {
-  return <a href={`./${path.split("/").map(encodeURIComponent).join("/")}`}>{text}</a>;
-}
+import { Figures, type Link, LinkTo, Table } from "./parts.js";
 
 /** On a narrow screen an interval goes below its figure, so that the chain and its first controls stay in view. */
-function withIntervalApart(cell: string): JSX.Element {
-  const [, figure = cell, interval] = cell.match(/^(.*% )(\(.*\))$/) ?? [];
+function withIntervalApart(cell: string): JSX.Element | string {
+  const [, figure, interval] = cell.match(/^(.*% )(\(.*\))$/) ?? [];
+  if (!interval) return cell;
   return (
     <>
       {figure}
-      {interval && <span>{interval}</span>}
+      <span>{interval}</span>
     </>
   );
 }

@@ -82,20 +82,49 @@ export function pageText(title: string, header: JSX.Element, sections: Section[]
   return documentText(title, body);
 }
 
+export interface Link {
+  text: string;
+  /** Relative to the page. */
+  path: string;
+}
+
+export function LinkTo({ text, path }: Link): JSX.Element {
+  return <a href={`./${path.split("/").map(encodeURIComponent).join("/")}`}>{text}</a>;
+}
+
 export function Figures({ of }: { of: Drawn[] }): JSX.Element {
   return (
     <div class="figures">
-      {of.map(({ title, svg }) => (
-        <div role="img" aria-label={title} dangerouslySetInnerHTML={{ __html: svg }} />
+      {of.map(({ title, svg, files }) => (
+        <figure>
+          <div role="img" aria-label={title} dangerouslySetInnerHTML={{ __html: svg }} />
+          {files && (
+            <figcaption class="aside links">
+              <LinkTo text="SVG" path={files.svg} />
+              <LinkTo text="CSV" path={files.csv} />
+            </figcaption>
+          )}
+        </figure>
       ))}
     </div>
   );
 }
 
-export function Scrolling({ header, children }: RenderableProps<{ header: ComponentChildren[] }>): JSX.Element {
+/** A table with more columns than this doesn't fit a phone, which shows each of its rows as a block. */
+const PHONE_COLUMNS = 4;
+
+interface TableProps {
+  /** The first row is the header, which is plain text. */
+  rows: ComponentChildren[][];
+  /** The class of each row after the header. */
+  rowClasses?: string[];
+}
+
+export function Table({ rows: [header = [], ...rows], rowClasses }: TableProps): JSX.Element {
+  const isWide = header.length > PHONE_COLUMNS;
   return (
     <div class="scroll">
-      <table>
+      <table class={isWide ? "wide" : undefined}>
         <thead>
           <tr>
             {header.map((name) => (
@@ -103,24 +132,17 @@ export function Scrolling({ header, children }: RenderableProps<{ header: Compon
             ))}
           </tr>
         </thead>
-        <tbody>{children}</tbody>
+        <tbody>
+          {rows.map((row, position) => (
+            <tr class={rowClasses?.[position]}>
+              {row.map((cell, column) => (
+                <td data-label={isWide ? String(header[column]) : undefined}>{cell}</td>
+              ))}
+            </tr>
+          ))}
+        </tbody>
       </table>
     </div>
-  );
-}
-
-/** The first row is the header. */
-export function Table({ rows: [header = [], ...rows] }: { rows: ComponentChildren[][] }): JSX.Element {
-  return (
-    <Scrolling header={header}>
-      {rows.map((row) => (
-        <tr>
-          {row.map((cell) => (
-            <td>{cell}</td>
-          ))}
-        </tr>
-      ))}
-    </Scrolling>
   );
 }
 

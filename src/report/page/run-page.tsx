@@ -6,8 +6,8 @@ import { taskKindNamed } from "../../tasks/kinds.js";
 import type { Analysis } from "../analysis.js";
 import { leadFigure } from "../charts/lead.js";
 import { summaryOf } from "../summary/run.js";
-import { type Link, LinkTo, Opening } from "./opening.js";
-import { type Painter, pageText } from "./parts.js";
+import { Opening } from "./opening.js";
+import { type Link, LinkTo, type Painter, pageText } from "./parts.js";
 import { runSections } from "./run-sections.js";
 
 interface PageLocation {

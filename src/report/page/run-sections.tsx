@@ -1,23 +1,23 @@
 // The detail of one experiment's report. A section with nothing to say is left out.
 
-import { isEqual, omitBy } from "es-toolkit";
 import { stringify } from "yaml";
 import { countsOf } from "../../core/learner.js";
 import { memoryText } from "../../core/memory.js";
 import { CONTROLS } from "../../evaluate/controls/registry.js";
 import type { Pnl } from "../../gain/measures/pnl.js";
+import { NATS } from "../../gain/stats/format.js";
 import { count, counted, listed, percent } from "../../support/words.js";
-import { dataSettings } from "../../tasks/filings/settings.js";
 import type { Analysis } from "../analysis.js";
 import { byPositionFigure } from "../by-position.js";
 import { cellTables, isAbridged, shownCells } from "../cell-table.js";
 import type { Figure } from "../charts/figure.js";
-import { isMany } from "../charts/parts.js";
+import { isMany, labelled } from "../charts/parts.js";
 import { matrixFigures, relationFigures, withinFigures } from "../charts/phases.js";
-import { lossFigures, positionFigures } from "../charts/training.js";
+import { lossFigures } from "../charts/training.js";
 import { controlsFigure, pnlFigure, runningFigures, seedsFigure, sourcesFigure } from "../charts/walk-forward.js";
 import { candidateRows } from "../choices.js";
 import { failureRows, passRateFigure, passRateRows } from "../episodes.js";
+import { fastWeightsFigure } from "../fast-weights.js";
 import { judgedIn } from "../gain.js";
 import { wordingOf } from "../measures.js";
 import { notesBeyond } from "../summary/run.js";
@@ -25,8 +25,8 @@ import type { Summary } from "../summary/summary.js";
 import { controlRows } from "../table.js";
 import { Episodes } from "./episodes.js";
 import { charted, Figures, Folded, List, type Painter, type Section, Table, tabled } from "./parts.js";
-import { Predictions } from "./predictions.js";
-import { costRows, itemRows, plainAccuracyRows, provenanceRows, transferRows } from "./tables.js";
+import { rowByRow } from "./predictions.js";
+import { costRows, itemRows, plainAccuracyRows, pnlRows, provenanceRows, shownRecipe, transferRows } from "./tables.js";
 
 type Part = (analysis: Analysis, paint: Painter) => Promise<Section[]> | Section[];
 
@@ -123,7 +123,8 @@ const walkForward: Part = (analysis, paint) => {
 };
 
 const controls: Part = (analysis, paint) => {
-  const lead = "A control is what the chain is compared with. These answer the same rows as the result at the top.";
+  const lead =
+    "A control is what the chain is compared with. Each is compared on those rows of the result at the top that it answers.";
   const table = <Table rows={controlRows(analysis.gain)} />;
   return charted("controls", "Other controls", paint([controlsFigure(analysis)]), lead, table);
 };
@@ -162,8 +163,13 @@ const plainAccuracy: Part = async (analysis, paint) => {
       </p>
       <Figures of={await paint([sourcesFigure(analysis)])} />
       <p>
+        Balanced accuracy is the mean of each label's accuracy. As answered, an answer that names no label is unparsed,
+        and wrong. With the format aside, which is the measure at the top, it counts as the label that the model found
+        likeliest.
+      </p>
+      <p>
         AUC is the chance that a row gets a higher probability of its own label than a row of another label does, and is
-        0.50 by chance. Log loss is lower the more probability the right label gets. An unparsed answer names no label.
+        0.50 by chance. Log loss is lower the more probability the right label gets.
       </p>
       {judged && (
         <Folded open={!isMany(judged.periods)} title={wording.rows}>
@@ -237,8 +243,9 @@ const profitAndLoss: Part = async (analysis, paint) => {
   const body = (
     <>
       <p>
-        Long on up or high, short on down or low, flat on any other answer. Overlapping returns are added and costs
-        ignored, so this ranks signals and is no backtest.{" "}
+        Each filing day has the same stake, shared equally among its filings: long on up or high, short on down or low,
+        and flat on any other answer or none. Profit is a percentage of that stake, and isn't compounded. Overlapping
+        returns are added and costs ignored, so this ranks signals and is no backtest.{" "}
         {entries.map((entry) => `${counted(pnl.entries[entry], "filing")} ${ENTRIES[entry]}.`).join(" ")}
         {typeof benchmark === "string" && ` Returns are in excess of ${benchmark}.`}
       </p>
@@ -248,19 +255,30 @@ const profitAndLoss: Part = async (analysis, paint) => {
           than real. Largest first: {listed(named)}.
         </p>
       )}
+      <Table rows={pnlRows(pnl)} />
       <Figures of={await paint([pnlFigure(analysis)])} />
     </>
   );
   return [{ id: "pnl", title: "Profit and loss", body }];
 };
 
-const training: Part = (analysis, paint) => {
+const fastWeights: Part = ({ first, runs }, paint) => {
   const lead = [
-    "This is measured on the rows that a phase trains on, so it shows that training worked, and not that it helped.",
-    analysis.first.phases.some(({ lossByPosition }) => lossByPosition) &&
-      " Fast weights are those that TTT updates while it reads. They first change after one chunk, so on and off agree until then.",
+    "Fast weights are those that TTT updates while it reads, from its second chunk on. This is the loss on a text with ",
+    "them off, less that with them on. It shows how much the checkpoint relies on them to predict text, and not that its ",
+    "answers are better. The bars are 95% intervals, which allow for the number of points. To measure more texts, raise ",
+    "evaluate.lossDocuments.",
+    runs.length > 1 && " These are the first seed's.",
   ];
-  return charted("loss", "Training", paint([...lossFigures(analysis), ...positionFigures(analysis)]), lead);
+  const figures = first.phases.flatMap(({ planned, lossByPosition }) =>
+    lossByPosition ? fastWeightsFigure(planned.name, lossByPosition) : [],
+  );
+  return charted("fast-weights", "Fast weights", paint(labelled(figures)), lead);
+};
+
+const training: Part = (analysis, paint) => {
+  const lead = `This is measured on the rows that a phase trains on or validates by, so it shows that training worked, and not that it helped. ${NATS}`;
+  return charted("loss", "Training", paint(lossFigures(analysis)), lead);
 };
 
 const cost: Part = (analysis) => {
@@ -273,17 +291,10 @@ const cost: Part = (analysis) => {
   return analysis.costs.length > 0 ? tabled("cost", "Cost", lead, costRows(analysis)) : [];
 };
 
-const predictions: Part = (analysis) => {
+const predictions: Part = async (analysis) => {
   const hasAnswers = analysis.chain.phases.some(({ heldOut }) => heldOut.some((row) => !row.episodes));
-  return hasAnswers ? [{ id: "predictions", title: "Row by row", body: <Predictions analysis={analysis} /> }] : [];
+  return hasAnswers ? [{ id: "predictions", title: "Row by row", body: await rowByRow(analysis) }] : [];
 };
-
-/** Documents use no prompt, and few of the settings under `data`, so those left at their defaults aren't shown. */
-function shownRecipe({ gain, first: { recipe, plan } }: Analysis): object {
-  if (!gain.knowledge) return { ...recipe, prompt: plan.data.prompt ?? recipe.prompt };
-  const defaults: Record<string, unknown> = dataSettings.parse({});
-  return { ...recipe, prompt: undefined, data: omitBy(recipe.data, (value, key) => isEqual(value, defaults[key])) };
-}
 
 const provenance: Part = (analysis) => {
   const { plan } = analysis.first;
@@ -294,7 +305,7 @@ const provenance: Part = (analysis) => {
         <p class="warning">{warning}</p>
       ))}
       <Folded title="Recipe">
-        <pre>{stringify(shownRecipe(analysis))}</pre>
+        <pre>{stringify(shownRecipe(analysis.first))}</pre>
       </Folded>
       <Folded title="Data hashes">
         <Table rows={[["File", "SHA-256"], ...Object.entries(plan.data.sha256)]} />
@@ -319,6 +330,7 @@ const PARTS = [
   memory,
   within,
   profitAndLoss,
+  fastWeights,
   training,
   cost,
   predictions,

@@ -1,17 +1,26 @@
 // The page's tables, each with its header first.
 
 import { group } from "d3-array";
+import { isEqual, omitBy } from "es-toolkit";
 import type { Wording } from "../../gain/chain.js";
 import { sharesText } from "../../gain/labels.js";
 import type { PeriodGain } from "../../gain/measures/cells.js";
 import type { Metrics } from "../../gain/measures/metrics.js";
+import type { Pnl } from "../../gain/measures/pnl.js";
 import { gainFormat } from "../../gain/stats/format.js";
-import { count, informative, percent, withInterval } from "../../support/words.js";
+import { at } from "../../support/lists.js";
+import { count, counted, informative, percent, signed, withInterval } from "../../support/words.js";
+import { DIRECTIONS } from "../../tasks/filings/filing.js";
+import { type PromptSettings, promptOfTarget } from "../../tasks/filings/prepare/prompt.js";
+import { type DataSettings, dataSettings } from "../../tasks/filings/settings.js";
+import { targetOf } from "../../tasks/filings/targets.js";
+import { filingsTask } from "../../tasks/filings/task.js";
 import type { Analysis } from "../analysis.js";
 import { isMany } from "../charts/parts.js";
 import { costCells, totalCost } from "../cost.js";
 import type { Gain } from "../gain.js";
 import { measuresIn } from "../measures.js";
+import type { RunResults } from "../read.js";
 
 export function transferRows(gain: Gain): string[][] {
   const { skill, accuracy, loss } = gain.transfer;
@@ -28,7 +37,7 @@ export function transferRows(gain: Gain): string[][] {
   );
   const rows = [
     ["Forward transfer", ...changes("forward"), "the state before a period with the stateless model"],
-    ["Plasticity", ...changes("plasticity"), "after a period's training with before it"],
+    ["Plasticity", ...changes("plasticity"), "after a period's training with before it, the first period's included"],
     ["Backward transfer", ...changes("backward"), "the last state with each earlier period's own"],
     ["Stability", ...stability, "the last state with each earlier period's best"],
   ].filter((row) => row.slice(1, -1).some((cell) => cell !== "n/a"));
@@ -57,11 +66,20 @@ export function itemRows({ phases }: Gain): string[][] {
 
 export function plainAccuracyRows(periods: (PeriodGain & { phase: string })[], wording: Wording): string[][] {
   const periodColumns = [wording.period, "Rows", "Labels", "Training majority scores"];
-  const modelColumns = ["Model", wording.plain, "Balanced", "AUC", "Log loss", "Answers", "Unparsed"];
+  const modelColumns = [
+    "Model",
+    wording.plain,
+    "Balanced, as answered",
+    "Balanced, format aside",
+    "AUC",
+    "Log loss",
+    "Answers",
+    "Unparsed",
+  ];
   const rows = periods.flatMap((period) => {
     const { evalSet, n, labelShares, majorityReward, phase, metrics, controlMetrics } = period;
     const scores = (side: "reward" | "controlReward", { auc, logLoss, answerShares, unparsed }: Metrics) => [
-      ...[period[side], period.balanced?.[side], auc, logLoss].map(fixed),
+      ...[period[side], period.balanced?.[side], period.formatFree.balanced?.[side], auc, logLoss].map(fixed),
       sharesText(answerShares),
       share(unparsed),
     ];
@@ -71,6 +89,18 @@ export function plainAccuracyRows(periods: (PeriodGain & { phase: string })[], w
     ];
   });
   return informative([[...periodColumns, ...modelColumns], ...rows]);
+}
+
+export function pnlRows({ days }: Pnl): string[][] {
+  const { chain, stateless, alwaysLong } = at(days, days.length - 1);
+  return [
+    ["Strategy", "Total", `Mean of ${counted(days.length, "day")}`],
+    ...Object.entries({ chain, stateless, "always long": alwaysLong }).map(([strategy, total]) => [
+      strategy,
+      `${signed(100 * total, 1)}%`,
+      `${signed((100 * total) / days.length)}%`,
+    ]),
+  ];
 }
 
 export function costRows({ costs, gain: { phases }, settings: { pricePerHour } }: Analysis): string[][] {
@@ -83,6 +113,20 @@ export function costRows({ costs, gain: { phases }, settings: { pricePerHour } }
       : costs.map((line) => [line.phase, line.purpose, ...costCells(line)])),
     ["All", "", ...costCells(totalCost(costs, pricePerHour))],
   ];
+}
+
+/** Only filings with a question are asked with `prompt`, and use most of `data`. Other runs don't show those defaults. */
+export function shownRecipe({ recipe, plan }: RunResults): object {
+  const prompt = recipe.prompt as PromptSettings;
+  const data = recipe.data as DataSettings;
+  if (plan.stream === filingsTask.name && targetOf(data).question)
+    return { ...recipe, prompt: plan.data.prompt ?? promptOfTarget(prompt, data, [...DIRECTIONS]) };
+  const defaults: Record<string, unknown> = dataSettings.parse({});
+  return {
+    ...recipe,
+    prompt: prompt.template && { template: prompt.template },
+    data: omitBy(data, (value, key) => isEqual(value, defaults[key])),
+  };
 }
 
 export function provenanceRows({ first: { plan, versions, hardware } }: Analysis): string[][] {

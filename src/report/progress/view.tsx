@@ -1,6 +1,7 @@
 // What a run is doing, as the top of the live page, and as the whole report until a phase has results.
 
 import type { JSX } from "preact";
+import { NATS } from "../../gain/stats/format.js";
 import type { SampleAnswer, StatelessScore } from "../../store/run/stateless.js";
 import { count, counted, informative, percent, shellWord } from "../../support/words.js";
 import { Figures, Folded, Table } from "../page/parts.js";
@@ -150,7 +151,15 @@ export function ProgressSections({ progress }: { progress: Progress }): JSX.Elem
   return (
     <div class="progress">
       {shown.phases.length + status.runs.length > 0 && section("phases", "Phases", <Phases {...progress} />)}
-      {curves.length > 0 && section("losses", "Losses", <Figures of={curves} />)}
+      {curves.length > 0 &&
+        section(
+          "losses",
+          "Losses",
+          <>
+            <p>{NATS}</p>
+            <Figures of={curves} />
+          </>,
+        )}
       {stateless.length > 0 && section("stateless", "Stateless scores", <Table rows={statelessRows(stateless)} />)}
       {(answers || stateless.length > 0) && section("answers", "A few answers", <Answers {...progress} />)}
     </div>

@@ -8,7 +8,7 @@ import { type RunComparison, wordingOfAll } from "../comparison.js";
 import { judgedIn } from "../gain.js";
 import { rankingTitle } from "../ranking.js";
 import { measureText } from "./run.js";
-import { costText, point, type Summary } from "./summary.js";
+import { costText, natsPoint, point, type Summary } from "./summary.js";
 
 /** The run `leader` minus the run `other`, whichever of them was the treatment. */
 function leadOf({ differences }: RunComparison, leader: string, other: string) {
@@ -48,7 +48,7 @@ export function comparisonSummaryOf(comparison: RunComparison): Summary {
   const names = (runs: { name: string }[]) => briefly(runs.map(({ name }) => name));
   const gaining = entrants.filter(({ gains }) => gains);
   const [second] = leads;
-  const cheapest = minBy([leader, ...tied], ({ cost }) => cost.deviceSeconds) ?? leader;
+  const cheapest = minBy([leader, ...tied], ({ cost }) => cost.tokens) ?? leader;
   const standing =
     tied.length === 0 ? `${leader.name} is clearly ahead` : `${leader.name} leads, but that may be noise`;
   return {
@@ -72,6 +72,7 @@ export function comparisonSummaryOf(comparison: RunComparison): Summary {
         tied.length > 0 && `Its lead over ${names(tied)} may be noise.`,
         behind.length > 0 && `Its lead over ${names(behind)} is more than noise.`,
       ),
+      ...natsPoint(Boolean(leader.common.unit)),
       ...choice,
       ...point(
         "Cost",

@@ -4,7 +4,7 @@ import type { ArmScore, Knowledge, Share } from "../../gain/measures/knowledge.j
 import { gainText } from "../../gain/stats/format.js";
 import { sideOf } from "../../gain/stats/interval.js";
 import { at } from "../../support/lists.js";
-import { count, counted, percent } from "../../support/words.js";
+import { count, counted, listed, percent } from "../../support/words.js";
 import { armName, type KnowledgeEntry, periodName } from "../knowledge.js";
 import { type Point, point } from "./summary.js";
 
@@ -58,9 +58,9 @@ export function knowledgeTable({ read, periods }: Knowledge): string[][] {
 
 /** For a chain that is known to beat the stateless model. It gives figures, and leaves rankings to the intervals. */
 export function knowledgeTitle({ read, questions }: KnowledgeEntry): string {
-  const rivals = read.filter(({ arm }) => arm === "stateless" || arm === "retrieval");
+  const rivals = read.filter(({ arm }) => ["stateless", "retrieval", "best-sentence"].includes(arm));
   const asked = questions === "cues" ? "held-out cues, which flatter," : "questions";
-  const others = rivals.map((rival) => `${controlName(rival.arm)} ${percent(rival.right.share)}`).join(" and ");
+  const others = listed(rivals.map((rival) => `${controlName(rival.arm)} ${percent(rival.right.share)}`));
   return `The chain learned: it answers ${percent(at(read, 0).right.share)} of ${asked} on what it has read; ${others}`;
 }
 

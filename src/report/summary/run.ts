@@ -1,8 +1,9 @@
 // One chain's result in plain sentences.
 
 import { group } from "d3-array";
-import { maxBy, minBy, partition, sum, sumBy } from "es-toolkit";
+import { partition, sortBy, sum, sumBy } from "es-toolkit";
 import { CONTROLS } from "../../evaluate/controls/registry.js";
+import type { Added } from "../../gain/measures/changes.js";
 import { type Comparison, type Measures, skillOf } from "../../gain/stats/compare.js";
 import { detectableText, gainFormat, gainText, gainWithUnit, scoreText, unitOf } from "../../gain/stats/format.js";
 import { sideOf } from "../../gain/stats/interval.js";
@@ -13,11 +14,12 @@ import type { WalkForward } from "../../gain/verdict/walk-forward.js";
 import type { RunTime } from "../../store/run/records.js";
 import { briefly, counted, duration, percent, settingsText } from "../../support/words.js";
 import type { Cost, CostLine } from "../cost.js";
+import { fastWeightsPoint } from "../fast-weights.js";
 import { type Gain, judgedIn } from "../gain.js";
 import { wordingOf } from "../measures.js";
 import { knowledgePoints, knowledgeTable, knowledgeTitle, learningRatioText } from "./knowledge.js";
 import { episodePoints, probePoints, retentionPoints } from "./stages.js";
-import { costText, intervalSentence, type Point, point, type Summary } from "./summary.js";
+import { costText, intervalSentence, natsPoint, type Point, point, type Summary } from "./summary.js";
 
 const MOST_ALERTS = 6;
 
@@ -37,11 +39,14 @@ export function measureText({ loss, labelled, formatAside }: Measures): string {
 }
 
 function resultPoint(gain: Gain, judged: WalkForward, skill: Comparison): Point[] {
+  const sides = judged.periods.flatMap(({ metrics, controlMetrics }) => [metrics, controlMetrics]);
+  const hasUnparsed = judged.labelled && sides.some(({ unparsed }) => unparsed > 0);
   return point(
     "Result",
     `The gain is ${gainFormat(skill)(skill.gain)}${unitOf(skill)}${gain.copiedText ? ", on new text" : ""}.`,
     `On ${counted(judged.n, "row")} ${wordingOf(gain).rowsFrom}, the chain's ${measureText(judged)} is ${scoreText(skill.reward, skill)}.`,
     `That of the stateless model, which has no memory, is ${scoreText(skill.controlReward, skill)}.`,
+    hasUnparsed && "An answer that names no label counts as the label that the model found likeliest.",
   );
 }
 
@@ -61,20 +66,33 @@ function certaintyPoint({ verdict, runs }: Gain, rows: number, skill: Comparison
   );
 }
 
-function phasePoint({ phases, copiedText }: Gain): Point[] {
+type Addition = Added & { name: string };
+
+/** Names the next in rank, if its interval overlaps the leader's. */
+function rivalText([leader, ...others]: Addition[], deed: string): string | undefined {
+  const rival =
+    leader && others.find(({ interval: [low, high] }) => low <= leader.interval[1] && high >= leader.interval[0]);
+  return rival && `That is within noise of ${rival.name}, at ${gainWithUnit(rival)}, so either may have ${deed}.`;
+}
+
+export function phasePoint({ phases, copiedText }: Pick<Gain, "phases" | "copiedText">): Point[] {
   const additions = phases.flatMap(({ name, added }) => (added ? { name, ...added } : []));
   if (phases.length < 2 || additions.length === 0) return [];
-  const helpful = additions.filter(({ helped }) => helped);
-  const harmful = additions.filter(({ interval }) => sideOf(interval) < 0);
-  const best = maxBy(helpful, ({ gain }) => gain);
-  const worst = minBy(harmful, ({ gain }) => gain);
+  const ascending = sortBy(additions, ["gain"]);
+  const descending = ascending.toReversed();
+  const best = descending.find(({ helped }) => helped);
+  const harmful = ascending.filter(({ interval }) => sideOf(interval) < 0);
+  const [worst] = harmful;
   const rows = copiedText ? "the new text held out of its period and later ones" : "all held-out rows";
+  const start = best?.name === phases[0]?.name ? "the model that the chain started from" : "the state before it";
   return point(
     "Which phase",
     best
-      ? `${best.name} helped most. On ${rows}, it added ${gainWithUnit(best)} to the state before it.`
+      ? `${best.name} added most: ${gainWithUnit(best)} over ${start}, on ${rows}.`
       : `No single phase added more than noise to the state before it, on ${rows}.`,
-    worst && `${worst.name} did ${best ? "" : "most "}harm: ${gainWithUnit(worst)}.`,
+    best && rivalText([best, ...descending.filter((other) => other !== best)], "helped more"),
+    worst && `${worst.name} did ${harmful.length > 1 ? "most " : ""}harm: ${gainWithUnit(worst)}.`,
+    rivalText(harmful, "done more harm"),
   );
 }
 
@@ -127,11 +145,13 @@ export function summaryOf(gain: Gain, costs: CostLine[] = [], time?: RunTime): S
     ...(knowledge && { table: knowledgeTable(knowledge) }),
     points: [
       ...(knowledge ? knowledgePoints(knowledge) : result),
+      ...natsPoint(gain.phases.some(({ cells }) => cells.some(({ loss }) => loss))),
       ...point("Copied text", gain.copiedText && copiedTextNote(gain.copiedText)),
       ...episodePoints(gain),
-      ...retentionPoints(gain),
+      ...retentionPoints(gain, wordingOf(gain).period.toLowerCase()),
       ...probePoints(gain),
       ...phasePoint(gain),
+      ...fastWeightsPoint(gain),
       ...point("Other controls", ...(judged && !knowledge ? controlNotes(judged, CONTROLS) : [])),
       ...choicePoint(gain),
       ...costPoint(costs, time, gain),

@@ -17,8 +17,7 @@ function movement(change: Comparison): string {
   return `its ${change.unit ? "loss" : "score"} went from ${from} to ${to}`;
 }
 
-export function retentionPoints({ retained = [], knowledge }: Gain): Point[] {
-  const noun = knowledge ? "period" : "stage";
+export function retentionPoints({ retained = [] }: Pick<Gain, "retained">, noun: string): Point[] {
   const [forgotten, kept] = partition(sortBy(retained, ["gain"]), ({ interval }) => sideOf(interval) < 0);
   const rest = forgotten.slice(MOST_NAMED);
   const forgetting = (stage: Retained): string =>

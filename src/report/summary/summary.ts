@@ -1,7 +1,7 @@
 // What a report opens with. The page and the terminal show the same words.
 
 import type { Comparison } from "../../gain/stats/compare.js";
-import { gainFormat } from "../../gain/stats/format.js";
+import { gainFormat, NATS } from "../../gain/stats/format.js";
 import { sideOf } from "../../gain/stats/interval.js";
 import type { Finding } from "../../gain/verdict/verdict.js";
 import { counted, duration, table } from "../../support/words.js";
@@ -29,6 +29,10 @@ export interface Point {
 export function point(topic: string, ...sentences: (string | false | null | undefined)[]): Point[] {
   const text = sentences.filter(Boolean).join(" ");
   return text ? [{ topic, text }] : [];
+}
+
+export function natsPoint(hasLosses: boolean): Point[] {
+  return point("Nats", hasLosses && NATS);
 }
 
 export function intervalSentence(

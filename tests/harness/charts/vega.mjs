@@ -8,6 +8,7 @@ const real = (name) => import(pathToFileURL(createRequire(import.meta.url).resol
 
 export const compile = (spec) => ({ spec });
 export const parse = (spec) => spec;
+export const textMetrics = {};
 
 export class View {
   constructor(spec, options) {
@@ -18,6 +19,7 @@ export class View {
   async toSVG() {
     if (!process.env.GAINCHAIN_TEST_CHARTS) return '<svg xmlns="http://www.w3.org/2000/svg"></svg>';
     const [vega, vegaLite] = await Promise.all(["vega", "vega-lite"].map(real));
+    Object.assign(vega.textMetrics, textMetrics);
     return new vega.View(vega.parse(vegaLite.compile(this.spec).spec), this.options).toSVG();
   }
 }
