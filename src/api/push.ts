@@ -69,6 +69,11 @@ async function publishedAdapter(folder: string, base: BaseReference, job: Job): 
   };
 }
 
+async function whyAdapterMustBeMerged({ folder, changes, quantization }: Source): Promise<string | undefined> {
+  if (changes) return "Its base is an exact state, which only gainchain reads, so it must be merged for other tools.";
+  return quantization ? FOUR_BIT_BASE : mergeReason(await readChanges({ folder }));
+}
+
 /** Uploads a state's checkpoint and prompt to a model repository, with a card, in one commit. */
 export function push(source: string, repository: string, options: PushOptions = {}): Events<Pushed> {
   return eventsOf(options, async (job) => {
@@ -76,7 +81,8 @@ export function push(source: string, repository: string, options: PushOptions = 
       throw new InputError(`${shown(repository)} isn't a repository's name. Write it as OWNER/NAME.`);
     const state = await openSource(source, options, job);
     await checkHarmless(state, options);
-    const { folder, usage: fullUsage, origin, template } = (await state.whole?.()) ?? state;
+    const uploaded = (await state.whole?.()) ?? state;
+    const { folder, usage: fullUsage, origin, template } = uploaded;
     const withheld = options.withMemory ? [] : textInMemory(fullUsage?.memory);
     const usage =
       fullUsage && withheld.length > 0 ? { ...fullUsage, memory: pick(fullUsage.memory, ["readUntil"]) } : fullUsage;
@@ -87,7 +93,7 @@ export function push(source: string, repository: string, options: PushOptions = 
     const base = isAdapter(folder) ? await readBaseReference(folder) : undefined;
     const { ttt } = await readModelConfig(folder);
     const gain = origin && (await gainUpTo(origin));
-    const whyMerge = base && (base.quantization ? FOUR_BIT_BASE : mergeReason(await readChanges({ folder })));
+    const whyMerge = base && (await whyAdapterMustBeMerged(uploaded));
     const beside = tensorsBesideWeights(folder);
     const card = modelCard(repository, usage, { ttt, base, whyMerge, withheld, beside }, gain);
     const files = {

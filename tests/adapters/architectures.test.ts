@@ -38,6 +38,14 @@ test("with Conv1D, in 4 bits too, and with experts, PEFT and a merged export giv
     requests.push({ base: own.model, adapter, tokens, quantised: "quantization" in own }, { base: out, tokens });
     ours.push(logprobs, logprobs);
   }
+  const phases = [lora(2015), lora(2016, { rank: 3, layers: [1] })];
+  const joined = tinyRecipe({ model: models.gpt2, phases, filings: tinyFilings([2015, 2016], 8) });
+  await finishRun(joined);
+  const adapter = join(scratch(), "adapter");
+  await finish((options) => exportModel(joined.out, { ...options, format: "adapter", out: adapter }));
+  const { tokens, logprobs } = await scored(joined.out);
+  requests.push({ base: models.gpt2, adapter, tokens });
+  ours.push(logprobs);
   const theirs = await peft(requests.map((request) => ({ ask: "scores", ...request })));
   expect(theirs.map((scores, place) => largestGap(scores, ours[place]))).toEqual(ours.map(() => expect.closeTo(0, 3)));
 });

@@ -108,6 +108,16 @@ test("whole tensors need a merged export, and export, push and the model card sa
   expect(plain.warnings + plain.card).not.toContain("must be merged");
 });
 
+test("an adapter on another chain's exact state is exported together with it, but can't be pushed as a plain one", async () => {
+  const chain = chainOf([lora(2015)], { ...AS_ADAPTER, model: join(merged.out, "phases/2016-lora/exact") });
+  await finishRun(chain);
+  const { folder } = (await exported(chain.out)).result;
+  const { tokens, logprobs } = await scored(chain.out);
+  const [theirs] = await peft([{ ask: "scores", base, adapter: asOthersRead(folder), tokens }]);
+  expect(largestGap(logprobs, theirs)).toBeLessThan(1e-4);
+  expect((await pushed(chain.out)).card).toContain("must be merged");
+});
+
 test("a LoRA phase that the release stored is exported", async () => {
   const run = join(await unpack("stored-forms.tar.br"), "adapters");
   const { folder } = (await exported(run, { phase: "2015-lora" })).result;

@@ -47,6 +47,13 @@ test("scores and gradients are those of PEFT on bitsandbytes, and an export comp
   expect((await gradientNorm(ours.tokens)) / gradient).toBeCloseTo(1, 4);
 });
 
+test("an exported adapter keeps its 4-bit base, and is said to need merging elsewhere", async () => {
+  const out = join(scratch(), "adapter");
+  const { warnings } = await finish((options) => exportModel(chain.out, { ...options, format: "adapter", out }));
+  expect(warnings).toMatch(/4 bits, so it must be merged/);
+  expect(largestGap((await scored(out)).logprobs, (await scored(chain.out)).logprobs)).toBeLessThan(1e-4);
+});
+
 test("quantising is no gain: a phase that learns nothing equals its controls, whatever answers were stored before", async () => {
   const idle = recipeOf([lora(2015, { learningRate: 1e-12 })]);
   const phase = join(idle.out, "phases/2015-lora");
