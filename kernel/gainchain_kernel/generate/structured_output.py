@@ -1,5 +1,6 @@
 """Holds a sample to a JSON schema: llguidance says which tokens may follow, and bounds here make the reply end."""
 
+import re
 from functools import lru_cache
 from typing import Any
 
@@ -16,6 +17,9 @@ CLOSING_FROM = 0.75
 """The share of a reply's tokens after which strings, arrays and objects close as soon as they may."""
 # White space is fixed, so that a model can't get lost in it.
 LAYOUT: Any = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+# A double would round these to infinity, or up to a bound that is exclusive.
+BEYOND_A_DOUBLE = re.compile(rb"[eE]\+?\d{3}|^(?=.*\.).*(9\.?){15}")
+NEARLY_BEYOND = re.compile(rb"\d[eE]|(9\.?){10}")
 QUOTE, BACKSLASH, COMMA = b'"\\,'
 
 
@@ -34,10 +38,11 @@ class Schemas:
 
     def _compile(self, schema: str) -> Any:
         matchers = self.library.LLMatcher
-        grammar = matchers.grammar_from_json_schema(schema, defaults={"coerce_one_of": True}, overrides=LAYOUT)
+        # The controller validates each reply, so a keyword that llguidance lacks is no reason to refuse.
+        grammar = matchers.grammar_from_json_schema(schema, defaults={"lenient": True}, overrides=LAYOUT)
         matcher = matchers(self.tokenizer, grammar, log_level=0)
         if matcher.is_error():
-            raise BadSchemaError(matcher.get_error().splitlines()[0][:300])
+            raise BadSchemaError(" ".join(matcher.get_error().split())[:300])
         return matcher
 
 
@@ -52,7 +57,8 @@ class Guide:
         self.in_string: int | None = None
         """The number of tokens in the open string."""
         self.is_escaped = False
-        self.number_length = 0
+        self.number = b""
+        """The open number, so far."""
         self.commas: list[int] = []
         """The number of commas in each open array or object."""
 
@@ -68,11 +74,17 @@ class Guide:
             return '"' if is_late or self.in_string >= self.string_tokens else ""
         if is_late or (self.commas and self.commas[-1] >= ITEMS - 1):
             return "]},"
-        return ",]}" if self.number_length >= NUMBER_CHARACTERS else ""
+        return ",]}" if len(self.number) >= NUMBER_CHARACTERS else ""
 
     def allowed(self, size: int) -> Tensor:
         bits = numpy.frombuffer(self.matcher.compute_bitmask(), numpy.uint8)
         mask = numpy.unpackbits(bits, count=size, bitorder="little").view(bool)
+        if NEARLY_BEYOND.search(self.number):
+            tokens = numpy.flatnonzero(mask).tolist()
+            spelt = self.schemas.tokenizer.decode_bytes
+            beyond = [token for token in tokens if BEYOND_A_DOUBLE.search(self.number + spelt([token]))]
+            if len(beyond) < len(tokens):
+                mask[beyond] = False
         closer = next((token for token in map(self.schemas.closers.__getitem__, self._due()) if mask[token]), None)
         if closer is not None:
             mask[:] = False
@@ -90,7 +102,7 @@ class Guide:
                     self.in_string = None
                 self.is_escaped = byte == BACKSLASH and not self.is_escaped
                 continue
-            self.number_length = self.number_length + 1 if byte in b"0123456789.eE+-" else 0
+            self.number = self.number + bytes([byte]) if byte in b"0123456789.eE+-" else b""
             if byte == QUOTE:
                 self.in_string = 0
             elif byte in b"[{":

@@ -8,6 +8,7 @@ import { InputError, messageOf } from "../../support/errors.js";
 import { cachedNumbers, sha256 } from "../../support/files/cache.js";
 import { at } from "../../support/lists.js";
 import { count, shown } from "../../support/words.js";
+import { replySchema } from "../schemas/reply-schema.js";
 import { ChatTemplate, isFromModel, usableTemplates } from "./chat-template.js";
 import type { ChatOptions, Message } from "./messages.js";
 import { readGeneration, readTemplates, readTokenizerFiles, type TokenizerFiles } from "./tokenizer-files.js";
@@ -242,6 +243,6 @@ export class ChatTokenizer extends TextTokenizer {
 
   /** A JSON schema, as an engine takes it. */
   schemaOf(schema: object, stringTokens?: number): Schema {
-    return { json: JSON.stringify(schema), stringTokens, vocabulary: this.vocabulary };
+    return { json: replySchema(schema).grammar, stringTokens, vocabulary: this.vocabulary };
   }
 }

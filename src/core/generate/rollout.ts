@@ -2,8 +2,10 @@
 
 import { sum, sumBy } from "es-toolkit";
 import type { FastWeightStart, Prompt } from "../../engines/contract.js";
+import type { Job } from "../../support/job.js";
 import { at } from "../../support/lists.js";
 import type { PromptContext } from "../rows.js";
+import { replySchema } from "../schemas/reply-schema.js";
 import type { Answer, Episode } from "../task.js";
 import { type GenerationContext, type GenerationOptions, type GenerationParams, generate } from "./generate.js";
 
@@ -50,6 +52,20 @@ function labelProbabilities(
   };
 }
 
+const warnedOf = new WeakSet<object>();
+
+/** A run goes on past a reply that breaks its schema, since a greedy model would give the same one on every resume. */
+function checkedReply(output: string, schema: object, job: Job): string {
+  const compiled = replySchema(schema);
+  const { json, fault } = compiled.check(output);
+  if (fault && !warnedOf.has(compiled)) {
+    warnedOf.add(compiled);
+    const message = `A reply doesn't fit its schema: ${fault}. Decoding can't enforce every rule, so such replies are judged as they are.`;
+    job.emit({ type: "warning", message });
+  }
+  return json;
+}
+
 /** Samples replies to all the episodes together. Each draws from its own seed alone. */
 export async function rollout(
   policy: Policy,
@@ -73,14 +89,15 @@ export async function rollout(
   const given = await Promise.all(labels.flat().map((spelling) => tokenizer.encodeAnswer(spelling)));
   const sampled = await generate(policy, prompts, { ...params, given }, options);
   const extensions = extensionsOf(given);
-  const decoded = async (tokens: number[]): Promise<Rollout["samples"][number]> => ({
-    tokens,
-    output: await tokenizer.decodeReply(tokens),
-  });
+  async function decoded(tokens: number[], schema: object | undefined): Promise<Rollout["samples"][number]> {
+    const output = await tokenizer.decodeReply(tokens);
+    const isCut = !tokenizer.stopTokens.includes(tokens.at(-1) ?? -1) && tokens.length >= params.maxNewTokens;
+    return { tokens, output: schema && !isCut ? checkedReply(output, schema, policy.job) : output };
+  }
   return Promise.all(
     sampled.map(async (result, row) => ({
       prompt: at(prompts, row).tokens,
-      samples: await Promise.all(result.samples.map(decoded)),
+      samples: await Promise.all(result.samples.map((tokens) => decoded(tokens, at(episodes, row).episode.schema))),
       ...labelProbabilities(result.given, labels, extensions),
     })),
   );

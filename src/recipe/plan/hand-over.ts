@@ -1,10 +1,12 @@
 // What an adapter as the hand-over, and a 4-bit base, ask of the rest of a recipe.
 
-import { intersection } from "es-toolkit";
+import { attempt, intersection } from "es-toolkit";
 import { trainsWeights } from "../../core/plan.js";
+import { replySchema } from "../../core/schemas/reply-schema.js";
 import type { LoraConfig, PhaseSetup } from "../../engines/contract.js";
 import { lacked } from "../../engines/primitives.js";
 import { trainsResets } from "../../evaluate/controls/registry.js";
+import { messageOf } from "../../support/errors.js";
 import { at } from "../../support/lists.js";
 import { stageEntries } from "../../tasks/stages/settings.js";
 import type { Draft } from "../read.js";
@@ -22,8 +24,12 @@ export function checkEngineSuits({ recipe, problems }: Pick<Draft, "recipe" | "p
   if (engine.kind !== "torch" && checkpoints.handOver === "adapter")
     problems.add(["checkpoints", "handOver"], `is adapter, ${needsTorch}`);
   const noSchemas = lacked("schema", engine.kind);
-  for (const { settings, path } of stageEntries(recipe))
-    if (settings.schema && noSchemas) problems.add([...path, "schema"], `needs ${noSchemas}`);
+  for (const { settings, path } of stageEntries(recipe)) {
+    const { schema } = settings;
+    const [unusable] = attempt(() => schema && replySchema(schema));
+    if (schema && noSchemas) problems.add([...path, "schema"], `needs ${noSchemas}`);
+    else if (unusable) problems.add([...path, "schema"], `can't be used. ${messageOf(unusable)}`);
+  }
   if (!quantization) return;
   if (engine.kind !== "torch") problems.add(["quantization"], `is ${quantization}, ${needsTorch}`);
   if (checkpoints.handOver === "merged") {
