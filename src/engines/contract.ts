@@ -176,6 +176,11 @@ export interface Serving {
    * waits, and decodes a few tokens of every sample. A call that fails, or changes the weights, ends them all.
    */
   decode(admit: DecodeRequest[], drop: [id: number, sample: number | null][]): Promise<OutputDelta[]>;
+  /** As `scoreTop`, but each position has one more entry, first: its token of `next`. */
+  scorePrompts(
+    rows: { tokens: Int32Array; positions: Int32Array; next: Int32Array }[],
+    count: number,
+  ): ReturnType<Scorer["scoreTop"]>;
   /**
    * After `beginPhase`: from now on, calls have this slot's trained tensors, optimiser and open prompts. A new
    * slot starts as the phase did. The slot null stays so, and must not be trained.

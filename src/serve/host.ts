@@ -11,6 +11,7 @@ import {
   type OpenedCheckpoint,
   type PhaseSetup,
 } from "../engines/contract.js";
+import { withOomRetry } from "../engines/memory/oom-retry.js";
 import { Supervisor } from "../engines/supervisor.js";
 import { foldersOf } from "../store/ownership/kept-models.js";
 import { GainchainError, StoppedError } from "../support/errors.js";
@@ -111,6 +112,11 @@ export class Host extends Supervisor {
   /** Runs `work` in its turn. The slot null is the served state itself. */
   run<Result>(slot: Slot | null, work: (engine: ServingEngine) => Promise<Result>): Promise<Result> {
     return this.exclusive(() => this.runNow(slot, work));
+  }
+
+  /** The same for work that can be repeated, as it is after a crash or when memory runs out. */
+  runWithRetries<Result>(slot: Slot | null, work: (engine: ServingEngine) => Promise<Result>): Promise<Result> {
+    return this.withRestarts(() => this.run(slot, (engine) => withOomRetry(engine, this.job, () => work(engine))));
   }
 
   /** The same for clean-up, which mustn't bring back a slot that has been dropped since. Says whether it ran. */

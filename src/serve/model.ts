@@ -8,7 +8,7 @@ import { type ChatModel, type PreparedChat, prepareChat, renderChat } from "../c
 import { StreamingGenerator } from "../core/generate/streaming.js";
 import type { Memory } from "../core/memory.js";
 import { type Retrieval, withRetrieved } from "../core/retrieval/prompt.js";
-import { type Schema, SchemaError } from "../engines/contract.js";
+import { type Prompt, type Schema, SchemaError } from "../engines/contract.js";
 import { StoppedError } from "../support/errors.js";
 import { at } from "../support/lists.js";
 import { bytes, count } from "../support/words.js";
@@ -28,7 +28,7 @@ const USUAL_CHARACTERS_A_TOKEN = 4;
 export function tooLong(tokens: number, context: number, what = "messages", bound = ""): RequestError {
   // LiteLLM tells this error by its words.
   const message = `This model's maximum context length is ${count(context)} tokens. However, your ${what} resulted in ${bound}${count(tokens)} tokens.`;
-  return new RequestError(400, "context_length_exceeded", message, "messages");
+  return new RequestError(400, "context_length_exceeded", message, what === "prompt" ? what : "messages");
 }
 
 function usualCharacters(context: number): number {
@@ -69,12 +69,14 @@ async function promptOf(prepared: PreparedChat, memory: Memory, room: number, mo
 }
 
 /** What a learner adds to the served state. */
-interface Personal {
+export interface Personal {
   slot: Slot | null;
   memory: Memory;
   /** Prompts and schemas are cached under it, so that a quick answer tells no caller what another has asked. */
   cacheSalt: string;
 }
+
+export type Sampling = Pick<Chat, "samples" | "maxTokens" | "temperature" | "topP" | "seed" | "steering">;
 
 export interface Listener {
   /** The caller has gone. */
@@ -112,7 +114,7 @@ export class ServedModel implements ChatModel {
     // A compiled schema is cached by its text, here and in the kernel.
     const schema = this.tokenizer.schemaOf({ ...jsonSchema, $comment: cacheSalt }, this.settings.limits.stringTokens);
     if (!this.goodSchemas.get(schema.json))
-      await this.host.withRestarts(() => this.host.run(null, (engine) => engine.checkSchema(schema)));
+      await this.host.runWithRetries(null, (engine) => engine.checkSchema(schema));
     this.goodSchemas.set(schema.json, true);
     return schema;
   }
@@ -126,9 +128,13 @@ export class ServedModel implements ChatModel {
       const message = `The schema and tools take ${bytes(size)}, and this server takes ${bytes(schemaBytes)} (limits.schemaBytes).`;
       throw new RequestError(400, "schema_too_large", message, schema ? "response_format" : "tools");
     }
-    const [unknown] = steering.bias?.find(([token]) => token >= this.vocabulary) ?? [];
+    this.checkTokens(steering.bias?.map(([token]) => token) ?? [], "logit_bias");
+  }
+
+  checkTokens(tokens: number[], param: string): void {
+    const unknown = tokens.find((token) => token >= this.vocabulary);
     if (unknown !== undefined)
-      throw new RequestError(400, "invalid_value", `The model has no token ${unknown}.`, "logit_bias");
+      throw new RequestError(400, "invalid_value", `The model has no token ${unknown}.`, param);
   }
 
   /** Retrieved statements take only what the chat leaves of the context, after `room` for the reply. */
@@ -141,9 +147,10 @@ export class ServedModel implements ChatModel {
   }
 
   /** Throws a StoppedError if the caller goes. */
-  async complete(chat: Chat, { slot, memory, cacheSalt }: Personal, listener: Listener = {}): Promise<Completion> {
+  async complete(chat: Chat, personal: Personal, listener: Listener = {}): Promise<Completion> {
+    const { memory, cacheSalt } = personal;
     const { tokenizer, context, calls } = this;
-    const { replyTokens, schemaReplyTokens = context } = this.settings.limits;
+    const { replyTokens } = this.settings.limits;
     this.check(chat);
     const prepared = prepareChat(chat, this);
     const tokens = await this.prompt(
@@ -153,17 +160,6 @@ export class ServedModel implements ChatModel {
     );
     const schema = prepared.schema && (await this.checkedSchema(prepared.schema, cacheSalt));
     await listener.onAccepted?.(this.state);
-    if (listener.signal?.aborted) throw new StoppedError();
-
-    const { samples, seed, topP, steering } = chat;
-    const maxNewTokens = Math.min(
-      context - tokens.length,
-      chat.maxTokens ?? (schema ? schemaReplyTokens : replyTokens),
-    );
-    const { temperature: asked = this.settings.temperature } = chat;
-    const temperature = asked < GREEDY_BELOW ? 0 : asked;
-    const { stopTokens } = tokenizer;
-    const decoding = { ...steering, samples, maxNewTokens, temperature, topP, stopTokens, given: [] };
     const options = {
       tokenizer,
       detokenizer: this.detokenizer,
@@ -171,7 +167,31 @@ export class ServedModel implements ChatModel {
       callMark: prepared.callMark,
       callsIn: (text: string) => callsIn(text, chat.tools, calls),
     };
-    const writers = range(samples).map((sample) => new ChoiceWriter(sample, options));
+    const writers = range(chat.samples).map((sample) => new ChoiceWriter(sample, options));
+    return this.decode({ tokens, schema }, chat, personal, writers, listener);
+  }
+
+  /** Decodes a sample of the prompt into each writer. Throws a StoppedError if the caller goes. */
+  async decode(
+    { tokens, schema }: Pick<Prompt, "tokens" | "schema">,
+    sampling: Sampling,
+    { slot, cacheSalt }: Personal,
+    writers: ChoiceWriter[],
+    listener: Listener,
+  ): Promise<Completion> {
+    const { tokenizer, context } = this;
+    const { replyTokens, schemaReplyTokens = context } = this.settings.limits;
+    if (listener.signal?.aborted) throw new StoppedError();
+
+    const { samples, seed, topP, steering } = sampling;
+    const maxNewTokens = Math.min(
+      context - tokens.length,
+      sampling.maxTokens ?? (schema ? schemaReplyTokens : replyTokens),
+    );
+    const { temperature: asked = this.settings.temperature } = sampling;
+    const temperature = asked < GREEDY_BELOW ? 0 : asked;
+    const { stopTokens } = tokenizer;
+    const decoding = { ...steering, samples, maxNewTokens, temperature, topP, stopTokens, given: [] };
     const stream = this.generator.generate(slot, { tokens, seed, schema, decoding, cacheSalt });
     const leave = (): void => stream.end();
     listener.signal?.addEventListener("abort", leave);

@@ -12,6 +12,7 @@ import type { Job } from "../support/job.js";
 import { LIMITS } from "../support/limits.js";
 import { shown } from "../support/words.js";
 import type { Completion } from "./choice.js";
+import { continueTexts } from "./continuation.js";
 import { asRequestError, RequestError } from "./errors.js";
 import { checkCaller, limitBody, type Queue } from "./guards.js";
 import type { Learners } from "./learners/learners.js";
@@ -19,8 +20,10 @@ import { LEARNER_HEADER, learnerRoutes } from "./learners/routes.js";
 import type { Listener } from "./model.js";
 import type { Monitor } from "./monitor.js";
 import { chatCompletion } from "./openai/chat-completions.js";
-import { type Exchange, type Frame, nowInSeconds } from "./openai/common.js";
+import { type Exchange, type Frame, nowInSeconds, type Wire } from "./openai/common.js";
+import { textCompletion } from "./openai/completions.js";
 import { response, StoredResponses } from "./openai/responses.js";
+import { withSchemaCheck } from "./schema-check.js";
 import type { ServerSettings } from "./settings.js";
 import type { States } from "./states/states.js";
 
@@ -31,6 +34,8 @@ const HEALTH = "/health";
 type Caller = { Bindings: { signal: AbortSignal } };
 
 type Routes = Hono<Caller>;
+
+type Reply = (listener: Listener) => Promise<Completion>;
 
 interface Service {
   /** The source's name, as /v1/models lists it. */
@@ -82,12 +87,31 @@ export function routesOf({ name, settings, states, ready, monitor, learners, que
     return refusal;
   }
 
-  async function answer(context: Context<Caller>, { id, chat, isStreamed, body, frames }: Exchange): Promise<Response> {
-    const learner = context.req.header(LEARNER_HEADER);
-    const reply = (listener: Listener): Promise<Completion> =>
-      learner === undefined
+  function answer(context: Context<Caller>, exchange: Exchange): Promise<Response> {
+    const { id, chat } = exchange;
+    const name = context.req.header(LEARNER_HEADER);
+    const reply: Reply = (listener) =>
+      name === undefined
         ? states.useCurrent(({ model }) => model.complete(chat, model.stateless, listener))
-        : learning().answer(learner, id, chat, listener);
+        : learning().answer(name, listener, (learner, heard) => learner.answer(id, chat, heard));
+    return respond(context, exchange, (listener) => withSchemaCheck(chat, name ?? "", listener, reply));
+  }
+
+  async function continuePrompts(context: Context<Caller>): Promise<Response> {
+    const { continuation, ...wire } = textCompletion(await bodyOf(context));
+    const name = context.req.header(LEARNER_HEADER);
+    return respond(context, wire, (listener) =>
+      name === undefined
+        ? states.useCurrent(({ model }) => continueTexts(model, continuation, model.stateless, listener))
+        : learning().answer(name, listener, (learner, heard) => learner.continueTexts(continuation, heard)),
+    );
+  }
+
+  async function respond(
+    context: Context<Caller>,
+    { isStreamed, body, frames }: Wire,
+    reply: Reply,
+  ): Promise<Response> {
     const complete = (listener: Listener) => queue.hold(() => monitor.countReply(() => reply(listener)));
     const { signal } = context.env;
     if (!isStreamed) return context.json(body(await complete({ signal })));
@@ -141,6 +165,7 @@ export function routesOf({ name, settings, states, ready, monitor, learners, que
     .get("/v1/models", (context) => context.json({ object: "list", data: [card(name)] }))
     .get("/v1/models/:id{.+}", (context) => context.json(card(context.req.param("id"))))
     .post("/v1/chat/completions", async (context) => answer(context, chatCompletion(await bodyOf(context))))
+    .post("/v1/completions", continuePrompts)
     .post("/v1/responses", async (context) =>
       answer(context, response(await bodyOf(context), responses, context.req.header(LEARNER_HEADER))),
     )
@@ -149,7 +174,10 @@ export function routesOf({ name, settings, states, ready, monitor, learners, que
     )
     .route("/v1", learnerRoutes({ learning, queue, bodyOf, responses }))
     .notFound(({ req }) => {
-      throw new RequestError(404, "unknown_url", `There is no ${req.method} ${req.path}. Routes begin with /v1.`);
+      const advice = req.path.startsWith("/v1/")
+        ? "The routes for replies are POST /v1/chat/completions, /v1/completions and /v1/responses."
+        : "Routes begin with /v1.";
+      throw new RequestError(404, "unknown_url", `There is no ${req.method} ${req.path}. ${advice}`);
     })
     .onError((error, context) => {
       const { body, status, mayPass } = refusalOf(error);

@@ -62,8 +62,12 @@ class InferenceCalls(EngineCore):
             for part, offsets, pack in self._tail_packs(rows, positions, budget, switches):
                 wanted = [offset + at for row, offset in zip(positions[part], offsets, strict=True) for at in row]
                 hidden = self.model.hidden_states(pack, as_indices(wanted), self.progress)
-                sizes = [len(row) * count for row in positions[part]]
-                top = (values.flatten().split(sizes) for values in top_log_probabilities(self.model, hidden, count))
+                columns = int("next" in rows[0])
+                following = [token for row in rows[part] for token in row.get("next", ())]
+                given = torch.tensor(following, dtype=torch.long).view(len(wanted), columns)
+                sizes = [len(row) * (columns + count) for row in positions[part]]
+                best = top_log_probabilities(self.model, hidden, count, given)
+                top = (values.flatten().split(sizes) for values in best)
                 for scores, tokens in zip(*top, strict=True):
                     results.append({"tokens": array("i", tokens.tolist()), "logprobs": array("f", scores.tolist())})
         return results

@@ -61,6 +61,8 @@ class Row(Lead, total=False):
     targets: Targets
     nextTokenWeight: float
     positions: Sequence[int]
+    next: Sequence[int]
+    """For each of `positions`, a token that is scored beside the likeliest."""
 
 
 class Schema(TypedDict):

@@ -121,9 +121,15 @@ def loss_gradient(model: Model, hidden: Tensor, targets: BlockTargets) -> tuple[
     return picked, block.grad
 
 
-def top_log_probabilities(model: Model, hidden: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    best = [model.log_probabilities(block).topk(count) for block in hidden.split(block_size(model))]
-    return torch.cat([block.values for block in best]).cpu(), torch.cat([block.indices for block in best]).cpu()
+def top_log_probabilities(model: Model, hidden: Tensor, count: int, given: Tensor) -> tuple[Tensor, Tensor]:
+    """Each position's likeliest tokens come after its row of `given`, which may have no columns."""
+    values, tokens = [], []
+    size = block_size(model)
+    for block, first in zip(hidden.split(size), to_device(given, hidden.device).split(size), strict=True):
+        scores = model.log_probabilities(block)
+        tokens.append(torch.cat([first, scores.topk(count).indices], 1))
+        values.append(scores.gather(1, tokens[-1]))
+    return torch.cat(values).cpu(), torch.cat(tokens).cpu()
 
 
 def training_pass(

@@ -152,6 +152,7 @@ export async function openTorchEngine(settings: EngineSettings, job: Job, logFil
     },
     serving: {
       decode: async (admit, drop) => kernel.request("decode", { admit: await sendable(admit), drop, budget }),
+      scorePrompts: (rows, count) => kernel.request("score_top", { rows, count, ...inferenceArgs(undefined) }),
       useSlot: (name) => kernel.request("use_slot", { name }),
       dropSlot: (name) => kernel.request("drop_slot", { name }),
     },

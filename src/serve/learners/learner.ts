@@ -19,9 +19,10 @@ import { at } from "../../support/lists.js";
 import { shuffled } from "../../support/random.js";
 import { count, counted, shown } from "../../support/words.js";
 import type { Chat, Completion } from "../choice.js";
+import { type Continuation, continueTexts } from "../continuation.js";
 import { RequestError } from "../errors.js";
 import type { Slot } from "../host.js";
-import { checkMayFit, clipped, type Listener, type ServedModel, tooLong } from "../model.js";
+import { checkMayFit, clipped, type Listener, type Personal, type ServedModel, tooLong } from "../model.js";
 import { configForLesson, type ServedLearnerConfig } from "./config.js";
 import { type Feedback, isThumbUp, type KeptReply, lineOf, scoreOf, standingFeedback, taskOf } from "./feedback.js";
 import { type Lesson, lineOfLesson } from "./lessons.js";
@@ -105,16 +106,22 @@ export class ServedLearner {
     return trainsWeights(this.context.config.setup) ? this.tensors : null;
   }
 
+  /** Until it has learned, it is decoded together with the served state. */
+  private get personal(): Personal {
+    const slot = this.history.some(isLearned) ? this.slot : null;
+    return { slot, memory: this.snapshot.memory, cacheSalt: this.cacheSalt };
+  }
+
+  /** Nothing of it is kept, since feedback is on chats. */
+  continueTexts(asked: Continuation, listener: Listener): Promise<Completion> {
+    return continueTexts(this.context.model, asked, this.personal, listener);
+  }
+
   async answer(id: string, chat: Chat, listener: Listener): Promise<Completion> {
     const { folder, replies } = this;
     const { model } = this.context;
     const t = this.history.filter(isLearned).length;
-    // Until it has learned, it is decoded together with the served state.
-    const completion = await model.complete(
-      chat,
-      { slot: t > 0 ? this.slot : null, memory: this.snapshot.memory, cacheSalt: this.cacheSalt },
-      listener,
-    );
+    const completion = await model.complete(chat, this.personal, listener);
     const { choices } = completion;
     const kept: KeptReply = {
       chat,

@@ -9,7 +9,7 @@ import { dropOtherParts, type ModelParts } from "../../store/ownership/kept-mode
 import { InputError, messageOf } from "../../support/errors.js";
 import type { Job } from "../../support/job.js";
 import { count, shown } from "../../support/words.js";
-import type { Chat, Completion } from "../choice.js";
+import type { Completion } from "../choice.js";
 import { RequestError } from "../errors.js";
 import type { Listener } from "../model.js";
 import type { ServedState } from "../states/state.js";
@@ -236,7 +236,11 @@ export class Learners {
   }
 
   /** A request that is refused makes no learner. */
-  answer(name: string, id: string, chat: Chat, listener: Listener): Promise<Completion> {
+  answer(
+    name: string,
+    listener: Listener,
+    reply: (learner: ServedLearner, listener: Listener) => Promise<Completion>,
+  ): Promise<Completion> {
     return this.withUsable(name, (entry) =>
       entry.lock.read(async () => {
         if (!entry.folder.exists) this.checkRoom();
@@ -245,7 +249,7 @@ export class Learners {
             await this.create(name, entry, state);
             await listener.onAccepted?.(stateName);
           };
-          return learner.answer(id, chat, { ...listener, onAccepted });
+          return reply(learner, { ...listener, onAccepted });
         });
       }),
     );

@@ -56,17 +56,36 @@ const format = z.discriminatedUnion("type", [
 const stop = z.string().max(MOST.stopCharacters);
 const penalty = optional(z.number().min(-2).max(2));
 
-const request = z.object({
-  ...sharedFields,
-  messages: z.array(message),
+/** /v1/completions has these too. */
+export const decodingFields = {
   n: orElse(z.int().min(1).max(MOST.choices), 1),
-  max_tokens: optional(z.int().positive()),
-  max_completion_tokens: optional(z.int().positive()),
   stop: orElse(z.union([stop, z.array(stop).max(MOST.stops)]), []),
-  logprobs: orElse(z.boolean(), false),
   logit_bias: orElse(z.record(z.string().regex(/^\d+$/), z.number().min(-100).max(100)), {}),
   presence_penalty: penalty,
   frequency_penalty: penalty,
+  stream_options: optional(z.object({ include_usage: optional(z.boolean()) })),
+};
+
+export function decodingOf(
+  asked: z.output<z.ZodObject<typeof decodingFields>>,
+  logprobs: number | undefined,
+): Pick<Chat, "samples" | "stop" | "steering"> {
+  const { presence_penalty: presencePenalty, frequency_penalty: frequencyPenalty } = asked;
+  const bias = Object.entries(asked.logit_bias).map(([token, size]): [number, number] => [Number(token), Number(size)]);
+  return {
+    samples: asked.n,
+    stop: [asked.stop].flat(),
+    steering: { bias, presencePenalty, frequencyPenalty, logprobs },
+  };
+}
+
+const request = z.object({
+  ...sharedFields,
+  ...decodingFields,
+  messages: z.array(message),
+  max_tokens: optional(z.int().positive()),
+  max_completion_tokens: optional(z.int().positive()),
+  logprobs: orElse(z.boolean(), false),
   response_format: optional(format),
   tools: orElse(z.array(z.object({ type: z.literal("function"), function: functionOfTool })), []),
   tool_choice: orElse(
@@ -77,10 +96,9 @@ const request = z.object({
     "auto" as const,
   ),
   functions: z.null({ error: "Use tools" }).optional(),
-  stream_options: optional(z.object({ include_usage: optional(z.boolean()) })),
 });
 
-function usageOf({ promptTokens, completionTokens, cachedTokens, seconds }: Completion): object {
+export function usageOf({ promptTokens, completionTokens, cachedTokens, seconds }: Completion): object {
   return {
     prompt_tokens: promptTokens,
     completion_tokens: completionTokens,
@@ -99,16 +117,9 @@ export function chatCompletion(body: unknown): Exchange {
     tools,
     toolChoice,
     schema,
-    samples: asked.n,
     maxTokens: asked.max_completion_tokens ?? asked.max_tokens,
     ...samplingOf(asked),
-    stop: [asked.stop].flat(),
-    steering: {
-      bias: Object.entries(asked.logit_bias).map(([token, size]) => [Number(token), Number(size)]),
-      presencePenalty: asked.presence_penalty,
-      frequencyPenalty: asked.frequency_penalty,
-      logprobs: asked.logprobs ? (asked.top_logprobs ?? 0) : undefined,
-    },
+    ...decodingOf(asked, asked.logprobs ? (asked.top_logprobs ?? 0) : undefined),
   };
   const head = { id: newId("chatcmpl-"), created: nowInSeconds(), model: asked.model, system_fingerprint: "" };
   const logprobsOf = (logprobs: Logprobs): object | null =>

@@ -76,9 +76,12 @@ export interface Frame {
 }
 
 /** One request, and the wire form of its answer. */
-export interface Exchange {
+export interface Exchange extends Wire {
   id: string;
   chat: Chat;
+}
+
+export interface Wire {
   isStreamed: boolean;
   /** The whole answer. It is asked for once, even of a stream. */
   body(completion: Completion): object;
