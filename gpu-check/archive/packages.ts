@@ -4,8 +4,8 @@ import { cp, readFile } from "node:fs/promises";
 import { join, relative } from "node:path";
 import { packageFolder } from "../../src/support/places.js";
 
-/** Two with native code, and one that starts threads from its own files. */
-export const UNBUNDLED = ["tokenizers", "fs-native-extensions", "tinypool"];
+/** Two with native code, one that starts threads from its own files, and one whose `require` calls esbuild can't follow. */
+export const UNBUNDLED = ["tokenizers", "fs-native-extensions", "tinypool", "jsonc-parser"];
 
 function isForAnotherPlatform(path: string): boolean {
   return /\.(node|bare)$/.test(path) && !path.includes(`${process.platform}-${process.arch}`);

@@ -1,4 +1,4 @@
-"""Runs Continual Learning Bench against a gainchain server, and reports each result. See docs/cl-bench.md."""
+"""Runs Continual Learning Bench against a gainchain server, and reports each result. See docs/benchmarks.md."""
 
 import argparse
 import json

@@ -8,7 +8,7 @@ import { z } from "zod";
 import { ChatTokenizer } from "../../src/core/chat/tokenizer.js";
 import { json } from "../helpers/files.js";
 import { tinyModel } from "../helpers/tiny-model.js";
-import { ask, asking, collected, refusal, serving } from "./helpers.js";
+import { ask, asking, collected, refusal, serving } from "../serve/helpers.js";
 
 const SEED = Number(process.env.GAINCHAIN_TEST_SEED ?? 1);
 const root = join(import.meta.dirname, "..", "..");
@@ -71,6 +71,8 @@ const ZOD_LEAVES = [
       .regex(/^[a-c]+$/),
     flag,
   ),
+  z.string().regex(/^(?!^[-+.]*$)[+-]?0*(?:\d{0,4}|(?=[\d.]{1,7}0*$)\d{0,4}\.\d{0,2}0*$)/),
+  z.string().regex(/^(?!\s)/),
   z.object({ gone: z.never().optional() }),
   z.discriminatedUnion("kind", [z.object({ kind: z.literal("a") }), z.object({ kind: z.literal("b"), flag })]),
 ];
@@ -99,9 +101,32 @@ test("zod accepts every reply to a schema of its ordinary types, in each draft t
   expect((await Promise.all(complaints)).flat()).toEqual([]);
 });
 
+test("numbers keep within any bounds, open or closed", async () => {
+  const edge = fc.oneof(
+    fc.integer({ min: -2, max: 2 }),
+    fc.integer({ min: -250, max: 250 }).map((cents) => cents / 100),
+  );
+  const bounded = fc
+    .tuple(
+      fc.uniqueArray(edge, { minLength: 2, maxLength: 2 }),
+      fc.constantFrom("gt", "gte"),
+      fc.constantFrom("lt", "lte"),
+    )
+    .map(([edges, above, below]) =>
+      z
+        .number()
+        [above](Math.min(...edges))
+        [below](Math.max(...edges)),
+    );
+  const type = z.object({ ...fc.sample(bounded, { seed: SEED, numRuns: 30 }) });
+  // Short numbers are the likeliest to fall on a bound.
+  const [comma] = await tokenizer.encode(",");
+  expect(await complaintsOf(type, { n: 16, logit_bias: { [comma]: 3 } })).toEqual([]);
+});
+
 test("Pydantic accepts every reply to a schema of its ordinary types", async () => {
   async function pydantic(input) {
-    const script = join(import.meta.dirname, "pydantic_types.py");
+    const script = join(root, "tests", "oracles", "pydantic_types.py");
     return JSON.parse((await execa(join(root, ".venv", "bin", "python"), [script, String(SEED)], { input })).stdout);
   }
   const replies = await Promise.all((await pydantic("")).map((schema) => repliesTo(schema)));
