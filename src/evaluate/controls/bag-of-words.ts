@@ -14,7 +14,7 @@ import type { ControlContext, ControlDescriptor, Predictor } from "./control.js"
 import { fitRidge } from "./ridge.js";
 import { type SparseVector, TfIdf } from "./tf-idf.js";
 
-/** Ridge estimates can fall outside 0 to 1, and a probability may not. */
+/** Ridge estimates can fall outside 0 to 1, and a probability may not. They aren't calibrated. */
 const MIN_ESTIMATE = 1e-3;
 
 type Classifier = (row: Case, classes: string[]) => Answer;
