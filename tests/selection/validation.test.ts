@@ -155,7 +155,7 @@ test("a sweep is ranked on validation rows, and without any says that its winner
   const [idle, learns] = comparison.entrants.map(({ common }) => common.gain);
   expect([comparison.ranking.entrants.map(({ name }) => name), idle > learns]).toEqual([["learns", "idle"], true]);
   for (const said of [comparisonTable(comparison), text(chain.out, "report.html")]) {
-    expect(said).toMatch(/Ranked on \d+ validation rows, learns is best/);
+    expect(said).toMatch(/Ranked on \d+ validation rows, learns comes first/);
     expect(said).toContain("idle leads on the held-out rows");
     expect(said).not.toContain("flattered");
   }

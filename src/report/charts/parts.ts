@@ -40,11 +40,20 @@ export function withLegend(series: Category) {
   return { ...series, legend: { columns, labelExpr: wrappedLabels(names, LABEL_COLUMNS.legend) } };
 }
 
-/** For a horizontal axis whose names may be long, or many. */
+/** The labels of more categories than this would overlap if they had several lines. */
+const MOST_WRAPPED = 4;
+
+/** For a horizontal axis whose names may be long, or many. `position` is a Vega expression for a tick's index in them. */
+function slantedLabels(names: string[], position: string) {
+  const hasRoom = names.length <= MOST_WRAPPED;
+  const labels = hasRoom ? names.map((name) => wrapped(name, LABEL_COLUMNS.axis)) : names;
+  return { labelExpr: `${JSON.stringify(labels)}[${position}]`, labelAngle: hasRoom ? -30 : -60 };
+}
+
 export function slanted(x: Category) {
   const names = x.scale.domain;
-  const labelExpr = wrappedLabels(names, LABEL_COLUMNS.axis);
-  return { ...x, axis: { values: labelled(names), labelExpr, labelAngle: -30 } };
+  const labels = slantedLabels(names, `indexof(${JSON.stringify(names)}, datum.value)`);
+  return { ...x, axis: { values: labelled(names), ...labels } };
 }
 
 export function gainAxis(isLoss: boolean) {
@@ -93,7 +102,6 @@ export function intervalChart({ x, y, series, points }: IntervalChart) {
   const categories = x.scale.domain;
   const order = series.scale.domain;
   const offset = `${SPREAD} * ((indexof(${JSON.stringify(order)}, datum.${series.field}) + 0.5) / ${order.length} - 0.5)`;
-  const labelExpr = `${JSON.stringify(categories.map((name) => wrapped(name, LABEL_COLUMNS.axis)))}[datum.value]`;
   const placed = {
     // A number, since Vega-Lite breaks a line at every category of an axis that has an offset.
     x: {
@@ -101,8 +109,7 @@ export function intervalChart({ x, y, series, points }: IntervalChart) {
       scale: { domain: [-0.5, categories.length - 0.5], nice: false },
       axis: {
         values: labelled(range(categories.length)),
-        labelExpr,
-        labelAngle: -30,
+        ...slantedLabels(categories, "datum.value"),
         labelOverlap: false,
         grid: false,
       },

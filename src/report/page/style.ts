@@ -27,7 +27,7 @@ th { vertical-align: bottom; position: sticky; top: 0; background: var(--page); 
 header th { background: var(--panel) }
 .wrapped td { max-width: 16rem } #predictions td { white-space: nowrap } #provenance td + td { overflow-wrap: anywhere }
 .text { white-space: pre-wrap; min-width: 4rem; max-width: 22rem; overflow-wrap: anywhere }
-.text small { display: block; color: var(--faint) } .text .aside { font-size: inherit } .fault { color: var(--wrong) }
+.text small { display: block; width: max-content; max-width: 14rem; color: var(--faint) } .text .aside { font-size: inherit } .fault { color: var(--wrong) }
 pre { max-height: 32rem; overflow-y: auto; font-size: .8rem; background: var(--panel); padding: .8rem; white-space: pre-wrap; overflow-wrap: anywhere }
 .said { font: .8rem/1.4 ui-monospace, monospace; white-space: pre-wrap; overflow-wrap: anywhere; background: var(--panel); padding: .4rem .6rem; margin: .3rem 0 }
 .said small { display: block; color: var(--faint); font-family: system-ui, sans-serif } .said.reply { background: var(--better) }

@@ -37,7 +37,7 @@ export function transferRows(gain: Gain): string[][] {
   );
   const rows = [
     ["Forward transfer", ...changes("forward"), "the state before a period with the stateless model"],
-    ["Plasticity", ...changes("plasticity"), "after a period's training with before it, the first period's included"],
+    ["Plasticity", ...changes("plasticity"), "after a period's training with before it, the first included"],
     ["Backward transfer", ...changes("backward"), "the last state with each earlier period's own"],
     ["Stability", ...stability, "the last state with each earlier period's best"],
   ].filter((row) => row.slice(1, -1).some((cell) => cell !== "n/a"));
