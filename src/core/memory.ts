@@ -3,7 +3,7 @@ import { ascending, group } from "d3-array";
 import { pickBy } from "es-toolkit";
 import type { FastWeightStart } from "../engines/contract.js";
 import { dateOf, type FilingFacts, subjectOf } from "../gain/filing-columns.js";
-import { type Message, thinkBlock } from "./chat/messages.js";
+import { callJson, type Message, thinkBlock } from "./chat/messages.js";
 import type { ChatTokenizer } from "./chat/tokenizer.js";
 
 export interface Bullet {
@@ -94,9 +94,7 @@ export async function tokensAdded(memory: Memory, tokenizer: ChatTokenizer): Pro
 
 export function transcript(messages: Message[]): string {
   const line = ({ role, content, reasoning_content: thought, tool_calls: calls = [] }: Message): string =>
-    [`${role}:`, (thought ? thinkBlock(thought) : "") + content, ...calls.map((call) => JSON.stringify(call.function))]
-      .filter(Boolean)
-      .join(" ");
+    [`${role}:`, (thought ? thinkBlock(thought) : "") + content, ...calls.map(callJson)].filter(Boolean).join(" ");
   return messages.map(line).join("\n");
 }
 

@@ -1,9 +1,10 @@
 // A request for replies, whichever route it came by, and each sample's way from tokens to a choice.
 
+import { randomBytes } from "node:crypto";
 import { setImmediate } from "node:timers/promises";
-import { range } from "es-toolkit";
+import type { WrittenCall } from "../core/chat/call-syntaxes.js";
+import { type ReplyFormat, type ReplyParts, readReply, withoutPartOf } from "../core/chat/replies.js";
 import type { ChatTokenizer, TextTokenizer } from "../core/chat/tokenizer.js";
-import type { WrittenCall } from "../core/chat/tool-calls.js";
 import type { Conversation } from "../core/chat/tool-prompts.js";
 import type { LogitControls, OutputDelta } from "../engines/contract.js";
 import { at } from "../support/lists.js";
@@ -21,18 +22,21 @@ export interface Chat extends Conversation {
 interface TokenLogprob {
   token: string;
   logprob: number;
-  /** Null for a token that is only part of a character. */
-  bytes: number[] | null;
+  /** A character may take several tokens, whose bytes join to it. */
+  bytes: number[];
 }
 
 export type Logprobs = (TokenLogprob & { top_logprobs: TokenLogprob[] })[];
 
 export interface Choice {
+  thought: string;
   content: string;
-  calls: WrittenCall[];
+  calls: { id: string; type: "function"; function: WrittenCall }[];
   finish: "stop" | "length" | "tool_calls";
+  /** Of the tokens after the thinking. */
   logprobs: Logprobs;
-  /** All that the model wrote, calls included, as text and as tokens. */
+  thoughtTokens: number;
+  /** All that the model wrote, thinking and calls included, as text and as tokens. */
   output: string;
   tokens: number[];
 }
@@ -47,9 +51,10 @@ export interface Completion {
   seconds: number;
 }
 
-/** More of one choice's content. */
+/** More of one choice's thinking and content. */
 export interface Delta {
   sample: number;
+  thought: string;
   text: string;
   logprobs: Logprobs;
 }
@@ -86,16 +91,15 @@ interface ChoiceOptions {
   tokenizer: ChatTokenizer;
   detokenizer: Detokenizer;
   stops: string[];
-  callMark: string | undefined;
-  callsIn(text: string): WrittenCall[];
+  replyFormat: ReplyFormat;
 }
 
-/** How much of the text's end could be the start of `mark`. */
-function overlap(text: string, mark: string): number {
-  return range(Math.min(mark.length - 1, text.length), 0, -1).find((size) => text.endsWith(mark.slice(0, size))) ?? 0;
+/** Mistral's templates take only ids of nine letters and digits. */
+function newCallId(): string {
+  return randomBytes(5).toString("hex").slice(1);
 }
 
-/** Shows whole characters only, and nothing that may yet turn out to be a stop string or a call. */
+/** Shows whole characters only, and nothing that may yet turn out to be a stop string, a tag or a call. */
 export class ChoiceWriter {
   readonly tokens: number[] = [];
   /** Set once the sample has ended. */
@@ -104,7 +108,9 @@ export class ChoiceWriter {
   private text = "";
   /** Tokens up to `decoded` are in the text. Those from `before` on are decoded again, since they decide what spaces follow. */
   private window = { before: 0, decoded: 0 };
-  private sent = { characters: 0, logprobs: 0 };
+  /** The text's length before each token. */
+  private readonly offsets: number[] = [];
+  private sent = { thought: 0, content: 0, logprobs: 0 };
 
   constructor(
     private readonly sample: number,
@@ -122,7 +128,8 @@ export class ChoiceWriter {
       [[], [token]].map((tokens) => detokenizer.decode([tokenizer.endToken, ...tokens])),
     );
     const piece = text?.slice(lead?.length) ?? "";
-    return { token: piece, logprob, bytes: piece.includes(PART_OF_A_CHARACTER) ? null : [...Buffer.from(piece)] };
+    const rawBytes = piece.includes(PART_OF_A_CHARACTER) ? tokenizer.bytesOf(token) : undefined;
+    return { token: piece, logprob, bytes: rawBytes ?? [...Buffer.from(piece)] };
   }
 
   private async decode(end: number, isLast: boolean): Promise<void> {
@@ -137,12 +144,31 @@ export class ChoiceWriter {
     this.window = { before: decoded, decoded: end };
   }
 
+  /** A token that both ends the thinking and begins the answer counts as the answer's. */
+  private thoughtTokens({ answerStart }: ReplyParts): number {
+    if (answerStart === undefined) return this.tokens.length;
+    const { offsets, text } = this;
+    const first = offsets.findIndex(
+      (start, place) => start >= answerStart || (offsets[place + 1] ?? text.length) > answerStart,
+    );
+    return first < 0 ? offsets.length : first;
+  }
+
   private end(finish: Choice["finish"]): void {
-    const { text: output, tokens, logprobs } = this;
-    const start = this.options.callMark ? output.indexOf(this.options.callMark) : -1;
-    const calls = start < 0 ? [] : this.options.callsIn(output.slice(start));
-    const content = calls.length > 0 ? output.slice(0, start) : output;
-    this.choice = { content, calls, finish: calls.length > 0 ? "tool_calls" : finish, logprobs, output, tokens };
+    const { text: output, tokens } = this;
+    const isEnded = this.options.tokenizer.stopTokens.includes(tokens.at(-1) ?? -1);
+    const parts = readReply(output, this.options.replyFormat, isEnded ? "ended" : "cut");
+    const thoughtTokens = this.thoughtTokens(parts);
+    this.choice = {
+      thought: parts.thought,
+      content: parts.content,
+      calls: parts.calls.map((call) => ({ id: newCallId(), type: "function", function: call })),
+      finish: parts.calls.length > 0 ? "tool_calls" : finish,
+      logprobs: this.logprobs.slice(thoughtTokens),
+      thoughtTokens,
+      output,
+      tokens,
+    };
   }
 
   private async add(
@@ -152,33 +178,38 @@ export class ChoiceWriter {
   ): Promise<void> {
     const { tokenizer, stops } = this.options;
     const endsTurn = tokenizer.stopTokens.includes(token);
+    const offset = this.text.length;
     this.tokens.push(token);
+    this.offsets.push(offset);
     if (scores && !endsTurn) {
       const top = await Promise.all(scores.top.map((candidate) => this.tokenLogprob(...candidate)));
       this.logprobs.push({ ...(await this.tokenLogprob(token, scores.logprob)), top_logprobs: top });
     }
     await this.decode(this.tokens.length - Number(endsTurn), isLast);
-    const stopsAt = stops.map((stop) => this.text.indexOf(stop, this.sent.characters)).filter((place) => place >= 0);
+    const stopsAt = stops.map((stop) => this.text.indexOf(stop, offset - stop.length)).filter((place) => place >= 0);
     if (stopsAt.length > 0) this.text = this.text.slice(0, Math.min(...stopsAt));
     if (stopsAt.length > 0 || isLast) this.end(stopsAt.length > 0 || endsTurn ? "stop" : "length");
   }
 
-  private settledText(): string {
-    const { text } = this;
-    const { stops, callMark } = this.options;
-    if (this.choice) return this.choice.content;
-    const call = callMark ? text.indexOf(callMark, this.sent.characters) : -1;
-    const held = Math.max(0, ...[...stops, callMark ?? ""].map((mark) => overlap(text, mark)));
-    return text.slice(0, Math.min(call < 0 ? Infinity : call, text.length - held));
+  private settled(): Pick<Choice, "thought" | "content" | "logprobs"> {
+    if (this.choice) return this.choice;
+    const { stops, replyFormat } = this.options;
+    const parts = readReply(withoutPartOf(stops, this.text), replyFormat, "going");
+    return { ...parts, logprobs: this.logprobs.slice(this.thoughtTokens(parts)) };
   }
 
   /** Returns what can now be shown. */
   async take({ tokens, logprobs, hasEnded }: OutputDelta): Promise<Delta> {
     for (const [place, token] of tokens.entries())
       if (!this.choice) await this.add(token, logprobs[place], hasEnded && place === tokens.length - 1);
-    const text = this.settledText().slice(this.sent.characters);
-    const delta = { sample: this.sample, text, logprobs: this.logprobs.slice(this.sent.logprobs) };
-    this.sent = { characters: this.sent.characters + text.length, logprobs: this.logprobs.length };
-    return delta;
+    const { sample, sent } = this;
+    const { thought, content, logprobs: scores } = this.settled();
+    this.sent = { thought: thought.length, content: content.length, logprobs: scores.length };
+    return {
+      sample,
+      thought: thought.slice(sent.thought),
+      text: content.slice(sent.content),
+      logprobs: scores.slice(sent.logprobs),
+    };
   }
 }

@@ -45,7 +45,7 @@ class MidTextDetokenizer extends Detokenizer {
   private readonly piece = memoize((token: number) => this.decode([token]));
 
   async logprobsOf(tokens: number[], scores: Scores[]): Promise<Logprobs> {
-    const named = async (token: number, logprob: number) => ({ token: await this.piece(token), logprob, bytes: null });
+    const named = async (token: number, logprob: number) => ({ token: await this.piece(token), logprob, bytes: [] });
     return Promise.all(
       scores.map(async ({ logprob, top }, place) => ({
         ...(await named(at(tokens, place), logprob)),
@@ -65,7 +65,7 @@ class TextWriter extends ChoiceWriter {
     private readonly midText: MidTextDetokenizer,
     stops: string[],
   ) {
-    super(index, { tokenizer, detokenizer: midText, stops, callMark: undefined, callsIn: () => [] });
+    super(index, { tokenizer, detokenizer: midText, stops, replyFormat: { thinkTags: [] } });
   }
 
   override async take(output: OutputDelta): Promise<Delta> {
@@ -125,7 +125,16 @@ async function scoresOf(prompts: Prompt[], count: number, { slot }: Personal, { 
   });
 }
 
-const EMPTY: Choice = { content: "", calls: [], finish: "length", logprobs: [], output: "", tokens: [] };
+const EMPTY: Choice = {
+  thought: "",
+  thoughtTokens: 0,
+  content: "",
+  calls: [],
+  finish: "length",
+  logprobs: [],
+  output: "",
+  tokens: [],
+};
 
 /** Throws a StoppedError if the caller goes. */
 export async function continueTexts(
@@ -147,7 +156,7 @@ export async function continueTexts(
     echo && steering.logprobs !== undefined && (await scoresOf(prompts, steering.logprobs, personal, model));
   const scoringSeconds = (performance.now() - startedAt) / 1000;
 
-  async function echoOf({ tokens, text }: Prompt, place: number): Promise<Omit<Delta, "sample">> {
+  async function echoOf({ tokens, text }: Prompt, place: number): Promise<Pick<Delta, "text" | "logprobs">> {
     if (!echo) return { text: "", logprobs: [] };
     const scored = scores && tokens.length > 0 ? [{ logprob: Number.NaN, top: [] }, ...at(scores, place)] : [];
     return { text: text ?? (await tokenizer.decode(tokens)), logprobs: await detokenizer.logprobsOf(tokens, scored) };
@@ -156,7 +165,7 @@ export async function continueTexts(
   async function complete(prompt: Prompt, place: number, signal: AbortSignal): Promise<Omit<Completion, "state">> {
     const indexes = range(place * samples, (place + 1) * samples);
     const echoed = await echoOf(prompt, place);
-    if (echo) for (const sample of indexes) listener.onDelta?.({ ...echoed, sample });
+    if (echo) for (const sample of indexes) listener.onDelta?.({ ...echoed, sample, thought: "" });
     const tokens = Int32Array.from([...prompt.lead, ...prompt.tokens]);
     const writers = indexes.map((index) => new TextWriter(index, tokenizer, detokenizer, compact(stop)));
     const unwritten = { promptTokens: tokens.length, completionTokens: 0, cachedTokens: 0, seconds: 0 };

@@ -3,7 +3,6 @@
 import { compact, range, sumBy } from "es-toolkit";
 import { LRUCache } from "lru-cache";
 import type { ChatTokenizer } from "../core/chat/tokenizer.js";
-import { type CallFormat, callFormatOf, callsIn } from "../core/chat/tool-calls.js";
 import { type ChatModel, type PreparedChat, prepareChat, renderChat } from "../core/chat/tool-prompts.js";
 import { StreamingGenerator } from "../core/generate/streaming.js";
 import type { Memory } from "../core/memory.js";
@@ -87,7 +86,6 @@ export interface Listener {
 }
 
 export class ServedModel implements ChatModel {
-  readonly calls: CallFormat;
   readonly stateless: Personal;
   private readonly generator: StreamingGenerator<Slot | null>;
   private readonly detokenizer: Detokenizer;
@@ -104,7 +102,6 @@ export class ServedModel implements ChatModel {
     readonly settings: ServerSettings,
     private readonly retrieval?: Retrieval,
   ) {
-    this.calls = callFormatOf(tokenizer);
     this.stateless = { slot: null, memory, cacheSalt: "" };
     this.generator = new StreamingGenerator<Slot | null>(host, settings.engine.restarts);
     this.detokenizer = new Detokenizer(tokenizer);
@@ -149,7 +146,7 @@ export class ServedModel implements ChatModel {
   /** Throws a StoppedError if the caller goes. */
   async complete(chat: Chat, personal: Personal, listener: Listener = {}): Promise<Completion> {
     const { memory, cacheSalt } = personal;
-    const { tokenizer, context, calls } = this;
+    const { tokenizer, context } = this;
     const { replyTokens } = this.settings.limits;
     this.check(chat);
     const prepared = prepareChat(chat, this);
@@ -164,8 +161,7 @@ export class ServedModel implements ChatModel {
       tokenizer,
       detokenizer: this.detokenizer,
       stops: compact([...chat.stop, !schema && tokenizer.nextQuestion]),
-      callMark: prepared.callMark,
-      callsIn: (text: string) => callsIn(text, chat.tools, calls),
+      replyFormat: prepared.replyFormat,
     };
     const writers = range(chat.samples).map((sample) => new ChoiceWriter(sample, options));
     return this.decode({ tokens, schema }, chat, personal, writers, listener);
@@ -202,7 +198,7 @@ export class ServedModel implements ChatModel {
         if (writer.hasEnded()) continue;
         computed = output.computed;
         const delta = await writer.take(output);
-        if (delta.text || delta.logprobs.length > 0) listener.onDelta?.(delta);
+        if (delta.thought || delta.text || delta.logprobs.length > 0) listener.onDelta?.(delta);
         if (writer.choice && !output.hasEnded) stream.end(output.sample);
         const gaveUp = output.hasEnded && writer.tokens.length < maxNewTokens && writer.choice?.finish === "length";
         if (gaveUp) throw new SchemaError("it is too complex.");

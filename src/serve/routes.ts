@@ -22,7 +22,8 @@ import type { Monitor } from "./monitor.js";
 import { chatCompletion } from "./openai/chat-completions.js";
 import { type Exchange, type Frame, nowInSeconds, type Wire } from "./openai/common.js";
 import { textCompletion } from "./openai/completions.js";
-import { response, StoredResponses } from "./openai/responses.js";
+import { response } from "./openai/responses.js";
+import { StoredResponses } from "./openai/stored-responses.js";
 import { withSchemaCheck } from "./schema-check.js";
 import type { ServerSettings } from "./settings.js";
 import type { States } from "./states/states.js";
@@ -172,6 +173,7 @@ export function routesOf({ name, settings, states, ready, monitor, learners, que
     .get("/v1/responses/:id", ({ req, json }) =>
       json(responses.get(req.param("id"), req.header(LEARNER_HEADER), null).body),
     )
+    .delete("/v1/responses/:id", ({ req, json }) => json(responses.delete(req.param("id"), req.header(LEARNER_HEADER))))
     .route("/v1", learnerRoutes({ learning, queue, bodyOf, responses }))
     .notFound(({ req }) => {
       const advice = req.path.startsWith("/v1/")

@@ -48,6 +48,6 @@ export async function withSchemaCheck(
   const completion = await complete(holdsText ? holding : listener);
   const choices = completion.choices.map((choice) => checkedChoice(choice, chat, cacheSalt));
   for (const [sample, { content }] of choices.entries())
-    if (holdsText && content) listener.onDelta?.({ sample, text: content, logprobs: [] });
+    if (holdsText && content) listener.onDelta?.({ sample, thought: "", text: content, logprobs: [] });
   return { ...completion, choices };
 }

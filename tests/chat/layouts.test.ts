@@ -174,7 +174,6 @@ test.each([
   [/no answer/, answering({ content: "<think>T</think>" })],
   [/reasoning in two places/, answering({ content: "<think>T</think>A", thinking: "U" })],
   [/messages.1.audio/, answering({ audio: { id: "1" } })],
-  [/too many digits/, answering({ tool_calls: [call("f", '{"id": 12345678901234567890}')] })],
   [/tool_calls.0.name is wrong/, answering({ tool_calls: [{ function: {} }] })],
   [/messages.0 is marked to be trained on/, { messages: [user("Q", { train: true }), assistant("A")] }],
   [/only the assistant's turns can/, { messages: [user("Q", { thinking: "T" }), assistant("A")] }],

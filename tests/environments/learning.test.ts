@@ -10,6 +10,7 @@ import { finishRun, problemsOf, questions, recording, scripted } from "../helper
 import { mockEndpoint } from "../helpers/mock-endpoint.js";
 import { sendJson } from "../helpers/mock-server.js";
 import { drawCharts } from "../helpers/shortcuts.js";
+import { CALL_SPELLINGS, modelWith, templateThatCalls } from "../helpers/templates.js";
 import { decisiveModel } from "../helpers/tiny-model.js";
 import { counting, environmentRecipe, episodesOf, logOf } from "./helpers.js";
 
@@ -153,6 +154,19 @@ const TOOLS = `export default {
     }),
   }),
 };`;
+
+test("an agent's calls are read in its template's format and outside its thinking, with their digits", async () => {
+  const module = TOOLS.replace('toolChoice: "required",', "").replace("arguments.key", "arguments.id");
+  const model = modelWith({ template: templateThatCalls(CALL_SPELLINGS.qwenXml) });
+  const chain = environmentRecipe(module, [{ method: "icl" }], { model, evaluate: { maxNewTokens: 4 } });
+  const pressing = (id) =>
+    `<tool_call>\n<function=press>\n<parameter=id>\n${id}\n</parameter>\n</function>\n</tool_call>`;
+  const say = () => `<think>${pressing("1")}</think>${pressing("1790456123987654321")}`;
+  await finishRun(chain, { wrap: await scripted(chain, say) });
+  const [{ turns }] = episodesOf(chain, "one-icl", "stateless");
+  expect(turns[0].answer).toEqual([{ role: "tool", content: "Pressed 1790456123987654321" }]);
+  expect(turns[0].reply).toContain('"id":1790456123987654321}');
+});
 
 test("tools reach the model and an endpoint teacher, whose calls are imitated", async () => {
   const mock = await mockEndpoint((_, response) => {

@@ -103,6 +103,69 @@ export const FAMILIES = {
   },
 };
 
+const args = (body, between = "") =>
+  `{% for key, value in c.function.arguments | items %}${body}{{ '${between}' if not loop.last }}{% endfor %}`;
+const NAME = "{{ c.function.name }}";
+const JSON_ARGS = "{{ c.function.arguments | tojson }}";
+const quotedBy = (quote) =>
+  `{% if value is string %}${quote}{{ value }}${quote}{% else %}{{ value | tojson }}{% endif %}`;
+const listed = (before, body, between, after) =>
+  `{% if m.tool_calls %}${before}${calls(`${body}{{ '${between}' if not loop.last }}`)}${after}{% endif %}`;
+
+/** How each family of models spells a turn's calls. */
+export const CALL_SPELLINGS = {
+  hermes: HERMES_CALLS,
+  qwenXml: calls(
+    `<tool_call>\n<function=${NAME}>\n${args("<parameter={{ key }}>\n{{ value | tojson if value is mapping else value | string }}\n</parameter>\n")}</function>\n</tool_call>`,
+  ),
+  glm: calls(
+    `<tool_call>${NAME}\n${args(`<arg_key>{{ key }}</arg_key>\n<arg_value>${quotedBy("")}</arg_value>\n`)}</tool_call>`,
+  ),
+  gemma4: calls(`<|tool_call>call:${NAME}{{ '{' }}${args(`{{ key }}:${quotedBy('<|"|>')}`, ",")}}<tool_call|>`),
+  lfm: listed(
+    "<|tool_call_start|>[",
+    `${NAME}(${args(`{{ key }}=${quotedBy("'")}`, ", ")})`,
+    ", ",
+    "]<|tool_call_end|>",
+  ),
+  olmo: listed(
+    "<function_calls>",
+    `${NAME}(${args("{{ key }}={{ value | tojson }}", ", ")})`,
+    "\n",
+    "</function_calls>",
+  ),
+  harmony: calls(` to=functions.${NAME}<|channel|>commentary json<|message|>${JSON_ARGS}`),
+  mistralList: listed("[TOOL_CALLS] [", "{{ c.function | tojson }}", ", ", "]"),
+  mistralArgs: calls(`[TOOL_CALLS]${NAME}[ARGS]${JSON_ARGS}`),
+  deepseek: listed(
+    "<｜tool▁calls▁begin｜>",
+    `<｜tool▁call▁begin｜>function<｜tool▁sep｜>${NAME}\n\`\`\`json\n${JSON_ARGS}\n\`\`\`<｜tool▁call▁end｜>`,
+    "\n",
+    "<｜tool▁calls▁end｜>",
+  ),
+};
+
+/** ChatML, with its own spelling of calls, and a prompt that ends with `prefill`. */
+export const templateThatCalls = (spelling, prefill = "") =>
+  HERMES_TOOLS +
+  each(`<|im_start|>{{ m.role }}\n{{ m.reasoning_content or '' }}{{ m.content }}${spelling}<|im_end|>\n`) +
+  asked(`<|im_start|>assistant\n${prefill}`);
+
+/** A model that writes `pieces` after any prompt, and ends. Each is a new token's text, or a token's id. */
+export function modelThatWrites(pieces, template = undefined) {
+  const added = pieces.filter((piece) => typeof piece === "string");
+  const tokens = pieces.map((piece) => (typeof piece === "string" ? 1024 + added.indexOf(piece) : piece));
+  // With no layers at work, each token's embedding picks the next token in the head.
+  function edit(tensors) {
+    for (const [name, { values }] of Object.entries(tensors)) values.fill(Number(name.includes("norm")));
+    const { values: embedding, shape } = tensors["model.embed_tokens.weight"];
+    const [vocabulary, width] = shape;
+    for (let token = 0; token < vocabulary; token++) embedding[token * width + tokens.indexOf(token) + 1] = 1;
+    for (const [place, token] of [...tokens, 2].entries()) tensors["lm_head.weight"].values[token * width + place] = 9;
+  }
+  return modelWith({ template, added, edit, layers: 1 });
+}
+
 /** A tiny model with another template, and with room in its embedding for `special` and `added` unless `rows` says. */
 export function modelWith({ template = undefined, special = [], added = [], rows = undefined, ...options } = {}) {
   const tokens = [...special, ...added];

@@ -86,7 +86,7 @@ test("a character that takes several tokens is streamed whole", async () => {
     tokenizer,
     detokenizer: new Detokenizer(tokenizer),
     stops: [],
-    callMark: undefined,
+    replyFormat: { thinkTags: [] },
   });
   const tokens = await tokenizer.encode(text);
   const parts = [];

@@ -5,8 +5,6 @@ import { Ajv2020 } from "ajv/dist/2020.js";
 import { range } from "es-toolkit";
 import { describe, expect, test } from "vitest";
 import { ChatTokenizer } from "../../src/core/chat/tokenizer.js";
-import { callFormatOf, callsIn } from "../../src/core/chat/tool-calls.js";
-import { ChoiceWriter, Detokenizer } from "../../src/serve/choice.js";
 import { json, lines, sharedFilings } from "../helpers/files.js";
 import { finishRun, problemsOf, questions, stageRecipe } from "../helpers/learning.js";
 import { FAMILIES, modelWith } from "../helpers/templates.js";
@@ -157,31 +155,6 @@ test.each(Object.keys(FAMILIES))(
     });
   },
 );
-
-test.each([
-  [
-    'So.\n<tool_call>\n{"name": "time", "arguments": {"a": "}"}}\n</tool_call><tool_call>{"name": "time", "arguments": {}}',
-    "So.\n",
-    2,
-  ],
-  ['<tool_call>\n{"name": "unknown", "arguments": {}}', null, 0],
-  ["a <tool_cal", null, 0],
-])("a call that the model chooses to make is held back from its text: %j", async (text, content, count) => {
-  const tokenizer = await ChatTokenizer.open(modelWith(FAMILIES.chatml));
-  const calls = callFormatOf(tokenizer);
-  expect(calls.isNative).toBe(true);
-  const writer = new ChoiceWriter(0, {
-    tokenizer,
-    detokenizer: new Detokenizer(tokenizer),
-    stops: [],
-    callMark: calls.opening.trim(),
-    callsIn: (own) => callsIn(own, tools, calls),
-  });
-  let shown = "";
-  for (const token of [...(await tokenizer.encode(text)), tokenizer.endToken])
-    shown += (await writer.take({ tokens: [token], logprobs: [], hasEnded: token === tokenizer.endToken })).text;
-  expect([shown, writer.choice.calls.length]).toEqual([content ?? text, count]);
-});
 
 test("a stage's schema holds its evaluation and its attempts, and reflections can be held to theirs", async () => {
   const schema = object({ up: { type: "boolean" } });

@@ -2,6 +2,7 @@
 
 import { omit } from "es-toolkit";
 import { ChatTokenizer } from "../../core/chat/tokenizer.js";
+import { callFormatOf } from "../../core/chat/tool-calls.js";
 import { isEmpty } from "../../core/memory.js";
 import { trainsWeights } from "../../core/plan.js";
 import { Retriever } from "../../core/retrieval/retriever.js";
@@ -74,6 +75,8 @@ async function stateOf(
   const { folder, quantization } = checkpoint;
   const shape = await readModelConfig(folder, location, job);
   const tokenizer = Object.assign(await ChatTokenizer.open(folder, location, template), { caches: false });
+  const { warning } = callFormatOf(tokenizer.template);
+  if (warning) job.emit({ type: "warning", message: warning });
   const context = Math.min(shape.context - shape.prefix, settings.limits.context ?? Infinity);
   const adapterRank = isAdapter(folder) ? (await readPeftConfig(folder, location)).rank : 0;
   const config = learn

@@ -1,7 +1,8 @@
 // A model's chat templates: from turns to text, and where the assistant's part of that text lies.
 import { Template } from "@huggingface/jinja";
-import { attempt, isUndefined, memoize, minBy, omitBy } from "es-toolkit";
+import { attempt, isPlainObject, isUndefined, mapValues, memoize, minBy, omitBy } from "es-toolkit";
 import { InputError, messageOf } from "../../support/errors.js";
+import { replaceNumbers, StandIns } from "../../support/exact-json.js";
 import { at } from "../../support/lists.js";
 import {
   type ChatOptions,
@@ -9,6 +10,7 @@ import {
   probeTool,
   splitThought,
   THINK,
+  type ToolCall,
   thinkBlock,
   withoutThought,
 } from "./messages.js";
@@ -28,7 +30,10 @@ const CALL_FORMS = ["", null].flatMap((noContent) => [false, true].map((asJson) 
 /** An empty think block, open or closed, at the end of a prompt. */
 const OPENED = /<think>\s{0,4}(<\/think>\s{0,4})?$/;
 
-type CallForm = (typeof CALL_FORMS)[number];
+type CallForm = (typeof CALL_FORMS)[number] & {
+  /** The template passes an argument through `string`, which makes "None" of null in Python and fails here. */
+  spellsNone?: boolean;
+};
 
 /** One turn of the assistant's. */
 interface TemplateTurn {
@@ -43,14 +48,16 @@ function sharedLength(a: string, b: string): number {
   return length;
 }
 
+function templateCall({ digits, ...call }: ToolCall, form: CallForm | undefined, standIns: StandIns): object {
+  let args = replaceNumbers(call.function.arguments, digits, standIns.for);
+  if (form?.spellsNone && isPlainObject(args)) args = mapValues(args, (value) => value ?? standIns.for("None"));
+  if (form?.asJson && typeof args !== "string") args = JSON.stringify(args);
+  return omitBy({ ...call, function: { ...call.function, arguments: args } }, isUndefined);
+}
+
 /** A message as transformers gives it to a template: without empty keys, and with reasoning under both of its names. */
-function templateMessage(message: Message, form: CallForm | undefined): object {
-  const calls = message.tool_calls?.map((call) => {
-    const args = call.function.arguments;
-    const asJson = form?.asJson && typeof args !== "string";
-    const formed = { ...call, function: { ...call.function, arguments: asJson ? JSON.stringify(args) : args } };
-    return omitBy(formed, isUndefined);
-  });
+function templateMessage(message: Message, form: CallForm | undefined, standIns: StandIns): object {
+  const calls = message.tool_calls?.map((call) => templateCall(call, form, standIns));
   const content = calls && form && !message.content ? form.noContent : message.content;
   const whole = { ...message, content, thinking: message.reasoning_content, tool_calls: calls };
   return omitBy(whole, isUndefined);
@@ -142,18 +149,20 @@ export class ChatTemplate {
   }
 
   private renderWith(form: CallForm | undefined, messages: Message[], prompt: boolean, options: ChatOptions): string {
-    return this.parse(this.source(options)).render({
+    const standIns = new StandIns();
+    const text = this.parse(this.source(options)).render({
       ...{ ...TEMPLATE_SETTINGS, bos_token: "", ...this.tokens.names, ...options.chat_template_kwargs },
-      messages: messages.map((message) => templateMessage(message, form)),
+      messages: messages.map((message) => templateMessage(message, form, standIns)),
       tools: options.tools ?? null,
       documents: options.chat_template_kwargs?.documents ?? null,
       add_generation_prompt: prompt,
     });
+    return standIns.restore(text);
   }
 
   /** Empty if the template refuses a call in this form. */
-  private probeCall(form: CallForm, { tools }: ChatOptions): string {
-    const call = { name: `${MARK}_name`, arguments: { value: `${MARK}_value` } };
+  private probeCall(form: CallForm, { tools }: ChatOptions, value: string | null = `${MARK}_value`): string {
+    const call = { name: `${MARK}_name`, arguments: { value } };
     const turn: Message = {
       role: "assistant",
       content: "",
@@ -170,7 +179,8 @@ export class ChatTemplate {
     if (!this.callForms.has(hasTools)) {
       const texts = CALL_FORMS.map((form) => this.probeCall(form, options));
       const writing = (part: string) => CALL_FORMS.find((_, place) => at(texts, place).includes(`${MARK}_${part}`));
-      this.callForms.set(hasTools, writing("value") ?? writing("name"));
+      const form = writing("value") ?? writing("name");
+      this.callForms.set(hasTools, form && { ...form, spellsNone: !this.probeCall(form, options, null) });
     }
     return this.callForms.get(hasTools);
   }

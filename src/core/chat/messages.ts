@@ -1,5 +1,7 @@
 // A chat, in the form that chat templates take.
 
+import { type Digits, stringifyExactly } from "../../support/exact-json.js";
+
 export interface Tool {
   type: "function";
   function: { name: string; description?: string | undefined; parameters?: Record<string, unknown> | undefined };
@@ -9,6 +11,8 @@ export interface ToolCall {
   type: "function";
   id?: string | undefined;
   function: { name: string; arguments: unknown };
+  /** The numbers among the arguments that a double would change, as they were written. */
+  digits?: Digits | undefined;
 }
 
 export interface Message {
@@ -36,6 +40,15 @@ export const THINK = { open: "<think>", close: "</think>" };
 
 export function isTrained({ role, weight }: Message): boolean {
   return role === "assistant" && weight !== 0;
+}
+
+/** A call's arguments as JSON, with each number as it was written. */
+export function argumentsJson({ function: called, digits }: ToolCall): string {
+  return stringifyExactly(called.arguments, digits);
+}
+
+export function callJson(call: ToolCall): string {
+  return `{"name":${JSON.stringify(call.function.name)},"arguments":${argumentsJson(call)}}`;
 }
 
 /** What the user last said. */

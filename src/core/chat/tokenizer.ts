@@ -1,7 +1,7 @@
 // A checkpoint's tokenizer and chat template.
 
 import { join } from "node:path";
-import { chunk, uniq } from "es-toolkit";
+import { chunk, range, uniq } from "es-toolkit";
 import { Tokenizer } from "tokenizers";
 import type { Schema } from "../../engines/contract.js";
 import { InputError, messageOf } from "../../support/errors.js";
@@ -18,6 +18,12 @@ const CACHED_FROM_CHARS = 2000;
 const GAP = " [...] ";
 /** A chat template writes its own special tokens, and a second BOS would follow. */
 const AS_WRITTEN = { addSpecialTokens: false };
+
+/** By byte, the letter that a byte-level vocabulary has for it. Those that don't print are moved past 255, in order. */
+const UNPRINTED_BYTES = [...range(33), ...range(127, 161), 173];
+const BYTE_LETTERS = range(256).map((byte) =>
+  String.fromCharCode(UNPRINTED_BYTES.includes(byte) ? 256 + UNPRINTED_BYTES.indexOf(byte) : byte),
+);
 
 export type Span = [start: number, end: number];
 
@@ -132,6 +138,14 @@ export class TextTokenizer {
 
   decodeBatch(lists: number[][]): Promise<string[]> {
     return this.native.decodeBatch(lists, false);
+  }
+
+  /** The raw bytes of a token that is only part of a character. Undefined if the vocabulary doesn't spell them out. */
+  bytesOf(token: number): number[] | undefined {
+    const spelling = this.native.idToToken(token) ?? "";
+    const [, hex] = spelling.match(/^<0x([\dA-F]{2})>$/) ?? [];
+    const bytes = hex ? [Number.parseInt(hex, 16)] : [...spelling].map((letter) => BYTE_LETTERS.indexOf(letter));
+    return bytes.includes(-1) ? undefined : bytes;
   }
 
   /** Truncates the middle of a text that has more than `most` tokens, since a prompt's question is at one of its ends. */

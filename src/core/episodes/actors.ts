@@ -5,9 +5,10 @@ import { sumBy } from "es-toolkit";
 import type { CallOptions, Switches } from "../../engines/contract.js";
 import type { Job } from "../../support/job.js";
 import { at } from "../../support/lists.js";
-import type { Message, ToolCall } from "../chat/messages.js";
+import { argumentsJson, type Message, type ToolCall } from "../chat/messages.js";
+import { readReply } from "../chat/replies.js";
 import type { ChatTokenizer } from "../chat/tokenizer.js";
-import { asPlainTurn, callsIn, toolCall } from "../chat/tool-calls.js";
+import { asPlainTurn, callFormatOf, toolCall } from "../chat/tool-calls.js";
 import { completeAll } from "../generate/endpoint.js";
 import type { Endpoint } from "../generate/endpoint-settings.js";
 import { type Policy, rollout } from "../generate/rollout.js";
@@ -15,7 +16,7 @@ import { isLooping } from "../generate/runaway.js";
 import { withMemory } from "../memory.js";
 import { answerTokens, type PromptContext } from "../rows.js";
 import type { EnvironmentCase, EnvironmentClient, PlayedTurn } from "./environment.js";
-import { callsOf, type History, messagesOf, type TurnPrompt } from "./history.js";
+import { type History, messagesOf, type TurnPrompt } from "./history.js";
 
 export interface TurnRequest extends TurnPrompt {
   case: EnvironmentCase;
@@ -44,13 +45,37 @@ function withCalls(content: string, calls: ToolCall[], { history }: TurnRequest)
   return { role: "assistant", content, ...(calls.length > 0 && { tool_calls: numbered }) };
 }
 
-function replyIn(output: string, request: TurnRequest, tokenizer: ChatTokenizer): Message {
-  const { opening, callMark } = request.prepared;
-  const text = opening + output;
-  const start = callMark === undefined ? -1 : opening ? 0 : text.indexOf(callMark);
-  const parsed = start < 0 ? [] : callsIn(text.slice(start), request.history.opening.tools ?? [], callsOf(tokenizer));
-  const calls = parsed.map((call) => toolCall(undefined, call.function.name, call.function.arguments));
-  return withCalls(calls.length > 0 ? text.slice(0, start).trim() : text, calls, request);
+function replyIn(output: string, request: TurnRequest, isCut: boolean): Message {
+  const { thought, content, calls, answerStart } = readReply(
+    output,
+    request.prepared.replyFormat,
+    isCut ? "cut" : "ended",
+  );
+  const made = calls.map((call) => toolCall(undefined, call.name, call.arguments));
+  return { ...withCalls(content, made, request), ...(thought && answerStart !== 0 && { reasoning_content: thought }) };
+}
+
+/** What the chain's model would write for a turn, after the prompt and its prefill. */
+function textOf(
+  turn: Message,
+  { schema, tools, replyFormat }: TurnRequest["prepared"],
+  tokenizer: ChatTokenizer,
+): string {
+  const { constrained, writes } = callFormatOf(tokenizer.template);
+  const [call] = turn.tool_calls ?? [];
+  if (call && schema) {
+    const args = spaced(argumentsJson(call));
+    return `{"name": ${JSON.stringify(call.function.name)}, "${constrained.argumentsKey}": ${args}}`;
+  }
+  if (call && writes.calls) return tokenizer.turnText(turn, { tools });
+  const { content } = asPlainTurn(turn);
+  const { opened } = replyFormat;
+  return opened && !content.includes(opened.close) ? `\n${opened.close}\n\n${content}` : content;
+}
+
+/** Lays out compact JSON as decoding under a schema does. */
+function spaced(json: string): string {
+  return json.replace(/("(?:[^"\\]|\\.)*")|[:,]/g, (part, quoted) => quoted ?? `${part} `);
 }
 
 /** An endpoint's or a solver's reply, with the tokens that the chain's model would write it in. */
@@ -60,13 +85,9 @@ async function tokenized(
   tokenizer: ChatTokenizer,
   isCut = false,
 ): Promise<Reply> {
-  const { opening, tools } = request.prepared;
   const reply = withCalls(content, calls, request);
   const plain = { ...reply, content: tokenizer.asPlainText(content) };
-  const text =
-    callsOf(tokenizer).isNative && calls.length > 0 ? tokenizer.turnText(plain, { tools }) : asPlainTurn(plain).content;
-  const rest = opening && text.includes(opening) ? text.slice(text.indexOf(opening) + opening.length) : text;
-  return { reply, tokens: await answerTokens(rest, tokenizer), isCut };
+  return { reply, tokens: await answerTokens(textOf(plain, request.prepared, tokenizer), tokenizer), isCut };
 }
 
 /** Episodes are decoded in one batch, except for those whose token budget leaves a shorter reply. */
@@ -88,7 +109,7 @@ export function modelActor(
       for (const [place, request] of same.entries()) {
         const { tokens, output } = at(at(rollouts, place).samples, 0);
         const isCut = !tokenizer.stopTokens.includes(tokens.at(-1) ?? -1);
-        replies.set(request, { reply: replyIn(output, request, tokenizer), tokens, isCut });
+        replies.set(request, { reply: replyIn(output, request, isCut), tokens, isCut });
         onSpent?.(request.prompt.length + tokens.length);
       }
     }
@@ -131,6 +152,8 @@ export function solverActor(solve: NonNullable<EnvironmentClient["solve"]>, { to
     );
 }
 
+const warned = new WeakSet<Job>();
+
 /** The actor that a stage is evaluated with, and that makes a method's attempts. */
 export function actorOf(
   { rules }: EnvironmentClient,
@@ -139,5 +162,14 @@ export function actorOf(
   job: Job,
   options?: CallOptions & Switches,
 ): Actor {
-  return rules.actor ? remoteActor(rules.actor, policy, sampling, job) : modelActor(policy, sampling, options);
+  if (rules.actor) return remoteActor(rules.actor, policy, sampling, job);
+  const actor = modelActor(policy, sampling, options);
+  const { warning } = callFormatOf(policy.tokenizer.template);
+  return (requests) => {
+    if (warning && !warned.has(job) && requests.some(({ history }) => history.opening.tools?.length)) {
+      warned.add(job);
+      job.emit({ type: "warning", message: warning });
+    }
+    return actor(requests);
+  };
 }

@@ -1,10 +1,8 @@
 // What a model is shown of an episode at each turn, and the rows that train it on its own replies.
 
-import { memoize } from "es-toolkit";
 import { at } from "../../support/lists.js";
 import type { Message } from "../chat/messages.js";
 import type { Span } from "../chat/tokenizer.js";
-import { callFormatOf } from "../chat/tool-calls.js";
 import { type PreparedChat, prepareChat, renderChat } from "../chat/tool-prompts.js";
 import type { PromptContext, TokenRow } from "../rows.js";
 import type { Trajectory } from "./environment.js";
@@ -24,8 +22,6 @@ export interface SampledTurn {
   tokens: number[];
 }
 
-export const callsOf = memoize(callFormatOf, { cache: new WeakMap() as never });
-
 /** `hint` follows the opening's last message, so that every turn's prompt still goes on from the one before. */
 export function messagesOf({ opening, turns }: History, dropped = 0, hint?: string): Message[] {
   const last = at(opening.messages, opening.messages.length - 1);
@@ -41,8 +37,7 @@ async function promptOf(
 ): Promise<TurnPrompt> {
   const { tools = [], toolChoice = "auto", schema } = history.opening;
   const messages = messagesOf(history, dropped, hint);
-  const model = { tokenizer, context: Infinity, calls: callsOf(tokenizer) };
-  const prepared = prepareChat({ messages, tools, toolChoice, schema }, model);
+  const prepared = prepareChat({ messages, tools, toolChoice, schema }, { tokenizer, context: Infinity });
   const prompt = Int32Array.from(await tokenizer.encodeOnce(renderChat(prepared, memory, tokenizer)));
   return { dropped, messages, prepared, prompt };
 }

@@ -2,11 +2,13 @@
 
 import { sumBy } from "es-toolkit";
 import type { Ending, Failure } from "../../gain/episode-record.js";
+import { isRounded, replaceNumbers } from "../../support/exact-json.js";
 import { type Job, throwIfStopped } from "../../support/job.js";
 import { at } from "../../support/lists.js";
 import { seedFrom } from "../../support/random.js";
 import { UserCodeError, UserProcessError } from "../../support/user-code/process.js";
 import { counted } from "../../support/words.js";
+import type { Message } from "../chat/messages.js";
 import { tokensAdded } from "../memory.js";
 import type { PromptContext } from "../rows.js";
 import type { Actor, Reply, TurnRequest } from "./actors.js";
@@ -47,6 +49,16 @@ interface PlaySetup {
   /** The most tokens that the actor can take, its memory and reply among them. */
   context: number;
   job: Job;
+}
+
+/** An environment gets its arguments as an object, in which only a string can hold an integer that a double would round. */
+function withLongIdsAsText(reply: Message): Message {
+  const exact = (numeral: string) => (/^-?\d+$/.test(numeral) && isRounded(numeral) ? numeral : Number(numeral));
+  const calls = reply.tool_calls?.map(({ digits, function: called, ...call }) => ({
+    ...call,
+    function: { ...called, arguments: replaceNumbers(called.arguments, digits, exact) },
+  }));
+  return calls ? { ...reply, tool_calls: calls } : reply;
 }
 
 /** One attempt to play an entry. */
@@ -93,7 +105,7 @@ class EpisodeRun {
     const generated = await pending;
     if (!generated || !request || !episode) return this.end("context");
     const generatedAt = performance.now();
-    const reaction = await episode.step(generated.reply);
+    const reaction = await episode.step(withLongIdsAsText(generated.reply));
     this.seconds += ((generatedAt - askedAt) / batchSize + performance.now() - generatedAt) / 1000;
     const ids = generated.reply.tool_calls?.map(({ id }) => id) ?? [];
     const answer = reaction.messages.map((message) =>

@@ -1,7 +1,7 @@
 // A trajectory in words.
 
 import type { EpisodeRecord, Said } from "../../gain/episode-record.js";
-import type { Message } from "../chat/messages.js";
+import { callJson, type Message, thinkBlock } from "../chat/messages.js";
 import type { Trajectory } from "./environment.js";
 
 const ENDINGS: Record<Trajectory["ending"], string> = {
@@ -12,8 +12,8 @@ const ENDINGS: Record<Trajectory["ending"], string> = {
   context: " It outgrew the context.",
 };
 
-function replyText({ content, tool_calls: calls = [] }: Message): string {
-  return [content, ...calls.map((call) => JSON.stringify(call.function))].filter(Boolean).join("\n");
+function replyText({ content, reasoning_content: thought, tool_calls: calls = [] }: Message): string {
+  return [(thought ? thinkBlock(thought) : "") + content, ...calls.map(callJson)].filter(Boolean).join("\n");
 }
 
 export function repliesOf({ turns }: Trajectory): string {

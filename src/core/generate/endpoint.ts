@@ -14,7 +14,7 @@ import { deepestMessage, type HttpSession, IdleTimeoutError, withHttpSession } f
 import { proxyAdvice } from "../../support/network/proxy.js";
 import { isTransientStatus, retryAfterSeconds, TransientError, withRetries } from "../../support/network/retry.js";
 import { cell, count } from "../../support/words.js";
-import type { Message, Tool, ToolCall } from "../chat/messages.js";
+import { argumentsJson, type Message, type Tool, type ToolCall } from "../chat/messages.js";
 import { toolCall } from "../chat/tool-calls.js";
 import { isOverflow, leastTokensOf } from "./endpoint-context.js";
 import { type Endpoint, isOpenAi, keyVariableOf } from "./endpoint-settings.js";
@@ -66,10 +66,11 @@ const refusedBy = new WeakMap<Endpoint, Refused>();
 const warnedOfTruncation = new WeakSet<Endpoint>();
 
 function sendable({ role, content, tool_calls: calls, tool_call_id }: Message): ChatCompletionMessageParam {
-  const tool_calls = calls?.map(({ function: { name, arguments: args }, ...call }) => ({
-    ...call,
-    function: { name, arguments: typeof args === "string" ? args : JSON.stringify(args) },
-  }));
+  const tool_calls = calls?.map((call) => {
+    const { name, arguments: args } = call.function;
+    const json = typeof args === "string" ? args : argumentsJson(call);
+    return { type: call.type, id: call.id, function: { name, arguments: json } };
+  });
   return { role, content, tool_calls, tool_call_id } as ChatCompletionMessageParam;
 }
 

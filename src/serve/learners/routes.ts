@@ -8,7 +8,7 @@ import { type FeedbackRecord, isStanding } from "../../store/learners/records.js
 import { shown } from "../../support/words.js";
 import { parsed, RequestError } from "../errors.js";
 import type { Queue } from "../guards.js";
-import type { StoredResponses } from "../openai/responses.js";
+import type { StoredResponses } from "../openai/stored-responses.js";
 import { nameOf } from "../states/state.js";
 import { feedbackRequest, kindsOf } from "./feedback.js";
 import type { Learners, StoredLearner } from "./learners.js";

@@ -1,13 +1,13 @@
 // POST /v1/chat/completions
 
-import { range } from "es-toolkit";
+import { range, sumBy } from "es-toolkit";
 import { z } from "zod";
 import type { Message } from "../../core/chat/messages.js";
 import { toolCall } from "../../core/chat/tool-calls.js";
 import type { Chat, Completion, Logprobs } from "../choice.js";
 import { parsed } from "../errors.js";
 import {
-  checkToolChoice,
+  allowedMode,
   content,
   type Exchange,
   type Frame,
@@ -19,6 +19,8 @@ import {
   orElse,
   samplingOf,
   sharedFields,
+  toolMode,
+  toolUseOf,
 } from "./common.js";
 
 const MOST = { choices: 128, stops: 16, stopCharacters: 1000 };
@@ -33,13 +35,15 @@ const message = z
     content: orElse(content, ""),
     name: optional(z.string()),
     reasoning_content: optional(z.string()),
+    reasoning: optional(z.string()),
     tool_calls: optional(z.array(call)),
     tool_call_id: optional(z.string()),
   })
   .transform(
-    ({ role, tool_calls: calls, ...rest }): Message => ({
+    ({ role, reasoning, tool_calls: calls, ...rest }): Message => ({
       ...rest,
       role: role === "developer" ? "system" : role,
+      reasoning_content: rest.reasoning_content ?? reasoning,
       tool_calls: calls?.length ? calls : undefined,
     }),
   );
@@ -52,6 +56,11 @@ const format = z.discriminatedUnion("type", [
     .object({ type: z.literal("json_schema"), json_schema: z.object({ schema: jsonSchema }) })
     .transform((sent) => sent.json_schema.schema),
 ]);
+
+const namedTool = z.object({ function: z.object({ name: z.string() }) }).transform((tool) => tool.function);
+const allowedTools = z
+  .object({ allowed_tools: z.object({ mode: allowedMode, tools: z.array(namedTool) }) })
+  .transform((choice) => choice.allowed_tools);
 
 const stop = z.string().max(MOST.stopCharacters);
 const penalty = optional(z.number().min(-2).max(2));
@@ -88,35 +97,27 @@ const request = z.object({
   logprobs: orElse(z.boolean(), false),
   response_format: optional(format),
   tools: orElse(z.array(z.object({ type: z.literal("function"), function: functionOfTool })), []),
-  tool_choice: orElse(
-    z.union([
-      z.enum(["auto", "none", "required"]),
-      z.object({ function: z.object({ name: z.string() }) }).transform((choice) => choice.function),
-    ]),
-    "auto" as const,
-  ),
+  tool_choice: orElse(z.union([toolMode, namedTool, allowedTools]), "auto" as const),
   functions: z.null({ error: "Use tools" }).optional(),
 });
 
-export function usageOf({ promptTokens, completionTokens, cachedTokens, seconds }: Completion): object {
+export function usageOf({ choices, promptTokens, completionTokens, cachedTokens, seconds }: Completion): object {
   return {
     prompt_tokens: promptTokens,
     completion_tokens: completionTokens,
     total_tokens: promptTokens + completionTokens,
     prompt_tokens_details: { cached_tokens: cachedTokens },
+    completion_tokens_details: { reasoning_tokens: sumBy(choices, (choice) => choice.thoughtTokens) },
     device_seconds: seconds,
   };
 }
 
 export function chatCompletion(body: unknown): Exchange {
   const asked = parsed(request, body);
-  const { response_format: schema, tools, tool_choice: toolChoice } = asked;
-  checkToolChoice(tools, toolChoice);
   const chat: Chat = {
     messages: asked.messages,
-    tools,
-    toolChoice,
-    schema,
+    ...toolUseOf(asked.tools, asked.tool_choice, asked.parallel_tool_calls),
+    schema: asked.response_format,
     maxTokens: asked.max_completion_tokens ?? asked.max_tokens,
     ...samplingOf(asked),
     ...decodingOf(asked, asked.logprobs ? (asked.top_logprobs ?? 0) : undefined),
@@ -139,12 +140,13 @@ export function chatCompletion(body: unknown): Exchange {
       ...head,
       system_fingerprint: completion.state,
       object: "chat.completion",
-      choices: completion.choices.map(({ content, calls, finish, logprobs }, index) => ({
+      choices: completion.choices.map(({ thought, content, calls, finish, logprobs }, index) => ({
         index,
         message: {
           role: "assistant",
           content,
           refusal: null,
+          ...(thought && { reasoning_content: thought }),
           ...(calls.length > 0 && { content: content || null, tool_calls: calls }),
         },
         logprobs: logprobsOf(logprobs),
@@ -157,7 +159,10 @@ export function chatCompletion(body: unknown): Exchange {
         head.system_fingerprint = state;
         return range(chat.samples).map((index) => chunk(index, { role: "assistant", content: "" }));
       },
-      delta: ({ sample, text, logprobs }) => [chunk(sample, { content: text }, { logprobs: logprobsOf(logprobs) })],
+      delta: ({ sample, thought, text, logprobs }) => [
+        ...(thought ? [chunk(sample, { reasoning_content: thought })] : []),
+        ...(text || logprobs.length > 0 ? [chunk(sample, { content: text }, { logprobs: logprobsOf(logprobs) })] : []),
+      ],
       closing: (completion) => [
         ...completion.choices.flatMap(({ calls, finish }, sample) => [
           ...calls.map((called, index) => chunk(sample, { tool_calls: [{ index, ...called }] })),

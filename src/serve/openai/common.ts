@@ -43,6 +43,7 @@ export const sharedFields = {
   top_p: orElse(z.number().min(0).max(1), 1),
   seed: optional(z.number().refine(Number.isInteger, "It must be a whole number")),
   top_logprobs: optional(z.int().min(0).max(20)),
+  parallel_tool_calls: orElse(z.boolean(), true),
   chat_template_kwargs: optional(z.record(z.string(), z.unknown())),
 };
 
@@ -51,15 +52,27 @@ export function samplingOf(request: z.output<z.ZodObject<typeof sharedFields>>) 
   return { temperature, topP, seed, templateSettings };
 }
 
-export function checkToolChoice(tools: Tool[], choice: Chat["toolChoice"]): void {
-  const isOffered = ({ function: { name } }: Tool): boolean => typeof choice === "string" || name === choice.name;
-  if (choice === "auto" || choice === "none" || tools.some(isOffered)) return;
-  throw new RequestError(
-    400,
-    "invalid_value",
-    `tool_choice is ${shown(choice)}, but tools has no such function.`,
-    "tool_choice",
-  );
+export const toolMode = z.enum(["auto", "none", "required"]);
+export const allowedMode = z.enum(["auto", "required"]);
+
+type ToolChoice = Chat["toolChoice"] | { mode: z.output<typeof allowedMode>; tools: { name: string }[] };
+
+/** With a list of allowed tools, the model is offered only those. */
+export function toolUseOf(
+  tools: Tool[],
+  choice: ToolChoice,
+  isParallel: boolean,
+): Pick<Chat, "tools" | "toolChoice" | "parallelCalls"> {
+  const isList = typeof choice === "object" && "mode" in choice;
+  const names = (typeof choice === "string" ? [] : isList ? choice.tools : [choice]).map(({ name }) => name);
+  const toolChoice = isList ? choice.mode : choice;
+  const offered = isList ? tools.filter((tool) => names.includes(tool.function.name)) : tools;
+  const lacksNamed = names.some((name) => !tools.some((tool) => tool.function.name === name));
+  if (lacksNamed || (toolChoice === "required" && offered.length === 0)) {
+    const message = `tool_choice is ${shown(choice)}, but tools has no such function.`;
+    throw new RequestError(400, "invalid_value", message, "tool_choice");
+  }
+  return { tools: offered, toolChoice, ...(!isParallel && { parallelCalls: false }) };
 }
 
 export function newId(prefix: string): string {

@@ -58,9 +58,9 @@ export async function readText(path: string, encoding?: string, limit = LIMITS.d
   return text;
 }
 
-export function parseJson(text: string, place: string): unknown {
+export function parseJson(text: string, place: string, parse: (json: string) => unknown = JSON.parse): unknown {
   try {
-    return JSON.parse(text);
+    return parse(text);
   } catch (error) {
     throw new InputError(`${place} isn't valid JSON: ${messageOf(error)}.`);
   }

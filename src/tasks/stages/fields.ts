@@ -1,6 +1,7 @@
 // The values in a row, before anything is known of their types.
 import { attempt } from "es-toolkit";
 import { InputError } from "../../support/errors.js";
+import { isRounded, parseExactly } from "../../support/exact-json.js";
 import { LIMITS } from "../../support/limits.js";
 import { shown } from "../../support/words.js";
 
@@ -49,10 +50,15 @@ export function checkNesting(value: unknown, depth = 1): void {
   for (const inner of Object.values(value)) checkNesting(inner, depth + 1);
 }
 
+/** A number that a double holds is written as the double is, so that stored runs' rows stay the same. */
+export function parseRow(json: string): unknown {
+  return /\d[\d.]{15}/.test(json) ? parseExactly(json, isRounded) : JSON.parse(json);
+}
+
 /** Tables hold lists and objects as JSON in a string. */
 export function parsedIfJson(value: unknown): unknown {
   if (typeof value !== "string") return value;
-  const [error, parsed] = attempt(() => JSON.parse(value));
+  const [error, parsed] = attempt(() => parseRow(value));
   if (error) return value;
   checkNesting(parsed);
   return parsed;

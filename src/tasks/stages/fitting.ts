@@ -10,7 +10,7 @@ import {
   type Tools,
 } from "../../core/chat/messages.js";
 import type { ChatTokenizer } from "../../core/chat/tokenizer.js";
-import { asPlainTurn } from "../../core/chat/tool-calls.js";
+import { asPlainTurn, toolsAsText, withCallsAsText } from "../../core/chat/tool-calls.js";
 import { afterSystem, systemOf } from "../../core/memory.js";
 import { at } from "../../support/lists.js";
 import { isBlank, RowFault } from "./fields.js";
@@ -39,22 +39,15 @@ function asPlain({ messages, tools, chat_template_kwargs }: Chat, tokenizer: Cha
   return { messages: turns, tools: plain(tools), chat_template_kwargs };
 }
 
-// Tools, calls and results as text are in the form that Hermes and Qwen use.
-
 /** Lists the tools in the system message, or before the first turn if the template has none. */
 function withToolsListed(messages: Message[], tools: Tools, { foldsSystem }: ChatTokenizer): Message[] {
-  const listed = tools && `<tools>\n${tools.map((tool) => JSON.stringify(tool)).join("\n")}\n</tools>`;
+  const listed = tools && toolsAsText(tools);
   const system: Message = { role: "system", content: [systemOf(messages), listed].filter(Boolean).join("\n\n") };
   if (!system.content) return afterSystem(messages);
   const first = at(messages, 0);
   return first.role === "user" && foldsSystem
     ? messages.with(0, { ...first, content: `${listed}\n\n${first.content}` })
     : [system, ...afterSystem(messages)];
-}
-
-function withCallsAsText({ tool_calls: calls = [], tool_call_id: _, name: __, ...turn }: Message): Message {
-  const blocks = calls.map((call) => `<tool_call>\n${JSON.stringify(call.function)}\n</tool_call>`);
-  return { ...turn, content: [turn.content, ...blocks].filter(Boolean).join("\n") };
 }
 
 function withResultsAsText(messages: Message[], template: ChatTemplate): Message[] {

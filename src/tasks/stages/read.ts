@@ -2,13 +2,13 @@
 
 import type { Message, Tools } from "../../core/chat/messages.js";
 import { BadFileError } from "../../support/errors.js";
-import { jsonLines, readJson, readText, textStream } from "../../support/files/text-files.js";
+import { parseJson, readText, textLines, textStream } from "../../support/files/text-files.js";
 import { type Job, throwIfStopped } from "../../support/job.js";
 import { LIMITS, STAGE_LIMIT } from "../../support/limits.js";
 import { readHtml } from "../filings/documents/html.js";
 import type { Scorer } from "../scoring/scorer.js";
 import { expandSources, type OnUnread, type Source } from "../sources.js";
-import { RowFault } from "./fields.js";
+import { parseRow, RowFault } from "./fields.js";
 import { type Chat, isLikeRow, readRow } from "./layouts.js";
 
 const TEXT_FILE = /\.(txt|text|md|mdx|markdown|rst|adoc|tex|x?html?)(\.gz)?$/i;
@@ -63,10 +63,13 @@ async function isOneValue(path: string): Promise<boolean> {
 export async function* valuesIn(path: string): AsyncGenerator<[value: unknown, place: string | null]> {
   refuseOtherKinds(path);
   if (await isOneValue(path)) {
-    const whole = await readJson(path);
+    const whole = parseJson(await readText(path), path, parseRow);
     if (!Array.isArray(whole)) yield [whole, null];
     else for (const [index, value] of whole.entries()) yield [value, `entry ${index + 1}`];
-  } else for await (const { value, line } of jsonLines(path)) yield [value, `line ${line}`];
+    return;
+  }
+  for await (const { text, line } of textLines(path))
+    yield [parseJson(text, `${path}, line ${line},`, parseRow), `line ${line}`];
 }
 
 function overStageLimit(path: string): BadFileError {

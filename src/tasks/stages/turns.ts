@@ -1,6 +1,7 @@
 // Reads turns, their parts and tools, in any vendor's or trainer's form, as OpenAI's messages, which chat templates take.
 import { findKey, uniq } from "es-toolkit";
 import { type Message, splitThought, THINK, type ToolCall, type Tools } from "../../core/chat/messages.js";
+import { digitsOf, stringifyExactly } from "../../support/exact-json.js";
 import { shown } from "../../support/words.js";
 import {
   type Fields,
@@ -44,11 +45,6 @@ function withoutNulls(schema: unknown, isProperties = false): unknown {
   );
 }
 
-function hasRoundedNumber(value: unknown): boolean {
-  if (typeof value === "number") return Math.abs(value) > Number.MAX_SAFE_INTEGER && Math.abs(value) < 1e21;
-  return typeof value === "object" && value !== null && Object.values(value).some(hasRoundedNumber);
-}
-
 /** A function that isn't in a `{type, function}` is put in one if `wraps`, and otherwise reaches the template as it is. */
 export function toolsOf(value: unknown, path: string, wraps: boolean): NonNullable<Tools> {
   const parsed = parsedIfJson(value);
@@ -72,9 +68,9 @@ function callOf(value: unknown, path: string): ToolCall {
   if (typeof name !== "string" || !name) throw wrong(`${path}.name`, name, "the name of a function");
   // OpenAI's format has the arguments as a string, and most chat templates want the object.
   const args = parsedIfJson(rest.arguments ?? rest.args ?? rest.input ?? rest.parameters) ?? {};
-  if (hasRoundedNumber(args))
-    throw new RowFault(`${path} has an argument with too many digits to be read exactly. Put it in quotes`);
-  return { type: "function", id: optionalText(call.id, `${path}.id`), function: { name, arguments: args } };
+  const digits = digitsOf(args);
+  const id = optionalText(call.id, `${path}.id`);
+  return { type: "function", id, function: { name, arguments: args }, ...(digits && { digits }) };
 }
 
 /** One call or a list of them, as they are or as JSON. */
@@ -119,7 +115,7 @@ function resultOf(result: Fields, path: string): Message {
   const output = result.content ?? result.response;
   return {
     role: "tool",
-    content: isFields(output) ? JSON.stringify(output) : onlyText(output, path),
+    content: isFields(output) ? stringifyExactly(output) : onlyText(output, path),
     tool_call_id: optionalText(result.tool_use_id ?? result.id, path),
     name: optionalText(result.name, path),
   };
@@ -180,7 +176,7 @@ function contentOfTurn(kind: TurnKind, turn: Fields, path: string): Content {
   }
   const isPart = (item: unknown): boolean => isFields(item) && ("text" in item || "type" in item);
   const isData = isFields(value) || (Array.isArray(value) && !value.some(isPart));
-  return contentOf(kind === "tool" && isData ? JSON.stringify(value) : value, valuePath);
+  return contentOf(kind === "tool" && isData ? stringifyExactly(value) : value, valuePath);
 }
 
 /** The reasoning in an object's fields. Servers give the same text under two names. */
