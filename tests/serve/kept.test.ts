@@ -133,7 +133,7 @@ test("a copied learner is one of its own, and a link to one isn't", async () => 
 
 test("a chain that began from a learner is extended and forked once the learner and its run are deleted", async () => {
   const origin = await finishedChain();
-  const phases = [phase("a", { rank: 8 }), phase("b", { rank: 8 })];
+  const phases = [phase("a", { rank: 32 }), phase("b", { rank: 32 })];
   const chain = stageRecipe({ model: "staff/ann", phases: phases.slice(0, 1) });
   const options = { learn: "lora", learners: join(chain.folder, "staff") };
   await taught(origin.out, options);

@@ -208,12 +208,13 @@ test("deleting a learner leaves a user's files, and a name can't leave its folde
 });
 
 test("a learner's folder has a status and a report, is exported, and starts a chain that later feedback leaves alone", async () => {
-  const options = learning("lora", { learn: QUICK });
+  const options = learning("lora", { learn: { ...QUICK, cues: 0 } });
   const folder = join(options.learners, "ann");
   const question = "<b>Name?</b>";
   await withServer(model, options, async ({ as }) => {
     await teach(as("ann"), question, "=Zorblax");
     expect((await correct(as("ann"), question, "=Zorblax")).gain).toBe(1);
+    expect(await said(as("ann"), question)).toBe("=Zorblax");
     expect((await status(options.learners)).runs).toMatchObject([{ name: "ann", state: "running" }]);
   });
   const { learner } = await status(folder);
