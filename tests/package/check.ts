@@ -20,7 +20,7 @@ export const phases: number = (await resultOf(plan("recipe.yaml"))).phases.lengt
 plan(7);
 `;
 
-/** The README's four commands, with a mock in EDGAR's place. */
+/** From tickers to a server, with a mock in EDGAR's place. */
 async function fromTickersToServer(inside) {
   const edgar = await mockEdgar(TICKERS.map((ticker, place) => company(place + 1, ticker, [2018, 2019, 2020])));
   const env = {
