@@ -120,7 +120,10 @@ export function placeText(file: string, place: string | null): string {
   return place ? `${file}, ${place}` : file;
 }
 
-const path = z.string().min(1);
+const path = z
+  .string()
+  .min(1)
+  .refine((text) => !text.includes("\0"), "can't hold a null character");
 
 /** A setting that names sources. */
 export const paths = z.union([path, z.array(path).min(1)], {

@@ -1,18 +1,25 @@
 // A download is kept only if it is whole, one bad filing doesn't stop the others, and missing years are named.
 import { existsSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { syncBuiltinESMExports } from "node:module";
 import { basename, join } from "node:path";
+import timers from "node:timers/promises";
 import { gunzipSync, gzipSync } from "node:zlib";
 import { range } from "es-toolkit";
-import { expect, test, vi } from "vitest";
+import { beforeAll, expect, test } from "vitest";
 import { text } from "../helpers/files.js";
 import { input, read } from "../helpers/filings.js";
 import { company } from "../helpers/mock-edgar.js";
 import { edgarOf } from "./edgar.js";
 
-// The waits between tries are tested in download.test.ts.
-vi.mock("node:timers/promises", async (original) => {
-  const timers = await original();
-  return { ...timers, setTimeout: (ms, ...rest) => timers.setTimeout(Math.min(ms, 5), ...rest) };
+// The waits between tries are tested in download.test.ts. vi.mock would miss the modules that an earlier file loaded.
+beforeAll(() => {
+  const sleep = timers.setTimeout;
+  timers.setTimeout = (ms, ...rest) => sleep(Math.min(ms, 5), ...rest);
+  syncBuiltinESMExports();
+  return () => {
+    timers.setTimeout = sleep;
+    syncBuiltinESMExports();
+  };
 });
 
 const before = (mark) => (file) => file.slice(0, file.indexOf(mark));
