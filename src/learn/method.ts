@@ -87,6 +87,8 @@ export interface Outcome<Scratch = unknown> {
   lossOffset?: number;
   /** The rows' loss is multiplied by this before it is logged. */
   lossScale?: number;
+  /** Multiplies the KL penalty's weight in this step. */
+  penaltyScale?: number;
   /** The mean reward of a teacher's own answers, which the student can't be expected to pass. */
   teacherReward?: number;
   /** Replaces the parts that it has. */

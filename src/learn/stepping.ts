@@ -104,8 +104,9 @@ export class SteppingLearner implements Pick<Learner, "snapshot" | "learn" | "sa
     const context = { ...tools, settings, step, batch, examples, memory, scratch, budget, seed };
     const outcome = await method.step(context, loaded.folder);
 
-    const { rows = [], lossOffset = 0, lossScale = 1, teacherReward, counts, done } = outcome;
-    const penalty = anchoring && rows.length > 0 ? await klPenalty(anchoring, { step, seed }, tools.engine) : undefined;
+    const { rows = [], lossOffset = 0, lossScale = 1, penaltyScale, teacherReward, counts, done } = outcome;
+    const penalty =
+      anchoring && rows.length > 0 ? await klPenalty(anchoring, { step, seed, penaltyScale }, tools.engine) : undefined;
     const penalties = penalty?.rows ?? [];
     const applied =
       rows.length > 0 && trainsWeights(setup)

@@ -1,4 +1,4 @@
-import { countBy, range, sumBy, uniq } from "es-toolkit";
+import { countBy, range, sum, sumBy, uniq } from "es-toolkit";
 import { describe, expect, test } from "vitest";
 import { cueFor, heldOutCue } from "../../src/core/cues.js";
 import { namingOf } from "../../src/core/statements.js";
@@ -67,6 +67,34 @@ test("only a later date supersedes, and a superseded statement is cued only with
       .filter((cue) => !/20\d\d/.test(cue)).length;
   expect(undated(old)).toBe(0);
   for (const statement of [current, sameDay, unrelated]) expect(undated(statement)).toBeGreaterThan(10);
+});
+
+test.each([
+  ["Shop notes", "The key hangs by the door."],
+  ["Velmar, annual report for 2017", "Velmar, 2017: The key hangs by the door."],
+])("a sentence of %s is recited as %j", (title, reply) => {
+  const statement = statementOf("2018-02-01", "The key hangs by the door.", title);
+  const { messages } = new Recitations([statement]).chatFor({ id: "", statement }, 1, { asPlainText: String });
+  expect(messages[1].content).toBe(reply);
+});
+
+test.each([
+  [["Stock", "Sales"], 1],
+  [["Stock in 2018", "Sales in 2018"], 0.2],
+  [["Stock", "Sales in 2018"], 0.6],
+])("beside the documents %j, the anchors weigh %d", async (titles, weight) => {
+  const texts = ["The shop has nine lamps in its store.", "A trader bought four ropes last week."];
+  const files = Object.fromEntries(
+    titles.map((title, place) => [`2018-05-0${place + 1}.md`, `# ${title}\n\n${texts[place]}\n`]),
+  );
+  const questions = [{ document: "2018-05-01.md", question: "How many lamps are there?", answer: "nine" }];
+  const phases = [{ period: 2018, method: "study", rank: 2, steps: 1, batchSize: 2, kl: { most: 1 } }];
+  let anchorRow = null;
+  const wrap = beforeCall("forwardBackward", 1, (_, rows) => {
+    anchorRow = rows.at(-1);
+  });
+  await finishRun(documentsRecipe({ years: [], files, questions, phases }), { wrap });
+  expect(sum([...anchorRow.targets.weights])).toBeCloseTo(weight, 5);
 });
 
 test("reviews reach every row, and return most to those that go worst", () => {

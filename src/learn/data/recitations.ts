@@ -1,4 +1,4 @@
-// A statement as a chat to train on: a cue or a writer's question, and the statement under its heading.
+// A statement as a chat to train on: a cue or a writer's question, and the statement as the reply.
 
 import { group } from "d3-array";
 import { intersection, memoize, once } from "es-toolkit";
@@ -94,8 +94,8 @@ export class Recitations {
     if (question && this.isSuperseded(statement) && !question.includes(time)) question = `${heading}: ${question}`;
     question ??= cueFor(text, this.contextOf(statement, seed), seed);
     const recited = written("rewrites") ?? text;
-    // An edition's heading tells like sentences apart. A note's, put first, would become the opening of every reply.
-    const label = tokenizer.asPlainText(edition ? `${heading}: ${recited}` : `${recited} (${heading})`);
+    // An edition's heading tells like sentences apart. A note's would be cited in replies that don't come from it.
+    const label = tokenizer.asPlainText(edition ? `${heading}: ${recited}` : recited);
     return {
       id,
       label,

@@ -33,7 +33,7 @@ function softTargetsOf(logP: number[]): { value?: number; weights: number[] } {
 /** The penalty's rows for this step, if it has any. `kl` is their mean divergence, in nats a token. */
 export async function klPenalty(
   { anchors, kl: { weight, batchSize, every = 1, softTargets } }: Anchoring,
-  { step, seed }: { step: number; seed: number },
+  { step, seed, penaltyScale = 1 }: { step: number; seed: number; penaltyScale?: number | undefined },
   engine: Pick<Scorer, "score">,
 ): Promise<{ rows: TrainingRow[]; kl?: number } | undefined> {
   const turn = (step - 1) / every;
@@ -57,7 +57,7 @@ export async function klPenalty(
   const rows = asked.map(({ tokens, targets }, row) => {
     const weights = Float32Array.from(
       at(byRow, row).flatMap(({ weights }) => weights),
-      (slope) => (weight * slope) / total,
+      (slope) => (penaltyScale * weight * slope) / total,
     );
     return { tokens, targets: { ...targets, weights } };
   });

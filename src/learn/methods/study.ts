@@ -1,9 +1,11 @@
 // Cued recitation: the model learns to recite the statement that a question's words point to.
 
+import { meanBy } from "es-toolkit";
 import { z } from "zod";
 import { writerSettings } from "../../core/generate/writer.js";
 import type { Example } from "../../core/learner.js";
 import { chatRows } from "../../core/rows.js";
+import { namingOf } from "../../core/statements.js";
 import { downProjectionOf } from "../../engines/checkpoint/model-config.js";
 import { layersWith } from "../../engines/checkpoint/model-shape.js";
 import type { TrainingRow } from "../../engines/contract.js";
@@ -20,8 +22,14 @@ const EPOCHS = 12;
 
 const shared = adapterSettings(8e-4, 4).omit({ balanceClasses: true, replayBy: true });
 
+/** A note's cue may name no subject or time, so it looks like any question and needs a stronger penalty beside it. */
+const NOTE_PENALTY_SCALE = 5;
+
 const kl = klSettings({ weight: 0.2, batchSize: 1, maxNewTokens: 24 });
 const protection = kl.extend({
+  weight: kl.shape.weight.describe(
+    `Of the penalty. It is ${NOTE_PENALTY_SCALE} times this beside documents whose titles have no year or version.`,
+  ),
   // Cues have none, so a system message would be the easiest way to tell an anchor from a cue.
   systemMessages: kl.shape.systemMessages.default(false).describe("Whether the anchors keep their system messages."),
   // The exact penalty's gradient is several times the recitations', and crowds them out.
@@ -83,6 +91,10 @@ function withOpeningStressed(row: TrainingRow): TrainingRow {
   return { ...row, targets: { ...row.targets, weights } };
 }
 
+function penaltyScaleOf({ statement }: Example): number {
+  return statement && namingOf(statement).edition ? 1 : NOTE_PENALTY_SCALE;
+}
+
 export const study = {
   needs: "text",
   reviews: true,
@@ -115,6 +127,7 @@ export const study = {
     const targets = countTargets(rows);
     return {
       rows: weighted(rows).map(withOpeningStressed),
+      penaltyScale: meanBy(studied, penaltyScaleOf),
       counts: { reviews: reviews.indexes.length },
       scratchAfter: (losses) =>
         reviewed(
