@@ -43,6 +43,8 @@ const METHODS = {
 
 export const METHOD_SETTINGS = Object.values(METHODS).map(({ settings }) => settings);
 
+export const METHOD_KEYS = METHOD_SETTINGS.flatMap(({ shape }) => Object.keys(shape));
+
 export type MethodSettings = z.output<(typeof METHOD_SETTINGS)[number]>;
 
 /** `module` is the file that the settings name, if they name one. */

@@ -64,12 +64,16 @@ function unwrapUnion(issue: z.core.$ZodIssue): z.core.$ZodIssue[] {
     : [issue];
 }
 
-/** Reports each bad setting and deletes it from `value`, so that its default applies. Undefined if none will do. */
+/**
+ * Reports each bad setting and deletes it from `value`, so that its default applies. Undefined if none will do.
+ * `otherKeys` may be null even where the schema lacks them, as a former method's settings are once they are unset.
+ */
 export function parseLeniently<Output>(
   schema: z.ZodType<Output>,
   value: unknown,
   base: Path,
   problems: Problems,
+  otherKeys: readonly string[] = [],
 ): Output | undefined {
   const refused: Path[] = [];
   for (;;) {
@@ -81,7 +85,9 @@ export function parseLeniently<Output>(
       const place = [...base, ...issue.path];
       const input = valueAt(value, issue.path);
       if (issue.code === "unrecognized_keys") {
-        for (const key of issue.keys)
+        const isUnset = (key: string): boolean =>
+          issue.path.length === 0 && otherKeys.includes(key) && valueAt(value, [key]) === null;
+        for (const key of issue.keys.filter((key) => !isUnset(key)))
           problems.add([...place, key], `isn't a setting. ${keyAdvice(key, issue.message.split(" "), "settings")}`);
         faulty.push(...issue.keys.map((key) => [...issue.path, key]));
         continue;

@@ -2,7 +2,7 @@ import { dirname, parse as parsePath, resolve } from "node:path";
 import { z } from "zod";
 import type { PlannedModel } from "../core/plan.js";
 import { modelSource } from "../hub/models.js";
-import { klOf, writerOf } from "../learn/registry.js";
+import { klOf, METHOD_KEYS, writerOf } from "../learn/registry.js";
 import { type Defaults, fillDefaults } from "../store/former-defaults.js";
 import type { Member } from "../store/run/sweep.js";
 import type { Writing } from "../store/run/written.js";
@@ -86,7 +86,7 @@ async function draftOf(
   }
 
   const entries = (Array.isArray(value.phases) ? (value.phases as unknown[]) : []).flatMap((entry, index) => {
-    const settings = parseLeniently(phaseSchema, entry, ["phases", index], problems);
+    const settings = parseLeniently(phaseSchema, entry, ["phases", index], problems, METHOD_KEYS);
     return settings ? [{ index, settings }] : [];
   });
   const parsed = parseLeniently(withoutPhases, value, [], problems);

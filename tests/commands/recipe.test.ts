@@ -152,8 +152,16 @@ describe("--set", () => {
     expect([recipe.data.filings, recipe.data.prices]).toEqual([[join(file, "../f")], [join(process.cwd(), "p.csv")]]);
   });
 
+  test("changes a phase's method, once the former's settings are unset", async () => {
+    const changes = { phases: [lora(2015)] };
+    const set = ["phases.0.method=icl", "phases.0.rank=null"];
+    expect(await refusal(changes, set)).toMatch(/phases\[0\].learningRate isn't a setting/);
+    expect(await refusal(changes, [...set, "phases.0.learningRate=null"])).toBe("accepted");
+  });
+
   test.each([
     ["seed", /key.path=value/],
+    ["phases.0.rnak=null", /rnak isn't a setting/],
     ["phases.9.rank=1", /position from 0 to 3/],
     ["name.first=a", /has no first/],
     ["constructor.prototype.x=1", /constructor isn't a setting/],
