@@ -80,6 +80,8 @@ export interface StepContext<Settings = unknown, Scratch = unknown> {
 }
 
 /** A step changes nothing itself, so one that is stopped leaves no trace. */
+export type PenaltyScale = Record<"weight" | "batchSize", number>;
+
 export interface Outcome<Scratch = unknown> {
   /** One optimiser step is taken on these. */
   rows?: TrainingRow[];
@@ -87,8 +89,8 @@ export interface Outcome<Scratch = unknown> {
   lossOffset?: number;
   /** The rows' loss is multiplied by this before it is logged. */
   lossScale?: number;
-  /** Multiplies the KL penalty's weight in this step. */
-  penaltyScale?: number;
+  /** Multiplies these settings of the KL penalty in this step. */
+  penaltyScale?: PenaltyScale;
   /** The mean reward of a teacher's own answers, which the student can't be expected to pass. */
   teacherReward?: number;
   /** Replaces the parts that it has. */

@@ -79,22 +79,23 @@ test.each([
 });
 
 test.each([
-  [["Stock", "Sales"], 1],
-  [["Stock in 2018", "Sales in 2018"], 0.2],
-  [["Stock", "Sales in 2018"], 0.6],
-])("beside the documents %j, the anchors weigh %d", async (titles, weight) => {
+  [["Stock", "Sales"], 3, 3],
+  [["Stock in 2018", "Sales in 2018"], 1, 0.2],
+  [["Stock", "Sales in 2018"], 2, 1.6],
+])("beside the documents %j, a step has %d anchors that weigh %d", async (titles, count, weight) => {
   const texts = ["The shop has nine lamps in its store.", "A trader bought four ropes last week."];
   const files = Object.fromEntries(
     titles.map((title, place) => [`2018-05-0${place + 1}.md`, `# ${title}\n\n${texts[place]}\n`]),
   );
   const questions = [{ document: "2018-05-01.md", question: "How many lamps are there?", answer: "nine" }];
-  const phases = [{ period: 2018, method: "study", rank: 2, steps: 1, batchSize: 2, kl: { most: 1 } }];
-  let anchorRow = null;
+  const phases = [{ period: 2018, method: "study", rank: 2, steps: 1, batchSize: 2, kl: { most: 4 } }];
+  let anchorRows = [];
   const wrap = beforeCall("forwardBackward", 1, (_, rows) => {
-    anchorRow = rows.at(-1);
+    anchorRows = rows.slice(titles.length);
   });
   await finishRun(documentsRecipe({ years: [], files, questions, phases }), { wrap });
-  expect(sum([...anchorRow.targets.weights])).toBeCloseTo(weight, 5);
+  expect(anchorRows).toHaveLength(count);
+  expect(sum(anchorRows.flatMap(({ targets }) => [...targets.weights]))).toBeCloseTo(weight, 5);
 });
 
 test("reviews reach every row, and return most to those that go worst", () => {

@@ -4,6 +4,9 @@ import { chunk, range, sum, sumBy } from "es-toolkit";
 import type { Scorer, TrainingRow } from "../../engines/contract.js";
 import { at } from "../../support/lists.js";
 import { type Anchoring, TOP_TOKENS } from "../data/anchors.js";
+import type { PenaltyScale } from "../method.js";
+
+const UNSCALED: PenaltyScale = { weight: 1, batchSize: 1 };
 
 /** Keeps what the likeliest tokens leave over clear of float32's rounding. */
 const LEAST_REST = 1e-5;
@@ -33,12 +36,12 @@ function softTargetsOf(logP: number[]): { value?: number; weights: number[] } {
 /** The penalty's rows for this step, if it has any. `kl` is their mean divergence, in nats a token. */
 export async function klPenalty(
   { anchors, kl: { weight, batchSize, every = 1, softTargets } }: Anchoring,
-  { step, seed, penaltyScale = 1 }: { step: number; seed: number; penaltyScale?: number | undefined },
+  { step, seed, penaltyScale = UNSCALED }: { step: number; seed: number; penaltyScale?: PenaltyScale | undefined },
   engine: Pick<Scorer, "score">,
 ): Promise<{ rows: TrainingRow[]; kl?: number } | undefined> {
   const turn = (step - 1) / every;
   if (!Number.isInteger(turn)) return undefined;
-  const size = Math.min(batchSize, anchors.length);
+  const size = Math.min(Math.round(penaltyScale.batchSize * batchSize), anchors.length);
   // Each phase starts at another offset, so that short phases don't all see the same few anchors.
   const batch = range(size).map((row) => at(anchors, (seed + turn * size + row) % anchors.length));
   const asked = batch.map(({ tokens, likeliest }) => {
@@ -57,7 +60,7 @@ export async function klPenalty(
   const rows = asked.map(({ tokens, targets }, row) => {
     const weights = Float32Array.from(
       at(byRow, row).flatMap(({ weights }) => weights),
-      (slope) => (penaltyScale * weight * slope) / total,
+      (slope) => (penaltyScale.weight * weight * slope) / total,
     );
     return { tokens, targets: { ...targets, weights } };
   });

@@ -15,7 +15,7 @@ import { adapterSettings, onAdapters } from "../adapters.js";
 import { Recitations } from "../data/recitations.js";
 import { type Deck, NEW_DECK, reviewed, reviewsFor } from "../data/reviews.js";
 import { countTargets, weighted } from "../losses/likelihood.js";
-import { checkLayers, checkLayersHave, everySixth, type Method } from "../method.js";
+import { checkLayers, checkLayersHave, everySixth, type Method, type PenaltyScale } from "../method.js";
 import { klSettings, SOFT_TARGETS, saveEvery, scheduleOf } from "../schedule.js";
 
 const EPOCHS = 12;
@@ -23,13 +23,13 @@ const EPOCHS = 12;
 const shared = adapterSettings(8e-4, 4).omit({ balanceClasses: true, replayBy: true });
 
 /** A note's cue may name no subject or time, so it looks like any question and needs a stronger penalty beside it. */
-const NOTE_PENALTY_SCALE = 5;
+const NOTE_PENALTY: PenaltyScale = { weight: 15, batchSize: 3 };
+const BESIDE_NOTES = "times this beside documents whose titles have no year or version.";
 
 const kl = klSettings({ weight: 0.2, batchSize: 1, maxNewTokens: 24 });
 const protection = kl.extend({
-  weight: kl.shape.weight.describe(
-    `Of the penalty. It is ${NOTE_PENALTY_SCALE} times this beside documents whose titles have no year or version.`,
-  ),
+  weight: kl.shape.weight.describe(`Of the penalty. It is ${NOTE_PENALTY.weight} ${BESIDE_NOTES}`),
+  batchSize: kl.shape.batchSize.describe(`Anchors per step. There are ${NOTE_PENALTY.batchSize} ${BESIDE_NOTES}`),
   // Cues have none, so a system message would be the easiest way to tell an anchor from a cue.
   systemMessages: kl.shape.systemMessages.default(false).describe("Whether the anchors keep their system messages."),
   // The exact penalty's gradient is several times the recitations', and crowds them out.
@@ -91,8 +91,11 @@ function withOpeningStressed(row: TrainingRow): TrainingRow {
   return { ...row, targets: { ...row.targets, weights } };
 }
 
-function penaltyScaleOf({ statement }: Example): number {
-  return statement && namingOf(statement).edition ? 1 : NOTE_PENALTY_SCALE;
+/** The penalty grows with the share of a step's statements that come from notes. */
+function penaltyScaleOf(studied: Example[]): PenaltyScale {
+  const scaleOf = (setting: keyof PenaltyScale): number =>
+    meanBy(studied, ({ statement }) => (statement && namingOf(statement).edition ? 1 : NOTE_PENALTY[setting]));
+  return { weight: scaleOf("weight"), batchSize: scaleOf("batchSize") };
 }
 
 export const study = {
@@ -127,7 +130,7 @@ export const study = {
     const targets = countTargets(rows);
     return {
       rows: weighted(rows).map(withOpeningStressed),
-      penaltyScale: meanBy(studied, penaltyScaleOf),
+      penaltyScale: penaltyScaleOf(studied),
       counts: { reviews: reviews.indexes.length },
       scratchAfter: (losses) =>
         reviewed(
