@@ -79,9 +79,9 @@ export interface StepContext<Settings = unknown, Scratch = unknown> {
   short: ShortCalls;
 }
 
-/** A step changes nothing itself, so one that is stopped leaves no trace. */
 export type PenaltyScale = Record<"weight" | "batchSize", number>;
 
+/** A step changes nothing itself, so one that is stopped leaves no trace. */
 export interface Outcome<Scratch = unknown> {
   /** One optimiser step is taken on these. */
   rows?: TrainingRow[];
