@@ -27,6 +27,19 @@ const REFUSAL = new RegExp(
 );
 const CONTRAST = /[,;]? (?:but|however|though)\b,?|;/i;
 
+/** How a reply may cite a document: after its sentence, as in "(Minutes, January 2020)". */
+const TRAILING_HEADING = /^\([^()]* \d{4}\)$/;
+
+/** A trailing heading stays with its sentence, since apart each could be supported by another document. */
+function sentencesIn(line: string): string[] {
+  const joined: string[] = [];
+  for (const sentence of sentencesOf(line.replace(LIST_MARK, ""))) {
+    if (joined.length > 0 && TRAILING_HEADING.test(sentence)) joined[joined.length - 1] += ` ${sentence}`;
+    else joined.push(sentence);
+  }
+  return joined;
+}
+
 /** A sentence that asks, introduces or refuses states nothing, though a refusal may go on with "but" and a claim. */
 function claimsIn(sentence: string): string[] {
   if (/[?？:]$/.test(sentence)) return [];
@@ -65,7 +78,7 @@ export class StatementIndex {
   check(said: string): Claims {
     const claims = said
       .split("\n")
-      .flatMap((line) => sentencesOf(line.replace(LIST_MARK, "")))
+      .flatMap(sentencesIn)
       .flatMap(claimsIn)
       .map((text) => ({ text: text.trim(), keys: uniq(this.keysOf(text)) }))
       .filter(({ keys }) => keys.length > 0);
